@@ -1,0 +1,57 @@
+//! Places in the replication stream and in the AOF.
+
+use std::fmt;
+use std::ops::Add;
+
+/// Names one history of writes. Two nodes at the same id and offset hold the same data.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ReplicationId([u8; 40]);
+
+impl ReplicationId {
+    /// Reads the 40 characters that Redis uses on the wire and in files.
+    pub fn parse(text: &[u8]) -> Option<Self> {
+        let id: [u8; 40] = text.try_into().ok()?;
+        id.iter().all(u8::is_ascii_alphanumeric).then(|| Self(id.map(|c| c.to_ascii_lowercase())))
+    }
+}
+
+impl fmt::Display for ReplicationId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.escape_ascii().fmt(f)
+    }
+}
+
+impl fmt::Debug for ReplicationId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// How many bytes of the replication stream lie before a place: `master_repl_offset`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct StreamOffset(pub u64);
+
+impl Add<usize> for StreamOffset {
+    type Output = Self;
+
+    fn add(self, bytes: usize) -> Self {
+        Self(self.0 + bytes as u64)
+    }
+}
+
+impl fmt::Display for StreamOffset {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// A place in a history.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Position {
+    pub id: ReplicationId,
+    pub offset: StreamOffset,
+}
+
+/// How many bytes this process had logged to its AOF before a place, across all increments.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct AofOffset(pub u64);

@@ -1,0 +1,3 @@
+//! The scenario format, workloads, the step driver and the clients' history.
+//!
+//! Internal to Lastwrite: this interface may change in any release.

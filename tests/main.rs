@@ -1,0 +1,1 @@
+//! End-to-end tests, through the binaries and the public library.
