@@ -1,3 +1,14 @@
 //! The scenario format, workloads, the step driver and the clients' history.
 //!
 //! Internal to Lastwrite: this interface may change in any release.
+
+mod model;
+mod names;
+mod step;
+
+pub use model::{
+    ClientSpec, Confirm, CountRange, DiskSpec, Expect, NetworkSpec, NodeId, NodeSpec, Scenario,
+    Target,
+};
+pub use names::{Cause, Damage, Named, StoredFile, ViolationKind, WorkloadKind};
+pub use step::{Action, Direction, DiskFault, Expected, Step, Trigger, Unsynced};

@@ -1,0 +1,155 @@
+//! A scenario that has passed every check. Times count from time zero.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+use std::time::Duration;
+
+use lastwrite_config::Config;
+
+use crate::names::{Cause, ViolationKind, WorkloadKind};
+use crate::step::Step;
+
+pub struct Scenario {
+    /// The file's name without its folder and extension.
+    pub name: String,
+    pub about: String,
+    pub seed: u64,
+    /// When the clients stop.
+    pub duration: Duration,
+    pub tick: Duration,
+    /// How long replicas get to catch up after `duration`.
+    pub settle: Duration,
+    /// In file order. At least one has no master.
+    pub nodes: Vec<NodeSpec>,
+    pub network: NetworkSpec,
+    pub disk: DiskSpec,
+    pub clients: Vec<ClientSpec>,
+    /// In file order, which is also the order of steps that fall due together.
+    pub steps: Vec<Step>,
+    pub expect: Expect,
+}
+
+impl Scenario {
+    pub fn node(&self, id: NodeId) -> &NodeSpec {
+        &self.nodes[id.0]
+    }
+
+    pub fn node_ids(&self) -> impl Iterator<Item = NodeId> + use<> {
+        (0..self.nodes.len()).map(NodeId)
+    }
+
+    /// The master until a step promotes another: the first node that follows none.
+    pub fn first_master(&self) -> NodeId {
+        let index = self.nodes.iter().position(|node| node.master.is_none());
+        NodeId(index.expect("a scenario without a master does not load"))
+    }
+}
+
+/// An index into [`Scenario::nodes`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct NodeId(pub usize);
+
+pub struct NodeSpec {
+    pub name: String,
+    /// Whoever runs the node still has to set its address and its master's.
+    pub config: Config,
+    pub master: Option<NodeId>,
+    /// The RDB file on its disk before the first boot.
+    pub rdb: Option<Arc<[u8]>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NetworkSpec {
+    /// One way; never under a millisecond.
+    pub latency: RangeInclusive<Duration>,
+    /// For each link and direction; never zero.
+    pub bytes_per_second: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DiskSpec {
+    pub fsync: RangeInclusive<Duration>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ClientSpec {
+    pub name: String,
+    pub target: Target,
+    pub workload: WorkloadKind,
+    /// Writes a second; never zero.
+    pub rate: u32,
+    pub value_size: usize,
+    pub from: Duration,
+    /// After `from`, and no later than the scenario's duration.
+    pub until: Duration,
+    /// How long the client waits for a reply before it reconnects.
+    pub timeout: Duration,
+    pub confirm: Option<Confirm>,
+}
+
+/// Where a client sends its writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    Node(NodeId),
+    /// The node last promoted, else the first master.
+    Master,
+}
+
+/// The command that follows each write. As in Redis, a timeout of zero waits for ever.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Confirm {
+    Wait { replicas: u32, timeout_ms: u32 },
+    WaitAof { local: u32, replicas: u32, timeout_ms: u32 },
+}
+
+impl fmt::Display for Confirm {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Wait { replicas, timeout_ms } => write!(f, "WAIT {replicas} {timeout_ms}"),
+            Self::WaitAof { local, replicas, timeout_ms } => {
+                write!(f, "WAITAOF {local} {replicas} {timeout_ms}")
+            }
+        }
+    }
+}
+
+/// What the outcome must be. `None` accepts anything.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Expect {
+    pub lost: Option<CountRange>,
+    pub confirmed_lost: Option<CountRange>,
+    pub rejected: Option<CountRange>,
+    pub full_syncs: Option<CountRange>,
+    pub partial_syncs: Option<CountRange>,
+    /// Exactly this set.
+    pub causes: Option<BTreeSet<Cause>>,
+    /// Exactly this set.
+    pub violations: BTreeSet<ViolationKind>,
+    /// The nodes that must refuse to boot.
+    pub refused: BTreeSet<NodeId>,
+}
+
+/// An inclusive range of counts, which may be open at the top.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CountRange {
+    pub min: u64,
+    pub max: Option<u64>,
+}
+
+impl CountRange {
+    pub fn contains(self, count: u64) -> bool {
+        self.min <= count && self.max.is_none_or(|max| count <= max)
+    }
+}
+
+impl fmt::Display for CountRange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.max {
+            None => write!(f, "{} or more", self.min),
+            Some(max) if max == self.min => write!(f, "{max}"),
+            Some(max) => write!(f, "{} to {max}", self.min),
+        }
+    }
+}
