@@ -1,10 +1,24 @@
 //! The keyspace, its values and deadlines, and copy-on-write snapshots.
 //!
+//! Everything is reference-counted in small parts: pages of chunks, chunks of entries, pieces of
+//! long strings. A snapshot shares the pages, and a write copies only the parts on its path that
+//! are still shared.
+//!
 //! Internal to Lastwrite: this interface may change in any release.
 
+mod chunk;
+mod db;
+mod digest;
+mod entry;
+mod keyspace;
+mod snapshot;
+mod table;
 mod units;
+mod value;
 
+pub use db::Db;
+pub use entry::Entry;
+pub use keyspace::Keyspace;
+pub use snapshot::{Batch, DbSnapshot, Snapshot};
 pub use units::{DbIndex, UnixMillis};
-
-/// Every database of one node.
-pub struct Keyspace;
+pub use value::{LongString, Str, Value};

@@ -1,0 +1,91 @@
+//! A few dozen entries in the order of their hashes: the unit of copying.
+//!
+//! The order makes a `SCAN` cursor a plain hash, makes splitting and merging a cut and a join, and
+//! is the same on every machine.
+
+use crate::Entry;
+
+pub(crate) type Hash = u32;
+
+/// What a search needs to know of an entry without following its pointer.
+#[derive(Clone)]
+pub(crate) struct Slot {
+    pub(crate) hash: Hash,
+    pub(crate) has_deadline: bool,
+    pub(crate) entry: Entry,
+}
+
+/// The entries whose hashes share their first `depth` bits.
+#[derive(Clone, Default)]
+pub(crate) struct Chunk {
+    pub(crate) slots: Vec<Slot>,
+    depth: u32,
+}
+
+impl Chunk {
+    /// The position of the key, or else where it belongs.
+    #[inline]
+    pub(crate) fn find(&self, hash: Hash, key: &[u8]) -> Result<usize, usize> {
+        let mut position = self.first_from(hash);
+        while let Some(slot) = self.slots.get(position).filter(|slot| slot.hash == hash) {
+            if slot.entry.key() == key {
+                return Ok(position);
+            }
+            position += 1;
+        }
+        Err(position)
+    }
+
+    /// The position of the first hash that is not below `hash`.
+    #[inline]
+    pub(crate) fn first_from(&self, hash: Hash) -> usize {
+        // Hashes are spread evenly, so proportion lands within a few slots of the answer.
+        let fraction = u64::from(hash << self.depth);
+        let mut position = ((fraction * self.slots.len() as u64) >> Hash::BITS) as usize;
+        while position > 0 && self.slots[position - 1].hash >= hash {
+            position -= 1;
+        }
+        while self.slots.get(position).is_some_and(|slot| slot.hash < hash) {
+            position += 1;
+        }
+        position
+    }
+
+    /// The first hash beyond this chunk, given one within it.
+    pub(crate) fn end(&self, within: Hash) -> Option<Hash> {
+        (within | (Hash::MAX >> self.depth)).checked_add(1)
+    }
+
+    pub(crate) fn insert(&mut self, position: usize, slot: Slot) {
+        // Doubling would leave a third of all slots empty.
+        if self.slots.len() == self.slots.capacity() {
+            self.slots.reserve_exact(4 + self.slots.len() / 4);
+        }
+        self.slots.insert(position, slot);
+    }
+
+    /// Gives up the upper half of the chunk's range of hashes.
+    pub(crate) fn split(&mut self) -> Self {
+        let middle =
+            self.slots.partition_point(|slot| (slot.hash << self.depth).leading_ones() == 0);
+        self.depth += 1;
+        let upper = Self { slots: self.slots.split_off(middle), depth: self.depth };
+        self.slots.shrink_to_fit();
+        upper
+    }
+
+    /// Undoes `split`.
+    pub(crate) fn merge(&mut self, upper: Self) {
+        self.depth -= 1;
+        self.slots.extend(upper.slots);
+        self.slots.shrink_to_fit();
+    }
+
+    pub(crate) fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.slots.iter().map(|slot| &slot.entry)
+    }
+
+    pub(crate) fn entries_with_deadlines(&self) -> impl Iterator<Item = &Entry> {
+        self.slots.iter().filter(|slot| slot.has_deadline).map(|slot| &slot.entry)
+    }
+}

@@ -1,0 +1,237 @@
+//! One database. It stores deadlines and finds due keys, but never acts on them by itself.
+
+use siphasher::sip::SipHasher13;
+
+use crate::chunk::{Hash, Slot};
+use crate::table::Table;
+use crate::{Entry, UnixMillis, Value};
+
+/// A map from keys to entries.
+pub struct Db {
+    hasher: SipHasher13,
+    table: Table,
+    len: usize,
+    entry_bytes: usize,
+    /// Where the next sample of deadlines starts.
+    sampled_to: Place,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Place {
+    chunk: usize,
+    slot: usize,
+}
+
+impl Db {
+    pub(crate) fn new(hasher: SipHasher13) -> Self {
+        Self { hasher, table: Table::new(), len: 0, entry_bytes: 0, sampled_to: Place::default() }
+    }
+
+    pub(crate) fn table(&self) -> &Table {
+        &self.table
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// The number of keys that have a deadline.
+    pub fn deadline_count(&self) -> usize {
+        self.table.deadlines().count
+    }
+
+    /// No key has a deadline before this. The bound tightens as `due` and `sample_deadlines` run.
+    #[inline]
+    pub fn earliest_deadline(&self) -> Option<UnixMillis> {
+        let deadlines = self.table.deadlines();
+        (deadlines.count > 0).then_some(deadlines.earliest)
+    }
+
+    /// False only if no key is due.
+    #[inline]
+    pub fn may_have_due(&self, now: UnixMillis) -> bool {
+        self.table.deadlines().earliest < now
+    }
+
+    pub(crate) fn used_memory(&self) -> usize {
+        self.entry_bytes + self.len * size_of::<Slot>()
+    }
+
+    /// The key's entry, even if it is due.
+    #[inline]
+    pub fn get(&self, key: &[u8]) -> Option<&Entry> {
+        self.find(self.hash(key), key).ok().map(|place| self.entry(place))
+    }
+
+    /// Creates the key, or replaces both its value and its deadline.
+    #[inline]
+    pub fn set<'v>(
+        &mut self,
+        key: &[u8],
+        value: impl Into<Value<'v>>,
+        deadline: Option<UnixMillis>,
+    ) -> &Entry {
+        self.set_value(key, value.into(), deadline)
+    }
+
+    fn set_value(&mut self, key: &[u8], value: Value, deadline: Option<UnixMillis>) -> &Entry {
+        let hash = self.hash(key);
+        match self.find(hash, key) {
+            Ok(place) => self.change(place, |entry| entry.overwrite(value, deadline)),
+            Err(_) => self.add(hash, Entry::new(key, value, deadline)),
+        }
+    }
+
+    /// Stores an entry under its own key, replacing any other.
+    pub fn insert(&mut self, entry: Entry) -> &Entry {
+        let hash = self.hash(entry.key());
+        match self.find(hash, entry.key()) {
+            Ok(place) => self.change(place, |old| *old = entry),
+            Err(_) => self.add(hash, entry),
+        }
+    }
+
+    /// Changes the key's entry, if there is one. The change must leave the key as it is.
+    pub fn update(&mut self, key: &[u8], change: impl FnOnce(&mut Entry)) -> Option<&Entry> {
+        let place = self.find(self.hash(key), key).ok()?;
+        let entry = self.change(place, change);
+        debug_assert_eq!(entry.key(), key);
+        Some(entry)
+    }
+
+    pub fn remove(&mut self, key: &[u8]) -> Option<Entry> {
+        let place = self.find(self.hash(key), key).ok()?;
+        let entry = self.table.chunk_mut(place.chunk).slots.remove(place.slot).entry;
+        self.len -= 1;
+        self.entry_bytes -= entry.footprint();
+        self.table.note_deadline(place.chunk, entry.deadline(), None);
+        self.table.fit(self.len);
+        Some(entry)
+    }
+
+    /// Empties the database at once, and gives its contents to be freed at leisure.
+    pub fn take(&mut self) -> Self {
+        std::mem::replace(self, Self::new(self.hasher))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Entry> {
+        self.table.chunks().flat_map(|chunk| chunk.entries())
+    }
+
+    /// Visits about `count` entries from `cursor` on, and gives the next cursor. Zero is both the
+    /// first and the last. A key that is present for a whole scan is visited exactly once.
+    pub fn scan<'a>(&'a self, cursor: u64, count: usize, mut visit: impl FnMut(&'a Entry)) -> u64 {
+        let (mut next, mut visited, mut last_hash) = (Hash::try_from(cursor).ok(), 0, None);
+        while let Some(from) = next {
+            let chunk = self.table.chunk(self.table.locate(from));
+            for slot in &chunk.slots[chunk.first_from(from)..] {
+                // A cursor cannot point between two keys with one hash.
+                if visited >= count && last_hash.is_some_and(|last| last != slot.hash) {
+                    return slot.hash.into();
+                }
+                visit(&slot.entry);
+                (visited, last_hash) = (visited + 1, Some(slot.hash));
+            }
+            next = chunk.end(from);
+        }
+        0
+    }
+
+    /// Any entry, each with about the same chance.
+    pub fn random(&self, rng: &mut fastrand::Rng) -> Option<&Entry> {
+        while !self.is_empty() {
+            let slots = &self.table.chunk(self.table.locate(rng.u32(..))).slots;
+            if !slots.is_empty() {
+                // A draw of `usize` would differ between 32-bit and 64-bit machines.
+                return Some(&slots[rng.u64(..slots.len() as u64) as usize].entry);
+            }
+        }
+        None
+    }
+
+    /// The next `count` entries that have deadlines, or all if there are fewer. Successive samples
+    /// go round the database in an order unrelated to keys and deadlines.
+    pub fn sample_deadlines(&mut self, count: usize) -> Vec<Entry> {
+        let count = count.min(self.deadline_count());
+        let mut sample = Vec::with_capacity(count);
+        while sample.len() < count {
+            let from = std::mem::take(&mut self.sampled_to);
+            let Some(chunk) = self.table.find_chunk(from.chunk, |part| part.count > 0) else {
+                continue;
+            };
+            let first = if chunk == from.chunk { from.slot } else { 0 };
+            let slots = self.table.chunk(chunk).slots.iter().enumerate().skip(first);
+            let mut candidates = slots.filter(|(_, slot)| slot.has_deadline);
+            let wanted = candidates.by_ref().take(count - sample.len());
+            sample.extend(wanted.map(|(_, slot)| slot.entry.clone()));
+            if let Some((slot, _)) = candidates.next() {
+                self.sampled_to = Place { chunk, slot };
+            } else {
+                self.sampled_to = Place { chunk: chunk + 1, slot: 0 };
+                self.table.tighten(chunk);
+            }
+        }
+        sample
+    }
+
+    /// Up to `limit` due entries, found by looking into at most `limit` chunks. To find them all,
+    /// remove these and call again for as long as `may_have_due`.
+    pub fn due(&mut self, now: UnixMillis, limit: usize) -> Vec<Entry> {
+        let (mut due, mut from) = (Vec::new(), 0);
+        for _ in 0..limit {
+            let found = self.table.find_chunk(from, |part| part.earliest < now);
+            let Some(chunk) = found.filter(|_| due.len() < limit) else { break };
+            self.table.tighten(chunk);
+            let entries = self.table.chunk(chunk).entries_with_deadlines();
+            due.extend(entries.filter(|entry| entry.is_due(now)).take(limit - due.len()).cloned());
+            from = chunk + 1;
+        }
+        due
+    }
+
+    #[inline]
+    fn hash(&self, key: &[u8]) -> Hash {
+        self.hasher.hash(key) as Hash
+    }
+
+    /// The key's place, or else where it belongs.
+    #[inline]
+    fn find(&self, hash: Hash, key: &[u8]) -> Result<Place, Place> {
+        let chunk = self.table.locate(hash);
+        let place = |slot| Place { chunk, slot };
+        self.table.chunk(chunk).find(hash, key).map(place).map_err(place)
+    }
+
+    #[inline]
+    fn entry(&self, place: Place) -> &Entry {
+        &self.table.chunk(place.chunk).slots[place.slot].entry
+    }
+
+    fn add(&mut self, hash: Hash, entry: Entry) -> &Entry {
+        self.len += 1;
+        self.entry_bytes += entry.footprint();
+        self.table.fit(self.len);
+        let (Ok(place) | Err(place)) = self.find(hash, entry.key());
+        self.table.note_deadline(place.chunk, None, entry.deadline());
+        let slot = Slot { hash, has_deadline: entry.deadline().is_some(), entry };
+        self.table.chunk_mut(place.chunk).insert(place.slot, slot);
+        self.entry(place)
+    }
+
+    #[inline]
+    fn change(&mut self, place: Place, change: impl FnOnce(&mut Entry)) -> &Entry {
+        let slot = &mut self.table.chunk_mut(place.chunk).slots[place.slot];
+        let old_deadline = slot.entry.deadline();
+        self.entry_bytes -= slot.entry.footprint();
+        change(&mut slot.entry);
+        self.entry_bytes += slot.entry.footprint();
+        let new_deadline = slot.entry.deadline();
+        slot.has_deadline = new_deadline.is_some();
+        self.table.note_deadline(place.chunk, old_deadline, new_deadline);
+        self.entry(place)
+    }
+}

@@ -1,0 +1,66 @@
+//! Every database of one node.
+
+use siphasher::sip::SipHasher13;
+
+use crate::{Db, DbIndex, Snapshot, UnixMillis};
+
+/// The numbered databases. Methods that take a `DbIndex` panic unless it is below `databases()`.
+pub struct Keyspace {
+    dbs: Vec<Db>,
+    hash_key: [u8; 16],
+}
+
+impl Keyspace {
+    /// The hash key decides the order of keys. Clients who cannot guess it cannot crowd a chunk.
+    pub fn new(databases: u32, hash_key: [u8; 16]) -> Self {
+        let hasher = SipHasher13::new_with_key(&hash_key);
+        Self { dbs: (0..databases).map(|_| Db::new(hasher)).collect(), hash_key }
+    }
+
+    /// An empty keyspace with as many databases and the same hash key.
+    pub fn empty_like(&self) -> Self {
+        Self::new(self.databases(), self.hash_key)
+    }
+
+    pub fn databases(&self) -> u32 {
+        self.dbs.len() as u32
+    }
+
+    #[inline]
+    pub fn db(&self, index: DbIndex) -> &Db {
+        &self.dbs[index.0 as usize]
+    }
+
+    #[inline]
+    pub fn db_mut(&mut self, index: DbIndex) -> &mut Db {
+        &mut self.dbs[index.0 as usize]
+    }
+
+    /// The databases that hold keys, in order.
+    pub fn occupied(&self) -> impl Iterator<Item = (DbIndex, &Db)> {
+        (0..).map(DbIndex).zip(&self.dbs).filter(|(_, db)| !db.is_empty())
+    }
+
+    pub fn swap(&mut self, a: DbIndex, b: DbIndex) {
+        self.dbs.swap(a.0 as usize, b.0 as usize);
+    }
+
+    pub fn key_count(&self) -> usize {
+        self.dbs.iter().map(Db::len).sum()
+    }
+
+    /// The bytes that keys and values take, counted from the data and so the same in every run.
+    pub fn used_memory(&self) -> usize {
+        self.dbs.iter().map(Db::used_memory).sum()
+    }
+
+    /// No key has a deadline before this; see `Db::earliest_deadline`.
+    pub fn earliest_deadline(&self) -> Option<UnixMillis> {
+        self.dbs.iter().filter_map(Db::earliest_deadline).min()
+    }
+
+    /// The contents as they are now, whatever is written afterwards.
+    pub fn snapshot(&self) -> Snapshot {
+        Snapshot::of(self)
+    }
+}
