@@ -1,6 +1,25 @@
 //! The directives of redis.conf, flags and CONFIG.
 //!
+//! One table describes every directive of Redis 7.2. A directive is either *honoured*, and has a
+//! typed field in [`Config`], or *inert*: checked, remembered and reported, but without effect.
+//!
 //! Internal to Lastwrite: this interface may change in any release.
 
-/// The settings of one node.
-pub struct Config;
+mod command;
+mod config;
+mod directive;
+mod error;
+mod flags;
+mod load;
+mod rewrite;
+mod setting;
+mod syntax;
+mod table;
+#[cfg(test)]
+mod tests;
+
+pub use command::SetError;
+pub use config::{
+    Access, BufferLimit, BufferLimits, Config, DisklessLoad, Endpoint, Fsync, LogLevel, SavePoint,
+};
+pub use error::Error;

@@ -1,0 +1,90 @@
+//! `CONFIG GET` and `CONFIG SET`.
+
+use std::collections::BTreeSet;
+
+use lastwrite_resp::glob_matches;
+
+use crate::directive::{Change, Directive};
+use crate::{Config, table};
+
+/// Redis raises a backlog to this size when `CONFIG SET` resizes it, though not at start-up.
+const MIN_RESIZED_BACKLOG: u64 = 16 * 1024;
+
+/// Why `CONFIG SET` changed nothing. It displays as the whole error reply.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SetError {
+    #[error("ERR Unknown option or number of arguments for CONFIG SET - '{name}'")]
+    Unknown { name: String },
+    #[error("ERR CONFIG SET failed (possibly related to argument '{name}') - {reason}")]
+    Refused { name: String, reason: String },
+}
+
+impl Config {
+    /// The names and values of the directives that match any of the glob patterns, each once.
+    pub fn get<'a>(&self, patterns: impl Iterator<Item = &'a [u8]>) -> Vec<(String, Vec<u8>)> {
+        let mut seen = BTreeSet::new();
+        patterns
+            .flat_map(matching)
+            .filter(|(name, _)| seen.insert(name.to_ascii_lowercase()))
+            .map(|(name, directive)| (name, directive.get(self)))
+            .collect()
+    }
+
+    /// This configuration with every pair of name and value applied, or else the first fault.
+    pub fn with_changes(
+        &self,
+        pairs: &[(&[u8], &[u8])],
+        may_set_protected: bool,
+    ) -> Result<Self, SetError> {
+        let directives = changeable(pairs, may_set_protected)?;
+        let mut changed = self.clone();
+        for (directive, (name, value)) in directives.into_iter().zip(pairs) {
+            directive.set(&mut changed, value).map_err(|reason| SetError::Refused {
+                name: one_line(name).to_ascii_lowercase(),
+                reason,
+            })?;
+        }
+        if changed.repl_backlog_size != self.repl_backlog_size {
+            changed.repl_backlog_size = changed.repl_backlog_size.max(MIN_RESIZED_BACKLOG);
+        }
+        Ok(changed)
+    }
+}
+
+/// The directives that one pattern selects. A plain name is echoed in the case it was given.
+fn matching(pattern: &[u8]) -> Vec<(String, &'static Directive)> {
+    if !pattern.iter().any(|byte| b"*?[".contains(byte)) {
+        return table::find(pattern).map(|found| (one_line(pattern), found)).into_iter().collect();
+    }
+    table::all()
+        .filter(|directive| !directive.hidden)
+        .flat_map(|directive| directive.names().map(move |name| (name, directive)))
+        .filter(|(name, _)| glob_matches(pattern, name.as_bytes(), true))
+        .map(|(name, directive)| (name.to_owned(), directive))
+        .collect()
+}
+
+/// Looks up every name. Redis reports a bad name before it looks at any value.
+fn changeable(
+    pairs: &[(&[u8], &[u8])],
+    may_set_protected: bool,
+) -> Result<Vec<&'static Directive>, SetError> {
+    let mut seen = BTreeSet::new();
+    let look_up = |&(name, _): &(&[u8], &[u8])| {
+        let directive =
+            table::find(name).ok_or_else(|| SetError::Unknown { name: one_line(name) })?;
+        let reason = match directive.change {
+            Change::Never => "can't set immutable config",
+            Change::Protected if !may_set_protected => "can't set protected config",
+            _ if !seen.insert(name.to_ascii_lowercase()) => "duplicate parameter",
+            _ => return Ok(directive),
+        };
+        Err(SetError::Refused { name: one_line(name), reason: reason.into() })
+    };
+    pairs.iter().map(look_up).collect()
+}
+
+/// A line break would end an error reply early.
+fn one_line(name: &[u8]) -> String {
+    String::from_utf8_lossy(name).replace(['\r', '\n'], " ")
+}

@@ -1,0 +1,78 @@
+//! The directives that the node obeys. Their defaults are those of `Config`.
+
+use super::{COUNT, LONG_COUNT, LONG_MAX, PORT, POSITIVE, SIZE};
+use crate::directive::Directive;
+use crate::syntax::Syntax::{Clamped, FileName, Integer, List, Memory, Text, YesNo};
+
+macro_rules! field {
+    ($name:literal, $field:ident, $syntax:expr) => {
+        Directive::field($name, $syntax, |config| &config.$field, |config| &mut config.$field)
+    };
+}
+
+pub(super) static DIRECTIVES: &[Directive] = &[
+    // The server and its clients
+    field!("port", port, PORT).immutable(),
+    field!("bind", bind, List).immutable(),
+    field!("bind-source-addr", bind_source_addr, Text),
+    field!("protected-mode", protected_mode, YesNo),
+    field!("tcp-backlog", tcp_backlog, COUNT).immutable(),
+    field!("tcp-keepalive", tcp_keepalive, COUNT),
+    field!("timeout", timeout, COUNT),
+    field!("maxclients", maxclients, Integer(1, u32::MAX as i64)),
+    field!("databases", databases, POSITIVE).immutable(),
+    field!("loglevel", loglevel, Text),
+    field!("pidfile", pidfile, Text).immutable(),
+    field!("requirepass", requirepass, Text),
+    field!("enable-debug-command", enable_debug_command, Text).immutable(),
+    field!("enable-protected-configs", enable_protected_configs, Text).immutable(),
+    field!("hz", hz, Clamped(1, 500)),
+    field!("proto-max-bulk-len", proto_max_bulk_len, Memory(1 << 20, LONG_MAX)),
+    field!("client-query-buffer-limit", client_query_buffer_limit, Memory(1 << 20, LONG_MAX)),
+    field!("client-output-buffer-limit", client_output_buffer_limit, List),
+    field!("shutdown-timeout", shutdown_timeout, COUNT),
+    // Snapshots
+    field!("dir", dir, Text).protected(),
+    field!("dbfilename", dbfilename, FileName).protected(),
+    field!("save", save, List),
+    field!("stop-writes-on-bgsave-error", stop_writes_on_bgsave_error, YesNo),
+    field!("rdbcompression", rdbcompression, YesNo),
+    field!("rdbchecksum", rdbchecksum, YesNo).immutable(),
+    field!("rdb-del-sync-files", rdb_del_sync_files, YesNo),
+    field!("rdb-save-incremental-fsync", rdb_save_incremental_fsync, YesNo),
+    // The append-only file
+    field!("appendonly", appendonly, YesNo),
+    field!("appendfilename", appendfilename, FileName).immutable(),
+    field!("appenddirname", appenddirname, FileName).immutable(),
+    field!("appendfsync", appendfsync, Text),
+    field!("no-appendfsync-on-rewrite", no_appendfsync_on_rewrite, YesNo),
+    field!("auto-aof-rewrite-percentage", auto_aof_rewrite_percentage, COUNT),
+    field!("auto-aof-rewrite-min-size", auto_aof_rewrite_min_size, SIZE),
+    field!("aof-load-truncated", aof_load_truncated, YesNo),
+    field!("aof-use-rdb-preamble", aof_use_rdb_preamble, YesNo),
+    field!("aof-timestamp-enabled", aof_timestamp_enabled, YesNo),
+    field!("aof-rewrite-incremental-fsync", aof_rewrite_incremental_fsync, YesNo),
+    // Replication
+    field!("replicaof", replicaof, List).alias("slaveof").immutable(),
+    field!("masterauth", masterauth, Text),
+    field!("masteruser", masteruser, Text),
+    field!("replica-read-only", replica_read_only, YesNo).alias("slave-read-only"),
+    field!("replica-serve-stale-data", replica_serve_stale_data, YesNo)
+        .alias("slave-serve-stale-data"),
+    field!("replica-priority", replica_priority, COUNT).alias("slave-priority"),
+    field!("replica-announce-ip", replica_announce_ip, Text).alias("slave-announce-ip"),
+    field!("replica-announce-port", replica_announce_port, PORT).alias("slave-announce-port"),
+    field!("replica-announced", replica_announced, YesNo),
+    field!("replica-ignore-disk-write-errors", replica_ignore_disk_write_errors, YesNo),
+    field!("repl-diskless-sync", repl_diskless_sync, YesNo),
+    field!("repl-diskless-sync-delay", repl_diskless_sync_delay, COUNT),
+    field!("repl-diskless-sync-max-replicas", repl_diskless_sync_max_replicas, COUNT),
+    field!("repl-diskless-load", repl_diskless_load, Text),
+    field!("repl-ping-replica-period", repl_ping_replica_period, POSITIVE)
+        .alias("repl-ping-slave-period"),
+    field!("repl-timeout", repl_timeout, POSITIVE),
+    field!("repl-backlog-size", repl_backlog_size, Memory(1, LONG_MAX)),
+    field!("repl-backlog-ttl", repl_backlog_ttl, LONG_COUNT),
+    field!("min-replicas-to-write", min_replicas_to_write, COUNT).alias("min-slaves-to-write"),
+    field!("min-replicas-max-lag", min_replicas_max_lag, COUNT).alias("min-slaves-max-lag"),
+];
