@@ -23,3 +23,4 @@ pub use config::{
     Access, BufferLimit, BufferLimits, Config, DisklessLoad, Endpoint, Fsync, LogLevel, SavePoint,
 };
 pub use error::Error;
+pub use syntax::parse_memory;

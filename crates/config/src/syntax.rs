@@ -95,7 +95,7 @@ fn check_file_name(name: &str, value: &[u8]) -> Result<(), Refusal> {
 }
 
 /// Reads a size such as `100`, `1k` (1000 bytes) or `1kb` (1024 bytes).
-pub(crate) fn parse_memory(value: &[u8]) -> Option<u64> {
+pub fn parse_memory(value: &[u8]) -> Option<u64> {
     let (digits, unit) = value.split_at(value.iter().take_while(|b| b.is_ascii_digit()).count());
     let scale: u64 = match unit.to_ascii_lowercase().as_slice() {
         b"" | b"b" => 1,

@@ -2,10 +2,15 @@
 //!
 //! Internal to Lastwrite: this interface may change in any release.
 
+mod builtin;
+mod limits;
+mod load;
 mod model;
 mod names;
 mod step;
 
+pub use builtin::Builtin;
+pub use load::{LoadError, Overrides, Setting, Source, json_schema, printable};
 pub use model::{
     ClientSpec, Confirm, CountRange, DiskSpec, Expect, NetworkSpec, NodeId, NodeSpec, Scenario,
     Target,

@@ -8,10 +8,10 @@ pub trait Named: Copy + 'static {
 }
 
 macro_rules! named {
-    ($(#[$doc:meta])* $set:ident { $($(#[$meaning:meta])* $variant:ident = $name:literal,)* }) => {
+    ($(#[$doc:meta])* $set:ident, $noun:literal { $($(#[$meaning:meta])* $variant:ident = $name:literal,)* }) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        #[derive(serde::Serialize, schemars::JsonSchema)]
+        #[derive(serde::Serialize, serde::Deserialize)]
         pub enum $set {
             $($(#[$meaning])* #[serde(rename = $name)] $variant,)*
         }
@@ -21,6 +21,16 @@ macro_rules! named {
 
             fn name(self) -> &'static str {
                 match self { $(Self::$variant => $name,)* }
+            }
+        }
+
+        impl schemars::JsonSchema for $set {
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($set).into()
+            }
+
+            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                schemars::json_schema!({ "title": $noun, "type": "string", "enum": [$($name),*] })
             }
         }
 
@@ -34,7 +44,7 @@ macro_rules! named {
 
 named! {
     /// What a client writes.
-    WorkloadKind {
+    WorkloadKind, "workload" {
         /// Each write sets a new key.
         Unique = "unique",
         /// INCR, which shows a write applied twice.
@@ -50,7 +60,7 @@ named! {
 
 named! {
     /// Why the surviving master lacks an acknowledged write.
-    Cause {
+    Cause, "cause" {
         /// It restarted without an AOF, and no snapshot held the write.
         NotSaved = "not-saved",
         /// It died with the write in its AOF buffer.
@@ -74,7 +84,7 @@ named! {
 
 named! {
     /// A promise that a run can break.
-    ViolationKind {
+    ViolationKind, "kind of violation" {
         /// Nodes at one replication id and offset hold the same data.
         Divergence = "divergence",
         /// A node boots, with a prefix of its history.
@@ -96,7 +106,7 @@ named! {
 
 named! {
     /// A file that a `corrupt` step can damage.
-    StoredFile {
+    StoredFile, "file" {
         /// The AOF's last increment.
         Aof = "aof",
         /// The RDB file.
@@ -108,7 +118,7 @@ named! {
 
 named! {
     /// What a `corrupt` step does to its file.
-    Damage {
+    Damage, "kind of damage" {
         /// Changes one byte inside a stored value.
         FlipValue = "flip-value",
         /// Overwrites bytes in the middle.

@@ -1,0 +1,5 @@
+//! Embeds the built-in scenarios afresh whenever one is added, changed or removed.
+
+fn main() {
+    println!("cargo::rerun-if-changed=scenarios");
+}

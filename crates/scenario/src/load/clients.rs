@@ -1,0 +1,96 @@
+//! The `[clients.*]` tables.
+
+use std::time::Duration;
+
+use super::error::{Problem, quoted};
+use super::nodes;
+use super::quantity::{moment, size, time_or};
+use super::raw::{self, Text};
+use crate::{ClientSpec, Confirm, NodeSpec, Target, WorkloadKind, limits};
+
+pub(super) fn resolve(
+    raw: &raw::Scenario,
+    nodes: &[NodeSpec],
+    duration: Duration,
+) -> Result<Vec<ClientSpec>, Problem> {
+    let Some(entries) = &raw.clients else { return Ok(Vec::new()) };
+    nodes::check_names(entries, "client", limits::CLIENTS)?;
+    let (mut writes, mut bytes) = (0, 0);
+    let mut clients = Vec::new();
+    for (name, raw) in &entries.0 {
+        let client = client(name, raw, nodes, duration)?;
+        let own_writes = ((client.until - client.from) * client.rate).as_secs();
+        writes += own_writes;
+        bytes += own_writes * client.value_size as u64;
+        check_total(name, writes, limits::TOTAL_WRITES, "writes")?;
+        check_total(name, bytes, limits::TOTAL_VALUE_BYTES, "bytes of values")?;
+        clients.push(client);
+    }
+    Ok(clients)
+}
+
+fn check_total(client: &Text, total: u64, limit: u64, unit: &str) -> Result<(), Problem> {
+    if total > limit {
+        let cause = format!("the clients would send {total} {unit}, over the limit of {limit}");
+        return Err(client.problem(cause).help("lower `rate`, `value-size` or `duration`"));
+    }
+    Ok(())
+}
+
+fn client(
+    name: &Text,
+    raw: &raw::Client,
+    nodes: &[NodeSpec],
+    duration: Duration,
+) -> Result<ClientSpec, Problem> {
+    let moment_or = |text: &Option<Text>, default| {
+        text.as_ref().map_or(Ok(default), |text| moment(text, duration))
+    };
+    let (from, until) = (moment_or(&raw.from, Duration::ZERO)?, moment_or(&raw.until, duration)?);
+    if from >= until {
+        let place = raw.from.as_ref().or(raw.until.as_ref()).unwrap_or(name);
+        return Err(place.problem(format!("the client starts at {from:?} but stops at {until:?}")));
+    }
+    let value_size = match &raw.value_size {
+        Some(amount) => size(amount, limits::VALUE_BYTES)? as usize,
+        None => 16,
+    };
+    Ok(ClientSpec {
+        name: name.to_string(),
+        target: raw.to.as_ref().map_or(Ok(Target::Master), |to| target(to, nodes))?,
+        workload: raw.workload.unwrap_or(WorkloadKind::Unique),
+        rate: raw.rate.unwrap_or(100),
+        value_size,
+        from,
+        until,
+        timeout: time_or(&raw.timeout, Duration::from_secs(1), limits::SPAN)?,
+        confirm: raw.confirm.as_ref().map(confirm).transpose()?,
+    })
+}
+
+fn target(to: &Text, nodes: &[NodeSpec]) -> Result<Target, Problem> {
+    match (nodes::find(nodes, to), to.as_str()) {
+        (Ok(node), _) => Ok(Target::Node(node)),
+        (_, "master") => Ok(Target::Master),
+        (_, "sentinel") => Err(to.problem("this version of Lastwrite has no Sentinels")),
+        (_, name) => {
+            let valid = nodes.iter().map(|node| node.name.as_str()).chain(["master"]);
+            Err(Problem::unknown(to.span(), "node", name, valid))
+        }
+    }
+}
+
+fn confirm(text: &Text) -> Result<Confirm, Problem> {
+    let mut words = text.split_whitespace();
+    let command = words.next().unwrap_or_default().to_ascii_uppercase();
+    let numbers: Option<Vec<u32>> = words.map(|word| word.parse().ok()).collect();
+    match (command.as_str(), numbers.as_deref()) {
+        ("WAIT", Some(&[replicas, timeout_ms])) => Ok(Confirm::Wait { replicas, timeout_ms }),
+        ("WAITAOF", Some(&[local @ (0 | 1), replicas, timeout_ms])) => {
+            Ok(Confirm::WaitAof { local, replicas, timeout_ms })
+        }
+        _ => Err(text
+            .problem(format!("{} cannot confirm a write", quoted(text)))
+            .help("write \"WAIT replicas milliseconds\" or \"WAITAOF 0|1 replicas milliseconds\"")),
+    }
+}

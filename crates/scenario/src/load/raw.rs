@@ -1,0 +1,322 @@
+//! A scenario as its file spells it. These types and their comments are also the JSON Schema.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::ops::{Deref, Range};
+
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+use toml::Spanned;
+
+use super::error::Problem;
+use crate::{Cause, Damage, StoredFile, ViolationKind, WorkloadKind, limits};
+
+/// A failure to simulate, and what it is expected to lose.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+#[schemars(title = "Lastwrite scenario")]
+pub(super) struct Scenario {
+    /// The version of the scenario format, which is 1.
+    #[schemars(range(min = 1, max = 1))]
+    #[expect(dead_code, reason = "checking it against the schema is its only use")]
+    format: u8,
+    /// What happens, in one sentence.
+    pub about: Option<String>,
+    /// When the clients stop, such as "8s".
+    pub duration: Text,
+    /// Decides every random choice of the run. Default 1.
+    pub seed: Option<u64>,
+    /// The simulator's time step. Default "1ms".
+    pub tick: Option<Text>,
+    /// How long replicas get to catch up after the duration. Default "30s".
+    pub settle: Option<Text>,
+    /// Planted bugs. This version has none, so the list must be empty.
+    #[schemars(length(max = 0))]
+    #[expect(dead_code, reason = "checking it against the schema is its only use")]
+    bugs: Option<Vec<String>>,
+    /// What happens, and when, such as { at = "2s", kill = "a" }.
+    #[schemars(length(max = limits::STEPS))]
+    pub steps: Option<Vec<Located<Step>>>,
+    /// redis.conf directives for every node.
+    pub config: Option<Directives>,
+    /// The nodes by name, such as [nodes.a].
+    pub nodes: Located<Entries<Node>>,
+    /// The links between machines.
+    pub network: Option<Network>,
+    /// Every node's disk.
+    pub disk: Option<Disk>,
+    /// The writers by name, such as [clients.writer].
+    pub clients: Option<Entries<Client>>,
+    /// What the outcome must be.
+    pub expect: Option<Expect>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub(super) struct Node {
+    /// The name of the node that this one replicates.
+    pub replicaof: Option<Text>,
+    /// Directives for this node alone. They override [config].
+    pub config: Option<Directives>,
+    /// A redis.conf, relative to the scenario file. [config] overrides it.
+    pub config_file: Option<Text>,
+    /// An RDB file to boot from, relative to the scenario file.
+    pub rdb: Option<Text>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Network {
+    /// One way: a time or a range. Default "1ms..3ms".
+    pub latency: Option<Text>,
+    /// Bytes a second, per link. Default "100mb".
+    pub bandwidth: Option<Located<Amount>>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Disk {
+    /// How long an fsync takes: a time or a range. Default "2ms".
+    pub fsync: Option<Text>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub(super) struct Client {
+    /// A node's name, or "master" (the default) to follow promote steps.
+    pub to: Option<Text>,
+    /// What the client writes. Default "unique".
+    pub workload: Option<WorkloadKind>,
+    /// Writes a second. Default 100.
+    #[schemars(range(min = 1, max = limits::RATE))]
+    pub rate: Option<u32>,
+    /// Bytes in each value, such as 16 (the default) or "1kb".
+    pub value_size: Option<Located<Amount>>,
+    /// When the client starts. Default "0s".
+    pub from: Option<Text>,
+    /// When the client stops. Default: the duration.
+    pub until: Option<Text>,
+    /// How long the client waits for a reply before it reconnects. Default "1s".
+    pub timeout: Option<Text>,
+    /// Sent after each write, such as "WAIT 1 100" or "WAITAOF 1 0 2000".
+    pub confirm: Option<Text>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub(super) struct Expect {
+    /// Acknowledged writes lost: a number, or a range such as "1..400" or "1..".
+    pub lost: Option<Located<Amount>>,
+    /// Lost writes that WAIT or WAITAOF had confirmed: a number or a range.
+    pub confirmed_lost: Option<Located<Amount>>,
+    /// Writes answered with an error: a number or a range.
+    pub rejected: Option<Located<Amount>>,
+    /// Full resyncs granted: a number or a range.
+    pub full_syncs: Option<Located<Amount>>,
+    /// Partial resyncs granted: a number or a range.
+    pub partial_syncs: Option<Located<Amount>>,
+    /// Exactly the causes of the losses, such as ["not-fsynced"].
+    pub causes: Option<Vec<Cause>>,
+    /// Exactly the kinds of promise broken. Default: none.
+    pub violations: Option<Vec<ViolationKind>>,
+    /// The nodes that must refuse to boot, such as ["a"].
+    pub refused: Option<Vec<Text>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub(super) struct Step {
+    /// Fires at this time, such as "2s".
+    pub at: Option<Text>,
+    /// Fires at a crash point, such as "a: save.renamed".
+    pub when: Option<Text>,
+    /// Fires this long after the step before it, such as "500ms".
+    pub after: Option<Text>,
+
+    /// SIGKILL for this node: its memory goes, the page cache stays.
+    pub kill: Option<Text>,
+    /// This node loses power, and with it whatever was not fsynced.
+    pub power_off: Option<Text>,
+    /// With power-off: a seeded part of the unsynced data survives.
+    pub tear: Option<Located<bool>>,
+    /// This node stops cleanly.
+    pub shutdown: Option<Text>,
+    /// This node boots from its disk, in the role last given.
+    pub start: Option<Text>,
+    /// With start: directives that hold from this boot on.
+    pub config: Option<Located<Directives>>,
+    /// SIGSTOP for this node.
+    pub pause: Option<Text>,
+    /// SIGCONT for this node.
+    pub resume: Option<Text>,
+    /// This node's wall clock is stepped.
+    pub clock: Option<Text>,
+    /// With clock: how far, such as "-30s".
+    pub by: Option<Text>,
+
+    /// Two nodes, such as ["a", "b"]: their connections stay open, and bytes wait.
+    #[schemars(length(equal = 2))]
+    pub cut: Option<Located<[Text; 2]>>,
+    /// With cut: only bytes from the first node to the second wait.
+    pub one_way: Option<Located<bool>>,
+    /// Two nodes, such as ["a", "b"]: their connections are reset, and new ones refused.
+    #[schemars(length(equal = 2))]
+    pub sever: Option<Located<[Text; 2]>>,
+    /// This node is cut from every other. Clients still reach it.
+    pub isolate: Option<Text>,
+    /// Lifts link faults: between two nodes, such as ["a", "b"], or "all".
+    pub heal: Option<Located<Links>>,
+
+    /// No fsync finishes on this node.
+    pub stall_fsync: Option<Text>,
+    /// Every fsync fails on this node.
+    pub fail_fsync: Option<Text>,
+    /// This node's disk has no space left.
+    pub fill_disk: Option<Text>,
+    /// With stall-fsync, fail-fsync or fill-disk: how long. Default: to the end.
+    #[serde(rename = "for")]
+    pub span: Option<Text>,
+    /// A file on this node's disk is damaged.
+    pub corrupt: Option<Text>,
+    /// With corrupt: which file.
+    pub file: Option<Located<StoredFile>>,
+    /// With corrupt: what happens to the file. Default "flip-value".
+    pub how: Option<Located<Damage>>,
+    /// This node loses every file.
+    pub wipe_disk: Option<Text>,
+
+    /// This node gets REPLICAOF NO ONE.
+    pub promote: Option<Text>,
+    /// Two nodes, such as ["c", "b"]: the first becomes a replica of the second.
+    #[schemars(length(equal = 2))]
+    pub follow: Option<Located<[Text; 2]>>,
+    /// This node is sent a command.
+    pub on: Option<Text>,
+    /// With on: the command, quoted as for redis-cli.
+    pub send: Option<Text>,
+    /// With on: the reply it must get: a string, an integer, an array or "(nil)".
+    pub reply: Option<Located<Reply>>,
+    /// With on: how the error that it must get begins.
+    pub error: Option<Text>,
+}
+
+pub(super) type Text = Located<String>;
+pub(super) type Directives = Entries<Located<DirectiveValue>>;
+
+/// Declares a value that can be spelled in several ways, and its schema.
+macro_rules! either {
+    ($name:ident { $($variant:ident($inner:ty)),* } $schema:tt) => {
+        #[derive(Deserialize)]
+        #[serde(untagged)]
+        pub(super) enum $name {
+            $($variant($inner)),*
+        }
+
+        impl JsonSchema for $name {
+            fn schema_name() -> Cow<'static, str> {
+                stringify!($name).into()
+            }
+
+            fn json_schema(_: &mut SchemaGenerator) -> Schema {
+                json_schema!($schema)
+            }
+        }
+    };
+}
+
+either!(Amount { Number(u64), Text(String) } { "type": ["integer", "string"], "minimum": 0 });
+
+either!(Links { All(String), Between([String; 2]) } {
+    "type": ["string", "array"], "items": { "type": "string" }, "minItems": 2, "maxItems": 2
+});
+
+either!(Reply { Integer(i64), Text(String), Array(Vec<Reply>) } {
+    "type": ["string", "integer", "array"], "items": { "type": ["string", "integer", "array"] }
+});
+
+either!(DirectiveValue { Text(String), Number(i64), Switch(bool), Repeated(Vec<DirectiveValue>) } {
+    "type": ["string", "integer", "boolean", "array"],
+    "items": { "type": ["string", "integer", "boolean"] },
+    "minItems": 1
+});
+
+/// A value that remembers where it was written.
+#[derive(Deserialize)]
+#[serde(transparent)]
+pub(super) struct Located<T>(Spanned<T>);
+
+impl<T> Located<T> {
+    pub(super) fn span(&self) -> Range<usize> {
+        self.0.span()
+    }
+
+    pub(super) fn problem(&self, cause: impl Display) -> Problem {
+        Problem::new(self.span(), cause)
+    }
+}
+
+impl<T> Deref for Located<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.0.get_ref()
+    }
+}
+
+impl<T: JsonSchema> JsonSchema for Located<T> {
+    fn schema_name() -> Cow<'static, str> {
+        T::schema_name()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        T::json_schema(generator)
+    }
+}
+
+/// A table whose keys the author chooses, in file order.
+pub(super) struct Entries<T>(pub Vec<(Text, T)>);
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Entries<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let table = BTreeMap::<Spanned<String>, T>::deserialize(deserializer)?;
+        let mut entries: Vec<_> = table.into_iter().map(|(key, v)| (Located(key), v)).collect();
+        entries.sort_by_key(|(key, _)| key.span().start);
+        Ok(Self(entries))
+    }
+}
+
+impl<T: JsonSchema> JsonSchema for Entries<T> {
+    fn schema_name() -> Cow<'static, str> {
+        BTreeMap::<String, T>::schema_name()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        BTreeMap::<String, T>::json_schema(generator)
+    }
+}
+
+/// The JSON Schema of a scenario file. It has no references, so it can be read top-down.
+pub fn json_schema() -> Value {
+    let settings = SchemaSettings::draft07()
+        .with(|settings| settings.inline_subschemas = true)
+        .with_transform(RecursiveTransform(forbid_null));
+    settings.into_generator().into_root_schema_for::<Scenario>().into()
+}
+
+/// An optional key may be left out, but TOML has no null to give it.
+fn forbid_null(schema: &mut Schema) {
+    if let Some(Value::Array(words)) = schema.get_mut("enum") {
+        words.retain(|word| !word.is_null());
+    }
+    if let Some(Value::Array(types)) = schema.get_mut("type") {
+        types.retain(|name| name != "null");
+        if let [only] = &types[..] {
+            let only = only.clone();
+            schema.insert("type".to_owned(), only);
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! Turns a scenario of the right shape into the model, filling in the defaults.
+
+use std::path::Path;
+use std::time::Duration;
+
+use super::error::Problem;
+use super::quantity::{count_range, size, time, time_or, time_range};
+use super::raw::{self, Text};
+use super::{clients, lifecycle, nodes, steps};
+use crate::{DiskSpec, Expect, NetworkSpec, NodeSpec, Scenario, limits};
+
+pub(super) fn scenario(
+    raw: &raw::Scenario,
+    name: &str,
+    folder: &Path,
+) -> Result<Scenario, Problem> {
+    let duration = time(&raw.duration, limits::SPAN)?;
+    let nodes = nodes::resolve(raw, folder)?;
+    let raw_steps = raw.steps.as_deref().unwrap_or_default();
+    let scenario = Scenario {
+        name: name.to_owned(),
+        about: raw.about.clone().unwrap_or_default(),
+        seed: raw.seed.unwrap_or(1),
+        duration,
+        tick: tick(&raw.tick)?,
+        settle: time_or(&raw.settle, Duration::from_secs(30), limits::OFFSET)?,
+        network: network(raw.network.as_ref().unwrap_or(&raw::Network::default()))?,
+        disk: disk(raw.disk.as_ref().unwrap_or(&raw::Disk::default()))?,
+        clients: clients::resolve(raw, &nodes, duration)?,
+        steps: steps::resolve(raw_steps, &nodes, duration)?,
+        expect: expect(raw.expect.as_ref().unwrap_or(&raw::Expect::default()), &nodes)?,
+        nodes,
+    };
+    lifecycle::check(&scenario).map_err(|(index, cause)| raw_steps[index].problem(cause))?;
+    Ok(scenario)
+}
+
+fn tick(text: &Option<Text>) -> Result<Duration, Problem> {
+    let Some(text) = text else { return Ok(Duration::from_millis(1)) };
+    let tick = time(text, limits::TICK)?;
+    if !tick.subsec_nanos().is_multiple_of(1_000_000) {
+        return Err(text.problem("the tick must be a whole number of milliseconds"));
+    }
+    Ok(tick)
+}
+
+fn network(raw: &raw::Network) -> Result<NetworkSpec, Problem> {
+    let latency = match &raw.latency {
+        Some(text) => time_range(text, limits::LATENCY)?,
+        None => Duration::from_millis(1)..=Duration::from_millis(3),
+    };
+    let bytes_per_second = match &raw.bandwidth {
+        Some(amount) => size(amount, limits::BANDWIDTH)?,
+        None => 100 << 20,
+    };
+    Ok(NetworkSpec { latency, bytes_per_second })
+}
+
+fn disk(raw: &raw::Disk) -> Result<DiskSpec, Problem> {
+    let fsync = match &raw.fsync {
+        Some(text) => time_range(text, limits::FSYNC)?,
+        None => Duration::from_millis(2)..=Duration::from_millis(2),
+    };
+    Ok(DiskSpec { fsync })
+}
+
+fn expect(raw: &raw::Expect, nodes: &[NodeSpec]) -> Result<Expect, Problem> {
+    let count = |amount: &Option<_>| amount.as_ref().map(count_range).transpose();
+    let refused = raw.refused.iter().flatten();
+    Ok(Expect {
+        lost: count(&raw.lost)?,
+        confirmed_lost: count(&raw.confirmed_lost)?,
+        rejected: count(&raw.rejected)?,
+        full_syncs: count(&raw.full_syncs)?,
+        partial_syncs: count(&raw.partial_syncs)?,
+        causes: raw.causes.as_ref().map(|causes| causes.iter().copied().collect()),
+        violations: raw.violations.iter().flatten().copied().collect(),
+        refused: refused.map(|name| nodes::find(nodes, name)).collect::<Result<_, _>>()?,
+    })
+}
