@@ -3,13 +3,19 @@
 //! Internal to Lastwrite: this interface may change in any release.
 
 mod builtin;
+mod history;
 mod limits;
 mod load;
 mod model;
 mod names;
 mod step;
+mod workload;
 
 pub use builtin::Builtin;
+pub use history::{
+    Answer, Confirmation, Connection, ConnectionId, Copies, Effect, FinalRead, FiredStep, History,
+    Key, Operation, Payload, Query, Stamp, Status,
+};
 pub use load::{LoadError, Overrides, Setting, Source, json_schema, printable};
 pub use model::{
     ClientSpec, Confirm, CountRange, DiskSpec, Expect, NetworkSpec, NodeId, NodeSpec, Scenario,
@@ -17,3 +23,4 @@ pub use model::{
 };
 pub use names::{Cause, Damage, Named, StoredFile, ViolationKind, WorkloadKind};
 pub use step::{Action, Direction, DiskFault, Expected, Step, Trigger, Unsynced};
+pub use workload::Workload;

@@ -1,0 +1,119 @@
+//! What the surviving master holds of the keys that the workloads wrote.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use lastwrite_resp::{Frame, encode_command};
+
+use super::{Effect, History, Key};
+use crate::model::NodeId;
+
+/// Keeps each reply well inside a client's output-buffer limit.
+const BYTES_PER_QUERY: usize = 16 * 1024;
+
+#[derive(Debug)]
+pub struct FinalRead {
+    pub node: NodeId,
+    /// When its last reply came.
+    pub at: Duration,
+    pub values: BTreeMap<Key, Vec<u8>>,
+    /// Those of the keys sent a `PERSIST` that have a deadline all the same.
+    pub expiring: BTreeSet<Key>,
+}
+
+/// One command of the final read.
+#[derive(Debug)]
+pub enum Query {
+    Select(u32),
+    Values(Vec<Key>),
+    Lifetime(Key),
+}
+
+impl Query {
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        match self {
+            Self::Select(db) => encode_command(out, &[b"SELECT", db.to_string().as_bytes()]),
+            Self::Values(keys) => {
+                let mut args = vec![b"MGET".as_slice()];
+                args.extend(keys.iter().map(|key| key.name.as_bytes()));
+                encode_command(out, &args);
+            }
+            Self::Lifetime(key) => encode_command(out, &[b"PTTL", key.name.as_bytes()]),
+        }
+    }
+}
+
+impl History {
+    /// The commands of the final read, to be sent in this order on one connection.
+    pub fn final_queries(&self) -> Vec<Query> {
+        let mut queries = Vec::new();
+        let (mut db, mut room) = (None, 0);
+        for (key, size) in self.written_keys() {
+            if db.replace(key.db) != Some(key.db) {
+                queries.push(Query::Select(key.db));
+            }
+            let size = size + key.name.len();
+            match queries.last_mut() {
+                Some(Query::Values(keys)) if size <= room => keys.push(key.clone()),
+                _ => {
+                    queries.push(Query::Values(vec![key.clone()]));
+                    room = BYTES_PER_QUERY;
+                }
+            }
+            room = room.saturating_sub(size);
+        }
+        // Lifetimes come first, so that a key which expires during the read is not seen as kept.
+        let lifetimes = self.operations.iter().filter_map(|operation| match &operation.effect {
+            Effect::Persist(key) => Some(Query::Lifetime(key.clone())),
+            _ => None,
+        });
+        lifetimes.chain(queries).collect()
+    }
+
+    /// Every key that a workload tried to write, with the size of its value.
+    fn written_keys(&self) -> BTreeMap<&Key, usize> {
+        let mut keys = BTreeMap::new();
+        for operation in &self.operations {
+            match &operation.effect {
+                Effect::Set { key, value } | Effect::SetExpiring { key, value, .. } => {
+                    keys.insert(key, value.size);
+                }
+                Effect::Transfer { from, to, receipt, value, .. } => {
+                    keys.extend([(from, 0), (to, 0), (receipt, value.size)]);
+                }
+                Effect::Persist(key) | Effect::Delete(key) | Effect::Increment(key) => {
+                    keys.entry(key).or_default();
+                }
+                Effect::Read(_) | Effect::Command(_) => {}
+            }
+        }
+        keys
+    }
+}
+
+impl FinalRead {
+    pub fn new(node: NodeId, at: Duration) -> Self {
+        Self { node, at, values: BTreeMap::new(), expiring: BTreeSet::new() }
+    }
+
+    /// Takes the reply to a query. The error is what the node said instead of answering.
+    pub fn receive(&mut self, query: Query, reply: Frame, at: Duration) -> Result<(), String> {
+        self.at = at;
+        match (query, reply) {
+            (_, Frame::Error(error)) => return Err(error),
+            (Query::Select(_), _) | (Query::Lifetime(_), Frame::Integer(..0)) => {}
+            (Query::Lifetime(key), Frame::Integer(_)) => {
+                self.expiring.insert(key);
+            }
+            (Query::Values(keys), Frame::Array(values)) if keys.len() == values.len() => {
+                for (key, value) in keys.into_iter().zip(values) {
+                    if let Frame::Bulk(value) = value {
+                        self.values.insert(key, value);
+                    }
+                }
+            }
+            (_, reply) => return Err(format!("{reply:?}")),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,139 @@
+//! What each client writes.
+//!
+//! Every workload is shaped so that one read at the end tells exactly which writes survived. No
+//! two clients write the same key, and no key is written by a second connection while a write to
+//! it is unanswered: that write could still land, before or after the next.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+
+use crate::history::{ConnectionId, Effect, History, Key, Payload};
+use crate::model::{ClientSpec, Scenario};
+use crate::names::WorkloadKind;
+
+const ACCOUNTS: u32 = 8;
+const MIXED_DATABASES: [u32; 4] = [0, 1, 5, 9];
+const MIXED_KEYS_PER_DATABASE: u32 = 16;
+const SHORT_LIFETIME_MS: std::ops::RangeInclusive<u64> = 100..=2000;
+/// Outlasts a run, so that the loss of such a key shows.
+const LONG_LIFETIME: Duration = Duration::from_secs(365 * 24 * 3600);
+
+pub struct Workload {
+    client: ClientSpec,
+    rng: Rng,
+    writes: u64,
+    connection: Option<ConnectionId>,
+    connections: u64,
+    /// The keys that `mixed` is writing.
+    live_keys: Vec<Key>,
+    /// The `ttl` clients, whose keys this one reads.
+    expiring_clients: Vec<ClientSpec>,
+}
+
+impl Workload {
+    pub fn new(scenario: &Scenario, client: &ClientSpec, rng: Rng) -> Self {
+        let exists = |db: &u32| scenario.nodes.iter().all(|node| *db < node.config.databases);
+        let live_keys = MIXED_DATABASES.into_iter().filter(exists).flat_map(|db| {
+            (0..MIXED_KEYS_PER_DATABASE)
+                .map(move |slot| key(client, db, format_args!("key:{slot}")))
+        });
+        let expiring = scenario.clients.iter().filter(|other| other.workload == WorkloadKind::Ttl);
+        Self {
+            client: client.clone(),
+            rng,
+            writes: 0,
+            connection: None,
+            connections: 0,
+            live_keys: live_keys.collect(),
+            expiring_clients: expiring.cloned().collect(),
+        }
+    }
+
+    /// Records the next write as sent, and appends it to `out` with the client's confirmation
+    /// behind it. `ttl` puts a read in front.
+    pub fn send_next(
+        &mut self,
+        history: &mut History,
+        connection: ConnectionId,
+        at: Duration,
+        out: &mut Vec<u8>,
+    ) {
+        if self.connection != Some(connection) {
+            self.leave_connection(history);
+            self.connection = Some(connection);
+        }
+        self.writes += 1;
+        if self.client.workload == WorkloadKind::Ttl {
+            history.send(connection, Effect::Read(self.key_near_its_deadline()), None, at, out);
+        }
+        history.send(connection, self.next_write(), self.client.confirm, at, out);
+    }
+
+    /// Replaces the keys that the old connection may yet write.
+    fn leave_connection(&mut self, history: &History) {
+        self.connections += 1;
+        let Some(old) = self.connection else { return };
+        for doubtful in history.unanswered(old).filter_map(|operation| operation.effect.key()) {
+            if let Some(slot) = self.live_keys.iter().position(|key| key == doubtful) {
+                let name = format_args!("key:{slot}:{}", self.connections);
+                self.live_keys[slot] = key(&self.client, doubtful.db, name);
+            }
+        }
+    }
+
+    fn next_write(&mut self) -> Effect {
+        let value = Payload { number: self.writes, size: self.client.value_size };
+        let new_key = key(&self.client, 0, self.writes);
+        match self.client.workload {
+            WorkloadKind::Unique => Effect::Set { key: new_key, value },
+            // Equal counts on two nodes could not be told apart, so each connection has its own.
+            WorkloadKind::Counter => {
+                Effect::Increment(key(&self.client, 0, format_args!("count:{}", self.connections)))
+            }
+            WorkloadKind::Transfer => self.transfer(new_key, value),
+            WorkloadKind::Ttl => self.expiring_write(new_key, value),
+            WorkloadKind::Mixed => {
+                let key = pick(&mut self.rng, &self.live_keys).clone();
+                if self.rng.u8(..4) == 0 { Effect::Delete(key) } else { Effect::Set { key, value } }
+            }
+        }
+    }
+
+    fn transfer(&mut self, receipt: Key, value: Payload) -> Effect {
+        let from = self.rng.u32(..ACCOUNTS);
+        let to = (from + self.rng.u32(1..ACCOUNTS)) % ACCOUNTS;
+        let [from, to] = [from, to].map(|n| key(&self.client, 0, format_args!("account:{n}")));
+        Effect::Transfer { from, to, amount: self.rng.i64(1..=100), receipt, value }
+    }
+
+    /// Of eight writes, two set keys that last, five set keys that expire soon, and the last
+    /// rescues one of those five.
+    fn expiring_write(&mut self, new_key: Key, value: Payload) -> Effect {
+        let lifetime = match self.writes % 8 {
+            0 => return Effect::Persist(key(&self.client, 0, self.writes - self.rng.u64(1..=5))),
+            1 | 2 => LONG_LIFETIME,
+            _ => Duration::from_millis(self.rng.u64(SHORT_LIFETIME_MS)),
+        };
+        Effect::SetExpiring { key: new_key, value, lifetime }
+    }
+
+    /// A key of any `ttl` client, so that a client aimed at a replica reads the master's keys.
+    fn key_near_its_deadline(&mut self) -> Key {
+        let age_ms = self.rng.u64(..=2 * SHORT_LIFETIME_MS.end());
+        let owner = pick(&mut self.rng, &self.expiring_clients);
+        let ms = |span: Duration| span.as_millis() as u64;
+        let now_ms = ms(self.client.from) + self.writes * 1000 / u64::from(self.client.rate);
+        let written_ms = now_ms.saturating_sub(ms(owner.from) + age_ms);
+        key(owner, 0, 1 + written_ms * u64::from(owner.rate) / 1000)
+    }
+}
+
+fn key(client: &ClientSpec, db: u32, name: impl std::fmt::Display) -> Key {
+    Key { db, name: format!("{}:{name}", client.name) }
+}
+
+/// A draw of `usize` would differ between 32-bit and 64-bit machines.
+fn pick<'a, T>(rng: &mut Rng, items: &'a [T]) -> &'a T {
+    &items[rng.u64(..items.len() as u64) as usize]
+}
