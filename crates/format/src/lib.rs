@@ -1,3 +1,31 @@
 //! RDB files, AOF files and the AOF manifest.
 //!
+//! Nothing here does I/O. Encoders fill a buffer a step at a time, and decoders take their input
+//! in pieces of any size.
+//!
 //! Internal to Lastwrite: this interface may change in any release.
+
+pub mod aof;
+mod lzf;
+pub mod rdb;
+mod walk;
+
+pub use rdb::payload::{RestoreError, Restored, dump, restore};
+
+/// Why a file cannot be read, and where.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("at offset {offset}: {cause}")]
+pub struct Error<Cause> {
+    /// The start of the record or command at fault, in bytes from the start of the file.
+    pub offset: u64,
+    pub cause: Cause,
+}
+
+/// A name from a file, made short and safe enough for a message.
+fn shown(name: &[u8]) -> String {
+    const MAX_LEN: usize = 64;
+    match name.split_at_checked(MAX_LEN) {
+        Some((head, [_, ..])) => lastwrite_resp::quote(head) + "...",
+        _ => lastwrite_resp::quote(name),
+    }
+}

@@ -1,0 +1,13 @@
+//! Redis 7's append-only file: a base, the increments logged since, and a manifest that lists them.
+//!
+//! An increment is a series of commands in RESP. A base is either the same or an RDB.
+
+mod manifest;
+mod plain;
+mod reader;
+
+pub use manifest::{Entry, Manifest, ManifestCause, ManifestError};
+pub use plain::PlainEncoder;
+pub use reader::{Cause, End, Reader};
+
+pub type Error = crate::Error<Cause>;

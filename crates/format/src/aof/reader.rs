@@ -1,0 +1,135 @@
+//! Reads the commands of an AOF, and finds where a torn one must be cut.
+
+use lastwrite_resp::{Args, OwnedArgs, ProtocolError, RequestParser};
+
+use super::Error;
+
+/// Redis reads no longer annotation.
+const MAX_ANNOTATION_LEN: usize = 1024;
+
+/// What can be wrong with the commands of an AOF. A file that merely stops short is not an error.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Cause {
+    #[error("there are zero bytes where a command should be")]
+    Zeros,
+    #[error("this is not a command ({0})")]
+    Malformed(ProtocolError),
+    #[error("an annotation is not a short line of text")]
+    BadAnnotation,
+    #[error("MULTI comes inside another transaction, which has lost its EXEC")]
+    NestedMulti,
+    #[error("EXEC comes without MULTI")]
+    StrayExec,
+    /// In the words of whoever was to apply the command.
+    #[error("{0}")]
+    Refused(String),
+}
+
+/// How a file ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct End {
+    /// The length of the file up to the end of its last whole command or transaction.
+    pub valid_len: u64,
+    /// How many bytes follow that. None of them was applied.
+    pub torn_bytes: u64,
+}
+
+pub struct Reader {
+    parser: RequestParser,
+    /// The start of a command whose end has not arrived.
+    partial: Vec<u8>,
+    /// Where in the file `partial` starts.
+    offset: u64,
+    transaction: Option<Transaction>,
+}
+
+/// The commands since a `MULTI`, each with its offset.
+struct Transaction {
+    start: u64,
+    commands: Vec<(u64, OwnedArgs)>,
+}
+
+impl Reader {
+    /// `offset` is where in the file the commands start: zero, unless an RDB precedes them.
+    pub fn starting_at(offset: u64) -> Self {
+        Self { parser: RequestParser::default(), partial: Vec::new(), offset, transaction: None }
+    }
+
+    /// Takes the next bytes, and applies each command that they complete. Those of a transaction
+    /// wait for its `EXEC`; neither that nor `MULTI` is passed on.
+    pub fn feed(
+        &mut self,
+        bytes: &[u8],
+        mut apply: impl FnMut(Args<'_>) -> Result<(), String>,
+    ) -> Result<(), Error> {
+        self.partial.extend_from_slice(bytes);
+        let mut done = 0;
+        while let Some(len) = self.read_one(done, &mut apply)? {
+            done += len;
+        }
+        self.partial.drain(..done);
+        self.offset += done as u64;
+        Ok(())
+    }
+
+    /// Declares that no more bytes will come.
+    pub fn finish(self) -> End {
+        // Were a torn transaction's MULTI left in place, it would swallow every later write.
+        let valid_len = self.transaction.map_or(self.offset, |open| open.start);
+        End { valid_len, torn_bytes: self.offset + self.partial.len() as u64 - valid_len }
+    }
+
+    /// Reads the command or annotation at `start` in `partial`, and gives its length if it is whole.
+    fn read_one(
+        &mut self,
+        start: usize,
+        apply: &mut impl FnMut(Args<'_>) -> Result<(), String>,
+    ) -> Result<Option<usize>, Error> {
+        let (input, offset) = (&self.partial[start..], self.offset + start as u64);
+        let fault = |cause| Error { offset, cause };
+        match input.first() {
+            None => Ok(None),
+            Some(0) => Err(fault(Cause::Zeros)),
+            Some(b'#') => annotation_len(input).map_err(fault),
+            Some(_) => {
+                let parsed = self.parser.parse_strict(input).map_err(Cause::Malformed);
+                let Some(command) = parsed.map_err(fault)? else { return Ok(None) };
+                take(&mut self.transaction, offset, command.args, apply)?;
+                Ok(Some(command.len))
+            }
+        }
+    }
+}
+
+/// Applies a command, or holds it back until its transaction is whole.
+fn take(
+    transaction: &mut Option<Transaction>,
+    offset: u64,
+    args: Args<'_>,
+    apply: &mut impl FnMut(Args<'_>) -> Result<(), String>,
+) -> Result<(), Error> {
+    let mut apply_at = |offset, args: Args<'_>| {
+        apply(args).map_err(|why| Error { offset, cause: Cause::Refused(why) })
+    };
+    if args[0].eq_ignore_ascii_case(b"MULTI") {
+        let outer = transaction.replace(Transaction { start: offset, commands: Vec::new() });
+        outer.map_or(Ok(()), |_| Err(Error { offset, cause: Cause::NestedMulti }))
+    } else if args[0].eq_ignore_ascii_case(b"EXEC") {
+        let whole = transaction.take().ok_or(Error { offset, cause: Cause::StrayExec })?;
+        whole.commands.iter().try_for_each(|(offset, command)| apply_at(*offset, command.args()))
+    } else if let Some(open) = transaction {
+        open.commands.push((offset, args.into()));
+        Ok(())
+    } else {
+        apply_at(offset, args)
+    }
+}
+
+/// The length of the line that `input` starts with, such as `#TS:1700000000`, if it is whole.
+fn annotation_len(input: &[u8]) -> Result<Option<usize>, Cause> {
+    match input.iter().take(MAX_ANNOTATION_LEN).position(|&byte| matches!(byte, b'\n' | 0)) {
+        Some(end) if input[end] == b'\n' => Ok(Some(end + 1)),
+        None if input.len() < MAX_ANNOTATION_LEN => Ok(None),
+        _ => Err(Cause::BadAnnotation),
+    }
+}
