@@ -4,7 +4,7 @@ use siphasher::sip::SipHasher13;
 
 use crate::chunk::{Hash, Slot};
 use crate::table::Table;
-use crate::{Entry, UnixMillis, Value};
+use crate::{Cell, Entry, UnixMillis, Value};
 
 /// A map from keys to entries.
 pub struct Db {
@@ -16,8 +16,8 @@ pub struct Db {
     sampled_to: Place,
 }
 
-#[derive(Clone, Copy, Default)]
-struct Place {
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Place {
     chunk: usize,
     slot: usize,
 }
@@ -67,6 +67,12 @@ impl Db {
         self.find(self.hash(key), key).ok().map(|place| self.entry(place))
     }
 
+    /// Searches once for a key that is then to be read or changed.
+    #[inline]
+    pub fn cell<'a, 'k>(&'a mut self, key: &'k [u8]) -> Cell<'a, 'k> {
+        Cell::new(self, key)
+    }
+
     /// Creates the key, or replaces both its value and its deadline.
     #[inline]
     pub fn set<'v>(
@@ -75,42 +81,11 @@ impl Db {
         value: impl Into<Value<'v>>,
         deadline: Option<UnixMillis>,
     ) -> &Entry {
-        self.set_value(key, value.into(), deadline)
-    }
-
-    fn set_value(&mut self, key: &[u8], value: Value, deadline: Option<UnixMillis>) -> &Entry {
-        let hash = self.hash(key);
-        match self.find(hash, key) {
-            Ok(place) => self.change(place, |entry| entry.overwrite(value, deadline)),
-            Err(_) => self.add(hash, Entry::new(key, value, deadline)),
-        }
-    }
-
-    /// Stores an entry under its own key, replacing any other.
-    pub fn insert(&mut self, entry: Entry) -> &Entry {
-        let hash = self.hash(entry.key());
-        match self.find(hash, entry.key()) {
-            Ok(place) => self.change(place, |old| *old = entry),
-            Err(_) => self.add(hash, entry),
-        }
-    }
-
-    /// Changes the key's entry, if there is one. The change must leave the key as it is.
-    pub fn update(&mut self, key: &[u8], change: impl FnOnce(&mut Entry)) -> Option<&Entry> {
-        let place = self.find(self.hash(key), key).ok()?;
-        let entry = self.change(place, change);
-        debug_assert_eq!(entry.key(), key);
-        Some(entry)
+        self.cell(key).set(value.into(), deadline)
     }
 
     pub fn remove(&mut self, key: &[u8]) -> Option<Entry> {
-        let place = self.find(self.hash(key), key).ok()?;
-        let entry = self.table.chunk_mut(place.chunk).slots.remove(place.slot).entry;
-        self.len -= 1;
-        self.entry_bytes -= entry.footprint();
-        self.table.note_deadline(place.chunk, entry.deadline(), None);
-        self.table.fit(self.len);
-        Some(entry)
+        self.cell(key).remove()
     }
 
     /// Empties the database at once, and gives its contents to be freed at leisure.
@@ -194,36 +169,47 @@ impl Db {
     }
 
     #[inline]
-    fn hash(&self, key: &[u8]) -> Hash {
+    pub(crate) fn hash(&self, key: &[u8]) -> Hash {
         self.hasher.hash(key) as Hash
     }
 
     /// The key's place, or else where it belongs.
     #[inline]
-    fn find(&self, hash: Hash, key: &[u8]) -> Result<Place, Place> {
+    pub(crate) fn find(&self, hash: Hash, key: &[u8]) -> Result<Place, Place> {
         let chunk = self.table.locate(hash);
         let place = |slot| Place { chunk, slot };
         self.table.chunk(chunk).find(hash, key).map(place).map_err(place)
     }
 
     #[inline]
-    fn entry(&self, place: Place) -> &Entry {
+    pub(crate) fn entry(&self, place: Place) -> &Entry {
         &self.table.chunk(place.chunk).slots[place.slot].entry
     }
 
-    fn add(&mut self, hash: Hash, entry: Entry) -> &Entry {
+    /// Stores a new entry where `find` said that it belongs.
+    pub(crate) fn add(&mut self, hash: Hash, mut place: Place, entry: Entry) -> &Entry {
         self.len += 1;
         self.entry_bytes += entry.footprint();
-        self.table.fit(self.len);
-        let (Ok(place) | Err(place)) = self.find(hash, entry.key());
+        if self.table.fit(self.len) {
+            place = self.find(hash, entry.key()).expect_err("the key is new");
+        }
         self.table.note_deadline(place.chunk, None, entry.deadline());
         let slot = Slot { hash, has_deadline: entry.deadline().is_some(), entry };
         self.table.chunk_mut(place.chunk).insert(place.slot, slot);
         self.entry(place)
     }
 
+    pub(crate) fn remove_at(&mut self, place: Place) -> Entry {
+        let entry = self.table.chunk_mut(place.chunk).slots.remove(place.slot).entry;
+        self.len -= 1;
+        self.entry_bytes -= entry.footprint();
+        self.table.note_deadline(place.chunk, entry.deadline(), None);
+        self.table.fit(self.len);
+        entry
+    }
+
     #[inline]
-    fn change(&mut self, place: Place, change: impl FnOnce(&mut Entry)) -> &Entry {
+    pub(crate) fn change(&mut self, place: Place, change: impl FnOnce(&mut Entry)) -> &Entry {
         let slot = &mut self.table.chunk_mut(place.chunk).slots[place.slot];
         let old_deadline = slot.entry.deadline();
         self.entry_bytes -= slot.entry.footprint();

@@ -154,7 +154,7 @@ impl Entry {
     }
 
     /// The same value and deadline under another key.
-    pub fn with_key(&self, key: &[u8]) -> Self {
+    pub(crate) fn with_key(&self, key: &[u8]) -> Self {
         Self::assemble(self.header().clone(), key, self.key_and_inline().1)
     }
 
@@ -165,7 +165,7 @@ impl Entry {
         size_of::<Header>() + 2 * size_of::<u64>() + self.0.slice.len() + boxed
     }
 
-    pub fn set_deadline(&mut self, deadline: Option<UnixMillis>) {
+    pub(crate) fn set_deadline(&mut self, deadline: Option<UnixMillis>) {
         self.edit(|header, _| {
             header.deadline = deadline.unwrap_or_default();
             header.has_deadline = deadline.is_some();
@@ -187,7 +187,7 @@ impl Entry {
     }
 
     /// Overwrites the string from `offset`, first growing it with zeros as far as needed.
-    pub fn write_at(&mut self, offset: usize, bytes: &[u8]) {
+    pub(crate) fn write_at(&mut self, offset: usize, bytes: &[u8]) {
         let Value::String(string) = self.value();
         let end = offset + bytes.len();
         if self.header().boxed.is_none() {

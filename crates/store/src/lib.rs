@@ -6,6 +6,7 @@
 //!
 //! Internal to Lastwrite: this interface may change in any release.
 
+mod cell;
 mod chunk;
 mod db;
 mod digest;
@@ -16,6 +17,7 @@ mod table;
 mod units;
 mod value;
 
+pub use cell::Cell;
 pub use db::Db;
 pub use entry::Entry;
 pub use keyspace::Keyspace;

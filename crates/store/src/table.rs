@@ -144,14 +144,17 @@ impl Table {
         })
     }
 
-    /// Splits or merges one chunk, if holding `len` entries calls for it.
+    /// Splits or merges one chunk, if holding `len` entries calls for it. Returns whether it did.
     #[inline]
-    pub(crate) fn fit(&mut self, len: usize) {
+    pub(crate) fn fit(&mut self, len: usize) -> bool {
         if len > self.chunk_count * MAX_LOAD {
             self.split();
         } else if len < (self.chunk_count - 1) * MIN_LOAD {
             self.merge();
+        } else {
+            return false;
         }
+        true
     }
 
     fn split(&mut self) {

@@ -1,0 +1,76 @@
+//! A key's place in a database, so that a command which reads and then writes searches once.
+
+use crate::chunk::Hash;
+use crate::db::Place;
+use crate::{Db, Entry, UnixMillis, Value};
+
+/// Where a key is, or would be.
+pub struct Cell<'a, 'k> {
+    db: &'a mut Db,
+    key: &'k [u8],
+    hash: Hash,
+    place: Result<Place, Place>,
+}
+
+impl<'a, 'k> Cell<'a, 'k> {
+    #[inline]
+    pub(crate) fn new(db: &'a mut Db, key: &'k [u8]) -> Self {
+        let hash = db.hash(key);
+        Self { place: db.find(hash, key), db, key, hash }
+    }
+
+    /// The key's entry, even if it is due.
+    #[inline]
+    pub fn get(&self) -> Option<&Entry> {
+        self.place.ok().map(|place| self.db.entry(place))
+    }
+
+    #[inline]
+    pub fn into_entry(self) -> Option<&'a Entry> {
+        self.place.ok().map(|place| self.db.entry(place))
+    }
+
+    /// Creates the key, or replaces both its value and its deadline.
+    #[inline]
+    pub fn set(self, value: Value, deadline: Option<UnixMillis>) -> &'a Entry {
+        match self.place {
+            Ok(place) => self.db.change(place, |entry| entry.overwrite(value, deadline)),
+            Err(place) => self.db.add(self.hash, place, Entry::new(self.key, value, deadline)),
+        }
+    }
+
+    /// Gives the key the value and the deadline of another.
+    pub fn copy_from(self, source: &Entry) -> &'a Entry {
+        let entry = source.with_key(self.key);
+        match self.place {
+            Ok(place) => self.db.change(place, |old| *old = entry),
+            Err(place) => self.db.add(self.hash, place, entry),
+        }
+    }
+
+    /// Does nothing if there is no such key.
+    pub fn set_deadline(self, deadline: Option<UnixMillis>) {
+        if let Ok(place) = self.place {
+            self.db.change(place, |entry| entry.set_deadline(deadline));
+        }
+    }
+
+    /// Overwrites the string from `offset`, first creating it and growing it with zeros as needed.
+    pub fn write_at(self, offset: usize, bytes: &[u8]) -> &'a Entry {
+        match self.place {
+            Ok(place) => self.db.change(place, |entry| entry.write_at(offset, bytes)),
+            Err(place) => {
+                let mut entry = Entry::new(self.key, b"".as_slice().into(), None);
+                entry.write_at(offset, bytes);
+                self.db.add(self.hash, place, entry)
+            }
+        }
+    }
+
+    pub fn remove(&mut self) -> Option<Entry> {
+        let entry = self.db.remove_at(self.place.ok()?);
+        // The table may have shrunk.
+        self.place = self.db.find(self.hash, self.key);
+        Some(entry)
+    }
+}
