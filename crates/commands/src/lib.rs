@@ -1,3 +1,25 @@
 //! The command table, and the commands that act on data.
 //!
+//! A data command is a function from a [`Call`] to a reply and [`Effects`]: what it changed, as
+//! commands that give the same result wherever and whenever they are replayed. The commands that
+//! act on connections or on the server are only declared here, and the node implements them.
+//!
 //! Internal to Lastwrite: this interface may change in any release.
+
+mod arguments;
+mod call;
+mod command;
+mod data;
+mod describe;
+mod effects;
+mod error;
+mod long_double;
+mod table;
+
+pub use arguments::integer;
+pub use call::{Call, Counters, Expiry, Settings, expire_key};
+pub use command::{ClientCommand, Command, ConfigCommand, Flags, Handler, ServerCommand};
+pub use data::databases::flush_all;
+pub use effects::Effects;
+pub use error::Error;
+pub use table::{COUNT, all, lookup, resolve};

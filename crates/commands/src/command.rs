@@ -1,0 +1,152 @@
+//! One row of the command table.
+
+use crate::{Call, Error};
+
+/// A command or a subcommand.
+#[derive(Clone, Copy, Debug)]
+pub struct Command {
+    /// In lower case. A subcommand's is `config|get`.
+    pub name: &'static str,
+    /// The number of arguments, names included. A negative one is a minimum.
+    pub arity: i32,
+    pub flags: Flags,
+    pub handler: Handler,
+    pub(crate) index: usize,
+    pub(crate) about: About,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Handler {
+    Data(DataHandler),
+    Server(ServerCommand),
+}
+
+pub(crate) type DataHandler = fn(&mut Call<'_>) -> Result<(), Error>;
+
+/// The commands that the node implements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ServerCommand {
+    Auth,
+    Hello,
+    Quit,
+    Reset,
+    Multi,
+    Exec,
+    Discard,
+    Watch,
+    Unwatch,
+    Info,
+    Role,
+    Shutdown,
+    Save,
+    BgSave,
+    BgRewriteAof,
+    LastSave,
+    ReplicaOf,
+    Psync,
+    Sync,
+    ReplConf,
+    Wait,
+    WaitAof,
+    Debug,
+    FlushAll,
+    Config(ConfigCommand),
+    Client(ClientCommand),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ConfigCommand {
+    Get,
+    Set,
+    Rewrite,
+    ResetStat,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ClientCommand {
+    Id,
+    Info,
+    List,
+    Kill,
+    GetName,
+    SetName,
+    SetInfo,
+    Reply,
+    Unblock,
+    NoEvict,
+    NoTouch,
+    GetRedir,
+}
+
+bitflags::bitflags! {
+    /// Redis's command flags. `COMMAND` lists them in this order, by these names in lower case.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct Flags: u16 {
+        const WRITE = 1 << 0;
+        /// Reads keys and changes none.
+        const READONLY = 1 << 1;
+        /// May use more memory.
+        const DENYOOM = 1 << 2;
+        const ADMIN = 1 << 3;
+        const NOSCRIPT = 1 << 4;
+        /// Allowed while the data is being loaded.
+        const LOADING = 1 << 5;
+        /// Allowed on a replica that refuses to serve stale data.
+        const STALE = 1 << 6;
+        const SKIP_SLOWLOG = 1 << 7;
+        const FAST = 1 << 8;
+        /// Allowed before `AUTH`.
+        const NO_AUTH = 1 << 9;
+        /// Refused while a replica loads new data beside the old.
+        const NO_ASYNC_LOADING = 1 << 10;
+        const NO_MULTI = 1 << 11;
+        /// Allowed while a script is overrunning.
+        const ALLOW_BUSY = 1 << 12;
+    }
+}
+
+/// What only `COMMAND` and `HELP` need. Lists of words are written as those print them.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct About {
+    pub(crate) group: &'static str,
+    /// The version of Redis that introduced the command.
+    pub(crate) since: &'static str,
+    /// In the notation that `describe::usage` reads.
+    pub(crate) usage: &'static str,
+    pub(crate) summary: &'static str,
+    pub(crate) keys: &'static [KeySpec],
+    /// The ACL categories that follow from neither the flags nor the group.
+    pub(crate) categories: &'static str,
+    /// Hints to cluster clients and proxies.
+    pub(crate) tips: &'static str,
+}
+
+/// A run of arguments that are keys.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct KeySpec {
+    pub(crate) first: usize,
+    /// `None` if the run goes on to the last argument.
+    pub(crate) last: Option<usize>,
+    pub(crate) step: usize,
+    /// What the command does to these keys.
+    pub(crate) flags: &'static str,
+}
+
+impl Command {
+    /// The command's position in `all()`, below `COUNT`.
+    #[inline]
+    pub fn index(&self) -> usize {
+        self.index
+    }
+
+    #[inline]
+    pub(crate) fn accepts(&self, arg_count: usize) -> bool {
+        let arity = self.arity.unsigned_abs() as usize;
+        arg_count == arity || (self.arity < 0 && arg_count > arity)
+    }
+
+    /// The names of the command and of the subcommand, if this is one.
+    pub(crate) fn split_name(&self) -> Option<(&'static str, &'static str)> {
+        self.name.split_once('|')
+    }
+}

@@ -1,0 +1,34 @@
+//! The commands that need nothing but a `Call`. Each checks its arguments in Redis's order,
+//! because that decides which error a client sees.
+
+pub(crate) mod databases;
+pub(crate) mod deadlines;
+pub(crate) mod get;
+pub(crate) mod keys;
+pub(crate) mod lcs;
+pub(crate) mod numbers;
+pub(crate) mod object;
+pub(crate) mod probes;
+pub(crate) mod ranges;
+pub(crate) mod scan;
+pub(crate) mod set;
+mod timing;
+
+use lastwrite_resp::Reply;
+use lastwrite_store::{Entry, Str, Value};
+
+#[inline]
+fn string(entry: &Entry) -> Str<'_> {
+    let Value::String(string) = entry.value();
+    string
+}
+
+#[inline]
+fn reply_string(reply: &mut Reply, entry: Option<&Entry>) {
+    match entry.map(string) {
+        None => reply.null(),
+        Some(Str::Bytes(bytes)) => reply.bulk(bytes),
+        Some(Str::Integer(integer)) => reply.bulk(itoa::Buffer::new().format(integer)),
+        Some(long) => reply.bulk_with(long.len(), |out| long.copy_range(0..long.len(), out)),
+    }
+}

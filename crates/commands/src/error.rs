@@ -1,0 +1,36 @@
+//! Error replies, in Redis's words.
+
+/// Why a command failed. It is displayed as the reply, with its code.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error("ERR syntax error")]
+    Syntax,
+    #[error("ERR value is not an integer or out of range")]
+    NotInteger,
+    #[error("ERR value is not a valid float")]
+    NotFloat,
+    #[error("ERR DB index is out of range")]
+    NoSuchDb,
+    /// Holds the command's name.
+    #[error("ERR wrong number of arguments for '{0}' command")]
+    Arity(&'static str),
+    /// Holds the command's name.
+    #[error("ERR invalid expire time in '{0}' command")]
+    ExpireTime(&'static str),
+    #[error("{0}")]
+    Custom(Box<str>),
+}
+
+impl Error {
+    /// Any other error. The text starts with its code: `ERR no such key`.
+    #[cold]
+    pub fn custom(text: impl Into<Box<str>>) -> Self {
+        Self::Custom(text.into())
+    }
+}
+
+/// As much of an argument as an error repeats: up to `limit` bytes, and up to the first zero.
+pub(crate) fn excerpt(argument: &[u8], limit: usize) -> String {
+    let len = argument.iter().take(limit).take_while(|&&byte| byte != 0).count();
+    String::from_utf8_lossy(&argument[..len]).into_owned()
+}
