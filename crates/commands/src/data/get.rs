@@ -22,7 +22,9 @@ pub(crate) fn mget(call: &mut Call) -> Result<(), Error> {
 
 pub(crate) fn getdel(call: &mut Call) -> Result<(), Error> {
     let key = call.args.at(1);
-    if reply_with_value(call, key) {
+    reply_with_value(call, key);
+    // On a writable replica, this also deletes a key that the read found due and hid.
+    if call.keyspace.db(call.db).get(key).is_some() {
         call.delete(key);
     }
     Ok(())
@@ -66,10 +68,8 @@ pub(crate) fn getex(call: &mut Call) -> Result<(), Error> {
     Ok(())
 }
 
-/// Returns whether there was one.
 #[inline]
-pub(super) fn reply_with_value(call: &mut Call, key: &[u8]) -> bool {
+pub(super) fn reply_with_value(call: &mut Call, key: &[u8]) {
     let (entry, reply) = call.read_for_reply(key);
     reply_string(reply, entry);
-    entry.is_some()
 }

@@ -8,6 +8,7 @@ pub(crate) mod keys;
 pub(crate) mod lcs;
 pub(crate) mod numbers;
 pub(crate) mod object;
+pub(crate) mod payloads;
 pub(crate) mod probes;
 pub(crate) mod ranges;
 pub(crate) mod scan;

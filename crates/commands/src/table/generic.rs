@@ -3,7 +3,7 @@
 use super::row::{VARIES, container, data, every, flags, help, key, server};
 use crate::ServerCommand::{Wait, WaitAof};
 use crate::command::KeySpec;
-use crate::data::{deadlines, keys, object, scan};
+use crate::data::{deadlines, keys, object, payloads, scan};
 use crate::{Command, Flags};
 
 const READS: &[KeySpec] = &[key(1, "RO access")];
@@ -22,6 +22,11 @@ pub(super) const COMMANDS: &[Command] = &[
         "1.0.0",
         "key...",
         "Deletes keys.",
+    ),
+    data("dump", 2, payloads::dump, flags![READONLY]).keys(READS).tips(VARIES).doc(
+        "2.6.0",
+        "key",
+        "Reads a value in the form that RESTORE takes.",
     ),
     data("exists", -2, keys::exists, READ_FAST).keys(&[every(1, "RO")]).tips(SUMMED).doc(
         "1.0.0",
@@ -108,6 +113,14 @@ pub(super) const COMMANDS: &[Command] = &[
     data("renamenx", 3, keys::renamenx, WRITE_FAST)
         .keys(&[key(1, "RW access delete"), key(2, "OW insert")])
         .doc("1.0.0", "key newkey", "Renames a key, unless the new name is taken."),
+    data("restore", -4, payloads::restore, flags![WRITE DENYOOM])
+        .keys(&[key(1, "OW update")])
+        .categories("dangerous")
+        .doc(
+            "2.6.0",
+            "key ttl payload [REPLACE] [ABSTTL] [IDLETIME seconds] [FREQ frequency]",
+            "Stores a value that DUMP gave.",
+        ),
     data("scan", -2, scan::scan, flags![READONLY])
         .tips("nondeterministic_output request_policy:special response_policy:special")
         .doc(
