@@ -3,6 +3,7 @@
 //! Internal to Lastwrite: this interface may change in any release.
 
 mod builtin;
+pub mod driver;
 mod history;
 mod limits;
 mod load;

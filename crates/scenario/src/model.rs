@@ -11,6 +11,7 @@ use lastwrite_config::Config;
 use crate::names::{Cause, ViolationKind, WorkloadKind};
 use crate::step::Step;
 
+#[derive(Clone)]
 pub struct Scenario {
     /// The file's name without its folder and extension.
     pub name: String,
@@ -51,6 +52,7 @@ impl Scenario {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct NodeId(pub usize);
 
+#[derive(Clone)]
 pub struct NodeSpec {
     pub name: String,
     /// Whoever runs the node still has to set its address and its master's.

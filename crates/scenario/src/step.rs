@@ -9,6 +9,7 @@ use lastwrite_node::CrashPoint;
 use crate::model::{NodeId, Scenario};
 use crate::names::{Damage, StoredFile};
 
+#[derive(Clone)]
 pub struct Step {
     pub trigger: Trigger,
     pub action: Action,
@@ -25,6 +26,7 @@ pub enum Trigger {
     After(Duration),
 }
 
+#[derive(Clone)]
 pub enum Action {
     Kill(NodeId),
     PowerOff {

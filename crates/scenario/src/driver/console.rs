@@ -1,0 +1,107 @@
+//! The commands that steps send, as an operator would type them.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::io;
+
+use lastwrite_resp::Frame;
+
+use super::connection::Connection;
+use super::probe::INTERVAL;
+use super::reply;
+use super::stage::Stage;
+use super::world::{Caller, World};
+use crate::history::{ConnectionId, Effect};
+use crate::model::NodeId;
+
+pub(super) struct Console<'a, W: World> {
+    stage: &'a Stage<'a, W>,
+    /// `send` steps take turns on one connection to each node, so `SELECT` and `WAIT` make sense.
+    idle: RefCell<BTreeMap<NodeId, Session<W::Stream>>>,
+}
+
+struct Session<S> {
+    id: ConnectionId,
+    connection: Connection<S>,
+}
+
+impl<'a, W: World> Console<'a, W> {
+    pub(super) fn new(stage: &'a Stage<'a, W>) -> Self {
+        Self { stage, idle: RefCell::default() }
+    }
+
+    /// Ends when the node has taken the role, or is not running and will take it at its next start.
+    pub(super) async fn replica_of(&self, node: NodeId, master: [&str; 2]) -> Result<(), String> {
+        let stage = self.stage;
+        let command = ["REPLICAOF", master[0], master[1]].map(str::as_bytes);
+        let call = async || stage.connect(Caller::Driver, node).await?.call(&command).await;
+        let insist = async {
+            loop {
+                match call().await {
+                    Ok(Frame::Simple(_)) => return Ok(()),
+                    Ok(Frame::Error(error)) if error.starts_with("LOADING") => {}
+                    Ok(other) => return Err(format!("REPLICAOF got {}", reply::show(&other))),
+                    Err(_) => {}
+                }
+                stage.sleep(INTERVAL).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            () = stage.world.stopped(node) => Ok(()),
+            result = insist => result,
+        }
+    }
+
+    pub(super) async fn send(&self, node: NodeId, command: &[Vec<u8>]) -> io::Result<Frame> {
+        let (stage, history) = (self.stage, &self.stage.history);
+        let Session { id, mut connection } = self.session(node).await?;
+        let effect = Effect::Command(command.to_vec());
+        history.borrow_mut().send(id, effect, None, stage.now(), connection.output());
+        let reply = tokio::select! {
+            biased;
+            reply = connection.receive() => reply,
+            error = self.fallen_silent(node) => Err(error),
+        };
+        let reply = reply.inspect_err(|_| self.close(id))?;
+        history.borrow_mut().receive(id, reply.clone(), stage.now());
+        self.hang_up(node);
+        self.idle.borrow_mut().insert(node, Session { id, connection });
+        Ok(reply)
+    }
+
+    /// Closes the idle connection to a node, if there is one.
+    pub(super) fn hang_up(&self, node: NodeId) {
+        if let Some(session) = self.idle.borrow_mut().remove(&node) {
+            self.close(session.id);
+        }
+    }
+
+    /// A host without power never closes its connections. A last reply may still be on its way.
+    async fn fallen_silent(&self, node: NodeId) -> io::Error {
+        self.stage.world.stopped(node).await;
+        self.stage.sleep(INTERVAL).await;
+        io::Error::other("the node stopped")
+    }
+
+    async fn session(&self, node: NodeId) -> io::Result<Session<W::Stream>> {
+        let status = self.stage.world.status(node);
+        if let Some(obstacle) = status.obstacle().filter(|_| !status.has_process()) {
+            return Err(io::Error::other(obstacle));
+        }
+        if let Some(mut session) = self.idle.borrow_mut().remove(&node) {
+            if session.connection.is_idle() {
+                return Ok(session);
+            }
+            self.close(session.id);
+        }
+        let connection = self.stage.connect(Caller::Driver, node).await?;
+        let mut history = self.stage.history.borrow_mut();
+        let id = history.connect(node, connection.address, connection.own_requests);
+        Ok(Session { id, connection })
+    }
+
+    fn close(&self, id: ConnectionId) {
+        self.stage.history.borrow_mut().close(id, self.stage.now());
+    }
+}

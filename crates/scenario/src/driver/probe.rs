@@ -1,0 +1,87 @@
+//! Asks the nodes how they are, over connections that it keeps.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use lastwrite_resp::Frame;
+
+use super::connection::Connection;
+use super::stage::Stage;
+use super::world::{Caller, NodeStatus, World};
+use crate::model::NodeId;
+
+/// How long to leave between two questions to one node.
+pub(super) const INTERVAL: Duration = Duration::from_millis(20);
+/// A node that is stuck in an fsync must not hide the others.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+pub(super) struct Probe<'a, W: World> {
+    stage: &'a Stage<'a, W>,
+    connections: BTreeMap<NodeId, Connection<W::Stream>>,
+}
+
+impl<'a, W: World> Probe<'a, W> {
+    pub(super) fn new(stage: &'a Stage<'a, W>) -> Self {
+        Self { stage, connections: BTreeMap::new() }
+    }
+
+    /// The error says why there is no reply.
+    pub(super) async fn ask(&mut self, node: NodeId, command: &[&[u8]]) -> Result<Frame, String> {
+        let stage = self.stage;
+        if let Some(obstacle) = stage.world.status(node).obstacle() {
+            return Err(obstacle);
+        }
+        let exchange = async {
+            let mut connection = match self.connections.remove(&node) {
+                Some(connection) => connection,
+                None => stage.connect(Caller::Driver, node).await?,
+            };
+            let reply = connection.call(command).await?;
+            self.connections.insert(node, connection);
+            std::io::Result::Ok(reply)
+        };
+        let reply = stage.before(stage.now() + PATIENCE, exchange).await;
+        reply.ok_or("it does not answer")?.map_err(|error| error.to_string())
+    }
+
+    pub(super) async fn info(&mut self, node: NodeId) -> Result<Info, String> {
+        match self.ask(node, &[b"INFO", b"replication", b"persistence"]).await? {
+            Frame::Bulk(text) => Ok(Info(String::from_utf8_lossy(&text).into_owned())),
+            reply => Err(format!("it answers INFO with {}", super::reply::show(&reply))),
+        }
+    }
+
+    /// Ends when the node has loaded its data, or is not running.
+    pub(super) async fn loaded(&mut self, node: NodeId) {
+        while self.stage.world.status(node) == NodeStatus::Running
+            && !self.info(node).await.is_ok_and(|info| !info.is_set("loading"))
+        {
+            self.stage.sleep(INTERVAL).await;
+        }
+    }
+}
+
+/// A reply to `INFO`.
+pub(super) struct Info(String);
+
+impl Info {
+    pub(super) fn get(&self, field: &str) -> Option<&str> {
+        self.0.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'))
+    }
+
+    pub(super) fn is_set(&self, field: &str) -> bool {
+        self.get(field) == Some("1")
+    }
+
+    pub(super) fn is_link_up(&self) -> bool {
+        self.get("master_link_status") == Some("up")
+    }
+
+    pub(super) fn online_replicas(&self) -> usize {
+        self.0.matches(",state=online,").count()
+    }
+
+    pub(super) fn offset(&self) -> Option<u64> {
+        self.get("master_repl_offset")?.parse().ok()
+    }
+}

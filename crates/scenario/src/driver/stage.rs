@@ -1,0 +1,138 @@
+//! What steps, clients and probes share: the clock, the history, and what the steps have set up.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
+use std::io;
+use std::time::Duration;
+
+use lastwrite_config::Config;
+use tokio::sync::Notify;
+
+use super::connection::Connection;
+use super::world::{Caller, World};
+use crate::history::History;
+use crate::model::{NodeId, Scenario};
+use crate::step::Action;
+
+pub(super) struct Stage<'a, W> {
+    pub(super) world: &'a W,
+    pub(super) scenario: &'a Scenario,
+    pub(super) history: RefCell<History>,
+    origin: Duration,
+    /// How each node is to boot next.
+    configs: RefCell<Vec<Config>>,
+    master: Cell<NodeId>,
+    promotion: Notify,
+    /// Replication needs both directions, so each pair is here both ways round.
+    broken_links: RefCell<BTreeSet<(NodeId, NodeId)>>,
+}
+
+impl<'a, W: World> Stage<'a, W> {
+    /// Its times count from now.
+    pub(super) fn new(world: &'a W, scenario: &'a Scenario) -> Self {
+        let configs = scenario.nodes.iter().map(|node| {
+            let mut config = node.config.clone();
+            config.replicaof = node.master.map(|master| world.endpoint(master));
+            config
+        });
+        Self {
+            world,
+            scenario,
+            history: RefCell::default(),
+            origin: world.now(),
+            configs: RefCell::new(configs.collect()),
+            master: Cell::new(scenario.first_master()),
+            promotion: Notify::new(),
+            broken_links: RefCell::default(),
+        }
+    }
+
+    pub(super) fn name(&self, node: NodeId) -> &'a str {
+        &self.scenario.node(node).name
+    }
+
+    pub(super) fn now(&self) -> Duration {
+        self.world.now() - self.origin
+    }
+
+    /// Nothing is waited for beyond this.
+    pub(super) fn end_of_settling(&self) -> Duration {
+        self.scenario.duration + self.scenario.settle
+    }
+
+    pub(super) async fn sleep_until(&self, deadline: Duration) {
+        self.world.sleep_until(self.origin + deadline).await;
+    }
+
+    pub(super) async fn sleep(&self, span: Duration) {
+        self.sleep_until(self.now() + span).await;
+    }
+
+    /// `None` if the deadline comes first.
+    pub(super) async fn before<F: Future>(&self, deadline: Duration, work: F) -> Option<F::Output> {
+        tokio::select! {
+            biased;
+            output = work => Some(output),
+            () = self.sleep_until(deadline) => None,
+        }
+    }
+
+    pub(super) async fn connect(
+        &self,
+        caller: Caller,
+        node: NodeId,
+    ) -> io::Result<Connection<W::Stream>> {
+        let (stream, address) = self.world.connect(caller, node).await?;
+        Ok(Connection::new(stream, address, self.configs.borrow()[node.0].requirepass.as_deref()))
+    }
+
+    /// Boots a node in the role it was last given.
+    pub(super) async fn start(&self, node: NodeId) {
+        let config = self.configs.borrow()[node.0].clone();
+        self.world.start(node, config).await;
+    }
+
+    /// The node last promoted, else the first master.
+    pub(super) fn master(&self) -> NodeId {
+        self.master.get()
+    }
+
+    /// Ends when a step has promoted another node.
+    pub(super) async fn deposed(&self, master: NodeId) {
+        while self.master() == master {
+            self.promotion.notified().await;
+        }
+    }
+
+    pub(super) fn is_link_open(&self, a: NodeId, b: NodeId) -> bool {
+        !self.broken_links.borrow().contains(&(a, b))
+    }
+
+    /// Keeps track of the roles, settings and link faults that a step brings.
+    pub(super) fn note(&self, action: &Action) {
+        let (mut configs, mut broken) = (self.configs.borrow_mut(), self.broken_links.borrow_mut());
+        match *action {
+            Action::Start { node, config: Some(ref config) } => {
+                let former = std::mem::replace(&mut configs[node.0], Config::clone(config));
+                configs[node.0].replicaof = former.replicaof;
+            }
+            Action::Promote(node) => {
+                configs[node.0].replicaof = None;
+                self.master.set(node);
+                self.promotion.notify_waiters();
+            }
+            Action::Follow { replica, master } => {
+                configs[replica.0].replicaof = Some(self.world.endpoint(master));
+            }
+            Action::Cut { from: a, to: b, .. } | Action::Sever(a, b) => {
+                broken.extend([(a, b), (b, a)]);
+            }
+            Action::Isolate(a) => {
+                broken.extend(self.scenario.node_ids().flat_map(|b| [(a, b), (b, a)]));
+            }
+            Action::Heal(a, b) => broken.retain(|link| ![(a, b), (b, a)].contains(link)),
+            Action::HealAll => broken.clear(),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! Fires the steps.
+//!
+//! Steps that fall due together form a batch, in which each begins when the one before it has
+//! finished. No batch waits for another, so a command that blocks delays no later fault.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::time::Duration;
+
+use lastwrite_node::CrashPoint;
+use lastwrite_resp::Frame;
+
+use super::console::Console;
+use super::probe::Probe;
+use super::stage::Stage;
+use super::world::World;
+use super::{all, reply};
+use crate::model::NodeId;
+use crate::step::{Action, Expected, Step, Trigger, seconds};
+
+/// What a step's delay counts from: a crash point, or else time zero.
+type Anchor = Option<(NodeId, CrashPoint)>;
+/// Indexes of steps, by their delay.
+type Batches = BTreeMap<Duration, Vec<usize>>;
+
+/// Returns a sentence for each step that went wrong, in file order.
+pub(super) async fn run<W: World>(stage: &Stage<'_, W>) -> Vec<String> {
+    let steps = &stage.scenario.steps;
+    let runner = Runner {
+        stage,
+        problems: RefCell::new(steps.iter().map(|step| Some(unfired(stage, step))).collect()),
+        console: Console::new(stage),
+        shutting_down: RefCell::default(),
+    };
+    let anchors = schedule(steps).into_iter().map(|(anchor, batches)| runner.run(anchor, batches));
+    // A step at the very end still gets its reply, however short `settle` is.
+    stage.before(stage.end_of_settling() + Duration::from_secs(1), all(anchors)).await;
+
+    let problems = steps.iter().zip(runner.problems.into_inner()).enumerate();
+    let sentences = problems.filter_map(|(index, (step, problem))| {
+        Some(format!("step {} ({}): {}", index + 1, step.action.describe(stage.scenario), problem?))
+    });
+    sentences.collect()
+}
+
+fn schedule(steps: &[Step]) -> BTreeMap<Anchor, Batches> {
+    let mut schedule = BTreeMap::<Anchor, Batches>::new();
+    let (mut anchor, mut delay) = (None, Duration::ZERO);
+    for (index, step) in steps.iter().enumerate() {
+        (anchor, delay) = match step.trigger {
+            Trigger::At(time) => (None, time),
+            Trigger::When(node, point) => (Some((node, point)), Duration::ZERO),
+            Trigger::After(span) => (anchor, delay + span),
+        };
+        schedule.entry(anchor).or_default().entry(delay).or_default().push(index);
+    }
+    schedule
+}
+
+fn unfired<W: World>(stage: &Stage<'_, W>, step: &Step) -> String {
+    match step.trigger {
+        Trigger::When(node, point) => format!("{} never reached {point}", stage.name(node)),
+        _ => format!("it was not due within the {} of the run", seconds(stage.scenario.duration)),
+    }
+}
+
+struct Runner<'a, W: World> {
+    stage: &'a Stage<'a, W>,
+    /// What to say about each step if the run ended now.
+    problems: RefCell<Vec<Option<String>>>,
+    console: Console<'a, W>,
+    shutting_down: RefCell<BTreeSet<NodeId>>,
+}
+
+impl<W: World> Runner<'_, W> {
+    async fn run(&self, anchor: Anchor, batches: Batches) {
+        let (stage, end) = (self.stage, self.stage.scenario.duration);
+        let (mut origin, mut hold) = (Duration::ZERO, None);
+        if let Some((node, point)) = anchor {
+            let Some(held) = stage.before(end, stage.world.stop_at(node, point)).await else {
+                return;
+            };
+            (origin, hold) = (stage.now().min(end), Some((node, held)));
+        }
+        let in_time = batches.into_iter().filter(|(delay, _)| origin + *delay <= end);
+        all(in_time.map(|(delay, batch)| self.run_batch(origin + delay, batch, hold.take()))).await;
+    }
+
+    async fn run_batch(
+        &self,
+        due: Duration,
+        batch: Vec<usize>,
+        mut hold: Option<(NodeId, W::Hold)>,
+    ) {
+        let stage = self.stage;
+        stage.sleep_until(due).await;
+        for &index in &batch {
+            self.report(index, Some("the step before it never finished".to_owned()));
+        }
+        for index in batch {
+            let action = &stage.scenario.steps[index].action;
+            hold.take_if(|(node, _)| needs_to_run(action) == Some(*node));
+            let optional =
+                matches!(action, Action::Send { expected: None, .. } | Action::Shutdown(_));
+            self.report(index, (!optional).then(|| "it never finished".to_owned()));
+            let result = self.fire(index, action).await;
+            self.report(index, result.err());
+        }
+    }
+
+    fn report(&self, index: usize, problem: Option<String>) {
+        self.problems.borrow_mut()[index] = problem;
+    }
+
+    async fn fire(&self, index: usize, action: &Action) -> Result<(), String> {
+        let (stage, world) = (self.stage, self.stage.world);
+        if let Action::Start { node, .. } = *action {
+            self.make_way_for_start(node).await?;
+        }
+        stage.history.borrow_mut().step_fired(index, stage.now());
+        stage.note(action);
+        world.apply(action).await?;
+        match *action {
+            Action::Start { node, .. } => {
+                stage.start(node).await;
+                Probe::new(stage).loaded(node).await;
+            }
+            Action::Shutdown(node) => {
+                self.shutting_down.borrow_mut().insert(node);
+                world.stopped(node).await;
+            }
+            Action::Promote(node) => self.console.replica_of(node, ["NO", "ONE"]).await?,
+            Action::Follow { replica, master } => {
+                let master = world.endpoint(master);
+                self.console.replica_of(replica, [&master.host, &master.port.to_string()]).await?;
+            }
+            Action::Send { node, ref command, ref expected } => {
+                check(expected.as_ref(), self.console.send(node, command).await)?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// As a service manager does, it lets a shutdown run its course.
+    async fn make_way_for_start(&self, node: NodeId) -> Result<(), String> {
+        if self.shutting_down.borrow_mut().remove(&node) {
+            self.stage.world.stopped(node).await;
+        }
+        if self.stage.world.status(node).has_process() {
+            return Err("it is running already".to_owned());
+        }
+        self.console.hang_up(node);
+        Ok(())
+    }
+}
+
+/// The node that must leave its crash point for the action to finish.
+fn needs_to_run(action: &Action) -> Option<NodeId> {
+    match *action {
+        Action::Shutdown(node)
+        | Action::Start { node, .. }
+        | Action::Promote(node)
+        | Action::Follow { replica: node, .. }
+        | Action::Send { node, .. } => Some(node),
+        _ => None,
+    }
+}
+
+fn check(expected: Option<&Expected>, reply: io::Result<Frame>) -> Result<(), String> {
+    match (expected, reply) {
+        (None, _) => Ok(()),
+        (Some(expected), Ok(got)) if reply::matches(expected, &got) => Ok(()),
+        (Some(expected), Ok(got)) => Err(format!("expected {expected}, got {}", reply::show(&got))),
+        (Some(expected), Err(why)) => Err(format!("expected {expected}, got no reply: {why}")),
+    }
+}

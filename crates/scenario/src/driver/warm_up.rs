@@ -1,0 +1,86 @@
+//! From the first boot to time zero, when every replica has finished its first sync.
+
+use std::time::Duration;
+
+use super::probe::{INTERVAL, Probe};
+use super::stage::Stage;
+use super::world::{NodeStatus, World};
+use crate::model::NodeId;
+
+const LIMIT: Duration = Duration::from_mins(10);
+/// A first sync is not over while the files that it brought about are being written.
+const BACKGROUND_WORK: [&str; 4] =
+    ["loading", "rdb_bgsave_in_progress", "aof_rewrite_in_progress", "aof_rewrite_scheduled"];
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum NoTimeZero {
+    #[error("{node} stopped before time zero: {why}")]
+    Stopped { node: String, why: String },
+    #[error("{node} was not ready {} minutes after the first boot: {why}", LIMIT.as_secs() / 60)]
+    NotReady { node: String, why: String },
+}
+
+pub(super) async fn warm_up<W: World>(stage: &Stage<'_, W>) -> Result<(), NoTimeZero> {
+    for node in stage.scenario.node_ids() {
+        stage.start(node).await;
+    }
+    let mut probe = Probe::new(stage);
+    for node in stage.scenario.node_ids() {
+        loop {
+            check_nobody_stopped(stage)?;
+            match readiness(stage, &mut probe, node).await {
+                Ok(()) => break,
+                Err(_) if stage.now() < LIMIT => stage.sleep(INTERVAL).await,
+                Err(why) => {
+                    return Err(NoTimeZero::NotReady { node: stage.name(node).into(), why });
+                }
+            }
+        }
+    }
+    check_nobody_stopped(stage)
+}
+
+fn check_nobody_stopped<W: World>(stage: &Stage<'_, W>) -> Result<(), NoTimeZero> {
+    let mut nodes = stage.scenario.node_ids().filter(|node| !refused_as_expected(stage, *node));
+    let stopped = nodes.find_map(|node| {
+        let why = stage.world.status(node).obstacle()?;
+        Some(NoTimeZero::Stopped { node: stage.name(node).into(), why })
+    });
+    stopped.map_or(Ok(()), Err)
+}
+
+fn refused_as_expected<W: World>(stage: &Stage<'_, W>, node: NodeId) -> bool {
+    matches!(stage.world.status(node), NodeStatus::Refused(_))
+        && stage.scenario.expect.refused.contains(&node)
+}
+
+/// Whether the node runs, and so does every node between it and its chain's master.
+fn can_sync<W: World>(stage: &Stage<'_, W>, node: NodeId) -> bool {
+    let mut chain = std::iter::successors(Some(node), |node| stage.scenario.node(*node).master);
+    chain.all(|node| !refused_as_expected(stage, node))
+}
+
+/// The error says what the node is still waiting for.
+async fn readiness<W: World>(
+    stage: &Stage<'_, W>,
+    probe: &mut Probe<'_, W>,
+    node: NodeId,
+) -> Result<(), String> {
+    if !can_sync(stage, node) {
+        return Ok(());
+    }
+    let scenario = stage.scenario;
+    let info = probe.info(node).await?;
+    if let Some(master) = scenario.node(node).master.filter(|_| !info.is_link_up()) {
+        return Err(format!("it has not synced with {}", stage.name(master)));
+    }
+    let follows = |other: &NodeId| scenario.node(*other).master == Some(node);
+    let replicas = scenario.node_ids().filter(follows).filter(|r| can_sync(stage, *r)).count();
+    if info.online_replicas() < replicas {
+        return Err(format!("{} of its {replicas} replicas have synced", info.online_replicas()));
+    }
+    match BACKGROUND_WORK.into_iter().find(|field| info.is_set(field)) {
+        Some(field) => Err(format!("INFO still says {field}:1")),
+        None => Ok(()),
+    }
+}

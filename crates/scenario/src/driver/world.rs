@@ -1,0 +1,76 @@
+//! What the driver needs from the place where the nodes run.
+
+#![allow(async_fn_in_trait, reason = "no future is sent to another thread")]
+
+use std::io;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use lastwrite_config::{Config, Endpoint};
+use lastwrite_node::CrashPoint;
+use tokio::io::{AsyncRead, AsyncWrite};
+
+use crate::model::NodeId;
+use crate::step::Action;
+
+pub trait World {
+    type Stream: AsyncRead + AsyncWrite + Unpin;
+    /// Keeps a process at a crash point until it is dropped.
+    type Hold;
+
+    /// A monotonic clock, with any origin.
+    fn now(&self) -> Duration;
+    async fn sleep_until(&self, deadline: Duration);
+    fn mark_time_zero(&self);
+
+    /// Where the other nodes find this one.
+    fn endpoint(&self, node: NodeId) -> Endpoint;
+    /// Also gives the address by which the node knows the caller. The future may be dropped.
+    async fn connect(&self, caller: Caller, node: NodeId)
+    -> io::Result<(Self::Stream, SocketAddr)>;
+
+    fn status(&self, node: NodeId) -> NodeStatus;
+    /// Ends once the node's process has.
+    async fn stopped(&self, node: NodeId);
+    /// Boots a node that is not running. The world chooses its address and its directory.
+    async fn start(&self, node: NodeId, config: Config);
+    /// Called for every step as it fires. The world does whatever needs no command and no boot, or
+    /// says why it cannot.
+    async fn apply(&self, action: &Action) -> Result<(), String>;
+    /// Ends when the node next reaches the point.
+    async fn stop_at(&self, node: NodeId, point: CrashPoint) -> Self::Hold;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Caller {
+    /// An index into the scenario's clients.
+    Client(usize),
+    /// Steps and probes, which should meet as little delay as the world allows.
+    Driver,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum NodeStatus {
+    Running,
+    Paused,
+    /// It could not load its files, and said this.
+    Refused(String),
+    /// What ended its process, such as "it was killed".
+    Down(String),
+}
+
+impl NodeStatus {
+    pub fn has_process(&self) -> bool {
+        matches!(self, Self::Running | Self::Paused)
+    }
+
+    /// Why the node cannot answer, unless it can.
+    pub(super) fn obstacle(&self) -> Option<String> {
+        match self {
+            Self::Running => None,
+            Self::Paused => Some("it is paused".to_owned()),
+            Self::Refused(why) => Some(format!("it refused to boot: {why}")),
+            Self::Down(why) => Some(why.clone()),
+        }
+    }
+}
