@@ -1,3 +1,21 @@
 //! The verdict on a run, the ledger that explains it, and the checkers.
 //!
+//! The verdict, which says what was lost, reads only the clients' history and the final read. The
+//! ledger follows the nodes' events and the world's facts, and is asked only why.
+//!
 //! Internal to Lastwrite: this interface may change in any release.
+
+mod audit;
+mod check;
+mod clocks;
+mod expect;
+mod explain;
+mod ledger;
+mod losses;
+mod outcome;
+mod verdict;
+mod words;
+
+pub use audit::{Ending, Survivor, audit};
+pub use ledger::{Exit, Ledger, Medium, Site};
+pub use outcome::{Fate, Happening, Loss, Outcome, Syncs, Violation, Writes};

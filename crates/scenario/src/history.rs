@@ -32,6 +32,8 @@ pub struct Connection {
     pub node: NodeId,
     /// The client's end, which the node knows as its peer.
     pub peer: SocketAddr,
+    /// The name of the client, unless the connection is for `send` steps.
+    pub client: Option<String>,
     pub closed: Option<Duration>,
     db: u32,
     requests: u64,
@@ -104,8 +106,8 @@ pub struct FiredStep {
 impl History {
     /// `requests` were already sent and answered on the connection, as `AUTH` is.
     pub fn connect(&mut self, node: NodeId, peer: SocketAddr, requests: u64) -> ConnectionId {
-        let due = VecDeque::new();
-        self.connections.push(Connection { node, peer, closed: None, db: 0, requests, due });
+        let (client, closed, due) = (None, None, VecDeque::new());
+        self.connections.push(Connection { node, peer, client, closed, db: 0, requests, due });
         ConnectionId(self.connections.len() - 1)
     }
 
@@ -154,6 +156,10 @@ impl History {
     /// The client has stopped listening, so what is unanswered stays unknown.
     pub fn close(&mut self, id: ConnectionId, at: Duration) {
         self.connections[id.0].closed.get_or_insert(at);
+    }
+
+    pub(crate) fn assign(&mut self, id: ConnectionId, client: &str) {
+        self.connections[id.0].client = Some(client.to_owned());
     }
 
     pub fn step_fired(&mut self, index: usize, at: Duration) {

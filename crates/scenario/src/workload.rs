@@ -62,6 +62,7 @@ impl Workload {
         if self.connection != Some(connection) {
             self.leave_connection(history);
             self.connection = Some(connection);
+            history.assign(connection, &self.client.name);
         }
         self.writes += 1;
         if self.client.workload == WorkloadKind::Ttl {

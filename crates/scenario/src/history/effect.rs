@@ -35,6 +35,10 @@ impl Payload {
         bytes.resize_with(self.size.max(bytes.len()), || rng.alphabetic() as u8);
         bytes
     }
+
+    pub fn is(self, value: &[u8]) -> bool {
+        value.starts_with(self.number.to_string().as_bytes()) && self.bytes() == value
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

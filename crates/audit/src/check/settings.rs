@@ -1,0 +1,58 @@
+//! The configurations that a node may have had at each time.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use lastwrite_config::Config;
+use lastwrite_resp::Frame;
+use lastwrite_scenario::NodeId;
+
+use super::Run;
+use crate::ledger::Setup;
+
+/// For each node, each configuration and when it may have been in force. Two overlap while a
+/// `CONFIG SET` is unanswered, and until the next boot if it failed.
+pub(super) struct Settings<'a>(Vec<Vec<(RangeInclusive<Duration>, &'a Config)>>);
+
+impl<'a> Settings<'a> {
+    pub(super) fn of(run: &Run<'a>) -> Self {
+        let spans = |node: NodeId| {
+            let setups = &run.ledger.nodes[node.0].setups;
+            let (mut spans, mut next_boot, mut replaced) =
+                (Vec::new(), Duration::MAX, Duration::MAX);
+            for setup in setups.iter().rev() {
+                spans.push((setup.at..=replaced, &setup.config));
+                replaced = match setup.command {
+                    None => setup.at,
+                    Some(_) => taken(run, node, setup).unwrap_or(next_boot).min(next_boot),
+                };
+                next_boot = if setup.command.is_none() { setup.at } else { next_boot };
+            }
+            spans
+        };
+        Self(run.scenario.node_ids().map(spans).collect())
+    }
+
+    /// Whether every configuration that the node may have had during the span passes the test.
+    pub(super) fn always(
+        &self,
+        node: NodeId,
+        span: RangeInclusive<Duration>,
+        test: impl Fn(&Config) -> bool,
+    ) -> bool {
+        let overlaps =
+            |other: &RangeInclusive<_>| other.start() <= span.end() && span.start() <= other.end();
+        self.0[node.0].iter().all(|(in_force, config)| !overlaps(in_force) || test(config))
+    }
+}
+
+/// When the node said that it had taken the configuration.
+fn taken(run: &Run, node: NodeId, setup: &Setup) -> Option<Duration> {
+    let (command, _) = run.commands().find(|(command, words)| {
+        run.history.node_of(command) == node
+            && setup.command.as_deref() == Some(words)
+            && command.answered().is_none_or(|answered| setup.at < answered.at)
+    })?;
+    let answer = command.answer.as_ref()?;
+    matches!(&answer.reply, Frame::Simple(text) if text == "OK").then_some(answer.stamp.at)
+}

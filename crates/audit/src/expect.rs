@@ -1,0 +1,48 @@
+//! Holds an outcome against the scenario's `[expect]`.
+
+use std::collections::BTreeSet;
+use std::fmt::Display;
+
+use lastwrite_scenario::{NodeId, Scenario};
+
+use crate::outcome::Outcome;
+use crate::words::list;
+
+/// A sentence for each expectation that failed.
+pub(crate) fn failures(
+    scenario: &Scenario,
+    outcome: &Outcome,
+    refused: &BTreeSet<NodeId>,
+) -> Vec<String> {
+    let (expect, writes, syncs) = (&scenario.expect, outcome.writes, outcome.syncs);
+    let counts = [
+        ("lost", expect.lost, writes.lost),
+        ("confirmed-lost", expect.confirmed_lost, writes.confirmed_lost),
+        ("rejected", expect.rejected, writes.rejected),
+        ("full-syncs", expect.full_syncs, syncs.full),
+        ("partial-syncs", expect.partial_syncs, syncs.partial),
+    ];
+    let counts = counts.into_iter().filter_map(|(name, range, count)| {
+        let range = range.filter(|range| !range.contains(count))?;
+        Some(format!("{name}: expected {range}, got {count}"))
+    });
+
+    let causes = outcome.causes.keys().copied().collect();
+    let violations = outcome.violations.iter().map(|violation| violation.kind).collect();
+    let names =
+        |nodes: &BTreeSet<NodeId>| nodes.iter().map(|id| &scenario.node(*id).name).collect();
+    let sets = [
+        expect.causes.as_ref().and_then(|expected| differ("causes", expected, &causes)),
+        differ("violations", &expect.violations, &violations),
+        differ("refused", &names(&expect.refused), &names(refused)),
+    ];
+    counts.chain(sets.into_iter().flatten()).collect()
+}
+
+fn differ<T: Display + Ord>(
+    name: &str,
+    expected: &BTreeSet<T>,
+    got: &BTreeSet<T>,
+) -> Option<String> {
+    (expected != got).then(|| format!("{name}: expected {}, got {}", list(expected), list(got)))
+}

@@ -1,0 +1,163 @@
+//! Why the surviving master lacks a write, and what became of each copy.
+
+use std::time::Duration;
+
+use lastwrite_node::LoadSource;
+use lastwrite_scenario::{Cause, NodeId};
+
+use crate::ledger::{Ledger, Opening, Restart, Stop, Taint, WriteId};
+use crate::words::seconds;
+
+/// Equal for the writes that were lost together.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Story {
+    survivor: NodeId,
+    reason: Reason,
+    /// For each node.
+    pub(crate) copies: Vec<Holding>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Reason {
+    NoSnapshot,
+    AofIncomplete,
+    Reloaded,
+    InBuffer,
+    InPageCache,
+    PromotedWithout,
+    NeverReceived,
+    Resync { at: Duration, from: Option<NodeId> },
+    Harmed { file: &'static str },
+    HarmedData,
+    PassedOver { file: &'static str },
+    Unexplained,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Holding {
+    Never,
+    Kept,
+    Until(Duration, Stop),
+}
+
+impl Ledger {
+    /// `write` is `None` if no node applied what the client was told that it had.
+    pub(crate) fn story(&self, survivor: NodeId, write: Option<WriteId>, sent: Duration) -> Story {
+        let last_era = |node: NodeId| {
+            let eras = &self.nodes[node.0].eras;
+            let write = write?;
+            eras.iter().rposition(|era| self.held(node, Some(era.last()), write))
+        };
+        let copy = |node: NodeId| match last_era(node).map(|era| self.nodes[node.0].eras[era].end) {
+            None => Holding::Never,
+            Some(None) => Holding::Kept,
+            Some(Some((at, stop))) => Holding::Until(at, stop),
+        };
+        let record = &self.nodes[survivor.0];
+        let next_era = last_era(survivor).map(|era| record.eras.get(era + 1));
+        let reason = match (write, next_era) {
+            (None, _) => Reason::Unexplained,
+            (_, None) if record.promoted.is_some_and(|at| sent <= at) => Reason::PromotedWithout,
+            (_, None) => Reason::NeverReceived,
+            (_, Some(None)) if record.state().taint == Some(Taint::Damage) => Reason::HarmedData,
+            (_, Some(None)) => Reason::Unexplained,
+            (Some(write), Some(Some(era))) => match era.opening {
+                Opening::Resync(from) => Reason::Resync { at: era.began, from },
+                Opening::Reload => Reason::Reloaded,
+                Opening::Boot(restart) => self.lost_in_restart(survivor, write, restart),
+            },
+        };
+        Story { survivor, reason, copies: (0..self.nodes.len()).map(NodeId).map(copy).collect() }
+    }
+
+    /// The first place on its way to the disk that the write did not get past.
+    fn lost_in_restart(&self, node: NodeId, write: WriteId, restart: Restart) -> Reason {
+        let held = |mark| self.held(node, mark, write);
+        let (files, (file, floor)) = (restart.files, restart.expected());
+        let name = if restart.appendonly { "AOF" } else { "RDB" };
+        let passed_over = restart.source == LoadSource::Nothing { passed_over_rdb: true };
+        if held(floor) {
+            return match file.harm {
+                Some(_) => Reason::Harmed { file: name },
+                None if file.astray => Reason::PassedOver { file: name },
+                None => Reason::Unexplained,
+            };
+        }
+        match restart.appendonly {
+            false if held(files.written) => Reason::PassedOver { file: "AOF" },
+            false => Reason::NoSnapshot,
+            true if held(files.written) => Reason::InPageCache,
+            true if held(files.logged) => Reason::InBuffer,
+            true if held(files.rdb.durable) => Reason::PassedOver { file: "RDB" },
+            true if passed_over || files.logged.is_none() => Reason::NoSnapshot,
+            true => Reason::AofIncomplete,
+        }
+    }
+}
+
+impl Story {
+    pub(crate) fn cause(&self) -> Cause {
+        match self.reason {
+            Reason::NoSnapshot | Reason::AofIncomplete | Reason::Reloaded => Cause::NotSaved,
+            Reason::InBuffer => Cause::NotWritten,
+            Reason::InPageCache => Cause::NotFsynced,
+            Reason::PromotedWithout | Reason::NeverReceived => Cause::NotReplicated,
+            Reason::Resync { .. } => Cause::RolledBack,
+            Reason::Harmed { .. } | Reason::HarmedData => Cause::Damaged,
+            Reason::PassedOver { .. } => Cause::NotLoaded,
+            Reason::Unexplained => Cause::Unexplained,
+        }
+    }
+
+    /// The reason, then the other nodes that had a copy. `them` is "them" or "it".
+    pub(crate) fn tell(&self, ledger: &Ledger, them: &str) -> String {
+        let copies = self.copies.iter().enumerate().map(|(index, copy)| (NodeId(index), *copy));
+        let others = copies
+            .filter(|(node, copy)| *node != self.survivor && *copy != Holding::Never)
+            .map(|(node, copy)| copy.tell(ledger.name(node), them, |_| String::new()));
+        [self.tell_reason(ledger, them)].into_iter().chain(others).collect::<Vec<_>>().join("; ")
+    }
+
+    fn tell_reason(&self, ledger: &Ledger, them: &str) -> String {
+        let what = match self.reason {
+            Reason::NoSnapshot => format!("restarted without an AOF, and no snapshot held {them}"),
+            Reason::AofIncomplete => {
+                format!("restarted from an AOF that had stopped before {them}")
+            }
+            Reason::Reloaded => format!("reloaded its data from a file that lacked {them}"),
+            Reason::InBuffer => format!("died with {them} in its AOF buffer"),
+            Reason::InPageCache => format!("lost power with {them} in the page cache"),
+            Reason::PromotedWithout => format!("was promoted without {them}"),
+            Reason::NeverReceived => format!("was master and never received {them}"),
+            Reason::Resync { at, from } => {
+                let from = from.map_or("its master", |from| ledger.name(from));
+                format!("dropped {them} at {} in a full resync from {from}", seconds(at))
+            }
+            Reason::Harmed { file } => format!("had stored {them}, but its {file} was harmed"),
+            Reason::HarmedData => "serves data that came from a harmed file".to_owned(),
+            Reason::PassedOver { file } => format!("booted without the {file} that held {them}"),
+            Reason::Unexplained => format!("lacks {them}, and nothing that happened explains why"),
+        };
+        format!("{} {what}", ledger.name(self.survivor))
+    }
+}
+
+impl Holding {
+    /// `when` gives the words that follow the event that ended the copy.
+    pub(crate) fn tell(self, node: &str, them: &str, when: impl Fn(Duration) -> String) -> String {
+        let (at, stop) = match self {
+            Self::Never => return format!("{node} never received {them}"),
+            Self::Kept => return format!("{node} still holds {them}"),
+            Self::Until(at, stop) => (at, stop),
+        };
+        let event = match stop {
+            Stop::Killed => "it was killed",
+            Stop::PowerCut => "its power failed",
+            Stop::ShutDown => "it shut down",
+            Stop::Failed => "it exited",
+            Stop::Resync => "the full resync",
+            Stop::Reload => "it reloaded its data",
+        };
+        format!("{node} held {them} until {event}{}", when(at))
+    }
+}

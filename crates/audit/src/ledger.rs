@@ -1,0 +1,336 @@
+//! Which node held which write, and when.
+//!
+//! A *state* is a fingerprint of a keyspace and a *lineage*: a path in the tree of all writes.
+//! Each node leaves a trail of states. A client's write extends the node's lineage; a replica takes
+//! the state that its master had at the same place in the stream; a load is matched, by
+//! fingerprint, to a state that was saved or sent. Where nothing matches, a promise is broken.
+
+mod faults;
+mod fingerprint;
+mod lineage;
+mod loads;
+mod record;
+mod storage;
+mod streams;
+mod timeline;
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::Path;
+use std::rc::Rc;
+use std::time::Duration;
+
+use lastwrite_config::Config;
+use lastwrite_node::{AofOffset, Event, Origin, Position, Purpose, Resync};
+use lastwrite_scenario::{Action, History, NodeId, Operation, Scenario, ViolationKind};
+use lastwrite_store::Keyspace;
+
+use self::lineage::Tree;
+use self::streams::Streams;
+use crate::outcome::{Happening, Violation};
+use crate::words::{count, seconds};
+
+pub(crate) use self::faults::{FaultKind, Faults};
+pub(crate) use self::lineage::{Lineage, WriteId};
+pub(crate) use self::record::{Opening, Record, Restart, Setup, State, Stop, Taint};
+pub(crate) use self::storage::MarkId;
+
+/// A disk's own account of what would survive a power cut.
+pub trait Medium {
+    /// How much of the file is durable, or `None` if there is no such file.
+    fn durable_len(&self, path: &Path) -> Option<u64>;
+}
+
+/// Where a node runs.
+pub struct Site {
+    /// As it appears in `replicaof`.
+    pub host: String,
+    pub disk: Rc<dyn Medium>,
+}
+
+/// How a process ended by itself.
+#[derive(Clone, Debug)]
+pub enum Exit {
+    Clean,
+    /// It would not boot, for this reason.
+    Refused(String),
+    /// It gave up later, for this reason.
+    Failed(String),
+    Panicked(String),
+}
+
+/// The times that it is given count from any fixed moment; those it keeps, from time zero.
+pub struct Ledger {
+    zero: Option<Duration>,
+    pub(crate) nodes: Vec<Record>,
+    pub(crate) faults: Faults,
+    tree: Tree,
+    streams: Streams,
+    /// The snapshots that a replica may have been sent, oldest first.
+    offers: Vec<(NodeId, State)>,
+    requests: BTreeMap<Request, Applied>,
+    pub(crate) grants: Vec<Grant>,
+    /// When a replica deleted due keys by itself, which only a writable one may do.
+    pub(crate) replica_expiries: Vec<(NodeId, Duration)>,
+    pub(crate) violations: Vec<Violation>,
+    pub(crate) happenings: Vec<Happening>,
+}
+
+/// The time tells apart two connections that came from the same port.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Request {
+    node: NodeId,
+    peer: SocketAddr,
+    number: u64,
+    at: Duration,
+}
+
+/// A client's request that changed a node's data.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Applied {
+    pub(crate) write: WriteId,
+    /// The index of the node's era.
+    pub(crate) era: usize,
+    /// Whether the node had an AOF that a restart would find.
+    pub(crate) had_aof: bool,
+}
+
+pub(crate) struct Grant {
+    pub(crate) master: NodeId,
+    pub(crate) at: Duration,
+    pub(crate) resync: Resync,
+}
+
+impl Ledger {
+    /// `sites` are in the order of the scenario's nodes.
+    pub fn new(scenario: &Scenario, sites: Vec<Site>) -> Self {
+        let nodes = scenario.nodes.iter().zip(sites).map(|(spec, site)| Record::new(spec, site));
+        Self {
+            zero: None,
+            nodes: nodes.collect(),
+            faults: Faults::default(),
+            tree: Tree::new(),
+            streams: Streams::default(),
+            offers: Vec::new(),
+            requests: BTreeMap::new(),
+            grants: Vec::new(),
+            replica_expiries: Vec::new(),
+            violations: Vec::new(),
+            happenings: Vec::new(),
+        }
+    }
+
+    /// Marks time zero. The resyncs before it do not count.
+    pub fn begin(&mut self, at: Duration) {
+        self.zero = Some(at);
+        self.grants.clear();
+    }
+
+    /// A process starts. This comes before its first event.
+    pub fn booted(&mut self, node: NodeId, at: Duration, config: &Config) {
+        let at = self.since_zero(at);
+        self.nodes[node.0].boot(at, config);
+    }
+
+    /// A step takes effect. A power cut is told before the disk forgets anything.
+    pub fn act(&mut self, at: Duration, action: &Action) {
+        let at = self.since_zero(at);
+        self.faults.act(at, action);
+        match action {
+            Action::Kill(node) => self.nodes[node.0].stop(at, Stop::Killed),
+            Action::PowerOff { node, unsynced } => {
+                self.nodes[node.0].stop(at, Stop::PowerCut);
+                self.nodes[node.0].storage.lose_power(at, *unsynced);
+            }
+            Action::Corrupt { node, file, how } => self.nodes[node.0].corrupt(*file, *how),
+            Action::WipeDisk(node) => self.nodes[node.0].wipe(),
+            Action::Send { node, command, .. } => self.nodes[node.0].reconfigure(at, command),
+            _ => {}
+        }
+    }
+
+    pub fn exited(&mut self, node: NodeId, at: Duration, exit: Exit) {
+        let at = self.since_zero(at);
+        self.note_exit(node, at, &exit);
+        let stop = if matches!(exit, Exit::Clean) { Stop::ShutDown } else { Stop::Failed };
+        self.nodes[node.0].stop(at, stop);
+        self.faults.end_pause(node, at);
+        match exit {
+            Exit::Refused(reason) => self.on_refusal(node, at, &reason),
+            Exit::Panicked(message) => {
+                self.violate(ViolationKind::Panic, node, at, &format!("panicked: {message}"));
+            }
+            Exit::Clean | Exit::Failed(_) => {}
+        }
+    }
+
+    /// `data` is the node's keyspace at the moment of the event.
+    pub fn observe(&mut self, node: NodeId, at: Duration, event: &Event<'_>, data: &Keyspace) {
+        let at = self.since_zero(at);
+        let record = &mut self.nodes[node.0];
+        record.peak_bytes = record.peak_bytes.max(data.used_memory() as u64);
+        match *event {
+            Event::Loaded { source, position } => self.on_load(node, at, source, position, data),
+            Event::Applied { origin, keys, expired, position, logged } => {
+                record.shadow.update(data, keys);
+                if expired > 0 && record.is_replica() {
+                    self.replica_expiries.push((node, at));
+                }
+                self.on_applied(node, at, origin, position, logged);
+            }
+            Event::AofEstablished => record.storage.establish(at),
+            Event::AofStopped => record.storage.stop_logging(at),
+            Event::AofWritten { end, file, file_len } => {
+                record.storage.on_written(at, end, file, file_len);
+            }
+            Event::AofSynced { end } => record.storage.on_synced(at, end),
+            Event::SnapshotTaken { id, purpose } => {
+                record.storage.on_snapshot(id, purpose, record.mark());
+                if purpose != Purpose::Rewrite {
+                    self.offers.push((node, record.state()));
+                }
+            }
+            Event::SnapshotStored { id } => record.storage.on_stored(at, id),
+            Event::RoleChanged { master } => {
+                let master = master.map(|(host, _)| self.find(host));
+                self.nodes[node.0].change_role(at, master);
+            }
+            Event::HistoryForked { from, id } => self.streams.fork(from, id),
+            Event::ResyncGranted { resync, .. } => {
+                self.grants.push(Grant { master: node, at, resync });
+            }
+            Event::LinkUp => record.link_up(at),
+            Event::LinkDown => record.link_down(at),
+            Event::RoleReported { position: Some(position) } => self.on_report(node, at, position),
+            Event::RoleReported { position: None } | Event::Discarding => {}
+        }
+        self.note_event(node, at, event, data);
+    }
+
+    fn on_applied(
+        &mut self,
+        node: NodeId,
+        at: Duration,
+        origin: Origin,
+        position: Option<Position>,
+        logged: Option<AofOffset>,
+    ) {
+        let record = &self.nodes[node.0];
+        let mut state = State { fingerprint: record.shadow.fingerprint(), ..record.state() };
+        if origin == Origin::Debug || (origin != Origin::Master && record.is_replica()) {
+            state.taint.get_or_insert(Taint::Local);
+        }
+        let mut write = None;
+        if let Origin::Client { peer, request: number } = origin {
+            let id = *write.insert(self.tree.new_write());
+            state.lineage = self.tree.extend(state.lineage, id);
+            let (era, had_aof) = (record.era(), record.storage.is_logging());
+            let request = Request { node, peer, number, at };
+            self.requests.insert(request, Applied { write: id, era, had_aof });
+        }
+        match position {
+            Some(position) if origin == Origin::Master => {
+                state = self.follow(node, at, state, position);
+            }
+            Some(position) => self.lead(node, at, state, write, position),
+            None => {}
+        }
+        self.nodes[node.0].advance(at, state, logged);
+    }
+
+    /// A master has put a unit into its stream.
+    fn lead(
+        &mut self,
+        node: NodeId,
+        at: Duration,
+        state: State,
+        write: Option<WriteId>,
+        position: Position,
+    ) {
+        if self.streams.reaches(position) && state.taint.is_none() {
+            let what =
+                format!("wrote at offset {}, which its id had already used", position.offset);
+            self.violate(ViolationKind::Divergence, node, at, &what);
+        }
+        self.streams.record(position, node, state, write);
+        self.nodes[node.0].stream_bytes = position.offset.0;
+    }
+
+    /// The state of a node that claims a place in the stream, with the data of `own`.
+    fn follow(&mut self, node: NodeId, at: Duration, mut own: State, position: Position) -> State {
+        self.nodes[node.0].stream_bytes = position.offset.0;
+        let Some(place) = self.streams.at(position) else {
+            self.streams.record(position, node, own, None);
+            return own;
+        };
+        if place.state.fingerprint == own.fingerprint {
+            return place.state;
+        }
+        if let Some(write) = place.write.filter(|write| !self.holds(own.lineage, *write)) {
+            own.lineage = self.tree.extend(own.lineage, write);
+        }
+        own.taint = own.taint.max(place.state.taint);
+        if own.taint.is_none() {
+            self.diverge(node, place.node, at, position);
+            own.taint = Some(Taint::Reported);
+        }
+        own
+    }
+
+    /// A master's data can change while its offset stands still, which only this comparison sees.
+    fn on_report(&mut self, node: NodeId, at: Duration, position: Position) {
+        let mut state = self.nodes[node.0].state();
+        if self.nodes[node.0].is_replica() {
+            state.taint = self.follow(node, at, state, position).taint;
+        }
+        if let Some((other, theirs)) = self.streams.report(position, node, state)
+            && theirs.fingerprint != state.fingerprint
+            && theirs.taint.or(state.taint).is_none()
+        {
+            self.diverge(node, other, at, position);
+        }
+    }
+
+    fn diverge(&mut self, node: NodeId, other: NodeId, at: Duration, position: Position) {
+        let (other, Position { id, offset }) = (self.name(other), position);
+        let keys = count(self.nodes[node.0].shadow.key_count(), "key");
+        let what = format!("held other data ({keys}) than {other} did at offset {offset} of {id}");
+        self.violate(ViolationKind::Divergence, node, at, &what);
+    }
+
+    fn violate(&mut self, kind: ViolationKind, node: NodeId, at: Duration, what: &str) {
+        let detail = format!("at {}, {} {what}", seconds(at), self.name(node));
+        self.violations.push(Violation::new(kind, detail));
+    }
+
+    fn since_zero(&self, at: Duration) -> Duration {
+        self.zero.map_or(Duration::ZERO, |zero| at.saturating_sub(zero))
+    }
+
+    fn find(&self, host: &str) -> Option<NodeId> {
+        self.nodes.iter().position(|node| node.host == host || node.name == host).map(NodeId)
+    }
+
+    pub(crate) fn name(&self, node: NodeId) -> &str {
+        &self.nodes[node.0].name
+    }
+
+    /// What the operation did at the node that it was sent to; `None` if it changed nothing.
+    pub(crate) fn applied(&self, history: &History, operation: &Operation) -> Option<Applied> {
+        let connection = history.connection(operation.connection);
+        let (node, peer, number) = (connection.node, connection.peer, operation.request);
+        let request = |at| Request { node, peer, number, at };
+        let until = operation.answered().map_or(Duration::MAX, |stamp| stamp.at);
+        let mut found = self.requests.range(request(operation.sent.at)..=request(until));
+        found.next().map(|(_, applied)| *applied)
+    }
+
+    pub(crate) fn holds(&self, lineage: Lineage, write: WriteId) -> bool {
+        self.tree.includes(lineage, write)
+    }
+
+    /// Whether the node held the write at a point of its trail.
+    pub(crate) fn held(&self, node: NodeId, mark: Option<MarkId>, write: WriteId) -> bool {
+        mark.is_some_and(|mark| self.holds(self.nodes[node.0].state_at(mark).lineage, write))
+    }
+}

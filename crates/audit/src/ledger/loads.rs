@@ -1,0 +1,172 @@
+//! Finds the state that a node has loaded, and checks that it is one that the node may load.
+
+use std::time::Duration;
+
+use lastwrite_config::DisklessLoad;
+use lastwrite_node::{LoadSource, Position};
+use lastwrite_scenario::{NodeId, ViolationKind};
+use lastwrite_store::Keyspace;
+
+use super::fingerprint::Fingerprint;
+use super::storage::{File, MarkId, PowerCut};
+use super::{FaultKind, Ledger, Opening, Restart, State, Taint};
+use crate::words::count;
+
+impl Ledger {
+    pub(super) fn on_load(
+        &mut self,
+        node: NodeId,
+        at: Duration,
+        source: LoadSource,
+        position: Option<Position>,
+        data: &Keyspace,
+    ) {
+        let record = &mut self.nodes[node.0];
+        record.shadow.update(data, None);
+        let fingerprint = record.shadow.fingerprint();
+        let (opening, mut state) = match source {
+            LoadSource::Master => (Opening::Resync(record.master()), self.synced(node, at)),
+            LoadSource::Debug => (Opening::Reload, self.reloaded(node, fingerprint)),
+            LoadSource::Nothing { .. } | LoadSource::Rdb | LoadSource::Aof { .. } => {
+                let (appendonly, files) = (record.config().appendonly, record.storage.files);
+                let restart = Restart { source, appendonly, files };
+                (Opening::Boot(restart), self.recovered(node, at, restart, fingerprint))
+            }
+        };
+        if let Some(position) = position {
+            state.taint = state.taint.max(self.follow(node, at, state, position).taint);
+        }
+        let record = &mut self.nodes[node.0];
+        record.open_era(at, opening, state);
+        let (mark, config) = (record.mark(), record.config());
+        match opening {
+            Opening::Boot(Restart { appendonly: true, .. }) => record.storage.load_aof(at, mark),
+            Opening::Boot(Restart { source: LoadSource::Rdb, .. }) => {
+                record.storage.files.rdb.durable = Some(mark);
+            }
+            Opening::Resync(_) if config.repl_diskless_load == DisklessLoad::Disabled => {
+                record.storage.store_rdb(mark);
+            }
+            Opening::Boot(_) | Opening::Resync(_) | Opening::Reload => {}
+        }
+    }
+
+    /// A full resync must bring the very data of a snapshot that the master took.
+    fn synced(&mut self, node: NodeId, at: Duration) -> State {
+        let record = &self.nodes[node.0];
+        let (fingerprint, master) = (record.shadow.fingerprint(), record.master());
+        let offers = self.offers.iter().rev().filter(|offer| master.is_none_or(|id| id == offer.0));
+        let mut offered = offers.map(|(_, state)| *state).peekable();
+        let latest = offered.peek().copied().unwrap_or_default();
+        if let Some(state) = offered.find(|state| state.fingerprint == fingerprint) {
+            return state;
+        }
+        // A master that syncs from disk sends its RDB file as it finds it.
+        let rdb = master.map(|master| self.nodes[master.0].storage.files.rdb);
+        if rdb.is_some_and(|rdb| rdb.harm.is_some()) {
+            return State { fingerprint, taint: Some(Taint::Damage), ..latest };
+        }
+        let keys = count(record.shadow.key_count(), "key");
+        let what = format!("was sent data ({keys}) that its master held at none of its snapshots");
+        self.violate(ViolationKind::Divergence, node, at, &what);
+        State { fingerprint, taint: Some(Taint::Reported), ..latest }
+    }
+
+    fn reloaded(&self, node: NodeId, fingerprint: Fingerprint) -> State {
+        let record = &self.nodes[node.0];
+        let before = record.state();
+        if before.fingerprint == fingerprint {
+            return before;
+        }
+        let found = record.find(fingerprint).map_or(before, |mark| record.state_at(mark));
+        let files = record.storage.files;
+        let harmed = files.aof.harm.or(files.rdb.harm).is_some();
+        let taint = if harmed { Taint::Damage } else { Taint::Local };
+        State { fingerprint, lineage: found.lineage, taint: found.taint.max(Some(taint)) }
+    }
+
+    /// A boot must bring back a state that the node was in, no earlier than what it had stored.
+    fn recovered(
+        &mut self,
+        node: NodeId,
+        at: Duration,
+        restart: Restart,
+        fingerprint: Fingerprint,
+    ) -> State {
+        let record = &self.nodes[node.0];
+        let (file, floor) = restart.expected();
+        let found = record.find(fingerprint);
+        if let Some(mark) = found.filter(|mark| Some(*mark) >= floor) {
+            let is_blank = matches!(restart.source, LoadSource::Nothing { .. }) && floor.is_none();
+            return if is_blank { State::default() } else { record.state_at(mark) };
+        }
+        if restart.source == LoadSource::Rdb {
+            // A replica can die between storing its master's snapshot and loading it.
+            let mut offered = self.offers.iter().rev().filter(|(master, _)| *master != node);
+            let offer = offered.find(|(_, state)| state.fingerprint == fingerprint);
+            match offer {
+                Some((_, state)) if found.is_none() || !record.links.is_empty() => return *state,
+                _ if record.seeded && (floor.is_none() || file.astray) && found.is_none() => {
+                    return State { fingerprint, ..State::default() };
+                }
+                _ => {}
+            }
+        }
+
+        let taint = record.taint_since(floor.unwrap_or(MarkId(0)));
+        let excuse = match restart.files.power_cut {
+            _ if file.harm.is_some() => Some(Taint::Damage),
+            Some(PowerCut::Gap) if restart.appendonly && found.is_none() => Some(Taint::Gap),
+            _ if file.astray => Some(Taint::Local),
+            _ => taint,
+        };
+        let state = match found {
+            Some(mark) => record.state_at(mark),
+            None => {
+                let stored = floor.map(|mark| record.state_at(mark)).unwrap_or_default();
+                State { fingerprint, taint: excuse.max(taint).or(Some(Taint::Reported)), ..stored }
+            }
+        };
+        if excuse.is_none() {
+            let keys = count(record.shadow.key_count(), "key");
+            let what = match found {
+                Some(_) => format!("booted with older data ({keys}) than it had stored"),
+                None => format!("booted with data ({keys}) that it had never held"),
+            };
+            self.violate(ViolationKind::Recovery, node, at, &what);
+        }
+        state
+    }
+
+    pub(super) fn on_refusal(&mut self, node: NodeId, at: Duration, reason: &str) {
+        self.nodes[node.0].refused = true;
+        let record = &self.nodes[node.0];
+        let (config, files) = (record.config(), record.storage.files);
+        let file = if config.appendonly { files.aof } else { files.rdb };
+        let booting = record.setups[record.setups.len() - 1].at..=at;
+        let is_disk = |kind| kind == FaultKind::Disk;
+        let excused = file.harm.is_some()
+            || (record.seeded && files.rdb.durable.is_none() && !config.appendonly)
+            || (config.appendonly && files.power_cut >= Some(PowerCut::Tear))
+            || self.faults.touched(node, booting, is_disk)
+            // A full disk can leave half a command, and the setting forbids cutting it off.
+            || (!config.aof_load_truncated && self.faults.touched(node, Duration::ZERO..=at, is_disk))
+            || record.setups.iter().any(|earlier| earlier.config.databases > config.databases);
+        if !excused {
+            let what = format!("refused to boot from files that nothing had harmed: {reason}");
+            self.violate(ViolationKind::Recovery, node, at, &what);
+        }
+    }
+}
+
+impl Restart {
+    /// The file that the configuration says to load, and how far it must reach.
+    pub(crate) fn expected(&self) -> (File, Option<MarkId>) {
+        let files = self.files;
+        match (self.appendonly, files.power_cut) {
+            (false, _) => (files.rdb, files.rdb.durable),
+            (true, Some(_)) => (files.aof, files.aof.durable),
+            (true, None) => (files.aof, files.written),
+        }
+    }
+}

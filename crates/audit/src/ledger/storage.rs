@@ -1,0 +1,256 @@
+//! How far along a node's trail its AOF and its RDB reach.
+//!
+//! The node says what it wrote where. Whether those bytes are durable, the disk says.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::time::Duration;
+
+use lastwrite_node::{AofOffset, Purpose, SnapshotId};
+use lastwrite_scenario::{Damage, Unsynced};
+
+use super::Medium;
+
+/// A shorter wait for an fsync is within every policy's promise.
+const NOTABLE_WAIT: Duration = Duration::from_secs(1);
+
+/// A point of one node's trail.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct MarkId(pub(super) usize);
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Files {
+    pub(crate) rdb: File,
+    pub(crate) aof: File,
+    /// The last unit given to an AOF that a restart would find.
+    pub(crate) logged: Option<MarkId>,
+    /// The last unit that the kernel was given; `aof.durable` may be behind it.
+    pub(crate) written: Option<MarkId>,
+    /// A power cut since the AOF was last loaded or replaced.
+    pub(crate) power_cut: Option<PowerCut>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct File {
+    pub(crate) durable: Option<MarkId>,
+    pub(crate) harm: Option<Harm>,
+    /// The configuration may have renamed or deleted it.
+    pub(crate) astray: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Harm {
+    /// Where the node was at the time.
+    mark: MarkId,
+    /// Only the end is missing, so what a boot makes of it is sound.
+    only_shortened: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum PowerCut {
+    Clean,
+    /// It tore the unsynced tail of one increment.
+    Tear,
+    /// It tore two, so the first may end before the second begins.
+    Gap,
+}
+
+/// Bytes that the kernel has and the disk may not.
+struct Dirty {
+    mark: MarkId,
+    end: AofOffset,
+    file: PathBuf,
+    file_len: u64,
+    duty: Duty,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Duty {
+    /// No manifest lists the file yet.
+    Unlisted,
+    /// The process has had them to fsync since this time.
+    Since(Duration),
+    /// Nobody has: the process ended, or turned its AOF off.
+    Lapsed,
+}
+
+pub(crate) struct Storage {
+    disk: Rc<dyn Medium>,
+    pub(crate) files: Files,
+    logging: bool,
+    buffered: VecDeque<(AofOffset, MarkId)>,
+    dirty: VecDeque<Dirty>,
+    snapshots: BTreeMap<SnapshotId, (Purpose, MarkId)>,
+    /// Each advance of the AOF's durable end.
+    durable_since: Vec<(Duration, MarkId)>,
+    long_waits: Vec<Range<Duration>>,
+}
+
+impl File {
+    pub(super) fn harm(&mut self, how: Damage, mark: MarkId) {
+        let was_sound = self.harm.is_none_or(|harm| harm.only_shortened);
+        let only_shortened = was_sound && matches!(how, Damage::Truncate | Damage::Remove);
+        self.harm = Some(Harm { mark, only_shortened });
+    }
+}
+
+impl Storage {
+    pub(super) fn new(disk: Rc<dyn Medium>) -> Self {
+        Self {
+            disk,
+            files: Files::default(),
+            logging: false,
+            buffered: VecDeque::new(),
+            dirty: VecDeque::new(),
+            snapshots: BTreeMap::new(),
+            durable_since: Vec::new(),
+            long_waits: Vec::new(),
+        }
+    }
+
+    pub(super) fn is_logging(&self) -> bool {
+        self.logging
+    }
+
+    /// How far the AOF was durable by a time, among the marks up to `limit`.
+    pub(crate) fn durable_by(&self, at: Duration, limit: MarkId) -> Option<MarkId> {
+        let reached = |(since, mark): &(Duration, MarkId)| *since <= at && *mark <= limit;
+        self.durable_since[..self.durable_since.partition_point(reached)].last().map(|last| last.1)
+    }
+
+    /// The times for which written bytes waited over a second to become durable.
+    pub(crate) fn long_waits(&self, now: Duration) -> impl Iterator<Item = Range<Duration>> {
+        self.long_waits.iter().cloned().chain(self.long_wait(now))
+    }
+
+    fn long_wait(&self, now: Duration) -> Option<Range<Duration>> {
+        let oldest = self.dirty.iter().find_map(|dirty| match dirty.duty {
+            Duty::Since(since) => Some(since),
+            Duty::Unlisted | Duty::Lapsed => None,
+        });
+        oldest.filter(|since| *since + NOTABLE_WAIT < now).map(|since| since..now)
+    }
+
+    pub(super) fn on_logged(&mut self, end: AofOffset, mark: MarkId) {
+        self.buffered.push_back((end, mark));
+        if self.logging {
+            self.files.logged = Some(mark);
+        }
+    }
+
+    pub(super) fn on_written(&mut self, at: Duration, end: AofOffset, file: &Path, file_len: u64) {
+        let count = self.buffered.partition_point(|(logged, _)| *logged <= end);
+        let Some((_, mark)) = self.buffered.drain(..count).next_back() else { return };
+        if self.logging {
+            self.files.written = self.files.written.max(Some(mark));
+        }
+        let duty = if self.logging { Duty::Since(at) } else { Duty::Unlisted };
+        self.dirty.push_back(Dirty { mark, end, file: file.to_owned(), file_len, duty });
+    }
+
+    pub(super) fn on_synced(&mut self, at: Duration, end: AofOffset) {
+        self.ask_disk(at, Some(end));
+    }
+
+    /// The node's `claim` counts only for a file that has been renamed since it was written.
+    fn ask_disk(&mut self, at: Duration, claim: Option<AofOffset>) {
+        let is_durable = |dirty: &&Dirty| {
+            let by_claim = claim.is_some_and(|claim| dirty.end <= claim);
+            let len = self.disk.durable_len(&dirty.file);
+            dirty.duty != Duty::Unlisted && len.map_or(by_claim, |len| dirty.file_len <= len)
+        };
+        if let Some(mark) = self.dirty.iter().take_while(is_durable).last().map(|last| last.mark) {
+            self.make_durable(at, mark);
+        }
+    }
+
+    fn make_durable(&mut self, at: Duration, mark: MarkId) {
+        let count = self.dirty.partition_point(|dirty| dirty.mark <= mark);
+        if count > 0 {
+            self.long_waits.extend(self.long_wait(at));
+        }
+        self.dirty.drain(..count);
+        let files = &mut self.files;
+        if files.aof.durable < Some(mark) {
+            files.aof.durable = Some(mark);
+            self.durable_since.push((at, mark));
+        }
+        files.written = files.written.max(Some(mark));
+        files.logged = files.logged.max(Some(mark));
+    }
+
+    pub(super) fn on_snapshot(&mut self, id: SnapshotId, purpose: Purpose, mark: MarkId) {
+        self.snapshots.insert(id, (purpose, mark));
+    }
+
+    pub(super) fn on_stored(&mut self, at: Duration, id: SnapshotId) {
+        match self.snapshots.remove(&id) {
+            Some((Purpose::Save, mark)) => self.store_rdb(mark),
+            Some((Purpose::Rewrite, mark)) => {
+                // Later harm may have hit the increment that goes with this base.
+                self.files.aof.harm.take_if(|harm| harm.mark < mark);
+                self.files.power_cut = None;
+                self.make_durable(at, mark);
+            }
+            Some((Purpose::DisklessSync, _)) | None => {}
+        }
+    }
+
+    pub(super) fn store_rdb(&mut self, mark: MarkId) {
+        self.files.rdb = File { durable: Some(mark), harm: None, ..self.files.rdb };
+    }
+
+    /// A boot has made this mark of the AOF, or has started a new one.
+    pub(super) fn load_aof(&mut self, at: Duration, mark: MarkId) {
+        let harmed = self.files.aof.harm.is_some();
+        self.files.aof.harm.take_if(|harm| harm.only_shortened);
+        if self.files.power_cut.take().is_some() {
+            self.make_durable(at, mark);
+        } else if harmed || self.files.aof.astray {
+            self.dirty.clear();
+            self.files.aof.durable = None;
+        }
+        (self.files.logged, self.files.written) = (Some(mark), Some(mark));
+    }
+
+    pub(super) fn establish(&mut self, at: Duration) {
+        self.logging = true;
+        for dirty in self.dirty.iter_mut().filter(|dirty| dirty.duty == Duty::Unlisted) {
+            dirty.duty = Duty::Since(at);
+            self.files.written = self.files.written.max(Some(dirty.mark));
+        }
+        let newest = self.buffered.back().map(|(_, mark)| *mark);
+        self.files.logged = self.files.logged.max(self.files.written).max(newest);
+        self.ask_disk(at, None);
+    }
+
+    pub(super) fn stop_logging(&mut self, at: Duration) {
+        self.ask_disk(at, None);
+        self.long_waits.extend(self.long_wait(at));
+        self.logging = false;
+        self.buffered.clear();
+        self.dirty.retain(|dirty| dirty.duty != Duty::Unlisted);
+        self.dirty.iter_mut().for_each(|dirty| dirty.duty = Duty::Lapsed);
+    }
+
+    pub(super) fn end_process(&mut self, at: Duration) {
+        self.stop_logging(at);
+        self.snapshots.clear();
+    }
+
+    pub(super) fn lose_power(&mut self, at: Duration, unsynced: Unsynced) {
+        self.ask_disk(at, None);
+        // The process may have died between a write and its event.
+        let unreported = self.files.written < self.files.logged;
+        let cut = match (unsynced, self.dirty.front().zip(self.dirty.back())) {
+            (Unsynced::Torn, Some((first, last))) if first.file != last.file => PowerCut::Gap,
+            (Unsynced::Torn, Some(_)) => PowerCut::Tear,
+            (Unsynced::Torn, None) if unreported => PowerCut::Tear,
+            _ => PowerCut::Clean,
+        };
+        self.files.power_cut = self.files.power_cut.max(Some(cut));
+        self.dirty.clear();
+    }
+}

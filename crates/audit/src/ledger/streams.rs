@@ -1,0 +1,74 @@
+//! The state that belongs to each place in each replication stream.
+
+use std::collections::BTreeMap;
+
+use lastwrite_node::{Position, ReplicationId, StreamOffset};
+use lastwrite_scenario::NodeId;
+
+use super::{State, WriteId};
+
+#[derive(Default)]
+pub(super) struct Streams {
+    places: BTreeMap<Position, Place>,
+    /// Where each id branched off an older one.
+    forks: BTreeMap<ReplicationId, Position>,
+    reports: BTreeMap<Position, (NodeId, State)>,
+}
+
+/// The end of a unit, as the first node to get there found it.
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    pub(super) node: NodeId,
+    pub(super) state: State,
+    pub(super) write: Option<WriteId>,
+}
+
+impl Streams {
+    pub(super) fn record(
+        &mut self,
+        position: Position,
+        node: NodeId,
+        state: State,
+        write: Option<WriteId>,
+    ) {
+        self.places.insert(position, Place { node, state, write });
+    }
+
+    /// Only the node that made the id up knows where it forks; its replicas may be behind that.
+    pub(super) fn fork(&mut self, from: Position, id: ReplicationId) {
+        let is_known = id == from.id
+            || self.reaches(Position { id, offset: StreamOffset(0) })
+            || self.forks.iter().any(|(child, parent)| *child == id || parent.id == id);
+        if !is_known {
+            self.forks.insert(id, from);
+        }
+    }
+
+    /// Whether a unit of this id ends at the position or beyond it.
+    pub(super) fn reaches(&self, position: Position) -> bool {
+        self.places.range(position..).next().is_some_and(|(found, _)| found.id == position.id)
+    }
+
+    /// The last unit at or before the position. What lies between units, as pings do, changes no data.
+    pub(super) fn at(&self, mut position: Position) -> Option<Place> {
+        loop {
+            match self.places.range(..=position).next_back() {
+                Some((found, place)) if found.id == position.id => return Some(*place),
+                _ => {
+                    let fork = self.forks.get(&position.id)?;
+                    position = Position { id: fork.id, offset: fork.offset.min(position.offset) };
+                }
+            }
+        }
+    }
+
+    /// Notes a node's claim to be at the position, and gives the last such claim by another node.
+    pub(super) fn report(
+        &mut self,
+        position: Position,
+        node: NodeId,
+        state: State,
+    ) -> Option<(NodeId, State)> {
+        self.reports.insert(position, (node, state)).filter(|(other, _)| *other != node)
+    }
+}

@@ -1,0 +1,144 @@
+//! What a run came to. It holds no wall-clock figure, so one seed gives the same bytes.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use lastwrite_scenario::{Cause, ViolationKind};
+use serde::Serialize;
+
+use crate::words::span;
+
+/// The result of one run. Serialised, it is the outcome JSON.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Outcome {
+    pub format: u32,
+    pub scenario: String,
+    pub seed: u64,
+    pub target: &'static str,
+    /// Every expectation held. A violation that was not expected fails one.
+    pub passed: bool,
+    pub writes: Writes,
+    /// From the first lost acknowledgement to the last.
+    pub loss_window_ms: u64,
+    pub causes: BTreeMap<Cause, u64>,
+    pub losses: Vec<Loss>,
+    pub syncs: Syncs,
+    pub violations: Vec<Violation>,
+    pub failed_expectations: Vec<String>,
+    pub simulated_ms: u64,
+    pub trace_hash: String,
+    #[serde(skip)]
+    pub timeline: Vec<Happening>,
+}
+
+/// The workloads' writes. The commands of `send` steps are not among them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Writes {
+    pub acknowledged: u64,
+    /// Acknowledged, yet missing from the surviving master.
+    pub lost: u64,
+    /// Lost, although the `confirm` command reached its count.
+    pub confirmed_lost: u64,
+    /// Answered with an error.
+    pub rejected: u64,
+    /// Never answered, so neither lost nor promised.
+    pub unknown: u64,
+}
+
+/// Resyncs granted by any node after time zero.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Syncs {
+    pub full: u64,
+    pub partial: u64,
+}
+
+/// A run of one client's lost writes that share a story.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Loss {
+    pub count: u64,
+    pub confirmed: u64,
+    /// When the first and the last were acknowledged.
+    pub from_ms: u64,
+    pub to_ms: u64,
+    pub client: String,
+    /// The node that acknowledged them.
+    pub node: String,
+    pub first_key: String,
+    pub last_key: String,
+    pub cause: Cause,
+    pub why: String,
+    /// `why` in the plural, whatever the count.
+    #[serde(skip)]
+    pub(crate) why_of_many: String,
+    pub copies: Vec<Fate>,
+}
+
+/// What became of one node's copy.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Fate {
+    pub node: String,
+    pub fate: String,
+}
+
+/// A broken promise.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Violation {
+    pub kind: ViolationKind,
+    pub detail: String,
+}
+
+/// One line of the timeline.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Happening {
+    pub at: Duration,
+    pub text: String,
+}
+
+impl Outcome {
+    /// Such as "300 of 700 acknowledged writes lost (2.00 s to 3.50 s)".
+    pub fn headline(&self) -> String {
+        let Writes { acknowledged, lost, .. } = self.writes;
+        let writes = if acknowledged == 1 { "write" } else { "writes" };
+        let count = format!("{lost} of {acknowledged} acknowledged {writes} lost");
+        match window(self.losses.iter()) {
+            Some(window) => format!("{count} ({window})"),
+            None => count,
+        }
+    }
+
+    /// The headline with its reason or, if there are several, followed by one sentence for each.
+    pub fn sentences(&self) -> Vec<String> {
+        let mut stories: Vec<Vec<&Loss>> = Vec::new();
+        for loss in &self.losses {
+            match stories.iter_mut().find(|story| story[0].why_of_many == loss.why_of_many) {
+                Some(story) => story.push(loss),
+                None => stories.push(vec![loss]),
+            }
+        }
+        let why = |story: &[&Loss]| match story {
+            [only] => only.why.clone(),
+            _ => story[0].why_of_many.clone(),
+        };
+        if let [story] = stories.as_slice() {
+            return vec![format!("{}: {}.", self.headline(), why(story))];
+        }
+        let parts = stories.iter().map(|story| {
+            let count: u64 = story.iter().map(|loss| loss.count).sum();
+            let window = window(story.iter().copied()).unwrap_or_default();
+            format!("{count} of them ({window}): {}.", why(story))
+        });
+        [format!("{}.", self.headline())].into_iter().chain(parts).collect()
+    }
+}
+
+impl Violation {
+    pub(crate) fn new(kind: ViolationKind, detail: impl Into<String>) -> Self {
+        Self { kind, detail: detail.into() }
+    }
+}
+
+fn window<'a>(losses: impl Iterator<Item = &'a Loss> + Clone) -> Option<String> {
+    let from = losses.clone().map(|loss| loss.from_ms).min()?;
+    let to = losses.map(|loss| loss.to_ms).max()?;
+    Some(span(Duration::from_millis(from), Duration::from_millis(to)))
+}
