@@ -1,3 +1,52 @@
 //! Outcomes as terminal text, JSON and JUnit.
 //!
 //! Internal to Lastwrite: this interface may change in any release.
+
+pub mod json;
+pub mod junit;
+mod replay;
+pub mod terminal;
+
+use lastwrite_audit::Outcome;
+use lastwrite_scenario::Scenario;
+
+pub use replay::{replay_command, run_command};
+
+/// One scenario, and what came of running it.
+pub struct Run<'a> {
+    pub scenario: &'a Scenario,
+    /// The command line that repeats the run.
+    pub replay: String,
+    /// The outcome, or why the run could not be carried out.
+    pub result: Result<Outcome, String>,
+}
+
+/// From best to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verdict {
+    Passed,
+    Failed,
+    NotCarriedOut,
+}
+
+impl Run<'_> {
+    pub fn verdict(&self) -> Verdict {
+        match &self.result {
+            Ok(outcome) if outcome.passed => Verdict::Passed,
+            Ok(_) => Verdict::Failed,
+            Err(_) => Verdict::NotCarriedOut,
+        }
+    }
+
+    /// Why the run did not pass, one line for each reason.
+    fn complaints(&self) -> Vec<String> {
+        match &self.result {
+            Ok(outcome) => {
+                let violations = outcome.violations.iter();
+                let violations = violations.map(|v| format!("{} violation: {}", v.kind, v.detail));
+                violations.chain(outcome.failed_expectations.iter().cloned()).collect()
+            }
+            Err(cause) => vec![cause.clone()],
+        }
+    }
+}

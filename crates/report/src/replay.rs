@@ -1,0 +1,52 @@
+//! The command line that repeats a run, quoted so that it can be pasted into a shell.
+
+use std::path::Path;
+
+use lastwrite_scenario::Setting;
+
+pub fn run_command(origin: &Path) -> String {
+    let origin = origin.as_os_str().as_encoded_bytes();
+    let guard: &[u8] = if origin.starts_with(b"-") { b"./" } else { b"" };
+    format!("lastwrite run {}", quote(&[guard, origin].concat()))
+}
+
+pub fn replay_command(origin: &Path, seed: u64, settings: &[Setting]) -> String {
+    let mut command = format!("{} --seed {seed}", run_command(origin));
+    for setting in settings {
+        command += &format!(" --set {}", quote(setting.to_string().as_bytes()));
+    }
+    command
+}
+
+fn quote(word: &[u8]) -> String {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./=:,+@".contains(c);
+    match str::from_utf8(word) {
+        Ok(text) if text.chars().all(is_plain) => text.to_owned(),
+        Ok(text) if !text.contains(char::is_control) => {
+            format!("'{}'", text.replace('\'', r"'\''"))
+        }
+        // Only this form can spell bytes that must not reach a terminal.
+        _ => format!("$'{}'", word.escape_ascii()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn words_are_quoted_only_as_far_as_a_shell_needs() {
+        assert_eq!(quote(b"dir/a-1.toml"), "dir/a-1.toml");
+        assert_eq!(quote(b"$(x) it's"), r"'$(x) it'\''s'");
+        assert_eq!(quote(b"\x1b[2J\n'\xff"), r"$'\x1b[2J\n\'\xff'");
+    }
+
+    #[test]
+    fn a_path_is_never_taken_for_a_flag() {
+        let settings = [Setting { key: "config.save".into(), value: "60 1".into() }];
+        assert_eq!(
+            replay_command(Path::new("-x.toml"), 7, &settings),
+            "lastwrite run ./-x.toml --seed 7 --set 'config.save=60 1'"
+        );
+    }
+}

@@ -1,0 +1,102 @@
+//! Text for people. It carries ANSI styles, which the stream strips unless it is a terminal.
+
+use anstyle::{AnsiColor, Style};
+use lastwrite_audit::{Happening, Outcome};
+use lastwrite_scenario::printable;
+
+use crate::{Run, Verdict};
+
+const TITLE: Style = Style::new().bold();
+const QUIET: Style = Style::new().dimmed();
+const LOSS: Style = AnsiColor::Yellow.on_default();
+const GOOD: Style = AnsiColor::Green.on_default().bold();
+const BAD: Style = AnsiColor::Red.on_default().bold();
+
+/// A longer timeline loses its middle.
+const TIMELINE_LINES: usize = 16;
+
+/// What happened in one run, what it lost and why, and how to see it again.
+pub fn story(run: &Run<'_>) -> String {
+    let (name, about) = (&run.scenario.name, &run.scenario.about);
+    let mut lines = vec![format!("{}  {}", paint(TITLE, name), one_line(about))];
+    if let Ok(outcome) = &run.result {
+        lines.extend(timeline(&outcome.timeline));
+        lines.extend(findings(outcome));
+    }
+    let verdict = match run.verdict() {
+        Verdict::Passed => paint(GOOD, "PASS"),
+        Verdict::Failed => paint(BAD, "FAIL"),
+        Verdict::NotCarriedOut => paint(BAD, "ERROR"),
+    };
+    lines.extend(
+        run.complaints().iter().map(|why| format!("  {}", paint(BAD, &format!("! {why}")))),
+    );
+    lines.push(format!("  {verdict}  {}", paint(QUIET, &format!("replay: {}", run.replay))));
+    lines.iter().flat_map(|line| [line.trim_end(), "\n"]).collect()
+}
+
+/// One line for all the runs, which names those that did not pass.
+pub fn total(runs: &[Run<'_>]) -> String {
+    let names = |verdict| {
+        let runs = runs.iter().filter(|run| run.verdict() == verdict);
+        runs.map(|run| run.scenario.name.as_str()).collect::<Vec<_>>()
+    };
+    let passed = names(Verdict::Passed).len();
+    let mut text = format!("{passed} of {} passed", count(runs.len() as u64, "scenario"));
+    for (verdict, label) in [(Verdict::Failed, "failed"), (Verdict::NotCarriedOut, "could not run")]
+    {
+        let names = names(verdict);
+        if !names.is_empty() {
+            text += &format!("; {} {label} ({})", names.len(), names.join(", "));
+        }
+    }
+    paint(if passed == runs.len() { GOOD } else { BAD }, &text) + "\n"
+}
+
+fn timeline(happenings: &[Happening]) -> Vec<String> {
+    let line = |happening: &Happening| {
+        let time = format!("{:>7.2} s", happening.at.as_secs_f64());
+        format!("{}  {}", paint(QUIET, &time), printable(&happening.text))
+    };
+    let mut lines: Vec<_> = happenings.iter().map(line).collect();
+    if lines.len() > TIMELINE_LINES {
+        let middle = TIMELINE_LINES / 2..lines.len() - TIMELINE_LINES / 2 + 1;
+        let gap = format!("{:>9}  {} more; --log shows everything", "...", middle.len());
+        lines.splice(middle, [paint(QUIET, &gap)]);
+    }
+    lines
+}
+
+fn findings(outcome: &Outcome) -> Vec<String> {
+    let style = if outcome.writes.lost > 0 { LOSS } else { Style::new() };
+    let mut lines: Vec<_> =
+        outcome.sentences().iter().map(|text| format!("  {}", paint(style, text))).collect();
+
+    let causes = outcome.causes.iter().map(|(cause, lost)| format!("{lost} {cause}"));
+    let tallies = [
+        (outcome.writes.confirmed_lost, "lost though confirmed"),
+        (outcome.writes.rejected, "rejected"),
+        (outcome.writes.unknown, "unanswered"),
+    ];
+    let tallies =
+        tallies.into_iter().filter(|&(n, _)| n > 0).map(|(n, what)| format!("{n} {what}"));
+    let syncs = [(outcome.syncs.full, "full resync"), (outcome.syncs.partial, "partial resync")];
+    let syncs = syncs.into_iter().filter(|&(n, _)| n > 0).map(|(n, what)| count(n, what));
+    let figures: Vec<_> = causes.chain(tallies).chain(syncs).collect();
+    if !figures.is_empty() {
+        lines.push(format!("  {}", figures.join(", ")));
+    }
+    lines
+}
+
+fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+fn one_line(text: &str) -> String {
+    printable(&text.split_whitespace().collect::<Vec<_>>().join(" "))
+}
+
+fn paint(style: Style, text: &str) -> String {
+    format!("{style}{}{style:#}", printable(text))
+}
