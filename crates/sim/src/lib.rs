@@ -1,3 +1,20 @@
-//! The simulated world: links, disks, clocks and crashes.
+//! The simulated world: links, disks, clocks and crashes. `docs/model.md` describes it.
 //!
 //! Internal to Lastwrite: this interface may change in any release.
+
+mod context;
+mod disk;
+mod engine;
+mod gate;
+mod host;
+mod log;
+mod machine;
+mod net;
+mod process;
+mod run;
+mod timeline;
+mod trace;
+mod world;
+
+pub use log::Log;
+pub use run::{RunError, run, run_with_log};

@@ -1,0 +1,369 @@
+use std::collections::BTreeSet;
+use std::io::{Read, Seek, SeekFrom, Write};
+
+use lastwrite_scenario::{Damage, DiskFault, Unsynced};
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+
+use super::*;
+
+const FSYNC: Duration = Duration::from_millis(2);
+const LOG: &[u8] = b"*2\r\n$6\r\nSELECT\r\n$1\r\n0\r\n*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$2\r\nv2\r\n";
+
+/// A disk, and ways to use it that take as long as they would.
+struct Rig {
+    timeline: Rc<Timeline>,
+    disk: SimDisk,
+}
+
+fn path(name: &str) -> PathBuf {
+    Path::new(ROOT).join(name)
+}
+
+fn secs(seconds: u64) -> Duration {
+    Duration::from_secs(seconds)
+}
+
+impl Rig {
+    fn new(seed: u64) -> Self {
+        let timeline = Rc::new(Timeline::new(Duration::from_millis(1)));
+        Self { disk: SimDisk::new(timeline.clone(), FSYNC..=FSYNC, Seed(seed), "a"), timeline }
+    }
+
+    fn run<T>(&self, operation: impl Future<Output = io::Result<T>>) -> T {
+        self.timeline.block_on(operation).unwrap()
+    }
+
+    fn wait(&self, span: Duration) {
+        self.timeline.block_on(self.timeline.sleep(span));
+    }
+
+    fn written(&self, name: &str, bytes: &[u8]) -> File {
+        let file = self.run(self.disk.create(&path(name)));
+        self.run(self.disk.append(&file, bytes));
+        file
+    }
+
+    fn durable(&self, name: &str, bytes: &[u8]) -> File {
+        let file = self.written(name, bytes);
+        self.run(self.disk.sync(&file));
+        self.run(self.disk.sync_dir(path(name).parent().unwrap()));
+        file
+    }
+
+    fn after_power_cut(&self, name: &str) -> Option<String> {
+        self.disk.lose_power(Unsynced::Dropped);
+        self.text(name)
+    }
+
+    fn text(&self, name: &str) -> Option<String> {
+        Some(self.disk.contents(&path(name)).ok()?.escape_ascii().to_string())
+    }
+}
+
+#[test]
+fn a_power_cut_keeps_what_was_fsynced() {
+    let rig = Rig::new(1);
+    let file = rig.durable("f", b"safe");
+    rig.run(rig.disk.append(&file, b" cached"));
+    assert_eq!(rig.text("f").unwrap(), "safe cached");
+    assert_eq!(rig.after_power_cut("f").unwrap(), "safe");
+}
+
+#[test]
+fn an_fsync_covers_only_what_came_before_it() {
+    let rig = Rig::new(1);
+    let file = rig.durable("f", b"");
+    rig.run(rig.disk.append(&file, b"before"));
+    rig.run(async {
+        tokio::try_join!(biased; rig.disk.sync(&file), rig.disk.append(&file, b" during"))
+    });
+    assert_eq!(rig.after_power_cut("f").unwrap(), "before");
+}
+
+#[test]
+fn a_name_needs_an_fsync_of_its_directory() {
+    let rig = Rig::new(1);
+    rig.run(rig.disk.sync(&rig.written("f", b"synced")));
+    assert_eq!(rig.after_power_cut("f"), None);
+}
+
+#[test]
+fn a_directory_needs_an_fsync_of_its_parent() {
+    let rig = Rig::new(1);
+    rig.run(rig.disk.create_dir(&path("d")));
+    rig.durable("d/f", b"synced");
+    assert_eq!(rig.after_power_cut("d/f"), None);
+}
+
+#[test]
+fn an_unsynced_rename_rolls_back_to_the_old_file() {
+    let rig = Rig::new(1);
+    rig.durable("f", b"old");
+    rig.durable("temp", b"new");
+    rig.run(rig.disk.rename(&path("temp"), &path("f")));
+    assert_eq!(rig.after_power_cut("f").unwrap(), "old");
+    assert_eq!(rig.text("temp").unwrap(), "new");
+}
+
+#[test]
+fn a_synced_rename_of_unsynced_contents_leaves_an_empty_file() {
+    let rig = Rig::new(1);
+    rig.durable("f", b"old");
+    rig.written("temp", b"new");
+    rig.run(rig.disk.rename(&path("temp"), &path("f")));
+    rig.run(rig.disk.sync_dir(Path::new(ROOT)));
+    assert_eq!(rig.after_power_cut("f").unwrap(), "");
+}
+
+#[test]
+fn an_unsynced_truncation_rolls_back() {
+    let rig = Rig::new(1);
+    let file = rig.durable("f", b"whole");
+    rig.run(rig.disk.truncate(&file, 2));
+    rig.run(rig.disk.append(&file, b"at"));
+    assert_eq!(rig.after_power_cut("f").unwrap(), "whole");
+    rig.run(rig.disk.truncate(&file, 3));
+    rig.run(rig.disk.sync(&file));
+    assert_eq!(rig.after_power_cut("f").unwrap(), "who");
+}
+
+#[test]
+fn the_kernel_writes_back_thirty_seconds_after_the_first_unsynced_write() {
+    for (waited, left) in [(9, None), (10, Some("first second"))] {
+        let rig = Rig::new(1);
+        let file = rig.written("f", b"first");
+        rig.wait(secs(20));
+        rig.run(rig.disk.append(&file, b" second"));
+        rig.wait(secs(waited));
+        rig.run(rig.disk.append(&file, b" third"));
+        assert_eq!(rig.after_power_cut("f").as_deref(), left);
+    }
+}
+
+#[test]
+fn a_stall_holds_up_fsync_but_not_writes() {
+    let rig = Rig::new(1);
+    rig.disk.impair(DiskFault::StallFsync, Some(secs(5)));
+    let file = rig.written("f", b"x");
+    assert_eq!(rig.timeline.now(), Moment::default());
+    rig.run(rig.disk.sync(&file));
+    assert_eq!(rig.timeline.now(), Moment(secs(5)));
+}
+
+#[test]
+fn a_stall_holds_up_writeback_that_was_not_yet_due() {
+    for (before_stall, left) in [(29, "old"), (31, "old new")] {
+        let rig = Rig::new(1);
+        let file = rig.durable("f", b"old");
+        rig.run(rig.disk.append(&file, b" new"));
+        rig.wait(secs(before_stall));
+        rig.disk.impair(DiskFault::StallFsync, None);
+        rig.wait(secs(60));
+        assert_eq!(rig.after_power_cut("f").unwrap(), left);
+    }
+}
+
+#[test]
+fn pages_stay_dirty_after_a_failed_fsync() {
+    for (retried, left) in [(false, ""), (true, "x")] {
+        let rig = Rig::new(1);
+        let file = rig.durable("f", b"");
+        rig.run(rig.disk.append(&file, b"x"));
+        rig.disk.impair(DiskFault::FailFsync, Some(secs(1)));
+        assert!(rig.timeline.block_on(rig.disk.sync(&file)).is_err());
+        rig.wait(secs(1));
+        if retried {
+            rig.run(rig.disk.sync(&file));
+        }
+        assert_eq!(rig.after_power_cut("f").unwrap(), left);
+    }
+}
+
+#[test]
+fn a_full_disk_takes_the_rest_of_the_block_and_then_refuses() {
+    let rig = Rig::new(1);
+    let file = rig.written("f", &[0; BLOCK_BYTES - 3]);
+    rig.disk.impair(DiskFault::Full, Some(secs(1)));
+    let error = rig.timeline.block_on(rig.disk.append(&file, b"12345")).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::StorageFull);
+    assert_eq!(rig.run(rig.disk.len(&file)), BLOCK_BYTES as u64);
+    rig.wait(secs(1));
+    rig.run(rig.disk.append(&file, b"12345"));
+}
+
+#[test]
+fn a_tear_keeps_any_prefix_of_the_unsynced_tail_with_or_without_zeros() {
+    let outcomes = (0..100).map(|seed| {
+        let rig = Rig::new(seed);
+        rig.run(rig.disk.append(&rig.durable("f", b"safe"), b"12"));
+        rig.disk.lose_power(Unsynced::Torn);
+        rig.text("f").unwrap()
+    });
+    let possible = ["safe", "safe1", "safe12", r"safe\x00\x00", r"safe1\x00"];
+    assert_eq!(outcomes.collect::<BTreeSet<_>>(), possible.map(String::from).into());
+}
+
+#[test]
+fn a_tear_keeps_a_prefix_of_the_changes_to_a_directory() {
+    let outcomes = (0..50).map(|seed| {
+        let rig = Rig::new(seed);
+        rig.written("first", b"");
+        rig.written("second", b"");
+        rig.disk.lose_power(Unsynced::Torn);
+        (rig.text("first").is_some(), rig.text("second").is_some())
+    });
+    let possible = [(false, false), (true, false), (true, true)];
+    assert_eq!(outcomes.collect::<BTreeSet<_>>(), possible.into());
+}
+
+#[test]
+fn a_wiped_disk_stays_empty() {
+    let rig = Rig::new(1);
+    let file = rig.durable("f", b"x");
+    rig.disk.wipe();
+    rig.run(rig.disk.sync(&file));
+    assert_eq!(rig.after_power_cut("f"), None);
+}
+
+fn corrupted(bytes: &[u8], how: Damage, seed: u64) -> Option<Vec<u8>> {
+    let rig = Rig::new(seed);
+    rig.durable("f", bytes);
+    rig.disk.corrupt(&path("f"), how).unwrap();
+    rig.disk.lose_power(Unsynced::Dropped);
+    rig.disk.contents(&path("f")).ok()
+}
+
+#[test]
+fn damage_to_a_log_is_what_its_name_says() {
+    let (select, set) = LOG.split_at(23);
+    for seed in 0..20 {
+        let damaged = |how| corrupted(LOG, how, seed).unwrap();
+        assert_eq!(damaged(Damage::FlipValue), [&LOG[..LOG.len() - 3], b"3\r\n"].concat());
+        assert_eq!(damaged(Damage::ZeroTail), [select, &vec![0; set.len()]].concat());
+        let cut = damaged(Damage::Truncate);
+        assert!(LOG.starts_with(&cut) && (select.len() + 1..LOG.len()).contains(&cut.len()));
+        let garbled = damaged(Damage::Garbage);
+        assert!(garbled[0] != b'*' || garbled[select.len()] != b'*');
+        assert_eq!(corrupted(LOG, Damage::Remove, seed), None);
+    }
+}
+
+#[test]
+fn damage_to_a_snapshot_changes_its_second_half() {
+    let snapshot = [b"REDIS0011", &[b'v'; 50][..], b"\xffchecksum"].concat();
+    for how in [Damage::FlipValue, Damage::Garbage, Damage::ZeroTail, Damage::Truncate] {
+        let damaged = corrupted(&snapshot, how, 1).unwrap();
+        assert!(damaged != snapshot && damaged.starts_with(&snapshot[..snapshot.len() / 2]));
+    }
+}
+
+#[test]
+fn an_empty_file_cannot_be_damaged() {
+    let rig = Rig::new(1);
+    rig.durable("f", b"");
+    assert!(rig.disk.corrupt(&path("f"), Damage::Garbage).is_err());
+}
+
+/// Files are chosen by their place among those opened so far.
+#[derive(Clone, Debug)]
+enum Operation {
+    Create(&'static str),
+    Open(&'static str),
+    Rename(&'static str, &'static str),
+    Remove(&'static str),
+    CreateDir,
+    Append(usize, Vec<u8>),
+    Truncate(usize, u64),
+    Read(usize, u64, usize),
+    Sync(usize),
+}
+
+const NAMES: &[&str] = &["x", "y", "d/x", "d/y"];
+
+fn operation() -> impl Strategy<Value = Operation> {
+    let name = || prop::sample::select(NAMES);
+    let bytes = prop::collection::vec(any::<u8>(), 0..20);
+    prop_oneof![
+        name().prop_map(Operation::Create),
+        name().prop_map(Operation::Open),
+        (name(), name()).prop_map(|(from, to)| Operation::Rename(from, to)),
+        name().prop_map(Operation::Remove),
+        Just(Operation::CreateDir),
+        (0..4usize, bytes).prop_map(|(file, bytes)| Operation::Append(file, bytes)),
+        (0..4usize, 0..30u64).prop_map(|(file, len)| Operation::Truncate(file, len)),
+        (0..4usize, 0..30u64, 0..30usize).prop_map(|(f, at, len)| Operation::Read(f, at, len)),
+        (0..4usize).prop_map(Operation::Sync),
+    ]
+}
+
+async fn on_sim(disk: &SimDisk, open: &mut Vec<File>, op: &Operation) -> io::Result<Vec<u8>> {
+    let file = |index: &usize| open.iter().rev().nth(*index).ok_or(ErrorKind::InvalidInput);
+    match op {
+        Operation::Create(name) => open.push(disk.create(&path(name)).await?),
+        Operation::Open(name) => open.push(disk.open(&path(name), true).await?),
+        Operation::Rename(from, to) => disk.rename(&path(from), &path(to)).await?,
+        Operation::Remove(name) => disk.remove(&path(name)).await?,
+        Operation::CreateDir => disk.create_dir(&path("d")).await?,
+        Operation::Append(index, bytes) => disk.append(file(index)?, bytes).await?,
+        Operation::Truncate(index, len) => disk.truncate(file(index)?, *len).await?,
+        Operation::Sync(index) => disk.sync(file(index)?).await?,
+        Operation::Read(index, offset, len) => {
+            let mut buffer = vec![0; *len];
+            let read = disk.read(file(index)?, *offset, &mut buffer).await?;
+            return Ok(buffer[..read].to_vec());
+        }
+    }
+    Ok(Vec::new())
+}
+
+fn on_real(root: &Path, open: &mut Vec<std::fs::File>, op: &Operation) -> io::Result<Vec<u8>> {
+    let file = |index: &usize| open.iter().rev().nth(*index).ok_or(ErrorKind::InvalidInput);
+    let reopen =
+        |name: &str| std::fs::File::options().read(true).append(true).open(root.join(name));
+    let mut read = Vec::new();
+    match op {
+        Operation::Create(name) => {
+            std::fs::File::create(root.join(name))?;
+            open.push(reopen(name)?);
+        }
+        Operation::Open(name) => open.push(reopen(name)?),
+        Operation::Rename(from, to) => std::fs::rename(root.join(from), root.join(to))?,
+        Operation::Remove(name) => std::fs::remove_file(root.join(name))?,
+        Operation::CreateDir => std::fs::create_dir_all(root.join("d"))?,
+        Operation::Append(index, bytes) => file(index)?.write_all(bytes)?,
+        Operation::Truncate(index, len) => file(index)?.set_len(*len)?,
+        Operation::Sync(index) => file(index)?.flush()?,
+        Operation::Read(index, offset, len) => {
+            let mut file = file(index)?;
+            file.seek(SeekFrom::Start(*offset))?;
+            file.take(*len as u64).read_to_end(&mut read)?;
+        }
+    }
+    Ok(read)
+}
+
+proptest! {
+    #![proptest_config(Config {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    })]
+
+    #[test]
+    fn it_behaves_like_a_real_directory(operations in prop::collection::vec(operation(), 0..60)) {
+        let (rig, root) = (Rig::new(1), tempfile::tempdir().unwrap());
+        let (mut sim_files, mut real_files) = (Vec::new(), Vec::new());
+        for op in &operations {
+            let sim = rig.timeline.block_on(on_sim(&rig.disk, &mut sim_files, op));
+            let real = on_real(root.path(), &mut real_files, op);
+            prop_assert_eq!(sim.map_err(|e| e.kind()), real.map_err(|e| e.kind()), "{:?}", op);
+        }
+        rig.wait(WRITEBACK_AFTER);
+        rig.disk.lose_power(Unsynced::Torn);
+        for name in NAMES {
+            let real = std::fs::read(root.path().join(name)).ok();
+            prop_assert_eq!(rig.disk.contents(&path(name)).ok(), real, "{}", name);
+        }
+    }
+}

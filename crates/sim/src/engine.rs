@@ -1,0 +1,71 @@
+//! The loop that gives turmoil's hosts their turns and moves time between them.
+//!
+//! A turmoil step is one turn for every host, and takes no virtual time. Several may pass at one
+//! moment, and none passes while nothing is due.
+
+use std::cell::Cell;
+use std::future::pending;
+use std::net::{IpAddr, Ipv4Addr};
+use std::rc::Rc;
+use std::time::{Duration, SystemTime};
+
+use crate::net::Network;
+use crate::timeline::Timeline;
+
+/// The host of the driver and of all clients.
+pub(crate) const HARNESS_ADDRESS: IpAddr = IpAddr::V4(Ipv4Addr::new(10, 0, 1, 1));
+
+/// What runs on one of turmoil's hosts.
+pub(crate) trait Software: 'static {
+    fn address(&self) -> IpAddr;
+    /// Asked after each turn. If so, every task of the host is dropped, and `run` begins again.
+    fn take_restart(&self) -> bool;
+    async fn run(self: Rc<Self>);
+}
+
+/// Runs the hosts until `main` ends on the harness's host, whose turn comes last.
+pub(crate) fn run<T: 'static>(
+    timeline: &Timeline,
+    network: &Network,
+    hosts: &[Rc<impl Software>],
+    main: impl Future<Output = T> + 'static,
+) -> T {
+    let mut sim = turmoil::Builder::new()
+        .epoch(SystemTime::UNIX_EPOCH)
+        .rng_seed(0)
+        .simulation_duration(Duration::MAX)
+        .min_message_latency(Duration::ZERO)
+        .max_message_latency(Duration::ZERO)
+        // It counts writes, and must never fill: the links' windows bound the bytes.
+        .tcp_capacity(1 << 24)
+        .build();
+    for host in hosts {
+        sim.host(host.address(), move || keep_host_up(host.clone().run()));
+    }
+    let result = Rc::new(Cell::new(None));
+    let slot = result.clone();
+    sim.client(HARNESS_ADDRESS, async move {
+        slot.set(Some(main.await));
+        Ok(())
+    });
+
+    loop {
+        sim.step().expect("the harness does not fail");
+        if let Some(result) = result.take() {
+            return result;
+        }
+        for host in hosts.iter().filter(|host| host.take_restart()) {
+            sim.bounce(host.address());
+            timeline.stir();
+        }
+        let due = [timeline.next_due(), network.next_arrival()].into_iter().flatten().min();
+        timeline.advance_to(due.expect("every wait of the harness has a deadline"));
+        network.deliver();
+    }
+}
+
+/// turmoil delivers nothing to a host whose software has ended, and messages would pile up.
+async fn keep_host_up(software: impl Future<Output = ()>) -> turmoil::Result {
+    software.await;
+    pending().await
+}

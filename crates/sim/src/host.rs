@@ -1,0 +1,259 @@
+//! A node's computer: its disk and its clock, which last, and the processes that come and go.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::rc::Rc;
+use std::time::Duration;
+
+use fastrand::Rng;
+use lastwrite_audit::Exit;
+use lastwrite_config::Config;
+use lastwrite_node::{CrashPoint, Event, Observer};
+use lastwrite_runtime::Boot;
+use lastwrite_scenario::driver::NodeStatus;
+use lastwrite_scenario::{Damage, NodeId, StoredFile, Unsynced};
+use lastwrite_store::{Keyspace, UnixMillis};
+use tokio::sync::{Notify, oneshot};
+
+use crate::context::Context;
+use crate::disk::{ROOT, SimDisk};
+use crate::engine::Software;
+use crate::gate::Hold;
+use crate::machine::SimMachine;
+use crate::net::{Endpoint, PORT};
+use crate::process::Process;
+
+/// Every wall clock starts at 2025-01-01 00:00 UTC.
+const EPOCH: UnixMillis = UnixMillis(1_735_689_600_000);
+
+pub(crate) struct Host {
+    pub(crate) context: Rc<Context>,
+    pub(crate) name: String,
+    pub(crate) endpoint: Endpoint,
+    pub(crate) disk: Rc<SimDisk>,
+    pub(crate) clock_stepped: Notify,
+    node: NodeId,
+    clock_offset_ms: Cell<i64>,
+    entropy: RefCell<Rng>,
+    /// Of the last process to start.
+    config: RefCell<Config>,
+    state: RefCell<State>,
+    stopped: Notify,
+    /// The tasks that turmoil has are not those of the present state.
+    restart: Cell<bool>,
+    traps: RefCell<BTreeMap<CrashPoint, oneshot::Sender<Hold>>>,
+}
+
+enum State {
+    Up { process: Rc<Process>, pause: Option<Hold> },
+    Killed,
+    PoweredOff,
+    Exited(Exit),
+}
+
+impl Host {
+    pub(crate) fn new(
+        context: Rc<Context>,
+        (node, name): (NodeId, &str),
+        endpoint: Endpoint,
+        disk: Rc<SimDisk>,
+        entropy: Rng,
+    ) -> Self {
+        Self {
+            context,
+            name: name.to_owned(),
+            endpoint,
+            disk,
+            clock_stepped: Notify::new(),
+            node,
+            clock_offset_ms: Cell::new(0),
+            entropy: entropy.into(),
+            config: RefCell::default(),
+            state: State::PoweredOff.into(),
+            stopped: Notify::new(),
+            restart: Cell::new(false),
+            traps: RefCell::default(),
+        }
+    }
+
+    pub(crate) fn status(&self) -> NodeStatus {
+        NodeStatus::Down(match &*self.state.borrow() {
+            State::Up { pause: None, .. } => return NodeStatus::Running,
+            State::Up { pause: Some(_), .. } => return NodeStatus::Paused,
+            State::Exited(Exit::Refused(why)) => return NodeStatus::Refused(why.clone()),
+            State::Exited(exit) => describe(exit),
+            State::Killed => "it was killed".to_owned(),
+            State::PoweredOff => "it lost power".to_owned(),
+        })
+    }
+
+    pub(crate) fn has_panicked(&self) -> bool {
+        matches!(*self.state.borrow(), State::Exited(Exit::Panicked(_)))
+    }
+
+    pub(crate) async fn stopped(&self) {
+        while self.process().is_some() {
+            self.stopped.notified().await;
+        }
+    }
+
+    /// The process runs from the host's next turn on.
+    pub(crate) fn start(&self, mut config: Config) {
+        config.port = PORT;
+        config.dir = ROOT.into();
+        // These belong to the computer that a redis.conf was written for.
+        config.protected_mode = false;
+        config.pidfile = None;
+        config.file = None;
+        self.context.ledger.borrow_mut().booted(self.node, self.now(), &config);
+        self.config.replace(config);
+        self.context.network.power_on(self.endpoint);
+        let process = Rc::new(Process::new(self.context.timeline.now()));
+        self.enter(State::Up { process, pause: None });
+    }
+
+    pub(crate) fn kill(&self) {
+        if self.process().is_some() {
+            self.enter(State::Killed);
+        }
+    }
+
+    pub(crate) fn power_off(&self, unsynced: Unsynced) {
+        self.context.network.power_off(self.endpoint);
+        self.disk.lose_power(unsynced);
+        self.enter(State::PoweredOff);
+    }
+
+    pub(crate) fn terminate(&self) {
+        if let Some(process) = self.process() {
+            process.sigterm.notify_one();
+        }
+    }
+
+    pub(crate) fn pause(&self) {
+        if let State::Up { process, pause } = &mut *self.state.borrow_mut() {
+            *pause = Some(process.gate.hold(&self.context.timeline));
+        }
+    }
+
+    pub(crate) fn resume(&self) {
+        if let State::Up { pause, .. } = &mut *self.state.borrow_mut() {
+            *pause = None;
+        }
+    }
+
+    pub(crate) fn step_clock(&self, by_ms: i64) {
+        self.clock_offset_ms.update(|offset| offset + by_ms);
+        self.clock_stepped.notify_waiters();
+    }
+
+    pub(crate) fn wall_clock(&self) -> UnixMillis {
+        UnixMillis(EPOCH.0 + self.now().as_millis() as i64 + self.clock_offset_ms.get())
+    }
+
+    pub(crate) fn corrupt(&self, file: StoredFile, how: Damage) -> Result<(), String> {
+        let path = self.disk.locate(file, &self.config.borrow());
+        let path = path.map_err(|error| format!("its manifest names no increment: {error}"))?;
+        self.disk.corrupt(&path, how).map_err(|error| format!("{}: {error}", path.display()))
+    }
+
+    /// Ends when a process of this host next reaches the point.
+    pub(crate) async fn stop_at(&self, point: CrashPoint) -> Hold {
+        let (trap, sprung) = oneshot::channel();
+        self.traps.borrow_mut().insert(point, trap);
+        sprung.await.expect("a point has one trap, which stays until it is sprung")
+    }
+
+    /// Shuts the process's gate if a step waits for the point.
+    pub(crate) fn reach(&self, process: &Process, point: CrashPoint) {
+        self.context.note(&self.name, format!("[reaches {point}]"));
+        if let Some(trap) = self.traps.borrow_mut().remove(&point) {
+            // If the step has given up waiting, this drops the hold.
+            let _ = trap.send(process.gate.hold(&self.context.timeline));
+        }
+    }
+
+    /// The process has ended by itself.
+    pub(crate) fn exit(&self, exit: Exit) {
+        self.context.note(&self.name, format!("[{}]", describe(&exit)));
+        self.context.ledger.borrow_mut().exited(self.node, self.now(), exit.clone());
+        self.enter(State::Exited(exit));
+    }
+
+    fn enter(&self, state: State) {
+        if let Some(process) = self.process() {
+            process.gate.shut_for_good();
+        }
+        self.state.replace(state);
+        self.restart.set(true);
+        self.stopped.notify_waiters();
+    }
+
+    fn process(&self) -> Option<Rc<Process>> {
+        match &*self.state.borrow() {
+            State::Up { process, .. } => Some(process.clone()),
+            _ => None,
+        }
+    }
+
+    fn now(&self) -> Duration {
+        self.context.timeline.now().0
+    }
+
+    fn boot(self: &Rc<Self>) -> Boot {
+        let mut rng = self.entropy.borrow_mut();
+        Boot {
+            config: self.config.borrow().clone(),
+            entropy: std::array::from_fn(|_| rng.u8(..)),
+            process_id: rng.u32(2..1 << 22),
+            observer: Some(Box::new(Reporter(self.clone()))),
+        }
+    }
+}
+
+impl Software for Host {
+    fn address(&self) -> IpAddr {
+        self.context.network.address(self.endpoint)
+    }
+
+    fn take_restart(&self) -> bool {
+        self.restart.take()
+    }
+
+    async fn run(self: Rc<Self>) {
+        let Some(process) = self.process() else { return };
+        let listener = self.context.network.listen(self.endpoint, process.gate.clone()).await;
+        let machine = SimMachine::new(self.clone(), process.clone(), listener.clone());
+        let ended = tokio::select! {
+            biased;
+            never = listener.answer() => match never {},
+            ended = process.run((self.context.program)(machine, self.boot())) => ended,
+        };
+        self.exit(match ended {
+            Ok(lastwrite_runtime::Exit::Clean) => Exit::Clean,
+            Ok(lastwrite_runtime::Exit::RefusedToBoot(why)) => Exit::Refused(why),
+            Ok(lastwrite_runtime::Exit::Fatal(why)) => Exit::Failed(why),
+            Err(message) => Exit::Panicked(message),
+        });
+    }
+}
+
+fn describe(exit: &Exit) -> String {
+    match exit {
+        Exit::Clean => "it shut down".to_owned(),
+        Exit::Refused(why) => format!("it refused to boot: {why}"),
+        Exit::Failed(why) => format!("it exited: {why}"),
+        Exit::Panicked(message) => format!("it panicked: {message}"),
+    }
+}
+
+/// Passes a process's events to the ledger.
+struct Reporter(Rc<Host>);
+
+impl Observer for Reporter {
+    fn observe(&mut self, event: &Event<'_>, data: &Keyspace) {
+        let host = &self.0;
+        host.context.ledger.borrow_mut().observe(host.node, host.now(), event, data);
+    }
+}

@@ -1,0 +1,59 @@
+//! What the nodes logged and what the world did to them, in one sequence.
+
+use std::fmt;
+
+use crate::timeline::Moment;
+
+/// Prints a line for each entry, with seconds from time zero.
+#[derive(Clone, Debug, Default)]
+pub struct Log {
+    zero: Moment,
+    entries: Vec<Entry>,
+}
+
+#[derive(Clone, Debug)]
+struct Entry {
+    at: Moment,
+    source: String,
+    text: String,
+}
+
+impl Log {
+    pub(crate) fn push(&mut self, at: Moment, source: &str, text: String) {
+        self.entries.push(Entry { at, source: source.to_owned(), text });
+    }
+
+    pub(crate) fn count_from(&mut self, zero: Moment) {
+        self.zero = zero;
+    }
+}
+
+impl fmt::Display for Log {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let width = self.entries.iter().map(|entry| entry.source.len()).max().unwrap_or(0);
+        for Entry { at, source, text } in &self.entries {
+            let seconds = at.0.as_secs_f64() - self.zero.0.as_secs_f64();
+            // A line may quote what a scenario sent.
+            let text = text.replace(char::is_control, "\u{fffd}");
+            writeln!(f, "{seconds:8.3}  {source:width$}  {text}")?;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn lines_count_from_time_zero_and_hold_no_control_characters() {
+        let at = |ms| Moment(Duration::from_millis(ms));
+        let mut log = Log::default();
+        log.push(at(0), "a", "early".into());
+        log.count_from(at(1500));
+        log.push(at(1502), "step", "two\nlines".into());
+        assert_eq!(log.to_string(), "  -1.500  a     early\n   0.002  step  two\u{fffd}lines\n");
+    }
+}

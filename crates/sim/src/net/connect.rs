@@ -1,0 +1,123 @@
+//! How connections come about: listening, the handshake, refusal and silence.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, VecDeque};
+use std::convert::Infallible;
+use std::future::poll_fn;
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::pin::pin;
+use std::rc::Rc;
+
+use lastwrite_runtime::Socket;
+use tokio::sync::Notify;
+use turmoil::net::{TcpListener, TcpStream};
+
+use super::link::Condition;
+use super::socket::{Connection, Stream};
+use super::{Endpoint, Network, PORT};
+use crate::gate::Gate;
+
+/// The kernel's side of a listening socket. It takes connections even while the process is stopped.
+pub(crate) struct Listener {
+    socket: TcpListener,
+    gate: Rc<Gate>,
+    /// Accepted by turmoil, by the caller's address, until the caller pairs them with its own end.
+    unpaired: RefCell<BTreeMap<SocketAddr, TcpStream>>,
+    backlog: RefCell<VecDeque<Socket<Stream>>>,
+    called: Notify,
+}
+
+impl Listener {
+    /// Answers handshakes. It must be polled on the listener's host, whatever the gate says.
+    pub(crate) async fn answer(&self) -> Infallible {
+        loop {
+            let (wire, caller) = self.socket.accept().await.expect("turmoil accepts all");
+            self.unpaired.borrow_mut().insert(caller, wire);
+        }
+    }
+
+    pub(crate) async fn accept(&self) -> Socket<Stream> {
+        loop {
+            if let Some(socket) = self.backlog.borrow_mut().pop_front() {
+                return socket;
+            }
+            self.called.notified().await;
+        }
+    }
+}
+
+impl Network {
+    /// Listens on [`PORT`] until the listener is dropped.
+    pub(crate) async fn listen(&self, at: Endpoint, gate: Rc<Gate>) -> Rc<Listener> {
+        let socket = TcpListener::bind((Ipv4Addr::UNSPECIFIED, PORT)).await;
+        let listener = Rc::new(Listener {
+            socket: socket.expect("a host runs one process at a time"),
+            gate,
+            unpaired: RefCell::default(),
+            backlog: RefCell::default(),
+            called: Notify::new(),
+        });
+        self.site(at).listener.replace(Rc::downgrade(&listener));
+        listener
+    }
+
+    /// Waits for as long as a black hole or a host without power gives no answer.
+    pub(crate) async fn connect(
+        self: &Rc<Self>,
+        from: Endpoint,
+        (to, port): (Endpoint, u16),
+        gate: Rc<Gate>,
+    ) -> io::Result<Socket<Stream>> {
+        let refused = || io::Error::new(io::ErrorKind::ConnectionRefused, "Connection refused");
+        self.round_trip(from, to).await;
+        if self.link(from, to).condition == Condition::Severed
+            || port != PORT
+            || self.site(to).listener.borrow().strong_count() == 0
+        {
+            return Err(refused());
+        }
+        let peer = SocketAddr::new(self.site(to).address, PORT);
+        let wire = self.without_time_passing(TcpStream::connect(peer)).await?;
+        let local = wire.local_addr()?;
+        let listener = self.site(to).listener.borrow().upgrade().ok_or_else(refused)?;
+        let far_wire = listener.unpaired.borrow_mut().remove(&local).ok_or_else(refused)?;
+
+        let connection = Connection::new(from, to);
+        self.track(&connection);
+        let [near, far] = connection.ends();
+        let stream = Stream::new(far, far_wire, self.clone(), listener.gate.clone());
+        listener.backlog.borrow_mut().push_back(Socket { stream, peer: local, local: peer });
+        listener.called.notify_one();
+        self.timeline.stir();
+        Ok(Socket { stream: Stream::new(near, wire, self.clone(), gate), peer, local })
+    }
+
+    async fn round_trip(&self, from: Endpoint, to: Endpoint) {
+        let passable = || self.is_passable(from, to) && self.is_passable(to, from);
+        loop {
+            while !passable() {
+                self.changed.notified().await;
+            }
+            let there = self.link(from, to).latency();
+            let back = self.link(to, from).latency();
+            self.timeline.sleep(there + back).await;
+            if passable() {
+                return;
+            }
+        }
+    }
+
+    /// turmoil's own handshake takes a few turns of the hosts.
+    async fn without_time_passing<T>(&self, handshake: impl Future<Output = T>) -> T {
+        let mut handshake = pin!(handshake);
+        poll_fn(|cx| {
+            let poll = handshake.as_mut().poll(cx);
+            if poll.is_pending() {
+                self.timeline.wake_next_turn(cx.waker());
+            }
+            poll
+        })
+        .await
+    }
+}

@@ -1,0 +1,168 @@
+//! One direction of the path between two endpoints: its delay, its rate, and what is on it.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use fastrand::Rng;
+
+use super::socket::End;
+use crate::timeline::Moment;
+
+/// The least and the most that Linux lets a connection's two buffers hold, roughly.
+const WINDOW_BYTES: (u64, u64) = (256 << 10, 6 << 20);
+/// From one Ethernet frame to what a network card takes at once.
+const SEGMENT_BYTES: (u64, u64) = (1460, 64 << 10);
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Quality {
+    pub(crate) min_latency: Duration,
+    pub(crate) max_latency: Duration,
+    pub(crate) bytes_per_second: u64,
+}
+
+impl Quality {
+    /// For the harness's own connections, whose commands take effect at the time of their step.
+    pub(crate) const INSTANT: Self = Self {
+        min_latency: Duration::ZERO,
+        max_latency: Duration::ZERO,
+        bytes_per_second: u64::MAX,
+    };
+
+    fn bytes_in(self, span: Duration, (least, most): (u64, u64)) -> usize {
+        let bytes = u128::from(self.bytes_per_second).saturating_mul(span.as_micros()) / 1_000_000;
+        bytes.clamp(least.into(), most.into()) as usize
+    }
+
+    fn time_for(self, bytes: usize) -> Duration {
+        Duration::from_nanos(bytes as u64 * 1_000_000_000 / self.bytes_per_second)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Payload {
+    Bytes(usize),
+    Fin,
+    Reset,
+}
+
+pub(super) struct Segment {
+    pub(super) to: End,
+    pub(super) payload: Payload,
+    /// When its last byte has left the sender.
+    pub(super) departs: Moment,
+    arrives: Moment,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Condition {
+    Open,
+    Cut,
+    Severed,
+}
+
+pub(super) struct Link {
+    pub(super) condition: Condition,
+    quality: Quality,
+    tick: Duration,
+    rng: Rng,
+    segments: VecDeque<Segment>,
+}
+
+impl Link {
+    pub(super) fn new(quality: Quality, tick: Duration, rng: Rng) -> Self {
+        Self { condition: Condition::Open, quality, tick, rng, segments: VecDeque::new() }
+    }
+
+    /// How many bytes a connection may have written that its peer has not read. Linux tunes its
+    /// buffers to keep the link busy.
+    pub(super) fn window(&self) -> usize {
+        self.quality.bytes_in(self.quality.max_latency.max(self.tick) * 2, WINDOW_BYTES)
+    }
+
+    /// Draws a latency, in whole ticks.
+    pub(super) fn latency(&mut self) -> Duration {
+        let Quality { min_latency, max_latency, .. } = self.quality;
+        if max_latency.is_zero() {
+            return Duration::ZERO;
+        }
+        let drawn = self.rng.u128(min_latency.as_nanos()..=max_latency.as_nanos());
+        let tick = self.tick.as_nanos();
+        Duration::from_nanos_u128(((drawn + tick / 2) / tick).max(1) * tick)
+    }
+
+    pub(super) fn send(&mut self, to: &End, payload: Payload, now: Moment) {
+        let Payload::Bytes(mut left) = payload else {
+            return self.push(to.clone(), payload, now);
+        };
+        let most = self.quality.bytes_in(self.tick, SEGMENT_BYTES);
+        while left > 0 {
+            let len = left.min(most);
+            self.push(to.clone(), Payload::Bytes(len), now);
+            left -= len;
+        }
+    }
+
+    fn push(&mut self, to: End, payload: Payload, now: Moment) {
+        let ahead = self.segments.back().map(|last| (last.departs, last.arrives));
+        let (free_at, not_before) = ahead.unwrap_or((now, now));
+        let len = if let Payload::Bytes(len) = payload { len } else { 0 };
+        let departs = free_at.max(now) + self.quality.time_for(len);
+        // Time moves in ticks, and a few microseconds on the wire must not cost a whole one.
+        let ticks_queued = departs.since(now).as_nanos() / self.tick.as_nanos();
+        let queued = Duration::from_nanos_u128(ticks_queued * self.tick.as_nanos());
+        let arrives = (now + queued + self.latency()).max(not_before);
+        self.segments.push_back(Segment { to, payload, departs, arrives });
+    }
+
+    pub(super) fn next_arrival(&self) -> Option<Moment> {
+        let first = self.segments.front().filter(|_| self.condition != Condition::Cut)?;
+        Some(first.arrives)
+    }
+
+    pub(super) fn take_arrived(&mut self, now: Moment) -> Option<Segment> {
+        self.next_arrival().filter(|arrives| *arrives <= now)?;
+        self.segments.pop_front()
+    }
+
+    /// Sends everything again, as TCP does once an obstacle is gone.
+    pub(super) fn retransmit(&mut self, now: Moment) {
+        for Segment { to, payload, .. } in std::mem::take(&mut self.segments) {
+            self.push(to, payload, now);
+        }
+    }
+
+    /// Drops what was still in the sender's memory.
+    pub(super) fn lose_unsent(&mut self, now: Moment) {
+        let open = self.condition != Condition::Cut;
+        self.segments.retain(|segment| open && segment.departs < now);
+    }
+
+    /// Drops what is bound for an end that has answered with a reset.
+    pub(super) fn abandon(&mut self, to: &End, now: Moment) {
+        let before = self.segments.len();
+        self.segments.retain(|segment| !segment.to.is(to));
+        if self.segments.len() < before {
+            self.retransmit(now);
+        }
+    }
+
+    /// Empties the link, and returns the bytes that got through first: up to any byte of those on
+    /// their way.
+    pub(super) fn sever(&mut self, now: Moment) -> Vec<(End, usize)> {
+        self.lose_unsent(now);
+        self.condition = Condition::Severed;
+        let mut passed: Vec<_> = (self.segments.drain(..))
+            .filter_map(|segment| match segment.payload {
+                Payload::Bytes(len) => Some((segment.to, len)),
+                Payload::Fin | Payload::Reset => None,
+            })
+            .collect();
+        let mut left =
+            self.rng.u64(..=passed.iter().map(|(_, len)| *len as u64).sum::<u64>()) as usize;
+        for (_, len) in &mut passed {
+            *len = left.min(*len);
+            left -= *len;
+        }
+        passed
+    }
+}

@@ -1,0 +1,209 @@
+//! One end of a TCP connection: the kernel's record of it, and the stream that a program holds.
+
+use std::cell::{RefCell, RefMut};
+use std::io;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll, Waker, ready};
+
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use turmoil::net::TcpStream;
+
+use super::link::Payload;
+use super::{Endpoint, Network};
+use crate::gate::Gate;
+
+#[derive(Default)]
+struct Side {
+    /// Bytes that the peer has written and this side has not read, wherever they are.
+    unread: usize,
+    /// How many of those have arrived.
+    readable: usize,
+    got_fin: bool,
+    got_reset: bool,
+    closed: bool,
+    reader: Option<Waker>,
+    writer: Option<Waker>,
+}
+
+pub(super) struct Connection {
+    endpoints: [Endpoint; 2],
+    sides: [RefCell<Side>; 2],
+}
+
+impl Connection {
+    pub(super) fn new(caller: Endpoint, callee: Endpoint) -> Rc<Self> {
+        Rc::new(Self { endpoints: [caller, callee], sides: Default::default() })
+    }
+
+    pub(super) fn ends(self: &Rc<Self>) -> [End; 2] {
+        [0, 1].map(|index| End { connection: self.clone(), index })
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct End {
+    connection: Rc<Connection>,
+    index: usize,
+}
+
+impl End {
+    pub(super) fn is(&self, other: &Self) -> bool {
+        Rc::ptr_eq(&self.connection, &other.connection) && self.index == other.index
+    }
+
+    pub(super) fn peer(&self) -> Self {
+        Self { connection: self.connection.clone(), index: 1 - self.index }
+    }
+
+    pub(super) fn endpoint(&self) -> Endpoint {
+        self.connection.endpoints[self.index]
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        self.side().closed
+    }
+
+    fn side(&self) -> RefMut<'_, Side> {
+        self.connection.sides[self.index].borrow_mut()
+    }
+
+    pub(super) fn receive(&self, payload: Payload) {
+        let mut side = self.side();
+        match payload {
+            _ if side.got_reset => return,
+            Payload::Bytes(len) => side.readable += len,
+            Payload::Fin => side.got_fin = true,
+            Payload::Reset => {
+                side.got_reset = true;
+                wake(&mut side.writer);
+            }
+        }
+        wake(&mut side.reader);
+    }
+}
+
+fn wake(waiter: &mut Option<Waker>) {
+    if let Some(waker) = waiter.take() {
+        waker.wake();
+    }
+}
+
+/// turmoil's stream carries the bytes at once; the links decide when the reader may have them.
+pub(crate) struct Stream {
+    end: End,
+    wire: TcpStream,
+    network: Rc<Network>,
+    gate: Rc<Gate>,
+    sent_fin: bool,
+}
+
+impl Stream {
+    pub(super) fn new(end: End, wire: TcpStream, network: Rc<Network>, gate: Rc<Gate>) -> Self {
+        Self { end, wire, network, gate, sent_fin: false }
+    }
+
+    fn send_fin(&mut self) {
+        if !std::mem::replace(&mut self.sent_fin, true) {
+            self.network.send(&self.end, Payload::Fin);
+        }
+    }
+
+    /// Moves bytes that have arrived from the wire to `buffer`, and counts them.
+    fn read_wire(&mut self, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> io::Result<usize> {
+        let readable = self.end.side().readable;
+        let mut room =
+            ReadBuf::new(buffer.initialize_unfilled_to(readable.min(buffer.remaining())));
+        while room.remaining() > 0 {
+            let before = room.remaining();
+            match Pin::new(&mut self.wire).poll_read(cx, &mut room)? {
+                Poll::Ready(()) => assert!(room.remaining() < before, "the wire lost bytes"),
+                Poll::Pending => break,
+            }
+        }
+        let len = room.filled().len();
+        buffer.advance(len);
+        Ok(len)
+    }
+}
+
+impl AsyncRead for Stream {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let mut side = self.end.side();
+        match side.readable {
+            _ if buffer.remaining() == 0 => return Poll::Ready(Ok(())),
+            0 if side.got_fin => return Poll::Ready(Ok(())),
+            0 if side.got_reset => return Poll::Ready(Err(io::ErrorKind::ConnectionReset.into())),
+            0 => {
+                side.reader = Some(cx.waker().clone());
+                return Poll::Pending;
+            }
+            _ => drop(side),
+        }
+        let len = self.read_wire(cx, buffer)?;
+        if len == 0 {
+            self.network.timeline.wake_next_turn(cx.waker());
+            return Poll::Pending;
+        }
+        let mut side = self.end.side();
+        side.readable -= len;
+        side.unread -= len;
+        if let Some(writer) = self.end.peer().side().writer.take() {
+            self.network.timeline.wake_next_turn(&writer);
+        }
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl AsyncWrite for Stream {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        // The task that stopped at a crash point may go on to poll its connections.
+        ready!(self.gate.poll_open(cx));
+        if self.sent_fin || self.end.side().got_reset {
+            return Poll::Ready(Err(io::ErrorKind::BrokenPipe.into()));
+        }
+        let peer = self.end.peer();
+        let room = self.network.window(&self.end).saturating_sub(peer.side().unread);
+        if room == 0 {
+            self.end.side().writer = Some(cx.waker().clone());
+            return Poll::Pending;
+        }
+        let len = bytes.len().min(room);
+        // The wire breaks the moment the peer is gone, but the writer must not know before a
+        // reset has come back over the link.
+        if !peer.is_closed() {
+            self.wire.try_write(&bytes[..len])?;
+        }
+        peer.side().unread += len;
+        self.network.send_bytes(&self.end, &bytes[..len]);
+        Poll::Ready(Ok(len))
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.send_fin();
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        self.end.side().closed = true;
+        if self.end.side().readable > 0 {
+            self.network.send(&self.end, Payload::Reset);
+        } else {
+            self.send_fin();
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! Virtual time: one clock and one timer queue for the whole world.
+//!
+//! Time stands still while any task can run, and then jumps to the next tick at which something is
+//! due, so an idle stretch costs nothing.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::future::poll_fn;
+use std::ops::Add;
+use std::pin::Pin;
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+/// How long ago the world began.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Moment(pub(crate) Duration);
+
+impl Moment {
+    pub(crate) fn since(self, earlier: Self) -> Duration {
+        self.0.saturating_sub(earlier.0)
+    }
+}
+
+impl Add<Duration> for Moment {
+    type Output = Self;
+
+    fn add(self, span: Duration) -> Self {
+        Self(self.0.saturating_add(span))
+    }
+}
+
+/// Timers that are due together ring in the order in which they were set.
+type TimerKey = (Moment, u64);
+
+pub(crate) struct Timeline {
+    tick: Duration,
+    now: Cell<Moment>,
+    timers: RefCell<BTreeMap<TimerKey, Waker>>,
+    timers_set: Cell<u64>,
+    stirred: Cell<bool>,
+}
+
+impl Timeline {
+    pub(crate) fn new(tick: Duration) -> Self {
+        Self {
+            tick,
+            now: Cell::default(),
+            timers: RefCell::default(),
+            timers_set: Cell::new(0),
+            stirred: Cell::new(true),
+        }
+    }
+
+    pub(crate) fn tick(&self) -> Duration {
+        self.tick
+    }
+
+    pub(crate) fn now(&self) -> Moment {
+        self.now.get()
+    }
+
+    /// Ends at the first tick that is not before `deadline`.
+    pub(crate) fn sleep_until(&self, deadline: Moment) -> Sleep<'_> {
+        Sleep { timeline: self, deadline, timer: None }
+    }
+
+    pub(crate) fn sleep(&self, span: Duration) -> Sleep<'_> {
+        self.sleep_until(self.now() + span)
+    }
+
+    /// Gives every host another turn before time moves. Whoever wakes a task of another host must
+    /// call this, because that host may have had its turn already.
+    pub(crate) fn stir(&self) {
+        self.stirred.set(true);
+    }
+
+    /// Wakes a task on its host's next turn, before time moves.
+    pub(crate) fn wake_next_turn(&self, waker: &Waker) {
+        self.timers.borrow_mut().insert(self.new_timer(self.now()), waker.clone());
+    }
+
+    /// Ends on the host's next turn, at the same moment.
+    pub(crate) async fn next_turn(&self) {
+        let mut waited = false;
+        poll_fn(|cx| {
+            if std::mem::replace(&mut waited, true) {
+                return Poll::Ready(());
+            }
+            self.wake_next_turn(cx.waker());
+            Poll::Pending
+        })
+        .await;
+    }
+
+    fn new_timer(&self, deadline: Moment) -> TimerKey {
+        self.timers_set.update(|count| count + 1);
+        (deadline, self.timers_set.get())
+    }
+
+    /// When the hosts next need a turn, if ever.
+    pub(crate) fn next_due(&self) -> Option<Moment> {
+        if self.stirred.get() {
+            return Some(self.now());
+        }
+        self.timers.borrow().first_key_value().map(|((deadline, _), _)| *deadline)
+    }
+
+    /// Moves to the first tick that is not before `due`, and rings the timers on the way.
+    pub(crate) fn advance_to(&self, due: Moment) {
+        let tick = self.tick.as_nanos();
+        let on_tick = Duration::from_nanos_u128(due.0.as_nanos().div_ceil(tick) * tick);
+        self.now.set(self.now().max(Moment(on_tick)));
+        self.stirred.set(false);
+        let mut timers = self.timers.borrow_mut();
+        while let Some(timer) = timers.first_entry().filter(|timer| timer.key().0 <= self.now()) {
+            timer.remove().wake();
+        }
+    }
+}
+
+pub(crate) struct Sleep<'a> {
+    timeline: &'a Timeline,
+    deadline: Moment,
+    timer: Option<TimerKey>,
+}
+
+impl Future for Sleep<'_> {
+    type Output = ();
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        let Self { timeline, deadline, .. } = *self;
+        if deadline <= timeline.now() {
+            return Poll::Ready(());
+        }
+        let key = *self.timer.get_or_insert_with(|| timeline.new_timer(deadline));
+        timeline.timers.borrow_mut().insert(key, cx.waker().clone());
+        Poll::Pending
+    }
+}
+
+impl Drop for Sleep<'_> {
+    fn drop(&mut self) {
+        if let Some(key) = self.timer {
+            self.timeline.timers.borrow_mut().remove(&key);
+        }
+    }
+}
+
+#[cfg(test)]
+impl Timeline {
+    /// Runs a future that waits for nothing but this timeline.
+    pub(crate) fn block_on<T>(&self, future: impl Future<Output = T>) -> T {
+        let mut future = std::pin::pin!(future);
+        loop {
+            match future.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+                Poll::Ready(output) => return output,
+                Poll::Pending => self.advance_to(self.next_due().expect("a timer is set")),
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sleep_ends_on_the_next_tick() {
+        let timeline = Timeline::new(Duration::from_millis(5));
+        timeline.block_on(timeline.sleep(Duration::from_millis(11)));
+        assert_eq!(timeline.now(), Moment(Duration::from_millis(15)));
+    }
+
+    #[test]
+    fn an_abandoned_sleep_wakes_nobody() {
+        let timeline = Timeline::new(Duration::from_millis(1));
+        timeline.advance_to(Moment::default());
+        let mut sleep = timeline.sleep(Duration::from_secs(1));
+        assert!(Pin::new(&mut sleep).poll(&mut Context::from_waker(Waker::noop())).is_pending());
+        assert_eq!(timeline.next_due(), Some(Moment(Duration::from_secs(1))));
+        drop(sleep);
+        assert_eq!(timeline.next_due(), None);
+    }
+}
