@@ -1,1 +1,53 @@
-fn main() {}
+//! `lastwrite-server`: one node, started as `redis-server` is.
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use lastwrite_config::Config;
+use lastwrite_runtime::Exit;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+const USAGE: &str = "\
+A node that is compatible with Redis 7.2.
+
+Usage: lastwrite-server [redis.conf] [--directive value ...]
+       lastwrite-server --version
+
+Examples:
+  lastwrite-server --port 7000 --appendonly yes
+  lastwrite-server redis.conf --replicaof 127.0.0.1 7000";
+
+fn main() -> ExitCode {
+    let args: Result<Vec<_>, _> = std::env::args_os().skip(1).map(OsString::into_string).collect();
+    let Ok(args) = args.inspect_err(|arg| eprintln!("The argument {arg:?} is not UTF-8.")) else {
+        return ExitCode::FAILURE;
+    };
+    match args.first().map(String::as_str) {
+        Some("-h" | "--help") => println!("{USAGE}"),
+        Some("-v" | "--version") => println!("lastwrite-server {}", env!("CARGO_PKG_VERSION")),
+        _ => return serve(&args),
+    }
+    ExitCode::SUCCESS
+}
+
+fn serve(args: &[String]) -> ExitCode {
+    let config = match Config::from_args(args, |path| std::fs::read(path)) {
+        Ok(config) => config,
+        Err(error) => {
+            eprintln!("*** FATAL CONFIG FILE ERROR *** {error}");
+            return ExitCode::FAILURE;
+        }
+    };
+    // A background job that panicked would never finish, and the node would wait for it for ever.
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        std::process::abort();
+    }));
+    match lastwrite_runtime::run_process(config) {
+        Exit::Clean => ExitCode::SUCCESS,
+        Exit::RefusedToBoot(_) | Exit::Fatal(_) => ExitCode::FAILURE,
+    }
+}

@@ -17,7 +17,10 @@ pub trait Observer {
 pub enum Event<'a> {
     /// The keyspace was replaced. Keys that are due are still in it: a master deletes them
     /// next, with an `Applied` for each.
-    Loaded { source: LoadSource, position: Option<Position> },
+    Loaded {
+        source: LoadSource,
+        position: Option<Position>,
+    },
     /// The whole snapshot of a full resync has arrived, and the data is about to be dropped.
     Discarding,
     /// One command or transaction changed the data, as a unit.
@@ -38,33 +41,58 @@ pub enum Event<'a> {
     /// Writes are no longer logged: the AOF was turned off, or a full resync replaces the data.
     AofStopped,
     /// The kernel has everything up to `end`, which is byte `file_len` of `file`.
-    AofWritten { end: AofOffset, file: &'a Path, file_len: u64 },
+    AofWritten {
+        end: AofOffset,
+        file: &'a Path,
+        file_len: u64,
+    },
     /// An fsync that began with everything up to `end` written has succeeded.
-    AofSynced { end: AofOffset },
+    AofSynced {
+        end: AofOffset,
+    },
 
-    SnapshotTaken { id: SnapshotId, purpose: Purpose },
+    SnapshotTaken {
+        id: SnapshotId,
+        purpose: Purpose,
+    },
     /// The snapshot is durable under the name that a restart looks for.
-    SnapshotStored { id: SnapshotId },
+    SnapshotStored {
+        id: SnapshotId,
+    },
 
     /// The node follows this master from now on, or none. Also sent at boot.
-    RoleChanged { master: Option<(&'a str, u16)> },
+    RoleChanged {
+        master: Option<(&'a str, u16)>,
+    },
     /// The history goes on under a new id; up to `from.offset` both ids mean the same.
-    HistoryForked { from: Position, id: ReplicationId },
-    ResyncGranted { replica: SocketAddr, resync: Resync },
+    HistoryForked {
+        from: Position,
+        id: ReplicationId,
+    },
+    ResyncGranted {
+        replica: SocketAddr,
+        resync: Resync,
+    },
     /// The replica is applying its master's stream.
     LinkUp,
     LinkDown,
     /// The node answered `ROLE`. A replica that never synced has no position.
-    RoleReported { position: Option<Position> },
+    RoleReported {
+        position: Option<Position>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LoadSource {
     /// There was no file to load, or only an RDB that `appendonly yes` passes over.
-    Nothing { passed_over_rdb: bool },
+    Nothing {
+        passed_over_rdb: bool,
+    },
     Rdb,
     /// `cut_bytes` of a torn tail were set aside.
-    Aof { cut_bytes: u64 },
+    Aof {
+        cut_bytes: u64,
+    },
     Master,
     /// `DEBUG RELOAD` or `DEBUG LOADAOF`.
     Debug,
@@ -73,7 +101,10 @@ pub enum LoadSource {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Origin {
     /// `request` counts the requests of that connection from 1; a transaction has its `EXEC`'s.
-    Client { peer: SocketAddr, request: u64 },
+    Client {
+        peer: SocketAddr,
+        request: u64,
+    },
     Master,
     /// Active expiry, or the sweep before a snapshot or after a load.
     Expiry,
@@ -107,10 +138,15 @@ pub enum Refusal {
     /// Its replication id is neither of ours.
     UnknownId,
     /// It followed our former history beyond the point where we left it.
-    PastFork { fork: StreamOffset, replica: StreamOffset },
+    PastFork {
+        fork: StreamOffset,
+        replica: StreamOffset,
+    },
     NoBacklog,
     /// The backlog would have had to hold `needed` bytes.
-    BacklogTooShort { needed: u64 },
+    BacklogTooShort {
+        needed: u64,
+    },
     /// It claims more of our history than exists.
     Ahead,
 }

@@ -1,15 +1,44 @@
 //! A Redis-compatible node, as a state machine without I/O.
 //!
-//! Internal to Lastwrite: this interface may change in any release.
+//! Bytes, finished jobs and the time go into a [`Node`]; bytes, [`Action`]s and the next deadline
+//! come out. Internal to Lastwrite: this interface may change in any release.
 
+mod admission;
+mod boot;
+mod clients;
+mod commit;
 mod crash_point;
+mod data;
+mod dispatch;
+mod env;
 mod event;
+mod expiry;
+mod job;
 mod log;
+mod node;
+mod persistence;
 mod position;
+mod replication;
+mod server;
+mod shutdown;
+mod stats;
+#[cfg(test)]
+mod tests;
 mod time;
+mod waiters;
+mod watch;
 
+pub use clients::ClientId;
 pub use crash_point::CrashPoint;
+pub use env::{Action, Exit};
 pub use event::{Event, LoadSource, Observer, Origin, Purpose, Refusal, Resync, SnapshotId};
+pub use job::{DiskError, FileId, Job, JobId, JobResult, Output, Step};
+pub use lastwrite_store::UnixMillis;
 pub use log::{Level, LogLine};
+pub use node::{Boot, Node};
+pub use persistence::{Blocks, LoadError, Loaded, Loader};
 pub use position::{AofOffset, Position, ReplicationId, StreamOffset};
 pub use time::{Now, Uptime};
+
+/// The Redis release whose behaviour the node reproduces, and which it reports to clients.
+pub const REDIS_VERSION: &str = "7.2.11";

@@ -13,6 +13,14 @@ impl ReplicationId {
         let id: [u8; 40] = text.try_into().ok()?;
         id.iter().all(u8::is_ascii_alphanumeric).then(|| Self(id.map(|c| c.to_ascii_lowercase())))
     }
+
+    pub(crate) fn random(rng: &mut fastrand::Rng) -> Self {
+        Self(std::array::from_fn(|_| rng.digit(16) as u8))
+    }
+
+    pub(crate) fn bytes(self) -> [u8; 40] {
+        self.0
+    }
 }
 
 impl fmt::Display for ReplicationId {
@@ -30,6 +38,18 @@ impl fmt::Debug for ReplicationId {
 /// How many bytes of the replication stream lie before a place: `master_repl_offset`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct StreamOffset(pub u64);
+
+impl StreamOffset {
+    /// Reads an offset that a peer sent. It is at most `i64::MAX`, which leaves room to count on.
+    pub(crate) fn parse(text: &[u8]) -> Option<Self> {
+        u64::try_from(lastwrite_resp::parse_i64(text)?).ok().map(Self)
+    }
+
+    /// The bytes from `earlier` up to here.
+    pub(crate) fn since(self, earlier: Self) -> u64 {
+        self.0.saturating_sub(earlier.0)
+    }
+}
 
 impl Add<usize> for StreamOffset {
     type Output = Self;
@@ -55,3 +75,10 @@ pub struct Position {
 /// How many bytes this process had logged to its AOF before a place, across all increments.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct AofOffset(pub u64);
+
+/// One moment, as a place in each of the two logs.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Mark {
+    pub(crate) aof: AofOffset,
+    pub(crate) stream: StreamOffset,
+}

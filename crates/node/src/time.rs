@@ -29,3 +29,26 @@ pub struct Now {
     pub uptime: Uptime,
     pub wall: UnixMillis,
 }
+
+impl Now {
+    /// Redis keeps much of its time in whole seconds, and that shows in when it acts.
+    pub(crate) fn second(self) -> UnixSeconds {
+        UnixSeconds(self.wall.0.div_euclid(1000))
+    }
+
+    /// How long ago `then` was by the wall clock; zero if the clock has gone back since.
+    pub(crate) fn since(self, then: UnixMillis) -> Duration {
+        Duration::from_millis(u64::try_from(self.wall.0.saturating_sub(then.0)).unwrap_or(0))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct UnixSeconds(pub(crate) i64);
+
+impl UnixSeconds {
+    pub(crate) fn start(self) -> UnixMillis {
+        UnixMillis(self.0.saturating_mul(1000))
+    }
+}
+
+pub(crate) const SECOND: Duration = Duration::from_secs(1);

@@ -9,7 +9,7 @@ use std::path::Path;
 use lastwrite_node::{CrashPoint, LogLine, Now, Uptime};
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use crate::task::Task;
+use crate::jobs::Task;
 
 /// A cheap handle on the machine that one process runs on.
 pub trait Machine: Net + Disk + Clock + Process + Clone + 'static {}

@@ -1,0 +1,168 @@
+//! Who may connect, and which commands may run in the node's present state. The order of the
+//! checks is Redis's, because it decides which error a client sees.
+
+use lastwrite_commands::{Command, Error, Flags, Handler, ServerCommand};
+use lastwrite_config::Access;
+use lastwrite_resp::Args;
+
+use crate::clients::{Client, ClientId, Peer};
+use crate::data::Availability;
+use crate::env::Exit;
+use crate::node::Node;
+
+const PROTECTED_MODE: &str = "DENIED Redis is running in protected mode because protected mode is enabled and no password is set for the default user. In this mode connections are only accepted from the loopback interface. To accept others, set requirepass, or set protected-mode no if the server cannot be reached from an untrusted network.";
+const DEBUG_OFF: &str = "ERR DEBUG command not allowed. If the enable-debug-command option is set to \"local\", you can run it from a local connection, otherwise you need to set this option in the configuration file, and then restart the server.";
+const SAVE_FAILED: &str = "MISCONF Redis is configured to save RDB snapshots, but it's currently unable to persist to disk. Commands that may modify the data set are disabled, because this instance is configured to report errors during writes if RDB snapshotting fails (stop-writes-on-bgsave-error option). Please check the Redis logs for details about the RDB error.";
+const MASTER_DOWN: &str =
+    "MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.";
+
+/// Turns a new connection away if it may not stay.
+pub(crate) fn greet(node: &mut Node, id: ClientId) {
+    let config = &node.env.config;
+    let refusal = if node.clients.count() > config.maxclients {
+        "ERR max number of clients reached"
+    } else if config.protected_mode && config.requirepass.is_none() && !node.clients[id].is_local()
+    {
+        PROTECTED_MODE
+    } else {
+        node.stats.connections += 1;
+        return;
+    };
+    node.stats.rejected_connections += 1;
+    node.clients.reply(id).error(refusal);
+    node.clients.close_after_replies(id);
+}
+
+pub(crate) fn must_authenticate(node: &Node, id: ClientId) -> bool {
+    !node.clients[id].session.authenticated && node.env.config.requirepass.is_some()
+}
+
+pub(crate) fn may_access(access: Access, client: &Client) -> bool {
+    match access {
+        Access::Yes => true,
+        Access::Local => client.is_local(),
+        Access::No => false,
+    }
+}
+
+/// A web page can make a browser post to this port, with commands in the body.
+pub(crate) fn looks_like_http(args: Args<'_>) -> bool {
+    args[0].eq_ignore_ascii_case(b"POST") || args[0].eq_ignore_ascii_case(b"Host:")
+}
+
+/// Writes wait while a shutdown lets the replicas catch up.
+pub(crate) fn must_wait(node: &Node, id: ClientId, command: &Command) -> bool {
+    let client = &node.clients[id];
+    node.shutdown.pauses_writes()
+        && client.peer_kind != Peer::Replica
+        && Needs::of(client, command).writes
+}
+
+/// What a request asks of the node. `EXEC` asks for all that its commands do.
+struct Needs {
+    writes: bool,
+    loaded_data: bool,
+    fresh_data: bool,
+    no_load_aside: bool,
+}
+
+impl Needs {
+    fn of(client: &Client, command: &Command) -> Self {
+        let (mut any, mut all) = (command.flags, command.flags);
+        if let (Handler::Server(ServerCommand::Exec), Some(transaction)) =
+            (&command.handler, &client.session.transaction)
+        {
+            for (queued, _) in &transaction.queued {
+                any |= queued.flags;
+                all &= queued.flags;
+            }
+        }
+        Self {
+            writes: any.contains(Flags::WRITE),
+            loaded_data: !all.contains(Flags::LOADING),
+            fresh_data: !all.contains(Flags::STALE),
+            no_load_aside: any.contains(Flags::NO_ASYNC_LOADING),
+        }
+    }
+}
+
+pub(crate) fn check(node: &mut Node, id: ClientId, command: &Command) -> Result<(), Error> {
+    let client = &node.clients[id];
+    let needs = Needs::of(client, command);
+    if client.peer_kind == Peer::Master {
+        return check_for_master(node, &needs);
+    }
+    let config = &node.env.config;
+    let refuse = |text: &str| Err(Error::custom(text));
+
+    if matches!(command.handler, Handler::Server(ServerCommand::Debug))
+        && !may_access(config.enable_debug_command, client)
+    {
+        return refuse(DEBUG_OFF);
+    }
+    if must_authenticate(node, id) && !command.flags.contains(Flags::NO_AUTH) {
+        return refuse("NOAUTH Authentication required.");
+    }
+    if client.session.transaction.is_some() && command.flags.contains(Flags::NO_MULTI) {
+        return refuse("ERR Command not allowed inside a transaction");
+    }
+    // PING fails too, so that health checks notice a disk that does.
+    if (needs.writes || command.name == "ping")
+        && let Some(error) = disk_error(node)
+    {
+        return Err(error);
+    }
+    if needs.writes {
+        if node.is_master() && !node.replicas.are_enough(&node.env) {
+            return refuse("NOREPLICAS Not enough good replicas to write.");
+        }
+        check_writable(node)?;
+    }
+    if needs.fresh_data
+        && !config.replica_serve_stale_data
+        && node.upstream.as_ref().is_some_and(|link| !link.is_up())
+    {
+        return refuse(MASTER_DOWN);
+    }
+    let loading = match node.data.availability {
+        Availability::Serving => false,
+        Availability::Loading => needs.loaded_data,
+        Availability::LoadingAside => needs.no_load_aside,
+    };
+    if loading {
+        return refuse("LOADING Redis is loading the dataset in memory");
+    }
+    if client.peer_kind == Peer::Replica && command.flags.intersects(Flags::WRITE | Flags::READONLY)
+    {
+        return refuse("ERR Replica can't interact with the keyspace");
+    }
+    Ok(())
+}
+
+pub(crate) fn check_writable(node: &Node) -> Result<(), Error> {
+    if !node.is_master() && node.env.config.replica_read_only {
+        return Err(Error::custom("READONLY You can't write against a read only replica."));
+    }
+    Ok(())
+}
+
+/// A replica cannot refuse its master, so one that cannot persist a write stops.
+fn check_for_master(node: &mut Node, needs: &Needs) -> Result<(), Error> {
+    match disk_error(node) {
+        Some(error) if needs.writes && !node.env.config.replica_ignore_disk_write_errors => {
+            node.env
+                .exit(Exit::Fatal(format!("Replica was unable to write command to disk. {error}")));
+            Err(error)
+        }
+        _ => Ok(()),
+    }
+}
+
+fn disk_error(node: &Node) -> Option<Error> {
+    let config = &node.env.config;
+    if node.saves.last_failed() && config.stop_writes_on_bgsave_error && !config.save.is_empty() {
+        return Some(Error::custom(SAVE_FAILED));
+    }
+    let reason = node.aof.error()?;
+    Some(Error::custom(format!("MISCONF Errors writing to the AOF file: {reason}")))
+}

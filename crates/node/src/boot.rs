@@ -1,0 +1,206 @@
+//! From the start of the process to its first command: find the files, load them, open the AOF.
+
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+
+use lastwrite_format::aof::Manifest;
+
+use crate::data::Availability;
+use crate::env::{Env, Exit};
+use crate::event::{Event, LoadSource};
+use crate::job::{self, JobResult, Plan, Step};
+use crate::node::Node;
+use crate::persistence::{self, AofFolder, Loaded, Loader};
+use crate::{expiry, replication};
+
+pub(crate) fn start(node: &mut Node) {
+    node.env.notice("Server initialized");
+    replication::announce_role(node);
+    // Even with the AOF off: a later rewrite must not reuse the names that the manifest lists.
+    let (file, path) = (node.env.new_file(), AofFolder::manifest_path(&node.env));
+    node.env.run(Plan::read_file(file, &path), move |node, result| {
+        match result.map(|output| Manifest::parse(&output.into_bytes())) {
+            Ok(Ok(manifest)) => node.aof_folder.manifest = manifest,
+            Ok(Err(error)) => return refuse(node, format_args!("{}: {error}", path.display())),
+            Err(error) if error.is_missing_file() => {}
+            Err(error) => return refuse(node, error),
+        }
+        match node.env.config.appendonly {
+            false => load_rdb(node),
+            true if node.aof_folder.files(&node.env).is_empty() => start_new_aof(node),
+            true => load_aof(node),
+        }
+    });
+}
+
+fn load_rdb(node: &mut Node) {
+    let loader = Loader::rdb(node, node.env.rdb_path());
+    node.env.spawn(Plan::of([Step::Load(loader)]), |node, result| {
+        if result.as_ref().is_err_and(|error| error.is_missing_file()) {
+            install_nothing(node, false);
+            return ready(node);
+        }
+        match job::loaded(result) {
+            Ok(loaded) => {
+                replication::resume_from_rdb(node, loaded.resume_point);
+                install(node, loaded, LoadSource::Rdb);
+                node.stats.keys_expired_at_load =
+                    if node.is_master() { expiry::delete_due(node, usize::MAX) } else { 0 };
+                node.stats.keys_loaded = node.data.keyspace.key_count();
+                node.saves.changes = 0;
+                let (loaded, expired) = (node.stats.keys_loaded, node.stats.keys_expired_at_load);
+                node.env.notice(format_args!(
+                    "Done loading RDB, keys loaded: {loaded}, keys expired: {expired}."
+                ));
+                node.env.notice(format_args!(
+                    "DB loaded from disk: {}",
+                    persistence::seconds(node.env.now.uptime.0)
+                ));
+                ready(node);
+            }
+            Err(error) => refuse(node, error),
+        }
+    });
+}
+
+fn load_aof(node: &mut Node) {
+    let loader = Loader::aof(node);
+    node.env.spawn(Plan::of([Step::Load(loader)]), |node, result| match job::loaded(result) {
+        Ok(loaded) if loaded.torn_bytes > 0 => cut_torn_tail(node, loaded),
+        Ok(loaded) => resume_aof(node, loaded),
+        Err(error) => refuse(node, error),
+    });
+}
+
+fn cut_torn_tail(node: &mut Node, loaded: Loaded) {
+    let env = &mut node.env;
+    let (Some(path), Some(&len)) = (node.aof_folder.files(env).pop(), loaded.lens.last()) else {
+        unreachable!("only a file has a tail");
+    };
+    let tear =
+        format!("{}: at offset {len}: it ends inside a command or a transaction", path.display());
+    if !env.config.aof_load_truncated {
+        return refuse(
+            node,
+            format_args!(
+                "{tear}. Set aof-load-truncated to yes to start without those {} bytes",
+                loaded.torn_bytes
+            ),
+        );
+    }
+    let (file, kept) = (env.new_file(), aside(env, &path, "torn"));
+    let plan = Plan::of([Step::OpenToAppend(file, path.clone())])
+        .then(copy(env, path, len, &kept))
+        .then([Step::Truncate(file, len), Step::Close(file)]);
+    env.run(plan, move |node, result| match result {
+        Ok(_) => {
+            node.env.warn(format_args!("!!! Warning: short read while loading the AOF file {tear}. AOF loaded anyway because aof-load-truncated is enabled; the last {} bytes are kept in {}", loaded.torn_bytes, kept.display()));
+            resume_aof(node, loaded);
+        }
+        Err(error) => refuse(node, format_args!("{tear}, and that part cannot be set aside: {error}")),
+    });
+}
+
+fn resume_aof(node: &mut Node, loaded: Loaded) {
+    if loaded.failed_commands > 0 {
+        node.env.warn(format_args!(
+            "{} commands in the AOF failed, so it may be damaged",
+            loaded.failed_commands
+        ));
+    }
+    let (lens, cut_bytes) = (loaded.lens.clone(), loaded.torn_bytes);
+    node.stats.keys_loaded = loaded.keyspace.key_count();
+    install(node, loaded, LoadSource::Aof { cut_bytes });
+    node.env.notice(format_args!(
+        "DB loaded from append only file: {}",
+        persistence::seconds(node.env.now.uptime.0)
+    ));
+    persistence::open_aof(node, &lens, ready);
+}
+
+/// Like Redis, start empty whatever else is on the disk. Unlike it, keep what would be overwritten.
+fn start_new_aof(node: &mut Node) {
+    let env = &mut node.env;
+    let (file, single) = (env.new_file(), env.config.dir.join(&env.config.appendfilename));
+    env.run(Plan::of([Step::OpenToRead(file, single.clone()), Step::Close(file)]), move |node, result| {
+        if result.is_ok() {
+            return refuse(node, format_args!("{} is an AOF from before Redis 7. Start Redis 7 on it once, to move it into a folder with a manifest", single.display()));
+        }
+        keep_unlisted_files(node);
+        keep_passed_over_rdb(node);
+    });
+}
+
+fn keep_unlisted_files(node: &mut Node) {
+    let (env, manifest) = (&mut node.env, &node.aof_folder.manifest);
+    let prefix = &env.config.appendfilename;
+    for entry in [
+        manifest.next_base(prefix, env.config.aof_use_rdb_preamble),
+        manifest.next_increment(prefix),
+    ] {
+        let path = AofFolder::path(env, &entry);
+        let kept = aside(env, &path, "unlisted");
+        env.run(Plan::of([Step::Rename(path.clone(), kept.clone())]), move |node, result| {
+            if result.is_ok() {
+                node.env.warn(format_args!(
+                    "No manifest lists {}, so it is not loaded. It is kept as {}",
+                    path.display(),
+                    kept.display()
+                ));
+            }
+        });
+    }
+}
+
+fn keep_passed_over_rdb(node: &mut Node) {
+    let env = &mut node.env;
+    let (path, file) = (env.rdb_path(), env.new_file());
+    let kept = aside(env, &path, "not-loaded");
+    let plan = Plan::of(copy(env, path.clone(), 0, &kept)).then([
+        Step::OpenToAppend(file, kept.clone()),
+        Step::Sync(file),
+        Step::Close(file),
+    ]);
+    env.run(plan, move |node, result: JobResult| {
+        match &result {
+            Ok(_) => node.env.warn(format_args!("appendonly is yes and there is no AOF, so the server starts empty and does not load {}. A copy is kept as {}. To keep the data, start with appendonly no and then CONFIG SET appendonly yes", path.display(), kept.display())),
+            Err(error) if error.is_missing_file() => {}
+            Err(error) => return refuse(node, error),
+        }
+        install_nothing(node, result.is_ok());
+        persistence::open_aof(node, &[], ready);
+    });
+}
+
+fn aside(env: &Env, path: &Path, why: &str) -> PathBuf {
+    path.with_added_extension(format!("{why}-{}", env.now.wall.0))
+}
+
+fn copy(env: &mut Env, source: PathBuf, skip: u64, target: &Path) -> [Step; 5] {
+    let (from, to) = (env.new_file(), env.new_file());
+    [
+        Step::OpenToRead(from, source),
+        Step::Create(to, target.to_owned()),
+        Step::AppendFile { to, from, skip },
+        Step::Close(to),
+        Step::Close(from),
+    ]
+}
+
+fn install_nothing(node: &mut Node, passed_over_rdb: bool) {
+    node.emit(&Event::Loaded { source: LoadSource::Nothing { passed_over_rdb }, position: None });
+}
+
+fn install(node: &mut Node, loaded: Loaded, source: LoadSource) {
+    node.data.replace(loaded.keyspace, &mut node.env);
+    node.emit(&Event::Loaded { source, position: node.history.position() });
+}
+
+fn ready(node: &mut Node) {
+    node.data.availability = Availability::Serving;
+    node.env.notice("Ready to accept connections tcp");
+}
+
+fn refuse(node: &mut Node, why: impl Display) {
+    node.env.exit(Exit::RefusedToBoot(format!("Fatal error loading the DB: {why}. Exiting.")));
+}

@@ -1,0 +1,153 @@
+//! One connection.
+
+use std::fmt;
+use std::net::SocketAddr;
+
+use lastwrite_commands::Command;
+use lastwrite_resp::{OwnedArgs, Protocol, Reply};
+use lastwrite_store::{DbIndex, UnixMillis};
+
+use super::buffers::{Inbox, Overflow, Queue};
+use crate::position::Mark;
+
+/// Never reused within a process. Its number is the one that `CLIENT ID` reports.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ClientId {
+    pub(crate) number: u64,
+    pub(super) slot: usize,
+}
+
+impl ClientId {
+    /// A small index that no other connection has until this one's `Action::Close`.
+    pub fn slot(self) -> usize {
+        self.slot
+    }
+}
+
+impl fmt::Display for ClientId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.number.fmt(f)
+    }
+}
+
+/// Who is at the other end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Peer {
+    Client,
+    Replica,
+    Master,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Status {
+    Active,
+    /// Its requests wait: it is in `WAIT` or `SHUTDOWN`, or its next one is a paused write.
+    Blocked,
+    /// It is closed once its replies have left.
+    Draining,
+    Closed,
+}
+
+pub(crate) struct Client {
+    pub(crate) id: ClientId,
+    pub(crate) peer_kind: Peer,
+    pub(crate) peer: SocketAddr,
+    pub(crate) local: SocketAddr,
+    pub(crate) status: Status,
+    pub(crate) session: Session,
+    pub(crate) announced: Announced,
+
+    pub(crate) inbox: Inbox,
+    pub(crate) outbox: Queue,
+    pub(crate) input_ended: bool,
+    pub(super) overflow: Overflow,
+    pub(super) queued_to_serve: bool,
+    pub(super) queued_to_write: bool,
+    /// Takes the replies that are not to be sent.
+    pub(super) unheard: Vec<u8>,
+
+    pub(crate) opened: UnixMillis,
+    pub(crate) last_heard: UnixMillis,
+    pub(crate) requests: u64,
+    pub(crate) last_command: Option<&'static Command>,
+    /// The end of its last write, which `WAIT` and `WAITAOF` wait for.
+    pub(crate) last_write: Mark,
+    pub(crate) library_name: String,
+    pub(crate) library_version: String,
+}
+
+/// What `RESET` resets.
+pub(crate) struct Session {
+    pub(crate) db: DbIndex,
+    pub(crate) protocol: Protocol,
+    pub(crate) authenticated: bool,
+    pub(crate) name: Option<String>,
+    pub(crate) transaction: Option<Transaction>,
+    pub(crate) replies: Replies,
+    pub(crate) no_evict: bool,
+    pub(crate) no_touch: bool,
+}
+
+impl Session {
+    pub(crate) fn new(authenticated: bool) -> Self {
+        Self {
+            db: DbIndex(0),
+            protocol: Protocol::Resp2,
+            authenticated,
+            name: None,
+            transaction: None,
+            replies: Replies::On,
+            no_evict: false,
+            no_touch: false,
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Transaction {
+    pub(crate) queued: Vec<(&'static Command, OwnedArgs)>,
+    /// A command could not be queued, so `EXEC` runs none.
+    pub(crate) doomed: bool,
+}
+
+/// `CLIENT REPLY`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Replies {
+    On,
+    Off,
+    /// Off for the request with this number.
+    Skip(u64),
+}
+
+/// What a replica says of itself with `REPLCONF`, before it asks to sync.
+#[derive(Default)]
+pub(crate) struct Announced {
+    pub(crate) host: Option<String>,
+    pub(crate) port: u16,
+    pub(crate) reads_diskless: bool,
+    pub(crate) follows_new_id: bool,
+    pub(crate) wants_only_snapshot: bool,
+}
+
+impl Client {
+    /// Replication links carry no replies in either direction.
+    pub(crate) fn reply(&mut self) -> Reply<'_> {
+        let heard = self.peer_kind == Peer::Client
+            && match self.session.replies {
+                Replies::On => true,
+                Replies::Off => false,
+                Replies::Skip(request) => request != self.requests,
+            };
+        let out = if heard {
+            self.outbox.back()
+        } else {
+            self.unheard.clear();
+            &mut self.unheard
+        };
+        Reply::new(out, self.session.protocol)
+    }
+
+    pub(crate) fn is_local(&self) -> bool {
+        self.peer.ip().to_canonical().is_loopback()
+    }
+}

@@ -1,0 +1,262 @@
+//! The table of connections, and the queues of those that have work.
+
+mod buffers;
+mod client;
+
+use std::collections::VecDeque;
+use std::net::SocketAddr;
+use std::ops::{Index, IndexMut};
+
+use lastwrite_resp::Reply;
+use slab::Slab;
+
+pub(crate) use buffers::{Overflow, Queue};
+pub use client::ClientId;
+pub(crate) use client::{Client, Peer, Replies, Session, Status, Transaction};
+
+use crate::env::Env;
+use crate::time::{SECOND, Uptime};
+
+#[derive(Default)]
+pub(crate) struct Clients {
+    table: Slab<Client>,
+    opened: u64,
+    to_serve: VecDeque<ClientId>,
+    to_write: VecDeque<ClientId>,
+    /// These stay in the table until the next turn, so an id is good for the turn that found it.
+    closed: VecDeque<ClientId>,
+    last_inspection: Uptime,
+}
+
+impl Clients {
+    pub(crate) fn open(
+        &mut self,
+        peer_kind: Peer,
+        peer: SocketAddr,
+        local: SocketAddr,
+        env: &Env,
+    ) -> ClientId {
+        self.opened += 1;
+        let id = ClientId { number: self.opened, slot: self.table.vacant_key() };
+        self.table.insert(Client {
+            id,
+            peer_kind,
+            peer,
+            local,
+            status: Status::Active,
+            session: Session::new(peer_kind == Peer::Master || env.config.requirepass.is_none()),
+            announced: Default::default(),
+            inbox: Default::default(),
+            outbox: Queue::default(),
+            input_ended: false,
+            overflow: Overflow::default(),
+            queued_to_serve: false,
+            queued_to_write: false,
+            unheard: Vec::new(),
+            opened: env.now.wall,
+            last_heard: env.now.wall,
+            requests: 0,
+            last_command: None,
+            last_write: Default::default(),
+            library_name: String::new(),
+            library_version: String::new(),
+        });
+        id
+    }
+
+    /// The connection, unless it has been closed.
+    pub(crate) fn get(&self, id: ClientId) -> Option<&Client> {
+        self.table.get(id.slot).filter(|client| client.id == id && client.status != Status::Closed)
+    }
+
+    pub(crate) fn get_mut(&mut self, id: ClientId) -> Option<&mut Client> {
+        self.table
+            .get_mut(id.slot)
+            .filter(|client| client.id == id && client.status != Status::Closed)
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Client> {
+        self.table.iter().map(|(_, client)| client).filter(|client| client.status != Status::Closed)
+    }
+
+    pub(crate) fn count(&self) -> usize {
+        self.table.len() - self.closed.len()
+    }
+
+    /// Whether another turn has something to do for a connection.
+    pub(crate) fn need_attention(&self) -> bool {
+        !self.to_serve.is_empty() || !self.closed.is_empty()
+    }
+
+    // Input
+
+    pub(crate) fn receive(&mut self, id: ClientId, bytes: &[u8], env: &mut Env) {
+        let Some(client) = self.get_mut(id).filter(|client| client.status != Status::Draining)
+        else {
+            return;
+        };
+        client.last_heard = env.now.wall;
+        client.inbox.bytes.push(bytes);
+        if client.peer_kind != Peer::Master
+            && client.inbox.bytes.len() as u64 > env.config.client_query_buffer_limit
+        {
+            env.warn(format_args!(
+                "Closing client that reached max query buffer length: id={id} addr={}",
+                client.peer
+            ));
+            self.close(id);
+        } else {
+            self.serve_soon(id);
+        }
+    }
+
+    pub(crate) fn end_input(&mut self, id: ClientId) {
+        if let Some(client) = self.get_mut(id) {
+            client.input_ended = true;
+            self.serve_soon(id);
+        }
+    }
+
+    pub(crate) fn serve_soon(&mut self, id: ClientId) {
+        if let Some(client) = self.get_mut(id).filter(|client| !client.queued_to_serve) {
+            client.queued_to_serve = true;
+            self.to_serve.push_back(id);
+        }
+    }
+
+    pub(crate) fn next_to_serve(&mut self) -> Option<ClientId> {
+        loop {
+            let id = self.to_serve.pop_front()?;
+            if let Some(client) = self.get_mut(id) {
+                client.queued_to_serve = false;
+                return Some(id);
+            }
+        }
+    }
+
+    pub(crate) fn block(&mut self, id: ClientId) {
+        self.change_status(id, Status::Active, Status::Blocked);
+    }
+
+    pub(crate) fn unblock(&mut self, id: ClientId) {
+        self.change_status(id, Status::Blocked, Status::Active);
+        self.serve_soon(id);
+    }
+
+    fn change_status(&mut self, id: ClientId, from: Status, to: Status) {
+        if let Some(client) = self.get_mut(id).filter(|client| client.status == from) {
+            client.status = to;
+        }
+    }
+
+    // Output
+
+    pub(crate) fn reply(&mut self, id: ClientId) -> Reply<'_> {
+        self.write_soon(id);
+        self[id].reply()
+    }
+
+    /// Sends bytes that are not a reply: the replication protocol.
+    pub(crate) fn send(&mut self, id: ClientId, bytes: &[u8]) {
+        if let Some(client) = self.get_mut(id) {
+            client.outbox.push(bytes);
+            self.write_soon(id);
+        }
+    }
+
+    pub(crate) fn write_soon(&mut self, id: ClientId) {
+        if let Some(client) = self.get_mut(id).filter(|client| !client.queued_to_write) {
+            client.queued_to_write = true;
+            self.to_write.push_back(id);
+        }
+    }
+
+    pub(crate) fn next_writable(&mut self) -> Option<ClientId> {
+        loop {
+            let id = self.to_write.pop_front()?;
+            if let Some(client) = self.get_mut(id) {
+                client.queued_to_write = false;
+                return Some(id);
+            }
+        }
+    }
+
+    /// Returns whether the bytes came from the connection's own outbox.
+    pub(crate) fn sent(&mut self, id: ClientId, bytes: usize) -> bool {
+        let Some(client) = self.get_mut(id).filter(|client| !client.outbox.is_empty()) else {
+            return false;
+        };
+        client.outbox.take(bytes);
+        if client.status == Status::Draining && client.outbox.is_empty() {
+            self.close(id);
+        }
+        true
+    }
+
+    // Closing
+
+    pub(crate) fn close(&mut self, id: ClientId) {
+        if let Some(client) = self.get_mut(id) {
+            client.status = Status::Closed;
+            self.closed.push_back(id);
+        }
+    }
+
+    pub(crate) fn close_after_replies(&mut self, id: ClientId) {
+        match self.get_mut(id) {
+            Some(client) if client.peer_kind == Peer::Client && !client.outbox.is_empty() => {
+                client.status = Status::Draining;
+            }
+            _ => self.close(id),
+        }
+    }
+
+    pub(crate) fn next_closed(&mut self) -> Option<Client> {
+        self.closed.pop_front().map(|id| self.table.remove(id.slot))
+    }
+
+    pub(crate) fn enforce_output_limit(&mut self, id: ClientId, env: &mut Env) {
+        let limit = env.config.client_output_buffer_limit.normal;
+        if let Some(client) = self.get_mut(id).filter(|client| client.peer_kind == Peer::Client)
+            && client.overflow.check(client.outbox.len() as u64, &limit, env)
+        {
+            env.warn(format_args!(
+                "Client id={id} addr={} closed for overcoming of output buffer limits.",
+                client.peer
+            ));
+            self.close(id);
+        }
+    }
+
+    /// Applies `timeout` and the soft output limit, which need no traffic to be broken.
+    pub(crate) fn enforce_time_limits(&mut self, env: &mut Env) {
+        let timeout = env.config.timeout;
+        let any_limit = !timeout.is_zero() || env.config.client_output_buffer_limit.normal.soft > 0;
+        if !any_limit || !env.every(SECOND, &mut self.last_inspection) {
+            return;
+        }
+        let ordinary =
+            |client: &&Client| client.peer_kind == Peer::Client && client.status != Status::Blocked;
+        for id in self.iter().filter(ordinary).map(|client| client.id).collect::<Vec<_>>() {
+            if !timeout.is_zero() && env.now.since(self[id].last_heard) > timeout {
+                env.verbose("Closing idle client");
+                self.close(id);
+            }
+            self.enforce_output_limit(id, env);
+        }
+    }
+}
+
+impl Index<ClientId> for Clients {
+    type Output = Client;
+
+    fn index(&self, id: ClientId) -> &Client {
+        &self.table[id.slot]
+    }
+}
+
+impl IndexMut<ClientId> for Clients {
+    fn index_mut(&mut self, id: ClientId) -> &mut Client {
+        &mut self.table[id.slot]
+    }
+}

@@ -1,0 +1,230 @@
+//! From a connection's bytes to a command's handler.
+
+use std::mem;
+
+use lastwrite_commands::{Call, Command, Error, Handler, ServerCommand, Settings};
+use lastwrite_config::Config;
+use lastwrite_resp::{Args, Limits, ProtocolError};
+
+use crate::clients::{ClientId, Peer, Status};
+use crate::event::Origin;
+use crate::node::Node;
+use crate::{admission, commit, expiry, persistence, replication, server};
+
+/// Whether a handler runs for a request of its own, or as a part of `EXEC` and so cannot wait.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Context {
+    Alone,
+    Transaction,
+}
+
+pub(crate) fn serve_clients(node: &mut Node) {
+    while !node.env.is_blocked()
+        && let Some(id) = node.clients.next_to_serve()
+    {
+        if node.clients[id].peer_kind == Peer::Master {
+            replication::read_from_master(node, id);
+        }
+        if node.clients[id].peer_kind != Peer::Master || replication::is_streaming(node, id) {
+            serve_requests(node, id);
+        }
+        if node.env.is_blocked() {
+            node.clients.serve_soon(id);
+        } else if node.clients[id].input_ended && node.wants_input(id) {
+            node.clients.close_after_replies(id);
+        }
+    }
+}
+
+fn serve_requests(node: &mut Node, id: ClientId) {
+    // The arguments borrow the inbox while the handler has the whole node.
+    let mut inbox = mem::take(&mut node.clients[id].inbox);
+    node.clients.write_soon(id);
+    while node.clients[id].status == Status::Active && !node.env.is_blocked() {
+        let input = inbox.bytes.front();
+        let request = match inbox.parser.parse(input, &limits(node, id)) {
+            Ok(Some(request)) => request,
+            Ok(None) => break,
+            Err(error) => {
+                refuse_malformed(node, id, &error);
+                break;
+            }
+        };
+        let len = request.len;
+        if !serve_request(node, id, request.args, &input[..len]) {
+            break;
+        }
+        inbox.bytes.take(len);
+        node.clients.enforce_output_limit(id, &mut node.env);
+    }
+    node.clients[id].inbox = inbox;
+}
+
+fn limits(node: &Node, id: ClientId) -> Limits {
+    match node.clients[id].peer_kind {
+        Peer::Master => Limits::NONE,
+        _ => Limits {
+            max_bulk_len: settings(&node.env.config).max_bulk_len,
+            authenticated: !admission::must_authenticate(node, id),
+        },
+    }
+}
+
+fn refuse_malformed(node: &mut Node, id: ClientId, error: &ProtocolError) {
+    match node.clients[id].peer_kind {
+        Peer::Master => node.env.warn(format_args!("{error}, from our master")),
+        _ => node.env.verbose(format_args!("{error}, from client {id}")),
+    }
+    reply_error(node, id, &Error::custom(format!("ERR {error}")));
+    node.clients.close_after_replies(id);
+}
+
+/// Returns false if the request has to wait, and stays in the inbox.
+fn serve_request(node: &mut Node, id: ClientId, args: Args<'_>, raw: &[u8]) -> bool {
+    let mut ran_server_command = false;
+    if args.is_empty() {
+        node.replicas.heard_from(id, node.env.now);
+    } else {
+        let found = lastwrite_commands::lookup(args);
+        if found.as_ref().is_ok_and(|command| admission::must_wait(node, id, command)) {
+            node.shutdown.hold(id, &mut node.clients);
+            return false;
+        }
+        node.clients[id].requests += 1;
+        match found.and_then(|command| admission::check(node, id, command).map(|()| command)) {
+            Ok(command) => ran_server_command = queue_or_execute(node, id, command, args),
+            Err(error) => reject(node, id, args, &error),
+        }
+    }
+    if node.clients[id].peer_kind == Peer::Master {
+        replication::on_applied(node, id, raw);
+    }
+    commit_for(node, id);
+    if ran_server_command && !node.env.is_blocked() {
+        // So that BGSAVE captures this moment, and not one after the rest of the pipeline.
+        persistence::schedule_snapshots(node);
+    }
+    true
+}
+
+fn queue_or_execute(
+    node: &mut Node,
+    id: ClientId,
+    command: &'static Command,
+    args: Args<'_>,
+) -> bool {
+    let client = &mut node.clients[id];
+    client.last_command = Some(command);
+    if let Some(transaction) = &mut client.session.transaction
+        && !acts_on_the_transaction(command)
+    {
+        transaction.queued.push((command, args.into()));
+        client.reply().simple("QUEUED");
+        return false;
+    }
+    execute(node, id, command, args, Context::Alone);
+    matches!(command.handler, Handler::Server(_))
+}
+
+fn acts_on_the_transaction(command: &Command) -> bool {
+    use ServerCommand::{Discard, Exec, Multi, Quit, Reset, Watch};
+    matches!(command.handler, Handler::Server(Multi | Exec | Discard | Watch | Quit | Reset))
+}
+
+pub(crate) fn execute(
+    node: &mut Node,
+    id: ClientId,
+    command: &Command,
+    args: Args<'_>,
+    context: Context,
+) {
+    let result = match command.handler {
+        Handler::Data(handler) => call(node, id, args, handler),
+        Handler::Server(which) => server::execute(node, id, which, args, context),
+    };
+    node.stats.count_call(command, node.env.now);
+    if let Err(error) = result {
+        node.stats.of(command).failed += 1;
+        reply_error(node, id, &error);
+    }
+}
+
+/// Runs a handler that acts on the data.
+pub(crate) fn call(
+    node: &mut Node,
+    id: ClientId,
+    args: Args<'_>,
+    handler: impl FnOnce(&mut Call<'_>) -> Result<(), Error>,
+) -> Result<(), Error> {
+    commit::prepare(node);
+    let expiry = expiry::policy(node, id);
+    let client = &mut node.clients[id];
+    let settings = Settings { touch: !client.session.no_touch, ..settings(&node.env.config) };
+    let mut call = Call {
+        keyspace: &mut node.data.keyspace,
+        db: client.session.db,
+        args,
+        now: node.env.now.wall,
+        expiry,
+        reply: client.reply(),
+        effects: &mut node.data.effects,
+        counters: &mut node.data.counters,
+        rng: &mut node.env.rng,
+        settings,
+    };
+    let result = handler(&mut call);
+    client.session.db = call.db;
+    result
+}
+
+pub(crate) fn settings(config: &Config) -> Settings {
+    Settings {
+        max_bulk_len: usize::try_from(config.proto_max_bulk_len).unwrap_or(usize::MAX),
+        compress: config.rdbcompression,
+        touch: true,
+    }
+}
+
+/// Ends the unit that a connection's request has been building.
+pub(crate) fn commit_for(node: &mut Node, id: ClientId) {
+    let client = &node.clients[id];
+    let origin = match client.peer_kind {
+        Peer::Master => Origin::Master,
+        _ => Origin::Client { peer: client.peer, request: client.requests },
+    };
+    if commit::commit(node, origin) {
+        node.clients[id].last_write = node.mark();
+    }
+}
+
+/// Answers a request that never reached its handler.
+fn reject(node: &mut Node, id: ClientId, args: Args<'_>, error: &Error) {
+    if admission::looks_like_http(args) {
+        node.env.warn(
+            "Possible SECURITY ATTACK detected: a client sent an HTTP request. Connection aborted.",
+        );
+        return node.clients.close(id);
+    }
+    let command = lastwrite_commands::resolve(args).ok();
+    node.clients[id].last_command = command;
+    if let Some(command) = command {
+        node.stats.of(command).rejected += 1;
+        if matches!(command.handler, Handler::Server(ServerCommand::Exec)) {
+            let aborted = server::abort_transaction(node, id, error);
+            return reply_error(node, id, &aborted);
+        }
+    }
+    if let Some(transaction) = &mut node.clients[id].session.transaction {
+        transaction.doomed = true;
+    }
+    reply_error(node, id, error);
+}
+
+pub(crate) fn reply_error(node: &mut Node, id: ClientId, error: &Error) {
+    let text = error.to_string();
+    node.stats.count_error(&text);
+    if node.clients[id].peer_kind == Peer::Master {
+        node.env.warn(format_args!("== CRITICAL == A command from our master failed here, so our data may now differ from its: {text}"));
+    }
+    node.clients.reply(id).error(text);
+}

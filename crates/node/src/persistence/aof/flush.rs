@@ -1,0 +1,228 @@
+//! When the AOF is written and fsynced, and what follows if that fails.
+//!
+//! `always` does both before any reply leaves. `no` only writes. `everysec` fsyncs in the
+//! background when the clock's second changes, and while that runs it postpones writing for up to
+//! two seconds, though replies go on.
+
+use std::time::Duration;
+
+use bytes::{Bytes, BytesMut};
+use lastwrite_config::Fsync;
+
+use super::log::{Debts, Phase, WriteFailure};
+use crate::env::Exit;
+use crate::event::{Event, Purpose};
+use crate::job::{DiskError, Plan, Step};
+use crate::node::Node;
+use crate::persistence::cancel_snapshot;
+use crate::position::Mark;
+use crate::time::SECOND;
+
+const LONGEST_POSTPONEMENT: Duration = Duration::from_secs(2);
+const WRITE_RETRY: Duration = Duration::from_millis(100);
+
+pub(crate) fn flush_aof(node: &mut Node) {
+    if !node.aof.is_logging() {
+        return;
+    }
+    if !node.aof.buffer.is_empty() && may_write(node) {
+        return write_aof_now(node, |_| {});
+    }
+    let Node { aof, env, .. } = node;
+    let excused = env.config.no_appendfsync_on_rewrite && node.snapshots.purpose().is_some();
+    let wanted = aof.synced.aof < aof.written.aof && !excused;
+    let policy = env.config.appendfsync;
+    if wanted && policy == Fsync::Always {
+        return sync_or_exit(node);
+    }
+    let each_second = (wanted && policy == Fsync::Everysec) || aof.sync_failure.is_some();
+    if !aof.is_syncing()
+        && (aof.debts.urgent || (each_second && env.elapsed(aof.last_sync.start(), SECOND)))
+    {
+        sync_in_background(node);
+    }
+}
+
+fn may_write(node: &mut Node) -> bool {
+    let Node { aof, env, .. } = node;
+    if let Some(failure) = &aof.write_failure {
+        return env.reached(failure.retry_at);
+    }
+    if env.config.appendfsync != Fsync::Everysec || !aof.is_syncing() {
+        return true;
+    }
+    let since = *aof.postponed_since.get_or_insert(env.now.second());
+    if !env.elapsed(since.start(), LONGEST_POSTPONEMENT) {
+        return false;
+    }
+    aof.delayed_syncs += 1;
+    aof.last_sync = env.now.second();
+    env.notice("Asynchronous AOF fsync is taking too long (disk is busy?). Writing the AOF buffer without waiting for fsync to complete, this may slow down Redis.");
+    true
+}
+
+/// Gives the kernel all that is logged. If that fails, the bytes stay in the buffer.
+pub(crate) fn write_aof_now(node: &mut Node, then: impl FnOnce(&mut Node) + 'static) {
+    let mark = node.mark();
+    let (pending, retrying) = (!node.aof.buffer.is_empty(), node.aof.write_failure.is_some());
+    let Some(increment) = node.aof.increment().filter(|_| pending) else { return then(node) };
+    let (file, len) = (increment.file, increment.len);
+    let bytes = node.aof.buffer.split().freeze();
+    // Half a command must not stay in the file, even if taking it back failed the last time.
+    let plan = Plan::of(retrying.then_some(Step::Truncate(file, len)))
+        .then([Step::Append(file, bytes.clone())])
+        .or_undo(Step::Truncate(file, len));
+    node.aof.postponed_since = None;
+    node.env.run(plan, move |node, result| {
+        match result {
+            Ok(_) => on_written(node, bytes.len() as u64, mark),
+            Err(error) => on_write_failed(node, bytes, &error),
+        }
+        then(node);
+    });
+}
+
+fn on_written(node: &mut Node, len: u64, mark: Mark) {
+    let Node { aof, env, data, .. } = node;
+    aof.written = mark;
+    aof.size += len;
+    if aof.write_failure.take().is_some() {
+        env.notice("AOF write error looks solved, Redis can write again.");
+    }
+    if let Some(increment) = aof.increment() {
+        increment.len += len;
+        let written =
+            Event::AofWritten { end: mark.aof, file: &increment.path, file_len: increment.len };
+        env.emit(&data.keyspace, &written);
+    }
+}
+
+fn on_write_failed(node: &mut Node, bytes: Bytes, error: &DiskError) {
+    let Node { aof, env, .. } = node;
+    if env.config.appendfsync == Fsync::Always {
+        return env.exit(Exit::Fatal(format!("Can't recover from AOF write error when the AOF fsync policy is 'always': {error}. Exiting...")));
+    }
+    if aof.write_failure.is_none() {
+        env.warn(format_args!("Error writing to the AOF file: {error}"));
+    }
+    let mut unwritten = BytesMut::from(bytes);
+    unwritten.extend_from_slice(&aof.buffer);
+    aof.buffer = unwritten;
+    aof.write_failure =
+        Some(WriteFailure { reason: error.reason(), retry_at: env.now.uptime + WRITE_RETRY });
+}
+
+/// One fsync of all that is written, with the debts that it pays.
+struct Fsyncing {
+    mark: Mark,
+    debts: Debts,
+}
+
+impl Fsyncing {
+    fn plan(node: &mut Node) -> (Self, Plan) {
+        let aof = &mut node.aof;
+        aof.last_sync = node.env.now.second();
+        aof.debts.urgent = false;
+        let debts = aof.debts.clone();
+        let files =
+            debts.increments.iter().copied().chain(aof.increment().map(|increment| increment.file));
+        let folders =
+            [node.env.aof_dir(), node.env.config.dir.clone()].into_iter().filter(|_| debts.folder);
+        let plan = Plan::of(files.map(Step::Sync)).then(folders.map(Step::SyncDir));
+        (Self { mark: aof.written, debts }, plan)
+    }
+
+    fn succeeded(self, node: &mut Node) {
+        let aof = &mut node.aof;
+        let paid = aof.debts.increments.extract_if(.., |file| self.debts.increments.contains(file));
+        node.env.tidy(paid.map(Step::Close));
+        // An urgent debt is newer than this fsync.
+        aof.debts.folder &= !self.debts.folder || aof.debts.urgent;
+        aof.sync_failure = None;
+        if self.mark.aof >= aof.synced.aof {
+            aof.synced = self.mark;
+            node.emit(&Event::AofSynced { end: self.mark.aof });
+        }
+    }
+}
+
+fn sync_or_exit(node: &mut Node) {
+    let (sync, plan) = Fsyncing::plan(node);
+    node.env.run(plan, |node, result| match result {
+        Ok(_) => sync.succeeded(node),
+        Err(error) => node.env.exit(Exit::Fatal(format!("Can't persist AOF for fsync error when the AOF fsync policy is 'always': {error}. Exiting..."))),
+    });
+}
+
+fn sync_in_background(node: &mut Node) {
+    let (sync, plan) = Fsyncing::plan(node);
+    node.aof.running_sync = Some(node.env.spawn(plan, |node, result| {
+        node.aof.running_sync = None;
+        match result {
+            Ok(_) => sync.succeeded(node),
+            Err(error) => on_sync_failed(node, &error),
+        }
+    }));
+}
+
+fn on_sync_failed(node: &mut Node, error: &DiskError) {
+    if node.aof.sync_failure.replace(error.reason()).is_none() {
+        node.env.warn(format_args!("Fail to fsync the AOF file: {error}"));
+    }
+}
+
+/// Writes and fsyncs all that is logged, as far as the disk allows.
+pub(crate) fn sync_aof_now(node: &mut Node, then: impl FnOnce(&mut Node) + 'static) {
+    if !node.aof.is_established() {
+        return then(node);
+    }
+    node.env.notice("Calling fsync() on the AOF file.");
+    write_aof_now(node, |node| {
+        let (sync, plan) = Fsyncing::plan(node);
+        node.env.run(plan, |node, result| {
+            match result {
+                Ok(_) => sync.succeeded(node),
+                Err(error) => on_sync_failed(node, &error),
+            }
+            then(node);
+        });
+    });
+}
+
+/// Turns the AOF on or off, if `CONFIG SET` or the end of a full resync calls for that.
+pub(crate) fn follow_config(node: &mut Node) {
+    match (&node.aof.phase, node.env.config.appendonly) {
+        (Phase::Off, true) => {
+            node.aof.phase = Phase::Awaiting;
+            // A rewrite that began while nothing was logged cannot be the base of a live AOF.
+            cancel_rewrite(node);
+        }
+        (Phase::Awaiting | Phase::Priming(_) | Phase::On(_), false) => {
+            stop(node, Phase::Off, |_| {})
+        }
+        _ => {}
+    }
+}
+
+/// Stops logging until `AofLog::resume`.
+pub(crate) fn suspend_aof(node: &mut Node, then: impl FnOnce(&mut Node) + 'static) {
+    stop(node, Phase::Suspended, then);
+}
+
+fn stop(node: &mut Node, phase: Phase, then: impl FnOnce(&mut Node) + 'static) {
+    cancel_rewrite(node);
+    node.rewrites.scheduled = false;
+    sync_aof_now(node, |node| {
+        if node.aof.is_established() {
+            node.emit(&Event::AofStopped);
+        }
+        node.aof.close(phase, &mut node.env);
+        then(node);
+    });
+}
+
+fn cancel_rewrite(node: &mut Node) {
+    if node.snapshots.purpose() == Some(Purpose::Rewrite) {
+        cancel_snapshot(node);
+    }
+}

@@ -1,0 +1,15 @@
+//! The append-only file: a base, increments, and a manifest that lists them.
+
+mod flush;
+mod folder;
+mod log;
+mod open;
+mod rewrite;
+
+pub(super) use flush::follow_config;
+pub(crate) use flush::{flush_aof, suspend_aof, sync_aof_now, write_aof_now};
+pub(crate) use folder::AofFolder;
+pub(crate) use log::AofLog;
+pub(crate) use open::open_aof;
+pub(crate) use rewrite::Rewrites;
+pub(super) use rewrite::{is_due as rewrite_is_due, start as start_rewrite};

@@ -1,0 +1,85 @@
+//! Making the AOF ready for writes at start-up.
+
+use std::path::PathBuf;
+
+use lastwrite_format::aof::Manifest;
+
+use super::folder::{self, AofFolder, Occasion, Published};
+use super::log::{Debts, Increment, Phase};
+use crate::env::Exit;
+use crate::event::Event;
+use crate::job::{DiskError, Plan, Step, write_file};
+use crate::node::Node;
+use crate::persistence::Blocks;
+
+/// Opens the last increment, first creating whatever is missing. `lens` are the lengths of the
+/// files that were loaded.
+pub(crate) fn open_aof(node: &mut Node, lens: &[u64], then: impl FnOnce(&mut Node) + 'static) {
+    node.aof.size = lens.iter().sum();
+    match lens.last().filter(|_| !node.aof_folder.manifest.increments.is_empty()) {
+        Some(&len) => reopen(node, len, then),
+        None => create(node, then),
+    }
+}
+
+fn reopen(node: &mut Node, len: u64, then: impl FnOnce(&mut Node) + 'static) {
+    let Node { env, aof_folder, .. } = node;
+    let open = |entry| Increment { file: env.new_file(), path: AofFolder::path(env, entry), len };
+    let mut increments: Vec<_> = aof_folder.manifest.increments.iter().map(open).collect();
+    let plan =
+        Plan::of(increments.iter().map(|each| Step::OpenToAppend(each.file, each.path.clone())));
+    let last = increments.pop().expect("the manifest lists an increment");
+    env.run(plan, move |node, result| {
+        if let Err(error) = result {
+            return refuse(node, &error);
+        }
+        // A process that was killed may have left any of these in the page cache alone.
+        let increments = increments.iter().map(|each| each.file).collect();
+        node.aof.debts = Debts { increments, folder: true, urgent: false };
+        establish(node, last, then);
+    });
+}
+
+fn create(node: &mut Node, then: impl FnOnce(&mut Node) + 'static) {
+    let prefix = node.env.config.appendfilename.clone();
+    let mut manifest: Manifest = node.aof_folder.manifest.clone();
+    let mut plan = Plan::of(folder::create(&node.env));
+    if manifest.base.is_none() {
+        let base = manifest.next_base(&prefix, node.env.config.aof_use_rdb_preamble);
+        let (mut blocks, mut bytes) = (Blocks::aof_base(node), Vec::new());
+        while !blocks.fill(&mut bytes) {}
+        node.aof.size += bytes.len() as u64;
+        node.env.notice(format_args!("Creating AOF base file {} on server start", base.name));
+        plan =
+            plan.then(write_file(node.env.new_file(), &AofFolder::path(&node.env, &base), bytes));
+        manifest.base = Some(base);
+    }
+    let entry = manifest.next_increment(&prefix);
+    node.env.notice(format_args!("Creating AOF incr file {} on server start", entry.name));
+    let path: PathBuf = AofFolder::path(&node.env, &entry);
+    let increment = Increment { file: node.env.new_file(), path: path.clone(), len: 0 };
+    manifest.increments.push(entry);
+    let plan = plan.then([Step::Create(increment.file, path)]);
+    folder::publish(
+        node,
+        plan,
+        manifest,
+        Occasion::NewIncrement,
+        |node, published| match published {
+            Published::Durably => establish(node, increment, then),
+            Published::Unsynced(error) | Published::Not(error) => refuse(node, &error),
+        },
+    );
+}
+
+fn establish(node: &mut Node, increment: Increment, then: impl FnOnce(&mut Node)) {
+    node.aof.phase = Phase::On(increment);
+    node.aof.base_size = node.aof.size;
+    node.aof.last_sync = node.env.now.second();
+    node.emit(&Event::AofEstablished);
+    then(node);
+}
+
+fn refuse(node: &mut Node, error: &DiskError) {
+    node.env.exit(Exit::RefusedToBoot(format!("Can't open the append-only file: {error}")));
+}

@@ -1,0 +1,252 @@
+//! Rewriting the AOF.
+//!
+//! At the snapshot, writes move to a new increment, which the manifest lists after the old files.
+//! The new base is written in the background, and one more manifest then replaces the old files
+//! with it. At every moment, the manifest on disk names files that hold every write.
+
+use std::fmt::Display;
+use std::mem;
+use std::time::Duration;
+
+use lastwrite_format::aof::{Entry, Manifest};
+
+use super::flush::write_aof_now;
+use super::folder::{self, AofFolder, Occasion, Published};
+use super::log::{Increment, Phase};
+use crate::crash_point::CrashPoint;
+use crate::event::Event;
+use crate::job::{DiskError, Plan, Step};
+use crate::node::Node;
+use crate::persistence::{Blocks, Taken};
+use crate::time::Uptime;
+
+const QUICK_RETRIES: u32 = 2;
+const QUICK_RETRY: Duration = Duration::from_millis(100);
+/// Each failed attempt leaves an increment behind, so retries slow down as far as this.
+const SLOWEST_RETRY_MINUTES: u64 = 60;
+
+#[derive(Default)]
+pub(crate) struct Rewrites {
+    /// `BGREWRITEAOF` came while another snapshot was being written.
+    pub(crate) scheduled: bool,
+    pub(crate) count: u64,
+    pub(crate) failures_in_a_row: u32,
+    pub(crate) last_duration: Option<Duration>,
+    retry_at: Uptime,
+}
+
+impl Rewrites {
+    /// Someone asks by hand, and has presumably mended the disk.
+    pub(crate) fn retry_at_once(&mut self) {
+        self.retry_at = Uptime::default();
+    }
+
+    fn retry_delay(&self) -> Duration {
+        match self.failures_in_a_row.checked_sub(QUICK_RETRIES + 1) {
+            None => QUICK_RETRY,
+            Some(doublings) => {
+                Duration::from_mins(2u64.saturating_pow(doublings).min(SLOWEST_RETRY_MINUTES))
+            }
+        }
+    }
+}
+
+pub(crate) fn is_due(node: &mut Node) -> bool {
+    let Node { aof, env, rewrites, .. } = node;
+    if rewrites.scheduled || aof.awaits_first_base() {
+        return env.reached(rewrites.retry_at);
+    }
+    let threshold = env.config.auto_aof_rewrite_percentage;
+    if threshold == 0 || !aof.is_established() || aof.size <= env.config.auto_aof_rewrite_min_size {
+        return false;
+    }
+    let growth = (aof.size.saturating_mul(100) / aof.base_size.max(1)).saturating_sub(100);
+    let due = growth >= threshold && env.reached(rewrites.retry_at);
+    if due {
+        env.notice(format_args!("Starting automatic rewriting of AOF on {growth}% growth"));
+    }
+    due
+}
+
+pub(crate) fn start(node: &mut Node, taken: Taken) {
+    node.rewrites.scheduled = false;
+    node.rewrites.count += 1;
+    let blocks = Blocks::aof_base(node);
+    let next = move |node: &mut Node| write_base(node, taken, blocks);
+    let plan = Plan::of([Step::Reach(CrashPoint::RewriteStarted)]);
+    match node.aof.phase {
+        Phase::On(_) => {
+            node.env.run(plan, |node, _| write_aof_now(node, |node| switch_increment(node, next)))
+        }
+        Phase::Awaiting => prime(node, plan, next),
+        _ => node.env.run(plan, |node, _| next(node)),
+    }
+}
+
+fn switch_increment(node: &mut Node, then: impl FnOnce(&mut Node) + 'static) {
+    // The snapshot holds these writes too, so in the new increment they would apply twice.
+    if node.aof.buffered() > 0 {
+        return fail(node, "the current increment cannot be written");
+    }
+    let mut manifest = node.aof_folder.manifest.clone();
+    let entry = manifest.next_increment(&node.env.config.appendfilename);
+    let increment =
+        Increment { file: node.env.new_file(), path: AofFolder::path(&node.env, &entry), len: 0 };
+    node.env.notice(format_args!("Creating AOF incr file {} on background rewrite", entry.name));
+    manifest.increments.push(entry);
+    let plan = Plan::of([Step::Create(increment.file, increment.path.clone())]);
+    let plan = plan.or_undo(Step::Remove(increment.path.clone()));
+    folder::publish(
+        node,
+        plan,
+        manifest,
+        Occasion::NewIncrement,
+        |node, published| match published {
+            Published::Durably => {
+                node.aof.switch_to(increment);
+                node.env.reach(CrashPoint::RewriteIncrOpened);
+                then(node);
+            }
+            Published::Unsynced(error) => {
+                node.aof.switch_to(increment);
+                fail_owing_folder(node, &error);
+            }
+            Published::Not(error) => fail(node, error),
+        },
+    );
+}
+
+fn prime(node: &mut Node, plan: Plan, then: impl FnOnce(&mut Node) + 'static) {
+    let path = node.env.temp_path(&node.env.aof_dir(), "incr");
+    let increment = Increment { file: node.env.new_file(), path: path.clone(), len: 0 };
+    let plan = plan
+        .then([Step::CreateDir(node.env.aof_dir()), Step::Create(increment.file, path)])
+        .then([Step::Reach(CrashPoint::RewriteIncrOpened)]);
+    node.env.run(plan, |node, result| match result {
+        Ok(_) => {
+            node.aof.prime(increment, node.mark());
+            then(node);
+        }
+        Err(error) => fail(node, error),
+    });
+}
+
+fn write_base(node: &mut Node, taken: Taken, blocks: Box<Blocks>) {
+    let env = &mut node.env;
+    let process_id = env.process_id;
+    env.notice(format_args!("Background append only file rewriting started by pid {process_id}"));
+    let base = node
+        .aof_folder
+        .manifest
+        .next_base(&env.config.appendfilename, env.config.aof_use_rdb_preamble);
+    let (file, temp) = (env.new_file(), env.temp_path(&env.aof_dir(), "aof"));
+    let plan = Plan::of(folder::create(env)).or_undo(Step::Remove(temp.clone())).then([
+        Step::Create(file, temp.clone()),
+        Step::AppendSnapshot {
+            to: file,
+            blocks,
+            sync_as_it_goes: env.config.aof_rewrite_incremental_fsync,
+            midway: CrashPoint::RewriteWriting,
+        },
+        Step::Reach(CrashPoint::RewriteBaseWritten),
+        Step::Sync(file),
+        Step::Close(file),
+        Step::Reach(CrashPoint::RewriteBaseFsynced),
+        Step::Rename(temp.clone(), AofFolder::path(env, &base)),
+        Step::Reach(CrashPoint::RewriteBaseRenamed),
+    ]);
+    let job = env.spawn(plan, move |node, result| match result {
+        Ok(output) => install(node, taken, base, output.written()),
+        Err(error) => fail(node, error),
+    });
+    node.snapshots.writing(job, temp);
+}
+
+/// Publishes the manifest that has the new base, and after it only the increment in use.
+fn install(node: &mut Node, taken: Taken, base: Entry, base_len: u64) {
+    let mut old = node.aof_folder.manifest.clone();
+    let mut plan = Plan::default();
+    let increment = match &node.aof.phase {
+        Phase::On(_) => old.increments.pop(),
+        Phase::Priming(increment) => {
+            let entry = old.next_increment(&node.env.config.appendfilename);
+            plan = Plan::of([Step::Rename(
+                increment.path.clone(),
+                AofFolder::path(&node.env, &entry),
+            )]);
+            Some(entry)
+        }
+        _ => None,
+    };
+    let history = old.history.into_iter().chain(old.base).chain(old.increments).collect();
+    let manifest =
+        Manifest { base: Some(base), increments: increment.into_iter().collect(), history };
+    folder::publish(
+        node,
+        plan,
+        manifest,
+        Occasion::NewBase,
+        move |node, published| match published {
+            Published::Durably => {
+                adopt(node, base_len);
+                node.emit(&Event::SnapshotStored { id: taken.id });
+                finish(node);
+            }
+            Published::Unsynced(error) => {
+                // A first base that a power cut could still take away establishes nothing.
+                if node.aof.is_established() {
+                    adopt(node, base_len);
+                }
+                fail_owing_folder(node, &error);
+            }
+            Published::Not(error) => fail(node, error),
+        },
+    );
+}
+
+fn adopt(node: &mut Node, base_len: u64) {
+    let aof = &mut node.aof;
+    aof.size = base_len + aof.increment().map_or(0, |increment| increment.len);
+    aof.base_size = aof.size;
+    match (mem::take(&mut aof.phase), node.aof_folder.manifest.increments.last()) {
+        (Phase::Priming(increment), Some(entry)) => {
+            aof.phase =
+                Phase::On(Increment { path: AofFolder::path(&node.env, entry), ..increment });
+            node.emit(&Event::AofEstablished);
+        }
+        (phase, _) => aof.phase = phase,
+    }
+}
+
+fn finish(node: &mut Node) {
+    node.rewrites.failures_in_a_row = 0;
+    node.env.reach(CrashPoint::RewriteManifestFsynced);
+    let plan = folder::clear_history(&node.aof_folder.manifest, &mut node.env);
+    let job =
+        node.env.spawn(plan.then([Step::Reach(CrashPoint::RewriteFinished)]), |node, result| {
+            match result {
+                Ok(_) => node.aof_folder.manifest.history.clear(),
+                Err(error) => node
+                    .env
+                    .warn(format_args!("The old AOF files stay until the next rewrite: {error}")),
+            }
+            node.rewrites.last_duration = Some(node.snapshots.end(node.env.now));
+            node.env.notice("Background AOF rewrite finished successfully");
+        });
+    node.snapshots.cleaning_up(job);
+}
+
+fn fail_owing_folder(node: &mut Node, error: &DiskError) {
+    if node.aof.is_established() {
+        (node.aof.debts.folder, node.aof.debts.urgent) = (true, true);
+    }
+    fail(node, error);
+}
+
+fn fail(node: &mut Node, why: impl Display) {
+    node.env.warn(format_args!("Background AOF rewrite terminated with error: {why}"));
+    node.aof.drop_priming(&mut node.env);
+    node.rewrites.last_duration = Some(node.snapshots.end(node.env.now));
+    node.rewrites.failures_in_a_row += 1;
+    node.rewrites.retry_at = node.env.now.uptime + node.rewrites.retry_delay();
+}

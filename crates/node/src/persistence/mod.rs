@@ -1,0 +1,22 @@
+//! The RDB file and the AOF: writing them, and loading them again.
+
+mod aof;
+mod blocks;
+mod loader;
+mod save;
+mod snapshots;
+
+pub(crate) use aof::{
+    AofFolder, AofLog, Rewrites, flush_aof, open_aof, suspend_aof, sync_aof_now, write_aof_now,
+};
+pub use blocks::Blocks;
+pub use loader::{LoadError, Loaded, Loader};
+pub(crate) use save::{Saves, save_now};
+pub(crate) use snapshots::{
+    Snapshots, Taken, cancel_snapshot, schedule_snapshots, schedule_triggers,
+};
+
+/// The log's way to say how long something took.
+pub(crate) fn seconds(span: std::time::Duration) -> String {
+    format!("{:.3} seconds", span.as_secs_f64())
+}

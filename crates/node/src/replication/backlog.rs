@@ -1,0 +1,114 @@
+//! The recent part of the replication stream. Replicas read from it in place, so one copy serves
+//! the backlog and all of their unsent output.
+
+use std::collections::VecDeque;
+
+use crate::position::StreamOffset;
+
+pub(super) const BLOCK_LEN: usize = 16 * 1024;
+
+pub(crate) struct Backlog {
+    /// All but the last are full.
+    blocks: VecDeque<Vec<u8>>,
+    start: StreamOffset,
+    end: StreamOffset,
+}
+
+impl Backlog {
+    pub(super) fn starting_at(offset: StreamOffset) -> Self {
+        Self { blocks: VecDeque::new(), start: offset, end: offset }
+    }
+
+    pub(crate) fn start(&self) -> StreamOffset {
+        self.start
+    }
+
+    pub(super) fn end(&self) -> StreamOffset {
+        self.end
+    }
+
+    pub(crate) fn len(&self) -> u64 {
+        self.end.since(self.start)
+    }
+
+    pub(super) fn append(&mut self, mut bytes: &[u8]) {
+        self.end = self.end + bytes.len();
+        while !bytes.is_empty() {
+            match self.blocks.back_mut().filter(|block| block.len() < BLOCK_LEN) {
+                Some(block) => {
+                    let (head, rest) = bytes.split_at(bytes.len().min(BLOCK_LEN - block.len()));
+                    block.extend_from_slice(head);
+                    bytes = rest;
+                }
+                None => self.blocks.push_back(Vec::with_capacity(BLOCK_LEN)),
+            }
+        }
+    }
+
+    /// Some of the bytes from `offset` on, and none only at the end.
+    pub(super) fn read(&self, offset: StreamOffset) -> &[u8] {
+        debug_assert!((self.start..=self.end).contains(&offset));
+        let index = offset.since(self.start) as usize;
+        self.blocks.get(index / BLOCK_LEN).map_or(&[], |block| &block[index % BLOCK_LEN..])
+    }
+
+    /// Drops whole blocks, but keeps the last `size` bytes and all from `needed` on.
+    pub(super) fn trim(&mut self, size: u64, needed: StreamOffset) {
+        let keep_from = needed.min(StreamOffset(self.end.0.saturating_sub(size)));
+        while self.start + BLOCK_LEN <= keep_from {
+            self.blocks.pop_front();
+            self.start = self.start + BLOCK_LEN;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::tests::seeded;
+
+    fn read_to_end(backlog: &Backlog, from: StreamOffset) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        while let part @ [_, ..] = backlog.read(from + bytes.len()) {
+            bytes.extend_from_slice(part);
+        }
+        bytes
+    }
+
+    fn write_len() -> impl Strategy<Value = usize> {
+        prop_oneof![0..100usize, Just(BLOCK_LEN), 0..3 * BLOCK_LEN]
+    }
+
+    proptest! {
+        #![proptest_config(seeded(100))]
+
+        #[test]
+        fn holds_the_tail_of_a_plain_byte_vector(
+            origin in 0..100_000u64,
+            size in 1..4 * BLOCK_LEN as u64,
+            rounds in vec((write_len(), write_len(), any::<u64>()), 1..30),
+        ) {
+            let origin = StreamOffset(origin);
+            let (mut backlog, mut stream, mut cursor) = (Backlog::starting_at(origin), Vec::new(), origin);
+            for (written, read, seed) in rounds {
+                let mut bytes = vec![0; written];
+                fastrand::Rng::with_seed(seed).fill(&mut bytes);
+                backlog.append(&bytes);
+                stream.extend(bytes);
+                let end = origin + stream.len();
+                cursor = (cursor + read).min(end);
+                backlog.trim(size, cursor);
+
+                let promised = size.max(end.since(cursor)).min(stream.len() as u64);
+                prop_assert_eq!(backlog.end(), end);
+                prop_assert!((promised..promised + BLOCK_LEN as u64).contains(&backlog.len()));
+                for from in [backlog.start(), cursor, end] {
+                    prop_assert_eq!(read_to_end(&backlog, from), &stream[from.since(origin) as usize..]);
+                }
+            }
+        }
+    }
+}

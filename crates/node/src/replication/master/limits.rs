@@ -1,0 +1,82 @@
+//! Dropping the replicas that have fallen silent or too far behind, and saying what would help.
+
+use std::time::Duration;
+
+use lastwrite_config::BufferLimit;
+
+use super::replica::{Dialect, FullSync, Replica, Stage};
+use crate::env::Env;
+use crate::node::Node;
+use crate::replication::backlog::BLOCK_LEN;
+use crate::replication::timeout;
+
+const MB: u64 = 1 << 20;
+
+pub(super) fn enforce(node: &mut Node) {
+    let Node { replicas, history, clients, env, saves, .. } = node;
+    let limit = buffer_limit(env);
+    for replica in replicas.table.values_mut() {
+        let Some(client) = clients.get(replica.id) else { continue };
+        let behind = history.offset().since(replica.cursor);
+        if replica.reads_stream() && replica.overflow.check(behind, &limit, env) {
+            env.warn(format_args!("Replica {replica} closed for overcoming of output buffer limits: it is {behind} bytes behind."));
+            advise(replica, behind, saves.last_duration, env);
+            clients.close(replica.id);
+        } else if let Some(activity) = awaited(replica, client.outbox.is_empty())
+            && env.silent_for(replica.last_heard, timeout(env))
+        {
+            env.warn(format_args!("Disconnecting timedout replica ({activity}): {replica}"));
+            clients.close(replica.id);
+        }
+    }
+}
+
+/// A replica must be allowed to be as far behind as a partial resync can leave it.
+fn buffer_limit(env: &Env) -> BufferLimit {
+    let limit = env.config.client_output_buffer_limit.replica;
+    let whole_backlog = env.config.repl_backlog_size.saturating_add(BLOCK_LEN as u64);
+    BufferLimit { hard: if limit.hard == 0 { 0 } else { limit.hard.max(whole_backlog) }, ..limit }
+}
+
+/// What the replica owes us a sign of life in, if anything.
+fn awaited(replica: &Replica, all_sent: bool) -> Option<&'static str> {
+    match replica.stage {
+        Stage::AwaitingFirstAck | Stage::Streaming if replica.dialect == Dialect::Psync => {
+            Some("streaming sync")
+        }
+        Stage::ReceivingFile(_) | Stage::ReceivingBlocks | Stage::Served if !all_sent => {
+            Some("full sync")
+        }
+        _ => None,
+    }
+}
+
+/// An overflow during a full sync leads to another full sync, which overflows in turn.
+fn advise(replica: &Replica, behind: u64, last_save: Option<Duration>, env: &mut Env) {
+    let Some(sync) = replica.full_sync else { return };
+    let elapsed = env.now.uptime.since(sync.snapshot_taken).max(Duration::from_millis(1));
+    let whole = projected_duration(&replica.stage, sync, elapsed, last_save);
+    let rate = behind as f64 / elapsed.as_secs_f64();
+    let needed_mb = ((rate * whole.as_secs_f64()) as u64).div_ceil(MB);
+    env.warn(format_args!(
+        "Replica {replica} was dropped {:.2} s into a full sync, and will be again while writes arrive at {rate:.0} bytes a second. The sync needs about {:.2} s, so this would end the resync loop: client-output-buffer-limit replica {needed_mb}mb 0 0",
+        elapsed.as_secs_f64(),
+        whole.as_secs_f64(),
+    ));
+}
+
+/// Takes each part that has not begun (sending, loading) to last as long as those before it.
+fn projected_duration(
+    stage: &Stage,
+    sync: FullSync,
+    elapsed: Duration,
+    last_save: Option<Duration>,
+) -> Duration {
+    const LEAST_PROGRESS: f64 = 0.001;
+    let until_sent = match stage {
+        Stage::AwaitingFile => elapsed.max(last_save.unwrap_or_default()) * 2,
+        _ => elapsed
+            .div_f64((sync.delivered as f64 / sync.size.max(1) as f64).clamp(LEAST_PROGRESS, 1.0)),
+    };
+    until_sent * 2
+}

@@ -1,0 +1,66 @@
+//! Becoming a master, and becoming a replica.
+
+use lastwrite_config::Endpoint;
+use lastwrite_store::DbIndex;
+
+use super::history::History;
+use super::upstream::{self, Upstream};
+use crate::event::Event;
+use crate::node::Node;
+use crate::position::{Position, ReplicationId};
+use crate::waiters;
+
+pub(crate) fn announce_role(node: &mut Node) {
+    let master = node.upstream.as_ref().map(|upstream| upstream.master.clone());
+    node.emit(&Event::RoleChanged {
+        master: master.as_ref().map(|master| (master.host.as_str(), master.port)),
+    });
+    node.env.logs_as_replica = master.is_some();
+    node.env.config.replicaof = master;
+}
+
+/// Takes up the history that an RDB was saved in.
+pub(crate) fn resume_from_rdb(node: &mut Node, point: Option<(Position, DbIndex)>) {
+    let Some((position, selected)) = point else { return };
+    node.history = History::at(position, selected);
+    // The history may have gone on after the save, and a master is about to write another sequel.
+    if node.is_master() {
+        lead_from_here(node);
+    }
+}
+
+/// `REPLICAOF NO ONE`.
+pub(crate) fn promote(node: &mut Node) {
+    upstream::hang_up(node);
+    node.upstream = None;
+    announce_role(node);
+    lead_from_here(node);
+    node.aof.resume();
+}
+
+fn lead_from_here(node: &mut Node) {
+    let id = ReplicationId::random(&mut node.env.rng);
+    fork(node, id);
+    node.history.select_again();
+    node.replicas.alone_since = node.env.now.uptime;
+}
+
+/// `REPLICAOF host port`. Our own replicas stay, since the new master may share our history.
+pub(crate) fn follow(node: &mut Node, master: Endpoint) {
+    upstream::hang_up(node);
+    waiters::dismiss_all(node);
+    node.upstream = Some(Upstream::new(master));
+    announce_role(node);
+}
+
+/// Goes on under a new id, which our replicas can only learn by reconnecting.
+pub(super) fn fork(node: &mut Node, id: ReplicationId) {
+    let (old_id, offset, from) =
+        (node.history.id(), node.history.offset(), node.history.position());
+    node.history.fork(id);
+    node.env.notice(format_args!("Setting secondary replication ID to {old_id}, valid up to offset: {}. New replication ID is {id}", offset + 1));
+    if let Some(from) = from {
+        node.emit(&Event::HistoryForked { from, id });
+    }
+    node.replicas.disconnect(&mut node.clients, |_| true);
+}

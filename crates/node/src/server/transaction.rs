@@ -1,0 +1,79 @@
+//! `MULTI`, `EXEC`, `DISCARD` and `WATCH`.
+
+use lastwrite_commands::{Error, Flags};
+use lastwrite_resp::Args;
+
+use super::{Outcome, ok, refuse};
+use crate::admission;
+use crate::clients::{ClientId, Peer, Transaction};
+use crate::dispatch::{self, Context};
+use crate::node::Node;
+
+pub(super) fn multi(node: &mut Node, id: ClientId) -> Outcome {
+    let transaction = &mut node.clients[id].session.transaction;
+    if transaction.is_some() {
+        return refuse("ERR MULTI calls can not be nested");
+    }
+    *transaction = Some(Transaction::default());
+    ok(node, id)
+}
+
+/// The time stands still and nothing is committed until the last command, so they form one unit.
+pub(super) fn exec(node: &mut Node, id: ClientId) -> Outcome {
+    let spoiled = node.data.watches.is_spoiled(id, &node.data.keyspace, node.env.now.wall);
+    let Some(transaction) = take(node, id) else { return refuse("ERR EXEC without MULTI") };
+    if transaction.doomed {
+        return refuse("EXECABORT Transaction discarded because of previous errors.");
+    }
+    if spoiled {
+        node.clients.reply(id).null_array();
+        return Ok(());
+    }
+    node.clients.reply(id).array(transaction.queued.len());
+    let from_master = node.clients[id].peer_kind == Peer::Master;
+    for (command, args) in &transaction.queued {
+        // An earlier command may have been REPLICAOF.
+        match admission::check_writable(node) {
+            Err(error) if command.flags.contains(Flags::WRITE) && !from_master => {
+                dispatch::reply_error(node, id, &error)
+            }
+            _ => dispatch::execute(node, id, command, args.args(), Context::Transaction),
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn discard(node: &mut Node, id: ClientId) -> Outcome {
+    match take(node, id) {
+        Some(_) => ok(node, id),
+        None => refuse("ERR DISCARD without MULTI"),
+    }
+}
+
+/// `EXEC` itself was refused. Returns the error that says so.
+pub(crate) fn abort(node: &mut Node, id: ClientId, reason: &Error) -> Error {
+    take(node, id);
+    let reason = reason.to_string();
+    let reason = reason.strip_prefix("ERR ").unwrap_or(&reason);
+    Error::custom(format!("EXECABORT Transaction discarded because of: {reason}"))
+}
+
+fn take(node: &mut Node, id: ClientId) -> Option<Transaction> {
+    node.clients[id].session.transaction.take().inspect(|_| node.data.watches.forget(id))
+}
+
+pub(super) fn watch(node: &mut Node, id: ClientId, args: Args<'_>) -> Outcome {
+    let session = &node.clients[id].session;
+    if session.transaction.is_some() {
+        return refuse("ERR WATCH inside MULTI is not allowed");
+    }
+    for key in args.skip(1).iter() {
+        node.data.watches.watch(id, session.db, key, &node.data.keyspace, node.env.now.wall);
+    }
+    ok(node, id)
+}
+
+pub(super) fn unwatch(node: &mut Node, id: ClientId) -> Outcome {
+    node.data.watches.forget(id);
+    ok(node, id)
+}

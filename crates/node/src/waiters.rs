@@ -1,0 +1,126 @@
+//! `WAIT` and `WAITAOF`: clients that wait for their writes to reach replicas or disks.
+
+use std::collections::BTreeMap;
+
+use lastwrite_commands::Error;
+
+use crate::clients::ClientId;
+use crate::dispatch::{Context, reply_error};
+use crate::node::Node;
+use crate::position::Mark;
+use crate::time::Uptime;
+
+#[derive(Default)]
+pub(crate) struct Waiters {
+    waiting: BTreeMap<ClientId, Waiter>,
+    /// One `GETACK` serves all the clients that began to wait in a turn.
+    acks_wanted: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Waiter {
+    pub(crate) goal: Goal,
+    pub(crate) write: Mark,
+    pub(crate) deadline: Option<Uptime>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Goal {
+    Received { replicas: i64 },
+    Fsynced { locally: bool, replicas: i64 },
+}
+
+impl Waiters {
+    pub(crate) fn with_deadline(&self) -> usize {
+        self.waiting.values().filter(|waiter| waiter.deadline.is_some()).count()
+    }
+
+    pub(crate) fn forget(&mut self, id: ClientId) {
+        self.waiting.remove(&id);
+    }
+}
+
+impl Waiter {
+    /// Whether the write is on our disk, and on how many replicas it counts.
+    fn progress(&self, node: &Node) -> (bool, i64) {
+        let replicas = match self.goal {
+            Goal::Received { .. } => node.replicas.count_received(self.write.stream),
+            Goal::Fsynced { .. } => node.replicas.count_fsynced(self.write.stream),
+        };
+        (node.aof.is_durable(self.write.aof), replicas as i64)
+    }
+
+    fn is_met(&self, node: &Node) -> bool {
+        let (durable, count) = self.progress(node);
+        match self.goal {
+            Goal::Received { replicas } => count >= replicas,
+            Goal::Fsynced { locally, replicas } => count >= replicas && (durable || !locally),
+        }
+    }
+
+    fn answer(&self, node: &mut Node, id: ClientId) {
+        let (durable, count) = self.progress(node);
+        let mut reply = node.clients.reply(id);
+        if let Goal::Fsynced { .. } = self.goal {
+            reply.array(2);
+            reply.integer(durable.into());
+        }
+        reply.integer(count);
+    }
+}
+
+pub(crate) fn begin(node: &mut Node, id: ClientId, waiter: Waiter, context: Context) {
+    if context == Context::Transaction || waiter.is_met(node) {
+        return waiter.answer(node, id);
+    }
+    node.clients.block(id);
+    node.waiters.waiting.insert(id, waiter);
+    node.waiters.acks_wanted = true;
+}
+
+/// Answers the waiters whose goal is met or whose time is up.
+pub(crate) fn release(node: &mut Node) {
+    if std::mem::take(&mut node.waiters.acks_wanted)
+        && node.is_master()
+        && !node.replicas.is_empty()
+    {
+        node.history.request_acks();
+    }
+    if node.waiters.waiting.is_empty() {
+        return;
+    }
+    for (id, waiter) in node.waiters.waiting.clone() {
+        if matches!(waiter.goal, Goal::Fsynced { locally: true, .. }) && !node.env.config.appendonly
+        {
+            end(node, id, Some(&local_aof_is_off()));
+        } else if waiter.is_met(node) || waiter.deadline.is_some_and(|at| node.env.reached(at)) {
+            end(node, id, None);
+        }
+    }
+}
+
+pub(crate) fn local_aof_is_off() -> Error {
+    Error::custom("ERR WAITAOF cannot be used when numlocal is set but appendonly is disabled.")
+}
+
+/// Ends a wait with the counts reached so far, or with an error. False if there was none.
+pub(crate) fn end(node: &mut Node, id: ClientId, error: Option<&Error>) -> bool {
+    let Some(waiter) = node.waiters.waiting.remove(&id) else { return false };
+    match error {
+        Some(error) => reply_error(node, id, error),
+        None => waiter.answer(node, id),
+    }
+    node.clients.unblock(id);
+    true
+}
+
+/// A master that turns replica may yet lose the writes that its waiters ask about.
+pub(crate) fn dismiss_all(node: &mut Node) {
+    let error = Error::custom(
+        "UNBLOCKED force unblock from blocking operation, instance state changed (master -> replica?)",
+    );
+    while let Some(&id) = node.waiters.waiting.keys().next() {
+        end(node, id, Some(&error));
+        node.clients.close_after_replies(id);
+    }
+}

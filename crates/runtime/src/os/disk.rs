@@ -1,0 +1,60 @@
+//! The real file system. Every call blocks its thread, which is what the node asks for.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::Os;
+use crate::machine::Disk;
+
+impl Disk for Os {
+    type File = Arc<File>;
+
+    async fn create(&self, path: &Path) -> io::Result<Self::File> {
+        let file = OpenOptions::new().read(true).append(true).create(true).open(path)?;
+        file.set_len(0)?;
+        Ok(Arc::new(file))
+    }
+
+    async fn open(&self, path: &Path, writable: bool) -> io::Result<Self::File> {
+        OpenOptions::new().read(true).append(writable).open(path).map(Arc::new)
+    }
+
+    async fn read(&self, file: &Self::File, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
+        file.read_at(buffer, offset)
+    }
+
+    async fn append(&self, file: &Self::File, bytes: &[u8]) -> io::Result<()> {
+        file.as_ref().write_all(bytes)
+    }
+
+    async fn truncate(&self, file: &Self::File, len: u64) -> io::Result<()> {
+        file.set_len(len)
+    }
+
+    async fn len(&self, file: &Self::File) -> io::Result<u64> {
+        Ok(file.metadata()?.len())
+    }
+
+    async fn sync(&self, file: &Self::File) -> io::Result<()> {
+        file.sync_data()
+    }
+
+    async fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        fs::rename(from, to)
+    }
+
+    async fn remove(&self, path: &Path) -> io::Result<()> {
+        fs::remove_file(path)
+    }
+
+    async fn create_dir(&self, path: &Path) -> io::Result<()> {
+        fs::create_dir_all(path)
+    }
+
+    async fn sync_dir(&self, path: &Path) -> io::Result<()> {
+        File::open(path)?.sync_all()
+    }
+}

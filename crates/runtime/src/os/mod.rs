@@ -1,0 +1,167 @@
+//! The real machine.
+
+#![expect(clippy::disallowed_methods, reason = "this is where real time and threads come from")]
+
+mod disk;
+mod net;
+
+use std::io::{self, Write};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use lastwrite_config::{Config, LogLevel};
+use lastwrite_node::{
+    Boot, CrashPoint, Exit, Level, LogLine, Now, REDIS_VERSION, UnixMillis, Uptime,
+};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::Mutex;
+
+use self::net::Network;
+use crate::jobs::Task;
+use crate::machine::{Clock, Process};
+use crate::serve::serve;
+
+/// Nothing announces a step of the wall clock, so no sleep lasts longer than this.
+const LONGEST_SLEEP: Duration = Duration::from_secs(1);
+
+#[derive(Clone)]
+struct Os(Arc<Shared>);
+
+struct Shared {
+    started: Instant,
+    network: Network,
+    signals: Mutex<[Signal; 2]>,
+    time_zone: TimeZone,
+}
+
+/// Serves on this machine until the node exits. Whatever ends it has been logged.
+pub fn run_process(config: Config) -> Exit {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let served = runtime.and_then(|runtime| {
+        let served = runtime.block_on(run(config));
+        // A cancelled job may be deep in an fsync, and nothing depends on its end.
+        runtime.shutdown_background();
+        served
+    });
+    served.unwrap_or_else(|error| {
+        write_log(&own_line(Level::Warning, error.to_string()), &TimeZone::system());
+        Exit::RefusedToBoot(error.to_string())
+    })
+}
+
+async fn run(mut config: Config) -> io::Result<Exit> {
+    let dir = &config.dir;
+    config.dir = dir
+        .canonicalize()
+        .map_err(|error| explain(&error, format_args!("Can't chdir to '{}'", dir.display())))?;
+    config.file = config.file.map(std::fs::canonicalize).transpose()?;
+    let mut entropy = [0; 32];
+    getrandom::fill(&mut entropy).map_err(io::Error::other)?;
+    let os = Os(Arc::new(Shared {
+        started: Instant::now(),
+        network: Network::listen(&config)?,
+        signals: Mutex::new([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]),
+        time_zone: TimeZone::system(),
+    }));
+    let process_id = std::process::id();
+    os.introduce(&config, process_id);
+
+    let pidfile = config.pidfile.as_ref().map(|path| config.dir.join(path));
+    if let Some(Err(error)) =
+        pidfile.as_ref().map(|path| std::fs::write(path, format!("{process_id}\n")))
+    {
+        os.log(&own_line(Level::Notice, format!("Failed to write PID file: {error}")));
+    }
+    let exit = serve(os, Boot { config, entropy, process_id, observer: None }).await;
+    if let Some(path) = pidfile {
+        let _ = std::fs::remove_file(path);
+    }
+    Ok(exit)
+}
+
+impl Os {
+    fn introduce(&self, config: &Config, process_id: u32) {
+        if config.loglevel <= LogLevel::Notice {
+            let version = env!("CARGO_PKG_VERSION");
+            self.log(&own_line(Level::Notice, format!("Lastwrite {version}, as Redis version={REDIS_VERSION}, pid={process_id}, just started")));
+            self.log(&own_line(
+                Level::Notice,
+                format!("Running mode=standalone, port={}.", config.port),
+            ));
+        }
+        let inert = config.inert();
+        if config.loglevel <= LogLevel::Warning && !inert.is_empty() {
+            self.log(&own_line(
+                Level::Warning,
+                format!("These directives do nothing here: {}", inert.join(", ")),
+            ));
+        }
+    }
+}
+
+fn explain(error: &io::Error, what: impl std::fmt::Display) -> io::Error {
+    io::Error::new(error.kind(), format!("{what}: {error}"))
+}
+
+fn wall_clock() -> UnixMillis {
+    UnixMillis(Timestamp::now().as_millisecond())
+}
+
+fn own_line(level: Level, text: String) -> LogLine {
+    LogLine { at: wall_clock(), level, as_replica: false, text }
+}
+
+fn write_log(line: &LogLine, time_zone: &TimeZone) {
+    let role = if line.as_replica { 'S' } else { 'M' };
+    let time = time_zone.to_datetime(Timestamp::from_millisecond(line.at.0).unwrap_or_default());
+    let mark = match line.level {
+        Level::Verbose => '-',
+        Level::Notice => '*',
+        Level::Warning => '#',
+    };
+    // A log that nobody reads any more is no reason to stop serving.
+    let _ = writeln!(
+        io::stdout(),
+        "{}:{role} {} {mark} {}",
+        std::process::id(),
+        time.strftime("%d %b %Y %H:%M:%S%.3f"),
+        line.text
+    );
+}
+
+impl Clock for Os {
+    fn now(&self) -> Now {
+        Now { uptime: Uptime(self.0.started.elapsed()), wall: wall_clock() }
+    }
+
+    async fn sleep_until(&self, deadline: Uptime) {
+        tokio::time::sleep(deadline.0.saturating_sub(self.0.started.elapsed()).min(LONGEST_SLEEP))
+            .await;
+    }
+}
+
+impl Process for Os {
+    fn spawn(&self, task: Task<Self>) {
+        let os = self.clone();
+        tokio::task::spawn_blocking(move || pollster::block_on(task.run(&os)));
+    }
+
+    async fn work(&self, _bytes: usize) {}
+
+    async fn reach(&self, _point: CrashPoint) {}
+
+    async fn terminated(&self) {
+        let [terminate, interrupt] = &mut *self.0.signals.lock().await;
+        tokio::select! {
+            biased;
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    }
+
+    fn log(&self, line: &LogLine) {
+        write_log(line, &self.0.time_zone);
+    }
+}

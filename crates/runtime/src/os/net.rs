@@ -1,0 +1,96 @@
+//! Real TCP.
+
+use std::future::poll_fn;
+use std::io::{self, ErrorKind};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::task::Poll;
+use std::time::Duration;
+
+use lastwrite_config::Config;
+use socket2::{Domain, SockRef, TcpKeepalive, Type};
+use tokio::net::{TcpListener, TcpStream};
+
+use super::{Os, explain};
+use crate::machine::{Net, Socket};
+
+pub(super) struct Network {
+    listeners: Vec<TcpListener>,
+    keepalive: Duration,
+}
+
+impl Network {
+    pub(super) fn listen(config: &Config) -> io::Result<Self> {
+        let mut listeners = Vec::new();
+        for entry in config.bind.iter().filter(|_| config.port != 0) {
+            let host = entry.strip_prefix('-').unwrap_or(entry);
+            match listen_on(host, config) {
+                Ok(listener) => listeners.push(listener),
+                Err(error) if host != entry && error.kind() != ErrorKind::AddrInUse => {}
+                Err(error) => {
+                    return Err(explain(
+                        &error,
+                        format_args!(
+                            "Could not create server TCP listening socket {host}:{}",
+                            config.port
+                        ),
+                    ));
+                }
+            }
+        }
+        if listeners.is_empty() {
+            return Err(io::Error::other("Configured to not listen anywhere, exiting."));
+        }
+        Ok(Self { listeners, keepalive: config.tcp_keepalive })
+    }
+
+    fn adopt(&self, stream: TcpStream, peer: SocketAddr) -> io::Result<Socket<TcpStream>> {
+        stream.set_nodelay(true)?;
+        if !self.keepalive.is_zero() {
+            // Linux refuses times above about nine hours, and the connection is good without.
+            let _ = SockRef::from(&stream)
+                .set_tcp_keepalive(&TcpKeepalive::new().with_time(self.keepalive));
+        }
+        Ok(Socket { peer, local: stream.local_addr()?, stream })
+    }
+}
+
+fn listen_on(host: &str, config: &Config) -> io::Result<TcpListener> {
+    let address: SocketAddr = match host {
+        "*" => (Ipv4Addr::UNSPECIFIED, config.port).into(),
+        "::*" => (Ipv6Addr::UNSPECIFIED, config.port).into(),
+        _ => (host, config.port).to_socket_addrs()?.next().ok_or(ErrorKind::AddrNotAvailable)?,
+    };
+    let socket = socket2::Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    socket.set_reuse_address(true)?;
+    if address.is_ipv6() {
+        socket.set_only_v6(true)?;
+    }
+    socket.set_nonblocking(true)?;
+    socket.bind(&address.into())?;
+    socket.listen(config.tcp_backlog.try_into().unwrap_or(i32::MAX))?;
+    TcpListener::from_std(socket.into())
+}
+
+impl Net for Os {
+    type Stream = TcpStream;
+
+    async fn accept(&self) -> io::Result<Socket<TcpStream>> {
+        let network = &self.0.network;
+        let next = poll_fn(|cx| {
+            network
+                .listeners
+                .iter()
+                .map(|each| each.poll_accept(cx))
+                .find(Poll::is_ready)
+                .unwrap_or(Poll::Pending)
+        });
+        let (stream, peer) = next.await?;
+        network.adopt(stream, peer)
+    }
+
+    async fn connect(&self, host: &str, port: u16) -> io::Result<Socket<TcpStream>> {
+        let stream = TcpStream::connect((host, port)).await?;
+        let peer = stream.peer_addr()?;
+        self.0.network.adopt(stream, peer)
+    }
+}

@@ -1,0 +1,193 @@
+//! The main loop: take in what has arrived, give the node a turn, write out what it has to say.
+
+use std::future::{pending, poll_fn};
+use std::io;
+use std::ops::ControlFlow::{self, Break, Continue};
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use lastwrite_node::{Action, Boot, Exit, JobId, JobResult, Level, LogLine, Node, Uptime};
+
+use crate::connections::Connections;
+use crate::jobs::Jobs;
+use crate::machine::{Machine, Socket};
+
+/// After `accept` fails, usually for lack of file descriptors.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+/// Runs a node until it exits. Dropping the future, and its tasks, is SIGKILL.
+pub async fn serve<M: Machine>(machine: M, boot: Boot) -> Exit {
+    let mut shell = Shell {
+        node: Node::new(boot, machine.now()),
+        connections: Connections::default(),
+        jobs: Jobs::default(),
+        accepting: accept(&machine),
+        dialling: Box::pin(pending()),
+        terminating: terminate(&machine),
+        alarm: None,
+        machine,
+    };
+    // The loop yields between turns, so tokio's budget would only cut batches short.
+    let Break(exit) = tokio::task::unconstrained(shell.run()).await;
+    if exit == Exit::Clean {
+        shell.connections.write(&mut shell.node);
+    }
+    exit
+}
+
+type Pending<T> = Pin<Box<dyn Future<Output = T>>>;
+
+struct Shell<M: Machine> {
+    machine: M,
+    node: Node,
+    connections: Connections<M::Stream>,
+    jobs: Jobs<M>,
+    accepting: Pending<Socket<M::Stream>>,
+    dialling: Pending<io::Result<Socket<M::Stream>>>,
+    terminating: Pending<()>,
+    alarm: Option<(Uptime, Pending<()>)>,
+}
+
+impl<M: Machine> Shell<M> {
+    async fn run(&mut self) -> ControlFlow<Exit, std::convert::Infallible> {
+        loop {
+            self.take_turn().await?;
+            self.connections.write(&mut self.node);
+            while let Some(point) = self.node.poll_crash_point() {
+                self.machine.reach(point).await;
+            }
+            for (id, result) in self.listen().await {
+                self.node.job_done(id, result, self.machine.now());
+                self.carry_out_actions().await?;
+            }
+        }
+    }
+
+    /// A foreground job interrupts a turn, which then starts over. No byte leaves meanwhile.
+    async fn take_turn(&mut self) -> ControlFlow<Exit> {
+        loop {
+            self.node.advance(self.machine.now());
+            if !self.carry_out_actions().await? {
+                return Continue(());
+            }
+        }
+    }
+
+    /// Returns whether any of them was a foreground job.
+    async fn carry_out_actions(&mut self) -> ControlFlow<Exit, bool> {
+        let mut stood_still = false;
+        while let Some(action) = self.node.poll_action() {
+            match action {
+                Action::Run(job) => {
+                    let id = job.id;
+                    let result = self.jobs.run(job, &self.machine).await;
+                    self.node.job_done(id, result, self.machine.now());
+                    stood_still = true;
+                }
+                Action::Spawn(job) => self.jobs.spawn(job, &self.machine),
+                Action::Cancel(id) => self.jobs.cancel(id).await,
+                Action::Dial(None) => self.dialling = Box::pin(pending()),
+                Action::Dial(Some(master)) => {
+                    let machine = self.machine.clone();
+                    self.dialling =
+                        Box::pin(async move { machine.connect(&master.host, master.port).await });
+                }
+                Action::Close(id) => self.connections.close(id),
+                Action::Log(line) => self.machine.log(&line),
+                Action::Exit(exit) => return Break(exit),
+            }
+        }
+        Continue(stood_still)
+    }
+
+    /// Waits for a reason to take a turn, and passes on all but the results of background jobs.
+    async fn listen(&mut self) -> Vec<(JobId, JobResult)> {
+        let deadline = self.node.next_deadline();
+        let overdue = deadline.is_some_and(|deadline| deadline <= self.machine.now().uptime);
+        if overdue || self.connections.any_ready() {
+            // Lets tokio look at the sockets, which a busy node would otherwise never hear from.
+            tokio::task::yield_now().await;
+        }
+        if !overdue && let Some(deadline) = deadline {
+            self.set_alarm(deadline);
+        }
+        let mut results = Vec::new();
+        poll_fn(|cx| {
+            self.node.listen(self.machine.now());
+            self.jobs.poll_results(cx, &mut results);
+            let reasons = [
+                overdue,
+                !results.is_empty(),
+                self.poll_alarm(cx),
+                self.poll_signal(cx),
+                self.poll_new_connections(cx),
+                self.connections.read(cx, &mut self.node),
+            ];
+            if reasons.contains(&true) { Poll::Ready(()) } else { Poll::Pending }
+        })
+        .await;
+        results
+    }
+
+    /// An alarm that rings early costs one idle turn, which is less than setting one every turn.
+    fn set_alarm(&mut self, at: Uptime) {
+        if self.alarm.as_ref().is_none_or(|(set_for, _)| at < *set_for) {
+            let machine = self.machine.clone();
+            self.alarm = Some((at, Box::pin(async move { machine.sleep_until(at).await })));
+        }
+    }
+
+    fn poll_alarm(&mut self, cx: &mut Context<'_>) -> bool {
+        self.alarm.take_if(|(_, sleep)| sleep.as_mut().poll(cx).is_ready()).is_some()
+    }
+
+    fn poll_signal(&mut self, cx: &mut Context<'_>) -> bool {
+        let signalled = self.terminating.as_mut().poll(cx).is_ready();
+        if signalled {
+            self.terminating = terminate(&self.machine);
+            self.node.terminate();
+        }
+        signalled
+    }
+
+    fn poll_new_connections(&mut self, cx: &mut Context<'_>) -> bool {
+        let mut any = false;
+        while let Poll::Ready(socket) = self.accepting.as_mut().poll(cx) {
+            self.accepting = accept(&self.machine);
+            self.connections.open(self.node.accepted(socket.peer, socket.local), socket.stream);
+            any = true;
+        }
+        let Poll::Ready(dialled) = self.dialling.as_mut().poll(cx) else { return any };
+        self.dialling = Box::pin(pending());
+        match dialled {
+            Ok(socket) => {
+                if let Some(id) = self.node.dialled(socket.peer, socket.local) {
+                    self.connections.open(id, socket.stream);
+                }
+            }
+            Err(error) => self.node.dial_failed(&error),
+        }
+        true
+    }
+}
+
+fn terminate<M: Machine>(machine: &M) -> Pending<()> {
+    let machine = machine.clone();
+    Box::pin(async move { machine.terminated().await })
+}
+
+fn accept<M: Machine>(machine: &M) -> Pending<Socket<M::Stream>> {
+    let machine = machine.clone();
+    Box::pin(async move {
+        loop {
+            let error = match machine.accept().await {
+                Ok(socket) => return socket,
+                Err(error) => error,
+            };
+            let (now, text) = (machine.now(), format!("Accepting client connection: {error}"));
+            machine.log(&LogLine { at: now.wall, level: Level::Warning, as_replica: false, text });
+            machine.sleep_until(now.uptime + ACCEPT_PAUSE).await;
+        }
+    })
+}
