@@ -1,0 +1,6 @@
+//! The audit, fed with histories and events that the tests make up.
+
+mod causes;
+mod promises;
+mod rig;
+mod verdict;
