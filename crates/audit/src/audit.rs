@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use lastwrite_node::Resync;
-use lastwrite_scenario::{FinalRead, History, NodeId, Scenario, Status};
+use lastwrite_scenario::driver::Survivor;
+use lastwrite_scenario::{History, NodeId, Scenario, Status};
 
 use crate::check::Run;
 use crate::ledger::Ledger;
@@ -23,14 +24,6 @@ pub struct Ending {
     /// Since time zero.
     pub at: Duration,
     pub trace_hash: u64,
-}
-
-/// The master whose data counts.
-pub enum Survivor {
-    Read(FinalRead),
-    Refused(NodeId),
-    /// Why it could not be read.
-    Down(String),
 }
 
 pub fn audit(scenario: &Scenario, history: &History, ledger: &Ledger, ending: Ending) -> Outcome {

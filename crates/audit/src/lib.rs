@@ -16,6 +16,7 @@ mod outcome;
 mod verdict;
 mod words;
 
-pub use audit::{Ending, Survivor, audit};
+pub use audit::{Ending, audit};
+pub use lastwrite_scenario::driver::Survivor;
 pub use ledger::{Exit, Ledger, Medium, Site};
 pub use outcome::{Fate, Happening, Loss, Outcome, Syncs, Violation, Writes};

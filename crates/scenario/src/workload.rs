@@ -138,3 +138,114 @@ fn key(client: &ClientSpec, db: u32, name: impl std::fmt::Display) -> Key {
 fn pick<'a, T>(rng: &mut Rng, items: &'a [T]) -> &'a T {
     &items[rng.u64(..items.len() as u64) as usize]
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use lastwrite_resp::Frame;
+
+    use super::*;
+    use crate::{NodeId, Operation, Overrides, Source, Status};
+
+    struct Client {
+        workload: Workload,
+        history: History,
+        connection: ConnectionId,
+    }
+
+    impl Client {
+        fn new(client: &str, config: &str) -> Self {
+            let text = format!(
+                "format = 1\nabout = 'x'\nduration = '1s'\n[config]\n{config}\n[nodes.a]\n\
+                 [clients.w]\nto = 'a'\n{client}"
+            );
+            let scenario = Source::text("test", &text).load(&Overrides::default()).unwrap();
+            let workload = Workload::new(&scenario, &scenario.clients[0], Rng::with_seed(1));
+            let mut history = History::default();
+            let connection = connect(&mut history);
+            Self { workload, history, connection }
+        }
+
+        /// Gives the number of commands that the writes took.
+        fn send(&mut self, writes: usize) -> u64 {
+            let mut out = Vec::new();
+            for _ in 0..writes {
+                self.workload.send_next(
+                    &mut self.history,
+                    self.connection,
+                    Duration::ZERO,
+                    &mut out,
+                );
+            }
+            let (mut rest, mut commands) = (out.as_slice(), 0);
+            while let Some((_, len)) = Frame::parse(rest).unwrap() {
+                (rest, commands) = (&rest[len..], commands + 1);
+            }
+            commands
+        }
+    }
+
+    /// One request, such as `AUTH`, has gone before.
+    fn connect(history: &mut History) -> ConnectionId {
+        history.connect(NodeId(0), ([127, 0, 0, 1], 1).into(), 1)
+    }
+
+    fn keys(operations: &[Operation]) -> BTreeSet<&Key> {
+        operations.iter().filter_map(|operation| operation.effect.key()).collect()
+    }
+
+    #[test]
+    fn each_operation_gets_the_reply_to_the_request_that_it_names() {
+        for workload in ["unique", "counter", "transfer", "ttl", "mixed"] {
+            let mut client =
+                Client::new(&format!("workload = '{workload}'\nconfirm = 'WAIT 1 0'"), "");
+            let commands = client.send(50);
+            for request in 2..=commands + 1 {
+                assert!(client.history.waiting_since(client.connection).is_some());
+                client.history.receive(
+                    client.connection,
+                    Frame::Integer(request as i64),
+                    Duration::ZERO,
+                );
+            }
+            assert_eq!(client.history.waiting_since(client.connection), None);
+            for operation in client.history.operations() {
+                assert_eq!(operation.reply(), Some(&Frame::Integer(operation.request as i64)));
+                assert_eq!(operation.status(), Status::Acknowledged);
+                assert_eq!(operation.is_confirmed(), operation.effect.is_write());
+            }
+        }
+    }
+
+    #[test]
+    fn a_new_connection_leaves_alone_the_keys_that_the_old_one_may_yet_write() {
+        for workload in ["counter", "mixed"] {
+            let mut client = Client::new(&format!("workload = '{workload}'"), "");
+            client.send(20);
+            client.connection = connect(&mut client.history);
+            client.send(500);
+            let (old, new) = client.history.operations().split_at(20);
+            assert!(keys(old).is_disjoint(&keys(new)));
+        }
+    }
+
+    #[test]
+    fn mixed_writes_only_to_databases_that_exist() {
+        for (config, expected) in [("", &[0, 1, 5, 9][..]), ("databases = 5", &[0, 1])] {
+            let mut client = Client::new("workload = 'mixed'", config);
+            client.send(200);
+            let used: BTreeSet<_> =
+                keys(client.history.operations()).iter().map(|key| key.db).collect();
+            assert!(used.iter().eq(expected));
+        }
+    }
+
+    #[test]
+    fn a_value_names_its_write_however_small_it_was_asked_to_be() {
+        let payload = |number, size| Payload { number, size };
+        assert_eq!(payload(12, 40).bytes().len(), 40);
+        assert!(payload(12, 1).is(b"12"));
+        assert!(!payload(1, 2).is(&payload(12, 2).bytes()));
+    }
+}

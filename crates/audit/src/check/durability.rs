@@ -101,8 +101,9 @@ pub(super) fn fsync_pace(run: &Run, settings: &Settings) -> Vec<Violation> {
 pub(super) fn was_held_up(run: &Run, node: NodeId, from: Duration, to: Duration) -> bool {
     run.commands().filter(|(command, _)| run.history.node_of(command) == node).any(
         |(command, _)| {
-            let done = command.answered().map_or(Duration::MAX, |stamp| stamp.at);
-            done - command.sent.at > run.slowest_step() * FSYNCS_IN_A_ROW
+            let closed = run.history.connection(command.connection).closed;
+            let done = command.answered().map(|stamp| stamp.at).or(closed).unwrap_or(run.end);
+            done.saturating_sub(command.sent.at) > run.slowest_step() * FSYNCS_IN_A_ROW
                 && command.sent.at <= to
                 && from <= done
         },

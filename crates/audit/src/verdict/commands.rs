@@ -1,6 +1,7 @@
 //! What the commands of `send` steps may have done to the workloads' keys.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use lastwrite_commands::Flags;
 use lastwrite_resp::{Frame, OwnedArgs, parse_i64};
@@ -12,8 +13,10 @@ struct Change {
     scope: Scope,
     node: NodeId,
     sent: Stamp,
-    /// `None` if it may have run at any time after it was sent.
+    /// `None` if it got no answer, or was only queued.
     done: Option<Stamp>,
+    /// When its connection ended, which a step's does only once the node has dropped it.
+    closed: Option<Duration>,
 }
 
 enum Scope {
@@ -35,7 +38,8 @@ impl Commands {
                 matches!(operation.reply(), Some(Frame::Simple(text)) if text == "QUEUED");
             let (node, done) =
                 (history.node_of(operation), operation.answered().filter(|_| !is_queued));
-            let change = |scope| Change { scope, node, sent: operation.sent, done };
+            let closed = history.connection(operation.connection).closed;
+            let change = |scope| Change { scope, node, sent: operation.sent, done, closed };
             changes.extend(scopes(words, db).into_iter().map(change));
         }
         Self(changes)
@@ -64,14 +68,21 @@ impl Commands {
         let Some(key) = write.effect.key() else { return false };
         // A counter keeps what was done to it before, such as a deadline.
         (matches!(write.effect, Effect::Increment(_)) && self.name(key))
-            || self.0.iter().any(|change| {
-                change.scope.covers(key) && change.done.is_none_or(|done| write.sent < done)
-            })
+            || self.0.iter().any(|change| change.scope.covers(key) && change.may_follow(write))
     }
 
     /// Whether a command wrote this very key, at any time.
     pub(crate) fn name(&self, key: &Key) -> bool {
         self.0.iter().any(|change| matches!(&change.scope, Scope::Key(named) if named == key))
+    }
+}
+
+impl Change {
+    fn may_follow(&self, write: &Operation) -> bool {
+        match self.done {
+            Some(done) => write.sent < done,
+            None => self.closed.is_none_or(|closed| write.sent.at <= closed),
+        }
     }
 }
 

@@ -166,6 +166,7 @@ fn a_write_acknowledged_under_always_must_survive_a_restart() {
         // The disk knows better.
         rig.emit(A, Event::AofSynced { end: AofOffset(1) });
         rig.power_off(A);
+        rig.wait(1);
         rig.boot(A, AOF, 0);
         assert_eq!(rig.summary(A), summary);
     }
