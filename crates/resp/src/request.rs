@@ -227,7 +227,12 @@ impl Progress {
         if got != expected {
             return Err(ProtocolError::Unexpected { expected, got });
         }
-        let Some(end) = self.find(b'\r', input, too_long)? else { return Ok(None) };
+        let Some(end) = self.find(b'\r', input, too_long)? else {
+            // A file that ends here was torn only if more bytes could have made this a length.
+            let line = &input[start + 1..];
+            let hopeless = !line.is_empty() && parse_i64(line).is_none_or(i64::is_negative);
+            return Ok((mode == Mode::Strict && hopeless).then_some(line));
+        };
         Ok(self.pass_line_ending(input, end, mode)?.then(|| &input[start + 1..end]))
     }
 

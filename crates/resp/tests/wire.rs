@@ -195,6 +195,14 @@ fn a_file_may_hold_only_well_formed_arrays() {
 }
 
 #[test]
+fn a_damaged_length_at_the_end_of_a_file_is_not_taken_for_a_tear() {
+    let error = |input: &[u8]| RequestParser::default().parse_strict(input).unwrap_err();
+    assert_eq!(error(b"*3\0\0\0"), ProtocolError::InvalidCount);
+    assert_eq!(error(b"*-1"), ProtocolError::InvalidCount);
+    assert_eq!(error(b"*1\r\n$5xx"), ProtocolError::InvalidLength);
+}
+
+#[test]
 fn claimed_lengths_are_not_allocated() {
     let mut parser = RequestParser::default();
     assert!(parser.parse_strict(b"*2147483647\r\n$9223372036854775807\r\n").unwrap().is_none());
