@@ -114,11 +114,19 @@ impl Table {
         old: Option<UnixMillis>,
         new: Option<UnixMillis>,
     ) {
-        if old != new {
-            self.part_mut(index).deadlines.replace(old, new);
-            self.pages[index / CHUNKS_PER_PAGE].deadlines.replace(old, new);
-            self.deadlines.replace(old, new);
+        if old == new {
+            return;
         }
+        let page_bound = self.pages[index / CHUNKS_PER_PAGE].deadlines.earliest;
+        let chunk = &mut self.part_mut(index).deadlines;
+        let held_bound = chunk.earliest == page_bound;
+        chunk.replace(old, new);
+        // A bound that no chunk below it shares could never be tightened.
+        if held_bound && chunk.earliest > page_bound {
+            return self.sum_up(index);
+        }
+        self.pages[index / CHUNKS_PER_PAGE].deadlines.replace(old, new);
+        self.deadlines.replace(old, new);
     }
 
     /// Makes the given chunk's earliest deadline exact, and passes the news up.

@@ -1,0 +1,7 @@
+//! The keyspace against a plain map.
+
+mod deadlines;
+mod model;
+mod scan;
+mod snapshot;
+mod strings;
