@@ -74,13 +74,16 @@ pub(crate) fn restore(call: &mut Call) -> Result<(), Error> {
     if !options.replaces && call.write(key).get().is_some() {
         return Err(Error::custom("BUSYKEY Target key name already exists."));
     }
-    let deadline = match integer(&call.args[2])? {
-        ..0 => return Err(Error::custom("ERR Invalid TTL value, must be >= 0")),
-        0 => None,
-        ttl => Some(options.timing.deadline(ttl, now).ok_or(Error::ExpireTime("restore"))?),
-    };
+    let ttl = integer(&call.args[2])?;
+    if ttl < 0 {
+        return Err(Error::custom("ERR Invalid TTL value, must be >= 0"));
+    }
     let restored = lastwrite_format::restore(call.args.at(3));
     let restored = restored.map_err(|error| Error::custom(error.to_string()))?;
+    let deadline = match ttl {
+        0 => None,
+        _ => Some(options.timing.deadline(ttl, now).ok_or(Error::ExpireTime("restore"))?),
+    };
     if !deadline.is_some_and(|deadline| call.has_passed(deadline)) {
         let db = call.keyspace.db_mut(call.db);
         db.set(key, restored.value(), deadline).touch(options.last_access(now));

@@ -1,0 +1,9 @@
+//! What commands reply and what they log. Expected replies and logs are those of Redis 7.2.11,
+//! except where a test says otherwise.
+
+mod expiry;
+mod harness;
+mod keys;
+mod replay;
+mod strings;
+mod table;

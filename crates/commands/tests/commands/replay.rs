@@ -1,0 +1,154 @@
+//! What the node relies on, whatever the commands: effects tell all that changed, and replay it.
+
+use std::collections::BTreeMap;
+
+use lastwrite_commands::{Expiry, Flags, Handler, all, resolve};
+use lastwrite_resp::Frame;
+use lastwrite_store::{DbIndex, UnixMillis, Value};
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::RngSeed;
+
+use crate::harness::{Harness, escaped, words};
+
+/// `K` stands for a key, `V` a value, `N` a small number, `T` a time near the start, `D` a database
+/// and `P` a payload.
+const TEMPLATES: &str = "SET K V, SET K V NX GET, SET K V XX KEEPTTL, SET K V PX N, \
+    SET K V NX PXAT T, SETNX K V, SETEX K N V, PSETEX K N V, GETSET K V, GETDEL K, GETEX K PX N, \
+    GETEX K PXAT T, GETEX K PERSIST, MSET K V K V, MSETNX K V K V, APPEND K V, SETRANGE K N V, \
+    INCR K, DECR K, INCRBY K N, DECRBY K N, INCRBYFLOAT K V, DEL K K, UNLINK K, RENAME K K, \
+    RENAMENX K K, MOVE K D, COPY K K, COPY K K DB D REPLACE, EXPIRE K N, PEXPIRE K N GT, \
+    PEXPIRE K N NX, EXPIREAT K N, PEXPIREAT K T LT, PERSIST K, RESTORE K N P, \
+    RESTORE K T P ABSTTL REPLACE, SWAPDB D D, FLUSHDB, FLUSHALL, SELECT D, MGET K K, TTL K, \
+    LCS K K, SCAN 0, KEYS *, RANDOMKEY";
+
+const AWKWARD: &[&str] = &[
+    "a",
+    "b",
+    "''",
+    "0",
+    "1",
+    "-1",
+    "9223372036854775807",
+    "-9223372036854775808",
+    "4294967296",
+    "1e400",
+    "EX",
+    "PXAT",
+    "GET",
+    "DB",
+    "COUNT",
+    "IDX",
+    "IDLETIME",
+    "FILTERBY",
+    "set",
+    "[",
+    "\"\\xff\"",
+];
+
+fn argument(word: &'static str) -> BoxedStrategy<String> {
+    match word {
+        "K" => "[abc]".boxed(),
+        "V" => "-?[0-9]|x|0\\.1|''".boxed(),
+        "N" => (-1..20i64).prop_map(|number| number.to_string()).boxed(),
+        "T" => (1_000_000..1_000_200i64).prop_map(|time| time.to_string()).boxed(),
+        "D" => "[01]".boxed(),
+        "P" => Just(escaped(&lastwrite_format::dump(7.into(), true))).boxed(),
+        _ => Just(word.to_owned()).boxed(),
+    }
+}
+
+/// Commands, each with the milliseconds that pass before it.
+fn scripts() -> impl Strategy<Value = Vec<(i64, String)>> {
+    let command = select(TEMPLATES.split(", ").collect::<Vec<_>>())
+        .prop_flat_map(|template| template.split(' ').map(argument).collect::<Vec<_>>())
+        .prop_map(|words| words.join(" "));
+    vec((0..4i64, command), 1..120)
+}
+
+type Contents = BTreeMap<(DbIndex, Vec<u8>), (Vec<u8>, Option<UnixMillis>)>;
+
+fn contents(harness: &Harness) -> Contents {
+    let mut contents = BTreeMap::new();
+    for (index, db) in harness.keyspace.occupied() {
+        for entry in db.iter() {
+            let Value::String(string) = entry.value();
+            contents.insert(
+                (index, entry.key().to_vec()),
+                (string.to_bytes().into_owned(), entry.deadline()),
+            );
+        }
+    }
+    contents
+}
+
+#[test]
+fn the_templates_cover_every_command_that_writes() {
+    let covered: Vec<_> =
+        TEMPLATES.split(", ").map(|line| resolve(words(line).args()).unwrap().name).collect();
+    for command in all().iter().filter(|command| command.flags.contains(Flags::WRITE)) {
+        assert!(covered.contains(&command.name), "{} has no template", command.name);
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn replaying_the_effects_at_any_time_gives_the_same_data(
+        script in scripts(),
+        replica_clock in select(vec![0, 1_000_050, 9_000_000]),
+    ) {
+        let (mut master, mut replica) = (Harness::new(), Harness::new());
+        (replica.now, replica.expiry) = (UnixMillis(replica_clock), Expiry::Ignore);
+        for (pause, command) in script {
+            master.wait(pause).frame(&command);
+            for (db, args) in master.logged() {
+                replica.db = db;
+                prop_assert!(!replica.run(args.args()).starts_with(b"-"), "{args:?} failed");
+            }
+            prop_assert_eq!(contents(&replica), contents(&master), "after {}", command);
+        }
+    }
+
+    #[test]
+    fn effects_name_every_key_that_changed_even_unrecorded(script in scripts()) {
+        let mut master = Harness::new();
+        master.effects.set_recording(false);
+        for (pause, command) in script {
+            let before = contents(&master);
+            master.wait(pause).frame(&command);
+            let (after, effects) = (contents(&master), &master.effects);
+            let places = before.keys().chain(after.keys());
+            for (db, key) in places.filter(|&place| before.get(place) != after.get(place)) {
+                let named = effects.whole_dbs().contains(db)
+                    || effects.keys().any(|noted| noted == (*db, key));
+                prop_assert!(named && !effects.is_empty(), "{command} changed {key:?} unnoted");
+            }
+            prop_assert_eq!(effects.commands().count(), 0);
+        }
+    }
+
+    #[test]
+    fn any_arguments_get_one_reply_and_only_writes_have_effects(
+        args in vec(select(AWKWARD), 0..6),
+    ) {
+        for command in all() {
+            let request = format!("{} {}", command.name.replace('|', " "), args.join(" "));
+            let handler = resolve(words(&request).args()).map(|found| found.handler);
+            if matches!(handler, Ok(Handler::Server(_))) {
+                continue;
+            }
+            let mut master = Harness::new();
+            master.frame("MSET a 1 b text");
+            let failed = matches!(master.frame(&request), Frame::Error(_));
+            let may_write = command.flags.contains(Flags::WRITE) && !failed;
+            prop_assert!(may_write || master.effects.is_empty(), "{request}");
+        }
+    }
+}
