@@ -1,1 +1,71 @@
-fn main() {}
+//! The `lastwrite` command.
+
+mod catalogue;
+mod failure;
+mod find;
+mod output;
+mod run;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use lastwrite_report::json;
+
+use crate::failure::Failure;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+const AFTER_HELP: &str = "\
+Start with:   lastwrite run replica-behind
+Exit status:  0 all held; 1 an expectation failed or a promise was violated;
+              2 bad input, or a run that could not be carried out";
+
+/// Says which acknowledged writes a Redis deployment loses when it fails, and why.
+#[derive(Parser)]
+#[command(version, after_help = AFTER_HELP)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Simulate scenarios, and say what each one loses
+    Run(run::Arguments),
+    /// List the built-in scenarios
+    List {
+        /// Print one JSON document instead of text
+        #[arg(long)]
+        json: bool,
+    },
+    /// Write a commented copy of a built-in scenario, to edit
+    New {
+        /// The file to create; an existing one is never overwritten
+        file: PathBuf,
+        /// The built-in scenario to copy
+        #[arg(long, value_name = "NAME", default_value = "replica-behind")]
+        from: String,
+    },
+    /// Print the JSON Schema of a scenario file
+    Schema,
+}
+
+fn main() -> ExitCode {
+    execute(Arguments::parse().command).unwrap_or_else(|failure| {
+        failure.report();
+        ExitCode::from(2)
+    })
+}
+
+fn execute(command: Command) -> Result<ExitCode, Failure> {
+    match command {
+        Command::Run(arguments) => return run::run(&arguments),
+        Command::List { json: false } => output::print(&catalogue::as_text()?)?,
+        Command::List { json: true } => output::print(&catalogue::as_json()?)?,
+        Command::New { file, from } => catalogue::copy(&from, &file)?,
+        Command::Schema => output::print(&json::pretty(&lastwrite_scenario::json_schema()))?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
