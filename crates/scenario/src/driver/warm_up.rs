@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::probe::{INTERVAL, Probe};
+use super::probe::{INTERVAL, Info, Probe};
 use super::stage::Stage;
 use super::world::{NodeStatus, World};
 use crate::model::NodeId;
@@ -25,15 +25,17 @@ pub(super) async fn warm_up<W: World>(stage: &Stage<'_, W>) -> Result<(), NoTime
         stage.start(node).await;
     }
     let mut probe = Probe::new(stage);
-    for node in stage.scenario.node_ids() {
-        loop {
-            check_nobody_stopped(stage)?;
-            match readiness(stage, &mut probe, node).await {
-                Ok(()) => break,
-                Err(_) if stage.now() < LIMIT => stage.sleep(INTERVAL).await,
-                Err(why) => {
+    // Links come first, so that a replica which cannot sync is named, and not its master.
+    for check in [check_link, check_replicas, check_files] {
+        for node in stage.scenario.node_ids() {
+            while can_sync(stage, node)
+                && let Err(why) = probe.info(node).await.and_then(|info| check(stage, node, &info))
+            {
+                check_nobody_stopped(stage)?;
+                if stage.now() >= LIMIT {
                     return Err(NoTimeZero::NotReady { node: stage.name(node).into(), why });
                 }
+                stage.sleep(INTERVAL).await;
             }
         }
     }
@@ -60,25 +62,26 @@ fn can_sync<W: World>(stage: &Stage<'_, W>, node: NodeId) -> bool {
     chain.all(|node| !refused_as_expected(stage, node))
 }
 
-/// The error says what the node is still waiting for.
-async fn readiness<W: World>(
-    stage: &Stage<'_, W>,
-    probe: &mut Probe<'_, W>,
-    node: NodeId,
-) -> Result<(), String> {
-    if !can_sync(stage, node) {
-        return Ok(());
+fn check_link<W: World>(stage: &Stage<'_, W>, node: NodeId, info: &Info) -> Result<(), String> {
+    match stage.scenario.node(node).master.filter(|_| !info.is_link_up()) {
+        Some(master) => Err(format!("it has not synced with {}", stage.name(master))),
+        None => Ok(()),
     }
-    let scenario = stage.scenario;
-    let info = probe.info(node).await?;
-    if let Some(master) = scenario.node(node).master.filter(|_| !info.is_link_up()) {
-        return Err(format!("it has not synced with {}", stage.name(master)));
+}
+
+fn check_replicas<W: World>(stage: &Stage<'_, W>, node: NodeId, info: &Info) -> Result<(), String> {
+    let follows = |other: &NodeId| stage.scenario.node(*other).master == Some(node);
+    let replicas =
+        stage.scenario.node_ids().filter(follows).filter(|r| can_sync(stage, *r)).count();
+    match info.online_replicas() {
+        online if online < replicas => {
+            Err(format!("{online} of its {replicas} replicas are online"))
+        }
+        _ => Ok(()),
     }
-    let follows = |other: &NodeId| scenario.node(*other).master == Some(node);
-    let replicas = scenario.node_ids().filter(follows).filter(|r| can_sync(stage, *r)).count();
-    if info.online_replicas() < replicas {
-        return Err(format!("{} of its {replicas} replicas have synced", info.online_replicas()));
-    }
+}
+
+fn check_files<W: World>(_: &Stage<'_, W>, _: NodeId, info: &Info) -> Result<(), String> {
     match BACKGROUND_WORK.into_iter().find(|field| info.is_set(field)) {
         Some(field) => Err(format!("INFO still says {field}:1")),
         None => Ok(()),
