@@ -38,11 +38,6 @@ fn simulate(scenario: &Scenario, program: Program) -> (Result<Outcome, RunError>
         Err(why) => Err(RunError(why)),
     };
     let outcome = record.map(|Record { history, failed_steps, laggards, survivor, at }| {
-        let survivor = match survivor {
-            Survivor::Read(read) => lastwrite_audit::Survivor::Read(read),
-            Survivor::Refused(node) => lastwrite_audit::Survivor::Refused(node),
-            Survivor::Down(why) => lastwrite_audit::Survivor::Down(why),
-        };
         let trace_hash = context.trace.hash();
         let ending = Ending { survivor, laggards, failures: failed_steps, at, trace_hash };
         audit(scenario, &history, &context.ledger.borrow(), ending)
