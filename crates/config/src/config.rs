@@ -18,7 +18,6 @@ pub struct Config {
     pub port: u16,
     /// An address that starts with `-` may be unavailable.
     pub bind: Vec<String>,
-    pub bind_source_addr: Option<String>,
     pub protected_mode: bool,
     pub tcp_backlog: u32,
     pub tcp_keepalive: Duration,
@@ -100,7 +99,6 @@ impl Default for Config {
 
             port: 6379,
             bind: vec!["*".into(), "-::*".into()],
-            bind_source_addr: None,
             protected_mode: true,
             tcp_backlog: 511,
             tcp_keepalive: seconds(300),

@@ -14,7 +14,6 @@ pub(super) static DIRECTIVES: &[Directive] = &[
     // The server and its clients
     field!("port", port, PORT).immutable(),
     field!("bind", bind, List).immutable(),
-    field!("bind-source-addr", bind_source_addr, Text),
     field!("protected-mode", protected_mode, YesNo),
     field!("tcp-backlog", tcp_backlog, COUNT).immutable(),
     field!("tcp-keepalive", tcp_keepalive, COUNT),

@@ -47,6 +47,7 @@ pub(super) static DIRECTIVES: &[Directive] = &[
     inert("aof-disable-auto-gc", YesNo, "no").hidden(),
     inert("aof_rewrite_cpulist", Text, "").immutable(),
     inert("bgsave_cpulist", Text, "").immutable(),
+    inert("bind-source-addr", Text, ""),
     inert("bio_cpulist", Text, "").immutable(),
     inert("busy-reply-threshold", LONG_COUNT, "5000").alias("lua-time-limit"),
     inert("cluster-allow-pubsubshard-when-down", YesNo, "yes"),
