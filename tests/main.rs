@@ -1,1 +1,5 @@
 //! End-to-end tests, through the binaries and the public library.
+
+mod interop;
+mod server;
+mod support;

@@ -1,0 +1,28 @@
+//! Lastwrite beside a real Redis 7.2.11, whose programs are in the folder `REDIS_BIN_DIR`.
+//!
+//! Run these with `cargo test --test integration interop -- --ignored`.
+
+/// Makes two tests of each function that takes the program that gives and the one that receives.
+macro_rules! both_ways {
+    ($($test:ident),* $(,)?) => {$(
+        mod $test {
+            use crate::support::Program::{Lastwrite, Redis};
+
+            #[test]
+            #[ignore = "needs Redis"]
+            fn from_lastwrite_to_redis() {
+                super::$test(Lastwrite, Redis);
+            }
+
+            #[test]
+            #[ignore = "needs Redis"]
+            fn from_redis_to_lastwrite() {
+                super::$test(Redis, Lastwrite);
+            }
+        }
+    )*};
+}
+
+mod files;
+mod replication;
+mod tools;

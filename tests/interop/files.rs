@@ -1,0 +1,60 @@
+//! Each program reads what the other stored.
+
+use lastwrite_resp::Frame;
+
+use crate::support::{Load, Program, Server, ok};
+
+both_ways!(
+    an_rdb_loads,
+    an_aof_with_an_rdb_base_loads,
+    an_aof_with_a_plain_base_loads,
+    dumped_values_are_restored,
+);
+
+fn an_rdb_loads(writer: Program, reader: Program) {
+    for flags in ["", "--rdbcompression no --rdbchecksum no"] {
+        let writer = Server::start(writer, flags);
+        writer.populate();
+        writer.run("DEBUG POPULATE 20000");
+        writer.run("SAVE");
+        let contents = writer.contents();
+        assert_eq!(Server::start_in(&writer.kill(), reader, "").contents(), contents);
+    }
+}
+
+/// The reader then adds to the same files, and hands them back.
+fn aof_loads(first: Program, second: Program, flags: &str, base_suffix: &str) {
+    let flags = format!("--appendonly yes {flags}");
+    let mut server = Server::start(first, &flags);
+    server.populate();
+    server.rewrite_aof();
+    for next in [second, first] {
+        Load::start(&server).stop();
+        let contents = server.contents();
+        server = Server::start_in(&server.terminate(), next, &flags);
+        assert_eq!(server.contents(), contents);
+    }
+    assert!(!server.kill().file(base_suffix).1.is_empty());
+}
+
+fn an_aof_with_an_rdb_base_loads(writer: Program, reader: Program) {
+    aof_loads(writer, reader, "", "base.rdb");
+}
+
+fn an_aof_with_a_plain_base_loads(writer: Program, reader: Program) {
+    aof_loads(writer, reader, "--aof-use-rdb-preamble no --aof-timestamp-enabled yes", "base.aof");
+}
+
+fn dumped_values_are_restored(source: Program, target: Program) {
+    let (source, target) = (Server::start(source, ""), Server::start(target, ""));
+    source.populate();
+    let (mut source, mut target) = (source.client(), target.client());
+    let Frame::Array(keys) = source.run("KEYS *") else { panic!("KEYS gives an array") };
+    assert_eq!(keys.len(), 10);
+    for key in keys {
+        let Frame::Bulk(key) = key else { panic!("a key is a string") };
+        let Frame::Bulk(payload) = source.call_with(&[b"DUMP", &key]) else { panic!("no payload") };
+        assert_eq!(target.call_with(&[b"RESTORE", &key, b"0", &payload]), ok());
+        assert!(target.call_with(&[b"GET", &key]) == source.call_with(&[b"GET", &key]));
+    }
+}

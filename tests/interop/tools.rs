@@ -1,0 +1,118 @@
+//! Redis's own tools and configuration, used on Lastwrite.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use crate::support::Program::{Lastwrite, Redis};
+use crate::support::{Folder, Load, Server, bulk, redis_tool};
+
+/// What a tool printed. It must succeed.
+#[track_caller]
+fn output(tool: &mut Command) -> String {
+    let output = tool.output().unwrap();
+    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    assert!(output.status.success(), "{tool:?}: {text}");
+    text
+}
+
+fn aimed_at(server: &Server, tool: &str, args: &str) -> Command {
+    let mut command = redis_tool(tool);
+    command.args(["-h", "127.0.0.1", "-p", &server.port.to_string()]).args(args.split(' '));
+    command
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn the_installed_redis_is_the_release_we_match() {
+    assert_eq!(Server::start(Redis, "").info("redis_version"), "7.2.11");
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn redis_check_rdb_accepts_a_background_save() {
+    let server = Server::start(Lastwrite, "");
+    server.populate();
+    server.run("BGSAVE");
+    server.wait_for_info("rdb_changes_since_last_save", "0");
+    let folder = server.kill();
+    let report = output(redis_tool("redis-check-rdb").arg(folder.file("dump.rdb").0));
+    for line in ["Checksum OK", "RDB looks OK", " 30 keys read", " 3 expires"] {
+        assert!(report.contains(line), "{report}");
+    }
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn redis_check_aof_accepts_either_base() {
+    for preamble in ["yes", "no"] {
+        let flags = format!("--appendonly yes --aof-use-rdb-preamble {preamble}");
+        let server = Server::start(Lastwrite, &format!("{flags} --aof-timestamp-enabled yes"));
+        server.populate();
+        let load = Load::start(&server);
+        server.rewrite_aof();
+        load.wait_for_more();
+        load.stop();
+        let folder = server.terminate();
+        let report = output(redis_tool("redis-check-aof").arg(folder.file(".manifest").0));
+        assert!(report.contains("All AOF files and manifest are valid"), "{report}");
+    }
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn redis_cli_fetches_an_rdb_with_sync() {
+    for diskless in ["yes", "no"] {
+        let server = Server::start(Lastwrite, &format!("--repl-diskless-sync {diskless}"));
+        server.populate();
+        let folder = Folder::new();
+        output(aimed_at(&server, "redis-cli", "--rdb dump.rdb").current_dir(folder.path()));
+        assert_eq!(Server::start_in(&folder, Redis, "").contents(), server.contents());
+    }
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn redis_cli_runs_commands() {
+    let server = Server::start(Lastwrite, "");
+    let cli = |args| output(&mut aimed_at(&server, "redis-cli", args));
+    assert_eq!(cli("SET greeting hello"), "OK\n");
+    assert_eq!(cli("-3 GET greeting"), "hello\n");
+    assert_eq!(cli("-n 2 -r 2 INCR visits"), "1\n2\n");
+    assert_eq!(cli("-n 2 --scan"), "visits\n");
+
+    let script = server.folder.path().join("script");
+    fs::write(&script, "SET a 1\r\nINCR a\r\n").unwrap();
+    let report =
+        output(aimed_at(&server, "redis-cli", "--pipe").stdin(fs::File::open(script).unwrap()));
+    assert!(report.contains("errors: 0, replies: 2"), "{report}");
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn redis_benchmark_runs_without_a_warning() {
+    let server = Server::start(Lastwrite, "");
+    let args = "-t set,get,incr -n 2000 -c 10 -P 4 --csv";
+    let report = output(&mut aimed_at(&server, "redis-benchmark", args));
+    let rows: Vec<_> = report.lines().filter_map(|line| line.split(',').next()).collect();
+    assert_eq!(rows, [r#""test""#, r#""SET""#, r#""GET""#, r#""INCR""#]);
+    assert_eq!(server.run("GET counter:__rand_int__"), bulk(2000));
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn the_stock_configuration_loads_with_one_warning() {
+    let program = redis_tool("redis-server");
+    let stock = Path::new(program.get_program()).with_file_name("../etc/redis.conf");
+    let folder = Folder::new();
+    fs::copy(&stock, folder.path().join("redis.conf"))
+        .unwrap_or_else(|error| panic!("cannot read {}: {error}", stock.display()));
+
+    let log = Server::start_in(&folder, Lastwrite, "redis.conf --pidfile redis.pid").log();
+    let warnings: Vec<_> = log.lines().filter(|line| line.contains(" # ")).collect();
+    assert_eq!(warnings.len(), 1, "{log}");
+    assert!(
+        warnings[0].contains("activerehashing") && !warnings[0].contains("appendonly"),
+        "{log}"
+    );
+}

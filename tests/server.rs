@@ -1,0 +1,4 @@
+//! `lastwrite-server` as a real process, with real signals, sockets and files.
+
+mod bad_input;
+mod durability;

@@ -1,0 +1,30 @@
+//! Runs real server processes on loopback, and talks to them.
+
+mod client;
+mod folder;
+mod load;
+mod proxy;
+mod server;
+
+use std::time::Duration;
+
+pub(crate) use client::{Client, bulk, ok};
+pub(crate) use folder::Folder;
+pub(crate) use load::Load;
+pub(crate) use proxy::Proxy;
+pub(crate) use server::{Program, Server, redis_tool};
+
+/// Only a failing test waits this long, so it can be generous to a busy machine.
+const TIMEOUT: Duration = Duration::from_secs(30);
+const POLL_PERIOD: Duration = Duration::from_millis(5);
+
+/// Polls until `holds`. `what` completes the sentence "waiting until ...".
+#[track_caller]
+#[expect(clippy::disallowed_methods, reason = "real processes run in real time")]
+pub(crate) fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    let start = std::time::Instant::now();
+    while !holds() {
+        assert!(start.elapsed() < TIMEOUT, "timed out waiting until {what}");
+        std::thread::sleep(POLL_PERIOD);
+    }
+}

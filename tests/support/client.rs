@@ -1,0 +1,92 @@
+//! A blocking RESP client.
+
+use std::io::{self, Read, Write};
+use std::net::{Ipv4Addr, TcpStream};
+
+use lastwrite_resp::{Frame, encode_command};
+
+use super::TIMEOUT;
+
+pub(crate) fn ok() -> Frame {
+    Frame::Simple("OK".into())
+}
+
+pub(crate) fn bulk(text: impl ToString) -> Frame {
+    Frame::Bulk(text.to_string().into_bytes())
+}
+
+pub(crate) struct Client {
+    stream: TcpStream,
+    received: Vec<u8>,
+}
+
+impl Client {
+    pub(super) fn connect(port: u16) -> Self {
+        let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).unwrap();
+        stream.set_nodelay(true).unwrap();
+        stream.set_read_timeout(Some(TIMEOUT)).unwrap();
+        Self { stream, received: Vec::new() }
+    }
+
+    /// Sends a command whose words hold no spaces, and gives its reply, even an error.
+    #[track_caller]
+    pub(crate) fn call(&mut self, command: &str) -> Frame {
+        self.call_with(&words(command))
+    }
+
+    #[track_caller]
+    pub(crate) fn call_with(&mut self, args: &[&[u8]]) -> Frame {
+        let mut request = Vec::new();
+        encode_command(&mut request, args);
+        self.send_bytes(&request).unwrap();
+        self.receive().unwrap()
+    }
+
+    /// Like `call`, but the command must succeed.
+    #[track_caller]
+    pub(crate) fn run(&mut self, command: &str) -> Frame {
+        let reply = self.call(command);
+        assert!(!matches!(reply, Frame::Error(_)), "{command}: {reply:?}");
+        reply
+    }
+
+    /// The reply to a command that gives a string; empty if it is null.
+    #[track_caller]
+    pub(crate) fn text(&mut self, command: &str) -> String {
+        match self.run(command) {
+            Frame::Simple(text) => text,
+            Frame::Bulk(bytes) => String::from_utf8(bytes).unwrap(),
+            Frame::Null => String::new(),
+            other => panic!("{command}: {other:?}"),
+        }
+    }
+
+    /// Sends commands without waiting for their replies.
+    pub(crate) fn send(&mut self, commands: &[impl AsRef<str>]) -> io::Result<()> {
+        let mut requests = Vec::new();
+        commands.iter().for_each(|command| encode_command(&mut requests, &words(command.as_ref())));
+        self.send_bytes(&requests)
+    }
+
+    pub(crate) fn send_bytes(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.stream.write_all(bytes)
+    }
+
+    pub(crate) fn receive(&mut self) -> io::Result<Frame> {
+        loop {
+            if let Some((frame, len)) = Frame::parse(&self.received).unwrap() {
+                self.received.drain(..len);
+                return Ok(frame);
+            }
+            let mut buffer = [0; 16 * 1024];
+            match self.stream.read(&mut buffer)? {
+                0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+                len => self.received.extend_from_slice(&buffer[..len]),
+            }
+        }
+    }
+}
+
+fn words(command: &str) -> Vec<&[u8]> {
+    command.split(' ').map(str::as_bytes).collect()
+}

@@ -1,0 +1,55 @@
+//! A server's `dir`, which outlives the server.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use tempfile::TempDir;
+
+/// A temporary folder, removed with its last clone.
+#[derive(Clone)]
+pub(crate) struct Folder(Rc<TempDir>);
+
+impl Folder {
+    pub(crate) fn new() -> Self {
+        Self(Rc::new(TempDir::new().unwrap()))
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        self.0.path()
+    }
+
+    /// The contents of every file, at any depth.
+    pub(crate) fn files(&self) -> BTreeMap<PathBuf, Vec<u8>> {
+        let (mut files, mut folders) = (BTreeMap::new(), vec![self.path().to_owned()]);
+        while let Some(folder) = folders.pop() {
+            for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+                if path.is_dir() {
+                    folders.push(path);
+                } else {
+                    files.insert(path.clone(), fs::read(path).unwrap());
+                }
+            }
+        }
+        files
+    }
+
+    /// The path and contents of the only file whose name ends in `suffix`.
+    #[track_caller]
+    pub(crate) fn file(&self, suffix: &str) -> (PathBuf, Vec<u8>) {
+        let mut files = self.files();
+        files.retain(|path, _| path.to_string_lossy().ends_with(suffix));
+        assert_eq!(files.len(), 1, "files that end in {suffix}: {:?}", files.keys());
+        files.pop_first().unwrap()
+    }
+
+    /// Changes that file, and gives its name.
+    #[track_caller]
+    pub(crate) fn edit(&self, suffix: &str, change: impl FnOnce(&mut Vec<u8>)) -> String {
+        let (path, mut bytes) = self.file(suffix);
+        change(&mut bytes);
+        fs::write(&path, bytes).unwrap();
+        path.file_name().unwrap().to_string_lossy().into_owned()
+    }
+}

@@ -1,0 +1,188 @@
+//! One server process: ours or Redis's.
+
+use std::fs;
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::Path;
+use std::process::{Child, Command, ExitStatus};
+
+use lastwrite_resp::Frame;
+use tempfile::NamedTempFile;
+
+use super::{Client, Folder, ok, wait_until};
+
+/// What every server gets, unless its test says otherwise.
+const BASE_FLAGS: &str = "--bind 127.0.0.1 --dir . --enable-debug-command yes \
+                          --repl-diskless-sync-delay 0 --repl-backlog-size 64mb";
+/// A free port may be taken by someone else before the server binds it.
+const PORT_ATTEMPTS: usize = 5;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Program {
+    Lastwrite,
+    Redis,
+}
+
+/// A program of the installed Redis, such as `redis-cli`.
+pub(crate) fn redis_tool(name: &str) -> Command {
+    let folder = std::env::var_os("REDIS_BIN_DIR")
+        .expect("set REDIS_BIN_DIR to the folder that holds Redis 7.2.11's programs");
+    let program = Path::new(&folder).join(name);
+    assert!(program.is_file(), "REDIS_BIN_DIR is wrong: there is no {}", program.display());
+    Command::new(std::path::absolute(program).unwrap())
+}
+
+/// Killed when dropped. If its test is failing, its log is printed.
+pub(crate) struct Server {
+    program: Program,
+    process: Child,
+    log: NamedTempFile,
+    pub(crate) port: u16,
+    pub(crate) folder: Folder,
+}
+
+impl Server {
+    /// Starts in an empty folder. `args` is a command line whose words hold no spaces.
+    #[track_caller]
+    pub(crate) fn start(program: Program, args: &str) -> Self {
+        Self::start_in(&Folder::new(), program, args)
+    }
+
+    #[track_caller]
+    pub(crate) fn start_in(folder: &Folder, program: Program, args: &str) -> Self {
+        let (server, exit) = Self::boot(folder, program, args);
+        assert_eq!(exit, None, "the server did not start");
+        server
+    }
+
+    /// The log of our server, which must exit with status 1 and leave every file as it was.
+    #[track_caller]
+    pub(crate) fn refusal(folder: &Folder, args: &str) -> String {
+        let before = folder.files();
+        let (server, exit) = Self::boot(folder, Program::Lastwrite, args);
+        assert_eq!(exit.expect("the server started").code(), Some(1));
+        assert!(folder.files() == before, "the server changed its files");
+        server.log()
+    }
+
+    /// Waits until the server is ready, or has exited.
+    fn boot(folder: &Folder, program: Program, args: &str) -> (Self, Option<ExitStatus>) {
+        for _ in 0..PORT_ATTEMPTS {
+            let (mut server, mut exit) = (Self::spawn(folder, program, args), None);
+            wait_until("the server is ready or has exited", || {
+                exit = server.process.try_wait().unwrap();
+                exit.is_some() || server.log().contains("Ready to accept connections")
+            });
+            if exit.is_none() || !server.log().contains("already in use") {
+                return (server, exit);
+            }
+        }
+        panic!("found no free port");
+    }
+
+    fn spawn(folder: &Folder, program: Program, args: &str) -> Self {
+        let mut command = match program {
+            Program::Lastwrite => Command::new(env!("CARGO_BIN_EXE_lastwrite-server")),
+            Program::Redis => redis_tool("redis-server"),
+        };
+        let free = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).and_then(|it| it.local_addr());
+        let port = free.unwrap().port();
+        let (file, flags) = args.split_at(args.find("--").unwrap_or(args.len()));
+        let log = NamedTempFile::new().unwrap();
+        let process = command
+            .args(file.split_whitespace())
+            .args(["--port", &port.to_string(), "--save", ""])
+            .args(BASE_FLAGS.split_whitespace().chain(flags.split_whitespace()))
+            .current_dir(folder.path())
+            .stdout(log.as_file().try_clone().unwrap())
+            .stderr(log.as_file().try_clone().unwrap())
+            .spawn()
+            .unwrap();
+        Self { program, process, log, port, folder: folder.clone() }
+    }
+
+    /// Sends SIGKILL.
+    pub(crate) fn kill(self) -> Folder {
+        self.folder.clone()
+    }
+
+    /// Sends SIGTERM, which must end the server with status 0.
+    #[track_caller]
+    pub(crate) fn terminate(mut self) -> Folder {
+        let kill = format!("kill -TERM {}", self.process.id());
+        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+        wait_until("the server exits", || self.process.try_wait().unwrap().is_some());
+        assert_eq!(self.process.wait().unwrap().code(), Some(0));
+        self.folder.clone()
+    }
+
+    pub(crate) fn log(&self) -> String {
+        String::from_utf8_lossy(&fs::read(self.log.path()).unwrap()).into_owned()
+    }
+
+    pub(crate) fn client(&self) -> Client {
+        Client::connect(self.port)
+    }
+
+    /// Runs one command, which must succeed, on a new connection.
+    #[track_caller]
+    pub(crate) fn run(&self, command: &str) -> Frame {
+        self.client().run(command)
+    }
+
+    #[track_caller]
+    pub(crate) fn info(&self, field: &str) -> String {
+        let info = self.client().text("INFO");
+        let value = info.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
+        value.unwrap_or_else(|| panic!("INFO has no {field}")).to_owned()
+    }
+
+    #[track_caller]
+    pub(crate) fn wait_for_info(&self, field: &str, value: &str) {
+        wait_until(&format!("{field} is {value}"), || self.info(field) == value);
+    }
+
+    /// Rewrites the AOF, and waits for that to succeed.
+    #[track_caller]
+    pub(crate) fn rewrite_aof(&self) {
+        self.run("BGREWRITEAOF");
+        self.wait_for_info("aof_rewrite_scheduled", "0");
+        self.wait_for_info("aof_rewrite_in_progress", "0");
+        assert_eq!(self.info("aof_last_bgrewrite_status"), "ok");
+    }
+
+    /// Stores strings of every encoding, in several databases, with and without deadlines.
+    pub(crate) fn populate(&self) {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut client = self.client();
+        for db in [15, 1, 0] {
+            let integers = ["7", "-300", "70000", "-5000000000", "007", ""].map(Vec::from);
+            let noise: Vec<u8> = (0..100_000).map(|_| rng.u8(..)).collect();
+            let long = [noise[..50].repeat(2), noise[..5000].repeat(30), noise];
+            client.run(&format!("SELECT {db}"));
+            for value in integers.iter().chain(&long) {
+                let key = &value[..value.len().min(value.len() / 1000 + 30)];
+                assert_eq!(client.call_with(&[b"SET", key, value]), ok());
+            }
+            client.run("SET mortal soon EX 100000");
+        }
+    }
+
+    /// Equal on two servers that hold the same data. The digest alone ignores when keys are due.
+    #[track_caller]
+    pub(crate) fn contents(&self) -> (String, Frame) {
+        let digest = self.client().text("DEBUG DIGEST");
+        assert_ne!(digest, "0".repeat(40), "the server is empty");
+        (digest, self.run("PEXPIRETIME mortal"))
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        // Either fails only if the process is already gone.
+        _ = self.process.kill();
+        _ = self.process.wait();
+        if std::thread::panicking() {
+            eprintln!("--- {:?} on port {} ---\n{}", self.program, self.port, self.log());
+        }
+    }
+}
