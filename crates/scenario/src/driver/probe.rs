@@ -56,7 +56,7 @@ impl<'a, W: World> Probe<'a, W> {
         while self.stage.world.status(node) == NodeStatus::Running
             && !self.info(node).await.is_ok_and(|info| !info.is_set("loading"))
         {
-            self.stage.sleep(INTERVAL).await;
+            self.stage.sleep(self.stage.scenario.tick).await;
         }
     }
 }

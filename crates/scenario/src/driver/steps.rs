@@ -1,7 +1,8 @@
 //! Fires the steps.
 //!
 //! Steps that fall due together form a batch, in which each begins when the one before it has
-//! finished. No batch waits for another, so a command that blocks delays no later fault.
+//! finished: a command has its reply, a shutdown has ended the process. No batch waits for another,
+//! so a command that blocks delays no later fault.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -98,12 +99,19 @@ impl<W: World> Runner<'_, W> {
         for &index in &batch {
             self.report(index, Some("the step before it never finished".to_owned()));
         }
+        let mut booting = BTreeSet::new();
         for index in batch {
             let action = &stage.scenario.steps[index].action;
-            hold.take_if(|(node, _)| needs_to_run(action) == Some(*node));
-            let optional =
-                matches!(action, Action::Send { expected: None, .. } | Action::Shutdown(_));
-            self.report(index, (!optional).then(|| "it never finished".to_owned()));
+            self.report(index, unfinished(action).map(str::to_owned));
+            if let Some(needed) = needs_to_run(action) {
+                hold.take_if(|(node, _)| *node == needed);
+                if booting.remove(&needed) {
+                    Probe::new(stage).loaded(needed).await;
+                }
+            }
+            if let Action::Start { node, .. } = *action {
+                booting.insert(node);
+            }
             let result = self.fire(index, action).await;
             self.report(index, result.err());
         }
@@ -122,10 +130,7 @@ impl<W: World> Runner<'_, W> {
         stage.note(action);
         world.apply(action).await?;
         match *action {
-            Action::Start { node, .. } => {
-                stage.start(node).await;
-                Probe::new(stage).loaded(node).await;
-            }
+            Action::Start { node, .. } => stage.start(node).await,
             Action::Shutdown(node) => {
                 self.shutting_down.borrow_mut().insert(node);
                 world.stopped(node).await;
@@ -156,7 +161,17 @@ impl<W: World> Runner<'_, W> {
     }
 }
 
-/// The node that must leave its crash point for the action to finish.
+/// What is wrong if the run ends while the action is under way.
+fn unfinished(action: &Action) -> Option<&'static str> {
+    match action {
+        // As in Redis, a node that cannot save refuses to shut down.
+        Action::Send { expected: None, .. } | Action::Shutdown(_) => None,
+        Action::Start { .. } => Some("its shutdown never finished"),
+        _ => Some("it got no reply"),
+    }
+}
+
+/// The node that must be past its crash point and its boot for the action to finish.
 fn needs_to_run(action: &Action) -> Option<NodeId> {
     match *action {
         Action::Shutdown(node)

@@ -42,6 +42,25 @@ fn a_shutdown_saves_and_a_start_waits_for_it() {
 }
 
 #[test]
+fn a_node_that_cannot_save_keeps_running_and_cannot_be_started() {
+    let steps = "
+        { at = '1s', fail-fsync = 'a' },
+        { at = '1s', shutdown = 'a' },
+        { at = '2s', start = 'a' },";
+    assert_eq!(failures(steps, &[ALONE]), ["step 3 (a starts): its shutdown never finished"]);
+}
+
+#[test]
+fn a_fault_does_not_wait_for_a_boot() {
+    let steps = "
+        { at = '1s', shutdown = 'a' },
+        { at = '2s', start = 'a' },
+        { at = '2s', pause = 'a' },
+        { at = '2.001s', resume = 'a' },";
+    assert_eq!(passes(steps, &[ALONE, WRITER]).writes.lost, 0);
+}
+
+#[test]
 fn a_node_starts_in_the_role_it_was_last_given() {
     let steps = "
         { at = '1s', promote = 'b' },
