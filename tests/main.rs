@@ -3,3 +3,4 @@
 mod interop;
 mod server;
 mod support;
+mod transcripts;

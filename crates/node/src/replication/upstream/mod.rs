@@ -176,8 +176,12 @@ pub(crate) fn on_dial_failed(node: &mut Node, error: &io::Error) {
 pub(crate) fn on_master_closed(node: &mut Node, id: ClientId) {
     match phase(&mut node.upstream, id) {
         None | Some(Phase::Installing) => {}
-        Some(Phase::Handshake(_) | Phase::Receiving(_)) => {
-            give_up(node, "I/O error trying to sync with MASTER: connection lost")
+        Some(Phase::Handshake(_)) => {
+            give_up(node, "Master did not respond to command during SYNC handshake")
+        }
+        Some(Phase::Receiving(_)) => {
+            node.env.warn("I/O error trying to sync with MASTER: connection lost");
+            hang_up(node);
         }
         Some(Phase::Streaming { .. }) => {
             node.env.notice("Connection with master lost.");
