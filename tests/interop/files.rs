@@ -1,13 +1,16 @@
 //! Each program reads what the other stored.
 
+use std::fs;
+
 use lastwrite_resp::Frame;
 
-use crate::support::{Load, Program, Server, ok};
+use crate::support::{Folder, Load, Program, Server, ok};
 
 both_ways!(
     an_rdb_loads,
     an_aof_with_an_rdb_base_loads,
     an_aof_with_a_plain_base_loads,
+    a_rewritten_configuration_loads,
     dumped_values_are_restored,
 );
 
@@ -43,6 +46,22 @@ fn an_aof_with_an_rdb_base_loads(writer: Program, reader: Program) {
 
 fn an_aof_with_a_plain_base_loads(writer: Program, reader: Program) {
     aof_loads(writer, reader, "--aof-use-rdb-preamble no --aof-timestamp-enabled yes", "base.aof");
+}
+
+fn a_rewritten_configuration_loads(writer: Program, reader: Program) {
+    let folder = Folder::new();
+    fs::write(folder.path().join("redis.conf"), "# Ours\nhz 5\n").unwrap();
+    let (writer, limits) = (Server::start_in(&folder, writer, "redis.conf"), "pubsub 1mb 2 3");
+    let changes =
+        ["hz", "20", "masterauth", "it's \"odd\"\n", "client-output-buffer-limit", limits];
+    let command: Vec<_> = ["CONFIG", "SET"].iter().chain(&changes).map(|w| w.as_bytes()).collect();
+    assert_eq!(writer.client().call_with(&command), ok());
+    writer.run("CONFIG REWRITE");
+
+    let reader = Server::start_in(&folder, reader, "redis.conf");
+    for query in changes.iter().step_by(2).map(|name| format!("CONFIG GET {name}")) {
+        assert_eq!(reader.run(&query), writer.run(&query));
+    }
 }
 
 fn dumped_values_are_restored(source: Program, target: Program) {

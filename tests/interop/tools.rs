@@ -4,6 +4,8 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
+use lastwrite_resp::Frame;
+
 use crate::support::Program::{Lastwrite, Redis};
 use crate::support::{Folder, Load, Server, bulk, redis_tool};
 
@@ -115,4 +117,22 @@ fn the_stock_configuration_loads_with_one_warning() {
         warnings[0].contains("activerehashing") && !warnings[0].contains("appendonly"),
         "{log}"
     );
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn every_directive_has_the_default_that_redis_gives_it() {
+    let folder = Folder::new();
+    let [ours, theirs] = [Lastwrite, Redis].map(|program| {
+        let server = Server::start_in(&folder, program, "");
+        let mut client = server.client();
+        client.run("HELLO 3");
+        let Frame::Map(mut settings) = client.run("CONFIG GET *") else { panic!("not a map") };
+        settings.retain(|(name, _)| *name != bulk("port"));
+        settings
+    });
+    for setting in ours.iter().chain(&theirs) {
+        assert!(ours.contains(setting) && theirs.contains(setting), "{setting:?}");
+    }
+    assert_eq!(ours.len(), 194);
 }

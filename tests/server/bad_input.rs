@@ -72,6 +72,14 @@ fn an_aof_with_a_missing_file_is_refused() {
 }
 
 #[test]
+fn an_aof_from_before_redis_7_is_refused_rather_than_passed_over() {
+    let folder = Folder::new();
+    fs::write(folder.path().join("appendonly.aof"), b"*2\r\n$4\r\nINCR\r\n$1\r\nn\r\n").unwrap();
+    let log = Server::refusal(&folder, WITH_AOF);
+    assert!(log.contains("appendonly.aof is an AOF from before Redis 7"), "{log}");
+}
+
+#[test]
 fn a_torn_tail_is_set_aside_and_later_writes_survive() {
     let folder = saved_files();
     folder.edit("incr.aof", |bytes| bytes.extend(TORN));

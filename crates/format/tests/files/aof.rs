@@ -126,10 +126,11 @@ fn a_long_value_is_written_in_bounded_steps() {
 #[test]
 fn errors_name_the_offset_and_the_cause() {
     let multi = encoded(&["MULTI"]);
-    let cases: [(&[u8], _); 8] = [
+    let cases: [(&[u8], _); 9] = [
         (&[0; 3], "14: there are zero bytes where a command should be"),
         (b"PING\r\n", "14: this is not a command (Protocol error: expected '*', got 'P')"),
         (b"*1\r\n$1\r\n\0\0\0", "14: this is not a command"),
+        (b"*1\r\n$1\0\0\0", "14: this is not a command"),
         (b"#TS:1\0", "14: an annotation is not a short line of text"),
         (&[b'#'; 2000], "14: an annotation is not a short line of text"),
         (&encoded(&["EXEC"]), "14: EXEC comes without MULTI"),
