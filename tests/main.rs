@@ -1,6 +1,8 @@
 //! End-to-end tests, through the binaries and the public library.
 
+mod cli;
 mod interop;
+mod scenarios;
 mod server;
 mod support;
 mod transcripts;

@@ -1,5 +1,6 @@
 //! The `[nodes.*]` tables, and the redis.conf directives laid over each node.
 
+use std::iter;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
@@ -117,7 +118,11 @@ pub(super) fn configure(config: &mut Config, directives: &Directives) -> Result<
             _ => {}
         }
         for line in values {
-            config.set_line(name, &line).map_err(|error| value.problem(error))?;
+            if let Err(error) = config.set_line(name, &line) {
+                let is_known = !config.get(iter::once(name.as_bytes())).is_empty();
+                let wrong_value = value.problem(format!("{}: {error}", quoted(name)));
+                return Err(if is_known { wrong_value } else { name.problem(error) });
+            }
         }
     }
     Ok(())

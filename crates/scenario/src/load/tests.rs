@@ -143,7 +143,7 @@ fn a_wrong_setting_is_blamed_rather_than_the_file() {
     let text = text("steps = []", "[clients.writer]\n[config]\nhz = 10");
     for (key, value, cause) in [
         ("duraton", "1s", "unknown key `duraton` | did you mean `duration`?"),
-        ("config.hz", "fast", "argument couldn't be parsed"),
+        ("config.hz", "fast", "`hz`: argument couldn't be parsed"),
         ("steps.3.at", "1s", "no item `3` in an array of 0"),
         ("format.x", "1", "`x` is looked up in a"),
         ("a..b", "1", "`a..b` is not a key"),

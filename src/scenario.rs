@@ -1,0 +1,63 @@
+use std::path::Path;
+
+use lastwrite_scenario::{Overrides, Setting, Source};
+
+use crate::{Error, Outcome};
+
+/// A deployment, its clients, and the failures that strike it.
+///
+/// Every constructor checks the whole scenario, and fails with the file, the line and the cause.
+#[derive(Clone, Debug)]
+pub struct Scenario {
+    source: Source,
+    overrides: Overrides,
+}
+
+impl Scenario {
+    /// Reads a scenario file. The files that it names are read again for each run.
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::new(Source::file(path.as_ref()).map_err(Error::loading)?)
+    }
+
+    /// Reads a scenario from text. Its paths are relative to the working directory.
+    pub fn from_toml(name: &str, toml: &str) -> Result<Self, Error> {
+        Self::new(Source::text(name, toml))
+    }
+
+    /// One of the scenarios that `lastwrite list` shows.
+    pub fn builtin(name: &str) -> Result<Self, Error> {
+        Self::new(Source::builtin(name).map_err(Error::loading)?)
+    }
+
+    /// A copy with another seed, like `--seed`.
+    #[must_use]
+    pub fn with_seed(&self, seed: u64) -> Self {
+        let mut copy = self.clone();
+        copy.overrides.seed = Some(seed);
+        copy
+    }
+
+    /// A copy with one key overridden, like `--set key=value`. The copy must be valid.
+    pub fn with_setting(&self, key: &str, value: &str) -> Result<Self, Error> {
+        let mut copy = self.clone();
+        copy.overrides.settings.push(Setting { key: key.to_owned(), value: value.to_owned() });
+        copy.checked()
+    }
+
+    /// Simulates the scenario. Runs share nothing, so many may go on in parallel.
+    ///
+    /// The simulator brings its own executor: from async code, call this on a blocking thread.
+    pub fn run(&self) -> Result<Outcome, Error> {
+        let scenario = self.source.load(&self.overrides).map_err(Error::loading)?;
+        lastwrite_sim::run(&scenario).map(Outcome).map_err(Error::running)
+    }
+
+    fn new(source: Source) -> Result<Self, Error> {
+        Self { source, overrides: Overrides::default() }.checked()
+    }
+
+    fn checked(self) -> Result<Self, Error> {
+        self.source.load(&self.overrides).map_err(Error::loading)?;
+        Ok(self)
+    }
+}
