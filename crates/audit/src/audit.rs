@@ -9,7 +9,8 @@ use lastwrite_scenario::{History, NodeId, Scenario, Status};
 
 use crate::check::Run;
 use crate::ledger::Ledger;
-use crate::outcome::{Happening, Loss, Outcome, Syncs, Writes};
+use crate::outcome::{Loss, Outcome, Syncs, Writes};
+use crate::timeline::timeline;
 use crate::{expect, losses, verdict};
 
 const FORMAT: u32 = 1;
@@ -27,9 +28,10 @@ pub struct Ending {
 }
 
 pub fn audit(scenario: &Scenario, history: &History, ledger: &Ledger, ending: Ending) -> Outcome {
-    let read = match &ending.survivor {
-        Survivor::Read(read) => Some(read),
-        Survivor::Refused(_) | Survivor::Down(_) => None,
+    let (read, unread) = match &ending.survivor {
+        Survivor::Read(read) => (Some(read), None),
+        Survivor::Refused(node) => (None, Some(format!("{} refused to boot", ledger.name(*node)))),
+        Survivor::Down(why) => (None, Some(why.clone())),
     };
     let losses = read.map_or_else(Vec::new, |read| {
         losses::losses(history, ledger, read.node, &verdict::lost_writes(scenario, history, read))
@@ -54,6 +56,7 @@ pub fn audit(scenario: &Scenario, history: &History, ledger: &Ledger, ending: En
         simulated_ms: ending.at.as_millis() as u64,
         trace_hash: format!("{:016x}", ending.trace_hash),
         timeline: timeline(scenario, history, ledger),
+        unread,
     };
 
     let mut refused: BTreeSet<_> =
@@ -83,14 +86,4 @@ fn count_writes(history: &History, losses: &[Loss]) -> Writes {
 fn count_syncs(ledger: &Ledger) -> Syncs {
     let full = ledger.grants.iter().filter(|grant| matches!(grant.resync, Resync::Full(_))).count();
     Syncs { full: full as u64, partial: (ledger.grants.len() - full) as u64 }
-}
-
-fn timeline(scenario: &Scenario, history: &History, ledger: &Ledger) -> Vec<Happening> {
-    let steps = history.steps().iter().map(|step| Happening {
-        at: step.at,
-        text: scenario.steps[step.index].action.describe(scenario),
-    });
-    let mut timeline: Vec<_> = steps.chain(ledger.happenings.iter().cloned()).collect();
-    timeline.sort_by_key(|happening| happening.at);
-    timeline
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use lastwrite_node::LoadSource;
-use lastwrite_scenario::{Cause, NodeId};
+use lastwrite_scenario::{Cause, Damage, NodeId};
 
 use crate::ledger::{Ledger, Opening, Restart, Stop, Taint, WriteId};
 use crate::words::seconds;
@@ -27,7 +27,7 @@ enum Reason {
     PromotedWithout,
     NeverReceived,
     Resync { at: Duration, from: Option<NodeId> },
-    Harmed { file: &'static str },
+    Harmed { file: &'static str, how: Option<Damage> },
     HarmedData,
     PassedOver { file: &'static str },
     Unexplained,
@@ -78,7 +78,7 @@ impl Ledger {
         let passed_over = restart.source == LoadSource::Nothing { passed_over_rdb: true };
         if held(floor) {
             return match file.harm {
-                Some(_) => Reason::Harmed { file: name },
+                Some(harm) => Reason::Harmed { file: name, how: harm.how },
                 None if file.astray => Reason::PassedOver { file: name },
                 None => Reason::Unexplained,
             };
@@ -133,8 +133,16 @@ impl Story {
                 let from = from.map_or("its master", |from| ledger.name(from));
                 format!("dropped {them} at {} in a full resync from {from}", seconds(at))
             }
-            Reason::Harmed { file } => format!("had stored {them}, but its {file} was harmed"),
-            Reason::HarmedData => "serves data that came from a harmed file".to_owned(),
+            Reason::Harmed { file, how } => {
+                let harm = match how {
+                    None => "disk was wiped".to_owned(),
+                    Some(Damage::Remove) => format!("{file} was deleted"),
+                    Some(Damage::Truncate) => format!("{file} was cut short"),
+                    Some(_) => format!("{file} was damaged"),
+                };
+                format!("had stored {them}, but its {harm}")
+            }
+            Reason::HarmedData => "serves data that came from a damaged file".to_owned(),
             Reason::PassedOver { file } => format!("booted without the {file} that held {them}"),
             Reason::Unexplained => format!("lacks {them}, and nothing that happened explains why"),
         };

@@ -9,13 +9,13 @@ mod faults;
 mod fingerprint;
 mod lineage;
 mod loads;
+mod notes;
 mod record;
 mod storage;
 mod streams;
-mod timeline;
 
 use std::collections::BTreeMap;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
@@ -118,6 +118,11 @@ impl Ledger {
             violations: Vec::new(),
             happenings: Vec::new(),
         }
+    }
+
+    /// Tells which address the node's connections come from, so that the timeline can name it.
+    pub fn locate(&mut self, node: NodeId, address: IpAddr) {
+        self.nodes[node.0].address = Some(address);
     }
 
     /// Marks time zero. The resyncs before it do not count.
@@ -308,7 +313,10 @@ impl Ledger {
     }
 
     fn find(&self, host: &str) -> Option<NodeId> {
-        self.nodes.iter().position(|node| node.host == host || node.name == host).map(NodeId)
+        let address = host.parse().ok();
+        let is_there =
+            |node: &Record| node.host == host || (address.is_some() && node.address == address);
+        self.nodes.iter().position(is_there).map(NodeId)
     }
 
     pub(crate) fn name(&self, node: NodeId) -> &str {

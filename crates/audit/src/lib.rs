@@ -13,10 +13,11 @@ mod explain;
 mod ledger;
 mod losses;
 mod outcome;
+mod timeline;
 mod verdict;
 mod words;
 
 pub use audit::{Ending, audit};
-pub use lastwrite_scenario::driver::Survivor;
+
 pub use ledger::{Exit, Ledger, Medium, Site};
 pub use outcome::{Fate, Happening, Loss, Outcome, Syncs, Violation, Writes};

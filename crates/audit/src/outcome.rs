@@ -29,6 +29,9 @@ pub struct Outcome {
     pub trace_hash: String,
     #[serde(skip)]
     pub timeline: Vec<Happening>,
+    /// Why there was no final read, if there was none.
+    #[serde(skip)]
+    pub(crate) unread: Option<String>,
 }
 
 /// The workloads' writes. The commands of `send` steps are not among them.
@@ -99,6 +102,9 @@ impl Outcome {
     pub fn headline(&self) -> String {
         let Writes { acknowledged, lost, .. } = self.writes;
         let writes = if acknowledged == 1 { "write" } else { "writes" };
+        if let Some(why) = &self.unread {
+            return format!("{acknowledged} acknowledged {writes} not checked: {why}");
+        }
         let count = format!("{lost} of {acknowledged} acknowledged {writes} lost");
         match window(self.losses.iter()) {
             Some(window) => format!("{count} ({window})"),

@@ -44,7 +44,8 @@ pub(super) fn replicas(run: &Run) -> Vec<Violation> {
 fn calm_since(run: &Run, replica: NodeId, master: NodeId) -> Option<Duration> {
     let (ours, theirs) =
         (run.ledger.nodes[replica.0].config(), run.ledger.nodes[master.0].config());
-    if ours.masterauth != theirs.requirepass || ours.databases < theirs.databases {
+    let fits = ours.masterauth == theirs.requirepass && ours.databases >= theirs.databases;
+    if !fits || may_refuse_pings(run, master) {
         return None;
     }
     let faults = &run.ledger.faults;
@@ -59,6 +60,16 @@ fn calm_since(run: &Run, replica: NodeId, master: NodeId) -> Option<Duration> {
     });
     let last_step = run.history.steps().last().map(|step| step.at);
     over.chain(last_step).chain([run.scenario.duration]).max()
+}
+
+/// After a save has failed, and until one succeeds, `MISCONF` answers the handshake's `PING` too.
+fn may_refuse_pings(run: &Run, master: NodeId) -> bool {
+    let record = &run.ledger.nodes[master.0];
+    let boots = record.setups.iter().filter(|setup| setup.command.is_none()).map(|setup| setup.at);
+    let sound_at = boots.fold(record.storage.saved_at, Duration::max);
+    record.config().stop_writes_on_bgsave_error
+        && !record.config().save.is_empty()
+        && run.ledger.faults.touched(master, sound_at..=run.end, |kind| kind == FaultKind::Disk)
 }
 
 /// Enough for every replica in turn to finish a resync that was doomed, and then another.

@@ -37,16 +37,18 @@ impl Ledger {
             state.taint = state.taint.max(self.follow(node, at, state, position).taint);
         }
         let record = &mut self.nodes[node.0];
+        // A replica goes on with its master's snapshot even if it could not fsync the name.
+        let since = record.eras.last().map_or(at, |era| era.began);
+        let disk_worked = !self.faults.touched(node, since..=at, |kind| kind == FaultKind::Disk);
         record.open_era(at, opening, state);
-        let (mark, config) = (record.mark(), record.config());
+        let mark = record.mark();
+        let stores_snapshots = record.config().repl_diskless_load == DisklessLoad::Disabled;
         match opening {
             Opening::Boot(Restart { appendonly: true, .. }) => record.storage.load_aof(at, mark),
             Opening::Boot(Restart { source: LoadSource::Rdb, .. }) => {
                 record.storage.files.rdb.durable = Some(mark);
             }
-            Opening::Resync(_) if config.repl_diskless_load == DisklessLoad::Disabled => {
-                record.storage.store_rdb(mark);
-            }
+            Opening::Resync(_) if stores_snapshots && disk_worked => record.storage.store_rdb(mark),
             Opening::Boot(_) | Opening::Resync(_) | Opening::Reload => {}
         }
     }

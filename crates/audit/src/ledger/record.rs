@@ -1,5 +1,6 @@
 //! All that the ledger knows about one node, across its processes.
 
+use std::net::IpAddr;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -82,6 +83,7 @@ pub(crate) struct Setup {
 pub(crate) struct Record {
     pub(crate) name: String,
     pub(super) host: String,
+    pub(super) address: Option<IpAddr>,
     /// Whether its disk began with an RDB of unknown contents.
     pub(super) seeded: bool,
     pub(super) shadow: Shadow,
@@ -105,6 +107,7 @@ impl Record {
         Self {
             name: spec.name.clone(),
             host: site.host,
+            address: None,
             seeded: spec.rdb.is_some(),
             shadow: Shadow::default(),
             trail: vec![(Duration::ZERO, State::default())],
@@ -225,16 +228,17 @@ impl Record {
         let mark = self.mark();
         let files = &mut self.storage.files;
         match file {
-            StoredFile::Rdb => files.rdb.harm(how, mark),
-            StoredFile::Aof => files.aof.harm(how, mark),
+            StoredFile::Rdb => files.rdb.harm(Some(how), mark),
+            StoredFile::Aof => files.aof.harm(Some(how), mark),
             // Whatever is done to it, the manifest may list other files than the right ones.
-            StoredFile::Manifest => files.aof.harm(Damage::Garbage, mark),
+            StoredFile::Manifest => files.aof.harm(Some(Damage::Garbage), mark),
         }
     }
 
     pub(super) fn wipe(&mut self) {
-        self.corrupt(StoredFile::Rdb, Damage::Remove);
-        self.corrupt(StoredFile::Aof, Damage::Remove);
+        let mark = self.mark();
+        self.storage.files.rdb.harm(None, mark);
+        self.storage.files.aof.harm(None, mark);
     }
 
     pub(super) fn change_role(&mut self, at: Duration, following: Option<Option<NodeId>>) {

@@ -42,6 +42,8 @@ pub(crate) struct File {
 
 #[derive(Clone, Copy)]
 pub(crate) struct Harm {
+    /// The latest; `None` if the whole disk was wiped.
+    pub(crate) how: Option<Damage>,
     /// Where the node was at the time.
     mark: MarkId,
     /// Only the end is missing, so what a boot makes of it is sound.
@@ -79,9 +81,13 @@ enum Duty {
 pub(crate) struct Storage {
     disk: Rc<dyn Medium>,
     pub(crate) files: Files,
+    /// When a save last succeeded.
+    pub(crate) saved_at: Duration,
     logging: bool,
     buffered: VecDeque<(AofOffset, MarkId)>,
     dirty: VecDeque<Dirty>,
+    /// How far the process says that it has fsynced.
+    claimed: AofOffset,
     snapshots: BTreeMap<SnapshotId, (Purpose, MarkId)>,
     /// Each advance of the AOF's durable end.
     durable_since: Vec<(Duration, MarkId)>,
@@ -89,10 +95,11 @@ pub(crate) struct Storage {
 }
 
 impl File {
-    pub(super) fn harm(&mut self, how: Damage, mark: MarkId) {
+    pub(super) fn harm(&mut self, how: Option<Damage>, mark: MarkId) {
         let was_sound = self.harm.is_none_or(|harm| harm.only_shortened);
-        let only_shortened = was_sound && matches!(how, Damage::Truncate | Damage::Remove);
-        self.harm = Some(Harm { mark, only_shortened });
+        let only_shortened =
+            was_sound && matches!(how, None | Some(Damage::Truncate | Damage::Remove));
+        self.harm = Some(Harm { how, mark, only_shortened });
     }
 }
 
@@ -101,9 +108,11 @@ impl Storage {
         Self {
             disk,
             files: Files::default(),
+            saved_at: Duration::ZERO,
             logging: false,
             buffered: VecDeque::new(),
             dirty: VecDeque::new(),
+            claimed: AofOffset::default(),
             snapshots: BTreeMap::new(),
             durable_since: Vec::new(),
             long_waits: Vec::new(),
@@ -151,13 +160,14 @@ impl Storage {
     }
 
     pub(super) fn on_synced(&mut self, at: Duration, end: AofOffset) {
-        self.ask_disk(at, Some(end));
+        self.claimed = end;
+        self.ask_disk(at);
     }
 
-    /// The node's `claim` counts only for a file that has been renamed since it was written.
-    fn ask_disk(&mut self, at: Duration, claim: Option<AofOffset>) {
+    /// The node's claim counts only for a file that has been renamed since it was written.
+    fn ask_disk(&mut self, at: Duration) {
         let is_durable = |dirty: &&Dirty| {
-            let by_claim = claim.is_some_and(|claim| dirty.end <= claim);
+            let by_claim = dirty.duty != Duty::Lapsed && dirty.end <= self.claimed;
             let len = self.disk.durable_len(&dirty.file);
             dirty.duty != Duty::Unlisted && len.map_or(by_claim, |len| dirty.file_len <= len)
         };
@@ -187,12 +197,16 @@ impl Storage {
 
     pub(super) fn on_stored(&mut self, at: Duration, id: SnapshotId) {
         match self.snapshots.remove(&id) {
-            Some((Purpose::Save, mark)) => self.store_rdb(mark),
+            Some((Purpose::Save, mark)) => {
+                self.store_rdb(mark);
+                self.saved_at = at;
+            }
             Some((Purpose::Rewrite, mark)) => {
                 // Later harm may have hit the increment that goes with this base.
                 self.files.aof.harm.take_if(|harm| harm.mark < mark);
                 self.files.power_cut = None;
                 self.make_durable(at, mark);
+                self.ask_disk(at);
             }
             Some((Purpose::DisklessSync, _)) | None => {}
         }
@@ -223,11 +237,11 @@ impl Storage {
         }
         let newest = self.buffered.back().map(|(_, mark)| *mark);
         self.files.logged = self.files.logged.max(self.files.written).max(newest);
-        self.ask_disk(at, None);
+        self.ask_disk(at);
     }
 
     pub(super) fn stop_logging(&mut self, at: Duration) {
-        self.ask_disk(at, None);
+        self.ask_disk(at);
         self.long_waits.extend(self.long_wait(at));
         self.logging = false;
         self.buffered.clear();
@@ -238,10 +252,11 @@ impl Storage {
     pub(super) fn end_process(&mut self, at: Duration) {
         self.stop_logging(at);
         self.snapshots.clear();
+        self.claimed = AofOffset::default();
     }
 
     pub(super) fn lose_power(&mut self, at: Duration, unsynced: Unsynced) {
-        self.ask_disk(at, None);
+        self.ask_disk(at);
         // The process may have died between a write and its event.
         let unreported = self.files.written < self.files.logged;
         let cut = match (unsynced, self.dirty.front().zip(self.dirty.back())) {

@@ -1,7 +1,8 @@
 //! Each cause, and the outcome that tells of it.
 
-use lastwrite_audit::{Exit, Survivor};
+use lastwrite_audit::Exit;
 use lastwrite_node::{Event, LoadSource};
+use lastwrite_scenario::driver::Survivor;
 use lastwrite_scenario::{Action, Damage, StoredFile};
 use serde_json::json;
 
@@ -74,7 +75,9 @@ fn a_master_that_cannot_be_read_fails_the_run_unless_it_was_to_refuse() {
         rig.act(Action::Kill(A));
         rig.act(Action::Corrupt { node: A, file: StoredFile::Rdb, how: Damage::Garbage });
         rig.ledger.exited(A, rig.now, Exit::Refused("bad checksum".to_owned()));
-        assert_eq!(rig.end(Survivor::Refused(A)).passed, passed);
+        let outcome = rig.end(Survivor::Refused(A));
+        assert_eq!(outcome.passed, passed);
+        assert_eq!(outcome.sentences(), ["0 acknowledged writes not checked: a refused to boot."]);
     }
 }
 
@@ -147,6 +150,7 @@ fn harm_is_blamed_only_for_what_was_stored() {
     rig.act(Action::WipeDisk(A));
     rig.boot(A, NOTHING, 0);
     assert_eq!(rig.summary(A), "not-saved 1, damaged 2");
+    assert_eq!(rig.finish(A).losses[0].why, "a had stored them, but its disk was wiped");
 }
 
 #[test]

@@ -303,3 +303,42 @@ fn a_panic_is_a_violation_and_an_orderly_exit_is_not() {
         assert_eq!(rig.summary(A), summary);
     }
 }
+
+#[test]
+fn an_fsync_during_the_first_rewrite_counts_once_that_has_finished() {
+    for (finished, summary) in [(true, ""), (false, "confirmation")] {
+        let mut rig = Rig::new("appendonly = true");
+        rig.emit(B, Event::AofStopped);
+        let (effect, confirm) =
+            (rig.new_key(), Confirm::WaitAof { local: 0, replicas: 1, timeout_ms: 0 });
+        let connection = rig.write(A, effect, Some(confirm));
+        rig.catch_up(B, A);
+        rig.write_aof(B, "renamed");
+        rig.emit(B, Event::AofSynced { end: AofOffset(1) });
+        if finished {
+            rig.emit(B, Event::AofEstablished);
+        }
+        rig.history.receive(
+            connection,
+            Frame::Array(vec![Frame::Integer(0), Frame::Integer(1)]),
+            rig.now,
+        );
+        assert_eq!(rig.summary(A), summary);
+    }
+}
+
+#[test]
+fn a_master_whose_save_may_have_failed_can_keep_its_replicas_out() {
+    for (saved_since, summary) in [(false, ""), (true, "progress")] {
+        let mut rig = Rig::new("");
+        let span = Some(Duration::from_secs(1));
+        rig.act(Action::DiskFault { node: A, fault: DiskFault::Full, span });
+        rig.wait(2000);
+        if saved_since {
+            rig.save(A);
+        }
+        rig.wait(30_000);
+        rig.laggards.push(B);
+        assert_eq!(rig.summary(A), summary);
+    }
+}

@@ -6,12 +6,13 @@ use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
-use lastwrite_audit::{Ending, Ledger, Medium, Outcome, Site, Survivor, audit};
+use lastwrite_audit::{Ending, Ledger, Medium, Outcome, Site, audit};
 use lastwrite_node::{
     AofOffset, Event, LoadSource, Origin, Position, Purpose, Refusal, ReplicationId, Resync,
     SnapshotId, StreamOffset,
 };
 use lastwrite_resp::{Frame, parse_i64};
+use lastwrite_scenario::driver::Survivor;
 use lastwrite_scenario::{
     Action, Confirm, ConnectionId, Effect, FinalRead, History, Key, NodeId, Overrides, Payload,
     Query, Scenario, Source, Step, Trigger, Unsynced,
@@ -49,8 +50,8 @@ pub(crate) struct Node {
 struct Disk(Cell<u64>);
 
 impl Medium for Disk {
-    fn durable_len(&self, _: &Path) -> Option<u64> {
-        Some(self.0.get())
+    fn durable_len(&self, path: &Path) -> Option<u64> {
+        (path != "renamed").then(|| self.0.get())
     }
 }
 
