@@ -58,7 +58,7 @@ impl<W: World> Client<'_, W> {
 
     async fn write_then_back_off(&mut self, node: NodeId) {
         let stage = self.stage;
-        let deadline = self.spec.until.min(stage.now() + self.spec.timeout);
+        let deadline = self.spec.until.min(stage.now() + self.handshake() + self.spec.timeout);
         if let Some(Ok(connection)) = stage.before(deadline, stage.connect(self.caller, node)).await
         {
             self.write(node, connection).await;
@@ -73,8 +73,7 @@ impl<W: World> Client<'_, W> {
         let id = history.borrow_mut().connect(node, connection.address, connection.own_requests);
         self.open = Some(id);
         // The writes that fell due during an ordinary handshake are late, not skipped.
-        let handshake = (*stage.scenario.network.latency.end() + stage.scenario.tick) * 2;
-        self.pace.skip_to(stage.now().saturating_sub(handshake));
+        self.pace.skip_to(stage.now().saturating_sub(self.handshake()));
         loop {
             while self.next_write(id).is_some_and(|due| due <= stage.now()) {
                 let output = connection.output();
@@ -93,6 +92,11 @@ impl<W: World> Client<'_, W> {
                 self.pace.skip_to(stage.now());
             }
         }
+    }
+
+    /// The longest that it takes to connect when nothing is wrong.
+    fn handshake(&self) -> Duration {
+        (*self.stage.scenario.network.latency.end() + self.stage.scenario.tick) * 2
     }
 
     /// When the next write is due, unless there is none or a confirmation holds it up.

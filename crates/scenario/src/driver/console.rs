@@ -65,6 +65,9 @@ impl<'a, W: World> Console<'a, W> {
         };
         let reply = reply.inspect_err(|_| self.close(id))?;
         history.borrow_mut().receive(id, reply.clone(), stage.now());
+        if let (Some(password), Frame::Simple(_)) = (new_password(command), &reply) {
+            stage.set_password(node, Some(password));
+        }
         self.hang_up(node);
         self.idle.borrow_mut().insert(node, Session { id, connection });
         Ok(reply)
@@ -104,4 +107,12 @@ impl<'a, W: World> Console<'a, W> {
     fn close(&self, id: ConnectionId) {
         self.stage.history.borrow_mut().close(id, self.stage.now());
     }
+}
+
+/// The value that a `CONFIG SET` gives to `requirepass`.
+fn new_password(command: &[Vec<u8>]) -> Option<&[u8]> {
+    let is = |word: &[u8], name: &str| word.eq_ignore_ascii_case(name.as_bytes());
+    let (head, settings) = command.as_chunks::<2>().0.split_first()?;
+    let [_, password] = settings.iter().find(|[name, _]| is(name, "requirepass"))?;
+    (is(&head[0], "config") && is(&head[1], "set")).then_some(password)
 }

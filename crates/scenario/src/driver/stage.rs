@@ -21,6 +21,8 @@ pub(super) struct Stage<'a, W> {
     origin: Duration,
     /// How each node is to boot next.
     configs: RefCell<Vec<Config>>,
+    /// What each running process asks for. `CONFIG SET` changes it until the next boot.
+    passwords: RefCell<Vec<Option<Vec<u8>>>>,
     master: Cell<NodeId>,
     promotion: Notify,
     /// Replication needs both directions, so each pair is here both ways round.
@@ -35,12 +37,14 @@ impl<'a, W: World> Stage<'a, W> {
             config.replicaof = node.master.map(|master| world.endpoint(master));
             config
         });
+        let passwords = scenario.nodes.iter().map(|node| node.config.requirepass.clone());
         Self {
             world,
             scenario,
             history: RefCell::default(),
             origin: world.now(),
             configs: RefCell::new(configs.collect()),
+            passwords: RefCell::new(passwords.collect()),
             master: Cell::new(scenario.first_master()),
             promotion: Notify::new(),
             broken_links: RefCell::default(),
@@ -83,12 +87,17 @@ impl<'a, W: World> Stage<'a, W> {
         node: NodeId,
     ) -> io::Result<Connection<W::Stream>> {
         let (stream, address) = self.world.connect(caller, node).await?;
-        Ok(Connection::new(stream, address, self.configs.borrow()[node.0].requirepass.as_deref()))
+        Ok(Connection::new(stream, address, self.passwords.borrow()[node.0].as_deref()))
+    }
+
+    pub(super) fn set_password(&self, node: NodeId, password: Option<&[u8]>) {
+        self.passwords.borrow_mut()[node.0] = password.filter(|p| !p.is_empty()).map(Vec::from);
     }
 
     /// Boots a node in the role it was last given.
     pub(super) async fn start(&self, node: NodeId) {
         let config = self.configs.borrow()[node.0].clone();
+        self.set_password(node, config.requirepass.as_deref());
         self.world.start(node, config).await;
     }
 

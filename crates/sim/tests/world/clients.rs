@@ -62,3 +62,20 @@ fn clients_and_steps_give_the_password() {
     let steps = "{ at = '1s', on = 'b', send = 'PING', reply = 'PONG' }";
     assert_eq!(passes(steps, &[passwords, PAIR, WRITER]).writes.acknowledged, 500);
 }
+
+#[test]
+fn a_password_set_by_a_step_is_used_until_the_next_boot() {
+    let set = "{ at = '1s', on = 'a', send = 'config set hz 20 REQUIREPASS new', reply = 'OK' },";
+    assert_eq!(passes(set, &[ALONE, WRITER, "from = '4s'"]).writes.acknowledged, 100);
+    let restarted = [set, "{ at = '2s', kill = 'a' }, { at = '2s', start = 'a' }"].concat();
+    passes(&restarted, &["requirepass = 'old'\n", ALONE, WRITER]);
+}
+
+#[test]
+fn a_round_trip_longer_than_the_timeout_leaves_writes_unknown() {
+    let mut far = scenario("", &[ALONE, WRITER]);
+    far.network.latency = Duration::from_millis(600)..=Duration::from_millis(600);
+    let writes = outcome(&far).writes;
+    assert_eq!(writes.acknowledged, 0);
+    assert_within(writes.unknown, 400..=500);
+}
