@@ -21,6 +21,7 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 
 pub use self::ending::Survivor;
+pub use self::reply::show as show_reply;
 pub use self::seed::Seed;
 use self::stage::Stage;
 pub use self::warm_up::NoTimeZero;

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use futures_util::future::LocalBoxFuture;
 use lastwrite_audit::Ledger;
 use lastwrite_runtime::{Boot, Exit};
+use lastwrite_store::UnixMillis;
 
 use crate::log::Log;
 use crate::machine::SimMachine;
@@ -18,6 +19,9 @@ pub(crate) type Program = fn(SimMachine, Boot) -> LocalBoxFuture<'static, Exit>;
 
 pub(crate) struct Context {
     pub(crate) program: Program,
+    /// What every wall clock shows at first. Its milliseconds are seeded, because they decide
+    /// where in a run the once-a-second work falls.
+    pub(crate) epoch: UnixMillis,
     pub(crate) timeline: Rc<Timeline>,
     pub(crate) network: Rc<Network>,
     pub(crate) trace: Rc<Trace>,

@@ -24,9 +24,6 @@ use crate::machine::SimMachine;
 use crate::net::{Endpoint, PORT};
 use crate::process::Process;
 
-/// Every wall clock starts at 2025-01-01 00:00 UTC.
-const EPOCH: UnixMillis = UnixMillis(1_735_689_600_000);
-
 pub(crate) struct Host {
     pub(crate) context: Rc<Context>,
     pub(crate) name: String,
@@ -149,7 +146,9 @@ impl Host {
     }
 
     pub(crate) fn wall_clock(&self) -> UnixMillis {
-        UnixMillis(EPOCH.0 + self.now().as_millis() as i64 + self.clock_offset_ms.get())
+        UnixMillis(
+            self.context.epoch.0 + self.now().as_millis() as i64 + self.clock_offset_ms.get(),
+        )
     }
 
     pub(crate) fn corrupt(&self, file: StoredFile, how: Damage) -> Result<(), String> {

@@ -11,6 +11,7 @@ use lastwrite_config::Config;
 use lastwrite_node::CrashPoint;
 use lastwrite_scenario::driver::{Caller, NodeStatus, Seed, World};
 use lastwrite_scenario::{Action, Direction, NetworkSpec, NodeId, NodeSpec, Scenario};
+use lastwrite_store::UnixMillis;
 
 use crate::context::{Context, Program};
 use crate::disk::{ROOT, SimDisk};
@@ -20,6 +21,8 @@ use crate::host::Host;
 use crate::net::{Endpoint, Network, PORT, Quality, Stream};
 use crate::timeline::{Moment, Timeline};
 use crate::trace::Trace;
+
+const NEW_YEAR_2025_MS: i64 = 1_735_689_600_000;
 
 pub(crate) struct SimWorld {
     pub(crate) scenario: Scenario,
@@ -45,9 +48,11 @@ impl SimWorld {
         let disks: Vec<_> = scenario.nodes.iter().map(|n| disk(&scenario, n, &timeline)).collect();
         let sites = scenario.nodes.iter().zip(&disks);
         let sites = sites.map(|(node, disk)| Site { host: node.name.clone(), disk: disk.clone() });
-        let ledger = Ledger::new(&scenario, sites.collect()).into();
-        let (network, log) = (Rc::new(network), Default::default());
-        let context = Rc::new(Context { program, timeline, network, trace, ledger, log });
+        let mut ledger = Ledger::new(&scenario, sites.collect());
+        scenario.node_ids().for_each(|id| ledger.locate(id, node_address(id)));
+        let (network, ledger, log) = (Rc::new(network), ledger.into(), Default::default());
+        let epoch = UnixMillis(NEW_YEAR_2025_MS + seed.stream("wall clocks").i64(0..1000));
+        let context = Rc::new(Context { program, epoch, timeline, network, trace, ledger, log });
 
         let hosts = scenario.node_ids().zip(nodes).zip(disks).map(|((id, endpoint), disk)| {
             let name = &scenario.node(id).name;

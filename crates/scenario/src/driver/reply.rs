@@ -19,7 +19,7 @@ pub(super) fn matches(expected: &Expected, reply: &Frame) -> bool {
 }
 
 /// In the notation of [`Expected`], with control characters escaped.
-pub(super) fn show(reply: &Frame) -> String {
+pub fn show(reply: &Frame) -> String {
     let list = |items: Vec<String>| format!("[{}]", items.join(", "));
     match reply {
         Frame::Null => "(nil)".to_owned(),

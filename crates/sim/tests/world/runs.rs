@@ -69,3 +69,15 @@ fn a_refusal_at_the_first_boot_is_an_error_unless_it_is_expected() {
     assert!(error.starts_with("a stopped before time zero: it refused to boot"), "{error}");
     assert!(with_bad_rdb("[expect]\nrefused = ['a']").unwrap().passed);
 }
+
+#[test]
+fn the_seed_moves_the_once_a_second_fsync() {
+    let steps = "{ at = '3s', power-off = 'a' }, { at = '5s', start = 'a' }";
+    let mut cut = scenario(steps, &["appendonly = true\n", ALONE, WRITER]);
+    let lost = (1..=12).map(|seed| {
+        cut.seed = seed;
+        outcome(&cut).writes.lost
+    });
+    let lost: Vec<_> = lost.collect();
+    assert!(lost.iter().any(|lost| *lost < 40) && lost.iter().any(|lost| *lost > 60), "{lost:?}");
+}
