@@ -59,7 +59,7 @@ impl LongDouble {
 }
 
 /// Whether the text is digits with at most one point, and then perhaps an exponent.
-fn is_number(text: &str, radix: u32, exponent_mark: char) -> bool {
+pub(crate) fn is_number(text: &str, radix: u32, exponent_mark: char) -> bool {
     let all_digits =
         |text: &str, radix| !text.is_empty() && text.chars().all(|c| c.is_digit(radix));
     let (digits, exponent) = text.split_once(exponent_mark).unwrap_or((text, "0"));

@@ -3,14 +3,17 @@
 //! Internal to Lastwrite: this interface may change in any release.
 
 mod args;
+mod double;
 mod frame;
 mod glob;
+mod grisu;
 mod integer;
 mod quoting;
 mod reply;
 mod request;
 
 pub use args::{Args, OwnedArgs};
+pub use double::DoubleText;
 pub use frame::{Frame, FrameError};
 pub use glob::glob_matches;
 pub use integer::parse_i64;

@@ -3,6 +3,8 @@
 use std::fmt::Display;
 use std::io::Write;
 
+use crate::DoubleText;
+
 /// The protocol version that a connection chose with `HELLO`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Protocol {
@@ -27,6 +29,11 @@ impl<'a> Reply<'a> {
     #[inline]
     pub fn reborrow(&mut self) -> Reply<'_> {
         Reply::new(self.out, self.protocol)
+    }
+
+    #[inline]
+    pub fn protocol(&self) -> Protocol {
+        self.protocol
     }
 
     #[inline]
@@ -100,10 +107,14 @@ impl<'a> Reply<'a> {
     }
 
     pub fn double(&mut self, value: f64) {
-        let text = if value.is_nan() { "nan".to_owned() } else { value.to_string() };
+        let text = DoubleText::new(value);
         match self.protocol {
             Protocol::Resp2 => self.bulk(text),
-            Protocol::Resp3 => self.line(b',', text),
+            Protocol::Resp3 => {
+                self.out.push(b',');
+                self.out.extend_from_slice(text.as_ref());
+                self.out.extend_from_slice(b"\r\n");
+            }
         }
     }
 
