@@ -1,7 +1,7 @@
 //! A key's place in a database, so that a command which reads and then writes searches once.
 
 use crate::chunk::Hash;
-use crate::db::Place;
+use crate::table::Place;
 use crate::{Db, Entry, UnixMillis, Value};
 
 /// Where a key is, or would be.

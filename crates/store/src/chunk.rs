@@ -3,32 +3,44 @@
 //! The order makes a `SCAN` cursor a plain hash, makes splitting and merging a cut and a join, and
 //! is the same on every machine.
 
-use crate::Entry;
-
 pub(crate) type Hash = u32;
 
-/// What a search needs to know of an entry without following its pointer.
-#[derive(Clone)]
-pub(crate) struct Slot {
-    pub(crate) hash: Hash,
-    pub(crate) has_deadline: bool,
-    pub(crate) entry: Entry,
+/// What a chunk holds: a key, its hash and whatever goes with them.
+pub(crate) trait Keyed: Clone {
+    type Summary: Summary;
+
+    fn hash(&self) -> Hash;
+    fn key(&self) -> &[u8];
+    fn summary(&self) -> Self::Summary;
 }
 
-/// The entries whose hashes share their first `depth` bits.
-#[derive(Clone, Default)]
-pub(crate) struct Chunk {
-    pub(crate) slots: Vec<Slot>,
+/// What a table knows of a group of slots without looking at them.
+pub(crate) trait Summary: Copy + Default + PartialEq {
+    fn plus(self, other: Self) -> Self;
+}
+
+impl Summary for () {
+    fn plus(self, (): Self) {}
+}
+
+/// The slots whose hashes share their first `depth` bits.
+#[derive(Clone)]
+pub(crate) struct Chunk<S> {
+    pub(crate) slots: Vec<S>,
     depth: u32,
 }
 
-impl Chunk {
+impl<S: Keyed> Chunk<S> {
+    pub(crate) fn new() -> Self {
+        Self { slots: Vec::new(), depth: 0 }
+    }
+
     /// The position of the key, or else where it belongs.
     #[inline]
     pub(crate) fn find(&self, hash: Hash, key: &[u8]) -> Result<usize, usize> {
         let mut position = self.first_from(hash);
-        while let Some(slot) = self.slots.get(position).filter(|slot| slot.hash == hash) {
-            if slot.entry.key() == key {
+        while let Some(slot) = self.slots.get(position).filter(|slot| slot.hash() == hash) {
+            if slot.key() == key {
                 return Ok(position);
             }
             position += 1;
@@ -42,10 +54,10 @@ impl Chunk {
         // Hashes are spread evenly, so proportion lands within a few slots of the answer.
         let fraction = u64::from(hash << self.depth);
         let mut position = ((fraction * self.slots.len() as u64) >> Hash::BITS) as usize;
-        while position > 0 && self.slots[position - 1].hash >= hash {
+        while position > 0 && self.slots[position - 1].hash() >= hash {
             position -= 1;
         }
-        while self.slots.get(position).is_some_and(|slot| slot.hash < hash) {
+        while self.slots.get(position).is_some_and(|slot| slot.hash() < hash) {
             position += 1;
         }
         position
@@ -56,7 +68,7 @@ impl Chunk {
         (within | (Hash::MAX >> self.depth)).checked_add(1)
     }
 
-    pub(crate) fn insert(&mut self, position: usize, slot: Slot) {
+    pub(crate) fn insert(&mut self, position: usize, slot: S) {
         // Doubling would leave a third of all slots empty.
         if self.slots.len() == self.slots.capacity() {
             self.slots.reserve_exact(4 + self.slots.len() / 4);
@@ -67,7 +79,7 @@ impl Chunk {
     /// Gives up the upper half of the chunk's range of hashes.
     pub(crate) fn split(&mut self) -> Self {
         let middle =
-            self.slots.partition_point(|slot| (slot.hash << self.depth).leading_ones() == 0);
+            self.slots.partition_point(|slot| (slot.hash() << self.depth).leading_ones() == 0);
         self.depth += 1;
         let upper = Self { slots: self.slots.split_off(middle), depth: self.depth };
         self.slots.shrink_to_fit();
@@ -81,11 +93,7 @@ impl Chunk {
         self.slots.shrink_to_fit();
     }
 
-    pub(crate) fn entries(&self) -> impl Iterator<Item = &Entry> {
-        self.slots.iter().map(|slot| &slot.entry)
-    }
-
-    pub(crate) fn entries_with_deadlines(&self) -> impl Iterator<Item = &Entry> {
-        self.slots.iter().filter(|slot| slot.has_deadline).map(|slot| &slot.entry)
+    pub(crate) fn summary(&self) -> S::Summary {
+        self.slots.iter().map(S::summary).fold(S::Summary::default(), Summary::plus)
     }
 }

@@ -2,41 +2,35 @@
 
 use siphasher::sip::SipHasher13;
 
-use crate::chunk::{Hash, Slot};
-use crate::table::Table;
+use crate::chunk::Hash;
+use crate::deadlines::Slot;
+use crate::table::{Place, Table};
 use crate::{Cell, Entry, UnixMillis, Value};
 
 /// A map from keys to entries.
 pub struct Db {
     hasher: SipHasher13,
-    table: Table,
-    len: usize,
+    table: Table<Slot>,
     entry_bytes: usize,
     /// Where the next sample of deadlines starts.
     sampled_to: Place,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Place {
-    chunk: usize,
-    slot: usize,
-}
-
 impl Db {
     pub(crate) fn new(hasher: SipHasher13) -> Self {
-        Self { hasher, table: Table::new(), len: 0, entry_bytes: 0, sampled_to: Place::default() }
+        Self { hasher, table: Table::new(), entry_bytes: 0, sampled_to: Place::default() }
     }
 
-    pub(crate) fn table(&self) -> &Table {
+    pub(crate) fn table(&self) -> &Table<Slot> {
         &self.table
     }
 
     pub fn len(&self) -> usize {
-        self.len
+        self.table.len()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.len == 0
+        self.len() == 0
     }
 
     /// The number of keys that have a deadline.
@@ -58,7 +52,7 @@ impl Db {
     }
 
     pub(crate) fn used_memory(&self) -> usize {
-        self.entry_bytes + self.len * size_of::<Slot>()
+        self.entry_bytes + self.len() * size_of::<Slot>()
     }
 
     /// The key's entry, even if it is due.
@@ -100,32 +94,12 @@ impl Db {
     /// Visits about `count` entries from `cursor` on, and gives the next cursor. Zero is both the
     /// first and the last. A key that is present for a whole scan is visited exactly once.
     pub fn scan<'a>(&'a self, cursor: u64, count: usize, mut visit: impl FnMut(&'a Entry)) -> u64 {
-        let (mut next, mut visited, mut last_hash) = (Hash::try_from(cursor).ok(), 0, None);
-        while let Some(from) = next {
-            let chunk = self.table.chunk(self.table.locate(from));
-            for slot in &chunk.slots[chunk.first_from(from)..] {
-                // A cursor cannot point between two keys with one hash.
-                if visited >= count && last_hash.is_some_and(|last| last != slot.hash) {
-                    return slot.hash.into();
-                }
-                visit(&slot.entry);
-                (visited, last_hash) = (visited + 1, Some(slot.hash));
-            }
-            next = chunk.end(from);
-        }
-        0
+        self.table.scan(cursor, count, |slot| visit(&slot.entry))
     }
 
-    /// Any entry, each with about the same chance.
+    /// Any entry, each with the same chance.
     pub fn random(&self, rng: &mut fastrand::Rng) -> Option<&Entry> {
-        while !self.is_empty() {
-            let slots = &self.table.chunk(self.table.locate(rng.u32(..))).slots;
-            if !slots.is_empty() {
-                // A draw of `usize` would differ between 32-bit and 64-bit machines.
-                return Some(&slots[rng.u64(..slots.len() as u64) as usize].entry);
-            }
-        }
-        None
+        self.table.random(rng).map(|place| self.entry(place))
     }
 
     /// The next `count` entries that have deadlines, or all if there are fewer. Successive samples
@@ -176,41 +150,34 @@ impl Db {
     /// The key's place, or else where it belongs.
     #[inline]
     pub(crate) fn find(&self, hash: Hash, key: &[u8]) -> Result<Place, Place> {
-        let chunk = self.table.locate(hash);
-        let place = |slot| Place { chunk, slot };
-        self.table.chunk(chunk).find(hash, key).map(place).map_err(place)
+        self.table.find(hash, key)
     }
 
     #[inline]
     pub(crate) fn entry(&self, place: Place) -> &Entry {
-        &self.table.chunk(place.chunk).slots[place.slot].entry
+        &self.table.slot(place).entry
     }
 
     /// Stores a new entry where `find` said that it belongs.
-    pub(crate) fn add(&mut self, hash: Hash, mut place: Place, entry: Entry) -> &Entry {
-        self.len += 1;
+    pub(crate) fn add(&mut self, hash: Hash, place: Place, entry: Entry) -> &Entry {
         self.entry_bytes += entry.footprint();
-        if self.table.fit(self.len) {
-            place = self.find(hash, entry.key()).expect_err("the key is new");
-        }
-        self.table.note_deadline(place.chunk, None, entry.deadline());
-        let slot = Slot { hash, has_deadline: entry.deadline().is_some(), entry };
-        self.table.chunk_mut(place.chunk).insert(place.slot, slot);
+        let deadline = entry.deadline();
+        let place =
+            self.table.insert(place, Slot { hash, has_deadline: deadline.is_some(), entry });
+        self.table.note_deadline(place.chunk, None, deadline);
         self.entry(place)
     }
 
     pub(crate) fn remove_at(&mut self, place: Place) -> Entry {
-        let entry = self.table.chunk_mut(place.chunk).slots.remove(place.slot).entry;
-        self.len -= 1;
+        self.table.note_deadline(place.chunk, self.entry(place).deadline(), None);
+        let entry = self.table.remove(place).entry;
         self.entry_bytes -= entry.footprint();
-        self.table.note_deadline(place.chunk, entry.deadline(), None);
-        self.table.fit(self.len);
         entry
     }
 
     #[inline]
     pub(crate) fn change(&mut self, place: Place, change: impl FnOnce(&mut Entry)) -> &Entry {
-        let slot = &mut self.table.chunk_mut(place.chunk).slots[place.slot];
+        let slot = self.table.slot_mut(place);
         let old_deadline = slot.entry.deadline();
         self.entry_bytes -= slot.entry.footprint();
         change(&mut slot.entry);

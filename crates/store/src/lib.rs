@@ -9,9 +9,13 @@
 mod cell;
 mod chunk;
 mod db;
+mod deadlines;
 mod digest;
+mod element;
 mod entry;
 mod keyspace;
+mod map;
+mod packed;
 mod snapshot;
 mod table;
 mod units;
@@ -19,8 +23,11 @@ mod value;
 
 pub use cell::Cell;
 pub use db::Db;
+pub use element::Element;
 pub use entry::Entry;
 pub use keyspace::Keyspace;
+pub use map::{Map, Weigh};
+pub use packed::{Items, Packed};
 pub use snapshot::{Batch, DbSnapshot, Snapshot};
 pub use units::{DbIndex, UnixMillis};
 pub use value::{LongString, Str, Value};

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use triomphe::Arc;
 
 use crate::chunk::Chunk;
+use crate::deadlines::Slot;
 use crate::table::Page;
 use crate::{DbIndex, Entry, Keyspace};
 
@@ -47,8 +48,8 @@ pub struct DbSnapshot {
     index: DbIndex,
     key_count: usize,
     deadline_count: usize,
-    pages: Vec<Arc<Page>>,
-    chunks: VecDeque<Arc<Chunk>>,
+    pages: Vec<Arc<Page<Slot>>>,
+    chunks: VecDeque<Arc<Chunk<Slot>>>,
 }
 
 impl DbSnapshot {
@@ -87,7 +88,7 @@ impl Iterator for DbSnapshot {
 }
 
 /// A few dozen entries, or none. Dropping it frees whatever only the snapshot kept alive.
-pub struct Batch(Arc<Chunk>);
+pub struct Batch(Arc<Chunk<Slot>>);
 
 impl Batch {
     pub fn get(&self, index: usize) -> Option<&Entry> {

@@ -1,177 +1,203 @@
-//! The directory of a database's chunks, grown and shrunk by linear hashing.
+//! A directory of chunks, grown and shrunk by linear hashing: a database, a large hash or set.
 //!
 //! Growth splits one chunk at a time, so no write ever waits for a rehash. The directory has two
 //! levels, so a snapshot of twenty million keys copies some eight hundred pointers. Each level
-//! sums up the deadlines below it, so a search for due keys skips whatever has none.
+//! keeps a summary of what lies below it.
 
 use triomphe::Arc;
 
-use crate::UnixMillis;
-use crate::chunk::{Chunk, Hash};
+use crate::chunk::{Chunk, Hash, Keyed, Summary};
 
 const CHUNKS_PER_PAGE: usize = 512;
 /// The average number of entries in a chunk stays between these two.
 const MAX_LOAD: usize = 48;
 const MIN_LOAD: usize = MAX_LOAD / 4;
 
-/// A summary of the deadlines in some part of a table.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) struct Deadlines {
-    pub(crate) count: usize,
-    /// A lower bound: removing a deadline leaves it alone, until `Table::tighten` comes by.
-    pub(crate) earliest: UnixMillis,
-}
-
-impl Default for Deadlines {
-    fn default() -> Self {
-        Self { count: 0, earliest: UnixMillis(i64::MAX) }
-    }
-}
-
-impl Deadlines {
-    fn of(chunk: &Chunk) -> Self {
-        let deadlines = chunk.entries_with_deadlines().filter_map(|entry| entry.deadline());
-        deadlines.map(|earliest| Self { count: 1, earliest }).fold(Self::default(), Self::plus)
-    }
-
-    fn of_all<T>(parts: &[Part<T>]) -> Self {
-        parts.iter().map(|part| part.deadlines).fold(Self::default(), Self::plus)
-    }
-
-    fn plus(self, other: Self) -> Self {
-        Self { count: self.count + other.count, earliest: self.earliest.min(other.earliest) }
-    }
-
-    fn replace(&mut self, old: Option<UnixMillis>, new: Option<UnixMillis>) {
-        self.count -= usize::from(old.is_some());
-        if self.count == 0 {
-            *self = Self::default();
-        }
-        if let Some(earliest) = new {
-            *self = self.plus(Self { count: 1, earliest });
-        }
-    }
-}
-
 /// A page or a chunk, perhaps shared with snapshots.
 #[derive(Clone, Default)]
-pub(crate) struct Part<T> {
+pub(crate) struct Part<T, M> {
     pub(crate) content: Arc<T>,
-    deadlines: Deadlines,
+    summary: M,
 }
 
-pub(crate) type Page = Vec<Part<Chunk>>;
+pub(crate) type Page<S> = Vec<ChunkPart<S>>;
+type ChunkPart<S> = Part<Chunk<S>, <S as Keyed>::Summary>;
 
-pub(crate) struct Table {
-    pages: Vec<Part<Page>>,
+/// Where a slot is, or would be, until the table next changes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Place {
+    pub(crate) chunk: usize,
+    pub(crate) slot: usize,
+}
+
+#[derive(Clone)]
+pub(crate) struct Table<S: Keyed> {
+    pages: Vec<Part<Page<S>, S::Summary>>,
     chunk_count: usize,
-    deadlines: Deadlines,
+    len: usize,
+    /// No chunk has more slots than this.
+    widest: usize,
+    summary: S::Summary,
 }
 
-impl Table {
+impl<S: Keyed> Table<S> {
     pub(crate) fn new() -> Self {
-        let mut table = Self { pages: Vec::new(), chunk_count: 0, deadlines: Deadlines::default() };
-        table.push(Part::default());
+        let summary = S::Summary::default();
+        let mut table = Self { pages: Vec::new(), chunk_count: 0, len: 0, widest: 0, summary };
+        table.push(Chunk::new());
         table
+    }
+
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.len
+    }
+
+    /// The key's place, or else where it belongs.
+    #[inline]
+    pub(crate) fn find(&self, hash: Hash, key: &[u8]) -> Result<Place, Place> {
+        let chunk = self.locate(hash);
+        let place = |slot| Place { chunk, slot };
+        self.chunk(chunk).find(hash, key).map(place).map_err(place)
+    }
+
+    #[inline]
+    pub(crate) fn slot(&self, place: Place) -> &S {
+        &self.chunk(place.chunk).slots[place.slot]
+    }
+
+    #[inline]
+    pub(crate) fn slot_mut(&mut self, place: Place) -> &mut S {
+        &mut self.chunk_mut(place.chunk).slots[place.slot]
+    }
+
+    /// Stores a slot where `find` said that it belongs, and says where it ended up. The summaries
+    /// are the caller's to update.
+    #[inline]
+    pub(crate) fn insert(&mut self, mut place: Place, slot: S) -> Place {
+        self.len += 1;
+        if self.len > self.chunk_count * MAX_LOAD {
+            self.split();
+            place = self.find(slot.hash(), slot.key()).expect_err("the key is new");
+        }
+        let chunk = self.chunk_mut(place.chunk);
+        chunk.insert(place.slot, slot);
+        self.widest = chunk.slots.len().max(self.widest);
+        place
+    }
+
+    /// The caller has already taken the slot out of the summaries.
+    #[inline]
+    pub(crate) fn remove(&mut self, place: Place) -> S {
+        let slot = self.chunk_mut(place.chunk).slots.remove(place.slot);
+        self.len -= 1;
+        if self.len < (self.chunk_count - 1) * MIN_LOAD {
+            self.merge();
+        }
+        slot
+    }
+
+    /// Visits about `count` slots from `cursor` on, and gives the next cursor.
+    pub(crate) fn scan<'a>(
+        &'a self,
+        cursor: u64,
+        count: usize,
+        mut visit: impl FnMut(&'a S),
+    ) -> u64 {
+        let (mut next, mut visited, mut last_hash) = (Hash::try_from(cursor).ok(), 0, None);
+        while let Some(from) = next {
+            let chunk = self.chunk(self.locate(from));
+            for slot in &chunk.slots[chunk.first_from(from)..] {
+                // A cursor cannot point between two keys with one hash.
+                if visited >= count && last_hash.is_some_and(|last| last != slot.hash()) {
+                    return slot.hash().into();
+                }
+                visit(slot);
+                (visited, last_hash) = (visited + 1, Some(slot.hash()));
+            }
+            next = chunk.end(from);
+        }
+        0
+    }
+
+    /// The place of any slot, each with the same chance.
+    pub(crate) fn random(&self, rng: &mut fastrand::Rng) -> Option<Place> {
+        // Drawing again after a miss keeps a slot's chance apart from how full its chunk is.
+        let width = self.widest.min(self.len);
+        let draw = || Place { chunk: below(self.chunk_count, rng), slot: below(width, rng) };
+        let mut draws = (width > 0).then(|| std::iter::repeat_with(draw))?;
+        draws.find(|place| place.slot < self.chunk(place.chunk).slots.len())
     }
 
     /// The number of the chunk that covers `hash`.
     #[inline]
-    pub(crate) fn locate(&self, hash: Hash) -> usize {
+    fn locate(&self, hash: Hash) -> usize {
         let span = self.chunk_count.next_power_of_two();
         let index = hash.reverse_bits() as usize & (span - 1);
         if index < self.chunk_count { index } else { index - span / 2 }
     }
 
     #[inline]
-    pub(crate) fn chunk(&self, index: usize) -> &Chunk {
+    pub(crate) fn chunk(&self, index: usize) -> &Chunk<S> {
         &self.part(index).content
     }
 
     #[inline]
-    pub(crate) fn chunk_mut(&mut self, index: usize) -> &mut Chunk {
+    fn chunk_mut(&mut self, index: usize) -> &mut Chunk<S> {
         Arc::make_mut(&mut self.part_mut(index).content)
     }
 
-    pub(crate) fn chunks(&self) -> impl Iterator<Item = &Chunk> {
+    pub(crate) fn chunks(&self) -> impl Iterator<Item = &Chunk<S>> {
         self.pages.iter().flat_map(|page| page.content.iter()).map(|chunk| &*chunk.content)
     }
 
-    pub(crate) fn share_pages(&self) -> Vec<Arc<Page>> {
+    pub(crate) fn share_pages(&self) -> Vec<Arc<Page<S>>> {
         self.pages.iter().map(|page| page.content.clone()).collect()
     }
 
     #[inline]
-    pub(crate) fn deadlines(&self) -> Deadlines {
-        self.deadlines
+    pub(crate) fn summary(&self) -> S::Summary {
+        self.summary
     }
 
-    /// Records that an entry of the given chunk changed its deadline.
+    /// The summaries of the given chunk, of its page and of the whole table.
     #[inline]
-    pub(crate) fn note_deadline(
-        &mut self,
-        index: usize,
-        old: Option<UnixMillis>,
-        new: Option<UnixMillis>,
-    ) {
-        if old == new {
-            return;
-        }
-        let page_bound = self.pages[index / CHUNKS_PER_PAGE].deadlines.earliest;
-        let chunk = &mut self.part_mut(index).deadlines;
-        let held_bound = chunk.earliest == page_bound;
-        chunk.replace(old, new);
-        // A bound that no chunk below it shares could never be tightened.
-        if held_bound && chunk.earliest > page_bound {
-            return self.sum_up(index);
-        }
-        self.pages[index / CHUNKS_PER_PAGE].deadlines.replace(old, new);
-        self.deadlines.replace(old, new);
+    pub(crate) fn summaries_mut(&mut self, index: usize) -> [&mut S::Summary; 3] {
+        let page = &mut self.pages[index / CHUNKS_PER_PAGE];
+        let chunk = &mut Arc::make_mut(&mut page.content)[index % CHUNKS_PER_PAGE];
+        [&mut chunk.summary, &mut page.summary, &mut self.summary]
     }
 
-    /// Makes the given chunk's earliest deadline exact, and passes the news up.
+    /// Makes the given chunk's summary exact, and passes the news up.
     pub(crate) fn tighten(&mut self, index: usize) {
-        let exact = Deadlines::of(self.chunk(index));
-        if exact != self.part(index).deadlines {
-            self.part_mut(index).deadlines = exact;
+        let exact = self.chunk(index).summary();
+        if exact != self.part(index).summary {
+            self.part_mut(index).summary = exact;
             self.sum_up(index);
         }
     }
 
-    /// The first chunk, from number `from` on, whose deadlines are `wanted`.
+    /// The first chunk, from number `from` on, whose summary is `wanted`.
     pub(crate) fn find_chunk(
         &self,
         from: usize,
-        wanted: impl Fn(Deadlines) -> bool,
+        wanted: impl Fn(S::Summary) -> bool,
     ) -> Option<usize> {
         let pages = self.pages.iter().enumerate().skip(from / CHUNKS_PER_PAGE);
-        pages.filter(|(_, page)| wanted(page.deadlines)).find_map(|(number, page)| {
+        pages.filter(|(_, page)| wanted(page.summary)).find_map(|(number, page)| {
             let first = number * CHUNKS_PER_PAGE;
             let mut chunks = (first..).zip(page.content.iter()).skip(from.saturating_sub(first));
-            chunks.find(|(_, chunk)| wanted(chunk.deadlines)).map(|(index, _)| index)
+            chunks.find(|(_, chunk)| wanted(chunk.summary)).map(|(index, _)| index)
         })
-    }
-
-    /// Splits or merges one chunk, if holding `len` entries calls for it. Returns whether it did.
-    #[inline]
-    pub(crate) fn fit(&mut self, len: usize) -> bool {
-        if len > self.chunk_count * MAX_LOAD {
-            self.split();
-        } else if len < (self.chunk_count - 1) * MIN_LOAD {
-            self.merge();
-        } else {
-            return false;
-        }
-        true
     }
 
     fn split(&mut self) {
         let (lower_index, upper_index) = (parent(self.chunk_count), self.chunk_count);
         let lower = self.part_mut(lower_index);
         let upper = Arc::make_mut(&mut lower.content).split();
-        lower.deadlines = Deadlines::of(&lower.content);
-        self.push(Part { deadlines: Deadlines::of(&upper), content: Arc::new(upper) });
-        if self.deadlines.count > 0 {
+        lower.summary = lower.content.summary();
+        self.push(upper);
+        if self.summary != S::Summary::default() {
             self.sum_up(lower_index);
             self.sum_up(upper_index);
         }
@@ -181,22 +207,24 @@ impl Table {
         let upper = self.pop();
         let lower_index = parent(self.chunk_count);
         let lower = self.part_mut(lower_index);
-        lower.deadlines = lower.deadlines.plus(upper.deadlines);
+        lower.summary = lower.summary.plus(upper.summary);
         Arc::make_mut(&mut lower.content).merge(Arc::unwrap_or_clone(upper.content));
-        if self.deadlines.count > 0 {
+        self.widest = lower.content.slots.len().max(self.widest);
+        if self.summary != S::Summary::default() {
             self.sum_up(lower_index);
             self.sum_up(self.chunk_count - 1);
         }
     }
 
-    fn push(&mut self, chunk: Part<Chunk>) {
+    fn push(&mut self, chunk: Chunk<S>) {
         let page = self.chunk_count / CHUNKS_PER_PAGE;
         self.pages.resize_with(page + 1, Part::default);
-        Arc::make_mut(&mut self.pages[page].content).push(chunk);
+        let part = Part { summary: chunk.summary(), content: Arc::new(chunk) };
+        Arc::make_mut(&mut self.pages[page].content).push(part);
         self.chunk_count += 1;
     }
 
-    fn pop(&mut self) -> Part<Chunk> {
+    fn pop(&mut self) -> ChunkPart<S> {
         self.chunk_count -= 1;
         let page = &mut self.pages[self.chunk_count / CHUNKS_PER_PAGE];
         let chunk = Arc::make_mut(&mut page.content).pop().expect("no page is empty");
@@ -205,22 +233,31 @@ impl Table {
     }
 
     /// Recomputes the summaries above the given chunk.
-    fn sum_up(&mut self, index: usize) {
+    pub(crate) fn sum_up(&mut self, index: usize) {
         let page = &mut self.pages[index / CHUNKS_PER_PAGE];
-        page.deadlines = Deadlines::of_all(&page.content);
-        self.deadlines = Deadlines::of_all(&self.pages);
+        page.summary = sum(&page.content);
+        self.summary = sum(&self.pages);
     }
 
     #[inline]
-    fn part(&self, index: usize) -> &Part<Chunk> {
+    fn part(&self, index: usize) -> &ChunkPart<S> {
         &self.pages[index / CHUNKS_PER_PAGE].content[index % CHUNKS_PER_PAGE]
     }
 
     #[inline]
-    fn part_mut(&mut self, index: usize) -> &mut Part<Chunk> {
+    fn part_mut(&mut self, index: usize) -> &mut ChunkPart<S> {
         &mut Arc::make_mut(&mut self.pages[index / CHUNKS_PER_PAGE].content)
             [index % CHUNKS_PER_PAGE]
     }
+}
+
+fn sum<T, M: Summary>(parts: &[Part<T, M>]) -> M {
+    parts.iter().map(|part| part.summary).fold(M::default(), M::plus)
+}
+
+/// A random index. A draw of `usize` would differ between 32-bit and 64-bit machines.
+pub(crate) fn below(len: usize, rng: &mut fastrand::Rng) -> usize {
+    rng.u64(..len as u64) as usize
 }
 
 /// The chunk that the given one splits from.

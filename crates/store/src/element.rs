@@ -1,0 +1,62 @@
+//! One byte string of a large collection.
+
+use std::fmt;
+use std::ops::Deref;
+
+use triomphe::ThinArc;
+
+use crate::Weigh;
+
+/// What fits in sixteen bytes beside a tag and a length.
+const MAX_INLINE_LEN: usize = 14;
+
+/// Bytes that are cheap to clone: a few lie in place, and more are shared.
+#[derive(Clone)]
+pub struct Element(Form);
+
+#[derive(Clone)]
+enum Form {
+    Inline { len: u8, bytes: [u8; MAX_INLINE_LEN] },
+    Shared(ThinArc<(), u8>),
+}
+
+impl From<&[u8]> for Element {
+    #[inline]
+    fn from(source: &[u8]) -> Self {
+        let mut bytes = [0; MAX_INLINE_LEN];
+        let Some(used) = bytes.get_mut(..source.len()) else {
+            return Self(Form::Shared(ThinArc::from_header_and_slice((), source)));
+        };
+        used.copy_from_slice(source);
+        Self(Form::Inline { len: source.len() as u8, bytes })
+    }
+}
+
+impl Deref for Element {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        match &self.0 {
+            Form::Inline { len, bytes } => &bytes[..usize::from(*len)],
+            Form::Shared(shared) => &shared.slice,
+        }
+    }
+}
+
+impl Weigh for Element {
+    #[inline]
+    fn heap_bytes(&self) -> usize {
+        match &self.0 {
+            Form::Inline { .. } => 0,
+            // A reference count and a length come first.
+            Form::Shared(shared) => 2 * size_of::<u64>() + shared.slice.len(),
+        }
+    }
+}
+
+impl fmt::Debug for Element {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "\"{}\"", self.escape_ascii())
+    }
+}

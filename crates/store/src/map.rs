@@ -1,0 +1,180 @@
+//! The hash map inside large collections, on the same table as a database.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use siphasher::sip::SipHasher13;
+
+use crate::Element;
+use crate::chunk::{Hash, Keyed};
+use crate::table::{Table, below};
+
+/// A value that a map can count the memory of.
+pub trait Weigh {
+    /// The bytes that it holds outside itself.
+    fn heap_bytes(&self) -> usize {
+        0
+    }
+}
+
+impl Weigh for () {}
+impl Weigh for f64 {}
+
+#[derive(Clone)]
+struct Pair<V> {
+    hash: Hash,
+    key: Element,
+    value: V,
+}
+
+impl<V> Pair<V> {
+    fn parts(&self) -> (&[u8], &V) {
+        (&self.key, &self.value)
+    }
+}
+
+impl<V: Clone> Keyed for Pair<V> {
+    type Summary = ();
+
+    #[inline]
+    fn hash(&self) -> Hash {
+        self.hash
+    }
+
+    #[inline]
+    fn key(&self) -> &[u8] {
+        &self.key
+    }
+
+    fn summary(&self) {}
+}
+
+/// A map from byte strings, in the order of their hashes. A clone copies one pointer for every
+/// few thousand entries, and a write then copies only the few dozen entries beside its own.
+#[derive(Clone)]
+pub struct Map<V: Clone> {
+    hasher: SipHasher13,
+    table: Table<Pair<V>>,
+    heap_bytes: usize,
+}
+
+impl<V: Clone + Weigh> Map<V> {
+    pub fn new(hasher: SipHasher13) -> Self {
+        Self { hasher, table: Table::new(), heap_bytes: 0 }
+    }
+
+    pub fn len(&self) -> usize {
+        self.table.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The bytes that the map takes, counted from its contents.
+    pub fn footprint(&self) -> usize {
+        // Chunks keep spare slots, and each has a header.
+        let slots = self.len() * size_of::<Pair<V>>();
+        size_of::<Self>() + slots + slots / 4 + self.heap_bytes
+    }
+
+    #[inline]
+    pub fn get(&self, key: &[u8]) -> Option<&V> {
+        let place = self.table.find(self.hash(key), key).ok()?;
+        Some(&self.table.slot(place).value)
+    }
+
+    /// Gives back the value that it replaced.
+    pub fn insert(&mut self, key: &[u8], value: V) -> Option<V> {
+        self.insert_with(key, || key.into(), value)
+    }
+
+    /// As `insert`, but a new key shares its bytes with the one given.
+    pub fn insert_shared(&mut self, key: &Element, value: V) -> Option<V> {
+        self.insert_with(key, || key.clone(), value)
+    }
+
+    #[inline]
+    fn insert_with(&mut self, key: &[u8], own: impl FnOnce() -> Element, value: V) -> Option<V> {
+        let hash = self.hash(key);
+        self.heap_bytes += value.heap_bytes();
+        match self.table.find(hash, key) {
+            Ok(place) => {
+                let old = std::mem::replace(&mut self.table.slot_mut(place).value, value);
+                self.heap_bytes -= old.heap_bytes();
+                Some(old)
+            }
+            Err(place) => {
+                let key = own();
+                self.heap_bytes += key.heap_bytes();
+                self.table.insert(place, Pair { hash, key, value });
+                None
+            }
+        }
+    }
+
+    pub fn remove(&mut self, key: &[u8]) -> Option<V> {
+        let pair = self.table.remove(self.table.find(self.hash(key), key).ok()?);
+        self.heap_bytes -= pair.key.heap_bytes() + pair.value.heap_bytes();
+        Some(pair.value)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&[u8], &V)> {
+        self.table.chunks().flat_map(|chunk| &chunk.slots).map(Pair::parts)
+    }
+
+    /// Visits about `count` entries from `cursor` on, and gives the next cursor. Zero is both the
+    /// first and the last. A key that is present for a whole scan is visited exactly once.
+    pub fn scan<'a>(
+        &'a self,
+        cursor: u64,
+        count: usize,
+        mut visit: impl FnMut(&'a [u8], &'a V),
+    ) -> u64 {
+        self.table.scan(cursor, count, |pair| visit(&pair.key, &pair.value))
+    }
+
+    /// Any entry, each with the same chance.
+    pub fn random(&self, rng: &mut fastrand::Rng) -> Option<(&[u8], &V)> {
+        self.table.random(rng).map(|place| self.table.slot(place).parts())
+    }
+
+    /// `count` different entries, or all if there are fewer. Each choice has the same chance.
+    pub fn sample(&self, count: usize, rng: &mut fastrand::Rng) -> Vec<(&[u8], &V)> {
+        if count > self.len() / 8 {
+            return choose(self.iter(), self.len(), count, rng).collect();
+        }
+        let mut drawn = BTreeSet::new();
+        let places = std::iter::from_fn(|| self.table.random(rng));
+        let fresh = places.filter(|&place| drawn.insert(place));
+        fresh.take(count).map(|place| self.table.slot(place).parts()).collect()
+    }
+
+    #[inline]
+    fn hash(&self, key: &[u8]) -> Hash {
+        self.hasher.hash(key) as Hash
+    }
+}
+
+impl<V: Clone + Weigh + fmt::Debug> fmt::Debug for Map<V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.iter().map(|(key, value)| (Element::from(key), value))).finish()
+    }
+}
+
+/// `count` of the `len` items, or all if there are fewer, in their order. Each choice has the same
+/// chance.
+pub(crate) fn choose<T>(
+    items: impl Iterator<Item = T>,
+    len: usize,
+    count: usize,
+    rng: &mut fastrand::Rng,
+) -> impl Iterator<Item = T> {
+    let mut wanted = count;
+    let chosen = items.zip((1..=len).rev()).filter_map(move |(item, left)| {
+        let is_chosen = below(left, rng) < wanted;
+        wanted -= usize::from(is_chosen);
+        is_chosen.then_some(item)
+    });
+    chosen.take(count)
+}
