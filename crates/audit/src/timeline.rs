@@ -1,29 +1,56 @@
 //! The steps as they fired, merged with what the nodes made of them.
 
-use lastwrite_scenario::{FiredStep, History, Scenario, Trigger};
+use std::time::Duration;
+
+use lastwrite_scenario::driver::show_reply;
+use lastwrite_scenario::{Action, Answer, Effect, FiredStep, History, Scenario, Trigger};
 
 use crate::ledger::Ledger;
 use crate::outcome::Happening;
+use crate::words::seconds;
+
+const LONGEST_REPLY: usize = 60;
+/// A reply that takes longer is given with its time.
+const PROMPT: Duration = Duration::from_millis(100);
 
 pub(crate) fn timeline(scenario: &Scenario, history: &History, ledger: &Ledger) -> Vec<Happening> {
-    let is_timed =
-        |fired: &&FiredStep| !matches!(scenario.steps[fired.index].trigger, Trigger::When(..));
-    let (timed, at_points): (Vec<_>, Vec<_>) = history.steps().iter().partition(is_timed);
+    let is_command = |effect: &Effect| matches!(effect, Effect::Command(_));
+    let mut commands: Vec<_> =
+        history.operations().iter().filter(|sent| is_command(&sent.effect)).collect();
+    let (mut timed, mut at_points) = (Vec::new(), Vec::new());
+    for &FiredStep { index, at } in history.steps() {
+        let step = &scenario.steps[index];
+        let mut text = step.action.describe(scenario);
+        if let Trigger::When(node, point) = step.trigger {
+            text += &format!(" as {} reaches {point}", scenario.node(node).name);
+        }
+        if let Action::Send { node, command, .. } = &step.action {
+            let effect = Effect::Command(command.clone());
+            let sent = commands.iter().position(|sent| {
+                history.node_of(sent) == *node && sent.effect == effect && at <= sent.sent.at
+            });
+            text += &tell_answer(sent.and_then(|sent| commands.remove(sent).answer.as_ref()), at);
+        }
+        let steps =
+            if matches!(step.trigger, Trigger::When(..)) { &mut at_points } else { &mut timed };
+        steps.push(Happening { at, text });
+    }
     // In any one instant, a step at a crash point follows from what the nodes did.
-    let steps = |steps: Vec<&FiredStep>| steps.iter().map(|fired| step(scenario, fired)).collect();
-    let mut timeline = [steps(timed), ledger.happenings.clone(), steps(at_points)].concat();
+    let mut timeline = [timed, ledger.happenings.clone(), at_points].concat();
     timeline.sort_by_key(|happening| happening.at);
     timeline
 }
 
-fn step(scenario: &Scenario, fired: &FiredStep) -> Happening {
-    let step = &scenario.steps[fired.index];
-    let action = step.action.describe(scenario);
-    let text = match step.trigger {
-        Trigger::When(node, point) => {
-            format!("{action} as {} reaches {point}", scenario.node(node).name)
-        }
-        Trigger::At(_) | Trigger::After(_) => action,
+fn tell_answer(answer: Option<&Answer>, fired: Duration) -> String {
+    let Some(Answer { stamp, reply }) = answer else { return ", and does not answer".to_owned() };
+    let mut reply = show_reply(reply);
+    if let Some((end, _)) = reply.char_indices().nth(LONGEST_REPLY) {
+        reply.replace_range(end.., "...");
+    }
+    let when = if stamp.at > fired + PROMPT {
+        format!(" at {}", seconds(stamp.at))
+    } else {
+        String::new()
     };
-    Happening { at: fired.at, text }
+    format!(", and answers{when} with {reply}")
 }

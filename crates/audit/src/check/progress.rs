@@ -7,7 +7,7 @@ use lastwrite_scenario::{NodeId, Operation, ViolationKind};
 use super::Run;
 use super::confirmation::copy_in_era;
 use super::durability::was_held_up;
-use crate::ledger::FaultKind;
+use crate::ledger::{Applied, FaultKind};
 use crate::outcome::Violation;
 use crate::words::{count, seconds};
 
@@ -103,7 +103,7 @@ fn met_in_vain_since(run: &Run, operation: &Operation) -> Option<Duration> {
     let connection = run.history.connection(operation.connection);
     let (master, gave_up) = (connection.node, connection.closed?);
     let met = gave_up.checked_sub(TO_WAKE_A_WAITER + run.slowest_step() * 4)?;
-    let write = run.ledger.applied(run.history, operation)?.write;
+    let Applied { write, era, .. } = run.ledger.applied(run.history, operation)?;
     let answered = operation.answered()?.at;
     let counts = |node: NodeId| {
         let eras = &run.ledger.nodes[node.0].eras;
@@ -122,10 +122,7 @@ fn met_in_vain_since(run: &Run, operation: &Operation) -> Option<Duration> {
             link.master == Some(master) && link.span.start <= met && gave_up < link.span.end
         })
     };
-    let is_up = run.ledger.nodes[master.0]
-        .eras
-        .iter()
-        .all(|era| era.end.is_none_or(|end| !(answered..=gave_up).contains(&end.0)));
+    let is_up = run.ledger.nodes[master.0].eras[era].end.is_none_or(|(end, _)| gave_up < end);
     let replicas =
         run.scenario.node_ids().filter(|node| is_linked(*node) && is_quiet(*node) && counts(*node));
     let wanted = confirmation.wanted();

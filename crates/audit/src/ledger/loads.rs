@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use lastwrite_config::DisklessLoad;
 use lastwrite_node::{LoadSource, Position};
-use lastwrite_scenario::{NodeId, ViolationKind};
+use lastwrite_scenario::{Damage, NodeId, ViolationKind};
 use lastwrite_store::Keyspace;
 
 use super::fingerprint::Fingerprint;
@@ -45,8 +45,9 @@ impl Ledger {
         let stores_snapshots = record.config().repl_diskless_load == DisklessLoad::Disabled;
         match opening {
             Opening::Boot(Restart { appendonly: true, .. }) => record.storage.load_aof(at, mark),
-            Opening::Boot(Restart { source: LoadSource::Rdb, .. }) => {
-                record.storage.files.rdb.durable = Some(mark);
+            // Any other RDB that a boot finds may still be under a name that was never fsynced.
+            Opening::Boot(Restart { source: LoadSource::Rdb, .. }) if record.eras.len() == 1 => {
+                record.storage.store_rdb(mark);
             }
             Opening::Resync(_) if stores_snapshots && disk_worked => record.storage.store_rdb(mark),
             Opening::Boot(_) | Opening::Resync(_) | Opening::Reload => {}
@@ -148,6 +149,8 @@ impl Ledger {
         let booting = record.setups[record.setups.len() - 1].at..=at;
         let is_disk = |kind| kind == FaultKind::Disk;
         let excused = file.harm.is_some()
+// The manifest is read even with the AOF off.
+|| files.aof.harm.is_some_and(|harm| harm.how == Some(Damage::Garbage))
             || (record.seeded && files.rdb.durable.is_none() && !config.appendonly)
             || (config.appendonly && files.power_cut >= Some(PowerCut::Tear))
             || self.faults.touched(node, booting, is_disk)

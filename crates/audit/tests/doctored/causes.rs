@@ -2,6 +2,7 @@
 
 use lastwrite_audit::Exit;
 use lastwrite_node::{Event, LoadSource};
+use lastwrite_resp::Frame;
 use lastwrite_scenario::driver::Survivor;
 use lastwrite_scenario::{Action, Damage, StoredFile};
 use serde_json::json;
@@ -198,4 +199,17 @@ fn a_key_that_vanishes_is_unexplained_whatever_the_events_say() {
     rig.tamper(A, "k2", None);
     assert_eq!(rig.summary(A), "unexplained 1, unexplained");
     assert!(!rig.finish(A).passed);
+}
+
+#[test]
+fn the_timeline_gives_each_command_its_own_reply() {
+    let mut rig = Rig::new("");
+    rig.command(A, "GET k", Frame::Null, &[]);
+    rig.command(A, "GET k", Frame::Bulk(vec![b'x'; 100]), &[]);
+    rig.act(Action::Kill(B));
+    rig.boot(B, NOTHING, 0);
+    let lines: Vec<_> = rig.finish(A).timeline.into_iter().map(|line| line.text).collect();
+    let long = format!("a is sent GET k, and answers with \"{}...", "x".repeat(59));
+    let first = "a is sent GET k, and answers with (nil)";
+    assert_eq!(lines, [first, &long, "b is killed", "b comes up empty"]);
 }

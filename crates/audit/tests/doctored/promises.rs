@@ -5,7 +5,7 @@ use std::time::Duration;
 use lastwrite_audit::Exit;
 use lastwrite_node::{AofOffset, Event, LoadSource, Origin};
 use lastwrite_resp::Frame;
-use lastwrite_scenario::{Action, Confirm, DiskFault, Effect, Unsynced};
+use lastwrite_scenario::{Action, Confirm, Damage, DiskFault, Effect, StoredFile, Unsynced};
 
 use crate::rig::{A, AOF, B, C, Rig, Unit, key, ok, value};
 
@@ -339,6 +339,45 @@ fn a_master_whose_save_may_have_failed_can_keep_its_replicas_out() {
         }
         rig.wait(30_000);
         rig.laggards.push(B);
+        assert_eq!(rig.summary(A), summary);
+    }
+}
+
+#[test]
+fn a_waiter_is_not_owed_an_answer_by_a_process_that_has_ended() {
+    let mut rig = Rig::new("");
+    let effect = rig.new_key();
+    let connection = rig.send(A, effect, Some(WAIT));
+    let reply = rig.execute();
+    rig.catch_up(B, A);
+    rig.power_off(A);
+    rig.wait(2);
+    rig.answer(reply);
+    rig.wait(5000);
+    rig.history.close(connection, rig.now);
+    assert_eq!(rig.summary(B), "");
+}
+
+#[test]
+fn booting_from_an_unfinished_save_does_not_make_it_durable() {
+    let mut rig = Rig::new("");
+    rig.set(A, 1);
+    rig.save(A);
+    rig.set(A, 1);
+    rig.act(Action::Kill(A));
+    rig.boot(A, LoadSource::Rdb, 2);
+    rig.power_off(A);
+    rig.boot(A, LoadSource::Rdb, 1);
+    assert_eq!(rig.summary(A), "not-saved 1");
+}
+
+#[test]
+fn with_the_aof_off_a_damaged_manifest_may_stop_a_boot_but_not_a_damaged_increment() {
+    for (file, summary) in [(StoredFile::Manifest, ""), (StoredFile::Aof, "recovery")] {
+        let mut rig = Rig::new("");
+        rig.act(Action::Kill(B));
+        rig.act(Action::Corrupt { node: B, file, how: Damage::ZeroTail });
+        rig.ledger.exited(B, rig.now, Exit::Refused("zeros".to_owned()));
         assert_eq!(rig.summary(A), summary);
     }
 }
