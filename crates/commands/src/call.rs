@@ -1,9 +1,9 @@
 //! What a command is given, and how it reaches a key: every lookup applies the rules of expiry.
 
 use lastwrite_resp::{Args, Reply};
-use lastwrite_store::{Cell, DbIndex, Entry, Keyspace, UnixMillis};
+use lastwrite_store::{Cell, DbIndex, Entry, Keyspace, Lfu, UnixMillis};
 
-use crate::Effects;
+use crate::{Effects, Topic};
 
 /// One run of a command. A handler that fails has written no reply.
 pub struct Call<'a> {
@@ -29,6 +29,35 @@ pub struct Settings {
     pub compress: bool,
     /// Whether using a key resets its idle time: false after `CLIENT NO-TOUCH ON`.
     pub touch: bool,
+    /// How to count each use of a key, under an LFU eviction policy.
+    pub lfu: Option<Lfu>,
+    /// Whether a command may answer `Error::Blocked`: not in a transaction, a script or a replay.
+    pub may_block: bool,
+    /// `lazyfree-lazy-user-del`: whether `DEL` acts as `UNLINK`.
+    pub lazy_del: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            max_bulk_len: 512 << 20,
+            compress: true,
+            touch: true,
+            lfu: None,
+            may_block: false,
+            lazy_del: false,
+        }
+    }
+}
+
+impl Settings {
+    #[inline]
+    fn note_use(&self, entry: &Entry, now: UnixMillis, rng: &mut fastrand::Rng) {
+        match self.lfu {
+            None => entry.touch(now),
+            Some(lfu) => entry.usage().count_use(now, lfu, rng),
+        }
+    }
 }
 
 /// `keyspace_hits`, `keyspace_misses` and `expired_keys`.
@@ -54,8 +83,15 @@ pub enum Expiry {
 
 /// Deletes a key that is due, and logs that.
 pub fn expire_key(keyspace: &mut Keyspace, db: DbIndex, key: &[u8], effects: &mut Effects) {
-    if keyspace.db_mut(db).remove(key).is_some() {
-        effects.note_expiry(db, key);
+    if let Some(entry) = keyspace.db_mut(db).remove(key) {
+        effects.note_expiry(db, entry);
+    }
+}
+
+/// Deletes a key to make room, and logs that.
+pub fn evict_key(keyspace: &mut Keyspace, db: DbIndex, key: &[u8], effects: &mut Effects) {
+    if let Some(entry) = keyspace.db_mut(db).remove(key) {
+        effects.note_removal(db, entry, Topic::EVICTED, "evicted");
     }
 }
 
@@ -87,10 +123,13 @@ impl<'a> Call<'a> {
         let entry = cell.into_entry().filter(|_| !due);
         match entry {
             Some(_) => self.counters.hits += 1,
-            None => self.counters.misses += 1,
+            None => {
+                self.counters.misses += 1;
+                self.effects.notify(self.db, key, Topic::KEY_MISS, "keymiss");
+            }
         }
         if let Some(entry) = entry.filter(|_| touch) {
-            entry.touch(self.now);
+            self.settings.note_use(entry, self.now, self.rng);
         }
         (entry, &mut self.reply)
     }
@@ -103,14 +142,25 @@ impl<'a> Call<'a> {
 
     #[inline]
     pub(crate) fn write_in<'k>(&mut self, db: DbIndex, key: &'k [u8]) -> Cell<'_, 'k> {
+        self.write_for_reply(db, key).0
+    }
+
+    #[inline]
+    pub(crate) fn write_for_reply<'k>(
+        &mut self,
+        db: DbIndex,
+        key: &'k [u8],
+    ) -> (Cell<'_, 'k>, &mut Reply<'a>) {
         let mut cell = self.keyspace.db_mut(db).cell(key);
         if self.expiry != Expiry::Ignore && is_due(&cell, self.now) {
             expire(&mut cell, db, self.effects, self.counters);
         }
-        if let Some(entry) = cell.get().filter(|_| self.settings.touch) {
-            entry.touch(self.now);
+        match cell.get() {
+            Some(entry) if self.settings.touch => self.settings.note_use(entry, self.now, self.rng),
+            Some(_) => {}
+            None => self.effects.note_absence(db, key),
         }
-        cell
+        (cell, &mut self.reply)
     }
 
     /// Whether this command must act as if the entry were not there.
@@ -133,11 +183,25 @@ impl<'a> Call<'a> {
         self.expiry == Expiry::Delete && deadline <= self.now
     }
 
-    /// Notes that a key of the selected database was written or deleted.
+    /// Notes that a key of the selected database was written, which counts as `changes` towards a
+    /// save point. Subscribers hear of `event`, and of `del` if that emptied the key.
     #[inline]
-    pub(crate) fn changed(&mut self, key: &[u8]) {
+    pub(crate) fn wrote(&mut self, key: &[u8], topic: Topic, event: &'static str, changes: usize) {
         self.effects.note_key(self.db, key);
-        self.effects.note_change();
+        self.effects.note_changes(changes);
+        self.notify(key, topic, event);
+        if topic != Topic::GENERIC
+            && self.effects.wants(Topic::GENERIC)
+            && self.keyspace.db(self.db).get(key).is_none()
+        {
+            self.notify(key, Topic::GENERIC, "del");
+        }
+    }
+
+    /// Tells subscribers of a further event, beside the one given to `wrote`.
+    #[inline]
+    pub(crate) fn notify(&mut self, key: &[u8], topic: Topic, event: &'static str) {
+        self.effects.notify(self.db, key, topic, event);
     }
 
     /// Logs the command as it was sent.
@@ -155,7 +219,7 @@ impl<'a> Call<'a> {
     /// Deletes a key that exists, and logs the command as a `DEL`.
     pub(crate) fn delete(&mut self, key: &[u8]) {
         self.keyspace.db_mut(self.db).remove(key);
-        self.changed(key);
+        self.wrote(key, Topic::GENERIC, "del", 1);
         self.log_as(&[b"DEL", key]);
     }
 
@@ -172,7 +236,7 @@ fn is_due(cell: &Cell, now: UnixMillis) -> bool {
 #[cold]
 fn expire(cell: &mut Cell, db: DbIndex, effects: &mut Effects, counters: &mut Counters) {
     if let Some(entry) = cell.remove() {
-        effects.note_expiry(db, entry.key());
+        effects.note_expiry(db, entry);
         counters.expired += 1;
     }
 }

@@ -4,10 +4,22 @@ use std::mem;
 use std::ops::Range;
 
 use lastwrite_resp::{Protocol, Reply};
-use lastwrite_store::{Db, DbIndex};
+use lastwrite_store::{Db, DbIndex, Entry, Value};
+
+use crate::Topic;
 
 /// The most bytes that a buffer keeps between commands. A larger one served a rare large command.
 const KEPT_CAPACITY: usize = 64 * 1024;
+
+/// A value of more elements is worth handing to another thread to free.
+const FEW_ELEMENTS: usize = 64;
+
+/// What has left the keyspace and may take long to free.
+#[derive(Default)]
+pub struct Garbage {
+    pub dbs: Vec<Db>,
+    pub entries: Vec<Entry>,
+}
 
 /// The changes of one command or transaction. Its buffers are reused from one to the next.
 #[derive(Default)]
@@ -19,7 +31,12 @@ pub struct Effects {
     whole_dbs: Vec<DbIndex>,
     changes: u64,
     expired: usize,
-    garbage: Vec<Db>,
+    garbage: Garbage,
+    freed_elements: usize,
+    topics: Topic,
+    notices: Vec<(&'static str, DbIndex, Vec<u8>)>,
+    /// The keys that a write found absent. Kept only for `Topic::NEW`.
+    absent: Vec<(DbIndex, Vec<u8>)>,
 }
 
 impl Effects {
@@ -67,19 +84,36 @@ impl Effects {
         self.expired
     }
 
-    /// The contents of emptied databases, which may take long to free.
     #[inline]
-    pub fn take_garbage(&mut self) -> Option<Vec<Db>> {
-        (!self.garbage.is_empty()).then(|| mem::take(&mut self.garbage))
+    pub fn take_garbage(&mut self) -> Option<Garbage> {
+        let any = !self.garbage.dbs.is_empty() || !self.garbage.entries.is_empty();
+        any.then(|| mem::take(&mut self.garbage))
+    }
+
+    /// The elements of the large values that `DEL` freed on the spot.
+    pub fn freed_elements(&self) -> usize {
+        self.freed_elements
+    }
+
+    /// Chooses the keyspace notifications to keep.
+    pub fn set_topics(&mut self, topics: Topic) {
+        self.topics = topics;
+    }
+
+    /// The notifications since the last call: event, database and key. Reads cause them too.
+    #[inline]
+    pub fn take_notices(&mut self) -> Vec<(&'static str, DbIndex, Vec<u8>)> {
+        self.absent.clear();
+        mem::take(&mut self.notices)
     }
 
     #[inline]
     pub fn clear(&mut self) {
-        (self.len, self.changes, self.expired) = (0, 0, 0);
+        (self.len, self.changes, self.expired, self.freed_elements) = (0, 0, 0, 0);
         self.commands.clear();
         self.keys.clear();
         self.whole_dbs.clear();
-        self.garbage.clear();
+        self.take_garbage();
     }
 
     #[inline]
@@ -97,22 +131,70 @@ impl Effects {
     #[inline]
     pub(crate) fn note_key(&mut self, db: DbIndex, key: &[u8]) {
         self.keys.push(db, |out| out.extend_from_slice(key));
+        if !self.absent.is_empty()
+            && self.absent.extract_if(.., |each| each.0 == db && each.1 == key).count() > 0
+        {
+            self.notify(db, key, Topic::NEW, "new");
+        }
     }
 
     #[inline]
-    pub(crate) fn note_change(&mut self) {
-        self.changes += 1;
+    pub(crate) fn note_changes(&mut self, count: usize) {
+        self.changes += count as u64;
+    }
+
+    #[inline]
+    pub(crate) fn wants(&self, topic: Topic) -> bool {
+        self.topics.intersects(topic)
+    }
+
+    #[inline]
+    pub(crate) fn note_absence(&mut self, db: DbIndex, key: &[u8]) {
+        if self.wants(Topic::NEW) {
+            self.absent.push((db, key.to_vec()));
+        }
+    }
+
+    #[inline]
+    pub(crate) fn notify(&mut self, db: DbIndex, key: &[u8], topic: Topic, event: &'static str) {
+        if self.wants(topic) {
+            self.notices.push((event, db, key.to_vec()));
+        }
+    }
+
+    /// Takes an entry that has left the keyspace, to free it now or, if `lazily`, in the background.
+    #[inline]
+    pub(crate) fn discard(&mut self, entry: Entry, lazily: bool) {
+        match entry.value() {
+            Value::Object(object) if object.element_count() <= FEW_ELEMENTS => {}
+            Value::Object(_) if lazily => self.garbage.entries.push(entry),
+            Value::Object(object) => self.freed_elements += object.element_count(),
+            Value::String(_) => {}
+        }
     }
 
     #[cold]
-    pub(crate) fn note_expiry(&mut self, db: DbIndex, key: &[u8]) {
+    pub(crate) fn note_expiry(&mut self, db: DbIndex, entry: Entry) {
         self.expired += 1;
-        self.note_key(db, key);
-        self.log(db, [b"DEL", key].into_iter());
+        self.note_removal(db, entry, Topic::EXPIRED, "expired");
+    }
+
+    /// Logs a deletion that no client asked for.
+    pub(crate) fn note_removal(
+        &mut self,
+        db: DbIndex,
+        entry: Entry,
+        topic: Topic,
+        event: &'static str,
+    ) {
+        self.note_key(db, entry.key());
+        self.log(db, [b"DEL", entry.key()].into_iter());
+        self.notify(db, entry.key(), topic, event);
+        self.discard(entry, true);
     }
 
     pub(crate) fn note_swap(&mut self, a: DbIndex, b: DbIndex) {
-        self.note_change();
+        self.note_changes(1);
         if a != b {
             self.whole_dbs.extend([a, b]);
         }
@@ -122,7 +204,7 @@ impl Effects {
         if !contents.is_empty() {
             self.whole_dbs.push(db);
             self.changes += contents.len() as u64;
-            self.garbage.push(contents);
+            self.garbage.dbs.push(contents);
         }
     }
 }

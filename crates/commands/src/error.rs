@@ -1,5 +1,7 @@
 //! Error replies, in Redis's words.
 
+use crate::Blocked;
+
 /// Why a command failed. It is displayed as the reply, with its code.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
@@ -11,6 +13,11 @@ pub enum Error {
     NotFloat,
     #[error("ERR DB index is out of range")]
     NoSuchDb,
+    #[error("WRONGTYPE Operation against a key holding the wrong kind of value")]
+    WrongType,
+    /// No failure, and never a reply: the command asks to wait.
+    #[error("ERR the command cannot wait here")]
+    Blocked(Box<Blocked>),
     /// Holds the command's name.
     #[error("ERR wrong number of arguments for '{0}' command")]
     Arity(&'static str),
@@ -26,6 +33,12 @@ impl Error {
     #[cold]
     pub fn custom(text: impl Into<Box<str>>) -> Self {
         Self::Custom(text.into())
+    }
+}
+
+impl From<lastwrite_store::WrongType> for Error {
+    fn from(_: lastwrite_store::WrongType) -> Self {
+        Self::WrongType
     }
 }
 

@@ -8,6 +8,7 @@
 
 mod arguments;
 mod call;
+mod collections;
 mod command;
 mod data;
 mod describe;
@@ -16,12 +17,15 @@ mod effects;
 mod error;
 mod long_double;
 mod table;
+mod topic;
 
 pub use arguments::integer;
-pub use call::{Call, Counters, Expiry, Settings, expire_key};
+pub use call::{Call, Counters, Expiry, Settings, evict_key, expire_key};
+pub use collections::Blocked;
 pub use command::{ClientCommand, Command, ConfigCommand, Flags, Handler, ServerCommand};
 pub use data::databases::flush_all;
 pub use double::parse as parse_double;
-pub use effects::Effects;
+pub use effects::{Effects, Garbage};
 pub use error::Error;
 pub use table::{COUNT, all, lookup, resolve};
+pub use topic::Topic;

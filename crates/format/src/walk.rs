@@ -73,7 +73,10 @@ fn write_entry(
     if copied.is_none() && layout.begin_entry(entry, out) == Written::All {
         return None;
     }
-    let Value::String(string) = entry.value();
+    let string = match entry.value() {
+        Value::String(string) => string,
+        Value::Object(object) => match *object {},
+    };
     let (start, len) = (copied.unwrap_or(0), string.len());
     let end = len.min(start.saturating_add(goal.saturating_sub(out.len())));
     string.copy_range(start..end, out);

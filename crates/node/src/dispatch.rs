@@ -181,7 +181,7 @@ pub(crate) fn settings(config: &Config) -> Settings {
     Settings {
         max_bulk_len: usize::try_from(config.proto_max_bulk_len).unwrap_or(usize::MAX),
         compress: config.rdbcompression,
-        touch: true,
+        ..Settings::default()
     }
 }
 

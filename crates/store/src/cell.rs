@@ -2,7 +2,7 @@
 
 use crate::chunk::Hash;
 use crate::table::Place;
-use crate::{Db, Entry, UnixMillis, Value};
+use crate::{Db, Entry, Object, UnixMillis, Value, Variant, WrongType};
 
 /// Where a key is, or would be.
 pub struct Cell<'a, 'k> {
@@ -42,6 +42,51 @@ impl<'a, 'k> Cell<'a, 'k> {
     /// Gives the key the value and the deadline of another.
     pub fn copy_from(self, source: &Entry) -> &'a Entry {
         let entry = source.with_key(self.key);
+        self.put(entry)
+    }
+
+    /// Like `set`, but takes the value instead of sharing it.
+    pub fn set_object(self, object: Object, deadline: Option<UnixMillis>) -> &'a Entry {
+        let entry = Entry::holding(self.key, object, deadline);
+        self.put(entry)
+    }
+
+    /// Changes the key's value, if there is one, and removes the key if that leaves it vacant.
+    #[inline]
+    pub fn edit<T: Variant, R>(
+        self,
+        change: impl FnOnce(&mut T) -> R,
+    ) -> Result<Option<R>, WrongType> {
+        let Ok(place) = self.place else { return Ok(None) };
+        self.db.entry(place).get::<T>()?;
+        let mut changed = None;
+        self.db.change(place, |entry| changed = Some(entry.edit_as(change)));
+        if let Some((_, true)) = changed {
+            self.db.remove_at(place);
+        }
+        Ok(changed.map(|(result, _)| result))
+    }
+
+    /// Like `edit`, but a key that is absent starts from what `create` gives, as used at `now`.
+    #[inline]
+    pub fn edit_or_create<T: Variant, R>(
+        self,
+        now: UnixMillis,
+        create: impl FnOnce() -> T,
+        change: impl FnOnce(&mut T) -> R,
+    ) -> Result<R, WrongType> {
+        if self.place.is_ok() {
+            return Ok(self.edit(change)?.expect("the key exists"));
+        }
+        let mut value = create();
+        let result = change(&mut value);
+        if !value.is_vacant() {
+            self.set_object(value.into(), None).touch(now);
+        }
+        Ok(result)
+    }
+
+    fn put(self, entry: Entry) -> &'a Entry {
         match self.place {
             Ok(place) => self.db.change(place, |old| *old = entry),
             Err(place) => self.db.add(self.hash, place, entry),

@@ -7,27 +7,52 @@ use crate::{Entry, Keyspace, Value};
 const STRING_TYPE: u32 = 0;
 
 #[derive(Default)]
-struct Digest([u8; 20]);
+pub struct Digest([u8; 20]);
 
 impl Digest {
+    /// Adds a part whose place among the others matters.
+    pub(crate) fn add_ordered(&mut self, part: impl AsRef<[u8]>) {
+        self.chain(Sha1::new_with_prefix(part));
+    }
+
     /// Adds a part whose place among the others does not matter.
-    fn add_unordered(&mut self, part: Sha1) {
+    pub(crate) fn add_unordered(&mut self, part: impl AsRef<[u8]>) {
+        self.merge(Sha1::new_with_prefix(part));
+    }
+
+    /// Adds, in no order, a part that is made of parts in order: a field and its value.
+    pub(crate) fn add_group(&mut self, add_parts: impl FnOnce(&mut Self)) {
+        let mut group = Self::default();
+        add_parts(&mut group);
+        self.add_unordered(group.0);
+    }
+
+    /// Every value starts with Redis's number for its type.
+    pub(crate) fn add_type(&mut self, number: u32) {
+        self.add_ordered(number.to_be_bytes());
+    }
+
+    fn merge(&mut self, part: Sha1) {
         self.0.iter_mut().zip(part.finalize()).for_each(|(byte, other)| *byte ^= other);
     }
 
-    fn add_ordered(&mut self, part: Sha1) {
-        self.add_unordered(part);
+    fn chain(&mut self, part: Sha1) {
+        self.merge(part);
         self.0 = Sha1::digest(self.0).into();
     }
 
     fn add_value(&mut self, entry: &Entry) {
-        let Value::String(string) = entry.value();
-        self.add_ordered(Sha1::new_with_prefix(STRING_TYPE.to_be_bytes()));
-        let mut contents = Sha1::new();
-        string.for_each_piece(|piece| contents.update(piece));
-        self.add_ordered(contents);
+        match entry.value() {
+            Value::String(string) => {
+                self.add_type(STRING_TYPE);
+                let mut contents = Sha1::new();
+                string.for_each_piece(|piece| contents.update(piece));
+                self.chain(contents);
+            }
+            Value::Object(object) => object.digest(self),
+        }
         if entry.deadline().is_some() {
-            self.add_unordered(Sha1::new_with_prefix("!!expire!!"));
+            self.add_unordered("!!expire!!");
         }
     }
 }
@@ -37,12 +62,12 @@ impl Keyspace {
     pub fn digest(&self) -> [u8; 20] {
         let mut whole = Digest::default();
         for (index, db) in self.occupied() {
-            whole.add_ordered(Sha1::new_with_prefix(index.0.to_be_bytes()));
+            whole.add_ordered(index.0.to_be_bytes());
             for entry in db.iter() {
-                let mut one = Digest::default();
-                one.add_ordered(Sha1::new_with_prefix(entry.key()));
-                one.add_value(entry);
-                whole.add_unordered(Sha1::new_with_prefix(one.0));
+                whole.add_group(|one| {
+                    one.add_ordered(entry.key());
+                    one.add_value(entry);
+                });
             }
         }
         whole.0

@@ -1,33 +1,38 @@
 //! A key with its value and deadline, in one reference-counted allocation.
 
 use std::fmt;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use triomphe::{Arc, ThinArc};
 
-use crate::{LongString, Str, UnixMillis, Value};
+use crate::usage::Usage;
+use crate::{LongString, Object, Str, UnixMillis, Value, Variant, WrongType};
 
 /// Strings up to this long lie beside their key. Changing such a string's length copies it.
 const MAX_INLINE_LEN: usize = 8 * 1024;
 /// The longest string that Redis calls `embstr`.
 const MAX_EMBEDDED_LEN: usize = 44;
-const NEVER_ACCESSED: u32 = 0;
 
 /// A key, its value and its deadline. A clone is a pointer, and never sees later changes.
 #[derive(Clone)]
 pub struct Entry(ThinArc<Header, u8>);
 
 /// Followed by the key, then by `inline_len` bytes of value.
+#[derive(Clone)]
 struct Header {
     deadline: UnixMillis,
     /// Apart from `deadline` because an `Option` would cost every key eight more bytes.
     has_deadline: bool,
     /// A value that is not inline.
-    boxed: Option<Box<LongString>>,
-    /// Unix seconds. Atomic, so that reading an entry which a snapshot shares copies nothing.
-    accessed: AtomicU32,
+    boxed: Option<Box<Boxed>>,
+    usage: Usage,
     inline_len: u16,
     form: Form,
+}
+
+#[derive(Clone)]
+enum Boxed {
+    Long(LongString),
+    Object(Object),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -45,43 +50,45 @@ impl Header {
             deadline: deadline.unwrap_or_default(),
             has_deadline: deadline.is_some(),
             boxed: None,
-            accessed: AtomicU32::new(NEVER_ACCESSED),
+            usage: Usage::default(),
             inline_len: inline_len.try_into().expect("inline values are short"),
             form,
         }
     }
-}
 
-impl Clone for Header {
-    fn clone(&self) -> Self {
-        let accessed = AtomicU32::new(self.accessed.load(Relaxed));
-        Self { boxed: self.boxed.clone(), accessed, ..*self }
+    fn boxing(boxed: Boxed, deadline: Option<UnixMillis>) -> Self {
+        Self { boxed: Some(Box::new(boxed)), ..Self::new(Form::Text, 0, deadline) }
     }
 }
 
 /// Gives `build` the header and the inline bytes that store a value.
 #[inline]
 fn lay_out<T>(
-    Value::String(string): Value,
+    value: Value,
     deadline: Option<UnixMillis>,
     build: impl FnOnce(Header, &[u8]) -> T,
 ) -> T {
-    let long = match string {
-        Str::Integer(integer) => {
+    let boxed = match value {
+        Value::String(Str::Integer(integer)) => {
             return build(Header::new(Form::Integer, 8, deadline), &integer.to_le_bytes());
         }
-        Str::Bytes(bytes) if bytes.len() <= MAX_INLINE_LEN => {
+        Value::String(Str::Bytes(bytes)) if bytes.len() <= MAX_INLINE_LEN => {
             return build(Header::new(Form::Text, bytes.len(), deadline), bytes);
         }
-        Str::Bytes(bytes) => LongString::new(bytes),
-        Str::Long(long) => long.clone(),
+        Value::String(Str::Bytes(bytes)) => Boxed::Long(LongString::new(bytes)),
+        Value::String(Str::Long(long)) => Boxed::Long(long.clone()),
+        Value::Object(object) => Boxed::Object(object.clone()),
     };
-    build(Header { boxed: Some(Box::new(long)), ..Header::new(Form::Text, 0, deadline) }, &[])
+    build(Header::boxing(boxed, deadline), &[])
 }
 
 impl Entry {
     pub(crate) fn new(key: &[u8], value: Value, deadline: Option<UnixMillis>) -> Self {
         lay_out(value, deadline, |header, inline| Self::assemble(header, key, inline))
+    }
+
+    pub(crate) fn holding(key: &[u8], object: Object, deadline: Option<UnixMillis>) -> Self {
+        Self::assemble(Header::boxing(Boxed::Object(object), deadline), key, &[])
     }
 
     fn assemble(header: Header, key: &[u8], inline: &[u8]) -> Self {
@@ -112,11 +119,25 @@ impl Entry {
     #[inline]
     pub fn value(&self) -> Value<'_> {
         let inline = self.key_and_inline().1;
-        Value::String(match (&self.header().boxed, self.header().form, inline.first_chunk()) {
-            (Some(long), ..) => Str::Long(long),
-            (None, Form::Integer, Some(bytes)) => Str::Integer(i64::from_le_bytes(*bytes)),
-            (None, ..) => Str::Bytes(inline),
-        })
+        match (self.header().boxed.as_deref(), self.header().form, inline.first_chunk()) {
+            (Some(Boxed::Object(object)), ..) => Value::Object(object),
+            (Some(Boxed::Long(long)), ..) => Value::String(Str::Long(long)),
+            (None, Form::Integer, Some(bytes)) => i64::from_le_bytes(*bytes).into(),
+            (None, ..) => Value::String(Str::Bytes(inline)),
+        }
+    }
+
+    #[inline]
+    pub fn string(&self) -> Result<Str<'_>, WrongType> {
+        if let Value::String(string) = self.value() { Ok(string) } else { Err(WrongType) }
+    }
+
+    #[inline]
+    pub fn get<T: Variant>(&self) -> Result<&T, WrongType> {
+        match self.header().boxed.as_deref() {
+            Some(Boxed::Object(object)) => T::of(object).ok_or(WrongType),
+            _ => Err(WrongType),
+        }
     }
 
     #[inline]
@@ -133,6 +154,7 @@ impl Entry {
     /// The name that Redis's `OBJECT ENCODING` gives such a value.
     pub fn encoding(&self) -> &'static str {
         match self.value() {
+            Value::Object(object) => object.encoding(),
             Value::String(Str::Integer(_)) => "int",
             _ if self.header().form == Form::Edited => "raw",
             Value::String(string) if string.len() <= MAX_EMBEDDED_LEN => "embstr",
@@ -140,17 +162,15 @@ impl Entry {
         }
     }
 
+    #[inline]
+    pub fn usage(&self) -> &Usage {
+        &self.header().usage
+    }
+
     /// Notes an access, to the second.
     #[inline]
     pub fn touch(&self, now: UnixMillis) {
-        let seconds = (now.0 / 1000).clamp(1, u32::MAX.into());
-        self.header().accessed.store(seconds as u32, Relaxed);
-    }
-
-    /// When `touch` was last called.
-    pub fn last_access(&self) -> Option<UnixMillis> {
-        let seconds = self.header().accessed.load(Relaxed);
-        (seconds != NEVER_ACCESSED).then(|| UnixMillis(i64::from(seconds) * 1000))
+        self.usage().touch(now);
     }
 
     /// The same value and deadline under another key.
@@ -160,8 +180,12 @@ impl Entry {
 
     /// The bytes that the entry takes: its header, reference count and length, and its contents.
     #[inline]
-    pub(crate) fn footprint(&self) -> usize {
-        let boxed = self.header().boxed.as_ref().map_or(0, |long| long.len());
+    pub fn footprint(&self) -> usize {
+        let boxed = match self.header().boxed.as_deref() {
+            None => 0,
+            Some(Boxed::Long(long)) => long.len(),
+            Some(Boxed::Object(object)) => size_of::<Boxed>() + object.footprint(),
+        };
         size_of::<Header>() + 2 * size_of::<u64>() + self.0.slice.len() + boxed
     }
 
@@ -174,7 +198,8 @@ impl Entry {
 
     #[inline]
     pub(crate) fn overwrite(&mut self, value: Value, deadline: Option<UnixMillis>) {
-        lay_out(value, deadline, |new_header, inline| {
+        lay_out(value, deadline, |mut new_header, inline| {
+            new_header.usage = self.usage().clone();
             let key_len = self.key().len();
             if new_header.inline_len != self.header().inline_len {
                 return *self = Self::assemble(new_header, self.key(), inline);
@@ -188,7 +213,7 @@ impl Entry {
 
     /// Overwrites the string from `offset`, first growing it with zeros as far as needed.
     pub(crate) fn write_at(&mut self, offset: usize, bytes: &[u8]) {
-        let Value::String(string) = self.value();
+        let string = self.string().expect("the caller has checked the type");
         let end = offset + bytes.len();
         if self.header().boxed.is_none() {
             let mut text = string.to_bytes().into_owned();
@@ -202,15 +227,25 @@ impl Entry {
         }
         self.edit(|header, _| {
             header.form = Form::Edited;
-            if let Some(long) = &mut header.boxed {
+            if let Some(Boxed::Long(long)) = header.boxed.as_deref_mut() {
                 long.write_at(offset, bytes);
             }
         });
     }
 
+    /// Returns what `change` does, and whether it left the value vacant.
+    #[inline]
+    pub(crate) fn edit_as<T: Variant, R>(&mut self, change: impl FnOnce(&mut T) -> R) -> (R, bool) {
+        let changed = self.edit(|header, _| {
+            let Some(Boxed::Object(object)) = header.boxed.as_deref_mut() else { return None };
+            T::of_mut(object).map(|value| (change(value), value.is_vacant()))
+        });
+        changed.expect("the caller has checked the type")
+    }
+
     /// Changes the entry in place, copying it first if it is shared.
     #[inline]
-    fn edit(&mut self, change: impl FnOnce(&mut Header, &mut [u8])) {
+    fn edit<R>(&mut self, change: impl FnOnce(&mut Header, &mut [u8]) -> R) -> R {
         if !self.0.with_arc(Arc::is_unique) {
             self.0 = ThinArc::from_header_and_slice(self.header().clone(), &self.0.slice);
         }
@@ -219,9 +254,10 @@ impl Entry {
             // The header and the bytes cannot be borrowed at once, so the header steps out.
             let mut header =
                 std::mem::replace(unique.header_mut(), Header::new(Form::Text, 0, None));
-            change(&mut header, unique.slice_mut());
+            let result = change(&mut header, unique.slice_mut());
             *unique.header_mut() = header;
-        });
+            result
+        })
     }
 }
 

@@ -2,24 +2,38 @@
 
 use siphasher::sip::SipHasher13;
 
-use crate::{Db, DbIndex, Snapshot, UnixMillis};
+use crate::{Db, DbIndex, Layout, Packing, Snapshot, UnixMillis};
 
 /// The numbered databases. Methods that take a `DbIndex` panic unless it is below `databases()`.
 pub struct Keyspace {
     dbs: Vec<Db>,
-    hash_key: [u8; 16],
+    layout: Layout,
 }
 
 impl Keyspace {
-    /// The hash key decides the order of keys. Clients who cannot guess it cannot crowd a chunk.
+    /// The hash key decides the order of keys.
     pub fn new(databases: u32, hash_key: [u8; 16]) -> Self {
         let hasher = SipHasher13::new_with_key(&hash_key);
-        Self { dbs: (0..databases).map(|_| Db::new(hasher)).collect(), hash_key }
+        Self::with_layout(databases, Layout { hasher, packing: Packing::default() })
     }
 
-    /// An empty keyspace with as many databases and the same hash key.
+    fn with_layout(databases: u32, layout: Layout) -> Self {
+        Self { dbs: (0..databases).map(|_| Db::new(layout.hasher)).collect(), layout }
+    }
+
+    #[inline]
+    pub fn layout(&self) -> Layout {
+        self.layout
+    }
+
+    /// Applies to each value from its next change on.
+    pub fn set_packing(&mut self, packing: Packing) {
+        self.layout.packing = packing;
+    }
+
+    /// An empty keyspace with as many databases and the same layout.
     pub fn empty_like(&self) -> Self {
-        Self::new(self.databases(), self.hash_key)
+        Self::with_layout(self.databases(), self.layout)
     }
 
     pub fn databases(&self) -> u32 {

@@ -6,6 +6,8 @@ use std::ops::Range;
 use lastwrite_resp::parse_i64;
 use triomphe::Arc;
 
+use crate::Object;
+
 /// The most that one write copies of a string that a snapshot shares.
 const PIECE_LEN: usize = 64 * 1024;
 
@@ -13,6 +15,7 @@ const PIECE_LEN: usize = 64 * 1024;
 #[derive(Clone, Copy, Debug)]
 pub enum Value<'a> {
     String(Str<'a>),
+    Object(&'a Object),
 }
 
 impl Value<'_> {
@@ -20,6 +23,7 @@ impl Value<'_> {
     pub fn type_name(self) -> &'static str {
         match self {
             Self::String(_) => "string",
+            Self::Object(object) => object.type_name(),
         }
     }
 }

@@ -17,7 +17,7 @@ use lastwrite_scenario::{
     Action, Confirm, ConnectionId, Effect, FinalRead, History, Key, NodeId, Overrides, Payload,
     Query, Scenario, Source, Step, Trigger, Unsynced,
 };
-use lastwrite_store::{DbIndex, Keyspace, UnixMillis, Value};
+use lastwrite_store::{DbIndex, Keyspace, UnixMillis};
 
 pub(crate) const A: NodeId = NodeId(0);
 pub(crate) const B: NodeId = NodeId(1);
@@ -314,7 +314,7 @@ fn address(port: usize) -> SocketAddr {
 }
 
 fn get(data: &Keyspace, key: &Key) -> Option<Vec<u8>> {
-    let Value::String(string) = data.db(DbIndex(key.db)).get(key.name.as_bytes())?.value();
+    let string = data.db(DbIndex(key.db)).get(key.name.as_bytes())?.string().unwrap();
     Some(string.to_bytes().into_owned())
 }
 

@@ -6,7 +6,7 @@ use lastwrite_store::{Entry, UnixMillis};
 use super::timing::Timing;
 use crate::arguments::Keyword;
 use crate::error::excerpt;
-use crate::{Call, Error, integer};
+use crate::{Call, Error, Topic, integer};
 
 /// When a new deadline is to be set: `NX`, `XX`, `GT` and `LT`.
 #[derive(Default)]
@@ -104,7 +104,7 @@ pub(crate) fn persist(call: &mut Call) -> Result<(), Error> {
 /// Changes the deadline of a key that exists.
 pub(super) fn change(call: &mut Call, key: &[u8], deadline: Option<UnixMillis>) {
     call.write(key).set_deadline(deadline);
-    call.changed(key);
+    call.wrote(key, Topic::GENERIC, if deadline.is_some() { "expire" } else { "persist" }, 1);
 }
 
 pub(crate) fn ttl(call: &mut Call) -> Result<(), Error> {

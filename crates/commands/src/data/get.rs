@@ -1,28 +1,28 @@
 //! Reading whole strings.
 
 use super::deadlines;
-use super::reply_string;
 use super::timing::{Lifetime, Timing};
+use super::{reply_string, string};
 use crate::arguments::{Keyword, operand};
 use crate::{Call, Error};
 
 pub(crate) fn get(call: &mut Call) -> Result<(), Error> {
-    reply_with_value(call, call.args.at(1));
-    Ok(())
+    reply_with_value(call, call.args.at(1))
 }
 
 pub(crate) fn mget(call: &mut Call) -> Result<(), Error> {
     let keys = call.args.skip(1);
     call.reply.array(keys.len());
     for key in keys.iter() {
-        reply_with_value(call, key);
+        let (entry, reply) = call.read_for_reply(key);
+        reply_string(reply, entry.and_then(|entry| entry.string().ok()));
     }
     Ok(())
 }
 
 pub(crate) fn getdel(call: &mut Call) -> Result<(), Error> {
     let key = call.args.at(1);
-    reply_with_value(call, key);
+    reply_with_value(call, key)?;
     // On a writable replica, this also deletes a key that the read found due and hid.
     if call.keyspace.db(call.db).get(key).is_some() {
         call.delete(key);
@@ -47,12 +47,13 @@ pub(crate) fn getex(call: &mut Call) -> Result<(), Error> {
         reply.null();
         return Ok(());
     };
+    let value = entry.string()?;
     let had_deadline = entry.deadline().is_some();
     let deadline = match lifetime {
         Some(Lifetime::Until(timing, amount)) => Some(timing.parse(amount, now, "getex")?),
         _ => None,
     };
-    reply_string(reply, Some(entry));
+    reply_string(reply, Some(value));
     match (deadline, lifetime) {
         (Some(deadline), _) if call.has_passed(deadline) => call.delete(key),
         (Some(deadline), _) => {
@@ -69,7 +70,8 @@ pub(crate) fn getex(call: &mut Call) -> Result<(), Error> {
 }
 
 #[inline]
-pub(super) fn reply_with_value(call: &mut Call, key: &[u8]) {
+pub(super) fn reply_with_value(call: &mut Call, key: &[u8]) -> Result<(), Error> {
     let (entry, reply) = call.read_for_reply(key);
-    reply_string(reply, entry);
+    reply_string(reply, string(entry)?);
+    Ok(())
 }

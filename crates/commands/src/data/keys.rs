@@ -3,9 +3,17 @@
 use lastwrite_store::{DbIndex, Entry};
 
 use crate::arguments::{Keyword, database, operand, small_integer};
-use crate::{Call, Error, Expiry};
+use crate::{Call, Error, Expiry, Topic};
 
 pub(crate) fn del(call: &mut Call) -> Result<(), Error> {
+    remove(call, call.settings.lazy_del)
+}
+
+pub(crate) fn unlink(call: &mut Call) -> Result<(), Error> {
+    remove(call, true)
+}
+
+fn remove(call: &mut Call, lazily: bool) -> Result<(), Error> {
     let mut deleted = 0;
     for key in call.args.skip(1).iter() {
         // A writable replica counts a due key as one that this command deleted.
@@ -13,8 +21,9 @@ pub(crate) fn del(call: &mut Call) -> Result<(), Error> {
             Expiry::Delete => call.write(key),
             _ => call.keyspace.db_mut(call.db).cell(key),
         };
-        if cell.remove().is_some() {
-            call.changed(key);
+        if let Some(entry) = cell.remove() {
+            call.effects.discard(entry, lazily);
+            call.wrote(key, Topic::GENERIC, "del", 1);
             deleted += 1;
         }
     }
@@ -73,7 +82,8 @@ fn rename_key(call: &mut Call, if_taken: IfTaken) -> Result<bool, Error> {
     let entry = call.write(old).get().cloned().ok_or_else(|| Error::custom("ERR no such key"))?;
     let renamed = old != new && place(call, &entry, call.db, new, if_taken);
     if renamed {
-        vacate(call, old);
+        vacate(call, old, "rename_from");
+        call.notify(new, Topic::GENERIC, "rename_to");
     }
     Ok(renamed)
 }
@@ -87,7 +97,8 @@ pub(crate) fn move_key(call: &mut Call) -> Result<(), Error> {
     let entry = call.write(key).get().cloned();
     let moved = entry.is_some_and(|entry| place(call, &entry, db, key, IfTaken::GiveUp));
     if moved {
-        vacate(call, key);
+        vacate(call, key, "move_from");
+        call.effects.notify(db, key, Topic::GENERIC, "move_to");
     }
     call.reply.integer(moved.into());
     Ok(())
@@ -108,6 +119,9 @@ pub(crate) fn copy(call: &mut Call) -> Result<(), Error> {
     }
     let entry = call.read(source).cloned();
     let copied = entry.is_some_and(|entry| place(call, &entry, db, destination, if_taken));
+    if copied {
+        call.effects.notify(db, destination, Topic::GENERIC, "copy_to");
+    }
     call.reply.integer(copied.into());
     Ok(())
 }
@@ -124,13 +138,13 @@ fn place(call: &mut Call, entry: &Entry, db: DbIndex, key: &[u8], if_taken: IfTa
     }
     cell.copy_from(entry);
     call.effects.note_key(db, key);
-    call.effects.note_change();
+    call.effects.note_changes(1);
     call.log();
     true
 }
 
 /// Deletes the key that an entry was just moved from.
-fn vacate(call: &mut Call, key: &[u8]) {
+fn vacate(call: &mut Call, key: &[u8], event: &'static str) {
     call.keyspace.db_mut(call.db).remove(key);
-    call.effects.note_key(call.db, key);
+    call.wrote(key, Topic::GENERIC, event, 0);
 }

@@ -44,8 +44,10 @@ struct Run {
 
 pub(crate) fn lcs(call: &mut Call) -> Result<(), Error> {
     let entries = [1, 2].map(|position| call.read(call.args.at(position)).cloned());
-    let options = Options::parse(call.args.skip(3))?;
-    let strings = entries.each_ref().map(|entry| entry.as_ref().map(string));
+    let [Ok(a), Ok(b)] = entries.each_ref().map(|entry| string(entry.as_ref())) else {
+        return Err(Error::custom("ERR The specified keys must contain string values"));
+    };
+    let (strings, options) = ([a, b], Options::parse(call.args.skip(3))?);
     // The limit is on the table of lengths that Redis fills, and so also bounds the time.
     let sides = strings.map(|string| string.map_or(0, |string| string.len()) + 1);
     if sides.into_iter().fold(size_of::<u32>(), usize::saturating_mul) > call.settings.max_bulk_len

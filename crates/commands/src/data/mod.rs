@@ -16,17 +16,19 @@ pub(crate) mod set;
 mod timing;
 
 use lastwrite_resp::Reply;
-use lastwrite_store::{Entry, Str, Value};
+use lastwrite_store::{Entry, Str};
 
+use crate::Error;
+
+/// The string in an entry, if there is an entry.
 #[inline]
-fn string(entry: &Entry) -> Str<'_> {
-    let Value::String(string) = entry.value();
-    string
+fn string(entry: Option<&Entry>) -> Result<Option<Str<'_>>, Error> {
+    Ok(entry.map(Entry::string).transpose()?)
 }
 
 #[inline]
-fn reply_string(reply: &mut Reply, entry: Option<&Entry>) {
-    match entry.map(string) {
+fn reply_string(reply: &mut Reply, string: Option<Str>) {
+    match string {
         None => reply.null(),
         Some(Str::Bytes(bytes)) => reply.bulk(bytes),
         Some(Str::Integer(integer)) => reply.bulk(itoa::Buffer::new().format(integer)),

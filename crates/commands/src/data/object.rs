@@ -2,7 +2,6 @@
 
 use lastwrite_store::{Entry, Str};
 
-use super::string;
 use crate::{Call, Error};
 
 pub(crate) fn encoding(call: &mut Call) -> Result<(), Error> {
@@ -15,29 +14,33 @@ pub(crate) fn encoding(call: &mut Call) -> Result<(), Error> {
 pub(crate) fn refcount(call: &mut Call) -> Result<(), Error> {
     if let Some(entry) = subject(call) {
         // Redis keeps one immortal copy of each small integer.
-        let shared = matches!(string(&entry), Str::Integer(0..10_000));
+        let shared = matches!(entry.string(), Ok(Str::Integer(0..10_000)));
         call.reply.integer(if shared { i32::MAX.into() } else { 1 });
     }
     Ok(())
 }
 
 pub(crate) fn idletime(call: &mut Call) -> Result<(), Error> {
-    if let Some(entry) = subject(call) {
-        let idle_ms = entry.last_access().map_or(0, |then| call.now.0 - then.0);
-        call.reply.integer(idle_ms.max(0) / 1000);
+    let Some(entry) = subject(call) else { return Ok(()) };
+    if call.settings.lfu.is_some() {
+        return Err(not_tracked("is selected, idle time"));
     }
+    call.reply.integer(entry.usage().idle(call.now).unwrap_or_default().as_secs() as i64);
     Ok(())
 }
 
 pub(crate) fn freq(call: &mut Call) -> Result<(), Error> {
-    match subject(call) {
-        None => Ok(()),
-        Some(_) => Err(Error::custom(
-            "ERR An LFU maxmemory policy is not selected, access frequency not tracked. Please \
-             note that when switching between policies at runtime LRU and LFU data will take \
-             some time to adjust.",
-        )),
-    }
+    let Some(entry) = subject(call) else { return Ok(()) };
+    let lfu = call.settings.lfu.ok_or_else(|| not_tracked("is not selected, access frequency"))?;
+    call.reply.integer(entry.usage().frequency(call.now, lfu).into());
+    Ok(())
+}
+
+fn not_tracked(what: &str) -> Error {
+    Error::custom(format!(
+        "ERR An LFU maxmemory policy {what} not tracked. Please note that when switching between \
+         policies at runtime LRU and LFU data will take some time to adjust."
+    ))
 }
 
 /// The key's entry. If there is none, the reply is null.

@@ -1,11 +1,11 @@
 //! `DUMP` and `RESTORE`: one value, in the encoding of an RDB.
 
 use lastwrite_resp::Args;
-use lastwrite_store::UnixMillis;
+use lastwrite_store::{Entry, UnixMillis};
 
 use super::timing::Timing;
 use crate::arguments::{Keyword, operand};
-use crate::{Call, Error, integer};
+use crate::{Call, Error, Topic, integer};
 
 pub(crate) fn dump(call: &mut Call) -> Result<(), Error> {
     let compress = call.settings.compress;
@@ -27,7 +27,7 @@ struct Options {
 enum Usage {
     IdleSeconds(i64),
     /// Means something only under an LFU eviction policy.
-    Frequency,
+    Frequency(u8),
 }
 
 impl Options {
@@ -44,26 +44,29 @@ impl Options {
                         _ => return Err(Error::custom("ERR Invalid IDLETIME value, must be >= 0")),
                     }
                 }
-                (b"FREQ", None | Some(Usage::Frequency)) => match integer(operand(&mut rest)?)? {
-                    0..=255 => options.usage = Some(Usage::Frequency),
-                    _ => {
-                        return Err(Error::custom(
-                            "ERR Invalid FREQ value, must be >= 0 and <= 255",
-                        ));
+                (b"FREQ", None | Some(Usage::Frequency(_))) => {
+                    match integer(operand(&mut rest)?)? {
+                        count @ 0..=255 => options.usage = Some(Usage::Frequency(count as u8)),
+                        _ => {
+                            return Err(Error::custom(
+                                "ERR Invalid FREQ value, must be >= 0 and <= 255",
+                            ));
+                        }
                     }
-                },
+                }
                 _ => return Err(Error::Syntax),
             }
         }
         Ok(options)
     }
 
-    fn last_access(&self, now: UnixMillis) -> UnixMillis {
+    fn note_usage(&self, entry: &Entry, now: UnixMillis) {
         match self.usage {
             Some(Usage::IdleSeconds(seconds)) => {
-                UnixMillis(now.0.saturating_sub(seconds.saturating_mul(1000)))
+                entry.touch(UnixMillis(now.0.saturating_sub(seconds.saturating_mul(1000))));
             }
-            _ => now,
+            Some(Usage::Frequency(count)) => entry.usage().set(now, count),
+            None => entry.touch(now),
         }
     }
 }
@@ -86,8 +89,8 @@ pub(crate) fn restore(call: &mut Call) -> Result<(), Error> {
     };
     if !deadline.is_some_and(|deadline| call.has_passed(deadline)) {
         let db = call.keyspace.db_mut(call.db);
-        db.set(key, restored.value(), deadline).touch(options.last_access(now));
-        call.changed(key);
+        options.note_usage(db.set(key, restored.value(), deadline), now);
+        call.wrote(key, Topic::GENERIC, "restore", 1);
         match deadline {
             Some(deadline) if options.timing == Timing::Px => log_with_deadline(call, deadline),
             _ => call.log(),

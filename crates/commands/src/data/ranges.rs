@@ -2,11 +2,13 @@
 
 use std::ops::Range;
 
+use lastwrite_store::Str;
+
 use super::string;
-use crate::{Call, Error, Expiry, integer};
+use crate::{Call, Error, Expiry, Topic, integer};
 
 pub(crate) fn strlen(call: &mut Call) -> Result<(), Error> {
-    let len = call.read(call.args.at(1)).map_or(0, |entry| string(entry).len());
+    let len = string(call.read(call.args.at(1)))?.map_or(0, Str::len);
     call.reply_count(len);
     Ok(())
 }
@@ -14,7 +16,7 @@ pub(crate) fn strlen(call: &mut Call) -> Result<(), Error> {
 pub(crate) fn getrange(call: &mut Call) -> Result<(), Error> {
     let (start, end) = (integer(&call.args[2])?, integer(&call.args[3])?);
     let (entry, reply) = call.read_for_reply(call.args.at(1));
-    match entry.map(string).and_then(|value| Some((value, clip(start, end, value.len())?))) {
+    match string(entry)?.and_then(|value| Some((value, clip(start, end, value.len())?))) {
         Some((value, range)) => reply.bulk_with(range.len(), |out| value.copy_range(range, out)),
         None => reply.bulk(""),
     }
@@ -35,13 +37,13 @@ fn clip(start: i64, end: i64, len: usize) -> Option<Range<usize>> {
 pub(crate) fn append(call: &mut Call) -> Result<(), Error> {
     let (key, bytes, now, limit) = (call.args.at(1), call.args.at(2), call.now, max_len(call));
     let cell = call.write(key);
-    let entry = match cell.get().map(|entry| string(entry).len()) {
+    let entry = match string(cell.get())?.map(Str::len) {
         None => cell.set(bytes.into(), None),
         Some(len) => cell.write_at(within(limit, len as u64, bytes)?, bytes),
     };
     entry.touch(now);
-    let len = string(entry).len();
-    finish_write(call, key, len);
+    let len = entry.string()?.len();
+    finish_write(call, key, "append", len);
     Ok(())
 }
 
@@ -50,20 +52,20 @@ pub(crate) fn setrange(call: &mut Call) -> Result<(), Error> {
     let offset = u64::try_from(integer(&call.args[2])?);
     let offset = offset.map_err(|_| Error::custom("ERR offset is out of range"))?;
     let cell = call.write(key);
+    let old_len = string(cell.get())?.map_or(0, Str::len);
     if bytes.is_empty() {
-        let len = cell.get().map_or(0, |entry| string(entry).len());
-        call.reply_count(len);
+        call.reply_count(old_len);
         return Ok(());
     }
     let entry = cell.write_at(within(limit, offset, bytes)?, bytes);
     entry.touch(now);
-    let len = string(entry).len();
-    finish_write(call, key, len);
+    let len = entry.string()?.len();
+    finish_write(call, key, "setrange", len);
     Ok(())
 }
 
-fn finish_write(call: &mut Call, key: &[u8], len: usize) {
-    call.changed(key);
+fn finish_write(call: &mut Call, key: &[u8], event: &'static str, len: usize) {
+    call.wrote(key, Topic::STRING, event, 1);
     call.log();
     call.reply_count(len);
 }

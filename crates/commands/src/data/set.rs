@@ -6,7 +6,7 @@ use lastwrite_store::{Entry, UnixMillis};
 use super::get::reply_with_value;
 use super::timing::{Lifetime, Timing};
 use crate::arguments::{Keyword, operand};
-use crate::{Call, Error};
+use crate::{Call, Error, Topic};
 
 #[derive(Default)]
 struct Options<'a> {
@@ -62,7 +62,7 @@ fn set_with_options(call: &mut Call) -> Result<(), Error> {
         _ => None,
     };
     if options.replies_with_old {
-        reply_with_value(call, key);
+        reply_with_value(call, key)?;
     }
     let cell = call.write(key);
     let stores = match options.condition {
@@ -74,7 +74,7 @@ fn set_with_options(call: &mut Call) -> Result<(), Error> {
         let keeps = matches!(options.lifetime, Some(Lifetime::Keep));
         let kept = cell.get().filter(|_| keeps).and_then(Entry::deadline);
         cell.set(value.into(), deadline.or(kept)).touch(now);
-        call.changed(key);
+        note_set(call, key, deadline);
         match (options.lifetime, deadline) {
             (Some(Lifetime::Until(Timing::PxAt, _)), _) => call.log(),
             (_, Some(deadline)) => log_with_deadline(call, key, value, deadline),
@@ -117,7 +117,7 @@ fn set_for(call: &mut Call, timing: Timing, name: &'static str) -> Result<(), Er
 
 pub(crate) fn getset(call: &mut Call) -> Result<(), Error> {
     let (key, value) = (call.args.at(1), call.args.at(2));
-    reply_with_value(call, key);
+    reply_with_value(call, key)?;
     store(call, key, value, None);
     call.log_as(&[b"SET", key, value]);
     Ok(())
@@ -156,5 +156,13 @@ fn store_pairs(call: &mut Call) {
 fn store(call: &mut Call, key: &[u8], value: &[u8], deadline: Option<UnixMillis>) {
     let now = call.now;
     call.write(key).set(value.into(), deadline).touch(now);
-    call.changed(key);
+    note_set(call, key, deadline);
+}
+
+#[inline]
+fn note_set(call: &mut Call, key: &[u8], deadline: Option<UnixMillis>) {
+    call.wrote(key, Topic::STRING, "set", 1);
+    if deadline.is_some() {
+        call.notify(key, Topic::GENERIC, "expire");
+    }
 }

@@ -143,7 +143,7 @@ pub(super) const COMMANDS: &[Command] = &[
         "key",
         "Names the kind of value that a key holds.",
     ),
-    data("unlink", -2, keys::del, WRITE_FAST).keys(&[every(1, "RM delete")]).tips(SUMMED).doc(
+    data("unlink", -2, keys::unlink, WRITE_FAST).keys(&[every(1, "RM delete")]).tips(SUMMED).doc(
         "4.0.0",
         "key...",
         "Deletes keys, as DEL does.",

@@ -30,7 +30,7 @@ impl Harness {
             now: UnixMillis(1_000_000),
             expiry: Expiry::Delete,
             protocol: Protocol::Resp2,
-            settings: Settings { max_bulk_len: 1 << 20, compress: true, touch: true },
+            settings: Settings { max_bulk_len: 1 << 20, ..Settings::default() },
             effects,
             counters: Counters::default(),
             rng: fastrand::Rng::with_seed(1),

@@ -90,7 +90,7 @@ fn a_flush_is_always_logged_and_leaves_the_freeing_for_later() {
     assert_eq!((harness.keyspace.key_count(), harness.effects.changes()), (0, 3));
     assert_eq!(harness.effects.whole_dbs(), [DbIndex(0), DbIndex(5)]);
     let garbage = harness.effects.take_garbage().unwrap();
-    assert!(garbage.iter().map(|db| db.len()).eq([2, 1]));
+    assert!(garbage.dbs.iter().map(|db| db.len()).eq([2, 1]));
 }
 
 #[test]

@@ -73,7 +73,7 @@ fn contents(harness: &Harness) -> Contents {
     let mut contents = BTreeMap::new();
     for (index, db) in harness.keyspace.occupied() {
         for entry in db.iter() {
-            let Value::String(string) = entry.value();
+            let string = entry.string().unwrap();
             contents.insert(
                 (index, entry.key().to_vec()),
                 (string.to_bytes().into_owned(), entry.deadline()),

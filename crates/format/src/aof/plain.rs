@@ -29,7 +29,10 @@ impl Layout for Commands {
     }
 
     fn begin_entry(&mut self, entry: &Entry, out: &mut Vec<u8>) -> Written {
-        let Value::String(string) = entry.value();
+        let string = match entry.value() {
+            Value::String(string) => string,
+            Value::Object(object) => match *object {},
+        };
         let mut command = Reply::new(out, Protocol::Resp2);
         command.array(3);
         command.bulk("SET");

@@ -92,7 +92,10 @@ impl Layout for Records {
             out.push(opcode::DEADLINE_MS);
             out.extend_from_slice(&deadline.0.to_le_bytes());
         }
-        let Value::String(string) = entry.value();
+        let string = match entry.value() {
+            Value::String(string) => string,
+            Value::Object(object) => match *object {},
+        };
         out.push(TYPE_STRING);
         self.strings.write(Str::Bytes(entry.key()), out);
         self.strings.begin(string, out)

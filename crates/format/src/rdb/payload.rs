@@ -32,7 +32,10 @@ impl Restored<'_> {
 }
 
 pub fn dump(value: Value, compress: bool) -> Vec<u8> {
-    let Value::String(string) = value;
+    let string = match value {
+        Value::String(string) => string,
+        Value::Object(object) => match *object {},
+    };
     let mut payload = vec![TYPE_STRING];
     StringWriter::new(compress).write(string, &mut payload);
     payload.extend_from_slice(&VERSION.to_le_bytes());

@@ -59,7 +59,7 @@ fn dataset(keyspace: &Keyspace) -> Dataset {
     let mut dataset = Dataset::new();
     for (DbIndex(index), db) in keyspace.occupied() {
         dataset.extend(db.iter().map(|entry| {
-            let Value::String(string) = entry.value();
+            let string = entry.string().unwrap();
             let deadline = entry.deadline().map(|deadline| deadline.0);
             ((index, entry.key().to_vec()), (string.to_bytes().into_owned(), deadline))
         }));

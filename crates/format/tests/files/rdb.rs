@@ -93,7 +93,7 @@ proptest! {
     fn a_dumped_value_is_restored(value in strings(), compress: bool) {
         let payload = dump(value.as_slice().into(), compress);
         let restored = restore(&payload).unwrap();
-        let Value::String(string) = restored.value();
+        let Value::String(string) = restored.value() else { panic!("not a string") };
         prop_assert_eq!(string.to_bytes(), value);
     }
 }
@@ -189,7 +189,7 @@ fn a_claimed_length_is_never_allocated() {
 fn a_payload_from_redis_is_restored() {
     let payload = b"\x00\xC3\t1\x01aa\xE0$\x00\x01aa\x0B\x00\xD5\xCB\xC5\x7F\xA5\r\xFD\x13";
     let restored = restore(payload).unwrap();
-    let Value::String(string) = restored.value();
+    let Value::String(string) = restored.value() else { panic!("not a string") };
     assert_eq!(string.to_bytes(), &[b'a'; 49][..]);
 }
 

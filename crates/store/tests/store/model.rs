@@ -26,7 +26,7 @@ pub(crate) fn key(number: u32) -> Vec<u8> {
 }
 
 pub(crate) fn text(entry: &Entry) -> Vec<u8> {
-    let Value::String(string) = entry.value();
+    let string = entry.string().unwrap();
     string.to_bytes().into_owned()
 }
 

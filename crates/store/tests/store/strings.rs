@@ -10,7 +10,7 @@ proptest! {
     fn any_part_of_a_long_string_can_be_read(start in 0..140_000usize, len in 0..140_000usize) {
         let bytes: Vec<_> = (0..70_000u32).flat_map(u32::to_le_bytes).collect();
         let mut keyspace = Model::new().keyspace;
-        let Value::String(string) = keyspace.db_mut(DB).set(b"k", bytes.as_slice(), None).value();
+        let string = keyspace.db_mut(DB).set(b"k", bytes.as_slice(), None).string().unwrap();
         let mut part = Vec::new();
         string.copy_range(start..start + len, &mut part);
         prop_assert!(part == bytes[start..start + len]);

@@ -1,0 +1,90 @@
+//! The values that are not strings, and what the keyspace needs to know of each.
+
+use crate::digest::Digest;
+
+/// A value other than a string.
+///
+/// `Clone` is the copy-on-write step: it shares all but a small part, however large the value.
+pub trait Collection: Clone {
+    /// The name that `TYPE` gives.
+    const TYPE_NAME: &'static str;
+
+    /// The name that `OBJECT ENCODING` gives.
+    fn encoding(&self) -> &'static str;
+
+    /// The bytes that it takes on the heap. Counted from the data, and known without a walk.
+    fn footprint(&self) -> usize;
+
+    /// The number of elements, which is what freeing it costs.
+    fn element_count(&self) -> usize;
+
+    /// Whether its key ceases to exist, as an empty list's does.
+    fn is_vacant(&self) -> bool {
+        self.element_count() == 0
+    }
+
+    /// Adds the type's number and its contents, as Redis's `DEBUG DIGEST` does.
+    fn digest(&self, digest: &mut Digest);
+}
+
+/// A collection that a key can hold.
+pub trait Variant: Collection + Into<Object> {
+    fn of(object: &Object) -> Option<&Self>;
+    fn of_mut(object: &mut Object) -> Option<&mut Self>;
+}
+
+/// The key holds a value of another type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct WrongType;
+
+macro_rules! objects {
+    ($($name:ident,)*) => {
+        #[derive(Clone, Debug)]
+        pub enum Object {
+            $($name(crate::$name),)*
+        }
+
+        impl Object {
+            pub fn type_name(&self) -> &'static str {
+                match *self { $(Self::$name(_) => crate::$name::TYPE_NAME,)* }
+            }
+
+            pub fn element_count(&self) -> usize {
+                match *self { $(Self::$name(ref value) => value.element_count(),)* }
+            }
+
+            pub(crate) fn encoding(&self) -> &'static str {
+                match *self { $(Self::$name(ref value) => Collection::encoding(value),)* }
+            }
+
+            pub(crate) fn footprint(&self) -> usize {
+                match *self { $(Self::$name(ref value) => Collection::footprint(value),)* }
+            }
+
+            pub(crate) fn digest(&self, _digest: &mut Digest) {
+                match *self { $(Self::$name(ref value) => Collection::digest(value, _digest),)* }
+            }
+        }
+
+        $(impl From<crate::$name> for Object {
+            fn from(value: crate::$name) -> Self {
+                Self::$name(value)
+            }
+        }
+
+        #[allow(irrefutable_let_patterns)]
+        impl Variant for crate::$name {
+            #[inline]
+            fn of(object: &Object) -> Option<&Self> {
+                if let Object::$name(value) = object { Some(value) } else { None }
+            }
+
+            #[inline]
+            fn of_mut(object: &mut Object) -> Option<&mut Self> {
+                if let Object::$name(value) = object { Some(value) } else { None }
+            }
+        })*
+    };
+}
+
+objects! {}
