@@ -81,27 +81,35 @@ pub enum ClientCommand {
 bitflags::bitflags! {
     /// Redis's command flags. `COMMAND` lists them in this order, by these names in lower case.
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-    pub struct Flags: u16 {
+    pub struct Flags: u32 {
         const WRITE = 1 << 0;
         /// Reads keys and changes none.
         const READONLY = 1 << 1;
         /// May use more memory.
         const DENYOOM = 1 << 2;
         const ADMIN = 1 << 3;
-        const NOSCRIPT = 1 << 4;
+        const PUBSUB = 1 << 4;
+        const NOSCRIPT = 1 << 5;
+        /// May wait for a key.
+        const BLOCKING = 1 << 6;
         /// Allowed while the data is being loaded.
-        const LOADING = 1 << 5;
+        const LOADING = 1 << 7;
         /// Allowed on a replica that refuses to serve stale data.
-        const STALE = 1 << 6;
-        const SKIP_SLOWLOG = 1 << 7;
-        const FAST = 1 << 8;
+        const STALE = 1 << 8;
+        const SKIP_MONITOR = 1 << 9;
+        const SKIP_SLOWLOG = 1 << 10;
+        const FAST = 1 << 11;
         /// Allowed before `AUTH`.
-        const NO_AUTH = 1 << 9;
+        const NO_AUTH = 1 << 12;
+        /// May be given no keys.
+        const NO_MANDATORY_KEYS = 1 << 13;
         /// Refused while a replica loads new data beside the old.
-        const NO_ASYNC_LOADING = 1 << 10;
-        const NO_MULTI = 1 << 11;
+        const NO_ASYNC_LOADING = 1 << 14;
+        const NO_MULTI = 1 << 15;
+        /// Its arguments decide where its keys are. Follows from the row's keys.
+        const MOVABLEKEYS = 1 << 16;
         /// Allowed while a script is overrunning.
-        const ALLOW_BUSY = 1 << 12;
+        const ALLOW_BUSY = 1 << 17;
     }
 }
 
@@ -125,11 +133,31 @@ pub(crate) struct About {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct KeySpec {
     pub(crate) first: usize,
-    /// `None` if the run goes on to the last argument.
-    pub(crate) last: Option<usize>,
+    /// If given, the run starts after this word, which is looked for from `first` on.
+    pub(crate) keyword: Option<&'static str>,
+    pub(crate) extent: Extent,
     pub(crate) step: usize,
     /// What the command does to these keys.
     pub(crate) flags: &'static str,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Extent {
+    Fixed(usize),
+    /// Leaves out so many arguments at the end.
+    AllBut(usize),
+    /// The first half of the arguments that remain.
+    Half,
+    /// The run starts with the number of its keys.
+    Counted,
+    /// Only the command can tell.
+    Unknown,
+}
+
+impl KeySpec {
+    pub(crate) const fn is_movable(&self) -> bool {
+        self.keyword.is_some() || !matches!(self.extent, Extent::Fixed(_) | Extent::AllBut(_))
+    }
 }
 
 impl Command {

@@ -4,23 +4,13 @@ use lastwrite_resp::{Reply, glob_matches};
 
 use super::{named, reply_field, reply_words, top_level};
 use crate::arguments::Keyword;
-use crate::command::KeySpec;
+use crate::command::{Extent, KeySpec};
 use crate::table::subcommands;
 use crate::{Call, Command, Error, Flags, all};
 
 /// In the order in which Redis lists them.
-const CATEGORIES: [&str; 10] = [
-    "keyspace",
-    "read",
-    "write",
-    "string",
-    "admin",
-    "fast",
-    "slow",
-    "dangerous",
-    "connection",
-    "transaction",
-];
+const CATEGORIES: &str = "keyspace read write set sortedset list hash string bitmap hyperloglog geo \
+    stream pubsub admin fast slow blocking dangerous connection transaction scripting";
 
 pub(crate) fn count(call: &mut Call) -> Result<(), Error> {
     call.reply_count(top_level().count());
@@ -87,26 +77,55 @@ fn reply_info(reply: &mut Reply, command: &Command) {
 
 /// The first key, the last key and the step, for clients that predate key specifications.
 fn key_range(specs: &[KeySpec]) -> [i64; 3] {
-    let Some((first, last)) = specs.first().zip(specs.last()) else { return [0; 3] };
-    [first.first as i64, last.last.map_or(-1, |last| last as i64), first.step as i64]
+    let mut fixed = specs.iter().filter(|spec| !spec.is_movable());
+    let Some(first) = fixed.next() else { return [0; 3] };
+    let last = fixed.next_back().unwrap_or(first);
+    let end = match last_key(last.extent) {
+        from_end @ ..0 => from_end,
+        offset => last.first as i64 + offset,
+    };
+    [first.first as i64, end, first.step as i64]
+}
+
+/// Counted from the first key or, if negative, from the end of the request.
+fn last_key(extent: Extent) -> i64 {
+    match extent {
+        Extent::Fixed(len) => len as i64 - 1,
+        Extent::AllBut(spared) => -1 - spared as i64,
+        Extent::Half | Extent::Counted | Extent::Unknown => -1,
+    }
 }
 
 fn reply_key_spec(reply: &mut Reply, spec: &KeySpec) {
+    let (first, step) = (spec.first as i64, ("keystep", spec.step as i64));
     reply.map(3);
     reply.bulk("flags");
     reply_words(reply, spec.flags.split_whitespace());
     reply.bulk("begin_search");
-    reply_search(reply, "index", &[("index", spec.first as i64)]);
+    match (spec.extent, spec.keyword) {
+        (Extent::Unknown, _) => reply_search(reply, "unknown", None, &[]),
+        (_, None) => reply_search(reply, "index", None, &[("index", first)]),
+        (_, keyword) => reply_search(reply, "keyword", keyword, &[("startfrom", first)]),
+    }
     reply.bulk("find_keys");
-    let last = spec.last.map_or(-1, |last| (last - spec.first) as i64);
-    reply_search(reply, "range", &[("lastkey", last), ("keystep", spec.step as i64), ("limit", 0)]);
+    let range = |limit| [("lastkey", last_key(spec.extent)), step, ("limit", limit)];
+    let (kind, numbers): (_, &[_]) = match spec.extent {
+        Extent::Unknown => ("unknown", &[]),
+        Extent::Counted => ("keynum", &[("keynumidx", 0), ("firstkey", 1), step]),
+        Extent::Half => ("range", &range(2)),
+        Extent::Fixed(_) | Extent::AllBut(_) => ("range", &range(0)),
+    };
+    reply_search(reply, kind, None, numbers);
 }
 
-fn reply_search(reply: &mut Reply, kind: &str, numbers: &[(&str, i64)]) {
+fn reply_search(reply: &mut Reply, kind: &str, keyword: Option<&str>, numbers: &[(&str, i64)]) {
     reply.map(2);
     reply_field(reply, "type", kind);
     reply.bulk("spec");
-    reply.map(numbers.len());
+    reply.map(usize::from(keyword.is_some()) + numbers.len());
+    if let Some(keyword) = keyword {
+        reply_field(reply, "keyword", keyword);
+    }
     for (name, number) in numbers {
         reply.bulk(name);
         reply.integer(*number);
@@ -121,13 +140,16 @@ fn categories(command: &Command) -> impl Iterator<Item = &'static str> {
         _ if !subcommands(command).is_empty() => "",
         "generic" if !named.contains("connection") => "keyspace",
         "transactions" => "transaction",
+        "sorted-set" => "sortedset",
         group => group,
     };
-    CATEGORIES.into_iter().filter(move |&category| {
+    CATEGORIES.split(' ').filter(move |&category| {
         let implied = match category {
             "read" => has(Flags::READONLY),
             "write" => has(Flags::WRITE),
             "admin" | "dangerous" => has(Flags::ADMIN),
+            "pubsub" => has(Flags::PUBSUB),
+            "blocking" => has(Flags::BLOCKING),
             "fast" => has(Flags::FAST),
             "slow" => !has(Flags::FAST),
             _ => category == of_group,

@@ -1,10 +1,12 @@
 //! `COMMAND GETKEYS`: which arguments of a request are keys.
 
-use lastwrite_resp::Args;
+use std::ops::Range;
+
+use lastwrite_resp::{Args, parse_i64};
 
 use super::reply_words;
-use crate::command::KeySpec;
-use crate::{Call, Error, resolve};
+use crate::command::{Extent, KeySpec};
+use crate::{Call, Error, Flags, resolve};
 
 pub(crate) fn getkeys(call: &mut Call) -> Result<(), Error> {
     let keys = keys(call.args.skip(2))?;
@@ -33,12 +35,42 @@ fn keys(request: Args<'_>) -> Result<Vec<(&[u8], &'static str)>, Error> {
     if !command.accepts(request.len()) {
         return Err(Error::custom("ERR Invalid number of arguments specified for command"));
     }
-    let keys_of = |spec: &KeySpec| {
+    let mut keys = Vec::new();
+    for spec in command.about.keys {
         let flags = if command.name == "set" { flags_of_set(request) } else { spec.flags };
-        let positions = spec.first..=spec.last.unwrap_or(request.len() - 1);
-        positions.step_by(spec.step).map(move |position| (request.at(position), flags))
+        let Some(positions) = positions(spec, request) else {
+            keys.clear();
+            break;
+        };
+        keys.extend(positions.step_by(spec.step).map(|position| (request.at(position), flags)));
+    }
+    if keys.is_empty() && !command.flags.contains(Flags::NO_MANDATORY_KEYS) {
+        return Err(Error::custom("ERR Invalid arguments specified for command"));
+    }
+    Ok(keys)
+}
+
+/// `None` if the request promises keys that it does not have.
+fn positions(spec: &KeySpec, request: Args) -> Option<Range<usize>> {
+    let len = request.len();
+    let is_keyword = |word: &str, at| request.at(at).eq_ignore_ascii_case(word.as_bytes());
+    let first =
+        match spec.keyword.map(|word| (spec.first..len - 1).find(|&at| is_keyword(word, at))) {
+            None => spec.first,
+            Some(Some(found)) => found + 1,
+            Some(None) => return Some(0..0),
+        };
+    let positions = match spec.extent {
+        Extent::Fixed(count) => first..first + count,
+        Extent::AllBut(spared) => first..len - spared,
+        Extent::Half => first..first + (len - first) / 2,
+        Extent::Counted => {
+            let count = usize::try_from(parse_i64(request.get(first)?)?).ok()?;
+            (count > 0).then_some(first + 1..first + 1 + count)?
+        }
+        Extent::Unknown => 0..0,
     };
-    Ok(command.about.keys.iter().flat_map(keys_of).collect())
+    (positions.end <= len).then_some(positions)
 }
 
 fn flags_of_set(request: Args) -> &'static str {

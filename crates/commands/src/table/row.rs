@@ -1,6 +1,6 @@
 //! The notation that the table's rows are written in.
 
-use crate::command::{About, DataHandler, KeySpec};
+use crate::command::{About, DataHandler, Extent, KeySpec};
 use crate::{Command, Error, Flags, Handler, ServerCommand};
 
 /// A union of `Flags`, which `|` cannot give in a constant.
@@ -52,17 +52,31 @@ const fn row(name: &'static str, arity: i32, handler: Handler, flags: Flags) -> 
 }
 
 pub(super) const fn key(position: usize, flags: &'static str) -> KeySpec {
-    KeySpec { first: position, last: Some(position), step: 1, flags }
+    KeySpec { first: position, keyword: None, extent: Extent::Fixed(1), step: 1, flags }
+}
+
+pub(super) const fn run(first: usize, extent: Extent, flags: &'static str) -> KeySpec {
+    KeySpec { extent, ..key(first, flags) }
+}
+
+/// The keys that follow their number, which is at `position`.
+pub(super) const fn counted(position: usize, flags: &'static str) -> KeySpec {
+    run(position, Extent::Counted, flags)
 }
 
 /// Every `step`th argument after the command's name.
 pub(super) const fn every(step: usize, flags: &'static str) -> KeySpec {
-    KeySpec { first: 1, last: None, step, flags }
+    KeySpec { step, ..run(1, Extent::AllBut(0), flags) }
 }
 
 impl Command {
     pub(super) const fn keys(mut self, keys: &'static [KeySpec]) -> Self {
         self.about.keys = keys;
+        if let [.., last] = keys
+            && last.is_movable()
+        {
+            self.flags = self.flags.union(Flags::MOVABLEKEYS);
+        }
         self
     }
 

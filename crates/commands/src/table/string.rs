@@ -1,7 +1,7 @@
 //! The commands on strings.
 
-use super::row::{data, every, flags, key};
-use crate::command::KeySpec;
+use super::row::{data, every, flags, key, run};
+use crate::command::{Extent, KeySpec};
 use crate::data::{get, lcs, numbers, ranges, set};
 use crate::{Command, Flags};
 
@@ -31,7 +31,7 @@ pub(super) const COMMANDS: &[Command] = &[
     data("incr", 2, numbers::incr, GROWS_FAST).keys(EDITS).doc("1.0.0", "key", "Adds one to an integer."),
     data("incrby", 3, numbers::incrby, GROWS_FAST).keys(EDITS).doc("1.0.0", "key increment", "Adds to an integer."),
     data("incrbyfloat", 3, numbers::incrbyfloat, GROWS_FAST).keys(EDITS).doc("2.6.0", "key amount", "Adds to a floating-point number."),
-    data("lcs", -3, lcs::lcs, flags![READONLY]).keys(&[KeySpec { last: Some(2), ..key(1, "RO access") }]).doc(
+    data("lcs", -3, lcs::lcs, flags![READONLY]).keys(&[run(1, Extent::Fixed(2), "RO access")]).doc(
         "7.0.0",
         "key1 key2 [LEN] [IDX] [MINMATCHLEN length] [WITHMATCHLEN]",
         "Finds the longest subsequence that two strings share.",
