@@ -8,6 +8,7 @@ mod reader;
 
 pub use manifest::{Entry, Manifest, ManifestCause, ManifestError};
 pub use plain::PlainEncoder;
+pub(crate) use plain::{Batch, Commands};
 pub use reader::{Cause, End, Reader};
 
 pub type Error = crate::Error<Cause>;

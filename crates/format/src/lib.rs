@@ -5,11 +5,18 @@
 //!
 //! Internal to Lastwrite: this interface may change in any release.
 
-pub mod aof;
-mod lzf;
-pub mod rdb;
-mod walk;
+#![allow(unused, clippy::match_single_binding, reason = "some types have yet to use the frame")]
 
+pub mod aof;
+mod coroutine;
+mod functions;
+mod lzf;
+mod packed;
+pub mod rdb;
+mod sink;
+mod values;
+
+pub use functions::replay_function_command;
 pub use rdb::payload::{RestoreError, Restored, dump, restore};
 
 /// Why a file cannot be read, and where.

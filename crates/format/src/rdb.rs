@@ -6,15 +6,20 @@
 mod cause;
 mod decoder;
 mod encoder;
+mod input;
 mod metadata;
+mod module;
+mod output;
 pub(crate) mod payload;
-mod read;
-mod write;
 
 pub use cause::Cause;
 pub use decoder::{Decoder, Loaded};
 pub use encoder::{Encoder, Options};
+pub(crate) use input::Input;
 pub use metadata::{Metadata, Replication};
+pub use module::ModuleId;
+pub(crate) use module::{FieldReader, FieldWriter};
+pub(crate) use output::Output;
 
 pub type Error = crate::Error<Cause>;
 
@@ -22,7 +27,6 @@ pub type Error = crate::Error<Cause>;
 pub const MAGIC: &[u8] = b"REDIS";
 
 const VERSION: u16 = 11;
-const TYPE_STRING: u8 = 0;
 
 mod opcode {
     pub(super) const FUNCTION: u8 = 0xF5;

@@ -2,12 +2,13 @@
 
 use siphasher::sip::SipHasher13;
 
-use crate::{Db, DbIndex, Layout, Packing, Snapshot, UnixMillis};
+use crate::{Db, DbIndex, Layout, Libraries, Packing, Snapshot, UnixMillis};
 
 /// The numbered databases. Methods that take a `DbIndex` panic unless it is below `databases()`.
 pub struct Keyspace {
     dbs: Vec<Db>,
     layout: Layout,
+    libraries: Libraries,
 }
 
 impl Keyspace {
@@ -18,7 +19,11 @@ impl Keyspace {
     }
 
     fn with_layout(databases: u32, layout: Layout) -> Self {
-        Self { dbs: (0..databases).map(|_| Db::new(layout.hasher)).collect(), layout }
+        Self {
+            dbs: (0..databases).map(|_| Db::new(layout.hasher)).collect(),
+            layout,
+            libraries: Libraries::default(),
+        }
     }
 
     #[inline]
@@ -34,6 +39,14 @@ impl Keyspace {
     /// An empty keyspace with as many databases and the same layout.
     pub fn empty_like(&self) -> Self {
         Self::with_layout(self.databases(), self.layout)
+    }
+
+    pub fn libraries(&self) -> &Libraries {
+        &self.libraries
+    }
+
+    pub fn libraries_mut(&mut self) -> &mut Libraries {
+        &mut self.libraries
     }
 
     pub fn databases(&self) -> u32 {

@@ -7,7 +7,7 @@ use triomphe::Arc;
 use crate::chunk::Chunk;
 use crate::deadlines::Slot;
 use crate::table::Page;
-use crate::{DbIndex, Entry, Keyspace};
+use crate::{DbIndex, Entry, Keyspace, Libraries};
 
 /// How many chunks each step examines in search of one that writers have replaced.
 const PROBES: usize = 8;
@@ -15,6 +15,7 @@ const PROBES: usize = 8;
 /// Yields each database that held keys, in order.
 pub struct Snapshot {
     dbs: VecDeque<DbSnapshot>,
+    libraries: Libraries,
 }
 
 impl Snapshot {
@@ -26,7 +27,11 @@ impl Snapshot {
             pages: db.table().share_pages(),
             chunks: VecDeque::new(),
         });
-        Self { dbs: dbs.collect() }
+        Self { dbs: dbs.collect(), libraries: keyspace.libraries().clone() }
+    }
+
+    pub fn libraries(&self) -> &Libraries {
+        &self.libraries
     }
 
     /// The number of keys in the databases not yet yielded.

@@ -81,7 +81,7 @@ pub(crate) fn restore(call: &mut Call) -> Result<(), Error> {
     if ttl < 0 {
         return Err(Error::custom("ERR Invalid TTL value, must be >= 0"));
     }
-    let restored = lastwrite_format::restore(call.args.at(3));
+    let restored = lastwrite_format::restore(call.args.at(3), call.keyspace.layout());
     let restored = restored.map_err(|error| Error::custom(error.to_string()))?;
     let deadline = match ttl {
         0 => None,

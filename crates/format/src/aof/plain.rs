@@ -1,53 +1,99 @@
 //! Turns a snapshot into the commands that would rebuild it, a step at a time.
 
-use lastwrite_resp::{Protocol, Reply, encode_command};
-use lastwrite_store::{DbSnapshot, Entry, Snapshot, Value};
+use lastwrite_store::Str::{self, Bytes, Integer};
+use lastwrite_store::{Snapshot, Value};
 
-use crate::walk::{self, Layout, Walk, Written};
+use crate::sink::{Sink, Steps};
+use crate::values;
+
+/// As in Redis, which keeps each command cheap to parse however large its key.
+const ITEMS_PER_COMMAND: usize = 64;
 
 /// Writes the base of an AOF under `aof-use-rdb-preamble no`.
-pub struct PlainEncoder(Walk);
+pub struct PlainEncoder(Steps);
 
 impl PlainEncoder {
     pub fn new(snapshot: Snapshot) -> Self {
-        Self(Walk::new(snapshot))
+        Self(Steps::of(|sink| encode(snapshot, Commands(sink))))
     }
 
-    /// Appends `at_least` bytes, and beyond that at most one key's commands; or else the rest of
-    /// the file. True once the file is complete.
+    /// Appends `at_least` bytes or a few more, or else the rest of the file. True once the file is
+    /// complete.
     pub fn fill(&mut self, out: &mut Vec<u8>, at_least: usize) -> bool {
-        let goal = walk::goal(out, at_least);
-        self.0.write(&mut Commands, out, goal)
+        self.0.fill(out, at_least);
+        self.0.is_finished()
     }
 }
 
-struct Commands;
-
-impl Layout for Commands {
-    fn begin_db(&mut self, db: &DbSnapshot, out: &mut Vec<u8>) {
-        encode_command(out, &[b"SELECT", itoa::Buffer::new().format(db.index().0).as_bytes()]);
+async fn encode(snapshot: Snapshot, mut out: Commands) -> Sink {
+    for code in snapshot.libraries().iter() {
+        out.command(&[Bytes(b"FUNCTION"), Bytes(b"LOAD"), Bytes(code)]).await;
     }
-
-    fn begin_entry(&mut self, entry: &Entry, out: &mut Vec<u8>) -> Written {
-        let string = match entry.value() {
-            Value::String(string) => string,
-            Value::Object(object) => match *object {},
-        };
-        let mut command = Reply::new(out, Protocol::Resp2);
-        command.array(3);
-        command.bulk("SET");
-        command.bulk(entry.key());
-        out.push(b'$');
-        out.extend_from_slice(itoa::Buffer::new().format(string.len()).as_bytes());
-        out.extend_from_slice(b"\r\n");
-        Written::Head
-    }
-
-    fn end_entry(&mut self, entry: &Entry, out: &mut Vec<u8>) {
-        out.extend_from_slice(b"\r\n");
-        if let Some(deadline) = entry.deadline() {
-            let mut millis = itoa::Buffer::new();
-            encode_command(out, &[b"PEXPIREAT", entry.key(), millis.format(deadline.0).as_bytes()]);
+    for db in snapshot {
+        out.command(&[Bytes(b"SELECT"), Integer(db.index().0.into())]).await;
+        for batch in db {
+            for entry in batch.iter() {
+                let key = entry.key();
+                values::write_commands(key, entry.value(), &mut out).await;
+                if let Some(deadline) = entry.deadline() {
+                    out.command(&[Bytes(b"PEXPIREAT"), Bytes(key), Integer(deadline.0)]).await;
+                }
+            }
         }
     }
+    out.0
+}
+
+/// Writes commands in RESP. A step can end inside any argument.
+pub(crate) struct Commands(Sink);
+
+impl Commands {
+    pub(crate) async fn command(&mut self, args: &[Str<'_>]) {
+        self.begin(args.len());
+        for &arg in args {
+            self.argument(arg).await;
+        }
+    }
+
+    /// Starts a command, whose `count` arguments must follow.
+    pub(crate) fn begin(&mut self, count: usize) {
+        self.header(b"*", count);
+    }
+
+    pub(crate) async fn argument(&mut self, arg: Str<'_>) {
+        self.header(b"$", arg.len());
+        self.0.put_string(arg).await;
+        self.0.put(b"\r\n");
+    }
+
+    /// Called before each of a key's `len` items, which are `width` arguments each. Starts
+    /// `name key` anew whenever the last command is full.
+    pub(crate) async fn before_item(&mut self, batch: Batch<'_>, index: usize) {
+        if index.is_multiple_of(ITEMS_PER_COMMAND) {
+            self.begin(2 + batch.width * ITEMS_PER_COMMAND.min(batch.len - index));
+            self.argument(Bytes(batch.name.as_bytes())).await;
+            self.argument(Bytes(batch.key)).await;
+        }
+    }
+
+    /// For a value that no ordinary command can rebuild. Its payload is made in one step.
+    pub(crate) async fn restore(&mut self, key: &[u8], value: Value<'_>) {
+        let payload = crate::dump(value, true);
+        self.command(&[Bytes(b"RESTORE"), Bytes(key), Integer(0), Bytes(&payload)]).await;
+    }
+
+    fn header(&mut self, marker: &[u8], number: usize) {
+        self.0.put(marker);
+        self.0.put(itoa::Buffer::new().format(number).as_bytes());
+        self.0.put(b"\r\n");
+    }
+}
+
+/// The items of one key, to be added by as many commands as it takes.
+#[derive(Clone, Copy)]
+pub(crate) struct Batch<'a> {
+    pub(crate) name: &'static str,
+    pub(crate) key: &'a [u8],
+    pub(crate) len: usize,
+    pub(crate) width: usize,
 }

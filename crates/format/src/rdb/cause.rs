@@ -1,6 +1,6 @@
 //! What can be wrong with an RDB.
 
-use super::VERSION;
+use super::{ModuleId, VERSION};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Cause {
@@ -16,12 +16,14 @@ pub enum Cause {
     Checksum { stored: u64, computed: u64 },
     #[error("database {index} is out of range: 'databases' is {databases}")]
     DbOutOfRange { index: u64, databases: u32 },
-    #[error("key {key} holds a {kind}, and only strings are supported")]
-    UnsupportedValue { key: String, kind: &'static str },
-    #[error("the RDB holds a module's data, and modules are not supported")]
-    Module,
-    #[error("the RDB holds a function library, and functions are not supported")]
-    FunctionLibrary,
+    #[error("key {key}: {cause}")]
+    InValue { key: String, cause: Box<Cause> },
+    #[error("{0}")]
+    Damaged(&'static str),
+    #[error("this is data of the module type {0}, and foreign modules are not supported")]
+    Module(ModuleId),
+    #[error("this is a function in the format of a release candidate of Redis 7.0")]
+    DraftFunction,
     #[error("key {0} occurs twice in one database")]
     DuplicateKey(String),
     #[error("{0:#04x} is not a type of record")]
@@ -30,17 +32,4 @@ pub enum Cause {
     BadLength(u8),
     #[error("a compressed string is damaged")]
     BadCompression,
-}
-
-/// What a type of value other than a string is called, whichever way it is encoded.
-pub(super) fn unsupported_kind(value_type: u8) -> Option<&'static str> {
-    Some(match value_type {
-        1 | 10 | 14 | 18 => "list",
-        2 | 11 | 20 => "set",
-        3 | 5 | 12 | 17 => "sorted set",
-        4 | 9 | 13 | 16 => "hash",
-        6 | 7 => "module's value",
-        15 | 19 | 21 => "stream",
-        _ => return None,
-    })
 }

@@ -1,13 +1,12 @@
 //! Builds a keyspace from an RDB that arrives in pieces.
 
-use crc64::crc64;
-use lastwrite_store::{DbIndex, Keyspace, UnixMillis};
+use lastwrite_store::{DbIndex, Keyspace, UnixMillis, Value};
 
-use super::cause::unsupported_kind;
 use super::metadata::Fields;
-use super::read::{Cursor, Encoded, Stop};
-use super::{Cause, Error, MAGIC, Metadata, TYPE_STRING, VERSION, opcode};
-use crate::shown;
+use super::{Cause, Error, Input, MAGIC, Metadata, ModuleId, VERSION, opcode};
+use crate::coroutine::Coroutine;
+use crate::values::{self, kind};
+use crate::{functions, shown};
 
 const FIRST_VERSION_WITH_CHECKSUM: u16 = 5;
 
@@ -17,204 +16,163 @@ pub struct Loaded {
     pub metadata: Metadata,
 }
 
-pub struct Decoder {
-    contents: Contents,
-    phase: Phase,
-    /// How many bytes lie before the next record.
-    offset: u64,
-    /// Of those bytes, unless it goes unverified.
-    checksum: Option<u64>,
-    /// The start of a record whose end has not arrived.
-    partial: Vec<u8>,
-    /// How long `partial` must be before it is worth reading again. This never reaches past the
-    /// record's end, and nothing is allocated on the strength of it.
-    needed: usize,
-}
+/// What was loaded, and the length of the RDB.
+type Outcome = Result<(Loaded, u64), Error>;
 
-#[derive(Clone, Copy, PartialEq)]
-enum Phase {
-    Header,
-    Records { version: u16 },
-    Checksum,
-    Finished,
+pub struct Decoder {
+    reader: Coroutine<Vec<u8>, Outcome>,
+    outcome: Option<Outcome>,
+    /// Kept between pieces for its room.
+    piece: Vec<u8>,
+    fed: u64,
 }
 
 impl Decoder {
     /// Keys are added to `keyspace`, which must not hold any of them yet.
     pub fn new(keyspace: Keyspace, verify_checksum: bool) -> Self {
-        let fields = Fields::default();
-        Self {
-            contents: Contents { keyspace, fields, db: DbIndex(0), deadline: None },
-            phase: Phase::Header,
-            offset: 0,
-            checksum: verify_checksum.then_some(0),
-            partial: Vec::new(),
-            needed: 0,
-        }
+        let reader = Coroutine::new(|hatch| async move {
+            Reader::new(Input::in_pieces(hatch, verify_checksum), keyspace).read().await
+        });
+        Self { reader, outcome: None, piece: Vec::new(), fed: 0 }
     }
 
     /// Takes the next bytes, and says how many it used: all, unless the RDB ended among them.
     pub fn feed(&mut self, bytes: &[u8]) -> Result<usize, Error> {
-        let mut rest = bytes;
-        while !rest.is_empty() && !self.is_finished() {
-            let missing = self.needed - self.partial.len();
-            let used = if missing == 0 {
-                self.read(rest)?
-            } else {
-                self.extend_partial(&rest[..missing.min(rest.len())])?
-            };
-            rest = &rest[used..];
+        let start = self.fed;
+        if self.outcome.is_none() && !bytes.is_empty() {
+            bytes.clone_into(&mut self.piece);
+            self.fed += bytes.len() as u64;
+            self.outcome = self.reader.resume(&mut self.piece);
         }
-        Ok(bytes.len() - rest.len())
+        match &self.outcome {
+            None => Ok(bytes.len()),
+            Some(Ok((_, len))) => Ok(len.saturating_sub(start) as usize),
+            Some(Err(error)) => Err(error.clone()),
+        }
     }
 
     pub fn is_finished(&self) -> bool {
-        self.phase == Phase::Finished
+        matches!(self.outcome, Some(Ok(_)))
     }
 
     /// Declares that no more bytes will come.
-    pub fn finish(self) -> Result<Loaded, Error> {
-        if !self.is_finished() {
-            let cause = Cause::Truncated { end: self.offset + self.partial.len() as u64 };
-            return Err(Error { offset: self.offset, cause });
-        }
-        let Contents { keyspace, fields, .. } = self.contents;
-        Ok(Loaded { metadata: fields.into_metadata(keyspace.databases()), keyspace })
-    }
-
-    fn extend_partial(&mut self, bytes: &[u8]) -> Result<usize, Error> {
-        self.partial.extend_from_slice(bytes);
-        if self.partial.len() == self.needed {
-            let partial = std::mem::take(&mut self.partial);
-            self.needed = 0;
-            self.read(&partial)?;
-        }
-        Ok(bytes.len())
-    }
-
-    /// Reads records in place until the phase or the input ends, and says how many bytes it used.
-    fn read(&mut self, input: &[u8]) -> Result<usize, Error> {
-        let (phase, mut done) = (self.phase, 0);
-        while self.phase == phase && done < input.len() {
-            let mut cursor = Cursor::new(&input[done..]);
-            match self.read_one(&mut cursor) {
-                Ok(()) => done += cursor.position(),
-                Err(Stop::Needs(len)) => {
-                    self.needed = len;
-                    break;
-                }
-                Err(Stop::Fault(cause)) => {
-                    return Err(Error { offset: self.offset + done as u64, cause });
-                }
-            }
-        }
-        self.offset += done as u64;
-        self.checksum = self.checksum.map(|so_far| crc64(so_far, &input[..done]));
-        if self.needed == 0 {
-            return Ok(done);
-        }
-        self.partial.extend_from_slice(&input[done..]);
-        Ok(input.len())
-    }
-
-    /// Reads one record, and changes nothing unless all of it is there.
-    #[inline]
-    fn read_one(&mut self, cursor: &mut Cursor) -> Result<(), Stop> {
-        match self.phase {
-            Phase::Header => self.phase = Phase::Records { version: read_header(cursor)? },
-            Phase::Records { version } => match cursor.byte()? {
-                opcode::END if version < FIRST_VERSION_WITH_CHECKSUM => {
-                    self.phase = Phase::Finished;
-                }
-                opcode::END => self.phase = Phase::Checksum,
-                kind => self.contents.read_record(kind, cursor)?,
-            },
-            Phase::Checksum => {
-                // A file saved with checksums off has zero in their place.
-                let stored = u64::from_le_bytes(cursor.array()?);
-                if let Some(computed) = self.checksum.filter(|&sum| stored != sum && stored != 0) {
-                    return Err(Cause::Checksum { stored, computed }.into());
-                }
-                self.phase = Phase::Finished;
-            }
-            Phase::Finished => {}
-        }
-        Ok(())
+    pub fn finish(mut self) -> Result<Loaded, Error> {
+        let outcome = self.outcome.or_else(|| self.reader.resume(&mut Vec::new()));
+        outcome.expect("an empty piece ends the input").map(|(loaded, _)| loaded)
     }
 }
 
-/// Gives the version of the format.
-fn read_header(cursor: &mut Cursor) -> Result<u16, Stop> {
-    let header: [u8; 9] = cursor.array()?;
-    if header.starts_with(b"VALKEY") {
-        return Err(Cause::Valkey.into());
-    }
-    let digits = header.strip_prefix(MAGIC).filter(|rest| rest.iter().all(u8::is_ascii_digit));
-    match digits.ok_or(Cause::NotRdb)?.iter().fold(0, |n, digit| n * 10 + u16::from(digit - b'0')) {
-        version @ 1..=VERSION => Ok(version),
-        version => Err(Cause::Version(version).into()),
-    }
-}
-
-/// What the records have said so far.
-struct Contents {
+struct Reader {
+    input: Input,
+    /// Where the record being read starts.
+    record: u64,
     keyspace: Keyspace,
     fields: Fields,
     db: DbIndex,
     /// Of the next key.
     deadline: Option<UnixMillis>,
+    key: Vec<u8>,
+    string: Vec<u8>,
 }
 
-impl Contents {
-    #[inline]
-    fn read_record(&mut self, kind: u8, cursor: &mut Cursor) -> Result<(), Stop> {
-        match kind {
-            TYPE_STRING => self.add(cursor.string()?, cursor.string()?)?,
+impl Reader {
+    fn new(input: Input, keyspace: Keyspace) -> Self {
+        let (fields, key, string) = Default::default();
+        Self { input, record: 0, keyspace, fields, db: DbIndex(0), deadline: None, key, string }
+    }
+
+    async fn read(mut self) -> Outcome {
+        self.read_file().await.map_err(|cause| Error { offset: self.record, cause })?;
+        let metadata = self.fields.into_metadata(self.keyspace.databases());
+        Ok((Loaded { keyspace: self.keyspace, metadata }, self.input.offset()))
+    }
+
+    async fn read_file(&mut self) -> Result<(), Cause> {
+        let version = version_of(self.input.array().await?)?;
+        loop {
+            self.record = self.input.offset();
+            match self.input.byte().await? {
+                opcode::END if version < FIRST_VERSION_WITH_CHECKSUM => return Ok(()),
+                opcode::END => return self.read_checksum().await,
+                kind if kind::is_known(kind) => self.read_key(kind).await?,
+                opcode => self.read_other(opcode).await?,
+            }
+        }
+    }
+
+    async fn read_checksum(&mut self) -> Result<(), Cause> {
+        self.record = self.input.offset();
+        let computed = self.input.checksum();
+        // A file saved with checksums off has zero in their place.
+        let stored = u64::from_le_bytes(self.input.array().await?);
+        let mismatch = computed.filter(|&computed| stored != computed && stored != 0);
+        mismatch.map_or(Ok(()), |computed| Err(Cause::Checksum { stored, computed }))
+    }
+
+    async fn read_key(&mut self, kind: u8) -> Result<(), Cause> {
+        self.input.string_into(&mut self.key).await?;
+        let deadline = self.deadline.take();
+        let in_value = |cause| match cause {
+            Cause::Truncated { .. } => cause,
+            _ => Cause::InValue { key: shown(&self.key), cause: Box::new(cause) },
+        };
+        let object;
+        let value = if kind == kind::STRING {
+            self.input.string_into(&mut self.string).await.map_err(in_value)?;
+            self.string.as_slice().into()
+        } else {
+            let layout = self.keyspace.layout();
+            object = values::read(kind, &mut self.input, layout).await.map_err(in_value)?;
+            // Bugs in old releases of Redis left empty collections behind, so it passes them over.
+            let Some(object) = &object else { return Ok(()) };
+            Value::Object(object)
+        };
+        let db = self.keyspace.db_mut(self.db);
+        let len_before = db.len();
+        db.set(&self.key, value, deadline);
+        if db.len() == len_before { Err(Cause::DuplicateKey(shown(&self.key))) } else { Ok(()) }
+    }
+
+    async fn read_other(&mut self, opcode: u8) -> Result<(), Cause> {
+        let input = &mut self.input;
+        match opcode {
             opcode::DEADLINE_MS => {
                 // To Redis, a deadline of -1 is none.
-                let millis = i64::from_le_bytes(cursor.array()?);
+                let millis = i64::from_le_bytes(input.array().await?);
                 self.deadline = (millis != -1).then_some(UnixMillis(millis));
             }
             opcode::DEADLINE_SECONDS => {
-                let seconds = i32::from_le_bytes(cursor.array()?);
+                let seconds = i32::from_le_bytes(input.array().await?);
                 self.deadline = Some(UnixMillis(i64::from(seconds) * 1000));
             }
-            opcode::SELECT_DB => self.select(cursor.length()?)?,
-            opcode::AUX => {
-                let (name, value) = (cursor.string()?, cursor.string()?);
-                self.fields.note(&name.decode()?, &value.decode()?);
+            opcode::SELECT_DB => {
+                let (index, databases) = (input.number().await?, self.keyspace.databases());
+                let known = u32::try_from(index).ok().filter(|&index| index < databases);
+                self.db = DbIndex(known.ok_or(Cause::DbOutOfRange { index, databases })?);
+            }
+            opcode::AUX => self.fields.note(&input.string().await?, &input.string().await?),
+            opcode::FUNCTION => {
+                functions::add(self.keyspace.libraries_mut(), &input.string().await?)?;
             }
             // Hints for sizing tables and for eviction, which the keyspace does without.
-            opcode::RESIZE_DB => _ = (cursor.length()?, cursor.length()?),
-            opcode::IDLE => _ = cursor.length()?,
-            opcode::FREQUENCY => _ = cursor.byte()?,
-            opcode::MODULE_AUX => return Err(Cause::Module.into()),
-            opcode::FUNCTION | opcode::DRAFT_FUNCTION => return Err(Cause::FunctionLibrary.into()),
-            other => {
-                let kind = unsupported_kind(other).ok_or(Cause::UnknownRecord(other))?;
-                let key = shown(&cursor.string()?.decode()?);
-                return Err(Cause::UnsupportedValue { key, kind }.into());
-            }
+            opcode::RESIZE_DB => _ = (input.number().await?, input.number().await?),
+            opcode::IDLE => _ = input.number().await?,
+            opcode::FREQUENCY => _ = input.byte().await?,
+            opcode::MODULE_AUX => return Err(Cause::Module(ModuleId::read(input).await?)),
+            opcode::DRAFT_FUNCTION => return Err(Cause::DraftFunction),
+            other => return Err(Cause::UnknownRecord(other)),
         }
         Ok(())
     }
+}
 
-    fn select(&mut self, index: usize) -> Result<(), Cause> {
-        let databases = self.keyspace.databases();
-        let known = u32::try_from(index).ok().filter(|&index| index < databases);
-        self.db = DbIndex(known.ok_or(Cause::DbOutOfRange { index: index as u64, databases })?);
-        Ok(())
+fn version_of(header: [u8; 9]) -> Result<u16, Cause> {
+    if header.starts_with(b"VALKEY") {
+        return Err(Cause::Valkey);
     }
-
-    #[inline]
-    fn add(&mut self, key: Encoded, value: Encoded) -> Result<(), Cause> {
-        let (key, deadline) = (key.decode()?, self.deadline.take());
-        let db = self.keyspace.db_mut(self.db);
-        let len_before = db.len();
-        match value {
-            Encoded::Integer(integer) => db.set(&key, i64::from(integer), deadline),
-            _ => db.set(&key, &*value.decode()?, deadline),
-        };
-        if db.len() == len_before { Err(Cause::DuplicateKey(shown(&key))) } else { Ok(()) }
+    let digits = header.strip_prefix(MAGIC).filter(|rest| rest.iter().all(u8::is_ascii_digit));
+    match digits.ok_or(Cause::NotRdb)?.iter().fold(0, |n, digit| n * 10 + u16::from(digit - b'0')) {
+        version @ 1..=VERSION => Ok(version),
+        version => Err(Cause::Version(version)),
     }
 }

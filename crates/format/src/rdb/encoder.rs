@@ -1,11 +1,11 @@
 //! Turns a snapshot into an RDB, a step at a time.
 
 use crc64::crc64;
-use lastwrite_store::{DbSnapshot, Entry, Snapshot, Str, Value};
+use lastwrite_store::{DbSnapshot, Snapshot};
 
-use super::write::{self, StringWriter};
-use super::{MAGIC, Metadata, TYPE_STRING, VERSION, opcode};
-use crate::walk::{self, Layout, Walk, Written};
+use super::{MAGIC, Metadata, Output, VERSION, opcode};
+use crate::sink::{Sink, Steps};
+use crate::values;
 
 /// The directives `rdbcompression` and `rdbchecksum`.
 #[derive(Clone, Copy, Debug)]
@@ -15,89 +15,70 @@ pub struct Options {
 }
 
 pub struct Encoder {
-    phase: Phase,
-    walk: Walk,
-    records: Records,
+    steps: Steps,
     /// Of everything written so far, if checksums are on.
     checksum: Option<u64>,
 }
 
-enum Phase {
-    Header(Metadata),
-    Keys,
-    Finished,
-}
-
 impl Encoder {
     pub fn new(snapshot: Snapshot, metadata: Metadata, options: Options) -> Self {
+        let Options { compress, checksum } = options;
         Self {
-            phase: Phase::Header(metadata),
-            walk: Walk::new(snapshot),
-            records: Records { strings: StringWriter::new(options.compress) },
-            checksum: options.checksum.then_some(0),
+            steps: Steps::of(move |sink| encode(snapshot, metadata, Output::new(sink, compress))),
+            checksum: checksum.then_some(0),
         }
     }
 
-    /// Appends `at_least` bytes, and beyond that at most one key or compressed value; or else the
-    /// rest of the file. True once the file is complete.
+    /// Appends `at_least` bytes or a few more, or else the rest of the file. True once the file is
+    /// complete.
     pub fn fill(&mut self, out: &mut Vec<u8>, at_least: usize) -> bool {
-        let (start, goal) = (out.len(), walk::goal(out, at_least));
-        match &self.phase {
-            Phase::Header(metadata) => self.records.header(metadata, out),
-            Phase::Keys => {}
-            Phase::Finished => return true,
+        if self.steps.is_finished() {
+            return true;
         }
-        self.phase = Phase::Keys;
-        let is_finished = self.walk.write(&mut self.records, out, goal);
-        if is_finished {
-            out.push(opcode::END);
-        }
+        let start = out.len();
+        self.steps.fill(out, at_least);
         self.checksum = self.checksum.map(|so_far| crc64(so_far, &out[start..]));
-        if is_finished {
+        if self.steps.is_finished() {
             out.extend_from_slice(&self.checksum.unwrap_or(0).to_le_bytes());
-            self.phase = Phase::Finished;
         }
-        is_finished
+        self.steps.is_finished()
     }
 }
 
-struct Records {
-    strings: StringWriter,
+async fn encode(snapshot: Snapshot, metadata: Metadata, mut out: Output) -> Sink {
+    out.raw(MAGIC);
+    out.raw(format!("{VERSION:04}").as_bytes());
+    for (name, value) in metadata.fields() {
+        out.raw(&[opcode::AUX]);
+        out.bytes(name.as_bytes()).await;
+        out.bytes(&value).await;
+    }
+    for code in snapshot.libraries().iter() {
+        out.raw(&[opcode::FUNCTION]);
+        out.bytes(code).await;
+    }
+    for db in snapshot {
+        encode_db(db, &mut out).await;
+    }
+    out.raw(&[opcode::END]);
+    out.sink
 }
 
-impl Records {
-    fn header(&mut self, metadata: &Metadata, out: &mut Vec<u8>) {
-        out.extend_from_slice(MAGIC);
-        out.extend_from_slice(format!("{VERSION:04}").as_bytes());
-        metadata.for_each_field(|name, value| {
-            out.push(opcode::AUX);
-            self.strings.write(Str::Bytes(name.as_bytes()), out);
-            self.strings.write(Str::Bytes(value), out);
-        });
-    }
-}
-
-impl Layout for Records {
-    fn begin_db(&mut self, db: &DbSnapshot, out: &mut Vec<u8>) {
-        out.push(opcode::SELECT_DB);
-        write::length(db.index().0 as usize, out);
-        out.push(opcode::RESIZE_DB);
-        write::length(db.key_count(), out);
-        write::length(db.deadline_count(), out);
-    }
-
-    #[inline]
-    fn begin_entry(&mut self, entry: &Entry, out: &mut Vec<u8>) -> Written {
-        if let Some(deadline) = entry.deadline() {
-            out.push(opcode::DEADLINE_MS);
-            out.extend_from_slice(&deadline.0.to_le_bytes());
+async fn encode_db(db: DbSnapshot, out: &mut Output) {
+    out.raw(&[opcode::SELECT_DB]);
+    out.number(db.index().0.into());
+    out.raw(&[opcode::RESIZE_DB]);
+    out.count(db.key_count());
+    out.count(db.deadline_count());
+    for batch in db {
+        for entry in batch.iter() {
+            if let Some(deadline) = entry.deadline() {
+                out.raw(&[opcode::DEADLINE_MS]);
+                out.raw(&deadline.0.to_le_bytes());
+            }
+            out.raw(&[values::kind_of(entry.value())]);
+            out.bytes(entry.key()).await;
+            values::write(entry.value(), out).await;
         }
-        let string = match entry.value() {
-            Value::String(string) => string,
-            Value::Object(object) => match *object {},
-        };
-        out.push(TYPE_STRING);
-        self.strings.write(Str::Bytes(entry.key()), out);
-        self.strings.begin(string, out)
     }
 }

@@ -27,18 +27,21 @@ pub struct Replication {
 }
 
 impl Metadata {
-    /// Visits the name and value of each field, in Redis's order.
-    pub(super) fn for_each_field(&self, mut visit: impl FnMut(&str, &[u8])) {
-        visit("redis-ver", REDIS_VERSION.as_bytes());
-        visit("redis-bits", b"64");
-        visit("ctime", (self.created.0 / 1000).to_string().as_bytes());
-        visit("used-mem", self.used_memory.to_string().as_bytes());
-        if let Some(Replication { id, offset, stream_db }) = &self.replication {
-            visit("repl-stream-db", stream_db.0.to_string().as_bytes());
-            visit("repl-id", id);
-            visit("repl-offset", offset.to_string().as_bytes());
+    /// The name and value of each field, in Redis's order.
+    pub(super) fn fields(&self) -> Vec<(&'static str, Vec<u8>)> {
+        let mut fields = vec![
+            ("redis-ver", REDIS_VERSION.into()),
+            ("redis-bits", "64".into()),
+            ("ctime", (self.created.0 / 1000).to_string().into()),
+            ("used-mem", self.used_memory.to_string().into()),
+        ];
+        if let Some(Replication { id, offset, stream_db }) = self.replication {
+            fields.push(("repl-stream-db", stream_db.0.to_string().into()));
+            fields.push(("repl-id", id.into()));
+            fields.push(("repl-offset", offset.to_string().into()));
         }
-        visit("aof-base", if self.aof_base { b"1" } else { b"0" });
+        fields.push(("aof-base", u8::from(self.aof_base).to_string().into()));
+        fields
     }
 }
 

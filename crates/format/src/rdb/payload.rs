@@ -1,14 +1,12 @@
 //! The payload of `DUMP` and `RESTORE`: one value as an RDB holds it, a version and a checksum.
 
-use std::borrow::Cow;
-
 use crc64::crc64;
-use lastwrite_store::Value;
+use lastwrite_store::{Layout, Object, Value};
 
-use super::cause::unsupported_kind;
-use super::read::Cursor;
-use super::write::StringWriter;
-use super::{TYPE_STRING, VERSION};
+use super::{Cause, Input, ModuleId, Output, VERSION, opcode};
+use crate::coroutine::run_through;
+use crate::sink::Sink;
+use crate::values::{self, kind};
 
 /// Why a payload was refused. It displays as the whole error reply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -17,43 +15,60 @@ pub enum RestoreError {
     VersionOrChecksum,
     #[error("ERR Bad data format")]
     Malformed,
-    #[error("ERR Bad data format: the payload holds a {0}, and only strings are supported")]
-    Unsupported(&'static str),
+    #[error("ERR Bad data format: the module type {0} is not supported")]
+    Module(ModuleId),
 }
 
 /// The value that a payload held.
 #[derive(Debug)]
-pub struct Restored<'a>(Cow<'a, [u8]>);
+pub enum Restored {
+    String(Vec<u8>),
+    Object(Object),
+}
 
-impl Restored<'_> {
+impl Restored {
     pub fn value(&self) -> Value<'_> {
-        Value::from(&*self.0)
+        match self {
+            Self::String(bytes) => bytes.as_slice().into(),
+            Self::Object(object) => Value::Object(object),
+        }
     }
 }
 
 pub fn dump(value: Value, compress: bool) -> Vec<u8> {
-    let string = match value {
-        Value::String(string) => string,
-        Value::Object(object) => match *object {},
-    };
-    let mut payload = vec![TYPE_STRING];
-    StringWriter::new(compress).write(string, &mut payload);
-    payload.extend_from_slice(&VERSION.to_le_bytes());
+    let mut out = Output::new(Sink::unbounded(), compress);
+    out.raw(&[values::kind_of(value)]);
+    run_through(values::write(value, &mut out));
+    out.raw(&VERSION.to_le_bytes());
+    let mut payload = out.sink.into_bytes();
     payload.extend_from_slice(&crc64(0, &payload).to_le_bytes());
     payload
 }
 
-pub fn restore(payload: &[u8]) -> Result<Restored<'_>, RestoreError> {
-    match verified(payload).ok_or(RestoreError::VersionOrChecksum)? {
-        [TYPE_STRING, rest @ ..] => {
-            let string = Cursor::new(rest).string().ok().and_then(|string| string.decode().ok());
-            string.map(Restored).ok_or(RestoreError::Malformed)
-        }
-        [other, ..] => {
-            Err(unsupported_kind(*other).map_or(RestoreError::Malformed, RestoreError::Unsupported))
-        }
-        [] => Err(RestoreError::Malformed),
+pub fn restore(payload: &[u8], layout: Layout) -> Result<Restored, RestoreError> {
+    let mut input = Input::whole(verified(payload).ok_or(RestoreError::VersionOrChecksum)?.into());
+    let restored = run_through(async {
+        Ok(match input.byte().await? {
+            kind::STRING => Some(Restored::String(input.string().await?)),
+            kind => values::read(kind, &mut input, layout).await?.map(Restored::Object),
+        })
+    });
+    match restored {
+        Ok(Some(restored)) => Ok(restored),
+        Err(Cause::Module(id)) => Err(RestoreError::Module(id)),
+        Ok(None) | Err(_) => Err(RestoreError::Malformed),
     }
+}
+
+/// The code of each library in a payload of `FUNCTION DUMP`.
+pub(crate) fn libraries(payload: &[u8]) -> Option<Vec<Vec<u8>>> {
+    let (mut input, mut codes) = (Input::whole(verified(payload)?.into()), Vec::new());
+    run_through(async {
+        while let Ok(opcode) = input.byte().await {
+            codes.push(input.string().await.ok().filter(|_| opcode == opcode::FUNCTION)?);
+        }
+        Some(codes)
+    })
 }
 
 /// The payload without its version and checksum, if both are right.

@@ -6,7 +6,8 @@ mod rdb;
 
 use std::collections::BTreeMap;
 
-use lastwrite_store::{DbIndex, Keyspace, UnixMillis, Value};
+use lastwrite_format::{RestoreError, Restored};
+use lastwrite_store::{DbIndex, Keyspace, UnixMillis};
 use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -74,4 +75,8 @@ fn steps(mut fill: impl FnMut(&mut Vec<u8>) -> bool) -> Vec<Vec<u8>> {
         steps.push(Vec::new());
     }
     steps
+}
+
+fn restore(payload: &[u8]) -> Result<Restored, RestoreError> {
+    lastwrite_format::restore(payload, keyspace(&Dataset::new()).layout())
 }

@@ -1,12 +1,14 @@
 use lastwrite_format::rdb::{
     Cause, Decoder, Encoder, Error, Loaded, Metadata, Options, Replication,
 };
-use lastwrite_format::{RestoreError, dump, restore};
+use lastwrite_format::{RestoreError, dump};
 use lastwrite_store::{DbIndex, UnixMillis, Value};
 use proptest::prelude::*;
 use proptest::sample::Index;
 
-use crate::{Dataset, dataset, datasets, keyspace, noise, one_key, seeded, steps, strings};
+use crate::{
+    Dataset, dataset, datasets, keyspace, noise, one_key, restore, seeded, steps, strings,
+};
 
 const DEFAULTS: Options = Options { compress: true, checksum: true };
 const METADATA: Metadata = Metadata {
@@ -154,15 +156,18 @@ fn a_wrong_checksum_passes_only_unverified() {
 #[test]
 fn errors_name_the_offset_and_the_cause() {
     let cases: [(&[u8], _); 9] = [
-        (b"\x12\x02l\n", r#"9: key "l\n" holds a list, and only strings"#),
-        (b"\x07\x01m", r#"9: key "m" holds a module's value"#),
-        (b"\xF7", "9: the RDB holds a module's data"),
-        (b"\xF5", "9: the RDB holds a function library"),
+        (b"\x07\x02m\n\x81\x45\xE2\x52\x38\xDF\x91\x2C\x03", r#"9: key "m\n": this is data"#),
+        (
+            b"\xF7\x81\x45\xE2\x52\x38\xDF\x91\x2C\x03",
+            "9: this is data of the module type 'ReJSON-RL' (encoding 3)",
+        ),
+        (b"\xF6", "9: this is a function in the format of a release candidate"),
+        (b"\xF5\x02#!", "9: a function library has no name"),
         (b"\xFE\x00\xFE\x40\x64", "11: database 100 is out of range: 'databases' is 100"),
         (b"\x00\x01k\x00\x00\x01k\x00", r#"13: key "k" occurs twice"#),
         (b"\x63", "9: 0x63 is not a type of record"),
         (b"\x00\x82", "9: 0x82 does not start a length"),
-        (b"\x00\x01k\xC3\x02\x03\x00a", "9: a compressed string is damaged"),
+        (b"\x00\x01k\xC3\x02\x03\x00a", r#"9: key "k": a compressed string is damaged"#),
     ];
     for (records, expected) in cases {
         let complaint = complaint(&file_of(records));
@@ -203,5 +208,5 @@ fn a_bad_payload_is_refused() {
     assert_eq!(refusal(b"\x0B", 0), RestoreError::VersionOrChecksum);
     assert_eq!(refusal(b"\x0B\x00", 0), RestoreError::Malformed);
     assert_eq!(refusal(b"\x00\x09v\x0B\x00", 0), RestoreError::Malformed);
-    assert_eq!(refusal(b"\x10\x00\x0B\x00", 0), RestoreError::Unsupported("hash"));
+    assert_eq!(refusal(b"\x10\x00\x0B\x00", 0), RestoreError::Malformed);
 }

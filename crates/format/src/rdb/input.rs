@@ -1,0 +1,141 @@
+//! Reads the parts of an RDB from bytes that arrive in pieces.
+
+use crc64::crc64;
+
+use super::{Cause, prefix};
+use crate::coroutine::Hatch;
+use crate::lzf;
+
+/// Memory grows only with the bytes that have come, never with a length that they claim.
+pub(crate) struct Input {
+    piece: Vec<u8>,
+    position: usize,
+    /// Where further pieces come from. An empty one means that there are no more.
+    hatch: Option<Hatch<Vec<u8>>>,
+    /// How many bytes came before `piece`.
+    passed: u64,
+    /// Of those bytes, if anyone will ask for it.
+    checksum: Option<u64>,
+}
+
+impl Input {
+    /// Starts with the piece that waits in the hatch.
+    pub(super) fn in_pieces(hatch: Hatch<Vec<u8>>, keeps_checksum: bool) -> Self {
+        let mut piece = Vec::new();
+        hatch.swap(&mut piece);
+        let hatch = (!piece.is_empty()).then_some(hatch);
+        Self { hatch, checksum: keeps_checksum.then_some(0), ..Self::whole(piece) }
+    }
+
+    pub(super) fn whole(bytes: Vec<u8>) -> Self {
+        Self { piece: bytes, position: 0, hatch: None, passed: 0, checksum: None }
+    }
+
+    /// How many bytes have been read.
+    pub(super) fn offset(&self) -> u64 {
+        self.passed + self.position as u64
+    }
+
+    /// Of the bytes that have been read.
+    pub(super) fn checksum(&self) -> Option<u64> {
+        self.checksum.map(|so_far| crc64(so_far, &self.piece[..self.position]))
+    }
+
+    /// Moves on from a piece that has been read to its end.
+    async fn next_piece(&mut self) -> Result<(), Cause> {
+        (self.checksum, self.passed) = (self.checksum(), self.offset());
+        self.position = 0;
+        self.piece.clear();
+        if let Some(hatch) = &self.hatch {
+            hatch.trade(&mut self.piece).await;
+        }
+        if self.piece.is_empty() { Err(Cause::Truncated { end: self.passed }) } else { Ok(()) }
+    }
+
+    #[inline]
+    pub(crate) async fn byte(&mut self) -> Result<u8, Cause> {
+        if self.position == self.piece.len() {
+            self.next_piece().await?;
+        }
+        self.position += 1;
+        Ok(self.piece[self.position - 1])
+    }
+
+    /// Bytes with no length before them.
+    #[inline]
+    pub(crate) async fn array<const N: usize>(&mut self) -> Result<[u8; N], Cause> {
+        if let Some(&array) = self.piece[self.position..].first_chunk() {
+            self.position += N;
+            return Ok(array);
+        }
+        let mut array = [0; N];
+        for byte in &mut array {
+            *byte = self.byte().await?;
+        }
+        Ok(array)
+    }
+
+    /// Appends the next `len` bytes.
+    #[inline]
+    pub(crate) async fn raw(&mut self, mut len: u64, out: &mut Vec<u8>) -> Result<(), Cause> {
+        loop {
+            let rest = &self.piece[self.position..];
+            let taken = len.min(rest.len() as u64) as usize;
+            out.extend_from_slice(&rest[..taken]);
+            self.position += taken;
+            len -= taken as u64;
+            if len == 0 {
+                return Ok(());
+            }
+            self.next_piece().await?;
+        }
+    }
+
+    /// A number in the form of a length. If it counts something, never reserve room by it.
+    pub(crate) async fn number(&mut self) -> Result<u64, Cause> {
+        let first = self.byte().await?;
+        self.number_from(first).await
+    }
+
+    #[inline]
+    async fn number_from(&mut self, first: u8) -> Result<u64, Cause> {
+        Ok(match first {
+            ..prefix::LEN_14 => first.into(),
+            prefix::LEN_14..prefix::LEN_32 => {
+                u16::from_be_bytes([first - prefix::LEN_14, self.byte().await?]).into()
+            }
+            prefix::LEN_32 => u32::from_be_bytes(self.array().await?).into(),
+            prefix::LEN_64 => u64::from_be_bytes(self.array().await?),
+            _ => return Err(Cause::BadLength(first)),
+        })
+    }
+
+    pub(crate) async fn string(&mut self) -> Result<Vec<u8>, Cause> {
+        let mut string = Vec::new();
+        self.string_into(&mut string).await.map(|()| string)
+    }
+
+    /// Like `string`, but replaces the contents of a buffer that the caller uses again.
+    #[inline]
+    pub(crate) async fn string_into(&mut self, out: &mut Vec<u8>) -> Result<(), Cause> {
+        out.clear();
+        let integer: i32 = match self.byte().await? {
+            prefix::INT_8 => i8::from_le_bytes(self.array().await?).into(),
+            prefix::INT_16 => i16::from_le_bytes(self.array().await?).into(),
+            prefix::INT_32 => i32::from_le_bytes(self.array().await?),
+            prefix::LZF => {
+                let (stream_len, len) = (self.number().await?, self.number().await?);
+                self.raw(stream_len, out).await?;
+                let string = len.try_into().ok().and_then(|len| lzf::decompress(out, len));
+                *out = string.ok_or(Cause::BadCompression)?;
+                return Ok(());
+            }
+            first => {
+                let len = self.number_from(first).await?;
+                return self.raw(len, out).await;
+            }
+        };
+        out.extend_from_slice(itoa::Buffer::new().format(integer).as_bytes());
+        Ok(())
+    }
+}

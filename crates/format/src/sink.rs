@@ -1,0 +1,85 @@
+//! Where an encoder's bytes go: into the caller's buffer, a block at a time.
+
+use lastwrite_store::Str;
+
+use crate::coroutine::{Coroutine, Hatch};
+
+/// The caller's buffer, and the length at which it wants it back.
+#[derive(Default)]
+pub(crate) struct Block {
+    bytes: Vec<u8>,
+    goal: usize,
+}
+
+pub(crate) struct Sink {
+    block: Block,
+    hatch: Option<Hatch<Block>>,
+}
+
+impl Sink {
+    /// A sink that takes everything in one block.
+    pub(crate) fn unbounded() -> Self {
+        Self { block: Block { bytes: Vec::new(), goal: usize::MAX }, hatch: None }
+    }
+
+    pub(crate) fn into_bytes(self) -> Vec<u8> {
+        self.block.bytes
+    }
+
+    #[inline]
+    pub(crate) fn put(&mut self, bytes: &[u8]) {
+        self.block.bytes.extend_from_slice(bytes);
+    }
+
+    /// Ends the step if its block is full.
+    #[inline]
+    pub(crate) async fn pause(&mut self) {
+        if self.block.bytes.len() >= self.block.goal
+            && let Some(hatch) = &self.hatch
+        {
+            hatch.trade(&mut self.block).await;
+        }
+    }
+
+    /// Copies a string, over as many steps as it takes.
+    #[inline]
+    pub(crate) async fn put_string(&mut self, string: Str<'_>) {
+        let (mut start, len) = (0, string.len());
+        while start < len {
+            self.pause().await;
+            let end = start + (len - start).min(self.block.goal - self.block.bytes.len());
+            string.copy_range(start..end, &mut self.block.bytes);
+            start = end;
+        }
+    }
+}
+
+/// An encoder under way, or finished.
+pub(crate) struct Steps(Option<Coroutine<Block, ()>>);
+
+impl Steps {
+    /// `encode` gives its sink back when it is done.
+    pub(crate) fn of<F>(encode: impl FnOnce(Sink) -> F + Send + 'static) -> Self
+    where
+        F: Future<Output = Sink> + Send,
+    {
+        Self(Some(Coroutine::new(|hatch| async move {
+            let mut block = Block::default();
+            hatch.swap(&mut block);
+            let Sink { mut block, hatch } = encode(Sink { block, hatch: Some(hatch) }).await;
+            hatch.inspect(|hatch| hatch.swap(&mut block));
+        })))
+    }
+
+    pub(crate) fn is_finished(&self) -> bool {
+        self.0.is_none()
+    }
+
+    /// Appends `at_least` bytes, or the rest. Every step writes something.
+    pub(crate) fn fill(&mut self, out: &mut Vec<u8>, at_least: usize) {
+        let goal = out.len().saturating_add(at_least.max(1));
+        let mut block = Block { bytes: std::mem::take(out), goal };
+        self.0.take_if(|encoder| encoder.resume(&mut block).is_some());
+        *out = block.bytes;
+    }
+}
