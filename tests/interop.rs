@@ -24,5 +24,6 @@ macro_rules! both_ways {
 }
 
 mod files;
+mod functions;
 mod replication;
 mod tools;

@@ -10,6 +10,7 @@ both_ways!(
     an_rdb_loads,
     an_aof_with_an_rdb_base_loads,
     an_aof_with_a_plain_base_loads,
+    a_single_file_aof_is_upgraded,
     a_rewritten_configuration_loads,
     dumped_values_are_restored,
 );
@@ -46,6 +47,23 @@ fn an_aof_with_an_rdb_base_loads(writer: Program, reader: Program) {
 
 fn an_aof_with_a_plain_base_loads(writer: Program, reader: Program) {
     aof_loads(writer, reader, "--aof-use-rdb-preamble no --aof-timestamp-enabled yes", "base.aof");
+}
+
+/// Before Redis 7, an AOF was one file: an RDB, and then commands.
+fn a_single_file_aof_is_upgraded(upgrader: Program, reader: Program) {
+    let source = Server::start(reader, "");
+    source.populate();
+    source.run("SAVE");
+    source.run("INCR 7");
+    let (folder, (_, rdb)) = (Folder::new(), source.folder.file("dump.rdb"));
+    let old_aof = [&rdb[..], b"*2\r\n$4\r\nINCR\r\n$1\r\n7\r\n"].concat();
+    fs::write(folder.path().join("appendonly.aof"), old_aof).unwrap();
+
+    for program in [upgrader, reader] {
+        let server = Server::start_in(&folder, program, "--appendonly yes");
+        assert_eq!(server.contents(), source.contents());
+        assert!(!folder.path().join("appendonly.aof").exists());
+    }
 }
 
 fn a_rewritten_configuration_loads(writer: Program, reader: Program) {

@@ -72,11 +72,31 @@ fn an_aof_with_a_missing_file_is_refused() {
 }
 
 #[test]
-fn an_aof_from_before_redis_7_is_refused_rather_than_passed_over() {
+fn a_damaged_single_file_aof_is_refused_where_it_lies() {
     let folder = Folder::new();
-    fs::write(folder.path().join("appendonly.aof"), b"*2\r\n$4\r\nINCR\r\n$1\r\nn\r\n").unwrap();
-    let log = Server::refusal(&folder, WITH_AOF);
-    assert!(log.contains("appendonly.aof is an AOF from before Redis 7"), "{log}");
+    fs::write(folder.path().join("appendonly.aof"), b"#TS:1\r\ngarbage").unwrap();
+    assert_names(&Server::refusal(&folder, WITH_AOF), "appendonly.aof", 7);
+}
+
+#[test]
+fn an_upgrade_that_stopped_at_any_step_is_finished() {
+    let manifest = "file appendonly.aof seq 1 type b\n";
+    let old_aof = [b"*2\r\n$4\r\nINCR\r\n$1\r\nn\r\n", TORN].concat();
+    for (manifest, place) in [(None, "."), (Some(manifest), "."), (Some(manifest), "appendonlydir")]
+    {
+        let folder = Folder::new();
+        if let Some(manifest) = manifest {
+            fs::create_dir(folder.path().join("appendonlydir")).unwrap();
+            fs::write(folder.path().join("appendonlydir/appendonly.aof.manifest"), manifest)
+                .unwrap();
+        }
+        fs::write(folder.path().join(place).join("appendonly.aof"), &old_aof).unwrap();
+        for count in [2, 3] {
+            let server = Server::start_in(&folder, Lastwrite, "--appendonly yes --appendfsync no");
+            assert_eq!(server.run("INCR n"), Frame::Integer(count));
+        }
+        assert!(folder.file("appendonly.aof").0.ends_with("appendonlydir/appendonly.aof"));
+    }
 }
 
 #[test]

@@ -16,8 +16,8 @@ pub mod rdb;
 mod sink;
 mod values;
 
-pub use functions::replay_function_command;
-pub use rdb::payload::{RestoreError, Restored, dump, restore};
+pub use functions::add_library;
+pub use rdb::payload::{RestoreError, Restored, dump, libraries_in, restore};
 
 /// Why a file cannot be read, and where.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-use lastwrite_format::aof::Manifest;
+use lastwrite_format::aof::{Entry, Manifest};
 
 use crate::data::Availability;
 use crate::env::{Env, Exit};
@@ -25,11 +25,14 @@ pub(crate) fn start(node: &mut Node) {
             Err(error) if error.is_missing_file() => {}
             Err(error) => return refuse(node, error),
         }
-        match node.env.config.appendonly {
-            false => load_rdb(node),
-            true if node.aof_folder.files(&node.env).is_empty() => start_new_aof(node),
-            true => load_aof(node),
+        if !node.env.config.appendonly {
+            return load_rdb(node);
         }
+        persistence::look_for_single_file(node, |node, result| match result {
+            Ok(()) if node.aof_folder.files(&node.env).is_empty() => start_new_aof(node),
+            Ok(()) => load_aof(node),
+            Err(error) => refuse(node, error),
+        });
     });
 }
 
@@ -115,29 +118,35 @@ fn resume_aof(node: &mut Node, loaded: Loaded) {
         "DB loaded from append only file: {}",
         persistence::seconds(node.env.now.uptime.0)
     ));
+    if node.aof_folder.is_single_file {
+        return upgrade_aof(node, lens);
+    }
     persistence::open_aof(node, &lens, ready);
+}
+
+fn upgrade_aof(node: &mut Node, lens: Vec<u64>) {
+    keep_unlisted_files(node, persistence::single_file_entry(&node.env));
+    persistence::upgrade_single_file(node, move |node, result| match result {
+        Ok(()) => {
+            node.env.notice("Successfully migrated an old-style AOF into the AOF directory");
+            persistence::open_aof(node, &lens, ready);
+        }
+        Err(error) => refuse(node, error),
+    });
 }
 
 /// Like Redis, start empty whatever else is on the disk. Unlike it, keep what would be overwritten.
 fn start_new_aof(node: &mut Node) {
-    let env = &mut node.env;
-    let (file, single) = (env.new_file(), env.config.dir.join(&env.config.appendfilename));
-    env.run(Plan::of([Step::OpenToRead(file, single.clone()), Step::Close(file)]), move |node, result| {
-        if result.is_ok() {
-            return refuse(node, format_args!("{} is an AOF from before Redis 7. Start Redis 7 on it once, to move it into a folder with a manifest", single.display()));
-        }
-        keep_unlisted_files(node);
-        keep_passed_over_rdb(node);
-    });
+    let (config, manifest) = (&node.env.config, &node.aof_folder.manifest);
+    let base = manifest.next_base(&config.appendfilename, config.aof_use_rdb_preamble);
+    keep_unlisted_files(node, base);
+    keep_passed_over_rdb(node);
 }
 
-fn keep_unlisted_files(node: &mut Node) {
+/// Moves aside whatever has the name of the coming `base`, or of the increment after it.
+fn keep_unlisted_files(node: &mut Node, base: Entry) {
     let (env, manifest) = (&mut node.env, &node.aof_folder.manifest);
-    let prefix = &env.config.appendfilename;
-    for entry in [
-        manifest.next_base(prefix, env.config.aof_use_rdb_preamble),
-        manifest.next_increment(prefix),
-    ] {
+    for entry in [base, manifest.next_increment(&env.config.appendfilename)] {
         let path = AofFolder::path(env, &entry);
         let kept = aside(env, &path, "unlisted");
         env.run(Plan::of([Step::Rename(path.clone(), kept.clone())]), move |node, result| {

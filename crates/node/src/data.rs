@@ -44,6 +44,13 @@ impl Data {
 
     pub(crate) fn replace(&mut self, keyspace: Keyspace, env: &mut Env) {
         let old = mem::replace(&mut self.keyspace, keyspace);
+        let libraries = self.keyspace.libraries();
+        if libraries.count() > 0 && libraries != old.libraries() {
+            env.warn(format_args!(
+                "Function libraries loaded: {}. They are kept and written back, but they do not run here",
+                libraries.count()
+            ));
+        }
         self.watches.touch_databases(|_| true, &self.keyspace);
         if old.key_count() > 0 {
             env.tidy([Step::Free(Box::new(old))]);

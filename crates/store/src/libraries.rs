@@ -12,8 +12,9 @@ impl Libraries {
         self.0.insert(name, code.into());
     }
 
-    pub fn remove(&mut self, name: &[u8]) {
-        self.0.remove(name);
+    /// Says whether there was such a library.
+    pub fn remove(&mut self, name: &[u8]) -> bool {
+        self.0.remove(name).is_some()
     }
 
     pub fn count(&self) -> usize {

@@ -3,6 +3,7 @@
 
 pub(crate) mod databases;
 pub(crate) mod deadlines;
+pub(crate) mod functions;
 pub(crate) mod get;
 pub(crate) mod keys;
 pub(crate) mod lcs;

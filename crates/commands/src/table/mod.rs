@@ -1,6 +1,7 @@
 //! Every command, and finding one by its name.
 
 mod connection;
+mod functions;
 mod generic;
 mod row;
 mod server;
@@ -18,6 +19,7 @@ const GROUPS: &[(&str, &[Command])] = &[
     ("connection", connection::COMMANDS),
     ("transactions", connection::TRANSACTIONS),
     ("server", server::COMMANDS),
+    ("scripting", functions::COMMANDS),
 ];
 
 /// The number of commands and subcommands.

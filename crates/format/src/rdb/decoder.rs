@@ -6,7 +6,7 @@ use super::metadata::Fields;
 use super::{Cause, Error, Input, MAGIC, Metadata, ModuleId, VERSION, opcode};
 use crate::coroutine::Coroutine;
 use crate::values::{self, kind};
-use crate::{functions, shown};
+use crate::{add_library, shown};
 
 const FIRST_VERSION_WITH_CHECKSUM: u16 = 5;
 
@@ -152,7 +152,7 @@ impl Reader {
             }
             opcode::AUX => self.fields.note(&input.string().await?, &input.string().await?),
             opcode::FUNCTION => {
-                functions::add(self.keyspace.libraries_mut(), &input.string().await?)?;
+                add_library(self.keyspace.libraries_mut(), &input.string().await?)?;
             }
             // Hints for sizing tables and for eviction, which the keyspace does without.
             opcode::RESIZE_DB => _ = (input.number().await?, input.number().await?),

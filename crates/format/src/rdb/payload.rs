@@ -46,7 +46,7 @@ pub fn dump(value: Value, compress: bool) -> Vec<u8> {
 }
 
 pub fn restore(payload: &[u8], layout: Layout) -> Result<Restored, RestoreError> {
-    let mut input = Input::whole(verified(payload).ok_or(RestoreError::VersionOrChecksum)?.into());
+    let mut input = Input::whole(verified(payload)?.into());
     let restored = run_through(async {
         Ok(match input.byte().await? {
             kind::STRING => Some(Restored::String(input.string().await?)),
@@ -61,20 +61,25 @@ pub fn restore(payload: &[u8], layout: Layout) -> Result<Restored, RestoreError>
 }
 
 /// The code of each library in a payload of `FUNCTION DUMP`.
-pub(crate) fn libraries(payload: &[u8]) -> Option<Vec<Vec<u8>>> {
+pub fn libraries_in(payload: &[u8]) -> Result<Vec<Vec<u8>>, RestoreError> {
     let (mut input, mut codes) = (Input::whole(verified(payload)?.into()), Vec::new());
     run_through(async {
         while let Ok(opcode) = input.byte().await {
-            codes.push(input.string().await.ok().filter(|_| opcode == opcode::FUNCTION)?);
+            let code = input.string().await.ok().filter(|_| opcode == opcode::FUNCTION);
+            codes.push(code.ok_or(RestoreError::Malformed)?);
         }
-        Some(codes)
+        Ok(codes)
     })
 }
 
 /// The payload without its version and checksum, if both are right.
-fn verified(payload: &[u8]) -> Option<&[u8]> {
-    let (summed, checksum) = payload.split_last_chunk()?;
-    let (body, version) = summed.split_last_chunk()?;
-    let is_known = u16::from_le_bytes(*version) <= VERSION;
-    (is_known && crc64(0, summed) == u64::from_le_bytes(*checksum)).then_some(body)
+fn verified(payload: &[u8]) -> Result<&[u8], RestoreError> {
+    if let Some((summed, checksum)) = payload.split_last_chunk()
+        && let Some((body, version)) = summed.split_last_chunk()
+        && u16::from_le_bytes(*version) <= VERSION
+        && crc64(0, summed) == u64::from_le_bytes(*checksum)
+    {
+        return Ok(body);
+    }
+    Err(RestoreError::VersionOrChecksum)
 }

@@ -12,6 +12,8 @@ use crate::node::Node;
 #[derive(Default)]
 pub(crate) struct AofFolder {
     pub(crate) manifest: Manifest,
+    /// The AOF is still one file beside the folder, as before Redis 7.
+    pub(crate) is_single_file: bool,
 }
 
 impl AofFolder {
@@ -25,6 +27,9 @@ impl AofFolder {
 
     /// The files to load, in order.
     pub(crate) fn files(&self, env: &Env) -> Vec<PathBuf> {
+        if self.is_single_file {
+            return vec![super::single_file_path(env)];
+        }
         self.manifest
             .base
             .iter()

@@ -5,6 +5,7 @@ mod folder;
 mod log;
 mod open;
 mod rewrite;
+mod upgrade;
 
 pub(super) use flush::follow_config;
 pub(crate) use flush::{flush_aof, suspend_aof, sync_aof_now, write_aof_now};
@@ -13,3 +14,5 @@ pub(crate) use log::AofLog;
 pub(crate) use open::open_aof;
 pub(crate) use rewrite::Rewrites;
 pub(super) use rewrite::{is_due as rewrite_is_due, start as start_rewrite};
+use upgrade::single_file_path;
+pub(crate) use upgrade::{look_for_single_file, single_file_entry, upgrade_single_file};
