@@ -48,6 +48,40 @@ impl<'a> Call<'a> {
         Ok((entry.map(Entry::get).transpose()?, reply))
     }
 
+    /// Replies from the key's value. A key that is absent holds an empty one.
+    #[inline]
+    pub(crate) fn view_as<T: Variant + Default>(
+        &mut self,
+        key: &[u8],
+        answer: impl FnOnce(&T, &mut Reply),
+    ) -> Result<(), Error> {
+        match self.read_as(key)? {
+            (Some(value), reply) => answer(value, reply),
+            (None, reply) => answer(&T::default(), reply),
+        }
+        Ok(())
+    }
+
+    /// Runs a command of the form `key element...` that removes those elements and counts them.
+    #[inline]
+    pub(crate) fn remove_each<T: Variant>(
+        &mut self,
+        remove: impl Fn(&mut T, &[u8]) -> bool,
+        topic: Topic,
+        event: &'static str,
+    ) -> Result<(), Error> {
+        let (key, elements) = (self.args.at(1), self.args.skip(2).iter());
+        let removed =
+            self.edit(key, |value, _| elements.filter(|each| remove(value, each)).count());
+        let removed = removed?.unwrap_or_default();
+        if removed > 0 {
+            self.wrote(key, topic, event, removed);
+            self.log();
+        }
+        self.reply_count(removed);
+        Ok(())
+    }
+
     /// Changes the key's value, if there is one, and deletes the key if that leaves it vacant.
     #[inline]
     pub(crate) fn edit<T: Variant, R>(

@@ -37,13 +37,17 @@ impl LongDouble {
         (read.value.is_finite() && !vanished).then_some(Self(read.value))
     }
 
+    pub(crate) fn is_finite(self) -> bool {
+        self.0.is_finite()
+    }
+
     pub(crate) fn plus(self, other: Self) -> Self {
         Self((self.0 + other.0).value)
     }
 
     /// Rounded to 17 decimals, with no exponent and no trailing zeros. `None` unless finite.
     pub(crate) fn to_decimal(self) -> Option<String> {
-        if !self.0.is_finite() {
+        if !self.is_finite() {
             return None;
         }
         // The magnitude is `significand * 2^exponent`.

@@ -37,14 +37,18 @@ pub(crate) mod kind {
 /// The kind that `write` writes.
 pub(crate) fn kind_of(value: Value) -> u8 {
     let Value::Object(object) = value else { return kind::STRING };
-    match *object {}
+    match *object {
+        _ => unreachable!(),
+    }
 }
 
 /// Writes what follows the key in an RDB.
 pub(crate) async fn write(value: Value<'_>, out: &mut Output) {
     match value {
         Value::String(string) => out.string(string).await,
-        Value::Object(object) => match *object {},
+        Value::Object(object) => match *object {
+            _ => unreachable!(),
+        },
     }
 }
 
@@ -52,7 +56,9 @@ pub(crate) async fn write(value: Value<'_>, out: &mut Output) {
 pub(crate) async fn write_commands(key: &[u8], value: Value<'_>, out: &mut Commands) {
     match value {
         Value::String(string) => out.command(&[Str::Bytes(b"SET"), Str::Bytes(key), string]).await,
-        Value::Object(object) => match *object {},
+        Value::Object(object) => match *object {
+            _ => unreachable!(),
+        },
     }
 }
 

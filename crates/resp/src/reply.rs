@@ -61,6 +61,14 @@ impl<'a> Reply<'a> {
         self.bulk_with(bytes.len(), |out| out.extend_from_slice(bytes));
     }
 
+    #[inline]
+    pub fn bulk_or_null(&mut self, bytes: Option<impl AsRef<[u8]>>) {
+        match bytes {
+            Some(bytes) => self.bulk(bytes),
+            None => self.null(),
+        }
+    }
+
     /// A bulk string of `len` bytes, which `write` appends.
     #[inline]
     pub fn bulk_with(&mut self, len: usize, write: impl FnOnce(&mut Vec<u8>)) {

@@ -55,6 +55,11 @@ impl Db {
         self.entry_bytes + self.len() * size_of::<Slot>()
     }
 
+    /// The key's share of `Keyspace::used_memory`.
+    pub fn memory_of(&self, key: &[u8]) -> Option<usize> {
+        self.get(key).map(|entry| entry.footprint() + size_of::<Slot>())
+    }
+
     /// The key's entry, even if it is due.
     #[inline]
     pub fn get(&self, key: &[u8]) -> Option<&Entry> {

@@ -178,3 +178,12 @@ pub(crate) fn choose<T>(
     });
     chosen.take(count)
 }
+
+/// The items at random, without end.
+pub(crate) fn draw_from<T: Copy>(
+    items: impl Iterator<Item = T>,
+    mut rng: fastrand::Rng,
+) -> impl Iterator<Item = T> {
+    let items: Vec<_> = items.collect();
+    std::iter::from_fn(move || (!items.is_empty()).then(|| items[below(items.len(), &mut rng)]))
+}

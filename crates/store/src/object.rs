@@ -87,4 +87,7 @@ macro_rules! objects {
     };
 }
 
-objects! {}
+objects! {
+    Hash,
+    Set,
+}

@@ -55,11 +55,10 @@ impl Shadow {
 fn hash(name: u64, entry: &Entry) -> u64 {
     let deadline = entry.deadline().map_or(u64::MAX, |deadline| deadline.0.cast_unsigned());
     let mut crc = scramble(scramble(name) ^ deadline);
-    let string = match entry.value() {
-        Value::String(string) => string,
-        Value::Object(object) => match *object {},
-    };
-    string.for_each_piece(|piece| crc = crc64::crc64(crc, piece));
+    match entry.value() {
+        Value::String(string) => string.for_each_piece(|piece| crc = crc64::crc64(crc, piece)),
+        Value::Object(_) => crc = crc64::crc64(crc, &entry.digest()),
+    }
     scramble(crc)
 }
 

@@ -3,8 +3,10 @@
 
 pub(crate) mod databases;
 pub(crate) mod deadlines;
+pub(crate) mod draws;
 pub(crate) mod functions;
 pub(crate) mod get;
+pub(crate) mod hashes;
 pub(crate) mod keys;
 pub(crate) mod lcs;
 pub(crate) mod numbers;
@@ -14,6 +16,8 @@ pub(crate) mod probes;
 pub(crate) mod ranges;
 pub(crate) mod scan;
 pub(crate) mod set;
+pub(crate) mod set_algebra;
+pub(crate) mod sets;
 mod timing;
 
 use lastwrite_resp::Reply;

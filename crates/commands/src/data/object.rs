@@ -1,8 +1,9 @@
-//! `OBJECT`: answers as Redis would give them, for the tools and tests that ask.
+//! `OBJECT` and `MEMORY`: answers as Redis would give them, for the tools and tests that ask.
 
 use lastwrite_store::{Entry, Str};
 
-use crate::{Call, Error};
+use crate::arguments::operand;
+use crate::{Call, Error, integer};
 
 pub(crate) fn encoding(call: &mut Call) -> Result<(), Error> {
     if let Some(entry) = subject(call) {
@@ -33,6 +34,22 @@ pub(crate) fn freq(call: &mut Call) -> Result<(), Error> {
     let Some(entry) = subject(call) else { return Ok(()) };
     let lfu = call.settings.lfu.ok_or_else(|| not_tracked("is not selected, access frequency"))?;
     call.reply.integer(entry.usage().frequency(call.now, lfu).into());
+    Ok(())
+}
+
+/// The size is known without a walk, so `SAMPLES` is only checked.
+pub(crate) fn memory_usage(call: &mut Call) -> Result<(), Error> {
+    let mut options = call.args.skip(3).iter();
+    while let Some(option) = options.next() {
+        if !option.eq_ignore_ascii_case(b"SAMPLES") || integer(operand(&mut options)?)? < 0 {
+            return Err(Error::Syntax);
+        }
+    }
+    // A key that is due takes its memory all the same.
+    match call.keyspace.db(call.db).memory_of(&call.args[2]) {
+        Some(bytes) => call.reply_count(bytes),
+        None => call.reply.null(),
+    }
     Ok(())
 }
 

@@ -1,7 +1,7 @@
-//! Finding keys without knowing their names.
+//! Finding keys, or the elements of a collection, without knowing their names.
 
 use lastwrite_resp::{Args, Reply, glob_matches};
-use lastwrite_store::Entry;
+use lastwrite_store::{Entry, Packed, Variant};
 
 use crate::arguments::{Keyword, operand};
 use crate::{Call, Error, Expiry, integer};
@@ -12,9 +12,15 @@ const MAX_HIDDEN_DRAWS: usize = 100;
 pub(crate) fn keys(call: &mut Call) -> Result<(), Error> {
     let (pattern, db) = (call.args.at(1), call.keyspace.db(call.db));
     let found: Vec<_> =
-        db.iter().filter(|entry| matches(pattern, entry) && !call.is_gone(entry)).collect();
+        db.iter().filter(|entry| matches(pattern, entry.key()) && !call.is_gone(entry)).collect();
     reply_keys(&mut call.reply, found.into_iter());
     Ok(())
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Subject {
+    Keys,
+    Elements,
 }
 
 struct Options<'a> {
@@ -24,14 +30,14 @@ struct Options<'a> {
 }
 
 impl<'a> Options<'a> {
-    fn parse(args: Args<'a>) -> Result<Self, Error> {
+    fn parse(args: Args<'a>, subject: Subject) -> Result<Self, Error> {
         let (mut options, mut rest) =
             (Self { pattern: b"*", count: 10, type_name: None }, args.iter());
         while let Some(option) = rest.next() {
             let operand = operand(&mut rest)?;
             match Keyword::new(option).as_bytes() {
                 b"MATCH" => options.pattern = operand,
-                b"TYPE" => options.type_name = Some(operand),
+                b"TYPE" if subject == Subject::Keys => options.type_name = Some(operand),
                 b"COUNT" => match integer(operand)? {
                     ..1 => return Err(Error::Syntax),
                     count => options.count = count.try_into().unwrap_or(usize::MAX),
@@ -44,11 +50,11 @@ impl<'a> Options<'a> {
 }
 
 pub(crate) fn scan(call: &mut Call) -> Result<(), Error> {
-    let cursor = parse_cursor(&call.args[1]).ok_or_else(|| Error::custom("ERR invalid cursor"))?;
-    let options = Options::parse(call.args.skip(2))?;
+    let cursor = parse_cursor(&call.args[1])?;
+    let options = Options::parse(call.args.skip(2), Subject::Keys)?;
     let mut found = Vec::new();
     let next = call.keyspace.db(call.db).scan(cursor, options.count, |entry| {
-        if matches(options.pattern, entry) {
+        if matches(options.pattern, entry.key()) {
             found.push(entry.clone());
         }
     });
@@ -58,20 +64,67 @@ pub(crate) fn scan(call: &mut Call) -> Result<(), Error> {
             .inspect(entry.key())
             .is_some_and(|entry| wanted.eq_ignore_ascii_case(entry.value().type_name().as_bytes())),
     });
-    call.reply.array(2);
-    call.reply.bulk(itoa::Buffer::new().format(next));
+    reply_cursor(&mut call.reply, next);
     reply_keys(&mut call.reply, found.iter());
     Ok(())
 }
 
+/// What one call of `HSCAN`, `SSCAN` or `ZSCAN` finds.
+pub(crate) struct Page<'a> {
+    options: Options<'a>,
+    found: Packed,
+}
+
+impl Page<'_> {
+    /// About how many elements to offer.
+    pub(crate) fn count(&self) -> usize {
+        self.options.count
+    }
+
+    /// Takes an element's name and then, if it has one, its value.
+    pub(crate) fn offer(&mut self, element: &[&[u8]]) {
+        if matches(self.options.pattern, element[0]) {
+            element.iter().for_each(|part| self.found.push(part));
+        }
+    }
+}
+
+/// Runs a scan of a collection. `fill` goes on from the cursor it is given, and gives the next.
+pub(crate) fn scan_within<T: Variant>(
+    call: &mut Call,
+    fill: impl FnOnce(&T, u64, &mut Page) -> u64,
+) -> Result<(), Error> {
+    let (args, cursor) = (call.args, parse_cursor(&call.args[2])?);
+    let (collection, reply) = call.read_as::<T>(&args[1])?;
+    let (next, found) = match collection {
+        None => (0, Packed::default()),
+        Some(collection) => {
+            let options = Options::parse(args.skip(3), Subject::Elements)?;
+            let mut page = Page { options, found: Packed::default() };
+            (fill(collection, cursor, &mut page), page.found)
+        }
+    };
+    reply_cursor(reply, next);
+    reply.array(found.len());
+    found.iter().for_each(|part| reply.bulk(part));
+    Ok(())
+}
+
+/// Starts a scan's reply. What it found comes next.
+fn reply_cursor(reply: &mut Reply, cursor: u64) {
+    reply.array(2);
+    reply.bulk(itoa::Buffer::new().format(cursor));
+}
+
 /// Redis reads a cursor with `strtoul`, for which nothing is zero and a negative number wraps.
-fn parse_cursor(text: &[u8]) -> Option<u64> {
+fn parse_cursor(text: &[u8]) -> Result<u64, Error> {
     let number = |digits| str::from_utf8(digits).ok()?.parse::<u64>().ok();
-    match text {
+    let cursor = match text {
         [] => Some(0),
         [b'-', digits @ ..] if !digits.starts_with(b"+") => number(digits).map(u64::wrapping_neg),
         digits => number(digits),
-    }
+    };
+    cursor.ok_or_else(|| Error::custom("ERR invalid cursor"))
 }
 
 pub(crate) fn randomkey(call: &mut Call) -> Result<(), Error> {
@@ -98,12 +151,12 @@ fn draw(call: &mut Call) -> Option<Entry> {
     }
 }
 
-/// In Redis, the empty key matches `*` but not `**`.
-fn matches(pattern: &[u8], entry: &Entry) -> bool {
-    match (pattern, entry.key()) {
+/// In Redis, the empty name matches `*` but not `**`.
+fn matches(pattern: &[u8], name: &[u8]) -> bool {
+    match (pattern, name) {
         (b"*", _) => true,
         (_, b"") => pattern.is_empty(),
-        (_, key) => glob_matches(pattern, key, false),
+        _ => glob_matches(pattern, name, false),
     }
 }
 

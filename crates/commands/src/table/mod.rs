@@ -3,8 +3,10 @@
 mod connection;
 mod functions;
 mod generic;
+mod hash;
 mod row;
 mod server;
+mod set;
 mod string;
 
 use lastwrite_resp::Args;
@@ -15,6 +17,8 @@ use crate::{Command, Error};
 /// By the group that `COMMAND DOCS` gives. Subcommands come right after their command.
 const GROUPS: &[(&str, &[Command])] = &[
     ("string", string::COMMANDS),
+    ("hash", hash::COMMANDS),
+    ("set", set::COMMANDS),
     ("generic", generic::COMMANDS),
     ("connection", connection::COMMANDS),
     ("transactions", connection::TRANSACTIONS),

@@ -1,14 +1,14 @@
 //! The commands on the server as a whole.
 
 use super::row::{
-    ON_ALL_NODES, ON_ALL_SHARDS, ORDER_VARIES, VARIES, container, data, flags, help, server,
+    ON_ALL_NODES, ON_ALL_SHARDS, ORDER_VARIES, VARIES, container, data, flags, help, key, server,
 };
 use crate::ConfigCommand::{Get, ResetStat, Rewrite, Set};
 use crate::ServerCommand::{
     BgRewriteAof, BgSave, Config, Debug, FlushAll, Info, LastSave, Psync, ReplConf, ReplicaOf,
     Role, Save, Shutdown, Sync,
 };
-use crate::data::{databases, probes};
+use crate::data::{databases, object, probes};
 use crate::describe::{docs, info, key_positions};
 use crate::{Command, Flags};
 
@@ -114,6 +114,13 @@ pub(super) const COMMANDS: &[Command] =
             .categories("admin dangerous")
             .tips(VARIES)
             .doc("1.0.0", "", "Tells when the RDB was last written."),
+        container("memory").doc("4.0.0", "", "Tells what memory is used for."),
+        data("memory|usage", -3, object::memory_usage, flags![READONLY]).keys(&[key(2, "RO")]).doc(
+            "4.0.0",
+            "key [SAMPLES count]",
+            "Counts the bytes that a key and its value take.",
+        ),
+        help("memory|help", "4.0.0"),
         server("psync", -3, Psync, SNAPSHOTS_ALONE).doc(
             "2.8.0",
             "replicationid offset",

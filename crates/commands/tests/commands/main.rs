@@ -3,7 +3,9 @@
 
 mod expiry;
 mod harness;
+mod hashes;
 mod keys;
 mod replay;
+mod sets;
 mod strings;
 mod table;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use lastwrite_commands::{Expiry, Flags, Handler, all, resolve};
 use lastwrite_resp::Frame;
-use lastwrite_store::{DbIndex, UnixMillis, Value};
+use lastwrite_store::{DbIndex, UnixMillis};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -21,6 +21,9 @@ const TEMPLATES: &str = "SET K V, SET K V NX GET, SET K V XX KEEPTTL, SET K V PX
     RENAMENX K K, MOVE K D, COPY K K, COPY K K DB D REPLACE, EXPIRE K N, PEXPIRE K N GT, \
     PEXPIRE K N NX, EXPIREAT K N, PEXPIREAT K T LT, PERSIST K, RESTORE K N P, \
     RESTORE K T P ABSTTL REPLACE, SWAPDB D D, FLUSHDB, FLUSHALL, SELECT D, MGET K K, TTL K, \
+    HSET K V V V V, HMSET K V V, HSETNX K V V, HDEL K V V, HINCRBY K V N, HINCRBYFLOAT K V V, \
+    SADD K V V V, SREM K V V, SMOVE K K V, SPOP K, SPOP K N, SINTERSTORE K K K, \
+    SUNIONSTORE K K K, SDIFFSTORE K K K, \
     LCS K K, SCAN 0, KEYS *, RANDOMKEY";
 
 const AWKWARD: &[&str] = &[
@@ -67,17 +70,13 @@ fn scripts() -> impl Strategy<Value = Vec<(i64, String)>> {
     vec((0..4i64, command), 1..120)
 }
 
-type Contents = BTreeMap<(DbIndex, Vec<u8>), (Vec<u8>, Option<UnixMillis>)>;
+type Contents = BTreeMap<(DbIndex, Vec<u8>), ([u8; 20], Option<UnixMillis>)>;
 
 fn contents(harness: &Harness) -> Contents {
     let mut contents = BTreeMap::new();
     for (index, db) in harness.keyspace.occupied() {
         for entry in db.iter() {
-            let string = entry.string().unwrap();
-            contents.insert(
-                (index, entry.key().to_vec()),
-                (string.to_bytes().into_owned(), entry.deadline()),
-            );
+            contents.insert((index, entry.key().to_vec()), (entry.digest(), entry.deadline()));
         }
     }
     contents
