@@ -6,7 +6,8 @@ use lastwrite::Scenario;
 use lastwrite_scenario::{Builtin, Cause, Named, WorkloadKind};
 use rayon::prelude::*;
 
-const MANUAL: &str = include_str!("../docs/scenarios.md");
+const MANUAL: &str =
+    concat!(include_str!("../docs/scenarios.md"), include_str!("../docs/applications.md"));
 
 /// Why the scenario does not pass, if it does not.
 fn complaint(scenario: &Scenario) -> Option<String> {

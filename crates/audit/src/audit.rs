@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use lastwrite_node::Resync;
 use lastwrite_scenario::driver::Survivor;
-use lastwrite_scenario::{History, NodeId, Scenario, Status};
+use lastwrite_scenario::{AppReports, History, NodeId, Scenario, Status};
 
 use crate::check::Run;
 use crate::ledger::Ledger;
@@ -22,6 +22,7 @@ pub struct Ending {
     pub laggards: Vec<NodeId>,
     /// Wrong replies, and steps that did not fire or could not be done.
     pub failures: Vec<String>,
+    pub apps: AppReports,
     /// Since time zero.
     pub at: Duration,
     pub trace_hash: u64,
@@ -52,6 +53,7 @@ pub fn audit(scenario: &Scenario, history: &History, ledger: &Ledger, ending: En
         syncs: count_syncs(ledger),
         violations: run.violations(&losses),
         losses,
+        apps: ending.apps,
         failed_expectations: ending.failures,
         simulated_ms: ending.at.as_millis() as u64,
         trace_hash: format!("{:016x}", ending.trace_hash),

@@ -27,6 +27,15 @@ pub(crate) fn failures(
         Some(format!("{name}: expected {range}, got {count}"))
     });
 
+    let figures = expect.apps.iter().filter_map(|((app, figure), range)| {
+        let got = match outcome.apps.get(app).map(|report| report.figures[figure]) {
+            Some(count) if range.contains(count) => return None,
+            Some(count) => count.to_string(),
+            None => "no figure".to_owned(),
+        };
+        Some(format!("apps.{app}.{figure}: expected {range}, got {got}"))
+    });
+
     let causes = outcome.causes.keys().copied().collect();
     let violations = outcome.violations.iter().map(|violation| violation.kind).collect();
     let names =
@@ -36,7 +45,7 @@ pub(crate) fn failures(
         differ("violations", &expect.violations, &violations),
         differ("refused", &names(&expect.refused), &names(refused)),
     ];
-    counts.chain(sets.into_iter().flatten()).collect()
+    counts.chain(figures).chain(sets.into_iter().flatten()).collect()
 }
 
 fn differ<T: Display + Ord>(

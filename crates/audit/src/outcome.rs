@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use lastwrite_scenario::{Cause, ViolationKind};
+use lastwrite_scenario::{AppReports, Cause, ViolationKind};
 use serde::Serialize;
 
 use crate::words::span;
@@ -23,6 +23,9 @@ pub struct Outcome {
     pub causes: BTreeMap<Cause, u64>,
     pub losses: Vec<Loss>,
     pub syncs: Syncs,
+    /// Each application's figures.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub apps: AppReports,
     pub violations: Vec<Violation>,
     pub failed_expectations: Vec<String>,
     pub simulated_ms: u64,
@@ -112,8 +115,16 @@ impl Outcome {
         }
     }
 
-    /// The headline with its reason or, if there are several, followed by one sentence for each.
+    /// What became of the clients' writes, unless only applications ran, and of each application.
     pub fn sentences(&self) -> Vec<String> {
+        let only_apps = self.writes == Writes::default() && !self.apps.is_empty();
+        let writes = if only_apps { Vec::new() } else { self.loss_sentences() };
+        let apps = self.apps.iter().map(|(name, report)| format!("{name}: {}.", report.sentence));
+        writes.into_iter().chain(apps).collect()
+    }
+
+    /// The headline with its reason or, if there are several, followed by one sentence for each.
+    fn loss_sentences(&self) -> Vec<String> {
         let mut stories: Vec<Vec<&Loss>> = Vec::new();
         for loss in &self.losses {
             match stories.iter_mut().find(|story| story[0].why_of_many == loss.why_of_many) {

@@ -7,6 +7,7 @@ mod client;
 mod connection;
 mod console;
 mod ending;
+mod pace;
 mod probe;
 mod reply;
 mod seed;
@@ -18,14 +19,18 @@ mod world;
 use std::time::Duration;
 
 use futures_util::StreamExt;
+use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
 
+pub(crate) use self::connection::Connection;
 pub use self::ending::Survivor;
+pub(crate) use self::pace::{BackOff, Pace};
 pub use self::reply::show as show_reply;
 pub use self::seed::Seed;
-use self::stage::Stage;
+pub(crate) use self::stage::Stage;
 pub use self::warm_up::NoTimeZero;
 pub use self::world::{Caller, NodeStatus, World};
+use crate::apps::{AppReports, Inquiry};
 use crate::history::History;
 use crate::model::{NodeId, Scenario};
 
@@ -37,6 +42,8 @@ pub struct Record {
     /// Replicas with an open path to a running master that did not catch up within `settle`.
     pub laggards: Vec<NodeId>,
     pub survivor: Survivor,
+    /// Empty if the surviving master could not be read.
+    pub apps: AppReports,
     /// How long after time zero the run ended.
     pub at: Duration,
 }
@@ -46,16 +53,41 @@ pub async fn drive(world: &impl World, scenario: &Scenario) -> Result<Record, No
     world.mark_time_zero();
     let stage = Stage::new(world, scenario);
 
-    let clients = all((0..scenario.clients.len()).map(|index| client::run(&stage, index)));
+    let clients = all(scenario.clients.iter().map(|client| client::run(&stage, client)));
+    let apps =
+        join_all(scenario.apps.chosen.iter().map(async |app| (app.name(), app.run(&stage).await)));
     let duration = stage.sleep_until(scenario.duration);
-    let (failed_steps, (), ()) = tokio::join!(biased; steps::run(&stage), clients, duration);
+    let (failed_steps, (), inquiries, ()) =
+        tokio::join!(biased; steps::run(&stage), clients, apps, duration);
 
     let laggards = ending::settle(&stage).await;
-    let survivor = ending::read_surviving_master(&stage).await;
-    Ok(Record { history: stage.history.take(), failed_steps, laggards, survivor, at: stage.now() })
+    let mut survivor = ending::read_surviving_master(&stage).await;
+    let mut apps = AppReports::new();
+    if let Survivor::Read(_) = survivor {
+        match inquire(inquiries).await {
+            Ok(reports) => apps = reports,
+            Err(why) => survivor = ending::unreadable(&stage, &why),
+        }
+    }
+    Ok(Record {
+        history: stage.history.take(),
+        failed_steps,
+        laggards,
+        survivor,
+        apps,
+        at: stage.now(),
+    })
+}
+
+async fn inquire(inquiries: Vec<(&'static str, Inquiry<'_>)>) -> Result<AppReports, String> {
+    let mut reports = AppReports::new();
+    for (name, inquiry) in inquiries {
+        reports.insert(name, inquiry.await?);
+    }
+    Ok(reports)
 }
 
 /// Runs the futures side by side, each in the order in which it is woken.
-async fn all(futures: impl IntoIterator<Item = impl Future<Output = ()>>) {
+pub(crate) async fn all(futures: impl IntoIterator<Item = impl Future<Output = ()>>) {
     futures.into_iter().collect::<FuturesUnordered<_>>().collect().await
 }

@@ -2,6 +2,7 @@
 //!
 //! Internal to Lastwrite: this interface may change in any release.
 
+mod apps;
 mod builtin;
 pub mod driver;
 mod history;
@@ -12,6 +13,7 @@ mod names;
 mod step;
 mod workload;
 
+pub use apps::{AppReport, AppReports, Apps};
 pub use builtin::Builtin;
 pub use history::{
     Answer, Confirmation, Connection, ConnectionId, Copies, Effect, FinalRead, FiredStep, History,

@@ -4,6 +4,7 @@
 //! of the `raw` types, and `resolve` turns those into the model. Every value keeps its place in
 //! the file, or the flag it came from, until the last check has passed.
 
+mod apps;
 mod clients;
 mod error;
 mod lifecycle;
@@ -24,9 +25,11 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use toml::de::{DeTable, DeValue, ValueDeserializer};
 
+pub(crate) use self::apps::Span;
 pub use self::error::{LoadError, printable};
 use self::error::{Problem, did_you_mean, quoted};
 pub use self::overrides::{Overrides, Setting};
+pub(crate) use self::raw::Text;
 pub use self::raw::json_schema;
 use crate::{Builtin, Scenario, limits};
 

@@ -1,6 +1,6 @@
 //! A scenario that has passed every check. Times count from time zero.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use lastwrite_config::Config;
 
+use crate::apps::Apps;
 use crate::names::{Cause, ViolationKind, WorkloadKind};
 use crate::step::Step;
 
@@ -27,6 +28,7 @@ pub struct Scenario {
     pub network: NetworkSpec,
     pub disk: DiskSpec,
     pub clients: Vec<ClientSpec>,
+    pub apps: Apps,
     /// In file order, which is also the order of steps that fall due together.
     pub steps: Vec<Step>,
     pub expect: Expect,
@@ -131,6 +133,8 @@ pub struct Expect {
     pub violations: BTreeSet<ViolationKind>,
     /// The nodes that must refuse to boot.
     pub refused: BTreeSet<NodeId>,
+    /// By application and figure.
+    pub apps: BTreeMap<(&'static str, String), CountRange>,
 }
 
 /// An inclusive range of counts, which may be open at the top.

@@ -8,15 +8,15 @@ pub trait Named: Copy + 'static {
 }
 
 macro_rules! named {
-    ($(#[$doc:meta])* $set:ident, $noun:literal { $($(#[$meaning:meta])* $variant:ident = $name:literal,)* }) => {
+    ($(#[$doc:meta])* $vis:vis $set:ident, $noun:literal { $($(#[$meaning:meta])* $variant:ident = $name:literal,)* }) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[derive(serde::Serialize, serde::Deserialize)]
-        pub enum $set {
+        $vis enum $set {
             $($(#[$meaning])* #[serde(rename = $name)] $variant,)*
         }
 
-        impl Named for $set {
+        impl $crate::Named for $set {
             const ALL: &'static [Self] = &[$(Self::$variant),*];
 
             fn name(self) -> &'static str {
@@ -36,15 +36,17 @@ macro_rules! named {
 
         impl std::fmt::Display for $set {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.pad(self.name())
+                f.pad($crate::Named::name(*self))
             }
         }
     };
 }
 
+pub(crate) use named;
+
 named! {
     /// What a client writes.
-    WorkloadKind, "workload" {
+    pub WorkloadKind, "workload" {
         /// Each write sets a new key.
         Unique = "unique",
         /// INCR, which shows a write applied twice.
@@ -60,7 +62,7 @@ named! {
 
 named! {
     /// Why the surviving master lacks an acknowledged write.
-    Cause, "cause" {
+    pub Cause, "cause" {
         /// It restarted without an AOF, and no snapshot held the write.
         NotSaved = "not-saved",
         /// It died with the write in its AOF buffer.
@@ -84,7 +86,7 @@ named! {
 
 named! {
     /// A promise that a run can break.
-    ViolationKind, "kind of violation" {
+    pub ViolationKind, "kind of violation" {
         /// Nodes at one replication id and offset hold the same data.
         Divergence = "divergence",
         /// A node boots, with a prefix of its history.
@@ -106,7 +108,7 @@ named! {
 
 named! {
     /// A file that a `corrupt` step can damage.
-    StoredFile, "file" {
+    pub StoredFile, "file" {
         /// The AOF's last increment.
         Aof = "aof",
         /// The RDB file.
@@ -118,7 +120,7 @@ named! {
 
 named! {
     /// What a `corrupt` step does to its file.
-    Damage, "kind of damage" {
+    pub Damage, "kind of damage" {
         /// Changes one byte inside a stored value.
         FlipValue = "flip-value",
         /// Overwrites bytes in the middle.

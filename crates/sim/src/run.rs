@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use lastwrite_audit::{Ending, Outcome, audit};
 use lastwrite_scenario::driver::{NoTimeZero, Record, Survivor, drive};
-use lastwrite_scenario::{History, Scenario};
+use lastwrite_scenario::{AppReports, History, Scenario};
 
 use crate::context::Program;
 use crate::engine;
@@ -37,9 +37,9 @@ fn simulate(scenario: &Scenario, program: Program) -> (Result<Outcome, RunError>
         Err(why) if world.hosts.iter().any(|host| host.has_panicked()) => Ok(cut_short(&why)),
         Err(why) => Err(RunError(why)),
     };
-    let outcome = record.map(|Record { history, failed_steps, laggards, survivor, at }| {
+    let outcome = record.map(|Record { history, failed_steps, laggards, survivor, apps, at }| {
         let trace_hash = context.trace.hash();
-        let ending = Ending { survivor, laggards, failures: failed_steps, at, trace_hash };
+        let ending = Ending { survivor, laggards, failures: failed_steps, apps, at, trace_hash };
         audit(scenario, &history, &context.ledger.borrow(), ending)
     });
     (outcome, context.log.take())
@@ -51,6 +51,7 @@ fn cut_short(why: &NoTimeZero) -> Record {
         failed_steps: Vec::new(),
         laggards: Vec::new(),
         survivor: Survivor::Down(why.to_string()),
+        apps: AppReports::new(),
         at: Duration::ZERO,
     }
 }

@@ -28,7 +28,6 @@ pub(crate) struct SimWorld {
     pub(crate) scenario: Scenario,
     pub(crate) context: Rc<Context>,
     pub(crate) hosts: Vec<Rc<Host>>,
-    clients: Vec<Endpoint>,
     driver: Endpoint,
 }
 
@@ -37,12 +36,9 @@ impl SimWorld {
         let seed = Seed(scenario.seed);
         let (timeline, trace) = (Rc::new(Timeline::new(scenario.tick)), Rc::<Trace>::default());
 
-        let mut network = Network::new(timeline.clone(), trace.clone(), seed, quality(&scenario));
+        let network = Network::new(timeline.clone(), trace.clone(), seed, quality(&scenario));
         let add_node = |id| network.add(&scenario.node(id).name, node_address(id), None);
         let nodes: Vec<_> = scenario.node_ids().map(add_node).collect();
-        // The space keeps these names apart from those of nodes.
-        let names = scenario.clients.iter().map(|client| format!("client {}", client.name));
-        let clients = names.map(|name| network.add(&name, HARNESS_ADDRESS, None)).collect();
         let driver = network.add("the driver", HARNESS_ADDRESS, Some(Quality::INSTANT));
 
         let disks: Vec<_> = scenario.nodes.iter().map(|n| disk(&scenario, n, &timeline)).collect();
@@ -59,11 +55,17 @@ impl SimWorld {
             let entropy = seed.stream(&format!("node {name}"));
             Rc::new(Host::new(context.clone(), (id, name), endpoint, disk, entropy))
         });
-        Self { hosts: hosts.collect(), scenario, context, clients, driver }
+        Self { hosts: hosts.collect(), scenario, context, driver }
     }
 
     fn host(&self, node: NodeId) -> &Host {
         &self.hosts[node.0]
+    }
+
+    fn client(&self, name: &str) -> Endpoint {
+        // The space keeps the name apart from those of nodes.
+        let (network, name) = (&self.context.network, format!("client {name}"));
+        network.resolve(&name).unwrap_or_else(|| network.add(&name, HARNESS_ADDRESS, None))
     }
 
     fn cut(&self, from: NodeId, to: NodeId, direction: Direction) {
@@ -126,9 +128,9 @@ impl World for SimWorld {
         lastwrite_config::Endpoint { host: self.host(node).name.clone(), port: PORT }
     }
 
-    async fn connect(&self, caller: Caller, node: NodeId) -> io::Result<(Stream, SocketAddr)> {
+    async fn connect(&self, caller: Caller<'_>, node: NodeId) -> io::Result<(Stream, SocketAddr)> {
         let from = match caller {
-            Caller::Client(index) => self.clients[index],
+            Caller::Client(name) => self.client(name),
             Caller::Driver => self.driver,
         };
         let to = (self.host(node).endpoint, PORT);

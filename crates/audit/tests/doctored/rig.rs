@@ -296,7 +296,14 @@ impl Rig {
 
     pub(crate) fn end(&self, survivor: Survivor) -> Outcome {
         let (laggards, failures) = (self.laggards.clone(), Vec::new());
-        let ending = Ending { survivor, laggards, failures, at: self.now, trace_hash: 0xabc };
+        let ending = Ending {
+            survivor,
+            laggards,
+            failures,
+            apps: Default::default(),
+            at: self.now,
+            trace_hash: 0xabc,
+        };
         audit(&self.scenario, &self.history, &self.ledger, ending)
     }
 

@@ -1,71 +1,61 @@
 //! A client: it writes at a steady rate, whatever the replies take, and reconnects when they stop.
 
-use std::future::pending;
 use std::time::Duration;
 
 use super::connection::Connection;
+use super::pace::{BackOff, Pace};
 use super::seed::Seed;
 use super::stage::Stage;
 use super::world::{Caller, World};
 use crate::history::ConnectionId;
-use crate::model::{ClientSpec, Confirm, NodeId, Target};
+use crate::model::{ClientSpec, NodeId};
 use crate::workload::Workload;
 
-const FIRST_BACK_OFF: Duration = Duration::from_millis(10);
-const LONGEST_BACK_OFF: Duration = Duration::from_millis(100);
-const NANOS_PER_SECOND: u128 = 1_000_000_000;
-
-pub(super) async fn run<W: World>(stage: &Stage<'_, W>, index: usize) {
-    let spec = &stage.scenario.clients[index];
+pub(super) async fn run<W: World>(stage: &Stage<'_, W>, spec: &ClientSpec) {
     let rng = Seed(stage.scenario.seed).stream(&format!("client {}", spec.name));
     let mut client = Client {
         stage,
         spec,
-        caller: Caller::Client(index),
         workload: Workload::new(stage.scenario, spec, rng),
-        pace: Pace { from: spec.from, rate: spec.rate.into(), next: 0 },
-        back_off: FIRST_BACK_OFF,
+        pace: Pace::new(spec.from, spec.rate),
+        back_off: BackOff::default(),
         open: None,
     };
     stage.sleep_until(spec.from).await;
     while stage.now() < spec.until {
-        match spec.target {
-            Target::Node(node) => client.visit(node, pending()).await,
-            Target::Master => client.visit(stage.master(), stage.deposed(stage.master())).await,
-        }
+        client.visit(stage.resolve(spec.target)).await;
     }
 }
 
 struct Client<'a, W> {
     stage: &'a Stage<'a, W>,
     spec: &'a ClientSpec,
-    caller: Caller,
     workload: Workload,
     pace: Pace,
-    back_off: Duration,
+    back_off: BackOff,
     open: Option<ConnectionId>,
 }
 
 impl<W: World> Client<'_, W> {
-    /// Uses one connection for as long as it lasts, or until the client has `moved` elsewhere.
-    async fn visit(&mut self, node: NodeId, moved: impl Future<Output = ()>) {
+    /// Uses one connection for as long as it lasts, or until a promotion moves the client.
+    async fn visit(&mut self, node: NodeId) {
         tokio::select! {
             biased;
-            () = moved => self.close(),
+            () = self.stage.moved(self.spec.target, node) => self.close(),
             () = self.write_then_back_off(node) => {}
         }
     }
 
     async fn write_then_back_off(&mut self, node: NodeId) {
         let stage = self.stage;
-        let deadline = self.spec.until.min(stage.now() + self.handshake() + self.spec.timeout);
-        if let Some(Ok(connection)) = stage.before(deadline, stage.connect(self.caller, node)).await
+        let deadline = self.spec.until.min(stage.now() + stage.handshake() + self.spec.timeout);
+        if let Some(Ok(connection)) =
+            stage.before(deadline, stage.connect(Caller::Client(&self.spec.name), node)).await
         {
             self.write(node, connection).await;
             self.close();
         }
-        stage.sleep_until(self.spec.until.min(stage.now() + self.back_off)).await;
-        self.back_off = LONGEST_BACK_OFF.min(self.back_off * 2);
+        stage.sleep_until(self.spec.until.min(stage.now() + self.back_off.next())).await;
     }
 
     async fn write(&mut self, node: NodeId, mut connection: Connection<W::Stream>) {
@@ -73,12 +63,12 @@ impl<W: World> Client<'_, W> {
         let id = history.borrow_mut().connect(node, connection.address, connection.own_requests);
         self.open = Some(id);
         // The writes that fell due during an ordinary handshake are late, not skipped.
-        self.pace.skip_to(stage.now().saturating_sub(self.handshake()));
+        self.pace.skip_to(stage.now().saturating_sub(stage.handshake()));
         loop {
             while self.next_write(id).is_some_and(|due| due <= stage.now()) {
                 let output = connection.output();
                 self.workload.send_next(&mut history.borrow_mut(), id, stage.now(), output);
-                self.pace.next += 1;
+                self.pace.next();
             }
             let give_up = history.borrow().waiting_since(id).map(|sent| self.deadline(sent));
             let Some(wake) = give_up.into_iter().chain(self.next_write(id)).min() else { return };
@@ -87,16 +77,11 @@ impl<W: World> Client<'_, W> {
                 None if give_up.is_none_or(|give_up| stage.now() < give_up) => continue,
                 None | Some(Err(_)) => return,
             }
-            self.back_off = FIRST_BACK_OFF;
+            self.back_off = BackOff::default();
             if self.spec.confirm.is_some() {
                 self.pace.skip_to(stage.now());
             }
         }
-    }
-
-    /// The longest that it takes to connect when nothing is wrong.
-    fn handshake(&self) -> Duration {
-        (*self.stage.scenario.network.latency.end() + self.stage.scenario.tick) * 2
     }
 
     /// When the next write is due, unless there is none or a confirmation holds it up.
@@ -109,13 +94,8 @@ impl<W: World> Client<'_, W> {
 
     /// A confirmation gets its own timeout on top of the client's.
     fn deadline(&self, sent: Duration) -> Duration {
-        let confirmed = match self.spec.confirm {
-            None => sent,
-            Some(Confirm::Wait { timeout_ms, .. } | Confirm::WaitAof { timeout_ms, .. }) => {
-                let end = self.stage.end_of_settling();
-                if timeout_ms == 0 { end } else { end.min(sent + millis(timeout_ms)) }
-            }
-        };
+        let confirmed =
+            self.spec.confirm.map_or(sent, |confirm| self.stage.confirmed_by(confirm, sent));
         confirmed + self.spec.timeout
     }
 
@@ -123,28 +103,5 @@ impl<W: World> Client<'_, W> {
         if let Some(id) = self.open.take() {
             self.stage.history.borrow_mut().close(id, self.stage.now());
         }
-    }
-}
-
-fn millis(count: u32) -> Duration {
-    Duration::from_millis(count.into())
-}
-
-/// Evenly spaced times to write at, which do not drift.
-struct Pace {
-    from: Duration,
-    rate: u128,
-    next: u128,
-}
-
-impl Pace {
-    fn due(&self) -> Duration {
-        self.from + Duration::from_nanos_u128(self.next * NANOS_PER_SECOND / self.rate)
-    }
-
-    /// Passes over all but the last of the writes that were due by then.
-    fn skip_to(&mut self, time: Duration) {
-        let elapsed = time.saturating_sub(self.from).as_nanos();
-        self.next = self.next.max(elapsed * self.rate / NANOS_PER_SECOND);
     }
 }

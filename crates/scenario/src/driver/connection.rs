@@ -13,7 +13,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 
 const READ_BYTES: usize = 16 << 10;
 
-pub(super) struct Connection<S> {
+pub(crate) struct Connection<S> {
     stream: S,
     /// By which the node knows this end.
     pub(super) address: SocketAddr,
@@ -37,17 +37,17 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
     }
 
     /// Bytes appended here go out while [`Self::receive`] runs.
-    pub(super) fn output(&mut self) -> &mut Vec<u8> {
+    pub(crate) fn output(&mut self) -> &mut Vec<u8> {
         &mut self.output
     }
 
-    pub(super) async fn call(&mut self, command: &[&[u8]]) -> io::Result<Frame> {
+    pub(crate) async fn call(&mut self, command: &[&[u8]]) -> io::Result<Frame> {
         encode_command(&mut self.output, command);
         self.receive().await
     }
 
     /// The next reply. Nothing is lost if the future is dropped.
-    pub(super) async fn receive(&mut self) -> io::Result<Frame> {
+    pub(crate) async fn receive(&mut self) -> io::Result<Frame> {
         loop {
             let Some((reply, len)) = Frame::parse(&self.input).map_err(io::Error::other)? else {
                 self.exchange().await?;

@@ -111,9 +111,12 @@ pub(super) async fn read_surviving_master<W: World>(stage: &Stage<'_, W>) -> Sur
             None => read(stage, master).await,
         },
     };
-    let name = stage.name(master);
-    let down = |why| Survivor::Down(format!("the surviving master, {name}, cannot be read: {why}"));
-    read.map_or_else(down, Survivor::Read)
+    read.map_or_else(|why| unreadable(stage, &why), Survivor::Read)
+}
+
+pub(super) fn unreadable<W: World>(stage: &Stage<'_, W>, why: &str) -> Survivor {
+    let name = stage.name(stage.master());
+    Survivor::Down(format!("the surviving master, {name}, cannot be read: {why}"))
 }
 
 async fn read<W: World>(stage: &Stage<'_, W>, master: NodeId) -> Result<FinalRead, String> {

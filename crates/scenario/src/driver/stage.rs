@@ -11,12 +11,12 @@ use tokio::sync::Notify;
 use super::connection::Connection;
 use super::world::{Caller, World};
 use crate::history::History;
-use crate::model::{NodeId, Scenario};
+use crate::model::{Confirm, NodeId, Scenario, Target};
 use crate::step::Action;
 
-pub(super) struct Stage<'a, W> {
+pub(crate) struct Stage<'a, W> {
     pub(super) world: &'a W,
-    pub(super) scenario: &'a Scenario,
+    pub(crate) scenario: &'a Scenario,
     pub(super) history: RefCell<History>,
     origin: Duration,
     /// How each node is to boot next.
@@ -55,7 +55,7 @@ impl<'a, W: World> Stage<'a, W> {
         &self.scenario.node(node).name
     }
 
-    pub(super) fn now(&self) -> Duration {
+    pub(crate) fn now(&self) -> Duration {
         self.world.now() - self.origin
     }
 
@@ -64,16 +64,30 @@ impl<'a, W: World> Stage<'a, W> {
         self.scenario.duration + self.scenario.settle
     }
 
-    pub(super) async fn sleep_until(&self, deadline: Duration) {
+    /// The longest that it takes a client to connect when nothing is wrong.
+    pub(crate) fn handshake(&self) -> Duration {
+        (*self.scenario.network.latency.end() + self.scenario.tick) * 2
+    }
+
+    /// When a confirmation stops blocking at the latest, as far as the run waits for it.
+    pub(crate) fn confirmed_by(&self, confirm: Confirm, sent: Duration) -> Duration {
+        let (Confirm::Wait { timeout_ms, .. } | Confirm::WaitAof { timeout_ms, .. }) = confirm;
+        match timeout_ms {
+            0 => self.end_of_settling(),
+            _ => self.end_of_settling().min(sent + Duration::from_millis(timeout_ms.into())),
+        }
+    }
+
+    pub(crate) async fn sleep_until(&self, deadline: Duration) {
         self.world.sleep_until(self.origin + deadline).await;
     }
 
-    pub(super) async fn sleep(&self, span: Duration) {
+    pub(crate) async fn sleep(&self, span: Duration) {
         self.sleep_until(self.now() + span).await;
     }
 
     /// `None` if the deadline comes first.
-    pub(super) async fn before<F: Future>(&self, deadline: Duration, work: F) -> Option<F::Output> {
+    pub(crate) async fn before<F: Future>(&self, deadline: Duration, work: F) -> Option<F::Output> {
         tokio::select! {
             biased;
             output = work => Some(output),
@@ -81,9 +95,9 @@ impl<'a, W: World> Stage<'a, W> {
         }
     }
 
-    pub(super) async fn connect(
+    pub(crate) async fn connect(
         &self,
-        caller: Caller,
+        caller: Caller<'_>,
         node: NodeId,
     ) -> io::Result<Connection<W::Stream>> {
         let (stream, address) = self.world.connect(caller, node).await?;
@@ -106,9 +120,16 @@ impl<'a, W: World> Stage<'a, W> {
         self.master.get()
     }
 
-    /// Ends when a step has promoted another node.
-    pub(super) async fn deposed(&self, master: NodeId) {
-        while self.master() == master {
+    pub(crate) fn resolve(&self, target: Target) -> NodeId {
+        match target {
+            Target::Node(node) => node,
+            Target::Master => self.master(),
+        }
+    }
+
+    /// Ends when a promotion has moved the target away from the node.
+    pub(crate) async fn moved(&self, target: Target, from: NodeId) {
+        while self.resolve(target) == from {
             self.promotion.notified().await;
         }
     }

@@ -26,8 +26,11 @@ pub trait World {
     /// Where the other nodes find this one.
     fn endpoint(&self, node: NodeId) -> Endpoint;
     /// Also gives the address by which the node knows the caller. The future may be dropped.
-    async fn connect(&self, caller: Caller, node: NodeId)
-    -> io::Result<(Self::Stream, SocketAddr)>;
+    async fn connect(
+        &self,
+        caller: Caller<'_>,
+        node: NodeId,
+    ) -> io::Result<(Self::Stream, SocketAddr)>;
 
     fn status(&self, node: NodeId) -> NodeStatus;
     /// Ends once the node's process has.
@@ -42,9 +45,9 @@ pub trait World {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Caller {
-    /// An index into the scenario's clients.
-    Client(usize),
+pub enum Caller<'a> {
+    /// A client or an application's role, by name.
+    Client(&'a str),
     /// Steps and probes, which should meet as little delay as the world allows.
     Driver,
 }

@@ -68,7 +68,7 @@ fn client(
     })
 }
 
-fn target(to: &Text, nodes: &[NodeSpec]) -> Result<Target, Problem> {
+pub(super) fn target(to: &Text, nodes: &[NodeSpec]) -> Result<Target, Problem> {
     match (nodes::find(nodes, to), to.as_str()) {
         (Ok(node), _) => Ok(Target::Node(node)),
         (_, "master") => Ok(Target::Master),
@@ -80,7 +80,7 @@ fn target(to: &Text, nodes: &[NodeSpec]) -> Result<Target, Problem> {
     }
 }
 
-fn confirm(text: &Text) -> Result<Confirm, Problem> {
+pub(super) fn confirm(text: &Text) -> Result<Confirm, Problem> {
     let mut words = text.split_whitespace();
     let command = words.next().unwrap_or_default().to_ascii_uppercase();
     let numbers: Option<Vec<u32>> = words.map(|word| word.parse().ok()).collect();

@@ -60,6 +60,11 @@ impl Problem {
         Self { help, ..Self::new(span, format!("unknown {kind} {}", quoted(name))) }
     }
 
+    /// For where only one message can be passed on.
+    pub(super) fn in_words(self) -> String {
+        [self.cause].into_iter().chain(self.help).collect::<Vec<_>>().join("; ")
+    }
+
     pub(super) fn in_flag(self, path: &Path, setting: &Setting) -> LoadError {
         LoadError::new(format!("{}: --set {setting}: {}", path.display(), self.cause), self.help)
     }

@@ -51,6 +51,8 @@ pub(super) struct Scenario {
     pub disk: Option<Disk>,
     /// The writers by name, such as [clients.writer].
     pub clients: Option<Entries<Client>>,
+    /// Applications, such as [apps.lock].
+    pub apps: Option<crate::apps::Table>,
     /// What the outcome must be.
     pub expect: Option<Expect>,
 }
@@ -125,6 +127,8 @@ pub(super) struct Expect {
     pub violations: Option<Vec<ViolationKind>>,
     /// The nodes that must refuse to boot, such as ["a"].
     pub refused: Option<Vec<Text>>,
+    /// Figures of applications, such as apps.lock.overlaps = "1..".
+    pub apps: Option<Entries<Entries<Located<Amount>>>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -204,7 +208,7 @@ pub(super) struct Step {
     pub error: Option<Text>,
 }
 
-pub(super) type Text = Located<String>;
+pub(crate) type Text = Located<String>;
 pub(super) type Directives = Entries<Located<DirectiveValue>>;
 
 /// Declares a value that can be spelled in several ways, and its schema.
@@ -247,7 +251,7 @@ either!(DirectiveValue { Text(String), Number(i64), Switch(bool), Repeated(Vec<D
 /// A value that remembers where it was written.
 #[derive(Deserialize)]
 #[serde(transparent)]
-pub(super) struct Located<T>(Spanned<T>);
+pub(crate) struct Located<T>(Spanned<T>);
 
 impl<T> Located<T> {
     pub(super) fn span(&self) -> Range<usize> {

@@ -6,8 +6,8 @@ use std::time::Duration;
 use super::error::Problem;
 use super::quantity::{count_range, size, time, time_or, time_range};
 use super::raw::{self, Text};
-use super::{clients, lifecycle, nodes, steps};
-use crate::{DiskSpec, Expect, NetworkSpec, NodeSpec, Scenario, limits};
+use super::{apps, clients, lifecycle, nodes, steps};
+use crate::{Apps, DiskSpec, Expect, NetworkSpec, NodeSpec, Scenario, limits};
 
 pub(super) fn scenario(
     raw: &raw::Scenario,
@@ -17,6 +17,7 @@ pub(super) fn scenario(
     let duration = time(&raw.duration, limits::SPAN)?;
     let nodes = nodes::resolve(raw, folder)?;
     let raw_steps = raw.steps.as_deref().unwrap_or_default();
+    let apps = apps::resolve(raw.apps.as_ref().unwrap_or(&Default::default()), &nodes, duration)?;
     let scenario = Scenario {
         name: name.to_owned(),
         about: raw.about.clone().unwrap_or_default(),
@@ -28,7 +29,8 @@ pub(super) fn scenario(
         disk: disk(raw.disk.as_ref().unwrap_or(&raw::Disk::default()))?,
         clients: clients::resolve(raw, &nodes, duration)?,
         steps: steps::resolve(raw_steps, &nodes, duration)?,
-        expect: expect(raw.expect.as_ref().unwrap_or(&raw::Expect::default()), &nodes)?,
+        expect: expect(raw.expect.as_ref().unwrap_or(&raw::Expect::default()), &nodes, &apps)?,
+        apps,
         nodes,
     };
     lifecycle::check(&scenario).map_err(|(index, cause)| raw_steps[index].problem(cause))?;
@@ -64,7 +66,7 @@ fn disk(raw: &raw::Disk) -> Result<DiskSpec, Problem> {
     Ok(DiskSpec { fsync })
 }
 
-fn expect(raw: &raw::Expect, nodes: &[NodeSpec]) -> Result<Expect, Problem> {
+fn expect(raw: &raw::Expect, nodes: &[NodeSpec], apps: &Apps) -> Result<Expect, Problem> {
     let count = |amount: &Option<_>| amount.as_ref().map(count_range).transpose();
     let refused = raw.refused.iter().flatten();
     Ok(Expect {
@@ -75,6 +77,7 @@ fn expect(raw: &raw::Expect, nodes: &[NodeSpec]) -> Result<Expect, Problem> {
         partial_syncs: count(&raw.partial_syncs)?,
         causes: raw.causes.as_ref().map(|causes| causes.iter().copied().collect()),
         violations: raw.violations.iter().flatten().copied().collect(),
+        apps: apps::expectations(&raw.apps, apps)?,
         refused: refused.map(|name| nodes::find(nodes, name)).collect::<Result<_, _>>()?,
     })
 }

@@ -11,7 +11,7 @@ mod socket;
 #[cfg(test)]
 mod tests;
 
-use std::cell::{Cell, RefCell, RefMut};
+use std::cell::{Cell, Ref, RefCell, RefMut};
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::rc::{Rc, Weak};
@@ -48,7 +48,7 @@ pub(crate) struct Network {
     trace: Rc<Trace>,
     seed: Seed,
     quality: Quality,
-    sites: Vec<Site>,
+    sites: RefCell<Vec<Site>>,
     /// By sender and receiver.
     links: RefCell<BTreeMap<(Endpoint, Endpoint), Link>>,
     connections: RefCell<Vec<Weak<Connection>>>,
@@ -68,22 +68,18 @@ impl Network {
             trace,
             seed,
             quality,
-            sites: Vec::new(),
+            sites: RefCell::default(),
             links: RefCell::default(),
             connections: RefCell::default(),
             changed: Notify::new(),
         }
     }
 
-    pub(crate) fn add(
-        &mut self,
-        name: &str,
-        address: IpAddr,
-        quality: Option<Quality>,
-    ) -> Endpoint {
+    pub(crate) fn add(&self, name: &str, address: IpAddr, quality: Option<Quality>) -> Endpoint {
         let (powered, listener) = (Cell::new(true), RefCell::default());
-        self.sites.push(Site { name: name.to_owned(), address, quality, powered, listener });
-        Endpoint(self.sites.len() - 1)
+        let mut sites = self.sites.borrow_mut();
+        sites.push(Site { name: name.to_owned(), address, quality, powered, listener });
+        Endpoint(sites.len() - 1)
     }
 
     pub(crate) fn address(&self, endpoint: Endpoint) -> IpAddr {
@@ -93,7 +89,7 @@ impl Network {
     /// Finds a host by its name or its address.
     pub(crate) fn resolve(&self, host: &str) -> Option<Endpoint> {
         let matches = |site: &Site| site.name == host || host.parse() == Ok(site.address);
-        self.sites.iter().position(matches).map(Endpoint)
+        self.sites.borrow().iter().position(matches).map(Endpoint)
     }
 
     /// Makes a black hole of one direction.
@@ -181,8 +177,11 @@ impl Network {
     }
 
     fn send_bytes(&self, from: &End, bytes: &[u8]) {
-        let name = |end: &End| self.site(end.endpoint()).name.as_bytes();
-        self.trace.record(self.timeline.now(), &[name(from), name(&from.peer()), bytes]);
+        let (sender, receiver) = (self.site(from.endpoint()), self.site(from.peer().endpoint()));
+        self.trace.record(
+            self.timeline.now(),
+            &[sender.name.as_bytes(), receiver.name.as_bytes(), bytes],
+        );
         self.send(from, Payload::Bytes(bytes.len()));
     }
 
@@ -205,8 +204,8 @@ impl Network {
         self.timeline.stir();
     }
 
-    fn site(&self, endpoint: Endpoint) -> &Site {
-        &self.sites[endpoint.0]
+    fn site(&self, endpoint: Endpoint) -> Ref<'_, Site> {
+        Ref::map(self.sites.borrow(), |sites| &sites[endpoint.0])
     }
 
     fn link(&self, from: Endpoint, to: Endpoint) -> RefMut<'_, Link> {

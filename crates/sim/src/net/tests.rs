@@ -88,7 +88,7 @@ fn simulate<T: 'static>(seed: u64, test: impl AsyncFnOnce(&Rig) -> T + 'static) 
     let timeline = Rc::new(Timeline::new(ms(1)));
     let quality =
         Quality { min_latency: LATENCY, max_latency: LATENCY, bytes_per_second: MEGABYTE as u64 };
-    let mut network = Network::new(timeline.clone(), Rc::default(), Seed(seed), quality);
+    let network = Network::new(timeline.clone(), Rc::default(), Seed(seed), quality);
     let server = network.add("server", [10, 0, 0, 1].into(), None);
     let client = network.add("client", HARNESS_ADDRESS, None);
     let network = Rc::new(network);

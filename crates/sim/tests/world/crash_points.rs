@@ -32,7 +32,8 @@ fn a_process_goes_on_after_a_step_that_spares_it() {
         { after = '0s', start = 'a' },
         { after = '0s', on = 'a', send = 'GET during', reply = '(nil)' },";
     let timeline = passes(steps, &[ALONE]).timeline;
-    let killed = timeline.iter().find(|happening| happening.text == "a is killed").unwrap();
+    let killed =
+        timeline.iter().find(|happening| happening.text.starts_with("a is killed")).unwrap();
     assert_within(killed.at.as_millis() as u64, 2000..2020);
 }
 

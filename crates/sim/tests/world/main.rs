@@ -1,5 +1,6 @@
 //! Whole runs with the real node. Each figure is worked out from the scenario's timeline.
 
+mod apps;
 mod clients;
 mod crash_points;
 mod disks;

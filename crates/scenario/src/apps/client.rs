@@ -1,0 +1,184 @@
+//! A client library in small: one request at a time, on a connection that it opens when needed.
+
+use std::io;
+use std::time::Duration;
+
+use lastwrite_resp::{Frame, encode_command, parse_i64};
+
+use crate::driver::{BackOff, Caller, Connection, Stage, World};
+use crate::model::{Confirm, NodeId, Target};
+
+pub(super) type Command = Vec<String>;
+
+/// A call that fails ends only after a pause, so a loop may try again at once.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub(super) enum Failure {
+    #[error("it cannot be reached")]
+    Unsent,
+    #[error("it answers {0:?}")]
+    Rejected(String),
+    /// The command may or may not have taken effect.
+    #[error("it does not answer")]
+    Unanswered,
+}
+
+pub(super) struct Client<'a, W: World> {
+    stage: &'a Stage<'a, W>,
+    /// The final reader has none, and uses the driver's links.
+    name: Option<String>,
+    target: Target,
+    /// Taken out during a call, so that one which is cut short leaves no reply behind.
+    open: Option<(NodeId, Connection<W::Stream>)>,
+    back_off: BackOff,
+}
+
+impl<'a, W: World> Client<'a, W> {
+    pub(super) fn new(stage: &'a Stage<'a, W>, name: Option<String>, target: Target) -> Self {
+        Self { stage, name, target, open: None, back_off: BackOff::default() }
+    }
+
+    pub(super) async fn call(&mut self, command: Command) -> Result<Frame, Failure> {
+        self.call_blocking(command, Duration::ZERO).await
+    }
+
+    /// For a command that may block this long.
+    pub(super) async fn call_blocking(
+        &mut self,
+        command: Command,
+        blocks: Duration,
+    ) -> Result<Frame, Failure> {
+        self.pipeline(&[command], blocks).await
+    }
+
+    /// The replies to the commands, run between `MULTI` and `EXEC`.
+    pub(super) async fn transaction(
+        &mut self,
+        commands: impl IntoIterator<Item = Command>,
+    ) -> Result<Vec<Frame>, Failure> {
+        let commands: Vec<_> =
+            [cmd!["MULTI"]].into_iter().chain(commands).chain([cmd!["EXEC"]]).collect();
+        Ok(items(self.pipeline(&commands, Duration::ZERO).await?))
+    }
+
+    /// Whether the scenario's `confirm`, if it has one, vouches for the write just made.
+    pub(super) async fn confirm(&mut self) -> bool {
+        let Some(confirm) = self.stage.scenario.apps.confirm else { return true };
+        // On a new connection it would be about no write at all.
+        if !self.is_connected() {
+            return false;
+        }
+        let wanted = match confirm {
+            Confirm::Wait { replicas, .. } => vec![replicas],
+            Confirm::WaitAof { local, replicas, .. } => vec![local, replicas],
+        };
+        let now = self.stage.now();
+        let blocks = self.stage.confirmed_by(confirm, now).saturating_sub(now);
+        let command = confirm.to_string().split(' ').map(String::from).collect();
+        let counts = match self.call_blocking(command, blocks).await {
+            Ok(Frame::Array(counts)) => counts,
+            Ok(count) => vec![count],
+            Err(_) => return false,
+        };
+        counts.iter().zip(wanted).all(|(count, wanted)| number(count) >= Some(wanted.into()))
+    }
+
+    /// The next frame on a subscribed connection. After a silence it sends `PING`, whose reply
+    /// comes as a frame too. An error means that the subscription is gone.
+    pub(super) async fn listen(&mut self) -> Result<Frame, Failure> {
+        let (stage, timeout) = (self.stage, self.stage.scenario.apps.timeout);
+        let (node, mut connection) = self.open.take().ok_or(Failure::Unsent)?;
+        let listening = async {
+            match stage.before(stage.now() + timeout, connection.receive()).await {
+                Some(frame) => frame,
+                None => connection.call(&[b"PING"]).await,
+            }
+        };
+        let frame = self.attempt(node, timeout, listening).await.ok_or(Failure::Unanswered)?;
+        self.open = Some((node, connection));
+        Ok(frame)
+    }
+
+    /// Closes the connection, as a crash of the application does.
+    pub(super) fn hang_up(&mut self) {
+        self.open = None;
+    }
+
+    /// Gives the last reply.
+    async fn pipeline(&mut self, commands: &[Command], blocks: Duration) -> Result<Frame, Failure> {
+        let result = match self.exchange(commands, blocks).await {
+            Ok(Frame::Error(error)) => Err(Failure::Rejected(error)),
+            other => other,
+        };
+        match result {
+            Ok(_) => self.back_off = BackOff::default(),
+            Err(_) => self.stage.sleep(self.back_off.next()).await,
+        }
+        result
+    }
+
+    async fn exchange(&mut self, commands: &[Command], blocks: Duration) -> Result<Frame, Failure> {
+        let (node, mut connection) = self.connection().await.ok_or(Failure::Unsent)?;
+        for command in commands {
+            let words: Vec<_> = command.iter().map(String::as_bytes).collect();
+            encode_command(connection.output(), &words);
+        }
+        let last_reply = async {
+            for _ in 1..commands.len() {
+                connection.receive().await?;
+            }
+            connection.receive().await
+        };
+        let reply = self.attempt(node, blocks, last_reply).await.ok_or(Failure::Unanswered)?;
+        self.open = Some((node, connection));
+        Ok(reply)
+    }
+
+    fn is_connected(&self) -> bool {
+        self.open.as_ref().is_some_and(|(node, _)| *node == self.stage.resolve(self.target))
+    }
+
+    async fn connection(&mut self) -> Option<(NodeId, Connection<W::Stream>)> {
+        if self.is_connected() {
+            return self.open.take();
+        }
+        self.hang_up();
+        let node = self.stage.resolve(self.target);
+        let caller = self.name.as_deref().map_or(Caller::Driver, Caller::Client);
+        let connecting = self.stage.connect(caller, node);
+        Some((node, self.attempt(node, self.stage.handshake(), connecting).await?))
+    }
+
+    /// Gives up after the timeout and `extra`, or when a promotion moves the client.
+    async fn attempt<T>(
+        &self,
+        node: NodeId,
+        extra: Duration,
+        io: impl Future<Output = io::Result<T>>,
+    ) -> Option<T> {
+        let stage = self.stage;
+        tokio::select! {
+            biased;
+            result = stage.before(stage.now() + extra + stage.scenario.apps.timeout, io) => {
+                result?.ok()
+            }
+            () = stage.moved(self.target, node) => None,
+        }
+    }
+}
+
+/// An integer, or a string that spells one.
+pub(super) fn number(frame: &Frame) -> Option<u64> {
+    match frame {
+        Frame::Integer(number) => (*number).try_into().ok(),
+        Frame::Bulk(digits) => parse_i64(digits)?.try_into().ok(),
+        _ => None,
+    }
+}
+
+/// Nothing, unless the frame is an array.
+pub(super) fn items(frame: Frame) -> Vec<Frame> {
+    match frame {
+        Frame::Array(items) => items,
+        _ => Vec::new(),
+    }
+}

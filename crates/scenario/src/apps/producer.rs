@@ -1,0 +1,165 @@
+//! A producer that keeps its messages in a buffer until the node has taken them.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::fmt;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::client::{items, number};
+use super::{App, Client, Failure, Site};
+use crate::driver::World;
+
+const KEY: &str = "producer:messages";
+const BATCH: usize = 100;
+const PAGE: usize = 1000;
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Producer {
+    /// Messages a second. Default 100.
+    #[schemars(range(min = 1, max = 1000))]
+    rate: u32,
+    /// How many messages may wait. Those that find no room are dropped. Default 10000.
+    #[schemars(range(min = 1))]
+    buffer: usize,
+    /// Whether messages go to a sorted set, where a retry changes nothing, or to a list. Default false.
+    idempotent: bool,
+}
+
+impl Default for Producer {
+    fn default() -> Self {
+        Self { rate: 100, buffer: 10_000, idempotent: false }
+    }
+}
+
+pub(super) enum Event {
+    Buffered,
+    Dropped,
+    /// A batch was sent, but not acknowledged and confirmed.
+    Failed,
+    Delivered(u64),
+    Found(u64),
+}
+
+#[derive(Debug, Default, PartialEq, Eq, Serialize)]
+pub(super) struct Figures {
+    delivered: u64,
+    lost: u64,
+    duplicated: u64,
+    dropped: u64,
+    waiting: u64,
+    retries: u64,
+}
+
+impl App for Producer {
+    type Event = Event;
+    type Figures = Figures;
+
+    async fn run(&self, site: &Site<'_, impl World, Event>) {
+        let (mut client, mut buffer) = (site.client("sender"), VecDeque::new());
+        let mut messages = site.beats(self.rate).zip(1..).peekable();
+        let mut take_in = |buffer: &mut VecDeque<u64>| {
+            while let Some((_, id)) = messages.next_if(|(due, _)| *due <= site.now()) {
+                let has_room = buffer.len() < self.buffer;
+                buffer.extend(has_room.then_some(id));
+                site.record(if has_room { Event::Buffered } else { Event::Dropped });
+            }
+            messages.peek().map(|(due, _)| *due)
+        };
+        loop {
+            match take_in(&mut buffer) {
+                _ if site.now() >= site.end() => return,
+                Some(next) if buffer.is_empty() => site.sleep_until(next).await,
+                None if buffer.is_empty() => return,
+                _ => {
+                    let batch = buffer.len().min(BATCH);
+                    let sent = client.call(self.append(buffer.range(..batch))).await;
+                    if sent.is_ok() && client.confirm().await {
+                        // What fell due during the call found the batch still in the buffer.
+                        take_in(&mut buffer);
+                        buffer.drain(..batch).for_each(|id| site.record(Event::Delivered(id)));
+                    } else if sent != Err(Failure::Unsent) {
+                        site.record(Event::Failed);
+                    }
+                }
+            }
+        }
+    }
+
+    async fn inspect(
+        &self,
+        site: &Site<'_, impl World, Event>,
+        reader: &mut Client<'_, impl World>,
+    ) -> Result<(), Failure> {
+        let range = if self.idempotent { "ZRANGE" } else { "LRANGE" };
+        for first in (0..).step_by(PAGE) {
+            let page = items(reader.call(cmd![range, KEY, first, first + PAGE - 1]).await?);
+            page.iter().filter_map(number).for_each(|id| site.record(Event::Found(id)));
+            if page.len() < PAGE {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn check(&self, events: &[(Duration, Event)]) -> Figures {
+        let mut figures = Figures::default();
+        let (mut delivered, mut copies) = (Vec::new(), BTreeMap::<u64, u64>::new());
+        for (_, event) in events {
+            match *event {
+                Event::Buffered => figures.waiting += 1,
+                Event::Dropped => figures.dropped += 1,
+                Event::Failed => figures.retries += 1,
+                Event::Delivered(id) => delivered.push(id),
+                Event::Found(id) => *copies.entry(id).or_default() += 1,
+            }
+        }
+        Figures {
+            delivered: delivered.len() as u64,
+            lost: delivered.iter().filter(|id| !copies.contains_key(id)).count() as u64,
+            duplicated: copies.values().filter(|copies| **copies > 1).count() as u64,
+            waiting: figures.waiting - delivered.len() as u64,
+            ..figures
+        }
+    }
+}
+
+impl Producer {
+    fn append<'a>(&self, ids: impl Iterator<Item = &'a u64>) -> Vec<String> {
+        let mut command = cmd![if self.idempotent { "ZADD" } else { "RPUSH" }, KEY];
+        // A member's id is also its score.
+        let words = if self.idempotent { 2 } else { 1 };
+        command.extend(ids.flat_map(|id| std::iter::repeat_n(id.to_string(), words)));
+        command
+    }
+}
+
+impl fmt::Display for Figures {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { delivered, lost, duplicated, dropped, waiting, .. } = self;
+        write!(
+            f,
+            "{lost} of {delivered} delivered messages lost, {duplicated} stored more than once; \
+             {dropped} dropped from a full buffer, {waiting} still in it"
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Event::*;
+    use super::*;
+    use crate::apps::timed;
+
+    #[test]
+    fn only_a_delivered_message_can_be_lost_but_any_can_be_duplicated() {
+        let sent = [Buffered, Buffered, Buffered, Buffered, Dropped, Delivered(1), Delivered(2)];
+        let events = sent.into_iter().chain([Failed, Found(1), Found(3), Found(3), Found(3)]);
+        assert_eq!(
+            Producer::default().check(&timed(events.map(|event| (0, event)))),
+            Figures { delivered: 2, lost: 1, duplicated: 1, dropped: 1, waiting: 2, retries: 1 }
+        );
+    }
+}

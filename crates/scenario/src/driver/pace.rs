@@ -1,0 +1,51 @@
+//! When a client acts: on a steady beat, or after a pause that grows.
+
+use std::time::Duration;
+
+const FIRST_BACK_OFF: Duration = Duration::from_millis(10);
+const LONGEST_BACK_OFF: Duration = Duration::from_millis(100);
+const NANOS_PER_SECOND: u128 = 1_000_000_000;
+
+/// Evenly spaced times, which do not drift.
+pub(crate) struct Pace {
+    from: Duration,
+    rate: u128,
+    next: u128,
+}
+
+impl Pace {
+    pub(crate) fn new(from: Duration, rate: u32) -> Self {
+        Self { from, rate: rate.into(), next: 0 }
+    }
+
+    pub(super) fn due(&self) -> Duration {
+        self.from + Duration::from_nanos_u128(self.next * NANOS_PER_SECOND / self.rate)
+    }
+
+    /// Passes over all but the last of the times up to `time`.
+    pub(super) fn skip_to(&mut self, time: Duration) {
+        let elapsed = time.saturating_sub(self.from).as_nanos();
+        self.next = self.next.max(elapsed * self.rate / NANOS_PER_SECOND);
+    }
+}
+
+impl Iterator for Pace {
+    type Item = Duration;
+
+    fn next(&mut self) -> Option<Duration> {
+        let due = self.due();
+        self.next += 1;
+        Some(due)
+    }
+}
+
+/// The pauses after failures in a row.
+#[derive(Default)]
+pub(crate) struct BackOff(Duration);
+
+impl BackOff {
+    pub(crate) fn next(&mut self) -> Duration {
+        self.0 = (self.0 * 2).clamp(FIRST_BACK_OFF, LONGEST_BACK_OFF);
+        self.0
+    }
+}
