@@ -33,7 +33,17 @@ macro_rules! transcripts {
     };
 }
 
-transcripts!(administration, connections, replication, shutdown, transactions);
+transcripts!(
+    administration,
+    connections,
+    eviction,
+    notifications,
+    observation,
+    pubsub,
+    replication,
+    shutdown,
+    transactions
+);
 
 fn hold(program: Program, transcript: &str) {
     let mut servers: BTreeMap<String, Server> = BTreeMap::new();
@@ -98,6 +108,7 @@ fn show(frame: &Frame) -> String {
         Frame::Array(items) => {
             format!("({})", items.iter().map(show).collect::<Vec<_>>().join(", "))
         }
+        Frame::Push(items) => format!(">{}", show(&Frame::Array(items.clone()))),
         Frame::Map(pairs) => {
             let pairs = pairs.iter().map(|(key, value)| format!("{}: {}", show(key), show(value)));
             format!("{{{}}}", pairs.collect::<Vec<_>>().join(", "))

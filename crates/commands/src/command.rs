@@ -52,6 +52,33 @@ pub enum ServerCommand {
     FlushAll,
     Config(ConfigCommand),
     Client(ClientCommand),
+    PubSub(PubSubCommand),
+    Monitor,
+    Slowlog(SlowlogCommand),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PubSubCommand {
+    Subscribe,
+    PSubscribe,
+    SSubscribe,
+    Unsubscribe,
+    PUnsubscribe,
+    SUnsubscribe,
+    Publish,
+    SPublish,
+    Channels,
+    ShardChannels,
+    NumSub,
+    ShardNumSub,
+    NumPat,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SlowlogCommand {
+    Get,
+    Len,
+    Reset,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

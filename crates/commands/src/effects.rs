@@ -3,7 +3,7 @@
 use std::mem;
 use std::ops::Range;
 
-use lastwrite_resp::{Protocol, Reply};
+use lastwrite_resp::{Args, Protocol, Reply};
 use lastwrite_store::{Db, DbIndex, Entry, Value};
 
 use crate::Topic;
@@ -27,6 +27,8 @@ pub struct Effects {
     recording: bool,
     len: usize,
     commands: Strings,
+    /// The positions of the commands that are not for the AOF.
+    transient: Vec<usize>,
     keys: Strings,
     whole_dbs: Vec<DbIndex>,
     changes: u64,
@@ -61,6 +63,19 @@ impl Effects {
     #[inline]
     pub fn commands(&self) -> impl Iterator<Item = (DbIndex, &[u8])> {
         self.commands.iter()
+    }
+
+    /// Those of `commands` that belong in the AOF.
+    #[inline]
+    pub fn lasting_commands(&self) -> impl Iterator<Item = (DbIndex, &[u8])> {
+        let lasts = |(position, _): &(usize, _)| self.transient.binary_search(position).is_err();
+        self.commands().enumerate().filter(lasts).map(|(_, command)| command)
+    }
+
+    /// Logs a command that changes no data, but that replicas must run too.
+    pub fn log_for_replicas(&mut self, db: DbIndex, args: Args<'_>) {
+        self.transient.push(self.commands.spans.len());
+        self.log(db, args.iter());
     }
 
     /// The keys that were written or deleted. One may come up more than once.
@@ -111,6 +126,7 @@ impl Effects {
     pub fn clear(&mut self) {
         (self.len, self.changes, self.expired, self.freed_elements) = (0, 0, 0, 0);
         self.commands.clear();
+        self.transient.clear();
         self.keys.clear();
         self.whole_dbs.clear();
         self.take_garbage();

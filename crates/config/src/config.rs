@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::memory::{EvictionPolicy, KeyspaceEvents};
 use crate::table;
 
 const MB: u64 = 1 << 20;
@@ -76,6 +77,28 @@ pub struct Config {
     pub repl_backlog_ttl: Duration,
     pub min_replicas_to_write: usize,
     pub min_replicas_max_lag: Duration,
+
+    pub hash_max_listpack_entries: usize,
+    pub hash_max_listpack_value: usize,
+    pub list_max_listpack_size: i32,
+    pub set_max_intset_entries: usize,
+    pub set_max_listpack_entries: usize,
+    pub set_max_listpack_value: usize,
+    pub zset_max_listpack_entries: usize,
+    pub zset_max_listpack_value: usize,
+    pub stream_node_max_entries: usize,
+    pub stream_node_max_bytes: usize,
+    pub hll_sparse_max_bytes: usize,
+
+    pub maxmemory: u64,
+    pub maxmemory_policy: EvictionPolicy,
+    pub maxmemory_samples: usize,
+    pub lfu_log_factor: u32,
+    pub lfu_decay_time: u32,
+    pub lazyfree_lazy_user_del: bool,
+    pub notify_keyspace_events: KeyspaceEvents,
+    pub slowlog_log_slower_than: i64,
+    pub slowlog_max_len: usize,
 
     /// The inert directives that differ from their default, as `CONFIG GET` shows them.
     pub(crate) inert_values: BTreeMap<&'static str, Vec<u8>>,
@@ -157,6 +180,28 @@ impl Default for Config {
             repl_backlog_ttl: seconds(3600),
             min_replicas_to_write: 0,
             min_replicas_max_lag: seconds(10),
+
+            hash_max_listpack_entries: 512,
+            hash_max_listpack_value: 64,
+            list_max_listpack_size: -2,
+            set_max_intset_entries: 512,
+            set_max_listpack_entries: 128,
+            set_max_listpack_value: 64,
+            zset_max_listpack_entries: 128,
+            zset_max_listpack_value: 64,
+            stream_node_max_entries: 100,
+            stream_node_max_bytes: 4096,
+            hll_sparse_max_bytes: 3000,
+
+            maxmemory: 0,
+            maxmemory_policy: EvictionPolicy::NoEviction,
+            maxmemory_samples: 5,
+            lfu_log_factor: 10,
+            lfu_decay_time: 1,
+            lazyfree_lazy_user_del: false,
+            notify_keyspace_events: KeyspaceEvents::default(),
+            slowlog_log_slower_than: 10_000,
+            slowlog_max_len: 128,
 
             inert_values: BTreeMap::new(),
             history: History::default(),

@@ -11,6 +11,7 @@ mod directive;
 mod error;
 mod flags;
 mod load;
+mod memory;
 mod rewrite;
 mod setting;
 mod syntax;
@@ -23,4 +24,5 @@ pub use config::{
     Access, BufferLimit, BufferLimits, Config, DisklessLoad, Endpoint, Fsync, LogLevel, SavePoint,
 };
 pub use error::Error;
+pub use memory::{Candidates, Choice, EvictionPolicy, KeyspaceEvents};
 pub use syntax::parse_memory;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use crate::config::{
     Access, BufferLimit, BufferLimits, DisklessLoad, Endpoint, Fsync, LogLevel, SavePoint,
 };
+use crate::memory::EvictionPolicy;
 use crate::syntax::{Refusal, format_memory, not_one_of, parse_memory};
 
 const MAX_BIND_ADDRESSES: usize = 16;
@@ -52,7 +53,7 @@ macro_rules! parsed_settings {
     )*};
 }
 
-parsed_settings!(u16, u32, u64, usize, String);
+parsed_settings!(i32, i64, u16, u32, u64, usize, String);
 
 macro_rules! keyword_setting {
     ($type:ty { $($keyword:literal => $value:path),* }) => {
@@ -78,6 +79,12 @@ keyword_setting!(Access { "no" => Self::No, "yes" => Self::Yes, "local" => Self:
 keyword_setting!(Fsync { "everysec" => Self::Everysec, "always" => Self::Always, "no" => Self::No });
 keyword_setting!(DisklessLoad {
     "disabled" => Self::Disabled, "on-empty-db" => Self::OnEmptyDb, "swapdb" => Self::Swapdb
+});
+keyword_setting!(EvictionPolicy {
+    "volatile-lru" => Self::VolatileLru, "volatile-lfu" => Self::VolatileLfu,
+    "volatile-random" => Self::VolatileRandom, "volatile-ttl" => Self::VolatileTtl,
+    "allkeys-lru" => Self::AllKeysLru, "allkeys-lfu" => Self::AllKeysLfu,
+    "allkeys-random" => Self::AllKeysRandom, "noeviction" => Self::NoEviction
 });
 keyword_setting!(LogLevel {
     "debug" => Self::Debug, "verbose" => Self::Verbose, "notice" => Self::Notice,

@@ -8,6 +8,7 @@ use lastwrite_resp::Args;
 use crate::clients::{Client, ClientId, Peer};
 use crate::data::Availability;
 use crate::env::Exit;
+use crate::eviction;
 use crate::node::Node;
 
 const PROTECTED_MODE: &str = "DENIED Redis is running in protected mode because protected mode is enabled and no password is set for the default user. In this mode connections are only accepted from the loopback interface. To accept others, set requirepass, or set protected-mode no if the server cannot be reached from an untrusted network.";
@@ -61,6 +62,7 @@ pub(crate) fn must_wait(node: &Node, id: ClientId, command: &Command) -> bool {
 /// What a request asks of the node. `EXEC` asks for all that its commands do.
 struct Needs {
     writes: bool,
+    memory: bool,
     loaded_data: bool,
     fresh_data: bool,
     no_load_aside: bool,
@@ -79,6 +81,7 @@ impl Needs {
         }
         Self {
             writes: any.contains(Flags::WRITE),
+            memory: any.contains(Flags::DENYOOM),
             loaded_data: !all.contains(Flags::LOADING),
             fresh_data: !all.contains(Flags::STALE),
             no_load_aside: any.contains(Flags::NO_ASYNC_LOADING),
@@ -106,6 +109,10 @@ pub(crate) fn check(node: &mut Node, id: ClientId, command: &Command) -> Result<
     if client.session.transaction.is_some() && command.flags.contains(Flags::NO_MULTI) {
         return refuse("ERR Command not allowed inside a transaction");
     }
+    // A command that is queued takes memory, whatever it does.
+    if (needs.memory || is_queued(client, command)) && eviction::is_out_of_memory(node) {
+        return refuse("OOM command not allowed when used memory > 'maxmemory'.");
+    }
     // PING fails too, so that health checks notice a disk that does.
     if (needs.writes || command.name == "ping")
         && let Some(error) = disk_error(node)
@@ -117,6 +124,12 @@ pub(crate) fn check(node: &mut Node, id: ClientId, command: &Command) -> Result<
             return refuse("NOREPLICAS Not enough good replicas to write.");
         }
         check_writable(node)?;
+    }
+    if client.only_listens() && !suits_a_listener(command) {
+        return refuse(&format!(
+            "ERR Can't execute '{}': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context",
+            command.name
+        ));
     }
     if needs.fresh_data
         && !config.replica_serve_stale_data
@@ -132,11 +145,26 @@ pub(crate) fn check(node: &mut Node, id: ClientId, command: &Command) -> Result<
     if loading {
         return refuse("LOADING Redis is loading the dataset in memory");
     }
-    if client.peer_kind == Peer::Replica && command.flags.intersects(Flags::WRITE | Flags::READONLY)
+    if (client.peer_kind == Peer::Replica || client.session.monitors)
+        && command.flags.intersects(Flags::WRITE | Flags::READONLY)
     {
         return refuse("ERR Replica can't interact with the keyspace");
     }
     Ok(())
+}
+
+/// Whether the command joins the client's transaction instead of running now.
+pub(crate) fn is_queued(client: &Client, command: &Command) -> bool {
+    use ServerCommand::{Discard, Exec, Multi, Quit, Reset, Watch};
+    client.session.transaction.is_some()
+        && !matches!(
+            command.handler,
+            Handler::Server(Multi | Exec | Discard | Watch | Quit | Reset)
+        )
+}
+
+fn suits_a_listener(command: &Command) -> bool {
+    command.name.ends_with("subscribe") || ["ping", "quit", "reset"].contains(&command.name)
 }
 
 pub(crate) fn check_writable(node: &Node) -> Result<(), Error> {

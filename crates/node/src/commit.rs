@@ -1,13 +1,16 @@
 //! The one write path: the effects of a command or transaction go, as a unit, to the AOF and to
 //! the replication stream.
 
-use lastwrite_commands::Effects;
 use lastwrite_resp::encode_command;
 use lastwrite_store::DbIndex;
 
 use crate::event::{Event, Origin};
-use crate::job::Step;
+use crate::job::{Plan, Step};
 use crate::node::Node;
+use crate::pubsub;
+
+/// Freeing one element of a value takes about as long as encoding this many bytes.
+const FREEING_AS_BYTES: usize = 16;
 
 /// Readies the effects for a command. With no AOF and no backlog, nobody needs them encoded.
 pub(crate) fn prepare(node: &mut Node) {
@@ -27,9 +30,14 @@ pub(crate) fn commit(node: &mut Node, origin: Origin) -> bool {
     let streamed = if is_master { history.log(&data.effects) } else { origin == Origin::Master };
 
     data.watches.touch(&data.effects, &data.keyspace);
+    data.blocking.touch(&data.effects);
     node.saves.changes += data.effects.changes();
     if let Some(garbage) = data.effects.take_garbage() {
         env.tidy([Step::Free(Box::new(garbage))]);
+    }
+    if data.effects.freed_elements() > 0 {
+        let work = Step::Work(data.effects.freed_elements() * FREEING_AS_BYTES);
+        env.run(Plan::of([work]), |_, _| {});
     }
     if env.is_observed() {
         let keys: Vec<_> = data.effects.keys().collect();
@@ -46,17 +54,24 @@ pub(crate) fn commit(node: &mut Node, origin: Origin) -> bool {
     true
 }
 
-/// Frames effects for one log. Each log remembers the database that it selected last.
-pub(crate) fn frame(
-    effects: &Effects,
+/// Like `commit`, for a deletion that is part of no command.
+pub(crate) fn commit_unasked(node: &mut Node, origin: Origin) {
+    commit(node, origin);
+    pubsub::announce_events(node, None);
+}
+
+/// Frames a unit's commands for one log. Each log remembers the database that it selected last.
+pub(crate) fn frame<'a>(
+    mut commands: impl Iterator<Item = (DbIndex, &'a [u8])>,
     selected: &mut Option<DbIndex>,
     mut write: impl FnMut(&[u8]),
 ) {
-    let is_transaction = effects.len() > 1;
+    let (first, second) = (commands.next(), commands.next());
+    let is_transaction = second.is_some();
     if is_transaction {
         write(b"*1\r\n$5\r\nMULTI\r\n");
     }
-    for (db, command) in effects.commands() {
+    for (db, command) in first.into_iter().chain(second).chain(commands) {
         if selected.replace(db) != Some(db) {
             let mut select = Vec::new();
             encode_command(&mut select, &[b"SELECT", itoa::Buffer::new().format(db.0).as_bytes()]);

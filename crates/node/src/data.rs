@@ -2,9 +2,11 @@
 
 use std::mem;
 
-use lastwrite_commands::{Counters, Effects};
-use lastwrite_store::Keyspace;
+use lastwrite_commands::{Counters, Effects, Topic};
+use lastwrite_config::Config;
+use lastwrite_store::{Keyspace, Packing};
 
+use crate::blocking::Blocking;
 use crate::env::Env;
 use crate::job::Step;
 use crate::watch::Watches;
@@ -15,6 +17,7 @@ pub(crate) struct Data {
     pub(crate) effects: Effects,
     pub(crate) counters: Counters,
     pub(crate) watches: Watches,
+    pub(crate) blocking: Blocking,
     pub(crate) availability: Availability,
 }
 
@@ -28,14 +31,35 @@ pub(crate) enum Availability {
 }
 
 impl Data {
-    pub(crate) fn new(databases: u32, hash_key: [u8; 16]) -> Self {
-        Self {
-            keyspace: Keyspace::new(databases, hash_key),
+    pub(crate) fn new(config: &Config, hash_key: [u8; 16]) -> Self {
+        let mut data = Self {
+            keyspace: Keyspace::new(config.databases, hash_key),
             effects: Effects::default(),
             counters: Counters::default(),
             watches: Watches::default(),
+            blocking: Blocking::default(),
             availability: Availability::Loading,
-        }
+        };
+        data.configure(config);
+        data
+    }
+
+    /// Passes on the settings that the keyspace and the effects keep for themselves.
+    pub(crate) fn configure(&mut self, config: &Config) {
+        self.effects.set_topics(Topic::from_letters(config.notify_keyspace_events.letters()));
+        self.keyspace.set_packing(Packing {
+            hash_max_listpack_entries: config.hash_max_listpack_entries,
+            hash_max_listpack_value: config.hash_max_listpack_value,
+            list_max_listpack_size: config.list_max_listpack_size,
+            set_max_intset_entries: config.set_max_intset_entries,
+            set_max_listpack_entries: config.set_max_listpack_entries,
+            set_max_listpack_value: config.set_max_listpack_value,
+            zset_max_listpack_entries: config.zset_max_listpack_entries,
+            zset_max_listpack_value: config.zset_max_listpack_value,
+            stream_node_max_entries: config.stream_node_max_entries,
+            stream_node_max_bytes: config.stream_node_max_bytes,
+            hll_sparse_max_bytes: config.hll_sparse_max_bytes,
+        });
     }
 
     pub(crate) fn is_loading(&self) -> bool {
@@ -51,7 +75,9 @@ impl Data {
                 libraries.count()
             ));
         }
+        self.configure(&env.config);
         self.watches.touch_databases(|_| true, &self.keyspace);
+        self.blocking.touch_databases(|_| true);
         if old.key_count() > 0 {
             env.tidy([Step::Free(Box::new(old))]);
         }

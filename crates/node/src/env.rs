@@ -14,7 +14,7 @@ use crate::event::{Event, Observer};
 use crate::job::{FileId, Job, JobId, JobResult, Plan, Step};
 use crate::log::{Level, LogLine};
 use crate::node::{Boot, Node};
-use crate::time::{Now, Uptime};
+use crate::time::{Now, Stopwatch, Uptime};
 
 /// Something that the runtime must do, in the order given.
 pub enum Action {
@@ -51,6 +51,7 @@ pub(crate) struct Env {
     pub(crate) now: Now,
     /// When the runtime last looked for input.
     pub(crate) last_listened: Now,
+    pub(crate) stopwatch: Stopwatch,
     pub(crate) rng: fastrand::Rng,
     pub(crate) process_id: u32,
     /// Only for the letter that starts a log line.
@@ -66,7 +67,7 @@ pub(crate) struct Env {
 }
 
 impl Env {
-    pub(crate) fn new(boot: Boot, now: Now) -> Self {
+    pub(crate) fn new(boot: Boot, now: Now, stopwatch: Stopwatch) -> Self {
         let seed = boot.entropy[16..]
             .iter()
             .fold(0, |seed: u64, &byte| seed.rotate_left(8) ^ u64::from(byte));
@@ -75,6 +76,7 @@ impl Env {
             config: boot.config,
             now,
             last_listened: now,
+            stopwatch,
             rng: fastrand::Rng::with_seed(seed),
             process_id: boot.process_id,
             observer: boot.observer,

@@ -108,6 +108,8 @@ pub enum Origin {
     Master,
     /// Active expiry, or the sweep before a snapshot or after a load.
     Expiry,
+    /// `maxmemory`.
+    Eviction,
     /// `DEBUG POPULATE`, which is neither logged nor replicated.
     Debug,
 }

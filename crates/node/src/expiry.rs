@@ -116,6 +116,6 @@ fn delete(node: &mut Node, db: DbIndex, entries: &[Entry]) {
         commit::prepare(node);
         expire_key(&mut node.data.keyspace, db, entry.key(), &mut node.data.effects);
         node.data.counters.expired += 1;
-        commit::commit(node, Origin::Expiry);
+        commit::commit_unasked(node, Origin::Expiry);
     }
 }

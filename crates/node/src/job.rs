@@ -63,6 +63,8 @@ pub enum Step {
     Load(Box<Loader>),
     /// Frees something too large to free on the main loop.
     Free(Box<dyn Send>),
+    /// Accounts for time that the main loop has spent, as that of encoding this many bytes.
+    Work(usize),
     Sleep(Duration),
     Reach(CrashPoint),
 }

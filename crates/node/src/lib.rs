@@ -4,6 +4,7 @@
 //! come out. Internal to Lastwrite: this interface may change in any release.
 
 mod admission;
+mod blocking;
 mod boot;
 mod clients;
 mod commit;
@@ -12,15 +13,19 @@ mod data;
 mod dispatch;
 mod env;
 mod event;
+mod eviction;
 mod expiry;
 mod job;
 mod log;
+mod monitor;
 mod node;
 mod persistence;
 mod position;
+mod pubsub;
 mod replication;
 mod server;
 mod shutdown;
+mod slowlog;
 mod stats;
 #[cfg(test)]
 mod tests;

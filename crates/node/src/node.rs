@@ -1,5 +1,6 @@
 //! The node: its parts, and the calls through which the runtime drives them.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::net::SocketAddr;
 
@@ -10,15 +11,18 @@ use crate::crash_point::CrashPoint;
 use crate::data::Data;
 use crate::env::{Action, Env};
 use crate::event::{Event, Observer};
+use crate::eviction::{self, Eviction};
 use crate::job::{JobId, JobResult};
 use crate::persistence::{self, AofFolder, AofLog, Rewrites, Saves, Snapshots};
 use crate::position::Mark;
+use crate::pubsub::Subscribers;
 use crate::replication::{self, History, Replicas, Upstream};
 use crate::shutdown::{self, Shutdown};
+use crate::slowlog::Slowlog;
 use crate::stats::Stats;
-use crate::time::{Now, Uptime};
+use crate::time::{Now, Stopwatch, Uptime};
 use crate::waiters::{self, Waiters};
-use crate::{admission, boot, dispatch, expiry};
+use crate::{admission, blocking, boot, dispatch, expiry};
 
 /// What a process starts with.
 pub struct Boot {
@@ -34,7 +38,9 @@ pub struct Node {
     pub(crate) data: Data,
     pub(crate) clients: Clients,
     pub(crate) waiters: Waiters,
+    pub(crate) subscribers: Subscribers,
     pub(crate) expiry: expiry::ActiveExpiry,
+    pub(crate) eviction: Eviction,
 
     pub(crate) history: History,
     pub(crate) replicas: Replicas,
@@ -49,15 +55,19 @@ pub struct Node {
 
     pub(crate) shutdown: Shutdown,
     pub(crate) stats: Stats,
+    pub(crate) slowlog: Slowlog,
+    pub(crate) monitors: BTreeSet<ClientId>,
 }
 
 /// One turn. Nothing after the AOF flush changes the data, and bytes leave only between whole
 /// turns: together, these are the gate that holds replies until the fsync policy lets them go.
-const TURN: [fn(&mut Node); 10] = [
+const TURN: [fn(&mut Node); 12] = [
     reap_clients,
     persistence::schedule_snapshots,
     dispatch::serve_clients,
     expiry::sample,
+    eviction::make_room,
+    blocking::tend,
     shutdown::proceed,
     persistence::flush_aof,
     waiters::release,
@@ -67,14 +77,17 @@ const TURN: [fn(&mut Node); 10] = [
 ];
 
 impl Node {
-    pub fn new(boot: Boot, now: Now) -> Self {
+    /// `stopwatch` reads the monotonic clock, to time commands within a turn.
+    pub fn new(boot: Boot, now: Now, stopwatch: Box<dyn Fn() -> Uptime>) -> Self {
         let hash_key = std::array::from_fn(|index| boot.entropy[index]);
-        let mut env = Env::new(boot, now);
+        let mut env = Env::new(boot, now, Stopwatch::new(stopwatch));
         let mut node = Self {
-            data: Data::new(env.config.databases, hash_key),
+            data: Data::new(&env.config, hash_key),
             clients: Clients::default(),
             waiters: Waiters::default(),
+            subscribers: Subscribers::default(),
             expiry: expiry::ActiveExpiry::default(),
+            eviction: Eviction::default(),
             history: History::new(&mut env.rng),
             replicas: Replicas::default(),
             upstream: env.config.replicaof.clone().map(Upstream::new),
@@ -85,6 +98,8 @@ impl Node {
             snapshots: Snapshots::default(),
             shutdown: Shutdown::default(),
             stats: Stats::new(now, &mut env.rng),
+            slowlog: Slowlog::default(),
+            monitors: BTreeSet::new(),
             env,
         };
         boot::start(&mut node);
@@ -215,7 +230,10 @@ impl Node {
 
 /// Tells each part about the connections that have closed.
 fn reap_clients(node: &mut Node) {
-    while let Some(client) = node.clients.next_closed() {
+    while let Some(mut client) = node.clients.next_closed() {
+        node.subscribers.forget(&mut client);
+        node.monitors.remove(&client.id);
+        node.data.blocking.forget(client.id);
         node.data.watches.forget(client.id);
         node.waiters.forget(client.id);
         match client.peer_kind {

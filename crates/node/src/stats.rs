@@ -1,6 +1,7 @@
 //! The counters behind `INFO`.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use lastwrite_commands::Command;
 
@@ -17,6 +18,7 @@ pub(crate) struct Stats {
     pub(crate) full_syncs: u64,
     pub(crate) partial_syncs: u64,
     pub(crate) refused_partial_syncs: u64,
+    pub(crate) evicted_keys: u64,
     pub(crate) keys_loaded: usize,
     pub(crate) keys_expired_at_load: usize,
     /// By `Command::index`.
@@ -31,6 +33,7 @@ pub(crate) struct CommandStats {
     pub(crate) calls: u64,
     pub(crate) rejected: u64,
     pub(crate) failed: u64,
+    pub(crate) time: Duration,
 }
 
 /// Commands in the current second and in the one before, which needs no timer.
@@ -66,6 +69,7 @@ impl Stats {
             full_syncs: 0,
             partial_syncs: 0,
             refused_partial_syncs: 0,
+            evicted_keys: 0,
             keys_loaded: 0,
             keys_expired_at_load: 0,
             commands: vec![CommandStats::default(); lastwrite_commands::COUNT],

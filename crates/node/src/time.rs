@@ -51,4 +51,26 @@ impl UnixSeconds {
     }
 }
 
+/// Times commands. No decision about the data depends on it.
+pub(crate) struct Stopwatch {
+    read: Box<dyn Fn() -> Uptime>,
+    last: Uptime,
+}
+
+impl Stopwatch {
+    pub(crate) fn new(read: Box<dyn Fn() -> Uptime>) -> Self {
+        Self { read, last: Uptime::default() }
+    }
+
+    /// One command's end serves as the next one's start, which halves the readings.
+    pub(crate) fn lap_start(&self) -> Uptime {
+        self.last
+    }
+
+    pub(crate) fn lap(&mut self) -> Uptime {
+        self.last = (self.read)();
+        self.last
+    }
+}
+
 pub(crate) const SECOND: Duration = Duration::from_secs(1);

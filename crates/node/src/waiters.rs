@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use lastwrite_commands::Error;
 
+use crate::blocking;
 use crate::clients::ClientId;
 use crate::dispatch::{Context, reply_error};
 use crate::node::Node;
@@ -104,7 +105,7 @@ pub(crate) fn local_aof_is_off() -> Error {
 }
 
 /// Ends a wait with the counts reached so far, or with an error. False if there was none.
-pub(crate) fn end(node: &mut Node, id: ClientId, error: Option<&Error>) -> bool {
+fn end(node: &mut Node, id: ClientId, error: Option<&Error>) -> bool {
     let Some(waiter) = node.waiters.waiting.remove(&id) else { return false };
     match error {
         Some(error) => reply_error(node, id, error),
@@ -114,13 +115,20 @@ pub(crate) fn end(node: &mut Node, id: ClientId, error: Option<&Error>) -> bool 
     true
 }
 
-/// A master that turns replica may yet lose the writes that its waiters ask about.
+/// A master that turns replica may yet lose the writes that its clients wait on, and can pop nothing.
 pub(crate) fn dismiss_all(node: &mut Node) {
     let error = Error::custom(
         "UNBLOCKED force unblock from blocking operation, instance state changed (master -> replica?)",
     );
-    while let Some(&id) = node.waiters.waiting.keys().next() {
-        end(node, id, Some(&error));
+    let waiting: Vec<_> =
+        node.waiters.waiting.keys().copied().chain(node.data.blocking.clients()).collect();
+    for id in waiting {
+        interrupt(node, id, Some(&error));
         node.clients.close_after_replies(id);
     }
+}
+
+/// Like `end`, for a client that waits for a key too.
+pub(crate) fn interrupt(node: &mut Node, id: ClientId, error: Option<&Error>) -> bool {
+    end(node, id, error) || blocking::end(node, id, error)
 }

@@ -107,6 +107,14 @@ impl<'a> Reply<'a> {
         }
     }
 
+    /// An array that answers no request.
+    pub fn push(&mut self, len: usize) {
+        match self.protocol {
+            Protocol::Resp2 => self.array(len),
+            Protocol::Resp3 => self.length(b'>', len),
+        }
+    }
+
     pub fn set(&mut self, len: usize) {
         match self.protocol {
             Protocol::Resp2 => self.array(len),

@@ -58,6 +58,10 @@ pub trait Disk {
 
 pub trait Clock {
     fn now(&self) -> Now;
+    /// Read after every command, so worth making cheaper than `now`.
+    fn uptime(&self) -> Uptime {
+        self.now().uptime
+    }
     /// May end early, and should when the wall clock is stepped.
     async fn sleep_until(&self, deadline: Uptime);
 }

@@ -18,8 +18,9 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 /// Runs a node until it exits. Dropping the future, and its tasks, is SIGKILL.
 pub async fn serve<M: Machine>(machine: M, boot: Boot) -> Exit {
+    let clock = machine.clone();
     let mut shell = Shell {
-        node: Node::new(boot, machine.now()),
+        node: Node::new(boot, machine.now(), Box::new(move || clock.uptime())),
         connections: Connections::default(),
         jobs: Jobs::default(),
         accepting: accept(&machine),

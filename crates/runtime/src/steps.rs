@@ -102,6 +102,7 @@ impl<M: Machine> Worker<'_, M> {
                 machine.sync_dir(&path).await.map_err(failed_to("fsync", &path))?
             }
             Step::Free(garbage) => drop(garbage),
+            Step::Work(bytes) => machine.work(bytes).await,
             Step::Sleep(span) => {
                 let end = machine.now().uptime + span;
                 while machine.now().uptime < end {

@@ -41,13 +41,8 @@ pub(crate) fn exists(call: &mut Call) -> Result<(), Error> {
 }
 
 pub(crate) fn touch(call: &mut Call) -> Result<(), Error> {
-    let (mut found, now) = (0, call.now);
-    for key in call.args.skip(1).iter() {
-        if let Some(entry) = call.inspect(key) {
-            entry.touch(now);
-            found += 1;
-        }
-    }
+    call.settings.touch = true;
+    let found = call.args.skip(1).iter().filter(|key| call.read(key).is_some()).count();
     call.reply_count(found);
     Ok(())
 }

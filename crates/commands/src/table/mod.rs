@@ -4,6 +4,7 @@ mod connection;
 mod functions;
 mod generic;
 mod hash;
+mod pubsub;
 mod row;
 mod server;
 mod set;
@@ -20,6 +21,7 @@ const GROUPS: &[(&str, &[Command])] = &[
     ("hash", hash::COMMANDS),
     ("set", set::COMMANDS),
     ("generic", generic::COMMANDS),
+    ("pubsub", pubsub::COMMANDS),
     ("connection", connection::COMMANDS),
     ("transactions", connection::TRANSACTIONS),
     ("server", server::COMMANDS),

@@ -5,15 +5,16 @@ use super::row::{
 };
 use crate::ConfigCommand::{Get, ResetStat, Rewrite, Set};
 use crate::ServerCommand::{
-    BgRewriteAof, BgSave, Config, Debug, FlushAll, Info, LastSave, Psync, ReplConf, ReplicaOf,
-    Role, Save, Shutdown, Sync,
+    BgRewriteAof, BgSave, Config, Debug, FlushAll, Info, LastSave, Monitor, Psync, ReplConf,
+    ReplicaOf, Role, Save, Shutdown, Slowlog, Sync,
 };
 use crate::data::{databases, object, probes};
 use crate::describe::{docs, info, key_positions};
-use crate::{Command, Flags};
+use crate::{Command, Flags, SlowlogCommand};
 
 const ANY_STATE: Flags = flags![LOADING STALE];
 const ADMIN: Flags = flags![ADMIN NOSCRIPT LOADING STALE];
+const SLOWLOG: Flags = flags![ADMIN LOADING STALE];
 const SNAPSHOTS: Flags = flags![ADMIN NOSCRIPT NO_ASYNC_LOADING];
 const SNAPSHOTS_ALONE: Flags = SNAPSHOTS.union(Flags::NO_MULTI);
 const SETS_ROLE: Flags = flags![ADMIN NOSCRIPT STALE NO_ASYNC_LOADING];
@@ -121,6 +122,7 @@ pub(super) const COMMANDS: &[Command] =
             "Counts the bytes that a key and its value take.",
         ),
         help("memory|help", "4.0.0"),
+        server("monitor", 1, Monitor, ADMIN).doc("1.0.0", "", "Shows every command as it runs."),
         server("psync", -3, Psync, SNAPSHOTS_ALONE).doc(
             "2.8.0",
             "replicationid offset",
@@ -153,6 +155,23 @@ pub(super) const COMMANDS: &[Command] =
             "1.0.0",
             "<host port|NO ONE>",
             "The old name of REPLICAOF.",
+        ),
+        container("slowlog").doc("2.2.12", "", "Keeps the commands that took long."),
+        server("slowlog|get", -2, Slowlog(SlowlogCommand::Get), SLOWLOG).doc(
+            "2.2.12",
+            "[count]",
+            "Gives the latest slow commands.",
+        ),
+        help("slowlog|help", "6.2.0"),
+        server("slowlog|len", 2, Slowlog(SlowlogCommand::Len), SLOWLOG).doc(
+            "2.2.12",
+            "",
+            "Counts the slow commands that are kept.",
+        ),
+        server("slowlog|reset", 2, Slowlog(SlowlogCommand::Reset), SLOWLOG).doc(
+            "2.2.12",
+            "",
+            "Forgets the slow commands.",
         ),
         data("swapdb", 3, databases::swapdb, flags![WRITE FAST])
             .categories("keyspace dangerous")

@@ -1,6 +1,6 @@
 //! The directives that the node obeys. Their defaults are those of `Config`.
 
-use super::{COUNT, LONG_COUNT, LONG_MAX, PORT, POSITIVE, SIZE};
+use super::{COUNT, INT_MAX, LONG_COUNT, LONG_MAX, PORT, POSITIVE, SIZE};
 use crate::directive::Directive;
 use crate::syntax::Syntax::{Clamped, FileName, Integer, List, Memory, Text, YesNo};
 
@@ -74,4 +74,31 @@ pub(super) static DIRECTIVES: &[Directive] = &[
     field!("repl-backlog-ttl", repl_backlog_ttl, LONG_COUNT),
     field!("min-replicas-to-write", min_replicas_to_write, COUNT).alias("min-slaves-to-write"),
     field!("min-replicas-max-lag", min_replicas_max_lag, COUNT).alias("min-slaves-max-lag"),
+    // Packed values
+    field!("hash-max-listpack-entries", hash_max_listpack_entries, LONG_COUNT)
+        .alias("hash-max-ziplist-entries"),
+    field!("hash-max-listpack-value", hash_max_listpack_value, SIZE)
+        .alias("hash-max-ziplist-value"),
+    field!("list-max-listpack-size", list_max_listpack_size, Integer(-INT_MAX - 1, INT_MAX))
+        .alias("list-max-ziplist-size"),
+    field!("set-max-intset-entries", set_max_intset_entries, LONG_COUNT),
+    field!("set-max-listpack-entries", set_max_listpack_entries, LONG_COUNT),
+    field!("set-max-listpack-value", set_max_listpack_value, LONG_COUNT),
+    field!("zset-max-listpack-entries", zset_max_listpack_entries, LONG_COUNT)
+        .alias("zset-max-ziplist-entries"),
+    field!("zset-max-listpack-value", zset_max_listpack_value, SIZE)
+        .alias("zset-max-ziplist-value"),
+    field!("stream-node-max-entries", stream_node_max_entries, LONG_COUNT),
+    field!("stream-node-max-bytes", stream_node_max_bytes, SIZE),
+    field!("hll-sparse-max-bytes", hll_sparse_max_bytes, SIZE),
+    // Memory, notifications and the slow log
+    field!("maxmemory", maxmemory, Memory(0, u64::MAX)),
+    field!("maxmemory-policy", maxmemory_policy, Text),
+    field!("maxmemory-samples", maxmemory_samples, POSITIVE),
+    field!("lfu-log-factor", lfu_log_factor, COUNT),
+    field!("lfu-decay-time", lfu_decay_time, COUNT),
+    field!("lazyfree-lazy-user-del", lazyfree_lazy_user_del, YesNo),
+    field!("notify-keyspace-events", notify_keyspace_events, Text),
+    field!("slowlog-log-slower-than", slowlog_log_slower_than, Integer(-1, i64::MAX)),
+    field!("slowlog-max-len", slowlog_max_len, LONG_COUNT),
 ];

@@ -1,22 +1,12 @@
 //! The directives that have no effect here, with Redis 7.2's syntax and defaults.
 
-use super::{COUNT, INT_MAX, LONG_COUNT, LONG_MAX, NO_ACLS, PORT, POSITIVE, SIZE};
+use super::{COUNT, INT_MAX, LONG_COUNT, LONG_MAX, NO_ACLS, PORT};
 use crate::directive::Directive;
 use crate::syntax::Syntax::{self, Integer, List, Memory, MemoryOrPercent, OneOf, Text, YesNo};
 
 const NO_CLUSTER: &str = "cluster mode is not supported";
 const NO_TLS: &str = "TLS is not supported, so traffic would not be encrypted";
 
-const EVICTION_POLICY: Syntax = OneOf(&[
-    "volatile-lru",
-    "volatile-lfu",
-    "volatile-random",
-    "volatile-ttl",
-    "allkeys-lru",
-    "allkeys-lfu",
-    "allkeys-random",
-    "noeviction",
-]);
 const SYSLOG_FACILITY: Syntax = OneOf(&[
     "user", "local0", "local1", "local2", "local3", "local4", "local5", "local6", "local7",
 ]);
@@ -75,9 +65,6 @@ pub(super) static DIRECTIVES: &[Directive] = &[
     inert("disable-thp", YesNo, "yes").immutable(),
     inert("dynamic-hz", YesNo, "yes"),
     inert("enable-module-command", OneOf(&["no", "yes", "local"]), "no").immutable(),
-    inert("hash-max-listpack-entries", LONG_COUNT, "512").alias("hash-max-ziplist-entries"),
-    inert("hash-max-listpack-value", SIZE, "64").alias("hash-max-ziplist-value"),
-    inert("hll-sparse-max-bytes", SIZE, "3000"),
     inert("ignore-warnings", Text, ""),
     inert("io-threads", Integer(1, 128), "1").immutable(),
     inert("io-threads-do-reads", YesNo, "no").immutable(),
@@ -89,22 +76,13 @@ pub(super) static DIRECTIVES: &[Directive] = &[
     inert("lazyfree-lazy-eviction", YesNo, "no"),
     inert("lazyfree-lazy-expire", YesNo, "no"),
     inert("lazyfree-lazy-server-del", YesNo, "no"),
-    inert("lazyfree-lazy-user-del", YesNo, "no"),
     inert("lazyfree-lazy-user-flush", YesNo, "no"),
-    inert("lfu-decay-time", COUNT, "1"),
-    inert("lfu-log-factor", COUNT, "10"),
     inert("list-compress-depth", COUNT, "0"),
-    inert("list-max-listpack-size", Integer(-INT_MAX - 1, INT_MAX), "-2")
-        .alias("list-max-ziplist-size"),
     inert("loading-process-events-interval-bytes", Integer(1024, INT_MAX), "2097152").hidden(),
     inert("locale-collate", Text, ""),
     inert("logfile", Text, "").immutable(),
-    inert("maxmemory", Memory(0, u64::MAX), "0"),
     inert("maxmemory-clients", MemoryOrPercent, "0"),
     inert("maxmemory-eviction-tenacity", Integer(0, 100), "10"),
-    inert("maxmemory-policy", EVICTION_POLICY, "noeviction"),
-    inert("maxmemory-samples", POSITIVE, "5"),
-    inert("notify-keyspace-events", Text, ""),
     inert("oom-score-adj", OneOf(&["no", "yes", "relative", "absolute"]), "no"),
     inert("oom-score-adj-values", List, "0 200 800"),
     inert("proc-title-template", Text, "{title} {listen-addr} {server-mode}"),
@@ -115,17 +93,10 @@ pub(super) static DIRECTIVES: &[Directive] = &[
     inert("replica-lazy-flush", YesNo, "no").alias("slave-lazy-flush"),
     inert("sanitize-dump-payload", OneOf(&["no", "yes", "clients"]), "no"),
     inert("server_cpulist", Text, "").immutable(),
-    inert("set-max-intset-entries", LONG_COUNT, "512"),
-    inert("set-max-listpack-entries", LONG_COUNT, "128"),
-    inert("set-max-listpack-value", LONG_COUNT, "64"),
     inert("set-proc-title", YesNo, "yes").immutable(),
     inert("shutdown-on-sigint", List, "default"),
     inert("shutdown-on-sigterm", List, "default"),
-    inert("slowlog-log-slower-than", Integer(-1, i64::MAX), "10000"),
-    inert("slowlog-max-len", LONG_COUNT, "128"),
     inert("socket-mark-id", Integer(0, u32::MAX as i64), "0").immutable(),
-    inert("stream-node-max-bytes", SIZE, "4096"),
-    inert("stream-node-max-entries", LONG_COUNT, "100"),
     inert("supervised", OneOf(&["upstart", "systemd", "auto", "no"]), "no").immutable(),
     inert("syslog-enabled", YesNo, "no").immutable(),
     inert("syslog-facility", SYSLOG_FACILITY, "local0").immutable(),
@@ -153,6 +124,4 @@ pub(super) static DIRECTIVES: &[Directive] = &[
     inert("unixsocketperm", Text, "0").immutable(),
     inert("use-exit-on-panic", YesNo, "no").hidden(),
     inert("watchdog-period", COUNT, "0").hidden(),
-    inert("zset-max-listpack-entries", LONG_COUNT, "128").alias("zset-max-ziplist-entries"),
-    inert("zset-max-listpack-value", SIZE, "64").alias("zset-max-ziplist-value"),
 ];

@@ -94,9 +94,9 @@ fn errors_are_short_and_hold_no_control_characters() {
 
 #[test]
 fn inert_directives_are_listed_and_remembered() {
-    let config = load("port 1\nmaxmemory 1kb\ndaemonize no\nlua-time-limit 7").unwrap();
-    assert_eq!(config.inert(), ["busy-reply-threshold", "daemonize", "maxmemory"]);
-    assert_eq!(value(&config, "maxmemory"), "1024");
+    let config = load("port 1\nmaxmemory-clients 1kb\ndaemonize no\nlua-time-limit 7").unwrap();
+    assert_eq!(config.inert(), ["busy-reply-threshold", "daemonize", "maxmemory-clients"]);
+    assert_eq!(value(&config, "maxmemory-clients"), "1024");
 }
 
 #[test]

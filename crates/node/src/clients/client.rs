@@ -9,6 +9,7 @@ use lastwrite_store::{DbIndex, UnixMillis};
 
 use super::buffers::{Inbox, Overflow, Queue};
 use crate::position::Mark;
+use crate::pubsub::Subscriptions;
 
 /// Never reused within a process. Its number is the one that `CLIENT ID` reports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,7 +42,7 @@ pub(crate) enum Peer {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Status {
     Active,
-    /// Its requests wait: it is in `WAIT` or `SHUTDOWN`, or its next one is a paused write.
+    /// Its requests wait: it is in `BLPOP`, `WAIT` or the like, or its next one is a paused write.
     Blocked,
     /// It is closed once its replies have left.
     Draining,
@@ -56,9 +57,12 @@ pub(crate) struct Client {
     pub(crate) status: Status,
     pub(crate) session: Session,
     pub(crate) announced: Announced,
+    pub(crate) subscriptions: Subscriptions,
 
     pub(crate) inbox: Inbox,
     pub(crate) outbox: Queue,
+    /// Messages that must follow the reply being written.
+    pub(crate) deferred: Vec<u8>,
     pub(crate) input_ended: bool,
     pub(super) overflow: Overflow,
     pub(super) queued_to_serve: bool,
@@ -84,6 +88,7 @@ pub(crate) struct Session {
     pub(crate) name: Option<String>,
     pub(crate) transaction: Option<Transaction>,
     pub(crate) replies: Replies,
+    pub(crate) monitors: bool,
     pub(crate) no_evict: bool,
     pub(crate) no_touch: bool,
 }
@@ -97,6 +102,7 @@ impl Session {
             name: None,
             transaction: None,
             replies: Replies::On,
+            monitors: false,
             no_evict: false,
             no_touch: false,
         }
@@ -145,6 +151,16 @@ impl Client {
             &mut self.unheard
         };
         Reply::new(out, self.session.protocol)
+    }
+
+    /// In RESP2 a reply cannot be told from a message, so a subscriber may do little else.
+    pub(crate) fn only_listens(&self) -> bool {
+        self.session.protocol == Protocol::Resp2 && self.subscriptions.any()
+    }
+
+    /// Whether silence from it is a sign that it has gone.
+    pub(super) fn may_time_out(&self) -> bool {
+        self.status != Status::Blocked && !self.subscriptions.any() && !self.session.monitors
     }
 
     pub(crate) fn is_local(&self) -> bool {

@@ -48,6 +48,8 @@ impl Clients {
             announced: Default::default(),
             inbox: Default::default(),
             outbox: Queue::default(),
+            subscriptions: Default::default(),
+            deferred: Vec::new(),
             input_ended: false,
             overflow: Overflow::default(),
             queued_to_serve: false,
@@ -216,8 +218,9 @@ impl Clients {
     }
 
     pub(crate) fn enforce_output_limit(&mut self, id: ClientId, env: &mut Env) {
-        let limit = env.config.client_output_buffer_limit.normal;
+        let limits = env.config.client_output_buffer_limit;
         if let Some(client) = self.get_mut(id).filter(|client| client.peer_kind == Peer::Client)
+            && let limit = if client.subscriptions.any() { limits.pubsub } else { limits.normal }
             && client.overflow.check(client.outbox.len() as u64, &limit, env)
         {
             env.warn(format_args!(
@@ -228,17 +231,19 @@ impl Clients {
         }
     }
 
-    /// Applies `timeout` and the soft output limit, which need no traffic to be broken.
+    /// Applies `timeout` and the soft output limit of ordinary clients, which need no traffic to be broken.
     pub(crate) fn enforce_time_limits(&mut self, env: &mut Env) {
         let timeout = env.config.timeout;
         let any_limit = !timeout.is_zero() || env.config.client_output_buffer_limit.normal.soft > 0;
         if !any_limit || !env.every(SECOND, &mut self.last_inspection) {
             return;
         }
-        let ordinary =
-            |client: &&Client| client.peer_kind == Peer::Client && client.status != Status::Blocked;
+        let ordinary = |client: &&Client| client.peer_kind == Peer::Client;
         for id in self.iter().filter(ordinary).map(|client| client.id).collect::<Vec<_>>() {
-            if !timeout.is_zero() && env.now.since(self[id].last_heard) > timeout {
+            if !timeout.is_zero()
+                && self[id].may_time_out()
+                && env.now.since(self[id].last_heard) > timeout
+            {
                 env.verbose("Closing idle client");
                 self.close(id);
             }

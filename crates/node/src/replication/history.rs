@@ -78,7 +78,7 @@ impl History {
     /// Returns whether the effects entered a stream.
     pub(crate) fn log(&mut self, effects: &Effects) -> bool {
         let Stream::Recorded(backlog) = &mut self.stream else { return false };
-        commit::frame(effects, &mut self.selected, |bytes| backlog.append(bytes));
+        commit::frame(effects.commands(), &mut self.selected, |bytes| backlog.append(bytes));
         true
     }
 

@@ -9,6 +9,7 @@ use super::connection::USER;
 use super::{Outcome, integer_reply, keyword, ok, pairs, refuse, shown, word};
 use crate::clients::{Client, ClientId, Peer, Replies, Status};
 use crate::node::Node;
+use crate::pubsub::Kind;
 use crate::time::Now;
 use crate::waiters;
 
@@ -81,8 +82,8 @@ fn get_name(node: &mut Node, id: ClientId) -> Outcome {
 enum Filter<'a> {
     Number(u64),
     Numbers(Vec<i64>),
-    /// `None` is a subscriber, of which there are none.
-    Kind(Option<Peer>),
+    Kind(Peer),
+    Subscriber,
     Address(&'a [u8]),
     LocalAddress(&'a [u8]),
     Not(ClientId),
@@ -91,10 +92,10 @@ enum Filter<'a> {
 impl Filter<'_> {
     fn kind(name: &[u8]) -> Result<Self, Error> {
         Ok(Self::Kind(match keyword(name).as_str() {
-            "normal" => Some(Peer::Client),
-            "replica" | "slave" => Some(Peer::Replica),
-            "master" => Some(Peer::Master),
-            "pubsub" => None,
+            "normal" => Peer::Client,
+            "replica" | "slave" => Peer::Replica,
+            "master" => Peer::Master,
+            "pubsub" => return Ok(Self::Subscriber),
             _ => return refuse(format!("ERR Unknown client type '{}'", shown(name))),
         }))
     }
@@ -103,7 +104,8 @@ impl Filter<'_> {
         match self {
             Self::Number(number) => client.id.number == *number,
             Self::Numbers(numbers) => numbers.contains(&(client.id.number as i64)),
-            Self::Kind(kind) => Some(client.peer_kind) == *kind,
+            Self::Kind(kind) => client.peer_kind == *kind && !client.subscriptions.any(),
+            Self::Subscriber => client.subscriptions.any(),
             Self::Address(address) => client.peer.to_string().as_bytes() == *address,
             Self::LocalAddress(address) => client.local.to_string().as_bytes() == *address,
             Self::Not(id) => client.id != *id,
@@ -150,13 +152,20 @@ fn write_line(out: &mut String, client: &Client, now: Now) -> std::fmt::Result {
     let queued =
         session.transaction.as_ref().map_or(-1, |transaction| transaction.queued.len() as i64);
     let (unread, unsent) = (client.inbox.bytes.len(), client.outbox.len());
+    let [channels, patterns, shards] = [Kind::Channel, Kind::Pattern, Kind::ShardChannel]
+        .map(|kind| client.subscriptions[kind].len());
     let command = client.last_command.map_or("NULL", |command| command.name);
     write!(
         out,
         "id={id} addr={peer} laddr={local} fd={} name={name} age={age} idle={idle} ",
         id.slot()
     )?;
-    write!(out, "flags={} db={} sub=0 psub=0 ssub=0 multi={queued} ", flags(client), session.db.0)?;
+    write!(
+        out,
+        "flags={} db={} sub={channels} psub={patterns} ssub={shards} multi={queued} ",
+        flags(client),
+        session.db.0
+    )?;
     write!(
         out,
         "qbuf={unread} qbuf-free=0 argv-mem=0 multi-mem=0 rbs=0 rbp=0 obl=0 oll=0 omem={unsent} "
@@ -171,8 +180,10 @@ fn write_line(out: &mut String, client: &Client, now: Now) -> std::fmt::Result {
 
 fn flags(client: &Client) -> String {
     let flags = [
+        ('O', client.session.monitors),
         ('S', client.peer_kind == Peer::Replica),
         ('M', client.peer_kind == Peer::Master),
+        ('P', client.subscriptions.any()),
         ('x', client.session.transaction.is_some()),
         ('b', client.status == Status::Blocked),
         ('c', client.status == Status::Draining),
@@ -229,6 +240,6 @@ fn unblock(node: &mut Node, id: ClientId, args: Args<'_>) -> Outcome {
         Some(_) => return refuse("ERR CLIENT UNBLOCK reason should be TIMEOUT or ERROR"),
     };
     let target = select(node, &[Filter::Numbers(vec![integer(&args[0])?])]).pop();
-    let ended = target.is_some_and(|target| waiters::end(node, target, error.as_ref()));
+    let ended = target.is_some_and(|target| waiters::interrupt(node, target, error.as_ref()));
     integer_reply(node, id, ended.into())
 }

@@ -1,5 +1,4 @@
-//! The subcommands of `CONFIG`. The parts of the node read the settings as they go, so a change
-//! needs no announcing.
+//! The subcommands of `CONFIG`.
 
 use std::path::PathBuf;
 
@@ -56,8 +55,13 @@ fn set(node: &mut Node, id: ClientId, args: Args<'_>, context: Context) -> Outco
     if changed.dir != config.dir {
         return change_dir(node, id, changed, context);
     }
-    node.env.config = changed;
+    adopt(node, changed);
     ok(node, id)
+}
+
+fn adopt(node: &mut Node, config: Config) {
+    node.data.configure(&config);
+    node.env.config = config;
 }
 
 fn change_dir(node: &mut Node, id: ClientId, mut changed: Config, context: Context) -> Outcome {
@@ -77,7 +81,7 @@ fn change_dir(node: &mut Node, id: ClientId, mut changed: Config, context: Conte
         Plan::of([Step::SyncDir(changed.dir.clone())]),
         move |node, result| match result {
             Ok(_) => {
-                node.env.config = changed;
+                adopt(node, changed);
                 node.clients.reply(id).ok();
             }
             Err(error) => reply_error(node, id, &refused(&error.reason())),

@@ -106,5 +106,7 @@ pub(super) fn reset(node: &mut Node, id: ClientId) -> Outcome {
     }
     node.clients[id].session = Session::new(node.env.config.requirepass.is_none());
     node.data.watches.forget(id);
+    node.subscribers.forget(&mut node.clients[id]);
+    node.monitors.remove(&id);
     status(node, id, "RESET")
 }

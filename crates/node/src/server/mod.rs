@@ -5,7 +5,9 @@ mod config;
 mod connection;
 mod debug;
 mod info;
+mod observe;
 mod persistence;
+mod pubsub;
 mod replication;
 mod transaction;
 
@@ -35,6 +37,7 @@ pub(crate) fn execute(
         Is::Quit => connection::quit(node, id),
         Is::Reset => connection::reset(node, id),
         Is::Client(which) => client::execute(node, id, which, args.skip(2)),
+        Is::PubSub(which) => pubsub::execute(node, id, which, args),
 
         Is::Multi => transaction::multi(node, id),
         Is::Exec => transaction::exec(node, id),
@@ -46,7 +49,7 @@ pub(crate) fn execute(
         Is::BgSave => persistence::bgsave(node, id, args, context),
         Is::BgRewriteAof => persistence::bgrewriteaof(node, id, context),
         Is::LastSave => persistence::lastsave(node, id),
-        Is::FlushAll => persistence::flushall(node, id, args),
+        Is::FlushAll => persistence::flushall(node, id, args, context),
         Is::Shutdown => persistence::shutdown(node, id, args),
 
         Is::ReplicaOf => replication::replicaof(node, id, args),
@@ -58,6 +61,8 @@ pub(crate) fn execute(
         Is::WaitAof => replication::waitaof(node, id, args, context),
 
         Is::Config(which) => config::execute(node, id, which, args.skip(2), context),
+        Is::Monitor => observe::monitor(node, id, context),
+        Is::Slowlog(which) => observe::slowlog(node, id, which, args.skip(2)),
         Is::Debug => debug::execute(node, id, args, context),
         Is::Info => info::execute(node, id, args),
     }

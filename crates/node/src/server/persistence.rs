@@ -70,8 +70,8 @@ pub(super) fn lastsave(node: &mut Node, id: ClientId) -> Outcome {
     integer_reply(node, id, node.saves.last_success.0)
 }
 
-pub(super) fn flushall(node: &mut Node, id: ClientId, args: Args<'_>) -> Outcome {
-    dispatch::call(node, id, args, lastwrite_commands::flush_all)?;
+pub(super) fn flushall(node: &mut Node, id: ClientId, args: Args<'_>, context: Context) -> Outcome {
+    dispatch::call(node, id, args, context, lastwrite_commands::flush_all)?;
     node.saves.after_flush = true;
     Ok(())
 }

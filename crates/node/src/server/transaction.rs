@@ -37,7 +37,7 @@ pub(super) fn exec(node: &mut Node, id: ClientId) -> Outcome {
             Err(error) if command.flags.contains(Flags::WRITE) && !from_master => {
                 dispatch::reply_error(node, id, &error)
             }
-            _ => dispatch::execute(node, id, command, args.args(), Context::Transaction),
+            _ => _ = dispatch::execute(node, id, command, args.args(), Context::Transaction),
         }
     }
     Ok(())

@@ -133,7 +133,11 @@ fn write_log(line: &LogLine, time_zone: &TimeZone) {
 
 impl Clock for Os {
     fn now(&self) -> Now {
-        Now { uptime: Uptime(self.0.started.elapsed()), wall: wall_clock() }
+        Now { uptime: self.uptime(), wall: wall_clock() }
+    }
+
+    fn uptime(&self) -> Uptime {
+        Uptime(self.0.started.elapsed())
     }
 
     async fn sleep_until(&self, deadline: Uptime) {

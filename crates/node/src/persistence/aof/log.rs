@@ -128,7 +128,9 @@ impl AofLog {
             write!((&mut self.buffer).writer(), "#TS:{}\r\n", self.stamped.0)
                 .expect("a buffer grows");
         }
-        commit::frame(effects, &mut self.selected, |bytes| self.buffer.extend_from_slice(bytes));
+        commit::frame(effects.lasting_commands(), &mut self.selected, |bytes| {
+            self.buffer.extend_from_slice(bytes)
+        });
         self.end.0 += (self.buffer.len() - before) as u64;
         Some(self.end)
     }

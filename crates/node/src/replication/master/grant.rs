@@ -17,9 +17,10 @@ pub(crate) enum Request {
 }
 
 pub(crate) fn serve_sync(node: &mut Node, id: ClientId, request: Request) -> Result<(), Error> {
-    if node.clients[id].peer_kind != Peer::Client {
+    if node.clients[id].peer_kind != Peer::Client || node.clients[id].session.monitors {
         return Ok(());
     }
+    node.subscribers.forget(&mut node.clients[id]);
     if node.upstream.as_ref().is_some_and(|upstream| !upstream.is_up()) {
         return Err(Error::custom("NOMASTERLINK Can't SYNC while not connected with my master"));
     }

@@ -2,6 +2,7 @@
 
 use super::Fields;
 use crate::node::Node;
+use crate::pubsub::Kind;
 use crate::stats::CommandStats;
 
 pub(super) fn stats(node: &Node, fields: &mut Fields) {
@@ -17,22 +18,24 @@ pub(super) fn stats(node: &Node, fields: &mut Fields) {
     fields.add("sync_partial_ok", stats.partial_syncs);
     fields.add("sync_partial_err", stats.refused_partial_syncs);
     fields.add("expired_keys", counters.expired);
-    fields.add("evicted_keys", 0);
+    fields.add("evicted_keys", stats.evicted_keys);
     fields.add("keyspace_hits", counters.hits);
     fields.add("keyspace_misses", counters.misses);
-    fields.add("pubsub_channels", 0);
-    fields.add("pubsub_patterns", 0);
+    fields.add("pubsub_channels", node.subscribers[Kind::Channel].len());
+    fields.add("pubsub_patterns", node.subscribers[Kind::Pattern].len());
+    fields.add("pubsubshard_channels", node.subscribers[Kind::ShardChannel].len());
     fields.add("total_error_replies", stats.errors.values().sum::<u64>());
 }
 
-/// Commands are not timed, since the node has no clock of its own.
 pub(super) fn commands(node: &Node, fields: &mut Fields) {
     for command in lastwrite_commands::all() {
-        let stats @ CommandStats { calls, rejected, failed } = node.stats.commands[command.index()];
+        let stats @ CommandStats { calls, rejected, failed, time } =
+            node.stats.commands[command.index()];
         if stats != CommandStats::default() {
+            let (micros, each) = (time.as_micros(), time.as_secs_f64() * 1e6 / calls.max(1) as f64);
             fields.add(
                 format_args!("cmdstat_{}", command.name),
-                format_args!("calls={calls},usec=0,usec_per_call=0.00,rejected_calls={rejected},failed_calls={failed}"),
+                format_args!("calls={calls},usec={micros},usec_per_call={each:.2},rejected_calls={rejected},failed_calls={failed}"),
             );
         }
     }

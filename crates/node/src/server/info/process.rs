@@ -41,7 +41,11 @@ pub(super) fn clients(node: &Node, fields: &mut Fields) {
         clients().filter(|client| client.status == Status::Blocked).count(),
     );
     fields.add("tracking_clients", 0);
-    fields.add("clients_in_timeout_table", node.waiters.with_deadline());
+    fields.add(
+        "clients_in_timeout_table",
+        node.waiters.with_deadline() + node.data.blocking.with_deadline(),
+    );
+    fields.add("total_blocking_keys", node.data.blocking.key_count());
 }
 
 pub(super) fn memory(node: &Node, fields: &mut Fields) {
@@ -57,9 +61,10 @@ pub(super) fn memory(node: &Node, fields: &mut Fields) {
     fields.add("used_memory_human", human(used));
     fields.add("used_memory_overhead", used - dataset);
     fields.add("used_memory_dataset", dataset);
-    fields.add("maxmemory", 0);
-    fields.add("maxmemory_human", human(0));
-    fields.add("maxmemory_policy", "noeviction");
+    fields.add("maxmemory", node.env.config.maxmemory);
+    fields.add("maxmemory_human", human(node.env.config.maxmemory));
+    fields.add("maxmemory_policy", node.env.config.maxmemory_policy.name());
+    fields.add("mem_not_counted_for_evict", used - dataset);
     fields.add("mem_replication_backlog", stream.min(node.env.config.repl_backlog_size));
     fields.add("mem_total_replication_buffers", stream);
     fields.add("mem_clients_slaves", stream.saturating_sub(node.env.config.repl_backlog_size));

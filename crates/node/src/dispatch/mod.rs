@@ -1,22 +1,17 @@
 //! From a connection's bytes to a command's handler.
 
+mod execute;
+
 use std::mem;
 
-use lastwrite_commands::{Call, Command, Error, Handler, ServerCommand, Settings};
-use lastwrite_config::Config;
+use lastwrite_commands::{Command, Error, Handler, ServerCommand};
 use lastwrite_resp::{Args, Limits, ProtocolError};
 
-use crate::clients::{ClientId, Peer, Status};
-use crate::event::Origin;
-use crate::node::Node;
-use crate::{admission, commit, expiry, persistence, replication, server};
+pub(crate) use execute::{Context, call, commit_for, execute, reply_error, settings};
 
-/// Whether a handler runs for a request of its own, or as a part of `EXEC` and so cannot wait.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Context {
-    Alone,
-    Transaction,
-}
+use crate::clients::{ClientId, Peer, Status};
+use crate::node::Node;
+use crate::{admission, blocking, eviction, persistence, pubsub, replication, server};
 
 pub(crate) fn serve_clients(node: &mut Node) {
     while !node.env.is_blocked()
@@ -40,6 +35,7 @@ fn serve_requests(node: &mut Node, id: ClientId) {
     // The arguments borrow the inbox while the handler has the whole node.
     let mut inbox = mem::take(&mut node.clients[id].inbox);
     node.clients.write_soon(id);
+    node.env.stopwatch.lap();
     while node.clients[id].status == Status::Active && !node.env.is_blocked() {
         let input = inbox.bytes.front();
         let request = match inbox.parser.parse(input, &limits(node, id)) {
@@ -91,6 +87,7 @@ fn serve_request(node: &mut Node, id: ClientId, args: Args<'_>, raw: &[u8]) -> b
             return false;
         }
         node.clients[id].requests += 1;
+        eviction::make_room(node);
         match found.and_then(|command| admission::check(node, id, command).map(|()| command)) {
             Ok(command) => ran_server_command = queue_or_execute(node, id, command, args),
             Err(error) => reject(node, id, args, &error),
@@ -100,6 +97,8 @@ fn serve_request(node: &mut Node, id: ClientId, args: Args<'_>, raw: &[u8]) -> b
         replication::on_applied(node, id, raw);
     }
     commit_for(node, id);
+    pubsub::deliver_deferred(node, id);
+    blocking::serve_ready(node);
     if ran_server_command && !node.env.is_blocked() {
         // So that BGSAVE captures this moment, and not one after the rest of the pipeline.
         persistence::schedule_snapshots(node);
@@ -115,8 +114,8 @@ fn queue_or_execute(
 ) -> bool {
     let client = &mut node.clients[id];
     client.last_command = Some(command);
-    if let Some(transaction) = &mut client.session.transaction
-        && !acts_on_the_transaction(command)
+    if admission::is_queued(client, command)
+        && let Some(transaction) = &mut client.session.transaction
     {
         transaction.queued.push((command, args.into()));
         client.reply().simple("QUEUED");
@@ -124,77 +123,6 @@ fn queue_or_execute(
     }
     execute(node, id, command, args, Context::Alone);
     matches!(command.handler, Handler::Server(_))
-}
-
-fn acts_on_the_transaction(command: &Command) -> bool {
-    use ServerCommand::{Discard, Exec, Multi, Quit, Reset, Watch};
-    matches!(command.handler, Handler::Server(Multi | Exec | Discard | Watch | Quit | Reset))
-}
-
-pub(crate) fn execute(
-    node: &mut Node,
-    id: ClientId,
-    command: &Command,
-    args: Args<'_>,
-    context: Context,
-) {
-    let result = match command.handler {
-        Handler::Data(handler) => call(node, id, args, handler),
-        Handler::Server(which) => server::execute(node, id, which, args, context),
-    };
-    node.stats.count_call(command, node.env.now);
-    if let Err(error) = result {
-        node.stats.of(command).failed += 1;
-        reply_error(node, id, &error);
-    }
-}
-
-/// Runs a handler that acts on the data.
-pub(crate) fn call(
-    node: &mut Node,
-    id: ClientId,
-    args: Args<'_>,
-    handler: impl FnOnce(&mut Call<'_>) -> Result<(), Error>,
-) -> Result<(), Error> {
-    commit::prepare(node);
-    let expiry = expiry::policy(node, id);
-    let client = &mut node.clients[id];
-    let settings = Settings { touch: !client.session.no_touch, ..settings(&node.env.config) };
-    let mut call = Call {
-        keyspace: &mut node.data.keyspace,
-        db: client.session.db,
-        args,
-        now: node.env.now.wall,
-        expiry,
-        reply: client.reply(),
-        effects: &mut node.data.effects,
-        counters: &mut node.data.counters,
-        rng: &mut node.env.rng,
-        settings,
-    };
-    let result = handler(&mut call);
-    client.session.db = call.db;
-    result
-}
-
-pub(crate) fn settings(config: &Config) -> Settings {
-    Settings {
-        max_bulk_len: usize::try_from(config.proto_max_bulk_len).unwrap_or(usize::MAX),
-        compress: config.rdbcompression,
-        ..Settings::default()
-    }
-}
-
-/// Ends the unit that a connection's request has been building.
-pub(crate) fn commit_for(node: &mut Node, id: ClientId) {
-    let client = &node.clients[id];
-    let origin = match client.peer_kind {
-        Peer::Master => Origin::Master,
-        _ => Origin::Client { peer: client.peer, request: client.requests },
-    };
-    if commit::commit(node, origin) {
-        node.clients[id].last_write = node.mark();
-    }
 }
 
 /// Answers a request that never reached its handler.
@@ -218,13 +146,4 @@ fn reject(node: &mut Node, id: ClientId, args: Args<'_>, error: &Error) {
         transaction.doomed = true;
     }
     reply_error(node, id, error);
-}
-
-pub(crate) fn reply_error(node: &mut Node, id: ClientId, error: &Error) {
-    let text = error.to_string();
-    node.stats.count_error(&text);
-    if node.clients[id].peer_kind == Peer::Master {
-        node.env.warn(format_args!("== CRITICAL == A command from our master failed here, so our data may now differ from its: {text}"));
-    }
-    node.clients.reply(id).error(text);
 }

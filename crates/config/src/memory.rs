@@ -1,0 +1,87 @@
+//! The settings of eviction and of keyspace notifications.
+
+use crate::setting::Setting;
+use crate::syntax::Refusal;
+
+/// `maxmemory-policy`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EvictionPolicy {
+    VolatileLru,
+    VolatileLfu,
+    VolatileRandom,
+    VolatileTtl,
+    AllKeysLru,
+    AllKeysLfu,
+    AllKeysRandom,
+    NoEviction,
+}
+
+/// The keys that may be evicted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Candidates {
+    All,
+    WithDeadline,
+}
+
+/// Which of them goes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Choice {
+    LeastRecent,
+    LeastFrequent,
+    Random,
+    SoonestDue,
+}
+
+impl EvictionPolicy {
+    pub fn rule(self) -> Option<(Candidates, Choice)> {
+        Some(match self {
+            Self::VolatileLru => (Candidates::WithDeadline, Choice::LeastRecent),
+            Self::VolatileLfu => (Candidates::WithDeadline, Choice::LeastFrequent),
+            Self::VolatileRandom => (Candidates::WithDeadline, Choice::Random),
+            Self::VolatileTtl => (Candidates::WithDeadline, Choice::SoonestDue),
+            Self::AllKeysLru => (Candidates::All, Choice::LeastRecent),
+            Self::AllKeysLfu => (Candidates::All, Choice::LeastFrequent),
+            Self::AllKeysRandom => (Candidates::All, Choice::Random),
+            Self::NoEviction => return None,
+        })
+    }
+
+    #[inline]
+    pub fn counts_uses(self) -> bool {
+        matches!(self, Self::VolatileLfu | Self::AllKeysLfu)
+    }
+
+    pub fn name(self) -> String {
+        String::from_utf8_lossy(&self.render()).into_owned()
+    }
+}
+
+/// `notify-keyspace-events`, spelt as `CONFIG GET` shows it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct KeyspaceEvents(String);
+
+impl KeyspaceEvents {
+    pub fn letters(&self) -> &str {
+        &self.0
+    }
+}
+
+impl Setting for KeyspaceEvents {
+    fn assign(&mut self, value: &[u8]) -> Result<(), Refusal> {
+        /// The classes that `A` stands for.
+        const USUAL: &str = "g$lshzxetd";
+        const ALLOWED: &str = "Ag$lshzxeKEtmdn";
+        if !value.iter().all(|letter| ALLOWED.as_bytes().contains(letter)) {
+            return Err(format!("Invalid event class character. Use '{ALLOWED}'.").into());
+        }
+        let given = |letter: &char| value.contains(&(*letter as u8));
+        let all = given(&'A') || USUAL.chars().all(|letter| given(&letter));
+        let classes = if all { "A".to_owned() } else { USUAL.chars().filter(given).collect() };
+        self.0 = classes.chars().chain("nKEm".chars().filter(given)).collect();
+        Ok(())
+    }
+
+    fn render(&self) -> Vec<u8> {
+        self.0.clone().into_bytes()
+    }
+}

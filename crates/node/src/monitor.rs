@@ -1,0 +1,52 @@
+//! `MONITOR`: showing each command to the clients that have asked.
+
+use lastwrite_commands::{Command, Flags};
+use lastwrite_resp::{Args, quote};
+
+use crate::clients::ClientId;
+use crate::node::Node;
+
+#[inline]
+pub(crate) fn feed(node: &mut Node, id: ClientId, command: &Command, args: Args<'_>) {
+    if !node.monitors.is_empty()
+        && !command.flags.contains(Flags::ADMIN)
+        && !node.data.blocking.is_waiting(id)
+    {
+        show(node, id, &without_secrets(command, args));
+    }
+}
+
+fn show(node: &mut Node, id: ClientId, args: &[&[u8]]) {
+    let (client, now) = (&node.clients[id], node.env.now.wall.0);
+    let (seconds, micros) = (now.div_euclid(1000), now.rem_euclid(1000) * 1000);
+    let words = args.iter().map(|arg| quote(arg)).collect::<Vec<_>>().join(" ");
+    let line =
+        format!("+{seconds}.{micros:06} [{} {}] {words}\r\n", client.session.db.0, client.peer);
+    for &monitor in &node.monitors {
+        if monitor == id {
+            node.clients[id].deferred.extend(line.as_bytes());
+        } else {
+            node.clients.send(monitor, line.as_bytes());
+            node.clients.enforce_output_limit(monitor, &mut node.env);
+        }
+    }
+}
+
+/// The arguments, with user names and passwords struck out.
+pub(crate) fn without_secrets<'a>(command: &Command, args: Args<'a>) -> Vec<&'a [u8]> {
+    let follows = |position: usize, distance: usize, names: &[&str]| {
+        let earlier = position.checked_sub(distance).map(|earlier| args.at(earlier));
+        earlier.is_some_and(|earlier| {
+            names.iter().any(|name| earlier.eq_ignore_ascii_case(name.as_bytes()))
+        })
+    };
+    let is_secret = |position: usize| match command.name {
+        "auth" => position > 0,
+        "hello" => follows(position, 1, &["auth"]) || follows(position, 2, &["auth"]),
+        "config|set" => follows(position, 1, &["requirepass", "masterauth", "masteruser"]),
+        _ => false,
+    };
+    (0..args.len())
+        .map(|position| if is_secret(position) { b"(redacted)" } else { args.at(position) })
+        .collect()
+}
