@@ -1,8 +1,12 @@
 //! The stored forms of each type of value. A type has a module here, and an arm in each `match`.
 
-use lastwrite_store::{Layout, Object, Str, Value, Variant};
+mod hash;
+mod set;
+
+use lastwrite_store::{Collection, Layout, Object, Str, Value, Variant};
 
 use crate::aof::Commands;
+use crate::packed::{intset, listpack, ziplist, zipmap};
 use crate::rdb::{Cause, Input, ModuleId, Output};
 
 /// The byte that says what a key holds, and in which encoding.
@@ -37,8 +41,9 @@ pub(crate) mod kind {
 /// The kind that `write` writes.
 pub(crate) fn kind_of(value: Value) -> u8 {
     let Value::Object(object) = value else { return kind::STRING };
-    match *object {
-        _ => unreachable!(),
+    match object {
+        Object::Hash(value) => hash::kind_of(value),
+        Object::Set(value) => set::kind_of(value),
     }
 }
 
@@ -46,8 +51,9 @@ pub(crate) fn kind_of(value: Value) -> u8 {
 pub(crate) async fn write(value: Value<'_>, out: &mut Output) {
     match value {
         Value::String(string) => out.string(string).await,
-        Value::Object(object) => match *object {
-            _ => unreachable!(),
+        Value::Object(object) => match object {
+            Object::Hash(value) => hash::write(value, out).await,
+            Object::Set(value) => set::write(value, out).await,
         },
     }
 }
@@ -56,8 +62,9 @@ pub(crate) async fn write(value: Value<'_>, out: &mut Output) {
 pub(crate) async fn write_commands(key: &[u8], value: Value<'_>, out: &mut Commands) {
     match value {
         Value::String(string) => out.command(&[Str::Bytes(b"SET"), Str::Bytes(key), string]).await,
-        Value::Object(object) => match *object {
-            _ => unreachable!(),
+        Value::Object(object) => match object {
+            Object::Hash(value) => hash::write_commands(key, value, out).await,
+            Object::Set(value) => set::write_commands(key, value, out).await,
         },
     }
 }
@@ -69,6 +76,12 @@ pub(crate) async fn read(
     layout: Layout,
 ) -> Result<Option<Object>, Cause> {
     match kind {
+        kind::HASH | kind::HASH_ZIPMAP | kind::HASH_ZIPLIST | kind::HASH_LISTPACK => {
+            hash::read(kind, input, &layout).await.map(unless_vacant)
+        }
+        kind::SET | kind::SET_INTSET | kind::SET_LISTPACK => {
+            set::read(kind, input, &layout).await.map(unless_vacant)
+        }
         kind::MODULE => read_module(ModuleId::read(input).await?, input, layout).await,
         kind::DRAFT_MODULE => Err(Cause::Module(ModuleId::read(input).await?)),
         _ => Err(Cause::UnknownRecord(kind)),
@@ -87,4 +100,34 @@ async fn read_module(
 
 fn unless_vacant(value: impl Variant) -> Option<Object> {
     (!value.is_vacant()).then(|| value.into())
+}
+
+/// Whether a value goes into an RDB as one string. That takes one step, so it must be small.
+fn is_written_packed(value: &impl Collection) -> bool {
+    const MAX_FOOTPRINT: usize = 128 * 1024;
+    matches!(value.encoding(), "listpack" | "intset") && value.footprint() <= MAX_FOOTPRINT
+}
+
+/// The elements of the string, or of one of the strings, in which `kind` packs a value.
+fn unpack(kind: u8, packed: &[u8]) -> Result<Vec<Str<'_>>, Cause> {
+    match kind {
+        kind::HASH_ZIPMAP => zipmap::read(packed),
+        kind::SET_INTSET => intset::read(packed),
+        kind::LIST_ZIPLIST | kind::LIST_OF_ZIPLISTS | kind::ZSET_ZIPLIST | kind::HASH_ZIPLIST => {
+            ziplist::read(packed)
+        }
+        _ => listpack::read(packed),
+    }
+}
+
+fn pairs<'a, 'b>(elements: &'a [Str<'b>]) -> Result<&'a [[Str<'b>; 2]], Cause> {
+    match elements.as_chunks() {
+        (pairs, []) => Ok(pairs),
+        _ => Err(Cause::Damaged("the last of its pairs lacks a half")),
+    }
+}
+
+/// A claimed count may choose a value's form, but no room is reserved by it.
+fn size_hint(count: u64) -> usize {
+    count.try_into().unwrap_or(usize::MAX)
 }

@@ -70,6 +70,12 @@ fn back_link(size: usize) -> impl Iterator<Item = u8> {
     })
 }
 
+pub(crate) fn build(elements: impl Iterator<Item = impl AsRef<[u8]>>) -> Vec<u8> {
+    let mut builder = Builder::new();
+    elements.for_each(|element| builder.push(Str::Bytes(element.as_ref())));
+    builder.finish()
+}
+
 /// Builds a listpack, which must stay below four gigabytes.
 pub(crate) struct Builder {
     bytes: Vec<u8>,
