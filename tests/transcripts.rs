@@ -41,6 +41,9 @@ transcripts!(
     observation,
     pubsub,
     replication,
+    blocking,
+    scripts,
+    slow_scripts,
     shutdown,
     transactions
 );

@@ -53,6 +53,7 @@ pub enum ServerCommand {
     Config(ConfigCommand),
     Client(ClientCommand),
     PubSub(PubSubCommand),
+    Script(ScriptCommand),
     Monitor,
     Slowlog(SlowlogCommand),
 }
@@ -72,6 +73,18 @@ pub enum PubSubCommand {
     NumSub,
     ShardNumSub,
     NumPat,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ScriptCommand {
+    Eval,
+    EvalRo,
+    EvalSha,
+    EvalShaRo,
+    Exists,
+    Flush,
+    Kill,
+    Load,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

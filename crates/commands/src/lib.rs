@@ -23,8 +23,8 @@ pub use arguments::integer;
 pub use call::{Call, Counters, Expiry, Settings, evict_key, expire_key};
 pub use collections::Blocked;
 pub use command::{
-    ClientCommand, Command, ConfigCommand, Flags, Handler, PubSubCommand, ServerCommand,
-    SlowlogCommand,
+    ClientCommand, Command, ConfigCommand, Flags, Handler, PubSubCommand, ScriptCommand,
+    ServerCommand, SlowlogCommand,
 };
 pub use data::databases::flush_all;
 pub use double::parse as parse_double;

@@ -35,6 +35,8 @@ pub struct Config {
     pub client_query_buffer_limit: u64,
     pub client_output_buffer_limit: BufferLimits,
     pub shutdown_timeout: Duration,
+    /// In milliseconds.
+    pub busy_reply_threshold: u64,
 
     pub dir: PathBuf,
     pub dbfilename: String,
@@ -138,6 +140,7 @@ impl Default for Config {
             client_query_buffer_limit: 1024 * MB,
             client_output_buffer_limit: BufferLimits::default(),
             shutdown_timeout: seconds(10),
+            busy_reply_threshold: 5000,
 
             dir: ".".into(),
             dbfilename: "dump.rdb".into(),

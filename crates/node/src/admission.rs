@@ -1,7 +1,9 @@
 //! Who may connect, and which commands may run in the node's present state. The order of the
 //! checks is Redis's, because it decides which error a client sees.
 
-use lastwrite_commands::{Command, Error, Flags, Handler, ServerCommand};
+use lastwrite_commands::{
+    Command, Error, Flags, Handler, PubSubCommand, ScriptCommand, ServerCommand,
+};
 use lastwrite_config::Access;
 use lastwrite_resp::Args;
 
@@ -51,17 +53,22 @@ pub(crate) fn looks_like_http(args: Args<'_>) -> bool {
     args[0].eq_ignore_ascii_case(b"POST") || args[0].eq_ignore_ascii_case(b"Host:")
 }
 
-/// Writes wait while a shutdown lets the replicas catch up.
+/// All wait for a script that is within its time, and writes for a shutdown that lets the replicas
+/// catch up.
 pub(crate) fn must_wait(node: &Node, id: ClientId, command: &Command) -> bool {
     let client = &node.clients[id];
+    if node.scripts.is_suspended() {
+        return !node.scripts.is_overrunning();
+    }
     node.shutdown.pauses_writes()
         && client.peer_kind != Peer::Replica
-        && Needs::of(client, command).writes
+        && Needs::of(client, command).may_replicate
 }
 
 /// What a request asks of the node. `EXEC` asks for all that its commands do.
 struct Needs {
     writes: bool,
+    may_replicate: bool,
     memory: bool,
     loaded_data: bool,
     fresh_data: bool,
@@ -69,24 +76,41 @@ struct Needs {
 }
 
 impl Needs {
+    #[inline]
     fn of(client: &Client, command: &Command) -> Self {
-        let (mut any, mut all) = (command.flags, command.flags);
+        let (mut any, mut all, mut may_replicate) =
+            (command.flags, command.flags, may_replicate(command));
         if let (Handler::Server(ServerCommand::Exec), Some(transaction)) =
             (&command.handler, &client.session.transaction)
         {
             for (queued, _) in &transaction.queued {
                 any |= queued.flags;
                 all &= queued.flags;
+                may_replicate |= self::may_replicate(queued);
             }
         }
         Self {
             writes: any.contains(Flags::WRITE),
+            may_replicate,
             memory: any.contains(Flags::DENYOOM),
             loaded_data: !all.contains(Flags::LOADING),
             fresh_data: !all.contains(Flags::STALE),
             no_load_aside: any.contains(Flags::NO_ASYNC_LOADING),
         }
     }
+}
+
+#[inline]
+fn may_replicate(command: &Command) -> bool {
+    use ServerCommand::{PubSub, Script};
+    command.flags.contains(Flags::WRITE)
+        || matches!(
+            command.handler,
+            Handler::Server(
+                Script(ScriptCommand::Eval | ScriptCommand::EvalSha)
+                    | PubSub(PubSubCommand::Publish | PubSubCommand::SPublish)
+            )
+        )
 }
 
 pub(crate) fn check(node: &mut Node, id: ClientId, command: &Command) -> Result<(), Error> {
@@ -111,19 +135,16 @@ pub(crate) fn check(node: &mut Node, id: ClientId, command: &Command) -> Result<
     }
     // A command that is queued takes memory, whatever it does.
     if (needs.memory || is_queued(client, command)) && eviction::is_out_of_memory(node) {
-        return refuse("OOM command not allowed when used memory > 'maxmemory'.");
+        return Err(out_of_memory());
     }
-    // PING fails too, so that health checks notice a disk that does.
-    if (needs.writes || command.name == "ping")
+    if needs.writes {
+        check_may_write(node)?;
+    }
+    // So that health checks notice a disk that fails.
+    if command.name == "ping"
         && let Some(error) = disk_error(node)
     {
         return Err(error);
-    }
-    if needs.writes {
-        if node.is_master() && !node.replicas.are_enough(&node.env) {
-            return refuse("NOREPLICAS Not enough good replicas to write.");
-        }
-        check_writable(node)?;
     }
     if client.only_listens() && !suits_a_listener(command) {
         return refuse(&format!(
@@ -131,11 +152,8 @@ pub(crate) fn check(node: &mut Node, id: ClientId, command: &Command) -> Result<
             command.name
         ));
     }
-    if needs.fresh_data
-        && !config.replica_serve_stale_data
-        && node.upstream.as_ref().is_some_and(|link| !link.is_up())
-    {
-        return refuse(MASTER_DOWN);
+    if needs.fresh_data {
+        check_fresh(node)?;
     }
     let loading = match node.data.availability {
         Availability::Serving => false,
@@ -144,6 +162,9 @@ pub(crate) fn check(node: &mut Node, id: ClientId, command: &Command) -> Result<
     };
     if loading {
         return refuse("LOADING Redis is loading the dataset in memory");
+    }
+    if node.scripts.is_suspended() && !command.flags.contains(Flags::ALLOW_BUSY) {
+        return Err(busy());
     }
     if (client.peer_kind == Peer::Replica || client.session.monitors)
         && command.flags.intersects(Flags::WRITE | Flags::READONLY)
@@ -165,6 +186,35 @@ pub(crate) fn is_queued(client: &Client, command: &Command) -> bool {
 
 fn suits_a_listener(command: &Command) -> bool {
     command.name.ends_with("subscribe") || ["ping", "quit", "reset"].contains(&command.name)
+}
+
+pub(crate) fn out_of_memory() -> Error {
+    Error::custom("OOM command not allowed when used memory > 'maxmemory'.")
+}
+
+pub(crate) fn busy() -> Error {
+    Error::custom(
+        "BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE.",
+    )
+}
+
+pub(crate) fn check_fresh(node: &Node) -> Result<(), Error> {
+    let is_stale = node.upstream.as_ref().is_some_and(|link| !link.is_up());
+    if is_stale && !node.env.config.replica_serve_stale_data {
+        Err(Error::custom(MASTER_DOWN))
+    } else {
+        Ok(())
+    }
+}
+
+pub(crate) fn check_may_write(node: &Node) -> Result<(), Error> {
+    if let Some(error) = disk_error(node) {
+        return Err(error);
+    }
+    if node.is_master() && !node.replicas.are_enough(&node.env) {
+        return Err(Error::custom("NOREPLICAS Not enough good replicas to write."));
+    }
+    check_writable(node)
 }
 
 pub(crate) fn check_writable(node: &Node) -> Result<(), Error> {

@@ -121,7 +121,7 @@ pub(crate) fn wait(
 #[inline]
 pub(crate) fn serve_ready(node: &mut Node) {
     while !node.data.blocking.written.is_empty()
-        && !node.data.is_loading()
+        && !node.is_data_busy()
         && !node.shutdown.pauses_writes()
     {
         if let Some((db, key)) = node.data.blocking.written.pop_front() {

@@ -20,7 +20,7 @@ pub(crate) fn prepare(node: &mut Node) {
 
 /// Logs what has changed since the last commit. Returns whether anything had.
 pub(crate) fn commit(node: &mut Node, origin: Origin) -> bool {
-    if node.data.effects.is_empty() {
+    if node.data.effects.is_empty() || node.scripts.is_suspended() {
         return false;
     }
     let is_master = node.is_master();

@@ -54,7 +54,7 @@ fn databases_with_candidates(node: &Node) -> impl Iterator<Item = DbIndex> {
 /// No command may be half done.
 #[inline]
 pub(crate) fn make_room(node: &mut Node) {
-    if is_over_limit(node) && !node.shutdown.pauses_writes() && !node.data.is_loading() {
+    if is_over_limit(node) && node.may_delete() {
         evict(node);
     }
 }

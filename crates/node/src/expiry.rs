@@ -42,10 +42,7 @@ pub(crate) fn policy(node: &Node, id: ClientId) -> Expiry {
 }
 
 fn is_active(node: &Node) -> bool {
-    node.is_master()
-        && !node.expiry.disabled
-        && !node.shutdown.pauses_writes()
-        && !node.data.is_loading()
+    node.may_delete() && !node.expiry.disabled
 }
 
 /// Runs `hz` cycles a second, but only while a key may be due.

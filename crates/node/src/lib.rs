@@ -23,6 +23,7 @@ mod persistence;
 mod position;
 mod pubsub;
 mod replication;
+mod scripts;
 mod server;
 mod shutdown;
 mod slowlog;

@@ -17,6 +17,7 @@ use crate::persistence::{self, AofFolder, AofLog, Rewrites, Saves, Snapshots};
 use crate::position::Mark;
 use crate::pubsub::Subscribers;
 use crate::replication::{self, History, Replicas, Upstream};
+use crate::scripts::Scripts;
 use crate::shutdown::{self, Shutdown};
 use crate::slowlog::Slowlog;
 use crate::stats::Stats;
@@ -39,6 +40,7 @@ pub struct Node {
     pub(crate) clients: Clients,
     pub(crate) waiters: Waiters,
     pub(crate) subscribers: Subscribers,
+    pub(crate) scripts: Scripts,
     pub(crate) expiry: expiry::ActiveExpiry,
     pub(crate) eviction: Eviction,
 
@@ -86,6 +88,7 @@ impl Node {
             clients: Clients::default(),
             waiters: Waiters::default(),
             subscribers: Subscribers::default(),
+            scripts: Scripts::default(),
             expiry: expiry::ActiveExpiry::default(),
             eviction: Eviction::default(),
             history: History::new(&mut env.rng),
@@ -216,6 +219,16 @@ impl Node {
 
     pub(crate) fn is_master(&self) -> bool {
         self.upstream.is_none()
+    }
+
+    /// Whether the node may delete keys of its own accord now.
+    pub(crate) fn may_delete(&self) -> bool {
+        self.is_master() && !self.shutdown.pauses_writes() && !self.is_data_busy()
+    }
+
+    /// Whether a load or a script has the data to itself.
+    pub(crate) fn is_data_busy(&self) -> bool {
+        self.data.is_loading() || self.scripts.is_suspended()
     }
 
     /// The end of everything logged so far.

@@ -4,7 +4,7 @@ use std::mem;
 
 use lastwrite_commands::Error;
 
-use crate::clients::{ClientId, Clients};
+use crate::clients::ClientId;
 use crate::dispatch::reply_error;
 use crate::env::Exit;
 use crate::node::Node;
@@ -17,7 +17,6 @@ pub(crate) struct Shutdown {
     phase: Phase,
     /// The clients that sent `SHUTDOWN`, who hear of it only if it fails.
     callers: Vec<ClientId>,
-    paused_writers: Vec<ClientId>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -45,11 +44,6 @@ pub(crate) struct Options {
 impl Shutdown {
     pub(crate) fn pauses_writes(&self) -> bool {
         matches!(self.phase, Phase::AwaitingReplicas { .. } | Phase::Persisting)
-    }
-
-    pub(crate) fn hold(&mut self, writer: ClientId, clients: &mut Clients) {
-        clients.block(writer);
-        self.paused_writers.push(writer);
     }
 }
 
@@ -80,7 +74,10 @@ pub(crate) fn abort(node: &mut Node) -> Result<(), Error> {
 }
 
 pub(crate) fn proceed(node: &mut Node) {
-    if let Phase::Requested(options) = node.shutdown.phase {
+    // Half a script's work must not be saved.
+    if let Phase::Requested(options) = node.shutdown.phase
+        && (options.save == Some(false) || !node.scripts.is_suspended())
+    {
         node.env.notice("User requested shutdown...");
         // The last deletions must reach the replicas, or they could not resume from our RDB.
         expiry::sweep(node, usize::MAX);
@@ -147,12 +144,11 @@ fn fail(node: &mut Node, why: &str) {
 }
 
 fn resume(node: &mut Node) {
-    let Shutdown { callers, paused_writers, .. } = mem::take(&mut node.shutdown);
-    for id in callers {
+    for id in mem::take(&mut node.shutdown).callers {
         if node.clients.get(id).is_some() {
             reply_error(node, id, &Error::custom("ERR Errors trying to SHUTDOWN. Check logs."));
             node.clients.unblock(id);
         }
     }
-    paused_writers.into_iter().for_each(|id| node.clients.unblock(id));
+    node.clients.release_held();
 }

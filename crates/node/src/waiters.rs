@@ -71,7 +71,7 @@ impl Waiter {
 }
 
 pub(crate) fn begin(node: &mut Node, id: ClientId, waiter: Waiter, context: Context) {
-    if context == Context::Transaction || waiter.is_met(node) {
+    if context == Context::Nested || waiter.is_met(node) {
         return waiter.answer(node, id);
     }
     node.clients.block(id);

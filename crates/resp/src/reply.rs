@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::io::Write;
 
-use crate::DoubleText;
+use crate::{DoubleText, Frame};
 
 /// The protocol version that a connection chose with `HELLO`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -143,6 +143,39 @@ impl<'a> Reply<'a> {
                 self.out.extend(["txt:", text, "\r\n"].iter().flat_map(|part| part.bytes()));
             }
         }
+    }
+
+    /// A whole reply, in the nearest form that the protocol has.
+    pub fn frame(&mut self, frame: &Frame) {
+        let is_resp3 = self.protocol == Protocol::Resp3;
+        match frame {
+            Frame::Simple(text) => self.simple(text),
+            Frame::Error(text) => self.error(text),
+            Frame::Integer(integer) => self.integer(*integer),
+            Frame::Bulk(bytes) => self.bulk(bytes),
+            Frame::Null => self.null(),
+            Frame::Double(number) => self.double(*number),
+            Frame::Verbatim(text) => self.verbatim(text),
+            Frame::Boolean(truth) if is_resp3 => self.line(b'#', if *truth { 't' } else { 'f' }),
+            Frame::Boolean(truth) => self.integer((*truth).into()),
+            Frame::BigNumber(digits) if is_resp3 => self.line(b'(', digits),
+            Frame::BigNumber(digits) => self.bulk(digits),
+            Frame::Array(items) => self.aggregate(Self::array, items),
+            Frame::Set(items) => self.aggregate(Self::set, items),
+            Frame::Push(items) => self.aggregate(Self::push, items),
+            Frame::Map(pairs) => {
+                self.map(pairs.len());
+                pairs
+                    .iter()
+                    .flat_map(|(key, value)| [key, value])
+                    .for_each(|part| self.frame(part));
+            }
+        }
+    }
+
+    fn aggregate(&mut self, header: fn(&mut Self, usize), items: &[Frame]) {
+        header(self, items.len());
+        items.iter().for_each(|item| self.frame(item));
     }
 
     /// Line breaks in `text` become spaces, or quoting a user's bytes could forge a second reply.

@@ -6,6 +6,7 @@ mod generic;
 mod hash;
 mod pubsub;
 mod row;
+mod scripting;
 mod server;
 mod set;
 mod string;
@@ -22,6 +23,7 @@ const GROUPS: &[(&str, &[Command])] = &[
     ("set", set::COMMANDS),
     ("generic", generic::COMMANDS),
     ("pubsub", pubsub::COMMANDS),
+    ("scripting", scripting::COMMANDS),
     ("connection", connection::COMMANDS),
     ("transactions", connection::TRANSACTIONS),
     ("server", server::COMMANDS),

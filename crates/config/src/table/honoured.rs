@@ -30,6 +30,7 @@ pub(super) static DIRECTIVES: &[Directive] = &[
     field!("client-query-buffer-limit", client_query_buffer_limit, Memory(1 << 20, LONG_MAX)),
     field!("client-output-buffer-limit", client_output_buffer_limit, List),
     field!("shutdown-timeout", shutdown_timeout, COUNT),
+    field!("busy-reply-threshold", busy_reply_threshold, LONG_COUNT).alias("lua-time-limit"),
     // Snapshots
     field!("dir", dir, Text).protected(),
     field!("dbfilename", dbfilename, FileName).protected(),

@@ -39,7 +39,6 @@ pub(super) static DIRECTIVES: &[Directive] = &[
     inert("bgsave_cpulist", Text, "").immutable(),
     inert("bind-source-addr", Text, ""),
     inert("bio_cpulist", Text, "").immutable(),
-    inert("busy-reply-threshold", LONG_COUNT, "5000").alias("lua-time-limit"),
     inert("cluster-allow-pubsubshard-when-down", YesNo, "yes"),
     inert("cluster-allow-reads-when-down", YesNo, "no"),
     inert("cluster-allow-replica-migration", YesNo, "yes"),

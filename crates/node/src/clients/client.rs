@@ -69,6 +69,8 @@ pub(crate) struct Client {
     pub(super) queued_to_write: bool,
     /// Takes the replies that are not to be sent.
     pub(super) unheard: Vec<u8>,
+    /// Set while the reply is for its script, which chooses the protocol.
+    pub(crate) capture: Option<Protocol>,
 
     pub(crate) opened: UnixMillis,
     pub(crate) last_heard: UnixMillis,
@@ -109,9 +111,11 @@ impl Session {
     }
 }
 
+pub(crate) type Queued = (&'static Command, OwnedArgs);
+
 #[derive(Default)]
 pub(crate) struct Transaction {
-    pub(crate) queued: Vec<(&'static Command, OwnedArgs)>,
+    pub(crate) queued: Vec<Queued>,
     /// A command could not be queued, so `EXEC` runs none.
     pub(crate) doomed: bool,
 }
@@ -139,18 +143,28 @@ impl Client {
     /// Replication links carry no replies in either direction.
     pub(crate) fn reply(&mut self) -> Reply<'_> {
         let heard = self.peer_kind == Peer::Client
+            && self.capture.is_none()
             && match self.session.replies {
                 Replies::On => true,
                 Replies::Off => false,
                 Replies::Skip(request) => request != self.requests,
             };
-        let out = if heard {
-            self.outbox.back()
-        } else {
+        if self.capture.is_none() {
             self.unheard.clear();
-            &mut self.unheard
-        };
-        Reply::new(out, self.session.protocol)
+        }
+        let out = if heard { self.outbox.back() } else { &mut self.unheard };
+        Reply::new(out, self.capture.unwrap_or(self.session.protocol))
+    }
+
+    pub(crate) fn begin_capture(&mut self, protocol: Protocol) {
+        self.capture = Some(protocol);
+        self.unheard.clear();
+    }
+
+    /// The reply that was written since `begin_capture`.
+    pub(crate) fn end_capture(&mut self) -> &[u8] {
+        self.capture = None;
+        &self.unheard
     }
 
     /// In RESP2 a reply cannot be told from a message, so a subscriber may do little else.

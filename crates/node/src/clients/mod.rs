@@ -12,7 +12,7 @@ use slab::Slab;
 
 pub(crate) use buffers::{Overflow, Queue};
 pub use client::ClientId;
-pub(crate) use client::{Client, Peer, Replies, Session, Status, Transaction};
+pub(crate) use client::{Client, Peer, Queued, Replies, Session, Status, Transaction};
 
 use crate::env::Env;
 use crate::time::{SECOND, Uptime};
@@ -25,6 +25,10 @@ pub(crate) struct Clients {
     to_write: VecDeque<ClientId>,
     /// These stay in the table until the next turn, so an id is good for the turn that found it.
     closed: VecDeque<ClientId>,
+    /// Those whose next request has to wait, until something changes.
+    held: Vec<ClientId>,
+    /// The one whose script is half done. It stays in the table, even if closed.
+    pinned: Option<ClientId>,
     last_inspection: Uptime,
 }
 
@@ -55,6 +59,7 @@ impl Clients {
             queued_to_serve: false,
             queued_to_write: false,
             unheard: Vec::new(),
+            capture: None,
             opened: env.now.wall,
             last_heard: env.now.wall,
             requests: 0,
@@ -145,6 +150,38 @@ impl Clients {
         self.serve_soon(id);
     }
 
+    pub(crate) fn hold(&mut self, id: ClientId) {
+        self.block(id);
+        self.held.push(id);
+    }
+
+    /// Each tries its request again, and may be held again.
+    pub(crate) fn release_held(&mut self) {
+        std::mem::take(&mut self.held).into_iter().for_each(|id| self.unblock(id));
+    }
+
+    pub(crate) fn pin(&mut self, id: ClientId) {
+        self.block(id);
+        self.pinned = Some(id);
+    }
+
+    pub(crate) fn is_pinned(&self, id: ClientId) -> bool {
+        self.pinned == Some(id)
+    }
+
+    /// Whether a request of its own is sure to be served or finished soon.
+    pub(crate) fn is_held(&self, id: ClientId) -> bool {
+        self.is_pinned(id) || self.held.contains(&id)
+    }
+
+    pub(crate) fn unpin(&mut self) {
+        match self.pinned.take() {
+            Some(id) if self[id].status == Status::Closed => self.closed.push_back(id),
+            Some(id) => self.unblock(id),
+            None => {}
+        }
+    }
+
     fn change_status(&mut self, id: ClientId, from: Status, to: Status) {
         if let Some(client) = self.get_mut(id).filter(|client| client.status == from) {
             client.status = to;
@@ -200,7 +237,7 @@ impl Clients {
     pub(crate) fn close(&mut self, id: ClientId) {
         if let Some(client) = self.get_mut(id) {
             client.status = Status::Closed;
-            self.closed.push_back(id);
+            self.closed.extend((self.pinned != Some(id)).then_some(id));
         }
     }
 

@@ -10,11 +10,11 @@ use crate::event::Origin;
 use crate::node::Node;
 use crate::{blocking, commit, expiry, monitor, pubsub, server, slowlog};
 
-/// Whether a handler runs for a request of its own, or as a part of `EXEC` and so cannot wait.
+/// Whether a handler runs for a request of its own, or inside `EXEC` or a script and so cannot wait.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Context {
     Alone,
-    Transaction,
+    Nested,
 }
 
 /// Returns false if the command has not finished, because it waits for a key.

@@ -18,6 +18,10 @@ pub(crate) fn serve_clients(node: &mut Node) {
         && let Some(id) = node.clients.next_to_serve()
     {
         if node.clients[id].peer_kind == Peer::Master {
+            if node.scripts.is_suspended() {
+                node.clients.hold(id);
+                continue;
+            }
             replication::read_from_master(node, id);
         }
         if node.clients[id].peer_kind != Peer::Master || replication::is_streaming(node, id) {
@@ -25,7 +29,8 @@ pub(crate) fn serve_clients(node: &mut Node) {
         }
         if node.env.is_blocked() {
             node.clients.serve_soon(id);
-        } else if node.clients[id].input_ended && node.wants_input(id) {
+        } else if node.clients[id].input_ended && node.wants_input(id) && !node.clients.is_held(id)
+        {
             node.clients.close_after_replies(id);
         }
     }
@@ -83,7 +88,7 @@ fn serve_request(node: &mut Node, id: ClientId, args: Args<'_>, raw: &[u8]) -> b
     } else {
         let found = lastwrite_commands::lookup(args);
         if found.as_ref().is_ok_and(|command| admission::must_wait(node, id, command)) {
-            node.shutdown.hold(id, &mut node.clients);
+            node.clients.hold(id);
             return false;
         }
         node.clients[id].requests += 1;
@@ -96,14 +101,21 @@ fn serve_request(node: &mut Node, id: ClientId, args: Args<'_>, raw: &[u8]) -> b
     if node.clients[id].peer_kind == Peer::Master {
         replication::on_applied(node, id, raw);
     }
-    commit_for(node, id);
-    pubsub::deliver_deferred(node, id);
-    blocking::serve_ready(node);
+    finish_request(node, id);
     if ran_server_command && !node.env.is_blocked() {
         // So that BGSAVE captures this moment, and not one after the rest of the pipeline.
         persistence::schedule_snapshots(node);
     }
     true
+}
+
+#[inline]
+pub(crate) fn finish_request(node: &mut Node, id: ClientId) {
+    commit_for(node, id);
+    if !node.clients.is_pinned(id) || !node.scripts.is_suspended() {
+        pubsub::deliver_deferred(node, id);
+    }
+    blocking::serve_ready(node);
 }
 
 fn queue_or_execute(

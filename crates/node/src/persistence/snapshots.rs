@@ -91,7 +91,7 @@ pub(super) fn announce(node: &mut Node, purpose: Purpose) -> Taken {
 
 /// Acts on what commands and triggers have asked for. No command may be half done.
 pub(crate) fn schedule_snapshots(node: &mut Node) {
-    if node.data.is_loading() {
+    if node.is_data_busy() {
         return;
     }
     for stage in [aof::follow_config, save::save_if_flushed, take_when_swept] {
@@ -121,7 +121,7 @@ fn take_when_swept(node: &mut Node) {
 
 /// Begins the snapshot that waiting replicas, the AOF's growth or a save point calls for.
 pub(crate) fn schedule_triggers(node: &mut Node) {
-    if node.snapshots.current.is_some() || node.data.is_loading() {
+    if node.snapshots.current.is_some() || node.is_data_busy() {
         return;
     }
     let wanted = replication::snapshot_wanted(node)

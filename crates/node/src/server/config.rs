@@ -70,7 +70,7 @@ fn change_dir(node: &mut Node, id: ClientId, mut changed: Config, context: Conte
             SetError::Refused { name: "dir".to_owned(), reason: reason.to_owned() }.to_string(),
         )
     };
-    if context == Context::Transaction {
+    if context == Context::Nested {
         return Err(refused("not allowed inside a transaction"));
     }
     if node.env.config.appendonly || node.snapshots.purpose().is_some() || node.data.is_loading() {

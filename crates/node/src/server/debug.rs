@@ -38,7 +38,7 @@ pub(super) fn execute(node: &mut Node, id: ClientId, args: Args<'_>, context: Co
         ("populate" | "reload" | "loadaof", _) if node.data.is_loading() => {
             refuse("LOADING Redis is loading the dataset in memory")
         }
-        ("reload" | "loadaof", _) if context == Context::Transaction => {
+        ("reload" | "loadaof", _) if context == Context::Nested => {
             refuse("ERR Command not allowed inside a transaction")
         }
         ("populate", 1..=3) => populate(node, id, args),

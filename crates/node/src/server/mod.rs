@@ -9,12 +9,13 @@ mod observe;
 mod persistence;
 mod pubsub;
 mod replication;
+mod scripting;
 mod transaction;
 
 use lastwrite_commands::{Error, ServerCommand};
 use lastwrite_resp::Args;
 
-pub(crate) use transaction::abort as abort_transaction;
+pub(crate) use transaction::{abort as abort_transaction, run_queued};
 
 use crate::clients::ClientId;
 use crate::dispatch::Context;
@@ -44,6 +45,7 @@ pub(crate) fn execute(
         Is::Discard => transaction::discard(node, id),
         Is::Watch => transaction::watch(node, id, args),
         Is::Unwatch => transaction::unwatch(node, id),
+        Is::Script(which) => scripting::execute(node, id, which, args),
 
         Is::Save => persistence::save(node, id),
         Is::BgSave => persistence::bgsave(node, id, args, context),

@@ -8,7 +8,7 @@ use crate::clients::ClientId;
 use crate::dispatch::{self, Context};
 use crate::event::Purpose;
 use crate::node::Node;
-use crate::{persistence, shutdown};
+use crate::{admission, persistence, shutdown};
 
 pub(super) fn save(node: &mut Node, id: ClientId) -> Outcome {
     refuse_if_saving(node)?;
@@ -36,7 +36,7 @@ pub(super) fn bgsave(node: &mut Node, id: ClientId, args: Args<'_>, context: Con
     };
     refuse_if_saving(node)?;
     let busy = node.snapshots.purpose().is_some();
-    if context == Context::Transaction || (busy && may_schedule) {
+    if context == Context::Nested || (busy && may_schedule) {
         node.saves.scheduled = true;
         return status(node, id, "Background saving scheduled");
     }
@@ -87,6 +87,9 @@ pub(super) fn shutdown(node: &mut Node, id: ClientId, args: Args<'_>) -> Outcome
             "force" => options.force = true,
             _ => return Err(Error::Syntax),
         }
+    }
+    if node.scripts.is_suspended() && options.save != Some(false) {
+        return Err(admission::busy());
     }
     shutdown::request(node, id, options);
     Ok(())

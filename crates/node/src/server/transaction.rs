@@ -5,7 +5,7 @@ use lastwrite_resp::Args;
 
 use super::{Outcome, ok, refuse};
 use crate::admission;
-use crate::clients::{ClientId, Peer, Transaction};
+use crate::clients::{ClientId, Peer, Queued, Transaction};
 use crate::dispatch::{self, Context};
 use crate::node::Node;
 
@@ -30,17 +30,24 @@ pub(super) fn exec(node: &mut Node, id: ClientId) -> Outcome {
         return Ok(());
     }
     node.clients.reply(id).array(transaction.queued.len());
+    run_queued(node, id, transaction.queued);
+    Ok(())
+}
+
+pub(crate) fn run_queued(node: &mut Node, id: ClientId, queued: Vec<Queued>) {
     let from_master = node.clients[id].peer_kind == Peer::Master;
-    for (command, args) in &transaction.queued {
+    let mut queued = queued.into_iter();
+    while !node.scripts.is_suspended() {
+        let Some((command, args)) = queued.next() else { return };
         // An earlier command may have been REPLICAOF.
         match admission::check_writable(node) {
             Err(error) if command.flags.contains(Flags::WRITE) && !from_master => {
                 dispatch::reply_error(node, id, &error)
             }
-            _ => _ = dispatch::execute(node, id, command, args.args(), Context::Transaction),
+            _ => _ = dispatch::execute(node, id, command, args.args(), Context::Nested),
         }
     }
-    Ok(())
+    node.scripts.then_run(queued.collect());
 }
 
 pub(super) fn discard(node: &mut Node, id: ClientId) -> Outcome {

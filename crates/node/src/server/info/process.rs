@@ -61,6 +61,7 @@ pub(super) fn memory(node: &Node, fields: &mut Fields) {
     fields.add("used_memory_human", human(used));
     fields.add("used_memory_overhead", used - dataset);
     fields.add("used_memory_dataset", dataset);
+    fields.add("number_of_cached_scripts", node.scripts.count());
     fields.add("maxmemory", node.env.config.maxmemory);
     fields.add("maxmemory_human", human(node.env.config.maxmemory));
     fields.add("maxmemory_policy", node.env.config.maxmemory_policy.name());
