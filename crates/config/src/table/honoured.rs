@@ -4,6 +4,9 @@ use super::{COUNT, INT_MAX, LONG_COUNT, LONG_MAX, PORT, POSITIVE, SIZE};
 use crate::directive::Directive;
 use crate::syntax::Syntax::{Clamped, FileName, Integer, List, Memory, Text, YesNo};
 
+/// Each one takes memory from the start, and some time in every turn.
+const MAX_DATABASES: i64 = 1 << 16;
+
 macro_rules! field {
     ($name:literal, $field:ident, $syntax:expr) => {
         Directive::field($name, $syntax, |config| &config.$field, |config| &mut config.$field)
@@ -19,7 +22,7 @@ pub(super) static DIRECTIVES: &[Directive] = &[
     field!("tcp-keepalive", tcp_keepalive, COUNT),
     field!("timeout", timeout, COUNT),
     field!("maxclients", maxclients, Integer(1, u32::MAX as i64)),
-    field!("databases", databases, POSITIVE).immutable(),
+    field!("databases", databases, Integer(1, MAX_DATABASES)).immutable(),
     field!("loglevel", loglevel, Text),
     field!("pidfile", pidfile, Text).immutable(),
     field!("requirepass", requirepass, Text),
