@@ -95,6 +95,13 @@ pub fn evict_key(keyspace: &mut Keyspace, db: DbIndex, key: &[u8], effects: &mut
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Look {
+    Use,
+    Inspect,
+    Peek,
+}
+
 impl<'a> Call<'a> {
     /// Looks a key up to read its value.
     #[inline]
@@ -105,16 +112,21 @@ impl<'a> Call<'a> {
     /// Like `read`, for a reply that is copied straight from the entry.
     #[inline]
     pub(crate) fn read_for_reply(&mut self, key: &[u8]) -> (Option<&Entry>, &mut Reply<'a>) {
-        self.find(key, self.settings.touch)
+        self.find(key, Look::Use)
     }
 
     /// Looks a key up to learn about it, which leaves its idle time alone.
     pub(crate) fn inspect(&mut self, key: &[u8]) -> Option<&Entry> {
-        self.find(key, false).0
+        self.find(key, Look::Inspect).0
+    }
+
+    /// Like `inspect`, but subscribers hear of no miss.
+    pub(crate) fn peek(&mut self, key: &[u8]) -> Option<&Entry> {
+        self.find(key, Look::Peek).0
     }
 
     #[inline]
-    fn find(&mut self, key: &[u8], touch: bool) -> (Option<&Entry>, &mut Reply<'a>) {
+    fn find(&mut self, key: &[u8], look: Look) -> (Option<&Entry>, &mut Reply<'a>) {
         let mut cell = self.keyspace.db_mut(self.db).cell(key);
         let due = self.expiry != Expiry::Ignore && is_due(&cell, self.now);
         if due && self.expiry == Expiry::Delete {
@@ -123,12 +135,13 @@ impl<'a> Call<'a> {
         let entry = cell.into_entry().filter(|_| !due);
         match entry {
             Some(_) => self.counters.hits += 1,
+            None if look == Look::Peek => self.counters.misses += 1,
             None => {
                 self.counters.misses += 1;
                 self.effects.notify(self.db, key, Topic::KEY_MISS, "keymiss");
             }
         }
-        if let Some(entry) = entry.filter(|_| touch) {
+        if let Some(entry) = entry.filter(|_| look == Look::Use && self.settings.touch) {
             self.settings.note_use(entry, self.now, self.rng);
         }
         (entry, &mut self.reply)

@@ -131,7 +131,11 @@ fn place(call: &mut Call, entry: &Entry, db: DbIndex, key: &[u8], if_taken: IfTa
     if cell.get().is_some() && if_taken == IfTaken::GiveUp {
         return false;
     }
+    let replaces = cell.get().is_some();
     cell.copy_from(entry);
+    if replaces {
+        call.effects.notify(db, key, Topic::NEW, "new");
+    }
     call.effects.note_key(db, key);
     call.effects.note_changes(1);
     call.log();

@@ -62,7 +62,7 @@ fn not_tracked(what: &str) -> Error {
 
 /// The key's entry. If there is none, the reply is null.
 fn subject(call: &mut Call) -> Option<Entry> {
-    let entry = call.inspect(call.args.at(2)).cloned();
+    let entry = call.peek(call.args.at(2)).cloned();
     if entry.is_none() {
         call.reply.null();
     }

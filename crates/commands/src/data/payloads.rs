@@ -90,6 +90,9 @@ pub(crate) fn restore(call: &mut Call) -> Result<(), Error> {
     if !deadline.is_some_and(|deadline| call.has_passed(deadline)) {
         let db = call.keyspace.db_mut(call.db);
         options.note_usage(db.set(key, restored.value(), deadline), now);
+        if options.replaces {
+            call.notify(key, Topic::NEW, "new");
+        }
         call.wrote(key, Topic::GENERIC, "restore", 1);
         match deadline {
             Some(deadline) if options.timing == Timing::Px => log_with_deadline(call, deadline),

@@ -61,7 +61,7 @@ pub(crate) fn scan(call: &mut Call) -> Result<(), Error> {
     found.retain(|entry| match options.type_name {
         None => !call.reap(entry),
         Some(wanted) => call
-            .inspect(entry.key())
+            .peek(entry.key())
             .is_some_and(|entry| wanted.eq_ignore_ascii_case(entry.value().type_name().as_bytes())),
     });
     reply_cursor(&mut call.reply, next);
