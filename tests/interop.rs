@@ -23,6 +23,7 @@ macro_rules! both_ways {
     )*};
 }
 
+mod differential;
 mod files;
 mod functions;
 mod replication;

@@ -73,10 +73,22 @@ impl Client {
     }
 
     pub(crate) fn receive(&mut self) -> io::Result<Frame> {
+        let (frame, len) = self.await_reply()?;
+        self.received.drain(..len);
+        Ok(frame)
+    }
+
+    /// The next reply, just as it was sent.
+    pub(crate) fn receive_bytes(&mut self) -> io::Result<Vec<u8>> {
+        let (_, len) = self.await_reply()?;
+        Ok(self.received.drain(..len).collect())
+    }
+
+    /// Reads until a whole reply is there, and gives it with its length.
+    fn await_reply(&mut self) -> io::Result<(Frame, usize)> {
         loop {
-            if let Some((frame, len)) = Frame::parse(&self.received).unwrap() {
-                self.received.drain(..len);
-                return Ok(frame);
+            if let Some(reply) = Frame::parse(&self.received).unwrap() {
+                return Ok(reply);
             }
             let mut buffer = [0; 16 * 1024];
             match self.stream.read(&mut buffer) {
