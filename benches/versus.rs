@@ -8,50 +8,61 @@
 #[path = "../tests/support/mod.rs"]
 mod support;
 
+use std::alloc::System;
 use std::process::Command;
 use std::time::Instant;
 
+use lastwrite_store::{DbIndex, Hash, Keyspace};
 use support::{Program, Server, redis_tool};
 
+#[global_allocator]
+static ALLOCATOR: cap::Cap<System> = cap::Cap::new(System, usize::MAX);
+
 const ROUNDS: usize = 5;
-const LOAD: &str = "-c 50 -P 16 -d 64 -r 100000 -n 2000000 --csv";
-const SNAPSHOT_KEYS: u32 = 1_000_000;
+const PIPELINED: &str = "-t set,get -c 50 -P 16 -d 64 -r 100000 -n 2000000";
+const DEFAULT_SUITE: &str = "-n 30000";
+const MILLION: u32 = 1_000_000;
+
+type Figures = Vec<(String, f64)>;
 
 fn main() {
-    println!("{:<44}{:>12}{:>14}{:>8}", "", "Lastwrite", "Redis 7.2.11", "Ratio");
-    let servers = [Program::Lastwrite, Program::Redis].map(|program| Server::start(program, ""));
-    for command in ["SET", "GET"] {
-        let label = format!("{command} at pipeline 16, a second");
-        compare(&servers, [&label], 0, |server| [requests_per_second(server, command)]);
-    }
+    compare("Requests a second, at pipeline 16", 0, None, |server| rates(server, PIPELINED));
+    let populate = format!("DEBUG POPULATE {MILLION} key 64");
+    compare("BGSAVE of a million keys, in ms", 2, Some(&populate), time_background_save);
+    compare("Requests a second, default suite", 0, None, |server| {
+        server.run("FLUSHALL");
+        rates(server, DEFAULT_SUITE)
+    });
 
-    let servers = [Program::Lastwrite, Program::Redis].map(|program| Server::start(program, ""));
-    for server in &servers {
-        server.run(&format!("DEBUG POPULATE {SNAPSHOT_KEYS} key 64"));
-    }
-    let labels = [
-        "BGSAVE of a million keys: pause, ms",
-        "  longest wait for a SET meanwhile, ms",
-        "  time to finish, ms",
-    ];
-    compare(&servers, labels, 2, time_background_save);
-
+    let (copied, whole) = bytes_copied_by_one_write();
+    let share = 100.0 * copied as f64 / whole as f64;
+    println!(
+        "One write to a million-field hash in a snapshot copies {copied} of {whole} bytes \
+         ({share:.3}%)."
+    );
     let speed = median((0..ROUNDS).map(|_| simulation_speed()));
-    println!("\nThree nodes at 200 writes a second simulate at {speed:.0} times real time.");
+    println!("Three nodes at 200 writes a second simulate at {speed:.0} times real time.");
 }
 
-fn compare<const N: usize>(
-    servers: &[Server; 2],
-    labels: [&str; N],
+/// Prints a table in Markdown.
+fn compare(
+    title: &str,
     decimals: usize,
-    measure: impl Fn(&Server) -> [f64; N],
+    setup: Option<&str>,
+    measure: impl Fn(&Server) -> Figures,
 ) {
-    let rounds: Vec<_> = (0..ROUNDS).map(|_| servers.each_ref().map(&measure)).collect();
-    for (figure, label) in labels.iter().enumerate() {
-        let [ours, theirs] =
-            [0, 1].map(|side| median(rounds.iter().map(|round| round[side][figure])));
-        println!("{label:<44}{ours:>12.decimals$}{theirs:>14.decimals$}{:>8.2}", ours / theirs);
+    let servers = [Program::Lastwrite, Program::Redis].map(|program| Server::start(program, ""));
+    if let Some(command) = setup {
+        servers.iter().for_each(|server| _ = server.run(command));
     }
+    let rounds: Vec<_> = (0..ROUNDS).map(|_| servers.each_ref().map(&measure)).collect();
+    println!("| {title} | Lastwrite | Redis 7.2.11 | Ratio |\n|---|--:|--:|--:|");
+    for (figure, (label, _)) in rounds[0][0].iter().enumerate() {
+        let [ours, theirs] =
+            [0, 1].map(|side| median(rounds.iter().map(|round| round[side][figure].1)));
+        println!("| {label} | {ours:.decimals$} | {theirs:.decimals$} | {:.2} |", ours / theirs);
+    }
+    println!();
 }
 
 fn median(samples: impl Iterator<Item = f64>) -> f64 {
@@ -66,12 +77,14 @@ fn stdout_of(command: &mut Command) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
-fn requests_per_second(server: &Server, command: &str) -> f64 {
+fn rates(server: &Server, flags: &str) -> Figures {
     let mut benchmark = redis_tool("redis-benchmark");
-    benchmark.args(LOAD.split(' ')).args(["-t", command, "-p", &server.port.to_string()]);
-    let csv = stdout_of(&mut benchmark);
-    let rate = csv.lines().last().and_then(|row| row.split(',').nth(1));
-    rate.unwrap().trim_matches('"').parse().unwrap()
+    benchmark.args(flags.split(' ')).args(["--csv", "-p", &server.port.to_string()]);
+    let figure = |row: &str| {
+        let mut cells = row.split(',').map(|cell| cell.trim_matches('"'));
+        (cells.next().unwrap().to_owned(), cells.next().unwrap().parse().unwrap())
+    };
+    stdout_of(&mut benchmark).lines().skip(1).map(figure).collect()
 }
 
 fn milliseconds<T>(action: impl FnOnce() -> T) -> f64 {
@@ -81,7 +94,7 @@ fn milliseconds<T>(action: impl FnOnce() -> T) -> f64 {
 }
 
 /// Both servers take the snapshot before they answer `BGSAVE`, so its round trip is the pause.
-fn time_background_save(server: &Server) -> [f64; 3] {
+fn time_background_save(server: &Server) -> Figures {
     let (mut client, mut rng) = (server.client(), fastrand::Rng::with_seed(1));
     client.run("PING");
     let (mut pause, mut longest_wait) = (0.0, 0f64);
@@ -89,13 +102,38 @@ fn time_background_save(server: &Server) -> [f64; 3] {
         pause = milliseconds(|| client.run("BGSAVE"));
         while client.text("INFO persistence").contains("rdb_bgsave_in_progress:1") {
             for _ in 0..100 {
-                let set = format!("SET key:{} changed", rng.u32(..SNAPSHOT_KEYS));
+                let set = format!("SET key:{} changed", rng.u32(..MILLION));
                 longest_wait = longest_wait.max(milliseconds(|| client.run(&set)));
             }
         }
     });
     assert_eq!(server.info("rdb_last_bgsave_status"), "ok");
-    [pause, longest_wait, whole]
+    let figures = [
+        ("Pause to start", pause),
+        ("Longest wait for a SET meanwhile", longest_wait),
+        ("Time to finish", whole),
+    ];
+    figures.map(|(label, value)| (label.to_owned(), value)).into()
+}
+
+/// What `HSET` does to the store while `BGSAVE` holds a snapshot, as the allocator sees it.
+fn bytes_copied_by_one_write() -> (usize, usize) {
+    let mut keyspace = Keyspace::new(1, [1; 16]);
+    let (layout, empty) = (keyspace.layout(), ALLOCATOR.allocated());
+    let set = |keyspace: &mut Keyspace, field: u32| {
+        let insert =
+            |hash: &mut Hash| hash.insert(format!("field:{field}").as_bytes(), b"value", &layout);
+        keyspace
+            .db_mut(DbIndex(0))
+            .cell(b"hash")
+            .edit_or_create(Default::default(), Hash::default, insert)
+            .unwrap();
+    };
+    (0..MILLION).for_each(|field| set(&mut keyspace, field));
+    let _snapshot = keyspace.snapshot();
+    let full = ALLOCATOR.allocated();
+    set(&mut keyspace, 0);
+    (ALLOCATOR.allocated() - full, full - empty)
 }
 
 /// Counts the whole process, audit included.

@@ -72,7 +72,7 @@ impl Setting for KeyspaceEvents {
         const USUAL: &str = "g$lshzxetd";
         const ALLOWED: &str = "Ag$lshzxeKEtmdn";
         if !value.iter().all(|letter| ALLOWED.as_bytes().contains(letter)) {
-            return Err(format!("Invalid event class character. Use '{ALLOWED}'.").into());
+            return Err(format!("Invalid event class character. Use '{ALLOWED}'."));
         }
         let given = |letter: &char| value.contains(&(*letter as u8));
         let all = given(&'A') || USUAL.chars().all(|letter| given(&letter));

@@ -13,9 +13,20 @@ use crate::env::Exit;
 use crate::eviction;
 use crate::node::Node;
 
-const PROTECTED_MODE: &str = "DENIED Redis is running in protected mode because protected mode is enabled and no password is set for the default user. In this mode connections are only accepted from the loopback interface. To accept others, set requirepass, or set protected-mode no if the server cannot be reached from an untrusted network.";
-const DEBUG_OFF: &str = "ERR DEBUG command not allowed. If the enable-debug-command option is set to \"local\", you can run it from a local connection, otherwise you need to set this option in the configuration file, and then restart the server.";
-const SAVE_FAILED: &str = "MISCONF Redis is configured to save RDB snapshots, but it's currently unable to persist to disk. Commands that may modify the data set are disabled, because this instance is configured to report errors during writes if RDB snapshotting fails (stop-writes-on-bgsave-error option). Please check the Redis logs for details about the RDB error.";
+const PROTECTED_MODE: &str = "DENIED Redis is running in protected mode because protected mode is \
+                              enabled and no password is set for the default user. In this mode \
+                              connections are only accepted from the loopback interface. To \
+                              accept others, set requirepass, or set protected-mode no if the \
+                              server cannot be reached from an untrusted network.";
+const DEBUG_OFF: &str = "ERR DEBUG command not allowed. If the enable-debug-command option is set \
+                         to \"local\", you can run it from a local connection, otherwise you need \
+                         to set this option in the configuration file, and then restart the \
+                         server.";
+const SAVE_FAILED: &str = "MISCONF Redis is configured to save RDB snapshots, but it's currently \
+                           unable to persist to disk. Commands that may modify the data set are \
+                           disabled, because this instance is configured to report errors during \
+                           writes if RDB snapshotting fails (stop-writes-on-bgsave-error option). \
+                           Please check the Redis logs for details about the RDB error.";
 const MASTER_DOWN: &str =
     "MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.";
 
@@ -148,7 +159,8 @@ pub(crate) fn check(node: &mut Node, id: ClientId, command: &Command) -> Result<
     }
     if client.only_listens() && !suits_a_listener(command) {
         return refuse(&format!(
-            "ERR Can't execute '{}': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context",
+            "ERR Can't execute '{}': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET \
+             are allowed in this context",
             command.name
         ));
     }

@@ -97,10 +97,17 @@ fn cut_torn_tail(node: &mut Node, loaded: Loaded) {
         .then([Step::Truncate(file, len), Step::Close(file)]);
     env.run(plan, move |node, result| match result {
         Ok(_) => {
-            node.env.warn(format_args!("!!! Warning: short read while loading the AOF file {tear}. AOF loaded anyway because aof-load-truncated is enabled; the last {} bytes are kept in {}", loaded.torn_bytes, kept.display()));
+            node.env.warn(format_args!(
+                "!!! Warning: short read while loading the AOF file {tear}. AOF loaded anyway \
+                 because aof-load-truncated is enabled; the last {} bytes are kept in {}",
+                loaded.torn_bytes,
+                kept.display()
+            ));
             resume_aof(node, loaded);
         }
-        Err(error) => refuse(node, format_args!("{tear}, and that part cannot be set aside: {error}")),
+        Err(error) => {
+            refuse(node, format_args!("{tear}, and that part cannot be set aside: {error}"))
+        }
     });
 }
 
@@ -172,7 +179,13 @@ fn keep_passed_over_rdb(node: &mut Node) {
     ]);
     env.run(plan, move |node, result: JobResult| {
         match &result {
-            Ok(_) => node.env.warn(format_args!("appendonly is yes and there is no AOF, so the server starts empty and does not load {}. A copy is kept as {}. To keep the data, start with appendonly no and then CONFIG SET appendonly yes", path.display(), kept.display())),
+            Ok(_) => node.env.warn(format_args!(
+                "appendonly is yes and there is no AOF, so the server starts empty and does not \
+                 load {}. A copy is kept as {}. To keep the data, start with appendonly no and \
+                 then CONFIG SET appendonly yes",
+                path.display(),
+                kept.display()
+            )),
             Err(error) if error.is_missing_file() => {}
             Err(error) => return refuse(node, error),
         }

@@ -71,7 +71,8 @@ impl Data {
         let libraries = self.keyspace.libraries();
         if libraries.count() > 0 && libraries != old.libraries() {
             env.warn(format_args!(
-                "Function libraries loaded: {}. They are kept and written back, but they do not run here",
+                "Function libraries loaded: {}. They are kept and written back, but they do not \
+                 run here",
                 libraries.count()
             ));
         }

@@ -91,7 +91,9 @@ impl Scripts {
         match &mut self.suspended {
             None => Err(Error::custom("NOTBUSY No scripts in execution right now.")),
             Some(script) if script.has_written => Err(Error::custom(
-                "UNKILLABLE Sorry the script already executed write commands against the dataset. You can either wait the script termination or kill the server in a hard way using the SHUTDOWN NOSAVE command.",
+                "UNKILLABLE Sorry the script already executed write commands against the dataset. \
+                 You can either wait the script termination or kill the server in a hard way \
+                 using the SHUTDOWN NOSAVE command.",
             )),
             Some(script) => {
                 script.state = State::Killed;
@@ -191,7 +193,11 @@ fn suspend(node: &mut Node, mut script: Script) {
         (node.env.now.uptime.since(script.started.uptime), node.env.config.busy_reply_threshold);
     if script.state == State::InTime && elapsed >= Duration::from_millis(threshold) {
         script.state = State::Overrunning;
-        node.env.warn(format_args!("Slow script detected: still in execution after {} milliseconds. You can try killing the script using the SCRIPT KILL command.", elapsed.as_millis()));
+        node.env.warn(format_args!(
+            "Slow script detected: still in execution after {} milliseconds. You can try killing \
+             the script using the SCRIPT KILL command.",
+            elapsed.as_millis()
+        ));
         node.clients.release_held();
     }
     node.clients.pin(script.client);

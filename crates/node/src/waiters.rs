@@ -115,10 +115,11 @@ fn end(node: &mut Node, id: ClientId, error: Option<&Error>) -> bool {
     true
 }
 
-/// A master that turns replica may yet lose the writes that its clients wait on, and can pop nothing.
+/// A master that turns replica may yet lose the writes that clients wait on, and pops nothing.
 pub(crate) fn dismiss_all(node: &mut Node) {
     let error = Error::custom(
-        "UNBLOCKED force unblock from blocking operation, instance state changed (master -> replica?)",
+        "UNBLOCKED force unblock from blocking operation, instance state changed (master -> \
+         replica?)",
     );
     let waiting: Vec<_> =
         node.waiters.waiting.keys().copied().chain(node.data.blocking.clients()).collect();

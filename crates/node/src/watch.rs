@@ -9,9 +9,11 @@ use crate::clients::ClientId;
 
 #[derive(Default)]
 pub(crate) struct Watches {
-    by_key: BTreeMap<DbIndex, BTreeMap<Vec<u8>, Vec<(ClientId, Seen)>>>,
+    by_key: BTreeMap<DbIndex, BTreeMap<Vec<u8>, Watchers>>,
     by_client: BTreeMap<ClientId, Watcher>,
 }
+
+type Watchers = Vec<(ClientId, Seen)>;
 
 #[derive(Default)]
 struct Watcher {

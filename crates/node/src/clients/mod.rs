@@ -29,6 +29,7 @@ pub(crate) struct Clients {
     held: Vec<ClientId>,
     /// The one whose script is half done. It stays in the table, even if closed.
     pinned: Option<ClientId>,
+    any_above_soft_limit: bool,
     last_inspection: Uptime,
 }
 
@@ -268,7 +269,7 @@ impl Clients {
         }
     }
 
-    /// Applies `timeout` and the soft output limit of ordinary clients, which need no traffic to be broken.
+    /// Applies `timeout` and the soft output limits, which need no traffic to be broken.
     pub(crate) fn enforce_time_limits(&mut self, env: &mut Env) {
         let timeout = env.config.timeout;
         let any_limit = !timeout.is_zero() || env.config.client_output_buffer_limit.normal.soft > 0;

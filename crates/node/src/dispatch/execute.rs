@@ -10,7 +10,7 @@ use crate::event::Origin;
 use crate::node::Node;
 use crate::{blocking, commit, expiry, monitor, pubsub, server, slowlog};
 
-/// Whether a handler runs for a request of its own, or inside `EXEC` or a script and so cannot wait.
+/// Whether a handler runs by itself, or inside `EXEC` or a script, where it cannot wait.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Context {
     Alone,
@@ -111,7 +111,10 @@ pub(crate) fn reply_error(node: &mut Node, id: ClientId, error: &Error) {
     let text = error.to_string();
     node.stats.count_error(&text);
     if node.clients[id].peer_kind == Peer::Master {
-        node.env.warn(format_args!("== CRITICAL == A command from our master failed here, so our data may now differ from its: {text}"));
+        node.env.warn(format_args!(
+            "== CRITICAL == A command from our master failed here, so our data may now differ \
+             from its: {text}"
+        ));
     }
     node.clients.reply(id).error(text);
 }

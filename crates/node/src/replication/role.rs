@@ -58,7 +58,11 @@ pub(super) fn fork(node: &mut Node, id: ReplicationId) {
     let (old_id, offset, from) =
         (node.history.id(), node.history.offset(), node.history.position());
     node.history.fork(id);
-    node.env.notice(format_args!("Setting secondary replication ID to {old_id}, valid up to offset: {}. New replication ID is {id}", offset + 1));
+    node.env.notice(format_args!(
+        "Setting secondary replication ID to {old_id}, valid up to offset: {}. New replication ID \
+         is {id}",
+        offset + 1
+    ));
     if let Some(from) = from {
         node.emit(&Event::HistoryForked { from, id });
     }

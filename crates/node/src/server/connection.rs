@@ -14,7 +14,8 @@ pub(super) fn auth(node: &mut Node, id: ClientId, args: Args<'_>) -> Outcome {
     match args.len() {
         2 if node.env.config.requirepass.is_none() => {
             return refuse(
-                "ERR AUTH <password> called without any password configured for the default user. Are you sure your configuration is correct?",
+                "ERR AUTH <password> called without any password configured for the default user. \
+                 Are you sure your configuration is correct?",
             );
         }
         2 => authenticate(node, id, USER.as_bytes(), &args[1])?,
@@ -70,7 +71,9 @@ pub(super) fn hello(node: &mut Node, id: ClientId, args: Args<'_>) -> Outcome {
     }
     if admission::must_authenticate(node, id) {
         return refuse(
-            "NOAUTH HELLO must be called with the client already authenticated, otherwise the HELLO <proto> AUTH <user> <pass> option can be used to authenticate the client and select the RESP protocol version at the same time",
+            "NOAUTH HELLO must be called with the client already authenticated, otherwise the \
+             HELLO <proto> AUTH <user> <pass> option can be used to authenticate the client and \
+             select the RESP protocol version at the same time",
         );
     }
     let session = &mut node.clients[id].session;

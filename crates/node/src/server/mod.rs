@@ -100,8 +100,10 @@ fn shown(arg: &[u8]) -> String {
     String::from_utf8_lossy(&arg[..arg.len().min(LONGEST)]).into_owned()
 }
 
-/// Options that each take one value.
-fn pairs<'a>(args: Args<'a>) -> Result<Vec<(&'a [u8], &'a [u8])>, Error> {
+/// An option and its value.
+type Pair<'a> = (&'a [u8], &'a [u8]);
+
+fn pairs(args: Args<'_>) -> Result<Vec<Pair<'_>>, Error> {
     if !args.len().is_multiple_of(2) {
         return Err(Error::Syntax);
     }

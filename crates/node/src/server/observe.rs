@@ -39,7 +39,8 @@ pub(super) fn slowlog(
             let count = match args.get(0).map(parse_i64) {
                 _ if args.len() > 1 => {
                     return refuse(
-                        "ERR unknown subcommand or wrong number of arguments for 'GET'. Try SLOWLOG HELP.",
+                        "ERR unknown subcommand or wrong number of arguments for 'GET'. Try \
+                         SLOWLOG HELP.",
                     );
                 }
                 None => DEFAULT_SLOWLOG_COUNT,

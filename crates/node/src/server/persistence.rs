@@ -42,7 +42,8 @@ pub(super) fn bgsave(node: &mut Node, id: ClientId, args: Args<'_>, context: Con
     }
     if busy {
         return refuse(
-            "ERR Another child process is active (AOF?): can't BGSAVE right now. Use BGSAVE SCHEDULE in order to schedule a BGSAVE whenever possible.",
+            "ERR Another child process is active (AOF?): can't BGSAVE right now. Use BGSAVE \
+             SCHEDULE in order to schedule a BGSAVE whenever possible.",
         );
     }
     node.snapshots.begin(Purpose::Save, node.env.now);

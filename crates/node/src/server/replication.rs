@@ -142,7 +142,9 @@ fn zero_or_one(arg: &[u8]) -> Result<bool, Error> {
 pub(super) fn wait(node: &mut Node, id: ClientId, args: Args<'_>, context: Context) -> Outcome {
     if !node.is_master() {
         return refuse(
-            "ERR WAIT cannot be used with replica instances. Please also note that since Redis 4.0 if a replica is configured to be writable (which is not the default) writes to replicas are just local and are not propagated.",
+            "ERR WAIT cannot be used with replica instances. Please also note that since Redis \
+             4.0 if a replica is configured to be writable (which is not the default) writes to \
+             replicas are just local and are not propagated.",
         );
     }
     let goal = Goal::Received { replicas: integer(&args[1])? };
@@ -157,7 +159,8 @@ pub(super) fn waitaof(node: &mut Node, id: ClientId, args: Args<'_>, context: Co
         waiter(node, id, Goal::Fsynced { locally, replicas: non_negative(&args[2])? }, &args[3])?;
     if !node.is_master() {
         return refuse(
-            "ERR WAITAOF cannot be used with replica instances. Please also note that writes to replicas are just local and are not propagated.",
+            "ERR WAITAOF cannot be used with replica instances. Please also note that writes to \
+             replicas are just local and are not propagated.",
         );
     }
     if locally && !node.env.config.appendonly {

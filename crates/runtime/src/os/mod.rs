@@ -85,7 +85,13 @@ impl Os {
     fn introduce(&self, config: &Config, process_id: u32) {
         if config.loglevel <= LogLevel::Notice {
             let version = env!("CARGO_PKG_VERSION");
-            self.log(&own_line(Level::Notice, format!("Lastwrite {version}, as Redis version={REDIS_VERSION}, pid={process_id}, just started")));
+            self.log(&own_line(
+                Level::Notice,
+                format!(
+                    "Lastwrite {version}, as Redis version={REDIS_VERSION}, pid={process_id}, \
+                     just started"
+                ),
+            ));
             self.log(&own_line(
                 Level::Notice,
                 format!("Running mode=standalone, port={}.", config.port),

@@ -57,7 +57,10 @@ fn may_write(node: &mut Node) -> bool {
     }
     aof.delayed_syncs += 1;
     aof.last_sync = env.now.second();
-    env.notice("Asynchronous AOF fsync is taking too long (disk is busy?). Writing the AOF buffer without waiting for fsync to complete, this may slow down Redis.");
+    env.notice(
+        "Asynchronous AOF fsync is taking too long (disk is busy?). Writing the AOF buffer \
+         without waiting for fsync to complete, this may slow down Redis.",
+    );
     true
 }
 
@@ -100,7 +103,10 @@ fn on_written(node: &mut Node, len: u64, mark: Mark) {
 fn on_write_failed(node: &mut Node, bytes: Bytes, error: &DiskError) {
     let Node { aof, env, .. } = node;
     if env.config.appendfsync == Fsync::Always {
-        return env.exit(Exit::Fatal(format!("Can't recover from AOF write error when the AOF fsync policy is 'always': {error}. Exiting...")));
+        return env.exit(Exit::Fatal(format!(
+            "Can't recover from AOF write error when the AOF fsync policy is 'always': {error}. \
+             Exiting..."
+        )));
     }
     if aof.write_failure.is_none() {
         env.warn(format_args!("Error writing to the AOF file: {error}"));
@@ -150,7 +156,10 @@ fn sync_or_exit(node: &mut Node) {
     let (sync, plan) = Fsyncing::plan(node);
     node.env.run(plan, |node, result| match result {
         Ok(_) => sync.succeeded(node),
-        Err(error) => node.env.exit(Exit::Fatal(format!("Can't persist AOF for fsync error when the AOF fsync policy is 'always': {error}. Exiting..."))),
+        Err(error) => node.env.exit(Exit::Fatal(format!(
+            "Can't persist AOF for fsync error when the AOF fsync policy is 'always': {error}. \
+             Exiting..."
+        ))),
     });
 }
 

@@ -50,7 +50,11 @@ fn grant_partial(node: &mut Node, replica: &mut Replica, from: Position) -> Resy
     node.clients.send(replica.id, reply.as_bytes());
     (replica.stage, replica.cursor) = (Stage::Streaming, from.offset);
     let bytes = node.history.offset().since(from.offset);
-    node.env.notice(format_args!("Partial resynchronization request from {replica} accepted. Sending {bytes} bytes of backlog starting from offset {}.", from.offset + 1));
+    node.env.notice(format_args!(
+        "Partial resynchronization request from {replica} accepted. Sending {bytes} bytes of \
+         backlog starting from offset {}.",
+        from.offset + 1
+    ));
     node.stats.partial_syncs += 1;
     Resync::Partial { bytes }
 }
@@ -77,11 +81,13 @@ fn explain(node: &Node, refusal: Refusal) -> String {
     match refusal {
         Refusal::NotAsked => "it asked for everything".to_owned(),
         Refusal::UnknownId => format!(
-            "Replication ID mismatch: it does not follow our history, {}, or the one that this branched from",
+            "Replication ID mismatch: it does not follow our history, {}, or the one that this \
+             branched from",
             node.history.id()
         ),
         Refusal::PastFork { fork, replica } => format!(
-            "it followed our former history to offset {replica}, but we left that at offset {fork}, so it holds writes that we lack"
+            "it followed our former history to offset {replica}, but we left that at offset \
+             {fork}, so it holds writes that we lack"
         ),
         Refusal::NoBacklog => "there is no backlog".to_owned(),
         Refusal::BacklogTooShort { needed } => format!(

@@ -19,7 +19,10 @@ pub(super) fn enforce(node: &mut Node) {
         let Some(client) = clients.get(replica.id) else { continue };
         let behind = history.offset().since(replica.cursor);
         if replica.reads_stream() && replica.overflow.check(behind, &limit, env) {
-            env.warn(format_args!("Replica {replica} closed for overcoming of output buffer limits: it is {behind} bytes behind."));
+            env.warn(format_args!(
+                "Replica {replica} closed for overcoming of output buffer limits: it is {behind} \
+                 bytes behind."
+            ));
             advise(replica, behind, saves.last_duration, env);
             clients.close(replica.id);
         } else if let Some(activity) = awaited(replica, client.outbox.is_empty())
@@ -59,7 +62,9 @@ fn advise(replica: &Replica, behind: u64, last_save: Option<Duration>, env: &mut
     let rate = behind as f64 / elapsed.as_secs_f64();
     let needed_mb = ((rate * whole.as_secs_f64()) as u64).div_ceil(MB);
     env.warn(format_args!(
-        "Replica {replica} was dropped {:.2} s into a full sync, and will be again while writes arrive at {rate:.0} bytes a second. The sync needs about {:.2} s, so this would end the resync loop: client-output-buffer-limit replica {needed_mb}mb 0 0",
+        "Replica {replica} was dropped {:.2} s into a full sync, and will be again while writes \
+         arrive at {rate:.0} bytes a second. The sync needs about {:.2} s, so this would end the \
+         resync loop: client-output-buffer-limit replica {needed_mb}mb 0 0",
         elapsed.as_secs_f64(),
         whole.as_secs_f64(),
     ));

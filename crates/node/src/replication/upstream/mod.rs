@@ -190,7 +190,7 @@ pub(crate) fn on_master_closed(node: &mut Node, id: ClientId) {
     }
 }
 
-/// Drops the link, and with it any part of a command or a snapshot. The next one is dialled at once.
+/// Drops the link, and with it any part of a command or a snapshot. We dial again at once.
 pub(super) fn hang_up(node: &mut Node) {
     let Some(upstream) = &mut node.upstream else { return };
     node.env.wake_now();

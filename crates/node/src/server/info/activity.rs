@@ -35,7 +35,10 @@ pub(super) fn commands(node: &Node, fields: &mut Fields) {
             let (micros, each) = (time.as_micros(), time.as_secs_f64() * 1e6 / calls.max(1) as f64);
             fields.add(
                 format_args!("cmdstat_{}", command.name),
-                format_args!("calls={calls},usec={micros},usec_per_call={each:.2},rejected_calls={rejected},failed_calls={failed}"),
+                format_args!(
+                    "calls={calls},usec={micros},usec_per_call={each:.2},\
+                     rejected_calls={rejected},failed_calls={failed}"
+                ),
             );
         }
     }
