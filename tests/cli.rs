@@ -278,3 +278,13 @@ fn schema_describes_the_format() {
     assert_eq!(schema["required"], serde_json::json!(["format", "duration", "nodes"]));
     assert_eq!(schema["properties"]["steps"]["items"]["properties"]["kill"]["type"], "string");
 }
+
+#[test]
+fn the_buffer_limit_that_the_log_advises_ends_a_resync_loop() {
+    let desk = Desk::with(&[]);
+    let log = desk.lastwrite(&["run", "resync-loop", "--log"]).exits(0).stderr;
+    let advice = log.lines().find_map(|line| line.split_once("loop: client-output-buffer-limit "));
+    let setting = format!("config.client-output-buffer-limit={}", advice.unwrap().1);
+    let outcome = desk.lastwrite(&["run", "resync-loop", "--json", "--set", &setting]).json();
+    assert_eq!(outcome["syncs"]["full"], 1);
+}

@@ -41,6 +41,7 @@ transcripts!(
     observation,
     pubsub,
     replication,
+    resync,
     blocking,
     scripts,
     slow_scripts,

@@ -68,6 +68,10 @@ pub(crate) struct Overflow {
 }
 
 impl Overflow {
+    pub(super) fn is_above_soft_limit(&self) -> bool {
+        self.above_soft_since.is_some()
+    }
+
     pub(crate) fn check(&mut self, unsent: u64, limit: &BufferLimit, env: &mut Env) -> bool {
         if limit.hard > 0 && unsent >= limit.hard {
             return true;

@@ -174,7 +174,10 @@ impl Client {
 
     /// Whether silence from it is a sign that it has gone.
     pub(super) fn may_time_out(&self) -> bool {
-        self.status != Status::Blocked && !self.subscriptions.any() && !self.session.monitors
+        self.peer_kind == Peer::Client
+            && self.status != Status::Blocked
+            && !self.subscriptions.any()
+            && !self.session.monitors
     }
 
     pub(crate) fn is_local(&self) -> bool {

@@ -3,7 +3,7 @@
 mod buffers;
 mod client;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::net::SocketAddr;
 use std::ops::{Index, IndexMut};
 
@@ -29,7 +29,7 @@ pub(crate) struct Clients {
     held: Vec<ClientId>,
     /// The one whose script is half done. It stays in the table, even if closed.
     pinned: Option<ClientId>,
-    any_above_soft_limit: bool,
+    above_soft_limit: BTreeSet<ClientId>,
     last_inspection: Uptime,
 }
 
@@ -256,36 +256,37 @@ impl Clients {
     }
 
     pub(crate) fn enforce_output_limit(&mut self, id: ClientId, env: &mut Env) {
-        let limits = env.config.client_output_buffer_limit;
-        if let Some(client) = self.get_mut(id).filter(|client| client.peer_kind == Peer::Client)
-            && let limit = if client.subscriptions.any() { limits.pubsub } else { limits.normal }
-            && client.overflow.check(client.outbox.len() as u64, &limit, env)
-        {
+        let Some(client) = self.get_mut(id).filter(|client| client.peer_kind == Peer::Client)
+        else {
+            return;
+        };
+        let limits = &env.config.client_output_buffer_limit;
+        let limit = if client.subscriptions.any() { limits.pubsub } else { limits.normal };
+        if client.overflow.check(client.outbox.len() as u64, &limit, env) {
             env.warn(format_args!(
                 "Client id={id} addr={} closed for overcoming of output buffer limits.",
                 client.peer
             ));
             self.close(id);
+        } else if client.overflow.is_above_soft_limit() {
+            self.above_soft_limit.insert(id);
         }
     }
 
     /// Applies `timeout` and the soft output limits, which need no traffic to be broken.
     pub(crate) fn enforce_time_limits(&mut self, env: &mut Env) {
+        for id in std::mem::take(&mut self.above_soft_limit) {
+            self.enforce_output_limit(id, env);
+        }
         let timeout = env.config.timeout;
-        let any_limit = !timeout.is_zero() || env.config.client_output_buffer_limit.normal.soft > 0;
-        if !any_limit || !env.every(SECOND, &mut self.last_inspection) {
+        if timeout.is_zero() || !env.every(SECOND, &mut self.last_inspection) {
             return;
         }
-        let ordinary = |client: &&Client| client.peer_kind == Peer::Client;
-        for id in self.iter().filter(ordinary).map(|client| client.id).collect::<Vec<_>>() {
-            if !timeout.is_zero()
-                && self[id].may_time_out()
-                && env.now.since(self[id].last_heard) > timeout
-            {
-                env.verbose("Closing idle client");
-                self.close(id);
-            }
-            self.enforce_output_limit(id, env);
+        let is_idle =
+            |client: &&Client| client.may_time_out() && env.now.since(client.last_heard) > timeout;
+        for id in self.iter().filter(is_idle).map(|client| client.id).collect::<Vec<_>>() {
+            env.verbose("Closing idle client");
+            self.close(id);
         }
     }
 }

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::future::pending;
 use std::io::{self, ErrorKind};
+use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -18,12 +19,13 @@ type File = Rc<RefCell<Vec<u8>>>;
 pub(crate) struct Memory {
     files: Rc<RefCell<BTreeMap<PathBuf, File>>>,
     client: Rc<RefCell<Option<DuplexStream>>>,
+    peer: IpAddr,
 }
 
 impl Memory {
-    pub(crate) fn new(files: Files, client: DuplexStream) -> Self {
+    pub(crate) fn new(files: Files, client: DuplexStream, peer: IpAddr) -> Self {
         let files = files.into_iter().map(|(path, bytes)| (path, Rc::new(bytes.into()))).collect();
-        Self { files: Rc::new(RefCell::new(files)), client: Rc::new(Some(client).into()) }
+        Self { files: Rc::new(RefCell::new(files)), client: Rc::new(Some(client).into()), peer }
     }
 
     pub(crate) fn files(&self) -> Files {
@@ -43,7 +45,7 @@ impl Net for Memory {
     type Stream = DuplexStream;
 
     async fn accept(&self) -> io::Result<Socket<DuplexStream>> {
-        let address = ([127, 0, 0, 1], 1).into();
+        let address = (self.peer, 1).into();
         let Some(stream) = self.client.take() else { return pending().await };
         Ok(Socket { stream, peer: address, local: address })
     }
