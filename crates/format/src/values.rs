@@ -2,6 +2,7 @@
 
 mod hash;
 mod set;
+mod stream;
 
 use lastwrite_store::{Collection, Layout, Object, Str, Value, Variant};
 
@@ -44,6 +45,7 @@ pub(crate) fn kind_of(value: Value) -> u8 {
     match object {
         Object::Hash(value) => hash::kind_of(value),
         Object::Set(value) => set::kind_of(value),
+        Object::Stream(_) => kind::STREAM_3,
     }
 }
 
@@ -54,6 +56,7 @@ pub(crate) async fn write(value: Value<'_>, out: &mut Output) {
         Value::Object(object) => match object {
             Object::Hash(value) => hash::write(value, out).await,
             Object::Set(value) => set::write(value, out).await,
+            Object::Stream(value) => stream::write(value, out).await,
         },
     }
 }
@@ -65,6 +68,7 @@ pub(crate) async fn write_commands(key: &[u8], value: Value<'_>, out: &mut Comma
         Value::Object(object) => match object {
             Object::Hash(value) => hash::write_commands(key, value, out).await,
             Object::Set(value) => set::write_commands(key, value, out).await,
+            Object::Stream(value) => stream::write_commands(key, value, out).await,
         },
     }
 }
@@ -81,6 +85,9 @@ pub(crate) async fn read(
         }
         kind::SET | kind::SET_INTSET | kind::SET_LISTPACK => {
             set::read(kind, input, &layout).await.map(unless_vacant)
+        }
+        kind::STREAM_1 | kind::STREAM_2 | kind::STREAM_3 => {
+            stream::read(kind, input).await.map(unless_vacant)
         }
         kind::MODULE => read_module(ModuleId::read(input).await?, input, layout).await,
         kind::DRAFT_MODULE => Err(Cause::Module(ModuleId::read(input).await?)),

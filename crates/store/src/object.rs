@@ -90,4 +90,5 @@ macro_rules! objects {
 objects! {
     Hash,
     Set,
+    Stream,
 }

@@ -18,6 +18,7 @@ pub(crate) mod scan;
 pub(crate) mod set;
 pub(crate) mod set_algebra;
 pub(crate) mod sets;
+pub(crate) mod stream;
 mod timing;
 
 use lastwrite_resp::Reply;

@@ -9,6 +9,7 @@ mod row;
 mod scripting;
 mod server;
 mod set;
+mod stream;
 mod string;
 
 use lastwrite_resp::Args;
@@ -21,6 +22,7 @@ const GROUPS: &[(&str, &[Command])] = &[
     ("string", string::COMMANDS),
     ("hash", hash::COMMANDS),
     ("set", set::COMMANDS),
+    ("stream", stream::COMMANDS),
     ("generic", generic::COMMANDS),
     ("pubsub", pubsub::COMMANDS),
     ("scripting", scripting::COMMANDS),

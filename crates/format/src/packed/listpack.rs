@@ -97,6 +97,10 @@ impl Builder {
         self.count = self.count.saturating_add(1);
     }
 
+    pub(crate) fn extend<'a>(&mut self, elements: impl IntoIterator<Item = Str<'a>>) {
+        elements.into_iter().for_each(|element| self.push(element));
+    }
+
     fn push_integer(&mut self, value: i64) {
         if (0..STRING_6.into()).contains(&value) {
             self.bytes.push(value as u8);

@@ -2,6 +2,8 @@
 
 mod hash;
 mod set;
+pub mod stream;
 
 pub use hash::Hash;
 pub use set::{Member, Set};
+pub use stream::Stream;

@@ -1,0 +1,121 @@
+//! The options that `XADD` and `XTRIM` share.
+
+use lastwrite_resp::Args;
+use lastwrite_store::stream::{Entries, Keep, Precision, StreamId};
+
+use super::{ids, limit};
+use crate::arguments::Keyword;
+use crate::{Call, Error, Expiry, integer};
+
+#[derive(Default)]
+pub(super) struct Options {
+    /// With the position of the argument that gave it.
+    keep: Option<(Keep, usize)>,
+    is_approximate: bool,
+    limit: Option<i64>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Trim {
+    keep: Keep,
+    precision: Precision,
+    position: usize,
+}
+
+/// What a trim did.
+#[derive(Default)]
+pub(super) struct Trimmed {
+    pub(super) count: usize,
+    /// If it was approximate: the threshold that gives the same result exactly, and its position.
+    exact: Option<(String, usize)>,
+}
+
+impl Options {
+    /// Reads the option at `position`, if it is one of these, and gives the position after it.
+    pub(super) fn read(&mut self, args: Args, position: usize) -> Result<Option<usize>, Error> {
+        let Some(operand) = args.get(position + 1) else { return Ok(None) };
+        let parse: fn(&[u8]) -> _ = match Keyword::new(&args[position]).as_bytes() {
+            b"MAXLEN" => |text| Ok(Keep::Newest(not_negative(text, "MAXLEN")? as usize)),
+            b"MINID" => |text| ids::exact(text).map(Keep::From),
+            b"LIMIT" => {
+                self.limit = Some(not_negative(operand, "LIMIT")?);
+                return Ok(Some(position + 2));
+            }
+            _ => return Ok(None),
+        };
+        if self.keep.is_some() {
+            return Err(syntax("MAXLEN and MINID options at the same time are not compatible"));
+        }
+        let has_sign = matches!(operand, b"~" | b"=") && position + 2 < args.len();
+        let position = position + 1 + usize::from(has_sign);
+        self.is_approximate = has_sign && operand == b"~";
+        self.keep = Some((parse(&args[position])?, position));
+        Ok(Some(position + 1))
+    }
+
+    pub(super) fn for_xadd(self, call: &Call) -> Result<Option<Trim>, Error> {
+        if self.keep.is_none() && self.limit.is_some_and(|limit| limit > 0) {
+            return Err(syntax("LIMIT cannot be used without specifying a trimming strategy"));
+        }
+        let precision = match (self.is_approximate, self.limit) {
+            // A log keeps the `LIMIT` of a trim that it has made exact.
+            (false, Some(_)) if call.expiry != Expiry::Ignore => {
+                return Err(syntax("LIMIT cannot be used without the special ~ option"));
+            }
+            (false, _) => Precision::Exact,
+            (true, given) => {
+                Precision::WholeNodes { limit: given.map_or_else(|| default_limit(call), limit) }
+            }
+        };
+        Ok(self.keep.map(|(keep, position)| Trim { keep, precision, position }))
+    }
+
+    pub(super) fn for_xtrim(mut self, call: &Call) -> Result<Trim, Error> {
+        self.limit.take_if(|limit| *limit == 0 && self.keep.is_none());
+        self.for_xadd(call)?.ok_or_else(|| syntax("XTRIM must be called with a trimming strategy"))
+    }
+}
+
+impl Trim {
+    pub(super) fn apply(self, entries: &mut Entries) -> Trimmed {
+        let count = entries.trim(self.keep, self.precision);
+        let threshold = match (self.precision, self.keep) {
+            (Precision::Exact, _) => None,
+            (_, Keep::Newest(_)) => Some(entries.len().to_string()),
+            (_, Keep::From(_)) => {
+                Some(entries.nodes().next().map_or(StreamId::MAX, |(start, _)| start).to_string())
+            }
+        };
+        Trimmed { count, exact: threshold.map(|threshold| (threshold, self.position)) }
+    }
+}
+
+impl Trimmed {
+    /// The argument to log at a position. A replica's nodes may end elsewhere, so `~` will not do.
+    pub(super) fn logged<'a>(&'a self, position: usize, sent: &'a [u8]) -> &'a [u8] {
+        match &self.exact {
+            Some((threshold, at)) if position == *at => threshold.as_bytes(),
+            Some((_, at)) if position + 1 == *at => b"=",
+            _ => sent,
+        }
+    }
+}
+
+/// A hundred nodes, so that one command never takes long.
+fn default_limit(call: &Call) -> usize {
+    match call.keyspace.layout().packing.stream_node_max_entries {
+        0 => 10_000,
+        entries => entries.saturating_mul(100).min(1_000_000),
+    }
+}
+
+fn not_negative(text: &[u8], option: &str) -> Result<i64, Error> {
+    match integer(text)? {
+        number @ 0.. => Ok(number),
+        _ => Err(Error::custom(format!("ERR The {option} argument must be >= 0."))),
+    }
+}
+
+fn syntax(reason: &str) -> Error {
+    Error::custom(format!("ERR syntax error, {reason}"))
+}
