@@ -53,3 +53,20 @@ impl Keyword {
 pub(crate) fn operand<'a>(rest: &mut impl Iterator<Item = &'a [u8]>) -> Result<&'a [u8], Error> {
     rest.next().ok_or(Error::Syntax)
 }
+
+/// A number of things, `least` or more. Anything else gets the complaint.
+#[inline]
+pub(crate) fn size(argument: &[u8], least: usize, complaint: &str) -> Result<usize, Error> {
+    let size = parse_i64(argument).and_then(|size| usize::try_from(size).ok());
+    size.filter(|&size| size >= least).ok_or_else(|| Error::custom(format!("ERR {complaint}")))
+}
+
+/// A number of things whose sign means something else.
+pub(crate) fn signed_size(argument: &[u8]) -> Result<isize, Error> {
+    isize::try_from(integer(argument)?).ok().filter(|&size| size != isize::MIN).ok_or_else(|| {
+        Error::custom(format!(
+            "ERR value is out of range, value must between -{0} and {0}",
+            isize::MAX
+        ))
+    })
+}

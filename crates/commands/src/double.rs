@@ -1,4 +1,6 @@
-//! Reading doubles. Redis uses C's `strtod`, with other checks around it in each place.
+//! Doubles as C reads and prints them. Redis puts other checks around `strtod` in each place.
+
+use std::cmp::Ordering;
 
 use rustc_apfloat::ieee::Double;
 use rustc_apfloat::{Float, Round};
@@ -7,8 +9,42 @@ use crate::long_double::is_number;
 
 /// An argument that is a number and nothing else, and neither overflows nor vanishes.
 #[inline]
-pub fn parse(text: &[u8]) -> Option<f64> {
+pub(crate) fn parse(text: &[u8]) -> Option<f64> {
     number(text).filter(|&value| !is_out_of_range(text, value))
+}
+
+/// A bound of a range, which may be out of range or have space before it. Nothing at all is zero.
+pub(crate) fn parse_loosely(text: &[u8]) -> Option<f64> {
+    match text.split(|&byte| byte == 0).next() {
+        None | Some([]) => Some(0.0),
+        Some(text) => number(
+            &text[text.iter().take_while(|byte| b" \t\n\x0b\x0c\r".contains(byte)).count()..],
+        ),
+    }
+}
+
+/// The order of two numbers that are not NaN. The two zeros are equal.
+pub(crate) fn compare(a: f64, b: f64) -> Ordering {
+    a.partial_cmp(&b).unwrap_or(Ordering::Equal)
+}
+
+/// As C's `%.17g` prints it.
+pub(crate) fn with_all_digits(value: f64) -> String {
+    let scientific = format!("{value:.16e}");
+    let Some((digits, exponent)) = scientific.split_once('e') else { return scientific };
+    match exponent.parse::<i32>().expect("an exponent is an integer") {
+        exponent @ -4..17 => with_decimals(value, (16 - exponent) as usize),
+        exponent => format!("{}e{exponent:+03}", without_trailing_zeros(digits)),
+    }
+}
+
+/// Rounded to at most so many decimals.
+pub(crate) fn with_decimals(value: f64, decimals: usize) -> String {
+    without_trailing_zeros(&format!("{value:.decimals$}")).to_owned()
+}
+
+fn without_trailing_zeros(text: &str) -> &str {
+    if text.contains('.') { text.trim_end_matches('0').trim_end_matches('.') } else { text }
 }
 
 /// Decimal, hexadecimal or infinite, but not NaN.

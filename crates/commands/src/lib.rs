@@ -27,7 +27,6 @@ pub use command::{
     ServerCommand, SlowlogCommand,
 };
 pub use data::databases::flush_all;
-pub use double::parse as parse_double;
 pub use effects::{Effects, Garbage};
 pub use error::Error;
 pub use table::{COUNT, all, lookup, resolve};

@@ -46,6 +46,7 @@ pub(crate) fn kind_of(value: Value) -> u8 {
         Object::Hash(value) => hash::kind_of(value),
         Object::Set(value) => set::kind_of(value),
         Object::Stream(_) => kind::STREAM_3,
+        Object::List(_) | Object::SortedSet(_) => unreachable!(),
     }
 }
 
@@ -57,6 +58,7 @@ pub(crate) async fn write(value: Value<'_>, out: &mut Output) {
             Object::Hash(value) => hash::write(value, out).await,
             Object::Set(value) => set::write(value, out).await,
             Object::Stream(value) => stream::write(value, out).await,
+            Object::List(_) | Object::SortedSet(_) => unreachable!(),
         },
     }
 }
@@ -69,6 +71,7 @@ pub(crate) async fn write_commands(key: &[u8], value: Value<'_>, out: &mut Comma
             Object::Hash(value) => hash::write_commands(key, value, out).await,
             Object::Set(value) => set::write_commands(key, value, out).await,
             Object::Stream(value) => stream::write_commands(key, value, out).await,
+            Object::List(_) | Object::SortedSet(_) => unreachable!(),
         },
     }
 }

@@ -5,7 +5,7 @@ use crate::grisu::{self, Decimal};
 /// Whole numbers up to this size are printed with all their digits.
 const MAX_PLAIN_INTEGER: f64 = (1u64 << 62) as f64;
 
-/// The text of a double, as replies, digests and files have it. Parsing it gives the double back.
+/// The text of a double, as replies and files have it. Parsing it gives the double back.
 #[derive(Clone, Copy)]
 pub struct DoubleText {
     bytes: [u8; 32],
@@ -13,7 +13,17 @@ pub struct DoubleText {
 }
 
 impl DoubleText {
+    #[inline]
     pub fn new(value: f64) -> Self {
+        Self::spell(value, MAX_PLAIN_INTEGER)
+    }
+
+    /// As digests have it: a round number may get an exponent, as `1e+8` does.
+    pub fn brief(value: f64) -> Self {
+        Self::spell(value, 0.0)
+    }
+
+    fn spell(value: f64, max_plain_integer: f64) -> Self {
         let mut text = Self { bytes: [0; 32], len: 0 };
         if value.is_nan() {
             text.push("nan");
@@ -24,7 +34,7 @@ impl DoubleText {
         }
         match value.abs() {
             f64::INFINITY => text.push("inf"),
-            size if size <= MAX_PLAIN_INTEGER && size as i64 as f64 == size => {
+            size if size <= max_plain_integer && size as i64 as f64 == size => {
                 text.push(itoa::Buffer::new().format(size as i64));
             }
             size => text.push_decimal(grisu::decimal(size)),

@@ -89,6 +89,8 @@ macro_rules! objects {
 
 objects! {
     Hash,
+    List,
     Set,
     Stream,
+    SortedSet,
 }

@@ -80,10 +80,11 @@ fn type_of(name: &str) -> &'static str {
         _ if key_spec_index(name).is_some() => "key",
         "unix-time-seconds" | "unix-time-milliseconds" => "unix-time",
         "pattern" => "pattern",
-        "amount" => "double",
+        "amount" | "height" | "latitude" | "longitude" | "radius" | "score" | "wait-seconds"
+        | "weight" | "width" => "double",
         "count" | "cursor" | "decrement" | "end" | "frequency" | "id" | "increment" | "index"
         | "length" | "milliseconds" | "numlocal" | "numreplicas" | "offset" | "port"
-        | "protover" | "seconds" | "start" | "timeout" | "ttl" => "integer",
+        | "protover" | "rank" | "seconds" | "start" | "timeout" | "ttl" => "integer",
         _ => "string",
     }
 }

@@ -4,12 +4,14 @@ mod connection;
 mod functions;
 mod generic;
 mod hash;
+mod list;
 mod pubsub;
 mod row;
 mod scripting;
 mod server;
 mod set;
 mod stream;
+mod sorted_set;
 mod string;
 
 use lastwrite_resp::Args;
@@ -21,8 +23,10 @@ use crate::{Command, Error};
 const GROUPS: &[(&str, &[Command])] = &[
     ("string", string::COMMANDS),
     ("hash", hash::COMMANDS),
+    ("list", list::COMMANDS),
     ("set", set::COMMANDS),
     ("stream", stream::COMMANDS),
+    ("sorted-set", sorted_set::COMMANDS),
     ("generic", generic::COMMANDS),
     ("pubsub", pubsub::COMMANDS),
     ("scripting", scripting::COMMANDS),
