@@ -23,6 +23,11 @@ pub(crate) fn parse_loosely(text: &[u8]) -> Option<f64> {
     }
 }
 
+/// A weight of `SORT`, which is read as a bound is, but must be a normal double.
+pub(crate) fn parse_weight(text: &[u8]) -> Option<f64> {
+    parse_loosely(text).filter(|&value| !value.is_subnormal() && !is_out_of_range(text, value))
+}
+
 /// The order of two numbers that are not NaN. The two zeros are equal.
 pub(crate) fn compare(a: f64, b: f64) -> Ordering {
     a.partial_cmp(&b).unwrap_or(Ordering::Equal)

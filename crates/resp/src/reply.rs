@@ -123,7 +123,11 @@ impl<'a> Reply<'a> {
     }
 
     pub fn double(&mut self, value: f64) {
-        let text = DoubleText::new(value);
+        self.spelt_double(DoubleText::new(value));
+    }
+
+    /// A double whose digits the caller has chosen.
+    pub fn spelt_double(&mut self, text: impl AsRef<[u8]>) {
         match self.protocol {
             Protocol::Resp2 => self.bulk(text),
             Protocol::Resp3 => {

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use lastwrite_store::End;
+
 use crate::{Error, integer};
 
 /// The index that a position names in a sequence of `len`, if any.
@@ -29,6 +31,20 @@ impl Span {
         let end = clamp(from_front(self.last, len).saturating_add(1));
         clamp(from_front(self.first, len)).min(end)..end
     }
+}
+
+/// At most `count` of the indices, after leaving out some `from` one end.
+pub(super) fn narrow(
+    indices: Range<usize>,
+    from: End,
+    skipped: usize,
+    count: usize,
+) -> Range<usize> {
+    let skipped = skipped.min(indices.len());
+    let count = count.min(indices.len() - skipped);
+    let start =
+        if from == End::Front { indices.start + skipped } else { indices.end - skipped - count };
+    start..start + count
 }
 
 #[inline]

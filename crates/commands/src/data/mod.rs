@@ -5,6 +5,7 @@ pub(crate) mod databases;
 pub(crate) mod deadlines;
 pub(crate) mod draws;
 pub(crate) mod functions;
+pub(crate) mod geo;
 pub(crate) mod get;
 pub(crate) mod hashes;
 mod indices;
@@ -23,6 +24,7 @@ pub(crate) mod set;
 pub(crate) mod set_algebra;
 pub(crate) mod sets;
 pub(crate) mod stream;
+pub(crate) mod sort;
 pub(crate) mod sorted_sets;
 mod timing;
 

@@ -6,6 +6,7 @@ use lastwrite_resp::{Args, parse_i64};
 
 use super::reply_words;
 use crate::command::{Extent, KeySpec};
+use crate::data::sort;
 use crate::{Call, Error, Flags, resolve};
 
 pub(crate) fn getkeys(call: &mut Call) -> Result<(), Error> {
@@ -43,6 +44,9 @@ fn keys(request: Args<'_>) -> Result<Vec<(&[u8], &'static str)>, Error> {
             break;
         };
         keys.extend(positions.step_by(spec.step).map(|position| (request.at(position), flags)));
+    }
+    if command.name == "sort" {
+        keys.extend(sort::destination(request).map(|key| (key, "OW update")));
     }
     if keys.is_empty() && !command.flags.contains(Flags::NO_MANDATORY_KEYS) {
         return Err(Error::custom("ERR Invalid arguments specified for command"));

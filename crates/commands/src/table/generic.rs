@@ -1,9 +1,9 @@
 //! The commands on keys of any type.
 
-use super::row::{VARIES, container, data, every, flags, help, key, server};
+use super::row::{VARIES, container, data, every, flags, help, key, run, server};
 use crate::ServerCommand::{Wait, WaitAof};
-use crate::command::KeySpec;
-use crate::data::{deadlines, keys, object, payloads, scan};
+use crate::command::{Extent, KeySpec};
+use crate::data::{deadlines, keys, object, payloads, scan, sort};
 use crate::{Command, Flags};
 
 const READS: &[KeySpec] = &[key(1, "RO access")];
@@ -13,6 +13,8 @@ const READ_FAST: Flags = flags![READONLY FAST];
 const WRITE_FAST: Flags = flags![WRITE FAST];
 const SUMMED: &str = "request_policy:multi_shard response_policy:agg_sum";
 const LEAST: &str = "request_policy:all_shards response_policy:agg_min";
+const BY_PATTERN: KeySpec = run(2, Extent::Unknown, "RO access");
+const SORTS: &str = "set sortedset list dangerous";
 
 pub(super) const COMMANDS: &[Command] = &[
     data("copy", -3, keys::copy, flags![WRITE DENYOOM])
@@ -128,6 +130,16 @@ pub(super) const COMMANDS: &[Command] = &[
             "cursor [MATCH pattern] [COUNT count] [TYPE type]",
             "Lists the keys, a few with each call.",
         ),
+    data("sort", -2, sort::sort, flags![WRITE DENYOOM]).keys(&[key(1, "RO access"), BY_PATTERN, KeySpec { flags: "OW update", ..BY_PATTERN }]).categories(SORTS).doc(
+        "1.0.0",
+        "key [BY pattern] [LIMIT offset count] [GET pattern]... [ASC|DESC] [ALPHA] [STORE destination]",
+        "Sorts the elements of a list, a set or a sorted set, and may store them.",
+    ),
+    data("sort_ro", -2, sort::sort_ro, flags![READONLY]).keys(&[key(1, "RO access"), BY_PATTERN]).categories(SORTS).doc(
+        "7.0.0",
+        "key [BY pattern] [LIMIT offset count] [GET pattern]... [ASC|DESC] [ALPHA]",
+        "Sorts the elements of a list, a set or a sorted set.",
+    ),
     data("touch", -2, keys::touch, READ_FAST).keys(&[every(1, "RO")]).tips(SUMMED).doc(
         "3.2.1",
         "key...",

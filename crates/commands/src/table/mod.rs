@@ -3,6 +3,7 @@
 mod connection;
 mod functions;
 mod generic;
+mod geo;
 mod hash;
 mod list;
 mod pubsub;
@@ -27,6 +28,7 @@ const GROUPS: &[(&str, &[Command])] = &[
     ("set", set::COMMANDS),
     ("stream", stream::COMMANDS),
     ("sorted-set", sorted_set::COMMANDS),
+    ("geo", geo::COMMANDS),
     ("generic", generic::COMMANDS),
     ("pubsub", pubsub::COMMANDS),
     ("scripting", scripting::COMMANDS),

@@ -191,7 +191,7 @@ impl SortedSet {
         }
     }
 
-    fn unpack(&mut self, layout: &Layout) {
+    pub fn unpack(&mut self, layout: &Layout) {
         if self.is_packed() {
             let mut indexed = Indexed { order: Tree::new(), scores: Map::new(layout.hasher) };
             for (member, score) in self.iter() {

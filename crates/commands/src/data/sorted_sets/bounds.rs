@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use lastwrite_store::{End, SortedSet};
 
-use crate::data::indices::Span;
+use crate::data::indices::{Span, narrow};
 use crate::{Error, double};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -123,13 +123,4 @@ fn first_run_of_names(
     let skipped = names(from).take_while(|name| !is_inside(from, name)).count();
     let count = names(from).skip(skipped).take_while(|name| is_inside(to, name)).count();
     narrow(0..set.len(), from, skipped, count)
-}
-
-/// At most `count` of the ranks, after leaving out some `from` one end.
-pub(super) fn narrow(ranks: Range<usize>, from: End, skipped: usize, count: usize) -> Range<usize> {
-    let skipped = skipped.min(ranks.len());
-    let count = count.min(ranks.len() - skipped);
-    let start =
-        if from == End::Front { ranks.start + skipped } else { ranks.end - skipped - count };
-    start..start + count
 }

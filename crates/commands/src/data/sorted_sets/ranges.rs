@@ -5,9 +5,10 @@ use std::ops::Range;
 use lastwrite_resp::Args;
 use lastwrite_store::{End, SortedSet};
 
-use super::bounds::{Bounds, By, narrow};
+use super::bounds::{Bounds, By};
 use super::{gather, reply_members, store};
 use crate::arguments::{Keyword, operand};
+use crate::data::indices::narrow;
 use crate::{Call, Error, Topic, integer};
 
 pub(crate) fn zrange(call: &mut Call) -> Result<(), Error> {
