@@ -23,9 +23,9 @@ pub(crate) mod scan;
 pub(crate) mod set;
 pub(crate) mod set_algebra;
 pub(crate) mod sets;
-pub(crate) mod stream;
 pub(crate) mod sort;
 pub(crate) mod sorted_sets;
+pub(crate) mod stream;
 mod timing;
 
 use lastwrite_resp::Reply;

@@ -11,8 +11,8 @@ mod row;
 mod scripting;
 mod server;
 mod set;
-mod stream;
 mod sorted_set;
+mod stream;
 mod string;
 
 use lastwrite_resp::Args;
