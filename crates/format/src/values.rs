@@ -1,7 +1,9 @@
 //! The stored forms of each type of value. A type has a module here, and an arm in each `match`.
 
 mod hash;
+mod list;
 mod set;
+mod sorted_set;
 mod stream;
 
 use lastwrite_store::{Collection, Layout, Object, Str, Value, Variant};
@@ -46,7 +48,8 @@ pub(crate) fn kind_of(value: Value) -> u8 {
         Object::Hash(value) => hash::kind_of(value),
         Object::Set(value) => set::kind_of(value),
         Object::Stream(_) => kind::STREAM_3,
-        Object::List(_) | Object::SortedSet(_) => unreachable!(),
+        Object::List(value) => list::kind_of(value),
+        Object::SortedSet(value) => sorted_set::kind_of(value),
     }
 }
 
@@ -58,7 +61,8 @@ pub(crate) async fn write(value: Value<'_>, out: &mut Output) {
             Object::Hash(value) => hash::write(value, out).await,
             Object::Set(value) => set::write(value, out).await,
             Object::Stream(value) => stream::write(value, out).await,
-            Object::List(_) | Object::SortedSet(_) => unreachable!(),
+            Object::List(value) => list::write(value, out).await,
+            Object::SortedSet(value) => sorted_set::write(value, out).await,
         },
     }
 }
@@ -71,7 +75,8 @@ pub(crate) async fn write_commands(key: &[u8], value: Value<'_>, out: &mut Comma
             Object::Hash(value) => hash::write_commands(key, value, out).await,
             Object::Set(value) => set::write_commands(key, value, out).await,
             Object::Stream(value) => stream::write_commands(key, value, out).await,
-            Object::List(_) | Object::SortedSet(_) => unreachable!(),
+            Object::List(value) => list::write_commands(key, value, out).await,
+            Object::SortedSet(value) => sorted_set::write_commands(key, value, out).await,
         },
     }
 }
@@ -88,6 +93,12 @@ pub(crate) async fn read(
         }
         kind::SET | kind::SET_INTSET | kind::SET_LISTPACK => {
             set::read(kind, input, &layout).await.map(unless_vacant)
+        }
+        kind::LIST | kind::LIST_ZIPLIST | kind::LIST_OF_ZIPLISTS | kind::LIST_OF_LISTPACKS => {
+            list::read(kind, input, &layout).await.map(unless_vacant)
+        }
+        kind::ZSET | kind::ZSET_TEXT_SCORES | kind::ZSET_ZIPLIST | kind::ZSET_LISTPACK => {
+            sorted_set::read(kind, input, &layout).await.map(unless_vacant)
         }
         kind::STREAM_1 | kind::STREAM_2 | kind::STREAM_3 => {
             stream::read(kind, input).await.map(unless_vacant)

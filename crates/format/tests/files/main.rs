@@ -1,6 +1,7 @@
 //! What the formats write, accept and refuse. Expected bytes are those of Redis 7.2.11.
 
 mod aof;
+mod collections;
 mod manifest;
 mod rdb;
 
