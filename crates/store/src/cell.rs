@@ -112,6 +112,17 @@ impl<'a, 'k> Cell<'a, 'k> {
         }
     }
 
+    /// Like `write_at` from the start, but the string ends where the bytes do.
+    pub fn rewrite(self, bytes: &[u8]) -> &'a Entry {
+        let Ok(place) = self.place else { return self.write_at(0, bytes) };
+        self.db.change(place, |entry| {
+            if entry.string().is_ok_and(|string| string.len() > bytes.len()) {
+                entry.overwrite(b"".as_slice().into(), entry.deadline());
+            }
+            entry.write_at(0, bytes);
+        })
+    }
+
     pub fn remove(&mut self) -> Option<Entry> {
         let entry = self.db.remove_at(self.place.ok()?);
         // The table may have shrunk.

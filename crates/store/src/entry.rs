@@ -215,7 +215,10 @@ impl Entry {
     pub(crate) fn write_at(&mut self, offset: usize, bytes: &[u8]) {
         let string = self.string().expect("the caller has checked the type");
         let end = offset + bytes.len();
-        if self.header().boxed.is_none() {
+        if matches!(string, Str::Bytes(inline) if end <= inline.len()) {
+            let start = self.key().len() + offset;
+            self.edit(|_, stored| stored[start..][..bytes.len()].copy_from_slice(bytes));
+        } else if self.header().boxed.is_none() {
             let mut text = string.to_bytes().into_owned();
             if end <= MAX_INLINE_LEN {
                 text.resize(text.len().max(end), 0);

@@ -6,6 +6,7 @@
 //!
 //! Internal to Lastwrite: this interface may change in any release.
 
+mod bits;
 mod cell;
 mod chunk;
 mod db;
@@ -13,10 +14,12 @@ mod deadlines;
 mod digest;
 mod element;
 mod entry;
+mod hyperloglog;
 mod keyspace;
 mod layout;
 mod libraries;
 mod map;
+mod murmur;
 mod object;
 mod packed;
 mod snapshot;
@@ -31,6 +34,7 @@ pub use db::Db;
 pub use digest::Digest;
 pub use element::Element;
 pub use entry::Entry;
+pub use hyperloglog::{HyperLogLog, NotHyperLogLog, Union};
 pub use keyspace::Keyspace;
 pub use layout::{Layout, Packing};
 pub use libraries::Libraries;

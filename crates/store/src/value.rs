@@ -96,6 +96,15 @@ impl<'a> Str<'a> {
         }
     }
 
+    /// The bytes in `range`, which must lie within the string, a piece at a time.
+    pub(crate) fn slices(self, range: Range<usize>) -> impl Iterator<Item = Cow<'a, [u8]>> {
+        pieces_of(range).map(move |(piece, within)| match self {
+            Self::Integer(_) => self.to_bytes()[within].to_vec().into(),
+            Self::Bytes(bytes) => bytes[piece * PIECE_LEN..][within].into(),
+            Self::Long(long) => long.pieces[piece][within].into(),
+        })
+    }
+
     /// Appends the bytes in `range`, which must lie within the string.
     pub fn copy_range(self, range: Range<usize>, out: &mut Vec<u8>) {
         let Self::Long(long) = self else {

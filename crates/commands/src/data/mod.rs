@@ -1,6 +1,8 @@
 //! The commands that need nothing but a `Call`. Each checks its arguments in Redis's order,
 //! because that decides which error a client sees.
 
+pub(crate) mod bitfield;
+pub(crate) mod bits;
 pub(crate) mod databases;
 pub(crate) mod deadlines;
 pub(crate) mod draws;
@@ -9,6 +11,7 @@ pub(crate) mod geo;
 pub(crate) mod get;
 pub(crate) mod hashes;
 mod indices;
+pub(crate) mod hyperloglog;
 pub(crate) mod keys;
 pub(crate) mod lcs;
 pub(crate) mod list_ends;

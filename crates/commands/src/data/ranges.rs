@@ -28,10 +28,16 @@ fn clip(start: i64, end: i64, len: usize) -> Option<Range<usize>> {
     if end < start && start < 0 {
         return None;
     }
+    let range = clamp(start, end, len as u64);
+    (!range.is_empty()).then_some(range.start as usize..range.end as usize)
+}
+
+/// Like `clip`, but two positions before the front both stand for the first, in either order.
+pub(super) fn clamp(start: i64, end: i64, len: u64) -> Range<u64> {
     let len = len as i64;
     let from_front = |position: i64| if position < 0 { (position + len).max(0) } else { position };
     let (first, last) = (from_front(start), from_front(end).min(len - 1));
-    (first <= last).then(|| first as usize..last as usize + 1)
+    if first <= last { first as u64..last as u64 + 1 } else { 0..0 }
 }
 
 pub(crate) fn append(call: &mut Call) -> Result<(), Error> {
@@ -72,7 +78,7 @@ fn finish_write(call: &mut Call, key: &[u8], event: &'static str, len: usize) {
 
 /// A replayed write was within its master's limit, which may be higher than ours. It still has
 /// a bound, or one damaged digit in an AOF could ask for more memory than any machine has.
-fn max_len(call: &Call) -> usize {
+pub(super) fn max_len(call: &Call) -> usize {
     const MAX_REPLAYED_LEN: usize = u32::MAX as usize;
     match call.expiry {
         Expiry::Ignore => call.settings.max_bulk_len.max(MAX_REPLAYED_LEN),

@@ -1,5 +1,6 @@
 //! Every command, and finding one by its name.
 
+mod bitmap;
 mod connection;
 mod functions;
 mod generic;
@@ -29,6 +30,8 @@ const GROUPS: &[(&str, &[Command])] = &[
     ("stream", stream::COMMANDS),
     ("sorted-set", sorted_set::COMMANDS),
     ("geo", geo::COMMANDS),
+    ("bitmap", bitmap::COMMANDS),
+    ("hyperloglog", bitmap::HYPERLOGLOG),
     ("generic", generic::COMMANDS),
     ("pubsub", pubsub::COMMANDS),
     ("scripting", scripting::COMMANDS),

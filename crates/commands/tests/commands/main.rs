@@ -1,9 +1,11 @@
 //! What commands reply and what they log. Expected replies and logs are those of Redis 7.2.11,
 //! except where a test says otherwise.
 
+mod bitmaps;
 mod expiry;
 mod harness;
 mod hashes;
+mod hyperloglog;
 mod keys;
 mod replay;
 mod sets;
