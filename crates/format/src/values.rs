@@ -1,7 +1,9 @@
 //! The stored forms of each type of value. A type has a module here, and an arm in each `match`.
 
+mod filter;
 mod hash;
 mod list;
+mod series;
 mod set;
 mod sorted_set;
 mod stream;
@@ -50,6 +52,9 @@ pub(crate) fn kind_of(value: Value) -> u8 {
         Object::Stream(_) => kind::STREAM_3,
         Object::List(value) => list::kind_of(value),
         Object::SortedSet(value) => sorted_set::kind_of(value),
+        Object::Bloom(_) | Object::CountingBloom(_) | Object::Cuckoo(_) | Object::Series(_) => {
+            kind::MODULE
+        }
     }
 }
 
@@ -63,6 +68,10 @@ pub(crate) async fn write(value: Value<'_>, out: &mut Output) {
             Object::Stream(value) => stream::write(value, out).await,
             Object::List(value) => list::write(value, out).await,
             Object::SortedSet(value) => sorted_set::write(value, out).await,
+            Object::Bloom(value) => filter::write(value, out).await,
+            Object::CountingBloom(value) => filter::write(value, out).await,
+            Object::Cuckoo(value) => filter::write(value, out).await,
+            Object::Series(value) => series::write(value, out).await,
         },
     }
 }
@@ -77,6 +86,10 @@ pub(crate) async fn write_commands(key: &[u8], value: Value<'_>, out: &mut Comma
             Object::Stream(value) => stream::write_commands(key, value, out).await,
             Object::List(value) => list::write_commands(key, value, out).await,
             Object::SortedSet(value) => sorted_set::write_commands(key, value, out).await,
+            Object::Bloom(_) | Object::CountingBloom(_) | Object::Cuckoo(_) => {
+                out.restore(key, value).await
+            }
+            Object::Series(value) => series::write_commands(key, value, out).await,
         },
     }
 }
@@ -103,19 +116,19 @@ pub(crate) async fn read(
         kind::STREAM_1 | kind::STREAM_2 | kind::STREAM_3 => {
             stream::read(kind, input).await.map(unless_vacant)
         }
-        kind::MODULE => read_module(ModuleId::read(input).await?, input, layout).await,
+        kind::MODULE => read_module(input).await.map(Some),
         kind::DRAFT_MODULE => Err(Cause::Module(ModuleId::read(input).await?)),
         _ => Err(Cause::UnknownRecord(kind)),
     }
 }
 
-async fn read_module(
-    id: ModuleId,
-    input: &mut Input,
-    layout: Layout,
-) -> Result<Option<Object>, Cause> {
-    match id {
-        _ => Err(Cause::Module(id)),
+async fn read_module(input: &mut Input) -> Result<Object, Cause> {
+    match ModuleId::read(input).await? {
+        filter::BLOOM => filter::read(input).await.map(Object::Bloom),
+        filter::COUNTING_BLOOM => filter::read(input).await.map(Object::CountingBloom),
+        filter::CUCKOO => filter::read(input).await.map(Object::Cuckoo),
+        series::ID => series::read(input).await.map(Object::Series),
+        id => Err(Cause::Module(id)),
     }
 }
 

@@ -55,6 +55,13 @@ impl<'a> Reply<'a> {
         self.number(b':', value);
     }
 
+    pub fn boolean(&mut self, value: bool) {
+        match self.protocol {
+            Protocol::Resp2 => self.integer(value.into()),
+            Protocol::Resp3 => self.line(b'#', if value { 't' } else { 'f' }),
+        }
+    }
+
     #[inline]
     pub fn bulk(&mut self, bytes: impl AsRef<[u8]>) {
         let bytes = bytes.as_ref();

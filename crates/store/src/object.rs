@@ -93,4 +93,8 @@ objects! {
     Set,
     Stream,
     SortedSet,
+    Bloom,
+    CountingBloom,
+    Cuckoo,
+    Series,
 }

@@ -80,19 +80,21 @@ fn type_of(name: &str) -> &'static str {
         _ if key_spec_index(name).is_some() => "key",
         "unix-time-seconds" | "unix-time-milliseconds" => "unix-time",
         "pattern" => "pattern",
-        "amount" | "height" | "latitude" | "longitude" | "radius" | "score" | "wait-seconds"
-        | "weight" | "width" => "double",
-        "count" | "cursor" | "decrement" | "end" | "frequency" | "id" | "increment" | "index"
-        | "length" | "milliseconds" | "numlocal" | "numreplicas" | "offset" | "port"
-        | "protover" | "rank" | "seconds" | "start" | "timeout" | "ttl" => "integer",
+        "amount" | "height" | "latitude" | "longitude" | "radius" | "rate" | "score"
+        | "wait-seconds" | "weight" | "width" => "double",
+        "bit" | "count" | "cursor" | "decrement" | "end" | "factor" | "frequency" | "id"
+        | "increment" | "index" | "length" | "milliseconds" | "numlocal" | "numreplicas"
+        | "offset" | "port" | "protover" | "rank" | "seconds" | "start" | "timeout" | "ttl" => {
+            "integer"
+        }
         _ => "string",
     }
 }
 
 fn key_spec_index(name: &str) -> Option<i64> {
     match name {
-        "key" | "key1" | "key2" | "source" => Some(0),
-        "newkey" | "destination" => Some(1),
+        "destkey" | "key" | "key1" | "key2" | "source" => Some(0),
+        "newkey" | "destination" | "sourcekey" => Some(1),
         _ => None,
     }
 }

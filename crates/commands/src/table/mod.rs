@@ -7,6 +7,7 @@ mod generic;
 mod geo;
 mod hash;
 mod list;
+mod modules;
 mod pubsub;
 mod row;
 mod scripting;
@@ -32,6 +33,10 @@ const GROUPS: &[(&str, &[Command])] = &[
     ("geo", geo::COMMANDS),
     ("bitmap", bitmap::COMMANDS),
     ("hyperloglog", bitmap::HYPERLOGLOG),
+    ("bf", modules::BLOOM),
+    ("cbf", modules::COUNTING_BLOOM),
+    ("cf", modules::CUCKOO),
+    ("timeseries", modules::SERIES),
     ("generic", generic::COMMANDS),
     ("pubsub", pubsub::COMMANDS),
     ("scripting", scripting::COMMANDS),

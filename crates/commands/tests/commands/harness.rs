@@ -142,6 +142,7 @@ pub(crate) fn show(frame: &Frame) -> String {
         Frame::Integer(integer) => integer.to_string(),
         Frame::Bulk(bytes) => format!("'{}'", quote(bytes).trim_matches('"')),
         Frame::Null => "nil".to_owned(),
+        Frame::Boolean(value) => value.to_string(),
         Frame::Array(elements) => format!("[{}]", list(elements)),
         Frame::Set(members) => format!("({})", list(members)),
         Frame::Map(pairs) => {

@@ -3,11 +3,13 @@
 
 mod bitmaps;
 mod expiry;
+mod filters;
 mod harness;
 mod hashes;
 mod hyperloglog;
 mod keys;
 mod replay;
+mod series;
 mod sets;
 mod strings;
 mod table;

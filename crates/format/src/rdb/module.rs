@@ -12,7 +12,6 @@ const ALPHABET: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwx
 mod field {
     pub(super) const END: u64 = 0;
     pub(super) const UNSIGNED: u64 = 2;
-    pub(super) const DOUBLE: u64 = 4;
     pub(super) const STRING: u64 = 5;
 }
 
@@ -61,11 +60,6 @@ impl<'a> FieldWriter<'a> {
         self.0.number(value);
     }
 
-    pub(crate) fn double(&mut self, value: f64) {
-        self.0.number(field::DOUBLE);
-        self.0.raw(&value.to_le_bytes());
-    }
-
     pub(crate) async fn bytes(&mut self, bytes: &[u8]) {
         self.0.number(field::STRING);
         self.0.bytes(bytes).await;
@@ -83,11 +77,6 @@ impl FieldReader<'_> {
     pub(crate) async fn unsigned(&mut self) -> Result<u64, Cause> {
         self.expect(field::UNSIGNED).await?;
         self.0.number().await
-    }
-
-    pub(crate) async fn double(&mut self) -> Result<f64, Cause> {
-        self.expect(field::DOUBLE).await?;
-        self.0.array().await.map(f64::from_le_bytes)
     }
 
     pub(crate) async fn bytes(&mut self) -> Result<Vec<u8>, Cause> {

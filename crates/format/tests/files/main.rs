@@ -3,6 +3,7 @@
 mod aof;
 mod collections;
 mod manifest;
+mod modules;
 mod rdb;
 
 use std::collections::BTreeMap;
