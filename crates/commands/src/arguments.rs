@@ -61,12 +61,13 @@ pub(crate) fn size(argument: &[u8], least: usize, complaint: &str) -> Result<usi
     size.filter(|&size| size >= least).ok_or_else(|| Error::custom(format!("ERR {complaint}")))
 }
 
-/// A number of things whose sign means something else.
-pub(crate) fn signed_size(argument: &[u8]) -> Result<isize, Error> {
-    isize::try_from(integer(argument)?).ok().filter(|&size| size != isize::MIN).ok_or_else(|| {
-        Error::custom(format!(
+/// Any integer but the least, which has no opposite.
+pub(crate) fn negatable(argument: &[u8]) -> Result<i64, Error> {
+    match integer(argument)? {
+        i64::MIN => Err(Error::custom(format!(
             "ERR value is out of range, value must between -{0} and {0}",
-            isize::MAX
-        ))
-    })
+            i64::MAX
+        ))),
+        number => Ok(number),
+    }
 }

@@ -150,17 +150,16 @@ fn move_element(call: &mut Call, from: End, to: End) -> Result<Option<Element>, 
     let list = cell.get().map(Entry::get::<List>).transpose()?;
     let item = list.and_then(|list| from.walk(list.range(from.nearest(1, list.len()))).next());
     let Some(item) = item.map(Element::from) else { return Ok(None) };
-    let pop = |list: &mut List| list.remove(from.nearest(1, list.len()), &packing);
-    // The push comes first, because it is what can fail.
-    call.edit_or_create(destination, List::default, |list, _| {
-        if source == destination {
-            pop(list);
-        }
-        list.push(to, [&*item], &packing);
-    })?;
-    call.wrote(destination, Topic::LIST, push_event(to), 0);
-    if source != destination {
-        call.edit(source, |list, _| pop(list))?;
+    if source == destination {
+        call.edit(source, |list: &mut List, _| list.exchange(from, to, &item, &packing))?;
+        call.notify(destination, Topic::LIST, push_event(to));
+    } else {
+        // The push comes first, because it is what can fail.
+        call.edit_or_create(destination, List::default, |list, _| {
+            list.push(to, [&*item], &packing)
+        })?;
+        call.wrote(destination, Topic::LIST, push_event(to), 0);
+        call.edit(source, |list: &mut List, _| list.remove(from.nearest(1, list.len()), &packing))?;
     }
     call.wrote(source, Topic::LIST, names::<List>(from).event, 1);
     Ok(Some(item))

@@ -3,7 +3,7 @@
 use lastwrite_store::{End, List};
 
 use super::indices::{Span, index};
-use crate::arguments::{Keyword, operand, signed_size, size};
+use crate::arguments::{Keyword, negatable, operand, size};
 use crate::{Call, Error, Topic, integer};
 
 pub(crate) fn llen(call: &mut Call) -> Result<(), Error> {
@@ -35,6 +35,7 @@ pub(crate) fn lset(call: &mut Call) -> Result<(), Error> {
     let (args, packing) = (call.args, call.keyspace.layout().packing);
     let replaced = call.edit(&args[1], |list: &mut List, _| {
         let index = index(integer(&args[2])?, list.len());
+        list.reserve(&args[3], &packing);
         let index = index.ok_or_else(|| Error::custom("ERR index out of range"));
         index.map(|index| list.replace(index, &args[3], &packing))
     });
@@ -53,6 +54,8 @@ pub(crate) fn linsert(call: &mut Call) -> Result<(), Error> {
         _ => return Err(Error::Syntax),
     };
     let new_len = call.edit(&args[1], |list: &mut List, _| {
+        // Redis unpacks before it knows whether it will insert.
+        list.reserve(&args[4], &packing);
         let pivot = list.iter().position(|item| item == &args[3])?;
         list.insert(pivot + offset, &args[4], &packing);
         Some(list.len())
@@ -91,7 +94,7 @@ pub(crate) fn ltrim(call: &mut Call) -> Result<(), Error> {
 
 pub(crate) fn lrem(call: &mut Call) -> Result<(), Error> {
     let (args, packing) = (call.args, call.keyspace.layout().packing);
-    let (end, most) = from_an_end(&args[2])?;
+    let (end, most) = from_an_end(integer(&args[2])?);
     let remove = |list: &mut List| list.remove_equal(&args[3], zero_as_all(most), end, &packing);
     let removed = call.edit(&args[1], |list, _| remove(list))?.unwrap_or_default();
     if removed > 0 {
@@ -108,7 +111,7 @@ pub(crate) fn lpos(call: &mut Call) -> Result<(), Error> {
     while let Some(option) = options.next() {
         let operand = operand(&mut options)?;
         match Keyword::new(option).as_bytes() {
-            b"RANK" => (end, rank) = from_an_end(operand)?,
+            b"RANK" => (end, rank) = from_an_end(negatable(operand)?),
             b"COUNT" => count = Some(size(operand, 0, "COUNT can't be negative")?),
             b"MAXLEN" => reach = size(operand, 0, "MAXLEN can't be negative")?,
             _ => return Err(Error::Syntax),
@@ -135,9 +138,9 @@ pub(crate) fn lpos(call: &mut Call) -> Result<(), Error> {
 }
 
 /// A number whose sign says which end to start from.
-fn from_an_end(argument: &[u8]) -> Result<(End, usize), Error> {
-    let number = signed_size(argument)?;
-    Ok((if number < 0 { End::Back } else { End::Front }, number.unsigned_abs()))
+fn from_an_end(number: i64) -> (End, usize) {
+    let size = number.unsigned_abs().try_into().unwrap_or(usize::MAX);
+    (if number < 0 { End::Back } else { End::Front }, size)
 }
 
 fn zero_as_all(limit: usize) -> usize {

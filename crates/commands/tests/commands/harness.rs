@@ -1,7 +1,8 @@
 //! A keyspace with one connection and a clock that tests set.
 
 use lastwrite_commands::{
-    Call, Counters, Effects, Error, Expiry, Handler, ServerCommand, Settings, flush_all, lookup,
+    Blocked, Call, Counters, Effects, Error, Expiry, Handler, ServerCommand, Settings, Topic,
+    flush_all, lookup,
 };
 use lastwrite_resp::{Args, Frame, OwnedArgs, Protocol, Reply, quote, split_args};
 use lastwrite_store::{DbIndex, Keyspace, UnixMillis};
@@ -97,6 +98,27 @@ impl Harness {
         result
     }
 
+    /// Runs a command, and gives its count of changes and its notifications: `2: lpop k, del k`.
+    pub(crate) fn noted(&mut self, command: &str) -> String {
+        self.effects.set_topics(Topic::from_letters("A"));
+        self.effects.take_notices();
+        self.frame(command);
+        let notices = self.effects.take_notices().into_iter();
+        let notices: Vec<_> =
+            notices.map(|(event, _, key)| format!("{event} {}", key.escape_ascii())).collect();
+        format!("{}: {}", self.effects.changes(), notices.join(", "))
+    }
+
+    /// Runs a command that must ask to wait.
+    pub(crate) fn blocked(&mut self, command: &str) -> Blocked {
+        self.settings.may_block = true;
+        let mut out = Vec::new();
+        let result = self.dispatch(words(command).args(), &mut out);
+        assert!(out.is_empty(), "{command} has replied");
+        let Err(Error::Blocked(blocked)) = result else { panic!("{command} gives {result:?}") };
+        *blocked
+    }
+
     pub(crate) fn logged(&self) -> Vec<(DbIndex, OwnedArgs)> {
         let decode = |bytes| bulks(Frame::parse(bytes).unwrap().unwrap().0).into_iter().collect();
         self.effects.commands().map(|(db, bytes)| (db, decode(bytes))).collect()
@@ -141,6 +163,7 @@ pub(crate) fn show(frame: &Frame) -> String {
         Frame::Error(text) => format!("-{}", text.trim_end()),
         Frame::Integer(integer) => integer.to_string(),
         Frame::Bulk(bytes) => format!("'{}'", quote(bytes).trim_matches('"')),
+        Frame::Double(value) => format!("{value:?}"),
         Frame::Null => "nil".to_owned(),
         Frame::Boolean(value) => value.to_string(),
         Frame::Array(elements) => format!("[{}]", list(elements)),

@@ -4,12 +4,16 @@
 mod bitmaps;
 mod expiry;
 mod filters;
+mod geo;
 mod harness;
 mod hashes;
 mod hyperloglog;
 mod keys;
+mod lists;
 mod replay;
 mod series;
 mod sets;
+mod sort;
+mod sorted_sets;
 mod strings;
 mod table;

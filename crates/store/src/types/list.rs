@@ -95,18 +95,29 @@ impl List {
         }
     }
 
+    /// Stops being packed if one more such item would be too much.
+    pub fn reserve(&mut self, item: &[u8], packing: &Packing) {
+        self.make_room([item].into_iter(), Limit::of(packing));
+    }
+
     pub fn insert(&mut self, index: usize, item: &[u8], packing: &Packing) {
-        let limit = Limit::of(packing);
-        self.make_room([item].into_iter(), limit);
-        self.put(index, item, limit);
+        self.reserve(item, packing);
+        self.put(index, item, Limit::of(packing));
     }
 
     pub fn replace(&mut self, index: usize, item: &[u8], packing: &Packing) {
         let limit = Limit::of(packing);
-        self.make_room([item].into_iter(), limit);
+        self.reserve(item, packing);
         self.cut(index..index + 1);
         self.put(index, item, limit);
         self.pack_if_small(limit);
+    }
+
+    /// Takes the item at one end, and adds this one at either.
+    pub fn exchange(&mut self, from: End, to: End, item: &[u8], packing: &Packing) {
+        self.cut(from.nearest(1, self.len()));
+        self.push(to, [item], packing);
+        self.pack_if_small(Limit::of(packing));
     }
 
     #[inline]

@@ -58,7 +58,9 @@ fn run(
 ) -> Result<(), Error> {
     let (args, layout) =
         (call.args.skip(1 + usize::from(output == Output::Key)), call.keyspace.layout());
-    let mut inputs = read_inputs(call, name, args)?;
+    let (entries, empty) = (read_keys(call, name, args)?, SortedSet::default());
+    let inputs = entries.iter().map(|entry| Input::of(entry.as_ref(), &empty));
+    let mut inputs = inputs.collect::<Result<Vec<_>, _>>()?;
     let options = Options::parse(args.skip(1 + inputs.len()), &mut inputs, operation, output)?;
     if operation != Operation::Difference {
         // Redis's order, which decides how a sum is rounded.
@@ -86,7 +88,7 @@ fn run(
 }
 
 /// Reads `numkeys key...`.
-fn read_inputs(call: &mut Call, name: &str, args: Args) -> Result<Vec<Input>, Error> {
+fn read_keys(call: &mut Call, name: &str, args: Args) -> Result<Vec<Option<Entry>>, Error> {
     let count = match integer(&args[0])? {
         ..1 => {
             Err(Error::custom(format!("ERR at least 1 input key is needed for '{name}' command")))
@@ -95,7 +97,7 @@ fn read_inputs(call: &mut Call, name: &str, args: Args) -> Result<Vec<Input>, Er
             usize::try_from(count).ok().filter(|&count| count < args.len()).ok_or(Error::Syntax)
         }
     }?;
-    args.skip(1).iter().take(count).map(|key| Input::of(call.read(key))).collect()
+    Ok(args.skip(1).iter().take(count).map(|key| call.read(key).cloned()).collect())
 }
 
 struct Options {
@@ -156,27 +158,27 @@ fn nan_as_zero(score: f64) -> f64 {
 }
 
 /// One key's members. Its scores are given already multiplied by its weight.
-struct Input {
-    members: Either<SortedSet, Set>,
+struct Input<'a> {
+    members: Either<&'a SortedSet, &'a Set>,
     weight: f64,
 }
 
-impl Input {
-    fn of(entry: Option<&Entry>) -> Result<Self, Error> {
+impl<'a> Input<'a> {
+    fn of(entry: Option<&'a Entry>, empty: &'a SortedSet) -> Result<Self, Error> {
         let members = match entry.map(|entry| (entry.get::<SortedSet>(), entry.get::<Set>())) {
-            None => Either::Left(SortedSet::default()),
-            Some((Ok(sorted), _)) => Either::Left(sorted.clone()),
-            Some((_, plain)) => Either::Right(plain?.clone()),
+            None => Either::Left(empty),
+            Some((Ok(sorted), _)) => Either::Left(sorted),
+            Some((_, plain)) => Either::Right(plain?),
         };
         Ok(Self { members, weight: 1.0 })
     }
 
     fn len(&self) -> usize {
-        self.members.as_ref().either(SortedSet::len, Set::len)
+        self.members.either(SortedSet::len, Set::len)
     }
 
     fn score(&self, member: &[u8]) -> Option<f64> {
-        match &self.members {
+        match self.members {
             Either::Left(sorted) => sorted.score(member).map(|score| score * self.weight),
             Either::Right(plain) => plain.contains(member).then_some(self.weight),
         }
@@ -184,7 +186,7 @@ impl Input {
 
     fn iter(&self) -> impl Iterator<Item = (Element, f64)> {
         let weighed = |member: &[u8], score: f64| (member.into(), nan_as_zero(score * self.weight));
-        self.members.as_ref().map_either(
+        self.members.map_either(
             move |sorted| sorted.iter().map(move |(member, score)| weighed(member, score)),
             move |plain| plain.iter().map(move |member| weighed(&member, 1.0)),
         )

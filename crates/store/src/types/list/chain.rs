@@ -100,21 +100,28 @@ impl Chain {
         if range.is_empty() {
             return;
         }
-        let (mut at, mut offset) = self.locate(range.start);
+        let (mut at, offset) = self.locate(range.start);
         let mut left = range.len();
-        while left > 0 {
+        if offset > 0 {
             let count = left.min(self.chunks[at].len() - offset);
-            if count == self.chunks[at].len() {
-                self.take(at);
-            } else {
-                self.edit(at, |chunk| chunk.remove(offset..offset + count));
-                at += 1;
-            }
-            (left, offset) = (left - count, 0);
+            self.edit(at, |chunk| chunk.remove(offset..offset + count));
+            (at, left) = (at + 1, left - count);
+        }
+        let mut end = at;
+        while let Some(whole) = self.chunks.get(end).filter(|chunk| chunk.len() <= left) {
+            (self.len, self.bytes) =
+                (self.len - whole.len(), self.bytes - whole.items().footprint());
+            (end, left) = (end + 1, left - whole.len());
+        }
+        if end > at {
+            self.chunks.drain(at..end);
+        }
+        if left > 0 {
+            self.edit(at, |chunk| chunk.remove(0..left));
         }
     }
 
-    /// Offers each chunk from `start` on, with the index of its first item, to be replaced. Stops
+    /// Offers each chunk from `start` on, with the index of its first item, to be replaced by less. Stops
     /// before the first chunk that starts at `end` or later.
     pub(super) fn rewrite(
         &mut self,
@@ -122,17 +129,20 @@ impl Chain {
         mut replace: impl FnMut(&Chunk, usize) -> Option<Chunk>,
     ) {
         let (mut at, offset) = self.locate(start);
-        let mut first = start - offset;
+        let (mut first, mut any_emptied) = (start - offset, false);
         while first < end {
             let len = self.chunks[at].len();
             if let Some(new) = replace(&self.chunks[at], first) {
                 self.len -= len - new.len();
                 self.bytes -= self.chunks[at].items().footprint() - new.items().footprint();
+                any_emptied |= new.len() == 0;
                 self.chunks[at] = Arc::new(new);
             }
             (at, first) = (at + 1, first + len);
         }
-        self.chunks.retain(|chunk| chunk.len() > 0);
+        if any_emptied {
+            self.chunks.retain(|chunk| chunk.len() > 0);
+        }
     }
 
     /// The chunk that holds an index, and the offset in it. Walks from the nearer end.
