@@ -51,9 +51,12 @@ fn write(call: &mut Call, steps: &[Step], len: usize) -> Result<(), Error> {
         cell.write_at(bytes.start, &new.to_be_bytes()[..bytes.len()]);
         changes += usize::from(grows || new != old);
     }
-    // Redis does not log growth alone, which leaves its replicas with a shorter string.
-    if changes > 0 || grows {
-        call.wrote(key, Topic::STRING, "setbit", changes.max(1));
+    if changes > 0 {
+        call.wrote(key, Topic::STRING, "setbit", changes);
+        call.log();
+    } else if grows {
+        // Redis does not even log this, which leaves its replicas with a shorter string.
+        call.effects.note_key(call.db, key);
         call.log();
     }
     Ok(())
