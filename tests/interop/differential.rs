@@ -197,6 +197,12 @@ fn follow(master: Program, replica: Program, with_groups: bool) {
         for (index, batch) in round.batches.iter().enumerate() {
             master.send(batch);
             master.replies(batch.len());
+            // This threshold shows in a string's bytes, so the replica needs it before any write.
+            if index == 0 {
+                let words: Vec<_> = batch[0].args().iter().collect();
+                let setting = words.chunks(2).find(|pair| pair[0] == b"hll-sparse-max-bytes");
+                replica.client().call_with(&[&words[..2], setting.unwrap()].concat());
+            }
             // Half of the round is then read back from a base, and half from commands.
             if index == round.batches.len() / 2 {
                 master.server.rewrite_aof();
