@@ -18,6 +18,17 @@ fn a_place_is_a_member_whose_score_says_where_it_is() {
 }
 
 #[test]
+fn the_edge_of_the_map_and_any_score_are_places() {
+    check(
+        "
+        GEOADD g 180 38.21156474174683 edge => 1 => zadd g 10225544039056657 edge
+        ZADD g inf far => 1 => same
+        GEOPOS g far => [['-179.99999731779098511' '-85.05112751263942528']]
+    ",
+    );
+}
+
+#[test]
 fn a_search_finds_the_places_in_a_circle_or_a_box() {
     check(
         "

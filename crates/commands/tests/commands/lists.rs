@@ -132,6 +132,12 @@ fn keys_are_found_before_a_timeout_and_after_their_number() {
     );
 }
 
+/// Redis cuts the index down to 32 bits, and so overwrites another element.
+#[test]
+fn an_index_of_more_than_32_bits_is_out_of_range() {
+    check("RPUSH l a => 1 => same \n LSET l 4294967296 b => -ERR index out of range");
+}
+
 #[test]
 fn a_command_that_finds_nothing_asks_to_wait_for_its_sources() {
     for (command, keys, millis) in [

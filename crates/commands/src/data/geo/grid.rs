@@ -19,13 +19,17 @@ impl Point {
         self.longitude.abs() <= MAX_LONGITUDE && self.latitude.abs() <= MAX_LATITUDE
     }
 
-    pub(super) fn score(self) -> f64 {
-        Tile::around(self, MAX_DEPTH).bits() as f64
+    pub(super) fn score(self) -> u64 {
+        Tile::around(self, MAX_DEPTH).bits()
     }
 
     /// The middle of the tile that a score names. Any score names one.
     pub(super) fn from_score(score: f64) -> Self {
-        let bits = if score < 0.0 { score as i64 as u64 } else { score as u64 };
+        // Out of range, a score turns into what C's cast gives on x86-64.
+        let bits = match score {
+            ..0.0 => score as i64 as u64,
+            _ => (score as u128).try_into().unwrap_or(0),
+        };
         let tile = Tile { column: gather(bits >> 1), row: gather(bits), depth: MAX_DEPTH };
         let middle = |span: Range<f64>, max: f64| ((span.start + span.end) / 2.0).clamp(-max, max);
         Self {

@@ -87,7 +87,7 @@ fn run(
     Ok(())
 }
 
-/// Reads `numkeys key...`.
+/// Reads `numkeys key...`, and stops at a key of the wrong type.
 fn read_keys(call: &mut Call, name: &str, args: Args) -> Result<Vec<Option<Entry>>, Error> {
     let count = match integer(&args[0])? {
         ..1 => {
@@ -97,7 +97,11 @@ fn read_keys(call: &mut Call, name: &str, args: Args) -> Result<Vec<Option<Entry
             usize::try_from(count).ok().filter(|&count| count < args.len()).ok_or(Error::Syntax)
         }
     }?;
-    Ok(args.skip(1).iter().take(count).map(|key| call.read(key).cloned()).collect())
+    let read = |key| {
+        let entry = call.read(key);
+        Input::of(entry, &SortedSet::default()).map(|_| entry.cloned())
+    };
+    args.skip(1).iter().take(count).map(read).collect()
 }
 
 struct Options {
