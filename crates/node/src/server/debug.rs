@@ -121,8 +121,8 @@ fn reload(node: &mut Node, id: ClientId, options: Args<'_>) -> Outcome {
 }
 
 fn load_aof(node: &mut Node, id: ClientId) -> Outcome {
-    if node.aof.awaits_first_base() {
-        return refuse("ERR The AOF is still being created");
+    if node.aof.awaits_first_base() || node.aof_folder.files(&node.env).is_empty() {
+        return refuse("ERR There is no AOF to load");
     }
     persistence::write_aof_now(node, move |node| match node.aof.buffered() {
         0 => load(node, id, Loader::aof(node)),
