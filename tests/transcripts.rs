@@ -46,6 +46,7 @@ transcripts!(
     scripts,
     slow_scripts,
     shutdown,
+    streams,
     transactions
 );
 

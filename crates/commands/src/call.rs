@@ -33,6 +33,8 @@ pub struct Settings {
     pub lfu: Option<Lfu>,
     /// Whether a command may answer `Error::Blocked`: not in a transaction, a script or a replay.
     pub may_block: bool,
+    /// Whether a script made the call.
+    pub in_script: bool,
     /// `lazyfree-lazy-user-del`: whether `DEL` acts as `UNLINK`.
     pub lazy_del: bool,
 }
@@ -45,6 +47,7 @@ impl Default for Settings {
             touch: true,
             lfu: None,
             may_block: false,
+            in_script: false,
             lazy_del: false,
         }
     }

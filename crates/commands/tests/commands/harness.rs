@@ -6,6 +6,7 @@ use lastwrite_commands::{
 };
 use lastwrite_resp::{Args, Frame, OwnedArgs, Protocol, Reply, quote, split_args};
 use lastwrite_store::{DbIndex, Keyspace, UnixMillis};
+use proptest::test_runner::{Config, RngSeed};
 
 pub(crate) struct Harness {
     pub(crate) keyspace: Keyspace,
@@ -75,7 +76,7 @@ impl Harness {
         out
     }
 
-    fn dispatch(&mut self, args: Args, out: &mut Vec<u8>) -> Result<(), Error> {
+    pub(crate) fn dispatch(&mut self, args: Args, out: &mut Vec<u8>) -> Result<(), Error> {
         let handler = match lookup(args)?.handler {
             Handler::Data(handler) => handler,
             Handler::Server(ServerCommand::FlushAll) => flush_all,
@@ -131,6 +132,10 @@ pub(crate) fn check(script: &str) -> Harness {
     let mut harness = Harness::new();
     harness.check(script);
     harness
+}
+
+pub(crate) fn seeded() -> Config {
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }
 
 pub(crate) fn words(line: &str) -> OwnedArgs {

@@ -15,5 +15,8 @@ mod series;
 mod sets;
 mod sort;
 mod sorted_sets;
+mod stream_copies;
+mod stream_groups;
+mod streams;
 mod strings;
 mod table;

@@ -8,9 +8,8 @@ use lastwrite_store::{DbIndex, UnixMillis};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
-use proptest::test_runner::RngSeed;
 
-use crate::harness::{Harness, escaped, words};
+use crate::harness::{Harness, escaped, seeded, words};
 
 /// `K` stands for a key, `V` a value, `N` a small number, `T` a time near the start, `D` a database
 /// and `P` a payload.
@@ -111,11 +110,7 @@ fn the_templates_cover_every_command_that_writes() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(seeded())]
 
     #[test]
     fn replaying_the_effects_at_any_time_gives_the_same_data(

@@ -5,6 +5,7 @@ mod collections;
 mod manifest;
 mod modules;
 mod rdb;
+mod stream;
 
 use std::collections::BTreeMap;
 

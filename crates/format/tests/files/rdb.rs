@@ -10,8 +10,8 @@ use crate::{
     Dataset, dataset, datasets, keyspace, noise, one_key, restore, seeded, steps, strings,
 };
 
-const DEFAULTS: Options = Options { compress: true, checksum: true };
-const METADATA: Metadata = Metadata {
+pub(crate) const DEFAULTS: Options = Options { compress: true, checksum: true };
+pub(crate) const METADATA: Metadata = Metadata {
     created: UnixMillis(1_700_000_000_000),
     used_memory: 1 << 40,
     aof_base: true,

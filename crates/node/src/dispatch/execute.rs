@@ -65,6 +65,7 @@ pub(crate) fn call(
     let settings = Settings {
         touch: !client.session.no_touch,
         may_block: context == Context::Alone && client.peer_kind == Peer::Client,
+        in_script: client.capture.is_some(),
         ..settings(&node.env.config)
     };
     let mut call = Call {

@@ -8,4 +8,5 @@ mod packed;
 mod scan;
 mod snapshot;
 mod sorted_set;
+mod stream;
 mod strings;

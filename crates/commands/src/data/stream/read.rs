@@ -9,6 +9,7 @@ use lastwrite_store::{Stream, UnixMillis};
 use super::member::{Member, Turn};
 use super::{found, ids, limit, no_such_key_or_group, reply_entries, reply_entries_at};
 use crate::arguments::{Keyword, operand};
+use crate::error::excerpt;
 use crate::{Blocked, Call, Error, integer};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -33,6 +34,12 @@ impl<'a> Request<'a> {
         let (mut request, mut rest) = (Self::default(), call.args.skip(1).iter());
         loop {
             match (Keyword::new(operand(&mut rest)?).as_bytes(), rest.len()) {
+                (b"BLOCK", 1..) if call.settings.in_script => {
+                    let name = excerpt(&call.args[0], usize::MAX);
+                    return Err(Error::custom(format!(
+                        "ERR {name} command is not allowed with BLOCK option from scripts"
+                    )));
+                }
                 (b"BLOCK", _) => request.block = Some(timeout(operand(&mut rest)?, call.now)?),
                 (b"COUNT", _) => request.count = integer(operand(&mut rest)?)?,
                 (b"GROUP", 2..) => {

@@ -196,10 +196,10 @@ impl Entries {
         (has_no_gaps && id <= first_id && id < last_id).then(|| gone + i64::from(id == first_id))
     }
 
-    /// Whether `XDEL` has left a gap among the entries, at `id` or later.
+    /// Whether `XDEL` has left a gap at `id` or later.
     pub(super) fn has_gap_from(&self, id: StreamId) -> bool {
         let gap = self.history.max_deleted_id;
-        gap != StreamId::ZERO && id <= gap && !self.is_empty() && self.first_id() <= gap
+        gap != StreamId::ZERO && id <= gap
     }
 
     fn tail(&self) -> Option<&(StreamId, Arc<Node>)> {

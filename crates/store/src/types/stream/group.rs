@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::tree::Tree;
-use super::{Entries, Name, StreamId};
+use super::{Entries, History, Name, StreamId};
 use crate::UnixMillis;
 
 #[derive(Clone, Debug, Default)]
@@ -141,8 +141,9 @@ impl Group {
 impl Progress {
     /// Moves on to the next entry.
     pub fn advance(&mut self, id: StreamId, entries: &Entries) {
+        let missed_some = self.last_id < entries.first_id() || entries.has_gap_from(self.last_id);
         self.entries_read = match self.entries_read {
-            Some(read) if !entries.has_gap_from(id) => Some(read.saturating_add(1)),
+            Some(read) if !missed_some => Some(read.saturating_add(1)),
             _ => entries.added_up_to(id),
         };
         self.last_id = id;
@@ -150,8 +151,11 @@ impl Progress {
 
     /// How many entries are still to be delivered, where Redis can tell without counting them.
     pub fn lag(self, entries: &Entries) -> Option<i64> {
-        let added = entries.history().added;
-        let read = self.entries_read.filter(|_| added > 0 && !entries.has_gap_from(self.last_id));
+        let History { max_deleted_id, added, .. } = entries.history();
+        if entries.is_empty() || self.last_id.max(max_deleted_id) < entries.first_id() {
+            return Some(entries.len() as i64);
+        }
+        let read = self.entries_read.filter(|_| !entries.has_gap_from(self.last_id));
         read.or_else(|| entries.added_up_to(self.last_id)).map(|read| added - read)
     }
 }
