@@ -177,8 +177,8 @@ fn describe(what: &str, got: &str, expected: &str) -> String {
 both_ways!(a_replica_ends_with_the_data_of_its_master);
 
 fn a_replica_ends_with_the_data_of_its_master(master: Program, replica: Program) {
-    // Redis passes on, and applies, only part of a group's state.
-    follow(master, replica, false);
+    // Redis passes on only part of a group's state.
+    follow(master, replica, matches!(master, Lastwrite));
 }
 
 #[test]

@@ -90,8 +90,9 @@ impl Effects {
     }
 
     /// What counts towards a save point. Expiry does not.
-    pub fn changes(&self) -> u64 {
-        self.changes
+    #[inline]
+    pub fn take_changes(&mut self) -> u64 {
+        mem::take(&mut self.changes)
     }
 
     /// How many of the keys were deleted because their deadlines had passed.

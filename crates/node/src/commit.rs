@@ -20,7 +20,12 @@ pub(crate) fn prepare(node: &mut Node) {
 
 /// Logs what has changed since the last commit. Returns whether anything had.
 pub(crate) fn commit(node: &mut Node, origin: Origin) -> bool {
-    if node.data.effects.is_empty() || node.scripts.is_suspended() {
+    if node.scripts.is_suspended() {
+        return false;
+    }
+    // As in Redis, an `XREADGROUP` can count as a change and have nothing to log.
+    node.saves.changes += node.data.effects.take_changes();
+    if node.data.effects.is_empty() {
         return false;
     }
     let is_master = node.is_master();
@@ -31,7 +36,6 @@ pub(crate) fn commit(node: &mut Node, origin: Origin) -> bool {
 
     data.watches.touch(&data.effects, &data.keyspace);
     data.blocking.touch(&data.effects);
-    node.saves.changes += data.effects.changes();
     if let Some(garbage) = data.effects.take_garbage() {
         env.tidy([Step::Free(Box::new(garbage))]);
     }

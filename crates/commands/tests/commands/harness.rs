@@ -107,7 +107,7 @@ impl Harness {
         let notices = self.effects.take_notices().into_iter();
         let notices: Vec<_> =
             notices.map(|(event, _, key)| format!("{event} {}", key.escape_ascii())).collect();
-        format!("{}: {}", self.effects.changes(), notices.join(", "))
+        format!("{}: {}", self.effects.take_changes(), notices.join(", "))
     }
 
     /// Runs a command that must ask to wait.

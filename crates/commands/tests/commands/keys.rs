@@ -87,7 +87,7 @@ fn a_flush_is_always_logged_and_leaves_the_freeing_for_later() {
         FLUSHALL async => OK => same
     ",
     );
-    assert_eq!((harness.keyspace.key_count(), harness.effects.changes()), (0, 3));
+    assert_eq!((harness.keyspace.key_count(), harness.effects.take_changes()), (0, 3));
     assert_eq!(harness.effects.whole_dbs(), [DbIndex(0), DbIndex(5)]);
     let garbage = harness.effects.take_garbage().unwrap();
     assert!(garbage.dbs.iter().map(|db| db.len()).eq([2, 1]));

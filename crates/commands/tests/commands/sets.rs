@@ -99,7 +99,7 @@ fn popping_is_logged_as_the_removal_of_what_was_chosen() {
     let logged = harness.logged();
     let removed = logged.iter().flat_map(|(_, args)| args.args().skip(2).iter());
     assert!(removed.eq(&popped));
-    assert_eq!((logged.len(), harness.effects.changes()), (2, 1500));
+    assert_eq!((logged.len(), harness.effects.take_changes()), (2, 1500));
     let left = bulks(harness.frame("SMEMBERS s"));
     assert_eq!((left.len(), BTreeSet::from_iter(popped.iter().chain(&left)).len()), (500, 2000));
     filled("", 1..3).check(

@@ -131,6 +131,7 @@ pub(crate) fn xclaim(call: &mut Call) -> Result<(), Error> {
 }
 
 pub(crate) fn xautoclaim(call: &mut Call) -> Result<(), Error> {
+    let member = claimant(call);
     let mut terms = Terms::new(&call.args[4], "XAUTOCLAIM")?;
     let start = ids::start(&call.args[5])?;
     let (mut count, mut rest) = (DEFAULT_COUNT, call.args.skip(6).iter());
@@ -145,7 +146,7 @@ pub(crate) fn xautoclaim(call: &mut Call) -> Result<(), Error> {
         }
     }
     let mut outcome = Outcome::default();
-    let cursor = claimant(call)?.act(call, |turn| {
+    let cursor = member?.act(call, |turn| {
         let first_from = |turn: &Turn, id| turn.group.pending_from(id).next().map(|(id, _)| id);
         let mut cursor = first_from(turn, start);
         for _ in 0..count * ATTEMPTS_PER_CLAIM {

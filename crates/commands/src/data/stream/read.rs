@@ -103,21 +103,11 @@ fn timeout(text: &[u8], now: UnixMillis) -> Result<Duration, Error> {
 
 pub(crate) fn xread(call: &mut Call) -> Result<(), Error> {
     let request = Request::parse(call, Reader::Alone)?;
-    let (mut places, mut ready) = (Vec::new(), Vec::new());
-    for (key, id) in request.keys_and_ids() {
-        let entries = call.read_as::<Stream>(key)?.0.map(|stream| &stream.entries);
-        let place = match id {
-            b"$" => entries.map_or(StreamId::ZERO, |entries| entries.history().last_id),
-            b">" => {
-                return Err(Error::custom(
-                    "ERR The > ID can be specified only when calling XREADGROUP using the GROUP \
-                     <group> <consumer> option.",
-                ));
-            }
-            id => ids::exact(id)?,
-        };
-        places.push(place);
-        if entries.and_then(|entries| entries.last()).is_some_and(|last| last.id > place) {
+    let places = request.keys_and_ids().map(|(key, id)| place_in_stream(call, key, id));
+    let (places, mut ready) = (places.collect::<Result<Vec<_>, _>>()?, Vec::new());
+    for (key, &place) in request.keys().zip(&places) {
+        let last = call.read_as::<Stream>(key)?.0.and_then(|stream| stream.entries.last());
+        if last.is_some_and(|last| last.id > place) {
             ready.push((key, place));
         }
     }
@@ -130,6 +120,19 @@ pub(crate) fn xread(call: &mut Call) -> Result<(), Error> {
         reply_entries(reply, stream.entries.after(place).take(limit(request.count)));
     });
     Ok(())
+}
+
+/// The id after which to read.
+fn place_in_stream(call: &mut Call, key: &[u8], id: &[u8]) -> Result<StreamId, Error> {
+    let (stream, _) = call.read_as::<Stream>(key)?;
+    match id {
+        b"$" => Ok(stream.map_or(StreamId::ZERO, |stream| stream.entries.history().last_id)),
+        b">" => Err(Error::custom(
+            "ERR The > ID can be specified only when calling XREADGROUP using the GROUP <group> \
+             <consumer> option.",
+        )),
+        id => ids::exact(id),
+    }
 }
 
 /// The request with its ids spelled out: `$` means the last id at the first try.
