@@ -1,6 +1,7 @@
 //! Lastwrite beside a real Redis 7.2.11, whose programs are in the folder `REDIS_BIN_DIR`.
 //!
-//! Run these with `cargo test --test integration interop -- --ignored`.
+//! Run these with `cargo test --test integration interop -- --ignored`. One test also needs
+//! `REDIS_PY_PYTHON`, a Python that has redis-py, and one `RDB_CORPUS_DIR`; `.ci/run` sees to both.
 
 /// Makes two tests of each function that takes the program that gives and the one that receives.
 macro_rules! both_ways {
@@ -23,8 +24,10 @@ macro_rules! both_ways {
     )*};
 }
 
+mod corpus;
 mod differential;
 mod files;
 mod functions;
 mod replication;
 mod tools;
+mod types;

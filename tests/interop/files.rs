@@ -2,9 +2,7 @@
 
 use std::fs;
 
-use lastwrite_resp::Frame;
-
-use crate::support::{Folder, Load, Program, Server, ok};
+use crate::support::{Folder, Load, Parts, Program, Server, ok};
 
 both_ways!(
     an_rdb_loads,
@@ -86,12 +84,11 @@ fn dumped_values_are_restored(source: Program, target: Program) {
     let (source, target) = (Server::start(source, ""), Server::start(target, ""));
     source.populate();
     let (mut source, mut target) = (source.client(), target.client());
-    let Frame::Array(keys) = source.run("KEYS *") else { panic!("KEYS gives an array") };
-    assert_eq!(keys.len(), 10);
-    for key in keys {
-        let Frame::Bulk(key) = key else { panic!("a key is a string") };
-        let Frame::Bulk(payload) = source.call_with(&[b"DUMP", &key]) else { panic!("no payload") };
-        assert_eq!(target.call_with(&[b"RESTORE", &key, b"0", &payload]), ok());
-        assert!(target.call_with(&[b"GET", &key]) == source.call_with(&[b"GET", &key]));
+    let keys = source.run("KEYS *");
+    assert_eq!(keys.items().len(), 10);
+    for key in keys.items().iter().map(Parts::bytes) {
+        let payload = source.call_with(&[b"DUMP", key]);
+        assert_eq!(target.call_with(&[b"RESTORE", key, b"0", payload.bytes()]), ok());
+        assert!(target.call_with(&[b"GET", key]) == source.call_with(&[b"GET", key]));
     }
 }

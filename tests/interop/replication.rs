@@ -23,13 +23,13 @@ fn populated(program: Program, flags: &str) -> Server {
     server
 }
 
-fn following(port: u16) -> String {
+pub(super) fn following(port: u16) -> String {
     format!("--replicaof 127.0.0.1 {port}")
 }
 
 /// Waits until the replica is at the master's place, where it must hold the same data.
 #[track_caller]
-fn assert_converges(replica: &Server, master: &Server) {
+pub(super) fn assert_converges(replica: &Server, master: &Server) {
     let place = |server: &Server| (server.info("master_replid"), server.info("master_repl_offset"));
     wait_until("the replica catches up", || {
         replica.info("master_link_status") == "up" && place(replica) == place(master)

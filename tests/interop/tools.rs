@@ -6,6 +6,7 @@ use std::process::Command;
 
 use lastwrite_resp::Frame;
 
+use super::types::fill;
 use crate::support::Program::{Lastwrite, Redis};
 use crate::support::{Folder, Load, Server, bulk, redis_tool};
 
@@ -99,6 +100,51 @@ fn redis_benchmark_runs_without_a_warning() {
     let rows: Vec<_> = report.lines().filter_map(|line| line.split(',').next()).collect();
     assert_eq!(rows, [r#""test""#, r#""SET""#, r#""GET""#, r#""INCR""#]);
     assert_eq!(server.run("GET counter:__rand_int__"), bulk(2000));
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn the_default_suite_of_redis_benchmark_runs() {
+    let rows = [Lastwrite, Redis].map(|program| {
+        let server = Server::start(program, "");
+        let report = output(&mut aimed_at(&server, "redis-benchmark", "-n 300 -c 5 --csv"));
+        report
+            .lines()
+            .filter_map(|line| line.split(',').next())
+            .map(str::to_owned)
+            .collect::<Vec<_>>()
+    });
+    assert_eq!(rows[0], rows[1]);
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn redis_cli_surveys_every_type() {
+    let servers = [Lastwrite, Redis].map(|program| Server::start(program, ""));
+    servers.iter().for_each(|server| fill(server, "a"));
+    let lines = |server, option, wanted: fn(&str) -> bool| {
+        let report = output(&mut aimed_at(server, "redis-cli", option));
+        let mut lines: Vec<_> = report.lines().filter(|it| wanted(it)).map(str::to_owned).collect();
+        lines.sort();
+        lines
+    };
+    let [ours, theirs] = servers.each_ref().map(|server| {
+        let biggest = lines(server, "--bigkeys", |line| line.starts_with("Biggest"));
+        (lines(server, "--scan", |_| true), biggest)
+    });
+    assert_eq!(ours, theirs);
+    let heaviest = lines(&servers[0], "--memkeys", |line| line.starts_with("Biggest"));
+    assert_eq!((heaviest.len(), ours.1.len()), (6, 6), "{heaviest:?}");
+    assert_eq!(heaviest.iter().filter(|line| line.contains(":many")).count(), 4, "{heaviest:?}");
+}
+
+#[test]
+#[ignore = "needs redis-py"]
+fn redis_py_works_over_both_protocols() {
+    let python = std::env::var_os("REDIS_PY_PYTHON")
+        .expect("set REDIS_PY_PYTHON to a Python that has the package 'redis'");
+    let server = Server::start(Lastwrite, "");
+    output(Command::new(python).args(["tests/interop/redis_py.py", &server.port.to_string()]));
 }
 
 #[test]

@@ -15,6 +15,26 @@ pub(crate) fn bulk(text: impl ToString) -> Frame {
     Frame::Bulk(text.to_string().into_bytes())
 }
 
+/// Takes apart a reply whose shape is known.
+pub(crate) trait Parts {
+    fn items(&self) -> &[Frame];
+    fn bytes(&self) -> &[u8];
+}
+
+impl Parts for Frame {
+    #[track_caller]
+    fn items(&self) -> &[Frame] {
+        let Frame::Array(items) = self else { panic!("not an array: {self:?}") };
+        items
+    }
+
+    #[track_caller]
+    fn bytes(&self) -> &[u8] {
+        let Frame::Bulk(bytes) = self else { panic!("not a string: {self:?}") };
+        bytes
+    }
+}
+
 pub(crate) struct Client {
     stream: TcpStream,
     received: Vec<u8>,

@@ -22,17 +22,7 @@ impl Folder {
 
     /// The contents of every file, at any depth.
     pub(crate) fn files(&self) -> BTreeMap<PathBuf, Vec<u8>> {
-        let (mut files, mut folders) = (BTreeMap::new(), vec![self.path().to_owned()]);
-        while let Some(folder) = folders.pop() {
-            for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
-                if path.is_dir() {
-                    folders.push(path);
-                } else {
-                    files.insert(path.clone(), fs::read(path).unwrap());
-                }
-            }
-        }
-        files
+        files_in(self.path()).iter().map(|path| (path.clone(), fs::read(path).unwrap())).collect()
     }
 
     /// The path and contents of the only file whose name ends in `suffix`.
@@ -52,4 +42,10 @@ impl Folder {
         fs::write(&path, bytes).unwrap();
         path.file_name().unwrap().to_string_lossy().into_owned()
     }
+}
+
+/// Every file in a folder, at any depth.
+pub(crate) fn files_in(folder: &Path) -> Vec<PathBuf> {
+    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    paths.flat_map(|path| if path.is_dir() { files_in(&path) } else { vec![path] }).collect()
 }

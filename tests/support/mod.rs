@@ -8,8 +8,8 @@ mod server;
 
 use std::time::Duration;
 
-pub(crate) use client::{Client, bulk, ok};
-pub(crate) use folder::Folder;
+pub(crate) use client::{Client, Parts, bulk, ok};
+pub(crate) use folder::{Folder, files_in};
 pub(crate) use load::Load;
 pub(crate) use proxy::Proxy;
 pub(crate) use server::{Program, Server, redis_tool};

@@ -54,6 +54,16 @@ impl Server {
         server
     }
 
+    /// `None` if the server refuses to start. Ours must do that with status 1; Redis may give 0.
+    #[track_caller]
+    pub(crate) fn try_start_in(folder: &Folder, program: Program, args: &str) -> Option<Self> {
+        let (server, exit) = Self::boot(folder, program, args);
+        if let (Program::Lastwrite, Some(exit)) = (program, exit) {
+            assert_eq!(exit.code(), Some(1));
+        }
+        exit.is_none().then_some(server)
+    }
+
     /// The log of our server, which must exit with status 1 and leave every file as it was.
     #[track_caller]
     pub(crate) fn refusal(folder: &Folder, args: &str) -> String {

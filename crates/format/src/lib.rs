@@ -5,8 +5,6 @@
 //!
 //! Internal to Lastwrite: this interface may change in any release.
 
-#![allow(unused, clippy::match_single_binding, reason = "some types have yet to use the frame")]
-
 pub mod aof;
 mod coroutine;
 mod functions;

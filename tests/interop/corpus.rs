@@ -1,0 +1,48 @@
+//! The RDB and AOF files in the folder `RDB_CORPUS_DIR` and below, such as those of old releases.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use lastwrite_resp::Frame;
+
+use super::types::groups;
+use crate::support::Program::{Lastwrite, Redis};
+use crate::support::{Folder, Parts, Program, Server, files_in};
+
+/// The digest, and for each key what the digest leaves out. `None` if the file is refused.
+fn load(program: Program, file: &Path) -> Option<(Frame, Vec<Frame>)> {
+    let (name, flags) = match file.extension().is_some_and(|it| it == "aof") {
+        true => ("appendonly.aof", "--appendonly yes"),
+        false => ("dump.rdb", ""),
+    };
+    let folder = Folder::new();
+    fs::write(folder.path().join(name), fs::read(file).unwrap()).unwrap();
+    let server = Server::try_start_in(&folder, program, flags)?;
+    let (mut client, mut details) = (server.client(), Vec::new());
+    for db in 0..16 {
+        client.run(&format!("SELECT {db}"));
+        let reply = client.run("KEYS *");
+        let mut keys: Vec<_> = reply.items().iter().map(Frame::bytes).collect();
+        keys.sort();
+        for key in keys {
+            details.push(client.call_with(&[b"PEXPIRETIME", key]));
+            if client.call_with(&[b"TYPE", key]) == Frame::Simple("stream".into()) {
+                details.push(client.call_with(&[b"XINFO", b"GROUPS", key]));
+                details.extend(groups(&mut client, key));
+            }
+        }
+    }
+    Some((client.run("DEBUG DIGEST"), details))
+}
+
+#[test]
+#[ignore = "needs Redis and a corpus"]
+fn each_file_gives_what_it_gives_in_redis() {
+    let corpus = std::env::var_os("RDB_CORPUS_DIR").expect("set RDB_CORPUS_DIR to a folder");
+    let mut files = files_in(&PathBuf::from(corpus));
+    files.retain(|file| file.extension().is_some_and(|it| it == "rdb" || it == "aof"));
+    assert!(!files.is_empty(), "RDB_CORPUS_DIR holds no .rdb or .aof file");
+    for file in files {
+        assert_eq!(load(Lastwrite, &file), load(Redis, &file), "{}", file.display());
+    }
+}
