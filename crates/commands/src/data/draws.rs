@@ -3,7 +3,8 @@
 use lastwrite_resp::Args;
 use lastwrite_store::Collection;
 
-use crate::{Error, Settings, integer};
+use crate::arguments::negatable;
+use crate::{Error, Settings};
 
 /// About what the protocol adds to each element.
 const FRAMING_LEN: usize = 16;
@@ -19,11 +20,7 @@ pub(crate) enum Count {
 impl Count {
     pub(crate) fn parse(argument: &[u8]) -> Result<Self, Error> {
         let size = |count: i64| count.unsigned_abs().try_into().unwrap_or(usize::MAX);
-        match integer(argument)? {
-            i64::MIN => Err(Error::custom(format!(
-                "ERR value is out of range, value must between -{0} and {0}",
-                i64::MAX
-            ))),
+        match negatable(argument)? {
             count @ 0.. => Ok(Self::Distinct(size(count))),
             count => Ok(Self::Repeating(size(count))),
         }

@@ -1,10 +1,10 @@
 //! Unions, intersections and differences of sets. A key that is absent is an empty set.
 
-use lastwrite_resp::{Args, parse_i64};
+use lastwrite_resp::Args;
 use lastwrite_store::{Entry, Layout, Member, Set};
 
 use super::sets::reply_members;
-use crate::arguments::operand;
+use crate::arguments::{operand, size};
 use crate::{Call, Error, Topic};
 
 type Operation = fn(&[&Set], &Layout) -> Set;
@@ -38,9 +38,8 @@ pub(crate) fn sinter(call: &mut Call) -> Result<(), Error> {
 }
 
 pub(crate) fn sintercard(call: &mut Call) -> Result<(), Error> {
-    let size = |argument| parse_i64(argument).and_then(|size| usize::try_from(size).ok());
-    let (count, rest) = (size(call.args.at(1)).filter(|&count| count > 0), call.args.skip(2));
-    let count = count.ok_or_else(|| Error::custom("ERR numkeys should be greater than 0"))?;
+    let count = size(&call.args[1], 1, "numkeys should be greater than 0")?;
+    let rest = call.args.skip(2);
     if count > rest.len() {
         return Err(Error::custom("ERR Number of keys can't be greater than number of args"));
     }
@@ -49,8 +48,7 @@ pub(crate) fn sintercard(call: &mut Call) -> Result<(), Error> {
         if !option.eq_ignore_ascii_case(b"LIMIT") {
             return Err(Error::Syntax);
         }
-        let given = size(operand(&mut options)?);
-        limit = given.ok_or_else(|| Error::custom("ERR LIMIT can't be negative"))?;
+        limit = size(operand(&mut options)?, 0, "LIMIT can't be negative")?;
     }
     let limit = if limit == 0 { usize::MAX } else { limit };
     with_sets(call, rest.iter().take(count), |call, sets| {

@@ -1,10 +1,11 @@
 //! The commands on the members of a set.
 
-use lastwrite_resp::{Reply, parse_i64};
+use lastwrite_resp::Reply;
 use lastwrite_store::{Entry, Packed, Set};
 
 use super::draws::Count;
 use super::scan::scan_within;
+use crate::arguments::size;
 use crate::{Call, Error, Topic};
 
 /// Keeps each command that `SPOP` logs of a size that a replica applies without a pause.
@@ -88,9 +89,7 @@ fn pop_one(call: &mut Call) -> Result<(), Error> {
 
 fn pop_several(call: &mut Call) -> Result<(), Error> {
     let (key, mut rng) = (call.args.at(1), call.rng.fork());
-    let count = parse_i64(&call.args[2]).and_then(|count| usize::try_from(count).ok());
-    let count =
-        count.ok_or_else(|| Error::custom("ERR value is out of range, must be positive"))?;
+    let count = size(&call.args[2], 0, "value is out of range, must be positive")?;
     let popped = call.edit(key, |set: &mut Set, _| {
         let popped: Packed = set.sample(count, &mut rng).into_iter().collect();
         let emptied = popped.len() == set.len();
