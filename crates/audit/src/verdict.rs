@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use lastwrite_resp::{Frame, parse_i64};
 use lastwrite_scenario::{
-    Action, Effect, FinalRead, History, Key, NodeId, Operation, Scenario, Status,
+    Action, Effect, FinalRead, History, Key, NodeId, Operation, Part, Scenario, Status,
 };
 
 use crate::clocks::Clocks;
@@ -66,9 +66,14 @@ pub(crate) fn writes_by_key(history: &History) -> BTreeMap<&Key, Vec<&Operation>
     keys
 }
 
-/// A `DEL` or a `PERSIST` that was answered with 0 did nothing, and so has nothing to lose.
+/// A deletion, a `PERSIST` or an `SADD` that was answered with 0 did nothing, and so has nothing to lose.
 fn has_effect(write: &Operation) -> bool {
-    let is_conditional = matches!(write.effect, Effect::Delete(_) | Effect::Persist(_));
+    let is_conditional = matches!(
+        write.effect,
+        Effect::Delete(_)
+            | Effect::Persist(_)
+            | Effect::Set { key: Key { part: Part::Member(_), .. }, .. }
+    );
     write.status() == Status::Acknowledged
         && !(is_conditional && write.reply() == Some(&Frame::Integer(0)))
 }
@@ -83,7 +88,10 @@ fn trace_register<'a>(writes: &[&'a Operation], value: Option<&[u8]>, traces: &m
     };
     let first_missing = match (writes.iter().rposition(leaves_value), value) {
         (Some(last), Some(_)) => {
-            traces.push((writes[last], Trace::Present));
+            // Any `SADD` of the member leaves the same trace, so this need not be the one.
+            let is_telling =
+                !matches!(writes[last].effect.key().map(|key| key.part), Some(Part::Member(_)));
+            traces.extend(is_telling.then_some((writes[last], Trace::Present)));
             last + 1
         }
         (Some(last), None) => last + 1,

@@ -4,6 +4,7 @@
 
 mod effect;
 mod final_read;
+mod key;
 
 use std::collections::VecDeque;
 use std::net::SocketAddr;
@@ -13,8 +14,9 @@ use lastwrite_resp::{Frame, encode_command};
 
 use crate::model::{Confirm, NodeId};
 
-pub use effect::{Effect, Key, Payload};
+pub use effect::{Effect, Payload};
 pub use final_read::{FinalRead, Query};
+pub use key::{Key, Part};
 
 #[derive(Debug, Default)]
 pub struct History {

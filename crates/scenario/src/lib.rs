@@ -17,7 +17,7 @@ pub use apps::{AppReport, AppReports, Apps};
 pub use builtin::Builtin;
 pub use history::{
     Answer, Confirmation, Connection, ConnectionId, Copies, Effect, FinalRead, FiredStep, History,
-    Key, Operation, Payload, Query, Stamp, Status,
+    Key, Operation, Part, Payload, Query, Stamp, Status,
 };
 pub use load::{LoadError, Overrides, Setting, Source, json_schema, printable};
 pub use model::{

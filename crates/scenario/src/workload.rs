@@ -8,13 +8,14 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use crate::history::{ConnectionId, Effect, History, Key, Payload};
+use crate::history::{ConnectionId, Effect, History, Key, Part, Payload};
 use crate::model::{ClientSpec, Scenario};
 use crate::names::WorkloadKind;
 
 const ACCOUNTS: u32 = 8;
 const MIXED_DATABASES: [u32; 4] = [0, 1, 5, 9];
-const MIXED_KEYS_PER_DATABASE: u32 = 16;
+const MIXED_STRINGS: u32 = 6;
+const MIXED_MEMBERS: u32 = 3;
 const SHORT_LIFETIME_MS: std::ops::RangeInclusive<u64> = 100..=2000;
 /// Outlasts a run, so that the loss of such a key shows.
 const LONG_LIFETIME: Duration = Duration::from_secs(365 * 24 * 3600);
@@ -34,10 +35,8 @@ pub struct Workload {
 impl Workload {
     pub fn new(scenario: &Scenario, client: &ClientSpec, rng: Rng) -> Self {
         let exists = |db: &u32| scenario.nodes.iter().all(|node| *db < node.config.databases);
-        let live_keys = MIXED_DATABASES.into_iter().filter(exists).flat_map(|db| {
-            (0..MIXED_KEYS_PER_DATABASE)
-                .map(move |slot| key(client, db, format_args!("key:{slot}")))
-        });
+        let live_keys =
+            MIXED_DATABASES.into_iter().filter(exists).flat_map(|db| mixed_keys(client, db));
         let expiring = scenario.clients.iter().filter(|other| other.workload == WorkloadKind::Ttl);
         Self {
             client: client.clone(),
@@ -77,8 +76,9 @@ impl Workload {
         let Some(old) = self.connection else { return };
         for doubtful in history.unanswered(old).filter_map(|operation| operation.effect.key()) {
             if let Some(slot) = self.live_keys.iter().position(|key| key == doubtful) {
-                let name = format_args!("key:{slot}:{}", self.connections);
-                self.live_keys[slot] = key(&self.client, doubtful.db, name);
+                let name = format_args!("spare:{slot}:{}", self.connections);
+                self.live_keys[slot] =
+                    Key { part: doubtful.part, ..key(&self.client, doubtful.db, name) };
             }
         }
     }
@@ -96,6 +96,11 @@ impl Workload {
             WorkloadKind::Ttl => self.expiring_write(new_key, value),
             WorkloadKind::Mixed => {
                 let key = pick(&mut self.rng, &self.live_keys).clone();
+                let value = match key.part {
+                    Part::Member(_) => Payload { number: 1, size: 0 },
+                    Part::Score(_) => Payload { size: 0, ..value },
+                    _ => value,
+                };
                 if self.rng.u8(..4) == 0 { Effect::Delete(key) } else { Effect::Set { key, value } }
             }
         }
@@ -131,7 +136,19 @@ impl Workload {
 }
 
 fn key(client: &ClientSpec, db: u32, name: impl std::fmt::Display) -> Key {
-    Key { db, name: format!("{}:{name}", client.name) }
+    Key::string(db, format!("{}:{name}", client.name))
+}
+
+fn mixed_keys(client: &ClientSpec, db: u32) -> Vec<Key> {
+    let part = |name, part| Key { part, ..key(client, db, name) };
+    let strings = (0..MIXED_STRINGS).map(|n| key(client, db, format_args!("key:{n}")));
+    let members = (0..MIXED_MEMBERS).flat_map(|n| {
+        [part("hash", Part::Field(n)), part("set", Part::Member(n)), part("zset", Part::Score(n))]
+    });
+    strings
+        .chain(members)
+        .chain([part("list", Part::Head), part("stream", Part::LastEntry)])
+        .collect()
 }
 
 /// A draw of `usize` would differ between 32-bit and 64-bit machines.

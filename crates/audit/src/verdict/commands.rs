@@ -73,7 +73,9 @@ impl Commands {
 
     /// Whether a command wrote this very key, at any time.
     pub(crate) fn name(&self, key: &Key) -> bool {
-        self.0.iter().any(|change| matches!(&change.scope, Scope::Key(named) if named == key))
+        self.0
+            .iter()
+            .any(|change| matches!(&change.scope, Scope::Key(named) if named.is_beside(key)))
     }
 }
 
@@ -91,7 +93,7 @@ impl Scope {
         match self {
             Self::Everything => true,
             Self::Database(db) => *db == key.db,
-            Self::Key(named) => named == key,
+            Self::Key(named) => named.is_beside(key),
         }
     }
 }
@@ -103,7 +105,7 @@ fn scopes(words: &[Vec<u8>], db: &mut u32) -> Vec<Scope> {
     let Some(command) = command else { return Vec::new() };
     let number = |index: usize| u32::try_from(parse_i64(words.get(index)?)?).ok();
     let key = |db, index: usize| {
-        Scope::Key(Key { db, name: String::from_utf8_lossy(&words[index]).into_owned() })
+        Scope::Key(Key::string(db, String::from_utf8_lossy(&words[index]).into_owned()))
     };
     match command.name {
         "select" => {

@@ -56,7 +56,7 @@ impl Medium for Disk {
 }
 
 pub(crate) fn key(name: &str) -> Key {
-    Key { db: 0, name: name.to_owned() }
+    Key::string(0, name.to_owned())
 }
 
 pub(crate) fn value(number: u64) -> Payload {
@@ -279,6 +279,7 @@ impl Rig {
         for query in self.history.final_queries() {
             let reply = match &query {
                 Query::Select(_) => ok(),
+                Query::Part(key) => get(data, key).map_or(Frame::Null, Frame::Bulk),
                 Query::Values(keys) => {
                     let values =
                         keys.iter().map(|key| get(data, key).map_or(Frame::Null, Frame::Bulk));

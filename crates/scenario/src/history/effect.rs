@@ -1,24 +1,10 @@
 //! What an operation is meant to do, and the commands that do it.
 
-use std::fmt;
 use std::time::Duration;
 
 use lastwrite_resp::encode_command;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Key {
-    pub db: u32,
-    pub name: String,
-}
-
-impl fmt::Display for Key {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.db {
-            0 => f.write_str(&self.name),
-            db => write!(f, "{} in database {db}", self.name),
-        }
-    }
-}
+use super::Key;
 
 /// A value that names the write that stored it. The history keeps this and not the bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -107,13 +93,13 @@ impl Effect {
 
     fn commands(&self, mut command: impl FnMut(&[&[u8]])) {
         match self {
-            Self::Set { key, value } => command(&[b"SET", key.name.as_bytes(), &value.bytes()]),
+            Self::Set { key, value } => key.set(&value.bytes(), command),
             Self::SetExpiring { key, value, lifetime } => {
                 let ms = lifetime.as_millis().to_string();
                 command(&[b"SET", key.name.as_bytes(), &value.bytes(), b"PX", ms.as_bytes()]);
             }
             Self::Persist(key) => command(&[b"PERSIST", key.name.as_bytes()]),
-            Self::Delete(key) => command(&[b"DEL", key.name.as_bytes()]),
+            Self::Delete(key) => key.delete(command),
             Self::Increment(key) => command(&[b"INCR", key.name.as_bytes()]),
             Self::Transfer { from, to, amount, receipt, value } => {
                 let amount = amount.to_string();

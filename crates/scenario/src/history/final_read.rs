@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use lastwrite_resp::{Frame, encode_command};
 
-use super::{Effect, History, Key};
+use super::{Effect, History, Key, Part};
 use crate::model::NodeId;
 
 /// Keeps each reply well inside a client's output-buffer limit.
@@ -25,7 +25,9 @@ pub struct FinalRead {
 #[derive(Debug)]
 pub enum Query {
     Select(u32),
+    /// Of strings.
     Values(Vec<Key>),
+    Part(Key),
     Lifetime(Key),
 }
 
@@ -38,6 +40,7 @@ impl Query {
                 args.extend(keys.iter().map(|key| key.name.as_bytes()));
                 encode_command(out, &args);
             }
+            Self::Part(key) => key.fetch(|args| encode_command(out, args)),
             Self::Lifetime(key) => encode_command(out, &[b"PTTL", key.name.as_bytes()]),
         }
     }
@@ -54,6 +57,7 @@ impl History {
             }
             let size = size + key.name.len();
             match queries.last_mut() {
+                _ if key.part != Part::String => queries.push(Query::Part(key.clone())),
                 Some(Query::Values(keys)) if size <= room => keys.push(key.clone()),
                 _ => {
                     queries.push(Query::Values(vec![key.clone()]));
@@ -100,7 +104,10 @@ impl FinalRead {
     pub fn receive(&mut self, query: Query, reply: Frame, at: Duration) -> Result<(), String> {
         self.at = at;
         match (query, reply) {
+            // A step may have put something else under the name.
+            (Query::Part(_), Frame::Error(error)) if error.starts_with("WRONGTYPE") => {}
             (_, Frame::Error(error)) => return Err(error),
+            (Query::Part(key), reply) => self.values.extend(Some(key).zip(last_value(reply))),
             (Query::Select(_), _) | (Query::Lifetime(_), Frame::Integer(..0)) => {}
             (Query::Lifetime(key), Frame::Integer(_)) => {
                 self.expiring.insert(key);
@@ -115,5 +122,15 @@ impl FinalRead {
             (_, reply) => return Err(format!("{reply:?}")),
         }
         Ok(())
+    }
+}
+
+/// The value that a reply ends with, however deep in arrays.
+fn last_value(reply: Frame) -> Option<Vec<u8>> {
+    match reply {
+        Frame::Bulk(value) => Some(value),
+        Frame::Integer(1) => Some(b"1".to_vec()),
+        Frame::Array(mut items) => last_value(items.pop()?),
+        _ => None,
     }
 }
