@@ -9,13 +9,19 @@ macro_rules! cmd {
     ($($word:expr),+ $(,)?) => { vec![$($word.to_string()),+] };
 }
 
+mod active_users;
 mod big_key;
 mod cache;
 mod chat;
 mod client;
+mod delay_queue;
+mod jobs;
+mod list_queue;
 mod lock;
 mod producer;
 mod site;
+mod stream_queue;
+mod time_series;
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -130,6 +136,16 @@ apps! {
     cache = "cache": Cache,
     /// A huge hash that is removed while others wait.
     big_key = "big-key": BigKey,
+    /// A job queue on a list.
+    list_queue = "list-queue": ListQueue,
+    /// A job queue on a stream, with a consumer group.
+    stream_queue = "stream-queue": StreamQueue,
+    /// Jobs that wait in a sorted set until they are due.
+    delay_queue = "delay-queue": DelayQueue,
+    /// Daily and weekly active users, by set, bitmap and HyperLogLog.
+    active_users = "active-users": ActiveUsers,
+    /// Samples in a hash and a sorted set, and in a time series.
+    time_series = "time-series": TimeSeries,
 }
 
 /// Reads the surviving master and checks the events. The error says why it could not be read.
