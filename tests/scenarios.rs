@@ -65,9 +65,9 @@ fn every_builtin_has_a_name_of_its_own_and_explains_itself() {
 fn the_builtins_show_every_step_workload_and_cause() {
     let schema = lastwrite_scenario::json_schema();
     let step_keys = schema["properties"]["steps"]["items"]["properties"].as_object().unwrap();
-    // `unique` is the default; no node evicts; an unexplained loss is a fault in Lastwrite.
+    // `unique` is the default;  an unexplained loss is a fault in Lastwrite.
     let workloads = WorkloadKind::ALL.iter().filter(|&&kind| kind != WorkloadKind::Unique);
-    let causes = Cause::ALL.iter().filter(|c| !matches!(c, Cause::Evicted | Cause::Unexplained));
+    let causes = Cause::ALL.iter().filter(|&&cause| cause != Cause::Unexplained);
 
     let used = words_in_use();
     let missing: Vec<_> = (step_keys.keys().map(String::as_str))

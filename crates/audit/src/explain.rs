@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use lastwrite_node::LoadSource;
-use lastwrite_scenario::{Cause, Damage, NodeId};
+use lastwrite_scenario::{Cause, Damage, History, NodeId, Operation};
 
 use crate::ledger::{Ledger, Opening, Restart, Stop, Taint, WriteId};
 use crate::words::seconds;
@@ -30,6 +30,7 @@ enum Reason {
     Harmed { file: &'static str, how: Option<Damage> },
     HarmedData,
     PassedOver { file: &'static str },
+    Evicted,
     Unexplained,
 }
 
@@ -37,27 +38,39 @@ enum Reason {
 pub(crate) enum Holding {
     Never,
     Kept,
+    Evicted,
     Until(Duration, Stop),
 }
 
 impl Ledger {
-    /// `write` is `None` if no node applied what the client was told that it had.
-    pub(crate) fn story(&self, survivor: NodeId, write: Option<WriteId>, sent: Duration) -> Story {
+    pub(crate) fn story(&self, history: &History, survivor: NodeId, lost: &Operation) -> Story {
+        // There is none if the node never applied what it acknowledged.
+        let write = self.applied(history, lost).map(|applied| applied.write);
+        let evictions = write
+            .zip(lost.effect.key())
+            .map_or(&[][..], |(write, key)| self.evictions_after(write, key));
         let last_era = |node: NodeId| {
             let eras = &self.nodes[node.0].eras;
             let write = write?;
             eras.iter().rposition(|era| self.held(node, Some(era.last()), write))
         };
-        let copy = |node: NodeId| match last_era(node).map(|era| self.nodes[node.0].eras[era].end) {
-            None => Holding::Never,
-            Some(None) => Holding::Kept,
-            Some(Some((at, stop))) => Holding::Until(at, stop),
+        let copy = |node: NodeId| {
+            let Some(era) = last_era(node).map(|era| &self.nodes[node.0].eras[era]) else {
+                return Holding::Never;
+            };
+            if evictions.iter().any(|eviction| self.held(node, Some(era.last()), *eviction)) {
+                return Holding::Evicted;
+            }
+            era.end.map_or(Holding::Kept, |(at, stop)| Holding::Until(at, stop))
         };
         let record = &self.nodes[survivor.0];
         let next_era = last_era(survivor).map(|era| record.eras.get(era + 1));
         let reason = match (write, next_era) {
             (None, _) => Reason::Unexplained,
-            (_, None) if record.promoted.is_some_and(|at| sent <= at) => Reason::PromotedWithout,
+            _ if copy(survivor) == Holding::Evicted => Reason::Evicted,
+            (_, None) if record.promoted.is_some_and(|at| lost.sent.at <= at) => {
+                Reason::PromotedWithout
+            }
             (_, None) => Reason::NeverReceived,
             (_, Some(None)) if record.state().taint == Some(Taint::Damage) => Reason::HarmedData,
             (_, Some(None)) => Reason::Unexplained,
@@ -105,6 +118,7 @@ impl Story {
             Reason::Resync { .. } => Cause::RolledBack,
             Reason::Harmed { .. } | Reason::HarmedData => Cause::Damaged,
             Reason::PassedOver { .. } => Cause::NotLoaded,
+            Reason::Evicted => Cause::Evicted,
             Reason::Unexplained => Cause::Unexplained,
         }
     }
@@ -144,6 +158,7 @@ impl Story {
             }
             Reason::HarmedData => "serves data that came from a damaged file".to_owned(),
             Reason::PassedOver { file } => format!("booted without the {file} that held {them}"),
+            Reason::Evicted => format!("evicted {them} to stay within maxmemory"),
             Reason::Unexplained => format!("lacks {them}, and nothing that happened explains why"),
         };
         format!("{} {what}", ledger.name(self.survivor))
@@ -156,6 +171,7 @@ impl Holding {
         let (at, stop) = match self {
             Self::Never => return format!("{node} never received {them}"),
             Self::Kept => return format!("{node} still holds {them}"),
+            Self::Evicted => return format!("{node} held {them} until the eviction"),
             Self::Until(at, stop) => (at, stop),
         };
         let event = match stop {

@@ -10,6 +10,7 @@ mod fingerprint;
 mod lineage;
 mod loads;
 mod notes;
+mod positions;
 mod record;
 mod storage;
 mod streams;
@@ -22,13 +23,14 @@ use std::time::Duration;
 
 use lastwrite_config::Config;
 use lastwrite_node::{AofOffset, Event, Origin, Position, Purpose, Resync};
-use lastwrite_scenario::{Action, History, NodeId, Operation, Scenario, ViolationKind};
+use lastwrite_scenario::{Action, History, Key, NodeId, Operation, Scenario, ViolationKind};
 use lastwrite_store::Keyspace;
 
+use self::fingerprint::Bulk;
 use self::lineage::Tree;
 use self::streams::Streams;
 use crate::outcome::{Happening, Violation};
-use crate::words::{count, seconds};
+use crate::words::seconds;
 
 pub(crate) use self::faults::{FaultKind, Faults};
 pub(crate) use self::lineage::{Lineage, WriteId};
@@ -67,13 +69,23 @@ pub struct Ledger {
     tree: Tree,
     streams: Streams,
     /// The snapshots that a replica may have been sent, oldest first.
-    offers: Vec<(NodeId, State)>,
+    offers: Vec<Sample>,
+    /// For each database and key.
+    evictions: BTreeMap<(u32, Vec<u8>), Vec<WriteId>>,
     requests: BTreeMap<Request, Applied>,
     pub(crate) grants: Vec<Grant>,
     /// When a replica deleted due keys by itself, which only a writable one may do.
     pub(crate) replica_expiries: Vec<(NodeId, Duration)>,
     pub(crate) violations: Vec<Violation>,
     pub(crate) happenings: Vec<Happening>,
+}
+
+/// A node's state at a moment when all of its data was looked at.
+#[derive(Clone, Copy)]
+struct Sample {
+    node: NodeId,
+    state: State,
+    bulk: Bulk,
 }
 
 /// The time tells apart two connections that came from the same port.
@@ -112,6 +124,7 @@ impl Ledger {
             tree: Tree::new(),
             streams: Streams::default(),
             offers: Vec::new(),
+            evictions: BTreeMap::new(),
             requests: BTreeMap::new(),
             grants: Vec::new(),
             replica_expiries: Vec::new(),
@@ -181,7 +194,12 @@ impl Ledger {
                 if expired > 0 && record.is_replica() {
                     self.replica_expiries.push((node, at));
                 }
-                self.on_applied(node, at, origin, position, logged);
+                let write = self.on_applied(node, at, origin, position, logged);
+                if origin == Origin::Eviction {
+                    for (db, key) in keys.unwrap_or_default() {
+                        self.evictions.entry((db.0, key.to_vec())).or_default().extend(write);
+                    }
+                }
             }
             Event::AofEstablished => record.storage.establish(at),
             Event::AofStopped => record.storage.stop_logging(at),
@@ -192,7 +210,7 @@ impl Ledger {
             Event::SnapshotTaken { id, purpose } => {
                 record.storage.on_snapshot(id, purpose, record.mark());
                 if purpose != Purpose::Rewrite {
-                    self.offers.push((node, record.state()));
+                    self.offers.push(Sample { node, state: record.state(), bulk: Bulk::of(data) });
                 }
             }
             Event::SnapshotStored { id } => record.storage.on_stored(at, id),
@@ -206,12 +224,15 @@ impl Ledger {
             }
             Event::LinkUp => record.link_up(at),
             Event::LinkDown => record.link_down(at),
-            Event::RoleReported { position: Some(position) } => self.on_report(node, at, position),
+            Event::RoleReported { position: Some(position) } => {
+                self.on_report(node, at, position, Bulk::of(data))
+            }
             Event::RoleReported { position: None } | Event::Discarding => {}
         }
         self.note_event(node, at, event, data);
     }
 
+    /// Gives the unit's place in the tree, if a client or `maxmemory` made it here.
     fn on_applied(
         &mut self,
         node: NodeId,
@@ -219,19 +240,21 @@ impl Ledger {
         origin: Origin,
         position: Option<Position>,
         logged: Option<AofOffset>,
-    ) {
+    ) -> Option<WriteId> {
         let record = &self.nodes[node.0];
         let mut state = State { fingerprint: record.shadow.fingerprint(), ..record.state() };
         if origin == Origin::Debug || (origin != Origin::Master && record.is_replica()) {
             state.taint.get_or_insert(Taint::Local);
         }
-        let mut write = None;
-        if let Origin::Client { peer, request: number } = origin {
-            let id = *write.insert(self.tree.new_write());
-            state.lineage = self.tree.extend(state.lineage, id);
+        let write = matches!(origin, Origin::Client { .. } | Origin::Eviction)
+            .then(|| self.tree.new_write());
+        if let Some(write) = write {
+            state.lineage = self.tree.extend(state.lineage, write);
+        }
+        if let (Origin::Client { peer, request: number }, Some(write)) = (origin, write) {
             let (era, had_aof) = (record.era(), record.storage.is_logging());
             let request = Request { node, peer, number, at };
-            self.requests.insert(request, Applied { write: id, era, had_aof });
+            self.requests.insert(request, Applied { write, era, had_aof });
         }
         match position {
             Some(position) if origin == Origin::Master => {
@@ -241,66 +264,7 @@ impl Ledger {
             None => {}
         }
         self.nodes[node.0].advance(at, state, logged);
-    }
-
-    /// A master has put a unit into its stream.
-    fn lead(
-        &mut self,
-        node: NodeId,
-        at: Duration,
-        state: State,
-        write: Option<WriteId>,
-        position: Position,
-    ) {
-        if self.streams.reaches(position) && state.taint.is_none() {
-            let what =
-                format!("wrote at offset {}, which its id had already used", position.offset);
-            self.violate(ViolationKind::Divergence, node, at, &what);
-        }
-        self.streams.record(position, node, state, write);
-        self.nodes[node.0].stream_bytes = position.offset.0;
-    }
-
-    /// The state of a node that claims a place in the stream, with the data of `own`.
-    fn follow(&mut self, node: NodeId, at: Duration, mut own: State, position: Position) -> State {
-        self.nodes[node.0].stream_bytes = position.offset.0;
-        let Some(place) = self.streams.at(position) else {
-            self.streams.record(position, node, own, None);
-            return own;
-        };
-        if place.state.fingerprint == own.fingerprint {
-            return place.state;
-        }
-        if let Some(write) = place.write.filter(|write| !self.holds(own.lineage, *write)) {
-            own.lineage = self.tree.extend(own.lineage, write);
-        }
-        own.taint = own.taint.max(place.state.taint);
-        if own.taint.is_none() {
-            self.diverge(node, place.node, at, position);
-            own.taint = Some(Taint::Reported);
-        }
-        own
-    }
-
-    /// A master's data can change while its offset stands still, which only this comparison sees.
-    fn on_report(&mut self, node: NodeId, at: Duration, position: Position) {
-        let mut state = self.nodes[node.0].state();
-        if self.nodes[node.0].is_replica() {
-            state.taint = self.follow(node, at, state, position).taint;
-        }
-        if let Some((other, theirs)) = self.streams.report(position, node, state)
-            && theirs.fingerprint != state.fingerprint
-            && theirs.taint.or(state.taint).is_none()
-        {
-            self.diverge(node, other, at, position);
-        }
-    }
-
-    fn diverge(&mut self, node: NodeId, other: NodeId, at: Duration, position: Position) {
-        let (other, Position { id, offset }) = (self.name(other), position);
-        let keys = count(self.nodes[node.0].shadow.key_count(), "key");
-        let what = format!("held other data ({keys}) than {other} did at offset {offset} of {id}");
-        self.violate(ViolationKind::Divergence, node, at, &what);
+        write
     }
 
     fn violate(&mut self, kind: ViolationKind, node: NodeId, at: Duration, what: &str) {
@@ -335,6 +299,16 @@ impl Ledger {
 
     pub(crate) fn holds(&self, lineage: Lineage, write: WriteId) -> bool {
         self.tree.includes(lineage, write)
+    }
+
+    pub(crate) fn has_evictions(&self) -> bool {
+        !self.evictions.is_empty()
+    }
+
+    /// The evictions of the key that came after the write, on any node.
+    pub(crate) fn evictions_after(&self, write: WriteId, key: &Key) -> &[WriteId] {
+        let all = self.evictions.get(&(key.db, key.name.clone().into_bytes()));
+        all.map_or(&[], |all| &all[all.partition_point(|eviction| *eviction < write)..])
     }
 
     /// Whether the node held the write at a point of its trail.

@@ -26,8 +26,7 @@ pub(crate) fn losses(
     let mut open_runs = BTreeMap::new();
     for write in lost {
         let connection = history.connection(write.connection);
-        let applied = ledger.applied(history, write).map(|applied| applied.write);
-        let story = ledger.story(survivor, applied, write.sent.at);
+        let story = ledger.story(history, survivor, write);
         let open = open_runs.entry((&connection.client, connection.node)).or_insert(runs.len());
         match runs.get_mut(*open) {
             Some(run) if run.story == story => run.writes.push(write),

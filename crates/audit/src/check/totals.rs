@@ -28,6 +28,9 @@ pub(super) fn counters(run: &Run) -> Option<Violation> {
 /// Each balance is the sum of the transfers whose receipts survived.
 pub(super) fn balances(run: &Run) -> Option<Violation> {
     let (read, commands) = (sound_read(run)?, Commands::of(run.history));
+    if run.ledger.has_evictions() {
+        return None;
+    }
     let mut balances: BTreeMap<&Key, i64> = BTreeMap::new();
     for operation in run.history.operations() {
         let Effect::Transfer { from, to, amount, receipt, .. } = &operation.effect else {

@@ -1,12 +1,36 @@
 //! A fingerprint of a keyspace that costs one hash for each key that changes.
+//!
+//! To walk a large collection at each write would take quadratic time, so only its outline counts.
+//! Its elements are compared when the whole keyspace is walked anyway.
 
 use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
 
-use lastwrite_store::{DbIndex, Entry, Keyspace, Value};
+use lastwrite_store::{DbIndex, Entry, Keyspace, Object, Stream, Value};
+
+/// A collection with more elements is large.
+const SMALL: usize = 32;
 
 /// Covers every key, its database, its value and its exact deadline. The default is no keys.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Fingerprint(u64);
+
+/// Covers the elements of the large collections, which a [`Fingerprint`] leaves out. The default is none.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Bulk(u64);
+
+impl Bulk {
+    pub(super) fn of(data: &Keyspace) -> Self {
+        let entries =
+            data.occupied().flat_map(|(index, db)| db.iter().map(move |entry| (index, entry)));
+        let large = entries.filter(
+            |(_, entry)| matches!(entry.value(), Value::Object(object) if size(object) > SMALL),
+        );
+        let hashes =
+            large.map(|(db, entry)| scramble(crc64::crc64(name(db, entry.key()), &entry.digest())));
+        Self(hashes.fold(0, u64::wrapping_add))
+    }
+}
 
 /// The hash of each of a node's entries, so that a change can take the old one out of the sum.
 #[derive(Default)]
@@ -40,7 +64,7 @@ impl Shadow {
     }
 
     fn replace(&mut self, db: DbIndex, key: &[u8], entry: Option<&Entry>) {
-        let name = crc64::crc64(scramble((u64::from(db.0) + 1) << 32 | key.len() as u64), key);
+        let name = name(db, key);
         let old = match entry.map(|entry| hash(name, entry)) {
             Some(new) => {
                 self.sum = self.sum.wrapping_add(new);
@@ -52,14 +76,57 @@ impl Shadow {
     }
 }
 
+fn name(db: DbIndex, key: &[u8]) -> u64 {
+    crc64::crc64(scramble((u64::from(db.0) + 1) << 32 | key.len() as u64), key)
+}
+
 fn hash(name: u64, entry: &Entry) -> u64 {
     let deadline = entry.deadline().map_or(u64::MAX, |deadline| deadline.0.cast_unsigned());
     let mut crc = scramble(scramble(name) ^ deadline);
     match entry.value() {
         Value::String(string) => string.for_each_piece(|piece| crc = crc64::crc64(crc, piece)),
-        Value::Object(_) => crc = crc64::crc64(crc, &entry.digest()),
+        Value::Object(object) => {
+            crc ^= outline(object);
+            if size(object) <= SMALL {
+                crc = crc64::crc64(crc, &entry.digest());
+            }
+        }
     }
     scramble(crc)
+}
+
+/// A series counts its chunks as its elements, and how those fall depends on its past.
+fn size(object: &Object) -> usize {
+    match object {
+        Object::Series(series) => series.sample_count(),
+        other => other.element_count(),
+    }
+}
+
+/// What is cheap to know of a collection, however it is encoded.
+fn outline(object: &Object) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    (object.type_name(), size(object)).hash(&mut hasher);
+    match object {
+        // A queue can keep its length while everything in it changes.
+        Object::List(list) => (list.iter().next(), list.iter().next_back()).hash(&mut hasher),
+        Object::Stream(stream) => outline_stream(stream, &mut hasher),
+        _ => {}
+    }
+    hasher.finish()
+}
+
+/// Leaves out times and delivery counts, which Redis does not keep equal between nodes.
+fn outline_stream(stream: &Stream, hasher: &mut impl Hasher) {
+    let state = stream.state();
+    state.history.hash(hasher);
+    for (name, group) in &state.groups {
+        (name, group.progress).hash(hasher);
+        for (consumer, pending) in &group.consumers {
+            (consumer, pending.len()).hash(hasher);
+            pending.keys().for_each(|id| id.hash(hasher));
+        }
+    }
 }
 
 /// A CRC is linear, so without this the changes to two entries could cancel out in the sum.

@@ -1,7 +1,7 @@
 //! The tree of all writes. A path from the root is the writes that some data has been through.
 
-/// One command or transaction of a client, as a node applied it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// One command or transaction of a client, or one eviction, as a node applied it. Later ones are greater.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct WriteId(usize);
 
 /// A path from the root, named by its end. The default is the root, which includes no write.

@@ -7,7 +7,7 @@ use lastwrite_node::{LoadSource, Position};
 use lastwrite_scenario::{Damage, NodeId, ViolationKind};
 use lastwrite_store::Keyspace;
 
-use super::fingerprint::Fingerprint;
+use super::fingerprint::{Bulk, Fingerprint};
 use super::storage::{File, MarkId, PowerCut};
 use super::{FaultKind, Ledger, Opening, Restart, State, Taint};
 use crate::words::count;
@@ -25,12 +25,21 @@ impl Ledger {
         record.shadow.update(data, None);
         let fingerprint = record.shadow.fingerprint();
         let (opening, mut state) = match source {
-            LoadSource::Master => (Opening::Resync(record.master()), self.synced(node, at)),
+            LoadSource::Master => {
+                (Opening::Resync(record.master()), self.synced(node, at, Bulk::of(data)))
+            }
             LoadSource::Debug => (Opening::Reload, self.reloaded(node, fingerprint)),
             LoadSource::Nothing { .. } | LoadSource::Rdb | LoadSource::Aof { .. } => {
                 let (appendonly, files) = (record.config().appendonly, record.storage.files);
                 let restart = Restart { source, appendonly, files };
-                (Opening::Boot(restart), self.recovered(node, at, restart, fingerprint))
+                let mut state = self.recovered(node, at, restart, fingerprint);
+                // Harm inside a large collection leaves its outline as it was.
+                if restart.expected().0.harm.is_some_and(|harm| !harm.only_shortened)
+                    && Bulk::of(data) != Bulk::default()
+                {
+                    state.taint = Some(Taint::Damage);
+                }
+                (Opening::Boot(restart), state)
             }
         };
         if let Some(position) = position {
@@ -55,14 +64,17 @@ impl Ledger {
     }
 
     /// A full resync must bring the very data of a snapshot that the master took.
-    fn synced(&mut self, node: NodeId, at: Duration) -> State {
+    fn synced(&mut self, node: NodeId, at: Duration, bulk: Bulk) -> State {
         let record = &self.nodes[node.0];
         let (fingerprint, master) = (record.shadow.fingerprint(), record.master());
-        let offers = self.offers.iter().rev().filter(|offer| master.is_none_or(|id| id == offer.0));
-        let mut offered = offers.map(|(_, state)| *state).peekable();
-        let latest = offered.peek().copied().unwrap_or_default();
-        if let Some(state) = offered.find(|state| state.fingerprint == fingerprint) {
-            return state;
+        let offers =
+            self.offers.iter().rev().filter(|offer| master.is_none_or(|id| id == offer.node));
+        let mut offers = offers.peekable();
+        let latest = offers.peek().map(|offer| offer.state).unwrap_or_default();
+        if let Some(offer) =
+            offers.find(|offer| (offer.state.fingerprint, offer.bulk) == (fingerprint, bulk))
+        {
+            return offer.state;
         }
         // A master that syncs from disk sends its RDB file as it finds it.
         let rdb = master.map(|master| self.nodes[master.0].storage.files.rdb);
@@ -105,10 +117,10 @@ impl Ledger {
         }
         if restart.source == LoadSource::Rdb {
             // A replica can die between storing its master's snapshot and loading it.
-            let mut offered = self.offers.iter().rev().filter(|(master, _)| *master != node);
-            let offer = offered.find(|(_, state)| state.fingerprint == fingerprint);
+            let mut offered = self.offers.iter().rev().filter(|offer| offer.node != node);
+            let offer = offered.find(|offer| offer.state.fingerprint == fingerprint);
             match offer {
-                Some((_, state)) if found.is_none() || !record.links.is_empty() => return *state,
+                Some(offer) if found.is_none() || !record.links.is_empty() => return offer.state,
                 _ if record.seeded && (floor.is_none() || file.astray) && found.is_none() => {
                     return State { fingerprint, ..State::default() };
                 }

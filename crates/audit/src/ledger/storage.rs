@@ -47,7 +47,7 @@ pub(crate) struct Harm {
     /// Where the node was at the time.
     mark: MarkId,
     /// Only the end is missing, so what a boot makes of it is sound.
-    only_shortened: bool,
+    pub(super) only_shortened: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use lastwrite_node::{Position, ReplicationId, StreamOffset};
 use lastwrite_scenario::NodeId;
 
-use super::{State, WriteId};
+use super::{Sample, State, WriteId};
 
 #[derive(Default)]
 pub(super) struct Streams {
     places: BTreeMap<Position, Place>,
     /// Where each id branched off an older one.
     forks: BTreeMap<ReplicationId, Position>,
-    reports: BTreeMap<Position, (NodeId, State)>,
+    reports: BTreeMap<Position, Sample>,
 }
 
 /// The end of a unit, as the first node to get there found it.
@@ -63,12 +63,7 @@ impl Streams {
     }
 
     /// Notes a node's claim to be at the position, and gives the last such claim by another node.
-    pub(super) fn report(
-        &mut self,
-        position: Position,
-        node: NodeId,
-        state: State,
-    ) -> Option<(NodeId, State)> {
-        self.reports.insert(position, (node, state)).filter(|(other, _)| *other != node)
+    pub(super) fn report(&mut self, position: Position, sample: Sample) -> Option<Sample> {
+        self.reports.insert(position, sample).filter(|other| other.node != sample.node)
     }
 }

@@ -1,13 +1,13 @@
 //! Each cause, and the outcome that tells of it.
 
 use lastwrite_audit::Exit;
-use lastwrite_node::{Event, LoadSource};
+use lastwrite_node::{Event, LoadSource, Origin};
 use lastwrite_resp::Frame;
 use lastwrite_scenario::driver::Survivor;
-use lastwrite_scenario::{Action, Damage, StoredFile};
+use lastwrite_scenario::{Action, Damage, Effect, StoredFile};
 use serde_json::json;
 
-use crate::rig::{A, AOF, B, C, NOTHING, Rig};
+use crate::rig::{A, AOF, B, C, NOTHING, Rig, key, value};
 
 /// Five writes, of which b gets two and c all.
 fn failover(expect: &str) -> Rig {
@@ -212,4 +212,23 @@ fn the_timeline_gives_each_command_its_own_reply() {
     let long = format!("a is sent GET k, and answers with \"{}...", "x".repeat(59));
     let first = "a is sent GET k, and answers with (nil)";
     assert_eq!(lines, [first, &long, "b is killed", "b comes up empty"]);
+}
+
+#[test]
+fn an_eviction_explains_a_loss_only_where_it_has_arrived() {
+    let mut rig = Rig::new("");
+    rig.set(A, 3);
+    rig.catch_up(C, A);
+    rig.apply(A, Origin::Eviction, vec![(key("k1"), None)]);
+    rig.catch_up(B, A);
+    assert_eq!([rig.summary(A), rig.summary(B), rig.summary(C)], ["evicted 1", "evicted 1", ""]);
+    let why =
+        "a evicted it to stay within maxmemory; b held it until the eviction; c still holds it";
+    assert_eq!(rig.finish(A).losses[0].why, why);
+
+    rig.tamper(C, "k1", None);
+    assert_eq!(rig.summary(C), "unexplained 1, unexplained");
+    rig.write(A, Effect::Set { key: key("k1"), value: value(9) }, None);
+    rig.tamper(A, "k1", None);
+    assert_eq!(rig.summary(A), "evicted 1, unexplained 1, unexplained");
 }

@@ -1,6 +1,7 @@
 //! The audit, fed with histories and events that the tests make up.
 
 mod causes;
+mod collections;
 mod promises;
 mod rig;
 mod verdict;

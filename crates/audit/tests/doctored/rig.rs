@@ -42,7 +42,7 @@ pub(crate) struct Rig {
 pub(crate) struct Node {
     pub(crate) units: Vec<Unit>,
     pub(crate) id: ReplicationId,
-    data: Keyspace,
+    pub(crate) data: Keyspace,
     disk: Rc<Disk>,
 }
 
