@@ -120,6 +120,8 @@ pub(super) fn steady(reply: &Frame) -> Frame {
         _ => steady(value),
     };
     match reply {
+        // A counter that was set to the highest integer stays there for us, and wraps in Redis.
+        Frame::Integer(count) if count.unsigned_abs() > 1 << 62 => Frame::Integer(i64::MAX),
         Frame::Integer(RECENT_MILLIS..) => Frame::Integer(RECENT_MILLIS),
         Frame::Map(pairs) => Frame::Map(
             pairs.iter().map(|(name, value)| (name.clone(), field(name, value))).collect(),

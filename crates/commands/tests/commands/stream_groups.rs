@@ -26,6 +26,16 @@ fn a_delivery_is_logged_as_a_claim_and_the_count_of_entries_read() {
     );
 }
 
+/// Redis wraps, to a count that `SETID` would refuse.
+#[test]
+fn the_count_of_entries_read_stops_at_the_highest_integer() {
+    group_at_work().check(
+        "XGROUP SETID s g 3 ENTRIESREAD 9223372036854775807 => OK => same
+         XREADGROUP GROUP g a NOACK STREAMS s > => [['s' [['4-0' ['n' '4']]]]] \
+         => XGROUP SETID s g 4-0 ENTRIESREAD 9223372036854775807",
+    );
+}
+
 #[test]
 fn noack_leaves_nothing_pending() {
     group_at_work().check(
