@@ -8,7 +8,7 @@ use lastwrite_format::aof::{Entry, Manifest};
 use crate::data::Availability;
 use crate::env::{Env, Exit};
 use crate::event::{Event, LoadSource};
-use crate::job::{self, JobResult, Plan, Step};
+use crate::job::{self, FileId, JobResult, Plan, Step};
 use crate::node::Node;
 use crate::persistence::{self, AofFolder, Loaded, Loader};
 use crate::{expiry, replication};
@@ -94,7 +94,7 @@ fn cut_torn_tail(node: &mut Node, loaded: Loaded) {
     let (file, kept) = (env.new_file(), aside(env, &path, "torn"));
     let plan = Plan::of([Step::OpenToAppend(file, path.clone())])
         .then(copy(env, path, len, &kept))
-        .then([Step::Truncate(file, len), Step::Close(file)]);
+        .then([Step::Truncate(file, len)]);
     env.run(plan, move |node, result| match result {
         Ok(_) => {
             node.env.warn(format_args!(
@@ -103,11 +103,21 @@ fn cut_torn_tail(node: &mut Node, loaded: Loaded) {
                 loaded.torn_bytes,
                 kept.display()
             ));
-            resume_aof(node, loaded);
+            sync_cut(node, file, loaded);
         }
         Err(error) => {
             refuse(node, format_args!("{tear}, and that part cannot be set aside: {error}"))
         }
+    });
+}
+
+/// Or a power cut could bring the tail back, in a file that is no longer the last.
+fn sync_cut(node: &mut Node, file: FileId, loaded: Loaded) {
+    node.env.run(Plan::of([Step::Sync(file), Step::Close(file)]), |node, result| {
+        if let Err(error) = result {
+            node.env.warn(error);
+        }
+        resume_aof(node, loaded);
     });
 }
 

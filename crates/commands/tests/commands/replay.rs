@@ -104,7 +104,9 @@ fn contents(harness: &Harness) -> Contents {
 fn the_templates_cover_every_command_that_writes() {
     let covered: Vec<_> =
         TEMPLATES.split(", ").map(|line| resolve(words(line).args()).unwrap().name).collect();
-    for command in all().iter().filter(|command| command.flags.contains(Flags::WRITE)) {
+    // No client can change the function libraries, so a master has no effects of those to replay.
+    let from_clients = all().iter().filter(|command| !command.name.starts_with("function|"));
+    for command in from_clients.filter(|command| command.flags.contains(Flags::WRITE)) {
         assert!(covered.contains(&command.name), "{} has no template", command.name);
     }
 }

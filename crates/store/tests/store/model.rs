@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use lastwrite_store::{DbIndex, Entry, Keyspace, UnixMillis, Value};
+use lastwrite_store::{DbIndex, Entry, Keyspace, UnixMillis};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
