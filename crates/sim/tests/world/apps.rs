@@ -22,6 +22,17 @@ fn there_are_no_figures_without_a_final_read() {
 }
 
 #[test]
+fn every_application_ends_although_its_node_never_answers() {
+    let apps = "[apps]\nto = 'b'\nconfirm = 'WAIT 1 0'\n\
+                lock = {}\nproducer = {}\nchat = {}\ncache = {}\nbig-key = {}";
+    for blow in ["kill", "pause", "power-off"] {
+        let outcome = passes(&format!("{{ at = '0s', {blow} = 'b' }}"), &[PAIR, apps]);
+        assert_eq!(outcome.apps["producer"].figures["waiting"], 500, "{blow}");
+        assert_within(outcome.simulated_ms, 5000..8000);
+    }
+}
+
+#[test]
 fn a_mistake_about_an_application_is_named_with_its_line() {
     for (tables, error) in [
         ("[apps.lok]", "test:4: unknown key `lok`"),
