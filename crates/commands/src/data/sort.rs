@@ -114,6 +114,7 @@ fn run(call: &mut Call, options: &Options) -> Result<Vec<Option<Element>>, Error
 /// The elements to sort or, if they are not to be sorted, those to give.
 fn candidates(call: &mut Call, options: &Options) -> Result<Vec<Element>, Error> {
     let (key, layout) = (call.args.at(1), call.keyspace.layout());
+    let in_script = call.settings.in_script;
     let from = if options.unsorted { options.direction() } else { End::Front };
     let wanted = |len, from| if options.unsorted { options.window(len, from) } else { 0..len };
     match call.read(key).map(Entry::value) {
@@ -134,7 +135,8 @@ fn candidates(call: &mut Call, options: &Options) -> Result<Vec<Element>, Error>
         Some(Value::Object(Object::Set(set))) => {
             let mut members: Vec<Element> = set.iter().map(|member| (*member).into()).collect();
             // A replica's set has another order, which must not show in what it stores.
-            if options.destination.is_some() {
+            // Redis gives scripts a fixed order too.
+            if options.destination.is_some() || in_script {
                 members.sort_unstable_by(|a, b| a[..].cmp(b));
                 if from == End::Back {
                     members.reverse();
@@ -147,9 +149,9 @@ fn candidates(call: &mut Call, options: &Options) -> Result<Vec<Element>, Error>
 }
 
 /// An element and what it is sorted by: first the number, and then the text.
-struct Weighed {
+struct Weighed<'a> {
     number: f64,
-    text: Option<Element>,
+    text: Option<&'a [u8]>,
     /// Settles a tie.
     position: usize,
 }
@@ -159,23 +161,31 @@ fn in_order(
     elements: Vec<Element>,
     options: &Options,
 ) -> Result<Vec<Element>, Error> {
+    let weigh = |element: &Element| match options.by {
+        Some(pattern) => look_up(call, pattern, element),
+        None => Some(element.clone()),
+    };
+    // Every key is looked up, even after a weight that is no number.
+    let weights: Vec<_> = elements.iter().map(weigh).collect();
     let mut weighed = Vec::with_capacity(elements.len());
-    for (position, element) in elements.iter().enumerate() {
-        let weight =
-            options.by.map_or_else(|| Some(element.clone()), |by| look_up(call, by, element));
-        weighed.push(if options.alphabetical {
-            Weighed { number: 0.0, text: weight, position }
-        } else {
-            let number = weight.map_or(Some(0.0), |weight| double::parse_weight(&weight));
-            let number = number.ok_or_else(|| {
-                Error::custom("ERR One or more scores can't be converted into double")
-            })?;
-            Weighed { number, text: Some(element.clone()), position }
+    for (position, weight) in weights.iter().map(Option::as_deref).enumerate() {
+        weighed.push(match (options.alphabetical, options.destination) {
+            (true, Some(_)) => Weighed { number: 0.0, text: weight, position },
+            (true, None) => {
+                // For a reply, Redis compares C strings.
+                let text = weight.and_then(|text| text.split(|&byte| byte == 0).next());
+                Weighed { number: 0.0, text, position }
+            }
+            (false, _) => {
+                let number = weight.map_or(Some(0.0), double::parse_weight).ok_or_else(|| {
+                    Error::custom("ERR One or more scores can't be converted into double")
+                })?;
+                Weighed { number, text: Some(&elements[position]), position }
+            }
         });
     }
     let compare = |a: &Weighed, b: &Weighed| -> Ordering {
-        let order = double::compare(a.number, b.number)
-            .then_with(|| a.text.as_deref().cmp(&b.text.as_deref()));
+        let order = double::compare(a.number, b.number).then_with(|| a.text.cmp(&b.text));
         (if options.descending { order.reverse() } else { order }).then(a.position.cmp(&b.position))
     };
     let window = options.window(weighed.len(), End::Front);

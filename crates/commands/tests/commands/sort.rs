@@ -63,6 +63,18 @@ fn a_stored_result_is_a_list_or_nothing() {
     );
 }
 
+#[test]
+fn text_ends_at_a_zero_byte_unless_it_is_stored() {
+    check(
+        r#"
+        RPUSH l "a\x00z" a => 2 => same
+        SORT l ALPHA LIMIT 1 1 => ['a']
+        SORT l ALPHA STORE l => 2 => same
+        LINDEX l 0 => 'a'
+    "#,
+    );
+}
+
 /// Redis leaves such ties in the order of its hash table, which a replica does not share.
 #[test]
 fn ties_in_a_stored_set_go_by_the_members() {
