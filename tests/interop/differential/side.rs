@@ -78,17 +78,15 @@ impl Listener {
     }
 }
 
-/// Each live key with the digest of its value, its deadline and, for a stream, its groups.
+/// Each live key with its value, its deadline and, for a stream, its groups.
 pub(super) fn contents(server: &Server, with_groups: bool) -> Vec<(u32, String, Vec<Frame>)> {
     let (mut client, mut contents) = (server.client(), Vec::new());
     for db in DATABASES {
         client.run(&format!("SELECT {db}"));
         for key in elements(client.run("KEYS *")) {
             let Frame::Bulk(name) = &key else { panic!("{key:?} is no key") };
-            let mut facts = vec![
-                client.call_with(&[b"DEBUG", b"DIGEST-VALUE", name]),
-                client.call_with(&[b"PEXPIRETIME", name]),
-            ];
+            let mut facts =
+                vec![value(&mut client, name), client.call_with(&[b"PEXPIRETIME", name])];
             if with_groups {
                 let args: [&[u8]; _] = [b"XINFO", b"STREAM", name, b"FULL", b"COUNT", b"0"];
                 facts.push(steady(&client.call_with(&args)));
@@ -98,6 +96,21 @@ pub(super) fn contents(server: &Server, with_groups: bool) -> Vec<(u32, String, 
     }
     contents.sort_by(|a, b| (a.0, &a.1).cmp(&(b.0, &b.1)));
     contents
+}
+
+/// A listpack drops the sign of a zero score, and a copy of a sorted set may have another encoding.
+/// So that type is compared by its members and scores, and any other by its digest.
+fn value(client: &mut Client, key: &[u8]) -> Frame {
+    match client.call_with(&[b"ZRANGE", key, b"0", b"-1", b"WITHSCORES"]) {
+        Frame::Array(mut parts) => {
+            let scores = parts.iter_mut().skip(1).step_by(2);
+            scores
+                .filter(|score| text(score) == "-0")
+                .for_each(|score| *score = Frame::Bulk(b"0".into()));
+            Frame::Array(parts)
+        }
+        _ => client.call_with(&[b"DEBUG", b"DIGEST-VALUE", key]),
+    }
 }
 
 fn elements(reply: Frame) -> Vec<Frame> {

@@ -167,6 +167,20 @@ fn each_threshold_changes_the_encoding() {
 }
 
 #[test]
+fn only_a_skiplist_keeps_the_sign_of_a_zero() {
+    let long = "x".repeat(65);
+    check(&format!(
+        "
+        ZADD z -1 a 1 {long} => 2 => same
+        ZUNIONSTORE y 1 z WEIGHTS 0 => 2 => same
+        ZSCORE y a => '-0'
+        ZRANGESTORE y y 0 0 => 1 => same
+        ZSCORE y a => '0'
+    "
+    ));
+}
+
+#[test]
 fn a_large_set_is_ranked_and_scanned() {
     filled(5000).check(
         "

@@ -58,7 +58,7 @@ fn search(call: &mut Call, syntax: Syntax) -> Result<(), Error> {
         if query.stores_distances { place.metres / query.unit } else { place.score }
     };
     let count = places.len();
-    let result = gather(count, places.iter().map(|place| (place.member, stored(place))), &layout);
+    let result = gather(places.iter().map(|place| (place.member, stored(place))), &layout);
     call.reply_count(count);
     if call.store(destination, result, Topic::ZSET, event) {
         // Each place counts as a change, and storing has counted one.

@@ -81,7 +81,7 @@ fn run(
     });
     let members = result.iter().map(|(member, score)| (&**member, *score));
     if output == Output::Key {
-        return store(call, gather(result.len(), members, &layout), name);
+        return store(call, gather(members, &layout), name);
     }
     reply_members(&mut call.reply, result.len(), members, options.with_scores);
     Ok(())

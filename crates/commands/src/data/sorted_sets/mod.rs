@@ -46,13 +46,16 @@ fn reply_members<'a>(
     }
 }
 
+/// Chooses the encoding first, as Redis does, so that a large set keeps the sign of a zero.
 pub(super) fn gather<'a>(
-    count: usize,
-    members: impl Iterator<Item = (&'a [u8], f64)>,
+    members: impl ExactSizeIterator<Item = (&'a [u8], f64)> + Clone,
     layout: &Layout,
 ) -> SortedSet {
     let mut set = SortedSet::default();
-    set.expect(count, layout);
+    set.expect(members.len(), layout);
+    if members.clone().any(|(member, _)| member.len() > layout.packing.zset_max_listpack_value) {
+        set.unpack(layout);
+    }
     members.for_each(|(member, score)| _ = set.insert(member, score, layout));
     set
 }

@@ -6,7 +6,7 @@ use lastwrite_resp::Args;
 use lastwrite_store::{End, SortedSet};
 
 use super::bounds::{Bounds, By};
-use super::{gather, reply_members, store};
+use super::{reply_members, store};
 use crate::arguments::{Keyword, operand};
 use crate::data::indices::narrow;
 use crate::{Call, Error, Topic, integer};
@@ -49,7 +49,14 @@ pub(crate) fn zrangestore(call: &mut Call) -> Result<(), Error> {
     let (source, _) = call.read_as::<SortedSet>(call.args.at(2))?;
     let result = source.map_or_else(SortedSet::default, |source| {
         let ranks = query.ranks(source);
-        gather(ranks.len(), source.range(ranks), &layout)
+        let mut result = SortedSet::default();
+        // Only ranks tell Redis the size in advance.
+        if matches!(query.bounds, Bounds::Ranks(_)) {
+            result.expect(ranks.len(), &layout);
+        }
+        let members = query.from.walk(source.range(ranks));
+        members.for_each(|(member, score)| _ = result.insert(member, score, &layout));
+        result
     });
     store(call, result, "zrangestore")
 }
