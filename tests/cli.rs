@@ -288,3 +288,11 @@ fn the_buffer_limit_that_the_log_advises_ends_a_resync_loop() {
     let outcome = desk.lastwrite(&["run", "resync-loop", "--json", "--set", &setting]).json();
     assert_eq!(outcome["syncs"]["full"], 1);
 }
+
+#[test]
+fn the_json_says_when_the_writes_could_not_be_checked() {
+    let desk = Desk::with(&[]);
+    let outcome = |name| desk.lastwrite(&["run", name, "--json"]).exits(0).json();
+    assert_eq!(outcome("aof-garbage")["unchecked"], "a refused to boot");
+    assert_eq!(outcome("replica-behind").get("unchecked"), None);
+}

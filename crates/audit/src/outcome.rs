@@ -33,7 +33,7 @@ pub struct Outcome {
     #[serde(skip)]
     pub timeline: Vec<Happening>,
     /// Why there was no final read, if there was none.
-    #[serde(skip)]
+    #[serde(rename = "unchecked", skip_serializing_if = "Option::is_none")]
     pub(crate) unread: Option<String>,
 }
 
