@@ -31,8 +31,10 @@ pub(crate) fn timeline(scenario: &Scenario, history: &History, ledger: &Ledger) 
             });
             text += &tell_answer(sent.and_then(|sent| commands.remove(sent).answer.as_ref()), at);
         }
-        let steps =
-            if matches!(step.trigger, Trigger::When(..)) { &mut at_points } else { &mut timed };
+        let steps = match step.trigger {
+            Trigger::When(..) | Trigger::After(Duration::ZERO) => &mut at_points,
+            Trigger::At(_) | Trigger::After(_) => &mut timed,
+        };
         steps.push(Happening { at, text });
     }
     // In any one instant, a step at a crash point follows from what the nodes did.

@@ -46,23 +46,23 @@ macro_rules! objects {
 
         impl Object {
             pub fn type_name(&self) -> &'static str {
-                match *self { $(Self::$name(_) => crate::$name::TYPE_NAME,)* }
+                match self { $(Self::$name(_) => crate::$name::TYPE_NAME,)* }
             }
 
             pub fn element_count(&self) -> usize {
-                match *self { $(Self::$name(ref value) => value.element_count(),)* }
+                match self { $(Self::$name(value) => value.element_count(),)* }
             }
 
             pub(crate) fn encoding(&self) -> &'static str {
-                match *self { $(Self::$name(ref value) => Collection::encoding(value),)* }
+                match self { $(Self::$name(value) => Collection::encoding(value),)* }
             }
 
             pub(crate) fn footprint(&self) -> usize {
-                match *self { $(Self::$name(ref value) => Collection::footprint(value),)* }
+                match self { $(Self::$name(value) => Collection::footprint(value),)* }
             }
 
-            pub(crate) fn digest(&self, _digest: &mut Digest) {
-                match *self { $(Self::$name(ref value) => Collection::digest(value, _digest),)* }
+            pub(crate) fn digest(&self, digest: &mut Digest) {
+                match self { $(Self::$name(value) => Collection::digest(value, digest),)* }
             }
         }
 
@@ -72,7 +72,6 @@ macro_rules! objects {
             }
         }
 
-        #[allow(irrefutable_let_patterns)]
         impl Variant for crate::$name {
             #[inline]
             fn of(object: &Object) -> Option<&Self> {
