@@ -100,7 +100,8 @@ fn replies_events_and_data_are_those_of_redis() {
         differences.extend(round.batches.iter().zip(1..).find_map(|(batch, done)| {
             sent += batch.len();
             let difference = compare_batch(&mut sides, &mut listeners, batch).err()?;
-            Some(format!("{difference}\n  in {}", round.save("differential", done)))
+            println!("{difference}\n  in {}", round.save("differential", done));
+            Some(round.number)
         }));
         if differences.len() == MAX_REPORTED {
             break;
@@ -109,7 +110,7 @@ fn replies_events_and_data_are_those_of_redis() {
     // Their logs would only bury the differences.
     drop(sides);
     println!("{sent} commands, {} differences", differences.len());
-    assert!(differences.is_empty(), "{}", differences.join("\n"));
+    assert!(differences.is_empty(), "rounds {differences:?} differ");
 }
 
 fn compare_batch(

@@ -227,3 +227,15 @@ fn the_digest_of_a_list_and_a_sorted_set_is_redis_s() {
     let digest = harness.keyspace.digest().map(|byte| format!("{byte:02x}")).concat();
     assert_eq!(digest, "b376eb8dcb26f3f93d022fa0035abbd63b5d4079");
 }
+
+#[test]
+fn a_stored_result_that_is_not_packed_keeps_the_sign_of_zero() {
+    let long = "x".repeat(65);
+    check(&format!(
+        "
+        ZADD z -1 a 1 {long} => 2 => same
+        ZUNIONSTORE out 1 z WEIGHTS 0 => 2 => same
+        ZSCORE out a => '-0'
+    "
+    ));
+}
