@@ -41,6 +41,10 @@ pub(super) fn agree(command: Args, ours: &[u8], theirs: &[u8]) -> bool {
         (b"XINFO", _) => alike(&steady),
         // Memory. A payload lays a value out as its server chooses.
         (b"MEMORY" | b"DUMP", _) => alike(&shape),
+        // A departure: Redis shares a small integer or not, by how it came to be stored.
+        (b"OBJECT", b"REFCOUNT") => {
+            (ours, theirs) == (Frame::Integer(i32::MAX.into()), Frame::Integer(1))
+        }
         _ => false,
     }
 }
