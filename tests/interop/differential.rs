@@ -26,6 +26,7 @@ const ROUND_LEN: usize = 500;
 /// The templates between two looks at the data.
 const BATCH_LEN: usize = 10;
 const MAX_REPORTED: usize = 20;
+const WRAPPING_TOPICS: [&str; 2] = ["transactions", "watch"];
 
 struct Round {
     number: usize,
@@ -47,8 +48,12 @@ fn rounds(extra: Option<&'static str>) -> impl Iterator<Item = Round> {
         };
         let mut topics: Vec<_> = all.iter().copied().filter(|_| rng.u32(..4) == 0).collect();
         // A transaction needs commands to hold.
-        let plain: Vec<_> = all.iter().filter(|&&topic| topic != "transactions").collect();
+        let plain: Vec<_> = all.iter().filter(|topic| !WRAPPING_TOPICS.contains(topic)).collect();
         topics.push(plain[number / 2 % plain.len()]);
+        // A departure: here, a change to a stream's groups fails a transaction that watches it.
+        if topics.contains(&"streams") {
+            topics.retain(|&topic| topic != "watch");
+        }
         let mut generator = grammar.generator(&topics, rng.fork());
         let mut batches = vec![generator.commands("$thresholds")];
         while batches.iter().map(Vec::len).sum::<usize>() < ROUND_LEN {
