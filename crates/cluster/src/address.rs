@@ -1,0 +1,58 @@
+//! Where each process is on loopback.
+//!
+//! A cluster's first port also names its subnet: port 7000, which is 27 × 256 + 88, gives
+//! 127.27.88.0/24. So two clusters meet only if they ask for the same first port.
+
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::ops::RangeInclusive;
+
+use crate::Error;
+
+/// How far a member's private host lies beyond its public one, and its control port beyond its port.
+const APART: u8 = 100;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Address {
+    first_port: u16,
+    index: u8,
+}
+
+impl Address {
+    pub const FIRST_PORTS: RangeInclusive<u16> = 1024..=65_000;
+    pub const MOST_MEMBERS: usize = APART as usize;
+
+    /// The address of a cluster's member. Both numbers must be within the limits above.
+    pub fn new(first_port: u16, index: usize) -> Self {
+        assert!(Self::FIRST_PORTS.contains(&first_port) && index < Self::MOST_MEMBERS);
+        Self { first_port, index: index as u8 }
+    }
+
+    /// Where everyone else finds the member. The proxy listens here, and the member's own
+    /// connections come from this host.
+    pub fn public(self) -> SocketAddr {
+        self.at(0, 0)
+    }
+
+    /// Where the process itself listens, out of the reach of link faults.
+    pub fn private(self) -> SocketAddr {
+        self.at(APART, 0)
+    }
+
+    /// Where our own server has its control plane.
+    pub fn control(self) -> SocketAddr {
+        self.at(APART, APART)
+    }
+
+    /// Fails if a process could not listen where this one has to.
+    pub(crate) fn check_vacant(self) -> Result<(), Error> {
+        [self.private(), self.control()].into_iter().try_for_each(|address| {
+            TcpListener::bind(address).map(drop).map_err(|cause| Error::listening(address, cause))
+        })
+    }
+
+    fn at(self, more_host: u8, more_port: u8) -> SocketAddr {
+        let [high, low] = self.first_port.to_be_bytes();
+        let host = Ipv4Addr::new(127, high, low, 1 + self.index + more_host);
+        (host, self.first_port + u16::from(self.index + more_port)).into()
+    }
+}

@@ -1,0 +1,255 @@
+//! The links between processes.
+//!
+//! The proxy listens at each member's public address and passes the bytes on to its private one.
+//! A member's connections come from its own public host, which tells the proxy whose link they are on.
+
+mod conditions;
+mod relay;
+mod resyncs;
+#[cfg(test)]
+mod tests;
+mod wire;
+
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use fastrand::Rng;
+use lastwrite_scenario::NetworkSpec;
+use socket2::SockRef;
+use tokio::io::{AsyncReadExt, DuplexStream};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::sync::watch;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use self::conditions::Conditions;
+use self::relay::Relay;
+pub(crate) use self::resyncs::Resyncs;
+use self::wire::Wires;
+use crate::time::sleep_until;
+use crate::{Address, Error};
+
+/// As on Ethernet. Linux sizes a sender's buffer in segments, so with loopback's 64 kB it would take
+/// megabytes that a slow replica had left with its master.
+const SEGMENT_BYTES: u32 = 1460;
+const BUFFER_BYTES: u32 = 64 << 10;
+/// Below those that Linux gives to outgoing connections.
+const SPARE_PORTS: Range<u16> = 12_000..32_000;
+const ATTEMPTS: usize = 20;
+const BACKLOG: u32 = 1024;
+/// For file descriptors to come free.
+const AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
+
+/// One end of a link. Faults strike only the links between members.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Party {
+    /// An index into the addresses that the proxy was given.
+    Member(usize),
+    /// Its links have the network's latency and bandwidth.
+    Client(String),
+    /// Its links have no delay.
+    Outsider,
+}
+
+/// Dropping it closes its listeners and its connections.
+pub struct Proxy {
+    shared: Arc<Shared>,
+    _running: DropGuard,
+}
+
+struct Shared {
+    addresses: Vec<Address>,
+    conditions: watch::Sender<Conditions>,
+    wires: Mutex<Wires>,
+    resyncs: Mutex<Resyncs>,
+    closed: CancellationToken,
+}
+
+impl Proxy {
+    /// Runs on the current tokio runtime. Without a `network`, links are as fast as loopback.
+    pub fn listen(addresses: &[Address], network: Option<NetworkSpec>) -> Result<Self, Error> {
+        let listen = |address: &Address| {
+            let listener = socket().and_then(|socket| {
+                socket.set_reuseaddr(true)?;
+                socket.bind(address.public())?;
+                socket.listen(BACKLOG)
+            });
+            listener.map_err(|cause| Error::listening(address.public(), cause))
+        };
+        let listeners: Vec<_> = addresses.iter().map(listen).collect::<Result<_, _>>()?;
+        let shared = Arc::new(Shared {
+            addresses: addresses.to_vec(),
+            conditions: watch::Sender::default(),
+            wires: Wires::new(network).into(),
+            resyncs: Mutex::default(),
+            closed: CancellationToken::new(),
+        });
+        for (member, listener) in listeners.into_iter().enumerate() {
+            shared.spawn(shared.clone().accept(member, listener));
+        }
+        Ok(Self { _running: shared.closed.clone().drop_guard(), shared })
+    }
+
+    /// Like [`Self::listen`], from a first port that is free.
+    pub(crate) fn anywhere(
+        members: usize,
+        network: Option<NetworkSpec>,
+    ) -> Result<(Self, Vec<Address>), Error> {
+        let attempt = || {
+            let mut rng = Rng::with_seed(getrandom::u64().unwrap_or(std::process::id().into()));
+            let first_port = rng.u16(SPARE_PORTS);
+            let addresses: Vec<_> = (0..members).map(|i| Address::new(first_port, i)).collect();
+            let proxy = Self::listen(&addresses, network.clone())?;
+            addresses.iter().try_for_each(|address| address.check_vacant())?;
+            Ok((proxy, addresses))
+        };
+        (1..ATTEMPTS).fold(attempt(), |result, _| result.or_else(|_| attempt()))
+    }
+
+    /// A black hole in one direction: connections stay open, and bytes wait.
+    pub fn cut(&self, from: usize, to: usize) {
+        self.change(|conditions| conditions.cut(from, to));
+    }
+
+    /// Resets the connections between the two, and every new one.
+    pub fn sever(&self, a: usize, b: usize) {
+        self.change(|conditions| conditions.sever(a, b));
+    }
+
+    /// Lifts the faults between the two, in both directions.
+    pub fn heal(&self, a: usize, b: usize) {
+        self.change(|conditions| conditions.heal(|link| link == (a, b) || link == (b, a)));
+    }
+
+    pub fn heal_all(&self) {
+        self.change(|conditions| conditions.heal(|_| true));
+    }
+
+    /// Silences the member. Call this before killing it, so that nobody sees its connections close.
+    pub fn power_off(&self, member: usize) {
+        self.change(|conditions| conditions.power_off(member));
+    }
+
+    /// A connection from before the power cut is reset when it is next written to.
+    pub fn power_on(&self, member: usize) {
+        self.change(|conditions| conditions.power_on(member));
+    }
+
+    /// Connects from inside this process. Unlike a caller over TCP, whom the kernel accepts at once,
+    /// this one is refused or kept waiting. Also gives the address by which the member knows it.
+    pub async fn connect(
+        &self,
+        caller: Party,
+        member: usize,
+    ) -> io::Result<(DuplexStream, SocketAddr)> {
+        let (relay, far) = self.shared.dial(caller, member).await?;
+        let (ours, theirs) = tokio::io::duplex(BUFFER_BYTES as usize);
+        let address = far.local_addr()?;
+        self.shared.spawn(async move { drop(relay.run(tokio::io::split(ours), far).await) });
+        Ok((theirs, address))
+    }
+
+    /// Those that masters have granted since the last call.
+    pub(crate) fn take_resyncs(&self) -> Resyncs {
+        std::mem::take(&mut self.shared.resyncs.lock().expect("no holder panics"))
+    }
+
+    fn change(&self, change: impl FnOnce(&mut Conditions)) {
+        self.shared.conditions.send_modify(change);
+    }
+}
+
+impl Shared {
+    fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        tokio::spawn(self.closed.clone().run_until_cancelled_owned(task));
+    }
+
+    async fn accept(self: Arc<Self>, member: usize, listener: TcpListener) {
+        loop {
+            let Ok((mut near, peer)) = listener.accept().await else {
+                tokio::time::sleep(AFTER_FAILED_ACCEPT).await;
+                continue;
+            };
+            let shared = self.clone();
+            self.spawn(async move {
+                if shared.serve(&mut near, shared.identify(peer.ip()), member).await.is_err() {
+                    reset(&near);
+                }
+            });
+        }
+    }
+
+    fn identify(&self, host: IpAddr) -> Party {
+        let index = self.addresses.iter().position(|address| address.public().ip() == host);
+        index.map_or(Party::Outsider, Party::Member)
+    }
+
+    async fn serve(
+        self: &Arc<Self>,
+        near: &mut TcpStream,
+        caller: Party,
+        member: usize,
+    ) -> io::Result<()> {
+        near.set_nodelay(true)?;
+        let (mut reader, writer) = near.split();
+        let mut early = Vec::new();
+        // What a caller sends before it gives up on a handshake never arrives.
+        let mut bounded = (&mut reader).take(BUFFER_BYTES.into());
+        tokio::select! {
+            biased;
+            () = self.reachable(&caller, member) => {}
+            _ = bounded.read_to_end(&mut early) => return Err(io::ErrorKind::TimedOut.into()),
+        }
+        let (relay, far) = self.dial(caller, member).await?;
+        relay.run((early.as_slice().chain(reader), writer), far).await
+    }
+
+    async fn dial(
+        self: &Arc<Self>,
+        caller: Party,
+        member: usize,
+    ) -> io::Result<(Relay, TcpStream)> {
+        self.reachable(&caller, member).await;
+        let relay = Relay::new(self.clone(), caller.clone(), Party::Member(member));
+        let round_trip = self.wires.lock().expect("no holder panics").round_trip(&caller);
+        sleep_until(Instant::now() + round_trip).await;
+        self.reachable(&caller, member).await;
+        if self.conditions.borrow().is_severed(&caller, &Party::Member(member)) {
+            return Err(io::ErrorKind::ConnectionRefused.into());
+        }
+        let socket = socket()?;
+        if let Party::Member(caller) = caller {
+            socket.bind((self.addresses[caller].public().ip(), 0).into())?;
+        }
+        let far = socket.connect(self.addresses[member].private()).await?;
+        far.set_nodelay(true)?;
+        Ok((relay, far))
+    }
+
+    /// Ends when a handshake would get an answer.
+    async fn reachable(&self, caller: &Party, member: usize) {
+        let callee = Party::Member(member);
+        self.until(|now| now.is_passable(caller, &callee) && now.is_passable(&callee, caller))
+            .await;
+    }
+
+    async fn until(&self, holds: impl FnMut(&Conditions) -> bool) {
+        self.conditions.subscribe().wait_for(holds).await.expect("the sender is ours");
+    }
+}
+
+fn socket() -> io::Result<TcpSocket> {
+    let socket = TcpSocket::new_v4()?;
+    socket.set_recv_buffer_size(BUFFER_BYTES)?;
+    socket.set_send_buffer_size(BUFFER_BYTES)?;
+    SockRef::from(&socket).set_tcp_mss(SEGMENT_BYTES)?;
+    Ok(socket)
+}
+
+/// Makes dropping the stream send a reset.
+fn reset(stream: &TcpStream) {
+    // If this fails, the connection is gone already.
+    let _ = stream.set_zero_linger();
+}

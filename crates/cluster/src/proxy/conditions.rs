@@ -1,0 +1,81 @@
+//! The faults in force, and a count of those that end a connection even if they are lifted at once.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Party;
+
+/// From one member to another.
+type Link = (usize, usize);
+
+#[derive(Default)]
+pub(super) struct Conditions {
+    faults: BTreeMap<Link, Fault>,
+    resets: BTreeMap<Link, u64>,
+    unpowered: BTreeSet<usize>,
+    power_cuts: BTreeMap<usize, u64>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Fault {
+    Cut,
+    Severed,
+}
+
+impl Conditions {
+    pub(super) fn cut(&mut self, from: usize, to: usize) {
+        self.faults.insert((from, to), Fault::Cut);
+    }
+
+    pub(super) fn sever(&mut self, a: usize, b: usize) {
+        for link in [(a, b), (b, a)] {
+            self.faults.insert(link, Fault::Severed);
+            *self.resets.entry(link).or_default() += 1;
+        }
+    }
+
+    pub(super) fn heal(&mut self, is_healed: impl Fn(Link) -> bool) {
+        self.faults.retain(|link, _| !is_healed(*link));
+    }
+
+    pub(super) fn power_off(&mut self, member: usize) {
+        self.unpowered.insert(member);
+        *self.power_cuts.entry(member).or_default() += 1;
+    }
+
+    pub(super) fn power_on(&mut self, member: usize) {
+        self.unpowered.remove(&member);
+    }
+
+    /// Whether what is on its way from one to the other can arrive.
+    pub(super) fn is_passable(&self, from: &Party, to: &Party) -> bool {
+        self.fault(from, to) != Some(Fault::Cut)
+            && member(to).is_none_or(|to| !self.unpowered.contains(&to))
+    }
+
+    pub(super) fn is_severed(&self, from: &Party, to: &Party) -> bool {
+        self.fault(from, to) == Some(Fault::Severed)
+    }
+
+    pub(super) fn resets(&self, from: &Party, to: &Party) -> u64 {
+        link(from, to).and_then(|link| self.resets.get(&link).copied()).unwrap_or(0)
+    }
+
+    pub(super) fn power_cuts(&self, party: &Party) -> u64 {
+        member(party).and_then(|member| self.power_cuts.get(&member).copied()).unwrap_or(0)
+    }
+
+    fn fault(&self, from: &Party, to: &Party) -> Option<Fault> {
+        self.faults.get(&link(from, to)?).copied()
+    }
+}
+
+fn member(party: &Party) -> Option<usize> {
+    match party {
+        Party::Member(index) => Some(*index),
+        Party::Client(_) | Party::Outsider => None,
+    }
+}
+
+fn link(from: &Party, to: &Party) -> Option<Link> {
+    member(from).zip(member(to))
+}

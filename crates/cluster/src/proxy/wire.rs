@@ -1,0 +1,64 @@
+//! Latency and bandwidth. Each direction between two parties is one wire, which their connections share.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use fastrand::Rng;
+use lastwrite_scenario::NetworkSpec;
+
+use super::{BUFFER_BYTES, Party, SEGMENT_BYTES};
+
+/// The most that Linux lets a connection have under way, roughly.
+const LARGEST_WINDOW: u32 = 6 << 20;
+/// A wire is given as much at once as it sends in this time.
+const SLICE: Duration = Duration::from_millis(1);
+
+pub(super) struct Wires {
+    network: Option<NetworkSpec>,
+    /// When each wire will have sent all that it was given.
+    free_at: BTreeMap<(Party, Party), Instant>,
+    rng: Rng,
+}
+
+impl Wires {
+    pub(super) fn new(network: Option<NetworkSpec>) -> Self {
+        Self { network, free_at: BTreeMap::new(), rng: Rng::with_seed(0) }
+    }
+
+    /// How many bytes a connection may have on the wire: enough to keep it busy.
+    pub(super) fn window(&self) -> usize {
+        let round_trip = self.network.as_ref().map_or(SLICE, |network| *network.latency.end() * 2);
+        self.bytes_in(round_trip).unwrap_or(0).clamp(BUFFER_BYTES, LARGEST_WINDOW) as usize
+    }
+
+    /// How many bytes may arrive together.
+    pub(super) fn slice(&self) -> usize {
+        self.bytes_in(SLICE).unwrap_or(u32::MAX).clamp(SEGMENT_BYTES, BUFFER_BYTES) as usize
+    }
+
+    pub(super) fn round_trip(&mut self, caller: &Party) -> Duration {
+        if *caller == Party::Outsider { Duration::ZERO } else { self.latency() + self.latency() }
+    }
+
+    /// Puts bytes on a wire, and says when they arrive.
+    pub(super) fn send(&mut self, from: &Party, to: &Party, bytes: usize) -> Instant {
+        let now = Instant::now();
+        let is_direct = [from, to].contains(&&Party::Outsider);
+        let Some(network) = self.network.as_ref().filter(|_| !is_direct) else { return now };
+        let sending = Duration::from_secs_f64(bytes as f64 / network.bytes_per_second as f64);
+        let free_at = self.free_at.entry((from.clone(), to.clone())).or_insert(now);
+        *free_at = now.max(*free_at) + sending;
+        *free_at + self.latency()
+    }
+
+    fn latency(&mut self) -> Duration {
+        let Some(NetworkSpec { latency, .. }) = &self.network else { return Duration::ZERO };
+        Duration::from_nanos_u128(
+            self.rng.u128(latency.start().as_nanos()..=latency.end().as_nanos()),
+        )
+    }
+
+    fn bytes_in(&self, span: Duration) -> Option<u32> {
+        Some((self.network.as_ref()?.bytes_per_second as f64 * span.as_secs_f64()) as u32)
+    }
+}
