@@ -55,3 +55,15 @@ fn a_script_outlives_the_client_that_started_it() {
     assert_eq!(server.run("GET n"), bulk(2));
     server.wait_for_info("connected_clients", "1");
 }
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs all of 127.0.0.0/8")]
+fn a_replica_calls_from_its_source_address_if_that_can_be_bound() {
+    for (source, seen) in [("127.0.0.9", "127.0.0.9"), ("::1", "127.0.0.1")] {
+        let master = Server::start(Program::Lastwrite, "");
+        let flags = format!("--replicaof 127.0.0.1 {} --bind-source-addr {source}", master.port);
+        let _replica = Server::start(Program::Lastwrite, &flags);
+        master.wait_for_info("connected_slaves", "1");
+        assert!(master.info("slave0").starts_with(&format!("ip={seen},")));
+    }
+}

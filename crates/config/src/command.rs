@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use lastwrite_resp::glob_matches;
 
-use crate::directive::{Change, Directive};
+use crate::directive::{Change, Directive, Shown};
 use crate::{Config, table};
 
 /// Redis raises a backlog to this size when `CONFIG SET` resizes it, though not at start-up.
@@ -54,10 +54,11 @@ impl Config {
 /// The directives that one pattern selects. A plain name is echoed in the case it was given.
 fn matching(pattern: &[u8]) -> Vec<(String, &'static Directive)> {
     if !pattern.iter().any(|byte| b"*?[".contains(byte)) {
-        return table::find(pattern).map(|found| (one_line(pattern), found)).into_iter().collect();
+        let found = table::find(pattern).filter(|found| found.shown != Shown::Never);
+        return found.map(|found| (one_line(pattern), found)).into_iter().collect();
     }
     table::all()
-        .filter(|directive| !directive.hidden)
+        .filter(|directive| directive.shown == Shown::Always)
         .flat_map(|directive| directive.names().map(move |name| (name, directive)))
         .filter(|(name, _)| glob_matches(pattern, name.as_bytes(), true))
         .map(|(name, directive)| (name.to_owned(), directive))

@@ -1,6 +1,7 @@
 //! The settings of one node, and their defaults.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::{IpAddr, Ipv4Addr};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -19,6 +20,7 @@ pub struct Config {
     pub port: u16,
     /// An address that starts with `-` may be unavailable.
     pub bind: Vec<String>,
+    pub bind_source_addr: Option<String>,
     pub protected_mode: bool,
     pub tcp_backlog: u32,
     pub tcp_keepalive: Duration,
@@ -102,6 +104,11 @@ pub struct Config {
     pub slowlog_log_slower_than: i64,
     pub slowlog_max_len: usize,
 
+    pub control_port: u16,
+    pub control_bind: IpAddr,
+    pub control_token: Option<String>,
+    pub control_faults: bool,
+
     /// The inert directives that differ from their default, as `CONFIG GET` shows them.
     pub(crate) inert_values: BTreeMap<&'static str, Vec<u8>>,
     pub(crate) history: History,
@@ -124,6 +131,7 @@ impl Default for Config {
 
             port: 6379,
             bind: vec!["*".into(), "-::*".into()],
+            bind_source_addr: None,
             protected_mode: true,
             tcp_backlog: 511,
             tcp_keepalive: seconds(300),
@@ -205,6 +213,11 @@ impl Default for Config {
             notify_keyspace_events: KeyspaceEvents::default(),
             slowlog_log_slower_than: 10_000,
             slowlog_max_len: 128,
+
+            control_port: 0,
+            control_bind: Ipv4Addr::LOCALHOST.into(),
+            control_token: None,
+            control_faults: false,
 
             inert_values: BTreeMap::new(),
             history: History::default(),

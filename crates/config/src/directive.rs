@@ -9,8 +9,7 @@ pub(crate) struct Directive {
     pub(crate) alias: Option<&'static str>,
     pub(crate) syntax: Syntax,
     pub(crate) change: Change,
-    /// `CONFIG GET` shows it only when asked for by its full name.
-    pub(crate) hidden: bool,
+    pub(crate) shown: Shown,
     storage: Storage,
 }
 
@@ -20,6 +19,15 @@ pub(crate) enum Change {
     Allowed,
     /// Only as far as `enable-protected-configs` permits.
     Protected,
+    Never,
+}
+
+/// When `CONFIG GET` shows a directive.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Shown {
+    Always,
+    /// Only when asked for by its full name.
+    ByName,
     Never,
 }
 
@@ -38,7 +46,7 @@ enum Storage {
 
 impl Directive {
     const fn new(name: &'static str, syntax: Syntax, storage: Storage) -> Self {
-        Self { name, alias: None, syntax, change: Change::Allowed, hidden: false, storage }
+        Self { name, alias: None, syntax, change: Change::Allowed, shown: Shown::Always, storage }
     }
 
     pub(crate) const fn field(
@@ -77,7 +85,11 @@ impl Directive {
     }
 
     pub(crate) const fn hidden(self) -> Self {
-        Self { hidden: true, ..self }
+        Self { shown: Shown::ByName, ..self }
+    }
+
+    pub(crate) const fn secret(self) -> Self {
+        Self { shown: Shown::Never, ..self }
     }
 
     pub(crate) fn names(&self) -> impl Iterator<Item = &'static str> + use<> {

@@ -85,7 +85,8 @@ fn without_secrets(line: &str) -> String {
     let name = leading_name(line);
     let meant = table::nearest(name).unwrap_or_default();
     let clues = format!("{meant} {line}").to_ascii_lowercase();
-    let secret = ["pass", "auth", "user", "rename", "loadmodule"].iter().any(|c| clues.contains(c));
+    let secret =
+        ["pass", "auth", "token", "user", "rename", "loadmodule"].iter().any(|c| clues.contains(c));
     if secret && name != line { format!("{} ...", printable(name)) } else { printable(line) }
 }
 

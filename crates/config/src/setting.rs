@@ -1,5 +1,6 @@
 //! Converts between a directive's text and the type of its field.
 
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -53,7 +54,7 @@ macro_rules! parsed_settings {
     )*};
 }
 
-parsed_settings!(i32, i64, u16, u32, u64, usize, String);
+parsed_settings!(i32, i64, u16, u32, u64, usize, IpAddr, String);
 
 macro_rules! keyword_setting {
     ($type:ty { $($keyword:literal => $value:path),* }) => {

@@ -17,6 +17,7 @@ pub(super) static DIRECTIVES: &[Directive] = &[
     // The server and its clients
     field!("port", port, PORT).immutable(),
     field!("bind", bind, List).immutable(),
+    field!("bind-source-addr", bind_source_addr, Text).immutable(),
     field!("protected-mode", protected_mode, YesNo),
     field!("tcp-backlog", tcp_backlog, COUNT).immutable(),
     field!("tcp-keepalive", tcp_keepalive, COUNT),
@@ -105,4 +106,9 @@ pub(super) static DIRECTIVES: &[Directive] = &[
     field!("notify-keyspace-events", notify_keyspace_events, Text),
     field!("slowlog-log-slower-than", slowlog_log_slower_than, Integer(-1, i64::MAX)),
     field!("slowlog-max-len", slowlog_max_len, LONG_COUNT),
+    // The control plane. Redis has none, so `CONFIG GET *` leaves these out.
+    field!("control-port", control_port, PORT).immutable().hidden(),
+    field!("control-bind", control_bind, Text).immutable().hidden(),
+    field!("control-token", control_token, Text).immutable().secret(),
+    field!("control-faults", control_faults, YesNo).immutable().hidden(),
 ];

@@ -37,7 +37,6 @@ pub(super) static DIRECTIVES: &[Directive] = &[
     inert("aof-disable-auto-gc", YesNo, "no").hidden(),
     inert("aof_rewrite_cpulist", Text, "").immutable(),
     inert("bgsave_cpulist", Text, "").immutable(),
-    inert("bind-source-addr", Text, ""),
     inert("bio_cpulist", Text, "").immutable(),
     inert("cluster-allow-pubsubshard-when-down", YesNo, "yes"),
     inert("cluster-allow-reads-when-down", YesNo, "no"),

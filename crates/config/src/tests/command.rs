@@ -19,6 +19,11 @@ fn get_shows_hidden_directives_only_by_name() {
 }
 
 #[test]
+fn get_never_shows_the_control_token() {
+    assert!(names(&["control-token", "CONTROL-TOKEN", "*token*"]).is_empty());
+}
+
+#[test]
 fn every_name_is_unique_and_every_default_is_valid() {
     let defaults = Config::default();
     for directive in table::all() {

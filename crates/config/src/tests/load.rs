@@ -76,6 +76,8 @@ fn errors_show_no_password() {
         "requirepsas hunter2",
         "requirepass=hunter2",
         "MASTERAUTH hunter2 extra",
+        "control-token hunter2 extra",
+        "control-tokn hunter2",
         "user alice on >hunter2",
         "rename-command CONFIG hunter2",
     ] {

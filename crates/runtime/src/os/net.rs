@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use lastwrite_config::Config;
 use socket2::{Domain, SockRef, TcpKeepalive, Type};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpListener, TcpSocket, TcpStream, lookup_host};
 
 use super::{Os, explain};
 use crate::machine::{Net, Socket};
@@ -16,6 +16,7 @@ use crate::machine::{Net, Socket};
 pub(super) struct Network {
     listeners: Vec<TcpListener>,
     keepalive: Duration,
+    source: Option<String>,
 }
 
 impl Network {
@@ -40,7 +41,19 @@ impl Network {
         if listeners.is_empty() {
             return Err(io::Error::other("Configured to not listen anywhere, exiting."));
         }
-        Ok(Self { listeners, keepalive: config.tcp_keepalive })
+        let source = config.bind_source_addr.clone();
+        Ok(Self { listeners, keepalive: config.tcp_keepalive, source })
+    }
+
+    async fn dial(&self, peer: SocketAddr) -> io::Result<Socket<TcpStream>> {
+        let socket = if peer.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        // As in Redis, a source that cannot be bound leaves the choice to the kernel.
+        if let Some(source) = &self.source
+            && let Ok(mut addresses) = lookup_host((source.as_str(), 0)).await
+        {
+            addresses.any(|address| socket.bind(address).is_ok());
+        }
+        self.adopt(socket.connect(peer).await?, peer)
     }
 
     fn adopt(&self, stream: TcpStream, peer: SocketAddr) -> io::Result<Socket<TcpStream>> {
@@ -89,8 +102,13 @@ impl Net for Os {
     }
 
     async fn connect(&self, host: &str, port: u16) -> io::Result<Socket<TcpStream>> {
-        let stream = TcpStream::connect((host, port)).await?;
-        let peer = stream.peer_addr()?;
-        self.0.network.adopt(stream, peer)
+        let mut dialled = Err(ErrorKind::AddrNotAvailable.into());
+        for peer in lookup_host((host, port)).await? {
+            dialled = self.0.network.dial(peer).await;
+            if dialled.is_ok() {
+                break;
+            }
+        }
+        dialled
     }
 }
