@@ -1,10 +1,12 @@
 //! `lastwrite-server`: one node, started as `redis-server` is.
 
 use std::ffi::OsString;
+use std::io;
 use std::process::ExitCode;
 
 use lastwrite_config::Config;
-use lastwrite_runtime::Exit;
+use lastwrite_control::Controlled;
+use lastwrite_runtime::{Boot, Exit, Os};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -46,8 +48,15 @@ fn serve(args: &[String]) -> ExitCode {
         report(panic);
         std::process::abort();
     }));
-    match lastwrite_runtime::run_process(config) {
+    match lastwrite_runtime::run_process(config, run_node) {
         Exit::Clean => ExitCode::SUCCESS,
         Exit::RefusedToBoot(_) | Exit::Fatal(_) => ExitCode::FAILURE,
     }
+}
+
+async fn run_node(os: Os, boot: Boot) -> io::Result<Exit> {
+    Ok(match Controlled::start(&os, &boot.config)? {
+        Some(machine) => machine.serve_node(boot).await,
+        None => lastwrite_runtime::serve(os, boot).await,
+    })
 }

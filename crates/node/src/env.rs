@@ -257,7 +257,7 @@ impl Env {
     // Reporting
 
     pub(crate) fn is_observed(&self) -> bool {
-        self.observer.is_some()
+        self.observer.as_ref().is_some_and(|observer| observer.is_watching())
     }
 
     pub(crate) fn emit(&mut self, data: &Keyspace, event: &Event<'_>) {

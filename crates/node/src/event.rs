@@ -11,6 +11,11 @@ use crate::position::{AofOffset, Position, ReplicationId, StreamOffset};
 pub trait Observer {
     /// `data` is the node's keyspace at the moment of the event.
     fn observe(&mut self, event: &Event<'_>, data: &Keyspace);
+
+    /// While this is false, the node may skip the events that take work to prepare.
+    fn is_watching(&self) -> bool {
+        true
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -28,6 +28,7 @@ mod server;
 mod shutdown;
 mod slowlog;
 mod stats;
+mod status;
 #[cfg(test)]
 mod tests;
 mod time;
@@ -44,6 +45,7 @@ pub use log::{Level, LogLine};
 pub use node::{Boot, Node};
 pub use persistence::{Blocks, LoadError, Loaded, Loader};
 pub use position::{AofOffset, Position, ReplicationId, StreamOffset};
+pub use status::{AofStatus, Status};
 pub use time::{Now, Uptime};
 
 /// The Redis release whose behaviour the node reproduces, and which it reports to clients.

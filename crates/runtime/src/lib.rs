@@ -12,5 +12,5 @@ mod steps;
 pub use jobs::Task;
 pub use lastwrite_node::{Boot, Exit};
 pub use machine::{Clock, Disk, Machine, Net, Process, Socket};
-pub use os::run_process;
+pub use os::{Os, run_process};
 pub use serve::serve;

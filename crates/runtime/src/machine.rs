@@ -5,8 +5,9 @@
 use std::io;
 use std::net::SocketAddr;
 use std::path::Path;
+use std::task::Context;
 
-use lastwrite_node::{CrashPoint, LogLine, Now, Uptime};
+use lastwrite_node::{CrashPoint, LogLine, Node, Now, Uptime};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::jobs::Task;
@@ -76,4 +77,6 @@ pub trait Process: Disk + Sized {
     /// Ends when SIGTERM arrives, once for each signal. The future may be dropped before that.
     async fn terminated(&self);
     fn log(&self, line: &LogLine);
+    /// Shows the node between its turns. Wake `cx` to see it again.
+    fn inspect(&self, _node: &Node, _cx: &mut Context<'_>) {}
 }

@@ -116,6 +116,7 @@ impl<M: Machine> Shell<M> {
         let mut results = Vec::new();
         poll_fn(|cx| {
             self.node.listen(self.machine.now());
+            self.machine.inspect(&self.node, cx);
             self.jobs.poll_results(cx, &mut results);
             let reasons = [
                 overdue,

@@ -2,7 +2,7 @@
 
 use sha1::{Digest as _, Sha1};
 
-use crate::{Entry, Keyspace, Value};
+use crate::{Entry, Keyspace, Snapshot, Value};
 
 const STRING_TYPE: u32 = 0;
 
@@ -41,6 +41,13 @@ impl Digest {
         self.0 = Sha1::digest(self.0).into();
     }
 
+    fn add_entry(&mut self, entry: &Entry) {
+        self.add_group(|one| {
+            one.add_ordered(entry.key());
+            one.add_value(entry);
+        });
+    }
+
     fn add_value(&mut self, entry: &Entry) {
         match entry.value() {
             Value::String(string) => {
@@ -63,12 +70,19 @@ impl Keyspace {
         let mut whole = Digest::default();
         for (index, db) in self.occupied() {
             whole.add_ordered(index.0.to_be_bytes());
-            for entry in db.iter() {
-                whole.add_group(|one| {
-                    one.add_ordered(entry.key());
-                    one.add_value(entry);
-                });
-            }
+            db.iter().for_each(|entry| whole.add_entry(entry));
+        }
+        whole.0
+    }
+}
+
+impl Snapshot {
+    /// What the keyspace's digest was when this was taken.
+    pub fn digest(self) -> [u8; 20] {
+        let mut whole = Digest::default();
+        for db in self {
+            whole.add_ordered(db.index().0.to_be_bytes());
+            db.for_each(|batch| batch.iter().for_each(|entry| whole.add_entry(entry)));
         }
         whole.0
     }

@@ -21,13 +21,13 @@ use tokio::sync::Mutex;
 use self::net::Network;
 use crate::jobs::Task;
 use crate::machine::{Clock, Process};
-use crate::serve::serve;
 
 /// Nothing announces a step of the wall clock, so no sleep lasts longer than this.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
+/// A handle on the real machine, with its ports already open.
 #[derive(Clone)]
-struct Os(Arc<Shared>);
+pub struct Os(Arc<Shared>);
 
 struct Shared {
     started: Instant,
@@ -36,11 +36,11 @@ struct Shared {
     time_zone: TimeZone,
 }
 
-/// Serves on this machine until the node exits. Whatever ends it has been logged.
-pub fn run_process(config: Config) -> Exit {
+/// Sets this machine up, and runs `main` on it. Whatever ends that has been logged.
+pub fn run_process(config: Config, main: impl AsyncFnOnce(Os, Boot) -> io::Result<Exit>) -> Exit {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let served = runtime.and_then(|runtime| {
-        let served = runtime.block_on(run(config));
+        let served = runtime.block_on(run(config, main));
         // A cancelled job may be deep in an fsync, and nothing depends on its end.
         runtime.shutdown_background();
         served
@@ -51,7 +51,10 @@ pub fn run_process(config: Config) -> Exit {
     })
 }
 
-async fn run(mut config: Config) -> io::Result<Exit> {
+async fn run(
+    mut config: Config,
+    main: impl AsyncFnOnce(Os, Boot) -> io::Result<Exit>,
+) -> io::Result<Exit> {
     let dir = &config.dir;
     config.dir = dir
         .canonicalize()
@@ -74,11 +77,11 @@ async fn run(mut config: Config) -> io::Result<Exit> {
     {
         os.log(&own_line(Level::Notice, format!("Failed to write PID file: {error}")));
     }
-    let exit = serve(os, Boot { config, entropy, process_id, observer: None }).await;
+    let exit = main(os, Boot { config, entropy, process_id, observer: None }).await;
     if let Some(path) = pidfile {
         let _ = std::fs::remove_file(path);
     }
-    Ok(exit)
+    exit
 }
 
 impl Os {

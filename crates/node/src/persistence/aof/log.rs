@@ -12,6 +12,7 @@ use crate::commit;
 use crate::env::Env;
 use crate::job::{FileId, JobId, Step};
 use crate::position::{AofOffset, Mark, StreamOffset};
+use crate::status::AofStatus;
 use crate::time::{UnixSeconds, Uptime};
 
 #[derive(Default)]
@@ -88,6 +89,11 @@ impl AofLog {
 
     pub(crate) fn end(&self) -> AofOffset {
         self.end
+    }
+
+    pub(crate) fn status(&self) -> AofStatus {
+        let error = self.error().map(str::to_owned);
+        AofStatus { logged: self.end, written: self.written.aof, synced: self.synced.aof, error }
     }
 
     pub(crate) fn buffered(&self) -> usize {
