@@ -26,6 +26,7 @@ macro_rules! both_ways {
 
 mod corpus;
 mod differential;
+mod failover;
 mod files;
 mod functions;
 mod replication;

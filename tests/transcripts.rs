@@ -7,6 +7,7 @@
 //! | `a1 COMMAND => REPLY` | Client 1 of `a` gets a reply that matches this glob pattern |
 //! | `a1 COMMAND ~> REPLY` | It does so eventually, if it asks again and again |
 //! | `a1 COMMAND`, `a1 => REPLY` | It only sends, or only receives |
+//! | `a1 hangs up` | It closes its connection |
 //!
 //! `; ` separates commands that are sent together, and their replies.
 
@@ -37,13 +38,16 @@ transcripts!(
     administration,
     connections,
     eviction,
+    failover,
     notifications,
     observation,
+    pause,
     pubsub,
     replication,
     resync,
     blocking,
     scripts,
+    sentinel_requests,
     slow_scripts,
     shutdown,
     streams,
@@ -63,6 +67,7 @@ fn hold(program: Program, transcript: &str) {
             Some(("start", rest)) => {
                 _ = servers.insert(rest[..1].to_owned(), Server::start(program, &rest[1..]))
             }
+            Some((name, "hangs up")) => _ = clients.remove(name),
             Some((name, exchange)) => {
                 let client =
                     clients.entry(name.to_owned()).or_insert_with(|| servers[&name[..1]].client());

@@ -6,6 +6,7 @@ use lastwrite_commands::{
 };
 use lastwrite_config::Access;
 use lastwrite_resp::Args;
+use lastwrite_script::Declaration;
 
 use crate::clients::{Client, ClientId, Peer};
 use crate::data::Availability;
@@ -64,22 +65,39 @@ pub(crate) fn looks_like_http(args: Args<'_>) -> bool {
     args[0].eq_ignore_ascii_case(b"POST") || args[0].eq_ignore_ascii_case(b"Host:")
 }
 
-/// All wait for a script that is within its time, and writes for a shutdown that lets the replicas
-/// catch up.
-pub(crate) fn must_wait(node: &Node, id: ClientId, command: &Command) -> bool {
+/// All requests wait for a script that is within its time.
+pub(crate) fn awaits_script(node: &Node) -> bool {
+    node.scripts.is_suspended() && !node.scripts.is_overrunning()
+}
+
+/// Whether a request that has passed `check` must wait for a pause to end. Replicas never do.
+#[inline]
+pub(crate) fn is_paused(node: &Node, id: ClientId, command: &Command, args: Args<'_>) -> bool {
     let client = &node.clients[id];
-    if node.scripts.is_suspended() {
-        return !node.scripts.is_overrunning();
+    if !node.pauses.stop_writes() || client.peer_kind == Peer::Replica || client.session.monitors {
+        return false;
     }
-    node.shutdown.pauses_writes()
-        && client.peer_kind != Peer::Replica
-        && Needs::of(client, command).may_replicate
+    let replicates = |command: &Command, args: Args<'_>| match command.handler {
+        Handler::Server(ServerCommand::Script(ScriptCommand::Eval)) => {
+            !Declaration::of(&args[1]).is_some_and(|declared| declared.no_writes)
+        }
+        Handler::Server(ServerCommand::Script(ScriptCommand::EvalSha)) => {
+            !node.scripts.declaration(&args[1]).is_some_and(|declared| declared.no_writes)
+        }
+        _ => may_replicate(command),
+    };
+    match (&command.handler, &client.session.transaction) {
+        _ if node.pauses.stop_all() => true,
+        (Handler::Server(ServerCommand::Exec), Some(transaction)) => {
+            transaction.queued.iter().any(|(command, args)| replicates(command, args.args()))
+        }
+        _ => replicates(command, args),
+    }
 }
 
 /// What a request asks of the node. `EXEC` asks for all that its commands do.
 struct Needs {
     writes: bool,
-    may_replicate: bool,
     memory: bool,
     loaded_data: bool,
     fresh_data: bool,
@@ -89,20 +107,17 @@ struct Needs {
 impl Needs {
     #[inline]
     fn of(client: &Client, command: &Command) -> Self {
-        let (mut any, mut all, mut may_replicate) =
-            (command.flags, command.flags, may_replicate(command));
+        let (mut any, mut all) = (command.flags, command.flags);
         if let (Handler::Server(ServerCommand::Exec), Some(transaction)) =
             (&command.handler, &client.session.transaction)
         {
             for (queued, _) in &transaction.queued {
                 any |= queued.flags;
                 all &= queued.flags;
-                may_replicate |= self::may_replicate(queued);
             }
         }
         Self {
             writes: any.contains(Flags::WRITE),
-            may_replicate,
             memory: any.contains(Flags::DENYOOM),
             loaded_data: !all.contains(Flags::LOADING),
             fresh_data: !all.contains(Flags::STALE),
@@ -111,17 +126,12 @@ impl Needs {
     }
 }
 
-#[inline]
-fn may_replicate(command: &Command) -> bool {
-    use ServerCommand::{PubSub, Script};
+/// Whether a command other than a script can add to the replication stream.
+pub(crate) fn may_replicate(command: &Command) -> bool {
+    use PubSubCommand::{Publish, SPublish};
     command.flags.contains(Flags::WRITE)
-        || matches!(
-            command.handler,
-            Handler::Server(
-                Script(ScriptCommand::Eval | ScriptCommand::EvalSha)
-                    | PubSub(PubSubCommand::Publish | PubSubCommand::SPublish)
-            )
-        )
+        || matches!(command.handler, Handler::Server(ServerCommand::PubSub(Publish | SPublish)))
+        || command.name == "pfcount"
 }
 
 pub(crate) fn check(node: &mut Node, id: ClientId, command: &Command) -> Result<(), Error> {

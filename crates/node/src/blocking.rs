@@ -122,7 +122,7 @@ pub(crate) fn wait(
 pub(crate) fn serve_ready(node: &mut Node) {
     while !node.data.blocking.written.is_empty()
         && !node.is_data_busy()
-        && !node.shutdown.pauses_writes()
+        && !node.pauses.stop_writes()
     {
         if let Some((db, key)) = node.data.blocking.written.pop_front() {
             serve_queue(node, db, &key);

@@ -39,9 +39,12 @@ fn is_over_limit(node: &Node) -> bool {
 }
 
 /// Whether commands that need more memory are refused: it is short, and nothing can be evicted.
+/// While writes are paused they wait instead, and are judged when the pause ends.
 #[inline]
 pub(crate) fn is_out_of_memory(node: &Node) -> bool {
-    is_over_limit(node) && databases_with_candidates(node).next().is_none()
+    is_over_limit(node)
+        && !node.pauses.stop_writes()
+        && databases_with_candidates(node).next().is_none()
 }
 
 fn databases_with_candidates(node: &Node) -> impl Iterator<Item = DbIndex> {

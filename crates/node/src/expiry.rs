@@ -31,7 +31,7 @@ pub(crate) struct ActiveExpiry {
 
 pub(crate) fn policy(node: &Node, id: ClientId) -> Expiry {
     if node.is_master() {
-        if node.shutdown.pauses_writes() { Expiry::Hide } else { Expiry::Delete }
+        if node.pauses.stop_writes() { Expiry::Hide } else { Expiry::Delete }
     } else if node.clients[id].peer_kind == Peer::Master {
         Expiry::Ignore
     } else if node.env.config.replica_read_only {

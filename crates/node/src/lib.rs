@@ -19,6 +19,7 @@ mod job;
 mod log;
 mod monitor;
 mod node;
+mod pause;
 mod persistence;
 mod position;
 mod pubsub;

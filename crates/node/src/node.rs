@@ -13,9 +13,11 @@ use crate::env::{Action, Env};
 use crate::event::{Event, Observer};
 use crate::eviction::{self, Eviction};
 use crate::job::{JobId, JobResult};
+use crate::pause::{self, Pauses};
 use crate::persistence::{self, AofFolder, AofLog, Rewrites, Saves, Snapshots};
 use crate::position::Mark;
 use crate::pubsub::Subscribers;
+use crate::replication::failover::{self, Failover};
 use crate::replication::{self, History, Replicas, Upstream};
 use crate::scripts::Scripts;
 use crate::shutdown::{self, Shutdown};
@@ -48,6 +50,7 @@ pub struct Node {
     pub(crate) replicas: Replicas,
     /// The link to our master. A node without one is a master.
     pub(crate) upstream: Option<Upstream>,
+    pub(crate) failover: Option<Failover>,
 
     pub(crate) aof: AofLog,
     pub(crate) aof_folder: AofFolder,
@@ -55,6 +58,7 @@ pub struct Node {
     pub(crate) saves: Saves,
     pub(crate) snapshots: Snapshots,
 
+    pub(crate) pauses: Pauses,
     pub(crate) shutdown: Shutdown,
     pub(crate) stats: Stats,
     pub(crate) slowlog: Slowlog,
@@ -63,16 +67,18 @@ pub struct Node {
 
 /// One turn. Nothing after the AOF flush changes the data, and bytes leave only between whole
 /// turns: together, these are the gate that holds replies until the fsync policy lets them go.
-const TURN: [fn(&mut Node); 12] = [
+const TURN: [fn(&mut Node); 14] = [
     reap_clients,
     persistence::schedule_snapshots,
     dispatch::serve_clients,
+    pause::lapse,
     expiry::sample,
     eviction::make_room,
     blocking::tend,
     shutdown::proceed,
     persistence::flush_aof,
     waiters::release,
+    failover::proceed,
     replication::tend_replicas,
     replication::tend_upstream,
     enforce_client_limits,
@@ -94,11 +100,13 @@ impl Node {
             history: History::new(&mut env.rng),
             replicas: Replicas::default(),
             upstream: env.config.replicaof.clone().map(Upstream::new),
+            failover: None,
             aof: AofLog::default(),
             aof_folder: AofFolder::default(),
             rewrites: Rewrites::default(),
             saves: Saves::new(now),
             snapshots: Snapshots::default(),
+            pauses: Pauses::default(),
             shutdown: Shutdown::default(),
             stats: Stats::new(now, &mut env.rng),
             slowlog: Slowlog::default(),
@@ -223,7 +231,7 @@ impl Node {
 
     /// Whether the node may delete keys of its own accord now.
     pub(crate) fn may_delete(&self) -> bool {
-        self.is_master() && !self.shutdown.pauses_writes() && !self.is_data_busy()
+        self.is_master() && !self.pauses.stop_writes() && !self.is_data_busy()
     }
 
     /// Whether a load or a script has the data to itself.

@@ -8,7 +8,9 @@ use std::time::Duration;
 
 use lastwrite_commands::{Command, Error, Flags};
 use lastwrite_resp::{Args, Frame, Protocol};
-use lastwrite_script::{Declaration, Interpreter, Invocation, Pause, Resume, TICK_INSTRUCTIONS};
+use lastwrite_script::{
+    Declaration, Interpreter, Invocation, Pause, Resume, ScriptId, TICK_INSTRUCTIONS,
+};
 use lastwrite_store::DbIndex;
 
 use crate::clients::{ClientId, Queued};
@@ -64,6 +66,11 @@ impl Scripts {
 
     pub(crate) fn count(&self) -> usize {
         self.interpreter.as_ref().map_or(0, Interpreter::script_count)
+    }
+
+    /// What the first line declares of the loaded script with this name.
+    pub(crate) fn declaration(&self, name: &[u8]) -> Option<Declaration> {
+        self.interpreter.as_ref()?.find(ScriptId::parse(name)?)?
     }
 
     pub(crate) fn flush(&mut self) {
@@ -261,11 +268,11 @@ fn admit(node: &Node, script: &Script, args: Args<'_>) -> Result<&'static Comman
     if !command.flags.contains(Flags::STALE) && admission::check_fresh(node).is_err() {
         return refuse("ERR Can not execute the command on a stale replica");
     }
+    if !script.permits.writes && admission::may_replicate(command) {
+        return refuse("ERR Write commands are not allowed from read-only scripts.");
+    }
     // Once it has written, stopping it would leave its work half done.
     if command.flags.contains(Flags::WRITE) && !script.has_written {
-        if !script.permits.writes {
-            return refuse("ERR Write commands are not allowed from read-only scripts.");
-        }
         admission::check_may_write(node)?;
         if command.flags.contains(Flags::DENYOOM) && !script.permits.memory {
             return Err(admission::out_of_memory());

@@ -8,6 +8,7 @@ use crate::clients::ClientId;
 use crate::dispatch::reply_error;
 use crate::env::Exit;
 use crate::node::Node;
+use crate::pause::{self, Cause, Scope};
 use crate::position::StreamOffset;
 use crate::time::Uptime;
 use crate::{expiry, persistence};
@@ -42,7 +43,7 @@ pub(crate) struct Options {
 }
 
 impl Shutdown {
-    pub(crate) fn pauses_writes(&self) -> bool {
+    pub(crate) fn is_under_way(&self) -> bool {
         matches!(self.phase, Phase::AwaitingReplicas { .. } | Phase::Persisting)
     }
 }
@@ -54,7 +55,7 @@ pub(crate) fn on_signal(node: &mut Node) {
         node.env.warn("Received SIGTERM scheduling shutdown...");
     }
     // A second signal means that the operator is tired of waiting for replicas.
-    let now = node.shutdown.pauses_writes();
+    let now = node.shutdown.is_under_way();
     node.shutdown.phase = Phase::Requested(Options { now, ..Options::default() });
 }
 
@@ -90,6 +91,7 @@ pub(crate) fn proceed(node: &mut Node) {
                 node.history.request_acks();
             }
         }
+        node.pauses.begin(Cause::Shutdown, Scope::Writes);
         let deadline = node.env.now.uptime + patience;
         node.shutdown.phase =
             Phase::AwaitingReplicas { options, offset: node.history.offset(), deadline };
@@ -150,5 +152,5 @@ fn resume(node: &mut Node) {
             node.clients.unblock(id);
         }
     }
-    node.clients.release_held();
+    pause::end(node, Cause::Shutdown);
 }

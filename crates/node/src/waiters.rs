@@ -81,7 +81,9 @@ pub(crate) fn begin(node: &mut Node, id: ClientId, waiter: Waiter, context: Cont
 
 /// Answers the waiters whose goal is met or whose time is up.
 pub(crate) fn release(node: &mut Node) {
-    if std::mem::take(&mut node.waiters.acks_wanted)
+    // A request for acknowledgements would move the offset.
+    if !node.pauses.stop_writes()
+        && std::mem::take(&mut node.waiters.acks_wanted)
         && node.is_master()
         && !node.replicas.is_empty()
     {

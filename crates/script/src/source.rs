@@ -35,6 +35,13 @@ pub struct Declaration {
     pub allow_stale: bool,
 }
 
+impl Declaration {
+    /// `None` unless the source starts with a valid one.
+    pub fn of(source: &[u8]) -> Option<Self> {
+        split(source).ok()?.0
+    }
+}
+
 /// The declaration, and the code. That keeps the line break, so that lines keep their numbers.
 pub(crate) fn split(source: &[u8]) -> Result<(Option<Declaration>, &[u8]), String> {
     if !source.starts_with(b"#!") {

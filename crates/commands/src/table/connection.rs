@@ -4,7 +4,8 @@ use super::row::{
     ON_ALL_NODES, ON_ALL_SHARDS, VARIES, container, data, every, flags, help, server,
 };
 use crate::ClientCommand::{
-    GetName, GetRedir, Id, Info, Kill, List, NoEvict, NoTouch, Reply, SetInfo, SetName, Unblock,
+    GetName, GetRedir, Id, Info, Kill, List, NoEvict, NoTouch, Pause, Reply, SetInfo, SetName,
+    Unblock, Unpause,
 };
 use crate::ServerCommand::{
     Auth, Client, Discard, Exec, Hello, Multi, Quit, Reset, Unwatch, Watch,
@@ -56,6 +57,11 @@ pub(super) const COMMANDS: &[Command] = &[
         "<ON|OFF>",
         "Keeps this connection from resetting the idle time of keys.",
     ),
+    server("client|pause", -3, Client(Pause), ADMIN).doc(
+        "3.0.0",
+        "milliseconds [WRITE|ALL]",
+        "Makes writes, or all requests, wait for a while.",
+    ),
     server("client|reply", 3, Client(Reply), ANY_STATE).doc(
         "3.2.0",
         "<ON|OFF|SKIP>",
@@ -75,6 +81,11 @@ pub(super) const COMMANDS: &[Command] = &[
         "5.0.0",
         "id [TIMEOUT|ERROR]",
         "Ends another connection's wait.",
+    ),
+    server("client|unpause", 2, Client(Unpause), ADMIN).doc(
+        "6.2.0",
+        "",
+        "Ends the pause that CLIENT PAUSE began.",
     ),
     help("client|help", "5.0.0"),
     data("echo", 2, probes::echo, flags![LOADING STALE FAST]).doc(

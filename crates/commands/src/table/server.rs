@@ -5,8 +5,8 @@ use super::row::{
 };
 use crate::ConfigCommand::{Get, ResetStat, Rewrite, Set};
 use crate::ServerCommand::{
-    BgRewriteAof, BgSave, Config, Debug, FlushAll, Info, LastSave, Monitor, Psync, ReplConf,
-    ReplicaOf, Role, Save, Shutdown, Slowlog, Sync,
+    BgRewriteAof, BgSave, Config, Debug, Failover, FlushAll, Info, LastSave, Monitor, Psync,
+    ReplConf, ReplicaOf, Role, Save, Shutdown, Slowlog, Sync,
 };
 use crate::data::{databases, object, probes};
 use crate::describe::{docs, info, key_positions};
@@ -98,6 +98,11 @@ pub(super) const COMMANDS: &[Command] =
             "1.0.0",
             "subcommand [arg...]",
             "Helps to test the server.",
+        ),
+        server("failover", -1, Failover, flags![ADMIN NOSCRIPT STALE]).doc(
+            "6.2.0",
+            "[TO host port [FORCE]] [ABORT] [TIMEOUT milliseconds]",
+            "Pauses writes until a replica has them all, and swaps roles with it.",
         ),
         server("flushall", -1, FlushAll, flags![WRITE])
             .categories("keyspace dangerous")

@@ -170,7 +170,7 @@ impl Clients {
         self.pinned == Some(id)
     }
 
-    /// Whether a request of its own is sure to be served or finished soon.
+    /// Whether a request of its own has yet to be served or finished.
     pub(crate) fn is_held(&self, id: ClientId) -> bool {
         self.is_pinned(id) || self.held.contains(&id)
     }
@@ -252,7 +252,9 @@ impl Clients {
     }
 
     pub(crate) fn next_closed(&mut self) -> Option<Client> {
-        self.closed.pop_front().map(|id| self.table.remove(id.slot))
+        let id = self.closed.pop_front()?;
+        self.held.retain(|held| *held != id);
+        Some(self.table.remove(id.slot))
     }
 
     pub(crate) fn enforce_output_limit(&mut self, id: ClientId, env: &mut Env) {

@@ -29,11 +29,15 @@ pub(crate) fn serve_clients(node: &mut Node) {
         }
         if node.env.is_blocked() {
             node.clients.serve_soon(id);
-        } else if node.clients[id].input_ended && node.wants_input(id) && !node.clients.is_held(id)
-        {
+        } else if node.clients[id].input_ended && node.wants_input(id) && !awaits_script(node, id) {
             node.clients.close_after_replies(id);
         }
     }
+}
+
+/// Such a request is served even if its client hangs up. One that waits out a pause is not.
+fn awaits_script(node: &Node, id: ClientId) -> bool {
+    node.scripts.is_suspended() && node.clients.is_held(id)
 }
 
 fn serve_requests(node: &mut Node, id: ClientId) {
@@ -87,13 +91,22 @@ fn serve_request(node: &mut Node, id: ClientId, args: Args<'_>, raw: &[u8]) -> b
         node.replicas.heard_from(id, node.env.now);
     } else {
         let found = lastwrite_commands::lookup(args);
-        if found.as_ref().is_ok_and(|command| admission::must_wait(node, id, command)) {
+        if found.is_ok() && admission::awaits_script(node) {
+            node.clients.hold(id);
+            return false;
+        }
+        eviction::make_room(node);
+        let admitted =
+            found.and_then(|command| admission::check(node, id, command).map(|()| command));
+        if let Ok(command) = admitted
+            && admission::is_paused(node, id, command, args)
+        {
+            node.clients[id].last_command = Some(command);
             node.clients.hold(id);
             return false;
         }
         node.clients[id].requests += 1;
-        eviction::make_room(node);
-        match found.and_then(|command| admission::check(node, id, command).map(|()| command)) {
+        match admitted {
             Ok(command) => ran_server_command = queue_or_execute(node, id, command, args),
             Err(error) => reject(node, id, args, &error),
         }

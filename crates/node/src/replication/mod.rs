@@ -2,6 +2,7 @@
 //! feeds, and the link to its own master. A node in the middle of a chain has all three.
 
 mod backlog;
+pub(crate) mod failover;
 mod history;
 mod master;
 mod role;

@@ -4,22 +4,24 @@ use std::fmt::Write;
 
 use lastwrite_commands::{ClientCommand, Error, integer};
 use lastwrite_resp::{Args, Protocol, parse_i64};
+use lastwrite_store::UnixMillis;
 
 use super::connection::USER;
-use super::{Outcome, integer_reply, keyword, ok, pairs, refuse, shown, word};
+use super::{Outcome, integer_reply, keyword, ok, pairs, refuse, shown, timeout, word};
 use crate::clients::{Client, ClientId, Peer, Replies, Status};
 use crate::node::Node;
+use crate::pause::{self, Cause, Scope};
 use crate::pubsub::Kind;
 use crate::time::Now;
 use crate::waiters;
 
-/// `args` starts after the subcommand's name.
 pub(super) fn execute(
     node: &mut Node,
     id: ClientId,
     which: ClientCommand,
     args: Args<'_>,
 ) -> Outcome {
+    let (name, args) = (args.at(1), args.skip(2));
     let client = &mut node.clients[id];
     match which {
         ClientCommand::Id => return integer_reply(node, id, id.number as i64),
@@ -29,6 +31,8 @@ pub(super) fn execute(
         ClientCommand::List => return list(node, id, args),
         ClientCommand::Kill => return kill(node, id, args),
         ClientCommand::Unblock => return unblock(node, id, args),
+        ClientCommand::Pause => pause(node, name, args)?,
+        ClientCommand::Unpause => pause::end(node, Cause::Command),
         ClientCommand::SetName => client.session.name = parse_name(&args[0])?,
         ClientCommand::NoEvict => client.session.no_evict = on_or_off(&args[0])?,
         ClientCommand::NoTouch => client.session.no_touch = on_or_off(&args[0])?,
@@ -69,6 +73,23 @@ fn on_or_off(arg: &[u8]) -> Result<bool, Error> {
         "off" => Ok(false),
         _ => Err(Error::Syntax),
     }
+}
+
+fn pause(node: &mut Node, name: &[u8], args: Args<'_>) -> Outcome {
+    let scope = match args.get(1).map(keyword).as_deref() {
+        _ if args.len() > 2 => {
+            return refuse(format!(
+                "ERR unknown subcommand or wrong number of arguments for '{}'. Try CLIENT HELP.",
+                shown(name)
+            ));
+        }
+        None | Some("all") => Scope::All,
+        Some("write") => Scope::Writes,
+        Some(_) => return refuse("ERR CLIENT PAUSE mode must be WRITE or ALL"),
+    };
+    let span_ms = timeout(node, &args[0])?.as_millis() as i64;
+    node.pauses.begin_until(scope, UnixMillis(node.env.now.wall.0 + span_ms));
+    Ok(())
 }
 
 fn get_name(node: &mut Node, id: ClientId) -> Outcome {

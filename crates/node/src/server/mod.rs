@@ -4,6 +4,7 @@ mod client;
 mod config;
 mod connection;
 mod debug;
+mod failover;
 mod info;
 mod observe;
 mod persistence;
@@ -11,6 +12,8 @@ mod pubsub;
 mod replication;
 mod scripting;
 mod transaction;
+
+use std::time::Duration;
 
 use lastwrite_commands::{Error, ServerCommand};
 use lastwrite_resp::Args;
@@ -37,7 +40,7 @@ pub(crate) fn execute(
         Is::Hello => connection::hello(node, id, args),
         Is::Quit => connection::quit(node, id),
         Is::Reset => connection::reset(node, id),
-        Is::Client(which) => client::execute(node, id, which, args.skip(2)),
+        Is::Client(which) => client::execute(node, id, which, args),
         Is::PubSub(which) => pubsub::execute(node, id, which, args),
 
         Is::Multi => transaction::multi(node, id),
@@ -55,6 +58,7 @@ pub(crate) fn execute(
         Is::Shutdown => persistence::shutdown(node, id, args),
 
         Is::ReplicaOf => replication::replicaof(node, id, args),
+        Is::Failover => failover::execute(node, id, args),
         Is::Role => replication::role(node, id),
         Is::Sync => replication::sync(node, id),
         Is::Psync => replication::psync(node, id, args),
@@ -113,6 +117,17 @@ fn pairs(args: Args<'_>) -> Result<Vec<Pair<'_>>, Error> {
 fn non_negative(arg: &[u8]) -> Result<i64, Error> {
     let value = lastwrite_resp::parse_i64(arg).filter(|value| *value >= 0);
     value.ok_or_else(|| Error::custom("ERR value is out of range, must be positive"))
+}
+
+fn timeout(node: &Node, arg: &[u8]) -> Result<Duration, Error> {
+    match lastwrite_resp::parse_i64(arg) {
+        None => refuse("ERR timeout is not an integer or out of range"),
+        Some(..0) => refuse("ERR timeout is negative"),
+        Some(ms) if node.env.now.wall.0.checked_add(ms).is_none() => {
+            refuse("ERR timeout is out of range")
+        }
+        Some(ms) => Ok(Duration::from_millis(ms.unsigned_abs())),
+    }
 }
 
 /// Text that can stand as one word in `CLIENT LIST`, in `INFO` and in the log.

@@ -1,7 +1,5 @@
 //! `REPLICAOF`, `ROLE`, `SYNC`, `PSYNC`, `REPLCONF`, `WAIT` and `WAITAOF`.
 
-use std::time::Duration;
-
 use lastwrite_commands::{Error, integer};
 use lastwrite_config::Endpoint;
 use lastwrite_resp::{Args, parse_i64};
@@ -12,12 +10,15 @@ use crate::dispatch::{self, Context};
 use crate::event::{Event, Refusal};
 use crate::node::Node;
 use crate::position::{Position, ReplicationId, StreamOffset};
-use crate::replication::{self, Request};
+use crate::replication::{self, Request, failover};
 use crate::waiters::{self, Goal, Waiter};
 
 const LONGEST_HOST: usize = 255;
 
 pub(super) fn replicaof(node: &mut Node, id: ClientId, args: Args<'_>) -> Outcome {
+    if node.failover.is_some() {
+        return refuse("ERR REPLICAOF not allowed while failing over.");
+    }
     // Writes earlier in a transaction belong to the role that they were made in.
     dispatch::commit_for(node, id);
     if keyword(&args[1]) == "no" && keyword(&args[2]) == "one" {
@@ -82,7 +83,13 @@ pub(super) fn sync(node: &mut Node, id: ClientId) -> Outcome {
 pub(super) fn psync(node: &mut Node, id: ClientId, args: Args<'_>) -> Outcome {
     // The replica names the first byte that it lacks, counting from 1.
     let offset = u64::try_from(integer(&args[2])?.saturating_sub(1)).map(StreamOffset);
-    let position = match (ReplicationId::parse(&args[1]), offset) {
+    let history = ReplicationId::parse(&args[1]);
+    if args.get(3).is_some_and(|option| keyword(option) == "failover")
+        && node.clients[id].peer_kind == Peer::Client
+    {
+        failover::take_over(node, history)?;
+    }
+    let position = match (history, offset) {
         (Some(id), Ok(offset)) => Ok(Position { id, offset }),
         _ if &args[1] == b"?" => Err(Refusal::NotAsked),
         _ => Err(Refusal::UnknownId),
@@ -171,15 +178,7 @@ pub(super) fn waitaof(node: &mut Node, id: ClientId, args: Args<'_>, context: Co
 }
 
 fn waiter(node: &Node, id: ClientId, goal: Goal, timeout: &[u8]) -> Result<Waiter, Error> {
-    let now = node.env.now;
-    let deadline = match parse_i64(timeout) {
-        None => return refuse("ERR timeout is not an integer or out of range"),
-        Some(..0) => return refuse("ERR timeout is negative"),
-        Some(0) => None,
-        Some(ms) if now.wall.0.checked_add(ms).is_none() => {
-            return refuse("ERR timeout is out of range");
-        }
-        Some(ms) => Some(now.uptime + Duration::from_millis(ms.unsigned_abs())),
-    };
+    let timeout = super::timeout(node, timeout)?;
+    let deadline = (!timeout.is_zero()).then(|| node.env.now.uptime + timeout);
     Ok(Waiter { goal, write: node.clients[id].last_write, deadline })
 }

@@ -21,6 +21,9 @@ pub(crate) fn serve_sync(node: &mut Node, id: ClientId, request: Request) -> Res
         return Ok(());
     }
     node.subscribers.forget(&mut node.clients[id]);
+    if node.failover.is_some() {
+        return Err(Error::custom("NOMASTERLINK Can't SYNC while failing over"));
+    }
     if node.upstream.as_ref().is_some_and(|upstream| !upstream.is_up()) {
         return Err(Error::custom("NOMASTERLINK Can't SYNC while not connected with my master"));
     }

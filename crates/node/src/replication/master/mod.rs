@@ -13,6 +13,7 @@ pub(crate) use transfer::{
 };
 
 use self::replica::{Replica, Stage};
+use super::failover::Failover;
 use super::history::History;
 use crate::clients::{ClientId, Clients};
 use crate::env::Env;
@@ -168,8 +169,10 @@ pub(crate) fn tend_replicas(node: &mut Node) {
 }
 
 fn keep_alive(node: &mut Node) {
-    // A ping would move the offset that a shutdown is waiting for the replicas to reach.
-    let pings = node.is_master() && !node.shutdown.pauses_writes();
+    // A ping would move the offset that we are waiting for the replicas to reach.
+    let pings = node.is_master()
+        && !node.shutdown.is_under_way()
+        && !node.failover.as_ref().is_some_and(Failover::silences_pings);
     let Node { replicas, env, .. } = node;
     if pings && env.every(env.config.repl_ping_replica_period, &mut replicas.last_ping) {
         node.history.ping();

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use lastwrite_config::Endpoint;
 use lastwrite_store::UnixMillis;
 
 use crate::clients::{Client, ClientId, Overflow};
@@ -89,6 +90,10 @@ impl Replica {
             last_heard: now.wall,
             overflow: Overflow::default(),
         }
+    }
+
+    pub(crate) fn listens_at(&self, endpoint: &Endpoint) -> bool {
+        self.host.eq_ignore_ascii_case(&endpoint.host) && self.port == endpoint.port
     }
 
     pub(crate) fn is_online(&self) -> bool {

@@ -7,7 +7,7 @@ use super::{Link, Phase, enter, give_up, phase, send, start_streaming, take_line
 use crate::clients::{ClientId, Clients};
 use crate::node::Node;
 use crate::position::{Position, ReplicationId, StreamOffset};
-use crate::replication::role;
+use crate::replication::{failover, role};
 
 pub(super) struct Handshake {
     awaited: VecDeque<Answer>,
@@ -26,6 +26,10 @@ impl Handshake {
     pub(super) fn begin(clients: &mut Clients, id: ClientId) -> Self {
         send(clients, id, &[b"PING"]);
         Self { awaited: [Answer::Ping].into() }
+    }
+
+    pub(super) fn has_asked_to_sync(&self) -> bool {
+        matches!(self.awaited.front(), Some(Answer::Psync))
     }
 }
 
@@ -93,7 +97,9 @@ fn request_sync(node: &mut Node, id: ClientId) {
         node.env.notice("Partial resynchronization not possible (no cached master)");
         ("?".to_owned(), "-1".to_owned())
     };
-    ask(node, id, &[b"PSYNC", history.as_bytes(), next_byte.as_bytes()], Answer::Psync);
+    let mut args = vec![b"PSYNC", history.as_bytes(), next_byte.as_bytes()];
+    args.extend(failover::is_handing_over(node).then_some(&b"FAILOVER"[..]));
+    ask(node, id, &args, Answer::Psync);
 }
 
 fn on_sync_answer(node: &mut Node, id: ClientId, line: &str) {
@@ -101,6 +107,13 @@ fn on_sync_answer(node: &mut Node, id: ClientId, line: &str) {
     let verdict = words.next().unwrap_or_default();
     let history = words.next().and_then(|word| ReplicationId::parse(word.as_bytes()));
     let offset = words.next().and_then(|word| StreamOffset::parse(word.as_bytes()));
+    if failover::is_handing_over(node) {
+        if !["+FULLRESYNC", "+CONTINUE"].contains(&verdict) {
+            node.env.warn(format_args!("Unexpected reply to PSYNC from master: {line}"));
+            return failover::on_rejected(node);
+        }
+        failover::finish(node);
+    }
     match (verdict, history, offset) {
         ("+FULLRESYNC", Some(history), Some(offset)) => {
             node.env.notice(format_args!("Full resync from master: {history}:{offset}"));

@@ -14,7 +14,7 @@ use lastwrite_store::UnixMillis;
 
 use self::handshake::Handshake;
 use self::receive::Transfer;
-use super::timeout;
+use super::{failover, timeout};
 use crate::clients::{ClientId, Clients, Peer};
 use crate::data::Availability;
 use crate::env::Action;
@@ -176,7 +176,10 @@ pub(crate) fn on_dial_failed(node: &mut Node, error: &io::Error) {
 pub(crate) fn on_master_closed(node: &mut Node, id: ClientId) {
     match phase(&mut node.upstream, id) {
         None | Some(Phase::Installing) => {}
-        Some(Phase::Handshake(_)) => {
+        Some(Phase::Handshake(handshake)) => {
+            if handshake.has_asked_to_sync() && failover::is_handing_over(node) {
+                return failover::on_rejected(node);
+            }
             give_up(node, "Master did not respond to command during SYNC handshake")
         }
         Some(Phase::Receiving(_)) => {

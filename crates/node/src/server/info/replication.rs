@@ -3,6 +3,7 @@
 use super::Fields;
 use crate::node::Node;
 use crate::replication::Upstream;
+use crate::replication::failover::Failover;
 
 pub(super) fn section(node: &Node, fields: &mut Fields) {
     fields.add("role", if node.is_master() { "master" } else { "slave" });
@@ -65,7 +66,10 @@ fn replicas(node: &Node, fields: &mut Fields) {
 fn history(node: &Node, fields: &mut Fields) {
     let history = &node.history;
     let (fork, backlog) = (history.fork_point(), history.backlog());
-    fields.add("master_failover_state", "no-failover");
+    fields.add(
+        "master_failover_state",
+        node.failover.as_ref().map_or("no-failover", Failover::state_name),
+    );
     fields.add("master_replid", history.id());
     fields.add("master_replid2", fork.map_or("0".repeat(40), |fork| fork.id.to_string()));
     fields.add("master_repl_offset", history.offset());
