@@ -13,7 +13,7 @@ use crate::words::seconds;
 pub(crate) struct Story {
     survivor: NodeId,
     reason: Reason,
-    /// For each node.
+    /// For each master and replica.
     pub(crate) copies: Vec<Holding>,
 }
 
@@ -80,7 +80,8 @@ impl Ledger {
                 Opening::Boot(restart) => self.lost_in_restart(survivor, write, restart),
             },
         };
-        Story { survivor, reason, copies: (0..self.nodes.len()).map(NodeId).map(copy).collect() }
+        let nodes = (0..self.nodes.len()).map(NodeId).filter(|id| !self.failovers.is_sentinel(*id));
+        Story { survivor, reason, copies: nodes.map(copy).collect() }
     }
 
     /// The first place on its way to the disk that the write did not get past.

@@ -12,6 +12,7 @@ mod loads;
 mod notes;
 mod positions;
 mod record;
+mod sentinels;
 mod storage;
 mod streams;
 
@@ -28,6 +29,7 @@ use lastwrite_store::Keyspace;
 
 use self::fingerprint::Bulk;
 use self::lineage::Tree;
+use self::sentinels::Failovers;
 use self::streams::Streams;
 use crate::outcome::{Happening, Violation};
 use crate::words::seconds;
@@ -66,6 +68,7 @@ pub struct Ledger {
     zero: Option<Duration>,
     pub(crate) nodes: Vec<Record>,
     pub(crate) faults: Faults,
+    pub(crate) failovers: Failovers,
     tree: Tree,
     streams: Streams,
     /// The snapshots that a replica may have been sent, oldest first.
@@ -121,6 +124,7 @@ impl Ledger {
             zero: None,
             nodes: nodes.collect(),
             faults: Faults::default(),
+            failovers: Failovers::new(scenario),
             tree: Tree::new(),
             streams: Streams::default(),
             offers: Vec::new(),
@@ -154,6 +158,7 @@ impl Ledger {
     pub fn act(&mut self, at: Duration, action: &Action) {
         let at = self.since_zero(at);
         self.faults.act(at, action);
+        self.failovers.act(action);
         match action {
             Action::Kill(node) => self.nodes[node.0].stop(at, Stop::Killed),
             Action::PowerOff { node, unsynced } => {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::memory::{EvictionPolicy, KeyspaceEvents};
-use crate::table;
+use crate::{SentinelFile, table};
 
 const MB: u64 = 1 << 20;
 
@@ -16,6 +16,8 @@ const MB: u64 = 1 << 20;
 pub struct Config {
     /// The configuration file named on the command line, which `CONFIG REWRITE` updates.
     pub file: Option<PathBuf>,
+    /// Present if the process is a Sentinel.
+    pub sentinel: Option<Box<SentinelFile>>,
 
     pub port: u16,
     /// An address that starts with `-` may be unavailable.
@@ -115,6 +117,16 @@ pub struct Config {
 }
 
 impl Config {
+    /// The defaults that `--sentinel` brings.
+    pub fn for_sentinel() -> Self {
+        Self {
+            sentinel: Some(Box::default()),
+            port: 26379,
+            protected_mode: false,
+            ..Self::default()
+        }
+    }
+
     /// The directives that were given but have no effect here, in alphabetical order.
     pub fn inert(&self) -> Vec<&'static str> {
         let is_inert = |name: &&str| table::find(name.as_bytes()).is_some_and(|d| d.is_inert());
@@ -128,6 +140,7 @@ impl Default for Config {
         let save_point = |after, changes| SavePoint { after: seconds(after), changes };
         Self {
             file: None,
+            sentinel: None,
 
             port: 6379,
             bind: vec!["*".into(), "-::*".into()],
@@ -276,8 +289,8 @@ pub enum DisklessLoad {
     Swapdb,
 }
 
-/// Where a master listens.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// Where a server listens.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Endpoint {
     pub host: String,
     pub port: u16,

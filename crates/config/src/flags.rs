@@ -18,17 +18,28 @@ impl Config {
             Some((file, flags)) if !file.starts_with('-') => (Some(Path::new(file)), flags),
             _ => (None, args),
         };
-        let mut config = Self { file: file.map(Path::to_owned), ..Self::default() };
+        let mut lines = lines_of(flags)?;
+        let is_sentinel = lines.extract_if(.., |words| is_mode_flag(words)).count() > 0;
+        let mut config = if is_sentinel { Self::for_sentinel() } else { Self::default() };
+        config.file = file.map(Path::to_owned);
         let mut loader = Loader::new(&mut config, read);
         if let Some(file) = file {
             let text = loader.fetch(file)?;
             loader.load(&text, file)?;
         }
-        for words in lines_of(flags)? {
+        for words in lines {
             loader.apply(&words, |problem| problem.in_flag(&words))?;
+        }
+        if let Some(file) = &config.sentinel {
+            file.check().map_err(Problem::refused)?;
         }
         Ok(config)
     }
+}
+
+/// With values, `--sentinel` is a line like any other.
+fn is_mode_flag(words: &[Vec<u8>]) -> bool {
+    matches!(words, [word] if word.eq_ignore_ascii_case(b"sentinel"))
 }
 
 /// Groups flags and their values into the words of one line each.
@@ -47,7 +58,7 @@ fn lines_of(flags: &[String]) -> Result<Vec<Vec<Vec<u8>>>, Error> {
             if flags.peek().is_none_or(|next| next.starts_with("--")) {
                 words.push(Vec::new());
             }
-        } else if words.len() == 1 {
+        } else if words.len() == 1 && !is_mode_flag(&words) {
             // The first value is a value even if it looks like a flag, as a password may.
             words.extend(flags.next().map(|value| value.as_bytes().into()));
         }

@@ -12,7 +12,9 @@ mod error;
 mod flags;
 mod load;
 mod memory;
+mod password;
 mod rewrite;
+mod sentinel;
 mod setting;
 mod syntax;
 mod table;
@@ -25,4 +27,8 @@ pub use config::{
 };
 pub use error::Error;
 pub use memory::{Candidates, Choice, EvictionPolicy, KeyspaceEvents};
+pub use sentinel::{
+    BadOption, Epoch, GroupOptions, GroupRecord, SentinelFile, SentinelId, SentinelOptions,
+    plain_word,
+};
 pub use syntax::parse_memory;

@@ -32,6 +32,11 @@ impl Config {
     }
 
     fn apply(&mut self, name: &[u8], arguments: &[Vec<u8>]) -> Result<(), Problem> {
+        if let Some(file) = &mut self.sentinel
+            && name.eq_ignore_ascii_case(b"sentinel")
+        {
+            return file.apply(arguments).map_err(Problem::refused);
+        }
         let Some(directive) = table::find(name) else {
             return check_outside_table(name, arguments);
         };

@@ -98,7 +98,7 @@ fn format_line(directive: &Directive, value: &[u8]) -> Vec<u8> {
     [directive.name.as_bytes(), &words.join(&b' ')].join(&b' ')
 }
 
-fn format_word(word: &[u8]) -> Vec<u8> {
+pub(crate) fn format_word(word: &[u8]) -> Vec<u8> {
     let is_plain = |byte: &u8| byte.is_ascii_graphic() && !b"\"'\\".contains(byte);
     if !word.is_empty() && word.iter().all(is_plain) { word.to_vec() } else { quote(word).into() }
 }

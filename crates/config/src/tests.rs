@@ -3,6 +3,7 @@
 mod command;
 mod load;
 mod rewrite;
+mod sentinel;
 
 use std::io;
 use std::path::Path;

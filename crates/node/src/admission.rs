@@ -14,8 +14,8 @@ use crate::env::Exit;
 use crate::eviction;
 use crate::node::Node;
 
-const PROTECTED_MODE: &str = "DENIED Redis is running in protected mode because protected mode is \
-                              enabled and no password is set for the default user. In this mode \
+pub const PROTECTED_MODE: &str = "DENIED Redis is running in protected mode because protected mode \
+                              is enabled and no password is set for the default user. In this mode \
                               connections are only accepted from the loopback interface. To \
                               accept others, set requirepass, or set protected-mode no if the \
                               server cannot be reached from an untrusted network.";

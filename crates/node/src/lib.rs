@@ -36,6 +36,7 @@ mod time;
 mod waiters;
 mod watch;
 
+pub use admission::PROTECTED_MODE;
 pub use clients::ClientId;
 pub use crash_point::CrashPoint;
 pub use env::{Action, Exit};

@@ -5,54 +5,53 @@ use std::pin::Pin;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::{Context, Poll, Wake, Waker};
 
-use lastwrite_node::{ClientId, Node};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+
+use crate::talker::{Id, Talker};
 
 const READ_LEN: usize = 64 * 1024;
 /// What one connection may bring in a turn, so that it cannot hold up the others.
 const READ_LEN_PER_TURN: usize = 4 * READ_LEN;
 
-pub(crate) struct Connections<S> {
-    /// By `ClientId::slot`.
-    table: Vec<Option<Connection<S>>>,
-    ready: Arc<Ready>,
-    /// Those whose sockets the node does not want read for now.
-    held_back: Vec<ClientId>,
+pub(crate) struct Connections<I, S> {
+    /// By `Id::slot`.
+    table: Vec<Option<Connection<I, S>>>,
+    ready: Arc<Ready<I>>,
+    /// Those whose sockets are not to be read for now.
+    held_back: Vec<I>,
     /// Those whose sockets were full and may have room now.
-    unblocked: Vec<ClientId>,
-    batch: Vec<ClientId>,
+    unblocked: Vec<I>,
+    batch: Vec<I>,
     buffer: Vec<u8>,
 }
 
-struct Connection<S> {
-    id: ClientId,
+struct Connection<I, S> {
+    id: I,
     stream: S,
     waker: Waker,
     input_ended: bool,
     output_blocked: bool,
 }
 
-#[derive(Default)]
-struct Ready(Mutex<ReadyList>);
+struct Ready<I>(Mutex<ReadyList<I>>);
 
-#[derive(Default)]
-struct ReadyList {
-    ids: Vec<ClientId>,
+struct ReadyList<I> {
+    ids: Vec<I>,
     main_loop: Option<Waker>,
 }
 
-impl Ready {
-    fn lock(&self) -> MutexGuard<'_, ReadyList> {
+impl<I> Ready<I> {
+    fn lock(&self) -> MutexGuard<'_, ReadyList<I>> {
         self.0.lock().expect("nothing panics with the list locked")
     }
 }
 
-struct Bell {
-    id: ClientId,
-    ready: Arc<Ready>,
+struct Bell<I> {
+    id: I,
+    ready: Arc<Ready<I>>,
 }
 
-impl Wake for Bell {
+impl<I: Id> Wake for Bell<I> {
     fn wake(self: Arc<Self>) {
         let mut ready = self.ready.lock();
         ready.ids.push(self.id);
@@ -62,11 +61,11 @@ impl Wake for Bell {
     }
 }
 
-impl<S> Default for Connections<S> {
+impl<I, S> Default for Connections<I, S> {
     fn default() -> Self {
         Self {
             table: Vec::new(),
-            ready: Arc::default(),
+            ready: Arc::new(Ready(Mutex::new(ReadyList { ids: Vec::new(), main_loop: None }))),
             held_back: Vec::new(),
             unblocked: Vec::new(),
             batch: Vec::new(),
@@ -75,8 +74,8 @@ impl<S> Default for Connections<S> {
     }
 }
 
-impl<S: AsyncRead + AsyncWrite + Unpin> Connections<S> {
-    pub(crate) fn open(&mut self, id: ClientId, stream: S) {
+impl<I: Id, S: AsyncRead + AsyncWrite + Unpin> Connections<I, S> {
+    pub(crate) fn open(&mut self, id: I, stream: S) {
         let waker = Waker::from(Arc::new(Bell { id, ready: self.ready.clone() }));
         waker.wake_by_ref();
         if self.table.len() <= id.slot() {
@@ -86,8 +85,10 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connections<S> {
             Some(Connection { id, stream, waker, input_ended: false, output_blocked: false });
     }
 
-    pub(crate) fn close(&mut self, id: ClientId) {
-        self.table[id.slot()] = None;
+    /// A connection that could not be dialled was never open.
+    pub(crate) fn close(&mut self, id: I) {
+        self.table.get_mut(id.slot()).map(Option::take);
+        self.held_back.retain(|held| *held != id);
     }
 
     pub(crate) fn any_ready(&self) -> bool {
@@ -95,8 +96,8 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connections<S> {
     }
 
     /// Passes on what has arrived. Returns whether any connection had news.
-    pub(crate) fn read(&mut self, cx: &Context<'_>, node: &mut Node) -> bool {
-        self.batch.extend(self.held_back.extract_if(.., |id| node.wants_input(*id)));
+    pub(crate) fn read(&mut self, cx: &Context<'_>, talker: &mut impl Talker<I>) -> bool {
+        self.batch.extend(self.held_back.extract_if(.., |id| talker.wants_input(*id)));
         let mut ready = self.ready.lock();
         self.batch.append(&mut ready.ids);
         if self.batch.is_empty() {
@@ -109,8 +110,8 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connections<S> {
             if mem::take(&mut connection.output_blocked) {
                 self.unblocked.push(id);
             }
-            if node.wants_input(id) {
-                connection.read(&mut self.buffer, node);
+            if talker.wants_input(id) {
+                connection.read(&mut self.buffer, talker);
             } else {
                 self.held_back.push(id);
             }
@@ -118,22 +119,22 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connections<S> {
         true
     }
 
-    pub(crate) fn write(&mut self, node: &mut Node) {
-        while let Some(id) = self.unblocked.pop().or_else(|| node.poll_writable()) {
+    pub(crate) fn write(&mut self, talker: &mut impl Talker<I>) {
+        while let Some(id) = self.unblocked.pop().or_else(|| talker.poll_writable()) {
             if let Some(connection) = find(&mut self.table, id).filter(|each| !each.output_blocked)
             {
-                connection.write(node);
+                connection.write(talker);
             }
         }
     }
 }
 
-fn find<S>(table: &mut [Option<Connection<S>>], id: ClientId) -> Option<&mut Connection<S>> {
+fn find<I: Id, S>(table: &mut [Option<Connection<I, S>>], id: I) -> Option<&mut Connection<I, S>> {
     table.get_mut(id.slot())?.as_mut().filter(|connection| connection.id == id)
 }
 
-impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
-    fn read(&mut self, buffer: &mut [u8], node: &mut Node) {
+impl<I: Id, S: AsyncRead + AsyncWrite + Unpin> Connection<I, S> {
+    fn read(&mut self, buffer: &mut [u8], talker: &mut impl Talker<I>) {
         let mut total = 0;
         while !self.input_ended {
             if total >= READ_LEN_PER_TURN {
@@ -146,23 +147,23 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
                 Poll::Pending => return,
                 Poll::Ready(Ok(())) if !buffer.filled().is_empty() => {
                     total += buffer.filled().len();
-                    node.received(self.id, buffer.filled());
+                    talker.received(self.id, buffer.filled());
                 }
                 Poll::Ready(_) => {
                     self.input_ended = true;
-                    node.input_ended(self.id);
+                    talker.input_ended(self.id);
                 }
             }
         }
     }
 
-    fn write(&mut self, node: &mut Node) {
-        while let bytes @ [_, ..] = node.output(self.id) {
+    fn write(&mut self, talker: &mut impl Talker<I>) {
+        while let bytes @ [_, ..] = talker.output(self.id) {
             match Pin::new(&mut self.stream)
                 .poll_write(&mut Context::from_waker(&self.waker), bytes)
             {
-                Poll::Ready(Ok(sent @ 1..)) => node.sent(self.id, sent),
-                Poll::Ready(_) => return node.output_failed(self.id),
+                Poll::Ready(Ok(sent @ 1..)) => talker.sent(self.id, sent),
+                Poll::Ready(_) => return talker.output_failed(self.id),
                 Poll::Pending => {
                     self.output_blocked = true;
                     return;

@@ -3,18 +3,14 @@
 use std::future::{pending, poll_fn};
 use std::io;
 use std::ops::ControlFlow::{self, Break, Continue};
-use std::pin::Pin;
 use std::task::{Context, Poll};
-use std::time::Duration;
 
-use lastwrite_node::{Action, Boot, Exit, JobId, JobResult, Level, LogLine, Node, Uptime};
+use lastwrite_node::{Action, Boot, ClientId, Exit, JobId, JobResult, Node};
 
 use crate::connections::Connections;
+use crate::inputs::{Inputs, Pending};
 use crate::jobs::Jobs;
 use crate::machine::{Machine, Socket};
-
-/// After `accept` fails, usually for lack of file descriptors.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 /// Runs a node until it exits. Dropping the future, and its tasks, is SIGKILL.
 pub async fn serve<M: Machine>(machine: M, boot: Boot) -> Exit {
@@ -23,10 +19,8 @@ pub async fn serve<M: Machine>(machine: M, boot: Boot) -> Exit {
         node: Node::new(boot, machine.now(), Box::new(move || clock.uptime())),
         connections: Connections::default(),
         jobs: Jobs::default(),
-        accepting: accept(&machine),
         dialling: Box::pin(pending()),
-        terminating: terminate(&machine),
-        alarm: None,
+        inputs: Inputs::new(machine.clone()),
         machine,
     };
     // The loop yields between turns, so tokio's budget would only cut batches short.
@@ -37,17 +31,13 @@ pub async fn serve<M: Machine>(machine: M, boot: Boot) -> Exit {
     exit
 }
 
-type Pending<T> = Pin<Box<dyn Future<Output = T>>>;
-
 struct Shell<M: Machine> {
     machine: M,
     node: Node,
-    connections: Connections<M::Stream>,
+    connections: Connections<ClientId, M::Stream>,
     jobs: Jobs<M>,
-    accepting: Pending<Socket<M::Stream>>,
     dialling: Pending<io::Result<Socket<M::Stream>>>,
-    terminating: Pending<()>,
-    alarm: Option<(Uptime, Pending<()>)>,
+    inputs: Inputs<M>,
 }
 
 impl<M: Machine> Shell<M> {
@@ -111,7 +101,7 @@ impl<M: Machine> Shell<M> {
             tokio::task::yield_now().await;
         }
         if !overdue && let Some(deadline) = deadline {
-            self.set_alarm(deadline);
+            self.inputs.set_alarm(deadline);
         }
         let mut results = Vec::new();
         poll_fn(|cx| {
@@ -121,7 +111,7 @@ impl<M: Machine> Shell<M> {
             let reasons = [
                 overdue,
                 !results.is_empty(),
-                self.poll_alarm(cx),
+                self.inputs.poll_alarm(cx),
                 self.poll_signal(cx),
                 self.poll_new_connections(cx),
                 self.connections.read(cx, &mut self.node),
@@ -132,22 +122,9 @@ impl<M: Machine> Shell<M> {
         results
     }
 
-    /// An alarm that rings early costs one idle turn, which is less than setting one every turn.
-    fn set_alarm(&mut self, at: Uptime) {
-        if self.alarm.as_ref().is_none_or(|(set_for, _)| at < *set_for) {
-            let machine = self.machine.clone();
-            self.alarm = Some((at, Box::pin(async move { machine.sleep_until(at).await })));
-        }
-    }
-
-    fn poll_alarm(&mut self, cx: &mut Context<'_>) -> bool {
-        self.alarm.take_if(|(_, sleep)| sleep.as_mut().poll(cx).is_ready()).is_some()
-    }
-
     fn poll_signal(&mut self, cx: &mut Context<'_>) -> bool {
-        let signalled = self.terminating.as_mut().poll(cx).is_ready();
+        let signalled = self.inputs.poll_signal(cx);
         if signalled {
-            self.terminating = terminate(&self.machine);
             self.node.terminate();
         }
         signalled
@@ -155,8 +132,7 @@ impl<M: Machine> Shell<M> {
 
     fn poll_new_connections(&mut self, cx: &mut Context<'_>) -> bool {
         let mut any = false;
-        while let Poll::Ready(socket) = self.accepting.as_mut().poll(cx) {
-            self.accepting = accept(&self.machine);
+        while let Some(socket) = self.inputs.poll_accept(cx) {
             self.connections.open(self.node.accepted(socket.peer, socket.local), socket.stream);
             any = true;
         }
@@ -172,24 +148,4 @@ impl<M: Machine> Shell<M> {
         }
         true
     }
-}
-
-fn terminate<M: Machine>(machine: &M) -> Pending<()> {
-    let machine = machine.clone();
-    Box::pin(async move { machine.terminated().await })
-}
-
-fn accept<M: Machine>(machine: &M) -> Pending<Socket<M::Stream>> {
-    let machine = machine.clone();
-    Box::pin(async move {
-        loop {
-            let error = match machine.accept().await {
-                Ok(socket) => return socket,
-                Err(error) => error,
-            };
-            let (now, text) = (machine.now(), format!("Accepting client connection: {error}"));
-            machine.log(&LogLine { at: now.wall, level: Level::Warning, as_replica: false, text });
-            machine.sleep_until(now.uptime + ACCEPT_PAUSE).await;
-        }
-    })
 }

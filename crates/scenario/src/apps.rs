@@ -86,7 +86,7 @@ macro_rules! apps {
         #[derive(Default, Deserialize, JsonSchema)]
         #[serde(deny_unknown_fields)]
         pub(crate) struct Table {
-            /// A node's name, or "master" (the default) to follow promote steps.
+            /// A node's name, "master" or "sentinel", as for a client.
             pub(crate) to: Option<Text>,
             /// When the applications stop taking on new work. Default: the duration.
             pub(crate) until: Option<Text>,

@@ -22,7 +22,7 @@ pub use history::{
 pub use load::{LoadError, Overrides, Setting, Source, json_schema, printable};
 pub use model::{
     ClientSpec, Confirm, CountRange, DiskSpec, Expect, NetworkSpec, NodeId, NodeSpec, Scenario,
-    Target,
+    SentinelSpec, Target,
 };
 pub use names::{Cause, Damage, Named, StoredFile, ViolationKind, WorkloadKind};
 pub use step::{Action, Direction, DiskFault, Expected, Step, Trigger, Unsynced};

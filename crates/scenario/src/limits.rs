@@ -9,6 +9,7 @@ pub(crate) const FILE_BYTES: u64 = MIB;
 pub(crate) const RDB_BYTES: u64 = 256 * MIB;
 
 pub(crate) const NODES: usize = 16;
+pub(crate) const SENTINELS: usize = 9;
 pub(crate) const CLIENTS: usize = 64;
 pub(crate) const STEPS: usize = 1_000;
 pub(crate) const NAME_LENGTH: usize = 32;

@@ -13,6 +13,7 @@ mod overrides;
 mod quantity;
 mod raw;
 mod resolve;
+mod sentinels;
 mod shape;
 mod steps;
 #[cfg(test)]

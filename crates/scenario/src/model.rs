@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lastwrite_config::Config;
+use lastwrite_config::{Config, GroupOptions};
 
 use crate::apps::Apps;
 use crate::names::{Cause, ViolationKind, WorkloadKind};
@@ -23,8 +23,9 @@ pub struct Scenario {
     pub tick: Duration,
     /// How long replicas get to catch up after `duration`.
     pub settle: Duration,
-    /// In file order. At least one has no master.
+    /// In file order, and then the Sentinels. At least one of the former has no master.
     pub nodes: Vec<NodeSpec>,
+    pub sentinel: Option<SentinelSpec>,
     pub network: NetworkSpec,
     pub disk: DiskSpec,
     pub clients: Vec<ClientSpec>,
@@ -41,6 +42,19 @@ impl Scenario {
 
     pub fn node_ids(&self) -> impl Iterator<Item = NodeId> + use<> {
         (0..self.nodes.len()).map(NodeId)
+    }
+
+    pub fn is_sentinel(&self, id: NodeId) -> bool {
+        self.node(id).is_sentinel()
+    }
+
+    pub fn sentinels(&self) -> impl Iterator<Item = NodeId> {
+        self.node_ids().filter(|id| self.is_sentinel(*id))
+    }
+
+    /// The masters and replicas.
+    pub fn data_nodes(&self) -> impl Iterator<Item = NodeId> {
+        self.node_ids().filter(|id| !self.is_sentinel(*id))
     }
 
     /// The master until a step promotes another: the first node that follows none.
@@ -62,6 +76,18 @@ pub struct NodeSpec {
     pub master: Option<NodeId>,
     /// The RDB file on its disk before the first boot.
     pub rdb: Option<Arc<[u8]>>,
+}
+
+impl NodeSpec {
+    pub fn is_sentinel(&self) -> bool {
+        self.config.sentinel.is_some()
+    }
+}
+
+/// The Sentinels all watch the first master, with the same settings.
+#[derive(Clone, Debug)]
+pub struct SentinelSpec {
+    pub options: GroupOptions,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -99,6 +125,8 @@ pub enum Target {
     Node(NodeId),
     /// The node last promoted, else the first master.
     Master,
+    /// The node that a Sentinel names when the client connects.
+    Sentinel,
 }
 
 /// The command that follows each write. As in Redis, a timeout of zero waits for ever.

@@ -99,6 +99,10 @@ named! {
         Expiry = "expiry",
         /// With faults lifted, replicas catch up and waiters return.
         Progress = "progress",
+        /// An epoch has at most one elected Sentinel.
+        Election = "election",
+        /// A Sentinel promotes the replica that the rules pick.
+        Selection = "selection",
         /// Every loss has a cause.
         Unexplained = "unexplained",
         /// No task panics.

@@ -34,7 +34,8 @@ pub struct Workload {
 
 impl Workload {
     pub fn new(scenario: &Scenario, client: &ClientSpec, rng: Rng) -> Self {
-        let exists = |db: &u32| scenario.nodes.iter().all(|node| *db < node.config.databases);
+        let exists =
+            |db: &u32| scenario.data_nodes().all(|id| *db < scenario.node(id).config.databases);
         let live_keys =
             MIXED_DATABASES.into_iter().filter(exists).flat_map(|db| mixed_keys(client, db));
         let expiring = scenario.clients.iter().filter(|other| other.workload == WorkloadKind::Ttl);

@@ -3,14 +3,16 @@
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::net::IpAddr;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
 use fastrand::Rng;
+use futures_util::future::LocalBoxFuture;
 use lastwrite_audit::Exit;
 use lastwrite_config::Config;
 use lastwrite_node::{CrashPoint, Event, Observer};
-use lastwrite_runtime::Boot;
+use lastwrite_runtime::{Boot, Exit as ProcessExit};
 use lastwrite_scenario::driver::NodeStatus;
 use lastwrite_scenario::{Damage, NodeId, StoredFile, Unsynced};
 use lastwrite_store::{Keyspace, UnixMillis};
@@ -95,14 +97,42 @@ impl Host {
         }
     }
 
-    /// The process runs from the host's next turn on.
-    pub(crate) fn start(&self, mut config: Config) {
-        config.port = PORT;
-        config.dir = ROOT.into();
+    /// Sentinels make a node rewrite its file, so beside them it needs one.
+    pub(crate) fn start_node(&self, mut config: Config, has_file: bool) {
         // These belong to the computer that a redis.conf was written for.
         config.protected_mode = false;
         config.pidfile = None;
-        config.file = None;
+        config.file = has_file.then(config_path);
+        if has_file {
+            self.install_config(config.rewrite(b""));
+        }
+        self.start(config);
+    }
+
+    pub(crate) fn start_sentinel(&self, first_directives: &str) {
+        if self.config_file().is_none() {
+            self.install_config(first_directives.into());
+        }
+        let args = [config_path().display().to_string(), "--sentinel".to_owned()];
+        match Config::from_args(&args, |path| self.disk.contents(path)) {
+            Ok(config) => self.start(config),
+            Err(error) => self.exit(Exit::Refused(error.to_string())),
+        }
+    }
+
+    pub(crate) fn config_file(&self) -> Option<String> {
+        let bytes = self.disk.contents(&config_path()).ok()?;
+        Some(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    fn install_config(&self, text: Vec<u8>) {
+        self.disk.install(&config_path(), text).expect("the root always exists");
+    }
+
+    /// The process runs from the host's next turn on.
+    fn start(&self, mut config: Config) {
+        config.port = PORT;
+        config.dir = ROOT.into();
         self.context.ledger.borrow_mut().booted(self.node, self.now(), &config);
         self.config.replace(config);
         self.context.network.power_on(self.endpoint);
@@ -200,15 +230,25 @@ impl Host {
         self.context.timeline.now().0
     }
 
-    fn boot(self: &Rc<Self>) -> Boot {
+    fn launch(self: &Rc<Self>, machine: SimMachine) -> LocalBoxFuture<'static, ProcessExit> {
         let mut rng = self.entropy.borrow_mut();
-        Boot {
-            config: self.config.borrow().clone(),
-            entropy: std::array::from_fn(|_| rng.u8(..)),
-            process_id: rng.u32(2..1 << 22),
-            observer: Some(Box::new(Reporter(self.clone()))),
+        let (config, reporter) = (self.config.borrow().clone(), Box::new(Reporter(self.clone())));
+        let (entropy, process_id) = (std::array::from_fn(|_| rng.u8(..)), rng.u32(2..1 << 22));
+        if config.sentinel.is_some() {
+            let boot =
+                lastwrite_sentinel::Boot { config, entropy, process_id, observer: Some(reporter) };
+            Box::pin(lastwrite_runtime::watch(machine, boot, config_path()))
+        } else {
+            (self.context.program)(
+                machine,
+                Boot { config, entropy, process_id, observer: Some(reporter) },
+            )
         }
     }
+}
+
+fn config_path() -> PathBuf {
+    Path::new(ROOT).join("redis.conf")
 }
 
 impl Software for Host {
@@ -227,12 +267,12 @@ impl Software for Host {
         let ended = tokio::select! {
             biased;
             never = listener.answer() => match never {},
-            ended = process.run((self.context.program)(machine, self.boot())) => ended,
+            ended = process.run(self.launch(machine)) => ended,
         };
         self.exit(match ended {
-            Ok(lastwrite_runtime::Exit::Clean) => Exit::Clean,
-            Ok(lastwrite_runtime::Exit::RefusedToBoot(why)) => Exit::Refused(why),
-            Ok(lastwrite_runtime::Exit::Fatal(why)) => Exit::Failed(why),
+            Ok(ProcessExit::Clean) => Exit::Clean,
+            Ok(ProcessExit::RefusedToBoot(why)) => Exit::Refused(why),
+            Ok(ProcessExit::Fatal(why)) => Exit::Failed(why),
             Err(message) => Exit::Panicked(message),
         });
     }
@@ -254,5 +294,12 @@ impl Observer for Reporter {
     fn observe(&mut self, event: &Event<'_>, data: &Keyspace) {
         let host = &self.0;
         host.context.ledger.borrow_mut().observe(host.node, host.now(), event, data);
+    }
+}
+
+impl lastwrite_sentinel::Observer for Reporter {
+    fn observe(&mut self, event: &lastwrite_sentinel::Event<'_>) {
+        let host = &self.0;
+        host.context.ledger.borrow_mut().observe_sentinel(host.node, host.now(), event);
     }
 }

@@ -125,7 +125,12 @@ impl World for SimWorld {
     }
 
     fn endpoint(&self, node: NodeId) -> lastwrite_config::Endpoint {
-        lastwrite_config::Endpoint { host: self.host(node).name.clone(), port: PORT }
+        // Names read better in logs, but a master lists its replicas by address.
+        let host = match self.scenario.sentinel {
+            Some(_) => node_address(node).to_string(),
+            None => self.host(node).name.clone(),
+        };
+        lastwrite_config::Endpoint { host, port: PORT }
     }
 
     async fn connect(&self, caller: Caller<'_>, node: NodeId) -> io::Result<(Stream, SocketAddr)> {
@@ -147,8 +152,17 @@ impl World for SimWorld {
     }
 
     async fn start(&self, node: NodeId, config: Config) {
-        self.host(node).start(config);
+        self.host(node).start_node(config, self.scenario.sentinel.is_some());
         self.context.timeline.next_turn().await;
+    }
+
+    async fn start_sentinel(&self, node: NodeId, directives: &str) {
+        self.host(node).start_sentinel(directives);
+        self.context.timeline.next_turn().await;
+    }
+
+    fn config_file(&self, node: NodeId) -> Option<String> {
+        self.host(node).config_file()
     }
 
     async fn apply(&self, action: &Action) -> Result<(), String> {

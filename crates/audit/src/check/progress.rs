@@ -49,7 +49,7 @@ fn calm_since(run: &Run, replica: NodeId, master: NodeId) -> Option<Duration> {
         return None;
     }
     let faults = &run.ledger.faults;
-    let over = run.scenario.node_ids().map(|node| {
+    let over = run.scenario.data_nodes().map(|node| {
         let hinders = |kind| matches!(kind, FaultKind::Disk | FaultKind::ClockBack);
         // A connection whose other end lost power stays open until it times out.
         let is_cut = |kind| kind == FaultKind::PowerCut;
@@ -59,7 +59,7 @@ fn calm_since(run: &Run, replica: NodeId, master: NodeId) -> Option<Duration> {
         faults.over_at(node, hinders).max(faults.over_at(node, is_cut).saturating_add(timeout))
     });
     let last_step = run.history.steps().last().map(|step| step.at);
-    over.chain(last_step).chain([run.scenario.duration]).max()
+    over.chain(last_step).chain([run.scenario.duration, run.ledger.failovers.last_order]).max()
 }
 
 /// After a save has failed, and until one succeeds, `MISCONF` answers the handshake's `PING` too.

@@ -161,8 +161,8 @@ impl Ledger {
         let booting = record.setups[record.setups.len() - 1].at..=at;
         let is_disk = |kind| kind == FaultKind::Disk;
         let excused = file.harm.is_some()
-// The manifest is read even with the AOF off.
-|| files.aof.harm.is_some_and(|harm| harm.how == Some(Damage::Garbage))
+            // The manifest is read even with the AOF off.
+            || files.aof.harm.is_some_and(|harm| harm.how == Some(Damage::Garbage))
             || (record.seeded && files.rdb.durable.is_none() && !config.appendonly)
             || (config.appendonly && files.power_cut >= Some(PowerCut::Tear))
             || self.faults.touched(node, booting, is_disk)

@@ -39,7 +39,7 @@ impl Ledger {
         }
     }
 
-    fn note(&mut self, node: NodeId, at: Duration, what: &str) {
+    pub(super) fn note(&mut self, node: NodeId, at: Duration, what: &str) {
         self.happenings.push(Happening { at, text: format!("{} {what}", self.name(node)) });
     }
 }

@@ -26,22 +26,11 @@ pub(super) fn auth(node: &mut Node, id: ClientId, args: Args<'_>) -> Outcome {
 }
 
 fn authenticate(node: &mut Node, id: ClientId, user: &[u8], password: &[u8]) -> Outcome {
-    let required = node.env.config.requirepass.as_deref();
-    if user != USER.as_bytes()
-        || required.is_some_and(|required| !is_same_secret(required, password))
-    {
+    if !node.env.config.admits(user, password) {
         return refuse("WRONGPASS invalid username-password pair or user is disabled.");
     }
     node.clients[id].session.authenticated = true;
     Ok(())
-}
-
-/// Takes a time that depends on the length of the guess alone.
-fn is_same_secret(secret: &[u8], guess: &[u8]) -> bool {
-    let pairs = guess.iter().zip(secret.iter().cycle());
-    pairs.fold(secret.len() ^ guess.len(), |differences, (a, b)| {
-        std::hint::black_box(differences | usize::from(a ^ b))
-    }) == 0
 }
 
 pub(super) fn hello(node: &mut Node, id: ClientId, args: Args<'_>) -> Outcome {

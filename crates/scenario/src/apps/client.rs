@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use lastwrite_resp::{Frame, encode_command, parse_i64};
 
-use crate::driver::{BackOff, Caller, Connection, Stage, World};
+use crate::driver::{BackOff, Caller, Connection, Route, Stage, World};
 use crate::model::{Confirm, NodeId, Target};
 
 pub(super) type Command = Vec<String>;
@@ -27,6 +27,7 @@ pub(super) struct Client<'a, W: World> {
     /// The final reader has none, and uses the driver's links.
     name: Option<String>,
     target: Target,
+    route: Route,
     /// Taken out during a call, so that one which is cut short leaves no reply behind.
     open: Option<(NodeId, Connection<W::Stream>)>,
     back_off: BackOff,
@@ -34,7 +35,14 @@ pub(super) struct Client<'a, W: World> {
 
 impl<'a, W: World> Client<'a, W> {
     pub(super) fn new(stage: &'a Stage<'a, W>, name: Option<String>, target: Target) -> Self {
-        Self { stage, name, target, open: None, back_off: BackOff::default() }
+        Self {
+            stage,
+            name,
+            target,
+            route: Route::new(target),
+            open: None,
+            back_off: BackOff::default(),
+        }
     }
 
     pub(super) async fn call(&mut self, command: Command) -> Result<Frame, Failure> {
@@ -93,7 +101,8 @@ impl<'a, W: World> Client<'a, W> {
                 None => connection.call(&[b"PING"]).await,
             }
         };
-        let frame = self.attempt(node, timeout, listening).await.ok_or(Failure::Unanswered)?;
+        let attempt = attempt(stage, self.target, node, timeout, listening);
+        let frame = attempt.await.ok_or(Failure::Unanswered)?;
         self.open = Some((node, connection));
         Ok(frame)
     }
@@ -122,19 +131,23 @@ impl<'a, W: World> Client<'a, W> {
             let words: Vec<_> = command.iter().map(String::as_bytes).collect();
             encode_command(connection.output(), &words);
         }
+        let mut is_sent_away = false;
         let last_reply = async {
-            for _ in 1..commands.len() {
-                connection.receive().await?;
+            let mut reply = Frame::Null;
+            for _ in commands {
+                reply = connection.receive().await?;
+                is_sent_away |= self.route.is_sent_away_by(&reply);
             }
-            connection.receive().await
+            Ok(reply)
         };
-        let reply = self.attempt(node, blocks, last_reply).await.ok_or(Failure::Unanswered)?;
-        self.open = Some((node, connection));
+        let attempt = attempt(self.stage, self.target, node, blocks, last_reply);
+        let reply = attempt.await.ok_or(Failure::Unanswered)?;
+        self.open = (!is_sent_away).then_some((node, connection));
         Ok(reply)
     }
 
     fn is_connected(&self) -> bool {
-        self.open.as_ref().is_some_and(|(node, _)| *node == self.stage.resolve(self.target))
+        self.open.as_ref().is_some_and(|(node, _)| !self.stage.has_moved(self.target, *node))
     }
 
     async fn connection(&mut self) -> Option<(NodeId, Connection<W::Stream>)> {
@@ -142,27 +155,26 @@ impl<'a, W: World> Client<'a, W> {
             return self.open.take();
         }
         self.hang_up();
-        let node = self.stage.resolve(self.target);
-        let caller = self.name.as_deref().map_or(Caller::Driver, Caller::Client);
-        let connecting = self.stage.connect(caller, node);
-        Some((node, self.attempt(node, self.stage.handshake(), connecting).await?))
+        let (stage, caller) =
+            (self.stage, self.name.as_deref().map_or(Caller::Driver, Caller::Client));
+        let node = self.route.find(stage, caller).await?;
+        let connecting = self.route.connect(stage, caller, node);
+        Some((node, attempt(stage, self.target, node, stage.handshake(), connecting).await?))
     }
+}
 
-    /// Gives up after the timeout and `extra`, or when a promotion moves the client.
-    async fn attempt<T>(
-        &self,
-        node: NodeId,
-        extra: Duration,
-        io: impl Future<Output = io::Result<T>>,
-    ) -> Option<T> {
-        let stage = self.stage;
-        tokio::select! {
-            biased;
-            result = stage.before(stage.now() + extra + stage.scenario.apps.timeout, io) => {
-                result?.ok()
-            }
-            () = stage.moved(self.target, node) => None,
-        }
+/// Gives up after the timeout and `extra`, or when a promotion moves the client.
+async fn attempt<W: World, T>(
+    stage: &Stage<'_, W>,
+    target: Target,
+    node: NodeId,
+    extra: Duration,
+    io: impl Future<Output = io::Result<T>>,
+) -> Option<T> {
+    tokio::select! {
+        biased;
+        result = stage.before(stage.now() + extra + stage.scenario.apps.timeout, io) => result?.ok(),
+        () = stage.moved(target, node) => None,
     }
 }
 

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::connection::Connection;
 use super::pace::{BackOff, Pace};
+use super::route::Route;
 use super::seed::Seed;
 use super::stage::Stage;
 use super::world::{Caller, World};
@@ -19,11 +20,15 @@ pub(super) async fn run<W: World>(stage: &Stage<'_, W>, spec: &ClientSpec) {
         workload: Workload::new(stage.scenario, spec, rng),
         pace: Pace::new(spec.from, spec.rate),
         back_off: BackOff::default(),
+        route: Route::new(spec.target),
         open: None,
     };
     stage.sleep_until(spec.from).await;
     while stage.now() < spec.until {
-        client.visit(stage.resolve(spec.target)).await;
+        match client.route.find(stage, Caller::Client(&spec.name)).await {
+            Some(node) => client.visit(node).await,
+            None => client.back_off().await,
+        }
     }
 }
 
@@ -33,6 +38,7 @@ struct Client<'a, W> {
     workload: Workload,
     pace: Pace,
     back_off: BackOff,
+    route: Route,
     open: Option<ConnectionId>,
 }
 
@@ -49,12 +55,16 @@ impl<W: World> Client<'_, W> {
     async fn write_then_back_off(&mut self, node: NodeId) {
         let stage = self.stage;
         let deadline = self.spec.until.min(stage.now() + stage.handshake() + self.spec.timeout);
-        if let Some(Ok(connection)) =
-            stage.before(deadline, stage.connect(Caller::Client(&self.spec.name), node)).await
-        {
+        let connecting = self.route.connect(stage, Caller::Client(&self.spec.name), node);
+        if let Some(Ok(connection)) = stage.before(deadline, connecting).await {
             self.write(node, connection).await;
             self.close();
         }
+        self.back_off().await;
+    }
+
+    async fn back_off(&mut self) {
+        let stage = self.stage;
         stage.sleep_until(self.spec.until.min(stage.now() + self.back_off.next())).await;
     }
 
@@ -73,7 +83,13 @@ impl<W: World> Client<'_, W> {
             let give_up = history.borrow().waiting_since(id).map(|sent| self.deadline(sent));
             let Some(wake) = give_up.into_iter().chain(self.next_write(id)).min() else { return };
             match stage.before(wake, connection.receive()).await {
-                Some(Ok(reply)) => history.borrow_mut().receive(id, reply, stage.now()),
+                Some(Ok(reply)) => {
+                    let is_sent_away = self.route.is_sent_away_by(&reply);
+                    history.borrow_mut().receive(id, reply, stage.now());
+                    if is_sent_away {
+                        return;
+                    }
+                }
                 None if give_up.is_none_or(|give_up| stage.now() < give_up) => continue,
                 None | Some(Err(_)) => return,
             }

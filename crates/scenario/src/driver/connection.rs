@@ -46,6 +46,13 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
         self.receive().await
     }
 
+    /// A call that comes before the user's, and that the user does not count.
+    pub(super) async fn call_as_own(&mut self, command: &[&[u8]]) -> io::Result<Frame> {
+        let reply = self.call(command).await?;
+        (self.own_requests, self.own_replies) = (self.own_requests + 1, self.own_replies + 1);
+        Ok(reply)
+    }
+
     /// The next reply. Nothing is lost if the future is dropped.
     pub(crate) async fn receive(&mut self) -> io::Result<Frame> {
         loop {

@@ -34,17 +34,26 @@ impl<'a, W: World> Console<'a, W> {
     pub(super) async fn replica_of(&self, node: NodeId, master: [&str; 2]) -> Result<(), String> {
         let stage = self.stage;
         let command = ["REPLICAOF", master[0], master[1]].map(str::as_bytes);
-        let call = async || stage.connect(Caller::Driver, node).await?.call(&command).await;
+        let call = async |command: &[&[u8]]| {
+            stage.connect(Caller::Driver, node).await?.call(command).await
+        };
         let insist = async {
             loop {
-                match call().await {
-                    Ok(Frame::Simple(_)) => return Ok(()),
+                match call(&command).await {
+                    Ok(Frame::Simple(_)) => break,
                     Ok(Frame::Error(error)) if error.starts_with("LOADING") => {}
                     Ok(other) => return Err(format!("REPLICAOF got {}", reply::show(&other))),
                     Err(_) => {}
                 }
                 stage.sleep(INTERVAL).await;
             }
+            // Beside Sentinels, a node's file is what remembers its role.
+            if stage.scenario.sentinel.is_some()
+                && let Ok(Frame::Simple(_)) = call(&[b"CONFIG", b"REWRITE"]).await
+            {
+                stage.note_role_stored(node);
+            }
+            Ok(())
         };
         tokio::select! {
             biased;

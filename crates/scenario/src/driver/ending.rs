@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::probe::{INTERVAL, Info, Probe};
+use super::sentinels;
 use super::stage::Stage;
 use super::world::{Caller, NodeStatus, World};
 use crate::history::FinalRead;
@@ -28,12 +29,18 @@ pub(super) async fn settle<W: World>(stage: &Stage<'_, W>) -> Vec<NodeId> {
     // Expiry and pings keep a master's offset moving, so the goal is where it first stood.
     let mut goals = BTreeMap::new();
     loop {
+        let named = sentinels::latest_master(stage, &mut probe).await;
+        named.into_iter().for_each(|master| stage.set_master(master));
         let survey = Survey::take(stage, &mut probe).await;
         for (node, info) in &survey.answers {
             goals.entry(*node).or_insert(info.offset());
         }
         let behind = survey.behind(&goals);
-        if (behind.is_empty() && survey.is_complete()) || stage.now() >= stage.end_of_settling() {
+        // If the Sentinels' master is down, a failover may be under way.
+        let has_master = named.is_none_or(|master| survey.answers.contains_key(&master));
+        if (behind.is_empty() && survey.is_complete() && has_master)
+            || stage.now() >= stage.end_of_settling()
+        {
             // It makes each node tell its observer where it stands, so that they can be compared.
             for node in survey.answers.keys() {
                 let _ = probe.ask(*node, &[b"ROLE"]).await;
@@ -52,7 +59,7 @@ struct Survey<'a, W> {
 impl<'a, W: World> Survey<'a, W> {
     async fn take(stage: &'a Stage<'a, W>, probe: &mut Probe<'_, W>) -> Self {
         let mut answers = BTreeMap::new();
-        for node in stage.scenario.node_ids() {
+        for node in stage.scenario.data_nodes() {
             answers.extend(probe.info(node).await.map(|info| (node, info)));
         }
         Self { stage, answers }
@@ -62,7 +69,7 @@ impl<'a, W: World> Survey<'a, W> {
     fn is_complete(&self) -> bool {
         let stage = self.stage;
         let mut running =
-            stage.scenario.node_ids().filter(|n| stage.world.status(*n) == NodeStatus::Running);
+            stage.scenario.data_nodes().filter(|n| stage.world.status(*n) == NodeStatus::Running);
         running.all(|node| self.answers.get(&node).is_some_and(|info| !info.is_set("loading")))
     }
 
@@ -93,12 +100,8 @@ impl<'a, W: World> Survey<'a, W> {
 
     fn upstream_of(&self, node: NodeId) -> Option<NodeId> {
         let info = &self.answers[&node];
-        let (host, port) =
-            (info.get("master_host")?, info.get("master_port")?.parse::<u16>().ok()?);
-        self.answers.keys().copied().find(|other| {
-            let endpoint = self.stage.world.endpoint(*other);
-            endpoint.host == host && endpoint.port == port
-        })
+        let master = self.stage.node_at(info.get("master_host")?, info.get("master_port")?);
+        master.filter(|master| self.answers.contains_key(master))
     }
 }
 

@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use std::io;
 use std::time::Duration;
 
-use lastwrite_config::Config;
+use lastwrite_config::{Config, Endpoint};
 use tokio::sync::Notify;
 
 use super::connection::Connection;
+use super::sentinels;
 use super::world::{Caller, World};
 use crate::history::History;
 use crate::model::{Confirm, NodeId, Scenario, Target};
@@ -21,6 +22,8 @@ pub(crate) struct Stage<'a, W> {
     origin: Duration,
     /// How each node is to boot next.
     configs: RefCell<Vec<Config>>,
+    /// The nodes that were given a role by a step, and have not put it in their files.
+    unstored_roles: RefCell<BTreeSet<NodeId>>,
     /// What each running process asks for. `CONFIG SET` changes it until the next boot.
     passwords: RefCell<Vec<Option<Vec<u8>>>>,
     master: Cell<NodeId>,
@@ -44,6 +47,7 @@ impl<'a, W: World> Stage<'a, W> {
             history: RefCell::default(),
             origin: world.now(),
             configs: RefCell::new(configs.collect()),
+            unstored_roles: RefCell::default(),
             passwords: RefCell::new(passwords.collect()),
             master: Cell::new(scenario.first_master()),
             promotion: Notify::new(),
@@ -108,11 +112,31 @@ impl<'a, W: World> Stage<'a, W> {
         self.passwords.borrow_mut()[node.0] = password.filter(|p| !p.is_empty()).map(Vec::from);
     }
 
-    /// Boots a node in the role it was last given.
+    /// Boots a node in the role it was last given, by a step or by a Sentinel.
     pub(super) async fn start(&self, node: NodeId) {
+        if let Some(spec) = &self.scenario.sentinel {
+            if self.scenario.is_sentinel(node) {
+                return self.world.start_sentinel(node, &sentinels::directives(self, spec)).await;
+            }
+            if !self.unstored_roles.borrow_mut().remove(&node)
+                && let Some(file) = self.world.config_file(node)
+            {
+                self.configs.borrow_mut()[node.0].replicaof = sentinels::stored_master(&file);
+            }
+        }
         let config = self.configs.borrow()[node.0].clone();
         self.set_password(node, config.requirepass.as_deref());
         self.world.start(node, config).await;
+    }
+
+    /// The role that a step gave to the node is now in its file.
+    pub(super) fn note_role_stored(&self, node: NodeId) {
+        self.unstored_roles.borrow_mut().remove(&node);
+    }
+
+    pub(super) fn node_at(&self, host: &str, port: &str) -> Option<NodeId> {
+        let endpoint = Endpoint { host: host.to_owned(), port: port.parse().ok()? };
+        self.scenario.data_nodes().find(|node| self.world.endpoint(*node) == endpoint)
     }
 
     /// The node last promoted, else the first master.
@@ -120,16 +144,18 @@ impl<'a, W: World> Stage<'a, W> {
         self.master.get()
     }
 
-    pub(crate) fn resolve(&self, target: Target) -> NodeId {
-        match target {
-            Target::Node(node) => node,
-            Target::Master => self.master(),
-        }
+    pub(super) fn set_master(&self, node: NodeId) {
+        self.master.set(node);
+        self.promotion.notify_waiters();
     }
 
-    /// Ends when a promotion has moved the target away from the node.
+    /// Whether a promotion has moved the target away from the node.
+    pub(crate) fn has_moved(&self, target: Target, from: NodeId) -> bool {
+        target == Target::Master && self.master() != from
+    }
+
     pub(crate) async fn moved(&self, target: Target, from: NodeId) {
-        while self.resolve(target) == from {
+        while !self.has_moved(target, from) {
             self.promotion.notified().await;
         }
     }
@@ -148,11 +174,12 @@ impl<'a, W: World> Stage<'a, W> {
             }
             Action::Promote(node) => {
                 configs[node.0].replicaof = None;
-                self.master.set(node);
-                self.promotion.notify_waiters();
+                self.unstored_roles.borrow_mut().insert(node);
+                self.set_master(node);
             }
             Action::Follow { replica, master } => {
                 configs[replica.0].replicaof = Some(self.world.endpoint(master));
+                self.unstored_roles.borrow_mut().insert(replica);
             }
             Action::Cut { from: a, to: b, .. } | Action::Sever(a, b) => {
                 broken.extend([(a, b), (b, a)]);

@@ -1,8 +1,10 @@
-//! From the first boot to time zero, when every replica has finished its first sync.
+//! From the first boot to time zero, when every replica has finished its first sync and the
+//! Sentinels know the replicas and one another.
 
 use std::time::Duration;
 
 use super::probe::{INTERVAL, Info, Probe};
+use super::sentinels;
 use super::stage::Stage;
 use super::world::{NodeStatus, World};
 use crate::model::NodeId;
@@ -21,29 +23,56 @@ pub enum NoTimeZero {
 }
 
 pub(super) async fn warm_up<W: World>(stage: &Stage<'_, W>) -> Result<(), NoTimeZero> {
-    for node in stage.scenario.node_ids() {
+    let scenario = stage.scenario;
+    for node in scenario.data_nodes() {
         stage.start(node).await;
     }
     let mut probe = Probe::new(stage);
     // Links come first, so that a replica which cannot sync is named, and not its master.
     for check in [check_link, check_replicas, check_files] {
-        for node in stage.scenario.node_ids() {
+        for node in scenario.data_nodes() {
             while can_sync(stage, node)
                 && let Err(why) = probe.info(node).await.and_then(|info| check(stage, node, &info))
             {
-                check_nobody_stopped(stage)?;
-                if stage.now() >= LIMIT {
-                    return Err(NoTimeZero::NotReady { node: stage.name(node).into(), why });
-                }
-                stage.sleep(INTERVAL).await;
+                check_nobody_stopped(stage, scenario.data_nodes())?;
+                wait_for(stage, node, why).await?;
             }
         }
     }
-    check_nobody_stopped(stage)
+    check_nobody_stopped(stage, scenario.data_nodes())?;
+
+    // Started now, they find every replica in their first INFO, instead of ten seconds later.
+    for sentinel in scenario.sentinels() {
+        stage.start(sentinel).await;
+    }
+    for sentinel in scenario.sentinels() {
+        while can_sync(stage, scenario.first_master())
+            && let Err(why) = sentinels::check_acquaintance(stage, &mut probe, sentinel).await
+        {
+            check_nobody_stopped(stage, scenario.node_ids())?;
+            wait_for(stage, sentinel, why).await?;
+        }
+    }
+    Ok(())
 }
 
-fn check_nobody_stopped<W: World>(stage: &Stage<'_, W>) -> Result<(), NoTimeZero> {
-    let mut nodes = stage.scenario.node_ids().filter(|node| !refused_as_expected(stage, *node));
+async fn wait_for<W: World>(
+    stage: &Stage<'_, W>,
+    node: NodeId,
+    why: String,
+) -> Result<(), NoTimeZero> {
+    if stage.now() >= LIMIT {
+        return Err(NoTimeZero::NotReady { node: stage.name(node).into(), why });
+    }
+    stage.sleep(INTERVAL).await;
+    Ok(())
+}
+
+fn check_nobody_stopped<W: World>(
+    stage: &Stage<'_, W>,
+    nodes: impl Iterator<Item = NodeId>,
+) -> Result<(), NoTimeZero> {
+    let mut nodes = nodes.filter(|node| !refused_as_expected(stage, *node));
     let stopped = nodes.find_map(|node| {
         let why = stage.world.status(node).obstacle()?;
         Some(NoTimeZero::Stopped { node: stage.name(node).into(), why })

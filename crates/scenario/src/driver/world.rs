@@ -23,7 +23,7 @@ pub trait World {
     async fn sleep_until(&self, deadline: Duration);
     fn mark_time_zero(&self);
 
-    /// Where the other nodes find this one.
+    /// Where the other nodes find this one. With Sentinels, the host is an IP address.
     fn endpoint(&self, node: NodeId) -> Endpoint;
     /// Also gives the address by which the node knows the caller. The future may be dropped.
     async fn connect(
@@ -37,6 +37,11 @@ pub trait World {
     async fn stopped(&self, node: NodeId);
     /// Boots a node that is not running. The world chooses its address and its directory.
     async fn start(&self, node: NodeId, config: Config);
+    /// Boots a Sentinel from its file. If it has none, it gets one with these `sentinel` lines.
+    async fn start_sentinel(&self, node: NodeId, directives: &str);
+    /// What `CONFIG REWRITE` or the last `start` left in a node's file. Only asked for when there
+    /// are Sentinels.
+    fn config_file(&self, node: NodeId) -> Option<String>;
     /// Called for every step as it fires. The world does whatever needs no command and no boot, or
     /// says why it cannot.
     async fn apply(&self, action: &Action) -> Result<(), String>;

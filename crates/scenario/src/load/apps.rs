@@ -12,7 +12,7 @@ use super::error::Problem;
 use super::quantity::{count_range, moment, time, time_or};
 use super::raw::{Amount, Entries, Located, Text};
 use crate::apps::{AnyApp, Apps, Table};
-use crate::{CountRange, NodeSpec, Target, limits};
+use crate::{CountRange, NodeSpec, limits};
 
 pub(super) fn resolve(
     raw: &Table,
@@ -20,7 +20,7 @@ pub(super) fn resolve(
     duration: Duration,
 ) -> Result<Apps, Problem> {
     Ok(Apps {
-        target: raw.to.as_ref().map_or(Ok(Target::Master), |to| target(to, nodes))?,
+        target: target(&raw.to, nodes)?,
         until: raw.until.as_ref().map_or(Ok(duration), |until| moment(until, duration))?,
         timeout: time_or(&raw.timeout, Duration::from_secs(1), limits::SPAN)?,
         confirm: raw.confirm.as_ref().map(confirm).transpose()?,

@@ -57,7 +57,7 @@ fn client(
     };
     Ok(ClientSpec {
         name: name.to_string(),
-        target: raw.to.as_ref().map_or(Ok(Target::Master), |to| target(to, nodes))?,
+        target: target(&raw.to, nodes)?,
         workload: raw.workload.unwrap_or(WorkloadKind::Unique),
         rate: raw.rate.unwrap_or(100),
         value_size,
@@ -68,13 +68,18 @@ fn client(
     })
 }
 
-pub(super) fn target(to: &Text, nodes: &[NodeSpec]) -> Result<Target, Problem> {
+pub(super) fn target(to: &Option<Text>, nodes: &[NodeSpec]) -> Result<Target, Problem> {
+    let has_sentinels = nodes.iter().any(NodeSpec::is_sentinel);
+    let Some(to) = to else {
+        return Ok(if has_sentinels { Target::Sentinel } else { Target::Master });
+    };
     match (nodes::find(nodes, to), to.as_str()) {
-        (Ok(node), _) => Ok(Target::Node(node)),
+        (Ok(_), _) => nodes::find_data_node(nodes, to).map(Target::Node),
         (_, "master") => Ok(Target::Master),
-        (_, "sentinel") => Err(to.problem("this version of Lastwrite has no Sentinels")),
+        (_, "sentinel") if has_sentinels => Ok(Target::Sentinel),
+        (_, "sentinel") => Err(to.problem("the scenario has no Sentinels").help("add [sentinel]")),
         (_, name) => {
-            let valid = nodes.iter().map(|node| node.name.as_str()).chain(["master"]);
+            let valid = nodes.iter().map(|node| node.name.as_str()).chain(["master", "sentinel"]);
             Err(Problem::unknown(to.span(), "node", name, valid))
         }
     }

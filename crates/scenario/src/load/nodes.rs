@@ -64,6 +64,26 @@ pub(super) fn find(nodes: &[NodeSpec], name: &Text) -> Result<NodeId, Problem> {
     find_at(nodes, name, name.span())
 }
 
+/// For a place where a Sentinel makes no sense.
+pub(super) fn find_data_node(nodes: &[NodeSpec], name: &Text) -> Result<NodeId, Problem> {
+    unless_sentinel(nodes, find(nodes, name)?, name)
+}
+
+pub(super) fn unless_sentinel(
+    nodes: &[NodeSpec],
+    id: NodeId,
+    at: &Text,
+) -> Result<NodeId, Problem> {
+    let node = &nodes[id.0];
+    if node.is_sentinel() {
+        return Err(at.problem(format!(
+            "{} is a Sentinel, and this needs a master or a replica",
+            node.name
+        )));
+    }
+    Ok(id)
+}
+
 pub(super) fn find_at(
     nodes: &[NodeSpec],
     name: &str,

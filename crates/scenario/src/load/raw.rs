@@ -45,6 +45,8 @@ pub(super) struct Scenario {
     pub config: Option<Directives>,
     /// The nodes by name, such as [nodes.a].
     pub nodes: Located<Entries<Node>>,
+    /// Sentinels that watch the first master, named s1, s2 and so on.
+    pub sentinel: Option<Sentinel>,
     /// The links between machines.
     pub network: Option<Network>,
     /// Every node's disk.
@@ -70,6 +72,26 @@ pub(super) struct Node {
     pub rdb: Option<Text>,
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub(super) struct Sentinel {
+    /// How many there are. Default 3.
+    #[schemars(range(min = 1, max = limits::SENTINELS))]
+    pub count: Option<usize>,
+    /// How many must miss the master. Default: a majority.
+    #[schemars(range(min = 1, max = limits::SENTINELS))]
+    pub quorum: Option<usize>,
+    /// How long a node may be silent before it is missed. Default "30s".
+    pub down_after: Option<Text>,
+    /// How long each phase of a failover may take. Default "180s".
+    pub failover_timeout: Option<Text>,
+    /// How many replicas are moved to a new master at once. Default 1.
+    #[schemars(range(min = 1, max = limits::NODES))]
+    pub parallel_syncs: Option<usize>,
+    /// How long a restarted master may be loading before it is missed. Default: for ever.
+    pub reboot_down_after: Option<Text>,
+}
+
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Network {
@@ -89,7 +111,8 @@ pub(super) struct Disk {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub(super) struct Client {
-    /// A node's name, or "master" (the default) to follow promote steps.
+    /// A node's name, "master" to follow promote steps, or "sentinel" to ask the Sentinels.
+    /// Default "sentinel" if there are any, else "master".
     pub to: Option<Text>,
     /// What the client writes. Default "unique".
     pub workload: Option<WorkloadKind>,

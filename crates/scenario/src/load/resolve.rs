@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::error::Problem;
 use super::quantity::{count_range, size, time, time_or, time_range};
 use super::raw::{self, Text};
-use super::{apps, clients, lifecycle, nodes, steps};
+use super::{apps, clients, lifecycle, nodes, sentinels, steps};
 use crate::{Apps, DiskSpec, Expect, NetworkSpec, NodeSpec, Scenario, limits};
 
 pub(super) fn scenario(
@@ -15,7 +15,8 @@ pub(super) fn scenario(
     folder: &Path,
 ) -> Result<Scenario, Problem> {
     let duration = time(&raw.duration, limits::SPAN)?;
-    let nodes = nodes::resolve(raw, folder)?;
+    let mut nodes = nodes::resolve(raw, folder)?;
+    let sentinel = sentinels::resolve(raw, &mut nodes)?;
     let raw_steps = raw.steps.as_deref().unwrap_or_default();
     let apps = apps::resolve(raw.apps.as_ref().unwrap_or(&Default::default()), &nodes, duration)?;
     let scenario = Scenario {
@@ -32,6 +33,7 @@ pub(super) fn scenario(
         expect: expect(raw.expect.as_ref().unwrap_or(&raw::Expect::default()), &nodes, &apps)?,
         apps,
         nodes,
+        sentinel,
     };
     lifecycle::check(&scenario).map_err(|(index, cause)| raw_steps[index].problem(cause))?;
     Ok(scenario)

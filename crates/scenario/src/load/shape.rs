@@ -29,9 +29,6 @@ fn refuse_absent_features(document: &DeValue<'_>) -> Result<(), Problem> {
     {
         return refuse(format, "reads only format 1");
     }
-    if let Some(sentinel) = document.get("sentinel") {
-        return refuse(sentinel, "has no Sentinels");
-    }
     if let Some(bugs) = document.get("bugs")
         && bugs.get_ref().get(0).is_some()
     {

@@ -133,6 +133,7 @@ fn crash_point(when: &Text, nodes: &[NodeSpec]) -> Result<Trigger, Problem> {
         return Err(when.problem(cause).help("write both, as in \"a: save.renamed\""));
     };
     let node = nodes::find_at(nodes, node.trim(), when.span())?;
+    let node = nodes::unless_sentinel(nodes, node, when)?;
     let point = CrashPoint::from_name(point.trim()).ok_or_else(|| {
         let valid = CrashPoint::ALL.iter().map(|point| point.name());
         Problem::unknown(when.span(), "crash point", point.trim(), valid)
@@ -142,6 +143,7 @@ fn crash_point(when: &Text, nodes: &[NodeSpec]) -> Result<Trigger, Problem> {
 
 fn action(step: &RawStep, nodes: &[NodeSpec]) -> Result<Action, Problem> {
     let node = |name: &Text| nodes::find(nodes, name);
+    let data_node = |name: &Text| nodes::find_data_node(nodes, name);
     let pair =
         |names: &Located<[Text; 2]>| distinct(node(&names[0])?, node(&names[1])?, names.span());
     let is_set = |switch: &Option<Located<bool>>| switch.as_deref() == Some(&true);
@@ -157,6 +159,9 @@ fn action(step: &RawStep, nodes: &[NodeSpec]) -> Result<Action, Problem> {
             Action::PowerOff { node: node(name)?, unsynced }
         }
         Has { shutdown: Some(name), .. } => Action::Shutdown(node(name)?),
+        Has { start: Some(name), config: Some(_), .. } => {
+            Action::Start { node: data_node(name)?, config: None }
+        }
         Has { start: Some(name), .. } => Action::Start { node: node(name)?, config: None },
         Has { pause: Some(name), .. } => Action::Pause(node(name)?),
         Has { resume: Some(name), .. } => Action::Resume(node(name)?),
@@ -175,12 +180,14 @@ fn action(step: &RawStep, nodes: &[NodeSpec]) -> Result<Action, Problem> {
         Has { fill_disk: Some(name), .. } => disk_fault(name, DiskFault::Full)?,
         Has { corrupt: Some(name), file: Some(file), how, .. } => {
             let how = how.as_deref().copied().unwrap_or(Damage::FlipValue);
-            Action::Corrupt { node: node(name)?, file: **file, how }
+            Action::Corrupt { node: data_node(name)?, file: **file, how }
         }
         Has { wipe_disk: Some(name), .. } => Action::WipeDisk(node(name)?),
-        Has { promote: Some(name), .. } => Action::Promote(node(name)?),
+        Has { promote: Some(name), .. } => Action::Promote(data_node(name)?),
         Has { follow: Some(names), .. } => {
-            pair(names).map(|(replica, master)| Action::Follow { replica, master })?
+            let (replica, master) =
+                distinct(data_node(&names[0])?, data_node(&names[1])?, names.span())?;
+            Action::Follow { replica, master }
         }
         Has { on: Some(name), send: Some(text), .. } => {
             Action::Send { node: node(name)?, command: command(text)?, expected: expected(step) }

@@ -66,7 +66,7 @@ impl SimDisk {
         }
     }
 
-    pub(super) fn contents(&self, path: &Path) -> io::Result<Vec<u8>> {
+    pub(crate) fn contents(&self, path: &Path) -> io::Result<Vec<u8>> {
         Ok(self.inode(&self.file(path)?).bytes().to_vec())
     }
 

@@ -1,0 +1,26 @@
+//! A Redis-compatible Sentinel, as a state machine without I/O.
+//!
+//! It pings each master, learns the replicas from `INFO`, and meets the other Sentinels on a hello
+//! channel. A master that stays silent is *down*, and *objectively down* once a quorum agrees. A
+//! Sentinel then opens a new epoch and asks for votes. The one that gets a majority promotes a
+//! replica, and its hellos spread the result: the highest epoch wins.
+//!
+//! Internal to Lastwrite: this interface may change in any release.
+
+mod clients;
+mod commands;
+mod env;
+mod event;
+mod group;
+mod hello;
+mod instance;
+mod link;
+mod report;
+mod sentinel;
+mod time;
+mod wires;
+
+pub use env::Action;
+pub use event::{Candidate, Event, Observer};
+pub use sentinel::{Boot, Sentinel};
+pub use wires::{WireId, Wires};

@@ -1,0 +1,136 @@
+//! The bytes on their way in and out of each connection, whoever opened it.
+
+use std::collections::BTreeSet;
+use std::net::SocketAddr;
+
+use slab::Slab;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct WireId {
+    /// Never used twice.
+    pub(crate) number: u64,
+    slot: usize,
+}
+
+impl WireId {
+    /// Small, and unique among the open connections.
+    pub fn slot(self) -> usize {
+        self.slot
+    }
+}
+
+pub(crate) struct Wire {
+    id: WireId,
+    /// Our own end, which a connection that is still being dialled lacks.
+    pub(crate) local: Option<SocketAddr>,
+    pub(crate) input: Vec<u8>,
+    pub(crate) has_ended: bool,
+    output: Vec<u8>,
+    sent: usize,
+}
+
+impl Wire {
+    pub(crate) fn unsent(&self) -> &[u8] {
+        &self.output[self.sent..]
+    }
+}
+
+/// Calls about a connection that has been closed do nothing.
+#[derive(Default)]
+pub struct Wires {
+    table: Slab<Wire>,
+    opened: u64,
+    writable: BTreeSet<WireId>,
+    /// Those on which something has happened since the last turn.
+    stirred: BTreeSet<WireId>,
+}
+
+impl Wires {
+    /// An `Action::Dial` has succeeded.
+    pub fn connected(&mut self, id: WireId, local: SocketAddr) {
+        if let Some(wire) = self.get_mut(id) {
+            wire.local = Some(local);
+            self.writable.insert(id);
+        }
+    }
+
+    pub fn wants_input(&self, id: WireId) -> bool {
+        self.get(id).is_some_and(|wire| !wire.has_ended)
+    }
+
+    pub fn received(&mut self, id: WireId, bytes: &[u8]) {
+        self.stir(id, |wire| wire.input.extend_from_slice(bytes));
+    }
+
+    /// The peer will send no more. What it has sent is still read.
+    pub fn input_ended(&mut self, id: WireId) {
+        self.stir(id, |wire| wire.has_ended = true);
+    }
+
+    /// A write has failed, or an `Action::Dial` has.
+    pub fn output_failed(&mut self, id: WireId) {
+        self.stir(id, |wire| (wire.has_ended, wire.sent) = (true, wire.output.len()));
+    }
+
+    /// A connection that has new output. Write it until it is empty or the socket is full.
+    pub fn poll_writable(&mut self) -> Option<WireId> {
+        self.writable.pop_first()
+    }
+
+    pub fn output(&self, id: WireId) -> &[u8] {
+        self.get(id).map_or(&[], Wire::unsent)
+    }
+
+    pub fn sent(&mut self, id: WireId, bytes: usize) {
+        let Some(wire) = self.get_mut(id) else { return };
+        wire.sent += bytes;
+        if wire.sent * 2 >= wire.output.len() {
+            wire.output.drain(..std::mem::take(&mut wire.sent));
+        }
+        if wire.has_ended {
+            self.stirred.insert(id);
+        }
+    }
+
+    pub(crate) fn open(&mut self, local: Option<SocketAddr>) -> WireId {
+        self.opened += 1;
+        let id = WireId { number: self.opened, slot: self.table.vacant_key() };
+        let (input, output) = Default::default();
+        self.table.insert(Wire { id, local, input, has_ended: false, output, sent: 0 });
+        id
+    }
+
+    pub(crate) fn remove(&mut self, id: WireId) {
+        self.table.remove(id.slot);
+    }
+
+    pub(crate) fn get(&self, id: WireId) -> Option<&Wire> {
+        self.table.get(id.slot).filter(|wire| wire.id == id)
+    }
+
+    pub(crate) fn get_mut(&mut self, id: WireId) -> Option<&mut Wire> {
+        self.table.get_mut(id.slot).filter(|wire| wire.id == id)
+    }
+
+    pub(crate) fn write(&mut self, id: WireId, bytes: &[u8]) {
+        if let Some(wire) = self.get_mut(id) {
+            wire.output.extend_from_slice(bytes);
+            self.writable.insert(id);
+        }
+    }
+
+    pub(crate) fn stir(&mut self, id: WireId, change: impl FnOnce(&mut Wire)) {
+        if let Some(wire) = self.get_mut(id) {
+            change(wire);
+            self.stirred.insert(id);
+        }
+    }
+
+    pub(crate) fn any_stirred(&self) -> bool {
+        !self.stirred.is_empty()
+    }
+
+    pub(crate) fn take_stirred(&mut self) -> BTreeSet<WireId> {
+        std::mem::take(&mut self.stirred)
+    }
+}
