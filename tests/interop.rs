@@ -30,5 +30,6 @@ mod failover;
 mod files;
 mod functions;
 mod replication;
+mod sentinel;
 mod tools;
 mod types;

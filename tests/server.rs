@@ -4,3 +4,4 @@ mod bad_input;
 mod durability;
 mod modules;
 mod operation;
+mod sentinel;

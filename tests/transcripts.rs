@@ -48,6 +48,7 @@ transcripts!(
     blocking,
     scripts,
     sentinel_requests,
+    sentinel,
     slow_scripts,
     shutdown,
     streams,
@@ -65,7 +66,11 @@ fn hold(program: Program, transcript: &str) {
         match line.split_once(' ') {
             None | Some(("#", _)) => {}
             Some(("start", rest)) => {
-                _ = servers.insert(rest[..1].to_owned(), Server::start(program, &rest[1..]))
+                let server = match &rest[1..] {
+                    flags @ " --sentinel" => Server::start_with_file(program, "", flags),
+                    flags => Server::start(program, flags),
+                };
+                servers.insert(rest[..1].to_owned(), server);
             }
             Some((name, "hangs up")) => _ = clients.remove(name),
             Some((name, exchange)) => {

@@ -5,6 +5,7 @@ mod folder;
 mod load;
 mod proxy;
 mod server;
+mod watched;
 
 use std::time::Duration;
 
@@ -13,6 +14,7 @@ pub(crate) use folder::{Folder, files_in};
 pub(crate) use load::Load;
 pub(crate) use proxy::Proxy;
 pub(crate) use server::{Program, Server, redis_tool};
+pub(crate) use watched::{GROUP, Pace, Watched};
 
 /// Only a failing test waits this long, so it can be generous to a busy machine.
 const TIMEOUT: Duration = Duration::from_secs(30);

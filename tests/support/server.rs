@@ -13,6 +13,8 @@ use super::{Client, Folder, ok, wait_until};
 /// What every server gets, unless its test says otherwise.
 const BASE_FLAGS: &str = "--bind 127.0.0.1 --dir . --enable-debug-command yes \
                           --repl-diskless-sync-delay 0 --repl-backlog-size 64mb";
+/// What a node and a Sentinel log when they have started.
+const READY: [&str; 2] = ["Ready to accept connections", "new configuration saved on disk"];
 /// A free port may be taken by someone else before the server binds it.
 const PORT_ATTEMPTS: usize = 5;
 
@@ -36,6 +38,7 @@ pub(crate) struct Server {
     program: Program,
     process: Child,
     log: NamedTempFile,
+    password: String,
     pub(crate) port: u16,
     pub(crate) folder: Folder,
 }
@@ -45,6 +48,20 @@ impl Server {
     #[track_caller]
     pub(crate) fn start(program: Program, args: &str) -> Self {
         Self::start_in(&Folder::new(), program, args)
+    }
+
+    /// Starts from a `redis.conf` that holds `text`.
+    #[track_caller]
+    pub(crate) fn start_with_file(program: Program, text: &str, flags: &str) -> Self {
+        let folder = Folder::new();
+        fs::write(folder.path().join("redis.conf"), text).unwrap();
+        Self::start_in(&folder, program, &format!("redis.conf {flags}"))
+    }
+
+    /// Its clients will give this password, unless it is empty.
+    pub(crate) fn with(mut self, password: &str) -> Self {
+        self.password = password.to_owned();
+        self
     }
 
     #[track_caller]
@@ -80,7 +97,7 @@ impl Server {
             let (mut server, mut exit) = (Self::spawn(folder, program, args), None);
             wait_until("the server is ready or has exited", || {
                 exit = server.process.try_wait().unwrap();
-                exit.is_some() || server.log().contains("Ready to accept connections")
+                exit.is_some() || READY.iter().any(|line| server.log().contains(line))
             });
             if exit.is_none() || !server.log().contains("already in use") {
                 return (server, exit);
@@ -107,7 +124,7 @@ impl Server {
             .stderr(log.as_file().try_clone().unwrap())
             .spawn()
             .unwrap();
-        Self { program, process, log, port, folder: folder.clone() }
+        Self { program, process, log, password: String::new(), port, folder: folder.clone() }
     }
 
     /// Sends SIGKILL.
@@ -130,7 +147,11 @@ impl Server {
     }
 
     pub(crate) fn client(&self) -> Client {
-        Client::connect(self.port)
+        let mut client = Client::connect(self.port);
+        if !self.password.is_empty() {
+            client.run(&format!("AUTH {}", self.password));
+        }
+        client
     }
 
     /// Runs one command, which must succeed, on a new connection.

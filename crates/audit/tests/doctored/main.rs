@@ -4,4 +4,5 @@ mod causes;
 mod collections;
 mod promises;
 mod rig;
+mod sentinels;
 mod verdict;

@@ -86,8 +86,10 @@ impl Rig {
             disk: Rc::default(),
         };
         let nodes = vec![node(), node(), node()];
-        let sites = nodes.iter().zip(["a", "b", "c"]);
-        let sites = sites.map(|(node, host)| Site { host: host.into(), disk: node.disk.clone() });
+        let sites = scenario.nodes.iter().enumerate().map(|(index, spec)| {
+            let disk = nodes.get(index).map_or_else(Rc::default, |node| node.disk.clone());
+            Site { host: spec.name.clone(), disk }
+        });
         let ledger = Ledger::new(&scenario, sites.collect());
         let (history, now, laggards) = Default::default();
         let mut rig = Self { scenario, history, ledger, now, laggards, nodes, writes: 0 };

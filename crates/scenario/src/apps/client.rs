@@ -158,8 +158,9 @@ impl<'a, W: World> Client<'a, W> {
         let (stage, caller) =
             (self.stage, self.name.as_deref().map_or(Caller::Driver, Caller::Client));
         let node = self.route.find(stage, caller).await?;
+        let handshake = self.route.handshake(stage);
         let connecting = self.route.connect(stage, caller, node);
-        Some((node, attempt(stage, self.target, node, stage.handshake(), connecting).await?))
+        Some((node, attempt(stage, self.target, node, handshake, connecting).await?))
     }
 }
 

@@ -54,7 +54,8 @@ impl<W: World> Client<'_, W> {
 
     async fn write_then_back_off(&mut self, node: NodeId) {
         let stage = self.stage;
-        let deadline = self.spec.until.min(stage.now() + stage.handshake() + self.spec.timeout);
+        let deadline =
+            self.spec.until.min(stage.now() + self.route.handshake(stage) + self.spec.timeout);
         let connecting = self.route.connect(stage, Caller::Client(&self.spec.name), node);
         if let Some(Ok(connection)) = stage.before(deadline, connecting).await {
             self.write(node, connection).await;
@@ -73,7 +74,7 @@ impl<W: World> Client<'_, W> {
         let id = history.borrow_mut().connect(node, connection.address, connection.own_requests);
         self.open = Some(id);
         // The writes that fell due during an ordinary handshake are late, not skipped.
-        self.pace.skip_to(stage.now().saturating_sub(stage.handshake()));
+        self.pace.skip_to(stage.now().saturating_sub(self.route.handshake(stage)));
         loop {
             while self.next_write(id).is_some_and(|due| due <= stage.now()) {
                 let output = connection.output();

@@ -1,6 +1,7 @@
 //! How a client finds the node that it writes to.
 
 use std::io;
+use std::time::Duration;
 
 use lastwrite_resp::Frame;
 
@@ -21,6 +22,12 @@ pub(crate) struct Route {
 impl Route {
     pub(crate) fn new(target: Target) -> Self {
         Self { target, disappointments: 0 }
+    }
+
+    /// The longest that finding a node and connecting take when nothing is wrong.
+    pub(crate) fn handshake<W: World>(&self, stage: &Stage<'_, W>) -> Duration {
+        // A connection and a question, to a Sentinel and then to the node.
+        stage.handshake() * if self.target == Target::Sentinel { 4 } else { 1 }
     }
 
     /// `None` if no Sentinel answers.

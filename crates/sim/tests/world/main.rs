@@ -8,6 +8,7 @@ mod links;
 mod processes;
 mod runs;
 mod sends;
+mod sentinels;
 
 use std::ops::RangeBounds;
 
@@ -21,10 +22,14 @@ const TRIO: &str = "[nodes.a]\n[nodes.b]\nreplicaof = 'a'\n[nodes.c]\nreplicaof 
 const WRITER: &str = "[clients.w]\nto = 'a'\nrate = 100\n";
 const ALWAYS: &str = "appendonly = true\nappendfsync = 'always'\n";
 
-/// Five seconds on links of one millisecond. `rest` goes on in the `[config]` table.
 fn scenario(steps: &str, rest: &[&str]) -> Scenario {
+    lasting("5s", steps, rest)
+}
+
+/// On links of one millisecond. `rest` goes on in the `[config]` table.
+fn lasting(duration: &str, steps: &str, rest: &[&str]) -> Scenario {
     let text = format!(
-        "format = 1\nabout = 'A test.'\nduration = '5s'\nsteps = [{steps}]\n\
+        "format = 1\nabout = 'A test.'\nduration = '{duration}'\nsteps = [{steps}]\n\
          [network]\nlatency = '1ms'\n\
          [config]\nrepl-diskless-sync-delay = 0\n{}",
         rest.concat()
@@ -42,8 +47,13 @@ fn outcome(scenario: &Scenario) -> Outcome {
 #[track_caller]
 fn passes(steps: &str, rest: &[&str]) -> Outcome {
     let outcome = outcome(&scenario(steps, rest));
-    assert!(outcome.passed, "{:#?} {:#?}", outcome.failed_expectations, outcome.violations);
+    assert_passed(&outcome);
     outcome
+}
+
+#[track_caller]
+fn assert_passed(outcome: &Outcome) {
+    assert!(outcome.passed, "{:#?} {:#?}", outcome.failed_expectations, outcome.violations);
 }
 
 fn failures(steps: &str, rest: &[&str]) -> Vec<String> {
