@@ -1,4 +1,4 @@
-//! `lastwrite-server`: one node, started as `redis-server` is.
+//! `lastwrite-server`: one node or Sentinel, started as `redis-server` is.
 
 use std::ffi::OsString;
 use std::io;
@@ -6,15 +6,16 @@ use std::process::ExitCode;
 
 use lastwrite_config::Config;
 use lastwrite_control::Controlled;
-use lastwrite_runtime::{Boot, Exit, Os};
+use lastwrite_runtime::{Boot, Exit, Os, watch};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const USAGE: &str = "\
-A node that is compatible with Redis 7.2.
+A node, or a Sentinel, that is compatible with Redis 7.2.
 
 Usage: lastwrite-server [redis.conf] [--directive value ...]
+       lastwrite-server sentinel.conf --sentinel
        lastwrite-server --version
 
 Examples:
@@ -48,7 +49,11 @@ fn serve(args: &[String]) -> ExitCode {
         report(panic);
         std::process::abort();
     }));
-    match lastwrite_runtime::run_process(config, run_node) {
+    let exit = match config.sentinel {
+        None => lastwrite_runtime::run_process(config, run_node),
+        Some(_) => lastwrite_runtime::run_process(config, run_sentinel),
+    };
+    match exit {
         Exit::Clean => ExitCode::SUCCESS,
         Exit::RefusedToBoot(_) | Exit::Fatal(_) => ExitCode::FAILURE,
     }
@@ -58,5 +63,17 @@ async fn run_node(os: Os, boot: Boot) -> io::Result<Exit> {
     Ok(match Controlled::start(&os, &boot.config)? {
         Some(machine) => machine.serve_node(boot).await,
         None => lastwrite_runtime::serve(os, boot).await,
+    })
+}
+
+async fn run_sentinel(os: Os, boot: Boot) -> io::Result<Exit> {
+    const NO_FILE: &str = "Sentinel needs config file on disk to save state. Exiting...";
+    let Boot { config, entropy, process_id, .. } = boot;
+    let file = config.file.clone().ok_or_else(|| io::Error::other(NO_FILE))?;
+    let controlled = Controlled::start(&os, &config)?;
+    let boot = lastwrite_sentinel::Boot { config, entropy, process_id, observer: None };
+    Ok(match controlled {
+        Some(machine) => watch(machine, boot, file).await,
+        None => watch(os, boot, file).await,
     })
 }

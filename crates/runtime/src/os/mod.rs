@@ -34,6 +34,7 @@ struct Shared {
     network: Network,
     signals: Mutex<[Signal; 2]>,
     time_zone: TimeZone,
+    is_sentinel: bool,
 }
 
 /// Sets this machine up, and runs `main` on it. Whatever ends that has been logged.
@@ -46,7 +47,7 @@ pub fn run_process(config: Config, main: impl AsyncFnOnce(Os, Boot) -> io::Resul
         served
     });
     served.unwrap_or_else(|error| {
-        write_log(&own_line(Level::Warning, error.to_string()), &TimeZone::system());
+        write_log(&own_line(Level::Warning, error.to_string()), 'M', &TimeZone::system());
         Exit::RefusedToBoot(error.to_string())
     })
 }
@@ -67,6 +68,7 @@ async fn run(
         network: Network::listen(&config)?,
         signals: Mutex::new([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]),
         time_zone: TimeZone::system(),
+        is_sentinel: config.sentinel.is_some(),
     }));
     let process_id = std::process::id();
     os.introduce(&config, process_id);
@@ -95,9 +97,10 @@ impl Os {
                      just started"
                 ),
             ));
+            let mode = if self.0.is_sentinel { "sentinel" } else { "standalone" };
             self.log(&own_line(
                 Level::Notice,
-                format!("Running mode=standalone, port={}.", config.port),
+                format!("Running mode={mode}, port={}.", config.port),
             ));
         }
         let inert = config.inert();
@@ -122,8 +125,7 @@ fn own_line(level: Level, text: String) -> LogLine {
     LogLine { at: wall_clock(), level, as_replica: false, text }
 }
 
-fn write_log(line: &LogLine, time_zone: &TimeZone) {
-    let role = if line.as_replica { 'S' } else { 'M' };
+fn write_log(line: &LogLine, role: char, time_zone: &TimeZone) {
     let time = time_zone.to_datetime(Timestamp::from_millisecond(line.at.0).unwrap_or_default());
     let mark = match line.level {
         Level::Verbose => '-',
@@ -175,6 +177,7 @@ impl Process for Os {
     }
 
     fn log(&self, line: &LogLine) {
-        write_log(line, &self.0.time_zone);
+        let role = if line.as_replica { 'S' } else { 'M' };
+        write_log(line, if self.0.is_sentinel { 'X' } else { role }, &self.0.time_zone);
     }
 }
