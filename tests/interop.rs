@@ -1,7 +1,8 @@
 //! Lastwrite beside a real Redis 7.2.11, whose programs are in the folder `REDIS_BIN_DIR`.
 //!
 //! Run these with `cargo test --test integration interop -- --ignored`. One test also needs
-//! `REDIS_PY_PYTHON`, a Python that has redis-py, and one `RDB_CORPUS_DIR`; `.ci/run` sees to both.
+//! `REDIS_PY_PYTHON`, a Python that has redis-py, one `RDB_CORPUS_DIR`, and one `GRPCURL`;
+//! `.ci/run` sees to them.
 
 /// Makes two tests of each function that takes the program that gives and the one that receives.
 macro_rules! both_ways {
@@ -29,6 +30,7 @@ mod differential;
 mod failover;
 mod files;
 mod functions;
+mod grpcurl;
 mod replication;
 mod sentinel;
 mod tools;

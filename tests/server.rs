@@ -1,6 +1,7 @@
 //! `lastwrite-server` as a real process, with real signals, sockets and files.
 
 mod bad_input;
+mod control;
 mod durability;
 mod modules;
 mod operation;

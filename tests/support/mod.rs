@@ -1,6 +1,7 @@
 //! Runs real server processes on loopback, and talks to them.
 
 mod client;
+mod control;
 mod folder;
 mod load;
 mod proxy;
@@ -10,6 +11,7 @@ mod watched;
 use std::time::Duration;
 
 pub(crate) use client::{Client, Parts, bulk, ok};
+pub(crate) use control::Control;
 pub(crate) use folder::{Folder, files_in};
 pub(crate) use load::Load;
 pub(crate) use proxy::Proxy;

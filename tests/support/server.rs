@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::net::{Ipv4Addr, TcpListener};
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus};
 
@@ -40,6 +41,8 @@ pub(crate) struct Server {
     log: NamedTempFile,
     password: String,
     pub(crate) port: u16,
+    /// Another free port, which takes the place of the word `FREE` in its flags.
+    pub(super) spare_port: u16,
     pub(crate) folder: Folder,
 }
 
@@ -93,17 +96,20 @@ impl Server {
 
     /// Waits until the server is ready, or has exited.
     fn boot(folder: &Folder, program: Program, args: &str) -> (Self, Option<ExitStatus>) {
-        for _ in 0..PORT_ATTEMPTS {
+        for attempt in 1.. {
             let (mut server, mut exit) = (Self::spawn(folder, program, args), None);
             wait_until("the server is ready or has exited", || {
                 exit = server.process.try_wait().unwrap();
                 exit.is_some() || READY.iter().any(|line| server.log().contains(line))
             });
-            if exit.is_none() || !server.log().contains("already in use") {
+            if exit.is_none()
+                || !server.log().contains("already in use")
+                || attempt == PORT_ATTEMPTS
+            {
                 return (server, exit);
             }
         }
-        panic!("found no free port");
+        unreachable!("the last attempt returns")
     }
 
     fn spawn(folder: &Folder, program: Program, args: &str) -> Self {
@@ -111,8 +117,9 @@ impl Server {
             Program::Lastwrite => Command::new(env!("CARGO_BIN_EXE_lastwrite-server")),
             Program::Redis => redis_tool("redis-server"),
         };
-        let free = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).and_then(|it| it.local_addr());
-        let port = free.unwrap().port();
+        let free = [(); 2].map(|()| TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap());
+        let [port, spare_port] = free.map(|listener| listener.local_addr().unwrap().port());
+        let args = args.replace("FREE", &spare_port.to_string());
         let (file, flags) = args.split_at(args.find("--").unwrap_or(args.len()));
         let log = NamedTempFile::new().unwrap();
         let process = command
@@ -124,7 +131,7 @@ impl Server {
             .stderr(log.as_file().try_clone().unwrap())
             .spawn()
             .unwrap();
-        Self { program, process, log, password: String::new(), port, folder: folder.clone() }
+        Self { program, process, log, password: String::new(), port, spare_port, folder: folder.clone() }
     }
 
     /// Sends SIGKILL.
@@ -139,6 +146,14 @@ impl Server {
         assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
         wait_until("the server exits", || self.process.try_wait().unwrap().is_some());
         assert_eq!(self.process.wait().unwrap().code(), Some(0));
+        self.folder.clone()
+    }
+
+    /// Waits for a server that is about to send itself SIGKILL.
+    #[track_caller]
+    pub(crate) fn await_sigkill(mut self) -> Folder {
+        wait_until("the server dies", || self.process.try_wait().unwrap().is_some());
+        assert_eq!(self.process.wait().unwrap().signal(), Some(9));
         self.folder.clone()
     }
 

@@ -1,0 +1,23 @@
+//! The control plane, through the binary and the client.
+
+mod faults;
+mod guards;
+mod power;
+mod watching;
+
+use crate::support::Program::Lastwrite;
+use crate::support::{Control, Folder, Server};
+
+/// A server that takes faults.
+#[track_caller]
+fn start_in(folder: &Folder, flags: &str) -> (Server, Control) {
+    let flags = format!("--control-port FREE --control-faults yes {flags}");
+    let server = Server::start_in(folder, Lastwrite, &flags);
+    let control = Control::of(&server);
+    (server, control)
+}
+
+#[track_caller]
+fn start(flags: &str) -> (Server, Control) {
+    start_in(&Folder::new(), flags)
+}
