@@ -1,6 +1,7 @@
 //! End-to-end tests, through the binaries and the public library.
 
 mod cli;
+mod cluster;
 mod interop;
 mod scenarios;
 mod server;

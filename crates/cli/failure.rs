@@ -15,6 +15,9 @@ pub(crate) enum Failure {
     Scenario(#[from] LoadError),
     #[error("{} holds no .toml file", shown(.0))]
     EmptyFolder(PathBuf),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Cluster(#[from] lastwrite_cluster::standing::Problem),
     #[error("{} already exists", shown(.0))]
     #[diagnostic(help("choose another name, or remove it first"))]
     Exists(PathBuf),

@@ -1,6 +1,7 @@
 //! The `lastwrite` command.
 
 mod catalogue;
+mod cluster;
 mod failure;
 mod find;
 mod output;
@@ -50,6 +51,8 @@ enum Command {
     },
     /// Print the JSON Schema of a scenario file
     Schema,
+    /// Run a master, replicas and Sentinels as real processes, and break them by hand
+    Cluster(cluster::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -66,6 +69,7 @@ fn execute(command: Command) -> Result<ExitCode, Failure> {
         Command::List { json: true } => output::print(&catalogue::as_json()?)?,
         Command::New { file, from } => catalogue::copy(&from, &file)?,
         Command::Schema => output::print(&json::pretty(&lastwrite_scenario::json_schema()))?,
+        Command::Cluster(arguments) => cluster::run(arguments)?,
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -1,17 +1,32 @@
 //! The standard streams. Both drop colours unless they are terminals.
 
 use std::io::{ErrorKind, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::failure::Failure;
+
+static HAS_READER: AtomicBool = AtomicBool::new(true);
 
 /// A reader that has seen enough, such as `head`, changes neither the work nor the exit status.
 pub(crate) fn print(text: &str) -> Result<(), Failure> {
     match anstream::stdout().write_all(text.as_bytes()) {
-        Err(cause) if cause.kind() != ErrorKind::BrokenPipe => {
-            Err(Failure::Write("standard output".into(), cause))
+        Err(cause) if cause.kind() == ErrorKind::BrokenPipe => {
+            HAS_READER.store(false, Ordering::Relaxed);
+            Ok(())
         }
-        _ => Ok(()),
+        result => result.map_err(|cause| Failure::Write("standard output".into(), cause)),
     }
+}
+
+/// For a command that would print for ever.
+pub(crate) fn has_reader() -> bool {
+    HAS_READER.load(Ordering::Relaxed)
+}
+
+/// Sends a terminal a code that is no colour, and so is not dropped with them.
+pub(crate) fn control(code: &str) {
+    // The text that follows will fail too.
+    let _ = std::io::stdout().write_all(code.as_bytes());
 }
 
 pub(crate) fn warn(text: &str) {

@@ -1,7 +1,7 @@
 //! A blocking RESP client.
 
 use std::io::{self, Read, Write};
-use std::net::{Ipv4Addr, TcpStream};
+use std::net::{Ipv4Addr, SocketAddr, TcpStream};
 
 use lastwrite_resp::{Frame, encode_command};
 
@@ -42,7 +42,11 @@ pub(crate) struct Client {
 
 impl Client {
     pub(super) fn connect(port: u16) -> Self {
-        let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).unwrap();
+        Self::connect_to((Ipv4Addr::LOCALHOST, port).into())
+    }
+
+    pub(crate) fn connect_to(address: SocketAddr) -> Self {
+        let stream = TcpStream::connect(address).unwrap();
         stream.set_nodelay(true).unwrap();
         stream.set_read_timeout(Some(TIMEOUT)).unwrap();
         Self { stream, received: Vec::new() }

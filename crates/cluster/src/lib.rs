@@ -10,6 +10,7 @@ mod member;
 mod process;
 mod proxy;
 mod server;
+pub mod standing;
 mod time;
 
 pub use address::Address;

@@ -1,0 +1,28 @@
+//! A cluster that stays up between commands: `lastwrite cluster`.
+//!
+//! `up` leaves a supervisor behind, which owns the members' processes and the proxy. Every other
+//! command asks it, through a socket in the cluster's folder. No process id is ever stored, so only
+//! the supervisor's own children can be signalled.
+
+mod cluster;
+mod faults;
+mod folder;
+mod lifecycle;
+mod logs;
+mod message;
+mod plan;
+mod probe;
+mod problem;
+mod promote;
+mod remote;
+mod status;
+mod supervisor;
+
+pub use folder::Folder;
+pub use logs::Logs;
+pub use message::Order;
+pub use plan::{MASTER_NAME, MOST_REPLICAS, MOST_SENTINELS, Options};
+pub use problem::Problem;
+pub use remote::{down, order, status, up};
+pub use status::{MemberStatus, NodeReport, Role, SentinelReport, State, Status};
+pub use supervisor::supervise;

@@ -1,0 +1,183 @@
+//! Making a chosen node the master.
+//!
+//! The old master's writes are paused until it follows the new one, so none is lost if the two are
+//! connected. Sentinels would undo a promotion that they had not made, so they are asked to make it.
+
+use std::time::Duration;
+
+use lastwrite_resp::Frame;
+
+use super::cluster::{Cluster, Seat};
+use super::faults::check_alive;
+use super::message::Say;
+use super::plan::MASTER_NAME;
+use super::probe::{self, Fields, ask, within};
+use super::problem::{Problem, Result};
+use super::status::{Role, State, Status};
+
+/// Short of `down-after-milliseconds`, since a paused master keeps the Sentinels waiting too.
+const TO_CATCH_UP: Duration = Duration::from_secs(1);
+/// A Sentinel reads a replica's `INFO` every ten seconds.
+const FOR_SENTINELS: Duration = Duration::from_secs(20);
+const LONGEST_PAUSE_MS: &str = "30000";
+const BEST_PRIORITY: &str = "1";
+
+pub(super) async fn promote(cluster: &Cluster, target: &Seat, say: Say<'_>) -> Result<String> {
+    let (name, status) = (target.name(), cluster.status().await);
+    check_alive(target)?;
+    let Some(node) = status.node(name) else {
+        return Err(Problem::new(
+            format_args!("{name} is a Sentinel"),
+            "promote a node, such as b",
+        ));
+    };
+    let role = node.answer().map_err(|why| failed(target, why))?.role;
+    if status.sentinels.is_empty() {
+        return by_hand(cluster, target).await;
+    }
+    match role {
+        Role::Master if status.master.as_deref() == Some(name) => {
+            Ok(format!("{name} is the master already."))
+        }
+        Role::Master => Err(failed(target, "the Sentinels have yet to make it a replica")),
+        Role::Replica => {
+            let priority = Fields::of(&tell(target, &["CONFIG", "GET", "replica-priority"]).await?);
+            set_priority(target, BEST_PRIORITY).await?;
+            let outcome = through_sentinels(cluster, &status, target, say).await;
+            let restored = set_priority(target, priority.text("replica-priority")).await;
+            outcome.and_then(|sentence| restored.map(|()| sentence))
+        }
+    }
+}
+
+async fn by_hand(cluster: &Cluster, target: &Seat) -> Result<String> {
+    let mut sentence = hand_over(cluster, target, async || {
+        tell(target, &["REPLICAOF", "NO", "ONE"]).await?;
+        tell(target, &["CONFIG", "REWRITE"]).await.map(drop)
+    })
+    .await?;
+    for seat in cluster.nodes().filter(|seat| seat.index != target.index) {
+        if !seat.state().has_process() {
+            seat.store_role(target)?;
+        } else if seat.state() == State::Paused || follow(seat, target).await.is_err() {
+            sentence += &format!(" {} was not told: repeat this once it answers.", seat.name());
+        }
+    }
+    Ok(sentence)
+}
+
+async fn through_sentinels(
+    cluster: &Cluster,
+    status: &Status,
+    target: &Seat,
+    say: Say<'_>,
+) -> Result<String> {
+    let mut views = cluster.sentinels().zip(&status.sentinels);
+    let sentinel = views.find_map(|(seat, view)| {
+        (Some(&view.report.as_ref()?.master) == status.master.as_ref()).then_some(seat)
+    });
+    let sentinel = sentinel.ok_or_else(|| failed(target, "no Sentinel answers"))?;
+    let (name, leader) = (target.name(), sentinel.name());
+    if !would_choose(cluster, sentinel, target).await {
+        say(&format!("Waiting until {leader} prefers {name}, which takes up to ten seconds"));
+        if !within(FOR_SENTINELS, async || would_choose(cluster, sentinel, target).await).await {
+            return Err(failed(target, format!("{leader} cannot reach it, or prefers another")));
+        }
+    }
+    let sentence = hand_over(cluster, target, async || {
+        let asked = ask(sentinel, &["SENTINEL", "FAILOVER", MASTER_NAME]).await;
+        asked.map_err(|why| failed(target, format!("{leader} says {why}")))?;
+        let is_master =
+            async || probe::node(cluster, target).await.is_ok_and(|it| it.role == Role::Master);
+        let promoted = within(FOR_SENTINELS, is_master).await;
+        promoted.then_some(()).ok_or_else(|| failed(target, format!("{leader} did not choose it")))
+    })
+    .await?;
+    let is_known =
+        async || probe::sentinel(cluster, sentinel).await.is_ok_and(|view| view.master == name);
+    within(FOR_SENTINELS, is_known).await;
+    Ok(sentence)
+}
+
+/// Whether, of the replicas that the Sentinel takes for alive, the target alone ranks first.
+async fn would_choose(cluster: &Cluster, sentinel: &Seat, target: &Seat) -> bool {
+    let Ok(Frame::Array(replicas)) = ask(sentinel, &["SENTINEL", "REPLICAS", MASTER_NAME]).await
+    else {
+        return false;
+    };
+    let priority = |replica: &Fields| replica.number("slave-priority");
+    let fit = replicas
+        .iter()
+        .map(Fields::of)
+        .filter(|it| it.text("flags") == "slave" && priority(it) > 0);
+    let (ours, rivals): (Vec<_>, Vec<_>) =
+        fit.partition(|it| cluster.name_at(it.text("ip"), it.text("port")) == target.name());
+    ours.first().is_some_and(|ours| rivals.iter().all(|rival| priority(ours) < priority(rival)))
+}
+
+/// Runs `crown` while the target's master, if that answers, takes no writes.
+async fn hand_over(
+    cluster: &Cluster,
+    target: &Seat,
+    crown: impl AsyncFnOnce() -> Result<()>,
+) -> Result<String> {
+    let (name, status) = (target.name(), cluster.status().await);
+    let follows = status.node(name).and_then(|node| node.report.as_ref()?.follows.clone());
+    let old = status.master.clone().or(follows).and_then(|old| cluster.find(&old).ok());
+    let Some(old) =
+        old.filter(|old| old.index != target.index && status.claimants().contains(&old.name()))
+    else {
+        return crown().await.map(|()| format!("{name} is the master."));
+    };
+    tell(old, &["CLIENT", "PAUSE", LONGEST_PAUSE_MS, "WRITE"]).await?;
+    let has_caught_up =
+        async || match (probe::node(cluster, old).await, probe::node(cluster, target).await) {
+            (Ok(old), Ok(new)) => {
+                old.replication_id == new.replication_id && new.offset >= old.offset
+            }
+            _ => false,
+        };
+    let caught_up = within(TO_CATCH_UP, has_caught_up).await;
+    let outcome = async {
+        crown().await?;
+        follow(old, target).await
+    }
+    .await;
+    // If it does not answer, the pause runs out by itself.
+    let _ = ask(old, &["CLIENT", "UNPAUSE"]).await;
+    outcome.map(|()| match caught_up {
+        true => format!("{name} is the master, with every write that {} had.", old.name()),
+        false => format!(
+            "{name} is the master. It was behind {}, and what it lacked is lost.",
+            old.name()
+        ),
+    })
+}
+
+async fn follow(seat: &Seat, master: &Seat) -> Result<()> {
+    let (host, port) = (master.address().ip().to_string(), master.address().port().to_string());
+    tell(seat, &["REPLICAOF", &host, &port]).await?;
+    tell(seat, &["CONFIG", "REWRITE"]).await.map(drop)
+}
+
+/// The file too, since a Sentinel has the node rewrite it while its priority is ours.
+async fn set_priority(seat: &Seat, priority: &str) -> Result<()> {
+    tell(seat, &["CONFIG", "SET", "replica-priority", priority]).await?;
+    tell(seat, &["CONFIG", "REWRITE"]).await.map(drop)
+}
+
+async fn tell(seat: &Seat, command: &[&str]) -> Result<Frame> {
+    ask(seat, command).await.map_err(|why| {
+        Problem::new(
+            format_args!("{} failed on {}: {why}", command.join(" "), seat.name()),
+            "`lastwrite cluster status` shows how far the promotion got; it can be repeated",
+        )
+    })
+}
+
+fn failed(target: &Seat, why: impl AsRef<str>) -> Problem {
+    Problem::new(
+        format_args!("cannot promote {}: {}", target.name(), why.as_ref()),
+        "`lastwrite cluster status` shows what is down or cut; try again once that is mended",
+    )
+}

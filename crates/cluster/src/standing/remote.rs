@@ -1,0 +1,132 @@
+//! The commands' side: starting a supervisor, and asking one.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, ErrorKind, Read};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use super::folder::Folder;
+use super::message::{Order, Reply, Request, Say, send};
+use super::plan::{Options, Plan};
+use super::problem::{Problem, Result};
+use super::status::Status;
+
+/// Returns once the cluster is in sync. `supervisor` must run [`super::supervise`] on the folder.
+///
+/// The supervisor gives up if its input ends before then, so Ctrl-C needs no handler here.
+pub fn up(folder: &Folder, options: Options, mut supervisor: Command, say: Say) -> Result<Status> {
+    if connect(folder)?.is_some() {
+        return Err(folder.already_up());
+    }
+    let plan = Plan::new(options, folder.stored_plan()?)?;
+    folder.create()?;
+    let spawn = move || {
+        let log = File::options().create(true).append(true).open(folder.supervisor_log())?;
+        let (ours, theirs) = UnixStream::pair()?;
+        supervisor.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(log);
+        io::Result::Ok((supervisor.spawn()?, ours))
+    };
+    let (mut child, stream) = { spawn }().map_err(|cause| lost(folder, &cause))?;
+    let result = converse(folder, &stream, &plan, say).and_then(|reply| into_status(folder, reply));
+    if result.is_err() {
+        drop(stream);
+        // It ends its own children first. The problem in hand says more than its status.
+        let _ = child.wait();
+    }
+    result
+}
+
+pub fn status(folder: &Folder) -> Result<Status> {
+    into_status(folder, converse(folder, &running(folder)?, &Request::Status, &|_| {})?)
+}
+
+pub fn order(folder: &Folder, order: Order, say: Say) -> Result<()> {
+    converse(folder, &running(folder)?, &Request::Order(order), say).map(drop)
+}
+
+/// Returns once every process has ended.
+pub fn down(folder: &Folder, delete: bool, say: Say) -> Result<()> {
+    match connect(folder)? {
+        Some(mut stream) => {
+            converse(folder, &stream, &Request::Down, say)?;
+            // The supervisor leaves it to the kernel to close this.
+            let _ = stream.read(&mut [0]);
+        }
+        None => folder.plan().map(|_| say("The cluster is not running."))?,
+    }
+    let path = folder.path().display();
+    if delete {
+        folder.delete(&folder.plan()?, folder.lock()?)?;
+        say(&format!("Deleted the cluster in {path}."));
+    } else {
+        say(&format!("Its data is in {path}; `up` starts it again."));
+    }
+    Ok(())
+}
+
+fn running(folder: &Folder) -> Result<UnixStream> {
+    if let Some(stream) = connect(folder)? {
+        return Ok(stream);
+    }
+    folder.plan()?;
+    let why = if folder.socket().exists() { ": its supervisor was killed" } else { "" };
+    Err(Problem::new(
+        format_args!("the cluster in {} is not running{why}", folder.path().display()),
+        "`lastwrite cluster up` starts it again, with its data",
+    ))
+}
+
+fn connect(folder: &Folder) -> Result<Option<UnixStream>> {
+    match folder.with_socket(|path| UnixStream::connect(path)) {
+        Err(cause)
+            if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) =>
+        {
+            Ok(None)
+        }
+        stream => stream.map(Some).map_err(Problem::using(folder.path())),
+    }
+}
+
+fn converse(
+    folder: &Folder,
+    stream: &UnixStream,
+    request: &impl serde::Serialize,
+    say: Say,
+) -> Result<Reply> {
+    /// Longer than the supervisor waits for anything without a word.
+    const PATIENCE: Duration = Duration::from_secs(600);
+    let last_reply = || {
+        stream.set_read_timeout(Some(PATIENCE))?;
+        send(stream, request)?;
+        for line in BufReader::new(stream).lines() {
+            match serde_json::from_str(&line?)? {
+                Reply::Said(sentence) => say(&sentence),
+                reply => return Ok(reply),
+            }
+        }
+        Err(io::Error::other("it has ended"))
+    };
+    match last_reply().map_err(|cause| lost(folder, &cause))? {
+        Reply::Failed(problem) => Err(problem),
+        reply => Ok(reply),
+    }
+}
+
+fn into_status(folder: &Folder, reply: Reply) -> Result<Status> {
+    match reply {
+        Reply::Status(status) => Ok(status),
+        _ => Err(lost(folder, &io::Error::other("it sent no status"))),
+    }
+}
+
+fn lost(folder: &Folder, cause: &io::Error) -> Problem {
+    Problem::new(
+        format_args!("no answer from the cluster's supervisor: {cause}"),
+        format_args!(
+            "{} may say why; `lastwrite cluster up` starts the cluster again",
+            folder.supervisor_log().display()
+        ),
+    )
+}

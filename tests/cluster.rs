@@ -1,0 +1,124 @@
+//! `lastwrite cluster`, on real processes.
+
+mod bad_input;
+mod faults;
+mod rig;
+
+use self::rig::Rig;
+use crate::support::{bulk, wait_until};
+
+#[test]
+fn sentinels_replace_a_killed_master_and_down_leaves_no_process() {
+    fail_over(&[]);
+}
+
+mod interop {
+    #[test]
+    #[ignore = "needs Redis"]
+    fn a_cluster_of_redis_does_the_same() {
+        let redis = crate::support::redis_tool("redis-server");
+        super::fail_over(&["--server-bin", redis.get_program().to_str().unwrap()]);
+    }
+}
+
+fn fail_over(options: &[&str]) {
+    let rig = Rig::new();
+    let said = rig.up(options);
+    let address = rig.address("a");
+    assert!(said.contains(&format!("redis-cli -h {} -p {}", address.ip(), address.port())));
+    assert_eq!(rig.status()["master"], "a");
+    rig.write_everywhere("a", "SET before 1");
+
+    rig.run("kill a");
+    wait_until("there is a new master", || rig.status()["master"] != "a");
+    let master = rig.status()["master"].as_str().unwrap().to_owned();
+    rig.client(&master).run("SET after 2");
+    let session = rig.session();
+    // The supervisor, and five members with a guard each.
+    assert!(session.processes() >= 11);
+    rig.run("down");
+    assert_eq!(session.processes(), 0);
+
+    // The data and the roles survive, and the old master comes back as a replica.
+    rig.run("up");
+    assert_eq!(rig.status()["master"], master);
+    assert_eq!(rig.report("a")["follows"], master);
+    assert_eq!(rig.client("a").run("GET before"), bulk(1));
+    assert_eq!(rig.client("a").run("GET after"), bulk(2));
+
+    // The Sentinels make a promotion their own.
+    assert!(rig.run("promote a").contains(&format!("with every write that {master} had")));
+    assert_eq!(rig.status()["master"], "a");
+    assert_eq!(rig.report(&master)["follows"], "a");
+    assert!(rig.run("logs s1 s2 s3 -n 500").contains("+switch-master"));
+
+    rig.run("down --delete");
+    assert!(!rig.folder().exists());
+}
+
+#[test]
+fn data_and_settings_survive_even_without_save_points() {
+    let rig = Rig::new();
+    rig.up(&["--replicas", "1", "--sentinels", "0", "--config", "save="]);
+    rig.client("a").run("SET kept 1");
+    rig.client("b").run("CONFIG SET replica-priority 7");
+    rig.run("cut a b");
+    rig.run("pause b");
+    rig.run("down");
+    assert!(rig.run("down").contains("not running"));
+
+    // A copy is a cluster of its own, though the nodes have stored their folders' paths.
+    let copy = rig.copy();
+    copy.run("up");
+    assert_eq!(copy.client("b").run("GET kept"), bulk(1));
+    assert!(copy.client("b").text("INFO").contains("slave_priority:7"));
+    copy.client("a").run("DEL kept");
+    copy.run("down");
+
+    let status: serde_json::Value = serde_json::from_str(&rig.run("up --json")).unwrap();
+    assert_eq!(status["nodes"][0]["report"]["keys"], 1);
+}
+
+#[test]
+fn a_killed_supervisor_takes_its_members_with_it() {
+    let rig = Rig::new();
+    rig.up(&["--replicas", "1", "--sentinels", "0", "--config", "appendonly=yes"]);
+    rig.write_everywhere("a", "SET kept 1");
+    rig.run("pause b");
+    let session = rig.session();
+    session.signal_supervisor("KILL");
+    wait_until("no process is left", || session.processes() == 0);
+
+    rig.refuses("status", &["its supervisor was killed", "cluster up"]);
+    rig.run("up");
+    assert_eq!(rig.client("a").run("GET kept"), bulk(1));
+}
+
+#[test]
+fn sigterm_to_the_supervisor_saves_and_a_removed_folder_ends_it() {
+    let rig = Rig::new();
+    rig.up(&["--replicas", "0", "--sentinels", "0"]);
+    rig.client("a").run("SET kept 1");
+    let session = rig.session();
+    session.signal_supervisor("TERM");
+    wait_until("no process is left", || session.processes() == 0);
+
+    rig.run("up");
+    assert_eq!(rig.client("a").run("GET kept"), bulk(1));
+    let session = rig.session();
+    std::fs::remove_dir_all(rig.folder()).unwrap();
+    wait_until("no process is left", || session.processes() == 0);
+}
+
+#[test]
+fn ctrl_c_during_up_leaves_no_process() {
+    let rig = Rig::new();
+    // The replica will not be in sync for an hour.
+    let options = ["--sentinels", "0", "--config", "repl-diskless-sync-delay=3600"];
+    let mut up = rig.up_command(&options).spawn().unwrap();
+    wait_until("the nodes run", || rig.processes_in_folder().len() == 3);
+    let session = rig::Session::of(rig.processes_in_folder()[0]);
+    rig::signal("INT", up.id());
+    assert!(!up.wait().unwrap().success());
+    wait_until("no process is left", || session.processes() == 0);
+}

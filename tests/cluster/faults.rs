@@ -1,0 +1,78 @@
+//! Acting on members by name.
+
+use lastwrite_resp::Frame;
+use serde_json::json;
+
+use super::rig::Rig;
+use crate::support::{bulk, wait_until};
+
+#[test]
+fn a_cut_or_a_pause_holds_a_replica_back_until_it_ends() {
+    let rig = Rig::new();
+    rig.up(&["--sentinels", "0"]);
+    rig.write_everywhere("a", "SET k 1");
+
+    rig.run("cut b a");
+    let mut client = rig.client("a");
+    client.run("SET k 2");
+    assert_eq!(client.run("WAIT 1 0"), Frame::Integer(1));
+    assert_eq!(rig.client("b").run("GET k"), bulk(1));
+    assert!(rig.report("b")["lag_bytes"].as_u64().unwrap() > 0);
+    rig.run("cut c");
+    assert_eq!(rig.status()["cuts"], json!([["a", "b"], ["a", "c"], ["b", "c"]]));
+    assert_eq!(rig.run("heal c"), "Healed 2 links.\n");
+    assert!(rig.run("status").contains("Cut: a-b."));
+    rig.run("heal");
+    assert_eq!(client.run("WAIT 2 0"), Frame::Integer(2));
+
+    rig.run("pause c");
+    assert_eq!(rig.node("c")["state"], "paused");
+    client.run("SET k 3");
+    assert_ne!(client.run("WAIT 2 200"), Frame::Integer(2));
+    rig.run("resume c");
+    assert_eq!(client.run("WAIT 2 0"), Frame::Integer(2));
+}
+
+#[test]
+fn a_power_cut_loses_what_a_kill_keeps() {
+    let rig = Rig::new();
+    let aof = ["--config", "appendonly=yes", "--config", "appendfsync=always"];
+    rig.up(&[&["--replicas", "0", "--sentinels", "0"][..], &aof].concat());
+    for command in ["SET synced 1", "CONFIG SET appendfsync no", "SET unsynced 1"] {
+        rig.client("a").run(command);
+    }
+    assert_eq!(rig.report("a")["appendfsync"], "no");
+    rig.run("kill a");
+    rig.run("start a");
+    assert_eq!(rig.report("a")["keys"], 2);
+
+    for command in ["DEL unsynced", "CONFIG SET appendfsync no", "SET unsynced 2"] {
+        rig.client("a").run(command);
+    }
+    assert!(rig.run("power-off a").contains("emulated"));
+    assert!(rig.run("status").contains("powered off (emulated)"));
+    rig.run("start a");
+    assert_eq!(
+        rig.client("a").run("MGET synced unsynced"),
+        Frame::Array(vec![bulk(1), Frame::Null])
+    );
+}
+
+#[test]
+fn a_promotion_reaches_a_node_that_is_down_and_says_what_it_lost() {
+    let rig = Rig::new();
+    rig.up(&["--sentinels", "0"]);
+    rig.client("a").run("SET k 1");
+    rig.run("kill c");
+    assert_eq!(rig.run("promote b"), "b is the master, with every write that a had.\n");
+    assert_eq!(rig.client("b").run("GET k"), bulk(1));
+    assert_eq!(rig.run("start c"), "Started c, as a replica of b.\n");
+    rig.write_everywhere("b", "SET k 2");
+
+    rig.run("cut b c");
+    rig.client("b").run("SET k 3");
+    assert!(rig.run("promote c").contains("what it lacked is lost"));
+    rig.run("heal");
+    wait_until("b is rolled back", || rig.client("b").call("GET k") == bulk(2));
+    assert_eq!(rig.status()["master"], "c");
+}
