@@ -1,5 +1,7 @@
 //! The `lastwrite` binary, as people and scripts use it.
 
+mod local;
+
 use std::fs;
 use std::process::{Command, Output, Stdio};
 

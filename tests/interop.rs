@@ -25,6 +25,7 @@ macro_rules! both_ways {
     )*};
 }
 
+mod compare;
 mod corpus;
 mod differential;
 mod failover;

@@ -3,6 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use lastwrite_cluster::local::Unsupported;
 use lastwrite_scenario::{LoadError, printable};
 use miette::{Diagnostic, GraphicalReportHandler, GraphicalTheme};
 
@@ -13,6 +14,19 @@ pub(crate) enum Failure {
     #[error(transparent)]
     #[diagnostic(transparent)]
     Scenario(#[from] LoadError),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Processes(#[from] lastwrite_cluster::Error),
+    #[error("{}: {} cannot carry out {}", shown(.0), .1, .2)]
+    #[diagnostic(help("change that part, or run the scenario without --target local"))]
+    Unsupported(PathBuf, String, Unsupported),
+    #[error("the simulator runs no server program")]
+    #[diagnostic(help("add --target local, or leave out --server-bin"))]
+    ServerInSimulator,
+    #[error("cannot start a thread: {0}")]
+    Resources(io::Error),
+    #[error("interrupted")]
+    Interrupted,
     #[error("{} holds no .toml file", shown(.0))]
     EmptyFolder(PathBuf),
     #[error(transparent)]

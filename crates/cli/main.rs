@@ -2,9 +2,11 @@
 
 mod catalogue;
 mod cluster;
+mod compare;
 mod failure;
 mod find;
 mod output;
+mod parallel;
 mod run;
 
 use std::path::PathBuf;
@@ -33,8 +35,10 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Simulate scenarios, and say what each one loses
+    /// Run scenarios, simulated or on real servers, and say what each one loses
     Run(run::Arguments),
+    /// Set the simulator's predictions beside runs on real servers
+    Compare(compare::Arguments),
     /// List the built-in scenarios
     List {
         /// Print one JSON document instead of text
@@ -65,6 +69,7 @@ fn main() -> ExitCode {
 fn execute(command: Command) -> Result<ExitCode, Failure> {
     match command {
         Command::Run(arguments) => return run::run(&arguments),
+        Command::Compare(arguments) => return compare::compare(&arguments),
         Command::List { json: false } => output::print(&catalogue::as_text()?)?,
         Command::List { json: true } => output::print(&catalogue::as_json()?)?,
         Command::New { file, from } => catalogue::copy(&from, &file)?,

@@ -13,7 +13,7 @@ use crate::outcome::{Loss, Outcome, Syncs, Writes};
 use crate::timeline::timeline;
 use crate::{expect, losses, verdict};
 
-const FORMAT: u32 = 1;
+pub(crate) const FORMAT: u32 = 1;
 
 /// How the driver left the world.
 pub struct Ending {
@@ -54,11 +54,15 @@ pub fn audit(scenario: &Scenario, history: &History, ledger: &Ledger, ending: En
         violations: run.violations(&losses),
         losses,
         apps: ending.apps,
-        failed_expectations: ending.failures,
+        failed_expectations: ending.failures.clone(),
         simulated_ms: ending.at.as_millis() as u64,
         trace_hash: format!("{:016x}", ending.trace_hash),
-        timeline: timeline(scenario, history, ledger),
+        timeline: timeline(scenario, history, &ledger.happenings),
         unread,
+        failed_steps: ending.failures,
+        refused: Vec::new(),
+        laggards: ending.laggards.iter().map(|node| ledger.name(*node).to_owned()).collect(),
+        local: None,
     };
 
     let mut refused: BTreeSet<_> =
@@ -68,12 +72,13 @@ pub fn audit(scenario: &Scenario, history: &History, ledger: &Ledger, ending: En
         Survivor::Refused(node) => refused.extend([node]),
         Survivor::Down(why) => outcome.failed_expectations.push(why),
     }
+    outcome.refused = refused.iter().map(|node| ledger.name(*node).to_owned()).collect();
     outcome.failed_expectations.extend(expect::failures(scenario, &outcome, &refused));
     outcome.passed = outcome.failed_expectations.is_empty();
     outcome
 }
 
-fn count_writes(history: &History, losses: &[Loss]) -> Writes {
+pub(crate) fn count_writes(history: &History, losses: &[Loss]) -> Writes {
     let writes = history.operations().iter().filter(|operation| operation.effect.is_write());
     let count = |status| writes.clone().filter(|write| write.status() == status).count() as u64;
     Writes {

@@ -40,12 +40,13 @@ pub(crate) fn failures(
     let violations = outcome.violations.iter().map(|violation| violation.kind).collect();
     let names =
         |nodes: &BTreeSet<NodeId>| nodes.iter().map(|id| &scenario.node(*id).name).collect();
-    let sets = [
+    let from_ledger = [
         expect.causes.as_ref().and_then(|expected| differ("causes", expected, &causes)),
         differ("violations", &expect.violations, &violations),
-        differ("refused", &names(&expect.refused), &names(refused)),
     ];
-    counts.chain(figures).chain(sets.into_iter().flatten()).collect()
+    let from_ledger = from_ledger.into_iter().flatten().filter(|_| outcome.local.is_none());
+    let refused = differ("refused", &names(&expect.refused), &names(refused));
+    counts.chain(figures).chain(from_ledger).chain(refused).collect()
 }
 
 fn differ<T: Display + Ord>(

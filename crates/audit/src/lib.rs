@@ -11,6 +11,7 @@ mod clocks;
 mod expect;
 mod explain;
 mod ledger;
+mod local;
 mod losses;
 mod outcome;
 mod timeline;
@@ -20,4 +21,5 @@ mod words;
 pub use audit::{Ending, audit};
 
 pub use ledger::{Exit, Ledger, Medium, Site};
+pub use local::{Emulated, Local, LocalOutcome, Observed, audit_local};
 pub use outcome::{Fate, Happening, Loss, Outcome, Syncs, Violation, Writes};

@@ -6,6 +6,7 @@ use std::time::Duration;
 use lastwrite_scenario::{AppReports, Cause, ViolationKind};
 use serde::Serialize;
 
+use crate::local::Local;
 use crate::words::span;
 
 /// The result of one run. Serialised, it is the outcome JSON.
@@ -34,7 +35,19 @@ pub struct Outcome {
     pub timeline: Vec<Happening>,
     /// Why there was no final read, if there was none.
     #[serde(rename = "unchecked", skip_serializing_if = "Option::is_none")]
-    pub(crate) unread: Option<String>,
+    pub unread: Option<String>,
+    /// The failed expectations that are about steps, and not keys of `[expect]`.
+    #[serde(skip)]
+    pub failed_steps: Vec<String>,
+    /// The nodes that refused to boot.
+    #[serde(skip)]
+    pub refused: Vec<String>,
+    /// The replicas that nothing kept from catching up, and that did not.
+    #[serde(skip)]
+    pub laggards: Vec<String>,
+    /// With this, the JSON is [`Self::as_local`].
+    #[serde(skip)]
+    pub local: Option<Local>,
 }
 
 /// The workloads' writes. The commands of `send` steps are not among them.
@@ -109,7 +122,8 @@ impl Outcome {
             return format!("{acknowledged} acknowledged {writes} not checked: {why}");
         }
         let count = format!("{lost} of {acknowledged} acknowledged {writes} lost");
-        match window(self.losses.iter()) {
+        let seen = self.local.as_ref().and_then(|local| local.lost_between);
+        match window(self.losses.iter()).or(seen.map(|(first, last)| span(first, last))) {
             Some(window) => format!("{count} ({window})"),
             None => count,
         }

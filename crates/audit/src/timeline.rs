@@ -5,7 +5,6 @@ use std::time::Duration;
 use lastwrite_scenario::driver::show_reply;
 use lastwrite_scenario::{Action, Answer, Effect, FiredStep, History, Scenario, Trigger};
 
-use crate::ledger::Ledger;
 use crate::outcome::Happening;
 use crate::words::seconds;
 
@@ -13,7 +12,11 @@ const LONGEST_REPLY: usize = 60;
 /// A reply that takes longer is given with its time.
 const PROMPT: Duration = Duration::from_millis(100);
 
-pub(crate) fn timeline(scenario: &Scenario, history: &History, ledger: &Ledger) -> Vec<Happening> {
+pub(crate) fn timeline(
+    scenario: &Scenario,
+    history: &History,
+    of_nodes: &[Happening],
+) -> Vec<Happening> {
     let is_command = |effect: &Effect| matches!(effect, Effect::Command(_));
     let mut commands: Vec<_> =
         history.operations().iter().filter(|sent| is_command(&sent.effect)).collect();
@@ -38,7 +41,7 @@ pub(crate) fn timeline(scenario: &Scenario, history: &History, ledger: &Ledger) 
         steps.push(Happening { at, text });
     }
     // In any one instant, a step at a crash point follows from what the nodes did.
-    let mut timeline = [timed, ledger.happenings.clone(), at_points].concat();
+    let mut timeline = [timed, of_nodes.to_vec(), at_points].concat();
     timeline.sort_by_key(|happening| happening.at);
     timeline
 }

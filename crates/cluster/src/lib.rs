@@ -6,6 +6,7 @@
 
 mod address;
 mod error;
+pub mod local;
 mod member;
 mod process;
 mod proxy;

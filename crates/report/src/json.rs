@@ -1,6 +1,6 @@
 //! The document that `--json` prints.
 
-use lastwrite_audit::Outcome;
+use lastwrite_audit::{LocalOutcome, Outcome};
 use serde::Serialize;
 
 use crate::Run;
@@ -9,6 +9,7 @@ use crate::Run;
 #[serde(untagged)]
 enum Entry<'a> {
     Outcome(&'a Outcome),
+    Local(LocalOutcome<'a>),
     NotCarriedOut { format: u8, scenario: &'a str, seed: u64, passed: bool, error: &'a str },
 }
 
@@ -27,7 +28,7 @@ pub fn pretty(value: &impl Serialize) -> String {
 fn entry<'a>(run: &'a Run<'_>) -> Entry<'a> {
     let (scenario, seed) = (run.scenario.name.as_str(), run.scenario.seed);
     match &run.result {
-        Ok(outcome) => Entry::Outcome(outcome),
+        Ok(outcome) => outcome.as_local().map_or(Entry::Outcome(outcome), Entry::Local),
         Err(error) => Entry::NotCarriedOut { format: 1, scenario, seed, passed: false, error },
     }
 }

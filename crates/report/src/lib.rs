@@ -2,6 +2,7 @@
 //!
 //! Internal to Lastwrite: this interface may change in any release.
 
+pub mod comparison;
 pub mod json;
 pub mod junit;
 mod replay;
@@ -10,7 +11,7 @@ pub mod terminal;
 use lastwrite_audit::Outcome;
 use lastwrite_scenario::Scenario;
 
-pub use replay::{replay_command, run_command};
+pub use replay::{local_flags, replay_command, run_command};
 
 /// One scenario, and what came of running it.
 pub struct Run<'a> {

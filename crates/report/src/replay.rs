@@ -18,6 +18,15 @@ pub fn replay_command(origin: &Path, seed: u64, settings: &[Setting]) -> String 
     command
 }
 
+/// What a command line needs besides, to run on real processes.
+pub fn local_flags(server: Option<&Path>) -> String {
+    let server = server.map(|path| quote(path.as_os_str().as_encoded_bytes()));
+    format!(
+        " --target local{}",
+        server.map(|path| format!(" --server-bin {path}")).unwrap_or_default()
+    )
+}
+
 fn quote(word: &[u8]) -> String {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./=:,+@".contains(c);
     match str::from_utf8(word) {

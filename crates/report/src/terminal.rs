@@ -1,16 +1,16 @@
 //! Text for people. It carries ANSI styles, which the stream strips unless it is a terminal.
 
 use anstyle::{AnsiColor, Style};
-use lastwrite_audit::{Happening, Outcome};
+use lastwrite_audit::{Happening, Local, Outcome};
 use lastwrite_scenario::printable;
 
 use crate::{Run, Verdict};
 
-const TITLE: Style = Style::new().bold();
-const QUIET: Style = Style::new().dimmed();
-const LOSS: Style = AnsiColor::Yellow.on_default();
-const GOOD: Style = AnsiColor::Green.on_default().bold();
-const BAD: Style = AnsiColor::Red.on_default().bold();
+pub(crate) const TITLE: Style = Style::new().bold();
+pub(crate) const QUIET: Style = Style::new().dimmed();
+pub(crate) const LOSS: Style = AnsiColor::Yellow.on_default();
+pub(crate) const GOOD: Style = AnsiColor::Green.on_default().bold();
+pub(crate) const BAD: Style = AnsiColor::Red.on_default().bold();
 
 /// A longer timeline loses its middle.
 const TIMELINE_LINES: usize = 16;
@@ -22,6 +22,7 @@ pub fn story(run: &Run<'_>) -> String {
     if let Ok(outcome) = &run.result {
         lines.extend(timeline(&outcome.timeline));
         lines.extend(findings(outcome));
+        lines.extend(outcome.local.iter().flat_map(caveats));
     }
     let verdict = match run.verdict() {
         Verdict::Passed => paint(GOOD, "PASS"),
@@ -89,7 +90,18 @@ fn findings(outcome: &Outcome) -> Vec<String> {
     lines
 }
 
-fn count(number: u64, noun: &str) -> String {
+/// How far a run on real processes can be taken at its word.
+fn caveats(local: &Local) -> Vec<String> {
+    let emulated = local.emulated.iter().map(|it| format!("emulated: {} ({})", it.what, it.how));
+    let Local { server, late_ms, unchecked_expectations: unchecked, .. } = local;
+    let rest = [
+        format!("not checked on real processes: {}", unchecked.join(", ")),
+        format!("ran on {server}, at most {late_ms} ms behind its schedule"),
+    ];
+    emulated.chain(rest).map(|line| format!("  {}", paint(QUIET, &line))).collect()
+}
+
+pub(crate) fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
@@ -97,6 +109,6 @@ fn one_line(text: &str) -> String {
     printable(&text.split_whitespace().collect::<Vec<_>>().join(" "))
 }
 
-fn paint(style: Style, text: &str) -> String {
+pub(crate) fn paint(style: Style, text: &str) -> String {
     format!("{style}{}{style:#}", printable(text))
 }

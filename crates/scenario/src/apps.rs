@@ -68,6 +68,12 @@ pub struct Apps {
     pub(crate) chosen: Vec<AnyApp>,
 }
 
+impl Apps {
+    pub fn names(&self) -> impl Iterator<Item = &'static str> {
+        self.chosen.iter().map(AnyApp::name)
+    }
+}
+
 /// What a run did to one application.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(transparent)]

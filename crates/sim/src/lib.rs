@@ -16,5 +16,6 @@ mod timeline;
 mod trace;
 mod world;
 
+pub use disk::damage::{Harm, locate};
 pub use log::Log;
 pub use run::{RunError, run, run_with_log};

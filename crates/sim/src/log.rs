@@ -1,6 +1,7 @@
 //! What the nodes logged and what the world did to them, in one sequence.
 
 use std::fmt;
+use std::time::Duration;
 
 use crate::timeline::Moment;
 
@@ -19,6 +20,14 @@ struct Entry {
 }
 
 impl Log {
+    /// Of lines that were written elsewhere, each with its time and its source.
+    pub fn merge(zero: Duration, lines: impl Iterator<Item = (Duration, String, String)>) -> Self {
+        let entries = lines.map(|(at, source, text)| Entry { at: Moment(at), source, text });
+        let mut entries: Vec<_> = entries.collect();
+        entries.sort_by_key(|entry| entry.at);
+        Self { zero: Moment(zero), entries }
+    }
+
     pub(crate) fn push(&mut self, at: Moment, source: &str, text: String) {
         self.entries.push(Entry { at, source: source.to_owned(), text });
     }
@@ -43,8 +52,6 @@ impl fmt::Display for Log {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
 
     #[test]

@@ -3,18 +3,40 @@
 //! The place is seeded, but chosen so that the damage is what its name says: a flipped value leaves
 //! a log of commands well-formed, and garbage does not hide inside a value.
 
+use std::io;
 use std::ops::Range;
+use std::path::{Path, PathBuf};
 
 use fastrand::Rng;
+use lastwrite_config::Config;
+use lastwrite_format::aof::Manifest;
 use lastwrite_resp::Frame;
-use lastwrite_scenario::Damage;
+use lastwrite_scenario::{Damage, StoredFile};
 
 const GARBAGE: &[u8] = b"\xde\xad\xbe\xef\xde\xad\xbe\xef";
 const RDB_MAGIC: &[u8] = b"REDIS";
 const RDB_CHECKSUM_BYTES: usize = 8;
 
+/// Where a node with these settings keeps a file. For the AOF, that is its last increment.
+pub fn locate(
+    file: StoredFile,
+    config: &Config,
+    read: impl FnOnce(&Path) -> io::Result<Vec<u8>>,
+) -> io::Result<PathBuf> {
+    let folder = config.dir.join(&config.appenddirname);
+    let manifest = folder.join(format!("{}.manifest", config.appendfilename));
+    match file {
+        StoredFile::Rdb => Ok(config.dir.join(&config.dbfilename)),
+        StoredFile::Manifest => Ok(manifest),
+        StoredFile::Aof => {
+            let listed = Manifest::parse(&read(&manifest)?).map_err(io::Error::other)?;
+            Ok(folder.join(&listed.increments.last().ok_or_else(super::not_found)?.name))
+        }
+    }
+}
+
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Harm {
+pub enum Harm {
     FlipAt(usize),
     GarbageAt(usize),
     ZeroFrom(usize),
@@ -22,7 +44,12 @@ pub(super) enum Harm {
 }
 
 impl Harm {
-    pub(super) fn apply(self, bytes: &mut Vec<u8>) {
+    pub fn choose(bytes: &[u8], how: Damage, rng: &mut Rng) -> io::Result<Self> {
+        plan(bytes, how, rng)
+            .ok_or_else(|| io::Error::other("it holds nothing that could be damaged in that way"))
+    }
+
+    pub fn apply(self, bytes: &mut Vec<u8>) {
         match self {
             // The lowest bit, so that a digit stays a digit.
             Self::FlipAt(at) => bytes[at] ^= 1,
@@ -34,7 +61,7 @@ impl Harm {
 }
 
 /// `None` if the file has no place for such damage.
-pub(super) fn plan(bytes: &[u8], how: Damage, rng: &mut Rng) -> Option<Harm> {
+fn plan(bytes: &[u8], how: Damage, rng: &mut Rng) -> Option<Harm> {
     let commands = commands(bytes);
     let Some(last) = commands.last() else {
         return plan_for_opaque_file(bytes, how, rng);

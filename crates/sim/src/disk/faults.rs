@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use lastwrite_config::Config;
-use lastwrite_format::aof::Manifest;
 use lastwrite_scenario::{Damage, DiskFault, StoredFile, Unsynced};
 
+use super::damage::{self, Harm};
 use super::directory::Entry;
-use super::{ROOT, SimDisk, damage, empty_volume, not_found};
+use super::{ROOT, SimDisk, empty_volume};
 
 impl SimDisk {
     /// Without a `span` the fault lasts for ever.
@@ -51,19 +51,8 @@ impl SimDisk {
         self.directories.replace(empty_volume());
     }
 
-    /// Where a node with these settings keeps a file. For the AOF, that is its last increment.
     pub(crate) fn locate(&self, file: StoredFile, config: &Config) -> io::Result<PathBuf> {
-        let folder = config.dir.join(&config.appenddirname);
-        let manifest = folder.join(format!("{}.manifest", config.appendfilename));
-        match file {
-            StoredFile::Rdb => Ok(config.dir.join(&config.dbfilename)),
-            StoredFile::Manifest => Ok(manifest),
-            StoredFile::Aof => {
-                let listed =
-                    Manifest::parse(&self.contents(&manifest)?).map_err(io::Error::other)?;
-                Ok(folder.join(&listed.increments.last().ok_or_else(not_found)?.name))
-            }
-        }
+        damage::locate(file, config, |manifest| self.contents(manifest))
     }
 
     pub(crate) fn contents(&self, path: &Path) -> io::Result<Vec<u8>> {
@@ -78,9 +67,7 @@ impl SimDisk {
             return Ok(());
         }
         let mut inode = self.inode(&file);
-        let harm = damage::plan(inode.bytes(), how, &mut self.fault_rng.borrow_mut()).ok_or_else(
-            || io::Error::other("it holds nothing that could be damaged in that way"),
-        )?;
+        let harm = Harm::choose(inode.bytes(), how, &mut self.fault_rng.borrow_mut())?;
         inode.damage(|bytes| harm.apply(bytes));
         Ok(())
     }

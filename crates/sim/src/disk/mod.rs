@@ -4,7 +4,7 @@
 //! names after an fsync of their directory, and both once the kernel has written them back. Only
 //! an fsync takes time.
 
-mod damage;
+pub(crate) mod damage;
 mod directory;
 mod faults;
 mod inode;

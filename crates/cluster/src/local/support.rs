@@ -1,0 +1,191 @@
+//! What real processes can carry out, and which of it is emulated.
+
+use std::time::Duration;
+
+use lastwrite_audit::Emulated;
+use lastwrite_config::{Config, Fsync};
+use lastwrite_scenario::{Action, NodeId, Scenario, Step, Trigger, printable};
+
+use crate::Server;
+use crate::member::is_reserved;
+
+/// The simulator's default, which stands for any healthy disk.
+const HEALTHY_FSYNC: Duration = Duration::from_millis(2);
+const DISK_LAYER: &str = "the server's own disk layer plays it";
+const NO_DISK_FAULTS: &str = "only Lastwrite's server takes disk faults";
+const NEED_MODULES: [(&str, &str); 2] = [("cache", "BF.*"), ("time-series", "TS.*")];
+
+/// The first part of a scenario that a server cannot carry out.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{part}: {reason}")]
+pub struct Unsupported {
+    /// Such as "step 2 (a loses power)".
+    pub part: String,
+    pub reason: String,
+}
+
+/// Gives the steps that would be emulated.
+pub fn check(scenario: &Scenario, server: &Server) -> Result<Vec<Emulated>, Unsupported> {
+    let mut emulated = Vec::new();
+    for (index, Step { trigger, action }) in scenario.steps.iter().enumerate() {
+        let (step, what) = (index + 1, printable(&action.describe(scenario)));
+        let refuse = |reason: &str| Unsupported {
+            part: format!("step {step} ({what})"),
+            reason: reason.to_owned(),
+        };
+        let waiting = match trigger {
+            Trigger::When(..) if server.is_ours() => Some("the server waits at the crash point"),
+            Trigger::When(..) => return Err(refuse("only Lastwrite's server has crash points")),
+            Trigger::At(_) | Trigger::After(_) => None,
+        };
+        let means = means(scenario, server, index).map_err(refuse)?.or(waiting);
+        emulated.extend(means.map(|how| Emulated { step: Some(step), what, how }));
+    }
+    if let Some(delay) = fsync_delay(scenario) {
+        if !server.is_ours() {
+            return Err(Unsupported {
+                part: "disk.fsync".to_owned(),
+                reason: NO_DISK_FAULTS.to_owned(),
+            });
+        }
+        let what = format!("each fsync takes {} ms longer", delay.as_millis());
+        emulated.push(Emulated { step: None, what, how: DISK_LAYER });
+    }
+    let needed =
+        NEED_MODULES.iter().find(|(app, _)| scenario.apps.names().any(|name| name == *app));
+    match needed.filter(|_| !server.is_ours()) {
+        Some((app, commands)) => Err(Unsupported {
+            part: format!("apps.{app}"),
+            reason: format!("it needs {commands}, and no module is loaded"),
+        }),
+        None => Ok(emulated),
+    }
+}
+
+/// What a slow disk adds to each real fsync: the middle of its range.
+pub(super) fn fsync_delay(scenario: &Scenario) -> Option<Duration> {
+    let (least, most) = scenario.disk.fsync.clone().into_inner();
+    (most > HEALTHY_FSYNC).then(|| (least + most) / 2)
+}
+
+/// How a step is emulated, if it is, or else why it cannot be carried out.
+fn means(
+    scenario: &Scenario,
+    server: &Server,
+    index: usize,
+) -> Result<Option<&'static str>, &'static str> {
+    Ok(Some(match scenario.steps[index].action {
+        Action::Cut { .. } | Action::Isolate(_) => "a proxy holds the bytes",
+        Action::Sever(..) => "a proxy resets the connections",
+        Action::PowerOff { .. } if server.is_ours() => {
+            "silence and SIGKILL; what was not fsynced is taken off the files"
+        }
+        Action::PowerOff { node, .. } if !starts_again(scenario, node, index) => {
+            "silence and SIGKILL; its files are never read again"
+        }
+        Action::PowerOff { node, .. } if fsyncs_all_it_writes(scenario, node) => {
+            "silence and SIGKILL; its files stay, as its settings have it fsync all that it writes"
+        }
+        Action::PowerOff { .. } => return Err("only Lastwrite's server tells what it has fsynced"),
+        Action::DiskFault { .. } if !server.is_ours() => return Err(NO_DISK_FAULTS),
+        Action::Clock { .. } if !server.is_ours() => {
+            return Err("only Lastwrite's server can step its clock");
+        }
+        Action::DiskFault { node, .. } | Action::Clock { node, .. }
+            if is_halted(scenario, node, index) =>
+        {
+            return Err("the server plays this fault itself, and is not running then");
+        }
+        Action::DiskFault { .. } => DISK_LAYER,
+        Action::Clock { .. } => "the server adds an offset to its clock",
+        Action::Send { ref command, .. } => return reach_outside(command).map_or(Ok(None), Err),
+        _ => return Ok(None),
+    }))
+}
+
+/// Where a step comes in the order of firing, unless that depends on the run.
+fn place(scenario: &Scenario, index: usize) -> Option<(Duration, usize)> {
+    match scenario.steps[index].trigger {
+        Trigger::At(time) => Some((time, index)),
+        Trigger::When(..) | Trigger::After(_) => None,
+    }
+}
+
+/// Whether the node is sure to be down or paused when a step fires.
+fn is_halted(scenario: &Scenario, node: NodeId, at: usize) -> bool {
+    let changes = scenario.steps.iter().enumerate().filter_map(|(index, step)| {
+        let (subject, halts) = match step.action {
+            Action::Kill(node)
+            | Action::Shutdown(node)
+            | Action::Pause(node)
+            | Action::PowerOff { node, .. } => (node, true),
+            Action::Start { node, .. } | Action::Resume(node) => (node, false),
+            _ => return None,
+        };
+        (subject == node).then(|| place(scenario, index).map(|place| (place, halts)))
+    });
+    let Some(changes) = changes.collect::<Option<Vec<_>>>() else { return false };
+    let earlier = changes.into_iter().filter(|(change, _)| Some(*change) < place(scenario, at));
+    earlier.max().is_some_and(|(_, halts)| halts)
+}
+
+fn starts_again(scenario: &Scenario, node: NodeId, after: usize) -> bool {
+    scenario.steps.iter().enumerate().any(|(index, step)| {
+        let is_earlier = place(scenario, index).is_some_and(|it| Some(it) < place(scenario, after));
+        matches!(step.action, Action::Start { node: started, .. } if started == node) && !is_earlier
+    })
+}
+
+/// Then what SIGKILL leaves is also what a power cut may leave. Snapshots are always fsynced.
+fn fsyncs_all_it_writes(scenario: &Scenario, node: NodeId) -> bool {
+    let does = |config: &Config| {
+        !config.appendonly
+            || (config.appendfsync == Fsync::Always && !config.no_appendfsync_on_rewrite)
+    };
+    let is_about_aof =
+        |name: &[u8]| String::from_utf8_lossy(name).to_lowercase().contains("append");
+    does(&scenario.node(node).config)
+        && scenario.steps.iter().all(|step| match &step.action {
+            Action::Start { node: started, config: Some(config) } if *started == node => {
+                does(config)
+            }
+            Action::Send { node: to, command, .. } if *to == node => {
+                !directives_set(command).any(is_about_aof)
+            }
+            _ => true,
+        })
+}
+
+/// Why a command would take a real server out of its folder or its cluster, if it would.
+fn reach_outside(command: &[Vec<u8>]) -> Option<&'static str> {
+    let words: Vec<_> = command.iter().map(|word| word.to_ascii_lowercase()).collect();
+    let words: Vec<_> = words.iter().map(Vec::as_slice).collect();
+    let names_address = match words[..] {
+        [b"replicaof" | b"slaveof", b"no", b"one"] => false,
+        [b"replicaof" | b"slaveof" | b"migrate", ..] | [b"sentinel", b"monitor", ..] => true,
+        [b"failover", ..] => words.contains(&b"to".as_slice()),
+        [b"replconf", ..] => words.contains(&b"ip-address".as_slice()),
+        [b"publish", b"__sentinel__:hello", ..] => true,
+        [b"sentinel", b"config", b"set", ..] => {
+            words.iter().any(|word| word.starts_with(b"announce-"))
+        }
+        _ => false,
+    };
+    if names_address {
+        return Some("it names an address, and those are the run's to choose; use a `follow` step");
+    }
+    directives_set(command).any(is_reserved).then_some("the run chooses paths and addresses itself")
+}
+
+/// The names in a `CONFIG SET`.
+fn directives_set(command: &[Vec<u8>]) -> impl Iterator<Item = &[u8]> {
+    let pairs = match command {
+        [config, set, pairs @ ..]
+            if config.eq_ignore_ascii_case(b"config") && set.eq_ignore_ascii_case(b"set") =>
+        {
+            pairs
+        }
+        _ => &[],
+    };
+    pairs.iter().step_by(2).map(Vec::as_slice)
+}

@@ -1,0 +1,54 @@
+//! What is compared: every count that both kinds of run give, by the name that `[expect]` has for it.
+
+use lastwrite_audit::Outcome;
+use lastwrite_scenario::{Action, Scenario};
+
+pub(crate) const LOST: &str = "lost";
+pub(crate) const CONFIRMED_LOST: &str = "confirmed-lost";
+
+/// Those of one run.
+#[derive(Clone, Debug)]
+pub struct Figures(pub(crate) Vec<(String, u64)>);
+
+impl Figures {
+    pub fn of(outcome: &Outcome) -> Self {
+        let Outcome { writes, syncs, .. } = outcome;
+        let own = [
+            ("acknowledged", writes.acknowledged),
+            (LOST, writes.lost),
+            (CONFIRMED_LOST, writes.confirmed_lost),
+            ("rejected", writes.rejected),
+            ("full-syncs", syncs.full),
+            ("partial-syncs", syncs.partial),
+            ("failed-steps", outcome.failed_steps.len() as u64),
+            ("refused", outcome.refused.len() as u64),
+            ("lagging", outcome.laggards.len() as u64),
+            ("unread", outcome.unread.is_some().into()),
+        ];
+        let apps = outcome.apps.iter().flat_map(|(app, report)| {
+            report.figures.iter().map(move |(name, count)| (format!("{app}.{name}"), *count))
+        });
+        Self(own.into_iter().map(|(name, count)| (name.to_owned(), count)).chain(apps).collect())
+    }
+
+    /// An application's are missing only if the master was unread, which is a figure of its own.
+    pub(crate) fn get(&self, name: &str) -> u64 {
+        self.0.iter().find(|(known, _)| known == name).map_or(0, |(_, count)| *count)
+    }
+}
+
+/// Whether the scenario says what the figure must be.
+pub(crate) fn is_expected(scenario: &Scenario, figure: &str) -> bool {
+    let expect = &scenario.expect;
+    match figure {
+        LOST => expect.lost.is_some(),
+        CONFIRMED_LOST => expect.confirmed_lost.is_some(),
+        "rejected" => expect.rejected.is_some(),
+        "full-syncs" => expect.full_syncs.is_some(),
+        "partial-syncs" => expect.partial_syncs.is_some(),
+        "failed-steps" => (scenario.steps.iter())
+            .any(|step| matches!(step.action, Action::Send { expected: Some(_), .. })),
+        "refused" => !expect.refused.is_empty(),
+        _ => expect.apps.keys().any(|(app, name)| figure.split_once('.') == Some((app, name))),
+    }
+}

@@ -1,0 +1,118 @@
+//! What the simulator says of a figure, and how far a real run may be from that.
+//!
+//! The tolerance is not a percentage. Real steps are never quite on time, so the simulator is asked
+//! what that would change: a figure that does not depend on timing must be met exactly.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::time::Duration;
+
+use lastwrite_scenario::driver::Seed;
+use lastwrite_scenario::{Scenario, Trigger};
+use serde::Serialize;
+
+use crate::figures::{Figures, is_expected};
+
+/// How far from its time a real step or client may act.
+pub const SLIP: Duration = Duration::from_millis(20);
+/// A few seeds do not reach the ends of a distribution, so a range grows by this part of its width.
+const MARGIN_DIVISOR: u64 = 4;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Prediction {
+    pub figure: String,
+    /// Over the seeds, with the steps as written.
+    pub range: Range,
+    pub tolerated: Range,
+    /// The scenario has an expectation about it.
+    #[serde(skip)]
+    pub is_expected: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct Range {
+    pub min: u64,
+    pub max: u64,
+}
+
+/// Simulates each of `seeds` seeds, from the scenario's own, on time and then with its steps slipped.
+pub fn predict<E>(
+    scenario: &Scenario,
+    seeds: u64,
+    simulate: impl Fn(&Scenario) -> Result<Figures, E>,
+) -> Result<Vec<Prediction>, E> {
+    let (mut on_time, mut slipped) = (Vec::new(), Vec::new());
+    for seed in 0..seeds {
+        let mut scenario = Scenario { seed: scenario.seed.wrapping_add(seed), ..scenario.clone() };
+        on_time.push(simulate(&scenario)?);
+        if slip(&mut scenario) {
+            slipped.push(simulate(&scenario)?);
+        }
+    }
+    let fullest = on_time.iter().max_by_key(|figures| figures.0.len());
+    let predictions = fullest.into_iter().flat_map(|figures| &figures.0).map(|(figure, _)| {
+        let range = Range::of(on_time.iter().map(|run| run.get(figure)));
+        let wider = Range::of(on_time.iter().chain(&slipped).map(|run| run.get(figure)));
+        let is_expected = is_expected(scenario, figure);
+        Prediction {
+            figure: figure.clone(),
+            range,
+            tolerated: tolerate(figure, wider),
+            is_expected,
+        }
+    });
+    Ok(predictions.collect())
+}
+
+fn tolerate(figure: &str, Range { min, max }: Range) -> Range {
+    let slip = if figure.ends_with("-ms") { SLIP.as_millis() as u64 } else { 0 };
+    let margin = (max - min) / MARGIN_DIVISOR + slip;
+    // That something always happens is part of the prediction.
+    let least = if slip == 0 { min.min(1) } else { 0 };
+    Range { min: min.saturating_sub(margin).max(least), max: max.saturating_add(margin) }
+}
+
+/// Moves the steps by up to [`SLIP`] either way, keeping their order, and those at time zero ahead
+/// of the clients. Says whether there were any.
+fn slip(scenario: &mut Scenario) -> bool {
+    let mut rng = Seed(scenario.seed).stream("slip");
+    let times = scenario.steps.iter().filter_map(|step| match step.trigger {
+        Trigger::At(time) if !time.is_zero() => Some(time),
+        _ => None,
+    });
+    let times: BTreeSet<_> = times.collect();
+    let mut moved = BTreeMap::new();
+    let mut earliest = scenario.tick;
+    for time in times {
+        let drawn = Duration::from_millis(rng.u64(..=2 * SLIP.as_millis() as u64));
+        let slipped = (time + drawn).saturating_sub(SLIP).max(earliest).min(scenario.duration);
+        moved.insert(time, slipped);
+        earliest = slipped + scenario.tick;
+    }
+    for step in &mut scenario.steps {
+        if let Trigger::At(time) = &mut step.trigger {
+            *time = moved.get(time).copied().unwrap_or(*time);
+        }
+    }
+    !moved.is_empty()
+}
+
+impl Range {
+    /// Of no counts, it is zero.
+    pub fn of(counts: impl Iterator<Item = u64> + Clone) -> Self {
+        Self { min: counts.clone().min().unwrap_or(0), max: counts.max().unwrap_or(0) }
+    }
+
+    pub(crate) fn contains(self, count: u64) -> bool {
+        (self.min..=self.max).contains(&count)
+    }
+}
+
+impl fmt::Display for Range {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.min == self.max {
+            true => write!(f, "{}", self.min),
+            false => write!(f, "{}..{}", self.min, self.max),
+        }
+    }
+}
