@@ -10,10 +10,11 @@ mod support;
 
 use std::alloc::System;
 use std::process::Command;
-use std::time::Instant;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
 
 use lastwrite_store::{DbIndex, Hash, Keyspace};
-use support::{Program, Server, redis_tool};
+use support::{Pace, Program, Server, Watched, ok, redis_tool};
 
 #[global_allocator]
 static ALLOCATOR: cap::Cap<System> = cap::Cap::new(System, usize::MAX);
@@ -21,6 +22,8 @@ static ALLOCATOR: cap::Cap<System> = cap::Cap::new(System, usize::MAX);
 const ROUNDS: usize = 5;
 const PIPELINED: &str = "-t set,get -c 50 -P 16 -d 64 -r 100000 -n 2000000";
 const DEFAULT_SUITE: &str = "-n 30000";
+/// Sentinels start their elections at random times, so a median takes more rounds.
+const FAILOVERS: usize = 15;
 const MILLION: u32 = 1_000_000;
 
 type Figures = Vec<(String, f64)>;
@@ -33,6 +36,15 @@ fn main() {
         server.run("FLUSHALL");
         rates(server, DEFAULT_SUITE)
     });
+
+    let programs = [Program::Lastwrite, Program::Redis];
+    let failovers: Vec<_> = (0..FAILOVERS).map(|_| programs.map(time_failover)).collect();
+    let [ours, theirs] = [0, 1].map(|side| median(failovers.iter().map(|round| round[side])));
+    println!(
+        "From a kill to the first accepted write: {ours:.0} ms, against {theirs:.0} ms with Redis \
+         and its Sentinels ({:.2}).",
+        ours / theirs
+    );
 
     let (copied, whole) = bytes_copied_by_one_write();
     let share = 100.0 * copied as f64 / whole as f64;
@@ -114,6 +126,21 @@ fn time_background_save(server: &Server) -> Figures {
         ("Time to finish", whole),
     ];
     figures.map(|(label, value)| (label.to_owned(), value)).into()
+}
+
+/// The client asks a Sentinel for the master before each try, as a Sentinel-aware library does.
+fn time_failover(program: Program) -> f64 {
+    let mut watched = Watched::start(program, &[program; 3], Pace::Usual, "");
+    // Otherwise the kill would always fall at the same point of the Sentinels' periods.
+    sleep(Duration::from_millis(fastrand::u64(1000..3000)));
+    let master = watched.nodes.remove(0);
+    milliseconds(|| {
+        master.kill();
+        let accepts = |node: &Server| node.run("SET after yes") == ok();
+        while !watched.sentinels.iter().filter_map(|it| watched.master_by(it)).any(accepts) {
+            sleep(Duration::from_millis(2));
+        }
+    })
 }
 
 /// What `HSET` does to the store while `BGSAVE` holds a snapshot, as the allocator sees it.

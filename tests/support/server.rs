@@ -15,7 +15,7 @@ use super::{Client, Folder, ok, wait_until};
 const BASE_FLAGS: &str = "--bind 127.0.0.1 --dir . --enable-debug-command yes \
                           --repl-diskless-sync-delay 0 --repl-backlog-size 64mb";
 /// What a node and a Sentinel log when they have started.
-const READY: [&str; 2] = ["Ready to accept connections", "new configuration saved on disk"];
+const READY: [&str; 2] = ["Ready to accept connections", "Sentinel ID is"];
 /// A free port may be taken by someone else before the server binds it.
 const PORT_ATTEMPTS: usize = 5;
 
@@ -131,7 +131,15 @@ impl Server {
             .stderr(log.as_file().try_clone().unwrap())
             .spawn()
             .unwrap();
-        Self { program, process, log, password: String::new(), port, spare_port, folder: folder.clone() }
+        Self {
+            program,
+            process,
+            log,
+            password: String::new(),
+            port,
+            spare_port,
+            folder: folder.clone(),
+        }
     }
 
     /// Sends SIGKILL.

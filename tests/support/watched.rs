@@ -14,8 +14,10 @@ pub(crate) struct Watched {
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Pace {
+    #[allow(dead_code, reason = "only the benchmark waits that long")]
     Usual,
-    /// Pings, hellos and `INFO`s come ten times a second, to keep a test short.
+    /// Hellos and `INFO`s come ten times a second, to keep a test short. Pings keep their period,
+    /// since that also sets how fresh a replica's `INFO` must be for a promotion.
     Hurried,
 }
 
@@ -47,8 +49,8 @@ impl Watched {
             let sentinel = Server::start_with_file(*program, &file, "--sentinel").with(password);
             if pace == Pace::Hurried {
                 // On a busy machine a process can be held up for longer than the usual trigger.
-                let periods = "info-period 100 ping-period 100 publish-period 100 ask-period 100 \
-                               tilt-trigger 60000";
+                let periods =
+                    "info-period 100 publish-period 100 ask-period 100 tilt-trigger 60000";
                 assert_eq!(sentinel.run(&format!("SENTINEL DEBUG {periods}")), ok());
             }
             sentinel
@@ -94,6 +96,6 @@ impl Watched {
             wait_until("every node has the new write", || node.client().text("GET after") == "yes");
         }
         let logs: String = self.sentinels.iter().map(Server::log).collect();
-        assert_eq!(logs.matches("+elected-leader").count(), 1);
+        assert_eq!(logs.matches("+elected-leader").count(), 1, "{logs}");
     }
 }

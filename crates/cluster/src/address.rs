@@ -3,8 +3,10 @@
 //! A cluster's first port also names its subnet: port 7000, which is 27 × 256 + 88, gives
 //! 127.27.88.0/24. So two clusters meet only if they ask for the same first port.
 
-use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::net::{Ipv4Addr, SocketAddr};
 use std::ops::RangeInclusive;
+
+use socket2::{Domain, Socket, Type};
 
 use crate::Error;
 
@@ -45,9 +47,15 @@ impl Address {
 
     /// Fails if a process could not listen where this one has to.
     pub(crate) fn check_vacant(self) -> Result<(), Error> {
-        [self.private(), self.control()].into_iter().try_for_each(|address| {
-            TcpListener::bind(address).map(drop).map_err(|cause| Error::listening(address, cause))
-        })
+        // It never listens: a child that another thread is starting may hold a copy for a moment.
+        let bind = |address: SocketAddr| {
+            let socket = Socket::new(Domain::IPV4, Type::STREAM, None)?;
+            socket.set_reuse_address(true)?;
+            socket.bind(&address.into())
+        };
+        [self.private(), self.control()]
+            .into_iter()
+            .try_for_each(|address| bind(address).map_err(|cause| Error::listening(address, cause)))
     }
 
     fn at(self, more_host: u8, more_port: u8) -> SocketAddr {

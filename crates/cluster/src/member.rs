@@ -44,8 +44,8 @@ const RESERVED: [&str; 26] = [
     "unixsocket",
 ];
 const RESERVED_FAMILIES: [&str; 2] = ["syslog-", "tls-"];
-/// What a node logs once it has loaded its files.
-const READY: &str = "Ready to accept connections";
+/// What a node and a Sentinel log once they have loaded their files.
+const READY: [&str; 2] = ["Ready to accept connections", "Sentinel ID is"];
 
 #[derive(Clone, Debug)]
 pub struct Member {
@@ -130,9 +130,10 @@ impl Member {
         String::from_utf8_lossy(&bytes).into_owned()
     }
 
-    /// Whether the node that began logging at this position has loaded its files.
+    /// Whether the process that began logging at this position has loaded its files.
     pub fn has_booted(&self, position: u64) -> bool {
-        self.log_since(position).contains(READY)
+        let log = self.log_since(position);
+        READY.iter().any(|line| log.contains(line))
     }
 
     /// Why the process that began logging at this position has ended, in its own words if it left

@@ -100,6 +100,12 @@ async fn routes(plane: Arc<Plane>) -> Result<[Route; 4], tonic_reflection::serve
         tonic_reflection::server::Builder::configure()
             .register_encoded_file_descriptor_set(proto::DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+            // Each version of reflection describes only itself, unless told of the other.
+            .register_encoded_file_descriptor_set(tonic_reflection::pb::v1::FILE_DESCRIPTOR_SET)
+            .register_encoded_file_descriptor_set(
+                tonic_reflection::pb::v1alpha::FILE_DESCRIPTOR_SET,
+            )
+            .include_reflection_service(false)
     };
     Ok([
         route(control_server::ControlServer::new(Service::new(plane))),

@@ -59,7 +59,6 @@ impl Sentinel {
             announcements: Vec::new(),
             observer,
         };
-        env.log(Level::Notice, format!("Sentinel ID is {}", env.id));
         let groups = file.groups.into_iter().filter_map(|(name, record)| {
             Some((name.clone(), Group::new(name, record.master.clone()?, record, &mut env)))
         });
@@ -117,9 +116,11 @@ impl Sentinel {
         let env = &mut self.env;
         match &result {
             Ok(()) => {
-                self.has_saved = true;
                 self.groups.values_mut().for_each(|group| group.ballot.is_durable = true);
                 env.log(Level::Notice, "Sentinel new configuration saved on disk");
+                if !std::mem::replace(&mut self.has_saved, true) {
+                    env.log(Level::Notice, format!("Sentinel ID is {}", env.id));
+                }
             }
             Err(error) if self.has_saved => env.log(
                 Level::Warning,

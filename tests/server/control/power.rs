@@ -87,7 +87,9 @@ fn a_new_rdb_counts_once_its_directory_is_synced() {
     for (point, held) in [(CrashPoint::SaveRenamed, "old"), (CrashPoint::SaveFinished, "new")] {
         let (server, control) = start("");
         let mut client = server.client();
-        ["SET a old", "SAVE", "SET a new"].map(|command| client.run(command));
+        for command in ["SET a old", "SAVE", "SET a new"] {
+            client.run(command);
+        }
         let mut armed = control.run(async |it| it.stop_at(point).await);
         client.send(&["BGSAVE"]).unwrap();
         control.wait(armed.reached()).unwrap();

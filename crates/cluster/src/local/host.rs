@@ -78,6 +78,11 @@ impl Host {
         self.start(|| self.member.start_node(server))
     }
 
+    pub(super) fn start_sentinel(&self, server: &Server, directives: &str) -> Result<(), Error> {
+        self.member.configure_sentinel(server, directives)?;
+        self.start(|| self.member.start_sentinel(server))
+    }
+
     pub(super) async fn kill(&self, fate: &'static str) {
         self.with_life(|life| {
             life.fate = Some(fate);

@@ -104,6 +104,8 @@ impl<'a> LocalWorld<'a> {
         if let Err(error) = start(self.host(node)) {
             self.failure.set(Some(error));
             self.failed.notify_one();
+            // The driver must not go on to blame the scenario.
+            std::future::pending::<()>().await;
         } else if let Some(delay) = fsync_delay(self.scenario) {
             // It fails only if the process has ended, which its status tells.
             let _ = control::delay_fsync(self.host(node), delay).await;
@@ -166,6 +168,14 @@ impl World for LocalWorld<'_> {
 
     async fn start(&self, node: NodeId, config: Config) {
         self.boot(node, |host| host.start_node(self.server, config)).await;
+    }
+
+    async fn start_sentinel(&self, node: NodeId, directives: &str) {
+        self.boot(node, |host| host.start_sentinel(self.server, directives)).await;
+    }
+
+    fn config_file(&self, node: NodeId) -> Option<String> {
+        fs::read_to_string(self.host(node).member.node_file()).ok()
     }
 
     async fn apply(&self, action: &Action) -> Result<(), String> {
