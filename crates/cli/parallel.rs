@@ -1,6 +1,5 @@
 //! Work that goes on side by side, and is reported in the order given.
 
-use std::num::NonZero;
 use std::sync::mpsc;
 
 use rayon::ThreadPoolBuilder;
@@ -10,8 +9,9 @@ use crate::failure::Failure;
 /// Real runs mostly wait.
 const REAL_RUNS_PER_CORE: usize = 8;
 
+/// Or `RAYON_NUM_THREADS`.
 pub(crate) fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, NonZero::get)
+    rayon::current_num_threads()
 }
 
 /// Each holds some dozens of files open, of the 1024 that a process usually may.

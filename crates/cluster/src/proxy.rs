@@ -221,6 +221,7 @@ impl Shared {
         }
         let socket = socket()?;
         if let Party::Member(caller) = caller {
+            socket.set_recv_buffer_size(self.wires.lock().expect("no holder panics").intake())?;
             socket.bind((self.addresses[caller].public().ip(), 0).into())?;
         }
         let far = socket.connect(self.addresses[member].private()).await?;

@@ -9,12 +9,18 @@ use crate::figures::{CONFIRMED_LOST, LOST};
 const TORN_EXEC: &str = "An AOF torn inside `EXEC` is cut back to before its `MULTI`";
 const MAXMEMORY: &str = "`maxmemory` counts only the dataset";
 const MEMORY_USAGE: &str = "`MEMORY USAGE` counts our own layout";
+const SPEED: &str = "In the simulator, commands take a fixed time or none";
 
-/// The departure that can make Redis give another value for the figure.
-pub(crate) fn find(scenario: &Scenario, figure: &str) -> Option<&'static str> {
+/// The departure that can make a server give another value for the figure. Our own server is the
+/// simulator's node, so only the speed of the machine excuses it.
+pub(crate) fn find(scenario: &Scenario, figure: &str, is_ours: bool) -> Option<&'static str> {
     let is_loss = [LOST, CONFIRMED_LOST].contains(&figure);
     let is_about_writes = is_loss || ["acknowledged", "rejected"].contains(&figure);
-    if is_loss && tears_a_transaction(scenario) {
+    if ["big-key.removal-ms", "big-key.stall-ms"].contains(&figure) {
+        Some(SPEED)
+    } else if is_ours {
+        None
+    } else if is_loss && tears_a_transaction(scenario) {
         Some(TORN_EXEC)
     } else if is_about_writes && scenario.nodes.iter().any(|node| node.config.maxmemory > 0) {
         Some(MAXMEMORY)
@@ -38,7 +44,7 @@ mod tests {
     #[test]
     fn the_manual_lists_every_departure_that_excuses_a_figure() {
         let manual = std::fs::read_to_string("../../docs/departures.md").unwrap();
-        for departure in [TORN_EXEC, MAXMEMORY, MEMORY_USAGE] {
+        for departure in [TORN_EXEC, MAXMEMORY, MEMORY_USAGE, SPEED] {
             assert!(manual.contains(departure), "{departure}");
         }
     }

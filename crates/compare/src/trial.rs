@@ -53,7 +53,6 @@ impl Trial {
         Self { server, verdict, reason: Some(reason), figures, emulated, failed_steps, late_ms: 0 }
     }
 
-    /// Our own server is the simulator's node, so no departure excuses it.
     pub fn judge(
         scenario: &Scenario,
         predictions: &[Prediction],
@@ -63,7 +62,7 @@ impl Trial {
         let runs: Vec<_> = outcomes.iter().map(Figures::of).collect();
         let measure = |prediction: &Prediction| {
             let runs: Vec<_> = runs.iter().map(|run| run.get(&prediction.figure)).collect();
-            let listed = departures::find(scenario, &prediction.figure).filter(|_| !is_ours);
+            let listed = departures::find(scenario, &prediction.figure, is_ours);
             let (verdict, departure) = match listed {
                 _ if agrees(prediction, &runs) => (Verdict::Agrees, None),
                 Some(_) => (Verdict::Departs, listed),

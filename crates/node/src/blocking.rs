@@ -161,7 +161,7 @@ fn retry(node: &mut Node, id: ClientId, waiting: &Waiting) {
 pub(crate) fn tend(node: &mut Node) {
     serve_ready(node);
     while let Some(&(deadline, id)) = node.data.blocking.deadlines.first()
-        && node.env.reached(deadline)
+        && node.env.timed_out(deadline)
     {
         end(node, id, None);
     }

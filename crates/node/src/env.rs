@@ -14,7 +14,7 @@ use crate::event::{Event, Observer};
 use crate::job::{FileId, Job, JobId, JobResult, Plan, Step};
 use crate::log::{Level, LogLine};
 use crate::node::{Boot, Node};
-use crate::time::{Now, Stopwatch, Uptime};
+use crate::time::{Cron, Now, Stopwatch, Uptime};
 
 /// Something that the runtime must do, in the order given.
 pub enum Action {
@@ -52,6 +52,7 @@ pub(crate) struct Env {
     /// When the runtime last looked for input.
     pub(crate) last_listened: Now,
     pub(crate) stopwatch: Stopwatch,
+    pub(crate) cron: Cron,
     pub(crate) rng: fastrand::Rng,
     pub(crate) process_id: u32,
     /// Only for the letter that starts a log line.
@@ -71,13 +72,15 @@ impl Env {
         let seed = boot.entropy[16..]
             .iter()
             .fold(0, |seed: u64, &byte| seed.rotate_left(8) ^ u64::from(byte));
+        let mut rng = fastrand::Rng::with_seed(seed);
         Self {
             logs_as_replica: boot.config.replicaof.is_some(),
             config: boot.config,
             now,
             last_listened: now,
             stopwatch,
-            rng: fastrand::Rng::with_seed(seed),
+            cron: Cron::new(&mut rng),
+            rng,
             process_id: boot.process_id,
             observer: boot.observer,
             actions: VecDeque::new(),
@@ -224,6 +227,15 @@ impl Env {
             self.wake_at(at);
         }
         reached
+    }
+
+    /// Like `reached`, for a client's timeout. An idle Redis notices one only at its next tick.
+    pub(crate) fn timed_out(&mut self, at: Uptime) -> bool {
+        self.now.uptime >= at || self.reached(self.next_tick(at))
+    }
+
+    pub(crate) fn next_tick(&self, at: Uptime) -> Uptime {
+        self.cron.next_tick(at, self.config.hz)
     }
 
     /// Like `reached`, for `span` after a reading of the wall clock.

@@ -24,6 +24,8 @@ pub(crate) struct Shutdown {
 enum Phase {
     #[default]
     Running,
+    /// Redis acts on a signal at its next tick.
+    Signalled(Uptime),
     Requested(Options),
     AwaitingReplicas {
         options: Options,
@@ -55,8 +57,10 @@ pub(crate) fn on_signal(node: &mut Node) {
         node.env.warn("Received SIGTERM scheduling shutdown...");
     }
     // A second signal means that the operator is tired of waiting for replicas.
-    let now = node.shutdown.is_under_way();
-    node.shutdown.phase = Phase::Requested(Options { now, ..Options::default() });
+    node.shutdown.phase = match node.shutdown.is_under_way() {
+        true => Phase::Requested(Options { now: true, ..Options::default() }),
+        false => Phase::Signalled(node.env.next_tick(node.env.now.uptime)),
+    };
 }
 
 pub(crate) fn request(node: &mut Node, caller: ClientId, options: Options) {
@@ -75,6 +79,11 @@ pub(crate) fn abort(node: &mut Node) -> Result<(), Error> {
 }
 
 pub(crate) fn proceed(node: &mut Node) {
+    if let Phase::Signalled(tick) = node.shutdown.phase
+        && node.env.reached(tick)
+    {
+        node.shutdown.phase = Phase::Requested(Options::default());
+    }
     // Half a script's work must not be saved.
     if let Phase::Requested(options) = node.shutdown.phase
         && (options.save == Some(false) || !node.scripts.is_suspended())

@@ -96,7 +96,7 @@ pub(crate) fn release(node: &mut Node) {
         if matches!(waiter.goal, Goal::Fsynced { locally: true, .. }) && !node.env.config.appendonly
         {
             end(node, id, Some(&local_aof_is_off()));
-        } else if waiter.is_met(node) || waiter.deadline.is_some_and(|at| node.env.reached(at)) {
+        } else if waiter.is_met(node) || waiter.deadline.is_some_and(|at| node.env.timed_out(at)) {
             end(node, id, None);
         }
     }

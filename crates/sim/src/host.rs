@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::net::IpAddr;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
@@ -25,6 +26,9 @@ use crate::gate::Hold;
 use crate::machine::SimMachine;
 use crate::net::{Endpoint, PORT};
 use crate::process::Process;
+
+/// From the start of a process until it listens.
+const EXEC_MS: RangeInclusive<u64> = 2..=10;
 
 pub(crate) struct Host {
     pub(crate) context: Rc<Context>,
@@ -129,14 +133,14 @@ impl Host {
         self.disk.install(&config_path(), text).expect("the root always exists");
     }
 
-    /// The process runs from the host's next turn on.
     fn start(&self, mut config: Config) {
         config.port = PORT;
         config.dir = ROOT.into();
         self.context.ledger.borrow_mut().booted(self.node, self.now(), &config);
         self.config.replace(config);
         self.context.network.power_on(self.endpoint);
-        let process = Rc::new(Process::new(self.context.timeline.now()));
+        let delay = Duration::from_millis(self.entropy.borrow_mut().u64(EXEC_MS));
+        let process = Rc::new(Process::new(self.context.timeline.now() + delay));
         self.enter(State::Up { process, pause: None });
     }
 
@@ -262,6 +266,7 @@ impl Software for Host {
 
     async fn run(self: Rc<Self>) {
         let Some(process) = self.process() else { return };
+        self.context.timeline.sleep_until(process.started).await;
         let listener = self.context.network.listen(self.endpoint, process.gate.clone()).await;
         let machine = SimMachine::new(self.clone(), process.clone(), listener.clone());
         let ended = tokio::select! {

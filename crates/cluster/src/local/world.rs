@@ -124,6 +124,8 @@ impl World for LocalWorld<'_> {
     type Stream = DuplexStream;
     type Hold = Hold;
 
+    const FORKS: bool = true;
+
     fn now(&self) -> Duration {
         self.origin.elapsed()
     }

@@ -31,6 +31,12 @@ impl Wires {
         self.bytes_in(round_trip).unwrap_or(0).clamp(BUFFER_BYTES, LARGEST_WINDOW) as usize
     }
 
+    /// The receive buffer that faces a member. Linux sizes the member's send buffer by how much
+    /// that takes at once, so it must be no larger than a slow link would let through.
+    pub(super) fn intake(&self) -> u32 {
+        self.bytes_in(SLICE * 4).unwrap_or(u32::MAX).clamp(SEGMENT_BYTES * 4, BUFFER_BYTES)
+    }
+
     /// How many bytes may arrive together.
     pub(super) fn slice(&self) -> usize {
         self.bytes_in(SLICE).unwrap_or(u32::MAX).clamp(SEGMENT_BYTES, BUFFER_BYTES) as usize

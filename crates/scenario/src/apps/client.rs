@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use lastwrite_resp::{Frame, encode_command, parse_i64};
 
-use crate::driver::{BackOff, Caller, Connection, Route, Stage, World};
+use crate::driver::{BackOff, Caller, Connection, Route, Seed, Stage, World};
 use crate::model::{Confirm, NodeId, Target};
 
 pub(super) type Command = Vec<String>;
@@ -35,14 +35,8 @@ pub(super) struct Client<'a, W: World> {
 
 impl<'a, W: World> Client<'a, W> {
     pub(super) fn new(stage: &'a Stage<'a, W>, name: Option<String>, target: Target) -> Self {
-        Self {
-            stage,
-            name,
-            target,
-            route: Route::new(target),
-            open: None,
-            back_off: BackOff::default(),
-        }
+        let back_off = BackOff::new(Seed(stage.scenario.seed), name.as_deref().unwrap_or_default());
+        Self { stage, name, target, route: Route::new(target), open: None, back_off }
     }
 
     pub(super) async fn call(&mut self, command: Command) -> Result<Frame, Failure> {
@@ -119,7 +113,7 @@ impl<'a, W: World> Client<'a, W> {
             other => other,
         };
         match result {
-            Ok(_) => self.back_off = BackOff::default(),
+            Ok(_) => self.back_off.reset(),
             Err(_) => self.stage.sleep(self.back_off.next()).await,
         }
         result

@@ -19,7 +19,7 @@ pub(super) async fn run<W: World>(stage: &Stage<'_, W>, spec: &ClientSpec) {
         spec,
         workload: Workload::new(stage.scenario, spec, rng),
         pace: Pace::new(spec.from, spec.rate),
-        back_off: BackOff::default(),
+        back_off: BackOff::new(Seed(stage.scenario.seed), &spec.name),
         route: Route::new(spec.target),
         open: None,
     };
@@ -94,7 +94,7 @@ impl<W: World> Client<'_, W> {
                 None if give_up.is_none_or(|give_up| stage.now() < give_up) => continue,
                 None | Some(Err(_)) => return,
             }
-            self.back_off = BackOff::default();
+            self.back_off.reset();
             if self.spec.confirm.is_some() {
                 self.pace.skip_to(stage.now());
             }

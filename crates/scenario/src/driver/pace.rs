@@ -2,6 +2,10 @@
 
 use std::time::Duration;
 
+use fastrand::Rng;
+
+use super::seed::Seed;
+
 const FIRST_BACK_OFF: Duration = Duration::from_millis(10);
 const LONGEST_BACK_OFF: Duration = Duration::from_millis(100);
 const NANOS_PER_SECOND: u128 = 1_000_000_000;
@@ -39,13 +43,24 @@ impl Iterator for Pace {
     }
 }
 
-/// The pauses after failures in a row.
-#[derive(Default)]
-pub(crate) struct BackOff(Duration);
+/// The pauses after failures in a row. As in client libraries, each is cut short by a random part,
+/// or all retries would fall at fixed times after a fault.
+pub(crate) struct BackOff {
+    limit: Duration,
+    rng: Rng,
+}
 
 impl BackOff {
+    pub(crate) fn new(seed: Seed, client: &str) -> Self {
+        Self { limit: Duration::ZERO, rng: seed.stream(&format!("back-off {client}")) }
+    }
+
+    pub(crate) fn reset(&mut self) {
+        self.limit = Duration::ZERO;
+    }
+
     pub(crate) fn next(&mut self) -> Duration {
-        self.0 = (self.0 * 2).clamp(FIRST_BACK_OFF, LONGEST_BACK_OFF);
-        self.0
+        self.limit = (self.limit * 2).clamp(FIRST_BACK_OFF, LONGEST_BACK_OFF);
+        self.limit * self.rng.u32(50..=100) / 100
     }
 }

@@ -3,6 +3,8 @@
 
 use std::time::Duration;
 
+use lastwrite_resp::Frame;
+
 use super::probe::{INTERVAL, Info, Probe};
 use super::sentinels;
 use super::stage::Stage;
@@ -40,6 +42,9 @@ pub(super) async fn warm_up<W: World>(stage: &Stage<'_, W>) -> Result<(), NoTime
         }
     }
     check_nobody_stopped(stage, scenario.data_nodes())?;
+    if W::FORKS {
+        await_streams(stage, &mut probe).await?;
+    }
 
     // Started now, they find every replica in their first INFO, instead of ten seconds later.
     for sentinel in scenario.sentinels() {
@@ -51,6 +56,26 @@ pub(super) async fn warm_up<W: World>(stage: &Stage<'_, W>) -> Result<(), NoTime
         {
             check_nobody_stopped(stage, scenario.node_ids())?;
             wait_for(stage, sentinel, why).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Sends a message down each stream, and waits until every replica has it.
+async fn await_streams<W: World>(
+    stage: &Stage<'_, W>,
+    probe: &mut Probe<'_, W>,
+) -> Result<(), NoTimeZero> {
+    let scenario = stage.scenario;
+    for replica in scenario.data_nodes().filter(|node| can_sync(stage, *node)) {
+        let chain = std::iter::successors(Some(replica), |node| scenario.node(*node).master);
+        let Some(master) = chain.skip(1).last() else { continue };
+        let before = probe.info(replica).await.map(|info| info.offset());
+        let sent = probe.ask(master, &[b"PUBLISH", b"lastwrite", b""]).await;
+        while matches!(sent, Ok(Frame::Integer(_)))
+            && probe.info(replica).await.map(|info| info.offset()) == before
+        {
+            wait_for(stage, replica, "its master sends it nothing".to_owned()).await?;
         }
     }
     Ok(())

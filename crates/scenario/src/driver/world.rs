@@ -18,6 +18,10 @@ pub trait World {
     /// Keeps a process at a crash point until it is dropped.
     type Hold;
 
+    /// Whether a master may call a replica online before it streams to it. Redis does, for up to a
+    /// second, if the first acknowledgement comes before its forked child has exited.
+    const FORKS: bool = false;
+
     /// A monotonic clock, with any origin.
     fn now(&self) -> Duration;
     async fn sleep_until(&self, deadline: Duration);

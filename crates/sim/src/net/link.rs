@@ -1,6 +1,7 @@
 //! One direction of the path between two endpoints: its delay, its rate, and what is on it.
 
 use std::collections::VecDeque;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -8,8 +9,10 @@ use fastrand::Rng;
 use super::socket::End;
 use crate::timeline::Moment;
 
-/// The least and the most that Linux lets a connection's two buffers hold, roughly.
-const WINDOW_BYTES: (u64, u64) = (256 << 10, 6 << 20);
+/// What Linux lets a connection's two buffers hold even on a slow link. It depends on how the
+/// congestion window has grown, so each link draws its own.
+const LEAST_WINDOW_BYTES: RangeInclusive<u64> = 256 << 10..=1 << 20;
+const LARGEST_WINDOW_BYTES: u64 = 6 << 20;
 /// From one Ethernet frame to what a network card takes at once.
 const SEGMENT_BYTES: (u64, u64) = (1460, 64 << 10);
 
@@ -64,19 +67,18 @@ pub(super) struct Link {
     pub(super) condition: Condition,
     quality: Quality,
     tick: Duration,
+    /// How many bytes a connection may have written that its peer has not read.
+    pub(super) window: usize,
     rng: Rng,
     segments: VecDeque<Segment>,
 }
 
 impl Link {
-    pub(super) fn new(quality: Quality, tick: Duration, rng: Rng) -> Self {
-        Self { condition: Condition::Open, quality, tick, rng, segments: VecDeque::new() }
-    }
-
-    /// How many bytes a connection may have written that its peer has not read. Linux tunes its
-    /// buffers to keep the link busy.
-    pub(super) fn window(&self) -> usize {
-        self.quality.bytes_in(self.quality.max_latency.max(self.tick) * 2, WINDOW_BYTES)
+    pub(super) fn new(quality: Quality, tick: Duration, mut rng: Rng) -> Self {
+        // Linux tunes its buffers to keep the link busy.
+        let bounds = (rng.u64(LEAST_WINDOW_BYTES), LARGEST_WINDOW_BYTES);
+        let window = quality.bytes_in(quality.max_latency.max(tick) * 2, bounds);
+        Self { condition: Condition::Open, quality, tick, window, rng, segments: VecDeque::new() }
     }
 
     /// Draws a latency, in whole ticks.

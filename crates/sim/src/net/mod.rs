@@ -186,7 +186,7 @@ impl Network {
     }
 
     fn window(&self, from: &End) -> usize {
-        self.link(from.endpoint(), from.peer().endpoint()).window()
+        self.link(from.endpoint(), from.peer().endpoint()).window
     }
 
     fn track(&self, connection: &Rc<Connection>) {

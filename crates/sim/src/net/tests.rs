@@ -162,7 +162,8 @@ fn a_writer_blocks_once_a_cut_has_filled_its_window() {
     simulate(1, async |rig| {
         let mut stream = rig.connect().await.unwrap();
         rig.network.cut(rig.client, rig.server);
-        assert_eq!(stream.write(&vec![0; MEGABYTE]).await.unwrap(), 256 << 10);
+        let taken = stream.write(&vec![0; 2 * MEGABYTE]).await.unwrap();
+        assert!((256 << 10..=MEGABYTE).contains(&taken), "{taken}");
         assert_eq!(kind(rig.within_a_minute(stream.write(b"x")).await), Some(ErrorKind::TimedOut));
         rig.network.heal(|_, _| true);
         assert_eq!(rig.within_a_minute(stream.write(b"x")).await.unwrap(), 1);

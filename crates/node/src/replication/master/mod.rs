@@ -103,8 +103,10 @@ impl Replicas {
     /// The replicas that count for `min-replicas-to-write`, if that is set.
     pub(crate) fn count_good(&self, env: &Env) -> Option<usize> {
         let max_lag = env.config.min_replicas_max_lag.as_secs();
-        let good =
-            |replica: &&Replica| replica.is_online() && replica.lag_seconds(env.now) <= max_lag;
+        let lag = |replica: &Replica| env.now.since(replica.last_heard).as_nanos();
+        let good = |replica: &&Replica| {
+            replica.is_online() && lag(replica) / env.cron.second.as_nanos() <= max_lag.into()
+        };
         (env.config.min_replicas_to_write > 0 && max_lag > 0)
             .then(|| self.iter().filter(good).count())
     }

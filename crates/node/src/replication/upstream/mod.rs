@@ -146,7 +146,7 @@ pub(crate) fn tend_upstream(node: &mut Node) {
             if env.silent_for(client.last_heard, timeout(env)) {
                 env.warn("MASTER timeout: no data nor PING received...");
                 hang_up(node);
-            } else if upstream.is_up() && env.every(SECOND, &mut upstream.last_spoke) {
+            } else if upstream.is_up() && env.every(env.cron.second, &mut upstream.last_spoke) {
                 acknowledge(node);
             }
         }
