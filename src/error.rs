@@ -12,6 +12,10 @@ pub struct Error {
 }
 
 impl Error {
+    pub(crate) fn new(message: String) -> Self {
+        Self { message }
+    }
+
     pub(crate) fn loading(error: LoadError) -> Self {
         let help = error.help().map(|help| format!(" ({help})")).unwrap_or_default();
         Self { message: format!("{error}{help}") }

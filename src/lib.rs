@@ -15,13 +15,19 @@
 //! assert_eq!(safer.run()?.lost(), 0);
 //! # Ok::<(), lastwrite::Error>(())
 //! ```
+//!
+//! An [`Experiment`] adds workloads and checkers of your own.
 
 #![warn(missing_docs)]
 
 mod error;
+mod evidence;
+mod experiment;
 mod outcome;
 mod scenario;
 
 pub use error::Error;
+pub use evidence::{Evidence, Exchange, Reply};
+pub use experiment::{Experiment, Workload};
 pub use outcome::Outcome;
 pub use scenario::Scenario;

@@ -1,8 +1,10 @@
 use std::path::Path;
+use std::rc::Rc;
 
-use lastwrite_scenario::{Overrides, Setting, Source};
+use lastwrite_scenario::{Guest, Overrides, Setting, Source};
+use lastwrite_sim::Options;
 
-use crate::{Error, Outcome};
+use crate::{Error, Experiment, Outcome};
 
 /// A deployment, its clients, and the failures that strike it.
 ///
@@ -48,8 +50,18 @@ impl Scenario {
     ///
     /// The simulator brings its own executor: from async code, call this on a blocking thread.
     pub fn run(&self) -> Result<Outcome, Error> {
+        self.run_with(Vec::new())
+    }
+
+    /// Begins a run that has workloads and checkers of your own besides.
+    pub fn experiment(&self) -> Experiment {
+        Experiment::new(self.clone())
+    }
+
+    pub(crate) fn run_with(&self, guests: Vec<Rc<dyn Guest>>) -> Result<Outcome, Error> {
         let scenario = self.source.load(&self.overrides).map_err(Error::loading)?;
-        lastwrite_sim::run(&scenario).map(Outcome).map_err(Error::running)
+        let options = Options { guests, ..Options::default() };
+        lastwrite_sim::run_with(&scenario, options).map(Outcome).map_err(Error::running)
     }
 
     fn new(source: Source) -> Result<Self, Error> {

@@ -12,7 +12,7 @@ use lastwrite_report::comparison::{self, Method};
 use lastwrite_scenario::Scenario;
 
 use crate::failure::Failure;
-use crate::run::{Job, Selection};
+use crate::selection::{Job, Selection};
 use crate::{output, parallel};
 
 /// How often a run is begun, at most, while the machine is too busy to keep its time.
@@ -101,8 +101,7 @@ fn measure(
     };
     let runs: Vec<_> = cases.iter().flat_map(runs).collect();
     let work = |&(case, server, run): &(&Case, &Server, u64)| {
-        let scenario =
-            Scenario { seed: case.scenario.seed.wrapping_add(run), ..case.scenario.clone() };
+        let scenario = case.scenario.with_seed(case.scenario.seed.wrapping_add(run));
         case.predictions.as_ref().map_err(|why| (Verdict::Error, why.clone()))?;
         run_on_time(&scenario, server, &interrupt).map_err(|error| match error {
             RunError::Unsupported(_) => (Verdict::Unsupported, error.to_string()),

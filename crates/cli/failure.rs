@@ -27,6 +27,34 @@ pub(crate) enum Failure {
     Resources(io::Error),
     #[error("interrupted")]
     Interrupted,
+    #[error("interrupted")]
+    #[diagnostic(help("{}", match is_kept {
+        true => "the same command resumes the sweep",
+        false => "with --csv FILE, a sweep can be resumed",
+    }))]
+    SweepInterrupted { is_kept: bool },
+    #[error("{}", printable(.0))]
+    Search(String),
+    #[error("{} does not hold runs of this sweep: {}", shown(.0), printable(.1))]
+    #[diagnostic(help("choose another name, or remove it first"))]
+    ForeignResults(PathBuf, String),
+    #[error("{} is not a shard: {}", shown(.0), printable(.1))]
+    #[diagnostic(help(
+        "give the --csv files of `sweep`, or what `explore --json` printed, as *.json"
+    ))]
+    NotAShard(PathBuf, String),
+    #[error(transparent)]
+    Merge(#[from] lastwrite_search::MergeError),
+    #[error("{} reaches no crash point", shown(.0))]
+    #[diagnostic(help("add a step that starts a save, a rewrite or a full sync, such as BGSAVE"))]
+    NoCrashPoint(PathBuf),
+    #[error(transparent)]
+    Config(#[from] lastwrite_config::Error),
+    #[error("cannot read {}: {}", shown(.0), .1)]
+    Trace(PathBuf, lastwrite_trace::ReadError),
+    #[error("real processes give no events for --report or --trace")]
+    #[diagnostic(help("leave out --target local"))]
+    NoEvents,
     #[error("{} holds no .toml file", shown(.0))]
     EmptyFolder(PathBuf),
     #[error(transparent)]
@@ -42,6 +70,10 @@ pub(crate) enum Failure {
 }
 
 impl Failure {
+    pub(crate) fn writing(path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |cause| Self::Write(path.to_owned(), cause)
+    }
+
     pub(crate) fn report(&self) {
         // Unwrapped, the file, the line and the cause stay on one line for editors and scripts.
         let handler =

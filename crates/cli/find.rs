@@ -1,4 +1,4 @@
-//! What an argument of `run` stands for: a file, a folder of files, or a built-in scenario.
+//! What an argument stands for: a file, a folder of files, or a built-in scenario.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -17,11 +17,15 @@ pub(crate) fn sources(argument: &Path) -> Result<Vec<Source>, Failure> {
         files.sort();
         return files.iter().map(|file| Ok(Source::file(file)?)).collect();
     }
-    let source = match argument.to_str() {
+    Ok(vec![source(argument)?])
+}
+
+/// For a command that takes one scenario.
+pub(crate) fn source(argument: &Path) -> Result<Source, Failure> {
+    Ok(match argument.to_str() {
         Some(name) if !name.contains(['/', '.']) && !argument.exists() => Source::builtin(name)?,
         _ => Source::file(argument)?,
-    };
-    Ok(vec![source])
+    })
 }
 
 /// Skips hidden entries, and links to folders, which could form a loop.

@@ -1,13 +1,21 @@
 //! The `lastwrite` command.
 
+mod advise;
 mod catalogue;
 mod cluster;
 mod compare;
+mod crashpoints;
+mod explore;
 mod failure;
 mod find;
+mod merge;
 mod output;
 mod parallel;
 mod run;
+mod selection;
+mod supervisor;
+mod sweep;
+mod trace;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -37,10 +45,28 @@ struct Arguments {
 enum Command {
     /// Run scenarios, simulated or on real servers, and say what each one loses
     Run(run::Arguments),
+    /// Say what a redis.conf loses in the usual failures, and what to change
+    Advise(advise::Arguments),
+    /// Run a scenario over many seeds and a grid of settings
+    Sweep(sweep::Arguments),
+    /// Try random deployments and faults, and shrink what breaks a promise
+    Explore(explore::Arguments),
+    /// Crash in each way at each crash point that a scenario reaches
+    Crashpoints(crashpoints::Arguments),
+    /// Join the shards of a sweep or of an exploration
+    Merge(merge::Arguments),
+    /// Filter a trace, and print it as JSON lines
+    Trace(trace::Arguments),
     /// Set the simulator's predictions beside runs on real servers
     Compare(compare::Arguments),
     /// List the built-in scenarios
     List {
+        /// Print one JSON document instead of text
+        #[arg(long)]
+        json: bool,
+    },
+    /// List the known bugs that can be planted
+    Bugs {
         /// Print one JSON document instead of text
         #[arg(long)]
         json: bool,
@@ -70,6 +96,13 @@ fn execute(command: Command) -> Result<ExitCode, Failure> {
     match command {
         Command::Run(arguments) => return run::run(&arguments),
         Command::Compare(arguments) => return compare::compare(&arguments),
+        Command::Sweep(arguments) => return sweep::sweep(&arguments),
+        Command::Explore(arguments) => return explore::explore(&arguments),
+        Command::Crashpoints(arguments) => return crashpoints::crashpoints(&arguments),
+        Command::Merge(arguments) => return merge::merge(&arguments),
+        Command::Advise(arguments) => advise::advise(&arguments)?,
+        Command::Trace(arguments) => trace::trace(&arguments)?,
+        Command::Bugs { json } => output::print(&explore::bugs(json))?,
         Command::List { json: false } => output::print(&catalogue::as_text()?)?,
         Command::List { json: true } => output::print(&catalogue::as_json()?)?,
         Command::New { file, from } => catalogue::copy(&from, &file)?,

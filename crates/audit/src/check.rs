@@ -41,6 +41,7 @@ impl Run<'_> {
         all.extend(totals::counters(self));
         all.extend(totals::balances(self));
         all.extend(durability::promised_writes(self, &settings));
+        all.extend(durability::early_reply(self, &settings));
         all.extend(durability::fsync_pace(self, &settings));
         all.extend(confirmation::counts(self));
         all.extend(expiry::reads(self));

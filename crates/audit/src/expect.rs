@@ -37,7 +37,7 @@ pub(crate) fn failures(
     });
 
     let causes = outcome.causes.keys().copied().collect();
-    let violations = outcome.violations.iter().map(|violation| violation.kind).collect();
+    let violations = outcome.violation_kinds();
     let names =
         |nodes: &BTreeSet<NodeId>| nodes.iter().map(|id| &scenario.node(*id).name).collect();
     let from_ledger = [

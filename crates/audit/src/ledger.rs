@@ -232,7 +232,7 @@ impl Ledger {
             Event::RoleReported { position: Some(position) } => {
                 self.on_report(node, at, position, Bulk::of(data))
             }
-            Event::RoleReported { position: None } | Event::Discarding => {}
+            Event::RoleReported { position: None } | Event::Discarding | Event::Incident(_) => {}
         }
         self.note_event(node, at, event, data);
     }
@@ -304,6 +304,14 @@ impl Ledger {
 
     pub(crate) fn holds(&self, lineage: Lineage, write: WriteId) -> bool {
         self.tree.includes(lineage, write)
+    }
+
+    pub(crate) fn offset(&self, lineage: Lineage) -> u64 {
+        self.tree.depth(lineage) as u64
+    }
+
+    pub(crate) fn offset_of(&self, write: WriteId) -> u64 {
+        self.offset(self.tree.origin(write))
     }
 
     pub(crate) fn has_evictions(&self) -> bool {

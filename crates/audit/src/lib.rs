@@ -13,6 +13,7 @@ mod explain;
 mod ledger;
 mod local;
 mod losses;
+mod offsets;
 mod outcome;
 mod timeline;
 mod verdict;

@@ -1,6 +1,6 @@
 //! What a run came to. It holds no wall-clock figure, so one seed gives the same bytes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use lastwrite_scenario::{AppReports, Cause, ViolationKind};
@@ -114,6 +114,10 @@ pub struct Happening {
 }
 
 impl Outcome {
+    pub fn violation_kinds(&self) -> BTreeSet<ViolationKind> {
+        self.violations.iter().map(|violation| violation.kind).collect()
+    }
+
     /// Such as "300 of 700 acknowledged writes lost (2.00 s to 3.50 s)".
     pub fn headline(&self) -> String {
         let Writes { acknowledged, lost, .. } = self.writes;

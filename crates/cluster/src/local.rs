@@ -62,7 +62,7 @@ fn carry_out(
             biased;
             () = interrupt.arrived() => Err(RunError::Interrupted),
             error = world.broken() => Err(error.into()),
-            record = drive(&world, scenario) => record.map_err(RunError::from),
+            record = drive(&world, scenario, &[]) => record.map_err(RunError::from),
         };
         *log = world.log();
         Ok(audit_local(scenario, record?, world.observed(emulated)))

@@ -1,5 +1,6 @@
 //! What a command is given, and how it reaches a key: every lookup applies the rules of expiry.
 
+use lastwrite_bugs::Bugs;
 use lastwrite_resp::{Args, Reply};
 use lastwrite_store::{Cell, DbIndex, Entry, Keyspace, Lfu, UnixMillis};
 
@@ -37,6 +38,7 @@ pub struct Settings {
     pub in_script: bool,
     /// `lazyfree-lazy-user-del`: whether `DEL` acts as `UNLINK`.
     pub lazy_del: bool,
+    pub bugs: Bugs,
 }
 
 impl Default for Settings {
@@ -49,6 +51,7 @@ impl Default for Settings {
             may_block: false,
             in_script: false,
             lazy_del: false,
+            bugs: Bugs::default(),
         }
     }
 }

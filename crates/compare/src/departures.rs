@@ -1,6 +1,8 @@
 //! The listed departures from Redis that show in a figure. Each goes by what a scenario does, and
 //! not by its name, so that it holds for users' scenarios too.
 
+use std::time::Duration;
+
 use lastwrite_scenario::{Action, Damage, Scenario, StoredFile, WorkloadKind};
 
 use crate::figures::{CONFIRMED_LOST, LOST};
@@ -9,6 +11,7 @@ use crate::figures::{CONFIRMED_LOST, LOST};
 const TORN_EXEC: &str = "An AOF torn inside `EXEC` is cut back to before its `MULTI`";
 const MAXMEMORY: &str = "`maxmemory` counts only the dataset";
 const MEMORY_USAGE: &str = "`MEMORY USAGE` counts our own layout";
+const SECOND_FAILOVER: &str = "After a failover, a Sentinel connects to the new master at once";
 const SPEED: &str = "In the simulator, commands take a fixed time or none";
 
 /// The departure that can make a server give another value for the figure. Our own server is the
@@ -29,6 +32,12 @@ pub(crate) fn find(scenario: &Scenario, figure: &str, is_ours: bool) -> Option<&
     }
 }
 
+/// The departure that can make a minority of Redis's runs lose writes.
+pub(crate) fn find_rare(scenario: &Scenario) -> Option<&'static str> {
+    let down_after = scenario.sentinel.as_ref()?.options.down_after;
+    (down_after <= Duration::from_secs(1)).then_some(SECOND_FAILOVER)
+}
+
 fn tears_a_transaction(scenario: &Scenario) -> bool {
     let tears = |action: &Action| {
         matches!(action, Action::Corrupt { file: StoredFile::Aof, how: Damage::Truncate, .. })
@@ -44,7 +53,7 @@ mod tests {
     #[test]
     fn the_manual_lists_every_departure_that_excuses_a_figure() {
         let manual = std::fs::read_to_string("../../docs/departures.md").unwrap();
-        for departure in [TORN_EXEC, MAXMEMORY, MEMORY_USAGE, SPEED] {
+        for departure in [TORN_EXEC, MAXMEMORY, MEMORY_USAGE, SECOND_FAILOVER, SPEED] {
             assert!(manual.contains(departure), "{departure}");
         }
     }

@@ -43,7 +43,7 @@ pub fn predict<E>(
 ) -> Result<Vec<Prediction>, E> {
     let (mut on_time, mut slipped) = (Vec::new(), Vec::new());
     for seed in 0..seeds {
-        let mut scenario = Scenario { seed: scenario.seed.wrapping_add(seed), ..scenario.clone() };
+        let mut scenario = scenario.with_seed(scenario.seed.wrapping_add(seed));
         on_time.push(simulate(&scenario)?);
         if slip(&mut scenario) {
             slipped.push(simulate(&scenario)?);

@@ -62,7 +62,9 @@ impl Trial {
         let runs: Vec<_> = outcomes.iter().map(Figures::of).collect();
         let measure = |prediction: &Prediction| {
             let runs: Vec<_> = runs.iter().map(|run| run.get(&prediction.figure)).collect();
-            let listed = departures::find(scenario, &prediction.figure, is_ours);
+            let is_rare = !is_ours && within(prediction, &runs) * 2 > runs.len();
+            let listed = departures::find(scenario, &prediction.figure, is_ours)
+                .or(departures::find_rare(scenario).filter(|_| is_rare));
             let (verdict, departure) = match listed {
                 _ if agrees(prediction, &runs) => (Verdict::Agrees, None),
                 Some(_) => (Verdict::Departs, listed),
@@ -84,9 +86,13 @@ impl Trial {
     }
 }
 
+fn within(prediction: &Prediction, runs: &[u64]) -> usize {
+    runs.iter().filter(|count| prediction.tolerated.contains(**count)).count()
+}
+
 /// Most runs must be within the tolerance. That no write is lost is a promise, which all must keep.
-pub(crate) fn agrees(Prediction { figure, tolerated, .. }: &Prediction, runs: &[u64]) -> bool {
-    let within = runs.iter().filter(|count| tolerated.contains(**count)).count();
+pub(crate) fn agrees(prediction: &Prediction, runs: &[u64]) -> bool {
+    let (Prediction { figure, tolerated, .. }, within) = (prediction, within(prediction, runs));
     match [LOST, CONFIRMED_LOST].contains(&figure.as_str()) && tolerated.max == 0 {
         true => within == runs.len(),
         false => within * 2 > runs.len(),

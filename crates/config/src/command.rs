@@ -20,6 +20,14 @@ pub enum SetError {
 }
 
 impl Config {
+    /// The configuration after a command, if that is a `CONFIG SET` which can succeed.
+    pub fn after_command(&self, command: &[Vec<u8>]) -> Option<Self> {
+        let [name, verb, changes @ ..] = command else { return None };
+        let pairs: Vec<_> = changes.chunks_exact(2).map(|it| (&it[0][..], &it[1][..])).collect();
+        let is_set = name.eq_ignore_ascii_case(b"CONFIG") && verb.eq_ignore_ascii_case(b"SET");
+        is_set.then(|| self.with_changes(&pairs, true).ok())?
+    }
+
     /// The names and values of the directives that match any of the glob patterns, each once.
     pub fn get<'a>(&self, patterns: impl Iterator<Item = &'a [u8]>) -> Vec<(String, Vec<u8>)> {
         let mut seen = BTreeSet::new();

@@ -53,6 +53,19 @@ impl Problem {
     }
 }
 
+impl Error {
+    /// Keeps the place and the cause, but none of the line's own words.
+    pub(crate) fn without_text(self) -> Self {
+        let problem = match self.problem {
+            Problem::Unknown { nearest, .. } => Problem::Unknown { name: "...".into(), nearest },
+            other => other,
+        };
+        let name = |line: &str| Some(table::find(leading_name(line).as_bytes())?.name);
+        let shorten = |line: String| name(&line).map_or("...".into(), |name| format!("{name} ..."));
+        Self { place: self.place.map(|(place, line)| (place, shorten(line))), problem }
+    }
+}
+
 impl From<Problem> for Error {
     fn from(problem: Problem) -> Self {
         Self { place: None, problem }

@@ -1,5 +1,6 @@
 //! Reads redis.conf: one directive on each line, with later lines overriding earlier ones.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -24,6 +25,19 @@ impl Config {
         read: impl FnMut(&Path) -> io::Result<Vec<u8>>,
     ) -> Result<(), Error> {
         Loader::new(self, read).load(text, origin)
+    }
+
+    /// Like `load`, for a file that is only studied. It passes over the directives that could not be
+    /// honoured or are of a later Redis, and gives their names.
+    pub fn load_leniently(
+        &mut self,
+        text: &[u8],
+        origin: &Path,
+        read: impl FnMut(&Path) -> io::Result<Vec<u8>>,
+    ) -> Result<BTreeSet<String>, Error> {
+        let mut loader = Loader { passed_over: Some(BTreeSet::new()), ..Loader::new(self, read) };
+        loader.load(text, origin).map_err(Error::without_text)?;
+        Ok(loader.passed_over.unwrap_or_default())
     }
 
     /// Applies one directive as a line of a file would, but its value needs no quotes.
@@ -74,6 +88,19 @@ fn check_outside_table(name: &[u8], arguments: &[Vec<u8>]) -> Result<(), Problem
     Err(Problem::refused(reason))
 }
 
+/// A misspelling must not be, since the file would be judged without the line. Nor must a stray word,
+/// which could be a password.
+fn may_pass_over(name: &[u8], arguments: &[Vec<u8>], problem: &Problem) -> bool {
+    match problem {
+        Problem::Unknown { nearest, .. } => {
+            let is_name = name.iter().all(|it| it.is_ascii_alphabetic() || b"-_".contains(it));
+            nearest.is_none() && is_name && name.contains(&b'-') && !arguments.is_empty()
+        }
+        _ if name.eq_ignore_ascii_case(b"sentinel") => false,
+        _ => table::find(name).is_none_or(|directive| directive.is_inert()),
+    }
+}
+
 /// Redis's own `CONFIG REWRITE` adds this `user` line, which restricts nothing, to every file.
 fn is_unrestricted_default_user(arguments: &[Vec<u8>]) -> bool {
     let rules = arguments.iter().map(Vec::as_slice);
@@ -100,11 +127,13 @@ pub(crate) struct Loader<'a, R> {
     read: R,
     /// The files being read, outermost first.
     open: Vec<PathBuf>,
+    /// Present if what cannot be honoured is no error.
+    passed_over: Option<BTreeSet<String>>,
 }
 
 impl<'a, R: FnMut(&Path) -> io::Result<Vec<u8>>> Loader<'a, R> {
     pub(crate) fn new(config: &'a mut Config, read: R) -> Self {
-        Self { config, read, open: Vec::new() }
+        Self { config, read, open: Vec::new(), passed_over: None }
     }
 
     pub(crate) fn fetch(&mut self, path: &Path) -> Result<Vec<u8>, Problem> {
@@ -130,7 +159,13 @@ impl<'a, R: FnMut(&Path) -> io::Result<Vec<u8>>> Loader<'a, R> {
     ) -> Result<(), Error> {
         let Some((name, arguments)) = words.split_first() else { return Ok(()) };
         if !name.eq_ignore_ascii_case(b"include") {
-            return self.config.apply(name, arguments).map_err(locate);
+            return match (self.config.apply(name, arguments), &mut self.passed_over) {
+                (Err(problem), Some(names)) if may_pass_over(name, arguments, &problem) => {
+                    names.insert(String::from_utf8_lossy(name).to_lowercase());
+                    Ok(())
+                }
+                (result, _) => result.map_err(locate),
+            };
         }
         let path = self.included_path(arguments).map_err(&locate)?;
         let text = self.fetch(&path).map_err(&locate)?;

@@ -23,11 +23,12 @@ pub use client::{Armed, Client};
 pub use machine::Controlled;
 pub use proto::DiskFault;
 pub use tonic::{Code, Status, Streaming};
+pub use translate::event as translate_event;
 pub use volume::cut_power;
 
 /// The messages of `proto/lastwrite/v1`.
 pub mod proto {
     tonic::include_proto!("lastwrite.v1");
 
-    pub(crate) const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors");
+    pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors");
 }

@@ -49,7 +49,7 @@ pub(crate) fn status(status: Status) -> proto::NodeStatus {
 }
 
 /// `None` for an event that only the audit needs.
-pub(crate) fn event(event: &Event<'_>, at: UnixMillis) -> Option<proto::Event> {
+pub fn event(event: &Event<'_>, at: UnixMillis) -> Option<proto::Event> {
     let kind = match *event {
         Event::Loaded { source: from, position: at } => {
             Kind::Loaded(event::Loaded { source: source(from).into(), position: at.map(position) })
@@ -88,7 +88,7 @@ pub(crate) fn event(event: &Event<'_>, at: UnixMillis) -> Option<proto::Event> {
         }
         Event::LinkUp => Kind::LinkChanged(event::LinkChanged { up: true }),
         Event::LinkDown => Kind::LinkChanged(event::LinkChanged { up: false }),
-        Event::RoleReported { .. } => return None,
+        Event::RoleReported { .. } | Event::Incident(_) => return None,
     };
     let prost_types::Duration { seconds, nanos } = duration(at.0.max(0));
     Some(proto::Event { time: Some(prost_types::Timestamp { seconds, nanos }), kind: Some(kind) })

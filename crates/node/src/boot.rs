@@ -8,6 +8,7 @@ use lastwrite_format::aof::{Entry, Manifest};
 use crate::data::Availability;
 use crate::env::{Env, Exit};
 use crate::event::{Event, LoadSource};
+use crate::incident::Incident;
 use crate::job::{self, FileId, JobResult, Plan, Step};
 use crate::node::Node;
 use crate::persistence::{self, AofFolder, Loaded, Loader};
@@ -127,6 +128,9 @@ fn resume_aof(node: &mut Node, loaded: Loaded) {
             "{} commands in the AOF failed, so it may be damaged",
             loaded.failed_commands
         ));
+    }
+    if loaded.tears_transaction {
+        node.note(Incident::TornTransaction);
     }
     let (lens, cut_bytes) = (loaded.lens.clone(), loaded.torn_bytes);
     node.stats.keys_loaded = loaded.keyspace.key_count();

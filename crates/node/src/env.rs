@@ -5,6 +5,7 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use lastwrite_bugs::{Bug, Bugs};
 use lastwrite_config::{Config, Endpoint, LogLevel};
 use lastwrite_store::{Keyspace, UnixMillis};
 
@@ -48,6 +49,7 @@ type Sequel = Box<dyn FnOnce(&mut Node, JobResult)>;
 
 pub(crate) struct Env {
     pub(crate) config: Config,
+    pub(crate) bugs: Bugs,
     pub(crate) now: Now,
     /// When the runtime last looked for input.
     pub(crate) last_listened: Now,
@@ -76,6 +78,7 @@ impl Env {
         Self {
             logs_as_replica: boot.config.replicaof.is_some(),
             config: boot.config,
+            bugs: boot.bugs,
             now,
             last_listened: now,
             stopwatch,
@@ -190,6 +193,11 @@ impl Env {
     pub(crate) fn temp_path(&mut self, folder: &Path, extension: &str) -> PathBuf {
         let serial = self.next_serial();
         folder.join(format!("temp-{}-{serial}.{extension}", self.process_id))
+    }
+
+    /// The step that makes a rename in the folder durable.
+    pub(crate) fn sync_rename(&self, folder: PathBuf) -> Option<Step> {
+        (!self.bugs.has(Bug::NoDirectoryFsync)).then_some(Step::SyncDir(folder))
     }
 
     pub(crate) fn rdb_path(&self) -> PathBuf {

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use lastwrite_store::{DbIndex, Keyspace};
 
+use crate::incident::Incident;
 use crate::position::{AofOffset, Position, ReplicationId, StreamOffset};
 
 /// Watches one process from its start to its end.
@@ -85,6 +86,7 @@ pub enum Event<'a> {
     RoleReported {
         position: Option<Position>,
     },
+    Incident(Incident),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,6 +3,7 @@
 //! Only the data counts, so a simulated node evicts just as a real one does. Only a master evicts,
 //! and it logs each deletion.
 
+use lastwrite_bugs::Bug;
 use lastwrite_commands::evict_key;
 use lastwrite_config::{Candidates, Choice};
 use lastwrite_store::{DbIndex, Entry};
@@ -71,6 +72,9 @@ fn evict(node: &mut Node) {
         };
         let Some((db, key)) = victim else { return };
         commit::prepare(node);
+        if node.env.bugs.has(Bug::EvictionNotPropagated) {
+            node.data.effects.set_recording(false);
+        }
         evict_key(&mut node.data.keyspace, db, &key, &mut node.data.effects);
         node.stats.evicted_keys += 1;
         commit::commit_unasked(node, Origin::Eviction);
@@ -99,7 +103,7 @@ fn any_key(node: &mut Node, candidates: Candidates) -> Option<(DbIndex, Vec<u8>)
 }
 
 fn best_key(node: &mut Node, candidates: Candidates, choice: Choice) -> Option<(DbIndex, Vec<u8>)> {
-    let (now, lfu) = (node.env.now.wall, dispatch::settings(&node.env.config).lfu);
+    let (now, lfu) = (node.env.now.wall, dispatch::settings(&node.env).lfu);
     let score = |entry: &Entry| match (choice, lfu) {
         (Choice::SoonestDue, _) => entry.deadline().map_or(i64::MIN, |at| at.0.saturating_neg()),
         (_, Some(lfu)) => -i64::from(entry.usage().frequency(now, lfu)),

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::io;
 use std::net::SocketAddr;
 
+use lastwrite_bugs::{Bug, Bugs};
 use lastwrite_config::Config;
 
 use crate::clients::{ClientId, Clients, Peer};
@@ -12,6 +13,7 @@ use crate::data::Data;
 use crate::env::{Action, Env};
 use crate::event::{Event, Observer};
 use crate::eviction::{self, Eviction};
+use crate::incident::Incident;
 use crate::job::{JobId, JobResult};
 use crate::pause::{self, Pauses};
 use crate::persistence::{self, AofFolder, AofLog, Rewrites, Saves, Snapshots};
@@ -34,6 +36,8 @@ pub struct Boot {
     pub entropy: [u8; 32],
     pub process_id: u32,
     pub observer: Option<Box<dyn Observer>>,
+    /// Only the simulator plants any.
+    pub bugs: Bugs,
 }
 
 pub struct Node {
@@ -67,7 +71,7 @@ pub struct Node {
 
 /// One turn. Nothing after the AOF flush changes the data, and bytes leave only between whole
 /// turns: together, these are the gate that holds replies until the fsync policy lets them go.
-const TURN: [fn(&mut Node); 14] = [
+const TURN: [fn(&mut Node); 15] = [
     reap_clients,
     persistence::schedule_snapshots,
     dispatch::serve_clients,
@@ -77,6 +81,7 @@ const TURN: [fn(&mut Node); 14] = [
     blocking::tend,
     shutdown::proceed,
     persistence::flush_aof,
+    serve_woken_too_late,
     waiters::release,
     failover::proceed,
     replication::tend_replicas,
@@ -247,6 +252,10 @@ impl Node {
     pub(crate) fn emit(&mut self, event: &Event<'_>) {
         self.env.emit(&self.data.keyspace, event);
     }
+
+    pub(crate) fn note(&mut self, incident: Incident) {
+        self.emit(&Event::Incident(incident));
+    }
 }
 
 /// Tells each part about the connections that have closed.
@@ -260,9 +269,15 @@ fn reap_clients(node: &mut Node) {
         match client.peer_kind {
             Peer::Client => {}
             Peer::Replica => replication::on_replica_closed(node, client.id),
-            Peer::Master => replication::on_master_closed(node, client.id),
+            Peer::Master => replication::on_master_closed(node, &client),
         }
         node.env.act(Action::Close(client.id));
+    }
+}
+
+fn serve_woken_too_late(node: &mut Node) {
+    if node.env.bugs.has(Bug::ReplyBeforeFsync) {
+        dispatch::serve_clients(node);
     }
 }
 

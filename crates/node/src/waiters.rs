@@ -48,7 +48,7 @@ impl Waiter {
             Goal::Received { .. } => node.replicas.count_received(self.write.stream),
             Goal::Fsynced { .. } => node.replicas.count_fsynced(self.write.stream),
         };
-        (node.aof.is_durable(self.write.aof), replicas as i64)
+        (node.aof.is_durable(self.write.aof, &node.env), replicas as i64)
     }
 
     fn is_met(&self, node: &Node) -> bool {

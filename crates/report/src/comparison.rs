@@ -8,6 +8,7 @@ use lastwrite_scenario::printable;
 use serde::Serialize;
 
 use crate::json;
+use crate::table::columns;
 use crate::terminal::{BAD, GOOD, LOSS, QUIET, TITLE, count, paint};
 
 const FORMAT: u32 = 1;
@@ -41,7 +42,7 @@ pub fn text(comparison: &Comparison) -> String {
 
     let mut lines = vec![paint(TITLE, &comparison.scenario)];
     if !ran.is_empty() {
-        lines.extend(columns(&rows));
+        lines.push(columns(&rows));
     }
     for trial in &comparison.servers {
         lines.push(format!(
@@ -160,16 +161,6 @@ fn cells(comparison: &Comparison, notes: &mut Vec<String>) -> Vec<String> {
 fn row(cells: &[String]) -> String {
     let cells = cells.iter().map(|cell| format!("| {} ", printable(cell).replace('|', "\\|")));
     cells.chain(iter::once("|\n".to_owned())).collect()
-}
-
-fn columns(rows: &[Vec<(Style, String)>]) -> impl Iterator<Item = String> {
-    let width = |column: usize| rows.iter().map(|row| row[column].1.len()).max().unwrap_or(0);
-    rows.iter().map(move |row| {
-        let cells = row.iter().enumerate().map(|(column, (style, cell))| {
-            format!("  {}{}", paint(*style, cell), " ".repeat(width(column) - cell.len()))
-        });
-        cells.collect()
-    })
 }
 
 fn finding(trial: &Trial) -> String {

@@ -1,17 +1,23 @@
-//! Outcomes as terminal text, JSON and JUnit.
+//! Outcomes as terminal text, JSON, JUnit and HTML.
 //!
 //! Internal to Lastwrite: this interface may change in any release.
 
+pub mod advice;
 pub mod comparison;
+pub mod crashpoints;
+pub mod exploration;
+pub mod html;
 pub mod json;
 pub mod junit;
 mod replay;
+pub mod sweep;
+mod table;
 pub mod terminal;
 
 use lastwrite_audit::Outcome;
 use lastwrite_scenario::Scenario;
 
-pub use replay::{local_flags, replay_command, run_command};
+pub use replay::{local_flags, replay_command, run_command, set_flags};
 
 /// One scenario, and what came of running it.
 pub struct Run<'a> {

@@ -11,11 +11,11 @@ pub fn run_command(origin: &Path) -> String {
 }
 
 pub fn replay_command(origin: &Path, seed: u64, settings: &[Setting]) -> String {
-    let mut command = format!("{} --seed {seed}", run_command(origin));
-    for setting in settings {
-        command += &format!(" --set {}", quote(setting.to_string().as_bytes()));
-    }
-    command
+    format!("{} --seed {seed}{}", run_command(origin), set_flags(settings))
+}
+
+pub fn set_flags(settings: &[Setting]) -> String {
+    settings.iter().map(|it| format!(" --set {}", quote(it.to_string().as_bytes()))).collect()
 }
 
 /// What a command line needs besides, to run on real processes.

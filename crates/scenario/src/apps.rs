@@ -15,6 +15,7 @@ mod cache;
 mod chat;
 mod client;
 mod delay_queue;
+pub(crate) mod guest;
 mod jobs;
 mod list_queue;
 mod lock;

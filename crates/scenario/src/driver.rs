@@ -18,6 +18,7 @@ mod steps;
 mod warm_up;
 mod world;
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -33,6 +34,7 @@ pub use self::seed::Seed;
 pub(crate) use self::stage::Stage;
 pub use self::warm_up::NoTimeZero;
 pub use self::world::{Caller, NodeStatus, World};
+use crate::apps::guest::{self, Guest};
 use crate::apps::{AppReports, Inquiry};
 use crate::history::History;
 use crate::model::{NodeId, Scenario};
@@ -51,7 +53,11 @@ pub struct Record {
     pub at: Duration,
 }
 
-pub async fn drive(world: &impl World, scenario: &Scenario) -> Result<Record, NoTimeZero> {
+pub async fn drive(
+    world: &impl World,
+    scenario: &Scenario,
+    guests: &[Rc<dyn Guest>],
+) -> Result<Record, NoTimeZero> {
     warm_up::warm_up(&Stage::new(world, scenario)).await?;
     world.mark_time_zero();
     let stage = Stage::new(world, scenario);
@@ -59,15 +65,16 @@ pub async fn drive(world: &impl World, scenario: &Scenario) -> Result<Record, No
     let clients = all(scenario.clients.iter().map(|client| client::run(&stage, client)));
     let apps =
         join_all(scenario.apps.chosen.iter().map(async |app| (app.name(), app.run(&stage).await)));
+    let visitors = all(guests.iter().map(|it| guest::run(&stage, &**it)));
     let duration = stage.sleep_until(scenario.duration);
-    let (failed_steps, (), inquiries, ()) =
-        tokio::join!(biased; steps::run(&stage), clients, apps, duration);
+    let (failed_steps, (), inquiries, (), ()) =
+        tokio::join!(biased; steps::run(&stage), clients, apps, visitors, duration);
 
     let laggards = ending::settle(&stage).await;
     let mut survivor = ending::read_surviving_master(&stage).await;
     let mut apps = AppReports::new();
     if let Survivor::Read(_) = survivor {
-        match inquire(inquiries).await {
+        match inquire(&stage, inquiries, guests).await {
             Ok(reports) => apps = reports,
             Err(why) => survivor = ending::unreadable(&stage, &why),
         }
@@ -82,7 +89,14 @@ pub async fn drive(world: &impl World, scenario: &Scenario) -> Result<Record, No
     })
 }
 
-async fn inquire(inquiries: Vec<(&'static str, Inquiry<'_>)>) -> Result<AppReports, String> {
+async fn inquire(
+    stage: &Stage<'_, impl World>,
+    inquiries: Vec<(&'static str, Inquiry<'_>)>,
+    guests: &[Rc<dyn Guest>],
+) -> Result<AppReports, String> {
+    for guest in guests {
+        guest::read(stage, &**guest).await?;
+    }
     let mut reports = AppReports::new();
     for (name, inquiry) in inquiries {
         reports.insert(name, inquiry.await?);

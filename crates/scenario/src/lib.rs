@@ -13,13 +13,14 @@ mod names;
 mod step;
 mod workload;
 
+pub use apps::guest::Guest;
 pub use apps::{AppReport, AppReports, Apps};
 pub use builtin::Builtin;
 pub use history::{
     Answer, Confirmation, Connection, ConnectionId, Copies, Effect, FinalRead, FiredStep, History,
     Key, Operation, Part, Payload, Query, Stamp, Status,
 };
-pub use load::{LoadError, Overrides, Setting, Source, json_schema, printable};
+pub use load::{LoadError, Overrides, Setting, Source, json_schema, printable, read_at_most};
 pub use model::{
     ClientSpec, Confirm, CountRange, DiskSpec, Expect, NetworkSpec, NodeId, NodeSpec, Scenario,
     SentinelSpec, Target,

@@ -94,13 +94,13 @@ impl Source {
         let raw = raw::Scenario::deserialize(ValueDeserializer::from(document))?;
         let folder = self.origin.parent().unwrap_or(Path::new(""));
         let mut scenario = resolve::scenario(&raw, &self.name, folder)?;
-        scenario.seed = overrides.seed.unwrap_or(scenario.seed);
+        scenario.reseed(overrides.seed.unwrap_or(scenario.seed));
         Ok(scenario)
     }
 }
 
 /// Stops early, so that an endless file such as a device is refused too.
-fn read_at_most(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+pub fn read_at_most(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     File::open(path)?.take(limit + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > limit {

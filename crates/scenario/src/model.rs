@@ -6,11 +6,13 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
+use lastwrite_bugs::Bugs;
 use lastwrite_config::{Config, GroupOptions};
 
 use crate::apps::Apps;
+use crate::driver::Seed;
 use crate::names::{Cause, ViolationKind, WorkloadKind};
-use crate::step::Step;
+use crate::step::{Step, TimeRange, Timing};
 
 #[derive(Clone)]
 pub struct Scenario {
@@ -32,10 +34,38 @@ pub struct Scenario {
     pub apps: Apps,
     /// In file order, which is also the order of steps that fall due together.
     pub steps: Vec<Step>,
+    /// For each step that was loaded, its time as the file gives it.
+    pub(crate) timings: Vec<Timing>,
+    pub bugs: Bugs,
     pub expect: Expect,
 }
 
 impl Scenario {
+    /// Also draws the times that are ranges anew.
+    pub fn reseed(&mut self, seed: u64) {
+        self.seed = seed;
+        self.time_steps(|index, range| {
+            let spread = (*range.end() - *range.start()).as_millis() as u64;
+            let drawn = Seed(seed).stream(&format!("step {index}")).u64(..=spread);
+            *range.start() + Duration::from_millis(drawn)
+        });
+    }
+
+    #[must_use]
+    pub fn with_seed(&self, seed: u64) -> Self {
+        let mut copy = self.clone();
+        copy.reseed(seed);
+        copy
+    }
+
+    pub(crate) fn time_steps(&mut self, pick: impl Fn(usize, &TimeRange) -> Duration) {
+        let mut previous = None;
+        for (index, (step, timing)) in self.steps.iter_mut().zip(&self.timings).enumerate() {
+            step.trigger = timing.trigger(previous, |range| pick(index, range));
+            previous = Some(step.trigger);
+        }
+    }
+
     pub fn node(&self, id: NodeId) -> &NodeSpec {
         &self.nodes[id.0]
     }

@@ -1,6 +1,7 @@
 //! The steps of a scenario: when each fires, what it does, and how to say so.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use lastwrite_config::Config;
@@ -24,6 +25,31 @@ pub enum Trigger {
     When(NodeId, CrashPoint),
     /// This long after the step before it in the file, which is never an `At`.
     After(Duration),
+}
+
+pub(crate) type TimeRange = RangeInclusive<Duration>;
+
+/// A trigger before the seed has drawn its time.
+#[derive(Clone)]
+pub(crate) enum Timing {
+    At(TimeRange),
+    When(NodeId, CrashPoint),
+    After(TimeRange),
+}
+
+impl Timing {
+    pub(crate) fn trigger(
+        &self,
+        previous: Option<Trigger>,
+        pick: impl Fn(&TimeRange) -> Duration,
+    ) -> Trigger {
+        match (self, previous) {
+            (Self::At(range), _) => Trigger::At(pick(range)),
+            (Self::When(node, point), _) => Trigger::When(*node, *point),
+            (Self::After(range), Some(Trigger::At(time))) => Trigger::At(time + pick(range)),
+            (Self::After(range), _) => Trigger::After(pick(range)),
+        }
+    }
 }
 
 #[derive(Clone)]

@@ -7,6 +7,7 @@ use std::cell::Cell;
 use std::future::pending;
 use std::net::{IpAddr, Ipv4Addr};
 use std::rc::Rc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
 
 use crate::net::Network;
@@ -23,13 +24,15 @@ pub(crate) trait Software: 'static {
     async fn run(self: Rc<Self>);
 }
 
-/// Runs the hosts until `main` ends on the harness's host, whose turn comes last.
+/// Runs the hosts until `main` ends on the harness's host, whose turn comes last. Gives up
+/// as soon as `cancelled` is set.
 pub(crate) fn run<T: 'static>(
     timeline: &Timeline,
     network: &Network,
     hosts: &[Rc<impl Software>],
+    cancelled: &AtomicBool,
     main: impl Future<Output = T> + 'static,
-) -> T {
+) -> Option<T> {
     let mut sim = turmoil::Builder::new()
         .epoch(SystemTime::UNIX_EPOCH)
         .rng_seed(0)
@@ -49,10 +52,10 @@ pub(crate) fn run<T: 'static>(
         Ok(())
     });
 
-    loop {
+    while !cancelled.load(Ordering::Relaxed) {
         sim.step().expect("the harness does not fail");
         if let Some(result) = result.take() {
-            return result;
+            return Some(result);
         }
         for host in hosts.iter().filter(|host| host.take_restart()) {
             sim.bounce(host.address());
@@ -62,6 +65,7 @@ pub(crate) fn run<T: 'static>(
         timeline.advance_to(due.expect("every wait of the harness has a deadline"));
         network.deliver();
     }
+    None
 }
 
 /// turmoil delivers nothing to a host whose software has ended, and messages would pile up.

@@ -26,6 +26,7 @@ use crate::gate::Hold;
 use crate::machine::SimMachine;
 use crate::net::{Endpoint, PORT};
 use crate::process::Process;
+use crate::witness::Sight;
 
 /// From the start of a process until it listens.
 const EXEC_MS: RangeInclusive<u64> = 2..=10;
@@ -36,7 +37,7 @@ pub(crate) struct Host {
     pub(crate) endpoint: Endpoint,
     pub(crate) disk: Rc<SimDisk>,
     pub(crate) clock_stepped: Notify,
-    node: NodeId,
+    pub(crate) node: NodeId,
     clock_offset_ms: Cell<i64>,
     entropy: RefCell<Rng>,
     /// Of the last process to start.
@@ -200,7 +201,7 @@ impl Host {
 
     /// Shuts the process's gate if a step waits for the point.
     pub(crate) fn reach(&self, process: &Process, point: CrashPoint) {
-        self.context.note(&self.name, format!("[reaches {point}]"));
+        self.context.show(Sight::CrashPoint(self.node, point));
         if let Some(trap) = self.traps.borrow_mut().remove(&point) {
             // If the step has given up waiting, this drops the hold.
             let _ = trap.send(process.gate.hold(&self.context.timeline));
@@ -209,7 +210,7 @@ impl Host {
 
     /// The process has ended by itself.
     pub(crate) fn exit(&self, exit: Exit) {
-        self.context.note(&self.name, format!("[{}]", describe(&exit)));
+        self.context.show(Sight::Exit(self.node, &describe(&exit)));
         self.context.ledger.borrow_mut().exited(self.node, self.now(), exit.clone());
         self.enter(State::Exited(exit));
     }
@@ -245,7 +246,13 @@ impl Host {
         } else {
             (self.context.program)(
                 machine,
-                Boot { config, entropy, process_id, observer: Some(reporter) },
+                Boot {
+                    config,
+                    entropy,
+                    process_id,
+                    observer: Some(reporter),
+                    bugs: self.context.bugs,
+                },
             )
         }
     }
@@ -299,6 +306,7 @@ impl Observer for Reporter {
     fn observe(&mut self, event: &Event<'_>, data: &Keyspace) {
         let host = &self.0;
         host.context.ledger.borrow_mut().observe(host.node, host.now(), event, data);
+        host.context.show(Sight::Node(host.node, event, host.wall_clock()));
     }
 }
 
@@ -306,5 +314,6 @@ impl lastwrite_sentinel::Observer for Reporter {
     fn observe(&mut self, event: &lastwrite_sentinel::Event<'_>) {
         let host = &self.0;
         host.context.ledger.borrow_mut().observe_sentinel(host.node, host.now(), event);
+        host.context.show(Sight::Sentinel(host.node, event));
     }
 }

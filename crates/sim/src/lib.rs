@@ -14,8 +14,11 @@ mod process;
 mod run;
 mod timeline;
 mod trace;
+mod witness;
 mod world;
 
 pub use disk::damage::{Harm, locate};
 pub use log::Log;
-pub use run::{RunError, run, run_with_log};
+pub use process::panic_message;
+pub use run::{Options, RunError, run, run_with, run_with_log};
+pub use witness::{Evidence, SharedWitness, Sight, Witness};

@@ -3,7 +3,10 @@
 use std::fmt;
 use std::time::Duration;
 
+use lastwrite_scenario::Scenario;
+
 use crate::timeline::Moment;
+use crate::witness::{Sight, Witness};
 
 /// Prints a line for each entry, with seconds from time zero.
 #[derive(Clone, Debug, Default)]
@@ -27,13 +30,15 @@ impl Log {
         entries.sort_by_key(|entry| entry.at);
         Self { zero: Moment(zero), entries }
     }
+}
 
-    pub(crate) fn push(&mut self, at: Moment, source: &str, text: String) {
-        self.entries.push(Entry { at, source: source.to_owned(), text });
-    }
-
-    pub(crate) fn count_from(&mut self, zero: Moment) {
-        self.zero = zero;
+impl Witness for Log {
+    fn see(&mut self, scenario: &Scenario, at: Duration, sight: Sight<'_>) {
+        if let Sight::TimeZero = sight {
+            self.zero = Moment(at);
+        } else if let Some((source, text)) = sight.line(scenario) {
+            self.entries.push(Entry { at: Moment(at), source: source.to_owned(), text });
+        }
     }
 }
 
@@ -56,11 +61,10 @@ mod tests {
 
     #[test]
     fn lines_count_from_time_zero_and_hold_no_control_characters() {
-        let at = |ms| Moment(Duration::from_millis(ms));
-        let mut log = Log::default();
-        log.push(at(0), "a", "early".into());
-        log.count_from(at(1500));
-        log.push(at(1502), "step", "two\nlines".into());
+        let at = Duration::from_millis;
+        let lines = [(at(0), "a", "early"), (at(1502), "step", "two\nlines")];
+        let lines = lines.into_iter().map(|(at, source, text)| (at, source.into(), text.into()));
+        let log = Log::merge(at(1500), lines);
         assert_eq!(log.to_string(), "  -1.500  a     early\n   0.002  step  two\u{fffd}lines\n");
     }
 }

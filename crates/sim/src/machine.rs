@@ -14,6 +14,7 @@ use crate::host::Host;
 use crate::net::{Listener, Stream};
 use crate::process::Process;
 use crate::timeline::Timeline;
+use crate::witness::Sight;
 
 /// Encoding or decoding a snapshot runs at 200 MB a second.
 const WORK_NANOS_PER_BYTE: u64 = 5;
@@ -156,6 +157,6 @@ impl lastwrite_runtime::Process for SimMachine {
     }
 
     fn log(&self, line: &LogLine) {
-        self.host.context.note(&self.host.name, line.text.clone());
+        self.host.context.show(Sight::Log(self.host.node, &line.text));
     }
 }

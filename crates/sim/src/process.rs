@@ -33,11 +33,11 @@ impl Process {
             ready!(self.gate.poll_open(cx));
             task.as_mut().poll(cx)
         });
-        gated.await.map_err(|panic| message(&*panic).to_owned())
+        gated.await.map_err(|panic| panic_message(&*panic).to_owned())
     }
 }
 
-fn message(panic: &dyn Any) -> &str {
+pub fn panic_message(panic: &(dyn Any + Send)) -> &str {
     let formatted = || panic.downcast_ref::<String>().map(String::as_str);
     panic.downcast_ref::<&str>().copied().or_else(formatted).unwrap_or("no message")
 }

@@ -1,48 +1,85 @@
 //! Runs a scenario in a new world, and has the result audited.
 
+use std::cell::RefCell;
 use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use lastwrite_audit::{Ending, Outcome, audit};
 use lastwrite_scenario::driver::{NoTimeZero, Record, Survivor, drive};
-use lastwrite_scenario::{AppReports, History, Scenario};
+use lastwrite_scenario::{AppReports, Guest, History, Scenario};
 
 use crate::context::Program;
 use crate::engine;
 use crate::log::Log;
+use crate::witness::{Evidence, SharedWitness, Witness};
 use crate::world::SimWorld;
 
 /// A run that could not be carried out.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error(transparent)]
-pub struct RunError(NoTimeZero);
+pub enum RunError {
+    #[error(transparent)]
+    NoTimeZero(NoTimeZero),
+    #[error("it was cancelled")]
+    Cancelled,
+}
+
+/// What a run has besides its scenario.
+#[derive(Default)]
+pub struct Options {
+    pub witnesses: Vec<SharedWitness>,
+    pub guests: Vec<Rc<dyn Guest>>,
+    /// Another thread may set it, to end the run.
+    pub cancelled: Arc<AtomicBool>,
+}
+
+impl Options {
+    /// Adds a witness, and gives the handle by which to hear it afterwards.
+    pub fn witness<W: Witness + 'static>(&mut self, witness: W) -> Rc<RefCell<W>> {
+        let shared = Rc::new(RefCell::new(witness));
+        self.witnesses.push(shared.clone());
+        shared
+    }
+}
 
 /// Simulates a scenario on the calling thread. One seed always gives one outcome.
 pub fn run(scenario: &Scenario) -> Result<Outcome, RunError> {
-    run_with_log(scenario).0
+    run_with(scenario, Options::default())
 }
 
 /// Like [`run`], and also tells what the nodes logged, whether or not the run got to its end.
 pub fn run_with_log(scenario: &Scenario) -> (Result<Outcome, RunError>, Log) {
-    simulate(scenario, |machine, boot| Box::pin(lastwrite_runtime::serve(machine, boot)))
+    let mut options = Options::default();
+    let log = options.witness(Log::default());
+    (run_with(scenario, options), log.take())
 }
 
-fn simulate(scenario: &Scenario, program: Program) -> (Result<Outcome, RunError>, Log) {
-    let world = Rc::new(SimWorld::new(scenario.clone(), program));
+pub fn run_with(scenario: &Scenario, options: Options) -> Result<Outcome, RunError> {
+    simulate(scenario, options, |machine, boot| Box::pin(lastwrite_runtime::serve(machine, boot)))
+}
+
+fn simulate(scenario: &Scenario, options: Options, program: Program) -> Result<Outcome, RunError> {
+    let Options { witnesses, guests, cancelled } = options;
+    let world = Rc::new(SimWorld::new(scenario.clone(), program, witnesses));
     let (context, driven) = (&world.context, world.clone());
-    let main = async move { drive(&*driven, &driven.scenario).await };
-    let record = match engine::run(&context.timeline, &context.network, &world.hosts, main) {
-        Ok(record) => Ok(record),
+    let main = async move { drive(&*driven, &driven.context.scenario, &guests).await };
+    let ended = engine::run(&context.timeline, &context.network, &world.hosts, &cancelled, main);
+    let record = match ended.ok_or(RunError::Cancelled)? {
+        Ok(record) => record,
         // A panic is the node's fault and not the scenario's, however early it comes.
-        Err(why) if world.hosts.iter().any(|host| host.has_panicked()) => Ok(cut_short(&why)),
-        Err(why) => Err(RunError(why)),
+        Err(why) if world.hosts.iter().any(|host| host.has_panicked()) => cut_short(&why),
+        Err(why) => return Err(RunError::NoTimeZero(why)),
     };
-    let outcome = record.map(|Record { history, failed_steps, laggards, survivor, apps, at }| {
-        let trace_hash = context.trace.hash();
-        let ending = Ending { survivor, laggards, failures: failed_steps, apps, at, trace_hash };
-        audit(scenario, &history, &context.ledger.borrow(), ending)
-    });
-    (outcome, context.log.take())
+    let Record { history, failed_steps, laggards, survivor, apps, at } = record;
+    let trace_hash = context.trace.hash();
+    let ending = Ending { survivor, laggards, failures: failed_steps, apps, at, trace_hash };
+    let (scenario, history, ledger) = (&context.scenario, &history, &*context.ledger.borrow());
+    let outcome = audit(scenario, history, ledger, ending);
+    for witness in &context.witnesses {
+        witness.borrow_mut().conclude(&Evidence { scenario, history, ledger, outcome: &outcome });
+    }
+    Ok(outcome)
 }
 
 fn cut_short(why: &NoTimeZero) -> Record {
@@ -67,7 +104,7 @@ mod tests {
     fn assert_panics_with(message: &str, program: Program) {
         let text = "format = 1\nabout = 'A node panics.'\nduration = '2s'\n[nodes.a]";
         let scenario = Source::text("panic", text).load(&Overrides::default()).unwrap();
-        let outcome = simulate(&scenario, program).0.unwrap();
+        let outcome = simulate(&scenario, Options::default(), program).unwrap();
         assert!(!outcome.passed);
         let [violation] = &outcome.violations[..] else { panic!("{:?}", outcome.violations) };
         assert_eq!(violation.kind, ViolationKind::Panic);

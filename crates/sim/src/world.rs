@@ -21,18 +21,23 @@ use crate::host::Host;
 use crate::net::{Endpoint, Network, PORT, Quality, Stream};
 use crate::timeline::{Moment, Timeline};
 use crate::trace::Trace;
+use crate::witness::{SharedWitness, Sight};
 
 const NEW_YEAR_2025_MS: i64 = 1_735_689_600_000;
 
 pub(crate) struct SimWorld {
-    pub(crate) scenario: Scenario,
     pub(crate) context: Rc<Context>,
     pub(crate) hosts: Vec<Rc<Host>>,
     driver: Endpoint,
 }
 
 impl SimWorld {
-    pub(crate) fn new(scenario: Scenario, program: Program) -> Self {
+    pub(crate) fn new(
+        mut scenario: Scenario,
+        program: Program,
+        witnesses: Vec<SharedWitness>,
+    ) -> Self {
+        let bugs = std::mem::take(&mut scenario.bugs);
         let seed = Seed(scenario.seed);
         let (timeline, trace) = (Rc::new(Timeline::new(scenario.tick)), Rc::<Trace>::default());
 
@@ -46,16 +51,27 @@ impl SimWorld {
         let sites = sites.map(|(node, disk)| Site { host: node.name.clone(), disk: disk.clone() });
         let mut ledger = Ledger::new(&scenario, sites.collect());
         scenario.node_ids().for_each(|id| ledger.locate(id, node_address(id)));
-        let (network, ledger, log) = (Rc::new(network), ledger.into(), Default::default());
+        let (network, ledger) = (Rc::new(network), ledger.into());
         let epoch = UnixMillis(NEW_YEAR_2025_MS + seed.stream("wall clocks").i64(0..1000));
-        let context = Rc::new(Context { program, epoch, timeline, network, trace, ledger, log });
+        let context = Rc::new(Context {
+            program,
+            scenario,
+            bugs,
+            epoch,
+            timeline,
+            network,
+            trace,
+            ledger,
+            witnesses,
+        });
 
+        let scenario = &context.scenario;
         let hosts = scenario.node_ids().zip(nodes).zip(disks).map(|((id, endpoint), disk)| {
             let name = &scenario.node(id).name;
             let entropy = seed.stream(&format!("node {name}"));
             Rc::new(Host::new(context.clone(), (id, name), endpoint, disk, entropy))
         });
-        Self { hosts: hosts.collect(), scenario, context, driver }
+        Self { hosts: hosts.collect(), context, driver }
     }
 
     fn host(&self, node: NodeId) -> &Host {
@@ -88,7 +104,7 @@ impl SimWorld {
             Action::Cut { from, to, direction } => self.cut(from, to, direction),
             Action::Sever(a, b) => network.sever(self.host(a).endpoint, self.host(b).endpoint),
             Action::Isolate(node) => {
-                let others = self.scenario.node_ids().filter(|other| *other != node);
+                let others = self.context.scenario.node_ids().filter(|other| *other != node);
                 others.for_each(|other| self.cut(node, other, Direction::Both));
             }
             Action::Heal(a, b) => {
@@ -121,12 +137,12 @@ impl World for SimWorld {
 
     fn mark_time_zero(&self) {
         self.context.ledger.borrow_mut().begin(self.now());
-        self.context.log.borrow_mut().count_from(self.context.timeline.now());
+        self.context.show(Sight::TimeZero);
     }
 
     fn endpoint(&self, node: NodeId) -> lastwrite_config::Endpoint {
         // Names read better in logs, but a master lists its replicas by address.
-        let host = match self.scenario.sentinel {
+        let host = match self.context.scenario.sentinel {
             Some(_) => node_address(node).to_string(),
             None => self.host(node).name.clone(),
         };
@@ -152,7 +168,7 @@ impl World for SimWorld {
     }
 
     async fn start(&self, node: NodeId, config: Config) {
-        self.host(node).start_node(config, self.scenario.sentinel.is_some());
+        self.host(node).start_node(config, self.context.scenario.sentinel.is_some());
         self.context.timeline.next_turn().await;
     }
 
@@ -166,7 +182,7 @@ impl World for SimWorld {
     }
 
     async fn apply(&self, action: &Action) -> Result<(), String> {
-        self.context.note("step", action.describe(&self.scenario));
+        self.context.show(Sight::Step(action));
         match *action {
             // Damage can fail, and the ledger must hear only of what happened.
             Action::Corrupt { node, file, how } => self.host(node).corrupt(file, how)?,

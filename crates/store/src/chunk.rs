@@ -3,6 +3,8 @@
 //! The order makes a `SCAN` cursor a plain hash, makes splitting and merging a cut and a join, and
 //! is the same on every machine.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 pub(crate) type Hash = u32;
 
 /// What a chunk holds: a key, its hash and whatever goes with them.
@@ -24,15 +26,22 @@ impl Summary for () {
 }
 
 /// The slots whose hashes share their first `depth` bits.
-#[derive(Clone)]
 pub(crate) struct Chunk<S> {
     pub(crate) slots: Vec<S>,
     depth: u32,
+    /// The table has split its own copy of this chunk. Only a planted bug cares.
+    is_outgrown: AtomicBool,
+}
+
+impl<S: Clone> Clone for Chunk<S> {
+    fn clone(&self) -> Self {
+        Self { slots: self.slots.clone(), depth: self.depth, is_outgrown: false.into() }
+    }
 }
 
 impl<S: Keyed> Chunk<S> {
     pub(crate) fn new() -> Self {
-        Self { slots: Vec::new(), depth: 0 }
+        Self { slots: Vec::new(), depth: 0, is_outgrown: false.into() }
     }
 
     /// The position of the key, or else where it belongs.
@@ -76,12 +85,28 @@ impl<S: Keyed> Chunk<S> {
         self.slots.insert(position, slot);
     }
 
+    /// Tells the snapshots that share this chunk that it is about to be split.
+    pub(crate) fn mark_outgrown(&self) {
+        self.is_outgrown.store(true, Ordering::Relaxed);
+    }
+
+    /// The slots that no split has moved elsewhere.
+    pub(crate) fn unmoved(&self) -> &[S] {
+        match self.is_outgrown.load(Ordering::Relaxed) {
+            true => &self.slots[..self.middle()],
+            false => &self.slots,
+        }
+    }
+
+    fn middle(&self) -> usize {
+        self.slots.partition_point(|slot| (slot.hash() << self.depth).leading_ones() == 0)
+    }
+
     /// Gives up the upper half of the chunk's range of hashes.
     pub(crate) fn split(&mut self) -> Self {
-        let middle =
-            self.slots.partition_point(|slot| (slot.hash() << self.depth).leading_ones() == 0);
-        self.depth += 1;
-        let upper = Self { slots: self.slots.split_off(middle), depth: self.depth };
+        let slots = self.slots.split_off(self.middle());
+        (self.depth, self.is_outgrown) = (self.depth + 1, false.into());
+        let upper = Self { slots, depth: self.depth, is_outgrown: false.into() };
         self.slots.shrink_to_fit();
         upper
     }

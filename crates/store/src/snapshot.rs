@@ -26,8 +26,15 @@ impl Snapshot {
             deadline_count: db.deadline_count(),
             pages: db.table().share_pages(),
             chunks: VecDeque::new(),
+            misses_moved_keys: false,
         });
         Self { dbs: dbs.collect(), libraries: keyspace.libraries().clone() }
+    }
+
+    /// Plants a bug: the keys that the table's growth moves from now on may be left out.
+    pub fn missing_moved_keys(mut self) -> Self {
+        self.dbs.iter_mut().for_each(|db| db.misses_moved_keys = true);
+        self
     }
 
     pub fn libraries(&self) -> &Libraries {
@@ -55,6 +62,7 @@ pub struct DbSnapshot {
     deadline_count: usize,
     pages: Vec<Arc<Page<Slot>>>,
     chunks: VecDeque<Arc<Chunk<Slot>>>,
+    misses_moved_keys: bool,
 }
 
 impl DbSnapshot {
@@ -88,20 +96,25 @@ impl Iterator for DbSnapshot {
             }
             self.chunks.rotate_left(1);
         }
-        self.chunks.pop_front().map(Batch)
+        let chunk = self.chunks.pop_front()?;
+        let len = if self.misses_moved_keys { chunk.unmoved().len() } else { chunk.slots.len() };
+        Some(Batch { chunk, len })
     }
 }
 
 /// A few dozen entries, or none. Dropping it frees whatever only the snapshot kept alive.
-pub struct Batch(Arc<Chunk<Slot>>);
+pub struct Batch {
+    chunk: Arc<Chunk<Slot>>,
+    len: usize,
+}
 
 impl Batch {
     pub fn get(&self, index: usize) -> Option<&Entry> {
-        self.0.slots.get(index).map(|slot| &slot.entry)
+        self.chunk.slots[..self.len].get(index).map(|slot| &slot.entry)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Entry> {
-        self.0.entries()
+        self.chunk.entries().take(self.len)
     }
 }
 
@@ -124,7 +137,7 @@ mod tests {
         let mut keyspace = filled(50_000);
         let snapshot = keyspace.snapshot();
         keyspace.db_mut(DB).set(&1u32.to_le_bytes(), 1, None);
-        assert_eq!(snapshot.flatten().filter(|batch| batch.0.is_unique()).count(), 1);
+        assert_eq!(snapshot.flatten().filter(|batch| batch.chunk.is_unique()).count(), 1);
     }
 
     #[test]
@@ -133,7 +146,8 @@ mod tests {
             let mut keyspace = filled(5_000);
             let snapshot = keyspace.snapshot();
             keyspace.db_mut(DB).set(&key.to_le_bytes(), 1, None);
-            let replaced: Vec<_> = snapshot.flatten().map(|batch| batch.0.is_unique()).collect();
+            let replaced: Vec<_> =
+                snapshot.flatten().map(|batch| batch.chunk.is_unique()).collect();
             assert!(replaced[..replaced.len() / 4].contains(&true));
         }
     }

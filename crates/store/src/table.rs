@@ -194,6 +194,7 @@ impl<S: Keyed> Table<S> {
     fn split(&mut self) {
         let (lower_index, upper_index) = (parent(self.chunk_count), self.chunk_count);
         let lower = self.part_mut(lower_index);
+        lower.content.mark_outgrown();
         let upper = Arc::make_mut(&mut lower.content).split();
         lower.summary = lower.content.summary();
         self.push(upper);

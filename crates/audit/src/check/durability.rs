@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use lastwrite_config::{Config, Fsync};
-use lastwrite_scenario::{NodeId, Operation, ViolationKind};
+use lastwrite_scenario::{Confirm, NodeId, Operation, ViolationKind};
 
+use super::confirmation::copy_in_era;
 use super::{Run, Settings};
 use crate::ledger::{Applied, FaultKind, Opening, Taint};
 use crate::outcome::Violation;
@@ -39,6 +40,25 @@ pub(super) fn promised_writes(run: &Run, settings: &Settings) -> Vec<Violation> 
         Violation::new(ViolationKind::Durability, detail)
     });
     violations.collect()
+}
+
+/// Under `always`, the disk has a write by the time that its client hears of it.
+pub(super) fn early_reply(run: &Run, settings: &Settings) -> Option<Violation> {
+    let fsynced = Confirm::WaitAof { local: 1, replicas: 0, timeout_ms: 0 };
+    run.acknowledged_writes().find_map(|write| {
+        let (node, at) = (run.history.node_of(write), write.answered()?.at);
+        if !settings.always(node, write.sent.at..=at, |config| obeys(config, Fsync::Always)) {
+            return None;
+        }
+        let applied = run.ledger.applied(run.history, write).filter(|it| it.had_aof)?;
+        if copy_in_era(run, node, applied.era, applied.write, fsynced, at) {
+            return None;
+        }
+        let (at, name, key) = (seconds(at), run.name(node), write.effect.key()?);
+        let detail =
+            format!("at {at}, {name} had acknowledged {key} under always, without an fsync");
+        Some(Violation::new(ViolationKind::Durability, detail))
+    })
 }
 
 fn is_promised(write: &Operation, node: NodeId, applied: Applied, settings: &Settings) -> bool {

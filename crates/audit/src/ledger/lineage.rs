@@ -48,6 +48,16 @@ impl Tree {
         self.places[write.0].iter().any(on_path)
     }
 
+    /// How many writes are on the path.
+    pub(super) fn depth(&self, lineage: Lineage) -> usize {
+        self.links[lineage.0].depth
+    }
+
+    /// The path that ends with the write, on the node that took it.
+    pub(super) fn origin(&self, write: WriteId) -> Lineage {
+        self.places[write.0][0]
+    }
+
     fn climb(&self, mut from: Lineage, depth: usize) -> Lineage {
         while self.links[from.0].depth > depth {
             let Link { parent, leap, .. } = self.links[from.0];

@@ -56,9 +56,11 @@ impl Ledger {
             Opening::Boot(Restart { appendonly: true, .. }) => record.storage.load_aof(at, mark),
             // Any other RDB that a boot finds may still be under a name that was never fsynced.
             Opening::Boot(Restart { source: LoadSource::Rdb, .. }) if record.eras.len() == 1 => {
-                record.storage.store_rdb(mark);
+                record.storage.store_rdb(at, mark);
             }
-            Opening::Resync(_) if stores_snapshots && disk_worked => record.storage.store_rdb(mark),
+            Opening::Resync(_) if stores_snapshots && disk_worked => {
+                record.storage.store_rdb(at, mark)
+            }
             Opening::Boot(_) | Opening::Resync(_) | Opening::Reload => {}
         }
     }

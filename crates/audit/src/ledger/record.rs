@@ -174,14 +174,8 @@ impl Record {
 
     /// Follows a `CONFIG SET`. Whether and when the node took it, only the reply can say.
     pub(super) fn reconfigure(&mut self, at: Duration, command: &[Vec<u8>]) {
-        if let [name, verb, changes @ ..] = command
-            && name.eq_ignore_ascii_case(b"CONFIG")
-            && verb.eq_ignore_ascii_case(b"SET")
-        {
-            let pairs = changes.chunks_exact(2).map(|pair| (&pair[0][..], &pair[1][..]));
-            if let Ok(config) = self.config().with_changes(&pairs.collect::<Vec<_>>(), true) {
-                self.configure(Setup { at, config, command: Some(command.to_vec()) });
-            }
+        if let Some(config) = self.config().after_command(command) {
+            self.configure(Setup { at, config, command: Some(command.to_vec()) });
         }
     }
 

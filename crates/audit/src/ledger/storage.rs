@@ -91,6 +91,8 @@ pub(crate) struct Storage {
     snapshots: BTreeMap<SnapshotId, (Purpose, MarkId)>,
     /// Each advance of the AOF's durable end.
     durable_since: Vec<(Duration, MarkId)>,
+    /// Each RDB that became durable.
+    stored_since: Vec<(Duration, MarkId)>,
     long_waits: Vec<Range<Duration>>,
 }
 
@@ -115,6 +117,7 @@ impl Storage {
             claimed: AofOffset::default(),
             snapshots: BTreeMap::new(),
             durable_since: Vec::new(),
+            stored_since: Vec::new(),
             long_waits: Vec::new(),
         }
     }
@@ -127,6 +130,14 @@ impl Storage {
     pub(crate) fn durable_by(&self, at: Duration, limit: MarkId) -> Option<MarkId> {
         let reached = |(since, mark): &(Duration, MarkId)| *since <= at && *mark <= limit;
         self.durable_since[..self.durable_since.partition_point(reached)].last().map(|last| last.1)
+    }
+
+    /// The furthest that the AOF or an RDB had been made durable by a time.
+    pub(crate) fn stored_by(&self, at: Duration) -> Option<MarkId> {
+        let last = |advances: &[(Duration, MarkId)]| {
+            advances[..advances.partition_point(|(since, _)| *since <= at)].last().map(|it| it.1)
+        };
+        last(&self.durable_since).max(last(&self.stored_since))
     }
 
     /// The times for which written bytes waited over a second to become durable.
@@ -198,7 +209,7 @@ impl Storage {
     pub(super) fn on_stored(&mut self, at: Duration, id: SnapshotId) {
         match self.snapshots.remove(&id) {
             Some((Purpose::Save, mark)) => {
-                self.store_rdb(mark);
+                self.store_rdb(at, mark);
                 self.saved_at = at;
             }
             Some((Purpose::Rewrite, mark)) => {
@@ -212,7 +223,8 @@ impl Storage {
         }
     }
 
-    pub(super) fn store_rdb(&mut self, mark: MarkId) {
+    pub(super) fn store_rdb(&mut self, at: Duration, mark: MarkId) {
+        self.stored_since.push((at, mark));
         self.files.rdb = File { durable: Some(mark), harm: None, ..self.files.rdb };
     }
 

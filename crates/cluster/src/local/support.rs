@@ -26,6 +26,10 @@ pub struct Unsupported {
 
 /// Gives the steps that would be emulated.
 pub fn check(scenario: &Scenario, server: &Server) -> Result<Vec<Emulated>, Unsupported> {
+    if !scenario.bugs.is_empty() {
+        let reason = "only the simulator can plant a bug".to_owned();
+        return Err(Unsupported { part: "bugs".to_owned(), reason });
+    }
     let mut emulated = Vec::new();
     for (index, Step { trigger, action }) in scenario.steps.iter().enumerate() {
         let (step, what) = (index + 1, printable(&action.describe(scenario)));

@@ -1,5 +1,6 @@
 //! Storing whole strings.
 
+use lastwrite_bugs::Bug;
 use lastwrite_resp::Args;
 use lastwrite_store::{Entry, UnixMillis};
 
@@ -90,6 +91,9 @@ fn set_with_options(call: &mut Call) -> Result<(), Error> {
 }
 
 fn log_with_deadline(call: &mut Call, key: &[u8], value: &[u8], deadline: UnixMillis) {
+    if call.settings.bugs.has(Bug::RelativeTtl) {
+        return call.log();
+    }
     call.log_as(&[b"SET", key, value, b"PXAT", itoa::Buffer::new().format(deadline.0).as_bytes()]);
 }
 

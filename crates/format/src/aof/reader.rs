@@ -72,6 +72,11 @@ impl Reader {
         Ok(())
     }
 
+    /// How many bytes of whole commands wait for an `EXEC`, with their `MULTI`.
+    pub fn open_transaction_len(&self) -> u64 {
+        self.transaction.as_ref().map_or(0, |open| self.offset - open.start)
+    }
+
     /// Declares that no more bytes will come.
     pub fn finish(self) -> End {
         // Were a torn transaction's MULTI left in place, it would swallow every later write.

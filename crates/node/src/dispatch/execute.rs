@@ -1,11 +1,11 @@
 //! Running one command that has been admitted, and accounting for it.
 
 use lastwrite_commands::{Call, Command, Error, Handler, Settings};
-use lastwrite_config::Config;
 use lastwrite_resp::Args;
 use lastwrite_store::Lfu;
 
 use crate::clients::{ClientId, Peer};
+use crate::env::Env;
 use crate::event::Origin;
 use crate::node::Node;
 use crate::{blocking, commit, expiry, monitor, pubsub, server, slowlog};
@@ -66,7 +66,7 @@ pub(crate) fn call(
         touch: !client.session.no_touch,
         may_block: context == Context::Alone && client.peer_kind == Peer::Client,
         in_script: client.capture.is_some(),
-        ..settings(&node.env.config)
+        ..settings(&node.env)
     };
     let mut call = Call {
         keyspace: &mut node.data.keyspace,
@@ -85,13 +85,14 @@ pub(crate) fn call(
     result
 }
 
-pub(crate) fn settings(config: &Config) -> Settings {
+pub(crate) fn settings(Env { config, bugs, .. }: &Env) -> Settings {
     let lfu = Lfu { log_factor: config.lfu_log_factor, decay_minutes: config.lfu_decay_time };
     Settings {
         max_bulk_len: usize::try_from(config.proto_max_bulk_len).unwrap_or(usize::MAX),
         compress: config.rdbcompression,
         lfu: config.maxmemory_policy.counts_uses().then_some(lfu),
         lazy_del: config.lazyfree_lazy_user_del,
+        bugs: *bugs,
         ..Settings::default()
     }
 }

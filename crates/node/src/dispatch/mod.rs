@@ -69,7 +69,7 @@ fn limits(node: &Node, id: ClientId) -> Limits {
     match node.clients[id].peer_kind {
         Peer::Master => Limits::NONE,
         _ => Limits {
-            max_bulk_len: settings(&node.env.config).max_bulk_len,
+            max_bulk_len: settings(&node.env).max_bulk_len,
             authenticated: !admission::must_authenticate(node, id),
         },
     }

@@ -1,6 +1,8 @@
 //! A snapshot, as the blocks of the file that it becomes.
 
+use lastwrite_bugs::Bug;
 use lastwrite_format::{aof, rdb};
+use lastwrite_store::{DbIndex, Snapshot};
 
 use crate::node::Node;
 
@@ -21,10 +23,13 @@ enum Encoder {
 impl Blocks {
     /// The data as it is now, with its place in the replication history.
     pub(crate) fn rdb(node: &Node) -> Box<Self> {
+        let bugs = node.env.bugs;
+        let omits_db =
+            bugs.has(Bug::RdbForgetsDb) || (bugs.has(Bug::NoSelectAfterSync) && node.is_master());
         let replication = node.history.position().map(|position| rdb::Replication {
             id: position.id.bytes(),
             offset: position.offset.0,
-            stream_db: node.history.selected_db(),
+            stream_db: if omits_db { DbIndex(0) } else { node.history.selected_db() },
         });
         Self::of(rdb_encoder(node, rdb::Metadata { replication, ..metadata(node) }))
     }
@@ -34,7 +39,7 @@ impl Blocks {
         Self::of(if node.env.config.aof_use_rdb_preamble {
             rdb_encoder(node, rdb::Metadata { aof_base: true, ..metadata(node) })
         } else {
-            Encoder::Commands(Box::new(aof::PlainEncoder::new(node.data.keyspace.snapshot())))
+            Encoder::Commands(Box::new(aof::PlainEncoder::new(snapshot(node))))
         })
     }
 
@@ -53,6 +58,14 @@ impl Blocks {
     }
 }
 
+fn snapshot(node: &Node) -> Snapshot {
+    let snapshot = node.data.keyspace.snapshot();
+    match node.env.bugs.has(Bug::SnapshotMissesMovedKeys) {
+        true => snapshot.missing_moved_keys(),
+        false => snapshot,
+    }
+}
+
 fn metadata(node: &Node) -> rdb::Metadata {
     rdb::Metadata {
         created: node.env.now.wall,
@@ -65,5 +78,5 @@ fn metadata(node: &Node) -> rdb::Metadata {
 fn rdb_encoder(node: &Node, metadata: rdb::Metadata) -> Encoder {
     let config = &node.env.config;
     let options = rdb::Options { compress: config.rdbcompression, checksum: config.rdbchecksum };
-    Encoder::Rdb(Box::new(rdb::Encoder::new(node.data.keyspace.snapshot(), metadata, options)))
+    Encoder::Rdb(Box::new(rdb::Encoder::new(snapshot(node), metadata, options)))
 }

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::path::PathBuf;
 
+use lastwrite_bugs::Bug;
 use lastwrite_commands::{Call, Counters, Effects, Expiry, Handler, ServerCommand, Settings};
 use lastwrite_format::{aof, rdb};
 use lastwrite_resp::{Args, Protocol, Reply};
@@ -45,6 +46,7 @@ pub struct Loaded {
     pub(crate) lens: Vec<u64>,
     /// What follows that in the last file: part of a command or of a transaction.
     pub(crate) torn_bytes: u64,
+    pub(crate) tears_transaction: bool,
     pub(crate) failed_commands: u64,
 }
 
@@ -132,7 +134,12 @@ impl Loader {
         }
         let mut len = std::mem::take(&mut self.fed);
         if let Reading::Commands(reader) = std::mem::replace(&mut self.reading, Reading::Nothing) {
-            let end = reader.finish();
+            let open_len = reader.open_transaction_len();
+            let mut end = reader.finish();
+            self.loaded.tears_transaction = open_len > 0;
+            if self.replay.settings.bugs.has(Bug::TornExec) {
+                end.torn_bytes -= open_len;
+            }
             if end.torn_bytes > 0 && self.loaded.lens.len() + 1 < self.files.len() {
                 return Err(self.error(format_args!(
                     "at offset {}: it ends inside a command, yet it is not the last file",
@@ -157,7 +164,14 @@ impl Loader {
 
 impl Loaded {
     pub(crate) fn empty(keyspace: Keyspace) -> Self {
-        Self { keyspace, resume_point: None, lens: Vec::new(), torn_bytes: 0, failed_commands: 0 }
+        Self {
+            keyspace,
+            resume_point: None,
+            lens: Vec::new(),
+            torn_bytes: 0,
+            tears_transaction: false,
+            failed_commands: 0,
+        }
     }
 
     pub(crate) fn decoded(decoder: rdb::Decoder) -> Result<Self, rdb::Error> {
@@ -195,7 +209,7 @@ impl Replay {
         Self {
             db: DbIndex(0),
             now: node.env.now.wall,
-            settings: Settings { max_bulk_len: usize::MAX, ..dispatch::settings(&node.env.config) },
+            settings: Settings { max_bulk_len: usize::MAX, ..dispatch::settings(&node.env) },
             reply: Vec::new(),
             effects,
             counters: Counters::default(),
@@ -217,7 +231,10 @@ impl Replay {
             args,
             now: self.now,
             // A key that is due by now may have been alive when the next command was logged.
-            expiry: Expiry::Ignore,
+            expiry: match self.settings.bugs.has(Bug::ExpireWhileLoading) {
+                true => Expiry::Delete,
+                false => Expiry::Ignore,
+            },
             reply: Reply::new(&mut self.reply, Protocol::Resp2),
             effects: &mut self.effects,
             counters: &mut self.counters,

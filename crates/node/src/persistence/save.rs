@@ -99,9 +99,9 @@ impl Save {
             Step::Reach(CrashPoint::SaveFsynced),
             Step::Rename(temp.clone(), env.rdb_path()),
             Step::Reach(CrashPoint::SaveRenamed),
-            Step::SyncDir(dir),
-            Step::Reach(CrashPoint::SaveFinished),
-        ]);
+        ])
+        .then(env.sync_rename(dir))
+        .then([Step::Reach(CrashPoint::SaveFinished)]);
         node.saves.count += 1;
         let plan = plan.or_undo(Step::Remove(temp.clone()));
         (Self { taken, changes: node.saves.changes, temp }, plan)

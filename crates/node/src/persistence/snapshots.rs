@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use super::{aof, save};
 use crate::event::{Event, Purpose, SnapshotId};
+use crate::incident::Incident;
 use crate::job::{JobId, Plan, Step};
 use crate::node::Node;
 use crate::time::{Now, Uptime};
@@ -140,6 +141,7 @@ pub(crate) fn cancel_snapshot(node: &mut Node) {
         Purpose::Rewrite => "Background AOF rewrite cancelled",
         Purpose::Save | Purpose::DisklessSync => "Background saving cancelled",
     });
+    node.note(Incident::SnapshotCancelled);
     match stage {
         Stage::Sweeping { .. } | Stage::Taken => {}
         Stage::Writing { job, temp } => {

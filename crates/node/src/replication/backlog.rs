@@ -12,11 +12,13 @@ pub(crate) struct Backlog {
     blocks: VecDeque<Vec<u8>>,
     start: StreamOffset,
     end: StreamOffset,
+    /// The length of the last write that was larger than a block. Only a planted bug reads it.
+    pub(super) last_oversized: u64,
 }
 
 impl Backlog {
     pub(super) fn starting_at(offset: StreamOffset) -> Self {
-        Self { blocks: VecDeque::new(), start: offset, end: offset }
+        Self { blocks: VecDeque::new(), start: offset, end: offset, last_oversized: 0 }
     }
 
     pub(crate) fn start(&self) -> StreamOffset {
@@ -33,6 +35,9 @@ impl Backlog {
 
     pub(super) fn append(&mut self, mut bytes: &[u8]) {
         self.end = self.end + bytes.len();
+        if bytes.len() > BLOCK_LEN {
+            self.last_oversized = bytes.len() as u64;
+        }
         while !bytes.is_empty() {
             match self.blocks.back_mut().filter(|block| block.len() < BLOCK_LEN) {
                 Some(block) => {

@@ -1,10 +1,12 @@
 //! Which history of writes the data belongs to, and how far along it the data is.
 
+use lastwrite_bugs::Bug;
 use lastwrite_commands::Effects;
 use lastwrite_store::DbIndex;
 
 use super::backlog::Backlog;
 use crate::commit;
+use crate::env::Env;
 use crate::event::Refusal;
 use crate::position::{Position, ReplicationId, StreamOffset};
 
@@ -25,12 +27,11 @@ enum Stream {
 
 impl History {
     pub(crate) fn new(rng: &mut fastrand::Rng) -> Self {
-        Self {
-            id: ReplicationId::random(rng),
-            fork: None,
-            stream: Stream::Stopped(StreamOffset(0)),
-            selected: None,
-        }
+        Self::anew(ReplicationId::random(rng), Stream::Stopped(StreamOffset(0)))
+    }
+
+    fn anew(id: ReplicationId, stream: Stream) -> Self {
+        Self { id, fork: None, stream, selected: None }
     }
 
     /// The history of data that was loaded from a snapshot.
@@ -122,16 +123,21 @@ impl History {
     }
 
     /// Begins to count writes, under an id that no uncounted write has been made under.
-    pub(super) fn start_recording(&mut self, rng: &mut fastrand::Rng) {
-        *self = Self {
-            stream: Stream::Recorded(Backlog::starting_at(self.offset())),
-            ..Self::new(rng)
-        };
+    pub(super) fn start_recording(&mut self, env: &mut Env) {
+        *self =
+            Self::anew(self.next_id(env), Stream::Recorded(Backlog::starting_at(self.offset())));
     }
 
     /// Stops counting writes, and so gives up both ids.
-    pub(super) fn stop_recording(&mut self, rng: &mut fastrand::Rng) {
-        *self = Self { stream: Stream::Stopped(self.offset()), ..Self::new(rng) };
+    pub(super) fn stop_recording(&mut self, env: &mut Env) {
+        *self = Self::anew(self.next_id(env), Stream::Stopped(self.offset()));
+    }
+
+    fn next_id(&self, env: &mut Env) -> ReplicationId {
+        match env.bugs.has(Bug::BacklogDroppedIdKept) {
+            true => self.id,
+            false => ReplicationId::random(&mut env.rng),
+        }
     }
 
     /// Whether the backlog holds all that a replica at `replica` lacks.

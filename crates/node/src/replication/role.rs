@@ -1,5 +1,6 @@
 //! Becoming a master, and becoming a replica.
 
+use lastwrite_bugs::Bug;
 use lastwrite_config::Endpoint;
 use lastwrite_store::DbIndex;
 
@@ -24,7 +25,7 @@ pub(crate) fn resume_from_rdb(node: &mut Node, point: Option<(Position, DbIndex)
     let Some((position, selected)) = point else { return };
     node.history = History::at(position, selected);
     // The history may have gone on after the save, and a master is about to write another sequel.
-    if node.is_master() {
+    if node.is_master() && !node.env.bugs.has(Bug::MasterAdoptsRdbId) {
         lead_from_here(node);
     }
 }

@@ -79,7 +79,8 @@ async fn run(
     {
         os.log(&own_line(Level::Notice, format!("Failed to write PID file: {error}")));
     }
-    let exit = main(os, Boot { config, entropy, process_id, observer: None }).await;
+    let boot = Boot { config, entropy, process_id, observer: None, bugs: Default::default() };
+    let exit = main(os, boot).await;
     if let Some(path) = pidfile {
         let _ = std::fs::remove_file(path);
     }

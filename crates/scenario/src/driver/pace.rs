@@ -27,7 +27,7 @@ impl Pace {
     }
 
     /// Passes over all but the last of the times up to `time`.
-    pub(super) fn skip_to(&mut self, time: Duration) {
+    pub(crate) fn skip_to(&mut self, time: Duration) {
         let elapsed = time.saturating_sub(self.from).as_nanos();
         self.next = self.next.max(elapsed * self.rate / NANOS_PER_SECOND);
     }

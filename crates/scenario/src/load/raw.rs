@@ -34,10 +34,8 @@ pub(super) struct Scenario {
     pub tick: Option<Text>,
     /// How long replicas get to catch up after the duration. Default "30s".
     pub settle: Option<Text>,
-    /// Planted bugs. This version has none, so the list must be empty.
-    #[schemars(length(max = 0))]
-    #[expect(dead_code, reason = "checking it against the schema is its only use")]
-    bugs: Option<Vec<String>>,
+    /// Known bugs to plant in every node, by the names that `lastwrite bugs` lists.
+    pub bugs: Option<Vec<Text>>,
     /// What happens, and when, such as { at = "2s", kill = "a" }.
     #[schemars(length(max = limits::STEPS))]
     pub steps: Option<Vec<Located<Step>>>,
@@ -157,11 +155,11 @@ pub(super) struct Expect {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub(super) struct Step {
-    /// Fires at this time, such as "2s".
+    /// Fires at this time, such as "2s", or at one that the seed draws from "2s..4s".
     pub at: Option<Text>,
     /// Fires at a crash point, such as "a: save.renamed".
     pub when: Option<Text>,
-    /// Fires this long after the step before it, such as "500ms".
+    /// Fires this long after the step before it, such as "500ms" or "100ms..1s".
     pub after: Option<Text>,
 
     /// SIGKILL for this node: its memory goes, the page cache stays.

@@ -1,7 +1,10 @@
 //! Turns a scenario of the right shape into the model, filling in the defaults.
 
+use std::ops::RangeInclusive;
 use std::path::Path;
 use std::time::Duration;
+
+use lastwrite_bugs::Bug;
 
 use super::error::Problem;
 use super::quantity::{count_range, size, time, time_or, time_range};
@@ -19,7 +22,8 @@ pub(super) fn scenario(
     let sentinel = sentinels::resolve(raw, &mut nodes)?;
     let raw_steps = raw.steps.as_deref().unwrap_or_default();
     let apps = apps::resolve(raw.apps.as_ref().unwrap_or(&Default::default()), &nodes, duration)?;
-    let scenario = Scenario {
+    let (steps, timings) = steps::resolve(raw_steps, &nodes, duration)?;
+    let mut scenario = Scenario {
         name: name.to_owned(),
         about: raw.about.clone().unwrap_or_default(),
         seed: raw.seed.unwrap_or(1),
@@ -29,14 +33,24 @@ pub(super) fn scenario(
         network: network(raw.network.as_ref().unwrap_or(&raw::Network::default()))?,
         disk: disk(raw.disk.as_ref().unwrap_or(&raw::Disk::default()))?,
         clients: clients::resolve(raw, &nodes, duration)?,
-        steps: steps::resolve(raw_steps, &nodes, duration)?,
+        steps,
+        timings,
+        bugs: raw.bugs.iter().flatten().map(bug).collect::<Result<_, _>>()?,
         expect: expect(raw.expect.as_ref().unwrap_or(&raw::Expect::default()), &nodes, &apps)?,
         apps,
         nodes,
         sentinel,
     };
-    lifecycle::check(&scenario).map_err(|(index, cause)| raw_steps[index].problem(cause))?;
+    for extreme in [RangeInclusive::start, RangeInclusive::end] {
+        scenario.time_steps(|_, range| *extreme(range));
+        lifecycle::check(&scenario).map_err(|(index, cause)| raw_steps[index].problem(cause))?;
+    }
     Ok(scenario)
+}
+
+fn bug(name: &Text) -> Result<Bug, Problem> {
+    let valid = Bug::ALL.iter().map(|bug| bug.name());
+    Bug::from_name(name).ok_or_else(|| Problem::unknown(name.span(), "bug", name, valid))
 }
 
 fn tick(text: &Option<Text>) -> Result<Duration, Problem> {

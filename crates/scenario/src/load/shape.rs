@@ -15,26 +15,18 @@ static SCHEMA: LazyLock<Schema> = LazyLock::new(json_schema);
 type Value<'a> = Spanned<DeValue<'a>>;
 
 pub(super) fn check(document: &Value<'_>) -> Result<(), Problem> {
-    refuse_absent_features(document.get_ref())?;
+    check_format(document.get_ref())?;
     check_value("the scenario", document, &SCHEMA)
 }
 
 /// A file meant for another version deserves to hear so, not to be told of an unknown key.
-fn refuse_absent_features(document: &DeValue<'_>) -> Result<(), Problem> {
-    let refuse = |value: &Value<'_>, lack: &str| {
-        Err(Problem::new(value.span(), format!("this version of Lastwrite {lack}")))
-    };
-    if let Some(format) = document.get("format")
-        && format.get_ref().as_integer().is_some_and(|number| number.as_str() != "1")
-    {
-        return refuse(format, "reads only format 1");
+fn check_format(document: &DeValue<'_>) -> Result<(), Problem> {
+    match document.get("format") {
+        Some(format) if format.get_ref().as_integer().is_some_and(|it| it.as_str() != "1") => {
+            Err(Problem::new(format.span(), "this version of Lastwrite reads only format 1"))
+        }
+        _ => Ok(()),
     }
-    if let Some(bugs) = document.get("bugs")
-        && bugs.get_ref().get(0).is_some()
-    {
-        return refuse(bugs, "has no planted bugs");
-    }
-    Ok(())
 }
 
 /// `what` names the value in messages.

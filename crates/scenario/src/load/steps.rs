@@ -8,8 +8,9 @@ use lastwrite_node::CrashPoint;
 
 use super::error::{Problem, quoted};
 use super::nodes;
-use super::quantity::{clock_step_ms, moment, no_later_than, time};
+use super::quantity::{clock_step_ms, no_later_than, time, time_range};
 use super::raw::{self, Links, Located, Reply, Text};
+use crate::step::Timing;
 use crate::{
     Action, Damage, Direction, DiskFault, Expected, NodeId, NodeSpec, Step, Trigger, Unsynced,
     limits,
@@ -23,16 +24,24 @@ pub(super) fn resolve(
     raw: &[RawStep],
     nodes: &[NodeSpec],
     duration: Duration,
-) -> Result<Vec<Step>, Problem> {
-    let mut steps: Vec<Step> = Vec::new();
+) -> Result<(Vec<Step>, Vec<Timing>), Problem> {
+    let (mut steps, mut timings) = (Vec::<Step>::new(), Vec::new());
     for step in raw {
         check_keys(step)?;
         let previous = steps.last().map(|step| step.trigger);
-        let trigger = trigger(step, previous, nodes, duration)?;
+        let timing = timing(step, previous, nodes)?;
+        // Until the seed draws, each step is as late as it may be.
+        let trigger = timing.trigger(previous, |range| *range.end());
+        if let (Trigger::At(time) | Trigger::After(time), Some(text)) =
+            (trigger, step.at.as_ref().or(step.after.as_ref()))
+        {
+            no_later_than(duration, time, text)?;
+        }
         steps.push(Step { trigger, action: action(step, nodes)? });
+        timings.push(timing);
     }
     carry_configs_forward(raw, &mut steps, nodes)?;
-    Ok(steps)
+    Ok((steps, timings))
 }
 
 fn key<T>(name: &'static str, value: &Option<Located<T>>) -> Key {
@@ -105,29 +114,23 @@ fn at_most_one(keys: &[Key]) -> Result<Option<&'static str>, Problem> {
     }
 }
 
-fn trigger(
+fn timing(
     step: &RawStep,
     previous: Option<Trigger>,
     nodes: &[NodeSpec],
-    duration: Duration,
-) -> Result<Trigger, Problem> {
-    if let Some(at) = &step.at {
-        return Ok(Trigger::At(moment(at, duration)?));
-    }
-    if let Some(when) = &step.when {
-        return crash_point(when, nodes);
-    }
-    let after = step.after.as_ref();
-    let after = after.ok_or_else(|| step.problem("the step needs `at`, `when` or `after`"))?;
-    let delay = moment(after, duration)?;
-    match previous {
-        None => Err(after.problem("`after` counts from the step before, and this is the first")),
-        Some(Trigger::At(time)) => Ok(Trigger::At(no_later_than(duration, time + delay, after)?)),
-        Some(_) => Ok(Trigger::After(delay)),
+) -> Result<Timing, Problem> {
+    match (&step.at, &step.when, &step.after) {
+        (Some(at), ..) => Ok(Timing::At(time_range(at, limits::OFFSET)?)),
+        (_, Some(when), _) => crash_point(when, nodes),
+        (.., Some(after)) if previous.is_none() => {
+            Err(after.problem("`after` counts from the step before, and this is the first"))
+        }
+        (.., Some(after)) => Ok(Timing::After(time_range(after, limits::OFFSET)?)),
+        _ => Err(step.problem("the step needs `at`, `when` or `after`")),
     }
 }
 
-fn crash_point(when: &Text, nodes: &[NodeSpec]) -> Result<Trigger, Problem> {
+fn crash_point(when: &Text, nodes: &[NodeSpec]) -> Result<Timing, Problem> {
     let Some((node, point)) = when.split_once(':') else {
         let cause = format!("{} does not name a node and a crash point", quoted(when));
         return Err(when.problem(cause).help("write both, as in \"a: save.renamed\""));
@@ -138,7 +141,7 @@ fn crash_point(when: &Text, nodes: &[NodeSpec]) -> Result<Trigger, Problem> {
         let valid = CrashPoint::ALL.iter().map(|point| point.name());
         Problem::unknown(when.span(), "crash point", point.trim(), valid)
     })?;
-    Ok(Trigger::When(node, point))
+    Ok(Timing::When(node, point))
 }
 
 fn action(step: &RawStep, nodes: &[NodeSpec]) -> Result<Action, Problem> {

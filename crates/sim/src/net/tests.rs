@@ -102,7 +102,8 @@ fn simulate<T: 'static>(seed: u64, test: impl AsyncFnOnce(&Rig) -> T + 'static) 
         restart: Cell::new(false),
     });
     let hosts = [rig.clone()];
-    engine::run(&timeline, &network, &hosts, async move { test(&rig).await })
+    engine::run(&timeline, &network, &hosts, &false.into(), async move { test(&rig).await })
+        .unwrap()
 }
 
 fn kind<T>(result: io::Result<T>) -> Option<ErrorKind> {

@@ -7,11 +7,13 @@
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
+use lastwrite_bugs::Bug;
 use lastwrite_config::Fsync;
 
 use super::log::{Debts, Phase, WriteFailure};
 use crate::env::Exit;
 use crate::event::{Event, Purpose};
+use crate::incident::Incident;
 use crate::job::{DiskError, Plan, Step};
 use crate::node::Node;
 use crate::persistence::cancel_snapshot;
@@ -35,7 +37,9 @@ pub(crate) fn flush_aof(node: &mut Node) {
     if wanted && policy == Fsync::Always {
         return sync_or_exit(node);
     }
-    let each_second = (wanted && policy == Fsync::Everysec) || aof.sync_failure.is_some();
+    let overlooked = env.bugs.has(Bug::IdleTailNotFsynced) && aof.last_write < env.now.uptime;
+    let each_second =
+        (wanted && policy == Fsync::Everysec && !overlooked) || aof.sync_failure.is_some();
     if !aof.is_syncing()
         && (aof.debts.urgent || (each_second && env.elapsed(aof.last_sync.start(), SECOND)))
     {
@@ -61,6 +65,7 @@ fn may_write(node: &mut Node) -> bool {
         "Asynchronous AOF fsync is taking too long (disk is busy?). Writing the AOF buffer \
          without waiting for fsync to complete, this may slow down Redis.",
     );
+    node.note(Incident::FsyncOverdue);
     true
 }
 
@@ -87,7 +92,7 @@ pub(crate) fn write_aof_now(node: &mut Node, then: impl FnOnce(&mut Node) + 'sta
 
 fn on_written(node: &mut Node, len: u64, mark: Mark) {
     let Node { aof, env, data, .. } = node;
-    aof.written = mark;
+    (aof.written, aof.last_write) = (mark, env.now.uptime);
     aof.size += len;
     if aof.write_failure.take().is_some() {
         env.notice("AOF write error looks solved, Redis can write again.");
@@ -116,6 +121,7 @@ fn on_write_failed(node: &mut Node, bytes: Bytes, error: &DiskError) {
     aof.buffer = unwritten;
     aof.write_failure =
         Some(WriteFailure { reason: error.reason(), retry_at: env.now.uptime + WRITE_RETRY });
+    node.note(Incident::WriteFailed);
 }
 
 /// One fsync of all that is written, with the debts that it pays.
@@ -156,6 +162,7 @@ fn sync_or_exit(node: &mut Node) {
     let (sync, plan) = Fsyncing::plan(node);
     node.env.run(plan, |node, result| match result {
         Ok(_) => sync.succeeded(node),
+        Err(_) if node.env.bugs.has(Bug::FsyncErrorIgnored) => sync.succeeded(node),
         Err(error) => node.env.exit(Exit::Fatal(format!(
             "Can't persist AOF for fsync error when the AOF fsync policy is 'always': {error}. \
              Exiting..."
@@ -169,12 +176,14 @@ fn sync_in_background(node: &mut Node) {
         node.aof.running_sync = None;
         match result {
             Ok(_) => sync.succeeded(node),
+            Err(_) if node.env.bugs.has(Bug::FsyncErrorIgnored) => sync.succeeded(node),
             Err(error) => on_sync_failed(node, &error),
         }
     }));
 }
 
 fn on_sync_failed(node: &mut Node, error: &DiskError) {
+    node.note(Incident::FsyncFailed);
     if node.aof.sync_failure.replace(error.reason()).is_none() {
         node.env.warn(format_args!("Fail to fsync the AOF file: {error}"));
     }

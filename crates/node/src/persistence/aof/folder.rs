@@ -58,6 +58,13 @@ fn replace_manifest(
         .or_undo(Step::Remove(temp))
 }
 
+/// Adds the steps of a planted bug, which lists an increment that has no base yet.
+pub(super) fn list_too_early(plan: Plan, increment: Entry, node: &mut Node) -> Plan {
+    let mut manifest = node.aof_folder.manifest.clone();
+    manifest.increments.push(increment);
+    replace_manifest(plan, &manifest, None, &mut node.env).then([Step::SyncDir(node.env.aof_dir())])
+}
+
 /// Whether a new manifest is the one that ends a rewrite, whose steps are crash points.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Occasion {
@@ -93,7 +100,7 @@ pub(super) fn publish(
         }
         node.aof_folder.manifest = manifest;
         let plan = Plan::of(point(CrashPoint::RewriteManifestRenamed).map(Step::Reach))
-            .then([Step::SyncDir(dir)]);
+            .then(node.env.sync_rename(dir));
         node.env.run(plan, |node, result| {
             then(node, result.map_or_else(Published::Unsynced, |_| Published::Durably))
         });

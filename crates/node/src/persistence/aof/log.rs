@@ -5,6 +5,7 @@ use std::mem;
 use std::path::PathBuf;
 
 use bytes::{BufMut, BytesMut};
+use lastwrite_bugs::Bug;
 use lastwrite_commands::Effects;
 use lastwrite_store::DbIndex;
 
@@ -28,6 +29,7 @@ pub(crate) struct AofLog {
 
     pub(super) debts: Debts,
     pub(super) running_sync: Option<JobId>,
+    pub(super) last_write: Uptime,
     pub(super) last_sync: UnixSeconds,
     pub(super) postponed_since: Option<UnixSeconds>,
     pub(super) write_failure: Option<WriteFailure>,
@@ -112,8 +114,9 @@ impl AofLog {
             .or(self.sync_failure.as_deref())
     }
 
-    pub(crate) fn is_durable(&self, offset: AofOffset) -> bool {
-        self.is_established() && self.synced.aof >= offset
+    pub(crate) fn is_durable(&self, offset: AofOffset, env: &Env) -> bool {
+        let reached = if env.bugs.has(Bug::WaitaofEarly) { self.written } else { self.synced };
+        self.is_established() && reached.aof >= offset
     }
 
     /// How much of the replication stream, which ends at `end`, would survive a power cut.
@@ -156,11 +159,17 @@ impl AofLog {
     }
 
     /// Goes on in a new increment, and owes the old one an fsync.
-    pub(super) fn switch_to(&mut self, next: Increment) {
+    pub(super) fn switch_to(&mut self, next: Increment, env: &mut Env) {
         debug_assert!(self.buffer.is_empty());
-        if let Phase::On(old) = mem::replace(&mut self.phase, Phase::On(next)) {
-            self.debts.increments.push(old.file);
-            self.debts.urgent = true;
+        match mem::replace(&mut self.phase, Phase::On(next)) {
+            Phase::On(old) if env.bugs.has(Bug::OldIncrNotFsynced) => {
+                env.tidy([Step::Close(old.file)]);
+            }
+            Phase::On(old) => {
+                self.debts.increments.push(old.file);
+                self.debts.urgent = true;
+            }
+            _ => {}
         }
         self.selected = None;
     }

@@ -8,6 +8,7 @@ use std::fmt::Display;
 use std::mem;
 use std::time::Duration;
 
+use lastwrite_bugs::Bug;
 use lastwrite_format::aof::{Entry, Manifest};
 
 use super::flush::write_aof_now;
@@ -15,6 +16,7 @@ use super::folder::{self, AofFolder, Occasion, Published};
 use super::log::{Increment, Phase};
 use crate::crash_point::CrashPoint;
 use crate::event::Event;
+use crate::incident::Incident;
 use crate::job::{DiskError, Plan, Step};
 use crate::node::Node;
 use crate::persistence::{Blocks, Taken};
@@ -103,12 +105,12 @@ fn switch_increment(node: &mut Node, then: impl FnOnce(&mut Node) + 'static) {
         Occasion::NewIncrement,
         |node, published| match published {
             Published::Durably => {
-                node.aof.switch_to(increment);
+                node.aof.switch_to(increment, &mut node.env);
                 node.env.reach(CrashPoint::RewriteIncrOpened);
                 then(node);
             }
             Published::Unsynced(error) => {
-                node.aof.switch_to(increment);
+                node.aof.switch_to(increment, &mut node.env);
                 fail_owing_folder(node, &error);
             }
             Published::Not(error) => fail(node, error),
@@ -117,11 +119,19 @@ fn switch_increment(node: &mut Node, then: impl FnOnce(&mut Node) + 'static) {
 }
 
 fn prime(node: &mut Node, plan: Plan, then: impl FnOnce(&mut Node) + 'static) {
-    let path = node.env.temp_path(&node.env.aof_dir(), "incr");
+    let listed = (node.env.bugs.has(Bug::IncrWithoutBase))
+        .then(|| node.aof_folder.manifest.next_increment(&node.env.config.appendfilename));
+    let path = match &listed {
+        Some(entry) => AofFolder::path(&node.env, entry),
+        None => node.env.temp_path(&node.env.aof_dir(), "incr"),
+    };
     let increment = Increment { file: node.env.new_file(), path: path.clone(), len: 0 };
-    let plan = plan
-        .then([Step::CreateDir(node.env.aof_dir()), Step::Create(increment.file, path)])
-        .then([Step::Reach(CrashPoint::RewriteIncrOpened)]);
+    let mut plan =
+        plan.then([Step::CreateDir(node.env.aof_dir()), Step::Create(increment.file, path)]);
+    if let Some(entry) = listed {
+        plan = folder::list_too_early(plan, entry, node);
+    }
+    let plan = plan.then([Step::Reach(CrashPoint::RewriteIncrOpened)]);
     node.env.run(plan, |node, result| match result {
         Ok(_) => {
             node.aof.prime(increment, node.mark());
@@ -245,6 +255,7 @@ fn fail_owing_folder(node: &mut Node, error: &DiskError) {
 
 fn fail(node: &mut Node, why: impl Display) {
     node.env.warn(format_args!("Background AOF rewrite terminated with error: {why}"));
+    node.note(Incident::RewriteFailed);
     node.aof.drop_priming(&mut node.env);
     node.rewrites.last_duration = Some(node.snapshots.end(node.env.now));
     node.rewrites.failures_in_a_row += 1;

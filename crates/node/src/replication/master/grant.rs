@@ -6,6 +6,7 @@ use super::replica::{Dialect, Replica, Stage};
 use super::transfer;
 use crate::clients::{ClientId, Peer};
 use crate::event::{Event, Refusal, Resync};
+use crate::incident::Incident;
 use crate::node::Node;
 use crate::position::Position;
 
@@ -34,9 +35,7 @@ pub(crate) fn serve_sync(node: &mut Node, id: ClientId, request: Request) -> Res
     node.clients[id].peer_kind = Peer::Replica;
     let mut replica = Replica::new(&node.clients[id], dialect, node.env.now);
     node.env.notice(format_args!("Replica {replica} asks for synchronization"));
-    let resync = match position
-        .and_then(|position| node.history.can_continue(position).map(|()| position))
-    {
+    let resync = match position.and_then(|position| resume_point(node, position)) {
         Ok(position) => grant_partial(node, &mut replica, position),
         Err(refusal) => grant_full(node, &mut replica, refusal),
     };
@@ -45,7 +44,22 @@ pub(crate) fn serve_sync(node: &mut Node, id: ClientId, request: Request) -> Res
     Ok(())
 }
 
+fn resume_point(node: &Node, replica: Position) -> Result<Position, Refusal> {
+    match (node.replicas.dropped_history, node.history.backlog()) {
+        (Some(old), Some(backlog)) if replica.id == old.id && replica.offset <= old.offset => {
+            Ok(Position { offset: backlog.start(), ..replica })
+        }
+        _ => node.history.can_continue(replica).map(|()| replica),
+    }
+}
+
 fn grant_partial(node: &mut Node, replica: &mut Replica, from: Position) -> Resync {
+    if from.id != node.history.id() {
+        node.note(Incident::SecondIdResync);
+    }
+    if !node.is_master() {
+        node.note(Incident::ChainedResync);
+    }
     let reply = match node.clients[replica.id].announced.follows_new_id {
         true => format!("+CONTINUE {}\r\n", node.history.id()),
         false => "+CONTINUE\r\n".to_owned(),
@@ -74,7 +88,7 @@ fn grant_full(node: &mut Node, replica: &mut Replica, refusal: Refusal) -> Resyn
     }
     node.stats.full_syncs += 1;
     if !node.history.has_backlog() {
-        node.history.start_recording(&mut node.env.rng);
+        node.history.start_recording(&mut node.env);
     }
     transfer::join_running_save(node, replica);
     Resync::Full(refusal)

@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
+use lastwrite_bugs::Bug;
 use lastwrite_config::BufferLimit;
 
 use super::replica::{Dialect, FullSync, Replica, Stage};
 use crate::env::Env;
+use crate::event::Event;
+use crate::incident::Incident;
 use crate::node::Node;
 use crate::replication::backlog::BLOCK_LEN;
 use crate::replication::timeout;
@@ -13,22 +16,27 @@ use crate::replication::timeout;
 const MB: u64 = 1 << 20;
 
 pub(super) fn enforce(node: &mut Node) {
-    let Node { replicas, history, clients, env, saves, .. } = node;
+    let Node { replicas, history, clients, env, saves, data, .. } = node;
     let limit = buffer_limit(env);
     for replica in replicas.table.values_mut() {
         let Some(client) = clients.get(replica.id) else { continue };
-        let behind = history.offset().since(replica.cursor);
+        let mut behind = history.offset().since(replica.cursor);
+        if env.bugs.has(Bug::BigValueResyncLoop) {
+            behind += history.backlog().map_or(0, |backlog| backlog.last_oversized);
+        }
         if replica.reads_stream() && replica.overflow.check(behind, &limit, env) {
             env.warn(format_args!(
                 "Replica {replica} closed for overcoming of output buffer limits: it is {behind} \
                  bytes behind."
             ));
             advise(replica, behind, saves.last_duration, env);
+            env.emit(&data.keyspace, &Event::Incident(Incident::ReplicaOverflow));
             clients.close(replica.id);
         } else if let Some(activity) = awaited(replica, client.outbox.is_empty())
             && env.silent_for(replica.last_heard, timeout(env))
         {
             env.warn(format_args!("Disconnecting timedout replica ({activity}): {replica}"));
+            env.emit(&data.keyspace, &Event::Incident(Incident::ReplicaTimeout));
             clients.close(replica.id);
         }
     }

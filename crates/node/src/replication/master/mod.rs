@@ -17,8 +17,9 @@ use super::failover::Failover;
 use super::history::History;
 use crate::clients::{ClientId, Clients};
 use crate::env::Env;
+use crate::incident::Incident;
 use crate::node::Node;
-use crate::position::StreamOffset;
+use crate::position::{Position, StreamOffset};
 use crate::time::{Now, SECOND, Uptime};
 
 #[derive(Default)]
@@ -27,6 +28,8 @@ pub(crate) struct Replicas {
     diskless: Option<transfer::Diskless>,
     /// When the last replica left, or we became a master.
     pub(super) alone_since: Uptime,
+    /// Where the data stood before a full resync. Only a planted bug remembers that.
+    pub(super) dropped_history: Option<Position>,
     last_ping: Uptime,
     last_keepalive: Uptime,
 }
@@ -196,7 +199,8 @@ fn expire_backlog(node: &mut Node) {
         && !ttl.is_zero()
         && node.env.reached(node.replicas.alone_since + ttl)
     {
-        node.history.stop_recording(&mut node.env.rng);
+        node.history.stop_recording(&mut node.env);
+        node.note(Incident::BacklogFreed);
         node.env.notice(format_args!(
             "Replication backlog freed after {} seconds without connected replicas.",
             ttl.as_secs()

@@ -5,11 +5,14 @@
 
 use std::path::Path;
 
+use lastwrite_bugs::Bug;
+
 use super::replica::{Dialect, FileTransfer, FullSync, Replica, Stage};
 use crate::clients::{ClientId, Clients};
 use crate::crash_point::CrashPoint;
 use crate::env::Env;
 use crate::event::Purpose;
+use crate::incident::Incident;
 use crate::job::{JobId, JobResult, Output, Plan, Step};
 use crate::node::Node;
 use crate::persistence::{Blocks, Taken};
@@ -71,7 +74,7 @@ fn attach_queued(
     }
     if !attached.is_empty() {
         // A replica relays its master's bytes unchanged; its snapshot names the database instead.
-        if node.is_master() {
+        if node.is_master() && !node.env.bugs.has(Bug::NoSelectAfterSync) {
             node.history.select_again();
         }
         node.env.reach(CrashPoint::SyncSnapshotTaken);
@@ -174,6 +177,7 @@ pub(super) fn join_running_save(node: &mut Node, replica: &mut Replica) {
     let position = Position { id: node.history.id(), offset: cursor };
     attach(replica, position, sync, Stage::AwaitingFile, &mut node.clients);
     node.env.notice("Waiting for end of BGSAVE for SYNC");
+    node.note(Incident::SyncJoined);
 }
 
 pub(crate) fn on_saved(node: &mut Node, path: &Path, len: u64) {

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::path::PathBuf;
 
+use lastwrite_bugs::Bug;
 use lastwrite_store::DbIndex;
 
 use super::receive::Sink;
@@ -50,8 +51,8 @@ fn stop_persisting(node: &mut Node, then: impl FnOnce(&mut Node) + 'static) {
 }
 
 fn store(node: &mut Node, source: Source, file: FileId, temp: PathBuf) {
-    let plan =
-        Plan::of([Step::Sync(file), Step::Close(file), Step::Reach(CrashPoint::SyncFsynced)]);
+    let sync = (!node.env.bugs.has(Bug::RenameBeforeFsync)).then_some(Step::Sync(file));
+    let plan = Plan::of(sync).then([Step::Close(file), Step::Reach(CrashPoint::SyncFsynced)]);
     node.env.run(plan.or_undo(Step::Remove(temp.clone())), move |node, result| {
         if let Err(error) = result {
             return fail(node, error);
@@ -66,10 +67,8 @@ fn store(node: &mut Node, source: Source, file: FileId, temp: PathBuf) {
 }
 
 fn sync_name(node: &mut Node, source: Source) {
-    let plan = Plan::of([
-        Step::Reach(CrashPoint::SyncRenamed),
-        Step::SyncDir(node.env.config.dir.clone()),
-    ]);
+    let plan = Plan::of([Step::Reach(CrashPoint::SyncRenamed)])
+        .then(node.env.sync_rename(node.env.config.dir.clone()));
     node.env.run(plan, move |node, result| {
         // A power cut could bring back the old file, but either one is a whole snapshot.
         if let Err(error) = result {
@@ -84,6 +83,9 @@ fn sync_name(node: &mut Node, source: Source) {
 fn discard(node: &mut Node) {
     node.env.notice("MASTER <-> REPLICA sync: Flushing old data");
     node.replicas.disconnect(&mut node.clients, |_| true);
+    if node.env.bugs.has(Bug::ChainKeepsBacklog) {
+        node.replicas.dropped_history = node.history.position();
+    }
     node.history = History::new(&mut node.env.rng);
     node.data.replace(node.data.keyspace.empty_like(), &mut node.env);
     node.data.availability = Availability::Loading;

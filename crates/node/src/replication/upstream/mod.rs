@@ -8,6 +8,7 @@ use std::fmt::Display;
 use std::net::SocketAddr;
 use std::{io, mem};
 
+use lastwrite_bugs::Bug;
 use lastwrite_config::Endpoint;
 use lastwrite_resp::encode_command;
 use lastwrite_store::UnixMillis;
@@ -15,10 +16,11 @@ use lastwrite_store::UnixMillis;
 use self::handshake::Handshake;
 use self::receive::Transfer;
 use super::{failover, timeout};
-use crate::clients::{ClientId, Clients, Peer};
+use crate::clients::{Client, ClientId, Clients, Peer};
 use crate::data::Availability;
 use crate::env::Action;
 use crate::event::Event;
+use crate::incident::Incident;
 use crate::node::Node;
 use crate::time::{SECOND, Uptime};
 
@@ -173,8 +175,8 @@ pub(crate) fn on_dial_failed(node: &mut Node, error: &io::Error) {
     }
 }
 
-pub(crate) fn on_master_closed(node: &mut Node, id: ClientId) {
-    match phase(&mut node.upstream, id) {
+pub(crate) fn on_master_closed(node: &mut Node, master: &Client) {
+    match phase(&mut node.upstream, master.id) {
         None | Some(Phase::Installing) => {}
         Some(Phase::Handshake(handshake)) => {
             if handshake.has_asked_to_sync() && failover::is_handing_over(node) {
@@ -188,6 +190,9 @@ pub(crate) fn on_master_closed(node: &mut Node, id: ClientId) {
         }
         Some(Phase::Streaming { .. }) => {
             node.env.notice("Connection with master lost.");
+            if !master.inbox.bytes.is_empty() {
+                node.note(Incident::CutInCommand);
+            }
             hang_up(node);
         }
     }
@@ -208,9 +213,13 @@ pub(super) fn hang_up(node: &mut Node) {
                 Phase::Receiving(transfer) => {
                     node.data.availability = Availability::Serving;
                     transfer.abandon(&mut node.env);
+                    node.note(Incident::CutInSnapshot);
                 }
-                Phase::Streaming { .. } => {
+                Phase::Streaming { unit } => {
                     upstream.lost_at = Some(node.env.now.wall);
+                    if !unit.is_empty() {
+                        node.note(Incident::CutInTransaction);
+                    }
                     node.emit(&Event::LinkDown);
                 }
             }
@@ -272,7 +281,7 @@ pub(crate) fn is_streaming(node: &mut Node, id: ClientId) -> bool {
 pub(crate) fn on_applied(node: &mut Node, id: ClientId, request: &[u8]) {
     let Some(Phase::Streaming { unit }) = phase(&mut node.upstream, id) else { return };
     let session = &node.clients[id].session;
-    if session.transaction.is_some() {
+    if session.transaction.is_some() && !node.env.bugs.has(Bug::OffsetCountsUnapplied) {
         return unit.extend_from_slice(request);
     }
     if !unit.is_empty() {

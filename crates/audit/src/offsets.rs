@@ -1,0 +1,37 @@
+//! How far each copy of the data had got at a time, for charts.
+//!
+//! An offset here counts the writes that some data has been through. Unlike one in bytes, it means
+//! the same on a node, on its disk and to a client, with or without replication.
+
+use std::time::Duration;
+
+use lastwrite_scenario::{History, NodeId, Status};
+
+use crate::ledger::Ledger;
+
+impl Ledger {
+    /// What the node held in memory, unless it was down.
+    pub fn held_offset(&self, node: NodeId, at: Duration) -> Option<u64> {
+        let record = &self.nodes[node.0];
+        let era = record.eras.iter().rfind(|era| era.began <= at)?;
+        let mark = record.mark_by(era, at).filter(|_| era.end.is_none_or(|(end, _)| at < end))?;
+        Some(self.offset(record.state_at(mark).lineage))
+    }
+
+    /// What its latest fsynced AOF or snapshot held, if it had one.
+    pub fn fsynced_offset(&self, node: NodeId, at: Duration) -> Option<u64> {
+        let record = &self.nodes[node.0];
+        Some(self.offset(record.state_at(record.storage.stored_by(at)?).lineage))
+    }
+
+    /// When each write was acknowledged, and its offset on the node that took it. In order of time.
+    pub fn acknowledged_offsets(&self, history: &History) -> Vec<(Duration, u64)> {
+        let writes = history.operations().iter().filter(|it| it.status() == Status::Acknowledged);
+        let offsets = writes.filter_map(|write| {
+            Some((write.answered()?.at, self.offset_of(self.applied(history, write)?.write)))
+        });
+        let mut offsets: Vec<_> = offsets.collect();
+        offsets.sort_unstable();
+        offsets
+    }
+}

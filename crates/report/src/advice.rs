@@ -1,0 +1,142 @@
+//! What `advise` has to say: in words that the page shares, and as text.
+
+use lastwrite_search::advise::{
+    Advice, Change, Deployment, Failure, Finding, Loss, SEEDS, Size, Sizing,
+};
+
+use crate::table::{Row, columns, heading, plain};
+use crate::terminal::{GOOD, LOSS, QUIET, TITLE, count, paint};
+
+const MB: f64 = (1 << 20) as f64;
+
+pub fn text(file: &str, advice: &Advice) -> String {
+    let mut text = format!("{}  {}\n", paint(TITLE, file), setting(advice.deployment));
+    if let Some(sentence) = passed_over(advice) {
+        text += &format!("  {}\n", paint(QUIET, &sentence));
+    }
+    text += &format!("\n{}\n{}", paint(TITLE, "Acknowledged writes lost"), table(&advice.failures));
+    text += &format!("\n{}\n", paint(TITLE, "What would help"));
+    if advice.changes.is_empty() {
+        text += "  None of the changes that were tried.\n";
+    }
+    for change in &advice.changes {
+        let lines: String =
+            instructions(change).iter().map(|it| format!("  {}\n", paint(GOOD, it))).collect();
+        text += &format!(
+            "\n{lines}  {}\n{}  {}\n",
+            change.why,
+            table(&change.failures),
+            cost(change, advice)
+        );
+    }
+    if let Some(sizing) = &advice.sizing {
+        text += &format!("\n{}\n", paint(TITLE, "Buffers"));
+        text.extend(buffers(sizing).iter().map(|sentence| format!("  {sentence}\n")));
+    }
+    text + &format!("\n{}\n", paint(QUIET, &method()))
+}
+
+fn table(findings: &[Finding]) -> String {
+    let styled = |it: Loss| if it.writes > 0 { (LOSS, loss(it)) } else { plain(loss(it)) };
+    let row = |it: &Finding| -> Row {
+        vec![
+            plain(it.failure.title()),
+            styled(it.typical),
+            styled(it.worst),
+            plain(it.rejected),
+            plain(remark(it)),
+        ]
+    };
+    let titles = heading(["", "typical", "worst", "turned away"]);
+    columns(&[titles].into_iter().chain(findings.iter().map(row)).collect::<Vec<_>>())
+}
+
+pub(crate) fn setting(Deployment { replicas, sentinels, rate, .. }: Deployment) -> String {
+    let (replicas, sentinels) =
+        (count(replicas as u64, "replica"), count(sentinels as u64, "Sentinel"));
+    format!("with {replicas} and {sentinels}, at {} a second", count(rate, "write"))
+}
+
+pub(crate) fn passed_over(advice: &Advice) -> Option<String> {
+    (!advice.passed_over.is_empty())
+        .then(|| format!("Passed over: {}", advice.passed_over.join(", ")))
+}
+
+pub(crate) fn method() -> String {
+    format!(
+        "Each figure is the median or the worst of {SEEDS} simulated runs. A worse case may exist."
+    )
+}
+
+pub(crate) fn loss(loss: Loss) -> String {
+    match loss {
+        Loss { everything: true, .. } => "everything".to_owned(),
+        Loss { writes: 0, .. } => "0".to_owned(),
+        Loss { writes, seconds, .. } => format!("{writes} ({seconds:.2} s)"),
+    }
+}
+
+pub(crate) fn remark(finding: &Finding) -> &'static str {
+    match (finding.failure, finding.full_syncs) {
+        (Failure::ReplicaAway, 0) => "it resumes",
+        (Failure::ReplicaAway, _) => "it needs a full resync",
+        _ => "",
+    }
+}
+
+pub(crate) fn instructions(change: &Change) -> Vec<String> {
+    let confirm = change.confirm.iter().map(|command| format!("{command}, after each write"));
+    change.directives.iter().cloned().chain(confirm).collect()
+}
+
+pub(crate) fn cost(change: &Change, advice: &Advice) -> String {
+    let extra = change.failures.iter().filter_map(|new| {
+        Some(new.rejected.saturating_sub(new.counterpart(&advice.failures)?.rejected))
+    });
+    // The client's retries alone move that figure by a fraction of a second.
+    let turned_away = extra.max().filter(|writes| *writes > advice.deployment.rate / 2);
+    let costs = [
+        (change.extra_latency_ms > 0.0)
+            .then(|| format!("{} ms more for each write", change.extra_latency_ms)),
+        turned_away.map(|writes| format!("up to {writes} more writes turned away in a failure")),
+    ];
+    match costs.into_iter().flatten().collect::<Vec<_>>() {
+        costs if costs.is_empty() => "Cost: none in latency or in writes turned away.".to_owned(),
+        costs => format!("Cost: {}.", costs.join(", and ")),
+    }
+}
+
+pub(crate) fn buffers(sizing: &Sizing) -> [String; 3] {
+    let megabytes = |bytes: u64| format!("{:.1} MB", bytes as f64 / MB);
+    let sentence = |what: &str, purpose: &str, size: &Size, line: String| {
+        let has = size
+            .configured_bytes
+            .map_or("has no limit".to_owned(), |it| format!("is {}", megabytes(it)));
+        let verdict =
+            if size.is_enough() { "That is enough.".to_owned() } else { format!("Set: {line}") };
+        format!(
+            "{what} {has}, and {} s {purpose} take {}. {verdict}",
+            size.seconds,
+            megabytes(size.needed_bytes)
+        )
+    };
+    let Sizing { backlog, replica_buffer: buffer, stream_bytes_per_second } = sizing;
+    [
+        format!(
+            "The replication stream carries {:.2} MB a second.",
+            *stream_bytes_per_second as f64 / MB
+        ),
+        sentence(
+            "The backlog",
+            "of absence",
+            backlog,
+            format!("repl-backlog-size {}mb", backlog.needed_mb()),
+        ),
+        sentence(
+            "A replica's buffer",
+            "of full sync",
+            buffer,
+            format!("client-output-buffer-limit replica {}mb 0 0", buffer.needed_mb()),
+        ),
+    ]
+}

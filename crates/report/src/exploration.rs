@@ -1,0 +1,43 @@
+//! What `explore` found, as text.
+
+use lastwrite_search::explore::{Findings, Mishap};
+
+use crate::run_command;
+use crate::terminal::{BAD, GOOD, QUIET, count, paint};
+
+const MS_PER_HOUR: f64 = 3_600_000.0;
+
+pub fn text(findings: &Findings) -> String {
+    let (reached, unreached) = (findings.reached.len(), findings.unreached.len());
+    let mut lines = vec![
+        format!(
+            "{} from seed {}, {:.2} simulated hours",
+            count(findings.runs, "run"),
+            findings.plan.seed,
+            findings.simulated_ms as f64 / MS_PER_HOUR
+        ),
+        format!("{reached} of {} rare states reached", reached + unreached),
+    ];
+    if unreached > 0 {
+        lines.push(paint(QUIET, &format!("  never reached: {}", findings.unreached.join(", "))));
+    }
+    let bugs: String = findings.plan.bugs.iter().map(|bug| format!(" --bug {bug}")).collect();
+    for Mishap { seed, error, .. } in &findings.errors {
+        lines.push(paint(BAD, &format!("! a run was not carried out: {error}")));
+        lines.push(paint(
+            QUIET,
+            &format!("  replay: lastwrite explore --seed {seed} --runs 1{bugs}"),
+        ));
+    }
+    for find in &findings.violations {
+        lines.push(paint(BAD, &format!("! {} violation: {}", find.kind, find.detail)));
+        let (runs, steps) = (count(find.runs, "run"), count(find.steps as u64, "step"));
+        let replay = run_command(&find.scenario);
+        lines.push(format!("  seen in {runs}, first with seed {}; shrunk to {steps}", find.seed));
+        lines.push(paint(QUIET, &format!("  replay: {replay}")));
+    }
+    if findings.violations.is_empty() {
+        lines.push(paint(GOOD, "No violation"));
+    }
+    lines.join("\n") + "\n"
+}

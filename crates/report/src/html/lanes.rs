@@ -1,0 +1,129 @@
+//! What each node was, and what happened to it, as a run goes by.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use lastwrite_node::{Event, LoadSource, Resync};
+use lastwrite_scenario::{Action, NodeId, Scenario};
+use lastwrite_sentinel::Event as SentinelEvent;
+use lastwrite_sim::Sight;
+
+/// Its times count from the first boot.
+#[derive(Default)]
+pub(super) struct Lanes(pub(super) BTreeMap<NodeId, Lane>);
+
+#[derive(Default)]
+pub(super) struct Lane {
+    /// Each lasts until the next.
+    pub(super) roles: Vec<(Duration, &'static str)>,
+    pub(super) faults: Vec<Fault>,
+    pub(super) marks: Vec<Mark>,
+}
+
+pub(super) struct Fault {
+    pub(super) from: Duration,
+    pub(super) until: Duration,
+    pub(super) text: String,
+    lifted_by: Lift,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Lift {
+    Time,
+    Resumption,
+    /// Of the link to this node, or of all.
+    Healing(Option<NodeId>),
+}
+
+pub(super) struct Mark {
+    pub(super) at: Duration,
+    /// The name of a symbol in the template.
+    pub(super) symbol: &'static str,
+    pub(super) text: String,
+}
+
+impl Lanes {
+    pub(super) fn see(&mut self, scenario: &Scenario, at: Duration, sight: Sight<'_>) {
+        let (node, symbol, what) = match sight {
+            Sight::Step(action) => return self.step(scenario, at, action),
+            Sight::Exit(node, _) => return self.take_role(node, at, "down"),
+            Sight::Node(node, Event::RoleChanged { master }, _) => {
+                return self.take_role(
+                    node,
+                    at,
+                    if master.is_some() { "replica" } else { "master" },
+                );
+            }
+            Sight::Node(node, Event::SnapshotStored { .. }, _) => {
+                (node, "save", "stores a snapshot")
+            }
+            Sight::Node(node, Event::Loaded { source: LoadSource::Master, .. }, _) => {
+                (node, "full", "loads a full resync")
+            }
+            Sight::Node(node, Event::ResyncGranted { resync: Resync::Partial { .. }, .. }, _) => {
+                (node, "partial", "grants a partial resync")
+            }
+            Sight::Sentinel(node, SentinelEvent::Leading { .. }) => {
+                (node, "leader", "leads a failover")
+            }
+            _ => return,
+        };
+        let text = format!("{} {what}", scenario.node(node).name);
+        self.lane(node).marks.push(Mark { at, symbol, text });
+    }
+
+    fn step(&mut self, scenario: &Scenario, at: Duration, action: &Action) {
+        let text = action.describe(scenario);
+        let mut impair = |node, span: Option<Duration>, lifted_by| {
+            let until = span.map_or(Duration::MAX, |span| at + span);
+            self.lane(node).faults.push(Fault { from: at, until, text: text.clone(), lifted_by });
+        };
+        match *action {
+            Action::Cut { from: a, to: b, .. } | Action::Sever(a, b) => {
+                impair(a, None, Lift::Healing(Some(b)));
+                impair(b, None, Lift::Healing(Some(a)));
+            }
+            Action::Isolate(node) => impair(node, None, Lift::Healing(None)),
+            Action::Pause(node) => impair(node, None, Lift::Resumption),
+            Action::DiskFault { node, span, .. } => impair(node, span, Lift::Time),
+            Action::Resume(node) => self.lift(node, at, |it| it == Lift::Resumption),
+            Action::Heal(a, b) => {
+                self.lift(a, at, |it| it == Lift::Healing(Some(b)));
+                self.lift(b, at, |it| it == Lift::Healing(Some(a)));
+            }
+            Action::HealAll => {
+                scenario
+                    .node_ids()
+                    .for_each(|node| self.lift(node, at, |it| matches!(it, Lift::Healing(_))));
+            }
+            Action::Kill(node) | Action::PowerOff { node, .. } => {
+                self.take_role(node, at, "down");
+                self.lift(node, at, |it| it == Lift::Resumption);
+                self.lane(node).marks.push(Mark { at, symbol: "blow", text });
+            }
+            Action::Clock { node, .. } | Action::Corrupt { node, .. } | Action::WipeDisk(node) => {
+                self.lane(node).marks.push(Mark { at, symbol: "blow", text });
+            }
+            Action::Start { node, .. } if scenario.is_sentinel(node) => {
+                self.take_role(node, at, "sentinel")
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn take_role(&mut self, node: NodeId, at: Duration, role: &'static str) {
+        let roles = &mut self.lane(node).roles;
+        if roles.last().is_none_or(|(_, last)| *last != role) {
+            roles.push((at, role));
+        }
+    }
+
+    fn lift(&mut self, node: NodeId, at: Duration, is_lifted: impl Fn(Lift) -> bool) {
+        let faults = self.lane(node).faults.iter_mut().filter(|fault| is_lifted(fault.lifted_by));
+        faults.for_each(|fault| fault.until = fault.until.min(at));
+    }
+
+    fn lane(&mut self, node: NodeId) -> &mut Lane {
+        self.0.entry(node).or_default()
+    }
+}

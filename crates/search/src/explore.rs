@@ -1,0 +1,183 @@
+//! Random scenarios, in search of a broken promise.
+
+mod draft;
+mod findings;
+mod generate;
+mod rare;
+mod shrink;
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use lastwrite_audit::Violation;
+use lastwrite_bugs::Bugs;
+use lastwrite_scenario::ViolationKind;
+use lastwrite_scenario::driver::Seed;
+
+pub use self::findings::{Find, Findings, Mishap, Plan};
+use self::generate::generate;
+use self::rare::Tally;
+use crate::pool::Leash;
+use crate::{Pool, Shard};
+
+/// Seeds that JSON readers keep exact, and that a scenario file can hold.
+pub const SEED_MASK: u64 = (1 << 53) - 1;
+/// How many times the patience for one run a shrinking may take.
+const SHRINKING_PATIENCE: u32 = 5;
+
+#[derive(Clone, Copy)]
+pub enum Extent {
+    /// All of them, whatever they find, so that the result does not depend on the machine.
+    Runs(u64, Shard),
+    Time {
+        limit: Duration,
+        stops_at_violation: bool,
+    },
+}
+
+pub struct Exploration<'a> {
+    pub seed: u64,
+    pub extent: Extent,
+    pub bugs: Bugs,
+    /// Where the scenario files are to go.
+    pub out: &'a Path,
+}
+
+struct Finished {
+    simulated_ms: u64,
+    violations: Vec<Violation>,
+    reached: Vec<String>,
+}
+
+impl Exploration<'_> {
+    pub fn check(&self) -> Result<(), String> {
+        match self.extent {
+            Extent::Runs(total, shard) => shard.check_size(total),
+            Extent::Time { .. } => Ok(()),
+        }
+    }
+
+    pub fn run(&self, pool: &Pool<'_>) -> Findings {
+        let mut findings = Findings::new(self);
+        let first_of_kind = self.search(pool, &mut findings);
+        for (kind, (run, violation, runs)) in first_of_kind {
+            findings.violations.push(self.explain(pool, kind, run, violation, runs));
+        }
+        findings.sort();
+        findings
+    }
+
+    /// For each kind of violation: the first run with it, what that saw, and how many runs had one.
+    #[expect(clippy::disallowed_methods, reason = "a search may be limited in real time")]
+    fn search(
+        &self,
+        pool: &Pool<'_>,
+        findings: &mut Findings,
+    ) -> BTreeMap<ViolationKind, (u64, Violation, u64)> {
+        let (began, base, bugs) = (Instant::now(), self.seed, self.bugs);
+        let runs: Box<dyn Iterator<Item = u64>> = match self.extent {
+            Extent::Runs(total, shard) => Box::new(shard.runs(total)),
+            Extent::Time { limit, .. } => {
+                Box::new((0..).take_while(move |_| began.elapsed() < limit))
+            }
+        };
+        let mut found = BTreeMap::<_, (u64, Violation, u64)>::new();
+        let work = move |run, leash: &Leash| try_seed(seed_of(base, run), bugs, leash);
+        pool.run(runs, work, |run, result| {
+            findings.runs += 1;
+            match result {
+                Err(error) => findings.errors.push(Mishap { run, seed: seed_of(base, run), error }),
+                Ok(Finished { simulated_ms, mut violations, reached }) => {
+                    findings.count(simulated_ms, reached.into_iter().map(|state| (state, 1)));
+                    violations.sort_by_key(|violation| violation.kind);
+                    violations.dedup_by_key(|violation| violation.kind);
+                    for violation in violations {
+                        let first =
+                            found.entry(violation.kind).or_insert((run, violation.clone(), 0));
+                        if run < first.0 {
+                            (first.0, first.1) = (run, violation);
+                        }
+                        first.2 += 1;
+                    }
+                }
+            }
+            let (done, total) = match self.extent {
+                Extent::Time { stops_at_violation: true, .. } if !found.is_empty() => {
+                    return ControlFlow::Break(());
+                }
+                Extent::Time { limit, .. } => (began.elapsed().as_secs(), limit.as_secs()),
+                Extent::Runs(total, shard) => (findings.runs, shard.run_count(total)),
+            };
+            pool.supervisor.progress("exploring", done, total);
+            ControlFlow::Continue(())
+        });
+        found
+    }
+
+    /// If the shrinking is interrupted, the scenario is kept as it was found.
+    fn explain(
+        &self,
+        pool: &Pool<'_>,
+        kind: ViolationKind,
+        run: u64,
+        violation: Violation,
+        runs: u64,
+    ) -> Find {
+        let (seed, bugs) = (seed_of(self.seed, run), self.bugs);
+        let pool = Pool { patience: pool.patience.saturating_mul(SHRINKING_PATIENCE), ..*pool };
+        pool.supervisor.progress("shrinking", 0, 1);
+        let shrunk = pool.map("shrinking", vec![generate(seed)], move |draft, leash| {
+            shrink::shrink(draft.clone(), bugs, kind, leash).ok_or_else(String::new)
+        });
+        let shrunk = shrunk.and_then(|mut results| results.pop()?.ok());
+        let (draft, violation) = shrunk.unwrap_or_else(|| (generate(seed), violation));
+        Find {
+            kind,
+            seed,
+            scenario: Find::path(self.out, kind, seed),
+            steps: draft.steps().len(),
+            toml: draft.planting(bugs).explained(&violation, seed),
+            detail: violation.detail,
+            run,
+            runs,
+        }
+    }
+}
+
+/// The first run has the search's own seed, so any run can be repeated as a search of one.
+fn seed_of(base: u64, run: u64) -> u64 {
+    if run == 0 { base } else { Seed(base).stream(&format!("run {run}")).u64(..=SEED_MASK) }
+}
+
+fn try_seed(seed: u64, bugs: Bugs, leash: &Leash) -> Result<Finished, String> {
+    let scenario = generate(seed).planting(bugs).load().map_err(|error| error.to_string())?;
+    let mut options = leash.options();
+    let tally = options.witness(Tally::default());
+    let outcome = lastwrite_sim::run_with(&scenario, options).map_err(|error| error.to_string())?;
+    let (simulated_ms, violations) = (outcome.simulated_ms, outcome.violations);
+    Ok(Finished { simulated_ms, violations, reached: tally.take().names() })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::pool::tests::POOL;
+
+    #[test]
+    fn every_generated_scenario_loads() {
+        for seed in 0..2000 {
+            let draft = generate(seed);
+            assert!(draft.load().is_ok(), "{:?}\n{}", draft.load().err(), draft.toml());
+        }
+    }
+
+    #[test]
+    fn the_node_keeps_its_promises_in_a_short_search() {
+        let (extent, bugs) = (Extent::Runs(200, Shard::WHOLE), Bugs::default());
+        let findings = Exploration { seed: 1, extent, bugs, out: Path::new("") }.run(&POOL);
+        assert_eq!(findings.runs, 200);
+        assert!(findings.violations.is_empty() && findings.errors.is_empty(), "{findings:#?}");
+    }
+}

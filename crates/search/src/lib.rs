@@ -1,0 +1,20 @@
+//! Many runs at once: sweeps, exploration, shrinking, crash points and advice.
+//!
+//! Internal to Lastwrite: this interface may change in any release.
+
+pub mod advise;
+pub mod crashpoints;
+pub mod explore;
+mod pool;
+mod shard;
+mod spread;
+pub mod sweep;
+
+pub use pool::{Pool, Supervisor};
+pub use shard::{MergeError, Shard};
+pub use spread::Spread;
+
+/// Of the JSON documents.
+pub const FORMAT: u32 = 1;
+/// Another release may give another run for the same seed, so results do not mix across releases.
+const RELEASE: &str = env!("CARGO_PKG_VERSION");
