@@ -1,6 +1,6 @@
-//! Measures the server beside Redis 7.2.11, and the simulator against real time.
+//! Measures the server beside Redis 7.2.11.
 //!
-//! `REDIS_BIN_DIR=... cargo bench`. The servers take turns, and each figure is a median.
+//! `REDIS_BIN_DIR=... cargo bench --bench versus`. The servers take turns, and each figure is a median.
 
 #![expect(clippy::disallowed_methods, reason = "it measures real time")]
 
@@ -10,11 +10,10 @@ mod support;
 
 use std::alloc::System;
 use std::process::Command;
-use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use lastwrite_store::{DbIndex, Hash, Keyspace};
-use support::{Pace, Program, Server, Watched, ok, redis_tool};
+use support::{Program, Server, redis_tool};
 
 #[global_allocator]
 static ALLOCATOR: cap::Cap<System> = cap::Cap::new(System, usize::MAX);
@@ -22,8 +21,6 @@ static ALLOCATOR: cap::Cap<System> = cap::Cap::new(System, usize::MAX);
 const ROUNDS: usize = 5;
 const PIPELINED: &str = "-t set,get -c 50 -P 16 -d 64 -r 100000 -n 2000000";
 const DEFAULT_SUITE: &str = "-n 30000";
-/// Sentinels start their elections at random times, so a median takes more rounds.
-const FAILOVERS: usize = 15;
 const MILLION: u32 = 1_000_000;
 
 type Figures = Vec<(String, f64)>;
@@ -37,23 +34,12 @@ fn main() {
         rates(server, DEFAULT_SUITE)
     });
 
-    let programs = [Program::Lastwrite, Program::Redis];
-    let failovers: Vec<_> = (0..FAILOVERS).map(|_| programs.map(time_failover)).collect();
-    let [ours, theirs] = [0, 1].map(|side| median(failovers.iter().map(|round| round[side])));
-    println!(
-        "From a kill to the first accepted write: {ours:.0} ms, against {theirs:.0} ms with Redis \
-         and its Sentinels ({:.2}).",
-        ours / theirs
-    );
-
     let (copied, whole) = bytes_copied_by_one_write();
     let share = 100.0 * copied as f64 / whole as f64;
     println!(
         "One write to a million-field hash in a snapshot copies {copied} of {whole} bytes \
          ({share:.3}%)."
     );
-    let speed = median((0..ROUNDS).map(|_| simulation_speed()));
-    println!("Three nodes at 200 writes a second simulate at {speed:.0} times real time.");
 }
 
 /// Prints a table in Markdown.
@@ -128,21 +114,6 @@ fn time_background_save(server: &Server) -> Figures {
     figures.map(|(label, value)| (label.to_owned(), value)).into()
 }
 
-/// The client asks a Sentinel for the master before each try, as a Sentinel-aware library does.
-fn time_failover(program: Program) -> f64 {
-    let mut watched = Watched::start(program, &[program; 3], Pace::Usual, "");
-    // Otherwise the kill would always fall at the same point of the Sentinels' periods.
-    sleep(Duration::from_millis(fastrand::u64(1000..3000)));
-    let master = watched.nodes.remove(0);
-    milliseconds(|| {
-        master.kill();
-        let accepts = |node: &Server| node.run("SET after yes") == ok();
-        while !watched.sentinels.iter().filter_map(|it| watched.master_by(it)).any(accepts) {
-            sleep(Duration::from_millis(2));
-        }
-    })
-}
-
 /// What `HSET` does to the store while `BGSAVE` holds a snapshot, as the allocator sees it.
 fn bytes_copied_by_one_write() -> (usize, usize) {
     let mut keyspace = Keyspace::new(1, [1; 16]);
@@ -161,17 +132,4 @@ fn bytes_copied_by_one_write() -> (usize, usize) {
     let full = ALLOCATOR.allocated();
     set(&mut keyspace, 0);
     (ALLOCATOR.allocated() - full, full - empty)
-}
-
-/// Counts the whole process, audit included.
-fn simulation_speed() -> f64 {
-    let scenario = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/three-nodes.toml");
-    let mut json = String::new();
-    let real_ms = milliseconds(|| {
-        json = stdout_of(
-            Command::new(env!("CARGO_BIN_EXE_lastwrite")).args(["run", scenario, "--json"]),
-        )
-    });
-    let outcome: serde_json::Value = serde_json::from_str(&json).unwrap();
-    outcome["simulated_ms"].as_f64().unwrap() / real_ms
 }

@@ -1,6 +1,10 @@
 //! The `lastwrite` binary, as people and scripts use it.
 
+mod advise;
+mod explore;
 mod local;
+mod sweep;
+mod trace;
 
 use std::fs;
 use std::process::{Command, Output, Stdio};

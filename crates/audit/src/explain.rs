@@ -94,7 +94,10 @@ impl Ledger {
             return match file.harm {
                 Some(harm) => Reason::Harmed { file: name, how: harm.how },
                 None if file.astray => Reason::PassedOver { file: name },
-                None => Reason::Unexplained,
+                None => match files.resync.filter(|_| !restart.appendonly) {
+                    Some((at, from)) => Reason::Resync { at, from },
+                    None => Reason::Unexplained,
+                },
             };
         }
         match restart.appendonly {

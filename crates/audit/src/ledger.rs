@@ -232,7 +232,8 @@ impl Ledger {
             Event::RoleReported { position: Some(position) } => {
                 self.on_report(node, at, position, Bulk::of(data))
             }
-            Event::RoleReported { position: None } | Event::Discarding | Event::Incident(_) => {}
+            Event::Discarding => record.storage.files.resync = Some((at, record.master())),
+            Event::RoleReported { position: None } | Event::Incident(_) => {}
         }
         self.note_event(node, at, event, data);
     }

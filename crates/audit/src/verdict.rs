@@ -115,7 +115,11 @@ fn trace_counter<'a>(writes: &[&'a Operation], value: Option<&[u8]>, traces: &mu
         _ => value.min(replies.clone().map(|(_, count)| count).max().unwrap_or(0)),
     };
     for (write, count) in replies.rev() {
-        traces.push((write, if count == wanted { Trace::Present } else { Trace::Missing }));
+        match count == wanted {
+            // The unanswered ones may have counted it up again after a flush.
+            true => traces.extend((unknown == 0).then_some((write, Trace::Present))),
+            false => traces.push((write, Trace::Missing)),
+        }
         wanted = wanted.saturating_sub((count == wanted).into());
     }
 }

@@ -25,7 +25,15 @@ fn false_count(run: &Run, operation: &Operation) -> Option<String> {
     let write = run.ledger.applied(run.history, operation)?.write;
     let master = run.history.node_of(operation);
     let counts = |node| had_copy(run, node, write, confirmation.asked, at);
-    let replicas = run.scenario.node_ids().filter(|node| *node != master && counts(*node)).count();
+    // As in Redis, a link that has died unnoticed counts beside the one that replaced it.
+    let ghosts = |node: NodeId| {
+        let links = run.ledger.nodes[node.0].links.iter().filter(|it| it.master == Some(master));
+        let dead = links.rev().skip(1).map(|link| link.span.end).filter(|end| *end <= at);
+        let recent = dead.filter(|end| operation.sent.at <= *end);
+        recent.filter(|end| had_copy(run, node, write, confirmation.asked, *end)).count()
+    };
+    let holders = run.scenario.node_ids().filter(|node| *node != master && counts(*node));
+    let replicas: usize = holders.map(|node| 1 + ghosts(node)).sum();
     let claim = if reported.local > 0 && !counts(master) {
         "its own AOF, which had not been fsynced that far".to_owned()
     } else if reported.replicas as usize > replicas {

@@ -9,7 +9,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use lastwrite_node::{AofOffset, Purpose, SnapshotId};
-use lastwrite_scenario::{Damage, Unsynced};
+use lastwrite_scenario::{Damage, NodeId, Unsynced};
 
 use super::Medium;
 
@@ -30,6 +30,8 @@ pub(crate) struct Files {
     pub(crate) written: Option<MarkId>,
     /// A power cut since the AOF was last loaded or replaced.
     pub(crate) power_cut: Option<PowerCut>,
+    /// Since `rdb` was stored, a full resync may have put a master's snapshot in its place.
+    pub(crate) resync: Option<(Duration, Option<NodeId>)>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -86,6 +88,8 @@ pub(crate) struct Storage {
     logging: bool,
     buffered: VecDeque<(AofOffset, MarkId)>,
     dirty: VecDeque<Dirty>,
+    /// A first rewrite ended with unsynced bytes, and may have got as far as listing their file.
+    has_stray_dirt: bool,
     /// How far the process says that it has fsynced.
     claimed: AofOffset,
     snapshots: BTreeMap<SnapshotId, (Purpose, MarkId)>,
@@ -114,6 +118,7 @@ impl Storage {
             logging: false,
             buffered: VecDeque::new(),
             dirty: VecDeque::new(),
+            has_stray_dirt: false,
             claimed: AofOffset::default(),
             snapshots: BTreeMap::new(),
             durable_since: Vec::new(),
@@ -172,13 +177,18 @@ impl Storage {
 
     pub(super) fn on_synced(&mut self, at: Duration, end: AofOffset) {
         self.claimed = end;
+        self.has_stray_dirt &= !self.logging;
         self.ask_disk(at);
     }
 
     /// The node's claim counts only for a file that has been renamed since it was written.
     fn ask_disk(&mut self, at: Duration) {
         let is_durable = |dirty: &&Dirty| {
-            let by_claim = dirty.duty != Duty::Lapsed && dirty.end <= self.claimed;
+            // Offsets begin anew with each process, whose first fsync covers what it inherits.
+            let by_claim = match dirty.duty {
+                Duty::Lapsed => self.claimed > AofOffset::default(),
+                _ => dirty.end <= self.claimed,
+            };
             let len = self.disk.durable_len(&dirty.file);
             dirty.duty != Duty::Unlisted && len.map_or(by_claim, |len| dirty.file_len <= len)
         };
@@ -225,6 +235,7 @@ impl Storage {
 
     pub(super) fn store_rdb(&mut self, at: Duration, mark: MarkId) {
         self.stored_since.push((at, mark));
+        self.files.resync = None;
         self.files.rdb = File { durable: Some(mark), harm: None, ..self.files.rdb };
     }
 
@@ -255,8 +266,9 @@ impl Storage {
     pub(super) fn stop_logging(&mut self, at: Duration) {
         self.ask_disk(at);
         self.long_waits.extend(self.long_wait(at));
-        self.logging = false;
+        (self.logging, self.claimed) = (false, AofOffset::default());
         self.buffered.clear();
+        self.has_stray_dirt |= self.dirty.iter().any(|dirty| dirty.duty == Duty::Unlisted);
         self.dirty.retain(|dirty| dirty.duty != Duty::Unlisted);
         self.dirty.iter_mut().for_each(|dirty| dirty.duty = Duty::Lapsed);
     }
@@ -264,17 +276,17 @@ impl Storage {
     pub(super) fn end_process(&mut self, at: Duration) {
         self.stop_logging(at);
         self.snapshots.clear();
-        self.claimed = AofOffset::default();
     }
 
     pub(super) fn lose_power(&mut self, at: Duration, unsynced: Unsynced) {
         self.ask_disk(at);
         // The process may have died between a write and its event.
         let unreported = self.files.written < self.files.logged;
+        let stray = std::mem::take(&mut self.has_stray_dirt);
         let cut = match (unsynced, self.dirty.front().zip(self.dirty.back())) {
             (Unsynced::Torn, Some((first, last))) if first.file != last.file => PowerCut::Gap,
             (Unsynced::Torn, Some(_)) => PowerCut::Tear,
-            (Unsynced::Torn, None) if unreported => PowerCut::Tear,
+            (Unsynced::Torn, None) if unreported || stray => PowerCut::Tear,
             _ => PowerCut::Clean,
         };
         self.files.power_cut = self.files.power_cut.max(Some(cut));

@@ -28,6 +28,8 @@ pub(super) async fn settle<W: World>(stage: &Stage<'_, W>) -> Vec<NodeId> {
     let mut probe = Probe::new(stage);
     // Expiry and pings keep a master's offset moving, so the goal is where it first stood.
     let mut goals = BTreeMap::new();
+    // A step or a client that never finished has held the run up, and must not use up this time.
+    let deadline = stage.now() + stage.scenario.settle;
     loop {
         let named = sentinels::latest_master(stage, &mut probe).await;
         named.into_iter().for_each(|master| stage.set_master(master));
@@ -38,9 +40,7 @@ pub(super) async fn settle<W: World>(stage: &Stage<'_, W>) -> Vec<NodeId> {
         let behind = survey.behind(&goals);
         // If the Sentinels' master is down, a failover may be under way.
         let has_master = named.is_none_or(|master| survey.answers.contains_key(&master));
-        if (behind.is_empty() && survey.is_complete() && has_master)
-            || stage.now() >= stage.end_of_settling()
-        {
+        if (behind.is_empty() && survey.is_complete() && has_master) || stage.now() >= deadline {
             // It makes each node tell its observer where it stands, so that they can be compared.
             for node in survey.answers.keys() {
                 let _ = probe.ask(*node, &[b"ROLE"]).await;

@@ -63,7 +63,7 @@ impl<'a, W: World> Stage<'a, W> {
         self.world.now() - self.origin
     }
 
-    /// Nothing is waited for beyond this.
+    /// No step or client is waited for beyond this.
     pub(super) fn end_of_settling(&self) -> Duration {
         self.scenario.duration + self.scenario.settle
     }

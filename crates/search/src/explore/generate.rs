@@ -15,7 +15,7 @@ use super::SEED_MASK;
 use super::draft::{Draft, table, time};
 
 /// Coarser than a scenario's default, since a search wants many runs more than exact times.
-const TICK: &str = "5ms";
+const TICK: &str = "10ms";
 const SETTLE: &str = "20s";
 
 pub(super) fn generate(seed: u64) -> Draft {

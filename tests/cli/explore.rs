@@ -1,0 +1,101 @@
+//! `explore`, `bugs` and `crashpoints`.
+
+use super::*;
+
+const SHRUNK: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/shrunk");
+
+#[test]
+fn each_planted_bug_fails_its_shrunk_scenario_which_passes_without_it() {
+    let desk = Desk::with(&[]);
+    let bugs = desk.lastwrite(&["bugs", "--json"]).exits(0).json()["bugs"].take();
+    assert_eq!(bugs.as_array().unwrap().len(), 20);
+    for name in bugs.as_array().unwrap().iter().map(|bug| bug["name"].as_str().unwrap()) {
+        let file = format!("{SHRUNK}/bugs/{name}.toml");
+        let (text, outcome) =
+            (desk.read(&file), desk.lastwrite(&["run", &file, "--json"]).exits(1).json());
+        let mut kinds =
+            outcome["violations"].as_array().unwrap().iter().map(|it| it["kind"].as_str().unwrap());
+        assert!(
+            text.contains(name) && kinds.any(|kind| text.contains(&format!("`{kind}`"))),
+            "{name}"
+        );
+        desk.lastwrite(&["run", &file, "--set=bugs=[]"]).exits(0);
+    }
+}
+
+#[test]
+fn what_a_search_once_found_stays_mended() {
+    let runs = Desk::with(&[]).lastwrite(&["run", &format!("{SHRUNK}/mended"), "--json"]).json();
+    let runs = runs.as_array().cloned().unwrap_or_else(|| vec![runs]);
+    for run in runs {
+        assert_eq!(run["violations"], serde_json::json!([]), "{}", run["scenario"]);
+    }
+}
+
+#[test]
+fn a_find_becomes_a_small_scenario_that_fails_in_the_same_way() {
+    let desk = Desk::with(&[]);
+    let search =
+        ["explore", "--bug=rename-before-fsync", "--seed=1", "--time=5m", "--out=o", "--json"];
+    let find = desk.lastwrite(&search).exits(1).json()["violations"][0].take();
+    let file = find["scenario"].as_str().unwrap();
+    assert!(find["steps"].as_u64().unwrap() <= 10 && desk.read(file).starts_with("# "));
+
+    let outcome = desk.lastwrite(&["run", file, "--json"]).exits(1).json();
+    assert!(
+        outcome["violations"].as_array().unwrap().iter().any(|it| it["detail"] == find["detail"])
+    );
+    desk.lastwrite(&["run", file, "--set=bugs=[]"]).exits(0);
+}
+
+#[test]
+fn merged_shards_of_a_search_are_the_whole() {
+    let desk = Desk::with(&[]);
+    let search = ["explore", "--bug=idle-tail-not-fsynced", "--seed=3", "--runs=16", "--json"];
+    let whole = desk.lastwrite(&search).exits(1).stdout;
+    for shard in 1..=2 {
+        let part = desk.lastwrite(&[&search[..], &[&format!("--shard={shard}/2")]].concat());
+        fs::write(desk.0.path().join(format!("{shard}.json")), part.stdout).unwrap();
+    }
+    assert_eq!(desk.lastwrite(&["merge", "2.json", "1.json", "--json"]).exits(1).stdout, whole);
+    assert_contains(
+        &desk.lastwrite(&["merge", "2.json"]).exits(2).stderr,
+        &["shard 1/2 is missing"],
+    );
+}
+
+#[test]
+fn only_the_simulator_plants_a_bug_and_only_a_known_one() {
+    let desk = Desk::with(&[]);
+    let misspelt = desk.lastwrite(&["explore", "--bug=torn-exek"]).exits(2);
+    assert_contains(&misspelt.stderr, &["a similar value exists: 'torn-exec'"]);
+    let real = ["run", "clean-shutdown", "--set=bugs=['torn-exec']", "--target=local"];
+    assert_contains(
+        &desk.lastwrite(&real).exits(2).stderr,
+        &["only the simulator can plant a bug"],
+    );
+}
+
+#[test]
+fn every_crash_point_is_survived_in_a_save_a_rewrite_a_new_aof_and_both_full_syncs() {
+    let desk = Desk::with(&[]);
+    let work =
+        [("save", 6), ("rewrite", 10), ("aof-start", 10), ("disk-sync", 25), ("diskless-sync", 19)];
+    for (name, points) in work {
+        let survey = desk.lastwrite(&["crashpoints", &format!("during-{name}"), "--json"]);
+        assert_eq!(survey.exits(0).json()["points"].as_array().unwrap().len(), points, "{name}");
+    }
+}
+
+#[test]
+fn crashpoints_names_the_crash_that_breaks_a_promise() {
+    let desk = Desk::with(&[("f.toml", FORGETFUL)]);
+    let table =
+        desk.lastwrite(&["crashpoints", "during-aof-start", "--set=bugs=['incr-without-base']"]);
+    let step = r#"{ when = "a: aof-rewrite.base-renamed", kill = "a" }"#;
+    assert_contains(&table.exits(1).stdout, &["RECOVERY", step]);
+    assert_contains(
+        &desk.lastwrite(&["crashpoints", "f.toml"]).exits(2).stderr,
+        &["reaches no crash point"],
+    );
+}
