@@ -61,6 +61,8 @@ def main() -> int:
     arguments = parse_arguments()
     count, program, command = arguments.shards, arguments.lastwrite, arguments.command
     arguments.keep.mkdir(parents=True, exist_ok=True)
+    # Ray prints its notices, such as that of a retry, where only the result belongs.
+    sys.stdout = sys.stderr
     ray.init(address=arguments.address)
     task = ray.remote(run_shard).options(max_retries=RETRIES, retry_exceptions=[KilledError])
     numbers = range(1, count + 1)

@@ -26,9 +26,10 @@ fn each_planted_bug_fails_its_shrunk_scenario_which_passes_without_it() {
 #[test]
 fn what_a_search_once_found_stays_mended() {
     let runs = Desk::with(&[]).lastwrite(&["run", &format!("{SHRUNK}/mended"), "--json"]).json();
-    let runs = runs.as_array().cloned().unwrap_or_else(|| vec![runs]);
-    for run in runs {
-        assert_eq!(run["violations"], serde_json::json!([]), "{}", run["scenario"]);
+    for run in runs.as_array().unwrap() {
+        // The fault of one of them needs a step that never finishes.
+        let mut failures = run["failed_expectations"].as_array().unwrap().iter();
+        assert!(failures.all(|it| it.as_str().unwrap().ends_with("never finished")), "{run:#}");
     }
 }
 

@@ -1,6 +1,7 @@
 """The Ray driver, on two workers of which one is killed. `.ci/extras` gives it a private network."""
 
 import os
+import secrets
 import signal
 import socket
 import subprocess
@@ -16,17 +17,12 @@ LASTWRITE = os.environ["LASTWRITE"]
 HEAD = "127.0.0.1:6390"
 SHARDS = 6
 SWEEP = ["sweep", "replica-behind", "--seeds", "30", "--vary", "steps.0.at=1s..2s,3s"]
-PATIENCE_SECONDS = 120
-RAY_SETTINGS = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
-
-
-def start_ray(folder: Path, *options: str) -> subprocess.Popen[bytes]:
-    """A node in a process group of its own, so that all of it can be killed."""
-    ray = str(Path(sys.executable).with_name("ray"))
-    common = ["--block", "--node-ip-address=127.0.0.1", "--object-store-memory=80000000"]
-    with open(folder / "ray.log", "ab") as log:
-        arguments = [ray, "start", *common, "--disable-usage-stats", *options]
-        return subprocess.Popen(arguments, stdout=log, stderr=log, start_new_session=True)
+PATIENCE_SECONDS = 90
+RAY_SETTINGS = {
+    "RAY_AUTH_MODE": "token",
+    "RAY_AUTH_TOKEN": secrets.token_hex(),
+    "RAY_USAGE_STATS_ENABLED": "0",
+}
 
 
 def kill(node: subprocess.Popen[bytes]) -> None:
@@ -41,13 +37,10 @@ class RayShards(unittest.TestCase):
         folder = Path(self.enterContext(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
         self.enterContext(mock.patch.dict(os.environ, RAY_TMPDIR=str(folder), **RAY_SETTINGS))
         head = ["--head", "--port=6390", "--num-cpus=0", "--include-dashboard=false"]
-        self.addCleanup(kill, start_ray(folder, *head))
-        self.wait_until(lambda: "Ray runtime started" in (folder / "ray.log").read_text())
-        workers = []
-        for name in ["sound", "doomed"]:
-            os.environ["WORKER"] = name
-            workers.append(start_ray(folder, f"--address={HEAD}", "--num-cpus=1"))
-            self.addCleanup(kill, workers[-1])
+        self.start_ray(folder, "head", *head)
+        worker = [f"--address={HEAD}", "--num-cpus=1"]
+        self.start_ray(folder, "sound", *worker)
+        doomed = self.start_ray(folder, "doomed", *worker)
 
         # It notes each shard that it begins. The doomed worker never finishes its first, and the
         # sound one waits for that to be begun.
@@ -66,12 +59,29 @@ class RayShards(unittest.TestCase):
         with subprocess.Popen([*arguments, *SWEEP], stdout=subprocess.PIPE) as driver:
             self.addCleanup(driver.kill)
             self.wait_until(lambda: begun.exists() and "doomed" in begun.read_text())
-            kill(workers[1])
+            kill(doomed)
             merged, _ = driver.communicate(timeout=PATIENCE_SECONDS)
 
         self.assertEqual(driver.returncode, 0)
         self.assertEqual(merged.decode(), subprocess.check_output([LASTWRITE, *SWEEP], text=True))
         self.assertEqual(begun.read_text().count("sound"), SHARDS)
+
+    def start_ray(self, folder: Path, name: str, *options: str) -> subprocess.Popen[bytes]:
+        """A node in a process group of its own, so that all of it can be killed."""
+        ray, log = str(Path(sys.executable).with_name("ray")), folder / f"{name}.log"
+        common = ["--block", "--node-ip-address=127.0.0.1", "--object-store-memory=80000000"]
+        with log.open("wb") as output:
+            node = subprocess.Popen(
+                [ray, "start", *common, "--disable-usage-stats", *options],
+                env={**os.environ, "WORKER": name},
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+        self.addCleanup(kill, node)
+        self.wait_until(lambda: "runtime started" in log.read_text() or node.poll() is not None)
+        self.assertIsNone(node.poll(), log.read_text())
+        return node
 
     def wait_until(self, holds: Callable[[], bool]) -> None:
         deadline = time.monotonic() + PATIENCE_SECONDS

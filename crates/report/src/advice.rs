@@ -7,8 +7,6 @@ use lastwrite_search::advise::{
 use crate::table::{Row, columns, heading, plain};
 use crate::terminal::{GOOD, LOSS, QUIET, TITLE, count, paint};
 
-const MB: f64 = (1 << 20) as f64;
-
 pub fn text(file: &str, advice: &Advice) -> String {
     let mut text = format!("{}  {}\n", paint(TITLE, file), setting(advice.deployment));
     if let Some(sentence) = passed_over(advice) {
@@ -107,25 +105,21 @@ pub(crate) fn cost(change: &Change, advice: &Advice) -> String {
 }
 
 pub(crate) fn buffers(sizing: &Sizing) -> [String; 3] {
-    let megabytes = |bytes: u64| format!("{:.1} MB", bytes as f64 / MB);
     let sentence = |what: &str, purpose: &str, size: &Size, line: String| {
         let has = size
             .configured_bytes
-            .map_or("has no limit".to_owned(), |it| format!("is {}", megabytes(it)));
+            .map_or("has no limit".to_owned(), |it| format!("is {}", bytes(it)));
         let verdict =
             if size.is_enough() { "That is enough.".to_owned() } else { format!("Set: {line}") };
         format!(
             "{what} {has}, and {} s {purpose} take {}. {verdict}",
             size.seconds,
-            megabytes(size.needed_bytes)
+            bytes(size.needed_bytes)
         )
     };
     let Sizing { backlog, replica_buffer: buffer, stream_bytes_per_second } = sizing;
     [
-        format!(
-            "The replication stream carries {:.2} MB a second.",
-            *stream_bytes_per_second as f64 / MB
-        ),
+        format!("The replication stream carries {} a second.", bytes(*stream_bytes_per_second)),
         sentence(
             "The backlog",
             "of absence",
@@ -139,4 +133,11 @@ pub(crate) fn buffers(sizing: &Sizing) -> [String; 3] {
             format!("client-output-buffer-limit replica {}mb 0 0", buffer.needed_mb()),
         ),
     ]
+}
+
+fn bytes(count: u64) -> String {
+    match count as f64 / 1024.0 {
+        kilobytes @ ..1024.0 => format!("{kilobytes:.1} kB"),
+        kilobytes => format!("{:.1} MB", kilobytes / 1024.0),
+    }
 }

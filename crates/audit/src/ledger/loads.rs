@@ -30,7 +30,8 @@ impl Ledger {
             }
             LoadSource::Debug => (Opening::Reload, self.reloaded(node, fingerprint)),
             LoadSource::Nothing { .. } | LoadSource::Rdb | LoadSource::Aof { .. } => {
-                let (appendonly, files) = (record.config().appendonly, record.storage.files);
+                let (appendonly, files) =
+                    (record.boot_setup().config.appendonly, record.storage.files);
                 let restart = Restart { source, appendonly, files };
                 let mut state = self.recovered(node, at, restart, fingerprint);
                 // Harm inside a large collection leaves its outline as it was.
@@ -112,13 +113,20 @@ impl Ledger {
     ) -> State {
         let record = &self.nodes[node.0];
         let (file, floor) = restart.expected();
+        // A replica can die between storing its master's snapshot and loading it.
+        if let (LoadSource::Rdb, Some((_, Some(master)))) = (restart.source, restart.files.resync) {
+            let mut offered = self.offers.iter().rev().filter(|offer| offer.node == master);
+            if let Some(offer) = offered.find(|offer| offer.state.fingerprint == fingerprint) {
+                return offer.state;
+            }
+        }
         let found = record.find(fingerprint);
         if let Some(mark) = found.filter(|mark| Some(*mark) >= floor) {
             let is_blank = matches!(restart.source, LoadSource::Nothing { .. }) && floor.is_none();
             return if is_blank { State::default() } else { record.state_at(mark) };
         }
         if restart.source == LoadSource::Rdb {
-            // A replica can die between storing its master's snapshot and loading it.
+            // Or it is from an earlier resync, whose name a disk fault kept from being fsynced.
             let mut offered = self.offers.iter().rev().filter(|offer| offer.node != node);
             let offer = offered.find(|offer| offer.state.fingerprint == fingerprint);
             match offer {
@@ -158,9 +166,9 @@ impl Ledger {
     pub(super) fn on_refusal(&mut self, node: NodeId, at: Duration, reason: &str) {
         self.nodes[node.0].refused = true;
         let record = &self.nodes[node.0];
-        let (config, files) = (record.config(), record.storage.files);
+        let (config, files) = (&record.boot_setup().config, record.storage.files);
         let file = if config.appendonly { files.aof } else { files.rdb };
-        let booting = record.setups[record.setups.len() - 1].at..=at;
+        let booting = record.boot_setup().at..=at;
         let is_disk = |kind| kind == FaultKind::Disk;
         let excused = file.harm.is_some()
             // The manifest is read even with the AOF off.

@@ -127,6 +127,11 @@ impl Record {
         &self.setups[self.setups.len() - 1].config
     }
 
+    /// What its last process started with. A `CONFIG SET` during the boot does not change what it loads.
+    pub(super) fn boot_setup(&self) -> &Setup {
+        self.setups.iter().rfind(|setup| setup.command.is_none()).expect("the first is a boot's")
+    }
+
     pub(super) fn is_replica(&self) -> bool {
         self.following.is_some()
     }

@@ -90,6 +90,8 @@ pub(crate) struct Storage {
     dirty: VecDeque<Dirty>,
     /// A first rewrite ended with unsynced bytes, and may have got as far as listing their file.
     has_stray_dirt: bool,
+    /// A process died in a rewrite, so the manifest that lists the increment in use may not be durable.
+    is_manifest_in_doubt: bool,
     /// How far the process says that it has fsynced.
     claimed: AofOffset,
     snapshots: BTreeMap<SnapshotId, (Purpose, MarkId)>,
@@ -119,6 +121,7 @@ impl Storage {
             buffered: VecDeque::new(),
             dirty: VecDeque::new(),
             has_stray_dirt: false,
+            is_manifest_in_doubt: false,
             claimed: AofOffset::default(),
             snapshots: BTreeMap::new(),
             durable_since: Vec::new(),
@@ -178,11 +181,15 @@ impl Storage {
     pub(super) fn on_synced(&mut self, at: Duration, end: AofOffset) {
         self.claimed = end;
         self.has_stray_dirt &= !self.logging;
+        self.is_manifest_in_doubt = false;
         self.ask_disk(at);
     }
 
     /// The node's claim counts only for a file that has been renamed since it was written.
     fn ask_disk(&mut self, at: Duration) {
+        if self.is_manifest_in_doubt {
+            return;
+        }
         let is_durable = |dirty: &&Dirty| {
             // Offsets begin anew with each process, whose first fsync covers what it inherits.
             let by_claim = match dirty.duty {
@@ -225,7 +232,7 @@ impl Storage {
             Some((Purpose::Rewrite, mark)) => {
                 // Later harm may have hit the increment that goes with this base.
                 self.files.aof.harm.take_if(|harm| harm.mark < mark);
-                self.files.power_cut = None;
+                (self.files.power_cut, self.is_manifest_in_doubt) = (None, false);
                 self.make_durable(at, mark);
                 self.ask_disk(at);
             }
@@ -275,6 +282,7 @@ impl Storage {
 
     pub(super) fn end_process(&mut self, at: Duration) {
         self.stop_logging(at);
+        self.is_manifest_in_doubt |= self.snapshots.values().any(|it| it.0 == Purpose::Rewrite);
         self.snapshots.clear();
     }
 
@@ -290,6 +298,7 @@ impl Storage {
             _ => PowerCut::Clean,
         };
         self.files.power_cut = self.files.power_cut.max(Some(cut));
+        self.is_manifest_in_doubt = false;
         self.dirty.clear();
     }
 }

@@ -156,7 +156,7 @@ fn harm_is_blamed_only_for_what_was_stored() {
 
 #[test]
 fn a_flipped_value_is_damage_on_every_node_that_copies_it() {
-    let mut rig = Rig::new("appendonly = true\nappendfsync = 'always'");
+    let mut rig = Rig::new("appendonly = true");
     rig.set(A, 3);
     rig.fsync(A);
     rig.act(Action::Kill(A));

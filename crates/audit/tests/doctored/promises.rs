@@ -152,11 +152,13 @@ fn only_a_tear_in_an_unsynced_tail_may_stop_a_boot() {
 #[test]
 fn a_write_acknowledged_under_always_must_survive_a_restart() {
     let relaxed = format!("{ALWAYS}\nno-appendfsync-on-rewrite = true");
+    // One for the early reply, and one for the loss.
+    let broken = "not-fsynced 1, durability, durability";
     let cases = [
-        (ALWAYS, None, "not-fsynced 1, durability"),
+        (ALWAYS, None, broken),
         (&relaxed, None, "not-fsynced 1"),
         (ALWAYS, Some("CONFIG SET appendfsync no"), "not-fsynced 1"),
-        ("appendonly = true", Some("config set appendfsync always"), "not-fsynced 1, durability"),
+        ("appendonly = true", Some("config set appendfsync always"), broken),
     ];
     for (config, change, summary) in cases {
         let mut rig = Rig::new(config);
@@ -168,6 +170,23 @@ fn a_write_acknowledged_under_always_must_survive_a_restart() {
         rig.power_off(A);
         rig.wait(1);
         rig.boot(A, AOF, 0);
+        assert_eq!(rig.summary(A), summary);
+    }
+}
+
+#[test]
+fn under_always_the_fsync_must_come_before_the_reply() {
+    for (is_in_time, summary) in [(true, ""), (false, "durability")] {
+        let mut rig = Rig::new(ALWAYS);
+        let effect = rig.new_key();
+        rig.send(A, effect, None);
+        let reply = rig.execute();
+        if is_in_time {
+            rig.fsync(A);
+        }
+        rig.answer(reply);
+        rig.wait(1);
+        rig.fsync(A);
         assert_eq!(rig.summary(A), summary);
     }
 }

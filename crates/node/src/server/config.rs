@@ -49,8 +49,12 @@ fn set(node: &mut Node, id: ClientId, args: Args<'_>, context: Context) -> Outco
     let config = &node.env.config;
     let may_set_protected =
         admission::may_access(config.enable_protected_configs, &node.clients[id]);
+    let changes = pairs(args)?;
+    if node.data.is_loading() && changes.iter().any(|it| it.0.eq_ignore_ascii_case(b"appendonly")) {
+        return refuse("LOADING Redis is loading the dataset in memory");
+    }
     let changed = config
-        .with_changes(&pairs(args)?, may_set_protected)
+        .with_changes(&changes, may_set_protected)
         .map_err(|error| Error::custom(error.to_string()))?;
     if changed.dir != config.dir {
         return change_dir(node, id, changed, context);
