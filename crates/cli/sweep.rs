@@ -79,6 +79,9 @@ pub(crate) fn sweep(arguments: &Arguments) -> Result<ExitCode, Failure> {
 
 fn resume(path: &Path, blank: Table) -> Result<Table, Failure> {
     let foreign = |why| Failure::ForeignResults(path.to_owned(), why);
+    if fs::metadata(path).is_ok_and(|it| !it.is_file()) {
+        return Err(foreign("it is not a regular file".to_owned()));
+    }
     match fs::read(path) {
         Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(blank),
         Err(cause) => Err(Failure::Read(path.to_owned(), cause)),

@@ -45,12 +45,17 @@ fn it_says_what_is_lost_and_simulates_each_change() {
 
 #[test]
 fn a_save_point_counts_writes_at_the_full_rate() {
-    let desk = Desk::with(&[("slow.conf", "save 1 50000\n"), ("none.conf", "save \"\"\n")]);
+    let desk = Desk::with(&[
+        ("slow.conf", "save 1 50000\n"),
+        ("daily.conf", "save 86400 1\n"),
+        ("none.conf", "save \"\"\n"),
+    ]);
     let advise = |file| {
         desk.lastwrite(&["advise", file, "--replicas=0", "--rate=10000", "--json"]).exits(0).json()
     };
     let [_, worst] = seconds(&advise("slow.conf")["failures"], "kill");
     assert!((4.0..=5.1).contains(&worst), "{worst}");
+    assert_eq!(advise("daily.conf")["failures"][0]["worst"]["at_least"], true);
     assert_eq!(advise("none.conf")["failures"][0]["worst"]["everything"], true);
 }
 
@@ -60,7 +65,7 @@ fn it_touches_nothing_that_the_file_names_and_shows_no_password() {
     listener.set_nonblocking(true).unwrap();
     let conf = format!(
         "\u{feff}include more.conf\r\nREQUIREPASS hunter2\r\nmasterauth hunter2\r\nuser alice on >hunter2\r\n\
-         replicaof 127.0.0.1 {}\r\npidfile pid\r\nlogfile log\r\naclfile users\r\ndir data",
+         replicaof 127.0.0.1 {}\r\npidfile pid\r\nlogfile log\r\naclfile users\r\ngopher-enabled no\r\ndir data",
         listener.local_addr().unwrap().port()
     );
     let desk = Desk::with(&[
@@ -69,7 +74,7 @@ fn it_touches_nothing_that_the_file_names_and_shows_no_password() {
     ]);
     let advice =
         desk.lastwrite(&["advise", "etc/redis.conf", "--rate=5", "--report=etc/a.html"]).exits(0);
-    assert_contains(&advice.stdout, &["Passed over: aclfile, user"]);
+    assert_contains(&advice.stdout, &["Passed over: aclfile, gopher-enabled, user"]);
     assert!(!advice.stdout.contains("appendfsync always"));
     assert!(!(advice.stdout + &advice.stderr + &desk.read("etc/a.html")).contains("hunter2"));
     assert!(listener.accept().is_err());

@@ -9,6 +9,8 @@ from typing import Any
 
 import redis
 import redis.sentinel
+from redis.backoff import NoBackoff
+from redis.retry import Retry
 
 PATIENCE_S = 30
 
@@ -39,7 +41,7 @@ def main(name: str, protocol: int, ports: list[int]) -> None:
 
     master = sentinels.master_for(name)
     master.pipeline(transaction=False).set("before", "yes").wait(2, PATIENCE_S * 1000).execute()
-    redis.Redis(*first, retry=None).shutdown(nosave=True)
+    redis.Redis(host=first[0], port=first[1], retry=Retry(NoBackoff(), 0)).shutdown(nosave=True)
 
     write_eventually(master)
     assert master.mget("before", "after") == ["yes", "yes"]

@@ -9,6 +9,7 @@ use crate::table;
 
 /// Lines are cut to this many characters in messages.
 const MAX_SHOWN_LEN: usize = 120;
+const MOST_TYPOS: usize = 2;
 
 /// A configuration that cannot be used. The message holds no password and no control character.
 #[derive(Debug)]
@@ -35,6 +36,12 @@ impl Problem {
         Self::Unknown { name: without_secrets(&word), nearest }
     }
 
+    /// Directives of other releases resemble those of 7.2 too, but not this closely.
+    pub(crate) fn is_misspelling(&self) -> bool {
+        matches!(self, Self::Unknown { name, nearest: Some(meant) }
+            if strsim::damerau_levenshtein(&name.to_ascii_lowercase(), meant) <= MOST_TYPOS)
+    }
+
     pub(crate) fn refused(reason: impl Into<Refusal>) -> Self {
         Self::Refused(reason.into())
     }
@@ -54,10 +61,12 @@ impl Problem {
 }
 
 impl Error {
-    /// Keeps the place and the cause, but none of the line's own words.
+    /// Keeps the place and the cause, but of the line's words only a directive's name.
     pub(crate) fn without_text(self) -> Self {
         let problem = match self.problem {
-            Problem::Unknown { nearest, .. } => Problem::Unknown { name: "...".into(), nearest },
+            Problem::Unknown { .. } if !self.problem.is_misspelling() => {
+                Problem::refused("unknown directive")
+            }
             other => other,
         };
         let name = |line: &str| Some(table::find(leading_name(line).as_bytes())?.name);

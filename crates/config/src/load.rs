@@ -92,9 +92,9 @@ fn check_outside_table(name: &[u8], arguments: &[Vec<u8>]) -> Result<(), Problem
 /// which could be a password.
 fn may_pass_over(name: &[u8], arguments: &[Vec<u8>], problem: &Problem) -> bool {
     match problem {
-        Problem::Unknown { nearest, .. } => {
+        Problem::Unknown { .. } => {
             let is_name = name.iter().all(|it| it.is_ascii_alphabetic() || b"-_".contains(it));
-            nearest.is_none() && is_name && name.contains(&b'-') && !arguments.is_empty()
+            !problem.is_misspelling() && is_name && name.contains(&b'-') && !arguments.is_empty()
         }
         _ if name.eq_ignore_ascii_case(b"sentinel") => false,
         _ => table::find(name).is_none_or(|directive| directive.is_inert()),

@@ -70,6 +70,7 @@ pub(crate) fn loss(loss: Loss) -> String {
     match loss {
         Loss { everything: true, .. } => "everything".to_owned(),
         Loss { writes: 0, .. } => "0".to_owned(),
+        Loss { at_least: true, writes, seconds, .. } => format!("over {writes} ({seconds:.0} s)"),
         Loss { writes, seconds, .. } => format!("{writes} ({seconds:.2} s)"),
     }
 }

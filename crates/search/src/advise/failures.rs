@@ -52,6 +52,8 @@ pub struct Finding {
 pub struct Loss {
     /// Nothing is stored, so the whole dataset goes and the other figures are only those of the run.
     pub everything: bool,
+    /// Snapshots are further apart than a run can last, so the real loss may be greater.
+    pub at_least: bool,
     /// Of writing at the full rate.
     pub seconds: f64,
     pub writes: u64,
@@ -180,8 +182,14 @@ impl Setup {
         let due = (scenario.duration.as_secs_f64() * rate as f64) as u64;
         let at_scale = |count: u64| count * self.deployment.rate / rate;
         let everything = lost > 0 && !failure.needs_replica() && self.period().is_none();
+        let at_least = lost > 0 && is_about_storage && self.period() > Some(LATEST_FAULT);
         Ok(Sample {
-            loss: Loss { everything, seconds: lost as f64 / rate as f64, writes: at_scale(lost) },
+            loss: Loss {
+                everything,
+                at_least,
+                seconds: lost as f64 / rate as f64,
+                writes: at_scale(lost),
+            },
             rejected: at_scale(due.saturating_sub(client.trusted)),
             full_syncs: outcome.syncs.full,
             latency_ms: client.latency_ms,
