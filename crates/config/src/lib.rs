@@ -10,6 +10,7 @@ mod config;
 mod directive;
 mod error;
 mod flags;
+mod lines;
 mod load;
 mod memory;
 mod password;

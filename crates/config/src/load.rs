@@ -8,9 +8,7 @@ use lastwrite_resp::split_args;
 
 use crate::error::{Error, Problem};
 use crate::syntax::Syntax;
-use crate::{Config, table};
-
-pub(crate) const BOM: &[u8] = b"\xEF\xBB\xBF";
+use crate::{Config, lines, table};
 
 /// Directives of older versions, which Redis 7.2 still skips in a file.
 const RETIRED: [&[u8]; 3] =
@@ -142,8 +140,7 @@ impl<'a, R: FnMut(&Path) -> io::Result<Vec<u8>>> Loader<'a, R> {
 
     pub(crate) fn load(&mut self, text: &[u8], origin: &Path) -> Result<(), Error> {
         self.open.push(origin.into());
-        let lines = text.strip_prefix(BOM).unwrap_or(text).split(|&byte| byte == b'\n');
-        for (line, number) in lines.zip(1..) {
+        for (line, number) in lines::split(text).zip(1..) {
             let locate = |problem: Problem| problem.in_file(origin, number, line);
             self.apply(&words_of_line(line).map_err(locate)?, locate)?;
         }

@@ -2,7 +2,8 @@
 
 use super::{GroupRecord, SentinelFile, SentinelOptions};
 use crate::Endpoint;
-use crate::load::{BOM, words_of_line};
+use crate::lines;
+use crate::load::words_of_line;
 use crate::rewrite::format_word;
 
 const HEADING: &[u8] = b"# Kept up to date by the Sentinel";
@@ -21,14 +22,11 @@ impl Lines {
 impl SentinelFile {
     /// The old file without its `sentinel` lines, followed by the present ones.
     pub fn rewrite(&self, old_file: &[u8]) -> Vec<u8> {
-        let old_text = old_file.strip_prefix(BOM).unwrap_or(old_file);
-        let old_lines = old_text.split_inclusive(|&byte| byte == b'\n').map(<[u8]>::trim_ascii_end);
+        let old_lines = lines::split(old_file).map(<[u8]>::trim_ascii_end);
         let mut lines = Lines(old_lines.filter(|line| !is_ours(line)).map(Vec::from).collect());
         lines.0.push(HEADING.into());
         self.write(&mut lines);
-        let is_crlf = old_text.windows(2).any(|pair| pair == b"\r\n");
-        let line_end: &[u8] = if is_crlf { b"\r\n" } else { b"\n" };
-        lines.0.iter().flat_map(|line| [line.as_slice(), line_end]).flatten().copied().collect()
+        lines::join(&lines.0, old_file)
     }
 
     fn write(&self, lines: &mut Lines) {

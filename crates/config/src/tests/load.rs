@@ -31,6 +31,7 @@ fn a_file_as_people_save_it_equals_the_clean_one() {
     let messy =
         b"\xEF\xBB\xBFPORT\t7000\r\n\r\n  # caf\xE9's \"\r\n\tAppendOnly 'YES' \r\nhz \"20\"";
     assert_eq!(load(messy).unwrap(), load("port 7000\nappendonly yes\nhz 20\n").unwrap());
+    assert_eq!(load("# old Mac\rport 7000\r").unwrap(), load("port 7000").unwrap());
 }
 
 #[test]

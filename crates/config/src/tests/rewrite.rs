@@ -27,6 +27,11 @@ fn windows_line_ends_survive() {
 }
 
 #[test]
+fn a_lone_carriage_return_ends_a_line() {
+    assert_eq!(rewritten("# top\rhz 5\r", &[("hz", "6")]), "# top\nhz 6\n");
+}
+
+#[test]
 fn awkward_values_load_back() {
     let changes = [
         ("requirepass", "a \"b\"\\\n#é\0"),
