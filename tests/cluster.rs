@@ -4,6 +4,9 @@ mod bad_input;
 mod faults;
 mod rig;
 
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, Stdio};
+
 use self::rig::Rig;
 use crate::support::{bulk, wait_until};
 
@@ -115,10 +118,14 @@ fn ctrl_c_during_up_leaves_no_process() {
     let rig = Rig::new();
     // The replica will not be in sync for an hour.
     let options = ["--sentinels", "0", "--config", "repl-diskless-sync-delay=3600"];
-    let mut up = rig.up_command(&options).spawn().unwrap();
+    let up = rig.up_command(&options);
+    // Tests that run as a background job ignore SIGINT, and their children would too.
+    let mut heeding = Command::new("env");
+    heeding.arg("--default-signal=INT").arg(up.get_program()).args(up.get_args());
+    let mut up = heeding.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     wait_until("the nodes run", || rig.processes_in_folder().len() == 3);
     let session = rig::Session::of(rig.processes_in_folder()[0]);
     rig::signal("INT", up.id());
-    assert!(!up.wait().unwrap().success());
+    assert_eq!(up.wait().unwrap().signal(), Some(2), "it ends by SIGINT, not by giving up");
     wait_until("no process is left", || session.processes() == 0);
 }
