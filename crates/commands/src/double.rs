@@ -15,9 +15,9 @@ pub(crate) fn parse(text: &[u8]) -> Option<f64> {
 
 /// A bound of a range, which may be out of range or have space before it. Nothing at all is zero.
 pub(crate) fn parse_loosely(text: &[u8]) -> Option<f64> {
-    match text.split(|&byte| byte == 0).next() {
-        None | Some([]) => Some(0.0),
-        Some(text) => number(
+    match c_string(text) {
+        [] => Some(0.0),
+        text => number(
             &text[text.iter().take_while(|byte| b" \t\n\x0b\x0c\r".contains(byte)).count()..],
         ),
     }
@@ -25,7 +25,13 @@ pub(crate) fn parse_loosely(text: &[u8]) -> Option<f64> {
 
 /// A weight of `SORT`, which is read as a bound is, but must be a normal double.
 pub(crate) fn parse_weight(text: &[u8]) -> Option<f64> {
+    let text = c_string(text);
     parse_loosely(text).filter(|&value| !value.is_subnormal() && !is_out_of_range(text, value))
+}
+
+/// What C sees of a text: the bytes before the first zero.
+pub(crate) fn c_string(text: &[u8]) -> &[u8] {
+    text.split(|&byte| byte == 0).next().unwrap_or_default()
 }
 
 /// The order of two numbers that are not NaN. The two zeros are equal.

@@ -173,8 +173,7 @@ fn in_order(
             (true, Some(_)) => Weighed { number: 0.0, text: weight, position },
             (true, None) => {
                 // For a reply, Redis compares C strings.
-                let text = weight.and_then(|text| text.split(|&byte| byte == 0).next());
-                Weighed { number: 0.0, text, position }
+                Weighed { number: 0.0, text: weight.map(double::c_string), position }
             }
             (false, _) => {
                 let number = weight.map_or(Some(0.0), double::parse_weight).ok_or_else(|| {

@@ -75,6 +75,16 @@ fn text_ends_at_a_zero_byte_unless_it_is_stored() {
     );
 }
 
+#[test]
+fn a_number_ends_at_a_zero_byte() {
+    check(
+        r#"
+        RPUSH l "2\x00z" 1 "\x009" "0\x009" => 4 => same
+        SORT l LIMIT 2 1 => ['1']
+    "#,
+    );
+}
+
 /// Redis leaves such ties in the order of its hash table, which a replica does not share.
 #[test]
 fn ties_in_a_stored_set_go_by_the_members() {
