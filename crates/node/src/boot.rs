@@ -112,7 +112,7 @@ fn cut_torn_tail(node: &mut Node, loaded: Loaded) {
     });
 }
 
-/// Or a power cut could bring the tail back, in a file that is no longer the last.
+/// Or a power cut could bring the tail back, among the writes that follow it.
 fn sync_cut(node: &mut Node, file: FileId, loaded: Loaded) {
     node.env.run(Plan::of([Step::Sync(file), Step::Close(file)]), |node, result| {
         if let Err(error) = result {

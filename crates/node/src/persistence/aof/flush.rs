@@ -150,7 +150,7 @@ impl Fsyncing {
         node.env.tidy(paid.map(Step::Close));
         // An urgent debt is newer than this fsync.
         aof.debts.folder &= !self.debts.folder || aof.debts.urgent;
-        aof.sync_failure = None;
+        (aof.debts.inherited, aof.sync_failure) = (false, None);
         if self.mark.aof >= aof.synced.aof {
             aof.synced = self.mark;
             node.emit(&Event::AofSynced { end: self.mark.aof });

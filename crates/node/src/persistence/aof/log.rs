@@ -67,6 +67,9 @@ pub(super) struct Increment {
 pub(super) struct Debts {
     pub(super) increments: Vec<FileId>,
     pub(super) folder: bool,
+    /// No fsync has covered the current increment since another process left it. That one may have
+    /// cut a torn tail off, which a power cut would bring back.
+    pub(super) inherited: bool,
     /// Pay at once, whatever the policy.
     pub(super) urgent: bool,
 }

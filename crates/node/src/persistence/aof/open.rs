@@ -35,7 +35,7 @@ fn reopen(node: &mut Node, len: u64, then: impl FnOnce(&mut Node) + 'static) {
         }
         // A process that was killed may have left any of these in the page cache alone.
         let increments = increments.iter().map(|each| each.file).collect();
-        node.aof.debts = Debts { increments, folder: true, urgent: false };
+        node.aof.debts = Debts { increments, folder: true, inherited: true, urgent: false };
         establish(node, last, then);
     });
 }
@@ -44,7 +44,11 @@ fn create(node: &mut Node, then: impl FnOnce(&mut Node) + 'static) {
     let prefix = node.env.config.appendfilename.clone();
     let mut manifest: Manifest = node.aof_folder.manifest.clone();
     let mut plan = Plan::of(folder::create(&node.env));
-    if manifest.base.is_none() {
+    if let Some(base) = &manifest.base {
+        // It stops being the last file, which alone may have a torn tail after a power cut.
+        let (file, path) = (node.env.new_file(), AofFolder::path(&node.env, base));
+        plan = plan.then([Step::OpenToRead(file, path), Step::Sync(file), Step::Close(file)]);
+    } else {
         let base = manifest.next_base(&prefix, node.env.config.aof_use_rdb_preamble);
         let (mut blocks, mut bytes) = (Blocks::aof_base(node), Vec::new());
         while !blocks.fill(&mut bytes) {}

@@ -11,7 +11,7 @@ use std::time::Duration;
 use lastwrite_bugs::Bug;
 use lastwrite_format::aof::{Entry, Manifest};
 
-use super::flush::write_aof_now;
+use super::flush::{sync_aof_now, write_aof_now};
 use super::folder::{self, AofFolder, Occasion, Published};
 use super::log::{Increment, Phase};
 use crate::crash_point::CrashPoint;
@@ -77,6 +77,9 @@ pub(crate) fn start(node: &mut Node, taken: Taken) {
     let next = move |node: &mut Node| write_base(node, taken, blocks);
     let plan = Plan::of([Step::Reach(CrashPoint::RewriteStarted)]);
     match node.aof.phase {
+        Phase::On(_) if node.aof.debts.inherited => {
+            node.env.run(plan, |node, _| sync_aof_now(node, |node| switch_increment(node, next)))
+        }
         Phase::On(_) => {
             node.env.run(plan, |node, _| write_aof_now(node, |node| switch_increment(node, next)))
         }
@@ -89,6 +92,9 @@ fn switch_increment(node: &mut Node, then: impl FnOnce(&mut Node) + 'static) {
     // The snapshot holds these writes too, so in the new increment they would apply twice.
     if node.aof.buffered() > 0 {
         return fail(node, "the current increment cannot be written");
+    }
+    if node.aof.debts.inherited {
+        return fail(node, "the current increment cannot be fsynced");
     }
     let mut manifest = node.aof_folder.manifest.clone();
     let entry = manifest.next_increment(&node.env.config.appendfilename);
