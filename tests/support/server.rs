@@ -23,6 +23,9 @@ const PORT_ATTEMPTS: usize = 5;
 pub(crate) enum Program {
     Lastwrite,
     Redis,
+    /// Any other server that starts as Redis does.
+    #[allow(dead_code, reason = "only a benchmark has one")]
+    At(&'static Path),
 }
 
 /// A program of the installed Redis, such as `redis-cli`.
@@ -116,6 +119,7 @@ impl Server {
         let mut command = match program {
             Program::Lastwrite => Command::new(env!("CARGO_BIN_EXE_lastwrite-server")),
             Program::Redis => redis_tool("redis-server"),
+            Program::At(path) => Command::new(path),
         };
         let free = [(); 2].map(|()| TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap());
         let [port, spare_port] = free.map(|listener| listener.local_addr().unwrap().port());
@@ -142,6 +146,10 @@ impl Server {
         }
     }
 
+    pub(crate) fn process_id(&self) -> u32 {
+        self.process.id()
+    }
+
     /// Sends SIGKILL.
     pub(crate) fn kill(self) -> Folder {
         self.folder.clone()
@@ -150,7 +158,7 @@ impl Server {
     /// Sends SIGTERM, which must end the server with status 0.
     #[track_caller]
     pub(crate) fn terminate(mut self) -> Folder {
-        let kill = format!("kill -TERM {}", self.process.id());
+        let kill = format!("kill -TERM {}", self.process_id());
         assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
         wait_until("the server exits", || self.process.try_wait().unwrap().is_some());
         assert_eq!(self.process.wait().unwrap().code(), Some(0));

@@ -1,0 +1,90 @@
+//! Other shapes of data: many small collections, one huge hash, and ten times the keys.
+
+use crate::dataset::boot;
+use crate::meter::{memory, processor_seconds, settle};
+use crate::support::{Program, Server};
+use crate::table::{Figure, Target};
+use crate::traffic::{Chore, fill, request};
+
+const COLLECTIONS: u32 = 500_000;
+const FIELDS: u32 = 5_000_000;
+
+fn words(command: &str) -> Vec<u8> {
+    request(&command.split(' ').map(str::as_bytes).collect::<Vec<_>>())
+}
+
+/// Hashes, sets, lists and sorted sets in turn, each of ten elements.
+pub(crate) fn small_collections(program: Program) -> Vec<Figure> {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let collection = |number: u32| {
+        let name = ["HSET", "SADD", "RPUSH", "ZADD"][number as usize % 4];
+        let element = |index| match name {
+            "HSET" => format!(" field:{index} {:016x}", rng.u64(..)),
+            "ZADD" => format!(" {index} {:016x}", rng.u64(..)),
+            _ => format!(" {:016x}", rng.u64(..)),
+        };
+        words(&format!("{name} key:{number}{}", (0..10).map(element).collect::<String>()))
+    };
+    let server = Server::start(program, "");
+    let empty = memory(&server);
+    let filling = processor_seconds(&server, || fill(&server, (0..COLLECTIONS).map(collection)));
+    settle();
+    let each = |total: f64| total / f64::from(COLLECTIONS);
+    let bytes = each(memory(&server) - empty);
+    let (_, save) = Chore::save(&server).run_alone();
+    let (_, load) = boot(&server.kill(), program, "", COLLECTIONS);
+    vec![
+        Figure::cost("Small collections: bytes for each", bytes, Target::None),
+        Figure::cost("Small collections: CPU to make one (µs)", each(filling * 1e6), Target::None),
+        Figure::cost("Small collections: BGSAVE (s)", save, Target::None),
+        Figure::cost("Small collections: boot (s)", load, Target::None),
+    ]
+}
+
+pub(crate) fn big_hash(program: Program) -> Vec<Figure> {
+    let server = Server::start(program, "");
+    let field = |number: u32| format!("HSET hash field:{number} value:{number}");
+    fill(&server, (0..FIELDS).map(|number| words(&field(number))));
+    settle();
+    let mut rng = fastrand::Rng::with_seed(1);
+    let stall = Chore::save(&server).longest_stall(&server, || field(rng.u32(..FIELDS)));
+    let label = "One huge hash: longest stall of HSET during BGSAVE (ms)";
+    vec![Figure::cost(label, stall, Target::Times(2.0))]
+}
+
+pub(crate) fn scale(program: Program) -> Vec<Figure> {
+    let filled = |keys: u32| {
+        let server = Server::start(program, "");
+        let empty = memory(&server);
+        let set = |number| words(&format!("SET key:{number:012} value:{number:010}"));
+        let filling = processor_seconds(&server, || fill(&server, (0..keys).map(set)));
+        settle();
+        let bytes = memory(&server) - empty;
+        (server, filling, bytes)
+    };
+    let pause_figure = |pause| {
+        Figure::cost("20 million keys: pause to start BGSAVE (ms)", pause, Target::Times(10.0))
+    };
+    // How our own costs grow needs no peer.
+    let Program::Lastwrite = program else {
+        let (server, ..) = filled(20_000_000);
+        let pause = Chore::save(&server).begin();
+        // This ends the child that saves, which would outlive its server.
+        server.run("FLUSHALL ASYNC");
+        return vec![pause_figure(pause)];
+    };
+    let [(_, few), (pause, many)] = [2_000_000, 20_000_000].map(|keys| {
+        let (server, filling, bytes) = filled(keys);
+        let (pause, save) = Chore::save(&server).run_alone();
+        let (_, load) = boot(&server.kill(), program, "", keys);
+        (pause, [bytes, filling, save, load].map(|total| total / f64::from(keys)))
+    });
+    let labels = [
+        "From 2 to 20 million keys, growth per key: memory",
+        "The same: CPU to set a key",
+        "The same: BGSAVE",
+        "The same: boot",
+    ];
+    let growth = |index| Figure::cost(labels[index], many[index] / few[index], Target::AtMost(1.5));
+    [pause_figure(pause)].into_iter().chain((0..labels.len()).map(growth)).collect()
+}
