@@ -4,11 +4,13 @@
 //! record starts with an opcode or, if it is a key, with the type of its value.
 
 mod cause;
+mod checksum;
 mod decoder;
 mod encoder;
 mod input;
 mod metadata;
 mod module;
+mod odds;
 mod output;
 pub(crate) mod payload;
 

@@ -18,6 +18,7 @@ mod expiry;
 mod incident;
 mod job;
 mod log;
+mod lookahead;
 mod monitor;
 mod node;
 mod pause;

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::{Index, Range};
 
-use crate::quote;
+use crate::{plain, quote};
 
 /// A view of a command's arguments, its name first.
 #[derive(Clone, Copy, Default)]
@@ -42,6 +42,13 @@ impl<'a> Args<'a> {
     #[inline]
     pub fn iter(self) -> impl ExactSizeIterator<Item = &'a [u8]> + DoubleEndedIterator + Clone {
         self.spans.iter().map(move |span| &self.bytes[span.clone()])
+    }
+
+    /// A guess at the key of this request, and of each that arrived behind it. It is good only for
+    /// warming caches.
+    #[inline]
+    pub fn keys_ahead(self) -> impl Iterator<Item = &'a [u8]> {
+        plain::likely_keys(self.bytes)
     }
 
     /// The arguments after the first `count`.

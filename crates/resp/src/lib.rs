@@ -8,6 +8,7 @@ mod frame;
 mod glob;
 mod grisu;
 mod integer;
+mod plain;
 mod quoting;
 mod reply;
 mod request;

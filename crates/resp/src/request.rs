@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::quoting::split_into;
-use crate::{Args, OwnedArgs, parse_i64};
+use crate::{Args, OwnedArgs, parse_i64, plain};
 
 const MAX_LINE_LEN: usize = 64 * 1024;
 const MAX_ARGS: i64 = i32::MAX as i64;
@@ -142,6 +142,14 @@ impl RequestParser {
         if self.progress.count.is_none() {
             self.spans.clear();
             self.spans.shrink_to(RETAINED_SPANS);
+            if limits.authenticated
+                && let Some(len) = plain::read(input, |span| self.spans.push(span))
+                && len <= limits.max_bulk_len
+            {
+                self.progress = Progress::default();
+                return Ok(Some(Request { args: Args::new(input, &self.spans), len }));
+            }
+            self.spans.clear();
             self.progress.count = self.progress.read_count(input, limits, mode)?;
         }
         let Some(count) = self.progress.count else { return Ok(None) };

@@ -50,6 +50,9 @@ pub trait Disk {
     async fn len(&self, file: &Self::File) -> io::Result<u64>;
     /// Makes durable what the file held when the call began.
     async fn sync(&self, file: &Self::File) -> io::Result<()>;
+    /// Says that what the file holds will not be read soon, so that the kernel can begin to write
+    /// it, and need not keep it in memory afterwards. This promises nothing.
+    fn write_behind(&self, _file: &Self::File) {}
     async fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
     async fn remove(&self, path: &Path) -> io::Result<()>;
     /// Succeeds if the directory exists already.
@@ -77,6 +80,8 @@ pub trait Process: Disk + Sized {
     /// Ends when SIGTERM arrives, once for each signal. The future may be dropped before that.
     async fn terminated(&self);
     fn log(&self, line: &LogLine);
+    /// Disposes of a node that has exited.
+    fn bury(&self, _node: Node) {}
     /// Shows the node between its turns. Wake `cx` to see it again.
     fn inspect(&self, _node: &Node, _cx: &mut Context<'_>) {}
 }

@@ -28,6 +28,7 @@ pub async fn serve<M: Machine>(machine: M, boot: Boot) -> Exit {
     if exit == Exit::Clean {
         shell.connections.write(&mut shell.node);
     }
+    shell.machine.bury(shell.node);
     exit
 }
 

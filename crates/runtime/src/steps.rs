@@ -14,6 +14,8 @@ use crate::machine::{Disk, Machine};
 const READ_LEN: usize = 256 * 1024;
 /// Keeps a snapshot from leaving so many dirty pages that the AOF's fsync queues behind them.
 const SYNC_EVERY: u64 = 32 << 20;
+/// The disk works while the next blocks are encoded, which leaves an fsync little to wait for.
+const WRITE_BEHIND_EVERY: u64 = 4 << 20;
 
 /// Held across a rename, so that whoever sets it knows that no rename is under way or to come.
 pub(crate) type Cancelled = tokio::sync::Mutex<bool>;
@@ -214,8 +216,11 @@ impl<M: Machine> Worker<'_, M> {
             if was_last {
                 return Ok(Output::Written(written));
             }
-            if sync_as_it_goes && before / SYNC_EVERY < written / SYNC_EVERY {
+            let is_due = |every: u64| sync_as_it_goes && before / every < written / every;
+            if is_due(SYNC_EVERY) {
                 self.sync(to).await?;
+            } else if is_due(WRITE_BEHIND_EVERY) {
+                self.machine.write_behind(&self.file(to)?.handle);
             }
         }
     }

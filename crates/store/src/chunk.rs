@@ -3,17 +3,19 @@
 //! The order makes a `SCAN` cursor a plain hash, makes splitting and merging a cut and a join, and
 //! is the same on every machine.
 
+use std::hint::black_box;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 pub(crate) type Hash = u32;
 
-/// What a chunk holds: a key, its hash and whatever goes with them.
+/// What a chunk holds: a key and whatever goes with it.
 pub(crate) trait Keyed: Clone {
     type Summary: Summary;
 
-    fn hash(&self) -> Hash;
     fn key(&self) -> &[u8];
     fn summary(&self) -> Self::Summary;
+    /// Brings what a clone would touch into the processor's cache.
+    fn warm(&self) {}
 }
 
 /// What a table knows of a group of slots without looking at them.
@@ -27,29 +29,42 @@ impl Summary for () {
 
 /// The slots whose hashes share their first `depth` bits.
 pub(crate) struct Chunk<S> {
+    /// One for each slot. Beside its slot, a hash would bring four bytes of padding.
+    hashes: Vec<Hash>,
     pub(crate) slots: Vec<S>,
     depth: u32,
     /// The table has split its own copy of this chunk. Only a planted bug cares.
     is_outgrown: AtomicBool,
 }
 
-impl<S: Clone> Clone for Chunk<S> {
+impl<S: Keyed> Clone for Chunk<S> {
     fn clone(&self) -> Self {
-        Self { slots: self.slots.clone(), depth: self.depth, is_outgrown: false.into() }
+        // An atomic increment waits for memory all alone.
+        self.slots.iter().for_each(S::warm);
+        Self::of(self.hashes.clone(), self.slots.clone(), self.depth)
     }
 }
 
 impl<S: Keyed> Chunk<S> {
     pub(crate) fn new() -> Self {
-        Self { slots: Vec::new(), depth: 0, is_outgrown: false.into() }
+        Self::of(Vec::new(), Vec::new(), 0)
+    }
+
+    fn of(hashes: Vec<Hash>, slots: Vec<S>, depth: u32) -> Self {
+        Self { hashes, slots, depth, is_outgrown: false.into() }
+    }
+
+    #[inline]
+    pub(crate) fn hashes(&self) -> &[Hash] {
+        &self.hashes
     }
 
     /// The position of the key, or else where it belongs.
     #[inline]
     pub(crate) fn find(&self, hash: Hash, key: &[u8]) -> Result<usize, usize> {
         let mut position = self.first_from(hash);
-        while let Some(slot) = self.slots.get(position).filter(|slot| slot.hash() == hash) {
-            if slot.key() == key {
+        while self.hashes.get(position) == Some(&hash) {
+            if self.slots[position].key() == key {
                 return Ok(position);
             }
             position += 1;
@@ -60,16 +75,29 @@ impl<S: Keyed> Chunk<S> {
     /// The position of the first hash that is not below `hash`.
     #[inline]
     pub(crate) fn first_from(&self, hash: Hash) -> usize {
-        // Hashes are spread evenly, so proportion lands within a few slots of the answer.
-        let fraction = u64::from(hash << self.depth);
-        let mut position = ((fraction * self.slots.len() as u64) >> Hash::BITS) as usize;
-        while position > 0 && self.slots[position - 1].hash() >= hash {
+        let mut position = self.guess(hash);
+        while position > 0 && self.hashes[position - 1] >= hash {
             position -= 1;
         }
-        while self.slots.get(position).is_some_and(|slot| slot.hash() < hash) {
+        while self.hashes.get(position).is_some_and(|&other| other < hash) {
             position += 1;
         }
         position
+    }
+
+    /// Hashes are spread evenly, so proportion lands within a few slots of the answer.
+    #[inline]
+    fn guess(&self, hash: Hash) -> usize {
+        ((u64::from(hash << self.depth) * self.hashes.len() as u64) >> Hash::BITS) as usize
+    }
+
+    /// Brings what `first_from` is likely to read into the processor's cache.
+    #[inline]
+    pub(crate) fn warm_near(&self, hash: Hash) {
+        let (guess, last) = (self.guess(hash), self.hashes.len().saturating_sub(1));
+        for position in [guess.saturating_sub(6), last.min(guess + 6)] {
+            black_box(self.hashes.get(position).copied());
+        }
     }
 
     /// The first hash beyond this chunk, given one within it.
@@ -77,12 +105,17 @@ impl<S: Keyed> Chunk<S> {
         (within | (Hash::MAX >> self.depth)).checked_add(1)
     }
 
-    pub(crate) fn insert(&mut self, position: usize, slot: S) {
-        // Doubling would leave a third of all slots empty.
-        if self.slots.len() == self.slots.capacity() {
-            self.slots.reserve_exact(4 + self.slots.len() / 4);
-        }
+    pub(crate) fn insert(&mut self, position: usize, hash: Hash, slot: S) {
+        let more = room_for(self.slots.len() + 1) - self.slots.len();
+        self.hashes.reserve_exact(more);
+        self.slots.reserve_exact(more);
+        self.hashes.insert(position, hash);
         self.slots.insert(position, slot);
+    }
+
+    pub(crate) fn remove(&mut self, position: usize) -> S {
+        self.hashes.remove(position);
+        self.slots.remove(position)
     }
 
     /// Tells the snapshots that share this chunk that it is about to be split.
@@ -99,26 +132,40 @@ impl<S: Keyed> Chunk<S> {
     }
 
     fn middle(&self) -> usize {
-        self.slots.partition_point(|slot| (slot.hash() << self.depth).leading_ones() == 0)
+        self.hashes.partition_point(|hash| (hash << self.depth).leading_ones() == 0)
     }
 
-    /// Gives up the upper half of the chunk's range of hashes.
+    /// Divides the chunk's range of hashes, and keeps the lower half.
     pub(crate) fn split(&mut self) -> Self {
-        let slots = self.slots.split_off(self.middle());
-        (self.depth, self.is_outgrown) = (self.depth + 1, false.into());
-        let upper = Self { slots, depth: self.depth, is_outgrown: false.into() };
-        self.slots.shrink_to_fit();
+        let (middle, depth) = (self.middle(), self.depth + 1);
+        let mut take = |from: usize| {
+            Self::of(fitted(self.hashes.drain(from..)), fitted(self.slots.drain(from..)), depth)
+        };
+        let upper = take(middle);
+        *self = take(0);
         upper
     }
 
     /// Undoes `split`.
     pub(crate) fn merge(&mut self, upper: Self) {
         self.depth -= 1;
-        self.slots.extend(upper.slots);
-        self.slots.shrink_to_fit();
+        self.hashes = fitted(self.hashes.drain(..).chain(upper.hashes));
+        self.slots = fitted(self.slots.drain(..).chain(upper.slots));
     }
 
     pub(crate) fn summary(&self) -> S::Summary {
         self.slots.iter().map(S::summary).fold(S::Summary::default(), Summary::plus)
     }
+}
+
+/// Doubling would leave a third of all slots empty. Allocators have four sizes to each doubling.
+fn room_for(len: usize) -> usize {
+    len.next_multiple_of((len.next_power_of_two() / 8).max(4))
+}
+
+/// `shrink_to_fit` would not do: an allocator may keep a block that is half used.
+fn fitted<T>(items: impl Iterator<Item = T>) -> Vec<T> {
+    let mut vector = Vec::with_capacity(room_for(items.size_hint().0));
+    vector.extend(items);
+    vector
 }

@@ -3,14 +3,16 @@
 use siphasher::sip::SipHasher13;
 
 use crate::chunk::Hash;
-use crate::deadlines::Slot;
 use crate::table::{Place, Table};
 use crate::{Cell, Entry, UnixMillis, Value};
+
+/// A key's share of its table: a pointer, a hash, and some spare room.
+const SLOT_LEN: usize = 16;
 
 /// A map from keys to entries.
 pub struct Db {
     hasher: SipHasher13,
-    table: Table<Slot>,
+    table: Table<Entry>,
     entry_bytes: usize,
     /// Where the next sample of deadlines starts.
     sampled_to: Place,
@@ -21,7 +23,7 @@ impl Db {
         Self { hasher, table: Table::new(), entry_bytes: 0, sampled_to: Place::default() }
     }
 
-    pub(crate) fn table(&self) -> &Table<Slot> {
+    pub(crate) fn table(&self) -> &Table<Entry> {
         &self.table
     }
 
@@ -52,12 +54,12 @@ impl Db {
     }
 
     pub(crate) fn used_memory(&self) -> usize {
-        self.entry_bytes + self.len() * size_of::<Slot>()
+        self.entry_bytes + self.len() * SLOT_LEN
     }
 
     /// The key's share of `Keyspace::used_memory`.
     pub fn memory_of(&self, key: &[u8]) -> Option<usize> {
-        self.get(key).map(|entry| entry.footprint() + size_of::<Slot>())
+        self.get(key).map(|entry| entry.footprint() + SLOT_LEN)
     }
 
     /// The key's entry, even if it is due.
@@ -83,6 +85,16 @@ impl Db {
         self.cell(key).set(value.into(), deadline)
     }
 
+    /// Gives the entry back if its key exists.
+    #[inline]
+    pub fn insert(&mut self, entry: Entry) -> Result<&Entry, Entry> {
+        let hash = self.hash(entry.key());
+        match self.find(hash, entry.key()) {
+            Ok(_) => Err(entry),
+            Err(place) => Ok(self.add(hash, place, entry)),
+        }
+    }
+
     pub fn remove(&mut self, key: &[u8]) -> Option<Entry> {
         self.cell(key).remove()
     }
@@ -93,13 +105,13 @@ impl Db {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Entry> {
-        self.table.chunks().flat_map(|chunk| chunk.entries())
+        self.table.chunks().flat_map(|chunk| &chunk.slots)
     }
 
     /// Visits about `count` entries from `cursor` on, and gives the next cursor. Zero is both the
     /// first and the last. A key that is present for a whole scan is visited exactly once.
-    pub fn scan<'a>(&'a self, cursor: u64, count: usize, mut visit: impl FnMut(&'a Entry)) -> u64 {
-        self.table.scan(cursor, count, |slot| visit(&slot.entry))
+    pub fn scan<'a>(&'a self, cursor: u64, count: usize, visit: impl FnMut(&'a Entry)) -> u64 {
+        self.table.scan(cursor, count, visit)
     }
 
     /// Any entry, each with the same chance.
@@ -119,9 +131,9 @@ impl Db {
             };
             let first = if chunk == from.chunk { from.slot } else { 0 };
             let slots = self.table.chunk(chunk).slots.iter().enumerate().skip(first);
-            let mut candidates = slots.filter(|(_, slot)| slot.has_deadline);
+            let mut candidates = slots.filter(|(_, entry)| entry.deadline().is_some());
             let wanted = candidates.by_ref().take(count - sample.len());
-            sample.extend(wanted.map(|(_, slot)| slot.entry.clone()));
+            sample.extend(wanted.map(|(_, entry)| entry.clone()));
             if let Some((slot, _)) = candidates.next() {
                 self.sampled_to = Place { chunk, slot };
             } else {
@@ -140,7 +152,7 @@ impl Db {
             let found = self.table.find_chunk(from, |part| part.earliest < now);
             let Some(chunk) = found.filter(|_| due.len() < limit) else { break };
             self.table.tighten(chunk);
-            let entries = self.table.chunk(chunk).entries_with_deadlines();
+            let entries = self.table.chunk(chunk).slots.iter();
             due.extend(entries.filter(|entry| entry.is_due(now)).take(limit - due.len()).cloned());
             from = chunk + 1;
         }
@@ -160,35 +172,33 @@ impl Db {
 
     #[inline]
     pub(crate) fn entry(&self, place: Place) -> &Entry {
-        &self.table.slot(place).entry
+        self.table.slot(place)
     }
 
     /// Stores a new entry where `find` said that it belongs.
     pub(crate) fn add(&mut self, hash: Hash, place: Place, entry: Entry) -> &Entry {
         self.entry_bytes += entry.footprint();
         let deadline = entry.deadline();
-        let place =
-            self.table.insert(place, Slot { hash, has_deadline: deadline.is_some(), entry });
+        let place = self.table.insert(place, hash, entry);
         self.table.note_deadline(place.chunk, None, deadline);
         self.entry(place)
     }
 
     pub(crate) fn remove_at(&mut self, place: Place) -> Entry {
         self.table.note_deadline(place.chunk, self.entry(place).deadline(), None);
-        let entry = self.table.remove(place).entry;
+        let entry = self.table.remove(place);
         self.entry_bytes -= entry.footprint();
         entry
     }
 
     #[inline]
     pub(crate) fn change(&mut self, place: Place, change: impl FnOnce(&mut Entry)) -> &Entry {
-        let slot = self.table.slot_mut(place);
-        let old_deadline = slot.entry.deadline();
-        self.entry_bytes -= slot.entry.footprint();
-        change(&mut slot.entry);
-        self.entry_bytes += slot.entry.footprint();
-        let new_deadline = slot.entry.deadline();
-        slot.has_deadline = new_deadline.is_some();
+        let entry = self.table.slot_mut(place);
+        let old_deadline = entry.deadline();
+        self.entry_bytes -= entry.footprint();
+        change(entry);
+        self.entry_bytes += entry.footprint();
+        let new_deadline = entry.deadline();
         self.table.note_deadline(place.chunk, old_deadline, new_deadline);
         self.entry(place)
     }

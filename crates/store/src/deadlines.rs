@@ -1,43 +1,26 @@
 //! A database's table sums up its deadlines, so a search for due keys skips whatever has none.
 
-use crate::chunk::{Chunk, Hash, Keyed, Summary};
+use std::hint::black_box;
+
+use crate::chunk::{Keyed, Summary};
 use crate::table::Table;
 use crate::{Entry, UnixMillis};
 
-/// What a search needs to know of an entry without following its pointer.
-#[derive(Clone)]
-pub(crate) struct Slot {
-    pub(crate) hash: Hash,
-    pub(crate) has_deadline: bool,
-    pub(crate) entry: Entry,
-}
-
-impl Keyed for Slot {
+impl Keyed for Entry {
     type Summary = Deadlines;
 
     #[inline]
-    fn hash(&self) -> Hash {
-        self.hash
-    }
-
-    #[inline]
     fn key(&self) -> &[u8] {
-        self.entry.key()
+        self.key()
     }
 
     fn summary(&self) -> Deadlines {
-        let deadline = self.has_deadline.then(|| self.entry.deadline()).flatten();
-        deadline.map(|earliest| Deadlines { count: 1, earliest }).unwrap_or_default()
-    }
-}
-
-impl Chunk<Slot> {
-    pub(crate) fn entries(&self) -> impl Iterator<Item = &Entry> {
-        self.slots.iter().map(|slot| &slot.entry)
+        self.deadline().map(|earliest| Deadlines { count: 1, earliest }).unwrap_or_default()
     }
 
-    pub(crate) fn entries_with_deadlines(&self) -> impl Iterator<Item = &Entry> {
-        self.slots.iter().filter(|slot| slot.has_deadline).map(|slot| &slot.entry)
+    #[inline]
+    fn warm(&self) {
+        black_box(self.key().len());
     }
 }
 
@@ -73,7 +56,7 @@ impl Deadlines {
     }
 }
 
-impl Table<Slot> {
+impl Table<Entry> {
     #[inline]
     pub(crate) fn deadlines(&self) -> Deadlines {
         self.summary()

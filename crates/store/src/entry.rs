@@ -1,10 +1,12 @@
 //! A key with its value and deadline, in one reference-counted allocation.
 
 use std::fmt;
+use std::hint::black_box;
 
 use triomphe::{Arc, ThinArc};
 
 use crate::usage::Usage;
+use crate::warming::CACHE_LINE_LEN;
 use crate::{LongString, Object, Str, UnixMillis, Value, Variant, WrongType};
 
 /// Strings up to this long lie beside their key. Changing such a string's length copies it.
@@ -83,11 +85,11 @@ fn lay_out<T>(
 }
 
 impl Entry {
-    pub(crate) fn new(key: &[u8], value: Value, deadline: Option<UnixMillis>) -> Self {
+    pub fn new(key: &[u8], value: Value, deadline: Option<UnixMillis>) -> Self {
         lay_out(value, deadline, |header, inline| Self::assemble(header, key, inline))
     }
 
-    pub(crate) fn holding(key: &[u8], object: Object, deadline: Option<UnixMillis>) -> Self {
+    pub fn holding(key: &[u8], object: Object, deadline: Option<UnixMillis>) -> Self {
         Self::assemble(Header::boxing(Boxed::Object(object), deadline), key, &[])
     }
 
@@ -171,6 +173,23 @@ impl Entry {
     #[inline]
     pub fn touch(&self, now: UnixMillis) {
         self.usage().touch(now);
+    }
+
+    /// Reads the pointer without following it.
+    #[inline]
+    pub(crate) fn address(&self) -> usize {
+        self.0.heap_ptr().addr()
+    }
+
+    /// Brings the first few hundred bytes into the processor's cache. The processor fetches ahead
+    /// by itself once a longer copy is under way.
+    #[inline]
+    pub(crate) fn warm_contents(&self) {
+        let bytes = &self.0.slice;
+        let last = bytes.len().saturating_sub(1);
+        for line in 0..6 {
+            black_box(bytes.get(last.min(line * CACHE_LINE_LEN)).copied());
+        }
     }
 
     /// The same value and deadline under another key.

@@ -28,6 +28,7 @@ mod types;
 mod units;
 mod usage;
 mod value;
+mod warming;
 
 pub use cell::Cell;
 pub use db::Db;
@@ -46,3 +47,4 @@ pub use types::*;
 pub use units::{DbIndex, UnixMillis};
 pub use usage::{Lfu, Usage};
 pub use value::{LongString, Str, Value};
+pub use warming::WARMED_AT_ONCE;

@@ -22,7 +22,6 @@ impl Weigh for f64 {}
 
 #[derive(Clone)]
 struct Pair<V> {
-    hash: Hash,
     key: Element,
     value: V,
 }
@@ -35,11 +34,6 @@ impl<V> Pair<V> {
 
 impl<V: Clone> Keyed for Pair<V> {
     type Summary = ();
-
-    #[inline]
-    fn hash(&self) -> Hash {
-        self.hash
-    }
 
     #[inline]
     fn key(&self) -> &[u8] {
@@ -74,7 +68,7 @@ impl<V: Clone + Weigh> Map<V> {
     /// The bytes that the map takes, counted from its contents.
     pub fn footprint(&self) -> usize {
         // Chunks keep spare slots, and each has a header.
-        let slots = self.len() * size_of::<Pair<V>>();
+        let slots = self.len() * (size_of::<Hash>() + size_of::<Pair<V>>());
         size_of::<Self>() + slots + slots / 4 + self.heap_bytes
     }
 
@@ -107,7 +101,7 @@ impl<V: Clone + Weigh> Map<V> {
             Err(place) => {
                 let key = own();
                 self.heap_bytes += key.heap_bytes();
-                self.table.insert(place, Pair { hash, key, value });
+                self.table.insert(place, hash, Pair { key, value });
                 None
             }
         }

@@ -5,8 +5,8 @@ use std::collections::VecDeque;
 use triomphe::Arc;
 
 use crate::chunk::Chunk;
-use crate::deadlines::Slot;
 use crate::table::Page;
+use crate::warming::warm_entries;
 use crate::{DbIndex, Entry, Keyspace, Libraries};
 
 /// How many chunks each step examines in search of one that writers have replaced.
@@ -60,8 +60,8 @@ pub struct DbSnapshot {
     index: DbIndex,
     key_count: usize,
     deadline_count: usize,
-    pages: Vec<Arc<Page<Slot>>>,
-    chunks: VecDeque<Arc<Chunk<Slot>>>,
+    pages: Vec<Arc<Page<Entry>>>,
+    chunks: VecDeque<Arc<Chunk<Entry>>>,
     misses_moved_keys: bool,
 }
 
@@ -98,23 +98,24 @@ impl Iterator for DbSnapshot {
         }
         let chunk = self.chunks.pop_front()?;
         let len = if self.misses_moved_keys { chunk.unmoved().len() } else { chunk.slots.len() };
+        warm_entries(chunk.slots.iter());
         Some(Batch { chunk, len })
     }
 }
 
 /// A few dozen entries, or none. Dropping it frees whatever only the snapshot kept alive.
 pub struct Batch {
-    chunk: Arc<Chunk<Slot>>,
+    chunk: Arc<Chunk<Entry>>,
     len: usize,
 }
 
 impl Batch {
     pub fn get(&self, index: usize) -> Option<&Entry> {
-        self.chunk.slots[..self.len].get(index).map(|slot| &slot.entry)
+        self.chunk.slots[..self.len].get(index)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Entry> {
-        self.chunk.entries().take(self.len)
+        self.chunk.slots[..self.len].iter()
     }
 }
 

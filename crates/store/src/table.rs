@@ -44,7 +44,7 @@ impl<S: Keyed> Table<S> {
     pub(crate) fn new() -> Self {
         let summary = S::Summary::default();
         let mut table = Self { pages: Vec::new(), chunk_count: 0, len: 0, widest: 0, summary };
-        table.push(Chunk::new());
+        table.push(summary, Chunk::new());
         table
     }
 
@@ -74,14 +74,14 @@ impl<S: Keyed> Table<S> {
     /// Stores a slot where `find` said that it belongs, and says where it ended up. The summaries
     /// are the caller's to update.
     #[inline]
-    pub(crate) fn insert(&mut self, mut place: Place, slot: S) -> Place {
+    pub(crate) fn insert(&mut self, mut place: Place, hash: Hash, slot: S) -> Place {
         self.len += 1;
         if self.len > self.chunk_count * MAX_LOAD {
             self.split();
-            place = self.find(slot.hash(), slot.key()).expect_err("the key is new");
+            place = self.find(hash, slot.key()).expect_err("the key is new");
         }
         let chunk = self.chunk_mut(place.chunk);
-        chunk.insert(place.slot, slot);
+        chunk.insert(place.slot, hash, slot);
         self.widest = chunk.slots.len().max(self.widest);
         place
     }
@@ -89,7 +89,7 @@ impl<S: Keyed> Table<S> {
     /// The caller has already taken the slot out of the summaries.
     #[inline]
     pub(crate) fn remove(&mut self, place: Place) -> S {
-        let slot = self.chunk_mut(place.chunk).slots.remove(place.slot);
+        let slot = self.chunk_mut(place.chunk).remove(place.slot);
         self.len -= 1;
         if self.len < (self.chunk_count - 1) * MIN_LOAD {
             self.merge();
@@ -106,14 +106,16 @@ impl<S: Keyed> Table<S> {
     ) -> u64 {
         let (mut next, mut visited, mut last_hash) = (Hash::try_from(cursor).ok(), 0, None);
         while let Some(from) = next {
-            let chunk = self.chunk(self.locate(from));
-            for slot in &chunk.slots[chunk.first_from(from)..] {
+            let chunk = self.chunk_of(from);
+            for (&hash, slot) in
+                chunk.hashes().iter().zip(&chunk.slots).skip(chunk.first_from(from))
+            {
                 // A cursor cannot point between two keys with one hash.
-                if visited >= count && last_hash.is_some_and(|last| last != slot.hash()) {
-                    return slot.hash().into();
+                if visited >= count && last_hash.is_some_and(|last| last != hash) {
+                    return hash.into();
                 }
                 visit(slot);
-                (visited, last_hash) = (visited + 1, Some(slot.hash()));
+                (visited, last_hash) = (visited + 1, Some(hash));
             }
             next = chunk.end(from);
         }
@@ -140,6 +142,11 @@ impl<S: Keyed> Table<S> {
     #[inline]
     pub(crate) fn chunk(&self, index: usize) -> &Chunk<S> {
         &self.part(index).content
+    }
+
+    #[inline]
+    pub(crate) fn chunk_of(&self, hash: Hash) -> &Chunk<S> {
+        self.chunk(self.locate(hash))
     }
 
     #[inline]
@@ -196,8 +203,11 @@ impl<S: Keyed> Table<S> {
         let lower = self.part_mut(lower_index);
         lower.content.mark_outgrown();
         let upper = Arc::make_mut(&mut lower.content).split();
-        lower.summary = lower.content.summary();
-        self.push(upper);
+        // Summing up a chunk reads all of its entries.
+        let is_blank = lower.summary == S::Summary::default();
+        let summary = |half: &Chunk<S>| if is_blank { Default::default() } else { half.summary() };
+        lower.summary = summary(&lower.content);
+        self.push(summary(&upper), upper);
         if self.summary != S::Summary::default() {
             self.sum_up(lower_index);
             self.sum_up(upper_index);
@@ -217,10 +227,10 @@ impl<S: Keyed> Table<S> {
         }
     }
 
-    fn push(&mut self, chunk: Chunk<S>) {
+    fn push(&mut self, summary: S::Summary, chunk: Chunk<S>) {
         let page = self.chunk_count / CHUNKS_PER_PAGE;
         self.pages.resize_with(page + 1, Part::default);
-        let part = Part { summary: chunk.summary(), content: Arc::new(chunk) };
+        let part = Part { summary, content: Arc::new(chunk) };
         Arc::make_mut(&mut self.pages[page].content).push(part);
         self.chunk_count += 1;
     }

@@ -1,6 +1,6 @@
 //! Builds a keyspace from an RDB that arrives in pieces.
 
-use lastwrite_store::{DbIndex, Keyspace, UnixMillis, Value};
+use lastwrite_store::{DbIndex, Entry, Keyspace, UnixMillis, WARMED_AT_ONCE};
 
 use super::metadata::Fields;
 use super::{Cause, Error, Input, MAGIC, Metadata, ModuleId, VERSION, opcode};
@@ -73,16 +73,29 @@ struct Reader {
     deadline: Option<UnixMillis>,
     key: Vec<u8>,
     string: Vec<u8>,
+    /// Keys that are read but not yet in `db`, each with the start of its record.
+    pending: Vec<(u64, Entry)>,
 }
 
 impl Reader {
     fn new(input: Input, keyspace: Keyspace) -> Self {
-        let (fields, key, string) = Default::default();
-        Self { input, record: 0, keyspace, fields, db: DbIndex(0), deadline: None, key, string }
+        let (fields, key, string, pending) = Default::default();
+        Self {
+            input,
+            record: 0,
+            keyspace,
+            fields,
+            db: DbIndex(0),
+            deadline: None,
+            key,
+            string,
+            pending,
+        }
     }
 
     async fn read(mut self) -> Outcome {
-        self.read_file().await.map_err(|cause| Error { offset: self.record, cause })?;
+        let read = self.read_file().await;
+        self.store_pending().and(read).map_err(|cause| Error { offset: self.record, cause })?;
         let metadata = self.fields.into_metadata(self.keyspace.databases());
         Ok((Loaded { keyspace: self.keyspace, metadata }, self.input.offset()))
     }
@@ -116,21 +129,30 @@ impl Reader {
             Cause::Truncated { .. } => cause,
             _ => Cause::InValue { key: shown(&self.key), cause: Box::new(cause) },
         };
-        let object;
-        let value = if kind == kind::STRING {
+        let entry = if kind == kind::STRING {
             self.input.string_into(&mut self.string).await.map_err(in_value)?;
-            self.string.as_slice().into()
+            Entry::new(&self.key, self.string.as_slice().into(), deadline)
         } else {
             let layout = self.keyspace.layout();
-            object = values::read(kind, &mut self.input, layout).await.map_err(in_value)?;
+            let object = values::read(kind, &mut self.input, layout).await.map_err(in_value)?;
             // Bugs in old releases of Redis left empty collections behind, so it passes them over.
-            let Some(object) = &object else { return Ok(()) };
-            Value::Object(object)
+            let Some(object) = object else { return Ok(()) };
+            Entry::holding(&self.key, object, deadline)
         };
+        self.pending.push((self.record, entry));
+        if self.pending.len() < WARMED_AT_ONCE { Ok(()) } else { self.store_pending() }
+    }
+
+    fn store_pending(&mut self) -> Result<(), Cause> {
         let db = self.keyspace.db_mut(self.db);
-        let len_before = db.len();
-        db.set(&self.key, value, deadline);
-        if db.len() == len_before { Err(Cause::DuplicateKey(shown(&self.key))) } else { Ok(()) }
+        db.warm(self.pending.iter().map(|(_, entry)| entry.key()));
+        for (record, entry) in self.pending.drain(..) {
+            if let Err(entry) = db.insert(entry) {
+                self.record = record;
+                return Err(Cause::DuplicateKey(shown(entry.key())));
+            }
+        }
+        Ok(())
     }
 
     async fn read_other(&mut self, opcode: u8) -> Result<(), Cause> {
@@ -148,6 +170,7 @@ impl Reader {
             opcode::SELECT_DB => {
                 let (index, databases) = (input.number().await?, self.keyspace.databases());
                 let known = u32::try_from(index).ok().filter(|&index| index < databases);
+                self.store_pending()?;
                 self.db = DbIndex(known.ok_or(Cause::DbOutOfRange { index, databases })?);
             }
             opcode::AUX => self.fields.note(&input.string().await?, &input.string().await?),

@@ -1,8 +1,8 @@
 //! Turns a snapshot into an RDB, a step at a time.
 
-use crc64::crc64;
 use lastwrite_store::{DbSnapshot, Snapshot};
 
+use super::checksum::Checksum;
 use super::{MAGIC, Metadata, Output, VERSION, opcode};
 use crate::sink::{Sink, Steps};
 use crate::values;
@@ -17,7 +17,7 @@ pub struct Options {
 pub struct Encoder {
     steps: Steps,
     /// Of everything written so far, if checksums are on.
-    checksum: Option<u64>,
+    checksum: Option<Checksum>,
 }
 
 impl Encoder {
@@ -25,7 +25,7 @@ impl Encoder {
         let Options { compress, checksum } = options;
         Self {
             steps: Steps::of(move |sink| encode(snapshot, metadata, Output::new(sink, compress))),
-            checksum: checksum.then_some(0),
+            checksum: checksum.then(Checksum::new),
         }
     }
 
@@ -37,9 +37,11 @@ impl Encoder {
         }
         let start = out.len();
         self.steps.fill(out, at_least);
-        self.checksum = self.checksum.map(|so_far| crc64(so_far, &out[start..]));
+        if let Some(checksum) = &mut self.checksum {
+            checksum.add(&out[start..]);
+        }
         if self.steps.is_finished() {
-            out.extend_from_slice(&self.checksum.unwrap_or(0).to_le_bytes());
+            out.extend_from_slice(&self.checksum.as_ref().map_or(0, Checksum::value).to_le_bytes());
         }
         self.steps.is_finished()
     }

@@ -1,7 +1,6 @@
 //! Reads the parts of an RDB from bytes that arrive in pieces.
 
-use crc64::crc64;
-
+use super::checksum::Checksum;
 use super::{Cause, prefix};
 use crate::coroutine::Hatch;
 use crate::lzf;
@@ -15,7 +14,7 @@ pub(crate) struct Input {
     /// How many bytes came before `piece`.
     passed: u64,
     /// Of those bytes, if anyone will ask for it.
-    checksum: Option<u64>,
+    checksum: Option<Checksum>,
 }
 
 impl Input {
@@ -24,7 +23,7 @@ impl Input {
         let mut piece = Vec::new();
         hatch.swap(&mut piece);
         let hatch = (!piece.is_empty()).then_some(hatch);
-        Self { hatch, checksum: keeps_checksum.then_some(0), ..Self::whole(piece) }
+        Self { hatch, checksum: keeps_checksum.then(Checksum::new), ..Self::whole(piece) }
     }
 
     pub(super) fn whole(bytes: Vec<u8>) -> Self {
@@ -38,13 +37,17 @@ impl Input {
 
     /// Of the bytes that have been read.
     pub(super) fn checksum(&self) -> Option<u64> {
-        self.checksum.map(|so_far| crc64(so_far, &self.piece[..self.position]))
+        let mut checksum = self.checksum.clone()?;
+        checksum.add(&self.piece[..self.position]);
+        Some(checksum.value())
     }
 
     /// Moves on from a piece that has been read to its end.
     async fn next_piece(&mut self) -> Result<(), Cause> {
-        (self.checksum, self.passed) = (self.checksum(), self.offset());
-        self.position = 0;
+        if let Some(checksum) = &mut self.checksum {
+            checksum.add(&self.piece);
+        }
+        (self.passed, self.position) = (self.offset(), 0);
         self.piece.clear();
         if let Some(hatch) = &self.hatch {
             hatch.trade(&mut self.piece).await;
@@ -110,6 +113,21 @@ impl Input {
         })
     }
 
+    /// The short way to a small string that lies in this piece, whole and as it is.
+    #[inline]
+    fn plain_string(&mut self) -> Option<&[u8]> {
+        let (len, rest) = match &self.piece[self.position..] {
+            [len @ ..prefix::LEN_14, rest @ ..] => (usize::from(*len), rest),
+            [high @ prefix::LEN_14..prefix::LEN_32, low, rest @ ..] => {
+                (u16::from_be_bytes([high - prefix::LEN_14, *low]).into(), rest)
+            }
+            _ => return None,
+        };
+        let (string, rest) = rest.split_at_checked(len)?;
+        self.position = self.piece.len() - rest.len();
+        Some(string)
+    }
+
     pub(crate) async fn string(&mut self) -> Result<Vec<u8>, Cause> {
         let mut string = Vec::new();
         self.string_into(&mut string).await.map(|()| string)
@@ -119,6 +137,10 @@ impl Input {
     #[inline]
     pub(crate) async fn string_into(&mut self, out: &mut Vec<u8>) -> Result<(), Cause> {
         out.clear();
+        if let Some(string) = self.plain_string() {
+            out.extend_from_slice(string);
+            return Ok(());
+        }
         let integer: i32 = match self.byte().await? {
             prefix::INT_8 => i8::from_le_bytes(self.array().await?).into(),
             prefix::INT_16 => i16::from_le_bytes(self.array().await?).into(),

@@ -2,6 +2,7 @@
 
 use lastwrite_store::Str;
 
+use super::odds::Odds;
 use super::prefix;
 use crate::lzf::Compressor;
 use crate::sink::Sink;
@@ -15,12 +16,18 @@ const MIN_SAVING: usize = 4;
 pub(crate) struct Output {
     pub(super) sink: Sink,
     compressor: Option<Compressor>,
+    odds: Odds,
     stream: Vec<u8>,
 }
 
 impl Output {
     pub(super) fn new(sink: Sink, compress: bool) -> Self {
-        Self { sink, compressor: compress.then(Compressor::default), stream: Vec::new() }
+        Self {
+            sink,
+            compressor: compress.then(Compressor::default),
+            odds: Odds::new(),
+            stream: Vec::new(),
+        }
     }
 
     pub(crate) async fn pause(&mut self) {
@@ -91,15 +98,17 @@ impl Output {
     /// Compresses into `stream`, giving up at the first piece that leaves nothing saved.
     fn compress(&mut self, string: Str) -> bool {
         let Some(compressor) = &mut self.compressor else { return false };
-        self.stream.clear();
-        let (mut read, mut pays) = (0, true);
-        string.for_each_piece(|piece| {
-            if pays {
-                compressor.compress(piece, &mut self.stream);
-                read += piece.len();
-                pays = self.stream.len() + MIN_SAVING <= read;
-            }
-        });
-        pays
+        self.odds.try_with(string.len(), || {
+            self.stream.clear();
+            let (mut read, mut pays) = (0, true);
+            string.for_each_piece(|piece| {
+                if pays {
+                    compressor.compress(piece, &mut self.stream);
+                    read += piece.len();
+                    pays = self.stream.len() + MIN_SAVING <= read;
+                }
+            });
+            pays
+        })
     }
 }

@@ -10,6 +10,7 @@ use lastwrite_resp::{Args, Limits, ProtocolError};
 pub(crate) use execute::{Context, call, commit_for, execute, reply_error, settings};
 
 use crate::clients::{ClientId, Peer, Status};
+use crate::lookahead::Lookahead;
 use crate::node::Node;
 use crate::{admission, blocking, eviction, persistence, pubsub, replication, server};
 
@@ -45,6 +46,7 @@ fn serve_requests(node: &mut Node, id: ClientId) {
     let mut inbox = mem::take(&mut node.clients[id].inbox);
     node.clients.write_soon(id);
     node.env.stopwatch.lap();
+    let mut lookahead = Lookahead::default();
     while node.clients[id].status == Status::Active && !node.env.is_blocked() {
         let input = inbox.bytes.front();
         let request = match inbox.parser.parse(input, &limits(node, id)) {
@@ -56,6 +58,9 @@ fn serve_requests(node: &mut Node, id: ClientId) {
             }
         };
         let len = request.len;
+        if len < input.len() {
+            lookahead.pass(request.args, node.data.keyspace.db(node.clients[id].session.db));
+        }
         if !serve_request(node, id, request.args, &input[..len]) {
             break;
         }

@@ -51,6 +51,8 @@ impl Blocks {
     pub fn fill(&mut self, out: &mut Vec<u8>) -> bool {
         let len = self.next_len;
         self.next_len = (len * 2).min(LARGEST_BLOCK_LEN);
+        // The last string of a block takes it a little past its length.
+        out.reserve(len + len / 8);
         match &mut self.encoder {
             Encoder::Rdb(encoder) => encoder.fill(out, len),
             Encoder::Commands(encoder) => encoder.fill(out, len),

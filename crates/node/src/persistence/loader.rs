@@ -10,6 +10,7 @@ use lastwrite_resp::{Args, Protocol, Reply};
 use lastwrite_store::{DbIndex, Keyspace, UnixMillis};
 
 use crate::dispatch;
+use crate::lookahead::Lookahead;
 use crate::node::Node;
 use crate::position::{Position, ReplicationId, StreamOffset};
 
@@ -198,6 +199,7 @@ struct Replay {
     reply: Vec<u8>,
     effects: Effects,
     counters: Counters,
+    lookahead: Lookahead,
     /// Effects are logged in a form that draws nothing from this.
     rng: fastrand::Rng,
 }
@@ -213,6 +215,7 @@ impl Replay {
             reply: Vec::new(),
             effects,
             counters: Counters::default(),
+            lookahead: Lookahead::default(),
             rng: fastrand::Rng::with_seed(0),
         }
     }
@@ -225,6 +228,7 @@ impl Replay {
             Handler::Server(ServerCommand::FlushAll) => lastwrite_commands::flush_all,
             Handler::Server(_) => return Err(format!("'{}' has no place in an AOF", command.name)),
         };
+        self.lookahead.pass(args, loaded.keyspace.db(self.db));
         let mut call = Call {
             keyspace: &mut loaded.keyspace,
             db: self.db,

@@ -42,6 +42,11 @@ impl Disk for Os {
         file.sync_data()
     }
 
+    #[cfg(target_os = "linux")]
+    fn write_behind(&self, file: &Self::File) {
+        let _ = rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed);
+    }
+
     async fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
         fs::rename(from, to)
     }

@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use lastwrite_config::{Config, LogLevel};
 use lastwrite_node::{
-    Boot, CrashPoint, Exit, Level, LogLine, Now, REDIS_VERSION, UnixMillis, Uptime,
+    Boot, CrashPoint, Exit, Level, LogLine, Node, Now, REDIS_VERSION, UnixMillis, Uptime,
 };
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::Mutex;
@@ -175,6 +175,11 @@ impl Process for Os {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
         }
+    }
+
+    /// The process is about to end, and freeing each key would only delay that.
+    fn bury(&self, node: Node) {
+        std::mem::forget(node);
     }
 
     fn log(&self, line: &LogLine) {
