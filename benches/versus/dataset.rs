@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use lastwrite_resp::Frame;
 
-use crate::meter::{memory, settle, timed};
+use crate::meter::{memory, settle, timed, warm_free_memory};
 use crate::support::{Folder, Program, Server, files_in};
 use crate::table::{Figure, Target};
 use crate::traffic::{Chore, Flood, fill, request};
@@ -43,6 +43,7 @@ pub(crate) fn boot(folder: &Folder, program: Program, flags: &str, keys: u32) ->
     for path in files_in(folder.path()) {
         std::io::copy(&mut File::open(path).unwrap(), &mut std::io::sink()).unwrap();
     }
+    warm_free_memory();
     let (server, seconds) = timed(|| Server::start_in(folder, program, flags));
     assert_eq!(server.run("DBSIZE"), Frame::Integer(keys.into()));
     (server, seconds)

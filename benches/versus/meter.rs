@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use crate::support::Server;
 
 const TICKS_PER_SECOND: f64 = 100.0;
+const WARM_MEMORY: usize = 2 << 30;
 
 pub(crate) fn timed<T>(action: impl FnOnce() -> T) -> (T, f64) {
     let start = Instant::now();
@@ -48,4 +49,9 @@ fn memory_of(process: &str) -> Option<f64> {
 pub(crate) fn settle() {
     assert!(std::process::Command::new("sync").status().unwrap().success());
     sleep(Duration::from_millis(300));
+}
+
+/// A virtual machine may hand free memory back to its host, and take long to get it again.
+pub(crate) fn warm_free_memory() {
+    std::hint::black_box(vec![1u8; WARM_MEMORY]);
 }

@@ -113,6 +113,12 @@ impl<S: Keyed> Chunk<S> {
         self.slots.insert(position, slot);
     }
 
+    /// Takes all of `sorted` into a chunk that is empty.
+    pub(crate) fn fill(&mut self, sorted: &mut Vec<(Hash, S)>) {
+        self.hashes = fitted(sorted.iter().map(|&(hash, _)| hash));
+        self.slots = fitted(sorted.drain(..).map(|(_, slot)| slot));
+    }
+
     pub(crate) fn remove(&mut self, position: usize) -> S {
         self.hashes.remove(position);
         self.slots.remove(position)

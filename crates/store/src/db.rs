@@ -27,6 +27,10 @@ impl Db {
         &self.table
     }
 
+    pub(crate) fn replace_table(&mut self, table: Table<Entry>, entry_bytes: usize) {
+        *self = Self { table, entry_bytes, ..Self::new(self.hasher) };
+    }
+
     pub fn len(&self) -> usize {
         self.table.len()
     }

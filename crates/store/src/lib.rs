@@ -7,6 +7,7 @@
 //! Internal to Lastwrite: this interface may change in any release.
 
 mod bits;
+mod bulk;
 mod cell;
 mod chunk;
 mod db;
@@ -30,6 +31,7 @@ mod usage;
 mod value;
 mod warming;
 
+pub use bulk::Bulk;
 pub use cell::Cell;
 pub use db::Db;
 pub use digest::Digest;

@@ -4,6 +4,8 @@
 //! levels, so a snapshot of twenty million keys copies some eight hundred pointers. Each level
 //! keeps a summary of what lies below it.
 
+use std::iter::from_fn;
+
 use triomphe::Arc;
 
 use crate::chunk::{Chunk, Hash, Keyed, Summary};
@@ -45,6 +47,29 @@ impl<S: Keyed> Table<S> {
         let summary = S::Summary::default();
         let mut table = Self { pages: Vec::new(), chunk_count: 0, len: 0, widest: 0, summary };
         table.push(summary, Chunk::new());
+        table
+    }
+
+    /// The table of `len` different keys that come in the order of their hashes. Summing a chunk up
+    /// reads all of its slots, which can be spared if no slot `has_summaries`.
+    pub(crate) fn of_sorted(
+        sorted: impl Iterator<Item = (Hash, S)>,
+        len: usize,
+        has_summaries: bool,
+    ) -> Self {
+        let mut table = Self { len, ..Self::new() };
+        (1..len.div_ceil(MAX_LOAD)).for_each(|_| table.split());
+        let (mut sorted, mut run) = (sorted.peekable(), Vec::new());
+        while let Some(&(first, _)) = sorted.peek() {
+            let index = table.locate(first);
+            run.extend(from_fn(|| sorted.next_if(|&(hash, _)| table.locate(hash) == index)));
+            table.widest = table.widest.max(run.len());
+            table.chunk_mut(index).fill(&mut run);
+            if has_summaries {
+                table.part_mut(index).summary = table.chunk(index).summary();
+            }
+        }
+        (0..table.chunk_count).step_by(CHUNKS_PER_PAGE).for_each(|index| table.sum_up(index));
         table
     }
 

@@ -1,6 +1,6 @@
 //! Builds a keyspace from an RDB that arrives in pieces.
 
-use lastwrite_store::{DbIndex, Entry, Keyspace, UnixMillis, WARMED_AT_ONCE};
+use lastwrite_store::{Bulk, DbIndex, Entry, Keyspace, UnixMillis};
 
 use super::metadata::Fields;
 use super::{Cause, Error, Input, MAGIC, Metadata, ModuleId, VERSION, opcode};
@@ -29,9 +29,19 @@ pub struct Decoder {
 
 impl Decoder {
     /// Keys are added to `keyspace`, which must not hold any of them yet.
+    /// Each database is stored at its end, in one long step.
     pub fn new(keyspace: Keyspace, verify_checksum: bool) -> Self {
+        Self::start(keyspace, verify_checksum, Some(Bulk::default()))
+    }
+
+    /// Like `new`, but slower, and with no step much longer than another.
+    pub fn steady(keyspace: Keyspace, verify_checksum: bool) -> Self {
+        Self::start(keyspace, verify_checksum, None)
+    }
+
+    fn start(keyspace: Keyspace, verify_checksum: bool, bulk: Option<Bulk>) -> Self {
         let reader = Coroutine::new(|hatch| async move {
-            Reader::new(Input::in_pieces(hatch, verify_checksum), keyspace).read().await
+            Reader::new(Input::in_pieces(hatch, verify_checksum), keyspace, bulk).read().await
         });
         Self { reader, outcome: None, piece: Vec::new(), fed: 0 }
     }
@@ -73,13 +83,13 @@ struct Reader {
     deadline: Option<UnixMillis>,
     key: Vec<u8>,
     string: Vec<u8>,
-    /// Keys that are read but not yet in `db`, each with the start of its record.
-    pending: Vec<(u64, Entry)>,
+    /// Keys that are read but not yet in `db`, numbered by the starts of their records.
+    bulk: Option<Bulk>,
 }
 
 impl Reader {
-    fn new(input: Input, keyspace: Keyspace) -> Self {
-        let (fields, key, string, pending) = Default::default();
+    fn new(input: Input, keyspace: Keyspace, bulk: Option<Bulk>) -> Self {
+        let (fields, key, string) = Default::default();
         Self {
             input,
             record: 0,
@@ -89,13 +99,13 @@ impl Reader {
             deadline: None,
             key,
             string,
-            pending,
+            bulk,
         }
     }
 
     async fn read(mut self) -> Outcome {
         let read = self.read_file().await;
-        self.store_pending().and(read).map_err(|cause| Error { offset: self.record, cause })?;
+        self.store_bulk().and(read).map_err(|cause| Error { offset: self.record, cause })?;
         let metadata = self.fields.into_metadata(self.keyspace.databases());
         Ok((Loaded { keyspace: self.keyspace, metadata }, self.input.offset()))
     }
@@ -130,8 +140,13 @@ impl Reader {
             _ => Cause::InValue { key: shown(&self.key), cause: Box::new(cause) },
         };
         let entry = if kind == kind::STRING {
-            self.input.string_into(&mut self.string).await.map_err(in_value)?;
-            Entry::new(&self.key, self.string.as_slice().into(), deadline)
+            match self.input.plain_string() {
+                Some(string) => Entry::new(&self.key, string.into(), deadline),
+                None => {
+                    self.input.string_into(&mut self.string).await.map_err(in_value)?;
+                    Entry::new(&self.key, self.string.as_slice().into(), deadline)
+                }
+            }
         } else {
             let layout = self.keyspace.layout();
             let object = values::read(kind, &mut self.input, layout).await.map_err(in_value)?;
@@ -139,20 +154,22 @@ impl Reader {
             let Some(object) = object else { return Ok(()) };
             Entry::holding(&self.key, object, deadline)
         };
-        self.pending.push((self.record, entry));
-        if self.pending.len() < WARMED_AT_ONCE { Ok(()) } else { self.store_pending() }
-    }
-
-    fn store_pending(&mut self) -> Result<(), Cause> {
         let db = self.keyspace.db_mut(self.db);
-        db.warm(self.pending.iter().map(|(_, entry)| entry.key()));
-        for (record, entry) in self.pending.drain(..) {
-            if let Err(entry) = db.insert(entry) {
-                self.record = record;
-                return Err(Cause::DuplicateKey(shown(entry.key())));
+        match &mut self.bulk {
+            Some(bulk) => bulk.push(db, self.record, entry),
+            None => {
+                _ = db.insert(entry).map_err(|entry| Cause::DuplicateKey(shown(entry.key())))?
             }
         }
         Ok(())
+    }
+
+    fn store_bulk(&mut self) -> Result<(), Cause> {
+        let Some(bulk) = self.bulk.as_mut().map(std::mem::take) else { return Ok(()) };
+        bulk.store(self.keyspace.db_mut(self.db)).map_err(|(record, entry)| {
+            self.record = record;
+            Cause::DuplicateKey(shown(entry.key()))
+        })
     }
 
     async fn read_other(&mut self, opcode: u8) -> Result<(), Cause> {
@@ -170,7 +187,7 @@ impl Reader {
             opcode::SELECT_DB => {
                 let (index, databases) = (input.number().await?, self.keyspace.databases());
                 let known = u32::try_from(index).ok().filter(|&index| index < databases);
-                self.store_pending()?;
+                self.store_bulk()?;
                 self.db = DbIndex(known.ok_or(Cause::DbOutOfRange { index, databases })?);
             }
             opcode::AUX => self.fields.note(&input.string().await?, &input.string().await?),

@@ -115,7 +115,7 @@ impl Input {
 
     /// The short way to a small string that lies in this piece, whole and as it is.
     #[inline]
-    fn plain_string(&mut self) -> Option<&[u8]> {
+    pub(super) fn plain_string(&mut self) -> Option<&[u8]> {
         let (len, rest) = match &self.piece[self.position..] {
             [len @ ..prefix::LEN_14, rest @ ..] => (usize::from(*len), rest),
             [high @ prefix::LEN_14..prefix::LEN_32, low, rest @ ..] => {

@@ -28,9 +28,14 @@ fn decoder(verify_checksum: bool) -> Decoder {
 }
 
 fn decode(file: &[u8], step: usize) -> Result<Loaded, Error> {
-    let mut decoder = decoder(true);
-    file.chunks(step).try_for_each(|piece| decoder.feed(piece).map(drop))?;
-    decoder.finish()
+    let [whole, steady] = [Decoder::new, Decoder::steady].map(|start| {
+        let mut decoder = start(keyspace(&Dataset::new()), true);
+        file.chunks(step).try_for_each(|piece| decoder.feed(piece).map(drop))?;
+        decoder.finish()
+    });
+    let contents = |loaded: &Loaded| dataset(&loaded.keyspace);
+    assert_eq!(whole.as_ref().map(contents), steady.as_ref().map(contents));
+    whole
 }
 
 /// A file of version 11 with these records and no checksum.

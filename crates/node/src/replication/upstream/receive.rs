@@ -134,7 +134,7 @@ fn open_sink(node: &mut Node, position: Position) -> Sink {
             return Sink::File(file, path);
         }
     };
-    Sink::Memory(Box::new(rdb::Decoder::new(data.keyspace.empty_like(), env.config.rdbchecksum)))
+    Sink::Memory(Box::new(rdb::Decoder::steady(data.keyspace.empty_like(), env.config.rdbchecksum)))
 }
 
 fn write(env: &mut Env, plan: Plan) {
