@@ -22,7 +22,8 @@ const REFRESH_PERIOD: Duration = Duration::from_millis(250);
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[J";
 
 #[derive(Args)]
-#[command(after_help = "Nodes are named a, b, c, ... and Sentinels s1, s2, ...")]
+#[command(after_help = "Nodes are named a, b, c, ... and Sentinels s1, s2, ...\n\n\
+                        Example: lastwrite cluster up")]
 pub(crate) struct Arguments {
     /// The cluster's folder
     #[arg(long, global = true, default_value = "lastwrite-cluster", display_order = 100)]
@@ -34,8 +35,10 @@ pub(crate) struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Start a cluster, or the one that is in the folder, and wait until it is in sync
+    #[command(after_help = "Example: lastwrite cluster up --replicas 1 --config appendonly=yes")]
     Up(Up),
     /// Show roles, offsets, lag and persistence
+    #[command(after_help = "Example: lastwrite cluster status --watch")]
     Status {
         /// Keep showing it, until Ctrl-C
         #[arg(long, conflicts_with = "json")]
@@ -45,28 +48,37 @@ enum Command {
         json: bool,
     },
     /// Send a member SIGKILL
+    #[command(after_help = "Example: lastwrite cluster kill a")]
     Kill { name: String },
     /// Emulate a power cut: the member falls silent, and loses what it had not fsynced
+    #[command(after_help = "Example: lastwrite cluster power-off a")]
     PowerOff { name: String },
     /// Start a member that is down, from its files
+    #[command(after_help = "Example: lastwrite cluster start a")]
     Start { name: String },
     /// Send a member SIGSTOP
+    #[command(after_help = "Example: lastwrite cluster pause b")]
     Pause { name: String },
     /// Send a member SIGCONT
+    #[command(after_help = "Example: lastwrite cluster resume b")]
     Resume { name: String },
     /// Turn the link between two members, or every link of one, into a black hole
+    #[command(after_help = "Example: lastwrite cluster cut a b")]
     Cut {
         #[arg(value_name = "NAME", required = true, num_args = 1..=2, action = clap::ArgAction::Set)]
         names: Vec<String>,
     },
     /// Mend the link between two members, every link of one, or all links
+    #[command(after_help = "Example: lastwrite cluster heal a b")]
     Heal {
         #[arg(value_name = "NAME", num_args = 1..=2, action = clap::ArgAction::Set)]
         names: Vec<String>,
     },
     /// Make a node the master, and the others its replicas
+    #[command(after_help = "Example: lastwrite cluster promote b")]
     Promote { name: String },
     /// Print the members' logs, merged by time
+    #[command(after_help = "Example: lastwrite cluster logs a s1 --follow")]
     Logs {
         /// Only those of these members
         #[arg(value_name = "NAME")]
@@ -79,6 +91,7 @@ enum Command {
         follow: bool,
     },
     /// Save the data, and stop every process
+    #[command(after_help = "Example: lastwrite cluster down --delete")]
     Down {
         /// Then delete the cluster, with its data
         #[arg(long)]

@@ -19,6 +19,7 @@ use crate::{output, parallel};
 const ATTEMPTS: usize = 3;
 
 #[derive(clap::Args)]
+#[command(after_help = "Example: lastwrite compare replica-behind --server-bin redis-server")]
 pub(crate) struct Arguments {
     #[command(flatten)]
     selection: Selection,

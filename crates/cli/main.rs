@@ -8,6 +8,7 @@ mod crashpoints;
 mod explore;
 mod failure;
 mod find;
+mod inspect;
 mod merge;
 mod output;
 mod parallel;
@@ -15,12 +16,14 @@ mod run;
 mod selection;
 mod supervisor;
 mod sweep;
+#[cfg(test)]
+mod tests;
 mod trace;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use lastwrite_report::json;
 
 use crate::failure::Failure;
@@ -47,6 +50,8 @@ enum Command {
     Run(run::Arguments),
     /// Say what a redis.conf loses in the usual failures, and what to change
     Advise(advise::Arguments),
+    /// Check an RDB or an AOF without a server, list its keys, and repair a copy
+    Inspect(inspect::Arguments),
     /// Run a scenario over many seeds and a grid of settings
     Sweep(sweep::Arguments),
     /// Try random deployments and faults, and shrink what breaks a promise
@@ -60,18 +65,21 @@ enum Command {
     /// Set the simulator's predictions beside runs on real servers
     Compare(compare::Arguments),
     /// List the built-in scenarios
+    #[command(after_help = "Example: lastwrite list --json")]
     List {
         /// Print one JSON document instead of text
         #[arg(long)]
         json: bool,
     },
     /// List the known bugs that can be planted
+    #[command(after_help = "Example: lastwrite bugs --json")]
     Bugs {
         /// Print one JSON document instead of text
         #[arg(long)]
         json: bool,
     },
     /// Write a commented copy of a built-in scenario, to edit
+    #[command(after_help = "Example: lastwrite new mine.toml --from power-cut-everysec")]
     New {
         /// The file to create; an existing one is never overwritten
         file: PathBuf,
@@ -80,9 +88,13 @@ enum Command {
         from: String,
     },
     /// Print the JSON Schema of a scenario file
+    #[command(after_help = "Example: lastwrite schema > scenario.schema.json")]
     Schema,
     /// Run a master, replicas and Sentinels as real processes, and break them by hand
     Cluster(cluster::Arguments),
+    /// Print a script that completes these commands in a shell
+    #[command(after_help = "Example: lastwrite completions bash > lastwrite.bash")]
+    Completions { shell: clap_complete::Shell },
 }
 
 fn main() -> ExitCode {
@@ -100,6 +112,7 @@ fn execute(command: Command) -> Result<ExitCode, Failure> {
         Command::Explore(arguments) => return explore::explore(&arguments),
         Command::Crashpoints(arguments) => return crashpoints::crashpoints(&arguments),
         Command::Merge(arguments) => return merge::merge(&arguments),
+        Command::Inspect(arguments) => return inspect::inspect(&arguments),
         Command::Advise(arguments) => advise::advise(&arguments)?,
         Command::Trace(arguments) => trace::trace(&arguments)?,
         Command::Bugs { json } => output::print(&explore::bugs(json))?,
@@ -108,6 +121,13 @@ fn execute(command: Command) -> Result<ExitCode, Failure> {
         Command::New { file, from } => catalogue::copy(&from, &file)?,
         Command::Schema => output::print(&json::pretty(&lastwrite_scenario::json_schema()))?,
         Command::Cluster(arguments) => cluster::run(arguments)?,
+        Command::Completions { shell } => output::print(&completions(shell))?,
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn completions(shell: clap_complete::Shell) -> String {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "lastwrite", &mut script);
+    String::from_utf8_lossy(&script).into_owned()
 }

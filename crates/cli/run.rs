@@ -17,6 +17,7 @@ use crate::selection::{Job, Selection};
 use crate::{output, parallel};
 
 #[derive(clap::Args)]
+#[command(after_help = "Example: lastwrite run replica-behind --seed 7 --report run.html")]
 pub(crate) struct Arguments {
     #[command(flatten)]
     selection: Selection,

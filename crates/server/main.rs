@@ -1,7 +1,7 @@
 //! `lastwrite-server`: one node or Sentinel, started as `redis-server` is.
 
 use std::ffi::OsString;
-use std::io;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use lastwrite_config::Config;
@@ -27,11 +27,13 @@ fn main() -> ExitCode {
     let Ok(args) = args.inspect_err(|arg| eprintln!("The argument {arg:?} is not UTF-8.")) else {
         return ExitCode::FAILURE;
     };
-    match args.first().map(String::as_str) {
-        Some("-h" | "--help") => println!("{USAGE}"),
-        Some("-v" | "--version") => println!("lastwrite-server {}", env!("CARGO_PKG_VERSION")),
+    let text = match args.first().map(String::as_str) {
+        Some("-h" | "--help") => USAGE,
+        Some("-v" | "--version") => concat!("lastwrite-server ", env!("CARGO_PKG_VERSION")),
         _ => return serve(&args),
-    }
+    };
+    // A reader that has left, such as `head`, is no failure.
+    let _ = writeln!(io::stdout(), "{text}");
     ExitCode::SUCCESS
 }
 

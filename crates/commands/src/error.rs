@@ -42,6 +42,12 @@ impl From<lastwrite_store::WrongType> for Error {
     }
 }
 
+impl From<lastwrite_resp::SlowPattern> for Error {
+    fn from(error: lastwrite_resp::SlowPattern) -> Self {
+        Self::custom(error.to_string())
+    }
+}
+
 /// As much of an argument as an error repeats: up to `limit` bytes, and up to the first zero.
 pub(crate) fn excerpt(argument: &[u8], limit: usize) -> String {
     let len = argument.iter().take(limit).take_while(|&&byte| byte != 0).count();

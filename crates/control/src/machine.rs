@@ -114,6 +114,14 @@ impl Net for Controlled {
 impl Disk for Controlled {
     type File = Arc<File>;
 
+    fn claim(&self, path: &Path) -> io::Result<()> {
+        self.os.claim(path)
+    }
+
+    fn write_behind(&self, file: &Self::File) {
+        self.os.write_behind(file);
+    }
+
     async fn create(&self, path: &Path) -> io::Result<Self::File> {
         self.change(|volume| volume.will_create(path), self.os.create(path)).await
     }

@@ -13,6 +13,7 @@ mod module;
 mod odds;
 mod output;
 pub(crate) mod payload;
+mod seal;
 
 pub use cause::Cause;
 pub use decoder::{Decoder, Loaded};
@@ -22,6 +23,7 @@ pub use metadata::{Metadata, Replication};
 pub use module::ModuleId;
 pub(crate) use module::{FieldReader, FieldWriter};
 pub(crate) use output::Output;
+pub use seal::Seal;
 
 pub type Error = crate::Error<Cause>;
 

@@ -25,6 +25,8 @@ pub struct Job {
 }
 
 pub enum Step {
+    /// Fails if another server has claimed this name. It is then ours until the process ends.
+    Claim(PathBuf),
     Create(FileId, PathBuf),
     OpenToAppend(FileId, PathBuf),
     OpenToRead(FileId, PathBuf),

@@ -48,7 +48,7 @@ pub use job::{DiskError, FileId, Job, JobId, JobResult, Output, Step};
 pub use lastwrite_store::UnixMillis;
 pub use log::{Level, LogLine};
 pub use node::{Boot, Node};
-pub use persistence::{Blocks, LoadError, Loaded, Loader};
+pub use persistence::{Blocks, Fault, LoadError, Loaded, Loader};
 pub use position::{AofOffset, Position, ReplicationId, StreamOffset};
 pub use status::{AofStatus, Status};
 pub use time::{Now, Uptime};

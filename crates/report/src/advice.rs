@@ -5,7 +5,7 @@ use lastwrite_search::advise::{
 };
 
 use crate::table::{Row, columns, heading, plain};
-use crate::terminal::{GOOD, LOSS, QUIET, TITLE, count, paint};
+use crate::terminal::{GOOD, LOSS, QUIET, TITLE, bytes, count, paint};
 
 pub fn text(file: &str, advice: &Advice) -> String {
     let mut text = format!("{}  {}\n", paint(TITLE, file), setting(advice.deployment));
@@ -134,11 +134,4 @@ pub(crate) fn buffers(sizing: &Sizing) -> [String; 3] {
             format!("client-output-buffer-limit replica {}mb 0 0", buffer.needed_mb()),
         ),
     ]
-}
-
-fn bytes(count: u64) -> String {
-    match count as f64 / 1024.0 {
-        kilobytes @ ..1024.0 => format!("{kilobytes:.1} kB"),
-        kilobytes => format!("{:.1} MB", kilobytes / 1024.0),
-    }
 }

@@ -7,6 +7,7 @@ pub mod comparison;
 pub mod crashpoints;
 pub mod exploration;
 pub mod html;
+pub mod inspection;
 pub mod json;
 pub mod junit;
 mod replay;

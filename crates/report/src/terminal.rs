@@ -105,6 +105,14 @@ pub(crate) fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+pub(crate) fn bytes(count: u64) -> String {
+    match count as f64 / 1024.0 {
+        ..1.0 => format!("{count} B"),
+        kilobytes @ ..1024.0 => format!("{kilobytes:.1} kB"),
+        kilobytes => format!("{:.1} MB", kilobytes / 1024.0),
+    }
+}
+
 fn one_line(text: &str) -> String {
     printable(&text.split_whitespace().collect::<Vec<_>>().join(" "))
 }

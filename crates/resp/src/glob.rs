@@ -1,5 +1,32 @@
 //! The patterns of `KEYS`, `SCAN MATCH` and `CONFIG GET`: `*`, `?`, `[a-z]`, `[^a]` and `\*`.
 
+/// The most bytes from one `*` to the next, or to the end. Only these are ever matched twice.
+const MAX_RUN_AFTER_STAR: usize = 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("ERR the pattern has more than {MAX_RUN_AFTER_STAR} bytes in a row after a '*'")]
+pub struct SlowPattern;
+
+/// Refuses a pattern that could hold up the server, if it met a long text.
+pub fn check_glob(pattern: &[u8]) -> Result<&[u8], SlowPattern> {
+    let (mut rest, mut after_star) = (pattern, None);
+    while let [first, tail @ ..] = rest {
+        rest = if *first == b'*' { *after_star.insert(tail) } else { after_element(rest) };
+        if after_star.is_some_and(|run| run.len() - rest.len() > MAX_RUN_AFTER_STAR) {
+            return Err(SlowPattern);
+        }
+    }
+    Ok(pattern)
+}
+
+fn after_element(pattern: &[u8]) -> &[u8] {
+    match pattern {
+        [b'[', b'^', class @ ..] | [b'[', class @ ..] => class_lists(class, 0, |byte| byte).1,
+        [b'\\', _, rest @ ..] | [_, rest @ ..] => rest,
+        [] => pattern,
+    }
+}
+
 /// Whether all of `text` matches, in time at most proportional to the product of the two lengths.
 pub fn glob_matches(pattern: &[u8], text: &[u8], ignore_case: bool) -> bool {
     let fold = |byte: u8| if ignore_case { byte.to_ascii_lowercase() } else { byte };

@@ -16,7 +16,7 @@ mod request;
 pub use args::{Args, OwnedArgs};
 pub use double::DoubleText;
 pub use frame::{Frame, FrameError};
-pub use glob::glob_matches;
+pub use glob::{SlowPattern, check_glob, glob_matches};
 pub use integer::parse_i64;
 pub use quoting::{UnbalancedQuotes, quote, split_args};
 pub use reply::{Protocol, Reply, encode_command};

@@ -38,6 +38,10 @@ pub trait Disk {
     /// Follows its file through renames and removal.
     type File: Clone + 'static;
 
+    /// Reserves a name for this process, where others can share its disk.
+    fn claim(&self, _path: &Path) -> io::Result<()> {
+        Ok(())
+    }
     /// Opens a file for appending and reading, empty whether or not it existed.
     async fn create(&self, path: &Path) -> io::Result<Self::File>;
     /// Opens an existing file for reading and, if `writable`, for appending.

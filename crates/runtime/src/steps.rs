@@ -70,6 +70,7 @@ impl<M: Machine> Worker<'_, M> {
     async fn take(&mut self, step: Step) -> Result<Option<Output>, DiskError> {
         let machine = self.machine;
         match step {
+            Step::Claim(path) => machine.claim(&path).map_err(failed_to("write", &path))?,
             Step::Create(id, path) => self.keep(id, machine.create(&path).await, "create", path)?,
             Step::OpenToAppend(id, path) => {
                 self.keep(id, machine.open(&path, true).await, "open", path)?

@@ -135,7 +135,13 @@ impl LongString {
     /// Overwrites from `offset`, first growing with zeros as far as needed.
     pub(crate) fn write_at(&mut self, offset: usize, mut bytes: &[u8]) {
         let end = offset + bytes.len();
+        // A write far past the end takes no memory for the gap.
+        let mut zeros = None;
         for (piece, within) in pieces_of(self.len()..end) {
+            if within.len() == PIECE_LEN {
+                self.pieces.push(zeros.get_or_insert_with(|| Arc::new(vec![0; PIECE_LEN])).clone());
+                continue;
+            }
             self.pieces.resize_with(piece + 1, Arc::default);
             let piece = Arc::make_mut(&mut self.pieces[piece]);
             // Doubling from a power of two stops exactly at a full piece.
@@ -172,5 +178,16 @@ mod tests {
         edited.write_at(3 * PIECE_LEN + 1, b"b");
         assert_eq!(edited.pieces.iter().filter(|piece| piece.is_unique()).count(), 1);
         assert!(!Str::Long(&original).to_bytes().contains(&b'b'));
+    }
+
+    #[test]
+    fn a_gap_reads_as_zeros_and_shares_one_piece() {
+        let mut string = LongString::new(b"a");
+        string.write_at(10 * PIECE_LEN, b"b");
+        string.write_at(5 * PIECE_LEN, b"c");
+        assert_eq!(string.pieces.iter().filter(|piece| piece.is_unique()).count(), 3);
+        let mut expected = vec![0; 10 * PIECE_LEN + 1];
+        (expected[0], expected[5 * PIECE_LEN], expected[10 * PIECE_LEN]) = (b'a', b'c', b'b');
+        assert!(Str::Long(&string).to_bytes() == expected);
     }
 }

@@ -1,6 +1,6 @@
 //! Finding keys, or the elements of a collection, without knowing their names.
 
-use lastwrite_resp::{Args, Reply, glob_matches};
+use lastwrite_resp::{Args, Reply, check_glob, glob_matches};
 use lastwrite_store::{Entry, Packed, Variant};
 
 use crate::arguments::{Keyword, operand};
@@ -10,7 +10,7 @@ use crate::{Call, Error, Expiry, integer};
 const MAX_HIDDEN_DRAWS: usize = 100;
 
 pub(crate) fn keys(call: &mut Call) -> Result<(), Error> {
-    let (pattern, db) = (call.args.at(1), call.keyspace.db(call.db));
+    let (pattern, db) = (check_glob(call.args.at(1))?, call.keyspace.db(call.db));
     let found: Vec<_> =
         db.iter().filter(|entry| matches(pattern, entry.key()) && !call.is_gone(entry)).collect();
     reply_keys(&mut call.reply, found.into_iter());
@@ -36,7 +36,7 @@ impl<'a> Options<'a> {
         while let Some(option) = rest.next() {
             let operand = operand(&mut rest)?;
             match Keyword::new(option).as_bytes() {
-                b"MATCH" => options.pattern = operand,
+                b"MATCH" => options.pattern = check_glob(operand)?,
                 b"TYPE" if subject == Subject::Keys => options.type_name = Some(operand),
                 b"COUNT" => match integer(operand)? {
                     ..1 => return Err(Error::Syntax),

@@ -20,6 +20,8 @@ pub enum Cause {
     NestedMulti,
     #[error("EXEC comes without MULTI")]
     StrayExec,
+    #[error("it ends inside a command, yet it is not the last file")]
+    TornTooEarly,
     /// In the words of whoever was to apply the command.
     #[error("{0}")]
     Refused(String),

@@ -8,7 +8,8 @@ use crate::coroutine::Coroutine;
 use crate::values::{self, kind};
 use crate::{add_library, shown};
 
-const FIRST_VERSION_WITH_CHECKSUM: u16 = 5;
+pub(super) const HEADER_LEN: usize = 9;
+pub(super) const FIRST_VERSION_WITH_CHECKSUM: u16 = 5;
 
 /// All that an RDB held. Keys whose deadlines have passed are still there.
 pub struct Loaded {
@@ -206,7 +207,7 @@ impl Reader {
     }
 }
 
-fn version_of(header: [u8; 9]) -> Result<u16, Cause> {
+pub(super) fn version_of(header: [u8; HEADER_LEN]) -> Result<u16, Cause> {
     if header.starts_with(b"VALKEY") {
         return Err(Cause::Valkey);
     }

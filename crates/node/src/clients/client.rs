@@ -4,12 +4,14 @@ use std::fmt;
 use std::net::SocketAddr;
 
 use lastwrite_commands::Command;
-use lastwrite_resp::{OwnedArgs, Protocol, Reply};
+use lastwrite_resp::{Args, OwnedArgs, Protocol, Reply};
 use lastwrite_store::{DbIndex, UnixMillis};
 
 use super::buffers::{Inbox, Overflow, Queue};
 use crate::position::Mark;
 use crate::pubsub::Subscriptions;
+
+const MAX_UNREAD_REPLIES: usize = 64 << 20;
 
 /// Never reused within a process. Its number is the one that `CLIENT ID` reports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -65,6 +67,8 @@ pub(crate) struct Client {
     pub(crate) deferred: Vec<u8>,
     pub(crate) input_ended: bool,
     pub(super) overflow: Overflow,
+    /// No hard limit applies to its output.
+    pub(super) awaits_reader: bool,
     pub(super) queued_to_serve: bool,
     pub(super) queued_to_write: bool,
     /// Takes the replies that are not to be sent.
@@ -116,8 +120,18 @@ pub(crate) type Queued = (&'static Command, OwnedArgs);
 #[derive(Default)]
 pub(crate) struct Transaction {
     pub(crate) queued: Vec<Queued>,
+    /// About what `queued` takes in memory. It counts as input that is still unread.
+    pub(crate) bytes: u64,
     /// A command could not be queued, so `EXEC` runs none.
     pub(crate) doomed: bool,
+}
+
+impl Transaction {
+    pub(crate) fn queue(&mut self, command: &'static Command, args: Args<'_>) {
+        let arguments: usize = args.iter().map(|arg| arg.len() + size_of::<&[u8]>()).sum();
+        self.bytes += (size_of::<Queued>() + arguments) as u64;
+        self.queued.push((command, args.into()));
+    }
 }
 
 /// `CLIENT REPLY`.
@@ -170,6 +184,13 @@ impl Client {
     /// In RESP2 a reply cannot be told from a message, so a subscriber may do little else.
     pub(crate) fn only_listens(&self) -> bool {
         self.session.protocol == Protocol::Resp2 && self.subscriptions.any()
+    }
+
+    /// Whether its next request must wait until it has read more of its replies. That costs it
+    /// nothing, and bounds the memory of a client that no output limit would drop.
+    #[inline]
+    pub(crate) fn is_backed_up(&self) -> bool {
+        self.outbox.len() >= MAX_UNREAD_REPLIES && self.awaits_reader
     }
 
     /// Whether silence from it is a sign that it has gone.

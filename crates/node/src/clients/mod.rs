@@ -17,6 +17,8 @@ pub(crate) use client::{Client, Peer, Queued, Replies, Session, Status, Transact
 use crate::env::Env;
 use crate::time::{SECOND, Uptime};
 
+const MAX_OUTPUT_BEFORE_AUTH: u64 = 64 << 10;
+
 #[derive(Default)]
 pub(crate) struct Clients {
     table: Slab<Client>,
@@ -57,6 +59,7 @@ impl Clients {
             deferred: Vec::new(),
             input_ended: false,
             overflow: Overflow::default(),
+            awaits_reader: false,
             queued_to_serve: false,
             queued_to_write: false,
             unheard: Vec::new(),
@@ -105,8 +108,9 @@ impl Clients {
         };
         client.last_heard = env.now.wall;
         client.inbox.bytes.push(bytes);
+        let queued = client.session.transaction.as_ref().map_or(0, |open| open.bytes);
         if client.peer_kind != Peer::Master
-            && client.inbox.bytes.len() as u64 > env.config.client_query_buffer_limit
+            && client.inbox.bytes.len() as u64 + queued > env.config.client_query_buffer_limit
         {
             env.warn(format_args!(
                 "Closing client that reached max query buffer length: id={id} addr={}",
@@ -226,9 +230,12 @@ impl Clients {
         let Some(client) = self.get_mut(id).filter(|client| !client.outbox.is_empty()) else {
             return false;
         };
+        let was_backed_up = client.is_backed_up();
         client.outbox.take(bytes);
         if client.status == Status::Draining && client.outbox.is_empty() {
             self.close(id);
+        } else if was_backed_up && !client.is_backed_up() {
+            self.serve_soon(id);
         }
         true
     }
@@ -264,7 +271,12 @@ impl Clients {
         };
         let limits = &env.config.client_output_buffer_limit;
         let limit = if client.subscriptions.any() { limits.pubsub } else { limits.normal };
-        if client.overflow.check(client.outbox.len() as u64, &limit, env) {
+        let unsent = client.outbox.len() as u64;
+        let is_stranger = !client.session.authenticated && env.config.requirepass.is_some();
+        client.awaits_reader = limit.hard == 0;
+        if client.overflow.check(unsent, &limit, env)
+            || (is_stranger && unsent > MAX_OUTPUT_BEFORE_AUTH)
+        {
             env.warn(format_args!(
                 "Client id={id} addr={} closed for overcoming of output buffer limits.",
                 client.peer

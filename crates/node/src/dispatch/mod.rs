@@ -30,15 +30,18 @@ pub(crate) fn serve_clients(node: &mut Node) {
         }
         if node.env.is_blocked() {
             node.clients.serve_soon(id);
-        } else if node.clients[id].input_ended && node.wants_input(id) && !awaits_script(node, id) {
+        } else if node.clients[id].input_ended
+            && node.wants_input(id)
+            && !has_requests_due(node, id)
+        {
             node.clients.close_after_replies(id);
         }
     }
 }
 
-/// Such a request is served even if its client hangs up. One that waits out a pause is not.
-fn awaits_script(node: &Node, id: ClientId) -> bool {
-    node.scripts.is_suspended() && node.clients.is_held(id)
+/// These are served even if their client hangs up. One that waits out a pause is not.
+fn has_requests_due(node: &Node, id: ClientId) -> bool {
+    node.clients[id].is_backed_up() || (node.scripts.is_suspended() && node.clients.is_held(id))
 }
 
 fn serve_requests(node: &mut Node, id: ClientId) {
@@ -47,7 +50,10 @@ fn serve_requests(node: &mut Node, id: ClientId) {
     node.clients.write_soon(id);
     node.env.stopwatch.lap();
     let mut lookahead = Lookahead::default();
-    while node.clients[id].status == Status::Active && !node.env.is_blocked() {
+    while node.clients[id].status == Status::Active
+        && !node.clients[id].is_backed_up()
+        && !node.env.is_blocked()
+    {
         let input = inbox.bytes.front();
         let request = match inbox.parser.parse(input, &limits(node, id)) {
             Ok(Some(request)) => request,
@@ -147,7 +153,7 @@ fn queue_or_execute(
     if admission::is_queued(client, command)
         && let Some(transaction) = &mut client.session.transaction
     {
-        transaction.queued.push((command, args.into()));
+        transaction.queue(command, args);
         client.reply().simple("QUEUED");
         return false;
     }

@@ -1,16 +1,14 @@
 //! Turning an RDB file, or the files of an AOF, back into a keyspace.
 
-use std::fmt::Display;
 use std::path::PathBuf;
 
 use lastwrite_bugs::Bug;
-use lastwrite_commands::{Call, Counters, Effects, Expiry, Handler, ServerCommand, Settings};
+use lastwrite_commands::Settings;
 use lastwrite_format::{aof, rdb};
-use lastwrite_resp::{Args, Protocol, Reply};
 use lastwrite_store::{DbIndex, Keyspace, UnixMillis};
 
+use super::replay::Replay;
 use crate::dispatch;
-use crate::lookahead::Lookahead;
 use crate::node::Node;
 use crate::position::{Position, ReplicationId, StreamOffset};
 
@@ -40,22 +38,30 @@ enum Reading {
 
 /// Keys that are due are still in it.
 pub struct Loaded {
-    pub(crate) keyspace: Keyspace,
+    pub keyspace: Keyspace,
     /// Where an RDB stands in the replication stream, and the database selected there.
-    pub(crate) resume_point: Option<(Position, DbIndex)>,
+    pub resume_point: Option<(Position, DbIndex)>,
     /// For each file of an AOF, how much of it is whole.
     pub(crate) lens: Vec<u64>,
     /// What follows that in the last file: part of a command or of a transaction.
-    pub(crate) torn_bytes: u64,
+    pub torn_bytes: u64,
     pub(crate) tears_transaction: bool,
-    pub(crate) failed_commands: u64,
+    pub failed_commands: u64,
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("{}: {cause}", file.display())]
+#[error("{}: {fault}", file.display())]
 pub struct LoadError {
-    file: PathBuf,
-    cause: String,
+    pub file: PathBuf,
+    pub fault: Fault,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Fault {
+    #[error(transparent)]
+    Snapshot(#[from] rdb::Error),
+    #[error(transparent)]
+    Commands(#[from] aof::Error),
 }
 
 impl Loader {
@@ -69,14 +75,23 @@ impl Loader {
 
     fn new(node: &Node, kind: Kind, files: Vec<PathBuf>) -> Box<Self> {
         Box::new(Self {
-            files,
-            kind,
             verify_checksum: node.env.config.rdbchecksum,
+            replay: Replay::new(dispatch::settings(&node.env), node.env.now.wall),
+            ..Self::without_node(files, kind == Kind::Aof, node.data.keyspace.empty_like())
+        })
+    }
+
+    /// Loads as a node with the default settings would, into a `keyspace` that is empty.
+    pub fn without_node(files: Vec<PathBuf>, is_aof: bool, keyspace: Keyspace) -> Self {
+        Self {
+            files,
+            kind: if is_aof { Kind::Aof } else { Kind::Rdb },
+            verify_checksum: true,
             reading: Reading::Nothing,
             fed: 0,
-            replay: Replay::new(node),
-            loaded: Loaded::empty(node.data.keyspace.empty_like()),
-        })
+            replay: Replay::new(Settings::default(), UnixMillis(0)),
+            loaded: Loaded::empty(keyspace),
+        }
     }
 
     /// The file to read now, from its start, or `None` after the last.
@@ -142,10 +157,8 @@ impl Loader {
                 end.torn_bytes -= open_len;
             }
             if end.torn_bytes > 0 && self.loaded.lens.len() + 1 < self.files.len() {
-                return Err(self.error(format_args!(
-                    "at offset {}: it ends inside a command, yet it is not the last file",
-                    end.valid_len
-                )));
+                let cause = aof::Cause::TornTooEarly;
+                return Err(self.error(aof::Error { offset: end.valid_len, cause }));
             }
             len -= end.torn_bytes;
             self.loaded.torn_bytes = end.torn_bytes;
@@ -158,8 +171,8 @@ impl Loader {
         self.loaded
     }
 
-    fn error(&self, cause: impl Display) -> LoadError {
-        LoadError { file: self.file().cloned().unwrap_or_default(), cause: cause.to_string() }
+    fn error(&self, fault: impl Into<Fault>) -> LoadError {
+        LoadError { file: self.file().cloned().unwrap_or_default(), fault: fault.into() }
     }
 }
 
@@ -188,76 +201,5 @@ impl Loaded {
                 Some((position, place.stream_db))
             });
         Ok(Self { resume_point, ..Self::empty(keyspace) })
-    }
-}
-
-/// What the commands of an AOF run with.
-struct Replay {
-    db: DbIndex,
-    now: UnixMillis,
-    settings: Settings,
-    reply: Vec<u8>,
-    effects: Effects,
-    counters: Counters,
-    lookahead: Lookahead,
-    /// Effects are logged in a form that draws nothing from this.
-    rng: fastrand::Rng,
-}
-
-impl Replay {
-    fn new(node: &Node) -> Self {
-        let mut effects = Effects::default();
-        effects.set_recording(false);
-        Self {
-            db: DbIndex(0),
-            now: node.env.now.wall,
-            settings: Settings { max_bulk_len: usize::MAX, ..dispatch::settings(&node.env) },
-            reply: Vec::new(),
-            effects,
-            counters: Counters::default(),
-            lookahead: Lookahead::default(),
-            rng: fastrand::Rng::with_seed(0),
-        }
-    }
-
-    fn apply(&mut self, args: Args<'_>, loaded: &mut Loaded) -> Result<(), String> {
-        let command = lastwrite_commands::lookup(args)
-            .map_err(|error| error.to_string().escape_debug().to_string())?;
-        let handler = match command.handler {
-            Handler::Data(handler) => handler,
-            Handler::Server(ServerCommand::FlushAll) => lastwrite_commands::flush_all,
-            Handler::Server(_) => return Err(format!("'{}' has no place in an AOF", command.name)),
-        };
-        self.lookahead.pass(args, loaded.keyspace.db(self.db));
-        let mut call = Call {
-            keyspace: &mut loaded.keyspace,
-            db: self.db,
-            args,
-            now: self.now,
-            // A key that is due by now may have been alive when the next command was logged.
-            expiry: match self.settings.bugs.has(Bug::ExpireWhileLoading) {
-                true => Expiry::Delete,
-                false => Expiry::Ignore,
-            },
-            reply: Reply::new(&mut self.reply, Protocol::Resp2),
-            effects: &mut self.effects,
-            counters: &mut self.counters,
-            rng: &mut self.rng,
-            settings: self.settings,
-        };
-        let result = handler(&mut call);
-        self.db = call.db;
-        self.reply.clear();
-        self.effects.take_garbage();
-        self.effects.clear();
-        match result {
-            // Going on would put the writes that follow into the wrong database.
-            Err(error) if command.name == "select" => {
-                return Err(format!("{error}; raise 'databases'"));
-            }
-            Err(_) => loaded.failed_commands += 1,
-            Ok(()) => {}
-        }
-        Ok(())
     }
 }

@@ -3,6 +3,7 @@
 mod aof;
 mod blocks;
 mod loader;
+mod replay;
 mod save;
 mod snapshots;
 
@@ -11,7 +12,7 @@ pub(crate) use aof::{
     suspend_aof, sync_aof_now, upgrade_single_file, write_aof_now,
 };
 pub use blocks::Blocks;
-pub use loader::{LoadError, Loaded, Loader};
+pub use loader::{Fault, LoadError, Loaded, Loader};
 pub(crate) use save::{Saves, save_now};
 pub(crate) use snapshots::{
     Snapshots, Taken, cancel_snapshot, schedule_snapshots, schedule_triggers,

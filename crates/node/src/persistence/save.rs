@@ -86,6 +86,7 @@ impl Save {
         let (file, temp) = (env.new_file(), env.temp_path(&dir, "rdb"));
         let plan = Plan::of([
             Step::Reach(CrashPoint::SaveStarted),
+            Step::Claim(env.rdb_path()),
             Step::Create(file, temp.clone()),
             Step::AppendSnapshot {
                 to: file,

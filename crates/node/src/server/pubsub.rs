@@ -1,7 +1,7 @@
 //! `SUBSCRIBE`, `PUBLISH`, `PUBSUB`, and their forms for patterns and shard channels.
 
 use lastwrite_commands::{Error, PubSubCommand};
-use lastwrite_resp::{Args, Reply, glob_matches};
+use lastwrite_resp::{Args, Reply, check_glob, glob_matches};
 
 use super::{Outcome, integer_reply, refuse};
 use crate::clients::{Client, ClientId, Peer};
@@ -35,6 +35,9 @@ pub(super) fn execute(
 }
 
 fn subscribe(node: &mut Node, id: ClientId, kind: Kind, args: Args<'_>) -> Outcome {
+    if let Kind::Pattern = kind {
+        args.skip(1).iter().try_for_each(|pattern| check_glob(pattern).map(drop))?;
+    }
     let client = listener(&mut node.clients[id])?;
     for name in args.skip(1).iter() {
         node.subscribers.add(client, kind, name);
@@ -95,8 +98,8 @@ fn list(node: &mut Node, id: ClientId, kind: Kind, args: Args<'_>) -> Outcome {
             super::shown(&args[1])
         ));
     }
-    let wanted =
-        |name: &&Vec<u8>| args.get(2).is_none_or(|pattern| glob_matches(pattern, name, false));
+    let pattern = args.get(2).map(check_glob).transpose()?;
+    let wanted = |name: &&Vec<u8>| pattern.is_none_or(|pattern| glob_matches(pattern, name, false));
     let names: Vec<_> = node.subscribers[kind].keys().filter(wanted).collect();
     let mut reply = node.clients.reply(id);
     reply.array(names.len());

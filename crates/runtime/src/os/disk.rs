@@ -12,6 +12,10 @@ use crate::machine::Disk;
 impl Disk for Os {
     type File = Arc<File>;
 
+    fn claim(&self, path: &Path) -> io::Result<()> {
+        self.0.claims.claim(path)
+    }
+
     async fn create(&self, path: &Path) -> io::Result<Self::File> {
         let file = OpenOptions::new().read(true).append(true).create(true).open(path)?;
         file.set_len(0)?;

@@ -2,6 +2,8 @@
 
 #![expect(clippy::disallowed_methods, reason = "this is where real time and threads come from")]
 
+mod claims;
+mod descriptors;
 mod disk;
 mod net;
 
@@ -18,6 +20,7 @@ use lastwrite_node::{
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::Mutex;
 
+use self::claims::Claims;
 use self::net::Network;
 use crate::jobs::Task;
 use crate::machine::{Clock, Process};
@@ -32,6 +35,7 @@ pub struct Os(Arc<Shared>);
 struct Shared {
     started: Instant,
     network: Network,
+    claims: Claims,
     signals: Mutex<[Signal; 2]>,
     time_zone: TimeZone,
     is_sentinel: bool,
@@ -63,15 +67,23 @@ async fn run(
     config.file = config.file.map(std::fs::canonicalize).transpose()?;
     let mut entropy = [0; 32];
     getrandom::fill(&mut entropy).map_err(io::Error::other)?;
+    let lowered = descriptors::fit(&mut config)?;
+    // Once it is handled, a write past `ulimit -f` fails instead of ending the process.
+    drop(signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?);
     let os = Os(Arc::new(Shared {
         started: Instant::now(),
         network: Network::listen(&config)?,
+        claims: Claims::default(),
         signals: Mutex::new([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]),
         time_zone: TimeZone::system(),
         is_sentinel: config.sentinel.is_some(),
     }));
     let process_id = std::process::id();
     os.introduce(&config, process_id);
+    if let Some(warning) = lowered {
+        os.log(&own_line(Level::Warning, warning));
+    }
+    os.0.claims.claim_at_start(&config)?;
 
     let pidfile = config.pidfile.as_ref().map(|path| config.dir.join(path));
     if let Some(Err(error)) =

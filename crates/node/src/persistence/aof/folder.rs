@@ -39,9 +39,10 @@ impl AofFolder {
     }
 }
 
-/// Makes the folder, and its name durable.
-pub(super) fn create(env: &Env) -> [Step; 2] {
-    [Step::CreateDir(env.aof_dir()), Step::SyncDir(env.config.dir.clone())]
+/// Makes the folder, ours alone, and its name durable.
+pub(super) fn create(env: &Env) -> [Step; 3] {
+    let claim = Step::Claim(AofFolder::manifest_path(env));
+    [Step::CreateDir(env.aof_dir()), claim, Step::SyncDir(env.config.dir.clone())]
 }
 
 /// Adds to `plan` the steps that replace the manifest, passing `written` just before they do.

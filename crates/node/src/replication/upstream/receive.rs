@@ -130,7 +130,7 @@ fn open_sink(node: &mut Node, position: Position) -> Sink {
         DisklessLoad::OnEmptyDb if data.keyspace.key_count() == 0 => Availability::Loading,
         DisklessLoad::OnEmptyDb | DisklessLoad::Disabled => {
             let (file, path) = (env.new_file(), env.temp_path(&env.config.dir.clone(), "rdb"));
-            write(env, Plan::of([Step::Create(file, path.clone())]));
+            write(env, Plan::of([Step::Claim(env.rdb_path()), Step::Create(file, path.clone())]));
             return Sink::File(file, path);
         }
     };

@@ -1,0 +1,35 @@
+//! A new end for an RDB that was cut between two records.
+
+use super::checksum::Checksum;
+use super::decoder::{FIRST_VERSION_WITH_CHECKSUM, HEADER_LEN, version_of};
+use super::opcode;
+
+/// Takes the RDB from its start to the cut.
+pub struct Seal {
+    header: Vec<u8>,
+    checksum: Checksum,
+}
+
+impl Default for Seal {
+    fn default() -> Self {
+        Self { header: Vec::new(), checksum: Checksum::new() }
+    }
+}
+
+impl Seal {
+    pub fn add(&mut self, bytes: &[u8]) {
+        self.header.extend(bytes.iter().take(HEADER_LEN - self.header.len()));
+        self.checksum.add(bytes);
+    }
+
+    /// The bytes that end the file.
+    pub fn finish(mut self) -> Vec<u8> {
+        let mut ending = vec![opcode::END];
+        self.checksum.add(&ending);
+        let version = self.header.try_into().ok().and_then(|header| version_of(header).ok());
+        if version >= Some(FIRST_VERSION_WITH_CHECKSUM) {
+            ending.extend(self.checksum.value().to_le_bytes());
+        }
+        ending
+    }
+}
