@@ -2,7 +2,9 @@
 
 mod advise;
 mod explore;
+mod inspect;
 mod local;
+mod strangers;
 mod sweep;
 mod trace;
 

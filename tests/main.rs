@@ -5,5 +5,6 @@ mod cluster;
 mod interop;
 mod scenarios;
 mod server;
+mod stored;
 mod support;
 mod transcripts;

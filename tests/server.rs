@@ -3,6 +3,12 @@
 mod bad_input;
 mod control;
 mod durability;
+#[cfg(target_os = "linux")]
+mod guards;
+#[cfg(target_os = "linux")]
+mod limits;
 mod modules;
 mod operation;
 mod sentinel;
+#[cfg(target_os = "linux")]
+mod shortages;

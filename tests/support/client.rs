@@ -74,6 +74,13 @@ impl Client {
         reply
     }
 
+    /// The command must fail with an error that holds `cause`.
+    #[track_caller]
+    pub(crate) fn assert_refuses(&mut self, command: &str, cause: &str) {
+        let reply = self.call(command);
+        assert!(matches!(&reply, Frame::Error(text) if text.contains(cause)), "{reply:?}");
+    }
+
     /// The reply to a command that gives a string; empty if it is null.
     #[track_caller]
     pub(crate) fn text(&mut self, command: &str) -> String {

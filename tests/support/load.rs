@@ -61,6 +61,11 @@ impl Load {
 }
 
 impl Acknowledged {
+    #[allow(dead_code, reason = "only the soak reports it")]
+    pub(crate) fn count(&self) -> u64 {
+        self.0.iter().sum()
+    }
+
     /// The server must hold each of these writes once. It may hold later ones, but only whole.
     #[track_caller]
     pub(crate) fn assert_held_by(&self, server: &Server) {

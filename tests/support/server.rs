@@ -22,6 +22,8 @@ const PORT_ATTEMPTS: usize = 5;
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Program {
     Lastwrite,
+    /// Ours, after this shell command, such as a `ulimit`.
+    Under(&'static str),
     Redis,
     /// Any other server that starts as Redis does.
     #[allow(dead_code, reason = "only a benchmark has one")]
@@ -118,6 +120,11 @@ impl Server {
     fn spawn(folder: &Folder, program: Program, args: &str) -> Self {
         let mut command = match program {
             Program::Lastwrite => Command::new(env!("CARGO_BIN_EXE_lastwrite-server")),
+            Program::Under(limit) => {
+                let (mut shell, script) = (Command::new("sh"), format!("{limit} && exec \"$@\""));
+                shell.args(["-c", &script, "sh", env!("CARGO_BIN_EXE_lastwrite-server")]);
+                shell
+            }
             Program::Redis => redis_tool("redis-server"),
             Program::At(path) => Command::new(path),
         };
@@ -148,6 +155,13 @@ impl Server {
 
     pub(crate) fn process_id(&self) -> u32 {
         self.process.id()
+    }
+
+    /// One of the memory figures that Linux keeps of it.
+    pub(crate) fn status_kb(&self, field: &str) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.process_id())).unwrap();
+        let line = status.lines().find(|line| line.starts_with(field)).unwrap();
+        line.split_whitespace().nth(1).unwrap().parse().unwrap()
     }
 
     /// Sends SIGKILL.

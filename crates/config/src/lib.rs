@@ -28,6 +28,7 @@ pub use config::{
 };
 pub use error::Error;
 pub use memory::{Candidates, Choice, EvictionPolicy, KeyspaceEvents};
+pub use password::{REDACTED, is_secret_setting, may_hold_password, without_secrets};
 pub use sentinel::{
     BadOption, Epoch, GroupOptions, GroupRecord, SentinelFile, SentinelId, SentinelOptions,
     plain_word,

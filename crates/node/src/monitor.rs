@@ -13,7 +13,7 @@ pub(crate) fn feed(node: &mut Node, id: ClientId, command: &Command, args: Args<
         && !command.flags.intersects(hidden)
         && !node.data.blocking.is_waiting(id)
     {
-        show(node, id, without_secrets(command, args).into_iter());
+        show(node, id, without_secrets(args).into_iter());
     }
 }
 
@@ -37,20 +37,6 @@ pub(crate) fn show<'a>(node: &mut Node, id: ClientId, args: impl Iterator<Item =
 }
 
 /// The arguments, with user names and passwords struck out.
-pub(crate) fn without_secrets<'a>(command: &Command, args: Args<'a>) -> Vec<&'a [u8]> {
-    let follows = |position: usize, distance: usize, names: &[&str]| {
-        let earlier = position.checked_sub(distance).map(|earlier| args.at(earlier));
-        earlier.is_some_and(|earlier| {
-            names.iter().any(|name| earlier.eq_ignore_ascii_case(name.as_bytes()))
-        })
-    };
-    let is_secret = |position: usize| match command.name {
-        "auth" => position > 0,
-        "hello" => follows(position, 1, &["auth"]) || follows(position, 2, &["auth"]),
-        "config|set" => follows(position, 1, &["requirepass", "masterauth", "masteruser"]),
-        _ => false,
-    };
-    (0..args.len())
-        .map(|position| if is_secret(position) { b"(redacted)" } else { args.at(position) })
-        .collect()
+pub(crate) fn without_secrets(args: Args<'_>) -> Vec<&[u8]> {
+    lastwrite_config::without_secrets(&args.iter().collect::<Vec<_>>())
 }

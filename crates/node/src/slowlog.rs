@@ -71,7 +71,7 @@ fn finish(node: &mut Node, id: ClientId, command: &Command, args: Args<'_>, star
     if threshold.is_ok_and(|threshold| took >= threshold)
         && !command.flags.contains(Flags::SKIP_SLOWLOG)
     {
-        keep(node, id, abridge(&monitor::without_secrets(command, args)), took);
+        keep(node, id, abridge(&monitor::without_secrets(args)), took);
     }
 }
 

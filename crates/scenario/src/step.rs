@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use lastwrite_config::Config;
+use lastwrite_config::{Config, REDACTED, is_secret_setting, without_secrets};
 use lastwrite_node::CrashPoint;
 
 use crate::model::{NodeId, Scenario};
@@ -144,13 +144,20 @@ impl fmt::Display for Expected {
             Self::Nil => f.write_str("(nil)"),
             Self::Text(text) => write!(f, "{text:?}"),
             Self::Integer(number) => write!(f, "{number}"),
-            Self::Array(items) => {
-                let items: Vec<_> = items.iter().map(Self::to_string).collect();
-                write!(f, "[{}]", items.join(", "))
-            }
+            Self::Array(items) => f.write_str(&list(items.iter().map(Self::to_string))),
             Self::Error(prefix) => write!(f, "an error that starts with {prefix:?}"),
         }
     }
+}
+
+/// The items of a reply, each already in words. What `CONFIG GET` says of a password is left out.
+pub(crate) fn list(items: impl Iterator<Item = String>) -> String {
+    let mut is_secret = false;
+    let shown = items.map(|item| {
+        let names_secret = is_secret_setting(item.trim_matches('"').as_bytes());
+        if std::mem::replace(&mut is_secret, names_secret) { REDACTED.to_owned() } else { item }
+    });
+    format!("[{}]", shown.collect::<Vec<_>>().join(", "))
 }
 
 impl Action {
@@ -233,7 +240,8 @@ fn describe_damage(how: Damage) -> &'static str {
 }
 
 fn describe_command(command: &[Vec<u8>]) -> String {
-    let words = command.iter().map(|word| match word.escape_ascii().to_string() {
+    let words = without_secrets(&command.iter().map(Vec::as_slice).collect::<Vec<_>>());
+    let words = words.iter().map(|word| match word.escape_ascii().to_string() {
         plain if !plain.is_empty() && !plain.contains([' ', '\\']) => plain,
         escaped => format!("\"{escaped}\""),
     });

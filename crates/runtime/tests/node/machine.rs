@@ -1,4 +1,4 @@
-//! A machine with one client, files in memory, and a clock that stands still.
+//! A machine with one connection, files in memory, and a clock that stands still.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -19,13 +19,22 @@ type File = Rc<RefCell<Vec<u8>>>;
 pub(crate) struct Memory {
     files: Rc<RefCell<BTreeMap<PathBuf, File>>>,
     client: Rc<RefCell<Option<DuplexStream>>>,
+    master: Rc<RefCell<Option<DuplexStream>>>,
     peer: IpAddr,
 }
 
 impl Memory {
     pub(crate) fn new(files: Files, client: DuplexStream, peer: IpAddr) -> Self {
         let files = files.into_iter().map(|(path, bytes)| (path, Rc::new(bytes.into()))).collect();
-        Self { files: Rc::new(RefCell::new(files)), client: Rc::new(Some(client).into()), peer }
+        let (files, client) = (Rc::new(RefCell::new(files)), Rc::new(Some(client).into()));
+        Self { files, client, master: Rc::default(), peer }
+    }
+
+    /// The one connection is that which the node makes to its master.
+    #[allow(dead_code, reason = "only a fuzz target has a master")]
+    pub(crate) fn dialling(self) -> Self {
+        self.master.swap(&self.client);
+        self
     }
 
     pub(crate) fn files(&self) -> Files {
@@ -51,7 +60,12 @@ impl Net for Memory {
     }
 
     async fn connect(&self, _host: &str, _port: u16) -> io::Result<Socket<DuplexStream>> {
-        Err(ErrorKind::ConnectionRefused.into())
+        let (stream, address) = (self.master.take(), (self.peer, 1).into());
+        Ok(Socket {
+            stream: stream.ok_or(ErrorKind::ConnectionRefused)?,
+            peer: address,
+            local: address,
+        })
     }
 }
 

@@ -31,3 +31,19 @@ fn a_password_or_a_directive_lets_others_in() {
     assert_eq!(refusal("192.0.2.1", &[("requirepass", "secret")]).as_deref(), Some("NOAUTH"));
     assert_eq!(refusal("192.0.2.1", &[("protected-mode", "no")]), None);
 }
+
+#[test]
+fn by_default_no_client_can_debug_or_move_the_files() {
+    run_with(Config::default(), [127, 0, 0, 1].into(), Files::new(), async |client| {
+        while client.call("PING").await != Frame::Simple("PONG".to_owned()) {}
+        for (command, cause) in [
+            ("DEBUG SLEEP 0", "DEBUG command not allowed"),
+            ("CONFIG SET dir elsewhere", "can't set protected config"),
+            ("CONFIG SET dbfilename authorized_keys", "can't set protected config"),
+            ("CONFIG SET enable-protected-configs yes", "can't set immutable config"),
+        ] {
+            let reply = client.call(command).await;
+            assert!(matches!(&reply, Frame::Error(text) if text.contains(cause)), "{reply:?}");
+        }
+    });
+}

@@ -1,8 +1,9 @@
 //! Compares a reply with the one that a step expects, and puts it into words.
 
+use lastwrite_config::{REDACTED, is_secret_setting};
 use lastwrite_resp::Frame;
 
-use crate::step::Expected;
+use crate::step::{Expected, list};
 
 pub(super) fn matches(expected: &Expected, reply: &Frame) -> bool {
     match (expected, reply) {
@@ -20,7 +21,6 @@ pub(super) fn matches(expected: &Expected, reply: &Frame) -> bool {
 
 /// In the notation of [`Expected`], with control characters escaped.
 pub fn show(reply: &Frame) -> String {
-    let list = |items: Vec<String>| format!("[{}]", items.join(", "));
     match reply {
         Frame::Null => "(nil)".to_owned(),
         Frame::Simple(text) | Frame::Verbatim(text) | Frame::BigNumber(text) => format!("{text:?}"),
@@ -30,11 +30,12 @@ pub fn show(reply: &Frame) -> String {
         Frame::Double(number) => format!("{number:?}"),
         Frame::Boolean(truth) => truth.to_string(),
         Frame::Array(items) | Frame::Set(items) | Frame::Push(items) => {
-            list(items.iter().map(show).collect())
+            list(items.iter().map(show))
         }
-        Frame::Map(pairs) => list(
-            pairs.iter().map(|(key, value)| format!("{}: {}", show(key), show(value))).collect(),
-        ),
+        Frame::Map(pairs) => list(pairs.iter().map(|(key, value)| match key {
+            Frame::Bulk(name) if is_secret_setting(name) => format!("{}: {REDACTED}", show(key)),
+            _ => format!("{}: {}", show(key), show(value)),
+        })),
     }
 }
 

@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::ops::Range;
 use std::path::Path;
 
+use lastwrite_config::may_hold_password;
 use miette::{Diagnostic, NamedSource, SourceSpan};
 
 use super::Setting;
@@ -75,7 +76,8 @@ impl Problem {
         let message = format!("{}:{line}: {}", path.display(), self.cause);
         let mut error = LoadError::new(message, self.help);
         let is_whole_file = self.span == (0..0);
-        if !is_whole_file && text.lines().all(|line| line.len() <= EXCERPT_WIDTH) {
+        let is_fit = |line: &str| line.len() <= EXCERPT_WIDTH && !may_hold_password(line);
+        if !is_whole_file && text.lines().all(is_fit) {
             let name = printable(&path.to_string_lossy());
             error.file = Some(NamedSource::new(name, without_controls(text)).into());
             error.place = Some(self.span.into());

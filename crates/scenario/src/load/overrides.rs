@@ -3,6 +3,7 @@
 use std::fmt;
 use std::ops::Range;
 
+use lastwrite_config::{REDACTED, may_hold_password};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
@@ -25,9 +26,11 @@ pub struct Setting {
     pub value: String,
 }
 
+/// Without a password, since this ends up in logs and reports.
 impl fmt::Display for Setting {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}={}", self.key, self.value)
+        let is_secret = may_hold_password(&self.key) || may_hold_password(&self.value);
+        write!(f, "{}={}", self.key, if is_secret { REDACTED } else { &self.value })
     }
 }
 

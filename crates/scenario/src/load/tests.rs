@@ -228,3 +228,34 @@ fn an_oversized_file_is_refused() {
     let error = Source::file(file.path()).unwrap_err().to_string();
     assert!(error.ends_with("larger than the limit of 1 MiB"), "{error}");
 }
+
+#[test]
+fn each_limit_is_reached_and_one_more_is_refused() {
+    let many = |count, item: &dyn Fn(usize) -> String| (0..count).map(item).collect::<String>();
+    let replica = |n| format!("[nodes.n{n}]\nreplicaof = 'a'\n");
+    let step = |_| "{ at = '1s', on = 'a', send = 'PING' },".to_owned();
+    let lasting = |seconds, tables: &str| text("", tables).replace("8s", &format!("{seconds}s"));
+    let cases: [(usize, &dyn Fn(usize) -> String); 9] = [
+        (16, &|count| text("", &many(count - 2, &replica))),
+        (9, &|count| text(&format!("sentinel.count = {count}"), "")),
+        (64, &|count| text("", &many(count, &|n| format!("[clients.c{n}]\n")))),
+        (1000, &|count| text(&format!("steps = [{}]", many(count, &step)), "")),
+        (32, &|len| text("", &format!("[clients.{}]", "c".repeat(len)))),
+        (100_000, &|rate| text(&format!("clients.w.rate = {rate}"), "")),
+        (16 << 20, &|size| text(&format!("clients.w = {{ rate = 1, value-size = {size} }}"), "")),
+        (3600, &|seconds| lasting(seconds, "")),
+        (20, &|seconds| lasting(seconds, "[clients.w]\nrate = 100000")),
+    ];
+    for (limit, scenario) in cases {
+        assert_eq!(load_with(&scenario(limit), &[]).err(), None, "at {limit}");
+        assert!(load_with(&scenario(limit + 1), &[]).is_err(), "past {limit}");
+    }
+}
+
+#[test]
+fn an_oversized_rdb_is_refused() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    file.as_file().set_len((256 << 20) + 1).unwrap();
+    let error = load_with(&text("", &format!("rdb = {:?}", file.path())), &[]).err().unwrap();
+    assert!(error.ends_with("larger than the limit of 256 MiB"), "{error}");
+}

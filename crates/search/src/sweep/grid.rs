@@ -26,6 +26,8 @@ impl FromStr for Axis {
             Err("a value is missing; an empty string is written \"\"")
         } else if (1..values.len()).any(|index| values[..index].contains(&values[index])) {
             Err("a value is given twice")
+        } else if lastwrite_config::may_hold_password(text) {
+            Err("a password would show in the results; put it in the scenario")
         } else if key.trim() == "seed" {
             Err("--seeds varies the seed")
         } else {

@@ -1,0 +1,34 @@
+//! Real processes under load: killed at random, or left to run.
+//!
+//! `cargo bench --bench soak -- [always] [no] [steady]`, on Linux. `ROUNDS` (200) is the count of
+//! kills under each fsync policy, `MINUTES` (30) the length of the steady load, and `SEED` repeats
+//! the choices of a run. It panics at the first promise that is broken.
+
+#![expect(clippy::disallowed_methods, reason = "real processes run in real time")]
+
+mod kills;
+mod steady;
+#[expect(dead_code, unused_imports, reason = "the tests use the rest")]
+#[path = "../../tests/support/mod.rs"]
+mod support;
+
+const PARTS: [&str; 3] = ["always", "no", "steady"];
+
+fn main() {
+    let named: Vec<_> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
+    assert!(named.iter().all(|name| PARTS.contains(&name.as_str())), "choose from {PARTS:?}");
+    let seed = setting("SEED", fastrand::u64(..));
+    println!("SEED={seed}");
+    let mut rng = fastrand::Rng::with_seed(seed);
+    for part in PARTS.iter().filter(|part| named.is_empty() || named.iter().any(|it| it == *part)) {
+        match *part {
+            "steady" => steady::run(setting("MINUTES", 30), &mut rng),
+            policy => kills::run(policy, setting("ROUNDS", 200), &mut rng),
+        }
+    }
+}
+
+fn setting(name: &str, default: u64) -> u64 {
+    let parse = |text: String| text.parse().unwrap_or_else(|_| panic!("{name} must be a number"));
+    std::env::var(name).map_or(default, parse)
+}
