@@ -25,8 +25,8 @@ pub(crate) fn request(command: &OwnedArgs) -> Vec<u8> {
 pub(crate) fn logs() -> Vec<Vec<u8>> {
     let grammar = Grammar::load();
     let mut logs = vec![encoded(include_str!("../../tests/stored/commands.txt"))];
-    // A transaction is made of the commands of other topics.
-    for topic in grammar.topics().filter(|&topic| topic != "transactions") {
+    // These two are made of the commands of other topics.
+    for topic in grammar.topics().filter(|topic| !["transactions", "watch"].contains(topic)) {
         let mut generator = grammar.generator(&[topic], fastrand::Rng::with_seed(1));
         for _ in 0..20 {
             let commands = (0..12).flat_map(|_| generator.commands("$command"));

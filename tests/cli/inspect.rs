@@ -49,7 +49,8 @@ fn it_gives_the_place_in_the_stream_the_types_and_the_biggest_keys() {
     let mut client = server.client();
     client.run(&format!("RPUSH queue{}", " job".repeat(500)));
     client.call_with(&[b"SET", b"caf\xc3\xa9\x1b\xff", &[b'x'; 5000]]);
-    ["SELECT 9", "SET b 1 EX 9999", "SET a 1 EX 9999", "SAVE"].map(|command| client.run(command));
+    _ = ["SELECT 9", "SET b 1 EX 9999", "SET a 1 EX 9999", "SAVE"]
+        .map(|command| client.run(command));
 
     let found = inspect(&server.folder, "dump.rdb --json --top 3").exits(0).json();
     let offset: u64 = server.info("master_repl_offset").parse().unwrap();

@@ -7,6 +7,7 @@ use crate::{Args, OwnedArgs, parse_i64, plain};
 
 const MAX_LINE_LEN: usize = 64 * 1024;
 const MAX_ARGS: i64 = i32::MAX as i64;
+const MAX_LENGTH_DIGITS: usize = 19;
 const MAX_ARGS_BEFORE_AUTH: usize = 10;
 const MAX_BULK_LEN_BEFORE_AUTH: usize = 16 * 1024;
 /// The room for arguments that a parser keeps between requests.
@@ -235,12 +236,16 @@ impl Progress {
         if got != expected {
             return Err(ProtocolError::Unexpected { expected, got });
         }
-        let Some(end) = self.find(b'\r', input, too_long)? else {
+        if mode == Mode::Strict {
             // A file that ends here was torn only if more bytes could have made this a length.
-            let line = &input[start + 1..];
-            let hopeless = !line.is_empty() && parse_i64(line).is_none_or(i64::is_negative);
-            return Ok((mode == Mode::Strict && hopeless).then_some(line));
-        };
+            let rest = &input[start + 1..];
+            let len =
+                rest.iter().take(MAX_LENGTH_DIGITS + 1).take_while(|&&it| it != b'\r').count();
+            if len > 0 && parse_i64(&rest[..len]).is_none_or(i64::is_negative) {
+                return Ok(Some(&rest[..len]));
+            }
+        }
+        let Some(end) = self.find(b'\r', input, too_long)? else { return Ok(None) };
         Ok(self.pass_line_ending(input, end, mode)?.then(|| &input[start + 1..end]))
     }
 

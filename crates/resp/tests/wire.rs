@@ -272,3 +272,14 @@ fn many_stars_take_neither_exponential_time_nor_stack() {
     let pattern = "a*".repeat(50_000) + "b";
     assert!(!glob_matches(pattern.as_bytes(), "a".repeat(100_000).as_bytes(), false));
 }
+
+#[test]
+fn a_damaged_length_in_a_file_has_one_cause_however_much_has_been_read() {
+    let zero_filled = [&b"*1\r\n$3"[..], &[0; 70_000]].concat();
+    for damaged in [&b"*1\r\n$3x\r\rfoo\r\n"[..], &zero_filled] {
+        for len in [7, 9, damaged.len()] {
+            let error = RequestParser::default().parse_strict(&damaged[..len]).err();
+            assert_eq!(error, Some(ProtocolError::InvalidLength), "after {len} bytes");
+        }
+    }
+}
