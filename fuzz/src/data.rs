@@ -2,7 +2,7 @@
 
 use lastwrite_format::{aof, rdb};
 use lastwrite_node::{LoadError, Loader};
-use lastwrite_store::Keyspace;
+use lastwrite_store::{Entry, Keyspace, SortedSet};
 
 /// Saving more would only slow the search.
 const MAX_SAVED: usize = 1 << 18;
@@ -40,6 +40,19 @@ pub(crate) fn assert_survives_a_restart(keyspace: &Keyspace) {
     }
     for (form, saved) in [("RDB", as_rdb(keyspace)), ("AOF", as_commands(keyspace))] {
         let again = load(&saved, usize::MAX).unwrap_or_else(|error| panic!("{form}: {error}"));
-        assert!(again.digest() == keyspace.digest(), "the {form} holds other data");
+        assert_eq!(again.key_count(), keyspace.key_count(), "in the {form}");
+        for (index, db) in keyspace.occupied() {
+            for old in db.iter() {
+                let new = again.db(index).get(old.key()).unwrap();
+                let is_same = new.digest() == old.digest() || has_equal_scores(old, new);
+                assert!(is_same, "{form}: {:?} became {:?}", old.value(), new.value());
+                assert_eq!(new.deadline(), old.deadline(), "in the {form}");
+            }
+        }
     }
+}
+
+/// A score of -0 comes back as 0 from a set that is packed on the way, in Redis 7.2.11 too.
+fn has_equal_scores(old: &Entry, new: &Entry) -> bool {
+    matches!((old.get::<SortedSet>(), new.get::<SortedSet>()), (Ok(old), Ok(new)) if old.iter().eq(new.iter()))
 }

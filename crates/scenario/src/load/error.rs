@@ -74,7 +74,8 @@ impl Problem {
         let before = &text.as_bytes()[..self.span.start.min(text.len())];
         let line = 1 + before.iter().filter(|&&byte| byte == b'\n').count();
         let message = format!("{}:{line}: {}", path.display(), self.cause);
-        let mut error = LoadError::new(message, self.help);
+        let help = self.help.or_else(|| odd_space(text.get(self.span.clone())?));
+        let mut error = LoadError::new(message, help);
         let is_whole_file = self.span == (0..0);
         let is_fit = |line: &str| line.len() <= EXCERPT_WIDTH && !may_hold_password(line);
         if !is_whole_file && text.lines().all(is_fit) {
@@ -84,6 +85,12 @@ impl Problem {
         }
         error
     }
+}
+
+/// Text that was copied from a page can hold spaces that only look like the usual one.
+fn odd_space(text: &str) -> Option<String> {
+    let space = text.chars().find(|c| c.is_whitespace() && !c.is_ascii())?;
+    Some(format!("the space here is U+{:04X}; type a plain one", u32::from(space)))
 }
 
 impl From<toml::de::Error> for Problem {

@@ -259,3 +259,11 @@ fn an_oversized_rdb_is_refused() {
     let error = load_with(&text("", &format!("rdb = {:?}", file.path())), &[]).err().unwrap();
     assert!(error.ends_with("larger than the limit of 256 MiB"), "{error}");
 }
+
+#[test]
+fn a_space_that_only_looks_plain_is_named() {
+    for line in ["seed =\u{a0}1", "seed\u{a0}= 1", "\u{a0}seed = 1"] {
+        let error = load_with(&text(line, ""), &[]).err().unwrap();
+        assert!(error.starts_with("s:3:") && error.contains("U+00A0"), "{error}");
+    }
+}
