@@ -33,6 +33,7 @@ mod files;
 mod functions;
 mod grpcurl;
 mod replication;
+mod safeguards;
 mod sentinel;
 mod tools;
 mod types;

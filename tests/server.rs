@@ -9,6 +9,7 @@ mod guards;
 mod limits;
 mod modules;
 mod operation;
+pub(crate) mod safeguards;
 mod sentinel;
 #[cfg(target_os = "linux")]
 mod shortages;

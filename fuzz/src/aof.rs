@@ -1,11 +1,22 @@
 //! The file of an AOF, with the commands that it holds run.
 
+use lastwrite_format::aof::annotation;
+use lastwrite_format::rdb::Replication;
+use lastwrite_store::DbIndex;
+
 use crate::data::{as_rdb, assert_survives_a_restart, load};
 use crate::samples::{encoded, logs, may_ask_for_gigabytes};
 
 pub fn seeds() -> Vec<Vec<u8>> {
     let mut seeds = logs();
     let tail = encoded("MULTI\nINCR n\nSELECT 1\nEXEC\nFLUSHALL\nSET a b\nMULTI\nDEL a");
+    let place = Some(Replication { id: [b'a'; 40], offset: 7, stream_db: DbIndex(1) });
+    let batch = encoded("MULTI\nSET a b\nINCR n\nEXEC");
+    seeds.push(
+        [&annotation::mark(None), &batch, &annotation::batch(&batch, place)]
+            .map(|it| &it[..])
+            .concat(),
+    );
     let uses = include_str!("uses.txt");
     let every_type = load(&seeds[0], usize::MAX).unwrap();
     seeds.push([&as_rdb(&every_type), &b"#TS:1700000000\r\n"[..], &tail].concat());

@@ -95,3 +95,11 @@ fn a_line_that_would_mislead_is_refused_without_its_words() {
         assert!(!refusal.contains("hunter2"), "{refusal}");
     }
 }
+
+#[test]
+fn it_offers_the_safeguards_that_apply_as_ours_alone() {
+    let desk = Desk::with(&[("redis.conf", "appendonly yes\nappendfsync always\n")]);
+    let text = desk.lastwrite(&["advise", "redis.conf", "--replicas=0"]).exits(0).stdout;
+    assert_contains(&text, &["Only in Lastwrite's server, not in Redis\n  aof-checksums yes\n"]);
+    assert!(!text.contains("replica-refuse-rollback") && !text.contains("aof-adopt-rdb"), "{text}");
+}

@@ -89,6 +89,15 @@ fn every_crash_point_is_survived_in_a_save_a_rewrite_a_new_aof_and_both_full_syn
 }
 
 #[test]
+fn an_rdb_is_adopted_whole_whatever_crash_interrupts_that() {
+    let survey = Desk::with(&[]).lastwrite(&["crashpoints", "during-adoption", "--json"]).exits(0);
+    let points = survey.json()["points"].as_array().unwrap().clone();
+    let of_adoption = points.iter().filter(|it| it["point"].as_str().unwrap().starts_with("aof"));
+    let crashes: Vec<_> = of_adoption.flat_map(|it| it["crashes"].as_array().unwrap()).collect();
+    assert!(crashes.len() == 21 && crashes.iter().all(|it| it["lost"] == 0), "{crashes:#?}");
+}
+
+#[test]
 fn crashpoints_names_the_crash_that_breaks_a_promise() {
     let desk = Desk::with(&[("f.toml", FORGETFUL)]);
     let table =

@@ -23,7 +23,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use lastwrite_config::Config;
-use lastwrite_node::{AofOffset, Event, Origin, Position, Purpose, Resync};
+use lastwrite_node::{AofOffset, Event, Incident, Origin, Position, Purpose, Resync};
 use lastwrite_scenario::{Action, History, Key, NodeId, Operation, Scenario, ViolationKind};
 use lastwrite_store::Keyspace;
 
@@ -233,6 +233,9 @@ impl Ledger {
                 self.on_report(node, at, position, Bulk::of(data))
             }
             Event::Discarding => record.storage.files.resync = Some((at, record.master())),
+            Event::Incident(Incident::RollbackRefused) => {
+                record.holds_out = record.config().replica_refuse_rollback;
+            }
             Event::RoleReported { position: None } | Event::Incident(_) => {}
         }
         self.note_event(node, at, event, data);

@@ -106,6 +106,11 @@ pub struct Config {
     pub slowlog_log_slower_than: i64,
     pub slowlog_max_len: usize,
 
+    pub aof_replication_offsets: bool,
+    pub aof_checksums: bool,
+    pub aof_adopt_rdb: bool,
+    pub replica_refuse_rollback: bool,
+
     pub control_port: u16,
     pub control_bind: IpAddr,
     pub control_token: Option<String>,
@@ -131,6 +136,17 @@ impl Config {
     pub fn inert(&self) -> Vec<&'static str> {
         let is_inert = |name: &&str| table::find(name.as_bytes()).is_some_and(|d| d.is_inert());
         self.history.given.iter().copied().filter(is_inert).collect()
+    }
+
+    /// The directives that are on, and that Redis lacks.
+    pub fn safeguards(&self) -> impl Iterator<Item = &'static str> {
+        let all = [
+            ("aof-replication-offsets", self.aof_replication_offsets),
+            ("aof-checksums", self.aof_checksums),
+            ("aof-adopt-rdb", self.aof_adopt_rdb),
+            ("replica-refuse-rollback", self.replica_refuse_rollback),
+        ];
+        all.into_iter().filter_map(|(name, is_on)| is_on.then_some(name))
     }
 }
 
@@ -226,6 +242,11 @@ impl Default for Config {
             notify_keyspace_events: KeyspaceEvents::default(),
             slowlog_log_slower_than: 10_000,
             slowlog_max_len: 128,
+
+            aof_replication_offsets: false,
+            aof_checksums: false,
+            aof_adopt_rdb: false,
+            replica_refuse_rollback: false,
 
             control_port: 0,
             control_bind: Ipv4Addr::LOCALHOST.into(),

@@ -2,6 +2,7 @@
 //!
 //! An increment is a series of commands in RESP. A base is either the same or an RDB.
 
+pub mod annotation;
 mod manifest;
 mod plain;
 mod reader;
@@ -9,6 +10,6 @@ mod reader;
 pub use manifest::{Entry, Manifest, ManifestCause, ManifestError};
 pub use plain::PlainEncoder;
 pub(crate) use plain::{Batch, Commands};
-pub use reader::{Cause, End, Reader};
+pub use reader::{Cause, Checks, End, Reader};
 
 pub type Error = crate::Error<Cause>;

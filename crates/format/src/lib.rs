@@ -6,6 +6,7 @@
 //! Internal to Lastwrite: this interface may change in any release.
 
 pub mod aof;
+mod checksum;
 mod coroutine;
 mod functions;
 mod lzf;

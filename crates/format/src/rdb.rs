@@ -4,7 +4,6 @@
 //! record starts with an opcode or, if it is a key, with the type of its value.
 
 mod cause;
-mod checksum;
 mod decoder;
 mod encoder;
 mod input;

@@ -27,7 +27,7 @@ pub(crate) fn start(node: &mut Node) {
             Err(error) => return refuse(node, error),
         }
         if !node.env.config.appendonly {
-            return load_rdb(node);
+            return load_rdb(node, |node, _| ready(node));
         }
         persistence::look_for_single_file(node, |node, result| match result {
             Ok(()) if node.aof_folder.files(&node.env).is_empty() => start_new_aof(node),
@@ -37,34 +37,35 @@ pub(crate) fn start(node: &mut Node) {
     });
 }
 
-fn load_rdb(node: &mut Node) {
+/// Calls `then` with whether there was one.
+fn load_rdb(node: &mut Node, then: fn(&mut Node, bool)) {
     let loader = Loader::rdb(node, node.env.rdb_path());
-    node.env.spawn(Plan::of([Step::Load(loader)]), |node, result| {
+    node.env.spawn(Plan::of([Step::Load(loader)]), move |node, result| {
         if result.as_ref().is_err_and(|error| error.is_missing_file()) {
             install_nothing(node, false);
-            return ready(node);
+            return then(node, false);
         }
         match job::loaded(result) {
             Ok(loaded) => {
-                replication::resume_from_rdb(node, loaded.resume_point);
-                install(node, loaded, LoadSource::Rdb);
-                node.stats.keys_expired_at_load =
-                    if node.is_master() { expiry::delete_due(node, usize::MAX) } else { 0 };
-                node.stats.keys_loaded = node.data.keyspace.key_count();
-                node.saves.changes = 0;
-                let (loaded, expired) = (node.stats.keys_loaded, node.stats.keys_expired_at_load);
-                node.env.notice(format_args!(
-                    "Done loading RDB, keys loaded: {loaded}, keys expired: {expired}."
-                ));
-                node.env.notice(format_args!(
-                    "DB loaded from disk: {}",
-                    persistence::seconds(node.env.now.uptime.0)
-                ));
-                ready(node);
+                install_rdb(node, loaded);
+                then(node, true);
             }
             Err(error) => refuse(node, error),
         }
     });
+}
+
+fn install_rdb(node: &mut Node, loaded: Loaded) {
+    replication::resume_from_file(node, loaded.resume_point);
+    install(node, loaded, LoadSource::Rdb);
+    let expired = if node.is_master() { expiry::delete_due(node, usize::MAX) } else { 0 };
+    let kept = node.data.keyspace.key_count();
+    (node.stats.keys_loaded, node.stats.keys_expired_at_load) = (kept, expired);
+    node.saves.changes = 0;
+    node.env
+        .notice(format_args!("Done loading RDB, keys loaded: {kept}, keys expired: {expired}."));
+    let took = persistence::seconds(node.env.now.uptime.0);
+    node.env.notice(format_args!("DB loaded from disk: {took}"));
 }
 
 fn load_aof(node: &mut Node) {
@@ -134,6 +135,10 @@ fn resume_aof(node: &mut Node, loaded: Loaded) {
     }
     let (lens, cut_bytes) = (loaded.lens.clone(), loaded.torn_bytes);
     node.stats.keys_loaded = loaded.keyspace.key_count();
+    if node.env.config.aof_replication_offsets && loaded.resume_point.is_some() {
+        replication::resume_from_file(node, loaded.resume_point);
+        node.note(Incident::ResumedFromAof);
+    }
     install(node, loaded, LoadSource::Aof { cut_bytes });
     node.env.notice(format_args!(
         "DB loaded from append only file: {}",
@@ -156,12 +161,18 @@ fn upgrade_aof(node: &mut Node, lens: Vec<u64>) {
     });
 }
 
-/// Like Redis, start empty whatever else is on the disk. Unlike it, keep what would be overwritten.
+/// Like Redis, start empty unless told to adopt an RDB. Unlike it, keep what would be overwritten.
 fn start_new_aof(node: &mut Node) {
     let (config, manifest) = (&node.env.config, &node.aof_folder.manifest);
     let base = manifest.next_base(&config.appendfilename, config.aof_use_rdb_preamble);
     keep_unlisted_files(node, base);
-    keep_passed_over_rdb(node);
+    if !node.env.config.aof_adopt_rdb {
+        return keep_passed_over_rdb(node);
+    }
+    load_rdb(node, |node, has_rdb| match has_rdb {
+        true => persistence::adopt_into_aof(node, ready),
+        false => persistence::open_aof(node, &[], ready),
+    });
 }
 
 /// Moves aside whatever has the name of the coming `base`, or of the increment after it.

@@ -33,4 +33,7 @@ incidents! {
     RewriteFailed = "rewrite-failed", "A rewrite of the AOF fails.";
     SnapshotCancelled = "snapshot-cancelled", "A save, rewrite or diskless sync is abandoned.";
     TornTransaction = "torn-transaction", "A boot cuts part of a transaction off the AOF.";
+    ResumedFromAof = "place-found-in-aof", "A boot takes up the history that its AOF recorded.";
+    RdbAdopted = "rdb-adopted", "A boot makes its first AOF out of an RDB.";
+    RollbackRefused = "rollback-refused", "A replica keeps its data from a master that has less.";
 }

@@ -71,7 +71,7 @@ pub struct Node {
 
 /// One turn. Nothing after the AOF flush changes the data, and bytes leave only between whole
 /// turns: together, these are the gate that holds replies until the fsync policy lets them go.
-const TURN: [fn(&mut Node); 15] = [
+const TURN: [fn(&mut Node); 16] = [
     reap_clients,
     persistence::schedule_snapshots,
     dispatch::serve_clients,
@@ -87,6 +87,7 @@ const TURN: [fn(&mut Node); 15] = [
     replication::tend_replicas,
     replication::tend_upstream,
     enforce_client_limits,
+    persistence::record_place,
 ];
 
 impl Node {

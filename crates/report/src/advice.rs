@@ -1,7 +1,7 @@
 //! What `advise` has to say: in words that the page shares, and as text.
 
 use lastwrite_search::advise::{
-    Advice, Change, Deployment, Failure, Finding, Loss, SEEDS, Size, Sizing,
+    Advice, Change, Deployment, Failure, Finding, Loss, SEEDS, Safeguard, Size, Sizing,
 };
 
 use crate::table::{Row, columns, heading, plain};
@@ -26,6 +26,13 @@ pub fn text(file: &str, advice: &Advice) -> String {
             table(&change.failures),
             cost(change, advice)
         );
+    }
+    if !advice.safeguards.is_empty() {
+        text += &format!("\n{}\n", paint(TITLE, "Only in Lastwrite's server, not in Redis"));
+    }
+    for Safeguard { line, why, scenarios } in &advice.safeguards {
+        let see = paint(QUIET, &format!("See: lastwrite run {}", scenarios.join(" ")));
+        text += &format!("  {}\n    {why}\n    {see}\n", paint(GOOD, line));
     }
     if let Some(sizing) = &advice.sizing {
         text += &format!("\n{}\n", paint(TITLE, "Buffers"));

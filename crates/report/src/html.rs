@@ -81,6 +81,7 @@ pub fn advice(file: &str, advice: &Advice) -> String {
         title => file,
         setting => advice::setting(advice.deployment),
         passed_over => advice::passed_over(advice),
+        safeguards => Value::from_serialize(&advice.safeguards),
         failures => rows(&advice.failures),
         changes => changes.collect::<Vec<_>>(),
         buffers => advice.sizing.as_ref().map(advice::buffers),

@@ -2,6 +2,7 @@
 
 mod changes;
 mod failures;
+mod safeguards;
 mod sizing;
 
 use lastwrite_config::Config;
@@ -10,6 +11,7 @@ use serde::Serialize;
 use self::changes::Remedy;
 pub use self::failures::{Failure, Finding, Loss};
 use self::failures::{Sample, Setup};
+pub use self::safeguards::Safeguard;
 pub use self::sizing::{Size, Sizing};
 use crate::{FORMAT, Pool};
 
@@ -35,6 +37,8 @@ pub struct Advice {
     pub passed_over: Vec<String>,
     pub failures: Vec<Finding>,
     pub changes: Vec<Change>,
+    /// Redis has none of these.
+    pub safeguards: Vec<Safeguard>,
     /// Absent without replicas.
     pub sizing: Option<Sizing>,
 }
@@ -78,7 +82,8 @@ pub fn advise(
         let changes =
             changes.filter_map(|(remedy, after)| Change::if_helpful(remedy, &failures, after));
         let changes = changes.collect();
-        Advice { format: FORMAT, deployment, passed_over, failures, changes, sizing }
+        let safeguards = safeguards::offers(config, deployment);
+        Advice { format: FORMAT, deployment, passed_over, failures, changes, safeguards, sizing }
     }))
 }
 

@@ -89,6 +89,7 @@ impl Group {
             match news {
                 News::Hello(hello) => hellos.push(hello),
                 News::Report | News::Opinion(_) => self.discover_replicas(env),
+                News::Declined(why) => self.on_declined(&why, env),
             }
         }
         let mut reporters = Vec::new();
@@ -97,6 +98,7 @@ impl Group {
                 match news {
                     News::Hello(hello) => hellos.push(hello),
                     News::Report | News::Opinion(_) => reporters.push(replica.address.clone()),
+                    News::Declined(_) => {}
                 }
             }
         }
@@ -117,11 +119,18 @@ impl Group {
             return;
         }
         let options = self.options.clone();
+        self.master.is_rolled_back = self.replicas.values().any(|it| self.is_refused_by(it));
         self.instances().for_each(|instance| instance.judge(&options, env));
         self.count_agreement(env);
         let has_begun = self.consider_failover(env);
         self.canvass(has_begun, env);
         self.advance_failover(env);
+    }
+
+    fn is_refused_by(&self, replica: &Instance) -> bool {
+        !replica.is_down
+            && replica.report.refuses_rollback()
+            && replica.standing.master.as_ref() == Some(&self.master.address)
     }
 
     fn keep_in_touch(&mut self, env: &mut Env) {

@@ -29,6 +29,8 @@ pub(crate) struct Instance {
     script_kill_sent: bool,
     /// A master's restart was noticed then, and it has not said `PONG` since.
     rebooted_at: Option<Moment>,
+    /// A master that has lost data which one of its replicas still holds.
+    pub(crate) is_rolled_back: bool,
 
     pub(crate) report: Report,
     pub(crate) reported_at: Option<Moment>,
@@ -61,6 +63,7 @@ impl Instance {
             greeted_at: Some(now),
             script_kill_sent: false,
             rebooted_at: None,
+            is_rolled_back: false,
             report: Report(String::new()),
             reported_at: None,
             run_id: None,
@@ -124,6 +127,7 @@ impl Instance {
                     return Some(News::Report);
                 }
                 (Question::Hello, Frame::Integer(_)) => self.greeted_at = Some(env.now),
+                (Question::HandOver, Frame::Error(why)) => return Some(News::Declined(why)),
                 (Question::IsMasterDown, reply) => return Some(News::Opinion(reply)),
                 _ => {}
             }
@@ -174,8 +178,8 @@ impl Instance {
             && now.since(self.role_since) > down_after + env.periods.info * 2;
         let is_slow_to_boot = !options.reboot_down_after.is_zero()
             && self.rebooted_at.is_some_and(|at| now.since(at) > options.reboot_down_after);
-        let is_down =
-            is_silent || (self.duty == Some(Role::Master) && (has_abdicated || is_slow_to_boot));
+        let is_unfit = has_abdicated || is_slow_to_boot || self.is_rolled_back;
+        let is_down = is_silent || (self.duty == Some(Role::Master) && is_unfit);
         match (std::mem::replace(&mut self.is_down, is_down), is_down) {
             (false, true) => {
                 self.went_down_at = Some(now);
@@ -219,4 +223,6 @@ pub(crate) enum News {
     /// Another Sentinel's answer to `SENTINEL IS-MASTER-DOWN-BY-ADDR`.
     Opinion(Frame),
     Hello(Vec<u8>),
+    /// The master will not hand over, for this reason.
+    Declined(String),
 }

@@ -24,6 +24,7 @@ pub(crate) enum Question {
     Info,
     Hello,
     IsMasterDown,
+    HandOver,
     /// Its effect shows in the next `INFO`, or not at all.
     Order,
 }

@@ -64,6 +64,11 @@ impl Report {
         self.number("master_link_down_since_seconds").unwrap_or(0)
     }
 
+    /// `replica-refuse-rollback`: its master has come back with less than it had.
+    pub(crate) fn refuses_rollback(&self) -> bool {
+        self.get("master_rollback_refused") == Some("1")
+    }
+
     pub(crate) fn standing(&self) -> Standing {
         let usual = Standing::default();
         let master = self.get("master_host").zip(self.get("master_port"));

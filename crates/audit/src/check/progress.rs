@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use lastwrite_scenario::{NodeId, Operation, ViolationKind};
+use lastwrite_config::Fsync;
+use lastwrite_scenario::{Confirm, NodeId, Operation, ViolationKind};
 
 use super::Run;
 use super::confirmation::copy_in_era;
 use super::durability::was_held_up;
-use crate::ledger::{Applied, FaultKind};
+use crate::ledger::{Applied, FaultKind, Record};
 use crate::outcome::Violation;
 use crate::words::{count, seconds};
 
@@ -45,7 +46,7 @@ fn calm_since(run: &Run, replica: NodeId, master: NodeId) -> Option<Duration> {
     let (ours, theirs) =
         (run.ledger.nodes[replica.0].config(), run.ledger.nodes[master.0].config());
     let fits = ours.masterauth == theirs.requirepass && ours.databases >= theirs.databases;
-    if !fits || may_refuse_pings(run, master) {
+    if !fits || run.ledger.nodes[replica.0].holds_out || may_refuse_pings(run, master) {
         return None;
     }
     let faults = &run.ledger.faults;
@@ -106,11 +107,15 @@ fn met_in_vain_since(run: &Run, operation: &Operation) -> Option<Duration> {
     let Applied { write, era, .. } = run.ledger.applied(run.history, operation)?;
     let answered = operation.answered()?.at;
     let counts = |node: NodeId| {
-        let eras = &run.ledger.nodes[node.0].eras;
+        let Record { eras, setups, .. } = &run.ledger.nodes[node.0];
+        // Under `no`, a write reaches the disk only by another's fsync, which Redis does not count.
+        let may_not_know = matches!(confirmation.asked, Confirm::WaitAof { .. })
+            && setups.iter().any(|setup| setup.config.appendfsync == Fsync::No);
         let era = eras
             .iter()
             .position(|era| era.began <= met && era.end.is_none_or(|end| gave_up < end.0));
-        era.is_some_and(|era| copy_in_era(run, node, era, write, confirmation.asked, met))
+        !may_not_know
+            && era.is_some_and(|era| copy_in_era(run, node, era, write, confirmation.asked, met))
     };
     let is_quiet = |node: NodeId| {
         !run.ledger.faults.touched(node, met..=gave_up, |_| true)

@@ -30,8 +30,14 @@ impl Ledger {
             }
             LoadSource::Debug => (Opening::Reload, self.reloaded(node, fingerprint)),
             LoadSource::Nothing { .. } | LoadSource::Rdb | LoadSource::Aof { .. } => {
-                let (appendonly, files) =
-                    (record.boot_setup().config.appendonly, record.storage.files);
+                let (config, files) = (&record.boot_setup().config, record.storage.files);
+                // Whatever it makes of an RDB, a node that has an AOF must boot from that.
+                let adopts = source == LoadSource::Rdb
+                    && config.aof_adopt_rdb
+                    && (files.aof.durable.is_none()
+                        || files.aof.harm.is_some()
+                        || files.aof.astray);
+                let appendonly = config.appendonly && !adopts;
                 let restart = Restart { source, appendonly, files };
                 let mut state = self.recovered(node, at, restart, fingerprint);
                 // Harm inside a large collection leaves its outline as it was.
@@ -170,10 +176,12 @@ impl Ledger {
         let file = if config.appendonly { files.aof } else { files.rdb };
         let booting = record.boot_setup().at..=at;
         let is_disk = |kind| kind == FaultKind::Disk;
+        let reads_rdb = !config.appendonly || config.aof_adopt_rdb;
         let excused = file.harm.is_some()
+            || (reads_rdb && files.rdb.harm.is_some())
             // The manifest is read even with the AOF off.
             || files.aof.harm.is_some_and(|harm| harm.how == Some(Damage::Garbage))
-            || (record.seeded && files.rdb.durable.is_none() && !config.appendonly)
+            || (record.seeded && files.rdb.durable.is_none() && reads_rdb)
             || (config.appendonly && files.power_cut >= Some(PowerCut::Tear))
             || self.faults.touched(node, booting, is_disk)
             // A full disk can leave half a command, and the setting forbids cutting it off.

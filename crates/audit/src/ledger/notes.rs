@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lastwrite_node::{Event, LoadSource, Refusal, Resync};
+use lastwrite_node::{Event, Incident, LoadSource, Refusal, Resync};
 use lastwrite_scenario::NodeId;
 use lastwrite_store::Keyspace;
 
@@ -25,6 +25,10 @@ impl Ledger {
                 let replica = self.find(&replica.ip().to_string());
                 grant(replica.map_or("a replica", |replica| self.name(replica)), resync)
             }
+            Event::Incident(Incident::RollbackRefused) => {
+                "refuses to resync from a master that has less than it".to_owned()
+            }
+            Event::Incident(Incident::RdbAdopted) => "has made its AOF from that RDB".to_owned(),
             _ => return,
         };
         self.note(node, at, &what);

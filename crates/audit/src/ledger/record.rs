@@ -98,6 +98,8 @@ pub(crate) struct Record {
     pub(crate) promoted: Option<Duration>,
     pub(crate) links: Vec<Link>,
     pub(crate) refused: bool,
+    /// It has refused a rollback, and has neither had a link nor been given a role since.
+    pub(crate) holds_out: bool,
     pub(crate) peak_bytes: u64,
     pub(crate) stream_bytes: u64,
 }
@@ -118,6 +120,7 @@ impl Record {
             promoted: None,
             links: Vec::new(),
             refused: false,
+            holds_out: false,
             peak_bytes: 0,
             stream_bytes: 0,
         }
@@ -247,11 +250,12 @@ impl Record {
         if self.following != following {
             self.link_down(at);
         }
-        self.following = following;
+        (self.following, self.holds_out) = (following, false);
     }
 
     pub(super) fn link_up(&mut self, at: Duration) {
         self.link_down(at);
+        self.holds_out = false;
         self.links.push(Link { master: self.master(), span: at..Duration::MAX });
     }
 

@@ -88,7 +88,8 @@ pub(crate) struct Storage {
     logging: bool,
     buffered: VecDeque<(AofOffset, MarkId)>,
     dirty: VecDeque<Dirty>,
-    /// A first rewrite ended with unsynced bytes, and may have got as far as listing their file.
+    /// There are unsynced bytes that `dirty` lacks, such as those of a first rewrite that ended, and
+    /// may have got as far as listing their file.
     has_stray_dirt: bool,
     /// A process died in a rewrite, so the manifest that lists the increment in use may not be durable.
     is_manifest_in_doubt: bool,
@@ -170,7 +171,10 @@ impl Storage {
 
     pub(super) fn on_written(&mut self, at: Duration, end: AofOffset, file: &Path, file_len: u64) {
         let count = self.buffered.partition_point(|(logged, _)| *logged <= end);
-        let Some((_, mark)) = self.buffered.drain(..count).next_back() else { return };
+        let Some((_, mark)) = self.buffered.drain(..count).next_back() else {
+            // An annotation alone holds no write, but can be torn.
+            return self.has_stray_dirt = true;
+        };
         if self.logging {
             self.files.written = self.files.written.max(Some(mark));
         }

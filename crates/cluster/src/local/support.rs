@@ -55,6 +55,10 @@ pub fn check(scenario: &Scenario, server: &Server) -> Result<Vec<Emulated>, Unsu
         let what = format!("each fsync takes {} ms longer", delay.as_millis());
         emulated.push(Emulated { step: None, what, how: DISK_LAYER });
     }
+    if let Some(part) = safeguard(scenario).filter(|_| !server.is_ours()) {
+        let reason = "only Lastwrite's server has this safeguard".to_owned();
+        return Err(Unsupported { part: part.to_owned(), reason });
+    }
     let needed =
         NEED_MODULES.iter().find(|(app, _)| scenario.apps.names().any(|name| name == *app));
     match needed.filter(|_| !server.is_ours()) {
@@ -64,6 +68,25 @@ pub fn check(scenario: &Scenario, server: &Server) -> Result<Vec<Emulated>, Unsu
         }),
         None => Ok(emulated),
     }
+}
+
+/// The first that the scenario turns on, at any time.
+fn safeguard(scenario: &Scenario) -> Option<&'static str> {
+    let in_step = |step: &Step| match &step.action {
+        Action::Start { config: Some(config), .. } => config.safeguards().next(),
+        Action::Send { command, .. } => match &command[..] {
+            [_, verb, _, manner]
+                if verb.eq_ignore_ascii_case(b"failover")
+                    && manner.eq_ignore_ascii_case(b"coordinated") =>
+            {
+                Some("SENTINEL FAILOVER ... COORDINATED")
+            }
+            _ => Config::default().after_command(command)?.safeguards().next(),
+        },
+        _ => None,
+    };
+    let at_first = scenario.nodes.iter().find_map(|node| node.config.safeguards().next());
+    at_first.or_else(|| scenario.steps.iter().find_map(in_step))
 }
 
 /// What a slow disk adds to each real fsync: the middle of its range.

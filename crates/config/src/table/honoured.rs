@@ -106,7 +106,11 @@ pub(super) static DIRECTIVES: &[Directive] = &[
     field!("notify-keyspace-events", notify_keyspace_events, Text),
     field!("slowlog-log-slower-than", slowlog_log_slower_than, Integer(-1, i64::MAX)),
     field!("slowlog-max-len", slowlog_max_len, LONG_COUNT),
-    // The control plane. Redis has none, so `CONFIG GET *` leaves these out.
+    // The safeguards and the control plane. Redis has neither, so `CONFIG GET *` leaves them out.
+    field!("aof-replication-offsets", aof_replication_offsets, YesNo).hidden(),
+    field!("aof-checksums", aof_checksums, YesNo).hidden(),
+    field!("aof-adopt-rdb", aof_adopt_rdb, YesNo).hidden(),
+    field!("replica-refuse-rollback", replica_refuse_rollback, YesNo).hidden(),
     field!("control-port", control_port, PORT).immutable().hidden(),
     field!("control-bind", control_bind, Text).immutable().hidden(),
     field!("control-token", control_token, Text).immutable().secret(),

@@ -3,6 +3,8 @@
 use lastwrite_store::Str::{self, Bytes, Integer};
 use lastwrite_store::{Snapshot, Value};
 
+use super::annotation;
+use crate::checksum::Checksum;
 use crate::sink::{Sink, Steps};
 use crate::values;
 
@@ -10,18 +12,32 @@ use crate::values;
 const ITEMS_PER_COMMAND: usize = 64;
 
 /// Writes the base of an AOF under `aof-use-rdb-preamble no`.
-pub struct PlainEncoder(Steps);
+pub struct PlainEncoder {
+    steps: Steps,
+    /// Of all that is written, until the line that gives it.
+    checksum: Option<Checksum>,
+}
 
 impl PlainEncoder {
     pub fn new(snapshot: Snapshot) -> Self {
-        Self(Steps::of(|sink| encode(snapshot, Commands(sink))))
+        Self { steps: Steps::of(|sink| encode(snapshot, Commands(sink))), checksum: None }
+    }
+
+    /// Makes the whole file one batch, as `aof-checksums` asks.
+    pub fn with_checksum(self) -> Self {
+        Self { checksum: Some(Checksum::new()), ..self }
     }
 
     /// Appends `at_least` bytes or a few more, or else the rest of the file. True once the file is
     /// complete.
     pub fn fill(&mut self, out: &mut Vec<u8>, at_least: usize) -> bool {
-        self.0.fill(out, at_least);
-        self.0.is_finished()
+        let start = out.len();
+        self.steps.fill(out, at_least);
+        self.checksum.iter_mut().for_each(|checksum| checksum.add(&out[start..]));
+        if let Some(checksum) = self.checksum.take_if(|_| self.steps.is_finished()) {
+            out.extend(annotation::batch_of(checksum, None));
+        }
+        self.steps.is_finished()
     }
 }
 

@@ -1,11 +1,17 @@
 //! Reads the commands of an AOF, and finds where a torn one must be cut.
 
+use std::ops::Range;
+
 use lastwrite_resp::{Args, OwnedArgs, ProtocolError, RequestParser};
 
 use super::Error;
+use super::annotation::{self, Annotation};
+use crate::checksum::Checksum;
+use crate::rdb::Replication;
 
 /// Redis reads no longer annotation.
 const MAX_ANNOTATION_LEN: usize = 1024;
+static ZEROS: [u8; 4096] = [0; _];
 
 /// What can be wrong with the commands of an AOF. A file that merely stops short is not an error.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -20,6 +26,10 @@ pub enum Cause {
     NestedMulti,
     #[error("EXEC comes without MULTI")]
     StrayExec,
+    #[error("wrong checksum for the commands from here to offset {end}")]
+    Checksum { end: u64 },
+    #[error("a length here is damaged: it reaches past the checksum of its command")]
+    Overrun,
     #[error("it ends inside a command, yet it is not the last file")]
     TornTooEarly,
     /// In the words of whoever was to apply the command.
@@ -36,6 +46,15 @@ pub struct End {
     pub torn_bytes: u64,
 }
 
+/// What a reader does beyond Redis's.
+#[derive(Clone, Copy, Default)]
+pub struct Checks {
+    /// Refuse a batch whose checksum is wrong.
+    pub checksums: bool,
+    /// Take zeros at the end for a torn tail, as a power cut leaves them.
+    pub zero_tail: bool,
+}
+
 pub struct Reader {
     parser: RequestParser,
     /// The start of a command whose end has not arrived.
@@ -43,6 +62,30 @@ pub struct Reader {
     /// Where in the file `partial` starts.
     offset: u64,
     transaction: Option<Transaction>,
+    checks: Checks,
+    /// The zeros that the input ends with so far. They follow `partial`.
+    zeros: u64,
+    /// Where the bytes since our last line start, and their checksum up to `partial`.
+    batch: (u64, Checksum),
+    place: Place,
+}
+
+/// What the file says of the data's place in the replication stream.
+#[derive(Clone, Copy)]
+enum Place {
+    /// It has had neither a command nor a line of ours.
+    Unchanged,
+    Recorded(Option<Replication>),
+    /// A line failed its checksum, so none of this file's can be trusted.
+    Spoiled,
+}
+
+impl Place {
+    fn set(&mut self, place: Option<Replication>) {
+        if !matches!(self, Self::Spoiled) {
+            *self = Self::Recorded(place);
+        }
+    }
 }
 
 /// The commands since a `MULTI`, each with its offset.
@@ -54,7 +97,20 @@ struct Transaction {
 impl Reader {
     /// `offset` is where in the file the commands start: zero, unless an RDB precedes them.
     pub fn starting_at(offset: u64) -> Self {
-        Self { parser: RequestParser::default(), partial: Vec::new(), offset, transaction: None }
+        Self {
+            parser: RequestParser::default(),
+            partial: Vec::new(),
+            offset,
+            transaction: None,
+            checks: Checks::default(),
+            zeros: 0,
+            batch: (offset, Checksum::new()),
+            place: Place::Unchanged,
+        }
+    }
+
+    pub fn with(self, checks: Checks) -> Self {
+        Self { checks, ..self }
     }
 
     /// Takes the next bytes, and applies each command that they complete. Those of a transaction
@@ -64,14 +120,83 @@ impl Reader {
         bytes: &[u8],
         mut apply: impl FnMut(Args<'_>) -> Result<(), String>,
     ) -> Result<(), Error> {
+        let is_held = |byte: &&u8| self.checks.zero_tail && **byte == 0;
+        let (body, zeros) =
+            bytes.split_at(bytes.len() - bytes.iter().rev().take_while(is_held).count());
+        if !body.is_empty() {
+            while self.zeros > 0 {
+                let len = self.zeros.min(ZEROS.len() as u64);
+                self.zeros -= len;
+                self.read(&ZEROS[..len as usize], &mut apply)?;
+            }
+            self.read(body, &mut apply)?;
+        }
+        self.zeros += zeros.len() as u64;
+        Ok(())
+    }
+
+    fn read(
+        &mut self,
+        bytes: &[u8],
+        apply: &mut impl FnMut(Args<'_>) -> Result<(), String>,
+    ) -> Result<(), Error> {
         self.partial.extend_from_slice(bytes);
         let mut done = 0;
-        while let Some(len) = self.read_one(done, &mut apply)? {
+        while let Some(len) = self.read_one(done, apply)? {
+            if self.partial[done..].starts_with(annotation::PREFIX) {
+                self.read_annotation(done..done + len)?;
+            }
             done += len;
         }
+        self.sum_up_to(done);
         self.partial.drain(..done);
         self.offset += done as u64;
         Ok(())
+    }
+
+    /// Adds to the batch's checksum its bytes in `partial` before `end`.
+    fn sum_up_to(&mut self, end: usize) {
+        let (start, checksum) = &mut self.batch;
+        checksum.add(&self.partial[start.saturating_sub(self.offset) as usize..end]);
+    }
+
+    fn read_annotation(&mut self, span: Range<usize>) -> Result<(), Error> {
+        self.sum_up_to(span.start);
+        let end = self.offset + span.end as u64;
+        let (start, commands) = std::mem::replace(&mut self.batch, (end, Checksum::new()));
+        let line = Annotation::parse(&self.partial[span.clone()]);
+        let offset = match &line {
+            Some(line) if !line.is_batch() => self.offset + span.start as u64,
+            _ => start,
+        };
+        match line.filter(|line| line.is_sound(commands)) {
+            Some(line) => self.place.set(line.place().filter(|_| self.transaction.is_none())),
+            None if self.checks.checksums => {
+                return Err(Error { offset, cause: Cause::Checksum { end } });
+            }
+            None => self.place = Place::Spoiled,
+        }
+        Ok(())
+    }
+
+    /// Where the data stands in the replication stream, if it stood at `before` without this file.
+    /// A command that no line follows leaves that unknown.
+    pub fn place(&self, before: Option<Replication>) -> Option<Replication> {
+        match self.place {
+            Place::Unchanged => before,
+            Place::Recorded(place) => place,
+            Place::Spoiled => None,
+        }
+    }
+
+    /// A command that never ends looks torn, but no tear leaves a whole line of ours behind it.
+    pub fn check_tail(&self) -> Result<(), Error> {
+        let mut lines = self.partial.split_inclusive(|&byte| byte == b'\n');
+        let is_batch = |line| Annotation::parse(line).is_some_and(|line| line.is_batch());
+        match self.checks.checksums && lines.any(is_batch) {
+            true => Err(Error { offset: self.offset, cause: Cause::Overrun }),
+            false => Ok(()),
+        }
     }
 
     /// How many bytes of whole commands wait for an `EXEC`, with their `MULTI`.
@@ -83,7 +208,8 @@ impl Reader {
     pub fn finish(self) -> End {
         // Were a torn transaction's MULTI left in place, it would swallow every later write.
         let valid_len = self.transaction.map_or(self.offset, |open| open.start);
-        End { valid_len, torn_bytes: self.offset + self.partial.len() as u64 - valid_len }
+        let len = self.offset + self.partial.len() as u64 + self.zeros;
+        End { valid_len, torn_bytes: len - valid_len }
     }
 
     /// Reads the command or annotation at `start` in `partial`, and gives its length if it is whole.
@@ -102,6 +228,9 @@ impl Reader {
                 let parsed = self.parser.parse_strict(input).map_err(Cause::Malformed);
                 let Some(command) = parsed.map_err(fault)? else { return Ok(None) };
                 take(&mut self.transaction, offset, command.args, apply)?;
+                if self.transaction.is_none() {
+                    self.place.set(None);
+                }
                 Ok(Some(command.len))
             }
         }

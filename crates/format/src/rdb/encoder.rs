@@ -2,8 +2,8 @@
 
 use lastwrite_store::{DbSnapshot, Snapshot};
 
-use super::checksum::Checksum;
 use super::{MAGIC, Metadata, Output, VERSION, opcode};
+use crate::checksum::Checksum;
 use crate::sink::{Sink, Steps};
 use crate::values;
 

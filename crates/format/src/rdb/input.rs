@@ -1,7 +1,7 @@
 //! Reads the parts of an RDB from bytes that arrive in pieces.
 
-use super::checksum::Checksum;
 use super::{Cause, prefix};
+use crate::checksum::Checksum;
 use crate::coroutine::Hatch;
 use crate::lzf;
 

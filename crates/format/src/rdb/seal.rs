@@ -1,8 +1,8 @@
 //! A new end for an RDB that was cut between two records.
 
-use super::checksum::Checksum;
 use super::decoder::{FIRST_VERSION_WITH_CHECKSUM, HEADER_LEN, version_of};
 use super::opcode;
+use crate::checksum::Checksum;
 
 /// Takes the RDB from its start to the cut.
 pub struct Seal {

@@ -1,5 +1,6 @@
 //! What the formats write, accept and refuse. Expected bytes are those of Redis 7.2.11.
 
+mod annotations;
 mod aof;
 mod collections;
 mod manifest;

@@ -26,10 +26,9 @@ impl Blocks {
         let bugs = node.env.bugs;
         let omits_db =
             bugs.has(Bug::RdbForgetsDb) || (bugs.has(Bug::NoSelectAfterSync) && node.is_master());
-        let replication = node.history.position().map(|position| rdb::Replication {
-            id: position.id.bytes(),
-            offset: position.offset.0,
-            stream_db: if omits_db { DbIndex(0) } else { node.history.selected_db() },
+        let replication = node.history.place().map(|place| match omits_db {
+            true => rdb::Replication { stream_db: DbIndex(0), ..place },
+            false => place,
         });
         Self::of(rdb_encoder(node, rdb::Metadata { replication, ..metadata(node) }))
     }
@@ -39,7 +38,9 @@ impl Blocks {
         Self::of(if node.env.config.aof_use_rdb_preamble {
             rdb_encoder(node, rdb::Metadata { aof_base: true, ..metadata(node) })
         } else {
-            Encoder::Commands(Box::new(aof::PlainEncoder::new(snapshot(node))))
+            let encoder = aof::PlainEncoder::new(snapshot(node));
+            let is_summed = node.env.config.aof_checksums;
+            Encoder::Commands(Box::new(if is_summed { encoder.with_checksum() } else { encoder }))
         })
     }
 

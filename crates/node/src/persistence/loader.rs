@@ -17,6 +17,9 @@ pub struct Loader {
     files: Vec<PathBuf>,
     kind: Kind,
     verify_checksum: bool,
+    checks: aof::Checks,
+    /// Where the files so far leave the data in the replication stream.
+    place: Option<rdb::Replication>,
     reading: Reading,
     /// How much of the current file has been fed.
     fed: u64,
@@ -33,13 +36,13 @@ enum Kind {
 enum Reading {
     Nothing,
     Snapshot(Box<rdb::Decoder>),
-    Commands(aof::Reader),
+    Commands(Box<aof::Reader>),
 }
 
 /// Keys that are due are still in it.
 pub struct Loaded {
     pub keyspace: Keyspace,
-    /// Where an RDB stands in the replication stream, and the database selected there.
+    /// Where it stands in the replication stream, and the database selected there.
     pub resume_point: Option<(Position, DbIndex)>,
     /// For each file of an AOF, how much of it is whole.
     pub(crate) lens: Vec<u64>,
@@ -76,17 +79,24 @@ impl Loader {
     fn new(node: &Node, kind: Kind, files: Vec<PathBuf>) -> Box<Self> {
         Box::new(Self {
             verify_checksum: node.env.config.rdbchecksum,
+            checks: aof::Checks {
+                checksums: node.env.config.aof_checksums,
+                zero_tail: super::aof::annotates(&node.env.config),
+            },
             replay: Replay::new(dispatch::settings(&node.env), node.env.now.wall),
             ..Self::without_node(files, kind == Kind::Aof, node.data.keyspace.empty_like())
         })
     }
 
-    /// Loads as a node with the default settings would, into a `keyspace` that is empty.
+    /// Loads as a node with the default settings would, but checks every checksum. It goes
+    /// into a `keyspace` that is empty.
     pub fn without_node(files: Vec<PathBuf>, is_aof: bool, keyspace: Keyspace) -> Self {
         Self {
             files,
             kind: if is_aof { Kind::Aof } else { Kind::Rdb },
             verify_checksum: true,
+            checks: aof::Checks { checksums: true, zero_tail: false },
+            place: None,
             reading: Reading::Nothing,
             fed: 0,
             replay: Replay::new(Settings::default(), UnixMillis(0)),
@@ -129,15 +139,19 @@ impl Loader {
             let keyspace = std::mem::replace(&mut self.loaded.keyspace, placeholder);
             Reading::Snapshot(Box::new(rdb::Decoder::new(keyspace, self.verify_checksum)))
         } else {
-            Reading::Commands(aof::Reader::starting_at(0))
+            self.commands_from(0)
         };
     }
 
+    fn commands_from(&self, offset: u64) -> Reading {
+        Reading::Commands(Box::new(aof::Reader::starting_at(offset).with(self.checks)))
+    }
+
     fn end_snapshot(&mut self, offset: u64) -> Result<(), LoadError> {
-        let commands = Reading::Commands(aof::Reader::starting_at(offset));
+        let commands = self.commands_from(offset);
         if let Reading::Snapshot(decoder) = std::mem::replace(&mut self.reading, commands) {
             let decoded = Loaded::decoded(*decoder).map_err(|error| self.error(error))?;
-            self.loaded.keyspace = decoded.keyspace;
+            (self.loaded.keyspace, self.place) = (decoded.keyspace, None);
             self.loaded.resume_point = decoded.resume_point.filter(|_| self.kind == Kind::Rdb);
         }
         Ok(())
@@ -150,6 +164,8 @@ impl Loader {
         }
         let mut len = std::mem::take(&mut self.fed);
         if let Reading::Commands(reader) = std::mem::replace(&mut self.reading, Reading::Nothing) {
+            reader.check_tail().map_err(|error| self.error(error))?;
+            self.place = reader.place(self.place);
             let open_len = reader.open_transaction_len();
             let mut end = reader.finish();
             self.loaded.tears_transaction = open_len > 0;
@@ -167,7 +183,10 @@ impl Loader {
         Ok(())
     }
 
-    pub fn finish(self) -> Loaded {
+    pub fn finish(mut self) -> Loaded {
+        if self.kind == Kind::Aof && self.loaded.failed_commands == 0 {
+            self.loaded.resume_point = resume_point(self.place, &self.loaded.keyspace);
+        }
         self.loaded
     }
 
@@ -190,16 +209,16 @@ impl Loaded {
 
     pub(crate) fn decoded(decoder: rdb::Decoder) -> Result<Self, rdb::Error> {
         let rdb::Loaded { keyspace, metadata } = decoder.finish()?;
-        let resume_point = metadata
-            .replication
-            .filter(|place| place.stream_db.0 < keyspace.databases())
-            .and_then(|place| {
-                let position = Position {
-                    id: ReplicationId::parse(&place.id)?,
-                    offset: StreamOffset(place.offset),
-                };
-                Some((position, place.stream_db))
-            });
+        let resume_point = resume_point(metadata.replication, &keyspace);
         Ok(Self { resume_point, ..Self::empty(keyspace) })
     }
+}
+
+fn resume_point(
+    place: Option<rdb::Replication>,
+    keyspace: &Keyspace,
+) -> Option<(Position, DbIndex)> {
+    let place = place.filter(|place| place.stream_db.0 < keyspace.databases())?;
+    let (id, offset) = (ReplicationId::parse(&place.id)?, StreamOffset(place.offset));
+    Some((Position { id, offset }, place.stream_db))
 }

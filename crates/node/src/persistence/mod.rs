@@ -8,8 +8,8 @@ mod save;
 mod snapshots;
 
 pub(crate) use aof::{
-    AofFolder, AofLog, Rewrites, flush_aof, look_for_single_file, open_aof, single_file_entry,
-    suspend_aof, sync_aof_now, upgrade_single_file, write_aof_now,
+    AofFolder, AofLog, Rewrites, adopt_into_aof, flush_aof, look_for_single_file, open_aof,
+    record_place, single_file_entry, suspend_aof, sync_aof_now, upgrade_single_file, write_aof_now,
 };
 pub use blocks::Blocks;
 pub use loader::{Fault, LoadError, Loaded, Loader};

@@ -2,6 +2,7 @@
 
 use lastwrite_bugs::Bug;
 use lastwrite_commands::Effects;
+use lastwrite_format::rdb::Replication;
 use lastwrite_store::DbIndex;
 
 use super::backlog::Backlog;
@@ -68,6 +69,12 @@ impl History {
 
     pub(crate) fn position(&self) -> Option<Position> {
         self.backlog().map(|backlog| Position { id: self.id, offset: backlog.end() })
+    }
+
+    /// The position, as files record it.
+    pub(crate) fn place(&self) -> Option<Replication> {
+        let Position { id, offset } = self.position()?;
+        Some(Replication { id: id.bytes(), offset: offset.0, stream_db: self.selected_db() })
     }
 
     pub(crate) fn selected_db(&self) -> DbIndex {

@@ -20,8 +20,8 @@ pub(crate) fn announce_role(node: &mut Node) {
     node.env.config.replicaof = master;
 }
 
-/// Takes up the history that an RDB was saved in.
-pub(crate) fn resume_from_rdb(node: &mut Node, point: Option<(Position, DbIndex)>) {
+/// Takes up the history that the data was stored in.
+pub(crate) fn resume_from_file(node: &mut Node, point: Option<(Position, DbIndex)>) {
     let Some((position, selected)) = point else { return };
     node.history = History::at(position, selected);
     // The history may have gone on after the save, and a master is about to write another sequel.
@@ -50,7 +50,7 @@ fn lead_from_here(node: &mut Node) {
 pub(crate) fn follow(node: &mut Node, master: Endpoint) {
     upstream::hang_up(node);
     waiters::dismiss_all(node);
-    node.upstream = Some(Upstream::new(master));
+    node.upstream.insert(Upstream::new(master)).is_ordered = true;
     announce_role(node);
 }
 

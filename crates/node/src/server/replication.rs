@@ -34,7 +34,7 @@ pub(super) fn replicaof(node: &mut Node, id: ClientId, args: Args<'_>) -> Outcom
     let port = parse_port(&args[2]).ok_or_else(|| Error::custom("ERR Invalid master port"))?;
     let master = Endpoint { host: word(&args[1], "Host names")?, port };
     let is_same = |old: &Endpoint| old.host.eq_ignore_ascii_case(&master.host) && old.port == port;
-    if node.upstream.as_ref().is_some_and(|upstream| is_same(&upstream.master)) {
+    if node.upstream.as_ref().is_some_and(|it| is_same(&it.master) && !it.refuses_rollback) {
         return status(node, id, "OK Already connected to specified master");
     }
     node.env.notice(format_args!(

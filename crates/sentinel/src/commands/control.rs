@@ -48,8 +48,16 @@ pub(super) fn write_opinion(is_down: bool, ballot: Option<&Ballot>, reply: &mut 
 
 pub(super) fn failover(call: &mut Call<'_>) -> Answer {
     let name = call.group_name()?;
+    let mandate = match call.args.get(1).map(keyword).as_deref() {
+        None => Mandate::Operator,
+        Some("coordinated") => Mandate::Coordinated,
+        Some(_) => return Err("ERR syntax error".to_owned()),
+    };
     let Sentinel { groups, env, .. } = call.sentinel;
     let group = groups.get_mut(&name).expect("the name was checked");
+    if mandate == Mandate::Coordinated && (group.master.is_down || !group.master.link.has_room()) {
+        return Err("NOGOODMASTER A coordinated failover needs a master that answers".to_owned());
+    }
     if group.failover.is_some() {
         return Err("INPROG Failover already in progress".to_owned());
     }
@@ -57,7 +65,7 @@ pub(super) fn failover(call: &mut Call<'_>) -> Answer {
         return Err("NOGOODSLAVE No suitable replica to promote".to_owned());
     }
     env.log(Level::Notice, format_args!("Executing user requested FAILOVER of '{name}'"));
-    group.begin_failover(Mandate::Operator, env);
+    group.begin_failover(mandate, env);
     call.ok()
 }
 

@@ -59,7 +59,7 @@ impl Fields {
         let failover = group.failover.as_ref();
         let flags = [
             ("failover_in_progress", failover.is_some()),
-            ("force_failover", failover.is_some_and(|it| it.mandate == Mandate::Operator)),
+            ("force_failover", failover.is_some_and(|it| it.mandate != Mandate::Election)),
         ];
         let mut fields = Self::of(&group.master, group, &flags, now);
         fields.add("config-epoch", group.config_epoch);

@@ -1,14 +1,19 @@
 //! A failover that this Sentinel runs. As in Redis, it takes at most one step in a tick.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use lastwrite_config::{Endpoint, Epoch};
 
 use super::Group;
 use crate::env::Env;
 use crate::event::Event;
+use crate::link::Question;
 use crate::report::Role;
 use crate::time::Moment;
+
+/// A replica says how far it has come once a second.
+const TWO_ACKS: Duration = Duration::from_secs(2);
 
 pub(crate) struct Failover {
     pub(super) epoch: Epoch,
@@ -22,6 +27,8 @@ pub(crate) enum Mandate {
     Election,
     /// `SENTINEL FAILOVER`.
     Operator,
+    /// The same with `COORDINATED`: the master itself hands over, once the replica has every write.
+    Coordinated,
 }
 
 enum Phase {
@@ -103,6 +110,14 @@ impl Group {
         let step = match &mut failover.phase {
             Phase::Electing => self.await_votes(failover.epoch, failover.mandate, env),
             Phase::Choosing => self.choose(env),
+            Phase::Promoting(replica) if failover.mandate == Mandate::Coordinated => {
+                Ok(Some(self.ask_to_hand_over(replica, env)))
+            }
+            Phase::AwaitingPromotion(_) if is_late && failover.mandate == Mandate::Coordinated => {
+                // A master that has stepped down for a replica which never answered waits for ever.
+                self.master.link.ask(Question::Order, &["FAILOVER", "ABORT"], &self.options, env);
+                Err("-failover-abort-slave-timeout")
+            }
             Phase::Promoting(replica) if self.replicas[replica].link.is_connected() => {
                 Ok(Some(self.promote(replica, env)))
             }
@@ -127,7 +142,7 @@ impl Group {
     }
 
     fn await_votes(&mut self, epoch: Epoch, mandate: Mandate, env: &mut Env) -> Step {
-        if self.is_elected(epoch, env) || mandate == Mandate::Operator {
+        if self.is_elected(epoch, env) || mandate != Mandate::Election {
             env.warn("+elected-leader", &self.master);
             env.emit(&Event::Leading { epoch, by_vote: mandate == Mandate::Election });
             env.warn("+failover-state-select-slave", &self.master);
@@ -155,6 +170,23 @@ impl Group {
         Phase::AwaitingPromotion(address.clone())
     }
 
+    /// The master pauses writes, and resumes them by itself if the replica does not catch up.
+    fn ask_to_hand_over(&mut self, to: &Endpoint, env: &mut Env) -> Phase {
+        let patience = self.options.down_after.max(TWO_ACKS).min(self.options.failover_timeout / 2);
+        let (port, timeout) = (to.port.to_string(), patience.as_millis().max(1).to_string());
+        let command = ["FAILOVER", "TO", &to.host, &port, "TIMEOUT", &timeout];
+        self.master.link.ask(Question::HandOver, &command, &self.options, env);
+        env.notify("+failover-state-wait-promotion", &self.replicas[to]);
+        Phase::AwaitingPromotion(to.clone())
+    }
+
+    pub(super) fn on_declined(&mut self, why: &str, env: &mut Env) {
+        if self.failover.take_if(|failover| failover.mandate == Mandate::Coordinated).is_some() {
+            let why = why.escape_debug();
+            env.warn("-failover-abort-master-declined", format_args!("{} {why}", self.master));
+        }
+    }
+
     /// Acts on a replica's new report.
     pub(super) fn follow_failover(&mut self, address: &Endpoint, env: &mut Env) {
         let (Some(failover), replica) = (&mut self.failover, &self.replicas[address]) else {
@@ -167,6 +199,12 @@ impl Group {
                 (self.config_epoch, env.must_save) = (failover.epoch, true);
                 env.warn("+promoted-slave", replica);
                 env.warn("+failover-state-reconf-slaves", &self.master);
+                if failover.mandate == Mandate::Coordinated {
+                    // Both have their roles. This makes them last, and sends clients to ask again.
+                    self.master.order(Some(address), &self.options, env);
+                    let promoted = self.replicas.get_mut(address).expect("it has just reported");
+                    promoted.order(None, &self.options, env);
+                }
                 self.greet_soon();
             }
             (Phase::Redirecting(master, progress), Role::Replica) => {

@@ -35,7 +35,11 @@ impl Group {
             is_connected: replica.link.is_connected(),
             silent_for: now.since(replica.link.answered_well_at),
             info_age: now.since_any(replica.reported_at),
-            link_down_for: Duration::from_secs(replica.report.link_down_seconds().max(0) as u64),
+            link_down_for: match self.is_refused_by(replica) {
+                // However long ago that began, it has what the master lacks.
+                true => Duration::ZERO,
+                false => Duration::from_secs(replica.report.link_down_seconds().max(0) as u64),
+            },
             priority: replica.standing.priority,
             offset: replica.standing.offset,
             run_id: replica.run_id.clone(),

@@ -101,10 +101,15 @@ struct Command {
     value_end: Option<usize>,
 }
 
+fn past_annotations(bytes: &[u8], start: usize) -> usize {
+    let lines = bytes[start..].split_inclusive(|&byte| byte == b'\n');
+    start + lines.take_while(|line| line.starts_with(b"#")).map(<[u8]>::len).sum::<usize>()
+}
+
 /// The whole commands that the file starts with.
 fn commands(bytes: &[u8]) -> Vec<Command> {
     let mut commands = Vec::new();
-    let mut start = 0;
+    let mut start = past_annotations(bytes, 0);
     while let Ok(Some((Frame::Array(words), len))) = Frame::parse(&bytes[start..]) {
         let encoded_len = |word: &Frame| match word {
             Frame::Bulk(text) => format!("${}\r\n\r\n", text.len()).len() + text.len(),
@@ -115,7 +120,7 @@ fn commands(bytes: &[u8]) -> Vec<Command> {
         let after_value: usize = words.iter().skip(3).map(encoded_len).sum();
         let value_end = has_value.then(|| end - after_value - "\r\n".len());
         commands.push(Command { span: start..end, value_end });
-        start = end;
+        start = past_annotations(bytes, end);
     }
     commands
 }

@@ -10,6 +10,7 @@ use bytes::{Bytes, BytesMut};
 use lastwrite_bugs::Bug;
 use lastwrite_config::Fsync;
 
+use super::annotate::{owes_place, seal};
 use super::log::{Debts, Phase, WriteFailure};
 use crate::env::Exit;
 use crate::event::{Event, Purpose};
@@ -27,7 +28,7 @@ pub(crate) fn flush_aof(node: &mut Node) {
     if !node.aof.is_logging() {
         return;
     }
-    if !node.aof.buffer.is_empty() && may_write(node) {
+    if (!node.aof.buffer.is_empty() || owes_place(node)) && may_write(node) {
         return write_aof_now(node, |_| {});
     }
     let Node { aof, env, .. } = node;
@@ -44,6 +45,13 @@ pub(crate) fn flush_aof(node: &mut Node) {
         && (aof.debts.urgent || (each_second && env.elapsed(aof.last_sync.start(), SECOND)))
     {
         sync_in_background(node);
+    }
+}
+
+/// For what entered the stream after the flush, before any of it leaves.
+pub(crate) fn record_place(node: &mut Node) {
+    if owes_place(node) {
+        flush_aof(node);
     }
 }
 
@@ -71,6 +79,9 @@ fn may_write(node: &mut Node) -> bool {
 
 /// Gives the kernel all that is logged. If that fails, the bytes stay in the buffer.
 pub(crate) fn write_aof_now(node: &mut Node, then: impl FnOnce(&mut Node) + 'static) {
+    if node.aof.is_logging() {
+        seal(node);
+    }
     let mark = node.mark();
     let (pending, retrying) = (!node.aof.buffer.is_empty(), node.aof.write_failure.is_some());
     let Some(increment) = node.aof.increment().filter(|_| pending) else { return then(node) };
@@ -94,6 +105,7 @@ fn on_written(node: &mut Node, len: u64, mark: Mark) {
     let Node { aof, env, data, .. } = node;
     (aof.written, aof.last_write) = (mark, env.now.uptime);
     aof.size += len;
+    aof.annotations.sealed_len = 0;
     if aof.write_failure.take().is_some() {
         env.notice("AOF write error looks solved, Redis can write again.");
     }
@@ -150,7 +162,7 @@ impl Fsyncing {
         node.env.tidy(paid.map(Step::Close));
         // An urgent debt is newer than this fsync.
         aof.debts.folder &= !self.debts.folder || aof.debts.urgent;
-        (aof.debts.inherited, aof.sync_failure) = (false, None);
+        (aof.debts.before_switch, aof.sync_failure) = (false, None);
         if self.mark.aof >= aof.synced.aof {
             aof.synced = self.mark;
             node.emit(&Event::AofSynced { end: self.mark.aof });

@@ -9,6 +9,7 @@ use lastwrite_bugs::Bug;
 use lastwrite_commands::Effects;
 use lastwrite_store::DbIndex;
 
+use super::annotate::Annotations;
 use crate::commit;
 use crate::env::Env;
 use crate::job::{FileId, JobId, Step};
@@ -21,6 +22,7 @@ pub(crate) struct AofLog {
     pub(super) phase: Phase,
     /// Logged, but not yet given to the kernel.
     pub(super) buffer: BytesMut,
+    pub(super) annotations: Annotations,
     selected: Option<DbIndex>,
     stamped: UnixSeconds,
     end: AofOffset,
@@ -67,9 +69,9 @@ pub(super) struct Increment {
 pub(super) struct Debts {
     pub(super) increments: Vec<FileId>,
     pub(super) folder: bool,
-    /// No fsync has covered the current increment since another process left it. That one may have
-    /// cut a torn tail off, which a power cut would bring back.
-    pub(super) inherited: bool,
+    /// The current increment must be fsynced before another follows it. A process that left it may
+    /// have cut a torn tail off, which a power cut would bring back.
+    pub(super) before_switch: bool,
     /// Pay at once, whatever the policy.
     pub(super) urgent: bool,
 }
@@ -143,8 +145,12 @@ impl AofLog {
         commit::frame(effects.lasting_commands(), &mut self.selected, |bytes| {
             self.buffer.extend_from_slice(bytes)
         });
-        self.end.0 += (self.buffer.len() - before) as u64;
+        self.count_logged(self.buffer.len() - before);
         Some(self.end)
+    }
+
+    pub(super) fn count_logged(&mut self, bytes: usize) {
+        self.end.0 += bytes as u64;
     }
 
     /// Ends a suspension. The configuration then decides whether the AOF starts anew.
@@ -174,7 +180,7 @@ impl AofLog {
             }
             _ => {}
         }
-        self.selected = None;
+        (self.selected, self.annotations) = (None, Annotations::default());
     }
 
     /// Starts to log after a snapshot taken at `mark`, which will make all before it durable.

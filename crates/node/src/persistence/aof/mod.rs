@@ -1,5 +1,6 @@
 //! The append-only file: a base, increments, and a manifest that lists them.
 
+mod annotate;
 mod flush;
 mod folder;
 mod log;
@@ -7,11 +8,12 @@ mod open;
 mod rewrite;
 mod upgrade;
 
+pub(super) use annotate::annotates;
 pub(super) use flush::follow_config;
-pub(crate) use flush::{flush_aof, suspend_aof, sync_aof_now, write_aof_now};
+pub(crate) use flush::{flush_aof, record_place, suspend_aof, sync_aof_now, write_aof_now};
 pub(crate) use folder::AofFolder;
 pub(crate) use log::AofLog;
-pub(crate) use open::open_aof;
+pub(crate) use open::{adopt_into_aof, open_aof};
 pub(crate) use rewrite::Rewrites;
 pub(super) use rewrite::{is_due as rewrite_is_due, start as start_rewrite};
 use upgrade::single_file_path;

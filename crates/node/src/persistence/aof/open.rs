@@ -6,11 +6,14 @@ use lastwrite_format::aof::Manifest;
 
 use super::folder::{self, AofFolder, Occasion, Published};
 use super::log::{Debts, Increment, Phase};
+use super::rewrite;
+use crate::crash_point::CrashPoint;
 use crate::env::Exit;
-use crate::event::Event;
+use crate::event::{Event, Purpose};
+use crate::incident::Incident;
 use crate::job::{DiskError, Plan, Step, write_file};
 use crate::node::Node;
-use crate::persistence::Blocks;
+use crate::persistence::{Blocks, snapshots};
 
 /// Opens the last increment, first creating whatever is missing. `lens` are the lengths of the
 /// files that were loaded.
@@ -20,6 +23,30 @@ pub(crate) fn open_aof(node: &mut Node, lens: &[u64], then: impl FnOnce(&mut Nod
         Some(&len) => reopen(node, len, then),
         None => create(node, then),
     }
+}
+
+/// `aof-adopt-rdb`: makes the data that an RDB gave the base of a new AOF. Until the manifest is
+/// durable no client is served and the RDB stays, so a crash only means doing it again.
+pub(crate) fn adopt_into_aof(node: &mut Node, then: fn(&mut Node)) {
+    let taken = snapshots::announce(node, Purpose::Rewrite);
+    let config = &node.env.config;
+    let base =
+        node.aof_folder.manifest.next_base(&config.appendfilename, config.aof_use_rdb_preamble);
+    let (plan, _) = rewrite::plan_base(Blocks::aof_base(node), &base, &mut node.env);
+    node.env.notice(format_args!("Adopting the RDB: creating AOF base file {}", base.name));
+    node.env.spawn(plan, move |node, result| match result {
+        Ok(output) => {
+            node.aof.size = output.written();
+            let manifest = Manifest { base: Some(base), ..node.aof_folder.manifest.clone() };
+            add_increment(node, Plan::default(), manifest, Occasion::NewBase, move |node| {
+                node.emit(&Event::SnapshotStored { id: taken.id });
+                node.note(Incident::RdbAdopted);
+                node.env.reach(CrashPoint::RewriteManifestFsynced);
+                then(node);
+            });
+        }
+        Err(error) => refuse(node, &error),
+    });
 }
 
 fn reopen(node: &mut Node, len: u64, then: impl FnOnce(&mut Node) + 'static) {
@@ -35,7 +62,7 @@ fn reopen(node: &mut Node, len: u64, then: impl FnOnce(&mut Node) + 'static) {
         }
         // A process that was killed may have left any of these in the page cache alone.
         let increments = increments.iter().map(|each| each.file).collect();
-        node.aof.debts = Debts { increments, folder: true, inherited: true, urgent: false };
+        node.aof.debts = Debts { increments, folder: true, before_switch: true, urgent: false };
         establish(node, last, then);
     });
 }
@@ -58,22 +85,26 @@ fn create(node: &mut Node, then: impl FnOnce(&mut Node) + 'static) {
             plan.then(write_file(node.env.new_file(), &AofFolder::path(&node.env, &base), bytes));
         manifest.base = Some(base);
     }
-    let entry = manifest.next_increment(&prefix);
+    add_increment(node, plan, manifest, Occasion::NewIncrement, then);
+}
+
+fn add_increment(
+    node: &mut Node,
+    plan: Plan,
+    mut manifest: Manifest,
+    occasion: Occasion,
+    then: impl FnOnce(&mut Node) + 'static,
+) {
+    let entry = manifest.next_increment(&node.env.config.appendfilename);
     node.env.notice(format_args!("Creating AOF incr file {} on server start", entry.name));
     let path: PathBuf = AofFolder::path(&node.env, &entry);
     let increment = Increment { file: node.env.new_file(), path: path.clone(), len: 0 };
     manifest.increments.push(entry);
     let plan = plan.then([Step::Create(increment.file, path)]);
-    folder::publish(
-        node,
-        plan,
-        manifest,
-        Occasion::NewIncrement,
-        |node, published| match published {
-            Published::Durably => establish(node, increment, then),
-            Published::Unsynced(error) | Published::Not(error) => refuse(node, &error),
-        },
-    );
+    folder::publish(node, plan, manifest, occasion, |node, published| match published {
+        Published::Durably => establish(node, increment, then),
+        Published::Unsynced(error) | Published::Not(error) => refuse(node, &error),
+    });
 }
 
 fn establish(node: &mut Node, increment: Increment, then: impl FnOnce(&mut Node)) {

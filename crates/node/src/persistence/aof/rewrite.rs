@@ -6,15 +6,18 @@
 
 use std::fmt::Display;
 use std::mem;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use lastwrite_bugs::Bug;
 use lastwrite_format::aof::{Entry, Manifest};
 
+use super::annotate::annotates;
 use super::flush::{sync_aof_now, write_aof_now};
 use super::folder::{self, AofFolder, Occasion, Published};
 use super::log::{Increment, Phase};
 use crate::crash_point::CrashPoint;
+use crate::env::Env;
 use crate::event::Event;
 use crate::incident::Incident;
 use crate::job::{DiskError, Plan, Step};
@@ -76,8 +79,10 @@ pub(crate) fn start(node: &mut Node, taken: Taken) {
     let blocks = Blocks::aof_base(node);
     let next = move |node: &mut Node| write_base(node, taken, blocks);
     let plan = Plan::of([Step::Reach(CrashPoint::RewriteStarted)]);
+    // A gap between two increments would make a recorded offset untrue, and hide from checksums.
+    node.aof.debts.before_switch |= node.aof.is_established() && annotates(&node.env.config);
     match node.aof.phase {
-        Phase::On(_) if node.aof.debts.inherited => {
+        Phase::On(_) if node.aof.debts.before_switch => {
             node.env.run(plan, |node, _| sync_aof_now(node, |node| switch_increment(node, next)))
         }
         Phase::On(_) => {
@@ -93,7 +98,7 @@ fn switch_increment(node: &mut Node, then: impl FnOnce(&mut Node) + 'static) {
     if node.aof.buffered() > 0 {
         return fail(node, "the current increment cannot be written");
     }
-    if node.aof.debts.inherited {
+    if node.aof.debts.before_switch {
         return fail(node, "the current increment cannot be fsynced");
     }
     let mut manifest = node.aof_folder.manifest.clone();
@@ -155,6 +160,16 @@ fn write_base(node: &mut Node, taken: Taken, blocks: Box<Blocks>) {
         .aof_folder
         .manifest
         .next_base(&env.config.appendfilename, env.config.aof_use_rdb_preamble);
+    let (plan, temp) = plan_base(blocks, &base, env);
+    let job = env.spawn(plan, move |node, result| match result {
+        Ok(output) => install(node, taken, base, output.written()),
+        Err(error) => fail(node, error),
+    });
+    node.snapshots.writing(job, temp);
+}
+
+/// The steps that write a base, which no manifest lists yet, and the temporary file that they use.
+pub(super) fn plan_base(blocks: Box<Blocks>, base: &Entry, env: &mut Env) -> (Plan, PathBuf) {
     let (file, temp) = (env.new_file(), env.temp_path(&env.aof_dir(), "aof"));
     let plan = Plan::of(folder::create(env)).or_undo(Step::Remove(temp.clone())).then([
         Step::Create(file, temp.clone()),
@@ -168,14 +183,10 @@ fn write_base(node: &mut Node, taken: Taken, blocks: Box<Blocks>) {
         Step::Sync(file),
         Step::Close(file),
         Step::Reach(CrashPoint::RewriteBaseFsynced),
-        Step::Rename(temp.clone(), AofFolder::path(env, &base)),
+        Step::Rename(temp.clone(), AofFolder::path(env, base)),
         Step::Reach(CrashPoint::RewriteBaseRenamed),
     ]);
-    let job = env.spawn(plan, move |node, result| match result {
-        Ok(output) => install(node, taken, base, output.written()),
-        Err(error) => fail(node, error),
-    });
-    node.snapshots.writing(job, temp);
+    (plan, temp)
 }
 
 /// Publishes the manifest that has the new base, and after it only the increment in use.

@@ -197,6 +197,8 @@ fn expire_backlog(node: &mut Node) {
     if node.is_master()
         && node.history.has_backlog()
         && !ttl.is_zero()
+        // The id would go with it, and a replica that came back would take that for a rollback.
+        && !node.env.config.replica_refuse_rollback
         && node.env.reached(node.replicas.alone_since + ttl)
     {
         node.history.stop_recording(&mut node.env);

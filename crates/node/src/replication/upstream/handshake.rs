@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use super::receive::Transfer;
+use super::rollback::{self, Credentials};
 use super::{Link, Phase, enter, give_up, phase, send, start_streaming, take_line};
 use crate::clients::{ClientId, Clients};
 use crate::node::Node;
@@ -11,6 +12,8 @@ use crate::replication::{failover, role};
 
 pub(super) struct Handshake {
     awaited: VecDeque<Answer>,
+    /// Once the master has begun to answer `INFO`.
+    credentials: Option<Credentials>,
 }
 
 /// What a line from the master answers.
@@ -18,6 +21,7 @@ enum Answer {
     Ping,
     Auth,
     Option,
+    Info,
     Capabilities,
     Psync,
 }
@@ -25,7 +29,7 @@ enum Answer {
 impl Handshake {
     pub(super) fn begin(clients: &mut Clients, id: ClientId) -> Self {
         send(clients, id, &[b"PING"]);
-        Self { awaited: [Answer::Ping].into() }
+        Self { awaited: [Answer::Ping].into(), credentials: None }
     }
 
     pub(super) fn has_asked_to_sync(&self) -> bool {
@@ -41,6 +45,12 @@ pub(super) fn read(node: &mut Node, id: ClientId) {
             Err(error) => return give_up(node, error),
         };
         let is_error = line.starts_with('-');
+        if let Some(credentials) = &mut handshake.credentials
+            && !line.starts_with(['+', '-'])
+        {
+            credentials.note(&line);
+            continue;
+        }
         match handshake.awaited.pop_front().expect("a handshake ends with its last answer") {
             Answer::Ping
                 if is_error
@@ -57,7 +67,16 @@ pub(super) fn read(node: &mut Node, id: ClientId) {
                 .env
                 .notice(format_args!("(Non critical) Master does not understand REPLCONF: {line}")),
             Answer::Option => {}
-            Answer::Capabilities => request_sync(node, id),
+            Answer::Info if is_error => {
+                give_up(node, format_args!("Master does not show its history: {line}"))
+            }
+            Answer::Info => handshake.credentials = Some(Credentials::default()),
+            Answer::Capabilities => {
+                let credentials = handshake.credentials.take();
+                if rollback::admit(node, credentials.as_ref()) {
+                    request_sync(node, id);
+                }
+            }
             Answer::Psync => on_sync_answer(node, id, &line),
         }
     }
@@ -81,6 +100,9 @@ fn introduce(node: &mut Node, id: ClientId) {
     ask(node, id, &[b"REPLCONF", b"listening-port", port.to_string().as_bytes()], Answer::Option);
     if let Some(host) = &config.replica_announce_ip {
         ask(node, id, &[b"REPLCONF", b"ip-address", host.as_bytes()], Answer::Option);
+    }
+    if rollback::guarded_position(node).is_some() {
+        ask(node, id, &[b"INFO", b"replication"], Answer::Info);
     }
     ask(node, id, &[b"REPLCONF", b"capa", b"eof", b"capa", b"psync2"], Answer::Capabilities);
 }

@@ -3,6 +3,7 @@
 mod handshake;
 mod install;
 mod receive;
+mod rollback;
 
 use std::fmt::Display;
 use std::net::SocketAddr;
@@ -31,6 +32,10 @@ pub(crate) struct Upstream {
     pub(crate) lost_at: Option<UnixMillis>,
     /// When we last sent a sign of life.
     last_spoke: Uptime,
+    /// `REPLICAOF` has named this master since the link was last up.
+    pub(crate) is_ordered: bool,
+    /// The last answer from the master showed that it has less than we do.
+    pub(crate) refuses_rollback: bool,
 }
 
 enum Link {
@@ -58,7 +63,14 @@ impl Upstream {
             link: Link::Down { retry_at: long_ago },
             lost_at: None,
             last_spoke: long_ago,
+            is_ordered: false,
+            refuses_rollback: false,
         }
+    }
+
+    /// What makes a replica that refuses a rollback accept it.
+    pub(crate) fn override_command(&self) -> String {
+        format!("REPLICAOF {} {}", self.master.host, self.master.port)
     }
 
     pub(crate) fn is_up(&self) -> bool {
@@ -230,6 +242,10 @@ pub(super) fn hang_up(node: &mut Node) {
 /// Like `hang_up`, for a failure that would only repeat if we tried again at once.
 fn give_up(node: &mut Node, why: impl Display) {
     node.env.warn(why);
+    retry_later(node);
+}
+
+fn retry_later(node: &mut Node) {
     hang_up(node);
     enter(node, Link::Down { retry_at: node.env.now.uptime + SECOND });
 }
@@ -264,6 +280,9 @@ fn take_line(clients: &mut Clients, id: ClientId) -> Result<Option<String>, &'st
 
 fn start_streaming(node: &mut Node, id: ClientId) {
     node.aof.resume();
+    if let Some(upstream) = &mut node.upstream {
+        upstream.is_ordered = false;
+    }
     enter(node, Link::Open(id, Phase::Streaming { unit: Vec::new() }));
     let Some(client) = node.clients.get_mut(id) else { return hang_up(node) };
     client.session.db = node.history.selected_db();

@@ -38,6 +38,10 @@ fn link(node: &Node, upstream: &Upstream, fields: &mut Fields) {
             upstream.lost_at.map(|at| now.since(at).as_secs()),
         );
     }
+    if upstream.refuses_rollback {
+        fields.flag("master_rollback_refused", true);
+        fields.add("master_rollback_override", upstream.override_command());
+    }
     fields.add("slave_priority", config.replica_priority);
     fields.flag("slave_read_only", config.replica_read_only);
     fields.flag("replica_announced", config.replica_announced);

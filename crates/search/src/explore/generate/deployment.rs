@@ -47,6 +47,13 @@ const MEMORY: Choices = &[
     (90, "maxmemory-policy", &["allkeys-lru", "allkeys-random", "allkeys-lfu", "volatile-ttl"]),
 ];
 
+const SAFEGUARDS: Choices = &[
+    (60, "aof-replication-offsets", &["yes"]),
+    (50, "aof-checksums", &["yes"]),
+    (50, "aof-adopt-rdb", &["yes"]),
+    (30, "replica-refuse-rollback", &["yes"]),
+];
+
 pub(super) struct Deployment {
     /// The first is the master.
     pub(super) nodes: &'static [&'static str],
@@ -79,6 +86,9 @@ impl Deployment {
         }
         if dice.chance(12) {
             config.extend(settings(dice, MEMORY));
+        }
+        if dice.chance(25) {
+            config.extend(settings(dice, SAFEGUARDS));
         }
 
         let mut members = Table::new();

@@ -220,6 +220,11 @@ impl Script<'_> {
     fn shutdown(&mut self) {
         let process = self.process();
         self.outage(process, table!("shutdown" => process));
+        if !self.deployment.has_aof && process == self.node && self.dice.chance(25) {
+            let (_, start) = self.timed.last_mut().expect("an outage ends with a start");
+            let config = table!("appendonly" => "yes", "aof-adopt-rdb" => "yes");
+            start.extend(table!("config" => config));
+        }
     }
 
     fn damage(&mut self) {
@@ -293,7 +298,8 @@ impl Script<'_> {
     fn provoke_sentinels(&mut self) {
         if self.dice.chance(25) {
             let sentinel = self.dice.pick(self.deployment.sentinels);
-            self.send(sentinel, "SENTINEL FAILOVER mymaster");
+            let manner = self.dice.pick(&["", " COORDINATED"]);
+            self.send(sentinel, &format!("SENTINEL FAILOVER mymaster{manner}"));
         } else {
             let healed = self.now + self.dice.millis(1000..=4000);
             self.add(self.now, table!("isolate" => self.node));

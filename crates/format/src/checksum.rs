@@ -5,18 +5,18 @@ use crc_fast::{CrcAlgorithm, Digest};
 /// Unlike `crc64`, which serves for short payloads, this uses the processor's carry-less
 /// multiplication. With tables, the checksum is a third of a save's processor time.
 #[derive(Clone)]
-pub(super) struct Checksum(Box<Digest>);
+pub(crate) struct Checksum(Box<Digest>);
 
 impl Checksum {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self(Box::new(Digest::new(CrcAlgorithm::Crc64Redis)))
     }
 
-    pub(super) fn add(&mut self, bytes: &[u8]) {
+    pub(crate) fn add(&mut self, bytes: &[u8]) {
         self.0.update(bytes);
     }
 
-    pub(super) fn value(&self) -> u64 {
+    pub(crate) fn value(&self) -> u64 {
         self.0.finalize()
     }
 }
