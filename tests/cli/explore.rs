@@ -52,7 +52,7 @@ fn a_find_becomes_a_small_scenario_that_fails_in_the_same_way() {
 #[test]
 fn merged_shards_of_a_search_are_the_whole() {
     let desk = Desk::with(&[]);
-    let search = ["explore", "--bug=idle-tail-not-fsynced", "--seed=3", "--runs=16", "--json"];
+    let search = ["explore", "--bug=idle-tail-not-fsynced", "--seed=6", "--runs=16", "--json"];
     let whole = desk.lastwrite(&search).exits(1).stdout;
     for shard in 1..=2 {
         let part = desk.lastwrite(&[&search[..], &[&format!("--shard={shard}/2")]].concat());

@@ -210,6 +210,9 @@ impl Ledger {
             Event::AofStopped => record.storage.stop_logging(at),
             Event::AofWritten { end, file, file_len } => {
                 record.storage.on_written(at, end, file, file_len);
+                if record.config().aof_replication_offsets {
+                    record.storage.on_offset_recorded();
+                }
             }
             Event::AofSynced { end } => record.storage.on_synced(at, end),
             Event::SnapshotTaken { id, purpose } => {

@@ -171,15 +171,17 @@ impl Storage {
 
     pub(super) fn on_written(&mut self, at: Duration, end: AofOffset, file: &Path, file_len: u64) {
         let count = self.buffered.partition_point(|(logged, _)| *logged <= end);
-        let Some((_, mark)) = self.buffered.drain(..count).next_back() else {
-            // An annotation alone holds no write, but can be torn.
-            return self.has_stray_dirt = true;
-        };
+        let Some((_, mark)) = self.buffered.drain(..count).next_back() else { return };
         if self.logging {
             self.files.written = self.files.written.max(Some(mark));
         }
         let duty = if self.logging { Duty::Since(at) } else { Duty::Unlisted };
         self.dirty.push_back(Dirty { mark, end, file: file.to_owned(), file_len, duty });
+    }
+
+    /// A record of the replication offset can be written without any command, and torn too.
+    pub(super) fn on_offset_recorded(&mut self) {
+        self.has_stray_dirt = true;
     }
 
     pub(super) fn on_synced(&mut self, at: Duration, end: AofOffset) {
