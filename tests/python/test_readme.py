@@ -29,6 +29,7 @@ class Readme(unittest.TestCase):
             capture_output=True,
             text=True,
             timeout=300,
+            check=False,
         )
         self.assertEqual(done.returncode, status, f"{line}\n{done.stdout}{done.stderr}")
         return done.stdout
