@@ -3,7 +3,7 @@
 use lastwrite_resp::Frame;
 
 use super::replication::{assert_converges, following};
-use crate::support::{Load, Program, Server};
+use crate::support::{Load, Program, Server, wait_until};
 
 both_ways!(the_roles_are_swapped_and_no_write_is_lost, force_gives_up_what_the_replica_lacks);
 
@@ -12,6 +12,8 @@ fn pair(old: Program, new: Program) -> (Server, Server) {
     old.populate();
     let new = Server::start(new, &following(old.port));
     assert_converges(&new, &old);
+    // Redis learns that the transfer has ended only at its next tick.
+    wait_until("the replica is online", || old.info("slave0").contains("state=online"));
     (old, new)
 }
 
