@@ -7,6 +7,7 @@ mod durability;
 mod guards;
 #[cfg(target_os = "linux")]
 mod limits;
+pub(crate) mod lossless;
 mod modules;
 mod operation;
 pub(crate) mod safeguards;

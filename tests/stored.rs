@@ -12,6 +12,9 @@ use serde_json::{Value, json};
 use crate::support::Program::Lastwrite;
 use crate::support::{Folder, Parts, Server, bulk, files_in};
 
+const MEMBER: &str =
+    "--appendonly yes --lossless yes --lossless-self a:1 --lossless-members a:1 b:1 c:1";
+
 fn stored(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stored").join(path)
 }
@@ -49,12 +52,23 @@ fn an_rdb_and_an_aof_of_each_form_hold_what_their_commands_made() {
             ["BF.MEXISTS bloom ann bob cy", "CBF.COUNT counting ann", "CF.EXISTS cuckoo ann"];
         (server.contents(), [questions, filters].map(|it| it.map(|question| server.run(question))))
     };
-    for (folder, flags) in
-        [("0.1/rdb", ""), ("0.1/aof", "--appendonly yes"), ("0.1/plain-aof", "--appendonly yes")]
-    {
+    for (folder, flags) in [
+        ("0.1/rdb", ""),
+        ("0.1/member", MEMBER),
+        ("0.1/aof", "--appendonly yes"),
+        ("0.1/plain-aof", "--appendonly yes"),
+    ] {
         let server = Server::start_in(&copy_of(folder), Lastwrite, flags);
         assert_eq!(state(&server), state(&fresh), "{folder}");
     }
+}
+
+#[test]
+fn a_lossless_member_keeps_its_fence_and_the_place_of_its_log() {
+    let member = Server::start_in(&copy_of("0.1/member"), Lastwrite, MEMBER);
+    let fields =
+        ["fence", "epoch", "offset", "counts"].map(|it| member.info(&format!("lossless_{it}")));
+    assert_eq!(fields, ["5", "3", "2114", "1"]);
 }
 
 #[test]

@@ -1,18 +1,20 @@
 //! Real processes under load: killed at random, or left to run.
 //!
-//! `cargo bench --bench soak -- [always] [no] [steady]`, on Linux. `ROUNDS` (200) is the count of
-//! kills under each fsync policy, `MINUTES` (30) the length of the steady load, and `SEED` repeats
-//! the choices of a run. It panics at the first promise that is broken.
+//! `cargo bench --bench soak -- [always] [no] [lossless] [steady]`, on Linux. `ROUNDS` (200) is the count of
+//! kills under each fsync policy, `FAILOVERS` (100) that of new leaders, and `MINUTES` (30) the
+//! length of the steady load. `SEED` repeats the choices of a run. It panics at the first promise
+//! that is broken.
 
 #![expect(clippy::disallowed_methods, reason = "real processes run in real time")]
 
+mod elections;
 mod kills;
 mod steady;
 #[expect(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
-const PARTS: [&str; 3] = ["always", "no", "steady"];
+const PARTS: [&str; 4] = ["always", "no", "lossless", "steady"];
 
 fn main() {
     let named: Vec<_> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
@@ -23,6 +25,7 @@ fn main() {
     for part in PARTS.iter().filter(|part| named.is_empty() || named.iter().any(|it| it == *part)) {
         match *part {
             "steady" => steady::run(setting("MINUTES", 30), &mut rng),
+            "lossless" => elections::run(setting("FAILOVERS", 100), &mut rng),
             policy => kills::run(policy, setting("ROUNDS", 200), &mut rng),
         }
     }

@@ -3,13 +3,13 @@
 use crate::meter::{processor_seconds, settle};
 use crate::support::{Program, Server};
 use crate::table::{Figure, Target};
-use crate::traffic::{Chore, benchmark};
+use crate::traffic::Chore;
 
 /// A rewrite would start at a different moment in each server.
 const AOF: &str = "--appendonly yes --auto-aof-rewrite-percentage 0";
 
 fn run(server: &Server, test: &str, pipeline: u32, requests: u32) -> f64 {
-    benchmark(server, &format!("-t {test} -d 64 -r 100000 -P {pipeline} -n {requests}"))
+    server.benchmark(&format!("-t {test} -d 64 -r 100000 -P {pipeline} -n {requests}"))
 }
 
 fn warmed(program: Program, flags: &str) -> Server {

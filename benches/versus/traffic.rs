@@ -1,38 +1,24 @@
 //! The load: `redis-benchmark` at full speed, or one client that times each reply.
 
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use lastwrite_resp::{Frame, encode_command};
 
 use crate::meter::{seconds, timed};
-use crate::support::{Server, redis_tool};
+use crate::support::Server;
 
 /// No background work that is measured here takes nearly this long.
 const PATIENCE: Duration = Duration::from_secs(120);
 const BATCH_LEN: usize = 100;
-
-fn benchmark_command(server: &Server, flags: &str) -> Command {
-    let mut command = redis_tool("redis-benchmark");
-    command.args(flags.split(' ')).args(["-c", "50", "--csv", "-p", &server.port.to_string()]);
-    command
-}
-
-/// Returns the requests a second.
-pub(crate) fn benchmark(server: &Server, flags: &str) -> f64 {
-    let output = benchmark_command(server, flags).output().unwrap();
-    assert!(output.status.success(), "{flags}: {output:?}");
-    let table = String::from_utf8(output.stdout).unwrap();
-    table.lines().nth(1).unwrap().split(',').nth(1).unwrap().trim_matches('"').parse().unwrap()
-}
 
 /// `redis-benchmark`, until this is dropped.
 pub(crate) struct Flood(Child);
 
 impl Flood {
     pub(crate) fn start(server: &Server, flags: &str) -> Self {
-        let mut command = benchmark_command(server, &format!("{flags} -n 200000000"));
+        let mut command = server.benchmark_command(&format!("{flags} -n 200000000"));
         let flood = Self(command.stdout(Stdio::null()).spawn().unwrap());
         sleep(Duration::from_millis(500));
         flood

@@ -36,6 +36,9 @@ pub(crate) struct Arguments {
     /// Plant a bug that `lastwrite bugs` lists; repeatable
     #[arg(long = "bug", value_name = "NAME", value_parser = bug_parser(), hide_possible_values = true)]
     bugs: Vec<Bug>,
+    /// Draw only `lossless` groups, instead of one in sixteen
+    #[arg(long)]
+    lossless: bool,
     /// The folder for the scenario of each kind of violation found
     #[arg(long, value_name = "DIR", default_value = DEFAULT_OUT)]
     out: PathBuf,
@@ -65,6 +68,7 @@ pub(crate) fn explore(arguments: &Arguments) -> Result<ExitCode, Failure> {
             }
         },
         bugs: arguments.bugs.iter().copied().collect(),
+        only_lossless: arguments.lossless,
         out: &arguments.out,
     };
     exploration.check().map_err(Failure::Search)?;

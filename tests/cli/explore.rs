@@ -8,7 +8,7 @@ const SHRUNK: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/shrunk");
 fn each_planted_bug_fails_its_shrunk_scenario_which_passes_without_it() {
     let desk = Desk::with(&[]);
     let bugs = desk.lastwrite(&["bugs", "--json"]).exits(0).json()["bugs"].take();
-    assert_eq!(bugs.as_array().unwrap().len(), 20);
+    assert_eq!(bugs.as_array().unwrap().len(), 22);
     for name in bugs.as_array().unwrap().iter().map(|bug| bug["name"].as_str().unwrap()) {
         let file = format!("{SHRUNK}/bugs/{name}.toml");
         let (text, outcome) =
@@ -108,4 +108,18 @@ fn crashpoints_names_the_crash_that_breaks_a_promise() {
         &desk.lastwrite(&["crashpoints", "f.toml"]).exits(2).stderr,
         &["reaches no crash point"],
     );
+}
+
+#[test]
+fn a_lossless_group_that_takes_no_write_has_stalled_only_if_a_majority_is_healthy() {
+    let violations = |steps: &str| {
+        let steps = format!("--set=steps=[{{ at = '1s', kill = 'a' }}, {steps}]");
+        let run =
+            ["run", "lossless-blackout", "--set=settle=45s", "--set=tick=10ms", &steps, "--json"];
+        Desk::with(&[]).lastwrite(&run).exits(1).json()["violations"].take()
+    };
+    let dismiss =
+        |name| format!("{{ at = '1s', on = '{name}', send = 'SENTINEL REMOVE mymaster' }}");
+    assert_eq!(violations(&["s1", "s2", "s3"].map(dismiss).join(","))[0]["kind"], "stall");
+    assert_eq!(violations("{ at = '1s', kill = 'b' }"), serde_json::json!([]));
 }

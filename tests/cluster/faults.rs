@@ -76,3 +76,18 @@ fn a_promotion_reaches_a_node_that_is_down_and_says_what_it_lost() {
     wait_until("b is rolled back", || rig.client("b").call("GET k") == bulk(2));
     assert_eq!(rig.status()["master"], "c");
 }
+
+#[test]
+fn a_lossless_cluster_keeps_a_write_through_a_power_cut_of_its_master() {
+    let rig = Rig::new();
+    rig.refuses("up --config lossless=yes", &["needs appendonly yes"]);
+    let lossless = "--config appendonly=yes --config lossless=yes";
+    rig.refuses(&format!("up {lossless} --sentinels 0"), &["needs Sentinels"]);
+    rig.up(&lossless.split(' ').collect::<Vec<_>>());
+    rig.run("cut a c");
+    rig.client("a").run("SET k kept");
+    rig.run("power-off a");
+    wait_until("there is a new master", || rig.status()["master"] != "a");
+    let master = rig.status()["master"].as_str().unwrap().to_owned();
+    assert_eq!(rig.client(&master).run("GET k"), bulk("kept"));
+}

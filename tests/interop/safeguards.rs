@@ -42,3 +42,9 @@ fn redis_reads_and_extends_an_annotated_aof_which_voids_its_offset() {
 fn our_replica_refuses_a_rollback_from_redis() {
     check_refusal_of_a_rollback(Redis);
 }
+
+#[test]
+#[ignore = "needs Redis"]
+fn redis_may_follow_a_lossless_leader_but_cannot_be_a_member() {
+    crate::server::lossless::check_refusal_of_a_stranger(Redis);
+}

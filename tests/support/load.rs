@@ -88,7 +88,7 @@ fn open(server: &Server, db: u32) -> (Client, u64) {
     (client, if held.is_empty() { 0 } else { held.parse().unwrap() })
 }
 
-/// Writes until told to stop, or until the connection fails.
+/// Writes until told to stop, or until the connection fails or the server steps down.
 fn write(mut client: Client, progress: &Progress) -> io::Result<()> {
     while !progress.must_stop.load(SeqCst) {
         let first = progress.acknowledged.load(SeqCst) + 1;
@@ -99,11 +99,12 @@ fn write(mut client: Client, progress: &Progress) -> io::Result<()> {
         };
         client.send(&numbers.clone().flat_map(transaction).collect::<Vec<_>>())?;
         for n in numbers {
-            (0..3).try_for_each(|_| client.receive().map(drop))?;
-            assert_eq!(
-                client.receive()?,
-                Frame::Array(vec![super::ok(), Frame::Integer(n as i64)])
-            );
+            let replies = (0..4).map(|_| client.receive()).collect::<io::Result<Vec<_>>>()?;
+            if replies.iter().any(|it| matches!(it, Frame::Error(why) if why.contains("READONLY")))
+            {
+                return Err(io::Error::other("it is a master no more"));
+            }
+            assert_eq!(replies[3], Frame::Array(vec![super::ok(), Frame::Integer(n as i64)]));
             progress.acknowledged.store(n, SeqCst);
         }
         // Writing flat out would starve the servers of a small machine.

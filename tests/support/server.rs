@@ -243,6 +243,22 @@ impl Server {
         }
     }
 
+    /// `redis-benchmark`, with fifty clients.
+    pub(crate) fn benchmark_command(&self, flags: &str) -> Command {
+        let mut command = redis_tool("redis-benchmark");
+        command.args(flags.split(' ')).args(["-c", "50", "--csv", "-p", &self.port.to_string()]);
+        command
+    }
+
+    /// Returns the requests a second.
+    #[allow(dead_code, reason = "only the benchmarks measure")]
+    pub(crate) fn benchmark(&self, flags: &str) -> f64 {
+        let output = self.benchmark_command(flags).output().unwrap();
+        assert!(output.status.success(), "{flags}: {output:?}");
+        let table = String::from_utf8(output.stdout).unwrap();
+        table.lines().nth(1).unwrap().split(',').nth(1).unwrap().trim_matches('"').parse().unwrap()
+    }
+
     /// Equal on two servers that hold the same data. The digest alone ignores when keys are due.
     #[track_caller]
     pub(crate) fn contents(&self) -> (String, Frame) {

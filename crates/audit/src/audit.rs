@@ -20,6 +20,8 @@ pub struct Ending {
     pub survivor: Survivor,
     /// The replicas that nothing kept from catching up, and that did not.
     pub laggards: Vec<NodeId>,
+    /// If a `lossless` group took no write in the end, the processes that were running.
+    pub leaderless: Option<Vec<NodeId>>,
     /// Wrong replies, and steps that did not fire or could not be done.
     pub failures: Vec<String>,
     pub apps: AppReports,
@@ -37,7 +39,8 @@ pub fn audit(scenario: &Scenario, history: &History, ledger: &Ledger, ending: En
     let losses = read.map_or_else(Vec::new, |read| {
         losses::losses(history, ledger, read.node, &verdict::lost_writes(scenario, history, read))
     });
-    let run = Run { scenario, history, ledger, read, laggards: &ending.laggards, end: ending.at };
+    let (laggards, leaderless) = (&ending.laggards, ending.leaderless.as_deref());
+    let run = Run { scenario, history, ledger, read, laggards, leaderless, end: ending.at };
     let mut causes = BTreeMap::new();
     losses.iter().for_each(|loss| *causes.entry(loss.cause).or_default() += loss.count);
     let last_ms = losses.iter().map(|loss| loss.to_ms).max().unwrap_or(0);

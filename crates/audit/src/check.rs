@@ -6,6 +6,7 @@
 mod confirmation;
 mod durability;
 mod expiry;
+mod lossless;
 mod progress;
 mod settings;
 mod totals;
@@ -31,6 +32,7 @@ pub(crate) struct Run<'a> {
     pub(crate) ledger: &'a Ledger,
     pub(crate) read: Option<&'a FinalRead>,
     pub(crate) laggards: &'a [NodeId],
+    pub(crate) leaderless: Option<&'a [NodeId]>,
     pub(crate) end: Duration,
 }
 
@@ -48,6 +50,8 @@ impl Run<'_> {
         all.extend(expiry::replica_deletions(self, &settings));
         all.extend(progress::replicas(self));
         all.extend(progress::waiters(self));
+        all.extend(lossless::losses(self, losses));
+        all.extend(lossless::stall(self));
         all.extend(losses.iter().filter(|loss| loss.cause == Cause::Unexplained).map(unexplained));
 
         let mut seen = BTreeMap::new();

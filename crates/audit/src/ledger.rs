@@ -239,6 +239,7 @@ impl Ledger {
             Event::Incident(Incident::RollbackRefused) => {
                 record.holds_out = record.config().replica_refuse_rollback;
             }
+            Event::Incident(Incident::MemberCaughtUp) => record.is_blank = false,
             Event::RoleReported { position: None } | Event::Incident(_) => {}
         }
         self.note_event(node, at, event, data);

@@ -1,5 +1,5 @@
-//! Faults that Redis and its kin have really had. Each is a switch at the place in the node where
-//! the mistake would be made, and only the simulator can set one.
+//! Faults that Redis and its kin have really had. Each is a switch at the place where the
+//! mistake would be made, and only the simulator can set one.
 //!
 //! Internal to Lastwrite: this interface may change in any release.
 
@@ -17,7 +17,7 @@ macro_rules! bugs {
                 match self { $(Self::$variant => $name,)* }
             }
 
-            /// The public issue or commit that tells of it.
+            /// The public issue, commit or paper that tells of it.
             pub fn source(self) -> &'static str {
                 match self { $(Self::$variant => $source,)* }
             }
@@ -70,6 +70,10 @@ bugs! {
         "A lifetime is logged and replicated as a duration";
     EvictionNotPropagated = "eviction-not-propagated", "redis/redis@452229b6f",
         "An eviction reaches neither the AOF nor the replicas";
+    NoFencing = "no-fencing", "Ongaro and Ousterhout, Raft, section 5.1",
+        "Under lossless, a member that is fenced goes on storing for the leader of an older epoch";
+    OffsetsWithoutEpochs = "offsets-without-epochs", "Apache Kafka, KIP-101",
+        "Under lossless, an election picks the longest log, whatever its epoch";
 }
 
 impl Bug {

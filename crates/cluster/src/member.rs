@@ -15,7 +15,7 @@ use crate::{Address, Error, Process, Server};
 
 /// The directives that tie a server to its machine. Whatever a configuration says of them is
 /// replaced, so that a process writes only in its folder and talks only to its cluster.
-const RESERVED: [&str; 26] = [
+const RESERVED: [&str; 28] = [
     "aof_rewrite_cpulist",
     "bgsave_cpulist",
     "bind",
@@ -30,6 +30,8 @@ const RESERVED: [&str; 26] = [
     "dir",
     "enable-module-command",
     "logfile",
+    "lossless-members",
+    "lossless-self",
     "oom-score-adj",
     "pidfile",
     "port",
@@ -80,7 +82,8 @@ impl Member {
         self.data().join("sentinel.conf")
     }
 
-    /// Writes a node's file anew. Of the addresses in `config`, only `replicaof` is kept.
+    /// Writes a node's file anew. Of the addresses in `config`, only `replicaof` and the members
+    /// of a `lossless` group are kept, which the caller has chosen.
     pub fn configure_node(&self, server: &Server, config: &Config) -> Result<(), Error> {
         let mut config = config.clone();
         // The log must show whether it got past its boot.
@@ -94,6 +97,10 @@ impl Member {
             .concat();
         let host = self.address.public().ip();
         text.extend(format!("{}replica-announce-ip {host}\n", self.placement(server)).bytes());
+        if let Some(own) = config.lossless_self.filter(|_| config.lossless) {
+            let members = config.lossless_members;
+            text.extend(format!("lossless-self {own}\nlossless-members {members}\n").bytes());
+        }
         fs::write(self.node_file(), text).map_err(Error::writing(&self.node_file()))
     }
 

@@ -44,6 +44,7 @@ pub enum ServerCommand {
     LastSave,
     ReplicaOf,
     Failover,
+    Lossless,
     Psync,
     Sync,
     ReplConf,

@@ -55,7 +55,10 @@ impl Config {
         if changed.repl_backlog_size != self.repl_backlog_size {
             changed.repl_backlog_size = changed.repl_backlog_size.max(MIN_RESIZED_BACKLOG);
         }
-        Ok(changed)
+        match changed.lossless_objection() {
+            Some((name, why)) => Err(SetError::Refused { name: name.into(), reason: why.into() }),
+            None => Ok(changed),
+        }
     }
 }
 

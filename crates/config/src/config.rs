@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::memory::{EvictionPolicy, KeyspaceEvents};
-use crate::{SentinelFile, table};
+use crate::{Member, Membership, SentinelFile, table};
 
 const MB: u64 = 1 << 20;
 
@@ -110,6 +110,9 @@ pub struct Config {
     pub aof_checksums: bool,
     pub aof_adopt_rdb: bool,
     pub replica_refuse_rollback: bool,
+    pub lossless: bool,
+    pub lossless_members: Membership,
+    pub lossless_self: Option<Member>,
 
     pub control_port: u16,
     pub control_bind: IpAddr,
@@ -141,6 +144,7 @@ impl Config {
     /// The directives that are on, and that Redis lacks.
     pub fn safeguards(&self) -> impl Iterator<Item = &'static str> {
         let all = [
+            ("lossless", self.lossless),
             ("aof-replication-offsets", self.aof_replication_offsets),
             ("aof-checksums", self.aof_checksums),
             ("aof-adopt-rdb", self.aof_adopt_rdb),
@@ -247,6 +251,9 @@ impl Default for Config {
             aof_checksums: false,
             aof_adopt_rdb: false,
             replica_refuse_rollback: false,
+            lossless: false,
+            lossless_members: Membership::default(),
+            lossless_self: None,
 
             control_port: 0,
             control_bind: Ipv4Addr::LOCALHOST.into(),

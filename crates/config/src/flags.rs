@@ -33,6 +33,8 @@ impl Config {
         if let Some(file) = &config.sentinel {
             file.check().map_err(Problem::refused)?;
         }
+        config.check_lossless().map_err(Problem::refused)?;
+        config.imply_lossless();
         Ok(config)
     }
 }

@@ -12,6 +12,7 @@ mod error;
 mod flags;
 mod lines;
 mod load;
+mod lossless;
 mod memory;
 mod password;
 mod rewrite;
@@ -27,6 +28,7 @@ pub use config::{
     Access, BufferLimit, BufferLimits, Config, DisklessLoad, Endpoint, Fsync, LogLevel, SavePoint,
 };
 pub use error::Error;
+pub use lossless::{FEWEST_MEMBERS, Member, Membership};
 pub use memory::{Candidates, Choice, EvictionPolicy, KeyspaceEvents};
 pub use password::{REDACTED, is_secret_setting, may_hold_password, without_secrets};
 pub use sentinel::{

@@ -7,6 +7,7 @@ use std::time::Duration;
 use crate::config::{
     Access, BufferLimit, BufferLimits, DisklessLoad, Endpoint, Fsync, LogLevel, SavePoint,
 };
+use crate::lossless::{Member, Membership};
 use crate::memory::EvictionPolicy;
 use crate::syntax::{Refusal, format_memory, not_one_of, parse_memory};
 
@@ -191,6 +192,31 @@ impl Setting for Option<Endpoint> {
 
     fn lines(&self) -> Vec<Vec<u8>> {
         vec![if self.is_some() { self.render() } else { "no one".into() }]
+    }
+}
+
+impl Setting for Membership {
+    fn assign(&mut self, value: &[u8]) -> Result<(), Refusal> {
+        *self = Self::parse(text(value)?)?;
+        Ok(())
+    }
+
+    fn render(&self) -> Vec<u8> {
+        self.to_string().into_bytes()
+    }
+}
+
+impl Setting for Option<Member> {
+    fn assign(&mut self, value: &[u8]) -> Result<(), Refusal> {
+        *self = match text(value)? {
+            "" => None,
+            text => Some(Member::parse(text).ok_or("argument must be host:port")?),
+        };
+        Ok(())
+    }
+
+    fn render(&self) -> Vec<u8> {
+        self.as_ref().map(Member::to_string).unwrap_or_default().into_bytes()
     }
 }
 

@@ -11,8 +11,8 @@ use lastwrite_script::Declaration;
 use crate::clients::{Client, ClientId, Peer};
 use crate::data::Availability;
 use crate::env::Exit;
-use crate::eviction;
 use crate::node::Node;
+use crate::{eviction, lossless};
 
 pub const PROTECTED_MODE: &str = "DENIED Redis is running in protected mode because protected mode \
                               is enabled and no password is set for the default user. In this mode \
@@ -243,7 +243,7 @@ pub(crate) fn check_writable(node: &Node) -> Result<(), Error> {
     if !node.is_master() && node.env.config.replica_read_only {
         return Err(Error::custom("READONLY You can't write against a read only replica."));
     }
-    Ok(())
+    lossless::check_may_write(node)
 }
 
 /// A replica cannot refuse its master, so one that cannot persist a write stops.

@@ -12,7 +12,7 @@ use crate::incident::Incident;
 use crate::job::{self, FileId, JobResult, Plan, Step};
 use crate::node::Node;
 use crate::persistence::{self, AofFolder, Loaded, Loader};
-use crate::{expiry, replication};
+use crate::{expiry, lossless, replication};
 
 pub(crate) fn start(node: &mut Node) {
     node.env.notice("Server initialized");
@@ -29,11 +29,18 @@ pub(crate) fn start(node: &mut Node) {
         if !node.env.config.appendonly {
             return load_rdb(node, |node, _| ready(node));
         }
-        persistence::look_for_single_file(node, |node, result| match result {
-            Ok(()) if node.aof_folder.files(&node.env).is_empty() => start_new_aof(node),
-            Ok(()) => load_aof(node),
+        lossless::read_record(node, |node, result| match result {
+            Ok(()) => find_aof(node),
             Err(error) => refuse(node, error),
         });
+    });
+}
+
+fn find_aof(node: &mut Node) {
+    persistence::look_for_single_file(node, |node, result| match result {
+        Ok(()) if node.aof_folder.files(&node.env).is_empty() => start_new_aof(node),
+        Ok(()) => load_aof(node),
+        Err(error) => refuse(node, error),
     });
 }
 
@@ -58,7 +65,7 @@ fn load_rdb(node: &mut Node, then: fn(&mut Node, bool)) {
 fn install_rdb(node: &mut Node, loaded: Loaded) {
     replication::resume_from_file(node, loaded.resume_point);
     install(node, loaded, LoadSource::Rdb);
-    let expired = if node.is_master() { expiry::delete_due(node, usize::MAX) } else { 0 };
+    let expired = if node.leads() { expiry::delete_due(node, usize::MAX) } else { 0 };
     let kept = node.data.keyspace.key_count();
     (node.stats.keys_loaded, node.stats.keys_expired_at_load) = (kept, expired);
     node.saves.changes = 0;
@@ -71,13 +78,28 @@ fn install_rdb(node: &mut Node, loaded: Loaded) {
 fn load_aof(node: &mut Node) {
     let loader = Loader::aof(node);
     node.env.spawn(Plan::of([Step::Load(loader)]), |node, result| match job::loaded(result) {
-        Ok(loaded) if loaded.torn_bytes > 0 => cut_torn_tail(node, loaded),
+        Ok(loaded) if has_unsealed_tail(node, &loaded) => cut_unsealed_tail(node, loaded),
+        Ok(loaded) if loaded.torn_bytes > 0 => cut_torn_tail(node, loaded, resume_aof),
         Ok(loaded) => resume_aof(node, loaded),
         Err(error) => refuse(node, error),
     });
 }
 
-fn cut_torn_tail(node: &mut Node, loaded: Loaded) {
+/// A member must know its offset, and a tear can leave whole commands after the last one.
+fn has_unsealed_tail(node: &Node, loaded: &Loaded) -> bool {
+    node.lossless.as_ref().is_some_and(|lossless| lossless.has_log())
+        && loaded.lens.last() > Some(&loaded.placed_len)
+}
+
+/// Those commands have been applied, so the files are loaded again without them.
+fn cut_unsealed_tail(node: &mut Node, mut loaded: Loaded) {
+    let len = loaded.lens.last_mut().expect("only a file has a tail");
+    loaded.torn_bytes += std::mem::replace(len, loaded.placed_len) - loaded.placed_len;
+    node.note(Incident::UnsealedTail);
+    cut_torn_tail(node, loaded, |node, _| load_aof(node));
+}
+
+fn cut_torn_tail(node: &mut Node, loaded: Loaded, then: fn(&mut Node, Loaded)) {
     let env = &mut node.env;
     let (Some(path), Some(&len)) = (node.aof_folder.files(env).pop(), loaded.lens.last()) else {
         unreachable!("only a file has a tail");
@@ -105,7 +127,7 @@ fn cut_torn_tail(node: &mut Node, loaded: Loaded) {
                 loaded.torn_bytes,
                 kept.display()
             ));
-            sync_cut(node, file, loaded);
+            sync_cut(node, file, loaded, then);
         }
         Err(error) => {
             refuse(node, format_args!("{tear}, and that part cannot be set aside: {error}"))
@@ -114,12 +136,12 @@ fn cut_torn_tail(node: &mut Node, loaded: Loaded) {
 }
 
 /// Or a power cut could bring the tail back, among the writes that follow it.
-fn sync_cut(node: &mut Node, file: FileId, loaded: Loaded) {
-    node.env.run(Plan::of([Step::Sync(file), Step::Close(file)]), |node, result| {
+fn sync_cut(node: &mut Node, file: FileId, loaded: Loaded, then: fn(&mut Node, Loaded)) {
+    node.env.run(Plan::of([Step::Sync(file), Step::Close(file)]), move |node, result| {
         if let Err(error) = result {
             node.env.warn(error);
         }
-        resume_aof(node, loaded);
+        then(node, loaded);
     });
 }
 
@@ -135,6 +157,11 @@ fn resume_aof(node: &mut Node, loaded: Loaded) {
     }
     let (lens, cut_bytes) = (loaded.lens.clone(), loaded.torn_bytes);
     node.stats.keys_loaded = loaded.keyspace.key_count();
+    match &mut node.lossless {
+        Some(lossless) => lossless.durable = loaded.resume_point.map(|(place, _)| place.offset),
+        None if loaded.resume_point.is_some() => lossless::retire_record(node),
+        None => {}
+    }
     if node.env.config.aof_replication_offsets && loaded.resume_point.is_some() {
         replication::resume_from_file(node, loaded.resume_point);
         node.note(Incident::ResumedFromAof);
@@ -245,6 +272,7 @@ fn install(node: &mut Node, loaded: Loaded, source: LoadSource) {
 
 fn ready(node: &mut Node) {
     node.data.availability = Availability::Serving;
+    lossless::on_booted(node);
     node.env.notice("Ready to accept connections tcp");
 }
 

@@ -14,7 +14,7 @@ const FREEING_AS_BYTES: usize = 16;
 
 /// Readies the effects for a command. With no AOF and no backlog, nobody needs them encoded.
 pub(crate) fn prepare(node: &mut Node) {
-    let wanted = node.aof.is_logging() || (node.is_master() && node.history.has_backlog());
+    let wanted = node.aof.is_logging() || (node.leads() && node.history.has_backlog());
     node.data.effects.set_recording(wanted);
 }
 
@@ -28,11 +28,11 @@ pub(crate) fn commit(node: &mut Node, origin: Origin) -> bool {
     if node.data.effects.is_empty() {
         return false;
     }
-    let is_master = node.is_master();
+    let leads = node.leads();
     let Node { data, aof, history, env, .. } = node;
     let logged = aof.log(&data.effects, env);
     // A replica passes its master's bytes on unchanged, and keeps its own writes to itself.
-    let streamed = if is_master { history.log(&data.effects) } else { origin == Origin::Master };
+    let streamed = if leads { history.log(&data.effects) } else { origin == Origin::Master };
 
     data.watches.touch(&data.effects, &data.keyspace);
     data.blocking.touch(&data.effects);

@@ -30,7 +30,7 @@ pub(crate) struct ActiveExpiry {
 }
 
 pub(crate) fn policy(node: &Node, id: ClientId) -> Expiry {
-    if node.is_master() {
+    if node.leads() {
         if node.pauses.stop_writes() { Expiry::Hide } else { Expiry::Delete }
     } else if node.clients[id].peer_kind == Peer::Master {
         Expiry::Ignore

@@ -36,4 +36,9 @@ incidents! {
     ResumedFromAof = "place-found-in-aof", "A boot takes up the history that its AOF recorded.";
     RdbAdopted = "rdb-adopted", "A boot makes its first AOF out of an RDB.";
     RollbackRefused = "rollback-refused", "A replica keeps its data from a master that has less.";
+    UnsealedTail = "unsealed-tail", "A member's boot sets whole commands aside, since no offset follows.";
+    MemberCaughtUp = "blank-member-caught-up", "A member with a new disk counts again.";
+    FencedInResync = "fenced-in-resync", "A member is fenced before its full resync is durable.";
+    StaleLeaderRefused = "stale-leader-refused", "A member turns down the leader of an older epoch.";
+    RepliesAbandoned = "deposed-with-replies", "A leader steps down while replies wait for a majority.";
 }

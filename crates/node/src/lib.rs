@@ -19,6 +19,7 @@ mod incident;
 mod job;
 mod log;
 mod lookahead;
+mod lossless;
 mod monitor;
 mod node;
 mod pause;

@@ -15,6 +15,7 @@ use crate::event::{Event, Observer};
 use crate::eviction::{self, Eviction};
 use crate::incident::Incident;
 use crate::job::{JobId, JobResult};
+use crate::lossless::{self, Lossless};
 use crate::pause::{self, Pauses};
 use crate::persistence::{self, AofFolder, AofLog, Rewrites, Saves, Snapshots};
 use crate::position::Mark;
@@ -55,6 +56,7 @@ pub struct Node {
     /// The link to our master. A node without one is a master.
     pub(crate) upstream: Option<Upstream>,
     pub(crate) failover: Option<Failover>,
+    pub(crate) lossless: Option<Lossless>,
 
     pub(crate) aof: AofLog,
     pub(crate) aof_folder: AofFolder,
@@ -71,7 +73,7 @@ pub struct Node {
 
 /// One turn. Nothing after the AOF flush changes the data, and bytes leave only between whole
 /// turns: together, these are the gate that holds replies until the fsync policy lets them go.
-const TURN: [fn(&mut Node); 16] = [
+const TURN: [fn(&mut Node); 17] = [
     reap_clients,
     persistence::schedule_snapshots,
     dispatch::serve_clients,
@@ -82,6 +84,7 @@ const TURN: [fn(&mut Node); 16] = [
     shutdown::proceed,
     persistence::flush_aof,
     serve_woken_too_late,
+    lossless::tend,
     waiters::release,
     failover::proceed,
     replication::tend_replicas,
@@ -107,6 +110,7 @@ impl Node {
             replicas: Replicas::default(),
             upstream: env.config.replicaof.clone().map(Upstream::new),
             failover: None,
+            lossless: env.config.lossless.then(Lossless::default),
             aof: AofLog::default(),
             aof_folder: AofFolder::default(),
             rewrites: Rewrites::default(),
@@ -211,7 +215,9 @@ impl Node {
     /// The next bytes for a connection: its replies, and then for a replica the stream.
     pub fn output(&self, id: ClientId) -> &[u8] {
         match self.clients.get(id) {
-            Some(client) if !client.outbox.is_empty() => client.outbox.front(),
+            Some(client) if !client.outbox.is_empty() => {
+                client.gate.open_part(client.outbox.front())
+            }
             Some(client) if client.peer_kind == Peer::Replica => {
                 self.replicas.unsent(id, &self.history)
             }
@@ -235,9 +241,15 @@ impl Node {
         self.upstream.is_none()
     }
 
+    /// Whether it is a master that may add to the stream, which a fenced one may not.
+    #[inline]
+    pub(crate) fn leads(&self) -> bool {
+        self.is_master() && self.lossless.as_ref().is_none_or(|it| it.term().is_some())
+    }
+
     /// Whether the node may delete keys of its own accord now.
     pub(crate) fn may_delete(&self) -> bool {
-        self.is_master() && !self.pauses.stop_writes() && !self.is_data_busy()
+        self.leads() && !self.pauses.stop_writes() && !self.is_data_busy()
     }
 
     /// Whether a load or a script has the data to itself.

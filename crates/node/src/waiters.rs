@@ -84,7 +84,7 @@ pub(crate) fn release(node: &mut Node) {
     // A request for acknowledgements would move the offset.
     if !node.pauses.stop_writes()
         && std::mem::take(&mut node.waiters.acks_wanted)
-        && node.is_master()
+        && node.leads()
         && !node.replicas.is_empty()
     {
         node.history.request_acks();

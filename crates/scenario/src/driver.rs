@@ -46,6 +46,8 @@ pub struct Record {
     pub failed_steps: Vec<String>,
     /// Replicas with an open path to a running master that did not catch up within `settle`.
     pub laggards: Vec<NodeId>,
+    /// If a `lossless` group took no write within `settle`, the processes that were running.
+    pub leaderless: Option<Vec<NodeId>>,
     pub survivor: Survivor,
     /// Empty if the surviving master could not be read.
     pub apps: AppReports,
@@ -71,7 +73,12 @@ pub async fn drive(
         tokio::join!(biased; steps::run(&stage), clients, apps, visitors, duration);
 
     let laggards = ending::settle(&stage).await;
-    let mut survivor = ending::read_surviving_master(&stage).await;
+    let running = scenario.node_ids().filter(|node| world.status(*node) == NodeStatus::Running);
+    let leaderless = laggards.is_none().then(|| running.collect());
+    let mut survivor = match laggards {
+        Some(_) => ending::read_surviving_master(&stage).await,
+        None => ending::unreadable(&stage, "no majority confirms that it leads"),
+    };
     let mut apps = AppReports::new();
     if let Survivor::Read(_) = survivor {
         match inquire(&stage, inquiries, guests).await {
@@ -82,7 +89,8 @@ pub async fn drive(
     Ok(Record {
         history: stage.history.take(),
         failed_steps,
-        laggards,
+        laggards: laggards.unwrap_or_default(),
+        leaderless,
         survivor,
         apps,
         at: stage.now(),

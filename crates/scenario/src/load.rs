@@ -8,6 +8,7 @@ mod apps;
 mod clients;
 mod error;
 mod lifecycle;
+mod lossless;
 mod nodes;
 mod overrides;
 mod quantity;

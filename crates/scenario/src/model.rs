@@ -87,6 +87,11 @@ impl Scenario {
         self.node_ids().filter(|id| !self.is_sentinel(*id))
     }
 
+    /// Whether its nodes are the members of a `lossless` group. Either all are, or none.
+    pub fn is_lossless(&self) -> bool {
+        self.nodes[0].config.lossless
+    }
+
     /// The master until a step promotes another: the first node that follows none.
     pub fn first_master(&self) -> NodeId {
         let index = self.nodes.iter().position(|node| node.master.is_none());

@@ -103,6 +103,10 @@ named! {
         Election = "election",
         /// A Sentinel promotes the replica that the rules pick.
         Selection = "selection",
+        /// Under `lossless`, no acknowledged write is lost.
+        Loss = "loss",
+        /// Under `lossless`, a healthy majority takes writes.
+        Stall = "stall",
         /// Every loss has a cause.
         Unexplained = "unexplained",
         /// No task panics.

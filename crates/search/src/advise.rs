@@ -63,6 +63,11 @@ pub fn advise(
     deployment: Deployment,
     pool: &Pool<'_>,
 ) -> Option<Result<Advice, String>> {
+    if config.lossless {
+        let why = "lossless is on, and no advice would improve on it. To see what it costs in a \
+                   failure, run the scenario lossless-split-brain";
+        return Some(Err(why.to_owned()));
+    }
     let sizing = (deployment.replicas > 0).then(|| Sizing::of(config, deployment));
     let remedies = changes::remedies(config, deployment, sizing.as_ref());
     let possible = |failure: &Failure| deployment.replicas > 0 || !failure.needs_replica();

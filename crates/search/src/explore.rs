@@ -17,7 +17,7 @@ use lastwrite_scenario::ViolationKind;
 use lastwrite_scenario::driver::Seed;
 
 pub use self::findings::{Find, Findings, Mishap, Plan};
-use self::generate::generate;
+use self::generate::{LOSSLESS_BITS, generate};
 use self::rare::Tally;
 use crate::pool::Leash;
 use crate::{Pool, Shard};
@@ -41,6 +41,8 @@ pub struct Exploration<'a> {
     pub seed: u64,
     pub extent: Extent,
     pub bugs: Bugs,
+    /// Whether every run is of a `lossless` group, instead of one in sixteen.
+    pub only_lossless: bool,
     /// Where the scenario files are to go.
     pub out: &'a Path,
 }
@@ -69,6 +71,15 @@ impl Exploration<'_> {
         findings
     }
 
+    /// The first run has the search's own seed, so any run can be repeated as a search of one.
+    fn seeds(&self) -> impl Fn(u64) -> u64 + Copy + use<> {
+        let (base, forced) = (self.seed, if self.only_lossless { LOSSLESS_BITS } else { 0 });
+        move |run| match run {
+            0 => base | forced,
+            _ => Seed(base).stream(&format!("run {run}")).u64(..=SEED_MASK) | forced,
+        }
+    }
+
     /// For each kind of violation: the first run with it, what that saw, and how many runs had one.
     #[expect(clippy::disallowed_methods, reason = "a search may be limited in real time")]
     fn search(
@@ -76,7 +87,7 @@ impl Exploration<'_> {
         pool: &Pool<'_>,
         findings: &mut Findings,
     ) -> BTreeMap<ViolationKind, (u64, Violation, u64)> {
-        let (began, base, bugs) = (Instant::now(), self.seed, self.bugs);
+        let (began, seed_of, bugs) = (Instant::now(), self.seeds(), self.bugs);
         let runs: Box<dyn Iterator<Item = u64>> = match self.extent {
             Extent::Runs(total, shard) => Box::new(shard.runs(total)),
             Extent::Time { limit, .. } => {
@@ -84,11 +95,11 @@ impl Exploration<'_> {
             }
         };
         let mut found = BTreeMap::<_, (u64, Violation, u64)>::new();
-        let work = move |run, leash: &Leash| try_seed(seed_of(base, run), bugs, leash);
+        let work = move |run, leash: &Leash| try_seed(seed_of(run), bugs, leash);
         pool.run(runs, work, |run, result| {
             findings.runs += 1;
             match result {
-                Err(error) => findings.errors.push(Mishap { run, seed: seed_of(base, run), error }),
+                Err(error) => findings.errors.push(Mishap { run, seed: seed_of(run), error }),
                 Ok(Finished { simulated_ms, mut violations, reached }) => {
                     findings.count(simulated_ms, reached.into_iter().map(|state| (state, 1)));
                     violations.sort_by_key(|violation| violation.kind);
@@ -125,7 +136,7 @@ impl Exploration<'_> {
         violation: Violation,
         runs: u64,
     ) -> Find {
-        let (seed, bugs) = (seed_of(self.seed, run), self.bugs);
+        let (seed, bugs) = (self.seeds()(run), self.bugs);
         let pool = Pool { patience: pool.patience.saturating_mul(SHRINKING_PATIENCE), ..*pool };
         pool.supervisor.progress("shrinking", 0, 1);
         let shrunk = pool.map("shrinking", vec![generate(seed)], move |draft, leash| {
@@ -144,11 +155,6 @@ impl Exploration<'_> {
             runs,
         }
     }
-}
-
-/// The first run has the search's own seed, so any run can be repeated as a search of one.
-fn seed_of(base: u64, run: u64) -> u64 {
-    if run == 0 { base } else { Seed(base).stream(&format!("run {run}")).u64(..=SEED_MASK) }
 }
 
 fn try_seed(seed: u64, bugs: Bugs, leash: &Leash) -> Result<Finished, String> {
@@ -176,7 +182,9 @@ mod tests {
     #[test]
     fn the_node_keeps_its_promises_in_a_short_search() {
         let (extent, bugs) = (Extent::Runs(200, Shard::WHOLE), Bugs::default());
-        let findings = Exploration { seed: 1, extent, bugs, out: Path::new("") }.run(&POOL);
+        let findings =
+            Exploration { seed: 1, extent, bugs, only_lossless: false, out: Path::new("") }
+                .run(&POOL);
         assert_eq!(findings.runs, 200);
         assert!(findings.violations.is_empty() && findings.errors.is_empty(), "{findings:#?}");
     }

@@ -3,13 +3,15 @@
 mod discovery;
 mod election;
 mod failover;
+mod fencing;
+mod membership;
 mod selection;
 mod supervision;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use lastwrite_config::{Endpoint, Epoch, GroupOptions, GroupRecord, SentinelId};
+use lastwrite_config::{Endpoint, Epoch, GroupOptions, GroupRecord, Membership, SentinelId};
 
 pub(crate) use self::election::{Ballot, Peer};
 pub(crate) use self::failover::{Failover, Mandate, Progress};
@@ -34,6 +36,10 @@ pub(crate) struct Group {
     pub(crate) failover: Option<Failover>,
     /// When the last failover began that this Sentinel tried or voted for.
     attempted_at: Option<Moment>,
+    /// As its nodes tell it, if they are `lossless`.
+    membership: Option<Membership>,
+    /// The greatest that any of them has shown.
+    last_fence: Epoch,
 }
 
 impl Group {
@@ -48,6 +54,8 @@ impl Group {
             ballot: Ballot::cast_before_boot(record.leader_epoch),
             failover: None,
             attempted_at: None,
+            membership: None,
+            last_fence: Epoch::default(),
         };
         record.replicas.into_iter().for_each(|address| _ = group.add_replica(address, env.now));
         for (id, address) in record.sentinels.into_iter().filter(|(id, _)| *id != env.id) {
@@ -85,12 +93,16 @@ impl Group {
 
     /// Takes in every reply. Hellos may be about any group, so they are handed back.
     pub(crate) fn listen(&mut self, hellos: &mut Vec<Vec<u8>>, env: &mut Env) {
+        let mut has_master_reported = false;
         while let Some(news) = self.master.next_news(&self.options, env) {
             match news {
                 News::Hello(hello) => hellos.push(hello),
-                News::Report | News::Opinion(_) => self.discover_replicas(env),
+                News::Report | News::Opinion(_) => has_master_reported = true,
                 News::Declined(why) => self.on_declined(&why, env),
             }
+        }
+        if has_master_reported && self.master.seat.is_none() {
+            self.discover_replicas(env);
         }
         let mut reporters = Vec::new();
         for replica in self.replicas.values_mut() {
@@ -102,9 +114,16 @@ impl Group {
                 }
             }
         }
+        if has_master_reported || !reporters.is_empty() {
+            self.review_membership(env);
+        }
         for address in reporters.iter().filter(|_| env.tilted_at.is_none()).collect::<Vec<_>>() {
-            self.supervise(address, env);
-            self.follow_failover(address, env);
+            if self.is_lossless() {
+                self.call_to_order(address, env);
+            } else {
+                self.supervise(address, env);
+                self.follow_failover(address, env);
+            }
         }
         for peer in self.peers.values_mut() {
             while let Some(News::Opinion(reply)) = peer.instance.next_news(&self.options, env) {
@@ -119,7 +138,8 @@ impl Group {
             return;
         }
         let options = self.options.clone();
-        self.master.is_rolled_back = self.replicas.values().any(|it| self.is_refused_by(it));
+        self.master.is_discredited =
+            self.replicas.values().any(|it| self.is_refused_by(it)) || self.lacks_leader(env);
         self.instances().for_each(|instance| instance.judge(&options, env));
         self.count_agreement(env);
         let has_begun = self.consider_failover(env);
@@ -128,9 +148,11 @@ impl Group {
     }
 
     fn is_refused_by(&self, replica: &Instance) -> bool {
-        !replica.is_down
-            && replica.report.refuses_rollback()
-            && replica.standing.master.as_ref() == Some(&self.master.address)
+        !replica.is_down && replica.report.refuses_rollback() && self.is_followed_by(replica)
+    }
+
+    fn is_followed_by(&self, node: &Instance) -> bool {
+        node.role == Role::Replica && node.standing.master.as_ref() == Some(&self.master.address)
     }
 
     fn keep_in_touch(&mut self, env: &mut Env) {
@@ -145,11 +167,12 @@ impl Group {
             config_epoch,
         };
         let is_failing = self.condemned_at.is_some() || self.failover.is_some();
-        self.master.keep_in_touch(env.periods.info, hello, &options, env);
+        let for_members = self.is_lossless().then(|| self.member_info_period(env));
+        self.master.keep_in_touch(for_members.unwrap_or(env.periods.info), hello, &options, env);
         for other in self.instances().skip(1) {
             let is_urgent = is_failing || other.report.link_down_seconds() != 0;
             let period = if is_urgent { URGENT_INFO_PERIOD } else { env.periods.info };
-            other.keep_in_touch(period, hello, &options, env);
+            other.keep_in_touch(for_members.unwrap_or(period), hello, &options, env);
         }
     }
 

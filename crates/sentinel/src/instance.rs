@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use lastwrite_config::{Endpoint, GroupOptions};
+use lastwrite_config::{Endpoint, Epoch, GroupOptions};
 use lastwrite_node::Level;
 use lastwrite_resp::Frame;
 
@@ -12,6 +12,7 @@ use crate::event::Event;
 use crate::hello::{CHANNEL, Hello};
 use crate::link::{FarEnd, Link, Question};
 use crate::report::{Report, Role, Standing};
+use crate::seat::{Pledge, Seat, Stage};
 use crate::time::Moment;
 
 pub(crate) struct Instance {
@@ -29,8 +30,12 @@ pub(crate) struct Instance {
     script_kill_sent: bool,
     /// A master's restart was noticed then, and it has not said `PONG` since.
     rebooted_at: Option<Moment>,
-    /// A master that has lost data which one of its replicas still holds.
-    pub(crate) is_rolled_back: bool,
+    /// A master that has lost data which one of its replicas still holds, or its leadership.
+    pub(crate) is_discredited: bool,
+    pub(crate) ordered_at: Option<Moment>,
+    /// Only a `lossless` member has these.
+    pub(crate) seat: Option<Seat>,
+    pub(crate) pledge: Option<Pledge>,
 
     pub(crate) report: Report,
     pub(crate) reported_at: Option<Moment>,
@@ -63,7 +68,10 @@ impl Instance {
             greeted_at: Some(now),
             script_kill_sent: false,
             rebooted_at: None,
-            is_rolled_back: false,
+            is_discredited: false,
+            ordered_at: None,
+            seat: None,
+            pledge: None,
             report: Report(String::new()),
             reported_at: None,
             run_id: None,
@@ -122,7 +130,12 @@ impl Instance {
                 (Question::Ping, Frame::Simple(status) | Frame::Error(status)) => {
                     self.on_pong(&status, options, env);
                 }
-                (Question::Info, Frame::Bulk(text)) => {
+                (Question::Fence(epoch), Frame::Simple(_)) => self.on_granted(epoch),
+                (Question::Fence(epoch), _) => _ = self.pledge.take_if(|it| it.epoch == epoch),
+                (Question::Info | Question::Seat(_), Frame::Bulk(text)) => {
+                    if let Question::Seat(epoch) = question {
+                        self.on_described(epoch);
+                    }
                     self.on_report(Report(String::from_utf8_lossy(&text).into_owned()), env);
                     return Some(News::Report);
                 }
@@ -133,6 +146,28 @@ impl Instance {
             }
         }
         self.link.next_hello(env).map(News::Hello)
+    }
+
+    pub(crate) fn stage_in(&self, epoch: Epoch) -> Option<Stage> {
+        let pledge =
+            self.pledge.filter(|it| it.epoch == epoch && Some(it.wire) == self.link.wire());
+        pledge.map(|pledge| pledge.stage)
+    }
+
+    fn on_granted(&mut self, epoch: Epoch) {
+        if let Some(pledge) = self.pledge.as_mut().filter(|it| it.epoch == epoch) {
+            pledge.stage = Stage::Granted;
+        }
+    }
+
+    fn on_described(&mut self, epoch: Epoch) {
+        if let Some(pledge) = self.pledge.as_mut().filter(|it| it.epoch == epoch) {
+            pledge.stage = match pledge.stage {
+                Stage::Granted => Stage::Described,
+                Stage::AskedAgain => Stage::Confirmed,
+                other => other,
+            };
+        }
     }
 
     fn on_pong(&mut self, status: &str, options: &GroupOptions, env: &mut Env) {
@@ -166,6 +201,7 @@ impl Instance {
             let text = format!("{self} new reported role is {}", role.name());
             env.announce(Level::Verbose, event, text);
         }
+        self.seat = Seat::of(&report);
         (self.report, self.reported_at) = (report, Some(env.now));
     }
 
@@ -178,7 +214,7 @@ impl Instance {
             && now.since(self.role_since) > down_after + env.periods.info * 2;
         let is_slow_to_boot = !options.reboot_down_after.is_zero()
             && self.rebooted_at.is_some_and(|at| now.since(at) > options.reboot_down_after);
-        let is_unfit = has_abdicated || is_slow_to_boot || self.is_rolled_back;
+        let is_unfit = has_abdicated || is_slow_to_boot || self.is_discredited;
         let is_down = is_silent || (self.duty == Some(Role::Master) && is_unfit);
         match (std::mem::replace(&mut self.is_down, is_down), is_down) {
             (false, true) => {
@@ -213,6 +249,7 @@ impl Instance {
         for command in transaction {
             self.link.ask(Question::Order, command, options, env);
         }
+        self.ordered_at = Some(env.now);
         env.emit(&Event::Ordered { node: &self.address, master });
     }
 }

@@ -16,6 +16,7 @@ mod hello;
 mod instance;
 mod link;
 mod report;
+mod seat;
 mod sentinel;
 mod time;
 mod wires;

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use lastwrite_config::{Endpoint, GroupOptions};
+use lastwrite_config::{Endpoint, Epoch, GroupOptions};
 use lastwrite_resp::{Frame, encode_command};
 
 use crate::env::Env;
@@ -25,6 +25,9 @@ pub(crate) enum Question {
     Hello,
     IsMasterDown,
     HandOver,
+    Fence(Epoch),
+    /// `INFO`, as a step of this election.
+    Seat(Epoch),
     /// Its effect shows in the next `INFO`, or not at all.
     Order,
 }
@@ -75,6 +78,11 @@ impl Link {
     /// As in Redis, a connection counts from when it is dialled until it fails.
     pub(crate) fn is_connected(&self) -> bool {
         self.commands.is_some() && (self.far_end == FarEnd::Sentinel || self.subscription.is_some())
+    }
+
+    /// The connection that questions go over.
+    pub(crate) fn wire(&self) -> Option<WireId> {
+        self.commands.as_ref().map(|connection| connection.wire)
     }
 
     pub(crate) fn unanswered(&self) -> usize {

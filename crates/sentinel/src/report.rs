@@ -43,11 +43,11 @@ impl Report {
         self.0.lines().filter_map(|line| line.split_once(':'))
     }
 
-    fn get(&self, name: &str) -> Option<&str> {
+    pub(crate) fn get(&self, name: &str) -> Option<&str> {
         self.fields().find(|field| field.0 == name).map(|field| field.1)
     }
 
-    fn number<N: std::str::FromStr>(&self, name: &str) -> Option<N> {
+    pub(crate) fn number<N: std::str::FromStr>(&self, name: &str) -> Option<N> {
         self.get(name)?.parse().ok()
     }
 

@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use fastrand::Rng;
+use lastwrite_bugs::Bugs;
 use lastwrite_config::{Config, SentinelFile, SentinelId};
 use lastwrite_node::{Exit, Level, Now, Uptime};
 
@@ -23,6 +24,8 @@ pub struct Boot {
     pub entropy: [u8; 32],
     pub process_id: u32,
     pub observer: Option<Box<dyn Observer>>,
+    /// Only the simulator plants any.
+    pub bugs: Bugs,
 }
 
 pub struct Sentinel {
@@ -39,7 +42,7 @@ pub struct Sentinel {
 }
 
 impl Sentinel {
-    pub fn new(Boot { mut config, entropy, process_id, observer }: Boot, now: Now) -> Self {
+    pub fn new(Boot { mut config, entropy, process_id, observer, bugs }: Boot, now: Now) -> Self {
         let file = config.sentinel.take().unwrap_or_default();
         let mut rng =
             Rng::with_seed(u64::from_le_bytes(std::array::from_fn(|at| entropy[24 + at])));
@@ -58,6 +61,7 @@ impl Sentinel {
             actions: Default::default(),
             announcements: Vec::new(),
             observer,
+            bugs,
         };
         let groups = file.groups.into_iter().filter_map(|(name, record)| {
             Some((name.clone(), Group::new(name, record.master.clone()?, record, &mut env)))

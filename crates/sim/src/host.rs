@@ -240,8 +240,13 @@ impl Host {
         let (config, reporter) = (self.config.borrow().clone(), Box::new(Reporter(self.clone())));
         let (entropy, process_id) = (std::array::from_fn(|_| rng.u8(..)), rng.u32(2..1 << 22));
         if config.sentinel.is_some() {
-            let boot =
-                lastwrite_sentinel::Boot { config, entropy, process_id, observer: Some(reporter) };
+            let boot = lastwrite_sentinel::Boot {
+                config,
+                entropy,
+                process_id,
+                observer: Some(reporter),
+                bugs: self.context.bugs,
+            };
             Box::pin(lastwrite_runtime::watch(machine, boot, config_path()))
         } else {
             (self.context.program)(

@@ -71,9 +71,10 @@ fn simulate(scenario: &Scenario, options: Options, program: Program) -> Result<O
         Err(why) if world.hosts.iter().any(|host| host.has_panicked()) => cut_short(&why),
         Err(why) => return Err(RunError::NoTimeZero(why)),
     };
-    let Record { history, failed_steps, laggards, survivor, apps, at } = record;
+    let Record { history, failed_steps, laggards, leaderless, survivor, apps, at } = record;
     let trace_hash = context.trace.hash();
-    let ending = Ending { survivor, laggards, failures: failed_steps, apps, at, trace_hash };
+    let ending =
+        Ending { survivor, laggards, leaderless, failures: failed_steps, apps, at, trace_hash };
     let (scenario, history, ledger) = (&context.scenario, &history, &*context.ledger.borrow());
     let outcome = audit(scenario, history, ledger, ending);
     for witness in &context.witnesses {
@@ -87,6 +88,7 @@ fn cut_short(why: &NoTimeZero) -> Record {
         history: History::default(),
         failed_steps: Vec::new(),
         laggards: Vec::new(),
+        leaderless: None,
         survivor: Survivor::Down(why.to_string()),
         apps: AppReports::new(),
         at: Duration::ZERO,

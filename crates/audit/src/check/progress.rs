@@ -74,7 +74,7 @@ fn may_refuse_pings(run: &Run, master: NodeId) -> bool {
 }
 
 /// Enough for every replica in turn to finish a resync that was doomed, and then another.
-fn allowance(run: &Run) -> Duration {
+pub(super) fn allowance(run: &Run) -> Duration {
     let nodes = &run.ledger.nodes;
     let bytes = nodes.iter().map(|node| node.peak_bytes + node.stream_bytes).max().unwrap_or(0);
     let transfer = Duration::from_secs(bytes / run.scenario.network.bytes_per_second + 1);
@@ -84,7 +84,7 @@ fn allowance(run: &Run) -> Duration {
         let masters = std::iter::successors(Some(*node), |node| nodes[node.0].master());
         masters.take(nodes.len()).count() as u32
     };
-    TO_RECONNECT + resync.saturating_mul(run.laggards.iter().map(depth).max().unwrap_or(0))
+    TO_RECONNECT + resync.saturating_mul(run.laggards.iter().map(depth).max().unwrap_or(1))
 }
 
 pub(super) fn waiters(run: &Run) -> Option<Violation> {

@@ -29,6 +29,13 @@ impl Ledger {
                 "refuses to resync from a master that has less than it".to_owned()
             }
             Event::Incident(Incident::RdbAdopted) => "has made its AOF from that RDB".to_owned(),
+            Event::Incident(Incident::MemberCaughtUp) => {
+                "has caught up, and counts again".to_owned()
+            }
+            Event::Incident(Incident::RepliesAbandoned) => {
+                "steps down, and hangs up on the clients that were waiting for a majority"
+                    .to_owned()
+            }
             _ => return,
         };
         self.note(node, at, &what);

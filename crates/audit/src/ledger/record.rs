@@ -100,6 +100,8 @@ pub(crate) struct Record {
     pub(crate) refused: bool,
     /// It has refused a rollback, and has neither had a link nor been given a role since.
     pub(crate) holds_out: bool,
+    /// Its disk was wiped, and it has not said since that it counts as a `lossless` member again.
+    pub(crate) is_blank: bool,
     pub(crate) peak_bytes: u64,
     pub(crate) stream_bytes: u64,
 }
@@ -121,6 +123,7 @@ impl Record {
             links: Vec::new(),
             refused: false,
             holds_out: false,
+            is_blank: false,
             peak_bytes: 0,
             stream_bytes: 0,
         }
@@ -238,6 +241,7 @@ impl Record {
     }
 
     pub(super) fn wipe(&mut self) {
+        self.is_blank = true;
         let mark = self.mark();
         self.storage.files.rdb.harm(None, mark);
         self.storage.files.aof.harm(None, mark);

@@ -27,6 +27,7 @@ pub(crate) struct Failovers {
     are_periods_changed: bool,
     /// When a Sentinel last changed a node's role.
     pub(crate) last_order: Duration,
+    pub(crate) last_tilt: Option<Duration>,
 }
 
 impl Failovers {
@@ -76,7 +77,10 @@ impl Ledger {
     pub fn observe_sentinel(&mut self, sentinel: NodeId, at: Duration, event: &Event<'_>) {
         let at = self.since_zero(at);
         let what = match *event {
-            Event::Tilted => "distrusts its clock, and stands aside in TILT mode".to_owned(),
+            Event::Tilted => {
+                self.failovers.last_tilt = Some(at);
+                "distrusts its clock, and stands aside in TILT mode".to_owned()
+            }
             Event::NotElected { epoch } => format!("is not elected in epoch {epoch}"),
             Event::Leading { epoch, by_vote: false } => {
                 format!("takes epoch {epoch} without a vote")

@@ -302,6 +302,7 @@ impl Rig {
         let ending = Ending {
             survivor,
             laggards,
+            leaderless: None,
             failures,
             apps: Default::default(),
             at: self.now,

@@ -20,6 +20,7 @@ pub(super) struct Cluster {
     pub(super) seats: Vec<Seat>,
     pub(super) server: Server,
     pub(super) proxy: Proxy,
+    pub(super) is_lossless: bool,
     /// Pairs of indexes, the lower first.
     pub(super) cuts: RefCell<BTreeSet<(usize, usize)>>,
 }
@@ -55,7 +56,8 @@ impl Cluster {
             })
         });
         let seats = seats.collect::<Result<_>>()?;
-        let cluster = Self { seats, server, proxy, cuts: RefCell::default() };
+        let is_lossless = plan.node_config()?.lossless;
+        let cluster = Self { seats, server, proxy, is_lossless, cuts: RefCell::default() };
         for seat in &cluster.seats {
             if plan.established { seat.reuse_file() } else { cluster.configure(seat, plan) }?;
         }
@@ -70,9 +72,9 @@ impl Cluster {
                 .member
                 .configure_sentinel(&self.server, &plan.sentinel_directives())?);
         }
-        let (mut config, master) = (plan.node_config()?, self.seats[0].address());
-        config.replicaof = (seat.index > 0)
-            .then(|| Endpoint { host: master.ip().to_string(), port: master.port() });
+        let mut config = plan.node_config()?;
+        config.replicaof = (seat.index > 0).then(|| self.seats[0].endpoint());
+        config.enlist(seat.endpoint(), self.nodes().map(Seat::endpoint));
         Ok(seat.member.configure_node(&self.server, &config)?)
     }
 
@@ -139,6 +141,10 @@ impl Seat {
 
     pub(super) fn address(&self) -> SocketAddr {
         self.member.address.public()
+    }
+
+    fn endpoint(&self) -> Endpoint {
+        Endpoint { host: self.address().ip().to_string(), port: self.address().port() }
     }
 
     pub(super) fn file(&self) -> PathBuf {

@@ -26,7 +26,10 @@ pub(super) async fn boot(cluster: &Cluster, say: Say<'_>) -> Result<()> {
     // A replica that finds no master waits a second before it tries again.
     launch(cluster, &nodes[..1]).await?;
     launch(cluster, &nodes[1..]).await?;
-    settle(cluster, &nodes, Status::check_nodes, say).await?;
+    // Members sync only with a leader, whom it takes Sentinels to elect.
+    if !cluster.is_lossless {
+        settle(cluster, &nodes, Status::check_nodes, say).await?;
+    }
     if !sentinels.is_empty() {
         say(&format!("Starting {}, which take a moment to find one another", names(&sentinels)));
         launch(cluster, &sentinels).await?;

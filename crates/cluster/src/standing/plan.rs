@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use lastwrite_config::Config;
+use lastwrite_config::{Config, FEWEST_MEMBERS};
 use serde::{Deserialize, Serialize};
 
 use super::problem::{Problem, Result};
@@ -130,7 +130,25 @@ impl Plan {
                 )
             })?;
         }
-        Ok(config)
+        self.check_lossless(&config).map(|()| config)
+    }
+
+    fn check_lossless(&self, config: &Config) -> Result<()> {
+        let (why, way_out) = match config.lossless_conflict() {
+            _ if !config.lossless => return Ok(()),
+            Some((name, why)) => (why, format!("set it with --config {name}=...")),
+            None if !self.runs_lastwrite => {
+                ("only Lastwrite's server speaks lossless", "leave out --server-bin".into())
+            }
+            None if self.node_count() < FEWEST_MEMBERS => {
+                ("lossless needs more nodes", format!("use --replicas {}", FEWEST_MEMBERS - 1))
+            }
+            None if self.sentinels == 0 => {
+                ("lossless needs Sentinels, to elect a leader", "leave out --sentinels".into())
+            }
+            None => return Ok(()),
+        };
+        Err(Problem::new(why, way_out))
     }
 
     /// The times are short, so that a failover can be watched.

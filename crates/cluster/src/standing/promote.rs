@@ -147,6 +147,9 @@ async fn hand_over(
     let _ = ask(old, &["CLIENT", "UNPAUSE"]).await;
     outcome.map(|()| match caught_up {
         true => format!("{name} is the master, with every write that {} had.", old.name()),
+        false if cluster.is_lossless => {
+            format!("{name} is the master, with every write that was acknowledged.")
+        }
         false => format!(
             "{name} is the master. It was behind {}, and what it lacked is lost.",
             old.name()

@@ -5,8 +5,8 @@ use super::row::{
 };
 use crate::ConfigCommand::{Get, ResetStat, Rewrite, Set};
 use crate::ServerCommand::{
-    BgRewriteAof, BgSave, Config, Debug, Failover, FlushAll, Info, LastSave, Monitor, Psync,
-    ReplConf, ReplicaOf, Role, Save, Shutdown, Slowlog, Sync,
+    BgRewriteAof, BgSave, Config, Debug, Failover, FlushAll, Info, LastSave, Lossless, Monitor,
+    Psync, ReplConf, ReplicaOf, Role, Save, Shutdown, Slowlog, Sync,
 };
 use crate::data::{databases, object, probes};
 use crate::describe::{docs, info, key_positions};
@@ -120,6 +120,11 @@ pub(super) const COMMANDS: &[Command] =
             .categories("admin dangerous")
             .tips(VARIES)
             .doc("1.0.0", "", "Tells when the RDB was last written."),
+        server("lossless", -3, Lossless, ADMIN.union(Flags::NO_MULTI)).doc(
+            "7.2.0",
+            "<FENCE epoch|ENROL epoch|LEAD epoch|JOIN self counts members>",
+            "Carries the elections and handshakes of Lastwrite's lossless mode.",
+        ),
         container("memory").doc("4.0.0", "", "Tells what memory is used for."),
         data("memory|usage", -3, object::memory_usage, flags![READONLY]).keys(&[key(2, "RO")]).doc(
             "4.0.0",

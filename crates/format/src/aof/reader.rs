@@ -68,6 +68,7 @@ pub struct Reader {
     /// Where the bytes since our last line start, and their checksum up to `partial`.
     batch: (u64, Checksum),
     place: Place,
+    placed_len: u64,
 }
 
 /// What the file says of the data's place in the replication stream.
@@ -106,6 +107,7 @@ impl Reader {
             zeros: 0,
             batch: (offset, Checksum::new()),
             place: Place::Unchanged,
+            placed_len: offset,
         }
     }
 
@@ -176,6 +178,9 @@ impl Reader {
             }
             None => self.place = Place::Spoiled,
         }
+        if self.place(None).is_some() {
+            self.placed_len = end;
+        }
         Ok(())
     }
 
@@ -187,6 +192,11 @@ impl Reader {
             Place::Recorded(place) => place,
             Place::Spoiled => None,
         }
+    }
+
+    /// Where the last line that gave a place ends, or else where the commands begin.
+    pub fn placed_len(&self) -> u64 {
+        self.placed_len
     }
 
     /// A command that never ends looks torn, but no tear leaves a whole line of ours behind it.

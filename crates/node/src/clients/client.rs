@@ -4,10 +4,12 @@ use std::fmt;
 use std::net::SocketAddr;
 
 use lastwrite_commands::Command;
+use lastwrite_config::Member;
 use lastwrite_resp::{Args, OwnedArgs, Protocol, Reply};
 use lastwrite_store::{DbIndex, UnixMillis};
 
 use super::buffers::{Inbox, Overflow, Queue};
+use crate::lossless::Gate;
 use crate::position::Mark;
 use crate::pubsub::Subscriptions;
 
@@ -63,6 +65,7 @@ pub(crate) struct Client {
 
     pub(crate) inbox: Inbox,
     pub(crate) outbox: Queue,
+    pub(crate) gate: Gate,
     /// Messages that must follow the reply being written.
     pub(crate) deferred: Vec<u8>,
     pub(crate) input_ended: bool,
@@ -151,6 +154,8 @@ pub(crate) struct Announced {
     pub(crate) reads_diskless: bool,
     pub(crate) follows_new_id: bool,
     pub(crate) wants_only_snapshot: bool,
+    /// `LOSSLESS JOIN` has admitted it under this name.
+    pub(crate) member: Option<Member>,
 }
 
 impl Client {
@@ -199,6 +204,10 @@ impl Client {
             && self.status != Status::Blocked
             && !self.subscriptions.any()
             && !self.session.monitors
+    }
+
+    pub(crate) fn announced_host(&self) -> String {
+        self.announced.host.clone().unwrap_or_else(|| self.peer.ip().to_canonical().to_string())
     }
 
     pub(crate) fn is_local(&self) -> bool {

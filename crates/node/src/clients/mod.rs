@@ -55,6 +55,7 @@ impl Clients {
             announced: Default::default(),
             inbox: Default::default(),
             outbox: Queue::default(),
+            gate: Default::default(),
             subscriptions: Default::default(),
             deferred: Vec::new(),
             input_ended: false,
@@ -232,6 +233,7 @@ impl Clients {
         };
         let was_backed_up = client.is_backed_up();
         client.outbox.take(bytes);
+        client.gate.pass(bytes);
         if client.status == Status::Draining && client.outbox.is_empty() {
             self.close(id);
         } else if was_backed_up && !client.is_backed_up() {

@@ -8,7 +8,7 @@ use crate::clients::{ClientId, Peer};
 use crate::env::Env;
 use crate::event::Origin;
 use crate::node::Node;
-use crate::{blocking, commit, expiry, monitor, pubsub, server, slowlog};
+use crate::{blocking, commit, expiry, lossless, monitor, pubsub, server, slowlog};
 
 /// Whether a handler runs by itself, or inside `EXEC` or a script, where it cannot wait.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,7 +26,9 @@ pub(crate) fn execute(
     context: Context,
 ) -> bool {
     let started = node.env.stopwatch.lap_start();
+    let guarded = if node.lossless.is_some() { lossless::guard(node, id, command) } else { Ok(()) };
     let result = match command.handler {
+        _ if guarded.is_err() => guarded,
         Handler::Data(_) if command.name == "ping" && pubsub::answers_ping(node, id, args) => {
             Ok(())
         }
@@ -106,6 +108,9 @@ pub(crate) fn commit_for(node: &mut Node, id: ClientId) {
     };
     if commit::commit(node, origin) {
         node.clients[id].last_write = node.mark();
+    }
+    if node.lossless.is_some() {
+        lossless::seal(node, id);
     }
 }
 

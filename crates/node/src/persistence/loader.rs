@@ -48,6 +48,8 @@ pub struct Loaded {
     pub(crate) lens: Vec<u64>,
     /// What follows that in the last file: part of a command or of a transaction.
     pub torn_bytes: u64,
+    /// How much of the last file leads up to a recorded place.
+    pub(crate) placed_len: u64,
     pub(crate) tears_transaction: bool,
     pub failed_commands: u64,
 }
@@ -166,6 +168,7 @@ impl Loader {
         if let Reading::Commands(reader) = std::mem::replace(&mut self.reading, Reading::Nothing) {
             reader.check_tail().map_err(|error| self.error(error))?;
             self.place = reader.place(self.place);
+            self.loaded.placed_len = reader.placed_len();
             let open_len = reader.open_transaction_len();
             let mut end = reader.finish();
             self.loaded.tears_transaction = open_len > 0;
@@ -202,6 +205,7 @@ impl Loaded {
             resume_point: None,
             lens: Vec::new(),
             torn_bytes: 0,
+            placed_len: 0,
             tears_transaction: false,
             failed_commands: 0,
         }

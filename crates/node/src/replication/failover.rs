@@ -69,6 +69,9 @@ fn obstacle(node: &Node, failover: &Failover) -> Option<&'static str> {
     if node.failover.is_some() {
         return Some("already in progress");
     }
+    if node.lossless.is_some() {
+        return Some("is not valid under lossless, where SENTINEL FAILOVER loses no write");
+    }
     if !node.is_master() {
         return Some("is not valid when server is a replica");
     }
@@ -145,6 +148,9 @@ pub(crate) fn abort(node: &mut Node, why: &str) {
 pub(crate) fn take_over(node: &mut Node, history: Option<ReplicationId>) -> Result<(), Error> {
     if node.is_master() {
         return Err(Error::custom("ERR PSYNC FAILOVER can't be sent to a master."));
+    }
+    if node.lossless.is_some() {
+        return Err(Error::custom("ERR PSYNC FAILOVER is not valid under lossless."));
     }
     if history != Some(node.history.id()) {
         return Err(Error::custom("ERR PSYNC FAILOVER replid must match my replid."));

@@ -96,7 +96,7 @@ impl History {
         self.selected = Some(selected);
     }
 
-    pub(super) fn ping(&mut self) {
+    pub(crate) fn ping(&mut self) {
         self.append(b"*1\r\n$4\r\nping\r\n");
     }
 
@@ -130,7 +130,7 @@ impl History {
     }
 
     /// Begins to count writes, under an id that no uncounted write has been made under.
-    pub(super) fn start_recording(&mut self, env: &mut Env) {
+    pub(crate) fn start_recording(&mut self, env: &mut Env) {
         *self =
             Self::anew(self.next_id(env), Stream::Recorded(Backlog::starting_at(self.offset())));
     }

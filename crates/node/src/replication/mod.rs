@@ -15,8 +15,8 @@ pub(crate) use master::{
 };
 pub(crate) use role::{announce_role, follow, promote, resume_from_file};
 pub(crate) use upstream::{
-    Upstream, acknowledge, is_streaming, on_applied, on_dial_failed, on_dialled, on_master_closed,
-    read_from_master, tend_upstream,
+    Upstream, acknowledge, hang_up, is_streaming, on_applied, on_dial_failed, on_dialled,
+    on_master_closed, read_from_master, tend_upstream,
 };
 
 use crate::env::Env;

@@ -9,7 +9,7 @@ use super::upstream::{self, Upstream};
 use crate::event::Event;
 use crate::node::Node;
 use crate::position::{Position, ReplicationId};
-use crate::waiters;
+use crate::{lossless, waiters};
 
 pub(crate) fn announce_role(node: &mut Node) {
     let master = node.upstream.as_ref().map(|upstream| upstream.master.clone());
@@ -25,7 +25,7 @@ pub(crate) fn resume_from_file(node: &mut Node, point: Option<(Position, DbIndex
     let Some((position, selected)) = point else { return };
     node.history = History::at(position, selected);
     // The history may have gone on after the save, and a master is about to write another sequel.
-    if node.is_master() && !node.env.bugs.has(Bug::MasterAdoptsRdbId) {
+    if node.leads() && !node.env.bugs.has(Bug::MasterAdoptsRdbId) {
         lead_from_here(node);
     }
 }
@@ -48,6 +48,7 @@ fn lead_from_here(node: &mut Node) {
 
 /// `REPLICAOF host port`. Our own replicas stay, since the new master may share our history.
 pub(crate) fn follow(node: &mut Node, master: Endpoint) {
+    lossless::step_down(node);
     upstream::hang_up(node);
     waiters::dismiss_all(node);
     node.upstream.insert(Upstream::new(master)).is_ordered = true;

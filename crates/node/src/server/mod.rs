@@ -6,6 +6,7 @@ mod connection;
 mod debug;
 mod failover;
 mod info;
+mod lossless;
 mod observe;
 mod persistence;
 mod pubsub;
@@ -59,6 +60,7 @@ pub(crate) fn execute(
 
         Is::ReplicaOf => replication::replicaof(node, id, args),
         Is::Failover => failover::execute(node, id, args),
+        Is::Lossless => lossless::execute(node, id, args),
         Is::Role => replication::role(node, id),
         Is::Sync => replication::sync(node, id),
         Is::Psync => replication::psync(node, id, args),

@@ -84,7 +84,7 @@ fn confirm(client: &mut Client, kind: Kind, command: &[u8], name: Option<&[u8]>)
 
 fn publish(node: &mut Node, id: ClientId, kind: Kind, args: Args<'_>) -> Outcome {
     let count = pubsub::publish(node, Some(id), kind, &args[1], &args[2]);
-    if node.is_master() && node.history.has_backlog() {
+    if node.leads() && node.history.has_backlog() {
         commit::prepare(node);
         node.data.effects.log_for_replicas(node.clients[id].session.db, args);
     }

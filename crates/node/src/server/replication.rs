@@ -8,6 +8,7 @@ use super::{Outcome, keyword, non_negative, ok, pairs, refuse, shown, status, wo
 use crate::clients::{ClientId, Peer};
 use crate::dispatch::{self, Context};
 use crate::event::{Event, Refusal};
+use crate::lossless;
 use crate::node::Node;
 use crate::position::{Position, ReplicationId, StreamOffset};
 use crate::replication::{self, Request, failover};
@@ -22,6 +23,10 @@ pub(super) fn replicaof(node: &mut Node, id: ClientId, args: Args<'_>) -> Outcom
     // Writes earlier in a transaction belong to the role that they were made in.
     dispatch::commit_for(node, id);
     if keyword(&args[1]) == "no" && keyword(&args[2]) == "one" {
+        if node.lossless.is_some() && !node.leads() {
+            let warning = lossless::lead_by_hand(node);
+            return status(node, id, warning);
+        }
         if !node.is_master() {
             replication::promote(node);
             node.env.notice(format_args!("MASTER MODE enabled (user request from 'id={id}')"));
@@ -136,6 +141,12 @@ fn note_ack(node: &mut Node, id: ClientId, args: Args<'_>) {
         .and_then(|_| StreamOffset::parse(&args[4]));
     // Redis reports 0 while its AOF is still being created.
     node.replicas.acknowledged(id, received, fsynced.filter(|offset| offset.0 > 0), node.env.now);
+    // It comes last, with or without FACK.
+    if let Some(at) = args.len().checked_sub(2).filter(|&at| &args[at] == b"STORED")
+        && let Some(stored) = StreamOffset::parse(&args[at + 1])
+    {
+        lossless::on_stored(node, id, stored);
+    }
 }
 
 fn zero_or_one(arg: &[u8]) -> Result<bool, Error> {

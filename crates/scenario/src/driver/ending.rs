@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use lastwrite_resp::Frame;
+
 use super::probe::{INTERVAL, Info, Probe};
 use super::sentinels;
 use super::stage::Stage;
@@ -12,6 +14,7 @@ use crate::model::NodeId;
 
 /// For each reply of the final read.
 const PATIENCE: Duration = Duration::from_secs(10);
+const IDLE_WRITE: [&[u8]; 2] = [b"DEL", b"lastwrite:no-such-key"];
 
 /// The surviving master at the end of a run.
 #[derive(Debug)]
@@ -23,8 +26,9 @@ pub enum Survivor {
     Down(String),
 }
 
-/// Returns the replicas that could have caught up, and have not.
-pub(super) async fn settle<W: World>(stage: &Stage<'_, W>) -> Vec<NodeId> {
+/// Returns the replicas that could have caught up, and have not; or `None` if a `lossless` group
+/// takes no write.
+pub(super) async fn settle<W: World>(stage: &Stage<'_, W>) -> Option<Vec<NodeId>> {
     let mut probe = Probe::new(stage);
     // Expiry and pings keep a master's offset moving, so the goal is where it first stood.
     let mut goals = BTreeMap::new();
@@ -33,6 +37,17 @@ pub(super) async fn settle<W: World>(stage: &Stage<'_, W>) -> Vec<NodeId> {
     loop {
         let named = sentinels::latest_master(stage, &mut probe).await;
         named.into_iter().for_each(|master| stage.set_master(master));
+        // No member's data can be taken for the group's until a majority has confirmed its leader.
+        if stage.scenario.is_lossless()
+            && !matches!(probe.ask(stage.master(), &IDLE_WRITE).await, Ok(Frame::Integer(_)))
+        {
+            if stage.now() >= deadline {
+                return None;
+            }
+            goals.clear();
+            stage.sleep(INTERVAL).await;
+            continue;
+        }
         let survey = Survey::take(stage, &mut probe).await;
         for (node, info) in &survey.answers {
             goals.entry(*node).or_insert(info.offset());
@@ -45,7 +60,7 @@ pub(super) async fn settle<W: World>(stage: &Stage<'_, W>) -> Vec<NodeId> {
             for node in survey.answers.keys() {
                 let _ = probe.ask(*node, &[b"ROLE"]).await;
             }
-            return behind;
+            return Some(behind);
         }
         stage.sleep(INTERVAL).await;
     }

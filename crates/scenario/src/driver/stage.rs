@@ -124,7 +124,9 @@ impl<'a, W: World> Stage<'a, W> {
                 self.configs.borrow_mut()[node.0].replicaof = sentinels::stored_master(&file);
             }
         }
-        let config = self.configs.borrow()[node.0].clone();
+        let mut config = self.configs.borrow()[node.0].clone();
+        let members = self.scenario.data_nodes().map(|member| self.world.endpoint(member));
+        config.enlist(self.world.endpoint(node), members);
         self.set_password(node, config.requirepass.as_deref());
         self.world.start(node, config).await;
     }

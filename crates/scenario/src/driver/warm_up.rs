@@ -30,6 +30,13 @@ pub(super) async fn warm_up<W: World>(stage: &Stage<'_, W>) -> Result<(), NoTime
         stage.start(node).await;
     }
     let mut probe = Probe::new(stage);
+    // Members sync only with a leader, whom it takes Sentinels to elect.
+    if scenario.is_lossless() {
+        for node in scenario.data_nodes() {
+            probe.loaded(node).await;
+        }
+        start_sentinels(stage).await;
+    }
     // Links come first, so that a replica which cannot sync is named, and not its master.
     for check in [check_link, check_replicas, check_files] {
         for node in scenario.data_nodes() {
@@ -47,8 +54,8 @@ pub(super) async fn warm_up<W: World>(stage: &Stage<'_, W>) -> Result<(), NoTime
     }
 
     // Started now, they find every replica in their first INFO, instead of ten seconds later.
-    for sentinel in scenario.sentinels() {
-        stage.start(sentinel).await;
+    if !scenario.is_lossless() {
+        start_sentinels(stage).await;
     }
     for sentinel in scenario.sentinels() {
         while can_sync(stage, scenario.first_master())
@@ -59,6 +66,12 @@ pub(super) async fn warm_up<W: World>(stage: &Stage<'_, W>) -> Result<(), NoTime
         }
     }
     Ok(())
+}
+
+async fn start_sentinels<W: World>(stage: &Stage<'_, W>) {
+    for sentinel in stage.scenario.sentinels() {
+        stage.start(sentinel).await;
+    }
 }
 
 /// Sends a message down each stream, and waits until every replica has it.
@@ -136,6 +149,9 @@ fn check_replicas<W: World>(stage: &Stage<'_, W>, node: NodeId, info: &Info) -> 
 }
 
 fn check_files<W: World>(_: &Stage<'_, W>, _: NodeId, info: &Info) -> Result<(), String> {
+    if info.get("lossless_epoch") != info.get("lossless_fence") {
+        return Err("its log is not of the leader's epoch yet".to_owned());
+    }
     match BACKGROUND_WORK.into_iter().find(|field| info.is_set(field)) {
         Some(field) => Err(format!("INFO still says {field}:1")),
         None => Ok(()),

@@ -122,6 +122,7 @@ fn config(node: &raw::Node, shared: Option<&Directives>, folder: &Path) -> Resul
     for directives in shared.into_iter().chain(&node.config) {
         configure(&mut config, directives)?;
     }
+    config.imply_lossless();
     Ok(config)
 }
 

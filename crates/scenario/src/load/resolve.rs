@@ -9,7 +9,7 @@ use lastwrite_bugs::Bug;
 use super::error::Problem;
 use super::quantity::{count_range, size, time, time_or, time_range};
 use super::raw::{self, Text};
-use super::{apps, clients, lifecycle, nodes, sentinels, steps};
+use super::{apps, clients, lifecycle, lossless, nodes, sentinels, steps};
 use crate::{Apps, DiskSpec, Expect, NetworkSpec, NodeSpec, Scenario, limits};
 
 pub(super) fn scenario(
@@ -19,6 +19,7 @@ pub(super) fn scenario(
 ) -> Result<Scenario, Problem> {
     let duration = time(&raw.duration, limits::SPAN)?;
     let mut nodes = nodes::resolve(raw, folder)?;
+    lossless::check(raw, &nodes)?;
     let sentinel = sentinels::resolve(raw, &mut nodes)?;
     let raw_steps = raw.steps.as_deref().unwrap_or_default();
     let apps = apps::resolve(raw.apps.as_ref().unwrap_or(&Default::default()), &nodes, duration)?;

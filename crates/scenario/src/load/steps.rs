@@ -274,6 +274,14 @@ fn carry_configs_forward(
         if let (Some(directives), Action::Start { node, config }) = (&raw.config, &mut step.action)
         {
             nodes::configure(&mut configs[node.0], directives)?;
+            let next = &mut configs[node.0];
+            if next.lossless && !nodes[node.0].config.lossless {
+                return Err(raw.problem("lossless cannot be turned on by a step"));
+            }
+            if let Some((_, why)) = next.lossless_conflict() {
+                return Err(raw.problem(why));
+            }
+            next.imply_lossless();
             *config = Some(Box::new(configs[node.0].clone()));
         }
     }

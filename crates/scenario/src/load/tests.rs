@@ -267,3 +267,22 @@ fn a_space_that_only_looks_plain_is_named() {
         assert!(error.starts_with("s:3:") && error.contains("U+00A0"), "{error}");
     }
 }
+
+#[test]
+fn lossless_needs_three_members_that_speak_it_and_sentinels() {
+    let (on, third) = ("[config]\nlossless = 'yes'\n", "[nodes.c]\nreplicaof = 'a'\n");
+    let logging = format!("{on}appendonly = 'yes'\n");
+    for (tables, reason) in [
+        (format!("{on}{third}[sentinel]"), "needs appendonly yes"),
+        (format!("{logging}maxmemory-policy = 'allkeys-lru'\n{third}[sentinel]"), "noeviction"),
+        (format!("{logging}[sentinel]"), "needs 3 nodes"),
+        (format!("{logging}{third}"), "needs Sentinels"),
+        (format!("{logging}{third}config = {{ lossless = 'no' }}\n[sentinel]"), "c does not speak"),
+        (format!("{logging}[nodes.c]\nreplicaof = 'b'\n[sentinel]"), "follows the one master"),
+    ] {
+        let error = load_with(&text("", &tables), &[]).err().unwrap();
+        assert!(error.contains(reason), "{error}");
+    }
+    let scenario = load("", &format!("{logging}appendfsync = 'no'\n{third}[sentinel]"));
+    assert_eq!(scenario.nodes[0].config.appendfsync, Fsync::Always);
+}

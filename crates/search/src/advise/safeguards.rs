@@ -1,6 +1,6 @@
 //! What only Lastwrite's server could do for a configuration.
 
-use lastwrite_config::Config;
+use lastwrite_config::{Config, FEWEST_MEMBERS};
 use serde::Serialize;
 
 use super::Deployment;
@@ -48,6 +48,12 @@ pub(super) fn offers(config: &Config, deployment: Deployment) -> Vec<Safeguard> 
             "Lose no write in a planned failover.",
             ["sentinel-manual-failover", "sentinel-coordinated-failover"],
         ),
+        (
+            deployment.replicas + 1 >= FEWEST_MEMBERS as _ && deployment.sentinels > 0,
+            "lossless yes",
+            "Lose no acknowledged write at all, by waiting for a majority's fsync.",
+            ["sentinel-split-brain", "lossless-split-brain"],
+        ),
     ];
     let offers = all.into_iter().filter(|(applies, ..)| *applies);
     offers.map(|(_, line, why, scenarios)| Safeguard { line, why, scenarios }).collect()
@@ -62,7 +68,7 @@ mod tests {
     #[test]
     fn only_the_second_scenario_of_each_has_the_safeguard() {
         let deployment =
-            Deployment { replicas: 1, sentinels: 3, rate: 1, value_bytes: 1, dataset_bytes: 1 };
+            Deployment { replicas: 2, sentinels: 3, rate: 1, value_bytes: 1, dataset_bytes: 1 };
         let mut logging = Config::default();
         logging.appendonly = true;
         for offer in [Config::default(), logging].iter().flat_map(|it| offers(it, deployment)) {

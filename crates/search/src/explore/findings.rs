@@ -33,6 +33,8 @@ pub struct Plan {
     /// In all shards together, unless the search went by time.
     runs: Option<u64>,
     pub bugs: Vec<String>,
+    #[serde(default)]
+    lossless: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -74,7 +76,13 @@ impl Findings {
         let bugs = exploration.bugs.iter().map(|bug| bug.name().to_owned()).collect();
         Self {
             format: FORMAT,
-            plan: Plan { release: RELEASE.to_owned(), seed: exploration.seed, runs, bugs },
+            plan: Plan {
+                release: RELEASE.to_owned(),
+                seed: exploration.seed,
+                runs,
+                bugs,
+                lossless: exploration.only_lossless,
+            },
             shard,
             runs: 0,
             simulated_ms: 0,

@@ -17,17 +17,22 @@ use super::draft::{Draft, table, time};
 /// Coarser than a scenario's default, since a search wants many runs more than exact times.
 const TICK: &str = "10ms";
 const SETTLE: &str = "20s";
+/// Long enough to tell a stall from a Sentinel that stands aside, and then needs several elections.
+const SETTLE_OF_LOSSLESS: &str = "100s";
+/// One seed in sixteen has all of these, and gives a `lossless` group.
+pub(super) const LOSSLESS_BITS: u64 = 0b1111;
 
 pub(super) fn generate(seed: u64) -> Draft {
     let mut dice = Dice(Seed(seed).stream("generator"));
-    let deployment = Deployment::draw(&mut dice);
+    let is_lossless = seed & LOSSLESS_BITS == LOSSLESS_BITS;
+    let deployment = Deployment::draw(&mut dice, is_lossless);
     let (steps, duration) = faults::draw(&mut dice, &deployment);
     let mut scenario = table! {
         "format" => 1,
         "seed" => (seed & SEED_MASK).cast_signed(),
         "duration" => time(duration),
         "tick" => TICK,
-        "settle" => SETTLE,
+        "settle" => if is_lossless { SETTLE_OF_LOSSLESS } else { SETTLE },
         "steps" => steps,
         "clients" => deployment.clients(&mut dice, duration),
     };

@@ -34,7 +34,11 @@ impl Group {
 
     /// A replica is never forgotten, since one that is away may be the only good copy.
     pub(super) fn discover_replicas(&mut self, env: &mut Env) {
-        for address in self.master.report.replicas().collect::<Vec<_>>() {
+        self.discover(self.master.report.replicas().collect(), env);
+    }
+
+    pub(super) fn discover(&mut self, addresses: Vec<Endpoint>, env: &mut Env) {
+        for address in addresses {
             if !self.replicas.contains_key(&address) && env.options.admits(&address.host) {
                 env.notify("+slave", self.add_replica(address, env.now));
                 env.must_save = true;
@@ -99,6 +103,7 @@ impl Group {
     pub(crate) fn reset(&mut self, env: &mut Env) {
         self.hang_up(env);
         self.peers.clear();
+        self.membership = None;
         self.start_afresh(self.master.address.clone(), env);
         env.warn("+reset-master", &self.master);
     }

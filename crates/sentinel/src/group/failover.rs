@@ -34,6 +34,13 @@ pub(crate) enum Mandate {
 enum Phase {
     Electing,
     Choosing,
+    /// With `Crowning`, what a `lossless` group does in place of the next two.
+    Fencing {
+        shuns_master: bool,
+    },
+    Crowning {
+        shuns_master: bool,
+    },
     Promoting(Endpoint),
     /// Until the replica's `INFO` says that it is a master.
     AwaitingPromotion(Endpoint),
@@ -53,7 +60,9 @@ impl Failover {
     /// The one that was chosen.
     pub(crate) fn replica(&self) -> Option<&Endpoint> {
         match &self.phase {
-            Phase::Electing | Phase::Choosing => None,
+            Phase::Electing | Phase::Choosing | Phase::Fencing { .. } | Phase::Crowning { .. } => {
+                None
+            }
             Phase::Promoting(it) | Phase::AwaitingPromotion(it) | Phase::Redirecting(it, _) => {
                 Some(it)
             }
@@ -72,7 +81,7 @@ impl Failover {
     pub(crate) fn phase_name(&self) -> &'static str {
         match self.phase {
             Phase::Electing => "wait_start",
-            Phase::Choosing => "select_slave",
+            Phase::Choosing | Phase::Fencing { .. } | Phase::Crowning { .. } => "select_slave",
             Phase::Promoting(_) => "send_slaveof_noone",
             Phase::AwaitingPromotion(_) => "wait_promotion",
             Phase::Redirecting(..) => "reconf_slaves",
@@ -87,9 +96,12 @@ impl Failover {
 impl Group {
     /// Returns whether a failover has just begun.
     pub(super) fn consider_failover(&mut self, env: &mut Env) -> bool {
+        let pause =
+            if self.is_lossless() { self.patience(env) } else { self.options.failover_timeout * 2 };
         let is_due = self.condemned_at.is_some()
             && self.failover.is_none()
-            && env.now.since_any(self.attempted_at) >= self.options.failover_timeout * 2;
+            && env.now.since_any(self.attempted_at) >= pause
+            && (!self.is_lossless() || self.has_electorate(env));
         if is_due {
             self.begin_failover(Mandate::Election, env);
         }
@@ -108,6 +120,8 @@ impl Group {
         let Some(mut failover) = self.failover.take() else { return };
         let is_late = env.now.since(failover.phase_since) > self.options.failover_timeout;
         let step = match &mut failover.phase {
+            _ if self.is_lossless() => self.advance_election(&failover, env),
+            Phase::Fencing { .. } | Phase::Crowning { .. } => Err("-failover-abort-no-majority"),
             Phase::Electing => self.await_votes(failover.epoch, failover.mandate, env),
             Phase::Choosing => self.choose(env),
             Phase::Promoting(replica) if failover.mandate == Mandate::Coordinated => {
@@ -141,6 +155,32 @@ impl Group {
         self.failover = Some(failover);
     }
 
+    /// It ends when the winner reports that it leads.
+    fn advance_election(&mut self, failover: &Failover, env: &mut Env) -> Step {
+        let Failover { epoch, mandate, phase_since, .. } = *failover;
+        let spent = env.now.since(phase_since);
+        match failover.phase {
+            _ if self.last_fence > epoch => Err("-failover-abort-outbid"),
+            Phase::Electing if mandate == Mandate::Election && !self.master.is_down => {
+                Err("-failover-abort-master-is-back")
+            }
+            Phase::Electing => self.await_votes(epoch, mandate, env),
+            Phase::Choosing => {
+                let shuns_master = mandate != Mandate::Election || self.is_master_cut_off(env);
+                self.fence_members(epoch, Duration::ZERO, env);
+                Ok(Some(Phase::Fencing { shuns_master }))
+            }
+            _ if spent > self.patience(env) => Err("-failover-abort-no-majority"),
+            Phase::Fencing { shuns_master } => Ok(self
+                .fence_members(epoch, spent, env)
+                .then_some(Phase::Crowning { shuns_master })),
+            Phase::Crowning { shuns_master } => {
+                Ok(self.crown_best(epoch, shuns_master, env).map(Phase::AwaitingPromotion))
+            }
+            _ => Ok(None),
+        }
+    }
+
     fn await_votes(&mut self, epoch: Epoch, mandate: Mandate, env: &mut Env) -> Step {
         if self.is_elected(epoch, env) || mandate != Mandate::Election {
             env.warn("+elected-leader", &self.master);
@@ -148,7 +188,10 @@ impl Group {
             env.warn("+failover-state-select-slave", &self.master);
             return Ok(Some(Phase::Choosing));
         }
-        let patience = env.periods.election.min(self.options.failover_timeout);
+        let patience = match self.is_lossless() {
+            true => self.patience(env),
+            false => env.periods.election.min(self.options.failover_timeout),
+        };
         if env.now.since_any(self.attempted_at) > patience {
             env.emit(&Event::NotElected { epoch });
             return Err("-failover-abort-not-elected");

@@ -13,7 +13,10 @@ use crate::time::Moment;
 
 impl Group {
     pub(crate) fn has_fit_replica(&self, env: &Env) -> bool {
-        self.candidates(env.now).iter().any(|candidate| self.is_fit(candidate, env))
+        match self.is_lossless() {
+            true => self.has_electorate(env),
+            false => self.candidates(env.now).iter().any(|candidate| self.is_fit(candidate, env)),
+        }
     }
 
     /// The lowest priority number wins, then the greatest offset, then the lowest run id.

@@ -13,7 +13,7 @@ pub(super) struct Annotations {
     /// What precedes the fresh commands is a line of ours, from which a checksum can count.
     is_anchored: bool,
     /// The place that the last line gave.
-    recorded: Option<Replication>,
+    pub(super) recorded: Option<Replication>,
     /// How much of the buffer has its lines already, after a write that failed.
     pub(super) sealed_len: usize,
 }
@@ -25,7 +25,9 @@ pub(crate) fn annotates(config: &Config) -> bool {
 /// Where the AOF's data stands in the stream, once all that is logged has been written.
 fn place(node: &Node) -> Option<Replication> {
     // A replica has counted its master's script, whose effects are not logged yet.
-    let is_ahead_of_log = node.scripts.is_suspended() && !node.is_master();
+    // A member's master sends only effects.
+    let is_ahead_of_log =
+        node.scripts.is_suspended() && !node.is_master() && node.lossless.is_none();
     let is_wanted = node.env.config.aof_replication_offsets && !is_ahead_of_log;
     is_wanted.then(|| node.history.place()).flatten()
 }

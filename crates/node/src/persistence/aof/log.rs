@@ -131,6 +131,12 @@ impl AofLog {
             .then(|| if self.synced.aof == self.end { end } else { self.synced.stream })
     }
 
+    /// The offset that a boot would find recorded, if nothing is on its way to the disk.
+    pub(crate) fn durable_place(&self) -> Option<StreamOffset> {
+        let place = self.annotations.recorded.map(|place| StreamOffset(place.offset));
+        place.filter(|_| self.is_established() && self.synced.aof == self.end)
+    }
+
     /// Returns where the effects end, if they were logged.
     pub(crate) fn log(&mut self, effects: &Effects, env: &Env) -> Option<AofOffset> {
         if !self.is_logging() {

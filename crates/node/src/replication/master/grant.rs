@@ -7,6 +7,7 @@ use super::transfer;
 use crate::clients::{ClientId, Peer};
 use crate::event::{Event, Refusal, Resync};
 use crate::incident::Incident;
+use crate::lossless;
 use crate::node::Node;
 use crate::position::Position;
 
@@ -28,6 +29,7 @@ pub(crate) fn serve_sync(node: &mut Node, id: ClientId, request: Request) -> Res
     if node.upstream.as_ref().is_some_and(|upstream| !upstream.is_up()) {
         return Err(Error::custom("NOMASTERLINK Can't SYNC while not connected with my master"));
     }
+    lossless::check_may_sync(node, id)?;
     let (dialect, position) = match request {
         Request::Sync => (Dialect::Sync, Err(Refusal::NotAsked)),
         Request::Psync(position) => (Dialect::Psync, position),

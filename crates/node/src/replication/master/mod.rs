@@ -175,7 +175,7 @@ pub(crate) fn tend_replicas(node: &mut Node) {
 
 fn keep_alive(node: &mut Node) {
     // A ping would move the offset that we are waiting for the replicas to reach.
-    let pings = node.is_master()
+    let pings = node.leads()
         && !node.shutdown.is_under_way()
         && !node.failover.as_ref().is_some_and(Failover::silences_pings);
     let Node { replicas, env, .. } = node;

@@ -74,10 +74,7 @@ impl Replica {
         let announced = &client.announced;
         Self {
             id: client.id,
-            host: announced
-                .host
-                .clone()
-                .unwrap_or_else(|| client.peer.ip().to_canonical().to_string()),
+            host: client.announced_host(),
             port: announced.port,
             dialect,
             wants_only_snapshot: announced.wants_only_snapshot,

@@ -6,6 +6,7 @@ use super::receive::Transfer;
 use super::rollback::{self, Credentials};
 use super::{Link, Phase, enter, give_up, phase, send, start_streaming, take_line};
 use crate::clients::{ClientId, Clients};
+use crate::lossless;
 use crate::node::Node;
 use crate::position::{Position, ReplicationId, StreamOffset};
 use crate::replication::{failover, role};
@@ -22,6 +23,7 @@ enum Answer {
     Auth,
     Option,
     Info,
+    Join,
     Capabilities,
     Psync,
 }
@@ -71,6 +73,11 @@ pub(super) fn read(node: &mut Node, id: ClientId) {
                 give_up(node, format_args!("Master does not show its history: {line}"))
             }
             Answer::Info => handshake.credentials = Some(Credentials::default()),
+            Answer::Join => {
+                if let Err(why) = lossless::follow(node, &line) {
+                    give_up(node, why);
+                }
+            }
             Answer::Capabilities => {
                 let credentials = handshake.credentials.take();
                 if rollback::admit(node, credentials.as_ref()) {
@@ -100,6 +107,9 @@ fn introduce(node: &mut Node, id: ClientId) {
     ask(node, id, &[b"REPLCONF", b"listening-port", port.to_string().as_bytes()], Answer::Option);
     if let Some(host) = &config.replica_announce_ip {
         ask(node, id, &[b"REPLCONF", b"ip-address", host.as_bytes()], Answer::Option);
+    }
+    if let Some(words) = lossless::request(node) {
+        ask(node, id, &words.each_ref().map(|word| word.as_bytes()), Answer::Join);
     }
     if rollback::guarded_position(node).is_some() {
         ask(node, id, &[b"INFO", b"replication"], Answer::Info);

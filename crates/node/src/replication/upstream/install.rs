@@ -11,6 +11,7 @@ use super::{Link, Phase, enter, give_up, start_streaming};
 use crate::clients::ClientId;
 use crate::crash_point::CrashPoint;
 use crate::data::Availability;
+use crate::env::Exit;
 use crate::event::{Event, LoadSource};
 use crate::job::{self, FileId, Plan, Step};
 use crate::node::Node;
@@ -99,6 +100,11 @@ fn load(node: &mut Node, source: Source) {
     let plan = Plan::of([load]).then(leaves_no_sync_files(&node.env).then_some(Step::Remove(path)));
     node.env.spawn(plan, move |node, result| match job::loaded(result) {
         Ok(loaded) => finish(node, source, loaded),
+        // With no data it could not lead, yet its old AOF may be the one to win an election.
+        Err(error) if node.lossless.is_some() => node.env.exit(Exit::Fatal(format!(
+            "Failed trying to load the MASTER synchronization DB: {error}. The AOF is as it was. \
+             Exiting..."
+        ))),
         Err(error) => {
             node.emit(&Event::Loaded { source: LoadSource::Master, position: None });
             fail(node, error);

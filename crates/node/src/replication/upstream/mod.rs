@@ -22,6 +22,7 @@ use crate::data::Availability;
 use crate::env::Action;
 use crate::event::Event;
 use crate::incident::Incident;
+use crate::lossless;
 use crate::node::Node;
 use crate::time::{SECOND, Uptime};
 
@@ -75,6 +76,10 @@ impl Upstream {
 
     pub(crate) fn is_up(&self) -> bool {
         matches!(self.link, Link::Open(_, Phase::Streaming { .. }))
+    }
+
+    pub(crate) fn is_installing(&self) -> bool {
+        matches!(self.link, Link::Open(_, Phase::Installing))
     }
 
     pub(crate) fn holds_back(&self, id: ClientId) -> bool {
@@ -211,7 +216,7 @@ pub(crate) fn on_master_closed(node: &mut Node, master: &Client) {
 }
 
 /// Drops the link, and with it any part of a command or a snapshot. We dial again at once.
-pub(super) fn hang_up(node: &mut Node) {
+pub(crate) fn hang_up(node: &mut Node) {
     let Some(upstream) = &mut node.upstream else { return };
     node.env.wake_now();
     match mem::replace(&mut upstream.link, Link::Down { retry_at: node.env.now.uptime }) {
@@ -314,8 +319,10 @@ pub(crate) fn acknowledge(node: &mut Node) {
     let Some(id) = node.upstream.as_ref().and_then(Upstream::client) else { return };
     let applied = node.history.offset();
     let fsynced = node.aof.durable_stream(applied).map(|offset| offset.to_string());
+    let stored = lossless::report(node).map(|offset| offset.to_string());
     let applied = applied.to_string();
     let mut args: Vec<&[u8]> = vec![b"REPLCONF", b"ACK", applied.as_bytes()];
     args.extend(fsynced.iter().flat_map(|offset| [b"FACK", offset.as_bytes()]));
+    args.extend(stored.iter().flat_map(|offset| [b"STORED", offset.as_bytes()]));
     send(&mut node.clients, id, &args);
 }

@@ -1,6 +1,7 @@
 //! The section `Replication`.
 
 use super::Fields;
+use crate::lossless::Lossless;
 use crate::node::Node;
 use crate::replication::Upstream;
 use crate::replication::failover::Failover;
@@ -12,6 +13,9 @@ pub(super) fn section(node: &Node, fields: &mut Fields) {
     }
     replicas(node, fields);
     history(node, fields);
+    if let Some(lossless) = &node.lossless {
+        membership(node, lossless, fields);
+    }
 }
 
 fn link(node: &Node, upstream: &Upstream, fields: &mut Fields) {
@@ -84,4 +88,20 @@ fn history(node: &Node, fields: &mut Fields) {
     fields
         .add("repl_backlog_first_byte_offset", backlog.map_or(0, |backlog| backlog.start().0 + 1));
     fields.add("repl_backlog_histlen", backlog.map_or(0, |backlog| backlog.len()));
+}
+
+fn membership(node: &Node, lossless: &Lossless, fields: &mut Fields) {
+    let config = &node.env.config;
+    fields.add("lossless_state", lossless.state_name());
+    config.lossless_self.iter().for_each(|own| fields.add("lossless_self", own));
+    fields.add("lossless_members", &config.lossless_members);
+    fields.add("lossless_fence", lossless.record.fence);
+    fields.add("lossless_epoch", lossless.record.epoch);
+    fields.add("lossless_offset", lossless.durable.unwrap_or_default());
+    fields.flag("lossless_counts", lossless.record.counts);
+    if let Some(term) = lossless.term() {
+        fields.maybe("lossless_committed_offset", term.committed.map(|offset| offset.0));
+        fields.add("lossless_cut_off_ms", term.cut_off_for(node.env.now).as_millis());
+        fields.flag("lossless_promoted_by_hand", term.is_by_hand);
+    }
 }

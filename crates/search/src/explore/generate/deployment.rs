@@ -8,7 +8,7 @@ use toml::Table;
 use super::dice::Dice;
 use crate::explore::draft::{table, time};
 
-const NODES: [&str; 4] = ["a", "b", "c", "d"];
+const NODES: [&str; 5] = ["a", "b", "c", "d", "e"];
 const SENTINELS: [&str; 3] = ["s1", "s2", "s3"];
 const CLIENTS: [&str; 3] = ["u", "v", "w"];
 
@@ -61,19 +61,23 @@ pub(super) struct Deployment {
     /// Whom each node follows at first.
     pub(super) masters: Vec<Option<usize>>,
     pub(super) has_aof: bool,
+    pub(super) is_lossless: bool,
     /// Its part of the scenario.
     pub(super) tables: Table,
 }
 
 impl Deployment {
-    pub(super) fn draw(dice: &mut Dice) -> Self {
-        let nodes = &NODES[..dice.pick(&[1, 1, 2, 2, 2, 3, 3, 3, 4])];
-        let is_chained = dice.chance(45);
+    pub(super) fn draw(dice: &mut Dice, is_lossless: bool) -> Self {
+        let sizes: &[_] =
+            if is_lossless { &[3, 3, 3, 3, 4, 5] } else { &[1, 1, 2, 2, 2, 3, 3, 3, 4] };
+        let nodes = &NODES[..dice.pick(sizes)];
+        let is_chained = !is_lossless && dice.chance(45);
         let master =
             |node: usize| node.checked_sub(1).map(|it| if is_chained { it.min(1) } else { 0 });
         let masters: Vec<_> = (0..nodes.len()).map(master).collect();
-        let sentinels = if nodes.len() > 1 && dice.chance(12) { &SENTINELS[..] } else { &[] };
-        let has_aof = dice.chance(60);
+        let has_sentinels = is_lossless || (nodes.len() > 1 && dice.chance(12));
+        let sentinels = if has_sentinels { &SENTINELS[..] } else { &[] };
+        let has_aof = is_lossless || dice.chance(60);
 
         let mut config = settings(dice, SNAPSHOTS);
         // A step may turn the AOF on later.
@@ -84,7 +88,9 @@ impl Deployment {
         if nodes.len() > 1 {
             config.extend(settings(dice, REPLICATION));
         }
-        if dice.chance(12) {
+        if is_lossless {
+            config.extend(table!("lossless" => "yes"));
+        } else if dice.chance(12) {
             config.extend(settings(dice, MEMORY));
         }
         if dice.chance(25) {
@@ -95,7 +101,7 @@ impl Deployment {
         for (name, master) in nodes.iter().zip(&masters) {
             let mut node = master.map_or(Table::new(), |it| table!("replicaof" => nodes[it]));
             if master.is_some() && dice.chance(20) {
-                let own = match dice.chance(70) {
+                let own = match !is_lossless && dice.chance(70) {
                     true => table!("appendonly" => !has_aof),
                     false => table!("replica-priority" => dice.pick(&[0, 1])),
                 };
@@ -121,7 +127,7 @@ impl Deployment {
             };
             tables.extend(table!("sentinel" => sentinel));
         }
-        Self { nodes, sentinels, masters, has_aof, tables }
+        Self { nodes, sentinels, masters, has_aof, is_lossless, tables }
     }
 
     pub(super) fn clients(&self, dice: &mut Dice, duration: Duration) -> Table {

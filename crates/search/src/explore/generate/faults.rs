@@ -1,6 +1,8 @@
 //! The steps. They come in episodes, such as a crash and a restart, which overlap and tend to strike
 //! the node that was struck last. Every episode ends, so that the nodes are expected to recover.
 
+mod lossless;
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -66,9 +68,9 @@ struct Script<'a> {
 /// Also gives the duration.
 pub(super) fn draw(dice: &mut Dice, deployment: &Deployment) -> (Vec<Table>, Duration) {
     let mut episodes = Vec::new();
+    let menu: &[_] = if deployment.is_lossless { &lossless::EPISODES } else { &EPISODES };
     while episodes.is_empty() {
-        episodes
-            .extend(EPISODES.iter().filter(|(percent, _)| dice.chance(*percent)).map(|it| it.1));
+        episodes.extend(menu.iter().filter(|(percent, _)| dice.chance(*percent)).map(|it| it.1));
     }
     let nodes = deployment.nodes;
     let follows = nodes.iter().zip(&deployment.masters);
@@ -86,6 +88,9 @@ pub(super) fn draw(dice: &mut Dice, deployment: &Deployment) -> (Vec<Table>, Dur
     for _ in 0..=script.dice.below(7) {
         script.dice.pick(&episodes)(&mut script);
         script.move_on();
+    }
+    if deployment.is_lossless {
+        script.lose_a_minority();
     }
     script.finish()
 }
@@ -310,6 +315,9 @@ impl Script<'_> {
     /// A replica that has been a master, however briefly, needs a full resync.
     fn resync(&mut self, node: Name) {
         let Some(master) = self.masters.get(node).copied() else { return self.snapshot() };
+        if self.deployment.is_lossless {
+            return self.lose_disk(node);
+        }
         let at = self.send(node, "REPLICAOF NO ONE");
         self.add(at, table!("follow" => vec![node, master]));
         self.now = at;
