@@ -27,22 +27,14 @@ pub(crate) fn lost_writes<'a>(
     history: &'a History,
     read: &FinalRead,
 ) -> Vec<&'a Operation> {
-    let mut traces = Traces::new();
-    for (key, writes) in writes_by_key(history) {
-        let value = read.values.get(key).map(Vec::as_slice);
-        match writes[0].effect {
-            Effect::Increment(_) => trace_counter(&writes, value, &mut traces),
-            Effect::SetExpiring { .. } | Effect::Persist(_) => {
-                trace_expiring(&writes, value, read.expiring.contains(key), &mut traces);
-            }
-            _ => trace_register(&writes, value, &mut traces),
-        }
-    }
-    traces.retain(|(write, _)| has_effect(write));
+    let (keys, mut commands) = (writes_by_key(history), Commands::of(history));
+    let first_look = trace(&keys, read, None);
+    let present = first_look.iter().filter(|(_, trace)| matches!(trace, Trace::Present));
+    let outlived = commands.take_outlived(history, present.map(|pair| pair.0));
+    // A counter's value cannot tell on which side of a flush it stands, but another key can.
+    let is_settled = keys.values().all(|writes| outlived.restart_of(writes).is_none());
+    let traces = if is_settled { first_look } else { trace(&keys, read, Some(&outlived)) };
 
-    let present = traces.iter().filter(|(_, trace)| matches!(trace, Trace::Present));
-    let commands =
-        Commands::of(history).without_those_outlived(history, present.map(|pair| pair.0));
     let deadlines = Deadlines::new(scenario, history, read);
     let mut lost: Vec<_> = traces
         .into_iter()
@@ -51,6 +43,31 @@ pub(crate) fn lost_writes<'a>(
         .collect();
     lost.sort_by_key(|write| write.answered());
     lost
+}
+
+fn trace<'a>(
+    keys: &BTreeMap<&Key, Vec<&'a Operation>>,
+    read: &FinalRead,
+    outlived: Option<&Commands>,
+) -> Traces<'a> {
+    let mut traces = Traces::new();
+    for (key, writes) in keys {
+        let value = read.values.get(key).map(Vec::as_slice);
+        match writes[0].effect {
+            Effect::Increment(_) => {
+                let restart = outlived.and_then(|flushes| flushes.restart_of(writes));
+                let (before, after) = writes.split_at(restart.unwrap_or(writes.len()));
+                trace_counter(before, value, &mut traces);
+                traces.extend(after.iter().map(|write| (*write, Trace::Missing)));
+            }
+            Effect::SetExpiring { .. } | Effect::Persist(_) => {
+                trace_expiring(writes, value, read.expiring.contains(key), &mut traces);
+            }
+            _ => trace_register(writes, value, &mut traces),
+        }
+    }
+    traces.retain(|(write, _)| has_effect(write));
+    traces
 }
 
 /// The writes that may have happened, for each key in the order they were sent.

@@ -135,9 +135,16 @@ fn cut_torn_tail(node: &mut Node, loaded: Loaded, then: fn(&mut Node, Loaded)) {
     });
 }
 
-/// Or a power cut could bring the tail back, among the writes that follow it.
+/// Or a power cut could bring the tail back, among the writes that follow it. The increments before
+/// it go first: a killed process may have left one unsynced, and losing that alone would leave a gap.
 fn sync_cut(node: &mut Node, file: FileId, loaded: Loaded, then: fn(&mut Node, Loaded)) {
-    node.env.run(Plan::of([Step::Sync(file), Step::Close(file)]), move |node, result| {
+    let Node { env, aof_folder, .. } = node;
+    let earlier = aof_folder.manifest.increments.split_last().map_or(&[][..], |(_, rest)| rest);
+    let plan = Plan::of(earlier.iter().flat_map(|entry| {
+        let (file, path) = (env.new_file(), AofFolder::path(env, entry));
+        [Step::OpenToRead(file, path), Step::Sync(file), Step::Close(file)]
+    }));
+    env.run(plan.then([Step::Sync(file), Step::Close(file)]), move |node, result| {
         if let Err(error) = result {
             node.env.warn(error);
         }

@@ -45,22 +45,35 @@ impl Commands {
         Self(changes)
     }
 
-    /// Leaves out each flush that the surviving data never went through: a write that its node had
+    /// Takes out each flush that the surviving data never went through: a write that its node had
     /// acknowledged before is still there.
-    pub(super) fn without_those_outlived<'a>(
-        mut self,
+    pub(super) fn take_outlived<'a>(
+        &mut self,
         history: &History,
         present: impl Iterator<Item = &'a Operation> + Clone,
     ) -> Self {
-        self.0.retain(|change| {
+        let outlived = self.0.extract_if(.., |change| {
             let outlives = |write: &Operation| {
                 history.node_of(write) == change.node
                     && write.answered().is_some_and(|answered| answered < change.sent)
                     && write.effect.key().is_some_and(|key| change.scope.covers(key))
             };
-            matches!(change.scope, Scope::Key(_)) || !present.clone().any(outlives)
+            !matches!(change.scope, Scope::Key(_)) && present.clone().any(outlives)
         });
-        self
+        Self(outlived.collect())
+    }
+
+    /// How many of a counter's writes came before one of these made it start again.
+    pub(super) fn restart_of(&self, writes: &[&Operation]) -> Option<usize> {
+        let index = writes.windows(2).position(|pair| {
+            let is_between = |change: &Change| {
+                pair[0].effect.key().is_some_and(|key| change.scope.covers(key))
+                    && change.may_follow(pair[0])
+                    && pair[1].answered().is_some_and(|answered| change.sent < answered)
+            };
+            pair[1].reply() == Some(&Frame::Integer(1)) && self.0.iter().any(is_between)
+        });
+        index.map(|index| index + 1)
     }
 
     /// Whether a command may have undone the write.
