@@ -11,6 +11,7 @@ use crate::support::Program::Lastwrite;
 use crate::support::Server;
 
 const KEYS: u32 = 5000;
+const COLLECTIONS: u32 = 20;
 const BATCH_PERIOD: Duration = Duration::from_millis(20);
 const BATCHES_PER_CHORE: u64 = 100;
 /// The run is cut into this many stretches. The first warms up, and the second is the baseline.
@@ -18,7 +19,7 @@ const STRETCHES: u32 = 6;
 /// An allocator holds on to more or less from one moment to the next.
 const TOLERANCE: f64 = 1.05;
 
-/// `#` stands for a random number below `KEYS`, and `@` for one below 20.
+/// `#` stands for a random number below `KEYS`, and `@` for one below `COLLECTIONS`.
 const WORK: &str = "SET text:# #|SET brief:# # PX 500|GET text:#|HSET hash:@ # #|HDEL hash:@ #|\
     LPUSH list:@ #|LTRIM list:@ 0 99|ZADD scores:@ # #|ZREMRANGEBYRANK scores:@ 0 -100|\
     SADD set:@ @|XADD stream:@ MAXLEN 100 * field #|PUBLISH news:@ #|WATCH text:#|MULTI|\
@@ -34,6 +35,11 @@ pub(crate) fn run(minutes: u64, rng: &mut Rng) {
     let replica = Server::start(Lastwrite, flags);
     replica.run(&follow);
     let (mut client, mut batches) = (master.client(), 0);
+    // Left to the load, the hashes would take a quarter of an hour to get to their steady size.
+    for hash in 0..COLLECTIONS {
+        let fields = (0..KEYS).filter(|_| rng.bool()).map(|field| format!(" {field} {field}"));
+        client.run(&format!("HSET hash:{hash}{}", fields.collect::<String>()));
+    }
     let work: Vec<_> = WORK.split('|').collect();
     let mut medians = Vec::new();
     println!(
@@ -82,7 +88,7 @@ pub(crate) fn run(minutes: u64, rng: &mut Rng) {
 fn fill_in(template: &str, rng: &mut Rng) -> String {
     let part = |symbol| match symbol {
         '#' => rng.u32(..KEYS).to_string(),
-        '@' => rng.u32(..20).to_string(),
+        '@' => rng.u32(..COLLECTIONS).to_string(),
         other => other.to_string(),
     };
     template.chars().map(part).collect()

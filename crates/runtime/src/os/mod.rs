@@ -27,6 +27,8 @@ use crate::machine::{Clock, Process};
 
 /// Nothing announces a step of the wall clock, so no sleep lasts longer than this.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
+/// A thread for background jobs holds megabytes of the allocator's for as long as it lives.
+const LONGEST_IDLE: Duration = Duration::from_millis(20);
 
 /// A handle on the real machine, with its ports already open.
 #[derive(Clone)]
@@ -43,7 +45,10 @@ struct Shared {
 
 /// Sets this machine up, and runs `main` on it. Whatever ends that has been logged.
 pub fn run_process(config: Config, main: impl AsyncFnOnce(Os, Boot) -> io::Result<Exit>) -> Exit {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .thread_keep_alive(LONGEST_IDLE)
+        .enable_all()
+        .build();
     let served = runtime.and_then(|runtime| {
         let served = runtime.block_on(run(config, main));
         // A cancelled job may be deep in an fsync, and nothing depends on its end.
