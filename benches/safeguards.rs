@@ -42,7 +42,7 @@ fn main() {
         compare(&label, || rate(ANNOTATED), || rate(""));
     }
     let lossless = || confirmed_writes(Members::led().node(0), None);
-    compare("`lossless` against Redis with `always` and `WAITAOF 1 1`", lossless, redis);
+    compare("`lossless` against Redis 7.2.11 with `always` and `WAITAOF 1 1`", lossless, redis);
 }
 
 fn compare(label: &str, with: impl Fn() -> f64, against: impl Fn() -> f64) {
