@@ -27,9 +27,10 @@ fn each_planted_bug_fails_its_shrunk_scenario_which_passes_without_it() {
 fn what_a_search_once_found_stays_mended() {
     let runs = Desk::with(&[]).lastwrite(&["run", &format!("{SHRUNK}/mended"), "--json"]).json();
     for run in runs.as_array().unwrap() {
-        // The fault of one of them needs a step that never finishes.
+        // One of them needs a step that never finishes, and one a group that lacks a majority.
+        let is_meant = |it: &str| it.ends_with("never finished") || it.ends_with("that it leads");
         let mut failures = run["failed_expectations"].as_array().unwrap().iter();
-        assert!(failures.all(|it| it.as_str().unwrap().ends_with("never finished")), "{run:#}");
+        assert!(failures.all(|it| is_meant(it.as_str().unwrap())), "{run:#}");
     }
 }
 

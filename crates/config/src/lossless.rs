@@ -93,6 +93,8 @@ impl Config {
             (self.aof_checksums, self.aof_replication_offsets) = (true, true);
             (self.aof_load_truncated, self.replica_read_only) = (true, true);
             self.replica_refuse_rollback = false;
+            // The AOF keeps the promise, and the next save may be an hour away.
+            self.stop_writes_on_bgsave_error = false;
             self.repl_backlog_ttl = Default::default();
             self.repl_diskless_sync_delay = Default::default();
         }

@@ -118,12 +118,13 @@ pub(crate) fn tend(node: &mut Node) {
 
 fn enter_epoch(node: &mut Node) {
     let (epoch, Record { fence, counts, .. }) = (member(node).epoch_of_duty(), member(node).record);
-    if !counts {
-        node.env
-            .notice(format_args!("This member has caught up, and counts from epoch {epoch} on"));
-        node.note(Incident::MemberCaughtUp);
-    }
-    record::store(node, Record { fence, epoch, counts: true });
+    record::store_then(node, Record { fence, epoch, counts: true }, move |node| {
+        if !counts {
+            let news = format!("This member has caught up, and counts from epoch {epoch} on");
+            node.env.notice(news);
+            node.note(Incident::MemberCaughtUp);
+        }
+    });
 }
 
 fn member(node: &mut Node) -> &mut Lossless {

@@ -62,15 +62,20 @@ pub(crate) fn read(node: &mut Node, then: fn(&mut Node, Result<(), String>)) {
 
 /// The node stands still until it is durable, so nobody hears of it sooner.
 pub(super) fn store(node: &mut Node, record: Record) {
+    store_then(node, record, |_| {});
+}
+
+pub(super) fn store_then(node: &mut Node, record: Record, then: impl FnOnce(&mut Node) + 'static) {
     member(node).record = record;
     let env = &mut node.env;
     let temp = env.temp_path(&env.aof_dir(), "lossless");
     let plan = Plan::of(write_file(env.new_file(), &temp, record.to_string().into_bytes()))
         .then([Step::Rename(temp.clone(), path(env)), Step::SyncDir(env.aof_dir())]);
-    env.run(plan.or_undo(Step::Remove(temp)), |node, result| {
-        if let Err(error) = result {
-            node.env
-                .exit(Exit::Fatal(format!("Can't store the lossless record: {error}. Exiting...")));
+    env.run(plan.or_undo(Step::Remove(temp)), |node, result| match result {
+        Ok(_) => then(node),
+        Err(error) => {
+            let why = format!("Can't store the lossless record: {error}. Exiting...");
+            node.env.exit(Exit::Fatal(why));
         }
     });
 }
