@@ -7,8 +7,7 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use lastwrite_resp::Frame;
 
-use crate::support::Program::Lastwrite;
-use crate::support::Server;
+use crate::support::{Program, Server};
 
 const KEYS: u32 = 5000;
 const COLLECTIONS: u32 = 20;
@@ -18,6 +17,8 @@ const BATCHES_PER_CHORE: u64 = 100;
 const STRETCHES: u32 = 6;
 /// An allocator holds on to more or less from one moment to the next.
 const TOLERANCE: f64 = 1.05;
+/// Otherwise resident memory moves in steps of 2 MB, which are larger than the tolerance.
+const FINE_GRAINED: Program = Program::Under("export MIMALLOC_ALLOW_THP=0 MIMALLOC_PURGE_DELAY=0");
 
 /// `#` stands for a random number below `KEYS`, and `@` for one below `COLLECTIONS`.
 const WORK: &str = "SET text:# #|SET brief:# # PX 500|GET text:#|HSET hash:@ # #|HDEL hash:@ #|\
@@ -30,9 +31,9 @@ const VISITS: [&str; 5] =
 
 pub(crate) fn run(minutes: u64, rng: &mut Rng) {
     let flags = "--appendonly yes --repl-backlog-size 1mb";
-    let master = Server::start(Lastwrite, flags);
+    let master = Server::start(FINE_GRAINED, flags);
     let follow = format!("REPLICAOF 127.0.0.1 {}", master.port);
-    let replica = Server::start(Lastwrite, flags);
+    let replica = Server::start(FINE_GRAINED, flags);
     replica.run(&follow);
     let (mut client, mut batches) = (master.client(), 0);
     // Left to the load, the hashes would take a quarter of an hour to get to their steady size.
