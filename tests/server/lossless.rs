@@ -168,5 +168,11 @@ pub(crate) fn check_refusal_of_a_stranger(program: Program) {
     says(members.node(1), "Master does not speak lossless");
     let other_list = format!("{} 127.0.0.1:1 {follow}", members.flags(2));
     says(&Server::start_in(&folder, Lastwrite, &other_list), "is no other member of");
+
+    let obstacle = folder.path().join("appendonlydir/appendonly.aof.lossless.void");
+    fs::create_dir(&obstacle).unwrap();
+    let log = Server::refusal(&folder, "--appendonly yes");
+    assert!(log.contains("Can't set the lossless record aside"), "{log}");
+    fs::remove_dir(obstacle).unwrap();
     says(&Server::start_in(&folder, Lastwrite, "--appendonly yes"), "a member no more");
 }

@@ -166,7 +166,7 @@ fn resume_aof(node: &mut Node, loaded: Loaded) {
     node.stats.keys_loaded = loaded.keyspace.key_count();
     match &mut node.lossless {
         Some(lossless) => lossless.durable = loaded.resume_point.map(|(place, _)| place.offset),
-        None if loaded.resume_point.is_some() => lossless::retire_record(node),
+        None if loaded.resume_point.is_some() => lossless::retire_record(node, refuse),
         None => {}
     }
     if node.env.config.aof_replication_offsets && loaded.resume_point.is_some() {

@@ -6,6 +6,7 @@
 mod admission;
 mod blocking;
 mod boot;
+mod catalogue;
 mod clients;
 mod commit;
 mod crash_point;

@@ -81,7 +81,7 @@ pub(super) fn store_then(node: &mut Node, record: Record, then: impl FnOnce(&mut
 }
 
 /// Without `lossless`, the log is about to become something that the record does not describe.
-pub(crate) fn retire(node: &mut Node) {
+pub(crate) fn retire(node: &mut Node, otherwise: fn(&mut Node, String)) {
     let (path, folder) = (path(&node.env), node.env.aof_dir());
     let kept = path.with_added_extension("void");
     let plan = Plan::of([Step::Rename(path, kept.clone()), Step::SyncDir(folder)]);
@@ -91,7 +91,7 @@ pub(crate) fn retire(node: &mut Node) {
             kept.display()
         )),
         Err(error) if error.is_missing_file() => {}
-        Err(error) => node.env.warn(error),
+        Err(error) => otherwise(node, format!("Can't set the lossless record aside: {error}")),
     });
 }
 

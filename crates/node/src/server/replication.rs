@@ -4,7 +4,7 @@ use lastwrite_commands::{Error, integer};
 use lastwrite_config::Endpoint;
 use lastwrite_resp::{Args, parse_i64};
 
-use super::{Outcome, keyword, non_negative, ok, pairs, refuse, shown, status, word};
+use super::{Outcome, Pair, keyword, non_negative, ok, pairs, refuse, shown, status, word};
 use crate::clients::{ClientId, Peer};
 use crate::dispatch::{self, Context};
 use crate::event::{Event, Refusal};
@@ -103,7 +103,8 @@ pub(super) fn psync(node: &mut Node, id: ClientId, args: Args<'_>) -> Outcome {
 }
 
 pub(super) fn replconf(node: &mut Node, id: ClientId, args: Args<'_>) -> Outcome {
-    for (option, value) in pairs(args.skip(1))? {
+    let options = pairs(args.skip(1))?;
+    for &(option, value) in &options {
         let announced = &mut node.clients[id].announced;
         match (keyword(option).as_str(), keyword(value).as_str()) {
             ("listening-port", _) => announced.port = parse_port(value).ok_or(Error::NotInteger)?,
@@ -120,7 +121,7 @@ pub(super) fn replconf(node: &mut Node, id: ClientId, args: Args<'_>) -> Outcome
             ("rdb-only", _) => announced.wants_only_snapshot = zero_or_one(value)?,
             // These two are never answered.
             ("ack", _) => {
-                note_ack(node, id, args);
+                note_ack(node, id, &options);
                 return Ok(());
             }
             ("getack", _) => {
@@ -133,18 +134,16 @@ pub(super) fn replconf(node: &mut Node, id: ClientId, args: Args<'_>) -> Outcome
     ok(node, id)
 }
 
-fn note_ack(node: &mut Node, id: ClientId, args: Args<'_>) {
-    let Some(received) = StreamOffset::parse(&args[2]) else { return };
-    let fsynced = args
-        .get(3)
-        .filter(|option| keyword(option) == "fack")
-        .and_then(|_| StreamOffset::parse(&args[4]));
+fn note_ack(node: &mut Node, id: ClientId, options: &[Pair<'_>]) {
+    let offset = |name| {
+        let (_, value) = options.iter().find(|(option, _)| keyword(option) == name)?;
+        StreamOffset::parse(value)
+    };
+    let Some(received) = offset("ack") else { return };
     // Redis reports 0 while its AOF is still being created.
-    node.replicas.acknowledged(id, received, fsynced.filter(|offset| offset.0 > 0), node.env.now);
-    // It comes last, with or without FACK.
-    if let Some(at) = args.len().checked_sub(2).filter(|&at| &args[at] == b"STORED")
-        && let Some(stored) = StreamOffset::parse(&args[at + 1])
-    {
+    let fsynced = offset("fack").filter(|offset| offset.0 > 0);
+    node.replicas.acknowledged(id, received, fsynced, node.env.now);
+    if let Some(stored) = offset("stored") {
         lossless::on_stored(node, id, stored);
     }
 }

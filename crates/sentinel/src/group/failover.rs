@@ -167,13 +167,13 @@ impl Group {
             Phase::Electing => self.await_votes(epoch, mandate, env),
             Phase::Choosing => {
                 let shuns_master = mandate != Mandate::Election || self.is_master_cut_off(env);
-                self.fence_members(epoch, Duration::ZERO, env);
+                self.fence_members(epoch, env);
                 Ok(Some(Phase::Fencing { shuns_master }))
             }
             _ if spent > self.patience(env) => Err("-failover-abort-no-majority"),
-            Phase::Fencing { shuns_master } => Ok(self
-                .fence_members(epoch, spent, env)
-                .then_some(Phase::Crowning { shuns_master })),
+            Phase::Fencing { shuns_master } => {
+                Ok(self.await_fences(epoch, spent, env).then_some(Phase::Crowning { shuns_master }))
+            }
             Phase::Crowning { shuns_master } => {
                 Ok(self.crown_best(epoch, shuns_master, env).map(Phase::AwaitingPromotion))
             }

@@ -33,8 +33,8 @@ impl Group {
         self.weigh(&self.seats(env).collect::<Vec<_>>(), env) != Verdict::TooFew
     }
 
-    /// The first round. Returns whether it is over, and the second has begun.
-    pub(super) fn fence_members(&mut self, epoch: Epoch, spent: Duration, env: &mut Env) -> bool {
+    /// Asks each member that has not yet been asked over its present connection.
+    pub(super) fn fence_members(&mut self, epoch: Epoch, env: &mut Env) {
         let options = self.options.clone();
         for node in self.instances().filter(|node| node.seat.is_some()) {
             if let Some(wire) = node.link.wire().filter(|_| node.stage_in(epoch).is_none()) {
@@ -44,6 +44,11 @@ impl Group {
                 node.link.ask(Question::Seat(epoch), &["INFO"], &options, env);
             }
         }
+    }
+
+    /// The first round. Returns whether it is over, and the second has begun.
+    pub(super) fn await_fences(&mut self, epoch: Epoch, spent: Duration, env: &mut Env) -> bool {
+        self.fence_members(epoch, env);
         let voters = self.voters(epoch, Stage::Described, env);
         let is_everyone = voters.len() == self.seats(env).count();
         let is_over = (is_everyone || spent > GRACE) && self.weigh(&voters, env) != Verdict::TooFew;
