@@ -11,6 +11,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
     let lines = lines.map(|(name, value)| format!("{name} {}\n", quote(&value)).into_bytes());
     let others = [
         "\u{feff}# note\r\nSLAVEOF\t'a b' 7000\r\nsave 9 1\nsave 60 2\nmaxmemory 1GB\ninclude other",
+        "appendonly yes\nlossless yes\nlossless-members a:1 b:1 [::1]:2\nlossless-self a:1\n",
         "client-output-buffer-limit slave 1mb 2k 3\nuser default on nopass ~* +@all\n",
         "sentinel monitor m 127.0.0.1 7000 2\nsentinel down-after-milliseconds m 1000\n\
          sentinel auth-pass m x\nsentinel known-replica m 127.0.0.1 7001\n\

@@ -15,11 +15,12 @@ use crate::data::{as_rdb, empty, load};
 use crate::samples::{encoded, logs, may_ask_for_gigabytes};
 
 /// The first byte of an input turns these on, by its bits.
-const OPTIONS: [(&str, &str); 4] = [
-    ("repl-diskless-load", "swapdb"),
-    ("appendonly", "yes"),
-    ("masterauth", "secret"),
-    ("rdbchecksum", "no"),
+const OPTIONS: [&str; 5] = [
+    "--repl-diskless-load swapdb",
+    "--appendonly yes",
+    "--masterauth secret",
+    "--rdbchecksum no",
+    "--appendonly yes --lossless yes --lossless-members master:1 a:1 b:1 --lossless-self a:1",
 ];
 /// Two of these make a pause in the input, where the replica reads what has come so far.
 const PAUSE: u8 = 0xF1;
@@ -35,8 +36,9 @@ pub fn seeds() -> Vec<Vec<u8>> {
     for options in 0..1 << OPTIONS.len() {
         let data = if options % 3 == 0 { load(&logs[0], usize::MAX).unwrap() } else { empty() };
         let rdb = as_rdb(&data);
-        let greeting =
-            "+PONG\r\n".to_owned() + &"+OK\r\n".repeat(2 + usize::from(options & 4 != 0));
+        let auth = if options & 4 == 0 { "" } else { "+OK\r\n" };
+        let join = if options & 16 == 0 { "" } else { "+LEADING 3 9\r\n" };
+        let greeting = format!("+PONG\r\n{auth}+OK\r\n{join}+OK\r\n");
         let full = format!("\n+FULLRESYNC {id} 7\r\n\n");
         for (answer, mark) in [
             (format!("{full}${}\r\n", rdb.len()), ""),
@@ -56,13 +58,10 @@ pub fn check(input: &[u8]) {
     if may_ask_for_gigabytes(sent) {
         return;
     }
-    let mut config = Config::default();
-    config.set_line("replicaof", "master 1").unwrap();
-    for (bit, (name, value)) in OPTIONS.iter().enumerate() {
-        if options >> bit & 1 == 1 {
-            config.set_line(name, value).unwrap();
-        }
-    }
+    let chosen = OPTIONS.iter().enumerate().filter(|(bit, _)| options >> bit & 1 == 1);
+    let flags = chosen.map(|(_, flags)| *flags).chain(["--replicaof master 1"]);
+    let args: Vec<_> = flags.flat_map(|flags| flags.split(' ')).map(String::from).collect();
+    let config = Config::from_args(&args, |_| unreachable!("no file is named")).unwrap();
     let boot =
         Boot { config, entropy: [1; 32], process_id: 1, observer: None, bugs: Default::default() };
     let (mut master, replica) = tokio::io::duplex(1 << 16);
