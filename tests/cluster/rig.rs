@@ -12,10 +12,17 @@ use tempfile::TempDir;
 
 use crate::support::Client;
 
-/// When it is dropped, so is the folder, and a supervisor that finds its folder gone exits.
 pub(super) struct Rig {
     parent: TempDir,
     pub(super) port: u16,
+}
+
+/// A supervisor that finds its own folder gone exits.
+impl Drop for Rig {
+    fn drop(&mut self) {
+        // Removing the whole stops short if a member writes a file meanwhile.
+        _ = fs::remove_dir_all(self.folder().join("supervisor"));
+    }
 }
 
 impl Rig {
