@@ -103,3 +103,25 @@ fn it_offers_the_safeguards_that_apply_as_ours_alone() {
     assert_contains(&text, &["Only in Lastwrite's server, not in Redis\n  aof-checksums yes\n"]);
     assert!(!text.contains("replica-refuse-rollback") && !text.contains("aof-adopt-rdb"), "{text}");
 }
+
+#[test]
+fn lossless_is_simulated_as_an_offer_and_as_the_file_has_it() {
+    let on = "appendonly yes\nlossless yes\nlossless-members a:1 b:1 c:1\nlossless-self b:1\n";
+    let desk = Desk::with(&[("off.conf", "appendonly yes\n"), ("on.conf", on)]);
+    let advise = |file| {
+        let group = ["--replicas=2", "--sentinels=1", "--rate=2"];
+        let words = [&["advise", file, "--json", "--report=a.html"][..], &group].concat();
+        desk.lastwrite(&words).exits(0).json()
+    };
+    let (on, off) = (advise("on.conf"), advise("off.conf"));
+    let trial = &off["safeguards"].as_array().unwrap().last().unwrap()["trial"];
+    assert_eq!(trial["directives"], json!(["lossless yes"]));
+    assert!(!off["changes"].to_string().contains("lossless"));
+    assert!(desk.read("a.html").contains("<pre>lossless yes</pre>"));
+    assert_eq!((&trial["failures"], &on["safeguards"]), (&on["failures"], &json!([])));
+    for failure in ["power-cut", "stalled-disk", "partition"] {
+        assert!(seconds(&off["failures"], failure)[1] > 0.0);
+        assert_eq!(seconds(&on["failures"], failure), [0.0, 0.0]);
+    }
+    assert_contains(&desk.lastwrite(&["advise", "on.conf"]).exits(2).stderr, &["add --replicas"]);
+}

@@ -17,28 +17,26 @@ pub fn text(file: &str, advice: &Advice) -> String {
     if advice.changes.is_empty() {
         text += "  None of the changes that were tried.\n";
     }
-    for change in &advice.changes {
-        let lines: String =
-            instructions(change).iter().map(|it| format!("  {}\n", paint(GOOD, it))).collect();
-        text += &format!(
-            "\n{lines}  {}\n{}  {}\n",
-            change.why,
-            table(&change.failures),
-            cost(change, advice)
-        );
-    }
+    text.extend(advice.changes.iter().map(|change| trial(change, advice)));
     if !advice.safeguards.is_empty() {
         text += &format!("\n{}\n", paint(TITLE, "Only in Lastwrite's server, not in Redis"));
     }
-    for Safeguard { line, why, scenarios } in &advice.safeguards {
+    for safeguard @ Safeguard { line, why, scenarios, .. } in &advice.safeguards {
         let see = paint(QUIET, &format!("See: lastwrite run {}", scenarios.join(" ")));
         text += &format!("  {}\n    {why}\n    {see}\n", paint(GOOD, line));
+        text.extend(safeguard.trial.iter().map(|change| trial(change, advice)));
     }
     if let Some(sizing) = &advice.sizing {
         text += &format!("\n{}\n", paint(TITLE, "Buffers"));
         text.extend(buffers(sizing).iter().map(|sentence| format!("  {sentence}\n")));
     }
     text + &format!("\n{}\n", paint(QUIET, &method()))
+}
+
+fn trial(change: &Change, advice: &Advice) -> String {
+    let lines: String =
+        instructions(change).iter().map(|it| format!("  {}\n", paint(GOOD, it))).collect();
+    format!("\n{lines}  {}\n{}  {}\n", change.why, table(&change.failures), cost(change, advice))
 }
 
 fn table(findings: &[Finding]) -> String {

@@ -5,7 +5,7 @@ mod lanes;
 mod scale;
 mod sweep;
 
-use lastwrite_search::advise::{Advice, Finding};
+use lastwrite_search::advise::{Advice, Change, Finding};
 use lastwrite_search::sweep::Summary;
 use minijinja::{Environment, UndefinedBehavior, Value, context};
 
@@ -69,21 +69,25 @@ pub fn advice(file: &str, advice: &Advice) -> String {
         };
         findings.iter().map(row).collect()
     };
-    let changes = advice.changes.iter().map(|change| {
+    let trial = |change: &Change| {
         context! {
             lines => advice::instructions(change),
             why => change.why,
             cost => advice::cost(change, advice),
             failures => rows(&change.failures),
         }
+    };
+    let safeguards = advice.safeguards.iter().map(|it| {
+        let trial = it.trial.as_ref().map(trial);
+        context! { line => it.line, why => it.why, scenarios => it.scenarios, trial }
     });
     let context = context! {
         title => file,
         setting => advice::setting(advice.deployment),
         passed_over => advice::passed_over(advice),
-        safeguards => Value::from_serialize(&advice.safeguards),
+        safeguards => safeguards.collect::<Vec<_>>(),
         failures => rows(&advice.failures),
-        changes => changes.collect::<Vec<_>>(),
+        changes => advice.changes.iter().map(trial).collect::<Vec<_>>(),
         buffers => advice.sizing.as_ref().map(advice::buffers),
         method => advice::method(),
     };

@@ -5,7 +5,7 @@ mod failures;
 mod safeguards;
 mod sizing;
 
-use lastwrite_config::Config;
+use lastwrite_config::{Config, FEWEST_MEMBERS};
 use serde::Serialize;
 
 use self::changes::Remedy;
@@ -27,6 +27,12 @@ pub struct Deployment {
     pub rate: u64,
     pub value_bytes: u64,
     pub dataset_bytes: u64,
+}
+
+impl Deployment {
+    fn suits_lossless(self) -> bool {
+        self.replicas + 1 >= FEWEST_MEMBERS && self.sentinels > 0
+    }
 }
 
 #[derive(Debug, Serialize)]
@@ -63,9 +69,12 @@ pub fn advise(
     deployment: Deployment,
     pool: &Pool<'_>,
 ) -> Option<Result<Advice, String>> {
-    if config.lossless {
-        let why = "lossless is on, and no advice would improve on it. To see what it costs in a \
-                   failure, run the scenario lossless-split-brain";
+    if let Some((_, why)) = config.lossless_conflict() {
+        return Some(Err(why.to_owned()));
+    }
+    if config.lossless && !deployment.suits_lossless() {
+        let why =
+            "lossless needs two replicas or more, and Sentinels; add --replicas and --sentinels";
         return Some(Err(why.to_owned()));
     }
     let sizing = (deployment.replicas > 0).then(|| Sizing::of(config, deployment));
@@ -86,8 +95,8 @@ pub fn advise(
         let changes = remedies.into_iter().zip(results);
         let changes =
             changes.filter_map(|(remedy, after)| Change::if_helpful(remedy, &failures, after));
-        let changes = changes.collect();
-        let safeguards = safeguards::offers(config, deployment);
+        let (lossless, changes): (Vec<_>, _) = changes.partition(Change::is_lossless);
+        let safeguards = safeguards::offers(config, deployment, lossless.into_iter().next());
         Advice { format: FORMAT, deployment, passed_over, failures, changes, safeguards, sizing }
     }))
 }
@@ -121,6 +130,10 @@ fn measure(
 }
 
 impl Change {
+    fn is_lossless(&self) -> bool {
+        self.directives.iter().any(|line| line == safeguards::LOSSLESS)
+    }
+
     fn if_helpful(remedy: Remedy, before: &[Finding], after: Vec<Finding>) -> Option<Self> {
         let pairs = after.iter().filter_map(|new| Some((new.counterpart(before)?, new)));
         let extra = pairs.clone().map(|(old, new)| new.latency_ms - old.latency_ms);

@@ -24,6 +24,20 @@ pub(super) fn remedies(
     sizing: Option<&Sizing>,
 ) -> Vec<Remedy> {
     let mut remedies = Vec::new();
+    if !config.lossless {
+        remedies.extend(for_storage(config));
+        remedies.extend(for_failovers(config, deployment));
+    }
+    if let Some(Sizing { backlog, .. }) = sizing.filter(|it| !it.backlog.is_enough()) {
+        let why = "Let a replica that was away resume, instead of copying the whole dataset.";
+        let lines = [("repl-backlog-size", &*format!("{}mb", backlog.needed_mb()))];
+        remedies.push(Remedy::of(config, &lines, why, &[Failure::ReplicaAway]));
+    }
+    remedies
+}
+
+fn for_storage(config: &Config) -> Vec<Remedy> {
+    let mut remedies = Vec::new();
     let is_unlogged = !config.appendonly;
     if is_unlogged || config.appendfsync == Fsync::No {
         let why = match is_unlogged {
@@ -42,8 +56,14 @@ pub(super) fn remedies(
             [("appendonly", "yes"), ("appendfsync", "always"), ("no-appendfsync-on-rewrite", "no")];
         remedies.push(Remedy::of(config, &lines, why, &OF_THE_MASTER));
     }
-    let Some(sizing) = sizing else { return remedies };
+    remedies
+}
 
+fn for_failovers(config: &Config, deployment: Deployment) -> Vec<Remedy> {
+    let mut remedies = Vec::new();
+    if deployment.replicas == 0 {
+        return remedies;
+    }
     let lag = config.min_replicas_max_lag;
     if config.min_replicas_to_write == 0 || lag.is_zero() || lag > SHORT_LAG {
         let why = "Have a master that is cut off from its replicas refuse writes.";
@@ -56,15 +76,12 @@ pub(super) fn remedies(
         "Have clients wait for every replica, and treat a write that is not confirmed as failed.";
     let confirm = Some(format!("WAIT {} 100", deployment.replicas));
     remedies.push(Remedy { confirm, ..Remedy::of(config, &[], why, &OF_THE_LINKS) });
-    if !sizing.backlog.is_enough() {
-        let why = "Let a replica that was away resume, instead of copying the whole dataset.";
-        let size = format!("{}mb", sizing.backlog.needed_mb());
-        remedies.push(Remedy::of(
-            config,
-            &[("repl-backlog-size", &size)],
-            why,
-            &[Failure::ReplicaAway],
-        ));
+    if deployment.suits_lossless() {
+        let why =
+            "Simulated on your file. Each node also needs lossless-members and lossless-self.";
+        let lines =
+            [("appendonly", "yes"), ("maxmemory-policy", "noeviction"), ("lossless", "yes")];
+        remedies.push(Remedy::of(config, &lines, why, &Failure::ALL));
     }
     remedies
 }

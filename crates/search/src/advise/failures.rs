@@ -22,6 +22,8 @@ const WRITES_IN_A_PERIOD: u64 = 1500;
 const WRITEBACK: Duration = Duration::from_secs(30);
 /// Leaves the failure itself room within a scenario's longest duration.
 const LATEST_FAULT: Duration = Duration::from_mins(58);
+/// After a fault, for the client of a `lossless` group to be writing again.
+const UNTIL_ELECTED: Duration = Duration::from_secs(12);
 const SECOND: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -141,6 +143,7 @@ impl Setup {
         (config.replica_announce_ip, config.replica_announce_port) = (None, 0);
         (config.replica_priority, config.replica_announced) = (usual.replica_priority, true);
         (config.maxmemory, config.maxclients) = (0, usual.maxclients);
+        config.imply_lossless();
         Self { config, deployment, confirm }
     }
 
@@ -204,7 +207,10 @@ impl Setup {
         rate: u64,
     ) -> Result<Scenario, String> {
         let Deployment { replicas, sentinels, .. } = self.deployment;
-        let (steps, lasts) = failure.steps(at, self.deployment);
+        let (steps, mut lasts) = failure.steps(at, self.deployment);
+        if self.config.lossless {
+            lasts = lasts.max(UNTIL_ELECTED);
+        }
         let mut lines = vec![
             format!("format = 1\nseed = {seed}\nduration = '{}ms'", (at + lasts).as_millis()),
             format!("settle = '10s'\nnetwork.latency = '1ms'\nsteps = [{}]", steps.join(", ")),
@@ -214,8 +220,9 @@ impl Setup {
         ];
         lines.extend((1..=replicas).map(|n| format!("nodes.n{n}.replicaof = 'n0'")));
         lines.extend(self.confirm.iter().map(|it| format!("clients.w.confirm = '{it}'")));
-        // A master that is back within a second is not missed, so only a partition involves them.
-        lines.push(match failure == Failure::Partition && sentinels > 0 {
+        // A master that is back within a second is not missed, unless it must be elected again.
+        let is_watched = self.config.lossless || (failure == Failure::Partition && sentinels > 0);
+        lines.push(match is_watched {
             true => format!("sentinel = {{ count = {sentinels}, down-after = '5s' }}"),
             false => "clients.w.to = 'n0'".to_owned(),
         });

@@ -1,9 +1,11 @@
 //! What only Lastwrite's server could do for a configuration.
 
-use lastwrite_config::{Config, FEWEST_MEMBERS};
+use lastwrite_config::Config;
 use serde::Serialize;
 
-use super::Deployment;
+use super::{Change, Deployment};
+
+pub(super) const LOSSLESS: &str = "lossless yes";
 
 #[derive(Debug, Serialize)]
 pub struct Safeguard {
@@ -12,10 +14,19 @@ pub struct Safeguard {
     pub why: &'static str,
     /// The built-in scenarios that show a failure without it, and with it.
     pub scenarios: [&'static str; 2],
+    /// Only `lossless` is simulated.
+    pub trial: Option<Change>,
 }
 
 /// Those that apply, and are not on.
-pub(super) fn offers(config: &Config, deployment: Deployment) -> Vec<Safeguard> {
+pub(super) fn offers(
+    config: &Config,
+    deployment: Deployment,
+    mut lossless: Option<Change>,
+) -> Vec<Safeguard> {
+    if config.lossless {
+        return Vec::new();
+    }
     let has_replicas = deployment.replicas > 0;
     let all = [
         (
@@ -49,14 +60,20 @@ pub(super) fn offers(config: &Config, deployment: Deployment) -> Vec<Safeguard> 
             ["sentinel-manual-failover", "sentinel-coordinated-failover"],
         ),
         (
-            deployment.replicas + 1 >= FEWEST_MEMBERS as _ && deployment.sentinels > 0,
-            "lossless yes",
+            deployment.suits_lossless(),
+            LOSSLESS,
             "Lose no acknowledged write at all, by waiting for a majority's fsync.",
             ["sentinel-split-brain", "lossless-split-brain"],
         ),
     ];
     let offers = all.into_iter().filter(|(applies, ..)| *applies);
-    offers.map(|(_, line, why, scenarios)| Safeguard { line, why, scenarios }).collect()
+    let offers = offers.map(|(_, line, why, scenarios)| Safeguard {
+        line,
+        why,
+        scenarios,
+        trial: lossless.take_if(|_| line == LOSSLESS),
+    });
+    offers.collect()
 }
 
 #[cfg(test)]
@@ -71,7 +88,8 @@ mod tests {
             Deployment { replicas: 2, sentinels: 3, rate: 1, value_bytes: 1, dataset_bytes: 1 };
         let mut logging = Config::default();
         logging.appendonly = true;
-        for offer in [Config::default(), logging].iter().flat_map(|it| offers(it, deployment)) {
+        for offer in [Config::default(), logging].iter().flat_map(|it| offers(it, deployment, None))
+        {
             let word = offer.line.split(' ').rfind(|word| *word != "yes").unwrap();
             let has_it = offer.scenarios.map(|name| {
                 Builtin::all().iter().find(|it| it.name == name).unwrap().text.contains(word)
