@@ -27,6 +27,7 @@ pub struct Job {
 pub enum Step {
     /// Fails if another server has claimed this name. It is then ours until the process ends.
     Claim(PathBuf),
+    /// A new file, in place of any that has the name.
     Create(FileId, PathBuf),
     OpenToAppend(FileId, PathBuf),
     OpenToRead(FileId, PathBuf),

@@ -71,7 +71,11 @@ impl<M: Machine> Worker<'_, M> {
         let machine = self.machine;
         match step {
             Step::Claim(path) => machine.claim(&path).map_err(failed_to("write", &path))?,
-            Step::Create(id, path) => self.keep(id, machine.create(&path).await, "create", path)?,
+            Step::Create(id, path) => {
+                // Merely emptied, a file of that name would have its old bytes after a power cut.
+                self.remove(&path).await.map_err(failed_to("create", &path))?;
+                self.keep(id, machine.create(&path).await, "create", path)?
+            }
             Step::OpenToAppend(id, path) => {
                 self.keep(id, machine.open(&path, true).await, "open", path)?
             }
@@ -94,10 +98,7 @@ impl<M: Machine> Worker<'_, M> {
                 unless(*cancelled)?;
                 machine.rename(&from, &to).await.map_err(failed_to("rename a file to", &to))?;
             }
-            Step::Remove(path) => match machine.remove(&path).await {
-                Err(error) if error.kind() == ErrorKind::NotFound => {}
-                result => result.map_err(failed_to("remove", &path))?,
-            },
+            Step::Remove(path) => self.remove(&path).await.map_err(failed_to("remove", &path))?,
             Step::CreateDir(path) => {
                 machine.create_dir(&path).await.map_err(failed_to("create", &path))?
             }
@@ -130,6 +131,13 @@ impl<M: Machine> Worker<'_, M> {
             }
         }
         Ok(None)
+    }
+
+    async fn remove(&self, path: &Path) -> io::Result<()> {
+        match self.machine.remove(path).await {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            result => result,
+        }
     }
 
     fn keep(
