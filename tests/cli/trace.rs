@@ -42,3 +42,13 @@ fn a_damaged_trace_gives_its_whole_entries_and_then_the_cause() {
         &["applied"],
     );
 }
+
+#[test]
+fn no_field_of_a_kind_hides_one_that_every_line_has() {
+    let protos = [
+        include_str!("../../proto/lastwrite/v1/trace.proto"),
+        include_str!("../../proto/lastwrite/v1/control.proto"),
+    ];
+    let declared = |name| protos.concat().matches(&format!(" {name} = ")).count();
+    assert_eq!(["time_ms", "source", "kind"].map(declared), [1, 1, 0]);
+}

@@ -52,7 +52,7 @@ pub(crate) fn status(status: Status) -> proto::NodeStatus {
 pub fn event(event: &Event<'_>, at: UnixMillis) -> Option<proto::Event> {
     let kind = match *event {
         Event::Loaded { source: from, position: at } => {
-            Kind::Loaded(event::Loaded { source: source(from).into(), position: at.map(position) })
+            Kind::Loaded(event::Loaded { data_source: source(from).into(), position: at.map(position) })
         }
         Event::Discarding => Kind::Discarding(event::Discarding {}),
         Event::Applied { origin: from, keys: changed, position: end, logged, .. } => {
