@@ -51,9 +51,10 @@ pub(crate) fn status(status: Status) -> proto::NodeStatus {
 /// `None` for an event that only the audit needs.
 pub fn event(event: &Event<'_>, at: UnixMillis) -> Option<proto::Event> {
     let kind = match *event {
-        Event::Loaded { source: from, position: at } => {
-            Kind::Loaded(event::Loaded { data_source: source(from).into(), position: at.map(position) })
-        }
+        Event::Loaded { source: from, position: at } => Kind::Loaded(event::Loaded {
+            data_source: source(from).into(),
+            position: at.map(position),
+        }),
         Event::Discarding => Kind::Discarding(event::Discarding {}),
         Event::Applied { origin: from, keys: changed, position: end, logged, .. } => {
             let keys = keys(changed.unwrap_or_default());
