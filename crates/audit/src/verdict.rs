@@ -2,7 +2,7 @@
 
 mod commands;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use lastwrite_resp::{Frame, parse_i64};
 use lastwrite_scenario::{
@@ -131,13 +131,16 @@ fn trace_counter<'a>(writes: &[&'a Operation], value: Option<&[u8]>, traces: &mu
         Some((_, last)) if (last..=last.saturating_add(unknown)).contains(&value) => last,
         _ => value.min(replies.clone().map(|(_, count)| count).max().unwrap_or(0)),
     };
+    // Unanswered writes may make up these counts, but so may those from before it started again.
+    let (in_doubt, mut spared) = (wanted.saturating_add(1)..=value, BTreeSet::new());
     for (write, count) in replies.rev() {
-        match count == wanted {
+        if count == wanted {
             // The unanswered ones may have counted it up again after a flush.
-            true => traces.extend((unknown == 0).then_some((write, Trace::Present))),
-            false => traces.push((write, Trace::Missing)),
+            traces.extend((unknown == 0).then_some((write, Trace::Present)));
+            wanted = wanted.saturating_sub(1);
+        } else if !(in_doubt.contains(&count) && spared.insert(count)) {
+            traces.push((write, Trace::Missing));
         }
-        wanted = wanted.saturating_sub((count == wanted).into());
     }
 }
 

@@ -82,6 +82,31 @@ fn a_counter_may_include_an_unanswered_increment_but_no_more() {
 }
 
 #[test]
+fn unanswered_increments_do_not_add_to_what_an_evicted_counter_loses() {
+    let increment = || Effect::Increment(key("n"));
+    for (unanswered, saved) in (0..4).flat_map(|n| (1..=5).map(move |saved| (n, saved))) {
+        let mut rig = Rig::new("");
+        for count in 1..=5 {
+            rig.write(A, increment(), None);
+            if count == saved {
+                rig.save(A);
+            }
+        }
+        rig.apply(A, Origin::Eviction, vec![(key("n"), None)]);
+        for _ in 0..2 {
+            rig.write(A, increment(), None);
+        }
+        for _ in 0..unanswered {
+            rig.send(A, increment(), None);
+        }
+        rig.act(Action::Kill(A));
+        rig.boot(A, LoadSource::Rdb, saved);
+        let outcome = rig.finish(A);
+        assert_eq!((outcome.writes.lost, outcome.violations.len()), (7 - saved as u64, 0));
+    }
+}
+
+#[test]
 fn balances_must_match_the_transfers_that_survived() {
     let mut rig = restarted(2, (1..=3).map(transfer));
     assert_eq!(rig.summary(A), "not-saved 1");
