@@ -1,7 +1,7 @@
 //! A load whose data stays the same size, so that any growth is a leak.
 
 use std::fs;
-use std::thread::sleep;
+use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
@@ -17,8 +17,9 @@ const BATCHES_PER_CHORE: u64 = 100;
 const STRETCHES: u32 = 6;
 /// An allocator holds on to more or less from one moment to the next.
 const TOLERANCE: f64 = 1.05;
-/// Otherwise resident memory moves in steps of 2 MB, which are larger than the tolerance.
-const FINE_GRAINED: Program = Program::Under("export MIMALLOC_ALLOW_THP=0 MIMALLOC_PURGE_DELAY=0");
+/// As shipped, resident memory moves by huge pages, and one of those is more than the tolerance.
+const HUGE_PAGE_KB: u64 = 2048;
+const BY_THE_PAGE: Program = Program::Under("export MIMALLOC_ALLOW_THP=0 MIMALLOC_PURGE_DELAY=0");
 
 /// `#` stands for a random number below `KEYS`, and `@` for one below `COLLECTIONS`.
 const WORK: &str = "SET text:# #|SET brief:# # PX 500|GET text:#|HSET hash:@ # #|HDEL hash:@ #|\
@@ -29,11 +30,45 @@ const WORK: &str = "SET text:# #|SET brief:# # PX 500|GET text:#|HSET hash:@ # #
 const VISITS: [&str; 5] =
     ["SUBSCRIBE news:@", "PSUBSCRIBE *#", "BLPOP never:# 0", "WATCH text:#", "MULTI"];
 
+#[derive(Clone, Copy)]
+struct Usage {
+    resident_kb: u64,
+    descriptors: u64,
+}
+
 pub(crate) fn run(minutes: u64, rng: &mut Rng) {
+    let setups =
+        [("By the page", BY_THE_PAGE, 0), ("As shipped", Program::Lastwrite, HUGE_PAGE_KB)];
+    let results = thread::scope(|scope| {
+        let runs = setups.map(|(_, program, _)| {
+            let mut rng = rng.fork();
+            scope.spawn(move || load(program, minutes, &mut rng))
+        });
+        runs.map(|run| run.join().unwrap())
+    });
+    for ((title, ..), stretches) in setups.iter().zip(&results) {
+        println!("\n{title}\n| Minute | Master, kB | Descriptors | Replica, kB | Descriptors |");
+        println!("|--:|--:|--:|--:|--:|");
+        for (stretch, pair) in (1..).zip(stretches) {
+            let [master, replica] =
+                pair.map(|it| format!("{} | {}", it.resident_kb, it.descriptors));
+            println!("| {} | {master} | {replica} |", minutes * stretch / u64::from(STRETCHES));
+        }
+    }
+    for ((title, _, step_kb), stretches) in setups.iter().zip(&results) {
+        for (before, after) in stretches[1].iter().zip(stretches.last().unwrap()) {
+            let most_kb = (before.resident_kb as f64 * TOLERANCE) as u64 + step_kb;
+            assert!(after.resident_kb <= most_kb, "{title}: memory has grown");
+            assert!(after.descriptors <= before.descriptors, "{title}: descriptors have grown");
+        }
+    }
+}
+
+/// Gives the medians of the master and of its replica, for each stretch.
+fn load(program: Program, minutes: u64, rng: &mut Rng) -> Vec<[Usage; 2]> {
     let flags = "--appendonly yes --repl-backlog-size 1mb";
-    let master = Server::start(FINE_GRAINED, flags);
+    let (master, replica) = (Server::start(program, flags), Server::start(program, flags));
     let follow = format!("REPLICAOF 127.0.0.1 {}", master.port);
-    let replica = Server::start(FINE_GRAINED, flags);
     replica.run(&follow);
     let (mut client, mut batches) = (master.client(), 0);
     // Left to the load, the hashes would take a quarter of an hour to get to their steady size.
@@ -43,10 +78,7 @@ pub(crate) fn run(minutes: u64, rng: &mut Rng) {
     }
     let work: Vec<_> = WORK.split('|').collect();
     let mut medians = Vec::new();
-    println!(
-        "| Minute | Master, kB | Descriptors | Replica, kB | Descriptors |\n|--:|--:|--:|--:|--:|"
-    );
-    for stretch in 1..=STRETCHES {
+    for _ in 0..STRETCHES {
         let end = Instant::now() + Duration::from_mins(minutes) / STRETCHES;
         let mut samples = Vec::new();
         while Instant::now() < end {
@@ -59,7 +91,7 @@ pub(crate) fn run(minutes: u64, rng: &mut Rng) {
             sleep(BATCH_PERIOD);
             batches += 1;
             if batches % BATCHES_PER_CHORE == 0 {
-                samples.push([usage(&master), usage(&replica)].concat());
+                samples.push([&master, &replica].map(Usage::of));
                 match batches / BATCHES_PER_CHORE % 4 {
                     0 => _ = client.call("BGSAVE"),
                     1 => _ = client.call("BGREWRITEAOF"),
@@ -68,22 +100,12 @@ pub(crate) fn run(minutes: u64, rng: &mut Rng) {
                 }
             }
         }
-        let median @ [a, b, c, d] = [0, 1, 2, 3].map(|column| {
-            samples.sort_by_key(|sample| sample[column]);
-            samples[samples.len() / 2][column]
-        });
-        println!(
-            "| {} | {a} | {b} | {c} | {d} |",
-            minutes * u64::from(stretch) / u64::from(STRETCHES)
-        );
-        medians.push(median);
+        medians.push([0, 1].map(|node| Usage::median(samples.iter().map(|pair| pair[node]))));
     }
     let count = |field| format!("{field} {}", master.info(field));
     let counts = ["total_commands_processed", "total_connections_received", "sync_full"];
     println!("{}", counts.map(count).join(", "));
-    for (before, after) in medians[1].iter().zip(medians.last().unwrap()) {
-        assert!(*after as f64 <= *before as f64 * TOLERANCE, "{before} has grown to {after}");
-    }
+    medians
 }
 
 fn fill_in(template: &str, rng: &mut Rng) -> String {
@@ -95,8 +117,18 @@ fn fill_in(template: &str, rng: &mut Rng) -> String {
     template.chars().map(part).collect()
 }
 
-/// Resident kilobytes, and open descriptors.
-fn usage(server: &Server) -> [u64; 2] {
-    let descriptors = fs::read_dir(format!("/proc/{}/fd", server.process_id())).unwrap().count();
-    [server.status_kb("VmRSS"), descriptors as u64]
+impl Usage {
+    fn of(server: &Server) -> Self {
+        let open = fs::read_dir(format!("/proc/{}/fd", server.process_id())).unwrap();
+        Self { resident_kb: server.status_kb("VmRSS"), descriptors: open.count() as u64 }
+    }
+
+    fn median(samples: impl Iterator<Item = Self> + Clone) -> Self {
+        let of = |figure: fn(Self) -> u64| {
+            let mut figures: Vec<_> = samples.clone().map(figure).collect();
+            figures.sort_unstable();
+            figures[figures.len() / 2]
+        };
+        Self { resident_kb: of(|it| it.resident_kb), descriptors: of(|it| it.descriptors) }
+    }
 }
