@@ -171,12 +171,20 @@ impl Storage {
 
     pub(super) fn on_written(&mut self, at: Duration, end: AofOffset, file: &Path, file_len: u64) {
         let count = self.buffered.partition_point(|(logged, _)| *logged <= end);
-        let Some((_, mark)) = self.buffered.drain(..count).next_back() else { return };
+        let last = self.buffered.drain(..count).next_back().map(|(_, mark)| mark);
+        let Some(mark) = last.or_else(|| self.inherited()) else { return };
         if self.logging {
             self.files.written = self.files.written.max(Some(mark));
         }
         let duty = if self.logging { Duty::Since(at) } else { Duty::Unlisted };
         self.dirty.push_back(Dirty { mark, end, file: file.to_owned(), file_len, duty });
+    }
+
+    /// What a boot has loaded, while nothing tells when that is durable. A record of the replication
+    /// offset tells it as a command would.
+    fn inherited(&self) -> Option<MarkId> {
+        let followed = self.dirty.back().map(|dirty| dirty.mark).max(self.files.aof.durable);
+        self.files.written.filter(|mark| self.logging && Some(*mark) > followed)
     }
 
     /// A record of the replication offset can be written without any command, and torn too.
