@@ -70,10 +70,11 @@ async fn run_node(os: Os, boot: Boot) -> io::Result<Exit> {
 
 async fn run_sentinel(os: Os, boot: Boot) -> io::Result<Exit> {
     const NO_FILE: &str = "Sentinel needs config file on disk to save state. Exiting...";
-    let Boot { config, entropy, process_id, bugs, .. } = boot;
+    let Boot { config, entropy, process_id, bugs, profile, .. } = boot;
     let file = config.file.clone().ok_or_else(|| io::Error::other(NO_FILE))?;
     let controlled = Controlled::start(&os, &config)?;
-    let boot = lastwrite_sentinel::Boot { config, entropy, process_id, observer: None, bugs };
+    let boot =
+        lastwrite_sentinel::Boot { config, entropy, process_id, observer: None, bugs, profile };
     Ok(match controlled {
         Some(machine) => watch(machine, boot, file).await,
         None => watch(os, boot, file).await,

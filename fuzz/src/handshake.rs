@@ -62,8 +62,14 @@ pub fn check(input: &[u8]) {
     let flags = chosen.map(|(_, flags)| *flags).chain(["--replicaof master 1"]);
     let args: Vec<_> = flags.flat_map(|flags| flags.split(' ')).map(String::from).collect();
     let config = Config::from_args(&args, |_| unreachable!("no file is named")).unwrap();
-    let boot =
-        Boot { config, entropy: [1; 32], process_id: 1, observer: None, bugs: Default::default() };
+    let boot = Boot {
+        config,
+        entropy: [1; 32],
+        process_id: 1,
+        observer: None,
+        bugs: Default::default(),
+        profile: Default::default(),
+    };
     let (mut master, replica) = tokio::io::duplex(1 << 16);
     let machine = Memory::new(Files::new(), replica, Ipv4Addr::LOCALHOST.into()).dialling();
     let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();

@@ -240,7 +240,8 @@ impl Ledger {
                 record.holds_out = record.config().replica_refuse_rollback;
             }
             Event::Incident(Incident::MemberCaughtUp) => record.is_blank = false,
-            Event::RoleReported { position: None } | Event::Incident(_) => {}
+            Event::RoleReported { position: None } | Event::Incident(_) | Event::FaultStruck(_) => {
+            }
         }
         self.note_event(node, at, event, data);
     }

@@ -3,6 +3,10 @@
 //!
 //! Internal to Lastwrite: this interface may change in any release.
 
+mod profile;
+
+pub use profile::{Profile, Quirk};
+
 macro_rules! bugs {
     ($($variant:ident = $name:literal, $source:literal, $mistake:literal;)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,6 +1,6 @@
 //! What a command is given, and how it reaches a key: every lookup applies the rules of expiry.
 
-use lastwrite_bugs::Bugs;
+use lastwrite_bugs::{Bugs, Profile};
 use lastwrite_resp::{Args, Reply};
 use lastwrite_store::{Cell, DbIndex, Entry, Keyspace, Lfu, UnixMillis};
 
@@ -39,6 +39,7 @@ pub struct Settings {
     /// `lazyfree-lazy-user-del`: whether `DEL` acts as `UNLINK`.
     pub lazy_del: bool,
     pub bugs: Bugs,
+    pub profile: Profile,
 }
 
 impl Default for Settings {
@@ -52,6 +53,7 @@ impl Default for Settings {
             in_script: false,
             lazy_del: false,
             bugs: Bugs::default(),
+            profile: Profile::default(),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use lastwrite_bugs::{Bug, Bugs};
+use lastwrite_bugs::{Bug, Bugs, Profile};
 use lastwrite_config::{Config, Endpoint, LogLevel};
 use lastwrite_store::{Keyspace, UnixMillis};
 
@@ -50,6 +50,7 @@ type Sequel = Box<dyn FnOnce(&mut Node, JobResult)>;
 pub(crate) struct Env {
     pub(crate) config: Config,
     pub(crate) bugs: Bugs,
+    pub(crate) profile: Profile,
     pub(crate) now: Now,
     /// When the runtime last looked for input.
     pub(crate) last_listened: Now,
@@ -79,6 +80,7 @@ impl Env {
             logs_as_replica: boot.config.replicaof.is_some(),
             config: boot.config,
             bugs: boot.bugs,
+            profile: boot.profile,
             now,
             last_listened: now,
             stopwatch,

@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::path::Path;
 
+use lastwrite_bugs::Quirk;
 use lastwrite_store::{DbIndex, Keyspace};
 
 use crate::incident::Incident;
@@ -87,6 +88,8 @@ pub enum Event<'a> {
         position: Option<Position>,
     },
     Incident(Incident),
+    /// The node did what Redis does, where that harms data or breaks a promise.
+    FaultStruck(Quirk),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io;
 use std::net::SocketAddr;
 
-use lastwrite_bugs::{Bug, Bugs};
+use lastwrite_bugs::{Bug, Bugs, Profile};
 use lastwrite_config::Config;
 
 use crate::clients::{ClientId, Clients, Peer};
@@ -39,6 +39,7 @@ pub struct Boot {
     pub observer: Option<Box<dyn Observer>>,
     /// Only the simulator plants any.
     pub bugs: Bugs,
+    pub profile: Profile,
 }
 
 pub struct Node {

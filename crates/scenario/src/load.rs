@@ -11,6 +11,7 @@ mod lifecycle;
 mod lossless;
 mod nodes;
 mod overrides;
+mod profile;
 mod quantity;
 mod raw;
 mod resolve;

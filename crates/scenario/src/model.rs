@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lastwrite_bugs::Bugs;
+use lastwrite_bugs::{Bugs, Profile};
 use lastwrite_config::{Config, GroupOptions};
 
 use crate::apps::Apps;
@@ -36,6 +36,7 @@ pub struct Scenario {
     pub steps: Vec<Step>,
     /// For each step that was loaded, its time as the file gives it.
     pub(crate) timings: Vec<Timing>,
+    pub server: Profile,
     pub bugs: Bugs,
     pub expect: Expect,
 }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::fmt::Display;
 
 use fastrand::Rng;
-use lastwrite_bugs::Bugs;
+use lastwrite_bugs::{Bugs, Profile};
 use lastwrite_config::{
     Config, Endpoint, Epoch, LogLevel, SentinelFile, SentinelId, SentinelOptions,
 };
@@ -33,6 +33,7 @@ pub(crate) struct Env {
     pub(crate) epoch: Epoch,
     pub(crate) config: Config,
     pub(crate) bugs: Bugs,
+    pub(crate) profile: Profile,
     pub(crate) options: SentinelOptions,
     pub(crate) periods: Periods,
     pub(crate) now: Moment,

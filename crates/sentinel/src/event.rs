@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use lastwrite_bugs::Quirk;
 use lastwrite_config::{Endpoint, Epoch};
 
 /// Watches one process from its start to its end.
@@ -12,6 +13,8 @@ pub trait Observer {
 #[derive(Clone, Debug)]
 pub enum Event<'a> {
     Tilted,
+    /// It did what Redis does, where that can cost writes.
+    FaultStruck(Quirk),
     NotElected {
         epoch: Epoch,
     },

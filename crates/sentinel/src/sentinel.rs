@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use fastrand::Rng;
-use lastwrite_bugs::Bugs;
+use lastwrite_bugs::{Bugs, Profile};
 use lastwrite_config::{Config, SentinelFile, SentinelId};
 use lastwrite_node::{Exit, Level, Now, Uptime};
 
@@ -26,6 +26,7 @@ pub struct Boot {
     pub observer: Option<Box<dyn Observer>>,
     /// Only the simulator plants any.
     pub bugs: Bugs,
+    pub profile: Profile,
 }
 
 pub struct Sentinel {
@@ -42,7 +43,10 @@ pub struct Sentinel {
 }
 
 impl Sentinel {
-    pub fn new(Boot { mut config, entropy, process_id, observer, bugs }: Boot, now: Now) -> Self {
+    pub fn new(
+        Boot { mut config, entropy, process_id, observer, bugs, profile }: Boot,
+        now: Now,
+    ) -> Self {
         let file = config.sentinel.take().unwrap_or_default();
         let mut rng =
             Rng::with_seed(u64::from_le_bytes(std::array::from_fn(|at| entropy[24 + at])));
@@ -62,6 +66,7 @@ impl Sentinel {
             announcements: Vec::new(),
             observer,
             bugs,
+            profile,
         };
         let groups = file.groups.into_iter().filter_map(|(name, record)| {
             Some((name.clone(), Group::new(name, record.master.clone()?, record, &mut env)))

@@ -246,6 +246,7 @@ impl Host {
                 process_id,
                 observer: Some(reporter),
                 bugs: self.context.bugs,
+                profile: self.context.scenario.server,
             };
             Box::pin(lastwrite_runtime::watch(machine, boot, config_path()))
         } else {
@@ -257,6 +258,7 @@ impl Host {
                     process_id,
                     observer: Some(reporter),
                     bugs: self.context.bugs,
+                    profile: self.context.scenario.server,
                 },
             )
         }

@@ -76,7 +76,10 @@ impl Witness for Recorder {
                 Some(event) => (node, Kind::Event(event)),
                 None => return,
             },
-            Sight::Sentinel(node, event) => (node, Kind::Failover(failover(event))),
+            Sight::Sentinel(node, event) => match failover(event) {
+                Some(failover) => (node, Kind::Failover(failover)),
+                None => return,
+            },
         };
         self.add(at, &scenario.node(node).name, kind);
     }
@@ -125,8 +128,9 @@ fn name(effect: &Effect) -> &'static str {
     }
 }
 
-fn failover(event: &SentinelEvent<'_>) -> entry::Failover {
+fn failover(event: &SentinelEvent<'_>) -> Option<entry::Failover> {
     let (decision, epoch, node, master) = match *event {
+        SentinelEvent::FaultStruck(_) => return None,
         SentinelEvent::Tilted => (Decision::Tilted, None, None, None),
         SentinelEvent::NotElected { epoch } => (Decision::NotElected, Some(epoch), None, None),
         SentinelEvent::Leading { epoch, by_vote: true } => {
@@ -137,10 +141,10 @@ fn failover(event: &SentinelEvent<'_>) -> entry::Failover {
         SentinelEvent::Ordered { node, master } => (Decision::Ordered, None, Some(node), master),
     };
     let endpoint = |it: &Endpoint| proto::Endpoint { host: it.host.clone(), port: it.port.into() };
-    entry::Failover {
+    Some(entry::Failover {
         decision: decision.into(),
         epoch: epoch.map(|epoch| epoch.0),
         node: node.map(endpoint),
         master: master.map(endpoint),
-    }
+    })
 }

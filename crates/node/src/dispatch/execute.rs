@@ -87,7 +87,7 @@ pub(crate) fn call(
     result
 }
 
-pub(crate) fn settings(Env { config, bugs, .. }: &Env) -> Settings {
+pub(crate) fn settings(Env { config, bugs, profile, .. }: &Env) -> Settings {
     let lfu = Lfu { log_factor: config.lfu_log_factor, decay_minutes: config.lfu_decay_time };
     Settings {
         max_bulk_len: usize::try_from(config.proto_max_bulk_len).unwrap_or(usize::MAX),
@@ -95,6 +95,7 @@ pub(crate) fn settings(Env { config, bugs, .. }: &Env) -> Settings {
         lfu: config.maxmemory_policy.counts_uses().then_some(lfu),
         lazy_del: config.lazyfree_lazy_user_del,
         bugs: *bugs,
+        profile: *profile,
         ..Settings::default()
     }
 }

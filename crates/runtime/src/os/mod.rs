@@ -96,7 +96,14 @@ async fn run(
     {
         os.log(&own_line(Level::Notice, format!("Failed to write PID file: {error}")));
     }
-    let boot = Boot { config, entropy, process_id, observer: None, bugs: Default::default() };
+    let boot = Boot {
+        config,
+        entropy,
+        process_id,
+        observer: None,
+        bugs: Default::default(),
+        profile: Default::default(),
+    };
     let exit = main(os, boot).await;
     if let Some(path) = pidfile {
         let _ = std::fs::remove_file(path);

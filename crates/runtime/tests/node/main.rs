@@ -68,8 +68,14 @@ fn run_with<T>(
     files: Files,
     session: impl AsyncFnOnce(&mut Client) -> T,
 ) -> (T, Files) {
-    let boot =
-        Boot { config, entropy: [1; 32], process_id: 1, observer: None, bugs: Default::default() };
+    let boot = Boot {
+        config,
+        entropy: [1; 32],
+        process_id: 1,
+        observer: None,
+        bugs: Default::default(),
+        profile: Default::default(),
+    };
     let (stream, theirs) = tokio::io::duplex(1 << 16);
     let machine = Memory::new(files, theirs, peer);
     let mut client = Client { stream, machine: machine.clone() };

@@ -15,7 +15,11 @@ use crate::{NodeId, NodeSpec, limits};
 /// Words that mean something else where a node's name may stand.
 const RESERVED: [&str; 3] = ["all", "master", "sentinel"];
 
-pub(super) fn resolve(raw: &raw::Scenario, folder: &Path) -> Result<Vec<NodeSpec>, Problem> {
+pub(super) fn resolve(
+    raw: &raw::Scenario,
+    folder: &Path,
+    defaults: &Config,
+) -> Result<Vec<NodeSpec>, Problem> {
     let entries = &raw.nodes.0;
     if entries.is_empty() {
         return Err(raw.nodes.problem("the scenario has no node").help("add [nodes.a]"));
@@ -29,7 +33,7 @@ pub(super) fn resolve(raw: &raw::Scenario, folder: &Path) -> Result<Vec<NodeSpec
         }
         nodes.push(NodeSpec {
             name: name.to_string(),
-            config: config(node, raw.config.as_ref(), folder)?,
+            config: config(defaults.clone(), node, raw.config.as_ref(), folder)?,
             master: None,
             rdb: node.rdb.as_ref().map(|path| rdb(path, folder)).transpose()?,
         });
@@ -108,8 +112,12 @@ fn check_no_cycle(nodes: &[NodeSpec], latest: NodeId) -> Result<(), String> {
     Ok(())
 }
 
-fn config(node: &raw::Node, shared: Option<&Directives>, folder: &Path) -> Result<Config, Problem> {
-    let mut config = Config::default();
+fn config(
+    mut config: Config,
+    node: &raw::Node,
+    shared: Option<&Directives>,
+    folder: &Path,
+) -> Result<Config, Problem> {
     if let Some(name) = &node.config_file {
         let path = folder.join(name.as_str());
         let text = read(name, &path, limits::FILE_BYTES)?;

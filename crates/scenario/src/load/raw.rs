@@ -34,6 +34,9 @@ pub(super) struct Scenario {
     pub tick: Option<Text>,
     /// How long replicas get to catch up after the duration. Default "30s".
     pub settle: Option<Text>,
+    /// The server that the nodes behave as: "redis-7.2", faults included, or "lastwrite". Default
+    /// "redis-7.2", unless a safeguard or a planted bug is on.
+    pub server: Option<Text>,
     /// Known bugs to plant in every node, by the names that `lastwrite bugs` lists.
     pub bugs: Option<Vec<Text>>,
     /// What happens, and when, such as { at = "2s", kill = "a" }.

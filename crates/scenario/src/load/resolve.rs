@@ -4,12 +4,12 @@ use std::ops::RangeInclusive;
 use std::path::Path;
 use std::time::Duration;
 
-use lastwrite_bugs::Bug;
+use lastwrite_bugs::{Bug, Profile};
 
 use super::error::Problem;
 use super::quantity::{count_range, size, time, time_or, time_range};
 use super::raw::{self, Text};
-use super::{apps, clients, lifecycle, lossless, nodes, sentinels, steps};
+use super::{apps, clients, lifecycle, lossless, nodes, profile, sentinels, steps};
 use crate::{Apps, DiskSpec, Expect, NetworkSpec, NodeSpec, Scenario, limits};
 
 pub(super) fn scenario(
@@ -17,8 +17,22 @@ pub(super) fn scenario(
     name: &str,
     folder: &Path,
 ) -> Result<Scenario, Problem> {
+    // The settings can imply the server, whose defaults they are then laid over.
+    let as_redis = for_server(raw, name, folder, Profile::Redis72)?;
+    match profile::choose(raw.server.as_ref(), &as_redis)? {
+        Profile::Redis72 => Ok(as_redis),
+        server => for_server(raw, name, folder, server),
+    }
+}
+
+fn for_server(
+    raw: &raw::Scenario,
+    name: &str,
+    folder: &Path,
+    server: Profile,
+) -> Result<Scenario, Problem> {
     let duration = time(&raw.duration, limits::SPAN)?;
-    let mut nodes = nodes::resolve(raw, folder)?;
+    let mut nodes = nodes::resolve(raw, folder, &profile::defaults(server))?;
     lossless::check(raw, &nodes)?;
     let sentinel = sentinels::resolve(raw, &mut nodes)?;
     let raw_steps = raw.steps.as_deref().unwrap_or_default();
@@ -36,6 +50,7 @@ pub(super) fn scenario(
         clients: clients::resolve(raw, &nodes, duration)?,
         steps,
         timings,
+        server,
         bugs: raw.bugs.iter().flatten().map(bug).collect::<Result<_, _>>()?,
         expect: expect(raw.expect.as_ref().unwrap_or(&raw::Expect::default()), &nodes, &apps)?,
         apps,
