@@ -88,6 +88,8 @@ impl Member {
         let mut config = config.clone();
         // The log must show whether it got past its boot.
         config.loglevel = config.loglevel.min(LogLevel::Notice);
+        // Redis would refuse the line that turns this off, and a default gets no line.
+        config.aof_adopt_rdb |= !server.is_ours();
         let text = config.rewrite(b"");
         let lines = text.split_inclusive(|byte| *byte == b'\n');
         let name = |line| <[u8]>::split(line, |byte| *byte == b' ').next().unwrap_or_default();

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::memory::{EvictionPolicy, KeyspaceEvents};
-use crate::{Member, Membership, SentinelFile, table};
+use crate::{KeyDelay, Member, Membership, SentinelFile, ShutdownFlags, table};
 
 const MB: u64 = 1 << 20;
 
@@ -39,6 +39,8 @@ pub struct Config {
     pub client_query_buffer_limit: u64,
     pub client_output_buffer_limit: BufferLimits,
     pub shutdown_timeout: Duration,
+    pub shutdown_on_sigterm: ShutdownFlags,
+    pub shutdown_on_sigint: ShutdownFlags,
     /// In milliseconds.
     pub busy_reply_threshold: u64,
 
@@ -50,6 +52,8 @@ pub struct Config {
     pub rdbchecksum: bool,
     pub rdb_del_sync_files: bool,
     pub rdb_save_incremental_fsync: bool,
+    pub rdb_key_save_delay: KeyDelay,
+    pub key_load_delay: KeyDelay,
 
     pub appendonly: bool,
     pub appendfilename: String,
@@ -62,6 +66,7 @@ pub struct Config {
     pub aof_use_rdb_preamble: bool,
     pub aof_timestamp_enabled: bool,
     pub aof_rewrite_incremental_fsync: bool,
+    pub aof_disable_auto_gc: bool,
 
     pub replicaof: Option<Endpoint>,
     pub masterauth: Option<Vec<u8>>,
@@ -135,19 +140,24 @@ impl Config {
         }
     }
 
+    /// Redis's defaults, which differ from ours in one safeguard.
+    pub fn of_redis() -> Self {
+        Self { aof_adopt_rdb: false, ..Self::default() }
+    }
+
     /// The directives that were given but have no effect here, in alphabetical order.
     pub fn inert(&self) -> Vec<&'static str> {
         let is_inert = |name: &&str| table::find(name.as_bytes()).is_some_and(|d| d.is_inert());
         self.history.given.iter().copied().filter(is_inert).collect()
     }
 
-    /// The directives that are on, and that Redis lacks.
+    /// The directives that Redis lacks, and that someone has turned on.
     pub fn safeguards(&self) -> impl Iterator<Item = &'static str> {
         let all = [
             ("lossless", self.lossless),
             ("aof-replication-offsets", self.aof_replication_offsets),
             ("aof-checksums", self.aof_checksums),
-            ("aof-adopt-rdb", self.aof_adopt_rdb),
+            ("aof-adopt-rdb", self.aof_adopt_rdb && self.history.given.contains("aof-adopt-rdb")),
             ("replica-refuse-rollback", self.replica_refuse_rollback),
         ];
         all.into_iter().filter_map(|(name, is_on)| is_on.then_some(name))
@@ -181,6 +191,8 @@ impl Default for Config {
             client_query_buffer_limit: 1024 * MB,
             client_output_buffer_limit: BufferLimits::default(),
             shutdown_timeout: seconds(10),
+            shutdown_on_sigterm: ShutdownFlags::default(),
+            shutdown_on_sigint: ShutdownFlags::default(),
             busy_reply_threshold: 5000,
 
             dir: ".".into(),
@@ -191,6 +203,8 @@ impl Default for Config {
             rdbchecksum: true,
             rdb_del_sync_files: false,
             rdb_save_incremental_fsync: true,
+            rdb_key_save_delay: KeyDelay::default(),
+            key_load_delay: KeyDelay::default(),
 
             appendonly: false,
             appendfilename: "appendonly.aof".into(),
@@ -203,6 +217,7 @@ impl Default for Config {
             aof_use_rdb_preamble: true,
             aof_timestamp_enabled: false,
             aof_rewrite_incremental_fsync: true,
+            aof_disable_auto_gc: false,
 
             replicaof: None,
             masterauth: None,
@@ -249,7 +264,7 @@ impl Default for Config {
 
             aof_replication_offsets: false,
             aof_checksums: false,
-            aof_adopt_rdb: false,
+            aof_adopt_rdb: true,
             replica_refuse_rollback: false,
             lossless: false,
             lossless_members: Membership::default(),

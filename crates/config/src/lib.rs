@@ -15,6 +15,7 @@ mod load;
 mod lossless;
 mod memory;
 mod password;
+mod persistence;
 mod rewrite;
 mod sentinel;
 mod setting;
@@ -31,6 +32,7 @@ pub use error::Error;
 pub use lossless::{FEWEST_MEMBERS, Member, Membership};
 pub use memory::{Candidates, Choice, EvictionPolicy, KeyspaceEvents};
 pub use password::{REDACTED, is_secret_setting, may_hold_password, without_secrets};
+pub use persistence::{KeyDelay, ShutdownFlags};
 pub use sentinel::{
     BadOption, Epoch, GroupOptions, GroupRecord, SentinelFile, SentinelId, SentinelOptions,
     plain_word,

@@ -34,6 +34,8 @@ pub(super) static DIRECTIVES: &[Directive] = &[
     field!("client-query-buffer-limit", client_query_buffer_limit, Memory(1 << 20, LONG_MAX)),
     field!("client-output-buffer-limit", client_output_buffer_limit, List),
     field!("shutdown-timeout", shutdown_timeout, COUNT),
+    field!("shutdown-on-sigterm", shutdown_on_sigterm, List),
+    field!("shutdown-on-sigint", shutdown_on_sigint, List),
     field!("busy-reply-threshold", busy_reply_threshold, LONG_COUNT).alias("lua-time-limit"),
     // Snapshots
     field!("dir", dir, Text).protected(),
@@ -44,6 +46,8 @@ pub(super) static DIRECTIVES: &[Directive] = &[
     field!("rdbchecksum", rdbchecksum, YesNo).immutable(),
     field!("rdb-del-sync-files", rdb_del_sync_files, YesNo),
     field!("rdb-save-incremental-fsync", rdb_save_incremental_fsync, YesNo),
+    field!("rdb-key-save-delay", rdb_key_save_delay, Integer(-INT_MAX - 1, INT_MAX)).hidden(),
+    field!("key-load-delay", key_load_delay, Integer(-INT_MAX - 1, INT_MAX)).hidden(),
     // The append-only file
     field!("appendonly", appendonly, YesNo),
     field!("appendfilename", appendfilename, FileName).immutable(),
@@ -56,6 +60,7 @@ pub(super) static DIRECTIVES: &[Directive] = &[
     field!("aof-use-rdb-preamble", aof_use_rdb_preamble, YesNo),
     field!("aof-timestamp-enabled", aof_timestamp_enabled, YesNo),
     field!("aof-rewrite-incremental-fsync", aof_rewrite_incremental_fsync, YesNo),
+    field!("aof-disable-auto-gc", aof_disable_auto_gc, YesNo).hidden(),
     // Replication
     field!("replicaof", replicaof, List).alias("slaveof").immutable(),
     field!("masterauth", masterauth, Text),

@@ -49,6 +49,8 @@ fn set_normalises_values() {
         ("maxmemory-clients", "10%", "10%"),
         ("save", "+1 02", "1 2"),
         ("masterauth", "a b", "a b"),
+        ("shutdown-on-sigterm", "force now SAVE", "save now force"),
+        ("shutdown-on-sigint", "default now", "now"),
     ] {
         assert_eq!(value(&set(&Config::default(), &[(name, given)]).unwrap(), name), shown);
     }
@@ -80,6 +82,16 @@ fn set_refuses_in_the_words_of_redis() {
         ("save", "0 1", "Invalid save parameters"),
         ("save", "1", "Invalid save parameters"),
         ("save", " ", "Invalid save parameters"),
+        (
+            "shutdown-on-sigterm",
+            "save nosave",
+            "shutdown options SAVE and NOSAVE can't be used simultaneously",
+        ),
+        (
+            "shutdown-on-sigint",
+            "",
+            "argument(s) must be one of the following: default, save, nosave, now, force",
+        ),
         (
             "client-output-buffer-limit",
             "master 1 0 0",
