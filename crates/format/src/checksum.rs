@@ -5,18 +5,24 @@ use crc_fast::{CrcAlgorithm, Digest};
 /// Unlike `crc64`, which serves for short payloads, this uses the processor's carry-less
 /// multiplication. With tables, the checksum is a third of a save's processor time.
 #[derive(Clone)]
-pub(crate) struct Checksum(Box<Digest>);
+pub struct Checksum(Box<Digest>);
+
+impl Default for Checksum {
+    fn default() -> Self {
+        Self::new()
+    }
+}
 
 impl Checksum {
     pub(crate) fn new() -> Self {
         Self(Box::new(Digest::new(CrcAlgorithm::Crc64Redis)))
     }
 
-    pub(crate) fn add(&mut self, bytes: &[u8]) {
+    pub fn add(&mut self, bytes: &[u8]) {
         self.0.update(bytes);
     }
 
-    pub(crate) fn value(&self) -> u64 {
+    pub fn value(&self) -> u64 {
         self.0.finalize()
     }
 }

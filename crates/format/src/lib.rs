@@ -15,6 +15,7 @@ pub mod rdb;
 mod sink;
 mod values;
 
+pub use checksum::Checksum;
 pub use functions::add_library;
 pub use rdb::payload::{RestoreError, Restored, dump, libraries_in, restore};
 

@@ -9,6 +9,8 @@ use crate::coroutine::{Coroutine, Hatch};
 pub(crate) struct Block {
     bytes: Vec<u8>,
     goal: usize,
+    /// How many keys have ended in this block.
+    keys: u64,
 }
 
 pub(crate) struct Sink {
@@ -19,7 +21,7 @@ pub(crate) struct Sink {
 impl Sink {
     /// A sink that takes everything in one block.
     pub(crate) fn unbounded() -> Self {
-        Self { block: Block { bytes: Vec::new(), goal: usize::MAX }, hatch: None }
+        Self { block: Block { bytes: Vec::new(), goal: usize::MAX, keys: 0 }, hatch: None }
     }
 
     pub(crate) fn into_bytes(self) -> Vec<u8> {
@@ -29,6 +31,11 @@ impl Sink {
     #[inline]
     pub(crate) fn put(&mut self, bytes: &[u8]) {
         self.block.bytes.extend_from_slice(bytes);
+    }
+
+    #[inline]
+    pub(crate) fn count_key(&mut self) {
+        self.block.keys += 1;
     }
 
     /// Ends the step if its block is full.
@@ -75,11 +82,13 @@ impl Steps {
         self.0.is_none()
     }
 
-    /// Appends `at_least` bytes, or the rest. Every step writes something.
-    pub(crate) fn fill(&mut self, out: &mut Vec<u8>, at_least: usize) {
+    /// Appends `at_least` bytes, or the rest. Every step writes something. Returns how many keys
+    /// ended in it.
+    pub(crate) fn fill(&mut self, out: &mut Vec<u8>, at_least: usize) -> u64 {
         let goal = out.len().saturating_add(at_least.max(1));
-        let mut block = Block { bytes: std::mem::take(out), goal };
+        let mut block = Block { bytes: std::mem::take(out), goal, keys: 0 };
         self.0.take_if(|encoder| encoder.resume(&mut block).is_some());
         *out = block.bytes;
+        block.keys
     }
 }

@@ -1,7 +1,7 @@
 //! Turns a snapshot into the commands that would rebuild it, a step at a time.
 
 use lastwrite_store::Str::{self, Bytes, Integer};
-use lastwrite_store::{Snapshot, Value};
+use lastwrite_store::{Snapshot, UnixMillis, Value};
 
 use super::annotation;
 use crate::checksum::Checksum;
@@ -16,11 +16,18 @@ pub struct PlainEncoder {
     steps: Steps,
     /// Of all that is written, until the line that gives it.
     checksum: Option<Checksum>,
+    keys: u64,
 }
 
 impl PlainEncoder {
     pub fn new(snapshot: Snapshot) -> Self {
-        Self { steps: Steps::of(|sink| encode(snapshot, Commands(sink))), checksum: None }
+        Self::stamped(snapshot, None)
+    }
+
+    /// With a `time`, the file starts with the `#TS` line that `aof-timestamp-enabled` asks for.
+    pub fn stamped(snapshot: Snapshot, time: Option<UnixMillis>) -> Self {
+        let steps = Steps::of(move |sink| encode(snapshot, time, Commands(sink)));
+        Self { steps, checksum: None, keys: 0 }
     }
 
     /// Makes the whole file one batch, as `aof-checksums` asks.
@@ -28,11 +35,16 @@ impl PlainEncoder {
         Self { checksum: Some(Checksum::new()), ..self }
     }
 
+    /// How many whole keys it has written.
+    pub fn keys(&self) -> u64 {
+        self.keys
+    }
+
     /// Appends `at_least` bytes or a few more, or else the rest of the file. True once the file is
     /// complete.
     pub fn fill(&mut self, out: &mut Vec<u8>, at_least: usize) -> bool {
         let start = out.len();
-        self.steps.fill(out, at_least);
+        self.keys += self.steps.fill(out, at_least);
         self.checksum.iter_mut().for_each(|checksum| checksum.add(&out[start..]));
         if let Some(checksum) = self.checksum.take_if(|_| self.steps.is_finished()) {
             out.extend(annotation::batch_of(checksum, None));
@@ -41,7 +53,10 @@ impl PlainEncoder {
     }
 }
 
-async fn encode(snapshot: Snapshot, mut out: Commands) -> Sink {
+async fn encode(snapshot: Snapshot, time: Option<UnixMillis>, mut out: Commands) -> Sink {
+    if let Some(time) = time {
+        out.0.put(format!("#TS:{}\r\n", time.0.div_euclid(1000)).as_bytes());
+    }
     for code in snapshot.libraries().iter() {
         out.command(&[Bytes(b"FUNCTION"), Bytes(b"LOAD"), Bytes(code)]).await;
     }
@@ -54,6 +69,7 @@ async fn encode(snapshot: Snapshot, mut out: Commands) -> Sink {
                 if let Some(deadline) = entry.deadline() {
                     out.command(&[Bytes(b"PEXPIREAT"), Bytes(key), Integer(deadline.0)]).await;
                 }
+                out.0.count_key();
             }
         }
     }

@@ -63,6 +63,7 @@ pub struct Reader {
     offset: u64,
     transaction: Option<Transaction>,
     checks: Checks,
+    joins_transactions: bool,
     /// The zeros that the input ends with so far. They follow `partial`.
     zeros: u64,
     /// Where the bytes since our last line start, and their checksum up to `partial`.
@@ -104,6 +105,7 @@ impl Reader {
             offset,
             transaction: None,
             checks: Checks::default(),
+            joins_transactions: false,
             zeros: 0,
             batch: (offset, Checksum::new()),
             place: Place::Unchanged,
@@ -113,6 +115,12 @@ impl Reader {
 
     pub fn with(self, checks: Checks) -> Self {
         Self { checks, ..self }
+    }
+
+    /// With `joins`, a transaction that has lost its `EXEC` is no error. As in Redis, the next
+    /// `EXEC` applies it, and all that lies between.
+    pub fn joining_transactions(self, joins: bool) -> Self {
+        Self { joins_transactions: joins, ..self }
     }
 
     /// Takes the next bytes, and applies each command that they complete. Those of a transaction
@@ -237,7 +245,7 @@ impl Reader {
             Some(_) => {
                 let parsed = self.parser.parse_strict(input).map_err(Cause::Malformed);
                 let Some(command) = parsed.map_err(fault)? else { return Ok(None) };
-                take(&mut self.transaction, offset, command.args, apply)?;
+                take(&mut self.transaction, self.joins_transactions, offset, command.args, apply)?;
                 if self.transaction.is_none() {
                     self.place.set(None);
                 }
@@ -250,6 +258,7 @@ impl Reader {
 /// Applies a command, or holds it back until its transaction is whole.
 fn take(
     transaction: &mut Option<Transaction>,
+    joins: bool,
     offset: u64,
     args: Args<'_>,
     apply: &mut impl FnMut(Args<'_>) -> Result<(), String>,
@@ -258,8 +267,12 @@ fn take(
         apply(args).map_err(|why| Error { offset, cause: Cause::Refused(why) })
     };
     if args[0].eq_ignore_ascii_case(b"MULTI") {
-        let outer = transaction.replace(Transaction { start: offset, commands: Vec::new() });
-        outer.map_or(Ok(()), |_| Err(Error { offset, cause: Cause::NestedMulti }))
+        match transaction {
+            None => *transaction = Some(Transaction { start: offset, commands: Vec::new() }),
+            Some(outer) if joins => outer.start = offset,
+            Some(_) => return Err(Error { offset, cause: Cause::NestedMulti }),
+        }
+        Ok(())
     } else if args[0].eq_ignore_ascii_case(b"EXEC") {
         let whole = transaction.take().ok_or(Error { offset, cause: Cause::StrayExec })?;
         whole.commands.iter().try_for_each(|(offset, command)| apply_at(*offset, command.args()))

@@ -18,6 +18,7 @@ pub struct Encoder {
     steps: Steps,
     /// Of everything written so far, if checksums are on.
     checksum: Option<Checksum>,
+    keys: u64,
 }
 
 impl Encoder {
@@ -26,7 +27,13 @@ impl Encoder {
         Self {
             steps: Steps::of(move |sink| encode(snapshot, metadata, Output::new(sink, compress))),
             checksum: checksum.then(Checksum::new),
+            keys: 0,
         }
+    }
+
+    /// How many whole keys it has written.
+    pub fn keys(&self) -> u64 {
+        self.keys
     }
 
     /// Appends `at_least` bytes or a few more, or else the rest of the file. True once the file is
@@ -36,7 +43,7 @@ impl Encoder {
             return true;
         }
         let start = out.len();
-        self.steps.fill(out, at_least);
+        self.keys += self.steps.fill(out, at_least);
         if let Some(checksum) = &mut self.checksum {
             checksum.add(&out[start..]);
         }
@@ -81,6 +88,7 @@ async fn encode_db(db: DbSnapshot, out: &mut Output) {
             out.raw(&[values::kind_of(entry.value())]);
             out.bytes(entry.key()).await;
             values::write(entry.value(), out).await;
+            out.sink.count_key();
         }
     }
 }
