@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::memory::{EvictionPolicy, KeyspaceEvents};
+use crate::memory::{ClientMemoryLimit, EvictionPolicy, KeyspaceEvents};
 use crate::{KeyDelay, Member, Membership, SentinelFile, ShutdownFlags, table};
 
 const MB: u64 = 1 << 20;
@@ -78,6 +78,8 @@ pub struct Config {
     pub replica_announce_port: u16,
     pub replica_announced: bool,
     pub replica_ignore_disk_write_errors: bool,
+    pub replica_ignore_maxmemory: bool,
+    pub propagation_error_behavior: PropagationErrors,
     pub repl_diskless_sync: bool,
     pub repl_diskless_sync_delay: Duration,
     pub repl_diskless_sync_max_replicas: usize,
@@ -104,8 +106,13 @@ pub struct Config {
     pub maxmemory: u64,
     pub maxmemory_policy: EvictionPolicy,
     pub maxmemory_samples: usize,
+    pub maxmemory_eviction_tenacity: u32,
+    pub maxmemory_clients: ClientMemoryLimit,
+    pub active_expire_effort: usize,
     pub lfu_log_factor: u32,
     pub lfu_decay_time: u32,
+    pub lazyfree_lazy_eviction: bool,
+    pub lazyfree_lazy_expire: bool,
     pub lazyfree_lazy_user_del: bool,
     pub notify_keyspace_events: KeyspaceEvents,
     pub slowlog_log_slower_than: i64,
@@ -229,6 +236,8 @@ impl Default for Config {
             replica_announce_port: 0,
             replica_announced: true,
             replica_ignore_disk_write_errors: false,
+            replica_ignore_maxmemory: true,
+            propagation_error_behavior: PropagationErrors::Ignore,
             repl_diskless_sync: true,
             repl_diskless_sync_delay: seconds(5),
             repl_diskless_sync_max_replicas: 0,
@@ -255,8 +264,13 @@ impl Default for Config {
             maxmemory: 0,
             maxmemory_policy: EvictionPolicy::NoEviction,
             maxmemory_samples: 5,
+            maxmemory_eviction_tenacity: 10,
+            maxmemory_clients: ClientMemoryLimit::Bytes(0),
+            active_expire_effort: 1,
             lfu_log_factor: 10,
             lfu_decay_time: 1,
+            lazyfree_lazy_eviction: false,
+            lazyfree_lazy_expire: false,
             lazyfree_lazy_user_del: false,
             notify_keyspace_events: KeyspaceEvents::default(),
             slowlog_log_slower_than: 10_000,
@@ -322,6 +336,15 @@ pub enum Fsync {
     Always,
     Everysec,
     No,
+}
+
+/// Whether a command that fails ends the process, if it came from the master or the AOF.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PropagationErrors {
+    Ignore,
+    Panic,
+    /// Only a command from the master does.
+    PanicOnReplicas,
 }
 
 /// When a replica loads a snapshot straight from the socket.

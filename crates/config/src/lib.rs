@@ -26,11 +26,12 @@ mod tests;
 
 pub use command::SetError;
 pub use config::{
-    Access, BufferLimit, BufferLimits, Config, DisklessLoad, Endpoint, Fsync, LogLevel, SavePoint,
+    Access, BufferLimit, BufferLimits, Config, DisklessLoad, Endpoint, Fsync, LogLevel,
+    PropagationErrors, SavePoint,
 };
 pub use error::Error;
 pub use lossless::{FEWEST_MEMBERS, Member, Membership};
-pub use memory::{Candidates, Choice, EvictionPolicy, KeyspaceEvents};
+pub use memory::{Candidates, Choice, ClientMemoryLimit, EvictionPolicy, KeyspaceEvents};
 pub use password::{REDACTED, is_secret_setting, may_hold_password, without_secrets};
 pub use persistence::{KeyDelay, ShutdownFlags};
 pub use sentinel::{

@@ -56,6 +56,44 @@ impl EvictionPolicy {
     }
 }
 
+/// `maxmemory-clients`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ClientMemoryLimit {
+    Bytes(u64),
+    PercentOfMaxmemory(u64),
+}
+
+impl ClientMemoryLimit {
+    /// As in Redis, a limit is at least this, so that someone can still connect to raise it.
+    const LEAST: u64 = 128 << 10;
+
+    /// `None` if there is no limit.
+    #[inline]
+    pub fn bytes(self, maxmemory: u64) -> Option<u64> {
+        let bytes = match self {
+            Self::Bytes(bytes) => bytes,
+            Self::PercentOfMaxmemory(percent) => maxmemory.saturating_mul(percent) / 100,
+        };
+        (bytes > 0).then_some(bytes.max(Self::LEAST))
+    }
+}
+
+impl Setting for ClientMemoryLimit {
+    fn assign(&mut self, value: &[u8]) -> Result<(), Refusal> {
+        let (digits, mut number) = (value.strip_suffix(b"%"), 0u64);
+        number.assign(digits.unwrap_or(value))?;
+        *self = digits.map_or(Self::Bytes(number), |_| Self::PercentOfMaxmemory(number));
+        Ok(())
+    }
+
+    fn render(&self) -> Vec<u8> {
+        match self {
+            Self::Bytes(bytes) => bytes.render(),
+            Self::PercentOfMaxmemory(percent) => format!("{percent}%").into_bytes(),
+        }
+    }
+}
+
 /// `notify-keyspace-events`, spelt as `CONFIG GET` shows it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct KeyspaceEvents(String);

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::config::{
-    Access, BufferLimit, BufferLimits, DisklessLoad, Endpoint, Fsync, LogLevel, SavePoint,
+    Access, BufferLimit, BufferLimits, DisklessLoad, Endpoint, Fsync, LogLevel, PropagationErrors,
+    SavePoint,
 };
 use crate::lossless::{Member, Membership};
 use crate::memory::EvictionPolicy;
@@ -81,6 +82,9 @@ keyword_setting!(Access { "no" => Self::No, "yes" => Self::Yes, "local" => Self:
 keyword_setting!(Fsync { "everysec" => Self::Everysec, "always" => Self::Always, "no" => Self::No });
 keyword_setting!(DisklessLoad {
     "disabled" => Self::Disabled, "on-empty-db" => Self::OnEmptyDb, "swapdb" => Self::Swapdb
+});
+keyword_setting!(PropagationErrors {
+    "ignore" => Self::Ignore, "panic" => Self::Panic, "panic-on-replicas" => Self::PanicOnReplicas
 });
 keyword_setting!(EvictionPolicy {
     "volatile-lru" => Self::VolatileLru, "volatile-lfu" => Self::VolatileLfu,

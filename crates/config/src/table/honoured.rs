@@ -2,7 +2,9 @@
 
 use super::{COUNT, INT_MAX, LONG_COUNT, LONG_MAX, PORT, POSITIVE, SIZE};
 use crate::directive::Directive;
-use crate::syntax::Syntax::{Clamped, FileName, Integer, List, Memory, Text, YesNo};
+use crate::syntax::Syntax::{
+    Clamped, FileName, Integer, List, Memory, MemoryOrPercent, Text, YesNo,
+};
 
 /// Each one takes memory from the start, and some time in every turn.
 const MAX_DATABASES: i64 = 1 << 16;
@@ -73,6 +75,9 @@ pub(super) static DIRECTIVES: &[Directive] = &[
     field!("replica-announce-port", replica_announce_port, PORT).alias("slave-announce-port"),
     field!("replica-announced", replica_announced, YesNo),
     field!("replica-ignore-disk-write-errors", replica_ignore_disk_write_errors, YesNo),
+    field!("replica-ignore-maxmemory", replica_ignore_maxmemory, YesNo)
+        .alias("slave-ignore-maxmemory"),
+    field!("propagation-error-behavior", propagation_error_behavior, Text),
     field!("repl-diskless-sync", repl_diskless_sync, YesNo),
     field!("repl-diskless-sync-delay", repl_diskless_sync_delay, COUNT),
     field!("repl-diskless-sync-max-replicas", repl_diskless_sync_max_replicas, COUNT),
@@ -105,8 +110,13 @@ pub(super) static DIRECTIVES: &[Directive] = &[
     field!("maxmemory", maxmemory, Memory(0, u64::MAX)),
     field!("maxmemory-policy", maxmemory_policy, Text),
     field!("maxmemory-samples", maxmemory_samples, POSITIVE),
+    field!("maxmemory-eviction-tenacity", maxmemory_eviction_tenacity, Integer(0, 100)),
+    field!("maxmemory-clients", maxmemory_clients, MemoryOrPercent),
+    field!("active-expire-effort", active_expire_effort, Integer(1, 10)),
     field!("lfu-log-factor", lfu_log_factor, COUNT),
     field!("lfu-decay-time", lfu_decay_time, COUNT),
+    field!("lazyfree-lazy-eviction", lazyfree_lazy_eviction, YesNo),
+    field!("lazyfree-lazy-expire", lazyfree_lazy_expire, YesNo),
     field!("lazyfree-lazy-user-del", lazyfree_lazy_user_del, YesNo),
     field!("notify-keyspace-events", notify_keyspace_events, Text),
     field!("slowlog-log-slower-than", slowlog_log_slower_than, Integer(-1, i64::MAX)),

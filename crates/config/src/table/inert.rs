@@ -2,7 +2,7 @@
 
 use super::{COUNT, INT_MAX, LONG_COUNT, LONG_MAX, NO_ACLS, PORT};
 use crate::directive::Directive;
-use crate::syntax::Syntax::{self, Integer, List, Memory, MemoryOrPercent, OneOf, Text, YesNo};
+use crate::syntax::Syntax::{self, Integer, List, Memory, OneOf, Text, YesNo};
 
 const NO_CLUSTER: &str = "cluster mode is not supported";
 const NO_TLS: &str = "TLS is not supported, so traffic would not be encrypted";
@@ -30,7 +30,6 @@ pub(super) static DIRECTIVES: &[Directive] = &[
     inert("active-defrag-max-scan-fields", Integer(1, i64::MAX), "1000"),
     inert("active-defrag-threshold-lower", Integer(0, 1000), "10"),
     inert("active-defrag-threshold-upper", Integer(0, 1000), "100"),
-    inert("active-expire-effort", Integer(1, 10), "1"),
     inert("activedefrag", YesNo, "no"),
     inert("activerehashing", YesNo, "yes"),
     inert("always-show-logo", YesNo, "no").immutable(),
@@ -69,22 +68,16 @@ pub(super) static DIRECTIVES: &[Directive] = &[
     inert("latency-monitor-threshold", LONG_COUNT, "0"),
     inert("latency-tracking", YesNo, "yes"),
     inert("latency-tracking-info-percentiles", List, "50 99 99.9"),
-    inert("lazyfree-lazy-eviction", YesNo, "no"),
-    inert("lazyfree-lazy-expire", YesNo, "no"),
     inert("lazyfree-lazy-server-del", YesNo, "no"),
     inert("lazyfree-lazy-user-flush", YesNo, "no"),
     inert("list-compress-depth", COUNT, "0"),
     inert("loading-process-events-interval-bytes", Integer(1024, INT_MAX), "2097152").hidden(),
     inert("locale-collate", Text, ""),
     inert("logfile", Text, "").immutable(),
-    inert("maxmemory-clients", MemoryOrPercent, "0"),
-    inert("maxmemory-eviction-tenacity", Integer(0, 100), "10"),
     inert("oom-score-adj", OneOf(&["no", "yes", "relative", "absolute"]), "no"),
     inert("oom-score-adj-values", List, "0 200 800"),
     inert("proc-title-template", Text, "{title} {listen-addr} {server-mode}"),
-    inert("propagation-error-behavior", OneOf(&["ignore", "panic", "panic-on-replicas"]), "ignore"),
     inert("repl-disable-tcp-nodelay", YesNo, "no"),
-    inert("replica-ignore-maxmemory", YesNo, "yes").alias("slave-ignore-maxmemory"),
     inert("replica-lazy-flush", YesNo, "no").alias("slave-lazy-flush"),
     inert("sanitize-dump-payload", OneOf(&["no", "yes", "clients"]), "no"),
     inert("server_cpulist", Text, "").immutable(),
