@@ -29,8 +29,38 @@ quirks! {
         "A boot cuts a torn command off the AOF, but keeps the MULTI before it";
 
     // Replication and memory
+    RedisMemoryLayout = "redis-memory-layout",
+        "Memory is counted as Redis lays it out with jemalloc, from about 1 MB for an empty server";
+    FailedCommandConfirmed = "failed-command-confirmed",
+        "A replica skips a command from its master that fails, and acknowledges it all the same";
+    WaitCountsSilentReplica = "wait-counts-silent-replica",
+        "For a write made before there was a backlog, WAIT and WAITAOF count every online replica";
+    WaitMissesBlockedWrite = "wait-misses-blocked-write",
+        "WAIT and WAITAOF do not wait for the write of a command that had blocked";
+    LagCountedOnceASecond = "lag-counted-once-a-second",
+        "The good replicas are counted once a second, by the clock's whole seconds";
+    ReplicaBufferInBlocks = "replica-buffer-in-blocks",
+        "A replica's output buffer counts in whole blocks of 20 kB";
+    FailedSyncRetriedAtOnce = "failed-sync-retried-at-once",
+        "A replica that cannot store or load a snapshot asks for another at once";
+    SaveStoppedWithReplica = "save-stopped-with-replica",
+        "Without save points, a save is stopped when the last replica that waits for it leaves";
+    FileSyncNeverTimesOut = "file-sync-never-times-out",
+        "A master keeps a replica that has stopped reading a snapshot file";
+    BitfieldGrowthNotLogged = "bitfield-growth-not-logged",
+        "A BITFIELD whose writes all fail makes the string longer, and is not logged";
+    ReplicaStoresPfcount = "replica-stores-pfcount",
+        "PFCOUNT on a replica stores the count in the string, which then differs from the master's";
+    StreamReadsNotLogged = "stream-reads-not-logged",
+        "Idle consumers, entries-read and the counts of repeated deliveries are not logged";
 
     // Sentinel
+    SecondFailover = "second-failover",
+        "After a failover, a Sentinel can find the new master down before it has dialled it";
+    VotesOfLaterEpoch = "votes-of-later-epoch",
+        "A Sentinel asks for votes in the latest epoch, and counts them for its older failover";
+    UnsavedVote = "unsaved-vote",
+        "A Sentinel that cannot save its file starts and votes all the same";
 }
 
 /// The server that a node or a Sentinel behaves as.
