@@ -43,6 +43,11 @@ pub(crate) use self::storage::MarkId;
 pub trait Medium {
     /// How much of the file is durable, or `None` if there is no such file.
     fn durable_len(&self, path: &Path) -> Option<u64>;
+
+    /// Whether a failed fsync has dropped pages of any file, which the disk still lacks.
+    fn has_dropped_pages(&self) -> bool {
+        false
+    }
 }
 
 /// Where a node runs.

@@ -27,6 +27,20 @@ quirks! {
     // Persistence
     TornTransactionKept = "torn-transaction-kept",
         "A boot cuts a torn command off the AOF, but keeps the MULTI before it";
+    ExitBeforeFirstAof = "exit-before-first-aof",
+        "A shutdown goes ahead while the rewrite that makes the first AOF is only scheduled";
+    FirstAofBacksOff = "first-aof-backs-off",
+        "After three failures, the rewrite that makes the first AOF waits for a minute or more";
+    RewriteRepeatsWrites = "rewrite-repeats-writes",
+        "A rewrite goes on while the AOF cannot be written, so what waits is stored twice";
+    DueKeysStored = "due-keys-stored",
+        "A master's snapshot holds the keys that are due";
+    NothingSetAside = "nothing-set-aside",
+        "A boot keeps no copy of a torn tail, or of a file that it does not load";
+    DisklessLoadStopsAof = "diskless-load-stops-aof",
+        "A diskless load stops the AOF when the transfer begins";
+    FailedFsyncForgotten = "failed-fsync-forgotten",
+        "What a failed fsync covered is not written again, yet counts as durable after the next";
 
     // Replication and memory
     RedisMemoryLayout = "redis-memory-layout",
