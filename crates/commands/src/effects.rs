@@ -35,6 +35,8 @@ pub struct Effects {
     expired: usize,
     garbage: Garbage,
     freed_elements: usize,
+    /// The deletions that are logged as `UNLINK`, and not as `DEL`.
+    unlinks: Topic,
     topics: Topic,
     notices: Vec<(&'static str, DbIndex, Vec<u8>)>,
     /// The keys that a write found absent. Kept only for `Topic::NEW`.
@@ -114,6 +116,12 @@ impl Effects {
     /// Chooses the keyspace notifications to keep.
     pub fn set_topics(&mut self, topics: Topic) {
         self.topics = topics;
+    }
+
+    /// `lazyfree-lazy-expire` and `lazyfree-lazy-eviction`.
+    pub fn set_unlinks(&mut self, expired: bool, evicted: bool) {
+        self.unlinks.set(Topic::EXPIRED, expired);
+        self.unlinks.set(Topic::EVICTED, evicted);
     }
 
     /// The notifications since the last call: event, database and key. Reads cause them too.
@@ -204,10 +212,15 @@ impl Effects {
         topic: Topic,
         event: &'static str,
     ) {
-        self.note_key(db, entry.key());
-        self.log(db, [b"DEL", entry.key()].into_iter());
+        self.log_removal(db, entry.key(), topic);
         self.notify(db, entry.key(), topic, event);
         self.discard(entry, true);
+    }
+
+    fn log_removal(&mut self, db: DbIndex, key: &[u8], topic: Topic) {
+        let name: &[u8] = if self.unlinks.contains(topic) { b"UNLINK" } else { b"DEL" };
+        self.note_key(db, key);
+        self.log(db, [name, key].into_iter());
     }
 
     pub(crate) fn note_swap(&mut self, a: DbIndex, b: DbIndex) {

@@ -137,8 +137,11 @@ pub(crate) fn may_replicate(command: &Command) -> bool {
 pub(crate) fn check(node: &mut Node, id: ClientId, command: &Command) -> Result<(), Error> {
     let client = &node.clients[id];
     let needs = Needs::of(client, command);
+    // A command that is queued takes memory, whatever it does.
+    let lacks_memory =
+        (needs.memory || is_queued(client, command)) && eviction::is_out_of_memory(node);
     if client.peer_kind == Peer::Master {
-        return check_for_master(node, &needs);
+        return if lacks_memory { Err(out_of_memory()) } else { check_for_master(node, &needs) };
     }
     let config = &node.env.config;
     let refuse = |text: &str| Err(Error::custom(text));
@@ -154,8 +157,7 @@ pub(crate) fn check(node: &mut Node, id: ClientId, command: &Command) -> Result<
     if client.session.transaction.is_some() && command.flags.contains(Flags::NO_MULTI) {
         return refuse("ERR Command not allowed inside a transaction");
     }
-    // A command that is queued takes memory, whatever it does.
-    if (needs.memory || is_queued(client, command)) && eviction::is_out_of_memory(node) {
+    if lacks_memory {
         return Err(out_of_memory());
     }
     if needs.writes {

@@ -155,6 +155,7 @@ fn retry(node: &mut Node, id: ClientId, waiting: &Waiting) {
     }
     dispatch::commit_for(node, id);
     pubsub::deliver_deferred(node, id);
+    node.clients.enforce_output_limit(id, &mut node.env);
 }
 
 /// Serves those that expiry, eviction or a load has made ready, and ends the waits that are over.

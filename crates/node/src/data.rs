@@ -3,12 +3,12 @@
 use std::mem;
 
 use lastwrite_commands::{Counters, Effects, Topic};
-use lastwrite_config::Config;
 use lastwrite_store::{Keyspace, Packing};
 
 use crate::blocking::Blocking;
 use crate::env::Env;
 use crate::job::Step;
+use crate::memory;
 use crate::watch::Watches;
 
 pub(crate) struct Data {
@@ -31,21 +31,24 @@ pub(crate) enum Availability {
 }
 
 impl Data {
-    pub(crate) fn new(config: &Config, hash_key: [u8; 16]) -> Self {
+    pub(crate) fn new(env: &Env, hash_key: [u8; 16]) -> Self {
         let mut data = Self {
-            keyspace: Keyspace::new(config.databases, hash_key),
+            keyspace: Keyspace::new(env.config.databases, hash_key),
             effects: Effects::default(),
             counters: Counters::default(),
             watches: Watches::default(),
             blocking: Blocking::default(),
             availability: Availability::Loading,
         };
-        data.configure(config);
+        data.configure(env);
         data
     }
 
     /// Passes on the settings that the keyspace and the effects keep for themselves.
-    pub(crate) fn configure(&mut self, config: &Config) {
+    pub(crate) fn configure(&mut self, env: &Env) {
+        let config = &env.config;
+        self.keyspace.set_memory_model(memory::model(env));
+        self.effects.set_unlinks(config.lazyfree_lazy_expire, config.lazyfree_lazy_eviction);
         self.effects.set_topics(Topic::from_letters(config.notify_keyspace_events.letters()));
         self.keyspace.set_packing(Packing {
             hash_max_listpack_entries: config.hash_max_listpack_entries,
@@ -76,7 +79,7 @@ impl Data {
                 libraries.count()
             ));
         }
-        self.configure(&env.config);
+        self.configure(env);
         self.watches.touch_databases(|_| true, &self.keyspace);
         self.blocking.touch_databases(|_| true);
         if old.key_count() > 0 {

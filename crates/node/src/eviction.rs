@@ -1,7 +1,6 @@
-//! `maxmemory`: choosing keys to delete when the data has outgrown it.
+//! `maxmemory`: choosing keys to delete when the node has outgrown it.
 //!
-//! Only the data counts, so a simulated node evicts just as a real one does. Only a master evicts,
-//! and it logs each deletion.
+//! A master logs each deletion. A replica evicts only under `replica-ignore-maxmemory no`.
 
 use lastwrite_bugs::Bug;
 use lastwrite_commands::evict_key;
@@ -10,12 +9,10 @@ use lastwrite_store::{DbIndex, Entry};
 
 use crate::event::Origin;
 use crate::node::Node;
-use crate::{commit, dispatch};
+use crate::{commit, dispatch, memory};
 
 /// The best candidates of earlier samples are kept, which brings sampling close to a true order.
 const POOL_LEN: usize = 16;
-/// Bounds the pause. Whatever is still over the limit is evicted in the turns that follow.
-const MAX_EVICTIONS_AT_ONCE: usize = 256;
 const MAX_SAMPLES: usize = 64;
 
 #[derive(Default)]
@@ -32,11 +29,13 @@ struct Candidate {
     key: Vec<u8>,
 }
 
-/// Whether the data is over the limit, on a node that keeps to it.
+/// Whether memory is over the limit, on a node that keeps to it.
 #[inline]
 fn is_over_limit(node: &Node) -> bool {
-    let limit = node.env.config.maxmemory;
-    limit > 0 && node.is_master() && node.data.keyspace.used_memory() as u64 > limit
+    let config = &node.env.config;
+    config.maxmemory > 0
+        && (node.is_master() || !config.replica_ignore_maxmemory)
+        && memory::counted(node) > config.maxmemory
 }
 
 /// Whether commands that need more memory are refused: it is short, and nothing can be evicted.
@@ -58,14 +57,33 @@ fn databases_with_candidates(node: &Node) -> impl Iterator<Item = DbIndex> {
 /// No command may be half done.
 #[inline]
 pub(crate) fn make_room(node: &mut Node) {
-    if is_over_limit(node) && node.may_delete() {
+    if node.env.config.maxmemory == 0 {
+        return;
+    }
+    memory::resize_redis_tables(node);
+    if is_over_limit(node) && may_evict(node) {
         evict(node);
     }
 }
 
+fn may_evict(node: &Node) -> bool {
+    (node.leads() || !node.is_master()) && !node.pauses.stop_writes() && !node.is_data_busy()
+}
+
+/// Bounds the pause: whatever is still over the limit is evicted in the turns that follow. Redis
+/// turns the tenacity into a time, and looks at its clock every 16 keys. Here a key counts as 2 µs.
+fn most_at_once(tenacity: u32) -> u64 {
+    let micros = match tenacity {
+        ..=10 => 50 * u64::from(tenacity),
+        11..100 => (10..tenacity).fold(500, |micros, _| micros * 115 / 100),
+        100.. => u64::MAX,
+    };
+    (micros / 2).max(16)
+}
+
 fn evict(node: &mut Node) {
     let Some((candidates, choice)) = node.env.config.maxmemory_policy.rule() else { return };
-    for _ in 0..MAX_EVICTIONS_AT_ONCE {
+    for _ in 0..most_at_once(node.env.config.maxmemory_eviction_tenacity) {
         let victim = match choice {
             Choice::Random => any_key(node, candidates),
             _ => best_key(node, candidates, choice),

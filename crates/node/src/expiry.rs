@@ -14,9 +14,6 @@ use crate::event::Origin;
 use crate::node::Node;
 use crate::time::Uptime;
 
-const SAMPLE: usize = 20;
-/// Bounds the pause that one cycle causes.
-const MAX_SAMPLES_PER_CYCLE: usize = 100;
 /// How soon a cycle that ran out of samples is followed by the next.
 const CATCH_UP_PERIOD: Duration = Duration::from_millis(2);
 
@@ -27,6 +24,26 @@ pub(crate) struct ActiveExpiry {
     next_cycle: Uptime,
     /// Where the next cycle starts, so that a busy database cannot starve those after it.
     next_db: u32,
+}
+
+/// How hard a cycle tries, which Redis derives from `active-expire-effort` in the same way.
+struct Effort {
+    sample_len: usize,
+    /// A database is sampled again while more of a sample than this was due.
+    tolerated_percent: usize,
+    /// Bounds the pause that one cycle causes.
+    max_samples: usize,
+}
+
+impl Effort {
+    fn of(directive: usize) -> Self {
+        let extra = directive - 1;
+        Self {
+            sample_len: 20 + 5 * extra,
+            tolerated_percent: 10 - extra,
+            max_samples: 100 + 8 * extra,
+        }
+    }
 }
 
 pub(crate) fn policy(node: &Node, id: ClientId) -> Expiry {
@@ -65,24 +82,23 @@ pub(crate) fn sample(node: &mut Node) {
     node.env.wake_at(node.expiry.next_cycle);
 }
 
-/// Samples each database again while more than a quarter of a sample was due. Returns false if
-/// it had to stop early.
+/// Returns false if it had to stop early.
 fn cycle(node: &mut Node) -> bool {
     let databases = node.data.keyspace.databases();
-    let mut samples = 0;
+    let (effort, mut samples) = (Effort::of(node.env.config.active_expire_effort), 0);
     for _ in 0..databases {
         let db = DbIndex(node.expiry.next_db);
         node.expiry.next_db = (db.0 + 1) % databases;
         while node.data.keyspace.db(db).deadline_count() > 0 {
-            if samples == MAX_SAMPLES_PER_CYCLE {
+            if samples == effort.max_samples {
                 return false;
             }
             samples += 1;
-            let mut sample = node.data.keyspace.db_mut(db).sample_deadlines(SAMPLE);
+            let mut sample = node.data.keyspace.db_mut(db).sample_deadlines(effort.sample_len);
             let seen = sample.len();
             sample.retain(|entry| entry.is_due(node.env.now.wall));
             delete(node, db, &sample);
-            if sample.len() * 4 <= seen {
+            if sample.len() * 100 <= seen * effort.tolerated_percent {
                 break;
             }
         }

@@ -21,6 +21,7 @@ mod job;
 mod log;
 mod lookahead;
 mod lossless;
+mod memory;
 mod monitor;
 mod node;
 mod pause;

@@ -16,6 +16,7 @@ use crate::eviction::{self, Eviction};
 use crate::incident::Incident;
 use crate::job::{JobId, JobResult};
 use crate::lossless::{self, Lossless};
+use crate::memory::RedisTables;
 use crate::pause::{self, Pauses};
 use crate::persistence::{self, AofFolder, AofLog, Rewrites, Saves, Snapshots};
 use crate::position::Mark;
@@ -51,6 +52,7 @@ pub struct Node {
     pub(crate) scripts: Scripts,
     pub(crate) expiry: expiry::ActiveExpiry,
     pub(crate) eviction: Eviction,
+    pub(crate) redis_tables: RedisTables,
 
     pub(crate) history: History,
     pub(crate) replicas: Replicas,
@@ -100,13 +102,14 @@ impl Node {
         let hash_key = std::array::from_fn(|index| boot.entropy[index]);
         let mut env = Env::new(boot, now, Stopwatch::new(stopwatch));
         let mut node = Self {
-            data: Data::new(&env.config, hash_key),
+            data: Data::new(&env, hash_key),
             clients: Clients::default(),
             waiters: Waiters::default(),
             subscribers: Subscribers::default(),
             scripts: Scripts::default(),
             expiry: expiry::ActiveExpiry::default(),
             eviction: Eviction::default(),
+            redis_tables: RedisTables::default(),
             history: History::new(&mut env.rng),
             replicas: Replicas::default(),
             upstream: env.config.replicaof.clone().map(Upstream::new),
@@ -297,4 +300,5 @@ fn serve_woken_too_late(node: &mut Node) {
 
 fn enforce_client_limits(node: &mut Node) {
     node.clients.enforce_time_limits(&mut node.env);
+    node.clients.enforce_memory_limit(&mut node.env);
 }

@@ -23,6 +23,8 @@ pub(crate) struct Stats {
     pub(crate) keys_expired_at_load: usize,
     /// By `Command::index`.
     pub(crate) commands: Vec<CommandStats>,
+    /// How many different commands have been called.
+    pub(crate) distinct_commands: u64,
     /// By the first word of the error.
     pub(crate) errors: BTreeMap<String, u64>,
     rate: Rate,
@@ -73,6 +75,7 @@ impl Stats {
             keys_loaded: 0,
             keys_expired_at_load: 0,
             commands: vec![CommandStats::default(); lastwrite_commands::COUNT],
+            distinct_commands: 0,
             errors: BTreeMap::new(),
             rate: Rate::default(),
         }
@@ -87,7 +90,9 @@ impl Stats {
     }
 
     pub(crate) fn count_call(&mut self, command: &Command, now: Now) {
-        self.of(command).calls += 1;
+        let calls = &mut self.commands[command.index()].calls;
+        self.distinct_commands += u64::from(*calls == 0);
+        *calls += 1;
         self.rate.roll(now.second());
         self.rate.current += 1;
     }

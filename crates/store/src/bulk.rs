@@ -31,7 +31,7 @@ impl Bulk {
     pub fn push(&mut self, db: &Db, number: u64, entry: Entry) {
         self.bins.resize_with(1 << BIN_BITS, Vec::new);
         self.len += 1;
-        self.entry_bytes += entry.footprint();
+        self.entry_bytes += db.weigh(&entry);
         self.has_deadlines |= entry.deadline().is_some();
         let hash = db.hash(entry.key());
         self.bins[(hash >> (Hash::BITS - BIN_BITS)) as usize].push(Numbered {

@@ -4,7 +4,7 @@ use siphasher::sip::SipHasher13;
 
 use crate::chunk::Hash;
 use crate::table::{Place, Table};
-use crate::{Cell, Entry, UnixMillis, Value};
+use crate::{Cell, Entry, MemoryModel, UnixMillis, Value, redis_memory};
 
 /// A key's share of its table: a pointer, a hash, and some spare room.
 const SLOT_LEN: usize = 16;
@@ -13,14 +13,15 @@ const SLOT_LEN: usize = 16;
 pub struct Db {
     hasher: SipHasher13,
     table: Table<Entry>,
+    model: MemoryModel,
     entry_bytes: usize,
     /// Where the next sample of deadlines starts.
     sampled_to: Place,
 }
 
 impl Db {
-    pub(crate) fn new(hasher: SipHasher13) -> Self {
-        Self { hasher, table: Table::new(), entry_bytes: 0, sampled_to: Place::default() }
+    pub(crate) fn new(hasher: SipHasher13, model: MemoryModel) -> Self {
+        Self { hasher, table: Table::new(), model, entry_bytes: 0, sampled_to: Place::default() }
     }
 
     pub(crate) fn table(&self) -> &Table<Entry> {
@@ -28,7 +29,7 @@ impl Db {
     }
 
     pub(crate) fn replace_table(&mut self, table: Table<Entry>, entry_bytes: usize) {
-        *self = Self { table, entry_bytes, ..Self::new(self.hasher) };
+        *self = Self { table, entry_bytes, ..Self::new(self.hasher, self.model) };
     }
 
     pub fn len(&self) -> usize {
@@ -58,12 +59,23 @@ impl Db {
     }
 
     pub(crate) fn used_memory(&self) -> usize {
-        self.entry_bytes + self.len() * SLOT_LEN
+        self.entry_bytes
+    }
+
+    pub(crate) fn set_memory_model(&mut self, model: MemoryModel) {
+        if std::mem::replace(&mut self.model, model) != model {
+            self.entry_bytes = self.iter().map(|entry| self.weigh(entry)).sum();
+        }
+    }
+
+    #[inline]
+    pub(crate) fn weigh(&self, entry: &Entry) -> usize {
+        weigh(self.model, entry)
     }
 
     /// The key's share of `Keyspace::used_memory`.
     pub fn memory_of(&self, key: &[u8]) -> Option<usize> {
-        self.get(key).map(|entry| entry.footprint() + SLOT_LEN)
+        self.get(key).map(|entry| self.weigh(entry))
     }
 
     /// The key's entry, even if it is due.
@@ -105,7 +117,7 @@ impl Db {
 
     /// Empties the database at once, and gives its contents to be freed at leisure.
     pub fn take(&mut self) -> Self {
-        std::mem::replace(self, Self::new(self.hasher))
+        std::mem::replace(self, Self::new(self.hasher, self.model))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Entry> {
@@ -181,7 +193,7 @@ impl Db {
 
     /// Stores a new entry where `find` said that it belongs.
     pub(crate) fn add(&mut self, hash: Hash, place: Place, entry: Entry) -> &Entry {
-        self.entry_bytes += entry.footprint();
+        self.entry_bytes += self.weigh(&entry);
         let deadline = entry.deadline();
         let place = self.table.insert(place, hash, entry);
         self.table.note_deadline(place.chunk, None, deadline);
@@ -191,7 +203,7 @@ impl Db {
     pub(crate) fn remove_at(&mut self, place: Place) -> Entry {
         self.table.note_deadline(place.chunk, self.entry(place).deadline(), None);
         let entry = self.table.remove(place);
-        self.entry_bytes -= entry.footprint();
+        self.entry_bytes -= self.weigh(&entry);
         entry
     }
 
@@ -199,11 +211,19 @@ impl Db {
     pub(crate) fn change(&mut self, place: Place, change: impl FnOnce(&mut Entry)) -> &Entry {
         let entry = self.table.slot_mut(place);
         let old_deadline = entry.deadline();
-        self.entry_bytes -= entry.footprint();
+        self.entry_bytes -= weigh(self.model, entry);
         change(entry);
-        self.entry_bytes += entry.footprint();
+        self.entry_bytes += weigh(self.model, entry);
         let new_deadline = entry.deadline();
         self.table.note_deadline(place.chunk, old_deadline, new_deadline);
         self.entry(place)
+    }
+}
+
+#[inline]
+fn weigh(model: MemoryModel, entry: &Entry) -> usize {
+    match model {
+        MemoryModel::Own => entry.footprint() + SLOT_LEN,
+        MemoryModel::Redis { shares_integers } => redis_memory::entry(entry, shares_integers),
     }
 }

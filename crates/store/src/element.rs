@@ -5,7 +5,7 @@ use std::ops::Deref;
 
 use triomphe::ThinArc;
 
-use crate::Weigh;
+use crate::{Weigh, redis_memory};
 
 /// What fits in sixteen bytes beside a tag and a length.
 const MAX_INLINE_LEN: usize = 14;
@@ -52,6 +52,11 @@ impl Weigh for Element {
             // A reference count and a length come first.
             Form::Shared(shared) => 2 * size_of::<u64>() + shared.slice.len(),
         }
+    }
+
+    #[inline]
+    fn sds_bytes(&self) -> usize {
+        redis_memory::sds(self.len())
     }
 }
 

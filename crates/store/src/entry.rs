@@ -12,7 +12,7 @@ use crate::{LongString, Object, Str, UnixMillis, Value, Variant, WrongType};
 /// Strings up to this long lie beside their key. Changing such a string's length copies it.
 const MAX_INLINE_LEN: usize = 8 * 1024;
 /// The longest string that Redis calls `embstr`.
-const MAX_EMBEDDED_LEN: usize = 44;
+pub(crate) const MAX_EMBEDDED_LEN: usize = 44;
 
 /// A key, its value and its deadline. A clone is a pointer, and never sees later changes.
 #[derive(Clone)]

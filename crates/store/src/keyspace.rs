@@ -2,12 +2,13 @@
 
 use siphasher::sip::SipHasher13;
 
-use crate::{Db, DbIndex, Layout, Libraries, Packing, Snapshot, UnixMillis};
+use crate::{Db, DbIndex, Layout, Libraries, MemoryModel, Packing, Snapshot, UnixMillis};
 
 /// The numbered databases. Methods that take a `DbIndex` panic unless it is below `databases()`.
 pub struct Keyspace {
     dbs: Vec<Db>,
     layout: Layout,
+    model: MemoryModel,
     libraries: Libraries,
 }
 
@@ -15,13 +16,18 @@ impl Keyspace {
     /// The hash key decides the order of keys.
     pub fn new(databases: u32, hash_key: [u8; 16]) -> Self {
         let hasher = SipHasher13::new_with_key(&hash_key);
-        Self::with_layout(databases, Layout { hasher, packing: Packing::default() })
+        Self::with_layout(
+            databases,
+            Layout { hasher, packing: Packing::default() },
+            MemoryModel::Own,
+        )
     }
 
-    fn with_layout(databases: u32, layout: Layout) -> Self {
+    fn with_layout(databases: u32, layout: Layout, model: MemoryModel) -> Self {
         Self {
-            dbs: (0..databases).map(|_| Db::new(layout.hasher)).collect(),
+            dbs: (0..databases).map(|_| Db::new(layout.hasher, model)).collect(),
             layout,
+            model,
             libraries: Libraries::default(),
         }
     }
@@ -36,9 +42,15 @@ impl Keyspace {
         self.layout.packing = packing;
     }
 
+    /// A change takes a walk through every key.
+    pub fn set_memory_model(&mut self, model: MemoryModel) {
+        self.model = model;
+        self.dbs.iter_mut().for_each(|db| db.set_memory_model(model));
+    }
+
     /// An empty keyspace with as many databases and the same layout.
     pub fn empty_like(&self) -> Self {
-        Self::with_layout(self.databases(), self.layout)
+        Self::with_layout(self.databases(), self.layout, self.model)
     }
 
     pub fn libraries(&self) -> &Libraries {

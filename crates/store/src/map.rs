@@ -5,14 +5,19 @@ use std::fmt;
 
 use siphasher::sip::SipHasher13;
 
-use crate::Element;
 use crate::chunk::{Hash, Keyed};
 use crate::table::{Table, below};
+use crate::{Element, redis_memory};
 
 /// A value that a map can count the memory of.
 pub trait Weigh {
     /// The bytes that it holds outside itself.
     fn heap_bytes(&self) -> usize {
+        0
+    }
+
+    /// The bytes of the string that Redis would keep it in.
+    fn sds_bytes(&self) -> usize {
         0
     }
 }
@@ -50,11 +55,12 @@ pub struct Map<V: Clone> {
     hasher: SipHasher13,
     table: Table<Pair<V>>,
     heap_bytes: usize,
+    sds_bytes: usize,
 }
 
 impl<V: Clone + Weigh> Map<V> {
     pub fn new(hasher: SipHasher13) -> Self {
-        Self { hasher, table: Table::new(), heap_bytes: 0 }
+        Self { hasher, table: Table::new(), heap_bytes: 0, sds_bytes: 0 }
     }
 
     pub fn len(&self) -> usize {
@@ -70,6 +76,11 @@ impl<V: Clone + Weigh> Map<V> {
         // Chunks keep spare slots, and each has a header.
         let slots = self.len() * (size_of::<Hash>() + size_of::<Pair<V>>());
         size_of::<Self>() + slots + slots / 4 + self.heap_bytes
+    }
+
+    /// What Redis would take, with `per_entry` bytes for each entry beside its strings.
+    pub(crate) fn redis_footprint(&self, per_entry: usize) -> usize {
+        redis_memory::dict(self.len()) + self.len() * per_entry + self.sds_bytes
     }
 
     #[inline]
@@ -92,15 +103,18 @@ impl<V: Clone + Weigh> Map<V> {
     fn insert_with(&mut self, key: &[u8], own: impl FnOnce() -> Element, value: V) -> Option<V> {
         let hash = self.hash(key);
         self.heap_bytes += value.heap_bytes();
+        self.sds_bytes += value.sds_bytes();
         match self.table.find(hash, key) {
             Ok(place) => {
                 let old = std::mem::replace(&mut self.table.slot_mut(place).value, value);
                 self.heap_bytes -= old.heap_bytes();
+                self.sds_bytes -= old.sds_bytes();
                 Some(old)
             }
             Err(place) => {
                 let key = own();
                 self.heap_bytes += key.heap_bytes();
+                self.sds_bytes += key.sds_bytes();
                 self.table.insert(place, hash, Pair { key, value });
                 None
             }
@@ -110,6 +124,7 @@ impl<V: Clone + Weigh> Map<V> {
     pub fn remove(&mut self, key: &[u8]) -> Option<V> {
         let pair = self.table.remove(self.table.find(self.hash(key), key).ok()?);
         self.heap_bytes -= pair.key.heap_bytes() + pair.value.heap_bytes();
+        self.sds_bytes -= pair.key.sds_bytes() + pair.value.sds_bytes();
         Some(pair.value)
     }
 

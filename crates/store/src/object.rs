@@ -15,6 +15,11 @@ pub trait Collection: Clone {
     /// The bytes that it takes on the heap. Counted from the data, and known without a walk.
     fn footprint(&self) -> usize;
 
+    /// What Redis would take for it. The types that Redis leaves to modules count as they do here.
+    fn redis_footprint(&self) -> usize {
+        self.footprint()
+    }
+
     /// The number of elements, which is what freeing it costs.
     fn element_count(&self) -> usize;
 
@@ -59,6 +64,10 @@ macro_rules! objects {
 
             pub(crate) fn footprint(&self) -> usize {
                 match self { $(Self::$name(value) => Collection::footprint(value),)* }
+            }
+
+            pub(crate) fn redis_footprint(&self) -> usize {
+                match self { $(Self::$name(value) => value.redis_footprint(),)* }
             }
 
             pub(crate) fn digest(&self, digest: &mut Digest) {

@@ -70,6 +70,8 @@ pub(crate) struct Client {
     pub(crate) deferred: Vec<u8>,
     pub(crate) input_ended: bool,
     pub(super) overflow: Overflow,
+    /// The size of its buffers, when they were last counted.
+    pub(super) counted: u64,
     /// No hard limit applies to its output.
     pub(super) awaits_reader: bool,
     pub(super) queued_to_serve: bool,

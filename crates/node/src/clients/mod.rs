@@ -2,6 +2,7 @@
 
 mod buffers;
 mod client;
+mod memory;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::net::SocketAddr;
@@ -33,6 +34,10 @@ pub(crate) struct Clients {
     pinned: Option<ClientId>,
     above_soft_limit: BTreeSet<ClientId>,
     last_inspection: Uptime,
+    /// The sum of each one's `counted`.
+    buffered: u64,
+    /// How many `maxmemory-clients` has closed.
+    pub(crate) evicted: u64,
 }
 
 impl Clients {
@@ -60,6 +65,7 @@ impl Clients {
             deferred: Vec::new(),
             input_ended: false,
             overflow: Overflow::default(),
+            counted: 0,
             awaits_reader: false,
             queued_to_serve: false,
             queued_to_write: false,
@@ -119,6 +125,7 @@ impl Clients {
             ));
             self.close(id);
         } else {
+            self.recount(id);
             self.serve_soon(id);
         }
     }
@@ -239,6 +246,7 @@ impl Clients {
         } else if was_backed_up && !client.is_backed_up() {
             self.serve_soon(id);
         }
+        self.recount(id);
         true
     }
 
@@ -248,6 +256,7 @@ impl Clients {
         if let Some(client) = self.get_mut(id) {
             client.status = Status::Closed;
             self.closed.extend((self.pinned != Some(id)).then_some(id));
+            self.recount(id);
         }
     }
 
@@ -287,6 +296,8 @@ impl Clients {
         } else if client.overflow.is_above_soft_limit() {
             self.above_soft_limit.insert(id);
         }
+        self.recount(id);
+        self.enforce_memory_limit(env);
     }
 
     /// Applies `timeout` and the soft output limits, which need no traffic to be broken.

@@ -74,6 +74,7 @@ fn serve_requests(node: &mut Node, id: ClientId) {
         node.clients.enforce_output_limit(id, &mut node.env);
     }
     node.clients[id].inbox = inbox;
+    node.clients.recount(id);
 }
 
 fn limits(node: &Node, id: ClientId) -> Limits {

@@ -27,6 +27,7 @@ pub(super) fn execute(
         ConfigCommand::Rewrite => rewrite(node, id, context),
         ConfigCommand::ResetStat => {
             node.stats.reset();
+            node.clients.evicted = 0;
             node.data.counters = Counters::default();
             (node.saves.count, node.rewrites.count, node.aof.delayed_syncs) = (0, 0, 0);
             ok(node, id)
@@ -64,8 +65,8 @@ fn set(node: &mut Node, id: ClientId, args: Args<'_>, context: Context) -> Outco
 }
 
 fn adopt(node: &mut Node, config: Config) {
-    node.data.configure(&config);
     node.env.config = config;
+    node.data.configure(&node.env);
 }
 
 fn change_dir(node: &mut Node, id: ClientId, mut changed: Config, context: Context) -> Outcome {

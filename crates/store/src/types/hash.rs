@@ -3,6 +3,7 @@
 use either::Either;
 
 use crate::map::{choose, draw_from};
+use crate::redis_memory::{DICT_ENTRY, listpack, listpack_item};
 use crate::{Collection, Digest, Element, Layout, Map, Packed};
 
 /// A field and its value.
@@ -146,6 +147,13 @@ impl Collection for Hash {
         match &self.0 {
             Form::Packed(packed) => packed.footprint(),
             Form::Map(map) => map.footprint(),
+        }
+    }
+
+    fn redis_footprint(&self) -> usize {
+        match &self.0 {
+            Form::Packed(packed) => listpack(packed.iter().map(listpack_item)),
+            Form::Map(map) => map.redis_footprint(DICT_ENTRY),
         }
     }
 

@@ -207,6 +207,13 @@ impl Collection for List {
         }
     }
 
+    fn redis_footprint(&self) -> usize {
+        match &self.0 {
+            Form::Packed(chunk) => chunk.redis_footprint(),
+            Form::Chained(chain) => chain.redis_footprint(),
+        }
+    }
+
     #[inline]
     fn element_count(&self) -> usize {
         self.len()

@@ -6,6 +6,7 @@ use either::Either;
 use lastwrite_resp::parse_i64;
 
 use crate::map::{choose, draw_from};
+use crate::redis_memory::{allocation, listpack, listpack_item};
 use crate::table::below;
 use crate::{Collection, Digest, Layout, Map, Packed};
 
@@ -188,6 +189,25 @@ impl Collection for Set {
             Form::Integers(integers) => size_of_val(integers.as_slice()),
             Form::Packed(packed) => packed.footprint(),
             Form::Map(map) => map.footprint(),
+        }
+    }
+
+    fn redis_footprint(&self) -> usize {
+        const INTSET_HEADER: usize = 8;
+        /// Only a member that shares its bucket has an entry, of 16 bytes.
+        const MEAN_ENTRY: usize = 6;
+        let width = |integer: &i64| match integer {
+            -0x8000..0x8000 => 2,
+            -0x8000_0000..0x8000_0000 => 4,
+            _ => 8,
+        };
+        match &self.0 {
+            Form::Integers(all) => {
+                let widest = all.first().map(width).max(all.last().map(width)).unwrap_or(0);
+                allocation(INTSET_HEADER + all.len() * widest)
+            }
+            Form::Packed(packed) => listpack(packed.iter().map(listpack_item)),
+            Form::Map(map) => map.redis_footprint(MEAN_ENTRY),
         }
     }
 

@@ -11,6 +11,7 @@ use self::tree::Tree;
 use crate::digest::Digest;
 use crate::map::choose;
 use crate::packed::Items;
+use crate::redis_memory::{DICT_ENTRY, listpack, listpack_item};
 use crate::table::below;
 use crate::{Collection, Element, Layout, Map, Packed};
 
@@ -230,6 +231,18 @@ impl Collection for SortedSet {
             Form::Indexed(indexed) => {
                 indexed.scores.footprint() + self.len() * size_of::<Scored>() * 4 / 3
             }
+        }
+    }
+
+    fn redis_footprint(&self) -> usize {
+        /// The skip list and its head, which has all 32 levels.
+        const SKIP_LIST: usize = 688;
+        const MEAN_NODE: usize = 46;
+        match &self.0 {
+            Form::Packed(_) => listpack(self.iter().map(|(member, score)| {
+                listpack_item(member) + listpack_item(DoubleText::brief(score).as_ref())
+            })),
+            Form::Indexed(it) => SKIP_LIST + it.scores.redis_footprint(DICT_ENTRY + MEAN_NODE),
         }
     }
 

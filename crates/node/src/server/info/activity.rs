@@ -19,6 +19,7 @@ pub(super) fn stats(node: &Node, fields: &mut Fields) {
     fields.add("sync_partial_err", stats.refused_partial_syncs);
     fields.add("expired_keys", counters.expired);
     fields.add("evicted_keys", stats.evicted_keys);
+    fields.add("evicted_clients", node.clients.evicted);
     fields.add("keyspace_hits", counters.hits);
     fields.add("keyspace_misses", counters.misses);
     fields.add("pubsub_channels", node.subscribers[Kind::Channel].len());

@@ -11,6 +11,7 @@ use lastwrite_resp::Args;
 
 use super::{Outcome, keyword};
 use crate::clients::ClientId;
+use crate::memory;
 use crate::node::Node;
 
 type Section = fn(&Node, &mut Fields);
@@ -35,6 +36,7 @@ pub(super) fn execute(node: &mut Node, id: ClientId, args: Args<'_>) -> Outcome 
     let asked: Vec<_> = args.skip(1).iter().map(keyword).collect();
     let has = |name: &str| asked.iter().any(|word| word.eq_ignore_ascii_case(name));
     let (all, defaults) = (has("all") || has("everything"), asked.is_empty() || has("default"));
+    memory::resize_redis_tables(node);
     let wanted = SECTIONS
         .iter()
         .filter(|(name, _)| all || has(name) || (defaults && *name != NOT_BY_DEFAULT));

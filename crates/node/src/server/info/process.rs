@@ -1,9 +1,9 @@
 //! The sections `Server`, `Clients` and `Memory`.
 
 use super::Fields;
-use crate::REDIS_VERSION;
 use crate::clients::{Peer, Status};
 use crate::node::Node;
+use crate::{REDIS_VERSION, memory};
 
 pub(super) fn server(node: &Node, fields: &mut Fields) {
     let (config, now) = (&node.env.config, node.env.now);
@@ -51,12 +51,9 @@ pub(super) fn clients(node: &Node, fields: &mut Fields) {
 pub(super) fn memory(node: &Node, fields: &mut Fields) {
     let dataset = node.data.keyspace.used_memory() as u64;
     let stream = node.history.backlog().map_or(0, |backlog| backlog.len());
-    let buffers = node
-        .clients
-        .iter()
-        .map(|client| client.inbox.bytes.len() + client.outbox.len())
-        .sum::<usize>() as u64;
-    let used = dataset + stream + buffers + node.aof.buffered() as u64;
+    let backlog = memory::counted_backlog(node);
+    let not_counted = stream - backlog + node.aof.buffered() as u64;
+    let used = memory::counted(node) + not_counted;
     fields.add("used_memory", used);
     fields.add("used_memory_human", human(used));
     fields.add("used_memory_overhead", used - dataset);
@@ -65,11 +62,11 @@ pub(super) fn memory(node: &Node, fields: &mut Fields) {
     fields.add("maxmemory", node.env.config.maxmemory);
     fields.add("maxmemory_human", human(node.env.config.maxmemory));
     fields.add("maxmemory_policy", node.env.config.maxmemory_policy.name());
-    fields.add("mem_not_counted_for_evict", used - dataset);
-    fields.add("mem_replication_backlog", stream.min(node.env.config.repl_backlog_size));
+    fields.add("mem_not_counted_for_evict", not_counted);
+    fields.add("mem_replication_backlog", backlog);
     fields.add("mem_total_replication_buffers", stream);
-    fields.add("mem_clients_slaves", stream.saturating_sub(node.env.config.repl_backlog_size));
-    fields.add("mem_clients_normal", buffers);
+    fields.add("mem_clients_slaves", stream - backlog);
+    fields.add("mem_clients_normal", node.clients.memory(&node.env));
     fields.add("mem_aof_buffer", node.aof.buffered());
 }
 

@@ -7,6 +7,7 @@ use triomphe::Arc;
 
 use super::chunk::{Chunk, Limit};
 use crate::packed::Items;
+use crate::redis_memory::{EMPTY_LISTPACK, alike};
 
 /// A pointer to a chunk, its reference count, and the chunk.
 const CHUNK_OVERHEAD: usize = 2 * size_of::<u64>() + size_of::<Chunk>();
@@ -17,6 +18,8 @@ pub(super) struct Chain {
     chunks: VecDeque<Arc<Chunk>>,
     len: usize,
     bytes: usize,
+    /// The sum of the chunks' weights.
+    weight: usize,
 }
 
 /// A range of a list: some items, then whole chunks, then some more items.
@@ -37,6 +40,17 @@ impl Chain {
     #[inline]
     pub(super) fn footprint(&self) -> usize {
         size_of::<Self>() + self.chunks.len() * CHUNK_OVERHEAD + self.bytes
+    }
+
+    /// The chunks between the two ends are mostly full, so their mean size stands for each.
+    pub(super) fn redis_footprint(&self) -> usize {
+        const QUICKLIST_OR_NODE: usize = 40;
+        let mut inner = self.chunks.iter();
+        let ends = [inner.next(), inner.next_back()].into_iter().flatten();
+        let weight = self.weight - ends.clone().map(|end| end.weight()).sum::<usize>();
+        QUICKLIST_OR_NODE * (1 + self.chunks.len())
+            + ends.map(|end| end.redis_footprint()).sum::<usize>()
+            + alike(inner.len(), weight + inner.len() * EMPTY_LISTPACK)
     }
 
     #[inline]
@@ -111,6 +125,7 @@ impl Chain {
         while let Some(whole) = self.chunks.get(end).filter(|chunk| chunk.len() <= left) {
             (self.len, self.bytes) =
                 (self.len - whole.len(), self.bytes - whole.items().footprint());
+            self.weight -= whole.weight();
             (end, left) = (end + 1, left - whole.len());
         }
         if end > at {
@@ -135,6 +150,7 @@ impl Chain {
             if let Some(new) = replace(&self.chunks[at], first) {
                 self.len -= len - new.len();
                 self.bytes -= self.chunks[at].items().footprint() - new.items().footprint();
+                self.weight -= self.chunks[at].weight() - new.weight();
                 any_emptied |= new.len() == 0;
                 self.chunks[at] = Arc::new(new);
             }
@@ -174,7 +190,9 @@ impl Chain {
     fn edit<R>(&mut self, at: usize, change: impl FnOnce(&mut Chunk) -> R) -> R {
         let chunk = Arc::make_mut(&mut self.chunks[at]);
         let (len, bytes) = (self.len - chunk.len(), self.bytes - chunk.items().footprint());
+        self.weight -= chunk.weight();
         let result = change(chunk);
+        self.weight += chunk.weight();
         (self.len, self.bytes) = (len + chunk.len(), bytes + chunk.items().footprint());
         result
     }
@@ -183,6 +201,7 @@ impl Chain {
         if chunk.len() > 0 {
             self.len += chunk.len();
             self.bytes += chunk.items().footprint();
+            self.weight += chunk.weight();
             self.chunks.insert(at, Arc::new(chunk));
         }
     }
@@ -191,6 +210,7 @@ impl Chain {
         let chunk = self.chunks.remove(at).expect("the chunk exists");
         self.len -= chunk.len();
         self.bytes -= chunk.items().footprint();
+        self.weight -= chunk.weight();
         chunk
     }
 }

@@ -2,12 +2,9 @@
 
 use std::ops::Range;
 
-use lastwrite_resp::parse_i64;
-
+use crate::redis_memory::{EMPTY_LISTPACK, allocation, listpack_item};
 use crate::{Packed, Packing};
 
-/// The header and the terminator of a listpack.
-const EMPTY_WEIGHT: usize = 7;
 /// What Redis allows for the framing of an item that it has yet to encode.
 const FRAMING_ALLOWANCE: usize = 8;
 
@@ -58,10 +55,19 @@ impl Chunk {
         self.items.len()
     }
 
+    #[inline]
+    pub(super) fn weight(&self) -> usize {
+        self.weight
+    }
+
+    pub(super) fn redis_footprint(&self) -> usize {
+        allocation(EMPTY_LISTPACK + self.weight)
+    }
+
     /// Whether it would be within the limit with `count` more items, of `bytes` in all.
     #[inline]
     pub(super) fn has_room(&self, count: usize, bytes: usize, limit: Limit) -> bool {
-        EMPTY_WEIGHT + self.weight + bytes <= limit.weight && self.len() + count <= limit.len
+        EMPTY_LISTPACK + self.weight + bytes <= limit.weight && self.len() + count <= limit.len
     }
 
     #[inline]
@@ -75,19 +81,19 @@ impl Chunk {
 
     #[inline]
     pub(super) fn insert(&mut self, index: usize, item: &[u8]) {
-        self.weight += weight(item);
+        self.weight += listpack_item(item);
         self.items.insert(index, item);
     }
 
     #[inline]
     pub(super) fn remove(&mut self, range: Range<usize>) {
-        self.weight -= self.items.range(range.clone()).map(weight).sum::<usize>();
+        self.weight -= self.items.range(range.clone()).map(listpack_item).sum::<usize>();
         self.items.remove(range);
     }
 
     pub(super) fn split_off(&mut self, index: usize) -> Self {
         let items = self.items.split_off(index);
-        let upper = Self { weight: items.iter().map(weight).sum(), items };
+        let upper = Self { weight: items.iter().map(listpack_item).sum(), items };
         self.weight -= upper.weight;
         upper
     }
@@ -101,23 +107,6 @@ impl Chunk {
 impl<'a> FromIterator<&'a [u8]> for Chunk {
     fn from_iter<I: IntoIterator<Item = &'a [u8]>>(items: I) -> Self {
         let items = Packed::from_iter(items);
-        Self { weight: items.iter().map(weight).sum(), items }
+        Self { weight: items.iter().map(listpack_item).sum(), items }
     }
-}
-
-/// The size of an item in a listpack, which matters only up to the greatest limit.
-#[inline]
-fn weight(item: &[u8]) -> usize {
-    let encoded = match (parse_i64(item), item.len()) {
-        (Some(0..128), _) => 1,
-        (Some(-0x1000..0x1000), _) => 2,
-        (Some(-0x8000..0x8000), _) => 3,
-        (Some(-0x80_0000..0x80_0000), _) => 4,
-        (Some(-0x8000_0000..0x8000_0000), _) => 5,
-        (Some(_), _) => 9,
-        (None, len @ ..64) => 1 + len,
-        (None, len @ ..4096) => 2 + len,
-        (None, len) => 5 + len,
-    };
-    encoded + 1 + usize::from(encoded > 127) + usize::from(encoded >= 16383)
 }

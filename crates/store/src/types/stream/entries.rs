@@ -7,6 +7,7 @@ use triomphe::Arc;
 use super::tree::Tree;
 use super::{Node, StreamEntry, StreamId, Words};
 use crate::Packing;
+use crate::redis_memory::{alike, allocation};
 
 #[derive(Clone, Debug, Default)]
 pub struct Entries {
@@ -14,6 +15,8 @@ pub struct Entries {
     pub(super) nodes: Tree<StreamId, Arc<Node>>,
     len: usize,
     footprint: usize,
+    /// The sum over the nodes.
+    listpack_len: usize,
     history: History,
 }
 
@@ -58,6 +61,20 @@ impl Entries {
 
     pub(super) fn footprint(&self) -> usize {
         size_of::<Self>() + self.footprint
+    }
+
+    pub(super) fn redis_footprint(&self) -> usize {
+        /// The stream and its empty radix tree.
+        const STREAM: usize = 112;
+        /// What each node adds to that tree.
+        const INDEX_ENTRY: usize = 48;
+        /// The last listpack has this much room from the start.
+        const PREALLOCATED: usize = 4096;
+        let Some(last) = self.tail().map(|(_, node)| node.listpack_len()) else { return STREAM };
+        STREAM
+            + self.nodes.len() * INDEX_ENTRY
+            + alike(self.nodes.len() - 1, self.listpack_len - last)
+            + allocation(last.max(PREALLOCATED))
     }
 
     pub fn node_count(&self) -> usize {
@@ -125,6 +142,7 @@ impl Entries {
         }
         let node = Node::new(id, names);
         self.footprint += node.footprint();
+        self.listpack_len += node.listpack_len();
         self.nodes.insert(id, Arc::new(node));
     }
 
@@ -209,7 +227,9 @@ impl Entries {
     fn edit_node(&mut self, start: StreamId, edit: impl FnOnce(&mut Node)) {
         let node = Arc::make_mut(self.nodes.get_mut(&start).expect("the node was just found"));
         let (len, footprint) = (self.len - node.len(), self.footprint - node.footprint());
+        self.listpack_len -= node.listpack_len();
         edit(node);
+        self.listpack_len += node.listpack_len();
         (self.len, self.footprint) = (len + node.len(), footprint + node.footprint());
     }
 
@@ -217,5 +237,6 @@ impl Entries {
         let node = self.nodes.remove(&start).expect("the node was just found");
         self.len -= node.len();
         self.footprint -= node.footprint();
+        self.listpack_len -= node.listpack_len();
     }
 }

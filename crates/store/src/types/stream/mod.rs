@@ -86,6 +86,10 @@ impl Collection for Stream {
         self.entries.footprint() + self.groups_footprint
     }
 
+    fn redis_footprint(&self) -> usize {
+        self.entries.redis_footprint() + self.groups_footprint
+    }
+
     fn element_count(&self) -> usize {
         self.entries.len()
     }

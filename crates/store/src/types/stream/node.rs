@@ -6,10 +6,9 @@
 use std::iter;
 use std::ops::RangeInclusive;
 
-use lastwrite_resp::parse_i64;
-
 use super::StreamId;
 use crate::Packing;
+use crate::redis_memory::{EMPTY_LISTPACK, listpack_integer, listpack_item};
 
 /// The most bytes of names and values in a node, and so in one entry.
 pub const MAX_NODE_BYTES: usize = 1 << 30;
@@ -50,12 +49,11 @@ const SAME_NAMES: usize = 0;
 
 impl Node {
     pub(super) fn new<'a>(id: StreamId, names: impl Words<'a>) -> Self {
-        const HEADER_AND_END: usize = 7;
         let (count, mut bytes) = (names.len(), Vec::new());
         write_number(count, &mut bytes);
         names.clone().for_each(|name| write_word(name, &mut bytes));
         let listpack_len =
-            HEADER_AND_END + counts_len([count, 0]) + names.map(packed_len).sum::<usize>();
+            EMPTY_LISTPACK + counts_len([count, 0]) + names.map(listpack_item).sum::<usize>();
         Self { bytes, slots: Vec::new(), span: id..=id, deleted: 0, listpack_len }
     }
 
@@ -95,6 +93,10 @@ impl Node {
         size_of::<Self>() + self.bytes.len() + size_of_val(&self.slots[..])
     }
 
+    pub(super) fn listpack_len(&self) -> usize {
+        self.listpack_len
+    }
+
     pub(super) fn has_room<'a>(&self, words: impl Words<'a>, packing: &Packing) -> bool {
         let limit =
             |directive| if directive == 0 { MAX_NODE_BYTES } else { MAX_NODE_BYTES.min(directive) };
@@ -112,11 +114,11 @@ impl Node {
         let shared = usize::from(has_same_names);
         for word in words.skip(shared).step_by(1 + shared) {
             write_word(word, &mut self.bytes);
-            self.listpack_len += packed_len(word);
+            self.listpack_len += listpack_item(word);
         }
         // The flags, the id as two differences, and the numbers that let a reader step over it.
-        self.listpack_len += integer_len(id.ms.wrapping_sub(first.ms) as i64)
-            + integer_len(id.seq.wrapping_sub(first.seq) as i64)
+        self.listpack_len += listpack_integer(id.ms.wrapping_sub(first.ms) as i64)
+            + listpack_integer(id.seq.wrapping_sub(first.seq) as i64)
             + match has_same_names {
                 true => counts_len([0, count + 3]),
                 false => counts_len([0, count, 2 * count + 4]),
@@ -183,27 +185,6 @@ fn read_number(bytes: &mut &[u8]) -> usize {
     digits.iter().rfold(0, |number, byte| number << 7 | usize::from(byte & 0x7f))
 }
 
-/// The bytes that a word takes in a listpack.
-fn packed_len(word: &[u8]) -> usize {
-    if let Some(integer) = parse_i64(word) {
-        return integer_len(integer);
-    }
-    let len = match word.len() {
-        len @ 0..64 => 1 + len,
-        len @ 64..4096 => 2 + len,
-        len => 5 + len,
-    };
-    len + len.ilog2() as usize / 7 + 1
-}
-
 fn counts_len<const N: usize>(counts: [usize; N]) -> usize {
-    counts.into_iter().map(|count| integer_len(count as i64)).sum()
-}
-
-fn integer_len(integer: i64) -> usize {
-    let fits = |bits: u32| matches!(integer >> (bits - 1), -1 | 0);
-    match integer {
-        0..128 => 2,
-        _ => [13, 16, 24, 32].into_iter().position(fits).map_or(10, |step| 3 + step),
-    }
+    counts.into_iter().map(|count| listpack_integer(count as i64)).sum()
 }
