@@ -3,6 +3,7 @@
 use std::mem;
 use std::ops::Range;
 
+use lastwrite_bugs::Quirk;
 use lastwrite_resp::{Args, Protocol, Reply};
 use lastwrite_store::{Db, DbIndex, Entry, Value};
 
@@ -33,6 +34,7 @@ pub struct Effects {
     whole_dbs: Vec<DbIndex>,
     changes: u64,
     expired: usize,
+    fault: Option<Quirk>,
     garbage: Garbage,
     freed_elements: usize,
     /// The deletions that are logged as `UNLINK`, and not as `DEL`.
@@ -100,6 +102,32 @@ impl Effects {
     /// How many of the keys were deleted because their deadlines had passed.
     pub fn expired(&self) -> usize {
         self.expired
+    }
+
+    /// Takes back the effects of a command that did nothing but expire keys.
+    pub fn take_expiries(&mut self) -> Vec<(DbIndex, Vec<u8>)> {
+        debug_assert_eq!(self.len, self.expired);
+        let keys = self.keys().map(|(db, key)| (db, key.to_vec())).collect();
+        let garbage = mem::take(&mut self.garbage);
+        self.clear();
+        self.garbage = garbage;
+        keys
+    }
+
+    /// Logs one of those again.
+    pub fn log_expiry(&mut self, db: DbIndex, key: &[u8]) {
+        self.expired += 1;
+        self.log_removal(db, key, Topic::EXPIRED);
+    }
+
+    /// The fault of Redis's by which the data has changed without a command in the log.
+    #[inline]
+    pub fn take_fault(&mut self) -> Option<Quirk> {
+        self.fault.take()
+    }
+
+    pub(crate) fn note_fault(&mut self, fault: Quirk) {
+        self.fault = Some(fault);
     }
 
     #[inline]

@@ -78,12 +78,9 @@ pub(crate) fn is_paused(node: &Node, id: ClientId, command: &Command, args: Args
         return false;
     }
     let replicates = |command: &Command, args: Args<'_>| match command.handler {
-        Handler::Server(ServerCommand::Script(ScriptCommand::Eval)) => {
-            !Declaration::of(&args[1]).is_some_and(|declared| declared.no_writes)
-        }
-        Handler::Server(ServerCommand::Script(ScriptCommand::EvalSha)) => {
-            !node.scripts.declaration(&args[1]).is_some_and(|declared| declared.no_writes)
-        }
+        Handler::Server(ServerCommand::Script(
+            which @ (ScriptCommand::Eval | ScriptCommand::EvalSha),
+        )) => !declaration(node, which, args).is_some_and(|declared| declared.no_writes),
         _ => may_replicate(command),
     };
     match (&command.handler, &client.session.transaction) {
@@ -106,14 +103,16 @@ struct Needs {
 
 impl Needs {
     #[inline]
-    fn of(client: &Client, command: &Command) -> Self {
-        let (mut any, mut all) = (command.flags, command.flags);
+    fn of(node: &Node, client: &Client, command: &Command, args: Args<'_>) -> Self {
+        let mut any = flags(node, command, args);
+        let mut all = any;
         if let (Handler::Server(ServerCommand::Exec), Some(transaction)) =
             (&command.handler, &client.session.transaction)
         {
-            for (queued, _) in &transaction.queued {
-                any |= queued.flags;
-                all &= queued.flags;
+            for (queued, args) in &transaction.queued {
+                let flags = flags(node, queued, args.args());
+                any |= flags;
+                all &= flags;
             }
         }
         Self {
@@ -126,6 +125,28 @@ impl Needs {
     }
 }
 
+/// A script that starts with `#!lua` has the flags that this line declares.
+#[inline]
+fn flags(node: &Node, command: &Command, args: Args<'_>) -> Flags {
+    let mut flags = command.flags;
+    if let Handler::Server(ServerCommand::Script(which)) = command.handler
+        && let Some(declared) = declaration(node, which, args)
+    {
+        flags.set(Flags::WRITE, !declared.no_writes);
+        flags.set(Flags::DENYOOM, !declared.no_writes && !declared.allow_oom);
+        flags.set(Flags::STALE, declared.allow_stale);
+    }
+    flags
+}
+
+fn declaration(node: &Node, which: ScriptCommand, args: Args<'_>) -> Option<Declaration> {
+    match which {
+        ScriptCommand::Eval | ScriptCommand::EvalRo => Declaration::of(&args[1]),
+        ScriptCommand::EvalSha | ScriptCommand::EvalShaRo => node.scripts.declaration(&args[1]),
+        _ => None,
+    }
+}
+
 /// Whether a command other than a script can add to the replication stream.
 pub(crate) fn may_replicate(command: &Command) -> bool {
     use PubSubCommand::{Publish, SPublish};
@@ -134,9 +155,14 @@ pub(crate) fn may_replicate(command: &Command) -> bool {
         || command.name == "pfcount"
 }
 
-pub(crate) fn check(node: &mut Node, id: ClientId, command: &Command) -> Result<(), Error> {
+pub(crate) fn check(
+    node: &mut Node,
+    id: ClientId,
+    command: &Command,
+    args: Args<'_>,
+) -> Result<(), Error> {
     let client = &node.clients[id];
-    let needs = Needs::of(client, command);
+    let needs = Needs::of(node, client, command, args);
     // A command that is queued takes memory, whatever it does.
     let lacks_memory =
         (needs.memory || is_queued(client, command)) && eviction::is_out_of_memory(node);
@@ -238,14 +264,14 @@ pub(crate) fn check_may_write(node: &Node) -> Result<(), Error> {
     if node.is_master() && !node.replicas.are_enough(&node.env) {
         return Err(Error::custom("NOREPLICAS Not enough good replicas to write."));
     }
-    check_writable(node)
-}
-
-pub(crate) fn check_writable(node: &Node) -> Result<(), Error> {
-    if !node.is_master() && node.env.config.replica_read_only {
+    if is_read_only(node) {
         return Err(Error::custom("READONLY You can't write against a read only replica."));
     }
     lossless::check_may_write(node)
+}
+
+pub(crate) fn is_read_only(node: &Node) -> bool {
+    !node.is_master() && node.env.config.replica_read_only
 }
 
 /// A replica cannot refuse its master, so one that cannot persist a write stops.

@@ -6,11 +6,12 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::rc::Rc;
 
+use lastwrite_bugs::Quirk;
 use lastwrite_commands::{Blocked, Command, Effects, Error};
 use lastwrite_resp::{Args, OwnedArgs};
 use lastwrite_store::DbIndex;
 
-use crate::clients::ClientId;
+use crate::clients::{ClientId, MissedWrite};
 use crate::dispatch::{self, Context};
 use crate::node::Node;
 use crate::time::Uptime;
@@ -144,7 +145,7 @@ fn serve_queue(node: &mut Node, db: DbIndex, key: &[u8]) {
 }
 
 fn retry(node: &mut Node, id: ClientId, waiting: &Waiting) {
-    if let Err(error) = admission::check(node, id, waiting.command) {
+    if let Err(error) = admission::check(node, id, waiting.command, waiting.args.args()) {
         end(node, id, Some(&error));
         return;
     }
@@ -153,7 +154,12 @@ fn retry(node: &mut Node, id: ClientId, waiting: &Waiting) {
         node.data.blocking.forget(id);
         node.clients.unblock(id);
     }
+    let noted_instead = node.clients[id].noted_write();
     dispatch::commit_for(node, id);
+    if node.env.profile.has(Quirk::WaitMissesBlockedWrite) {
+        let client = &mut node.clients[id];
+        client.missed_write = Some(MissedWrite { write: client.last_write, noted_instead });
+    }
     pubsub::deliver_deferred(node, id);
     node.clients.enforce_output_limit(id, &mut node.env);
 }

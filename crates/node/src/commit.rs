@@ -23,6 +23,9 @@ pub(crate) fn commit(node: &mut Node, origin: Origin) -> bool {
     if node.scripts.is_suspended() {
         return false;
     }
+    if let Some(fault) = node.data.effects.take_fault() {
+        node.emit(&Event::FaultStruck(fault));
+    }
     // As in Redis, an `XREADGROUP` can count as a change and have nothing to log.
     node.saves.changes += node.data.effects.take_changes();
     if node.data.effects.is_empty() {
@@ -34,7 +37,7 @@ pub(crate) fn commit(node: &mut Node, origin: Origin) -> bool {
     // A replica passes its master's bytes on unchanged, and keeps its own writes to itself.
     let streamed = if leads { history.log(&data.effects) } else { origin == Origin::Master };
 
-    data.watches.touch(&data.effects, &data.keyspace);
+    data.watches.touch(&data.effects, &data.keyspace, env.now.wall);
     data.blocking.touch(&data.effects);
     if let Some(garbage) = data.effects.take_garbage() {
         env.tidy([Step::Free(Box::new(garbage))]);
@@ -62,6 +65,17 @@ pub(crate) fn commit(node: &mut Node, origin: Origin) -> bool {
 pub(crate) fn commit_unasked(node: &mut Node, origin: Origin) {
     commit(node, origin);
     pubsub::announce_events(node, None);
+}
+
+/// Logs each expiry as a unit of its own, after a command that only came across those keys. In a
+/// Redis Cluster, a transaction may not span their slots.
+#[cold]
+pub(crate) fn commit_expiries_apart(node: &mut Node) {
+    for (db, key) in node.data.effects.take_expiries() {
+        prepare(node);
+        node.data.effects.log_expiry(db, &key);
+        commit(node, Origin::Expiry);
+    }
 }
 
 /// Frames a unit's commands for one log. Each log remembers the database that it selected last.

@@ -80,7 +80,7 @@ impl Data {
             ));
         }
         self.configure(env);
-        self.watches.touch_databases(|_| true, &self.keyspace);
+        self.watches.touch_databases(|_| true, &self.keyspace, env.now.wall);
         self.blocking.touch_databases(|_| true);
         if old.key_count() > 0 {
             env.tidy([Step::Free(Box::new(old))]);

@@ -77,7 +77,7 @@ pub struct Position {
 pub struct AofOffset(pub u64);
 
 /// One moment, as a place in each of the two logs.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Mark {
     pub(crate) aof: AofOffset,
     pub(crate) stream: StreamOffset,

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use lastwrite_bugs::Quirk;
 use lastwrite_commands::Error;
 
 use crate::blocking;
 use crate::clients::ClientId;
 use crate::dispatch::{Context, reply_error};
+use crate::event::Event;
 use crate::node::Node;
 use crate::position::Mark;
 use crate::time::Uptime;
@@ -42,13 +44,36 @@ impl Waiters {
 }
 
 impl Waiter {
-    /// Whether the write is on our disk, and on how many replicas it counts.
-    fn progress(&self, node: &Node) -> (bool, i64) {
+    /// Whether a write is on our disk, and how many replicas have acknowledged it.
+    fn copies(&self, node: &Node, write: Mark) -> (bool, i64) {
         let replicas = match self.goal {
-            Goal::Received { .. } => node.replicas.count_received(self.write.stream),
-            Goal::Fsynced { .. } => node.replicas.count_fsynced(self.write.stream),
+            Goal::Received { .. } => node.replicas.count_received(write.stream),
+            Goal::Fsynced { .. } => node.replicas.count_fsynced(write.stream),
         };
-        (node.aof.is_durable(self.write.aof, &node.env), replicas as i64)
+        (node.aof.is_durable(write.aof, &node.env), replicas as i64)
+    }
+
+    /// The same, as the client is told it.
+    fn progress(&self, node: &Node) -> (bool, i64) {
+        let (durable, replicas) = self.copies(node, self.write);
+        // Redis starts each replica at offset 0, and with neither log a write leaves it at 0 too.
+        if self.write == Mark::default() && node.env.profile.has(Quirk::WaitCountsSilentReplica) {
+            return (durable, node.replicas.iter().filter(|it| it.is_online()).count() as i64);
+        }
+        (durable, replicas)
+    }
+
+    /// The fault by which the client is told of more copies than its last write has.
+    fn fault(&self, node: &Node, id: ClientId) -> Option<Quirk> {
+        let write = node.clients[id].last_write?;
+        let (told, real) = (self.progress(node), self.copies(node, write));
+        let tells_of_disk = matches!(self.goal, Goal::Fsynced { .. });
+        (told.1 > real.1 || (tells_of_disk && told.0 && !real.0)).then_some(
+            match write == self.write {
+                true => Quirk::WaitCountsSilentReplica,
+                false => Quirk::WaitMissesBlockedWrite,
+            },
+        )
     }
 
     fn is_met(&self, node: &Node) -> bool {
@@ -60,6 +85,9 @@ impl Waiter {
     }
 
     fn answer(&self, node: &mut Node, id: ClientId) {
+        if let Some(fault) = self.fault(node, id) {
+            node.emit(&Event::FaultStruck(fault));
+        }
         let (durable, count) = self.progress(node);
         let mut reply = node.clients.reply(id);
         if let Goal::Fsynced { .. } = self.goal {

@@ -83,7 +83,7 @@ impl Watches {
             })
     }
 
-    pub(crate) fn touch(&mut self, effects: &Effects, keyspace: &Keyspace) {
+    pub(crate) fn touch(&mut self, effects: &Effects, keyspace: &Keyspace, now: UnixMillis) {
         if self.by_client.is_empty() {
             return;
         }
@@ -98,23 +98,26 @@ impl Watches {
             }
         }
         if !effects.whole_dbs().is_empty() {
-            self.touch_databases(|db| effects.whole_dbs().contains(&db), keyspace);
+            self.touch_databases(|db| effects.whole_dbs().contains(&db), keyspace, now);
         }
     }
 
-    /// Emptying or swapping a database touches the keys that it held before or holds after.
+    /// Emptying or swapping a database touches the keys that were live before or are live after.
     pub(crate) fn touch_databases(
         &mut self,
         changed: impl Fn(DbIndex) -> bool,
         keyspace: &Keyspace,
+        now: UnixMillis,
     ) {
-        for (&db, keys) in self.by_key.iter().filter(|(db, _)| changed(**db)) {
+        for (&db, keys) in self.by_key.iter_mut().filter(|(db, _)| changed(**db)) {
             for (key, watchers) in keys {
-                let present = keyspace.db(db).get(key).is_some();
-                for (client, _) in
-                    watchers.iter().filter(|(_, seen)| present || *seen == Seen::Live)
-                {
-                    self.by_client.entry(*client).or_default().spoiled = true;
+                let after = Seen::of(keyspace, db, key, now);
+                for (client, seen) in watchers {
+                    if *seen == Seen::Live || after == Seen::Live {
+                        self.by_client.entry(*client).or_default().spoiled = true;
+                    } else {
+                        *seen = after;
+                    }
                 }
             }
         }

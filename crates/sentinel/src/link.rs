@@ -50,6 +50,8 @@ pub(crate) struct Link {
     subscription: Option<Connection>,
     unanswered: VecDeque<Question>,
     dialled_at: Option<Moment>,
+    /// When an earlier link's pause let it be dialled first. An answer clears this.
+    late_dial: Option<Moment>,
     pinged_at: Option<Moment>,
     hello_heard_at: Option<Moment>,
     /// The oldest `PING` that has had no good answer.
@@ -66,6 +68,7 @@ impl Link {
             subscription: None,
             unanswered: VecDeque::new(),
             dialled_at: None,
+            late_dial: None,
             pinged_at: None,
             hello_heard_at: None,
             // One that can never be reached must time out too.
@@ -73,6 +76,16 @@ impl Link {
             answered_at: now,
             answered_well_at: now,
         }
+    }
+
+    /// Puts off the first dial as if this were still the `former` link.
+    pub(crate) fn inherit_redial_pause(&mut self, former: &Self, ping_period: Duration) {
+        self.dialled_at = former.dialled_at;
+        self.late_dial = former.dialled_at.map(|at| (at + ping_period).max(self.answered_at));
+    }
+
+    pub(crate) fn is_overdue_only_by_late_dial(&self, down_after: Duration, now: Moment) -> bool {
+        self.late_dial.is_some_and(|at| now.since(at) <= down_after)
     }
 
     /// As in Redis, a connection counts from when it is dialled until it fails.
@@ -172,7 +185,7 @@ impl Link {
     pub(crate) fn on_pong(&mut self, status: &str, now: Moment) {
         self.answered_at = now;
         if ["PONG", "LOADING", "MASTERDOWN"].iter().any(|good| status.starts_with(good)) {
-            (self.answered_well_at, self.waiting_since) = (now, None);
+            (self.answered_well_at, self.waiting_since, self.late_dial) = (now, None, None);
         }
     }
 

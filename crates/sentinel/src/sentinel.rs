@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use fastrand::Rng;
-use lastwrite_bugs::{Bugs, Profile};
+use lastwrite_bugs::{Bugs, Profile, Quirk};
 use lastwrite_config::{Config, SentinelFile, SentinelId};
 use lastwrite_node::{Exit, Level, Now, Uptime};
 
@@ -17,6 +17,8 @@ use crate::group::Group;
 use crate::hello::Hello;
 use crate::time::{Moment, Periods};
 use crate::wires::{WireId, Wires};
+
+const NOT_SAVED: &str = "WARNING: Sentinel was not able to save the new configuration on disk!!!";
 
 /// What a process starts with.
 pub struct Boot {
@@ -125,18 +127,22 @@ impl Sentinel {
         let env = &mut self.env;
         match &result {
             Ok(()) => {
-                self.groups.values_mut().for_each(|group| group.ballot.is_durable = true);
+                self.groups.values_mut().for_each(|group| group.ballot.is_cast = true);
                 env.log(Level::Notice, "Sentinel new configuration saved on disk");
                 if !std::mem::replace(&mut self.has_saved, true) {
                     env.log(Level::Notice, format!("Sentinel ID is {}", env.id));
                 }
             }
+            Err(error) if env.profile.has(Quirk::UnsavedVote) => {
+                env.log(Level::Warning, format_args!("{NOT_SAVED}: {error}"));
+                for group in self.groups.values_mut().filter(|group| !group.ballot.is_cast) {
+                    group.ballot.is_cast = true;
+                    env.emit(&Event::FaultStruck(Quirk::UnsavedVote));
+                }
+            }
             Err(error) if self.has_saved => env.log(
                 Level::Warning,
-                format_args!(
-                    "WARNING: Sentinel was not able to save the new configuration on disk!!!: \
-                     {error}. It casts no vote until it can."
-                ),
+                format_args!("{NOT_SAVED}: {error}. It casts no vote until it can."),
             ),
             Err(error) => {
                 let file = env.config.file.clone().unwrap_or_default();

@@ -2,6 +2,7 @@
 
 use std::ops::{Range, RangeInclusive};
 
+use lastwrite_bugs::Quirk;
 use lastwrite_resp::{Reply, parse_i64};
 use lastwrite_store::Str;
 
@@ -54,8 +55,9 @@ fn write(call: &mut Call, steps: &[Step], len: usize) -> Result<(), Error> {
     if changes > 0 {
         call.wrote(key, Topic::STRING, "setbit", changes);
         call.log();
+    } else if grows && call.settings.profile.has(Quirk::BitfieldGrowthNotLogged) {
+        call.effects.note_fault(Quirk::BitfieldGrowthNotLogged);
     } else if grows {
-        // Redis does not even log this, which leaves its replicas with a shorter string.
         call.effects.note_key(call.db, key);
         call.log();
     }

@@ -1,5 +1,6 @@
 //! Counting distinct elements in a string of bounded size.
 
+use lastwrite_bugs::Quirk;
 use lastwrite_store::{Entry, HyperLogLog, NotHyperLogLog, Union};
 
 use crate::{Call, Error, Expiry, Topic};
@@ -31,17 +32,23 @@ pub(crate) fn pfcount(call: &mut Call) -> Result<(), Error> {
 fn count_one(call: &mut Call) -> Result<i64, Error> {
     let (key, may_change) =
         (call.args.at(1), matches!(call.expiry, Expiry::Delete | Expiry::Ignore));
+    let stores = may_change || call.settings.profile.has(Quirk::ReplicaStoresPfcount);
     let Some(mut sketch) = parse(call.read(key))? else { return Ok(0) };
     if let Some(count) = sketch.remembered_count() {
         return Ok(count);
     }
     let count = sketch.recount()?;
+    if !stores {
+        return Ok(count);
+    }
+    let bytes = sketch.into_bytes();
+    call.keyspace.db_mut(call.db).cell(key).rewrite(&bytes);
+    call.effects.note_changes(1);
     if may_change {
-        let bytes = sketch.into_bytes();
-        call.keyspace.db_mut(call.db).cell(key).rewrite(&bytes);
         call.effects.note_key(call.db, key);
-        call.effects.note_changes(1);
         call.log();
+    } else {
+        call.effects.note_fault(Quirk::ReplicaStoresPfcount);
     }
     Ok(count)
 }

@@ -1,12 +1,10 @@
 //! A connection's unread input and unsent output.
 
-use std::time::Duration;
-
 use lastwrite_config::BufferLimit;
 use lastwrite_resp::RequestParser;
-use lastwrite_store::UnixMillis;
 
 use crate::env::Env;
+use crate::time::{SECOND, UnixSeconds};
 
 /// An idle connection gives back whatever a large request or reply made it allocate beyond this.
 const KEPT_CAPACITY: usize = 256 * 1024;
@@ -64,7 +62,7 @@ pub(crate) struct Inbox {
 /// Applies one class of `client-output-buffer-limit` to one connection.
 #[derive(Default)]
 pub(crate) struct Overflow {
-    above_soft_since: Option<UnixMillis>,
+    above_soft_since: Option<UnixSeconds>,
 }
 
 impl Overflow {
@@ -80,7 +78,8 @@ impl Overflow {
             self.above_soft_since = None;
             return false;
         }
-        let since = *self.above_soft_since.get_or_insert(env.now.wall);
-        env.elapsed(since, limit.soft_period.max(Duration::from_millis(1)))
+        // As in Redis, more whole seconds of the clock than the period must have passed.
+        let since = *self.above_soft_since.get_or_insert(env.now.second());
+        env.elapsed(since.start(), limit.soft_period.saturating_add(SECOND))
     }
 }

@@ -85,10 +85,18 @@ pub(crate) struct Client {
     pub(crate) last_heard: UnixMillis,
     pub(crate) requests: u64,
     pub(crate) last_command: Option<&'static Command>,
-    /// The end of its last write, which `WAIT` and `WAITAOF` wait for.
-    pub(crate) last_write: Mark,
+    /// The end of its last write.
+    pub(crate) last_write: Option<Mark>,
+    pub(crate) missed_write: Option<MissedWrite>,
     pub(crate) library_name: String,
     pub(crate) library_version: String,
+}
+
+/// A write that Redis does not note as its client's last.
+#[derive(Clone, Copy)]
+pub(crate) struct MissedWrite {
+    pub(crate) write: Option<Mark>,
+    pub(crate) noted_instead: Mark,
 }
 
 /// What `RESET` resets.
@@ -175,6 +183,12 @@ impl Client {
         }
         let out = if heard { self.outbox.back() } else { &mut self.unheard };
         Reply::new(out, self.capture.unwrap_or(self.session.protocol))
+    }
+
+    /// What `WAIT` and `WAITAOF` go by.
+    pub(crate) fn noted_write(&self) -> Mark {
+        let missed = self.missed_write.filter(|missed| missed.write == self.last_write);
+        missed.map(|missed| missed.noted_instead).or(self.last_write).unwrap_or_default()
     }
 
     pub(crate) fn begin_capture(&mut self, protocol: Protocol) {

@@ -13,7 +13,7 @@ use slab::Slab;
 
 pub(crate) use buffers::{Overflow, Queue};
 pub use client::ClientId;
-pub(crate) use client::{Client, Peer, Queued, Replies, Session, Status, Transaction};
+pub(crate) use client::{Client, MissedWrite, Peer, Queued, Replies, Session, Status, Transaction};
 
 use crate::env::Env;
 use crate::time::{SECOND, Uptime};
@@ -75,7 +75,8 @@ impl Clients {
             last_heard: env.now.wall,
             requests: 0,
             last_command: None,
-            last_write: Default::default(),
+            last_write: None,
+            missed_write: None,
             library_name: String::new(),
             library_version: String::new(),
         });

@@ -8,6 +8,7 @@ use crate::clients::{ClientId, Peer};
 use crate::env::Env;
 use crate::event::Origin;
 use crate::node::Node;
+use crate::replication::{self, Cause};
 use crate::{blocking, commit, expiry, lossless, monitor, pubsub, server, slowlog};
 
 /// Whether a handler runs by itself, or inside `EXEC` or a script, where it cannot wait.
@@ -46,6 +47,9 @@ pub(crate) fn execute(
         Err(error) => {
             node.stats.of(command).failed += 1;
             reply_error(node, id, &error);
+            if node.clients[id].peer_kind == Peer::Master {
+                replication::on_command_failed(node, &error, Cause::of(&error));
+            }
         }
     }
     node.stats.count_call(command, node.env.now);
@@ -108,7 +112,7 @@ pub(crate) fn commit_for(node: &mut Node, id: ClientId) {
         _ => Origin::Client { peer: client.peer, request: client.requests },
     };
     if commit::commit(node, origin) {
-        node.clients[id].last_write = node.mark();
+        node.clients[id].last_write = Some(node.mark());
     }
     if node.lossless.is_some() {
         lossless::seal(node, id);
@@ -118,11 +122,5 @@ pub(crate) fn commit_for(node: &mut Node, id: ClientId) {
 pub(crate) fn reply_error(node: &mut Node, id: ClientId, error: &Error) {
     let text = error.to_string();
     node.stats.count_error(&text);
-    if node.clients[id].peer_kind == Peer::Master {
-        node.env.warn(format_args!(
-            "== CRITICAL == A command from our master failed here, so our data may now differ \
-             from its: {text}"
-        ));
-    }
     node.clients.reply(id).error(text);
 }

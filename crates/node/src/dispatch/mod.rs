@@ -12,7 +12,8 @@ pub(crate) use execute::{Context, call, commit_for, execute, reply_error, settin
 use crate::clients::{ClientId, Peer, Status};
 use crate::lookahead::Lookahead;
 use crate::node::Node;
-use crate::{admission, blocking, eviction, persistence, pubsub, replication, server};
+use crate::replication::Cause;
+use crate::{admission, blocking, commit, eviction, persistence, pubsub, replication, server};
 
 pub(crate) fn serve_clients(node: &mut Node) {
     while !node.env.is_blocked()
@@ -109,7 +110,7 @@ fn serve_request(node: &mut Node, id: ClientId, args: Args<'_>, raw: &[u8]) -> b
         }
         eviction::make_room(node);
         let admitted =
-            found.and_then(|command| admission::check(node, id, command).map(|()| command));
+            found.and_then(|command| admission::check(node, id, command, args).map(|()| command));
         if let Ok(command) = admitted
             && admission::is_paused(node, id, command, args)
         {
@@ -120,7 +121,12 @@ fn serve_request(node: &mut Node, id: ClientId, args: Args<'_>, raw: &[u8]) -> b
         node.clients[id].requests += 1;
         match admitted {
             Ok(command) => ran_server_command = queue_or_execute(node, id, command, args),
-            Err(error) => reject(node, id, args, &error),
+            Err(error) => {
+                reject(node, id, args, &error);
+                if node.clients[id].peer_kind == Peer::Master && !node.env.is_blocked() {
+                    replication::on_command_failed(node, &error, Cause::Unsupported);
+                }
+            }
         }
     }
     if node.clients[id].peer_kind == Peer::Master {
@@ -159,6 +165,9 @@ fn queue_or_execute(
         return false;
     }
     execute(node, id, command, args, Context::Alone);
+    if node.data.effects.expired() > 1 && ["scan", "randomkey"].contains(&command.name) {
+        commit::commit_expiries_apart(node);
+    }
     matches!(command.handler, Handler::Server(_))
 }
 

@@ -13,10 +13,10 @@ pub(crate) use master::{
     Replicas, Request, on_replica_closed, on_save_started, on_saved, on_snapshot_lost, serve_sync,
     snapshot_wanted, start_diskless_sync, tend_replicas,
 };
-pub(crate) use role::{announce_role, follow, promote, resume_from_file};
+pub(crate) use role::{abandon_history, announce_role, follow, promote, resume_from_file};
 pub(crate) use upstream::{
-    Upstream, acknowledge, hang_up, is_streaming, on_applied, on_dial_failed, on_dialled,
-    on_master_closed, read_from_master, tend_upstream,
+    Cause, Upstream, acknowledge, hang_up, is_streaming, on_applied, on_command_failed,
+    on_dial_failed, on_dialled, on_master_closed, read_from_master, tend_upstream,
 };
 
 use crate::env::Env;

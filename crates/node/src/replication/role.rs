@@ -51,8 +51,17 @@ pub(crate) fn follow(node: &mut Node, master: Endpoint) {
     lossless::step_down(node);
     upstream::hang_up(node);
     waiters::dismiss_all(node);
-    node.upstream.insert(Upstream::new(master)).is_ordered = true;
+    // The data is no fresher for having another master, and a Sentinel must know that.
+    let lost_at = node.upstream.as_ref().and_then(|former| former.lost_at);
+    let upstream = node.upstream.insert(Upstream::new(master));
+    (upstream.is_ordered, upstream.lost_at) = (true, lost_at);
     announce_role(node);
+}
+
+/// A replica's data no longer matches its place in the stream, so its next resync must be full.
+pub(crate) fn abandon_history(node: &mut Node) {
+    node.replicas.disconnect(&mut node.clients, |_| true);
+    node.history.stop_recording(&mut node.env);
 }
 
 /// Goes on under a new id, which our replicas can only learn by reconnecting.

@@ -190,5 +190,5 @@ pub(super) fn waitaof(node: &mut Node, id: ClientId, args: Args<'_>, context: Co
 fn waiter(node: &Node, id: ClientId, goal: Goal, timeout: &[u8]) -> Result<Waiter, Error> {
     let timeout = super::timeout(node, timeout)?;
     let deadline = (!timeout.is_zero()).then(|| node.env.now.uptime + timeout);
-    Ok(Waiter { goal, write: node.clients[id].last_write, deadline })
+    Ok(Waiter { goal, write: node.clients[id].noted_write(), deadline })
 }

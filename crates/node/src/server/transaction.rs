@@ -4,10 +4,10 @@ use lastwrite_commands::{Error, Flags};
 use lastwrite_resp::Args;
 
 use super::{Outcome, ok, refuse};
-use crate::admission;
 use crate::clients::{ClientId, Peer, Queued, Transaction};
 use crate::dispatch::{self, Context};
 use crate::node::Node;
+use crate::{admission, replication};
 
 pub(super) fn multi(node: &mut Node, id: ClientId) -> Outcome {
     let transaction = &mut node.clients[id].session.transaction;
@@ -39,12 +39,15 @@ pub(crate) fn run_queued(node: &mut Node, id: ClientId, queued: Vec<Queued>) {
     let mut queued = queued.into_iter();
     while !node.scripts.is_suspended() {
         let Some((command, args)) = queued.next() else { return };
-        // An earlier command may have been REPLICAOF.
-        match admission::check_writable(node) {
-            Err(error) if command.flags.contains(Flags::WRITE) && !from_master => {
-                dispatch::reply_error(node, id, &error)
-            }
-            _ => _ = dispatch::execute(node, id, command, args.args(), Context::Nested),
+        let writes = command.flags.contains(Flags::WRITE);
+        // An earlier command was REPLICAOF. The rest still runs, but no stream will hold it.
+        if writes && !from_master && node.lossless.is_none() && admission::is_read_only(node) {
+            replication::abandon_history(node);
+        }
+        dispatch::execute(node, id, command, args.args(), Context::Nested);
+        // The command failed, and the link was dropped.
+        if from_master && !replication::is_streaming(node, id) {
+            return;
         }
     }
     node.scripts.then_run(queued.collect());

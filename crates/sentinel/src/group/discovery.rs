@@ -2,6 +2,7 @@
 
 use std::mem;
 
+use lastwrite_bugs::Quirk;
 use lastwrite_config::{Endpoint, SentinelId};
 
 use super::{Group, Peer};
@@ -111,6 +112,13 @@ impl Group {
     fn start_afresh(&mut self, master: Endpoint, env: &mut Env) {
         let master = Instance::new(Some(Role::Master), self.master.name.clone(), master, env.now);
         let former = mem::replace(&mut self.master, master);
+        let is_hasty = env.profile.has(Quirk::SecondFailover);
+        if is_hasty {
+            self.master.link.inherit_redial_pause(&former.link, env.periods.ping);
+        }
+        for peer in self.peers.values_mut() {
+            (peer.sees_master_down, peer.is_outdated) = (peer.sees_master_down && is_hasty, true);
+        }
         for mut node in mem::take(&mut self.replicas).into_values().chain([former]) {
             node.link.close(env);
         }

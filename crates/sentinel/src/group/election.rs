@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use lastwrite_bugs::Quirk;
 use lastwrite_config::{Epoch, SentinelId};
 use lastwrite_node::Level;
 use lastwrite_resp::Frame;
@@ -21,17 +22,17 @@ pub(crate) struct Ballot {
     pub(crate) epoch: Epoch,
     /// The file keeps only the epoch, which is enough to prevent a second vote.
     pub(super) leader: Option<SentinelId>,
-    pub(crate) is_durable: bool,
+    /// The vote is told and counted only then, since a crash could erase it before it is saved.
+    pub(crate) is_cast: bool,
 }
 
 impl Ballot {
     pub(super) fn cast_before_boot(epoch: Epoch) -> Self {
-        Self { epoch, leader: None, is_durable: true }
+        Self { epoch, leader: None, is_cast: true }
     }
 
-    /// A vote that a crash could erase is neither told nor counted.
     pub(crate) fn vote(&self) -> Option<&SentinelId> {
-        self.leader.as_ref().filter(|_| self.is_durable)
+        self.leader.as_ref().filter(|_| self.is_cast)
     }
 }
 
@@ -42,6 +43,8 @@ pub(crate) struct Peer {
     pub(crate) heard_at: Moment,
     answered_at: Moment,
     pub(crate) sees_master_down: bool,
+    /// That opinion is of a master that has since been replaced.
+    pub(super) is_outdated: bool,
     pub(crate) leader: Option<SentinelId>,
     pub(crate) leader_epoch: Epoch,
 }
@@ -53,6 +56,7 @@ impl Peer {
             heard_at: now,
             answered_at: now,
             sees_master_down: false,
+            is_outdated: false,
             leader: None,
             leader_epoch: Epoch::default(),
         }
@@ -63,7 +67,7 @@ impl Peer {
         let [Frame::Integer(down), Frame::Bulk(leader), Frame::Integer(epoch)] = &parts[..] else {
             return;
         };
-        (self.answered_at, self.sees_master_down) = (env.now, *down == 1);
+        (self.answered_at, self.sees_master_down, self.is_outdated) = (env.now, *down == 1, false);
         if let (Some(leader), Ok(epoch)) = (SentinelId::parse(leader), u64::try_from(*epoch)) {
             if self.leader_epoch != Epoch(epoch) {
                 let voter = &self.instance.name;
@@ -92,6 +96,15 @@ impl Group {
         }
     }
 
+    /// Whether the master is objectively down only by opinions of the master before it, or only
+    /// because it was dialled late.
+    pub(super) fn is_wrongly_condemned(&self, env: &Env) -> bool {
+        let agreeing = || self.peers.values().filter(|peer| peer.sees_master_down);
+        let current = 1 + agreeing().filter(|peer| !peer.is_outdated).count();
+        current < self.options.quorum
+            || self.master.link.is_overdue_only_by_late_dial(self.options.down_after, env.now)
+    }
+
     /// Asks the others whether they miss the master too and, during a failover, for their votes.
     pub(super) fn canvass(&mut self, at_once: bool, env: &mut Env) {
         for peer in self.peers.values_mut() {
@@ -103,7 +116,7 @@ impl Group {
             if self.master.is_down && link.is_connected() && (at_once || age >= env.periods.ask) {
                 let master = &self.master.address;
                 let (epoch, candidate) = match &self.failover {
-                    Some(failover) => (failover.epoch, env.id.to_string()),
+                    Some(failover) => (voting_epoch(failover.epoch, env), env.id.to_string()),
                     None => (env.epoch, "*".to_owned()),
                 };
                 let (port, epoch) = (master.port.to_string(), epoch.to_string());
@@ -122,9 +135,9 @@ impl Group {
             if candidate != env.id {
                 self.note_attempt(env);
             }
-            self.ballot = Ballot { epoch, leader: Some(candidate), is_durable: false };
+            self.ballot = Ballot { epoch, leader: Some(candidate), is_cast: false };
         }
-        env.must_save |= !self.ballot.is_durable;
+        env.must_save |= !self.ballot.is_cast;
     }
 
     pub(super) fn note_attempt(&mut self, env: &mut Env) {
@@ -135,7 +148,8 @@ impl Group {
     /// the Sentinels ever seen, whether or not they answer.
     pub(super) fn is_elected(&mut self, epoch: Epoch, env: &mut Env) -> bool {
         let mut votes = BTreeMap::<_, usize>::new();
-        for peer in self.peers.values().filter(|peer| peer.leader_epoch == epoch) {
+        for peer in self.peers.values().filter(|peer| peer.leader_epoch == voting_epoch(epoch, env))
+        {
             peer.leader.iter().for_each(|leader| *votes.entry(leader.clone()).or_default() += 1);
         }
         let favourite = votes.iter().max_by_key(|(_, count)| **count).map(|(id, _)| id);
@@ -149,4 +163,9 @@ impl Group {
         let voters = self.peers.len() + 1;
         voters / 2 + 1
     }
+}
+
+/// The epoch in which a failover asks for votes.
+pub(super) fn voting_epoch(own: Epoch, env: &Env) -> Epoch {
+    if env.profile.has(Quirk::VotesOfLaterEpoch) { env.epoch } else { own }
 }

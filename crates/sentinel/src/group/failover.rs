@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use lastwrite_bugs::Quirk;
 use lastwrite_config::{Endpoint, Epoch};
 
 use super::Group;
+use super::election::voting_epoch;
 use crate::env::Env;
 use crate::event::Event;
 use crate::link::Question;
@@ -20,6 +22,8 @@ pub(crate) struct Failover {
     pub(crate) mandate: Mandate,
     phase: Phase,
     phase_since: Moment,
+    /// It began by a false alarm just after the last failover.
+    is_second: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -113,7 +117,11 @@ impl Group {
         env.warn("+try-failover", &self.master);
         self.note_attempt(env);
         let (epoch, phase_since) = (env.epoch, env.now);
-        self.failover = Some(Failover { epoch, mandate, phase: Phase::Electing, phase_since });
+        let is_second = mandate == Mandate::Election
+            && env.profile.has(Quirk::SecondFailover)
+            && self.is_wrongly_condemned(env);
+        self.failover =
+            Some(Failover { epoch, mandate, phase: Phase::Electing, phase_since, is_second });
     }
 
     pub(super) fn advance_failover(&mut self, env: &mut Env) {
@@ -122,7 +130,7 @@ impl Group {
         let step = match &mut failover.phase {
             _ if self.is_lossless() => self.advance_election(&failover, env),
             Phase::Fencing { .. } | Phase::Crowning { .. } => Err("-failover-abort-no-majority"),
-            Phase::Electing => self.await_votes(failover.epoch, failover.mandate, env),
+            Phase::Electing => self.await_votes(&failover, env),
             Phase::Choosing => self.choose(env),
             Phase::Promoting(replica) if failover.mandate == Mandate::Coordinated => {
                 Ok(Some(self.ask_to_hand_over(replica, env)))
@@ -164,7 +172,7 @@ impl Group {
             Phase::Electing if mandate == Mandate::Election && !self.master.is_down => {
                 Err("-failover-abort-master-is-back")
             }
-            Phase::Electing => self.await_votes(epoch, mandate, env),
+            Phase::Electing => self.await_votes(failover, env),
             Phase::Choosing => {
                 let shuns_master = mandate != Mandate::Election || self.is_master_cut_off(env);
                 self.fence_members(epoch, env);
@@ -181,8 +189,15 @@ impl Group {
         }
     }
 
-    fn await_votes(&mut self, epoch: Epoch, mandate: Mandate, env: &mut Env) -> Step {
+    fn await_votes(&mut self, failover: &Failover, env: &mut Env) -> Step {
+        let Failover { epoch, mandate, is_second, .. } = *failover;
         if self.is_elected(epoch, env) || mandate != Mandate::Election {
+            if is_second {
+                env.emit(&Event::FaultStruck(Quirk::SecondFailover));
+            }
+            if mandate == Mandate::Election && voting_epoch(epoch, env) != epoch {
+                env.emit(&Event::FaultStruck(Quirk::VotesOfLaterEpoch));
+            }
             env.warn("+elected-leader", &self.master);
             env.emit(&Event::Leading { epoch, by_vote: mandate == Mandate::Election });
             env.warn("+failover-state-select-slave", &self.master);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lastwrite_bugs::Bug;
+use lastwrite_bugs::{Bug, Quirk};
 use lastwrite_config::BufferLimit;
 
 use super::replica::{Dialect, FullSync, Replica, Stage};
@@ -10,21 +10,24 @@ use crate::env::Env;
 use crate::event::Event;
 use crate::incident::Incident;
 use crate::node::Node;
+use crate::position::StreamOffset;
 use crate::replication::backlog::BLOCK_LEN;
 use crate::replication::timeout;
 
 const MB: u64 = 1 << 20;
+/// How much of the stream one block of Redis's buffer holds, and the memory that it takes.
+const REDIS_BLOCK_LEN: u64 = 20_440;
+const REDIS_BLOCK_MEMORY: u64 = 20_504;
 
 pub(super) fn enforce(node: &mut Node) {
     let Node { replicas, history, clients, env, saves, data, .. } = node;
-    let limit = buffer_limit(env);
     for replica in replicas.table.values_mut() {
         let Some(client) = clients.get(replica.id) else { continue };
         let mut behind = history.offset().since(replica.cursor);
         if env.bugs.has(Bug::BigValueResyncLoop) {
             behind += history.backlog().map_or(0, |backlog| backlog.last_oversized);
         }
-        if replica.reads_stream() && replica.overflow.check(behind, &limit, env) {
+        if replica.reads_stream() && overflows(replica, behind, env) {
             env.warn(format_args!(
                 "Replica {replica} closed for overcoming of output buffer limits: it is {behind} \
                  bytes behind."
@@ -32,7 +35,7 @@ pub(super) fn enforce(node: &mut Node) {
             advise(replica, behind, saves.last_duration, env);
             env.emit(&data.keyspace, &Event::Incident(Incident::ReplicaOverflow));
             clients.close(replica.id);
-        } else if let Some(activity) = awaited(replica, client.outbox.is_empty())
+        } else if let Some(activity) = awaited(replica, client.outbox.is_empty(), env)
             && env.silent_for(replica.last_heard, timeout(env))
         {
             env.warn(format_args!("Disconnecting timedout replica ({activity}): {replica}"));
@@ -42,19 +45,29 @@ pub(super) fn enforce(node: &mut Node) {
     }
 }
 
-/// A replica must be allowed to be as far behind as a partial resync can leave it.
-fn buffer_limit(env: &Env) -> BufferLimit {
-    let limit = env.config.client_output_buffer_limit.replica;
-    let whole_backlog = env.config.repl_backlog_size.saturating_add(BLOCK_LEN as u64);
-    BufferLimit { hard: if limit.hard == 0 { 0 } else { limit.hard.max(whole_backlog) }, ..limit }
+fn overflows(replica: &mut Replica, behind: u64, env: &mut Env) -> bool {
+    let BufferLimit { hard, soft, soft_period } = env.config.client_output_buffer_limit.replica;
+    // A replica must be allowed to be as far behind as a partial resync can leave it.
+    let backlog = env.config.repl_backlog_size;
+    let (size, hard) = if env.profile.has(Quirk::ReplicaBufferInBlocks) {
+        let end = replica.cursor + behind as usize;
+        let block = |offset: StreamOffset| offset.0 / REDIS_BLOCK_LEN;
+        let has_grown = replica.measured_at.replace(end).is_some_and(|at| block(at) != block(end));
+        let size = (block(end) - block(replica.cursor) + 1) * REDIS_BLOCK_MEMORY;
+        (size, (hard > 0 && has_grown).then_some(hard.max(backlog)))
+    } else {
+        (behind, (hard > 0).then_some(hard.max(backlog.saturating_add(BLOCK_LEN as u64))))
+    };
+    replica.overflow.check(size, &BufferLimit { hard: hard.unwrap_or(0), soft, soft_period }, env)
 }
 
 /// What the replica owes us a sign of life in, if anything.
-fn awaited(replica: &Replica, all_sent: bool) -> Option<&'static str> {
+fn awaited(replica: &Replica, all_sent: bool, env: &Env) -> Option<&'static str> {
     match replica.stage {
         Stage::AwaitingFirstAck | Stage::Streaming if replica.dialect == Dialect::Psync => {
             Some("streaming sync")
         }
+        Stage::ReceivingFile(_) if env.profile.has(Quirk::FileSyncNeverTimesOut) => None,
         Stage::ReceivingFile(_) | Stage::ReceivingBlocks | Stage::Served if !all_sent => {
             Some("full sync")
         }

@@ -6,6 +6,9 @@ mod replica;
 mod transfer;
 
 use std::collections::BTreeMap;
+use std::time::Duration;
+
+use lastwrite_bugs::Quirk;
 
 pub(crate) use grant::{Request, serve_sync};
 pub(crate) use transfer::{
@@ -17,8 +20,10 @@ use super::failover::Failover;
 use super::history::History;
 use crate::clients::{ClientId, Clients};
 use crate::env::Env;
+use crate::event::Purpose;
 use crate::incident::Incident;
 use crate::node::Node;
+use crate::persistence;
 use crate::position::{Position, StreamOffset};
 use crate::time::{Now, SECOND, Uptime};
 
@@ -32,6 +37,7 @@ pub(crate) struct Replicas {
     pub(super) dropped_history: Option<Position>,
     last_ping: Uptime,
     last_keepalive: Uptime,
+    next_lag_count: Uptime,
 }
 
 impl Replicas {
@@ -107,11 +113,26 @@ impl Replicas {
     pub(crate) fn count_good(&self, env: &Env) -> Option<usize> {
         let max_lag = env.config.min_replicas_max_lag.as_secs();
         let lag = |replica: &Replica| env.now.since(replica.last_heard).as_nanos();
-        let good = |replica: &&Replica| {
-            replica.is_online() && lag(replica) / env.cron.second.as_nanos() <= max_lag.into()
+        let lags = |replica: &Replica| match env.profile.has(Quirk::LagCountedOnceASecond) {
+            true => replica.was_lagging,
+            false => lag(replica) / env.cron.second.as_nanos() > max_lag.into(),
         };
+        let good = |replica: &&Replica| replica.is_online() && !lags(replica);
         (env.config.min_replicas_to_write > 0 && max_lag > 0)
             .then(|| self.iter().filter(good).count())
+    }
+
+    fn count_lag_each_second(&mut self, env: &mut Env) {
+        if env.config.min_replicas_to_write == 0 || !env.reached(self.next_lag_count) {
+            return;
+        }
+        let max_lag = env.config.min_replicas_max_lag.as_secs() as i64;
+        for replica in self.table.values_mut() {
+            let lag = env.now.second().0 - replica.last_heard.0.div_euclid(1000);
+            replica.was_lagging = replica.is_online() && lag > max_lag;
+        }
+        self.next_lag_count = env.cron.next_tick(env.now.uptime + Duration::from_millis(1), 1);
+        env.wake_at(self.next_lag_count);
     }
 
     pub(crate) fn are_enough(&self, env: &Env) -> bool {
@@ -149,6 +170,15 @@ pub(crate) fn on_replica_closed(node: &mut Node, id: ClientId) {
     let Some(replica) = node.replicas.table.remove(&id) else { return };
     node.env.notice(format_args!("Connection with replica {replica} lost."));
     node.replicas.alone_since = node.env.now.uptime;
+    let awaits_file = |replica: &Replica| matches!(replica.stage, Stage::AwaitingFile);
+    if node.env.profile.has(Quirk::SaveStoppedWithReplica)
+        && node.env.config.save.is_empty()
+        && node.snapshots.purpose() == Some(Purpose::Save)
+        && awaits_file(&replica)
+        && !node.replicas.iter().any(awaits_file)
+    {
+        persistence::cancel_snapshot(node);
+    }
     transfer::abandon(replica.stage, &mut node.env);
 }
 
@@ -159,6 +189,9 @@ pub(crate) fn tend_replicas(node: &mut Node) {
     } else {
         keep_alive(node);
         limits::enforce(node);
+        if node.env.profile.has(Quirk::LagCountedOnceASecond) {
+            node.replicas.count_lag_each_second(&mut node.env);
+        }
     }
     transfer::advance(node);
 

@@ -27,6 +27,10 @@ pub(crate) struct Replica {
     pub(super) fsynced: Option<StreamOffset>,
     pub(super) last_heard: UnixMillis,
     pub(super) overflow: Overflow,
+    /// The end of the stream when its buffer was last measured.
+    pub(super) measured_at: Option<StreamOffset>,
+    /// What the last count of good replicas found, where that is made once a second.
+    pub(super) was_lagging: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -86,6 +90,8 @@ impl Replica {
             fsynced: None,
             last_heard: now.wall,
             overflow: Overflow::default(),
+            measured_at: None,
+            was_lagging: false,
         }
     }
 

@@ -7,7 +7,7 @@ use lastwrite_bugs::Bug;
 use lastwrite_store::DbIndex;
 
 use super::receive::Sink;
-use super::{Link, Phase, enter, give_up, start_streaming};
+use super::{Link, Phase, enter, fail_sync, start_streaming};
 use crate::clients::ClientId;
 use crate::crash_point::CrashPoint;
 use crate::data::Availability;
@@ -126,5 +126,5 @@ fn finish(node: &mut Node, source: Source, loaded: Loaded) {
 }
 
 fn fail(node: &mut Node, why: impl Display) {
-    give_up(node, format_args!("Failed trying to load the MASTER synchronization DB: {why}"));
+    fail_sync(node, format_args!("Failed trying to load the MASTER synchronization DB: {why}"));
 }

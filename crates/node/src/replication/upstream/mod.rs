@@ -1,5 +1,6 @@
 //! The replica's side: the link to its master, from dialling to applying the stream.
 
+mod failure;
 mod handshake;
 mod install;
 mod receive;
@@ -9,11 +10,13 @@ use std::fmt::Display;
 use std::net::SocketAddr;
 use std::{io, mem};
 
-use lastwrite_bugs::Bug;
+use lastwrite_bugs::{Bug, Quirk};
 use lastwrite_config::Endpoint;
 use lastwrite_resp::encode_command;
 use lastwrite_store::UnixMillis;
 
+use self::failure::Stall;
+pub(crate) use self::failure::{Cause, on_command_failed};
 use self::handshake::Handshake;
 use self::receive::Transfer;
 use super::{failover, timeout};
@@ -24,12 +27,13 @@ use crate::event::Event;
 use crate::incident::Incident;
 use crate::lossless;
 use crate::node::Node;
+use crate::position::StreamOffset;
 use crate::time::{SECOND, Uptime};
 
 pub(crate) struct Upstream {
     pub(crate) master: Endpoint,
     link: Link,
-    /// When the link was last up, if it ever was.
+    /// When a link was last up, to this master or to an earlier one.
     pub(crate) lost_at: Option<UnixMillis>,
     /// When we last sent a sign of life.
     last_spoke: Uptime,
@@ -37,6 +41,7 @@ pub(crate) struct Upstream {
     pub(crate) is_ordered: bool,
     /// The last answer from the master showed that it has less than we do.
     pub(crate) refuses_rollback: bool,
+    stall: Option<Stall>,
 }
 
 enum Link {
@@ -66,12 +71,18 @@ impl Upstream {
             last_spoke: long_ago,
             is_ordered: false,
             refuses_rollback: false,
+            stall: None,
         }
     }
 
     /// What makes a replica that refuses a rollback accept it.
     pub(crate) fn override_command(&self) -> String {
         format!("REPLICAOF {} {}", self.master.host, self.master.port)
+    }
+
+    /// Why the master's command at this offset cannot be applied.
+    pub(crate) fn error_at(&self, offset: StreamOffset) -> Option<&str> {
+        self.stall.as_ref().filter(|stall| stall.offset == offset).map(|stall| &*stall.reason)
     }
 
     pub(crate) fn is_up(&self) -> bool {
@@ -248,6 +259,16 @@ pub(crate) fn hang_up(node: &mut Node) {
 fn give_up(node: &mut Node, why: impl Display) {
     node.env.warn(why);
     retry_later(node);
+}
+
+/// Like `give_up`, for a snapshot that could not be stored or loaded.
+fn fail_sync(node: &mut Node, why: impl Display) {
+    if node.env.profile.has(Quirk::FailedSyncRetriedAtOnce) {
+        node.env.warn(why);
+        hang_up(node);
+    } else {
+        give_up(node, why);
+    }
 }
 
 fn retry_later(node: &mut Node) {

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use lastwrite_config::DisklessLoad;
 use lastwrite_format::rdb;
 
-use super::{Phase, give_up, install, phase, take_line};
+use super::{Phase, fail_sync, give_up, install, phase, take_line};
 use crate::clients::ClientId;
 use crate::crash_point::CrashPoint;
 use crate::data::Availability;
@@ -140,7 +140,7 @@ fn open_sink(node: &mut Node, position: Position) -> Sink {
 fn write(env: &mut Env, plan: Plan) {
     env.run(plan, |node, result| {
         if let Err(error) = result {
-            give_up(node, format_args!("Failed to store the DB received from MASTER: {error}"));
+            fail_sync(node, format_args!("Failed to store the DB received from MASTER: {error}"));
         }
     });
 }
@@ -161,7 +161,7 @@ fn read_body(node: &mut Node, id: ClientId) {
             input.take(len);
             match stored {
                 Ok(()) => node.clients.serve_soon(id),
-                Err(error) => give_up(
+                Err(error) => fail_sync(
                     node,
                     format_args!(
                         "Failed trying to load the MASTER synchronization DB from socket: {error}"

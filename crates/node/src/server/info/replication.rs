@@ -42,6 +42,9 @@ fn link(node: &Node, upstream: &Upstream, fields: &mut Fields) {
             upstream.lost_at.map(|at| now.since(at).as_secs()),
         );
     }
+    if let Some(error) = upstream.error_at(node.history.offset()) {
+        fields.add("master_command_error", error);
+    }
     if upstream.refuses_rollback {
         fields.flag("master_rollback_refused", true);
         fields.add("master_rollback_override", upstream.override_command());

@@ -43,7 +43,9 @@ const REPLICATION: Choices = &[
     (50, "min-replicas-max-lag", &["1"]),
 ];
 const MEMORY: Choices = &[
-    (100, "maxmemory", &["8kb", "32kb"]),
+    // The backlog counts too, and must leave room for some keys.
+    (100, "repl-backlog-size", &["16kb"]),
+    (100, "maxmemory", &["24kb", "48kb"]),
     (90, "maxmemory-policy", &["allkeys-lru", "allkeys-random", "allkeys-lfu", "volatile-ttl"]),
 ];
 
