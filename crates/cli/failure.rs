@@ -53,7 +53,7 @@ pub(crate) enum Failure {
     #[error("cannot read {}: {}", shown(.0), .1)]
     Trace(PathBuf, lastwrite_trace::ReadError),
     #[error("{}", printable(&.0.to_string()))]
-    Inspect(#[from] lastwrite_inspect::Error),
+    Inspect(lastwrite_inspect::Error),
     #[error("real processes give no events for --report or --trace")]
     #[diagnostic(help("leave out --target local"))]
     NoEvents,

@@ -30,7 +30,8 @@ pub(crate) struct Arguments {
 pub(crate) fn inspect(arguments: &Arguments) -> Result<ExitCode, Failure> {
     let mut hash_key = [0; 16];
     getrandom::fill(&mut hash_key).map_err(|error| Failure::Search(error.to_string()))?;
-    let found = lastwrite_inspect::inspect(&arguments.path, arguments.top, hash_key)?;
+    let found = lastwrite_inspect::inspect(&arguments.path, arguments.top, hash_key)
+        .map_err(Failure::Inspect)?;
     output::print(&match arguments.json {
         true => json::pretty(&found),
         false => inspection::text(&shown(&arguments.path), &found),
@@ -39,7 +40,7 @@ pub(crate) fn inspect(arguments: &Arguments) -> Result<ExitCode, Failure> {
         return Ok(output::status(!found.valid, false));
     }
     let copy = arguments.out.clone().unwrap_or(found.place.with_added_extension("repaired"));
-    found.repair(&copy)?;
+    found.repair(&copy).map_err(Failure::Inspect)?;
     output::warn(&format!("The repaired copy is {}\n", shown(&copy)));
     Ok(ExitCode::SUCCESS)
 }

@@ -76,7 +76,7 @@ fn an_rdb_cut_anywhere_keeps_the_keys_before_the_cut() {
     let folder = saved_files();
     let (path, whole) = folder.file("dump.rdb");
     let mut kept = Vec::new();
-    for len in [9, 2000, 12_000, whole.len() - 9, whole.len() - 8, whole.len() - 1] {
+    for len in [4000, 8000, 12_000, whole.len() - 9, whole.len() - 8, whole.len() - 1] {
         fs::write(&path, &whole[..len]).unwrap();
         let (found, server) = repair(&folder, "dump.rdb");
         assert!(found["damage"]["offset"].as_u64().unwrap() <= len as u64);
@@ -86,7 +86,7 @@ fn an_rdb_cut_anywhere_keeps_the_keys_before_the_cut() {
         kept.push(found["keys"].as_u64().unwrap());
     }
     assert!(kept.is_sorted() && (1..21).contains(&kept[2]), "{kept:?}");
-    assert_eq!((kept[0], kept[3]), (0, 21));
+    assert_eq!(kept[3], 21);
 }
 
 #[test]
@@ -161,6 +161,8 @@ fn what_cannot_be_read_or_repaired_gets_its_cause() {
         ("notes.txt", "not a snapshot"),
         ("new.rdb", "REDIS0012"),
         ("empty.rdb", ""),
+        ("header.rdb", "REDIS0011"),
+        ("appendonly.aof.gz", "\x1f\u{8b} compressed"),
         ("aof/a.manifest", "file ../new.rdb seq 1 type b\n"),
     ]);
     for (path, cause) in [
@@ -170,9 +172,57 @@ fn what_cannot_be_read_or_repaired_gets_its_cause() {
         ("notes.txt", "not an RDB file"),
         ("new.rdb", "version 12 is not supported"),
         ("empty.rdb", "nothing to copy"),
+        ("header.rdb", "nothing to copy"),
+        ("appendonly.aof.gz", "neither as an AOF nor as an RDB"),
         ("aof", "nothing to copy"),
     ] {
         assert_contains(&desk.lastwrite(&["inspect", path, "--repair"]).exits(2).stderr, &[cause]);
     }
     assert_contains(&desk.lastwrite(&["inspect", "aof"]).exits(1).stdout, &["own folder"]);
+}
+
+#[test]
+fn a_newer_format_is_named_once_and_is_neither_damaged_nor_repaired() {
+    for (name, format) in [
+        ("aof-from-8.8-field-ttl", "AOF of a later Redis"),
+        ("aof-from-valkey-9.1", "Valkey's own RDB format"),
+        ("one-string-redis88.rdb", "RDB version 14"),
+        ("one-string-valkey91.rdb", "Valkey's own RDB format"),
+    ] {
+        let path = format!("{}/tests/cases/files/{name}", env!("CARGO_MANIFEST_DIR"));
+        let desk = Desk::with(&[]);
+        let run = desk.lastwrite(&["inspect", &path, "--repair", "--out=copy"]).exits(2);
+        assert_eq!((&*run.stdout, run.stderr.matches(format).count()), ("", 1), "{}", run.stderr);
+        assert!(!run.stderr.contains("damaged") && !desk.0.path().join("copy").exists());
+    }
+}
+
+#[test]
+fn an_unknown_record_under_a_right_checksum_is_not_damage() {
+    let folder = Folder::new();
+    let checksum = 0xdaac_6d23_e7f5_566f_u64.to_le_bytes();
+    let file = [&b"REDIS0011\0\x01a\x011\xC8\xFF"[..], &checksum].concat();
+    fs::write(folder.path().join("dump.rdb"), file).unwrap();
+    let refusal = inspect(&folder, "dump.rdb --repair").exits(2).stderr;
+    assert_contains(&refusal, &["its checksum is right", "0xc8 is not a type of record"]);
+
+    folder.edit("dump.rdb", |bytes| *bytes.last_mut().unwrap() ^= 1);
+    assert_eq!(repair(&folder, "dump.rdb").0["keys"], 1);
+}
+
+#[test]
+fn an_unknown_command_is_damage_if_its_checksum_is_wrong_or_its_name_is_no_word() {
+    for (checksums, letter, status) in [("yes", b'X', 1), ("no", 0x80, 1), ("no", b'X', 2)] {
+        let server = Server::start(Lastwrite, &format!("{WITH_AOF} --aof-checksums {checksums}"));
+        _ = ["SET a 1", "INCR n"].map(|command| server.run(command));
+        let folder = server.terminate();
+        folder.edit("incr.aof", |bytes| {
+            let name = bytes.windows(4).position(|it| it == b"INCR").unwrap();
+            bytes[name] = letter;
+        });
+        inspect(&folder, "appendonlydir").exits(status);
+        if status == 1 {
+            assert_eq!(repair(&folder, "appendonlydir").0["keys"], 1);
+        }
+    }
 }

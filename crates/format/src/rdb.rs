@@ -29,6 +29,9 @@ pub type Error = crate::Error<Cause>;
 /// What every RDB starts with, and so what tells an AOF's base in this format from a plain one.
 pub const MAGIC: &[u8] = b"REDIS";
 
+/// What Valkey starts an RDB with, from release 9 on.
+pub const VALKEY_MAGIC: &[u8] = b"VALKEY";
+
 const VERSION: u16 = 11;
 
 mod opcode {

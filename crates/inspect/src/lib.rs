@@ -5,6 +5,7 @@
 //! Internal to Lastwrite: this interface may change in any release.
 
 mod census;
+mod foreign;
 mod part;
 mod repair;
 mod salvage;
@@ -43,6 +44,8 @@ pub struct Inspection {
     pub place: PathBuf,
     #[serde(skip)]
     listing: Option<source::Listing>,
+    #[serde(skip)]
+    has_functions: bool,
 }
 
 /// The first thing that is wrong.
@@ -71,11 +74,12 @@ pub enum Error {
     NoManifest(PathBuf),
     #[error("{} holds several AOF manifests: name one of them", .0.display())]
     SeveralManifests(PathBuf),
+    /// The file may be sound, and a repair would only drop what another server can read.
     #[error("{}: {}", .0.display(), .1)]
-    Unsupported(PathBuf, lastwrite_format::rdb::Cause),
+    Unsupported(PathBuf, String),
     #[error("{} already exists: remove it, or choose another name with --out", .0.display())]
     Exists(PathBuf),
-    #[error("nothing comes before the damage, so there is nothing to copy")]
+    #[error("no key comes before the damage, so there is nothing to copy")]
     NothingToKeep,
 }
 
@@ -101,6 +105,7 @@ pub fn inspect(path: &Path, biggest: usize, hash_key: [u8; 16]) -> Result<Inspec
         }),
         failed_commands: loaded.failed_commands,
         census: Census::of(&loaded.keyspace, biggest),
+        has_functions: loaded.keyspace.libraries().count() > 0,
         place: source.place,
         listing: source.listing,
     })

@@ -8,10 +8,17 @@ use crate::source::Listing;
 use crate::{Error, Inspection, Part};
 
 impl Inspection {
+    /// An empty copy would let a server start as if all were well, and then overwrite its backups.
+    pub fn is_repairable(&self) -> bool {
+        self.census.keys > 0 || self.has_functions
+    }
+
     /// The copy appears whole, or not at all.
     pub fn repair(&self, target: &Path) -> Result<(), Error> {
         let kept: Vec<_> = self.files.iter().filter(|part| part.is_kept()).collect();
-        let Some(first) = kept.first() else { return Err(Error::NothingToKeep) };
+        let Some(first) = kept.first().filter(|_| self.is_repairable()) else {
+            return Err(Error::NothingToKeep);
+        };
         if target.symlink_metadata().is_ok() {
             return Err(Error::Exists(target.to_owned()));
         }

@@ -9,7 +9,7 @@ use lastwrite_store::Keyspace;
 
 use crate::part::Ending;
 use crate::source::{Kind, Source};
-use crate::{Damage, Error};
+use crate::{Damage, Error, foreign};
 
 impl Source {
     /// Cuts the parts back until they load, and gives what they then hold.
@@ -51,10 +51,8 @@ impl Source {
     fn cut_before(&mut self, error: LoadError, is_first: bool) -> Result<(), Error> {
         let index = self.parts.iter().position(|part| part.path == error.file);
         let index = index.expect("the loader reads only the parts");
-        let (offset, cause, len, ending) = match error.fault {
-            Fault::Snapshot(rdb::Error { cause, .. }) if is_unsupported(&cause) => {
-                return Err(Error::Unsupported(error.file, cause));
-            }
+        let fault = foreign::only_damage(&self.parts[index], error.fault, self.listing.is_some())?;
+        let (offset, cause, len, ending) = match fault {
             Fault::Snapshot(rdb::Error { offset, cause }) => {
                 // A checksum follows the end mark, which the seal brings anew.
                 let len = offset - u64::from(matches!(cause, Cause::Checksum { .. }));
@@ -76,15 +74,5 @@ impl Source {
         part.cut(len, ending);
         self.parts[index + 1..].iter_mut().for_each(|part| part.cut(0, Ending::Dropped));
         Ok(())
-    }
-}
-
-/// Such a file may be sound, and a repair would only drop what another server can read.
-fn is_unsupported(cause: &Cause) -> bool {
-    match cause {
-        Cause::InValue { cause, .. } => is_unsupported(cause),
-        Cause::NotRdb | Cause::Version(_) | Cause::Valkey => true,
-        Cause::Module(_) | Cause::DraftFunction => true,
-        _ => false,
     }
 }

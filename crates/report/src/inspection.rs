@@ -19,8 +19,8 @@ pub fn text(path: &str, inspection: &Inspection) -> String {
     let mut text = format!("{}  {verdict} {kind}, {size}\n", paint(TITLE, path));
     if let Some(damage) = &inspection.damage {
         text += &harm(damage, inspection);
-        if !inspection.files.iter().any(|file| file.is_kept()) {
-            return text + "  Nothing comes before the damage, so there is no repair.\n";
+        if !inspection.is_repairable() {
+            return text + "  No key comes before the damage, so there is no repair.\n";
         }
         text += "A repaired copy would hold:\n";
     }
@@ -45,7 +45,7 @@ fn harm(damage: &Damage, inspection: &Inspection) -> String {
     if *torn_tail {
         text += "  A server starts without that tail, unless aof-load-truncated is no.\n";
     }
-    for file in &inspection.files {
+    for file in inspection.files.iter().filter(|_| inspection.is_repairable()) {
         let (name, kept) = (&file.name, file.kept_bytes);
         let dropped = count(file.bytes - kept, "byte");
         if kept < file.bytes {

@@ -3,7 +3,7 @@
 use lastwrite_store::{Bulk, DbIndex, Entry, Keyspace, UnixMillis};
 
 use super::metadata::Fields;
-use super::{Cause, Error, Input, MAGIC, Metadata, ModuleId, VERSION, opcode};
+use super::{Cause, Error, Input, MAGIC, Metadata, ModuleId, VALKEY_MAGIC, VERSION, opcode};
 use crate::coroutine::Coroutine;
 use crate::values::{self, kind};
 use crate::{add_library, shown};
@@ -208,7 +208,7 @@ impl Reader {
 }
 
 pub(super) fn version_of(header: [u8; HEADER_LEN]) -> Result<u16, Cause> {
-    if header.starts_with(b"VALKEY") {
+    if header.starts_with(VALKEY_MAGIC) {
         return Err(Cause::Valkey);
     }
     let digits = header.strip_prefix(MAGIC).filter(|rest| rest.iter().all(u8::is_ascii_digit));
