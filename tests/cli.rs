@@ -1,6 +1,7 @@
 //! The `lastwrite` binary, as people and scripts use it.
 
 mod advise;
+mod config_files;
 mod explore;
 mod inspect;
 mod local;

@@ -85,6 +85,7 @@ fn read(path: &Path) -> Result<(Config, Vec<String>), Failure> {
     let folder = path.parent().unwrap_or(Path::new(""));
     let mut config = Config::default();
     let include = |included: &Path| read_at_most(&folder.join(included), LARGEST_FILE);
-    let passed_over = config.load_leniently(&text, path, include)?;
-    Ok((config, passed_over.into_iter().collect()))
+    config.load_leniently(&text, path, include)?;
+    let passed_over = config.left_out().map(|(name, _)| name.to_owned()).collect();
+    Ok((config, passed_over))
 }

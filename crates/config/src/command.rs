@@ -52,6 +52,7 @@ impl Config {
                 reason,
             })?;
         }
+        changed.drop_hashes_unless_requirepass_is(self.requirepass.as_deref());
         if changed.repl_backlog_size != self.repl_backlog_size {
             changed.repl_backlog_size = changed.repl_backlog_size.max(MIN_RESIZED_BACKLOG);
         }

@@ -5,6 +5,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::default_user::PasswordHash;
 use crate::memory::{ClientMemoryLimit, EvictionPolicy, KeyspaceEvents};
 use crate::{KeyDelay, Member, Membership, SentinelFile, ShutdownFlags, table};
 
@@ -131,6 +132,8 @@ pub struct Config {
     pub control_token: Option<String>,
     pub control_faults: bool,
 
+    /// What a `user default` line gave. If there are any, they count instead of `requirepass`.
+    pub(crate) password_hashes: Vec<PasswordHash>,
     /// The inert directives that differ from their default, as `CONFIG GET` shows them.
     pub(crate) inert_values: BTreeMap<&'static str, Vec<u8>>,
     pub(crate) history: History,
@@ -153,9 +156,14 @@ impl Config {
     }
 
     /// The directives that were given but have no effect here, in alphabetical order.
-    pub fn inert(&self) -> Vec<&'static str> {
+    pub fn inert(&self) -> Vec<&str> {
         let is_inert = |name: &&str| table::find(name.as_bytes()).is_some_and(|d| d.is_inert());
-        self.history.given.iter().copied().filter(is_inert).collect()
+        let given = self.history.given.iter().copied().filter(is_inert);
+        given
+            .chain(self.left_out().map(|(name, _)| name))
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect()
     }
 
     /// The directives that Redis lacks, and that someone has turned on.
@@ -289,6 +297,7 @@ impl Default for Config {
             control_token: None,
             control_faults: false,
 
+            password_hashes: Vec::new(),
             inert_values: BTreeMap::new(),
             history: History::default(),
         }
@@ -300,6 +309,8 @@ impl Default for Config {
 pub(crate) struct History {
     /// The directives that were set, even to their default.
     pub(crate) given: BTreeSet<&'static str>,
+    /// The directives that were not applied, and why that may change which writes survive.
+    pub(crate) left_out: BTreeMap<String, Option<&'static str>>,
     /// Whether the next `save` line adds to the save points instead of replacing them.
     pub(crate) save_lines_add_up: bool,
 }

@@ -7,9 +7,11 @@
 
 mod command;
 mod config;
+mod default_user;
 mod directive;
 mod error;
 mod flags;
+mod left_out;
 mod lines;
 mod load;
 mod lossless;

@@ -1,6 +1,5 @@
 //! Reads redis.conf: one directive on each line, with later lines overriding earlier ones.
 
-use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -8,11 +7,12 @@ use lastwrite_resp::split_args;
 
 use crate::error::{Error, Problem};
 use crate::syntax::Syntax;
-use crate::{Config, lines, table};
+use crate::table::Ignoring;
+use crate::{Config, default_user, lines, table};
 
 /// Directives of older versions, which Redis 7.2 still skips in a file.
-const RETIRED: [&[u8]; 3] =
-    [b"list-max-ziplist-entries", b"list-max-ziplist-value", b"lua-replicate-commands"];
+const RETIRED: [&str; 3] =
+    ["list-max-ziplist-entries", "list-max-ziplist-value", "lua-replicate-commands"];
 
 impl Config {
     /// Applies one more file. `origin` names it in errors, and `read` fetches what it includes.
@@ -25,22 +25,25 @@ impl Config {
         Loader::new(self, read).load(text, origin)
     }
 
-    /// Like `load`, for a file that is only studied. It passes over the directives that could not be
-    /// honoured or are of a later Redis, and gives their names.
+    /// Like `load`, for a file that is only simulated. It skips the directives that the server would
+    /// refuse or does not know, and `left_out` then names them.
     pub fn load_leniently(
         &mut self,
         text: &[u8],
         origin: &Path,
         read: impl FnMut(&Path) -> io::Result<Vec<u8>>,
-    ) -> Result<BTreeSet<String>, Error> {
-        let mut loader = Loader { passed_over: Some(BTreeSet::new()), ..Loader::new(self, read) };
-        loader.load(text, origin).map_err(Error::without_text)?;
-        Ok(loader.passed_over.unwrap_or_default())
+    ) -> Result<(), Error> {
+        let mut loader = Loader { is_lenient: true, ..Loader::new(self, read) };
+        loader.load(text, origin).map_err(Error::without_text)
     }
 
-    /// Applies one directive as a line of a file would, but its value needs no quotes.
+    /// Applies one directive as a line of a file would, but its value needs no quotes, and a new
+    /// `requirepass` replaces the hashes of a `user` line.
     pub fn set_line(&mut self, name: &str, value: &str) -> Result<(), Error> {
-        Ok(self.apply(name.as_bytes(), &[value.into()])?)
+        let former = self.requirepass.clone();
+        self.apply(name.as_bytes(), &[value.into()])?;
+        self.drop_hashes_unless_requirepass_is(former.as_deref());
+        Ok(())
     }
 
     fn apply(&mut self, name: &[u8], arguments: &[Vec<u8>]) -> Result<(), Problem> {
@@ -50,9 +53,10 @@ impl Config {
             return file.apply(arguments).map_err(Problem::refused);
         }
         let Some(directive) = table::find(name) else {
-            return check_outside_table(name, arguments);
+            return self.apply_outside_table(name, arguments);
         };
         let value = match (directive.syntax, arguments) {
+            (Syntax::List, []) if directive.name == "save" => Vec::new(),
             (Syntax::List, [quoted]) => words_of(quoted)?.join(&b' '),
             (Syntax::List, [_, _, ..]) => arguments.join(&b' '),
             (_, [word]) => word.clone(),
@@ -69,41 +73,34 @@ impl Config {
         self.history.save_lines_add_up |= is_save;
         Ok(())
     }
-}
 
-/// Judges the directives that only a file can give, and that `CONFIG` knows nothing of.
-fn check_outside_table(name: &[u8], arguments: &[Vec<u8>]) -> Result<(), Problem> {
-    let reason = match name.to_ascii_lowercase().as_slice() {
-        name if RETIRED.contains(&name) => return Ok(()),
-        b"user" if is_unrestricted_default_user(arguments) => return Ok(()),
-        b"user" => table::NO_ACLS,
-        b"rename-command" => "renaming is not supported, so the command would stay open to all",
-        b"loadmodule" => "modules are not supported",
-        b"sentinel" => "sentinel directive while not in sentinel mode",
-        b"include" => "include works only in a configuration file or on the command line",
-        _ => return Err(Problem::unknown(name)),
-    };
-    Err(Problem::refused(reason))
-}
-
-/// A misspelling must not be, since the file would be judged without the line. Nor must a stray word,
-/// which could be a password.
-fn may_pass_over(name: &[u8], arguments: &[Vec<u8>], problem: &Problem) -> bool {
-    match problem {
-        Problem::Unknown { .. } => {
-            let is_name = name.iter().all(|it| it.is_ascii_alphabetic() || b"-_".contains(it));
-            !problem.is_misspelling() && is_name && name.contains(&b'-') && !arguments.is_empty()
-        }
-        _ if name.eq_ignore_ascii_case(b"sentinel") => false,
-        _ => table::find(name).is_none_or(|directive| directive.is_inert()),
+    /// Judges the directives that only a file can give, and that `CONFIG` knows nothing of.
+    fn apply_outside_table(&mut self, name: &[u8], arguments: &[Vec<u8>]) -> Result<(), Problem> {
+        let lower = String::from_utf8_lossy(name).to_ascii_lowercase();
+        let reason = match lower.as_str() {
+            name if RETIRED.contains(&name) => return Ok(()),
+            "user" => {
+                self.password_hashes = default_user::parse(arguments).map_err(Problem::refused)?;
+                self.history.given.insert("user");
+                return Ok(());
+            }
+            "rename-command" => "renaming is not supported, so the command would stay open to all",
+            "loadmodule" => "modules are not supported",
+            "sentinel" => "sentinel directive while not in sentinel mode",
+            "include" => "include works only in a configuration file or on the command line",
+            _ => {
+                let risk = match table::ignoring(&lower, &arguments.join(&b' ')) {
+                    None => return Err(Problem::unknown(name)),
+                    Some(Ignoring::Unsafe(why)) => return Err(Problem::refused(why)),
+                    Some(Ignoring::Skews(why)) => Some(why),
+                    Some(Ignoring::Harmless) => None,
+                };
+                self.leave_out(lower, risk);
+                return Ok(());
+            }
+        };
+        Err(Problem::refused(reason))
     }
-}
-
-/// Redis's own `CONFIG REWRITE` adds this `user` line, which restricts nothing, to every file.
-fn is_unrestricted_default_user(arguments: &[Vec<u8>]) -> bool {
-    let rules = arguments.iter().map(Vec::as_slice);
-    let rules = rules.filter(|&rule| rule != b"sanitize-payload" && rule != b"&*");
-    rules.eq(["default", "on", "nopass", "~*", "+@all"].map(str::as_bytes))
 }
 
 /// The words of a line of a file; a comment has none.
@@ -125,13 +122,13 @@ pub(crate) struct Loader<'a, R> {
     read: R,
     /// The files being read, outermost first.
     open: Vec<PathBuf>,
-    /// Present if what cannot be honoured is no error.
-    passed_over: Option<BTreeSet<String>>,
+    /// Whether what cannot be honoured is no error.
+    is_lenient: bool,
 }
 
 impl<'a, R: FnMut(&Path) -> io::Result<Vec<u8>>> Loader<'a, R> {
     pub(crate) fn new(config: &'a mut Config, read: R) -> Self {
-        Self { config, read, open: Vec::new(), passed_over: None }
+        Self { config, read, open: Vec::new(), is_lenient: false }
     }
 
     pub(crate) fn fetch(&mut self, path: &Path) -> Result<Vec<u8>, Problem> {
@@ -156,13 +153,11 @@ impl<'a, R: FnMut(&Path) -> io::Result<Vec<u8>>> Loader<'a, R> {
     ) -> Result<(), Error> {
         let Some((name, arguments)) = words.split_first() else { return Ok(()) };
         if !name.eq_ignore_ascii_case(b"include") {
-            return match (self.config.apply(name, arguments), &mut self.passed_over) {
-                (Err(problem), Some(names)) if may_pass_over(name, arguments, &problem) => {
-                    names.insert(String::from_utf8_lossy(name).to_lowercase());
-                    Ok(())
-                }
-                (result, _) => result.map_err(locate),
+            let applied = match self.config.apply(name, arguments) {
+                Err(problem) if self.is_lenient => self.config.tolerate(name, arguments, problem),
+                result => result,
             };
+            return applied.map_err(locate);
         }
         let path = self.included_path(arguments).map_err(&locate)?;
         let text = self.fetch(&path).map_err(&locate)?;

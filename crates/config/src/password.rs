@@ -1,14 +1,17 @@
 //! Checks what `AUTH` is given, and keeps passwords out of what is shown.
 
 use crate::Config;
+use crate::default_user::PasswordHash;
 
 pub const REDACTED: &str = "(redacted)";
 
 /// The settings of a node or a Sentinel whose values are not to be shown.
-const SECRET_SETTINGS: [&str; 8] = [
+const SECRET_SETTINGS: [&str; 10] = [
     "requirepass",
     "masterauth",
     "masteruser",
+    "primaryauth",
+    "primaryuser",
     "auth-pass",
     "sentinel-pass",
     "control-token",
@@ -51,10 +54,57 @@ pub fn without_secrets<'a>(words: &[&'a [u8]]) -> Vec<&'a [u8]> {
 }
 
 impl Config {
-    /// There are no access lists, so `default` is the only user.
+    /// Whether a client must log in.
+    pub fn needs_password(&self) -> bool {
+        self.requirepass.is_some() || !self.password_hashes.is_empty()
+    }
+
+    /// There are no access lists, so `default` is the only user. As in Redis, the passwords of a
+    /// `user` line count instead of `requirepass`, wherever the two lines stand.
     pub fn admits(&self, user: &[u8], password: &[u8]) -> bool {
-        let required = self.requirepass.as_deref();
-        user == b"default" && required.is_none_or(|required| is_same_secret(required, password))
+        let is_right = if self.password_hashes.is_empty() {
+            self.requirepass.as_deref().is_none_or(|required| is_same_secret(required, password))
+        } else {
+            let guess = PasswordHash::of(password);
+            self.password_hashes
+                .iter()
+                .any(|hash| is_same_secret(hash.as_bytes(), guess.as_bytes()))
+        };
+        user == b"default" && is_right
+    }
+
+    /// Whether a replica with these settings gets past its master's `AUTH`.
+    pub fn can_log_in_to(&self, master: &Self) -> bool {
+        let user = self.masteruser.as_deref().unwrap_or(b"default");
+        self.masterauth.as_deref().map_or(!master.needs_password(), |password| {
+            master.needs_password() && master.admits(user, password)
+        })
+    }
+
+    /// Whether there is a password, and `requirepass` does not give it.
+    pub fn has_only_hashes(&self) -> bool {
+        let is_given = self.requirepass.as_deref().is_some_and(|it| self.admits(b"default", it));
+        self.needs_password() && !is_given
+    }
+
+    /// Adds a password to those that it has.
+    pub fn admit_also(&mut self, password: &[u8]) {
+        self.password_hashes = self.hashes_in_force();
+        self.password_hashes.push(PasswordHash::of(password));
+    }
+
+    pub(crate) fn hashes_in_force(&self) -> Vec<PasswordHash> {
+        match &self.requirepass {
+            Some(password) if self.password_hashes.is_empty() => vec![PasswordHash::of(password)],
+            _ => self.password_hashes.clone(),
+        }
+    }
+
+    /// As in Redis, a change of `requirepass` ends every other password.
+    pub(crate) fn drop_hashes_unless_requirepass_is(&mut self, former: Option<&[u8]>) {
+        if self.requirepass.as_deref() != former {
+            self.password_hashes.clear();
+        }
     }
 }
 

@@ -2,7 +2,9 @@
 
 mod honoured;
 mod inert;
+mod other_releases;
 
+pub(crate) use self::other_releases::{Ignoring, ignoring};
 use crate::directive::Directive;
 use crate::syntax::Syntax;
 
@@ -15,8 +17,8 @@ const POSITIVE: Syntax = Syntax::Integer(1, INT_MAX);
 const LONG_COUNT: Syntax = Syntax::Integer(0, i64::MAX);
 const SIZE: Syntax = Syntax::Memory(0, LONG_MAX);
 
-pub(crate) const NO_ACLS: &str =
-    "ACL users are not supported, so their limits would not be enforced; use requirepass";
+pub(crate) const NO_ACLS: &str = "ACL limits are not supported, so they would not be enforced; only the \
+     default user is, with a password or nopass, and ~* &* +@all";
 
 /// How alike two names must be, from 0 to 1, for one to be suggested in place of the other.
 const MIN_LIKENESS: f64 = 0.5;
@@ -27,8 +29,11 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Directive> {
     honoured::DIRECTIVES.iter().chain(inert::DIRECTIVES)
 }
 
-/// Finds a directive by its name or alias, in any case.
+/// Finds a directive by its name, its alias or Valkey's name for it, in any case.
 pub(crate) fn find(name: &[u8]) -> Option<&'static Directive> {
+    let mut synonyms = other_releases::SYNONYMS.iter();
+    let synonym = synonyms.find(|(theirs, _)| name.eq_ignore_ascii_case(theirs.as_bytes()));
+    let name = synonym.map_or(name, |(_, ours)| ours.as_bytes());
     all().find(|it| it.names().any(|known| name.eq_ignore_ascii_case(known.as_bytes())))
 }
 
@@ -40,7 +45,7 @@ pub(crate) fn nearest(unknown: &str) -> Option<&'static str> {
     let unknown = unknown.to_ascii_lowercase();
     all()
         .flat_map(Directive::names)
-        .chain(["include"])
+        .chain(["include", "primaryauth"])
         .map(|name| (name, strsim::normalized_damerau_levenshtein(&unknown, name)))
         .filter(|&(_, likeness)| likeness >= MIN_LIKENESS)
         .min_by(|(_, a), (_, b)| b.total_cmp(a))

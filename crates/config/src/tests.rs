@@ -2,6 +2,7 @@
 
 mod command;
 mod load;
+mod other_servers;
 mod rewrite;
 mod sentinel;
 

@@ -36,8 +36,7 @@ pub(crate) fn greet(node: &mut Node, id: ClientId) {
     let config = &node.env.config;
     let refusal = if node.clients.count() > config.maxclients {
         "ERR max number of clients reached"
-    } else if config.protected_mode && config.requirepass.is_none() && !node.clients[id].is_local()
-    {
+    } else if config.protected_mode && !config.needs_password() && !node.clients[id].is_local() {
         PROTECTED_MODE
     } else {
         node.stats.connections += 1;
@@ -49,7 +48,7 @@ pub(crate) fn greet(node: &mut Node, id: ClientId) {
 }
 
 pub(crate) fn must_authenticate(node: &Node, id: ClientId) -> bool {
-    !node.clients[id].session.authenticated && node.env.config.requirepass.is_some()
+    !node.clients[id].session.authenticated && node.env.config.needs_password()
 }
 
 pub(crate) fn may_access(access: Access, client: &Client) -> bool {

@@ -11,6 +11,7 @@ mod lifecycle;
 mod lossless;
 mod nodes;
 mod overrides;
+mod passwords;
 mod profile;
 mod quantity;
 mod raw;

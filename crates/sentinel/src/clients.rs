@@ -89,7 +89,7 @@ impl Clients {
             peer,
             name: None,
             protocol: Protocol::Resp2,
-            is_authenticated: env.config.requirepass.is_none(),
+            is_authenticated: !env.config.needs_password(),
             channels: BTreeSet::new(),
             patterns: BTreeSet::new(),
             parser: RequestParser::default(),

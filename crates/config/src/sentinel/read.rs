@@ -72,6 +72,9 @@ impl GroupRecord {
             }
             // Old releases wrote it without an id. Its next hello brings it back.
             ("known-sentinel", [_, _]) => {}
+            ("primary-reboot-down-after-period", [value]) => {
+                self.options.set("master-reboot-down-after-period", value).map_err(explain)?;
+            }
             ("rename-command", [usual, actual]) => self.options.rename(usual, actual),
             (name, [value]) => self.options.set(name, value).map_err(explain)?,
             _ => return Err(UNKNOWN),

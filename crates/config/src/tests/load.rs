@@ -39,6 +39,8 @@ fn the_first_save_line_replaces_the_defaults_and_later_ones_add_up() {
     for (text, points) in [
         ("", "3600 1 300 100 60 10000"),
         ("save 9 1", "9 1"),
+        ("save", ""),
+        ("save 9 1\nsave", ""),
         ("save 9 1\nsave \"8 2\"\nsave 7 3 6 4", "9 1 8 2 7 3 6 4"),
         ("save 9 1\nsave \"\"", ""),
         ("save 9 1\nsave \"\"\nsave 8 2", "8 2"),
@@ -54,7 +56,7 @@ fn errors_name_the_file_the_line_and_the_cause() {
         ("qqqq 1", "unknown directive 'qqqq'"),
         ("port 65536", "argument must be between 0 and 65535 inclusive"),
         ("port 1 # first", "wrong number of arguments"),
-        ("save", "wrong number of arguments"),
+        ("bind", "wrong number of arguments"),
         ("maxmemory 99999999999gb", "argument must be a memory value"),
         ("appenddirname ..", "appenddirname can't be a path, just a dirname"),
         ("appendfilename \"\"", "appendfilename can't be empty"),

@@ -56,7 +56,7 @@ impl Clients {
             peer,
             local,
             status: Status::Active,
-            session: Session::new(peer_kind == Peer::Master || env.config.requirepass.is_none()),
+            session: Session::new(peer_kind == Peer::Master || !env.config.needs_password()),
             announced: Default::default(),
             inbox: Default::default(),
             outbox: Queue::default(),
@@ -284,7 +284,7 @@ impl Clients {
         let limits = &env.config.client_output_buffer_limit;
         let limit = if client.subscriptions.any() { limits.pubsub } else { limits.normal };
         let unsent = client.outbox.len() as u64;
-        let is_stranger = !client.session.authenticated && env.config.requirepass.is_some();
+        let is_stranger = !client.session.authenticated && env.config.needs_password();
         client.awaits_reader = limit.hard == 0;
         if client.overflow.check(unsent, &limit, env)
             || (is_stranger && unsent > MAX_OUTPUT_BEFORE_AUTH)

@@ -12,7 +12,7 @@ pub(super) const USER: &str = "default";
 
 pub(super) fn auth(node: &mut Node, id: ClientId, args: Args<'_>) -> Outcome {
     match args.len() {
-        2 if node.env.config.requirepass.is_none() => {
+        2 if !node.env.config.needs_password() => {
             return refuse(
                 "ERR AUTH <password> called without any password configured for the default user. \
                  Are you sure your configuration is correct?",
@@ -96,7 +96,7 @@ pub(super) fn reset(node: &mut Node, id: ClientId) -> Outcome {
     if node.clients[id].peer_kind != Peer::Client {
         return refuse("ERR can only reset normal client connections");
     }
-    node.clients[id].session = Session::new(node.env.config.requirepass.is_none());
+    node.clients[id].session = Session::new(!node.env.config.needs_password());
     node.data.watches.forget(id);
     node.subscribers.forget(&mut node.clients[id]);
     node.monitors.remove(&id);

@@ -9,7 +9,7 @@ use lastwrite_config::Config;
 
 use super::error::{Problem, quoted};
 use super::raw::{self, DirectiveValue, Directives, Entries, Text};
-use super::read_at_most;
+use super::{passwords, read_at_most};
 use crate::{NodeId, NodeSpec, limits};
 
 /// Words that mean something else where a node's name may stand.
@@ -44,6 +44,7 @@ pub(super) fn resolve(
             check_no_cycle(&nodes, NodeId(index)).map_err(|cause| master.problem(cause))?;
         }
     }
+    passwords::supply_stand_in(&mut nodes);
     Ok(nodes)
 }
 
@@ -123,7 +124,7 @@ fn config(
         let text = read(name, &path, limits::FILE_BYTES)?;
         let beside = path.parent().unwrap_or(folder);
         let include = |included: &Path| read_at_most(&beside.join(included), limits::FILE_BYTES);
-        config.load(&text, &path, include).map_err(|error| name.problem(error))?;
+        config.load_leniently(&text, &path, include).map_err(|error| name.problem(error))?;
         // The file names an address in the real world; the scenario says who follows whom.
         config.replicaof = None;
     }

@@ -26,7 +26,7 @@ pub(super) fn ping(call: &mut Call<'_>) -> Answer {
 
 pub(super) fn auth(call: &mut Call<'_>) -> Answer {
     match call.args.iter().collect::<Vec<_>>()[..] {
-        [_] if call.sentinel.env.config.requirepass.is_none() => {
+        [_] if !call.sentinel.env.config.needs_password() => {
             return Err("ERR AUTH <password> called without any password configured for the \
                         default user. Are you sure your configuration is correct?"
                 .to_owned());
