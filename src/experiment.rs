@@ -25,7 +25,7 @@ type Checker = Box<dyn FnOnce(&Evidence) -> Result<(), String>>;
 
 /// A scenario with workloads and checkers of your own, for one run.
 ///
-/// The outcome's counts of writes are still about the scenario's own clients.
+/// Their write commands count in the outcome, like those of the scenario's own clients.
 #[must_use]
 pub struct Experiment {
     scenario: Scenario,
@@ -79,9 +79,9 @@ impl Experiment {
         let evidence =
             Evidence(self.visitors.iter().map(|it| (it.name.clone(), it.record.take())).collect());
         for (name, check) in self.checkers {
-            let verdict = match &outcome.0.unread {
-                Some(why) => Err(format!("not checked: {why}")),
-                None => check(&evidence),
+            let verdict = match (&outcome.0.master, &outcome.0.unchecked) {
+                (None, Some(why)) => Err(format!("not checked: {why}")),
+                _ => check(&evidence),
             };
             outcome.0.failed_expectations.extend(verdict.err().map(|why| format!("{name}: {why}")));
         }

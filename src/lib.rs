@@ -8,11 +8,12 @@
 //!
 //! let scenario = Scenario::builtin("power-cut-everysec")?.with_seed(7);
 //! let outcome = scenario.run()?;
-//! assert!(outcome.lost() > 0);
-//! assert!(outcome.causes().eq([("not-fsynced", outcome.lost())]));
+//! let lost = outcome.lost().expect("the master was read");
+//! assert!(lost > 0);
+//! assert!(outcome.causes().eq([("not-fsynced", lost)]));
 //!
 //! let safer = scenario.with_setting("config.appendfsync", "always")?;
-//! assert_eq!(safer.run()?.lost(), 0);
+//! assert_eq!(safer.run()?.lost(), Some(0));
 //! # Ok::<(), lastwrite::Error>(())
 //! ```
 //!

@@ -1,4 +1,5 @@
 use std::fmt;
+use std::ops::RangeInclusive;
 
 use lastwrite_scenario::{Named, printable};
 
@@ -19,14 +20,32 @@ impl Outcome {
         self.0.writes.acknowledged
     }
 
-    /// How many acknowledged writes the surviving master lacks.
-    pub fn lost(&self) -> u64 {
-        self.0.writes.lost
+    /// How many acknowledged writes the surviving master lacks, if that is known exactly.
+    ///
+    /// It is `None` if nothing was [checked](Self::unchecked), or if a write is undecided.
+    pub fn lost(&self) -> Option<u64> {
+        self.0.writes.exactly_lost()
     }
 
-    /// How many of the lost writes WAIT or WAITAOF had confirmed.
-    pub fn confirmed_lost(&self) -> u64 {
-        self.0.writes.confirmed_lost
+    /// From the writes that are known to be lost, up to those and all that are undecided.
+    pub fn lost_range(&self) -> RangeInclusive<u64> {
+        let lost = self.0.writes.lost.unwrap_or_default();
+        lost..=lost + self.0.writes.undecided
+    }
+
+    /// How many of the lost writes WAIT or WAITAOF had confirmed, if that is known exactly.
+    pub fn confirmed_lost(&self) -> Option<u64> {
+        self.0.writes.exactly_confirmed_lost()
+    }
+
+    /// Why no write could be checked, as when there is no master or none was acknowledged.
+    pub fn unchecked(&self) -> Option<&str> {
+        self.0.unchecked.as_deref()
+    }
+
+    /// The name of the surviving master, if there is one that could be read.
+    pub fn master(&self) -> Option<&str> {
+        self.0.master.as_deref()
     }
 
     /// How many writes were answered with an error.

@@ -8,3 +8,4 @@ mod server;
 mod stored;
 mod support;
 mod transcripts;
+mod verdicts;

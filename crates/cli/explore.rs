@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use lastwrite_bugs::Bug;
+use lastwrite_bugs::{Bug, Profile};
 use lastwrite_report::{exploration, json};
 use lastwrite_search::Shard;
 use lastwrite_search::explore::{Exploration, Extent, Findings};
@@ -33,6 +33,9 @@ pub(crate) struct Arguments {
     /// Decides every run [default: a random one]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
+    /// The server that the nodes behave as. Redis has faults of its own for the search to find
+    #[arg(long, value_name = "NAME", default_value = "lastwrite", value_parser = server_parser())]
+    server: Profile,
     /// Plant a bug that `lastwrite bugs` lists; repeatable
     #[arg(long = "bug", value_name = "NAME", value_parser = bug_parser(), hide_possible_values = true)]
     bugs: Vec<Bug>,
@@ -57,6 +60,11 @@ fn bug_parser() -> impl TypedValueParser<Value = Bug> {
         .map(|name| Bug::from_name(&name).expect("it is one of the possible values"))
 }
 
+fn server_parser() -> impl TypedValueParser<Value = Profile> {
+    PossibleValuesParser::new(Profile::ALL.iter().map(|server| server.name()))
+        .map(|name| Profile::from_name(&name).expect("it is one of the possible values"))
+}
+
 pub(crate) fn explore(arguments: &Arguments) -> Result<ExitCode, Failure> {
     let fresh = || getrandom::u32().map(u64::from).map_err(|it| Failure::Search(it.to_string()));
     let exploration = Exploration {
@@ -67,6 +75,7 @@ pub(crate) fn explore(arguments: &Arguments) -> Result<ExitCode, Failure> {
                 Extent::Time { limit: arguments.time, stops_at_violation: !arguments.keep_going }
             }
         },
+        server: arguments.server,
         bugs: arguments.bugs.iter().copied().collect(),
         only_lossless: arguments.lossless,
         out: &arguments.out,

@@ -1,17 +1,19 @@
 //! Puts the verdict, its explanation and the checks together into an outcome.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use lastwrite_node::Resync;
-use lastwrite_scenario::driver::Survivor;
-use lastwrite_scenario::{AppReports, History, NodeId, Scenario, Status};
+use lastwrite_scenario::driver::{FailedStep, Survivor};
+use lastwrite_scenario::{AppReports, History, NodeId, Scenario};
 
 use crate::check::Run;
 use crate::ledger::Ledger;
-use crate::outcome::{Loss, Outcome, Syncs, Writes};
+use crate::outcome::{Outcome, Syncs};
+use crate::tally::{self, Tally};
 use crate::timeline::timeline;
-use crate::{expect, losses, verdict};
+use crate::verdict::Verdict;
+use crate::{expect, losses, recount, witnesses};
 
 pub(crate) const FORMAT: u32 = 1;
 
@@ -23,7 +25,7 @@ pub struct Ending {
     /// If a `lossless` group took no write in the end, the processes that were running.
     pub leaderless: Option<Vec<NodeId>>,
     /// Wrong replies, and steps that did not fire or could not be done.
-    pub failures: Vec<String>,
+    pub failures: Vec<FailedStep>,
     pub apps: AppReports,
     /// Since time zero.
     pub at: Duration,
@@ -31,66 +33,61 @@ pub struct Ending {
 }
 
 pub fn audit(scenario: &Scenario, history: &History, ledger: &Ledger, ending: Ending) -> Outcome {
-    let (read, unread) = match &ending.survivor {
-        Survivor::Read(read) => (Some(read), None),
-        Survivor::Refused(node) => (None, Some(format!("{} refused to boot", ledger.name(*node)))),
-        Survivor::Down(why) => (None, Some(why.clone())),
-    };
-    let losses = read.map_or_else(Vec::new, |read| {
-        losses::losses(history, ledger, read.node, &verdict::lost_writes(scenario, history, read))
+    let checkable = tally::checkable(scenario, history, &ending.survivor);
+    let checked = checkable.as_ref().ok().map(|read| {
+        let findings = recount::findings(scenario, history, ledger, read);
+        witnesses::reconcile(history, Verdict::of(scenario, history, read), &findings)
     });
+    let (verdict, disagreements) = checked.unzip();
+    let (tally, read) = (Tally::of(history, verdict.as_ref()), ending.survivor.read());
+    let losses = read.map(|read| losses::losses(history, ledger, read.node, &tally.lost));
+    let (losses, mut causes) = (losses.unwrap_or_default(), BTreeMap::new());
+    losses.iter().for_each(|loss| *causes.entry(loss.cause).or_default() += loss.count);
+
     let (laggards, leaderless) = (&ending.laggards, ending.leaderless.as_deref());
     let run = Run { scenario, history, ledger, read, laggards, leaderless, end: ending.at };
-    let mut causes = BTreeMap::new();
-    losses.iter().for_each(|loss| *causes.entry(loss.cause).or_default() += loss.count);
-    let last_ms = losses.iter().map(|loss| loss.to_ms).max().unwrap_or(0);
+    let name = |node: NodeId| ledger.name(node).to_owned();
+    let has_refused = |node: &NodeId| {
+        ledger.nodes[node.0].refused
+            || matches!(ending.survivor, Survivor::Refused(it) if it == *node)
+    };
+    let (failed_steps, unfired_steps) = step_sentences(&ending.failures);
     let mut outcome = Outcome {
         format: FORMAT,
         scenario: scenario.name.clone(),
         seed: scenario.seed,
         target: "sim",
+        server: scenario.server.title().to_owned(),
         passed: false,
-        writes: count_writes(history, &losses),
-        loss_window_ms: last_ms - losses.first().map_or(0, |loss| loss.from_ms),
+        master: read.map(|read| name(read.node)),
+        writes: tally.writes,
+        loss_window_ms: tally.window_ms(),
         causes,
         syncs: count_syncs(ledger),
-        violations: run.violations(&losses),
+        violations: run.violations(&losses, disagreements.unwrap_or_default()),
+        server_faults: ledger.server_faults.clone(),
         losses,
         apps: ending.apps,
-        failed_expectations: ending.failures.clone(),
+        failed_expectations: failed_steps.clone(),
         simulated_ms: ending.at.as_millis() as u64,
         trace_hash: format!("{:016x}", ending.trace_hash),
         timeline: timeline(scenario, history, &ledger.happenings),
-        unread,
-        failed_steps: ending.failures,
-        refused: Vec::new(),
-        laggards: ending.laggards.iter().map(|node| ledger.name(*node).to_owned()).collect(),
+        unchecked: checkable.err(),
+        failed_steps,
+        unfired_steps,
+        refused: scenario.node_ids().filter(has_refused).map(name).collect(),
+        laggards: ending.laggards.iter().copied().map(name).collect(),
         local: None,
     };
-
-    let mut refused: BTreeSet<_> =
-        scenario.node_ids().filter(|id| ledger.nodes[id.0].refused).collect();
-    match ending.survivor {
-        Survivor::Read(_) => {}
-        Survivor::Refused(node) => refused.extend([node]),
-        Survivor::Down(why) => outcome.failed_expectations.push(why),
-    }
-    outcome.refused = refused.iter().map(|node| ledger.name(*node).to_owned()).collect();
-    outcome.failed_expectations.extend(expect::failures(scenario, &outcome, &refused));
-    outcome.passed = outcome.failed_expectations.is_empty();
+    expect::judge(scenario, &ending.survivor, &mut outcome);
     outcome
 }
 
-pub(crate) fn count_writes(history: &History, losses: &[Loss]) -> Writes {
-    let writes = history.operations().iter().filter(|operation| operation.effect.is_write());
-    let count = |status| writes.clone().filter(|write| write.status() == status).count() as u64;
-    Writes {
-        acknowledged: count(Status::Acknowledged),
-        lost: losses.iter().map(|loss| loss.count).sum(),
-        confirmed_lost: losses.iter().map(|loss| loss.confirmed).sum(),
-        rejected: count(Status::Rejected),
-        unknown: count(Status::Unknown),
-    }
+/// Of all the steps that went wrong, and of those among them that never took effect.
+pub(crate) fn step_sentences(steps: &[FailedStep]) -> (Vec<String>, Vec<String>) {
+    let sentence = |step: &FailedStep| step.sentence.clone();
+    let unfired = steps.iter().filter(|step| !step.has_struck);
+    (steps.iter().map(sentence).collect(), unfired.map(sentence).collect())
 }
 
 fn count_syncs(ledger: &Ledger) -> Syncs {

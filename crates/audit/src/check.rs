@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use lastwrite_scenario::{
-    Cause, Effect, FinalRead, History, NodeId, Operation, Scenario, Status, ViolationKind,
+    Cause, Effect, FinalRead, History, NodeId, Operation, Scenario, ViolationKind,
 };
 
 use self::settings::Settings;
@@ -37,7 +37,11 @@ pub(crate) struct Run<'a> {
 }
 
 impl Run<'_> {
-    pub(crate) fn violations(&self, losses: &[Loss]) -> Vec<Violation> {
+    pub(crate) fn violations(
+        &self,
+        losses: &[Loss],
+        disagreements: Vec<Violation>,
+    ) -> Vec<Violation> {
         let settings = Settings::of(self);
         let mut all = self.ledger.violations.clone();
         all.extend(totals::counters(self));
@@ -52,7 +56,11 @@ impl Run<'_> {
         all.extend(progress::waiters(self));
         all.extend(lossless::losses(self, losses));
         all.extend(lossless::stall(self));
-        all.extend(losses.iter().filter(|loss| loss.cause == Cause::Unexplained).map(unexplained));
+        all.extend(self.wrong_master());
+        let causeless = losses.iter().filter(|loss| loss.cause == Cause::Unexplained);
+        let causeless: Vec<_> = causeless.map(unexplained).collect();
+        // A loss that only the verdict sees has no cause either, and is told once.
+        all.extend(if causeless.is_empty() { disagreements } else { causeless });
 
         let mut seen = BTreeMap::new();
         all.retain(|violation| {
@@ -61,14 +69,21 @@ impl Run<'_> {
         all
     }
 
+    /// The verdict is only as good as the choice of the node that was read.
+    fn wrong_master(&self) -> Option<Violation> {
+        let node =
+            self.read.map(|read| read.node).filter(|it| self.ledger.nodes[it.0].is_replica())?;
+        let detail =
+            format!("{} was read as the surviving master, but is a replica", self.name(node));
+        Some(Violation::new(ViolationKind::Unexplained, detail))
+    }
+
     fn name(&self, node: NodeId) -> &str {
         self.ledger.name(node)
     }
 
     fn acknowledged_writes(&self) -> impl Iterator<Item = &Operation> {
-        let writes =
-            self.history.operations().iter().filter(|operation| operation.effect.is_write());
-        writes.filter(|write| write.status() == Status::Acknowledged)
+        self.history.operations().iter().filter(|operation| operation.is_acknowledged_write())
     }
 
     /// The commands of `send` steps, with their words.

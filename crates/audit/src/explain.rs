@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use lastwrite_node::LoadSource;
-use lastwrite_scenario::{Cause, Damage, History, NodeId, Operation};
+use lastwrite_scenario::{Cause, Damage, Effect, History, NodeId, Operation};
 
-use crate::ledger::{Ledger, Opening, Restart, Stop, Taint, WriteId};
+use crate::ledger::{KeyId, Ledger, Opening, Restart, Stop, Taint, WriteId};
 use crate::words::seconds;
 
 /// Equal for the writes that were lost together.
@@ -26,10 +26,20 @@ enum Reason {
     InPageCache,
     PromotedWithout,
     NeverReceived,
-    Resync { at: Duration, from: Option<NodeId> },
-    Harmed { file: &'static str, how: Option<Damage> },
+    Resync {
+        at: Duration,
+        from: Option<NodeId>,
+    },
+    Harmed {
+        file: &'static str,
+        how: Option<Damage>,
+    },
     HarmedData,
-    PassedOver { file: &'static str },
+    PassedOver {
+        file: &'static str,
+    },
+    /// This node's first boot did not load its RDB.
+    NeverLoaded(NodeId),
     Evicted,
     Unexplained,
 }
@@ -44,11 +54,18 @@ pub(crate) enum Holding {
 
 impl Ledger {
     pub(crate) fn story(&self, history: &History, survivor: NodeId, lost: &Operation) -> Story {
-        // There is none if the node never applied what it acknowledged.
-        let write = self.applied(history, lost).map(|applied| applied.write);
-        let evictions = write
-            .zip(lost.effect.key())
-            .map_or(&[][..], |(write, key)| self.evictions_after(write, key));
+        let (origin, answered) = (history.node_of(lost), lost.answered().unwrap_or(lost.sent).at);
+        // An application's write that changed nothing relied on the data that it found. Any other
+        // has no unit only if the node never applied what it acknowledged.
+        let found = || self.last_write_by(origin, answered).filter(|_| lost.was_found.is_some());
+        let write = self.unit_of(history, lost).or_else(found);
+        let keys = KeyId::all_of(&lost.effect);
+        let is_evicted = |node, mark| {
+            let evictions = write
+                .iter()
+                .flat_map(|write| keys.iter().flat_map(|key| self.evictions_after(*write, *key)));
+            evictions.into_iter().any(|eviction| self.held(node, Some(mark), *eviction))
+        };
         let last_era = |node: NodeId| {
             let eras = &self.nodes[node.0].eras;
             let write = write?;
@@ -58,16 +75,18 @@ impl Ledger {
             let Some(era) = last_era(node).map(|era| &self.nodes[node.0].eras[era]) else {
                 return Holding::Never;
             };
-            if evictions.iter().any(|eviction| self.held(node, Some(era.last()), *eviction)) {
+            if is_evicted(node, era.last()) {
                 return Holding::Evicted;
             }
             era.end.map_or(Holding::Kept, |(at, stop)| Holding::Until(at, stop))
         };
         let record = &self.nodes[survivor.0];
         let next_era = last_era(survivor).map(|era| record.eras.get(era + 1));
+        let is_preloaded = matches!(lost.effect, Effect::Preloaded(_));
         let reason = match (write, next_era) {
             (None, _) => Reason::Unexplained,
             _ if copy(survivor) == Holding::Evicted => Reason::Evicted,
+            (_, None) if is_preloaded && last_era(origin).is_none() => Reason::NeverLoaded(origin),
             (_, None) if record.promoted.is_some_and(|at| lost.sent.at <= at) => {
                 Reason::PromotedWithout
             }
@@ -121,7 +140,7 @@ impl Story {
             Reason::PromotedWithout | Reason::NeverReceived => Cause::NotReplicated,
             Reason::Resync { .. } => Cause::RolledBack,
             Reason::Harmed { .. } | Reason::HarmedData => Cause::Damaged,
-            Reason::PassedOver { .. } => Cause::NotLoaded,
+            Reason::PassedOver { .. } | Reason::NeverLoaded(_) => Cause::NotLoaded,
             Reason::Evicted => Cause::Evicted,
             Reason::Unexplained => Cause::Unexplained,
         }
@@ -162,6 +181,9 @@ impl Story {
             }
             Reason::HarmedData => "serves data that came from a damaged file".to_owned(),
             Reason::PassedOver { file } => format!("booted without the {file} that held {them}"),
+            Reason::NeverLoaded(node) => {
+                return format!("{} booted without the RDB that held {them}", ledger.name(node));
+            }
             Reason::Evicted => format!("evicted {them} to stay within maxmemory"),
             Reason::Unexplained => format!("lacks {them}, and nothing that happened explains why"),
         };

@@ -15,6 +15,7 @@ mod record;
 mod sentinels;
 mod storage;
 mod streams;
+mod touches;
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
@@ -22,19 +23,22 @@ use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
+use lastwrite_bugs::Quirk;
 use lastwrite_config::Config;
 use lastwrite_node::{AofOffset, Event, Incident, Origin, Position, Purpose, Resync};
-use lastwrite_scenario::{Action, History, Key, NodeId, Operation, Scenario, ViolationKind};
+use lastwrite_scenario::{Action, Effect, History, NodeId, Operation, Scenario, ViolationKind};
 use lastwrite_store::Keyspace;
 
 use self::fingerprint::Bulk;
 use self::lineage::Tree;
 use self::sentinels::Failovers;
 use self::streams::Streams;
-use crate::outcome::{Happening, Violation};
+use self::touches::Touches;
+use crate::outcome::{Happening, ServerFault, Violation};
 use crate::words::seconds;
 
 pub(crate) use self::faults::{FaultKind, Faults};
+pub(crate) use self::fingerprint::KeyId;
 pub(crate) use self::lineage::{Lineage, WriteId};
 pub(crate) use self::record::{Opening, Record, Restart, Setup, State, Stop, Taint};
 pub(crate) use self::storage::MarkId;
@@ -78,13 +82,15 @@ pub struct Ledger {
     streams: Streams,
     /// The snapshots that a replica may have been sent, oldest first.
     offers: Vec<Sample>,
-    /// For each database and key.
-    evictions: BTreeMap<(u32, Vec<u8>), Vec<WriteId>>,
+    touches: Touches,
+    /// The one write that stands for all the keys that were on disk at the start.
+    preload: Option<WriteId>,
     requests: BTreeMap<Request, Applied>,
     pub(crate) grants: Vec<Grant>,
     /// When a replica deleted due keys by itself, which only a writable one may do.
     pub(crate) replica_expiries: Vec<(NodeId, Duration)>,
     pub(crate) violations: Vec<Violation>,
+    pub(crate) server_faults: Vec<ServerFault>,
     pub(crate) happenings: Vec<Happening>,
 }
 
@@ -125,19 +131,29 @@ impl Ledger {
     /// `sites` are in the order of the scenario's nodes.
     pub fn new(scenario: &Scenario, sites: Vec<Site>) -> Self {
         let nodes = scenario.nodes.iter().zip(sites).map(|(spec, site)| Record::new(spec, site));
+        let (mut nodes, mut tree): (Vec<_>, _) = (nodes.collect(), Tree::new());
+        let preload = scenario.preload.as_ref().map(|preload| {
+            let (write, file) = (tree.new_write(), &scenario.node(preload.node).rdb);
+            let seed = tree.extend(Lineage::default(), write);
+            let holders = scenario.node_ids().filter(|node| scenario.node(*node).rdb == *file);
+            holders.for_each(|node| nodes[node.0].seed = seed);
+            write
+        });
         Self {
             zero: None,
-            nodes: nodes.collect(),
+            nodes,
             faults: Faults::default(),
             failovers: Failovers::new(scenario),
-            tree: Tree::new(),
+            tree,
             streams: Streams::default(),
             offers: Vec::new(),
-            evictions: BTreeMap::new(),
+            touches: Touches::default(),
+            preload,
             requests: BTreeMap::new(),
             grants: Vec::new(),
             replica_expiries: Vec::new(),
             violations: Vec::new(),
+            server_faults: Vec::new(),
             happenings: Vec::new(),
         }
     }
@@ -200,15 +216,16 @@ impl Ledger {
         match *event {
             Event::Loaded { source, position } => self.on_load(node, at, source, position, data),
             Event::Applied { origin, keys, expired, position, logged } => {
-                record.shadow.update(data, keys);
+                let changed = record.shadow.update(data, keys);
                 if expired > 0 && record.is_replica() {
                     self.replica_expiries.push((node, at));
                 }
-                let write = self.on_applied(node, at, origin, position, logged);
-                if origin == Origin::Eviction {
-                    for (db, key) in keys.unwrap_or_default() {
-                        self.evictions.entry((db.0, key.to_vec())).or_default().extend(write);
+                match (self.on_applied(node, at, origin, position, logged), origin) {
+                    (Some(write), Origin::Eviction) => {
+                        self.touches.on_eviction(at, write, &changed)
                     }
+                    (Some(write), _) => self.touches.on_write(write, &changed),
+                    (None, _) => {}
                 }
             }
             Event::AofEstablished => record.storage.establish(at),
@@ -245,8 +262,8 @@ impl Ledger {
                 record.holds_out = record.config().replica_refuse_rollback;
             }
             Event::Incident(Incident::MemberCaughtUp) => record.is_blank = false,
-            Event::RoleReported { position: None } | Event::Incident(_) | Event::FaultStruck(_) => {
-            }
+            Event::FaultStruck(fault) => self.on_server_fault(node, at, fault),
+            Event::RoleReported { position: None } | Event::Incident(_) => {}
         }
         self.note_event(node, at, event, data);
     }
@@ -286,6 +303,14 @@ impl Ledger {
         write
     }
 
+    fn on_server_fault(&mut self, node: NodeId, at: Duration, quirk: Quirk) {
+        let (fault, node) = (quirk.name(), self.name(node).to_owned());
+        if !self.server_faults.iter().any(|known| (known.fault, &known.node) == (fault, &node)) {
+            let at_ms = at.as_millis() as u64;
+            self.server_faults.push(ServerFault { fault, node, at_ms, what: quirk.what() });
+        }
+    }
+
     fn violate(&mut self, kind: ViolationKind, node: NodeId, at: Duration, what: &str) {
         let detail = format!("at {}, {} {what}", seconds(at), self.name(node));
         self.violations.push(Violation::new(kind, detail));
@@ -313,7 +338,24 @@ impl Ledger {
         let request = |at| Request { node, peer, number, at };
         let until = operation.answered().map_or(Duration::MAX, |stamp| stamp.at);
         let mut found = self.requests.range(request(operation.sent.at)..=request(until));
-        found.next().map(|(_, applied)| *applied)
+        // A command that blocks can change something before it waits, and again when it is served.
+        let found = if operation.answer.is_some() { found.next_back() } else { found.next() };
+        found.map(|(_, applied)| *applied)
+    }
+
+    /// The operation's place in the tree; `None` if it changed nothing.
+    pub(crate) fn unit_of(&self, history: &History, operation: &Operation) -> Option<WriteId> {
+        match operation.effect {
+            Effect::Preloaded(_) => self.preload,
+            _ => self.applied(history, operation).map(|applied| applied.write),
+        }
+    }
+
+    /// The last write that a node's data had gone through at a time.
+    pub(crate) fn last_write_by(&self, node: NodeId, at: Duration) -> Option<WriteId> {
+        let record = &self.nodes[node.0];
+        let mark = record.eras.iter().rev().find_map(|era| record.mark_by(era, at))?;
+        self.tree.last_write(record.state_at(mark).lineage)
     }
 
     pub(crate) fn holds(&self, lineage: Lineage, write: WriteId) -> bool {
@@ -326,16 +368,6 @@ impl Ledger {
 
     pub(crate) fn offset_of(&self, write: WriteId) -> u64 {
         self.offset(self.tree.origin(write))
-    }
-
-    pub(crate) fn has_evictions(&self) -> bool {
-        !self.evictions.is_empty()
-    }
-
-    /// The evictions of the key that came after the write, on any node.
-    pub(crate) fn evictions_after(&self, write: WriteId, key: &Key) -> &[WriteId] {
-        let all = self.evictions.get(&(key.db, key.name.clone().into_bytes()));
-        all.map_or(&[], |all| &all[all.partition_point(|eviction| *eviction < write)..])
     }
 
     /// Whether the node held the write at a point of its trail.

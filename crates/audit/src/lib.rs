@@ -1,7 +1,8 @@
 //! The verdict on a run, the ledger that explains it, and the checkers.
 //!
-//! The verdict, which says what was lost, reads only the clients' history and the final read. The
-//! ledger follows the nodes' events and the world's facts, and is asked only why.
+//! The verdict says what was lost from outside: it reads only the clients' history and the final
+//! read. The ledger follows the nodes' events and the world's facts. It counts the losses again from
+//! inside, and says why they happened.
 //!
 //! Internal to Lastwrite: this interface may change in any release.
 
@@ -15,12 +16,15 @@ mod local;
 mod losses;
 mod offsets;
 mod outcome;
+mod recount;
+mod tally;
 mod timeline;
 mod verdict;
+mod witnesses;
 mod words;
 
 pub use audit::{Ending, audit};
 
 pub use ledger::{Exit, Ledger, Medium, Site};
 pub use local::{Emulated, Local, LocalOutcome, Observed, audit_local};
-pub use outcome::{Fate, Happening, Loss, Outcome, Syncs, Violation, Writes};
+pub use outcome::{Fate, Happening, Loss, Outcome, ServerFault, Syncs, Violation, Writes};

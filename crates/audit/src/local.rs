@@ -6,14 +6,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use lastwrite_scenario::driver::{Record, Survivor};
-use lastwrite_scenario::{AppReports, NodeId, Operation, Scenario};
+use lastwrite_scenario::driver::Record;
+use lastwrite_scenario::{AppReports, NodeId, Scenario};
 use serde::Serialize;
 
-use crate::audit::{FORMAT, count_writes};
+use crate::audit::{FORMAT, step_sentences};
+use crate::expect;
 use crate::outcome::{Outcome, Syncs, Writes};
+use crate::tally::{self, Tally};
 use crate::timeline::timeline;
-use crate::{expect, verdict};
+use crate::verdict::Verdict;
 
 /// What the world saw of real processes from outside.
 pub struct Observed {
@@ -51,41 +53,38 @@ pub struct Local {
 }
 
 pub fn audit_local(scenario: &Scenario, record: Record, observed: Observed) -> Outcome {
-    let Record { history, mut failed_steps, laggards, survivor, apps, at, .. } = record;
+    let Record { history, failed_steps, laggards, survivor, apps, at, .. } = record;
     let name = |node: &NodeId| scenario.node(*node).name.clone();
-    let (lost, unread) = match &survivor {
-        Survivor::Read(read) => (verdict::lost_writes(scenario, &history, read), None),
-        Survivor::Refused(node) => (Vec::new(), Some(format!("{} refused to boot", name(node)))),
-        Survivor::Down(why) => (Vec::new(), Some(why.clone())),
-    };
-    let acknowledged = |write: &&Operation| write.answered().unwrap_or(write.sent).at;
-    let lost_between = lost.first().map(acknowledged).zip(lost.last().map(acknowledged));
+    let checkable = tally::checkable(scenario, &history, &survivor);
+    let verdict = checkable.as_ref().ok().map(|read| Verdict::of(scenario, &history, read));
+    let tally = Tally::of(&history, verdict.as_ref());
     // A scenario that lists no violation expects none.
     let unchecked = scenario.expect.causes.iter().map(|_| "causes").chain(["violations"]);
+    let (mut failed_steps, unfired_steps) = step_sentences(&failed_steps);
     failed_steps.extend(observed.crashes);
     let mut outcome = Outcome {
         format: FORMAT,
         scenario: scenario.name.clone(),
         seed: scenario.seed,
         target: "local",
+        server: observed.server.clone(),
         passed: false,
-        writes: Writes {
-            lost: lost.len() as u64,
-            confirmed_lost: lost.iter().filter(|write| write.is_confirmed()).count() as u64,
-            ..count_writes(&history, &[])
-        },
-        loss_window_ms: lost_between.map_or(0, |(first, last)| (last - first).as_millis() as u64),
+        master: survivor.read().map(|read| name(&read.node)),
+        writes: tally.writes,
+        loss_window_ms: tally.window_ms(),
         causes: BTreeMap::new(),
         losses: Vec::new(),
         syncs: observed.syncs,
         apps,
         violations: Vec::new(),
+        server_faults: Vec::new(),
         failed_expectations: failed_steps.clone(),
         simulated_ms: at.as_millis() as u64,
         trace_hash: String::new(),
         timeline: timeline(scenario, &history, &[]),
-        unread,
+        unchecked: checkable.err(),
         failed_steps,
+        unfired_steps,
         refused: observed.refused.iter().map(name).collect(),
         laggards: laggards.iter().map(name).collect(),
         local: Some(Local {
@@ -93,14 +92,10 @@ pub fn audit_local(scenario: &Scenario, record: Record, observed: Observed) -> O
             emulated: observed.emulated,
             unchecked_expectations: unchecked.collect(),
             late_ms: observed.late.as_millis() as u64,
-            lost_between,
+            lost_between: tally.window(),
         }),
     };
-    if let Survivor::Down(why) = survivor {
-        outcome.failed_expectations.push(why);
-    }
-    outcome.failed_expectations.extend(expect::failures(scenario, &outcome, &observed.refused));
-    outcome.passed = outcome.failed_expectations.is_empty();
+    expect::judge(scenario, &survivor, &mut outcome);
     outcome
 }
 
@@ -112,8 +107,9 @@ pub struct LocalOutcome<'a> {
     seed: u64,
     target: &'a str,
     passed: bool,
+    master: Option<&'a str>,
     writes: Writes,
-    loss_window_ms: u64,
+    loss_window_ms: Option<u64>,
     syncs: Syncs,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     apps: &'a AppReports,
@@ -132,12 +128,13 @@ impl Outcome {
             seed: self.seed,
             target: self.target,
             passed: self.passed,
+            master: self.master.as_deref(),
             writes: self.writes,
             loss_window_ms: self.loss_window_ms,
             syncs: self.syncs,
             apps: &self.apps,
             failed_expectations: &self.failed_expectations,
-            unchecked: self.unread.as_deref(),
+            unchecked: self.unchecked.as_deref(),
             local: self.local.as_ref()?,
         })
     }

@@ -1,9 +1,8 @@
 //! Gathers the lost writes into runs that share a story.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use lastwrite_resp::Frame;
-use lastwrite_scenario::{Cause, Effect, History, Key, NodeId, Operation};
+use lastwrite_scenario::{History, NodeId, Operation};
 
 use crate::explain::Story;
 use crate::ledger::Ledger;
@@ -24,16 +23,10 @@ pub(crate) fn losses(
     lost: &[&Operation],
 ) -> Vec<Loss> {
     let mut runs: Vec<Run> = Vec::new();
-    let (mut open_runs, mut twins) = (BTreeMap::new(), None);
+    let mut open_runs = BTreeMap::new();
     for write in lost {
         let connection = history.connection(write.connection);
-        let mut story = ledger.story(history, survivor, write);
-        if story.cause() == Cause::Unexplained
-            && let Some(twin) =
-                twins.get_or_insert_with(|| Twins::of(history, lost)).of_write(write)
-        {
-            story = ledger.story(history, survivor, twin);
-        }
+        let story = ledger.story(history, survivor, write);
         let open = open_runs.entry((&connection.client, connection.node)).or_insert(runs.len());
         match runs.get_mut(*open) {
             Some(run) if run.story == story => run.writes.push(write),
@@ -44,31 +37,6 @@ pub(crate) fn losses(
         }
     }
     runs.iter().map(|run| run.describe(history, ledger)).collect()
-}
-
-/// The `INCR`s that the verdict takes to have survived, by key and reply.
-///
-/// A counter that is evicted or flushed gives its replies again. The final value then tells how many
-/// writes are lost, but not which of two with the same reply.
-struct Twins<'a>(BTreeMap<(&'a Key, i64), &'a Operation>);
-
-impl<'a> Twins<'a> {
-    fn of(history: &'a History, lost: &[&Operation]) -> Self {
-        let lost: BTreeSet<_> = lost.iter().map(|write| write.sent).collect();
-        let kept = history.operations().iter().filter(|write| !lost.contains(&write.sent));
-        Self(kept.filter_map(|write| Some((Self::name(write)?, write))).collect())
-    }
-
-    fn of_write(&self, write: &'a Operation) -> Option<&'a Operation> {
-        self.0.get(&Self::name(write)?).copied()
-    }
-
-    fn name(write: &Operation) -> Option<(&Key, i64)> {
-        match (&write.effect, write.reply()?) {
-            (Effect::Increment(key), Frame::Integer(count)) => Some((key, *count)),
-            _ => None,
-        }
-    }
 }
 
 impl Run<'_> {

@@ -7,7 +7,7 @@ use lastwrite_scenario::{AppReports, Cause, ViolationKind};
 use serde::Serialize;
 
 use crate::local::Local;
-use crate::words::span;
+use crate::words::{seconds, span};
 
 /// The result of one run. Serialised, it is the outcome JSON.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -16,11 +16,15 @@ pub struct Outcome {
     pub scenario: String,
     pub seed: u64,
     pub target: &'static str,
+    /// Such as "Redis 7.2".
+    pub server: String,
     /// Every expectation held. A violation that was not expected fails one.
     pub passed: bool,
+    /// The node that was read.
+    pub master: Option<String>,
     pub writes: Writes,
     /// From the first lost acknowledgement to the last.
-    pub loss_window_ms: u64,
+    pub loss_window_ms: Option<u64>,
     pub causes: BTreeMap<Cause, u64>,
     pub losses: Vec<Loss>,
     pub syncs: Syncs,
@@ -28,17 +32,21 @@ pub struct Outcome {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub apps: AppReports,
     pub violations: Vec<Violation>,
+    pub server_faults: Vec<ServerFault>,
     pub failed_expectations: Vec<String>,
     pub simulated_ms: u64,
     pub trace_hash: String,
     #[serde(skip)]
     pub timeline: Vec<Happening>,
-    /// Why there was no final read, if there was none.
-    #[serde(rename = "unchecked", skip_serializing_if = "Option::is_none")]
-    pub unread: Option<String>,
+    /// Why no write could be checked. The counts of lost writes are then `None`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unchecked: Option<String>,
     /// The failed expectations that are about steps, and not keys of `[expect]`.
     #[serde(skip)]
     pub failed_steps: Vec<String>,
+    /// Those among them whose step never took effect, so that the run lacks one of its faults.
+    #[serde(skip)]
+    pub unfired_steps: Vec<String>,
     /// The nodes that refused to boot.
     #[serde(skip)]
     pub refused: Vec<String>,
@@ -50,18 +58,47 @@ pub struct Outcome {
     pub local: Option<Local>,
 }
 
-/// The workloads' writes. The commands of `send` steps are not among them.
+/// The writes of clients and applications, and the keys that were on disk at the start. The
+/// commands of `send` steps are not among them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Writes {
     pub acknowledged: u64,
     /// Acknowledged, yet missing from the surviving master.
-    pub lost: u64,
+    pub lost: Option<u64>,
     /// Lost, although the `confirm` command reached its count.
-    pub confirmed_lost: u64,
+    pub confirmed_lost: Option<u64>,
+    /// Acknowledged, and neither known to be kept nor known to be lost.
+    pub undecided: u64,
     /// Answered with an error.
     pub rejected: u64,
     /// Never answered, so neither lost nor promised.
     pub unknown: u64,
+    /// Fell due while their client had no connection.
+    pub unsent: u64,
+    #[serde(skip)]
+    pub confirmed: u64,
+    #[serde(skip)]
+    pub confirmed_undecided: u64,
+}
+
+impl Writes {
+    /// The count of lost writes, unless any write is undecided.
+    pub fn exactly_lost(&self) -> Option<u64> {
+        self.lost.filter(|_| self.undecided == 0)
+    }
+
+    pub fn exactly_confirmed_lost(&self) -> Option<u64> {
+        self.confirmed_lost.filter(|_| self.confirmed_undecided == 0)
+    }
+}
+
+/// One of Redis's own faults, at the first time that it struck a node.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct ServerFault {
+    pub fault: &'static str,
+    pub node: String,
+    pub at_ms: u64,
+    pub what: &'static str,
 }
 
 /// Resyncs granted by any node after time zero.
@@ -120,12 +157,23 @@ impl Outcome {
 
     /// Such as "300 of 700 acknowledged writes lost (2.00 s to 3.50 s)".
     pub fn headline(&self) -> String {
-        let Writes { acknowledged, lost, .. } = self.writes;
+        let Writes { acknowledged, lost, undecided, .. } = self.writes;
         let writes = if acknowledged == 1 { "write" } else { "writes" };
-        if let Some(why) = &self.unread {
-            return format!("{acknowledged} acknowledged {writes} not checked: {why}");
-        }
-        let count = format!("{lost} of {acknowledged} acknowledged {writes} lost");
+        let why = self.unchecked.as_deref().unwrap_or_default();
+        let count = match (lost, undecided) {
+            (None, 0) => return format!("Nothing was checked: {why}"),
+            (None, _) => return format!("{acknowledged} acknowledged {writes} not checked: {why}"),
+            (Some(0), 1..) => {
+                format!(
+                    "{undecided} of {acknowledged} acknowledged {writes} undecided, and may be lost"
+                )
+            }
+            (Some(lost), 1..) => {
+                let most = lost + undecided;
+                format!("{lost} to {most} of {acknowledged} acknowledged {writes} lost")
+            }
+            (Some(lost), 0) => format!("{lost} of {acknowledged} acknowledged {writes} lost"),
+        };
         let seen = self.local.as_ref().and_then(|local| local.lost_between);
         match window(self.losses.iter()).or(seen.map(|(first, last)| span(first, last))) {
             Some(window) => format!("{count} ({window})"),
@@ -133,12 +181,14 @@ impl Outcome {
         }
     }
 
-    /// What became of the clients' writes, unless only applications ran, and of each application.
+    /// What became of the writes and of each application, and which of the server's faults struck.
     pub fn sentences(&self) -> Vec<String> {
-        let only_apps = self.writes == Writes::default() && !self.apps.is_empty();
-        let writes = if only_apps { Vec::new() } else { self.loss_sentences() };
+        let faults = self.server_faults.iter().map(|ServerFault { fault, node, at_ms, what }| {
+            let (server, at) = (&self.server, seconds(Duration::from_millis(*at_ms)));
+            format!("A fault of {server} struck {node} at {at} ({fault}). {what}.")
+        });
         let apps = self.apps.iter().map(|(name, report)| format!("{name}: {}.", report.sentence));
-        writes.into_iter().chain(apps).collect()
+        self.loss_sentences().into_iter().chain(apps).chain(faults).collect()
     }
 
     /// The headline with its reason or, if there are several, followed by one sentence for each.

@@ -21,7 +21,7 @@ pub(crate) fn timeline(
     let mut commands: Vec<_> =
         history.operations().iter().filter(|sent| is_command(&sent.effect)).collect();
     let (mut timed, mut at_points) = (Vec::new(), Vec::new());
-    for &FiredStep { index, at } in history.steps() {
+    for &FiredStep { index, at, .. } in history.steps() {
         let step = &scenario.steps[index];
         let mut text = step.action.describe(scenario);
         if let Trigger::When(node, point) = step.trigger {

@@ -27,6 +27,7 @@ pub use command::{
     ServerCommand, SlowlogCommand,
 };
 pub use data::databases::flush_all;
+pub use describe::key_positions::written_keys;
 pub use effects::{Effects, Garbage};
 pub use error::Error;
 pub use table::{COUNT, all, lookup, resolve};

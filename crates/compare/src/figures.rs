@@ -15,15 +15,15 @@ impl Figures {
         let Outcome { writes, syncs, .. } = outcome;
         let own = [
             ("acknowledged", writes.acknowledged),
-            (LOST, writes.lost),
-            (CONFIRMED_LOST, writes.confirmed_lost),
+            (LOST, writes.lost.unwrap_or_default()),
+            (CONFIRMED_LOST, writes.confirmed_lost.unwrap_or_default()),
             ("rejected", writes.rejected),
             ("full-syncs", syncs.full),
             ("partial-syncs", syncs.partial),
             ("failed-steps", outcome.failed_steps.len() as u64),
             ("refused", outcome.refused.len() as u64),
             ("lagging", outcome.laggards.len() as u64),
-            ("unread", outcome.unread.is_some().into()),
+            ("unread", outcome.unchecked.is_some().into()),
         ];
         let apps = outcome.apps.iter().flat_map(|(app, report)| {
             report.figures.iter().map(move |(name, count)| (format!("{app}.{name}"), *count))

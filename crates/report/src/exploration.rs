@@ -22,15 +22,19 @@ pub fn text(findings: &Findings) -> String {
         lines.push(paint(QUIET, &format!("  never reached: {}", findings.unreached.join(", "))));
     }
     let bugs: String = findings.plan.bugs.iter().map(|bug| format!(" --bug {bug}")).collect();
+    let server = &findings.plan.server;
     for Mishap { seed, error, .. } in &findings.errors {
         lines.push(paint(BAD, &format!("! a run was not carried out: {error}")));
         lines.push(paint(
             QUIET,
-            &format!("  replay: lastwrite explore --seed {seed} --runs 1{bugs}"),
+            &format!("  replay: lastwrite explore --seed {seed} --runs 1 --server {server}{bugs}"),
         ));
     }
     for find in &findings.violations {
         lines.push(paint(BAD, &format!("! {} violation: {}", find.kind, find.detail)));
+        lines.extend(
+            find.server_fault.iter().map(|it| format!("  after a fault of {server}: {it}")),
+        );
         let (runs, steps) = (count(find.runs, "run"), count(find.steps as u64, "step"));
         let replay = run_command(&find.scenario);
         lines.push(format!("  seen in {runs}, first with seed {}; shrunk to {steps}", find.seed));

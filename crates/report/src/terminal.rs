@@ -69,15 +69,16 @@ fn timeline(happenings: &[Happening]) -> Vec<String> {
 }
 
 fn findings(outcome: &Outcome) -> Vec<String> {
-    let style = if outcome.writes.lost > 0 { LOSS } else { Style::new() };
+    let style = if outcome.writes.exactly_lost() == Some(0) { Style::new() } else { LOSS };
     let mut lines: Vec<_> =
         outcome.sentences().iter().map(|text| format!("  {}", paint(style, text))).collect();
 
     let causes = outcome.causes.iter().map(|(cause, lost)| format!("{lost} {cause}"));
     let tallies = [
-        (outcome.writes.confirmed_lost, "lost though confirmed"),
+        (outcome.writes.confirmed_lost.unwrap_or_default(), "lost though confirmed"),
         (outcome.writes.rejected, "rejected"),
         (outcome.writes.unknown, "unanswered"),
+        (outcome.writes.unsent, "unsent"),
     ];
     let tallies =
         tallies.into_iter().filter(|&(n, _)| n > 0).map(|(n, what)| format!("{n} {what}"));

@@ -20,6 +20,7 @@ mod jobs;
 mod list_queue;
 mod lock;
 mod producer;
+mod session;
 mod site;
 mod stream_queue;
 mod time_series;
@@ -34,6 +35,7 @@ use serde::{Deserialize, Serialize};
 use self::client::{Client, Failure};
 use self::site::Site;
 use crate::driver::{Stage, World};
+use crate::history::OperationId;
 use crate::load::Text;
 use crate::model::{Confirm, Target};
 
@@ -53,6 +55,11 @@ trait App {
         _reader: &mut Client<'_, impl World>,
     ) -> Result<(), Failure> {
         Ok(())
+    }
+
+    /// Whether the final read shows each write, for those that leave a trace of their own.
+    fn traces(&self, _events: &[(Duration, Self::Event)]) -> Vec<(OperationId, bool)> {
+        Vec::new()
     }
 
     /// The events come with their times, in the order in which they happened.
@@ -162,7 +169,11 @@ async fn run<'a, A: App>(app: &'a A, site: Site<'a, impl World, A::Event>) -> In
     app.run(&site).await;
     Box::pin(async move {
         app.inspect(&site, &mut site.final_reader()).await.map_err(|why| why.to_string())?;
-        let figures = app.check(&site.into_events());
+        let (history, events) = (&site.stage.history, site.into_events());
+        for (write, was_found) in app.traces(&events) {
+            history.borrow_mut().note_found(write, was_found);
+        }
+        let figures = app.check(&events);
         Ok(AppReport { figures: by_name(&figures), sentence: figures.to_string() })
     })
 }

@@ -7,6 +7,7 @@ mod client;
 mod connection;
 mod console;
 mod ending;
+mod failover;
 mod pace;
 mod probe;
 mod reply;
@@ -15,6 +16,8 @@ mod seed;
 mod sentinels;
 mod stage;
 mod steps;
+mod survey;
+mod survivor;
 mod warm_up;
 mod world;
 
@@ -26,24 +29,28 @@ use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
 
 pub(crate) use self::connection::Connection;
-pub use self::ending::Survivor;
+use self::ending::Settled;
 pub(crate) use self::pace::{BackOff, Pace};
 pub use self::reply::show as show_reply;
 pub(crate) use self::route::Route;
 pub use self::seed::Seed;
 pub(crate) use self::stage::Stage;
+pub use self::steps::FailedStep;
+pub use self::survivor::Survivor;
 pub use self::warm_up::NoTimeZero;
 pub use self::world::{Caller, NodeStatus, World};
 use crate::apps::guest::{self, Guest};
 use crate::apps::{AppReports, Inquiry};
-use crate::history::History;
+use crate::history::{FinalRead, History};
 use crate::model::{NodeId, Scenario};
+use crate::preload::Preload;
+use crate::step::seconds;
 
 /// What the driver saw of a run.
 pub struct Record {
     pub history: History,
     /// Wrong replies, and steps that never fired or could not be carried out.
-    pub failed_steps: Vec<String>,
+    pub failed_steps: Vec<FailedStep>,
     /// Replicas with an open path to a running master that did not catch up within `settle`.
     pub laggards: Vec<NodeId>,
     /// If a `lossless` group took no write within `settle`, the processes that were running.
@@ -63,6 +70,9 @@ pub async fn drive(
     warm_up::warm_up(&Stage::new(world, scenario)).await?;
     world.mark_time_zero();
     let stage = Stage::new(world, scenario);
+    if let Some(Preload { node, keys: Ok(keys) }) = &scenario.preload {
+        stage.history.borrow_mut().preload(*node, keys);
+    }
 
     let clients = all(scenario.clients.iter().map(|client| client::run(&stage, client)));
     let apps =
@@ -72,24 +82,36 @@ pub async fn drive(
     let (failed_steps, (), inquiries, (), ()) =
         tokio::join!(biased; steps::run(&stage), clients, apps, visitors, duration);
 
-    let laggards = ending::settle(&stage).await;
-    let running = scenario.node_ids().filter(|node| world.status(*node) == NodeStatus::Running);
-    let leaderless = laggards.is_none().then(|| running.collect());
-    let mut survivor = match laggards {
-        Some(_) => ending::read_surviving_master(&stage).await,
-        None => ending::unreadable(&stage, "no majority confirms that it leads"),
+    let (mut laggards, mut leaderless) = (Vec::new(), None);
+    let mut survivor = match ending::settle(&stage).await {
+        Settled::Done { laggards: behind, has_failed_over } => {
+            laggards = behind;
+            match survivor::find_and_read(&stage).await {
+                Survivor::Read(read) => Survivor::Read(FinalRead { has_failed_over, ..read }),
+                other => other,
+            }
+        }
+        Settled::Leaderless => {
+            let is_running = |node: &NodeId| world.status(*node) == NodeStatus::Running;
+            leaderless = Some(scenario.node_ids().filter(is_running).collect());
+            Survivor::Absent(survivor::cannot_read(&stage, "no majority confirms that it leads"))
+        }
+        Settled::FailoverPending(waited) => {
+            let (waited, master) = (seconds(waited), stage.name(stage.master()));
+            Survivor::Unread(format!("after {waited}, the Sentinels have yet to replace {master}"))
+        }
     };
     let mut apps = AppReports::new();
     if let Survivor::Read(_) = survivor {
         match inquire(&stage, inquiries, guests).await {
             Ok(reports) => apps = reports,
-            Err(why) => survivor = ending::unreadable(&stage, &why),
+            Err(why) => survivor = Survivor::Unread(survivor::cannot_read(&stage, &why)),
         }
     }
     Ok(Record {
         history: stage.history.take(),
         failed_steps,
-        laggards: laggards.unwrap_or_default(),
+        laggards,
         leaderless,
         survivor,
         apps,

@@ -13,10 +13,14 @@ use std::time::Duration;
 use lastwrite_resp::{Frame, encode_command};
 
 use crate::model::{Confirm, NodeId};
+use crate::preload::StoredKey;
 
-pub use effect::{Effect, Payload};
+pub use effect::{Call, Effect, Payload};
 pub use final_read::{FinalRead, Query};
 pub use key::{Key, Part};
+
+/// Stands for the client of the keys that were on disk at the start. No client can have this name.
+const PRELOAD_CLIENT: &str = "(rdb file)";
 
 #[derive(Debug, Default)]
 pub struct History {
@@ -24,10 +28,16 @@ pub struct History {
     operations: Vec<Operation>,
     steps: Vec<FiredStep>,
     stamps: u64,
+    /// The writes that fell due while their client had no connection.
+    pub unsent: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ConnectionId(usize);
+
+/// An index into [`History::operations`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct OperationId(pub usize);
 
 #[derive(Debug)]
 pub struct Connection {
@@ -61,6 +71,7 @@ pub struct Stamp {
 /// One command or transaction.
 #[derive(Debug)]
 pub struct Operation {
+    pub id: OperationId,
     pub connection: ConnectionId,
     /// The number of its last command on that connection, counted from 1.
     pub request: u64,
@@ -68,6 +79,8 @@ pub struct Operation {
     pub sent: Stamp,
     pub answer: Option<Answer>,
     pub confirmation: Option<Confirmation>,
+    /// Whether its application found its trace on the surviving master, if it can tell.
+    pub was_found: Option<bool>,
 }
 
 #[derive(Debug)]
@@ -103,6 +116,8 @@ pub struct FiredStep {
     /// An index into the scenario's steps.
     pub index: usize,
     pub at: Duration,
+    /// When its command was answered, or its process had started or ended.
+    pub finished: Option<Duration>,
 }
 
 impl History {
@@ -122,7 +137,7 @@ impl History {
         at: Duration,
         out: &mut Vec<u8>,
     ) {
-        let (sent, index) = (self.stamp(at), self.operations.len());
+        let index = self.operations.len();
         let connection = &mut self.connections[id.0];
         let commands = effect.encode(&mut connection.db, out);
         connection.due.extend((1..commands).map(|_| Due::Preamble(index)));
@@ -135,10 +150,72 @@ impl History {
             connection.due.push_back(Due::Confirmation(index));
             connection.requests += 1;
         }
-        let confirmation = confirm.map(|asked| Confirmation { asked, answer: None });
-        let answer = None;
-        let operation = Operation { connection: id, request, effect, sent, answer, confirmation };
-        self.operations.push(operation);
+        self.add(id, request, effect, at);
+        self.operations[index].confirmation = confirm.map(Confirmation::unanswered);
+    }
+
+    /// Counts a request that its client has sent by itself. Only one with an effect is kept.
+    pub(crate) fn sent(
+        &mut self,
+        id: ConnectionId,
+        effect: Option<Effect>,
+        at: Duration,
+    ) -> Option<OperationId> {
+        self.connections[id.0].requests += 1;
+        Some(self.add(id, self.connections[id.0].requests, effect?, at))
+    }
+
+    /// Takes the reply to a request that [`Self::sent`] has kept.
+    pub(crate) fn answer(&mut self, id: OperationId, reply: Frame, at: Duration) {
+        self.operations[id.0].answer = Some(Answer { stamp: self.stamp(at), reply });
+    }
+
+    /// Records the confirmation that followed such a request, and its reply if there was one.
+    pub(crate) fn confirm(
+        &mut self,
+        id: OperationId,
+        asked: Confirm,
+        reply: Option<Frame>,
+        at: Duration,
+    ) {
+        let answer = reply.map(|reply| Answer { stamp: self.stamp(at), reply });
+        self.operations[id.0].confirmation = Some(Confirmation { asked, answer });
+    }
+
+    pub(crate) fn note_found(&mut self, id: OperationId, was_found: bool) {
+        self.operations[id.0].was_found = Some(was_found);
+    }
+
+    /// Records each key as a write that the node had acknowledged by time zero.
+    pub(crate) fn preload(&mut self, node: NodeId, keys: &[StoredKey]) {
+        let connection = self.connect(node, ([0; 4], 0).into(), 0);
+        self.assign(connection, PRELOAD_CLIENT);
+        for key in keys {
+            let id = self.add(connection, 0, Effect::Preloaded(key.clone()), Duration::ZERO);
+            self.answer(id, Frame::Integer(1), Duration::ZERO);
+        }
+    }
+
+    fn add(
+        &mut self,
+        connection: ConnectionId,
+        request: u64,
+        effect: Effect,
+        at: Duration,
+    ) -> OperationId {
+        let (id, sent) = (OperationId(self.operations.len()), self.stamp(at));
+        let (answer, confirmation, was_found) = (None, None, None);
+        self.operations.push(Operation {
+            id,
+            connection,
+            request,
+            effect,
+            sent,
+            answer,
+            confirmation,
+            was_found,
+        });
+        id
     }
 
     /// Takes the connection's next reply. One that nothing asked for is passed over.
@@ -165,7 +242,12 @@ impl History {
     }
 
     pub fn step_fired(&mut self, index: usize, at: Duration) {
-        self.steps.push(FiredStep { index, at });
+        self.steps.push(FiredStep { index, at, finished: None });
+    }
+
+    pub fn step_finished(&mut self, index: usize, at: Duration) {
+        let fired = self.steps.iter_mut().filter(|step| step.index == index);
+        fired.for_each(|step| step.finished = Some(at));
     }
 
     /// When the oldest request that the connection has not answered was sent.
@@ -207,6 +289,17 @@ impl History {
 }
 
 impl Operation {
+    /// Whether the outcome counts it. An application's command that was answered with nil, such as
+    /// a pop from an empty list, wrote nothing.
+    pub fn is_write(&self) -> bool {
+        let is_idle = matches!(self.effect, Effect::Call(_)) && self.reply() == Some(&Frame::Null);
+        self.effect.is_write() && !is_idle
+    }
+
+    pub fn is_acknowledged_write(&self) -> bool {
+        self.is_write() && self.status() == Status::Acknowledged
+    }
+
     pub fn status(&self) -> Status {
         match self.reply() {
             None => Status::Unknown,
@@ -235,6 +328,10 @@ impl Operation {
 }
 
 impl Confirmation {
+    fn unanswered(asked: Confirm) -> Self {
+        Self { asked, answer: None }
+    }
+
     pub fn wanted(&self) -> Copies {
         match self.asked {
             Confirm::Wait { replicas, .. } => Copies { local: 0, replicas },

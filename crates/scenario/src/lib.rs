@@ -10,6 +10,7 @@ mod limits;
 mod load;
 mod model;
 mod names;
+mod preload;
 mod step;
 mod workload;
 
@@ -17,14 +18,15 @@ pub use apps::guest::Guest;
 pub use apps::{AppReport, AppReports, Apps};
 pub use builtin::Builtin;
 pub use history::{
-    Answer, Confirmation, Connection, ConnectionId, Copies, Effect, FinalRead, FiredStep, History,
-    Key, Operation, Part, Payload, Query, Stamp, Status,
+    Answer, Call, Confirmation, Connection, ConnectionId, Copies, Effect, FinalRead, FiredStep,
+    History, Key, Operation, OperationId, Part, Payload, Query, Stamp, Status,
 };
 pub use load::{LoadError, Overrides, Setting, Source, json_schema, printable, read_at_most};
 pub use model::{
-    ClientSpec, Confirm, CountRange, DiskSpec, Expect, NetworkSpec, NodeId, NodeSpec, Scenario,
-    SentinelSpec, Target,
+    ClientSpec, Confirm, CountRange, DiskSpec, Expect, ExpectedMaster, NetworkSpec, NodeId,
+    NodeSpec, Scenario, SentinelSpec, Target,
 };
 pub use names::{Cause, Damage, Named, StoredFile, ViolationKind, WorkloadKind};
+pub use preload::{Preload, StoredKey, ValueDigest};
 pub use step::{Action, Direction, DiskFault, Expected, Step, Trigger, Unsynced};
 pub use workload::Workload;

@@ -16,6 +16,7 @@ mod profile;
 mod quantity;
 mod raw;
 mod resolve;
+mod scope;
 mod sentinels;
 mod shape;
 mod steps;

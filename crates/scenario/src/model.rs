@@ -12,7 +12,8 @@ use lastwrite_config::{Config, GroupOptions};
 use crate::apps::Apps;
 use crate::driver::Seed;
 use crate::names::{Cause, ViolationKind, WorkloadKind};
-use crate::step::{Step, TimeRange, Timing};
+use crate::preload::Preload;
+use crate::step::{Action, Step, TimeRange, Timing};
 
 #[derive(Clone)]
 pub struct Scenario {
@@ -28,6 +29,7 @@ pub struct Scenario {
     /// In file order, and then the Sentinels. At least one of the former has no master.
     pub nodes: Vec<NodeSpec>,
     pub sentinel: Option<SentinelSpec>,
+    pub preload: Option<Preload>,
     pub network: NetworkSpec,
     pub disk: DiskSpec,
     pub clients: Vec<ClientSpec>,
@@ -91,6 +93,18 @@ impl Scenario {
     /// Whether its nodes are the members of a `lossless` group. Either all are, or none.
     pub fn is_lossless(&self) -> bool {
         self.nodes[0].config.lossless
+    }
+
+    /// Whether any node can have a configuration that passes the test, at any time.
+    pub fn may_have(&self, test: impl Fn(&Config) -> bool) -> bool {
+        let by_step = |step: &Step| match &step.action {
+            Action::Start { config: Some(config), .. } => test(config),
+            Action::Send { node, command, .. } => {
+                self.node(*node).config.after_command(command).is_some_and(|config| test(&config))
+            }
+            _ => false,
+        };
+        self.data_nodes().any(|id| test(&self.node(id).config)) || self.steps.iter().any(by_step)
     }
 
     /// The master until a step promotes another: the first node that follows none.
@@ -195,10 +209,18 @@ pub struct Expect {
     pub causes: Option<BTreeSet<Cause>>,
     /// Exactly this set.
     pub violations: BTreeSet<ViolationKind>,
+    pub master: Option<ExpectedMaster>,
     /// The nodes that must refuse to boot.
     pub refused: BTreeSet<NodeId>,
     /// By application and figure.
     pub apps: BTreeMap<(&'static str, String), CountRange>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ExpectedMaster {
+    Node(NodeId),
+    /// A new client finds no master.
+    None,
 }
 
 /// An inclusive range of counts, which may be open at the top.

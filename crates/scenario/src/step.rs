@@ -161,6 +161,18 @@ pub(crate) fn list(items: impl Iterator<Item = String>) -> String {
 }
 
 impl Action {
+    /// Whether this is a `send` step with one of the commands, which are given in lower case.
+    pub fn sends(&self, names: &[&str]) -> bool {
+        let Self::Send { command, .. } = self else { return false };
+        names.iter().any(|name| command[0].eq_ignore_ascii_case(name.as_bytes()))
+    }
+
+    /// Whether it tells a node whom to follow.
+    pub fn sets_role(&self) -> bool {
+        matches!(self, Self::Promote(_) | Self::Follow { .. })
+            || self.sends(&["replicaof", "slaveof"])
+    }
+
     /// The action in plain words, such as "a loses power".
     pub fn describe(&self, scenario: &Scenario) -> String {
         let name = |id: &NodeId| scenario.node(*id).name.as_str();

@@ -158,7 +158,7 @@ impl Trial {
         let missed = failed_steps.into_iter().find(|failure| failure.starts_with("step 1 ("));
         Self {
             crash,
-            lost: outcome.filter(|it| it.unread.is_none()).map(|it| it.writes.lost),
+            lost: outcome.and_then(|it| it.writes.exactly_lost()),
             refused: outcome.is_some_and(|it| it.refused.iter().any(|name| name == node)),
             violations: outcome.map(|it| it.violations.clone()).unwrap_or_default(),
             error: result.as_ref().err().or(missed).cloned(),

@@ -12,7 +12,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use lastwrite_audit::Violation;
-use lastwrite_bugs::Bugs;
+use lastwrite_bugs::{Bugs, Profile};
 use lastwrite_scenario::ViolationKind;
 use lastwrite_scenario::driver::Seed;
 
@@ -40,6 +40,7 @@ pub enum Extent {
 pub struct Exploration<'a> {
     pub seed: u64,
     pub extent: Extent,
+    pub server: Profile,
     pub bugs: Bugs,
     /// Whether every run is of a `lossless` group, instead of one in sixteen.
     pub only_lossless: bool,
@@ -47,14 +48,26 @@ pub struct Exploration<'a> {
     pub out: &'a Path,
 }
 
+/// What tells one find from another: the kind of violation, and the first of Redis's own faults that
+/// struck in its run.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Symptom {
+    kind: ViolationKind,
+    server_fault: Option<&'static str>,
+}
+
 struct Finished {
     simulated_ms: u64,
     violations: Vec<Violation>,
+    server_fault: Option<&'static str>,
     reached: Vec<String>,
 }
 
 impl Exploration<'_> {
     pub fn check(&self) -> Result<(), String> {
+        if self.server != Profile::Lastwrite && (self.only_lossless || !self.bugs.is_empty()) {
+            return Err(format!("{} has neither lossless nor planted bugs", self.server.title()));
+        }
         match self.extent {
             Extent::Runs(total, shard) => shard.check_size(total),
             Extent::Time { .. } => Ok(()),
@@ -63,9 +76,8 @@ impl Exploration<'_> {
 
     pub fn run(&self, pool: &Pool<'_>) -> Findings {
         let mut findings = Findings::new(self);
-        let first_of_kind = self.search(pool, &mut findings);
-        for (kind, (run, violation, runs)) in first_of_kind {
-            findings.violations.push(self.explain(pool, kind, run, violation, runs));
+        for (symptom, (run, violation, runs)) in self.search(pool, &mut findings) {
+            findings.violations.push(self.explain(pool, symptom, run, violation, runs));
         }
         findings.sort();
         findings
@@ -80,14 +92,14 @@ impl Exploration<'_> {
         }
     }
 
-    /// For each kind of violation: the first run with it, what that saw, and how many runs had one.
+    /// For each symptom: the first run with it, what that saw, and how many runs had one.
     #[expect(clippy::disallowed_methods, reason = "a search may be limited in real time")]
     fn search(
         &self,
         pool: &Pool<'_>,
         findings: &mut Findings,
-    ) -> BTreeMap<ViolationKind, (u64, Violation, u64)> {
-        let (began, seed_of, bugs) = (Instant::now(), self.seeds(), self.bugs);
+    ) -> BTreeMap<Symptom, (u64, Violation, u64)> {
+        let (began, seed_of, server, bugs) = (Instant::now(), self.seeds(), self.server, self.bugs);
         let runs: Box<dyn Iterator<Item = u64>> = match self.extent {
             Extent::Runs(total, shard) => Box::new(shard.runs(total)),
             Extent::Time { limit, .. } => {
@@ -95,18 +107,18 @@ impl Exploration<'_> {
             }
         };
         let mut found = BTreeMap::<_, (u64, Violation, u64)>::new();
-        let work = move |run, leash: &Leash| try_seed(seed_of(run), bugs, leash);
+        let work = move |run, leash: &Leash| try_seed(seed_of(run), server, bugs, leash);
         pool.run(runs, work, |run, result| {
             findings.runs += 1;
             match result {
                 Err(error) => findings.errors.push(Mishap { run, seed: seed_of(run), error }),
-                Ok(Finished { simulated_ms, mut violations, reached }) => {
+                Ok(Finished { simulated_ms, mut violations, server_fault, reached }) => {
                     findings.count(simulated_ms, reached.into_iter().map(|state| (state, 1)));
                     violations.sort_by_key(|violation| violation.kind);
                     violations.dedup_by_key(|violation| violation.kind);
                     for violation in violations {
-                        let first =
-                            found.entry(violation.kind).or_insert((run, violation.clone(), 0));
+                        let symptom = Symptom { kind: violation.kind, server_fault };
+                        let first = found.entry(symptom).or_insert((run, violation.clone(), 0));
                         if run < first.0 {
                             (first.0, first.1) = (run, violation);
                         }
@@ -131,7 +143,7 @@ impl Exploration<'_> {
     fn explain(
         &self,
         pool: &Pool<'_>,
-        kind: ViolationKind,
+        symptom: Symptom,
         run: u64,
         violation: Violation,
         runs: u64,
@@ -139,15 +151,17 @@ impl Exploration<'_> {
         let (seed, bugs) = (self.seeds()(run), self.bugs);
         let pool = Pool { patience: pool.patience.saturating_mul(SHRINKING_PATIENCE), ..*pool };
         pool.supervisor.progress("shrinking", 0, 1);
-        let shrunk = pool.map("shrinking", vec![generate(seed)], move |draft, leash| {
-            shrink::shrink(draft.clone(), bugs, kind, leash).ok_or_else(String::new)
-        });
+        let shrunk =
+            pool.map("shrinking", vec![generate(seed, self.server)], move |draft, leash| {
+                shrink::shrink(draft.clone(), bugs, symptom, leash).ok_or_else(String::new)
+            });
         let shrunk = shrunk.and_then(|mut results| results.pop()?.ok());
-        let (draft, violation) = shrunk.unwrap_or_else(|| (generate(seed), violation));
+        let (draft, violation) = shrunk.unwrap_or_else(|| (generate(seed, self.server), violation));
         Find {
-            kind,
+            kind: symptom.kind,
+            server_fault: symptom.server_fault.map(str::to_owned),
             seed,
-            scenario: Find::path(self.out, kind, seed),
+            scenario: Find::path(self.out, symptom.kind, seed),
             steps: draft.steps().len(),
             toml: draft.planting(bugs).explained(&violation, seed),
             detail: violation.detail,
@@ -157,13 +171,15 @@ impl Exploration<'_> {
     }
 }
 
-fn try_seed(seed: u64, bugs: Bugs, leash: &Leash) -> Result<Finished, String> {
-    let scenario = generate(seed).planting(bugs).load().map_err(|error| error.to_string())?;
+fn try_seed(seed: u64, server: Profile, bugs: Bugs, leash: &Leash) -> Result<Finished, String> {
+    let scenario =
+        generate(seed, server).planting(bugs).load().map_err(|error| error.to_string())?;
     let mut options = leash.options();
     let tally = options.witness(Tally::default());
     let outcome = lastwrite_sim::run_with(&scenario, options).map_err(|error| error.to_string())?;
     let (simulated_ms, violations) = (outcome.simulated_ms, outcome.violations);
-    Ok(Finished { simulated_ms, violations, reached: tally.take().names() })
+    let server_fault = outcome.server_faults.first().map(|it| it.fault);
+    Ok(Finished { simulated_ms, violations, server_fault, reached: tally.take().names() })
 }
 
 #[cfg(test)]
@@ -173,8 +189,10 @@ mod tests {
 
     #[test]
     fn every_generated_scenario_loads() {
-        for seed in 0..2000 {
-            let draft = generate(seed);
+        for (seed, server) in (0..3000)
+            .zip([Profile::Lastwrite, Profile::Lastwrite, Profile::Redis72].into_iter().cycle())
+        {
+            let draft = generate(seed, server);
             assert!(draft.load().is_ok(), "{:?}\n{}", draft.load().err(), draft.toml());
         }
     }
@@ -182,9 +200,15 @@ mod tests {
     #[test]
     fn the_node_keeps_its_promises_in_a_short_search() {
         let (extent, bugs) = (Extent::Runs(200, Shard::WHOLE), Bugs::default());
-        let findings =
-            Exploration { seed: 1, extent, bugs, only_lossless: false, out: Path::new("") }
-                .run(&POOL);
+        let findings = Exploration {
+            seed: 1,
+            extent,
+            server: Profile::Lastwrite,
+            bugs,
+            only_lossless: false,
+            out: Path::new(""),
+        }
+        .run(&POOL);
         assert_eq!(findings.runs, 200);
         assert!(findings.violations.is_empty() && findings.errors.is_empty(), "{findings:#?}");
     }

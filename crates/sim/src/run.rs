@@ -89,7 +89,7 @@ fn cut_short(why: &NoTimeZero) -> Record {
         failed_steps: Vec::new(),
         laggards: Vec::new(),
         leaderless: None,
-        survivor: Survivor::Down(why.to_string()),
+        survivor: Survivor::Unread(why.to_string()),
         apps: AppReports::new(),
         at: Duration::ZERO,
     }

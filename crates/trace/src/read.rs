@@ -116,11 +116,16 @@ impl Line {
             let inner = message.get_field(field).as_message()?.clone();
             message = inner;
         }
+        let mut fields = object(&message);
+        // The field `lost` cannot be absent, and would be taken for zero.
+        if fields.contains_key("unchecked") {
+            fields.insert("lost".to_owned(), Json::Null);
+        }
         Some(Self {
             time_ms: entry.get_field_by_name("time_ms")?.as_i64()?,
             source: entry.get_field_by_name("source")?.as_str()?.to_owned(),
             kind: kind?,
-            fields: object(&message),
+            fields,
         })
     }
 

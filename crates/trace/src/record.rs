@@ -108,7 +108,9 @@ impl Witness for Recorder {
         let end = entry::End {
             passed: outcome.passed,
             acknowledged: outcome.writes.acknowledged,
-            lost: outcome.writes.lost,
+            lost: outcome.writes.lost.unwrap_or_default(),
+            undecided: Some(outcome.writes.undecided).filter(|count| *count > 0),
+            unchecked: outcome.unchecked.clone(),
             trace_hash: outcome.trace_hash.clone(),
         };
         self.add(self.zero + Duration::from_millis(outcome.simulated_ms), "", Kind::End(end));
@@ -125,6 +127,8 @@ fn name(effect: &Effect) -> &'static str {
         Effect::Transfer { .. } => "transfer",
         Effect::Read(_) => "read",
         Effect::Command(_) => "command",
+        Effect::Call(_) => "call",
+        Effect::Preloaded(_) => "preloaded",
     }
 }
 

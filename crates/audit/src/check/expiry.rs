@@ -28,7 +28,7 @@ pub(super) fn reads(run: &Run) -> Option<Violation> {
             .any(|persist| persist.sent < answered && persist.reply() != Some(&Frame::Integer(0)));
         let deadline = *clocks.deadline(history, set)?.end();
         let late_ms = clocks.readings(node, read.sent.at, answered.at).start() - deadline;
-        (late_ms > 0 && !is_rescued && !commands.name(key)).then(|| {
+        (late_ms > 0 && !is_rescued && !commands.may_single_out(key)).then(|| {
             let (at, name) = (seconds(read.sent.at), run.name(node));
             let detail =
                 format!("at {at}, {name} showed {key}, {late_ms} ms or more past its deadline");

@@ -15,7 +15,8 @@ use crate::words::count;
 pub(super) fn counters(run: &Run) -> Option<Violation> {
     let (read, commands) = (sound_read(run)?, Commands::of(run.history));
     writes_by_key(run.history).into_iter().find_map(|(key, writes)| {
-        let is_counter = matches!(writes[0].effect, Effect::Increment(_)) && !commands.name(key);
+        let is_counter =
+            matches!(writes[0].effect, Effect::Increment(_)) && !commands.may_single_out(key);
         let (value, sent) = (number(read, key).filter(|_| is_counter)?, writes.len() as u64);
         (value > sent.cast_signed()).then(|| {
             let (name, sent) = (run.name(read.node), count(sent, "INCR"));
@@ -36,7 +37,7 @@ pub(super) fn balances(run: &Run) -> Option<Violation> {
         let Effect::Transfer { from, to, amount, receipt, .. } = &operation.effect else {
             continue;
         };
-        if [from, to, receipt].iter().any(|key| commands.name(key)) {
+        if [from, to, receipt].iter().any(|key| commands.may_single_out(key)) {
             return None;
         }
         let moved = if read.values.contains_key(receipt) { *amount } else { 0 };

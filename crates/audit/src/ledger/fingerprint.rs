@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use lastwrite_scenario::{Effect, Key};
 use lastwrite_store::{DbIndex, Entry, Keyspace, Object, Stream, Value};
 
 /// A collection with more elements is large.
@@ -32,6 +33,23 @@ impl Bulk {
     }
 }
 
+/// A hash of a database and a key's name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct KeyId(u64);
+
+impl KeyId {
+    pub(crate) fn of(key: &Key) -> Self {
+        Self(name(DbIndex(key.db), key.name.as_bytes()))
+    }
+
+    pub(crate) fn all_of(effect: &Effect) -> Vec<Self> {
+        match effect {
+            Effect::Preloaded(stored) => vec![Self(name(DbIndex(stored.key.db), &stored.raw_name))],
+            _ => effect.keys().iter().map(Self::of).collect(),
+        }
+    }
+}
+
 /// The hash of each of a node's entries, so that a change can take the old one out of the sum.
 #[derive(Default)]
 pub(crate) struct Shadow {
@@ -49,22 +67,38 @@ impl Shadow {
         self.entries.len() as u64
     }
 
-    /// Looks again at the keys that changed, or at all of them.
-    pub(super) fn update(&mut self, data: &Keyspace, keys: Option<&[(DbIndex, &[u8])]>) {
-        let Some(keys) = keys else {
-            *self = Self::default();
-            for (index, db) in data.occupied() {
-                db.iter().for_each(|entry| self.replace(index, entry.key(), Some(entry)));
-            }
-            return;
-        };
-        for &(index, key) in keys {
-            self.replace(index, key, data.db(index).get(key));
+    /// Looks at all the keys anew, and gives the shadow that there was before.
+    pub(super) fn reset(&mut self, data: &Keyspace) -> Self {
+        let old = std::mem::take(self);
+        for (index, db) in data.occupied() {
+            db.iter().for_each(|entry| self.replace(name(index, entry.key()), Some(entry)));
         }
+        old
     }
 
-    fn replace(&mut self, db: DbIndex, key: &[u8], entry: Option<&Entry>) {
-        let name = name(db, key);
+    /// Looks again at the keys that changed, or at all of them. Gives each key that changed, and
+    /// whether it is gone.
+    pub(super) fn update(
+        &mut self,
+        data: &Keyspace,
+        keys: Option<&[(DbIndex, &[u8])]>,
+    ) -> Vec<(KeyId, bool)> {
+        let Some(keys) = keys else {
+            let (old, new) = (self.reset(data).entries, &self.entries);
+            let gone = old.keys().filter(|name| !new.contains_key(name)).map(|name| (name, true));
+            let set = new.iter().filter(|(name, hash)| old.get(name) != Some(hash));
+            let changed = gone.chain(set.map(|(name, _)| (name, false)));
+            return changed.map(|(name, is_gone)| (KeyId(*name), is_gone)).collect();
+        };
+        let look = |&(index, key): &(DbIndex, &[u8])| {
+            let (name, entry) = (name(index, key), data.db(index).get(key));
+            self.replace(name, entry);
+            (KeyId(name), entry.is_none())
+        };
+        keys.iter().map(look).collect()
+    }
+
+    fn replace(&mut self, name: u64, entry: Option<&Entry>) {
         let old = match entry.map(|entry| hash(name, entry)) {
             Some(new) => {
                 self.sum = self.sum.wrapping_add(new);

@@ -20,6 +20,8 @@ struct Link {
     /// A farther ancestor, spaced as in a skew-binary list so that climbing is logarithmic.
     leap: Lineage,
     depth: usize,
+    /// The root has none.
+    write: Option<WriteId>,
 }
 
 impl Tree {
@@ -38,7 +40,7 @@ impl Tree {
         let even = near.depth - far.depth == far.depth - self.links[far.leap.0].depth;
         let leap = if even { far.leap } else { parent };
         let child = Lineage(self.links.len());
-        self.links.push(Link { parent, leap, depth: near.depth + 1 });
+        self.links.push(Link { parent, leap, depth: near.depth + 1, write: Some(write) });
         self.places[write.0].push(child);
         child
     }
@@ -46,6 +48,10 @@ impl Tree {
     pub(super) fn includes(&self, lineage: Lineage, write: WriteId) -> bool {
         let on_path = |place: &Lineage| self.climb(lineage, self.links[place.0].depth) == *place;
         self.places[write.0].iter().any(on_path)
+    }
+
+    pub(super) fn last_write(&self, lineage: Lineage) -> Option<WriteId> {
+        self.links[lineage.0].write
     }
 
     /// How many writes are on the path.

@@ -22,7 +22,7 @@ impl Ledger {
         data: &Keyspace,
     ) {
         let record = &mut self.nodes[node.0];
-        record.shadow.update(data, None);
+        record.shadow.reset(data);
         let fingerprint = record.shadow.fingerprint();
         let (opening, mut state) = match source {
             LoadSource::Master => {
@@ -138,7 +138,7 @@ impl Ledger {
             match offer {
                 Some(offer) if found.is_none() || !record.links.is_empty() => return offer.state,
                 _ if record.seeded && (floor.is_none() || file.astray) && found.is_none() => {
-                    return State { fingerprint, ..State::default() };
+                    return State { fingerprint, lineage: record.seed, taint: None };
                 }
                 _ => {}
             }

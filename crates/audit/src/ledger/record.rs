@@ -86,6 +86,8 @@ pub(crate) struct Record {
     pub(super) address: Option<IpAddr>,
     /// Whether its disk began with an RDB of unknown contents.
     pub(super) seeded: bool,
+    /// The writes in that RDB: the preloaded keys, if it is the file that has them.
+    pub(super) seed: Lineage,
     pub(super) shadow: Shadow,
     /// Every state that it has been in, and since when.
     trail: Vec<(Duration, State)>,
@@ -113,6 +115,7 @@ impl Record {
             host: site.host,
             address: None,
             seeded: spec.rdb.is_some(),
+            seed: Lineage::default(),
             shadow: Shadow::default(),
             trail: vec![(Duration::ZERO, State::default())],
             eras: Vec::new(),
@@ -138,7 +141,7 @@ impl Record {
         self.setups.iter().rfind(|setup| setup.command.is_none()).expect("the first is a boot's")
     }
 
-    pub(super) fn is_replica(&self) -> bool {
+    pub(crate) fn is_replica(&self) -> bool {
         self.following.is_some()
     }
 

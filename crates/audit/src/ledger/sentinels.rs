@@ -77,7 +77,7 @@ impl Ledger {
     pub fn observe_sentinel(&mut self, sentinel: NodeId, at: Duration, event: &Event<'_>) {
         let at = self.since_zero(at);
         let what = match *event {
-            Event::FaultStruck(_) => return,
+            Event::FaultStruck(fault) => return self.on_server_fault(sentinel, at, fault),
             Event::Tilted => {
                 self.failovers.last_tilt = Some(at);
                 "distrusts its clock, and stands aside in TILT mode".to_owned()

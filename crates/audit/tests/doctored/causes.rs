@@ -27,7 +27,11 @@ fn failover(expect: &str) -> Rig {
 fn the_json_holds_the_runs_and_the_fate_of_every_copy() {
     let expected = json!({
         "format": 1, "scenario": "doctored", "seed": 1, "target": "sim", "passed": true,
-        "writes": { "acknowledged": 5, "lost": 3, "confirmed_lost": 0, "rejected": 0, "unknown": 0 },
+        "server": "Redis 7.2", "master": "b", "server_faults": [],
+        "writes": {
+            "acknowledged": 5, "lost": 3, "confirmed_lost": 0, "undecided": 0,
+            "rejected": 0, "unknown": 0, "unsent": 0,
+        },
         "loss_window_ms": 20, "causes": { "not-replicated": 3 },
         "losses": [{
             "count": 3, "confirmed": 0, "from_ms": 30, "to_ms": 50, "client": "", "node": "a",
@@ -70,7 +74,7 @@ fn each_expectation_that_fails_is_named() {
 
 #[test]
 fn a_master_that_cannot_be_read_fails_the_run_unless_it_was_to_refuse() {
-    assert!(!Rig::new("").end(Survivor::Down("a is down".to_owned())).passed);
+    assert!(!Rig::new("").end(Survivor::Absent("a is down".to_owned())).passed);
     for (expect, passed) in [("", false), ("[expect]\nrefused = ['a']", true)] {
         let mut rig = Rig::new(expect);
         rig.act(Action::Kill(A));
@@ -78,7 +82,7 @@ fn a_master_that_cannot_be_read_fails_the_run_unless_it_was_to_refuse() {
         rig.ledger.exited(A, rig.now, Exit::Refused("bad checksum".to_owned()));
         let outcome = rig.end(Survivor::Refused(A));
         assert_eq!(outcome.passed, passed);
-        assert_eq!(outcome.sentences(), ["0 acknowledged writes not checked: a refused to boot."]);
+        assert_eq!(outcome.sentences(), ["Nothing was checked: a refused to boot."]);
     }
 }
 

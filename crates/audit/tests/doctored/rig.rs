@@ -281,6 +281,7 @@ impl Rig {
         for query in self.history.final_queries() {
             let reply = match &query {
                 Query::Select(_) => ok(),
+                Query::Dump(..) | Query::Time => unreachable!("these nodes start without files"),
                 Query::Part(key) => get(data, key).map_or(Frame::Null, Frame::Bulk),
                 Query::Values(keys) => {
                     let values =
@@ -357,6 +358,6 @@ fn interpret(effect: &Effect, data: &Keyspace, now: Duration) -> (Unit, Frame) {
         Effect::Transfer { from, to, amount, receipt, value } => {
             (vec![add(from, -amount), set(receipt, value.bytes()), add(to, *amount)], ok())
         }
-        Effect::Read(_) | Effect::Command(_) => unreachable!("tests answer these themselves"),
+        _ => unreachable!("tests answer these themselves"),
     }
 }

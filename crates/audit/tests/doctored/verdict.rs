@@ -43,7 +43,8 @@ fn errors_and_silence_are_neither_acknowledged_nor_lost() {
     rig.send(A, set("unheard", 2), None);
     rig.command(A, "SET other 1", ok(), &[]);
     let writes = rig.finish(A).writes;
-    assert_eq!([writes.acknowledged, writes.lost, writes.rejected, writes.unknown], [0, 0, 1, 1]);
+    assert_eq!([writes.acknowledged, writes.rejected, writes.unknown], [0, 1, 1]);
+    assert_eq!(writes.lost, None);
 }
 
 #[test]
@@ -56,7 +57,7 @@ fn only_a_confirmation_that_reached_its_count_makes_a_confirmed_loss() {
         rig.history.receive(connection, Frame::Integer(count), rig.now);
     }
     let writes = rig.finish(crate::rig::C).writes;
-    assert_eq!([writes.lost, writes.confirmed_lost], [2, 1]);
+    assert_eq!([writes.lost, writes.confirmed_lost], [Some(2), Some(1)]);
 }
 
 #[test]
@@ -102,7 +103,10 @@ fn unanswered_increments_do_not_add_to_what_an_evicted_counter_loses() {
         rig.act(Action::Kill(A));
         rig.boot(A, LoadSource::Rdb, saved);
         let outcome = rig.finish(A);
-        assert_eq!((outcome.writes.lost, outcome.violations.len()), (7 - saved as u64, 0));
+        assert_eq!(
+            (outcome.writes.exactly_lost(), outcome.violations.len()),
+            (Some(7 - saved as u64), 0)
+        );
     }
 }
 

@@ -27,6 +27,12 @@ pub(crate) fn getkeysandflags(call: &mut Call) -> Result<(), Error> {
     Ok(())
 }
 
+/// The keys that a request declares, without those that it only reads.
+pub fn written_keys(request: Args<'_>) -> Vec<&[u8]> {
+    let keys = keys(request).unwrap_or_default().into_iter();
+    keys.filter(|(_, flags)| !flags.starts_with("RO")).map(|(key, _)| key).collect()
+}
+
 /// Each key, with what the request does to it.
 fn keys(request: Args<'_>) -> Result<Vec<(&[u8], &'static str)>, Error> {
     let command = resolve(request).map_err(|_| Error::custom("ERR Invalid command specified"))?;

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use lastwrite_resp::{Frame, encode_command, parse_i64};
 
-use crate::driver::{BackOff, Caller, Connection, Route, Seed, Stage, World};
+use super::session::{Author, Session};
+use crate::driver::{BackOff, Caller, Route, Seed, Stage, World};
+use crate::history::OperationId;
 use crate::model::{Confirm, NodeId, Target};
 
 pub(super) type Command = Vec<String>;
@@ -26,17 +28,29 @@ pub(super) struct Client<'a, W: World> {
     stage: &'a Stage<'a, W>,
     /// The final reader has none, and uses the driver's links.
     name: Option<String>,
+    author: Author,
     target: Target,
     route: Route,
     /// Taken out during a call, so that one which is cut short leaves no reply behind.
-    open: Option<(NodeId, Connection<W::Stream>)>,
+    open: Option<Session<'a, W>>,
+    /// The last request that was answered, if the history keeps it.
+    last_write: Option<OperationId>,
     back_off: BackOff,
 }
 
 impl<'a, W: World> Client<'a, W> {
     pub(super) fn new(stage: &'a Stage<'a, W>, name: Option<String>, target: Target) -> Self {
         let back_off = BackOff::new(Seed(stage.scenario.seed), name.as_deref().unwrap_or_default());
-        Self { stage, name, target, route: Route::new(target), open: None, back_off }
+        let (author, route) = (Author::BuiltIn, Route::new(target));
+        Self { stage, name, author, target, route, open: None, last_write: None, back_off }
+    }
+
+    pub(super) fn of_guest(stage: &'a Stage<'a, W>, name: String, target: Target) -> Self {
+        Self { author: Author::Guest, ..Self::new(stage, Some(name), target) }
+    }
+
+    pub(super) fn last_write(&self) -> Option<OperationId> {
+        self.last_write
     }
 
     pub(super) async fn call(&mut self, command: Command) -> Result<Frame, Failure> {
@@ -76,7 +90,12 @@ impl<'a, W: World> Client<'a, W> {
         let now = self.stage.now();
         let blocks = self.stage.confirmed_by(confirm, now).saturating_sub(now);
         let command = confirm.to_string().split(' ').map(String::from).collect();
-        let counts = match self.call_blocking(command, blocks).await {
+        let (write, reply) = (self.last_write, self.exchange(&[command], blocks).await);
+        if let Some(write) = write {
+            let now = self.stage.now();
+            self.stage.history.borrow_mut().confirm(write, confirm, reply.clone().ok(), now);
+        }
+        let counts = match self.conclude(reply).await {
             Ok(Frame::Array(counts)) => counts,
             Ok(count) => vec![count],
             Err(_) => return false,
@@ -88,7 +107,8 @@ impl<'a, W: World> Client<'a, W> {
     /// comes as a frame too. An error means that the subscription is gone.
     pub(super) async fn listen(&mut self) -> Result<Frame, Failure> {
         let (stage, timeout) = (self.stage, self.stage.scenario.apps.timeout);
-        let (node, mut connection) = self.open.take().ok_or(Failure::Unsent)?;
+        let mut session = self.open.take().ok_or(Failure::Unsent)?;
+        let (node, connection) = (session.node, &mut session.connection);
         let listening = async {
             match stage.before(stage.now() + timeout, connection.receive()).await {
                 Some(frame) => frame,
@@ -97,7 +117,7 @@ impl<'a, W: World> Client<'a, W> {
         };
         let attempt = attempt(stage, self.target, node, timeout, listening);
         let frame = attempt.await.ok_or(Failure::Unanswered)?;
-        self.open = Some((node, connection));
+        self.open = Some(session);
         Ok(frame)
     }
 
@@ -108,7 +128,13 @@ impl<'a, W: World> Client<'a, W> {
 
     /// Gives the last reply.
     async fn pipeline(&mut self, commands: &[Command], blocks: Duration) -> Result<Frame, Failure> {
-        let result = match self.exchange(commands, blocks).await {
+        let reply = self.exchange(commands, blocks).await;
+        self.conclude(reply).await
+    }
+
+    /// Takes an error for a failure, and pauses after any failure.
+    async fn conclude(&mut self, reply: Result<Frame, Failure>) -> Result<Frame, Failure> {
+        let result = match reply {
             Ok(Frame::Error(error)) => Err(Failure::Rejected(error)),
             other => other,
         };
@@ -120,31 +146,35 @@ impl<'a, W: World> Client<'a, W> {
     }
 
     async fn exchange(&mut self, commands: &[Command], blocks: Duration) -> Result<Frame, Failure> {
-        let (node, mut connection) = self.connection().await.ok_or(Failure::Unsent)?;
+        let mut session = self.session().await.ok_or(Failure::Unsent)?;
+        let (node, mut operations) = (session.node, Vec::new());
         for command in commands {
             let words: Vec<_> = command.iter().map(String::as_bytes).collect();
-            encode_command(connection.output(), &words);
+            encode_command(session.connection.output(), &words);
+            operations.push(session.record(command, self.author));
         }
         let mut is_sent_away = false;
         let last_reply = async {
             let mut reply = Frame::Null;
-            for _ in commands {
-                reply = connection.receive().await?;
+            for (command, operation) in commands.iter().zip(&operations) {
+                reply = session.connection.receive().await?;
+                session.record_reply(*operation, command, &reply);
                 is_sent_away |= self.route.is_sent_away_by(&reply);
             }
             Ok(reply)
         };
         let attempt = attempt(self.stage, self.target, node, blocks, last_reply);
         let reply = attempt.await.ok_or(Failure::Unanswered)?;
-        self.open = (!is_sent_away).then_some((node, connection));
+        self.last_write = operations.pop().flatten();
+        self.open = (!is_sent_away).then_some(session);
         Ok(reply)
     }
 
     fn is_connected(&self) -> bool {
-        self.open.as_ref().is_some_and(|(node, _)| !self.stage.has_moved(self.target, *node))
+        self.open.as_ref().is_some_and(|open| !self.stage.has_moved(self.target, open.node))
     }
 
-    async fn connection(&mut self) -> Option<(NodeId, Connection<W::Stream>)> {
+    async fn session(&mut self) -> Option<Session<'a, W>> {
         if self.is_connected() {
             return self.open.take();
         }
@@ -154,7 +184,8 @@ impl<'a, W: World> Client<'a, W> {
         let node = self.route.find(stage, caller).await?;
         let handshake = self.route.handshake(stage);
         let connecting = self.route.connect(stage, caller, node);
-        Some((node, attempt(stage, self.target, node, handshake, connecting).await?))
+        let connection = attempt(stage, self.target, node, handshake, connecting).await?;
+        Some(Session::new(stage, self.name.as_deref(), node, connection))
     }
 }
 

@@ -24,7 +24,7 @@ pub trait Guest {
 /// It connects as the applications do. A command that could not be sent is tried again.
 pub(crate) async fn run<W: World>(stage: &Stage<'_, W>, guest: &dyn Guest) {
     let apps = &stage.scenario.apps;
-    let mut client = Client::new(stage, Some(format!("guest {}", guest.name())), apps.target);
+    let mut client = Client::of_guest(stage, format!("guest {}", guest.name()), apps.target);
     let mut pace = Pace::new(Duration::ZERO, guest.rate());
     while let Some(due) = pace.next().filter(|due| stage.now().max(*due) < apps.until) {
         stage.sleep_until(due).await;

@@ -1,6 +1,6 @@
 //! A producer that keeps its messages in a buffer until the node has taken them.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fmt;
 use std::time::Duration;
 
@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::client::{items, number};
 use super::{App, Client, Failure, Site};
 use crate::driver::World;
+use crate::history::OperationId;
 
 const KEY: &str = "producer:messages";
 const BATCH: usize = 100;
@@ -39,6 +40,12 @@ pub(super) enum Event {
     Dropped,
     /// A batch was sent, but not acknowledged and confirmed.
     Failed,
+    /// A node took the batch that ends with this message.
+    Acknowledged {
+        write: OperationId,
+        last: u64,
+        is_only_try: bool,
+    },
     Delivered(u64),
     Found(u64),
 }
@@ -68,6 +75,7 @@ impl App for Producer {
             }
             messages.peek().map(|(due, _)| *due)
         };
+        let mut last_tried = 0;
         loop {
             match take_in(&mut buffer) {
                 _ if site.now() >= site.end() => return,
@@ -76,7 +84,15 @@ impl App for Producer {
                 _ => {
                     let batch = buffer.len().min(BATCH);
                     let sent = client.call(self.append(buffer.range(..batch))).await;
-                    if sent.is_ok() && client.confirm().await {
+                    let last = buffer[batch - 1];
+                    let is_first_try = std::mem::replace(&mut last_tried, last) < last;
+                    let write = client.last_write().filter(|_| sent.is_ok());
+                    let is_delivered = sent.is_ok() && client.confirm().await;
+                    if let Some(write) = write {
+                        let is_only_try = is_first_try && is_delivered;
+                        site.record(Event::Acknowledged { write, last, is_only_try });
+                    }
+                    if is_delivered {
                         // What fell due during the call found the batch still in the buffer.
                         take_in(&mut buffer);
                         buffer.drain(..batch).for_each(|id| site.record(Event::Delivered(id)));
@@ -104,6 +120,25 @@ impl App for Producer {
         Ok(())
     }
 
+    /// A message that was sent twice does not tell which of the two writes survived.
+    fn traces(&self, events: &[(Duration, Event)]) -> Vec<(OperationId, bool)> {
+        let (mut found, mut writes) = (BTreeSet::new(), Vec::new());
+        for (_, event) in events {
+            match *event {
+                Event::Found(id) => _ = found.insert(id),
+                Event::Acknowledged { write, last, is_only_try } => {
+                    writes.push((write, last, is_only_try));
+                }
+                _ => {}
+            }
+        }
+        let traces = writes.into_iter().filter_map(|(write, last, is_only_try)| {
+            let was_found = found.contains(&last);
+            (is_only_try || !was_found).then_some((write, was_found))
+        });
+        traces.collect()
+    }
+
     fn check(&self, events: &[(Duration, Event)]) -> Figures {
         let mut figures = Figures::default();
         let (mut delivered, mut copies) = (Vec::new(), BTreeMap::<u64, u64>::new());
@@ -112,6 +147,7 @@ impl App for Producer {
                 Event::Buffered => figures.waiting += 1,
                 Event::Dropped => figures.dropped += 1,
                 Event::Failed => figures.retries += 1,
+                Event::Acknowledged { .. } => {}
                 Event::Delivered(id) => delivered.push(id),
                 Event::Found(id) => *copies.entry(id).or_default() += 1,
             }

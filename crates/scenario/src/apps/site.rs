@@ -11,7 +11,7 @@ use crate::driver::{Pace, Seed, Stage, World};
 use crate::model::Target;
 
 pub(super) struct Site<'a, W, E> {
-    stage: &'a Stage<'a, W>,
+    pub(super) stage: &'a Stage<'a, W>,
     name: &'static str,
     events: RefCell<Vec<(Duration, E)>>,
 }

@@ -30,6 +30,7 @@ pub(super) async fn run<W: World>(stage: &Stage<'_, W>, spec: &ClientSpec) {
             None => client.back_off().await,
         }
     }
+    stage.history.borrow_mut().unsent += client.pace.left_before(spec.until);
 }
 
 struct Client<'a, W> {
@@ -74,7 +75,8 @@ impl<W: World> Client<'_, W> {
         let id = history.borrow_mut().connect(node, connection.address, connection.own_requests);
         self.open = Some(id);
         // The writes that fell due during an ordinary handshake are late, not skipped.
-        self.pace.skip_to(stage.now().saturating_sub(self.route.handshake(stage)));
+        let skipped = self.pace.skip_to(stage.now().saturating_sub(self.route.handshake(stage)));
+        history.borrow_mut().unsent += skipped;
         loop {
             while self.next_write(id).is_some_and(|due| due <= stage.now()) {
                 let output = connection.output();
@@ -119,6 +121,10 @@ impl<W: World> Client<'_, W> {
     fn close(&mut self) {
         if let Some(id) = self.open.take() {
             self.stage.history.borrow_mut().close(id, self.stage.now());
+            // What a confirmation held up was not for want of a connection.
+            if self.spec.confirm.is_some() {
+                self.pace.skip_to(self.stage.now());
+            }
         }
     }
 }

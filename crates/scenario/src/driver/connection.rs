@@ -16,9 +16,9 @@ const READ_BYTES: usize = 16 << 10;
 pub(crate) struct Connection<S> {
     stream: S,
     /// By which the node knows this end.
-    pub(super) address: SocketAddr,
+    pub(crate) address: SocketAddr,
     /// How many requests the connection made by itself, ahead of its user's.
-    pub(super) own_requests: u64,
+    pub(crate) own_requests: u64,
     own_replies: u64,
     output: Vec<u8>,
     written: usize,

@@ -26,10 +26,17 @@ impl Pace {
         self.from + Duration::from_nanos_u128(self.next * NANOS_PER_SECOND / self.rate)
     }
 
-    /// Passes over all but the last of the times up to `time`.
-    pub(crate) fn skip_to(&mut self, time: Duration) {
-        let elapsed = time.saturating_sub(self.from).as_nanos();
+    /// Skips all but the last of the times up to `time`, and says how many those were.
+    pub(crate) fn skip_to(&mut self, time: Duration) -> u64 {
+        let (elapsed, before) = (time.saturating_sub(self.from).as_nanos(), self.next);
         self.next = self.next.max(elapsed * self.rate / NANOS_PER_SECOND);
+        (self.next - before) as u64
+    }
+
+    /// How many of the times to come are before `end`.
+    pub(super) fn left_before(&self, end: Duration) -> u64 {
+        let span = end.saturating_sub(self.from).as_nanos();
+        (span * self.rate).div_ceil(NANOS_PER_SECOND).saturating_sub(self.next) as u64
     }
 }
 

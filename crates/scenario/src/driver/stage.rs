@@ -10,7 +10,7 @@ use tokio::sync::Notify;
 
 use super::connection::Connection;
 use super::sentinels;
-use super::world::{Caller, World};
+use super::world::{Caller, NodeStatus, World};
 use crate::history::History;
 use crate::model::{Confirm, NodeId, Scenario, Target};
 use crate::step::Action;
@@ -18,7 +18,7 @@ use crate::step::Action;
 pub(crate) struct Stage<'a, W> {
     pub(super) world: &'a W,
     pub(crate) scenario: &'a Scenario,
-    pub(super) history: RefCell<History>,
+    pub(crate) history: RefCell<History>,
     origin: Duration,
     /// How each node is to boot next.
     configs: RefCell<Vec<Config>>,
@@ -27,6 +27,8 @@ pub(crate) struct Stage<'a, W> {
     /// What each running process asks for. `CONFIG SET` changes it until the next boot.
     passwords: RefCell<Vec<Option<Vec<u8>>>>,
     master: Cell<NodeId>,
+    /// Like `master`, but also a replica that a command promoted when it had lost its master.
+    heir: Cell<NodeId>,
     promotion: Notify,
     /// Replication needs both directions, so each pair is here both ways round.
     broken_links: RefCell<BTreeSet<(NodeId, NodeId)>>,
@@ -50,6 +52,7 @@ impl<'a, W: World> Stage<'a, W> {
             unstored_roles: RefCell::default(),
             passwords: RefCell::new(passwords.collect()),
             master: Cell::new(scenario.first_master()),
+            heir: Cell::new(scenario.first_master()),
             promotion: Notify::new(),
             broken_links: RefCell::default(),
         }
@@ -138,7 +141,7 @@ impl<'a, W: World> Stage<'a, W> {
 
     pub(super) fn node_at(&self, host: &str, port: &str) -> Option<NodeId> {
         let endpoint = Endpoint { host: host.to_owned(), port: port.parse().ok()? };
-        self.scenario.data_nodes().find(|node| self.world.endpoint(*node) == endpoint)
+        self.scenario.data_nodes().find(|node| self.world.is_at(*node, &endpoint))
     }
 
     /// The node last promoted, else the first master.
@@ -148,7 +151,26 @@ impl<'a, W: World> Stage<'a, W> {
 
     pub(super) fn set_master(&self, node: NodeId) {
         self.master.set(node);
+        self.heir.set(node);
         self.promotion.notify_waiters();
+    }
+
+    pub(super) fn heir(&self) -> NodeId {
+        self.heir.get()
+    }
+
+    /// A node has taken `REPLICAOF NO ONE`. Beside a master that works, it has only left the group.
+    pub(super) fn note_promotion_by_command(&self, node: NodeId) {
+        let master = self.heir();
+        if self.world.status(master) != NodeStatus::Running || !self.is_link_open(master, node) {
+            self.heir.set(node);
+        }
+    }
+
+    /// Whom the node would follow if it started now, unless Sentinels have said otherwise.
+    pub(super) fn master_at_boot(&self, node: NodeId) -> Option<NodeId> {
+        let Endpoint { host, port } = self.configs.borrow()[node.0].replicaof.clone()?;
+        self.node_at(&host, &port.to_string())
     }
 
     /// Whether a promotion has moved the target away from the node.

@@ -25,24 +25,36 @@ type Anchor = Option<(NodeId, CrashPoint)>;
 /// Indexes of steps, by their delay.
 type Batches = BTreeMap<Duration, Vec<usize>>;
 
-/// Returns a sentence for each step that went wrong, in file order.
-pub(super) async fn run<W: World>(stage: &Stage<'_, W>) -> Vec<String> {
+/// A step that went wrong.
+#[derive(Clone, Debug)]
+pub struct FailedStep {
+    pub sentence: String,
+    /// If not, the run lacks one of its faults. If so, only a reply was wrong or missing.
+    pub has_struck: bool,
+}
+
+/// Returns the steps that went wrong, in file order.
+pub(super) async fn run<W: World>(stage: &Stage<'_, W>) -> Vec<FailedStep> {
     let steps = &stage.scenario.steps;
     let runner = Runner {
         stage,
         problems: RefCell::new(steps.iter().map(|step| Some(unfired(stage, step))).collect()),
         console: Console::new(stage),
         shutting_down: RefCell::default(),
+        struck: RefCell::default(),
     };
     let anchors = schedule(steps).into_iter().map(|(anchor, batches)| runner.run(anchor, batches));
     // A step at the very end still gets its reply, however short `settle` is.
     stage.before(stage.end_of_settling() + Duration::from_secs(1), all(anchors)).await;
 
     let problems = steps.iter().zip(runner.problems.into_inner()).enumerate();
-    let sentences = problems.filter_map(|(index, (step, problem))| {
-        Some(format!("step {} ({}): {}", index + 1, step.action.describe(stage.scenario), problem?))
+    let struck = runner.struck.into_inner();
+    let failed = problems.filter_map(|(index, (step, problem))| {
+        let (problem, action) = (problem?, step.action.describe(stage.scenario));
+        let sentence = format!("step {} ({action}): {problem}", index + 1);
+        Some(FailedStep { sentence, has_struck: struck.contains(&index) })
     });
-    sentences.collect()
+    failed.collect()
 }
 
 fn schedule(steps: &[Step]) -> BTreeMap<Anchor, Batches> {
@@ -72,6 +84,7 @@ struct Runner<'a, W: World> {
     problems: RefCell<Vec<Option<String>>>,
     console: Console<'a, W>,
     shutting_down: RefCell<BTreeSet<NodeId>>,
+    struck: RefCell<BTreeSet<usize>>,
 }
 
 impl<W: World> Runner<'_, W> {
@@ -129,6 +142,7 @@ impl<W: World> Runner<'_, W> {
         stage.history.borrow_mut().step_fired(index, stage.now());
         stage.note(action);
         world.apply(action).await?;
+        self.struck.borrow_mut().insert(index);
         match *action {
             Action::Start { node, .. } => stage.start(node).await,
             Action::Shutdown(node) => {
@@ -141,10 +155,16 @@ impl<W: World> Runner<'_, W> {
                 self.console.replica_of(replica, [&master.host, &master.port.to_string()]).await?;
             }
             Action::Send { node, ref command, ref expected } => {
-                check(expected.as_ref(), self.console.send(node, command).await)?;
+                let reply = self.console.send(node, command).await;
+                let is_no_one = command.get(1).is_some_and(|word| word.eq_ignore_ascii_case(b"no"));
+                if action.sets_role() && is_no_one && matches!(reply, Ok(Frame::Simple(_))) {
+                    stage.note_promotion_by_command(node);
+                }
+                check(expected.as_ref(), reply)?;
             }
             _ => {}
         }
+        stage.history.borrow_mut().step_finished(index, stage.now());
         Ok(())
     }
 

@@ -29,6 +29,10 @@ pub trait World {
 
     /// Where the other nodes find this one. With Sentinels, the host is an IP address.
     fn endpoint(&self, node: NodeId) -> Endpoint;
+    /// Whether that is where the node listens, by its name or by its address.
+    fn is_at(&self, node: NodeId, endpoint: &Endpoint) -> bool {
+        self.endpoint(node) == *endpoint
+    }
     /// Also gives the address by which the node knows the caller. The future may be dropped.
     async fn connect(
         &self,
@@ -43,8 +47,8 @@ pub trait World {
     async fn start(&self, node: NodeId, config: Config);
     /// Boots a Sentinel from its file. If it has none, it gets one with these `sentinel` lines.
     async fn start_sentinel(&self, node: NodeId, directives: &str);
-    /// What `CONFIG REWRITE` or the last `start` left in a node's file. Only asked for when there
-    /// are Sentinels.
+    /// What `CONFIG REWRITE`, the last `start` or a Sentinel itself left in its file. Only asked
+    /// for when there are Sentinels.
     fn config_file(&self, node: NodeId) -> Option<String>;
     /// Called for every step as it fires. The world does whatever needs no command and no boot, or
     /// says why it cannot.

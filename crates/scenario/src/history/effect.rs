@@ -5,6 +5,7 @@ use std::time::Duration;
 use lastwrite_resp::encode_command;
 
 use super::Key;
+use crate::preload::StoredKey;
 
 /// A value that names the write that stored it. The history keeps this and not the bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,12 +53,26 @@ pub enum Effect {
     },
     /// Looks for a key that has a deadline.
     Read(Key),
-    /// The command of a `send` step.
+    /// The command of a `send` step, or one that is no write from a user of the library.
     Command(Vec<Vec<u8>>),
+    /// An application's write.
+    Call(Call),
+    /// A key that was on disk at the start.
+    Preloaded(StoredKey),
+}
+
+/// A command or transaction whose trace in the data only its application knows.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Call {
+    pub keys: Vec<Key>,
+    /// If not, as with a pop, an eviction cannot undo it.
+    pub adds_data: bool,
+    /// Only those of a library's user are kept.
+    pub words: Option<Vec<Vec<u8>>>,
 }
 
 impl Effect {
-    /// Whether this is one of a workload's writes, which are the ones that the outcome counts.
+    /// Whether it is meant to store something that the outcome counts.
     pub fn is_write(&self) -> bool {
         !matches!(self, Self::Read(_) | Self::Command(_))
     }
@@ -72,7 +87,25 @@ impl Effect {
             | Self::Increment(key)
             | Self::Transfer { receipt: key, .. }
             | Self::Read(key) => Some(key),
+            Self::Preloaded(stored) => Some(&stored.key),
+            Self::Call(call) => call.keys.first(),
             Self::Command(_) => None,
+        }
+    }
+
+    /// Like `key`, but all of an application's.
+    pub fn keys(&self) -> &[Key] {
+        match self {
+            Self::Call(call) => &call.keys,
+            _ => self.key().map_or(&[], std::slice::from_ref),
+        }
+    }
+
+    /// The words of a command that a user wrote, and that can therefore change any key.
+    pub fn words(&self) -> Option<&[Vec<u8>]> {
+        match self {
+            Self::Command(words) | Self::Call(Call { words: Some(words), .. }) => Some(words),
+            _ => None,
         }
     }
 
@@ -111,6 +144,7 @@ impl Effect {
             }
             Self::Read(key) => command(&[b"EXISTS", key.name.as_bytes()]),
             Self::Command(args) => command(&args.iter().map(Vec::as_slice).collect::<Vec<_>>()),
+            Self::Call(_) | Self::Preloaded(_) => unreachable!("the history does not send these"),
         }
     }
 }

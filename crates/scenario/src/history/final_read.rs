@@ -3,10 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use lastwrite_resp::{Frame, encode_command};
+use lastwrite_resp::{Frame, encode_command, parse_i64};
+use lastwrite_store::UnixMillis;
 
 use super::{Effect, History, Key, Part};
 use crate::model::NodeId;
+use crate::preload::ValueDigest;
 
 /// Keeps each reply well inside a client's output-buffer limit.
 const BYTES_PER_QUERY: usize = 16 * 1024;
@@ -14,11 +16,18 @@ const BYTES_PER_QUERY: usize = 16 * 1024;
 #[derive(Debug)]
 pub struct FinalRead {
     pub node: NodeId,
+    pub began: Duration,
     /// When its last reply came.
     pub at: Duration,
     pub values: BTreeMap<Key, Vec<u8>>,
     /// Those of the keys sent a `PERSIST` that have a deadline all the same.
     pub expiring: BTreeSet<Key>,
+    /// The preloaded keys that are there. A newer server's values have no digest.
+    pub dumps: BTreeMap<Key, Option<ValueDigest>>,
+    /// The node's clock after those were read.
+    pub wall_clock: Option<UnixMillis>,
+    /// Whether Sentinels have changed the master, at times that the history does not have.
+    pub has_failed_over: bool,
 }
 
 /// One command of the final read.
@@ -29,6 +38,9 @@ pub enum Query {
     Values(Vec<Key>),
     Part(Key),
     Lifetime(Key),
+    /// With the name as it is stored.
+    Dump(Key, Vec<u8>),
+    Time,
 }
 
 impl Query {
@@ -42,6 +54,8 @@ impl Query {
             }
             Self::Part(key) => key.fetch(|args| encode_command(out, args)),
             Self::Lifetime(key) => encode_command(out, &[b"PTTL", key.name.as_bytes()]),
+            Self::Dump(_, name) => encode_command(out, &[b"DUMP", name]),
+            Self::Time => encode_command(out, &[b"TIME"]),
         }
     }
 }
@@ -71,7 +85,20 @@ impl History {
             Effect::Persist(key) => Some(Query::Lifetime(key.clone())),
             _ => None,
         });
-        lifetimes.chain(queries).collect()
+        lifetimes.chain(queries).chain(self.preload_queries()).collect()
+    }
+
+    fn preload_queries(&self) -> Vec<Query> {
+        let (mut queries, mut db) = (Vec::new(), None);
+        for operation in &self.operations {
+            let Effect::Preloaded(stored) = &operation.effect else { continue };
+            if db.replace(stored.key.db) != Some(stored.key.db) {
+                queries.push(Query::Select(stored.key.db));
+            }
+            queries.push(Query::Dump(stored.key.clone(), stored.raw_name.clone()));
+        }
+        queries.extend(db.map(|_| Query::Time));
+        queries
     }
 
     /// Every key that a workload tried to write, with the size of its value.
@@ -88,7 +115,7 @@ impl History {
                 Effect::Persist(key) | Effect::Delete(key) | Effect::Increment(key) => {
                     keys.entry(key).or_default();
                 }
-                Effect::Read(_) | Effect::Command(_) => {}
+                Effect::Read(_) | Effect::Command(_) | Effect::Call(_) | Effect::Preloaded(_) => {}
             }
         }
         keys
@@ -97,7 +124,17 @@ impl History {
 
 impl FinalRead {
     pub fn new(node: NodeId, at: Duration) -> Self {
-        Self { node, at, values: BTreeMap::new(), expiring: BTreeSet::new() }
+        let (values, expiring, dumps) = Default::default();
+        Self {
+            node,
+            began: at,
+            at,
+            values,
+            expiring,
+            dumps,
+            wall_clock: None,
+            has_failed_over: false,
+        }
     }
 
     /// Takes the reply to a query. The error is what the node said instead of answering.
@@ -119,10 +156,20 @@ impl FinalRead {
                     }
                 }
             }
+            (Query::Dump(..), Frame::Null) => {}
+            (Query::Dump(key, _), Frame::Bulk(payload)) => {
+                self.dumps.insert(key, ValueDigest::of_payload(&payload));
+            }
+            (Query::Time, Frame::Array(parts)) => self.wall_clock = wall_clock(&parts),
             (_, reply) => return Err(format!("{reply:?}")),
         }
         Ok(())
     }
+}
+
+fn wall_clock(time: &[Frame]) -> Option<UnixMillis> {
+    let [Frame::Bulk(seconds), Frame::Bulk(micros)] = time else { return None };
+    Some(UnixMillis(parse_i64(seconds)?.checked_mul(1000)?.checked_add(parse_i64(micros)? / 1000)?))
 }
 
 /// The value that a reply ends with, however deep in arrays.

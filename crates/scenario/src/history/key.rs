@@ -31,6 +31,12 @@ impl Key {
         Self { db, name, part: Part::String }
     }
 
+    /// For a name that need not be UTF-8.
+    pub fn named(db: u32, name: &[u8]) -> Self {
+        let escaped = |_| name.escape_ascii().to_string();
+        Self::string(db, str::from_utf8(name).map_or_else(escaped, str::to_owned))
+    }
+
     /// Whether both are parts of one key.
     pub fn is_beside(&self, other: &Self) -> bool {
         self.db == other.db && self.name == other.name

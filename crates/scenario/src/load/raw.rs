@@ -149,6 +149,8 @@ pub(super) struct Expect {
     pub causes: Option<Vec<Cause>>,
     /// Exactly the kinds of promise broken. Default: none.
     pub violations: Option<Vec<ViolationKind>>,
+    /// The surviving master: a node's name, or "none".
+    pub master: Option<Text>,
     /// The nodes that must refuse to boot, such as ["a"].
     pub refused: Option<Vec<Text>>,
     /// Figures of applications, such as apps.lock.overlaps = "1..".

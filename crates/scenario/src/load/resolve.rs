@@ -9,8 +9,8 @@ use lastwrite_bugs::{Bug, Profile};
 use super::error::Problem;
 use super::quantity::{count_range, size, time, time_or, time_range};
 use super::raw::{self, Text};
-use super::{apps, clients, lifecycle, lossless, nodes, profile, sentinels, steps};
-use crate::{Apps, DiskSpec, Expect, NetworkSpec, NodeSpec, Scenario, limits};
+use super::{apps, clients, lifecycle, lossless, nodes, profile, scope, sentinels, steps};
+use crate::{Apps, DiskSpec, Expect, ExpectedMaster, NetworkSpec, NodeSpec, Scenario, limits};
 
 pub(super) fn scenario(
     raw: &raw::Scenario,
@@ -19,10 +19,13 @@ pub(super) fn scenario(
 ) -> Result<Scenario, Problem> {
     // The settings can imply the server, whose defaults they are then laid over.
     let as_redis = for_server(raw, name, folder, Profile::Redis72)?;
-    match profile::choose(raw.server.as_ref(), &as_redis)? {
-        Profile::Redis72 => Ok(as_redis),
-        server => for_server(raw, name, folder, server),
-    }
+    let mut scenario = match profile::choose(raw.server.as_ref(), &as_redis)? {
+        Profile::Redis72 => as_redis,
+        server => for_server(raw, name, folder, server)?,
+    };
+    scope::check_one_group(raw, &scenario)?;
+    scenario.preload = scope::preload(raw, &scenario)?;
+    Ok(scenario)
 }
 
 fn for_server(
@@ -56,6 +59,7 @@ fn for_server(
         apps,
         nodes,
         sentinel,
+        preload: None,
     };
     for extreme in [RangeInclusive::start, RangeInclusive::end] {
         scenario.time_steps(|_, range| *extreme(range));
@@ -110,6 +114,15 @@ fn expect(raw: &raw::Expect, nodes: &[NodeSpec], apps: &Apps) -> Result<Expect, 
         causes: raw.causes.as_ref().map(|causes| causes.iter().copied().collect()),
         violations: raw.violations.iter().flatten().copied().collect(),
         apps: apps::expectations(&raw.apps, apps)?,
+        master: raw.master.as_ref().map(|name| master(name, nodes)).transpose()?,
         refused: refused.map(|name| nodes::find(nodes, name)).collect::<Result<_, _>>()?,
     })
+}
+
+fn master(name: &Text, nodes: &[NodeSpec]) -> Result<ExpectedMaster, Problem> {
+    match (name.as_str(), nodes::find_data_node(nodes, name)) {
+        ("none", Ok(_)) => Err(name.problem("`none` is also the name of a node").help("rename it")),
+        ("none", Err(_)) => Ok(ExpectedMaster::None),
+        (_, node) => node.map(ExpectedMaster::Node),
+    }
 }

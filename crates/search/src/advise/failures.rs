@@ -177,11 +177,16 @@ impl Setup {
         let client = options.witness(Client { fault: at, latency_ms: 0.0, trusted: 0 });
         let outcome = lastwrite_sim::run_with(&scenario, options).map_err(|it| it.to_string())?;
         let broken = outcome.violations.first().map(|violation| &violation.detail);
-        if let Some(why) = outcome.unread.as_ref().or(broken) {
+        if let Some(why) = outcome.unchecked.as_ref().or(broken) {
             return Err(why.clone());
         }
         let (writes, client) = (outcome.writes, client.borrow());
-        let lost = if self.confirm.is_some() { writes.confirmed_lost } else { writes.lost };
+        let lost = if self.confirm.is_some() {
+            writes.exactly_confirmed_lost()
+        } else {
+            writes.exactly_lost()
+        };
+        let lost = lost.ok_or_else(|| outcome.headline())?;
         let due = (scenario.duration.as_secs_f64() * rate as f64) as u64;
         let at_scale = |count: u64| count * self.deployment.rate / rate;
         let everything = lost > 0 && !failure.needs_replica() && self.period().is_none();

@@ -10,9 +10,9 @@ use lastwrite_scenario::{LoadError, Overrides, Scenario, Source, printable};
 use toml::{Table, Value};
 
 /// The order of a file's keys, and of a step's. Any others follow by name.
-const FIRST_KEYS: [&str; 16] = [
-    "format", "about", "bugs", "seed", "duration", "tick", "settle", "config", "nodes", "at",
-    "when", "after", "on", "clock", "corrupt", "cut",
+const FIRST_KEYS: [&str; 17] = [
+    "format", "about", "server", "bugs", "seed", "duration", "tick", "settle", "config", "nodes",
+    "at", "when", "after", "on", "clock", "corrupt", "cut",
 ];
 const LAST_KEYS: [&str; 2] = ["for", "expect"];
 
@@ -90,7 +90,7 @@ impl Draft {
             text += "]\n";
         }
         for (name, table) in ordered(&self.0).filter_map(|(key, it)| Some((key, it.as_table()?))) {
-            if ["nodes", "clients"].contains(&name.as_str()) {
+            if ["nodes", "clients", "apps"].contains(&name.as_str()) {
                 let members = table.iter().filter_map(|(key, it)| Some((key, it.as_table()?)));
                 members.for_each(|(key, it)| section(&mut text, &format!("{name}.{key}"), it));
             } else if !table.is_empty() || name == "sentinel" {

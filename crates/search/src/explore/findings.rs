@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use lastwrite_bugs::Profile;
 use lastwrite_scenario::ViolationKind;
 use serde::{Deserialize, Serialize};
 
@@ -17,7 +18,7 @@ pub struct Findings {
     pub shard: Shard,
     pub runs: u64,
     pub simulated_ms: u64,
-    /// The first of each kind.
+    /// The first of each kind, and of each fault of the server.
     pub violations: Vec<Find>,
     pub errors: Vec<Mishap>,
     /// How many runs reached each rare state.
@@ -32,6 +33,8 @@ pub struct Plan {
     pub seed: u64,
     /// In all shards together, unless the search went by time.
     runs: Option<u64>,
+    #[serde(default = "our_server")]
+    pub server: String,
     pub bugs: Vec<String>,
     #[serde(default)]
     lossless: bool,
@@ -40,6 +43,8 @@ pub struct Plan {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Find {
     pub kind: ViolationKind,
+    /// The first of Redis's own faults that struck in the run.
+    pub server_fault: Option<String>,
     pub seed: u64,
     pub scenario: PathBuf,
     pub detail: String,
@@ -61,6 +66,10 @@ pub struct Mishap {
     pub error: String,
 }
 
+fn our_server() -> String {
+    Profile::Lastwrite.name().to_owned()
+}
+
 impl Find {
     pub(super) fn path(out: &Path, kind: ViolationKind, seed: u64) -> PathBuf {
         out.join(format!("{kind}-{seed}.toml"))
@@ -80,6 +89,7 @@ impl Findings {
                 release: RELEASE.to_owned(),
                 seed: exploration.seed,
                 runs,
+                server: exploration.server.name().to_owned(),
                 bugs,
                 lossless: exploration.only_lossless,
             },
@@ -107,9 +117,9 @@ impl Findings {
 
     /// Leaves no trace of the order in which the runs ended.
     pub(super) fn sort(&mut self) {
-        self.violations.sort_by_key(|find| (find.kind, find.run));
+        self.violations.sort_by_key(|find| (find.kind, find.server_fault.clone(), find.run));
         self.violations.dedup_by(|later, first| {
-            let is_alike = later.kind == first.kind;
+            let is_alike = (later.kind, &later.server_fault) == (first.kind, &first.server_fault);
             first.runs = first.runs.saturating_add(if is_alike { later.runs } else { 0 });
             is_alike
         });

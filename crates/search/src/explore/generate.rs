@@ -7,6 +7,7 @@ mod deployment;
 mod dice;
 mod faults;
 
+use lastwrite_bugs::Profile;
 use lastwrite_scenario::driver::Seed;
 
 use self::deployment::Deployment;
@@ -22,19 +23,23 @@ const SETTLE_OF_LOSSLESS: &str = "100s";
 /// One seed in sixteen has all of these, and gives a `lossless` group.
 pub(super) const LOSSLESS_BITS: u64 = 0b1111;
 
-pub(super) fn generate(seed: u64) -> Draft {
+pub(super) fn generate(seed: u64, server: Profile) -> Draft {
     let mut dice = Dice(Seed(seed).stream("generator"));
-    let is_lossless = seed & LOSSLESS_BITS == LOSSLESS_BITS;
-    let deployment = Deployment::draw(&mut dice, is_lossless);
-    let (steps, duration) = faults::draw(&mut dice, &deployment);
+    let is_lossless = server == Profile::Lastwrite && seed & LOSSLESS_BITS == LOSSLESS_BITS;
+    let deployment = Deployment::draw(&mut dice, server, is_lossless);
+    let ends_abruptly = dice.chance(if is_lossless { 15 } else { 35 });
+    let (steps, duration) = faults::draw(&mut dice, &deployment, ends_abruptly);
+    let settle = if is_lossless { SETTLE_OF_LOSSLESS } else { SETTLE };
     let mut scenario = table! {
         "format" => 1,
+        "server" => server.name(),
         "seed" => (seed & SEED_MASK).cast_signed(),
         "duration" => time(duration),
         "tick" => TICK,
-        "settle" => if is_lossless { SETTLE_OF_LOSSLESS } else { SETTLE },
+        "settle" => if ends_abruptly { dice.pick(&["0s", "300ms", settle, settle]) } else { settle },
         "steps" => steps,
         "clients" => deployment.clients(&mut dice, duration),
+        "apps" => deployment.apps(&mut dice),
     };
     scenario.extend(deployment.tables);
     Draft(scenario)

@@ -4,15 +4,16 @@ use std::time::Duration;
 
 use lastwrite_audit::{Outcome, Violation};
 use lastwrite_bugs::Bugs;
-use lastwrite_scenario::{Trigger, ViolationKind};
+use lastwrite_scenario::Trigger;
 use toml::{Table, Value};
 
+use super::Symptom;
 use super::draft::{Draft, table, time};
 use crate::pool::Leash;
 
 /// Counted in tries and not in time, so that a violation shrinks alike on every machine.
 const MOST_TRIES: usize = 1500;
-const REQUIRED: [&str; 4] = ["format", "seed", "duration", "steps"];
+const REQUIRED: [&str; 5] = ["format", "server", "seed", "duration", "steps"];
 
 /// Lists the drafts that are simpler in one respect, boldest first.
 type Pass = fn(&Draft) -> Vec<Draft>;
@@ -20,7 +21,7 @@ const PASSES: [Pass; 5] = [fewer_steps, fewer_keys, shorter, slower_clients, rou
 
 struct Shrinker<'a> {
     bugs: Bugs,
-    kind: ViolationKind,
+    symptom: Symptom,
     leash: &'a Leash,
 }
 
@@ -35,10 +36,10 @@ struct Failing {
 pub(super) fn shrink(
     draft: Draft,
     bugs: Bugs,
-    kind: ViolationKind,
+    symptom: Symptom,
     leash: &Leash,
 ) -> Option<(Draft, Violation)> {
-    let shrinker = Shrinker { bugs, kind, leash };
+    let shrinker = Shrinker { bugs, symptom, leash };
     let (mut best, mut tries) = (shrinker.judge(draft)?, 0);
     loop {
         let before = best.draft.clone();
@@ -65,7 +66,9 @@ pub(super) fn shrink(
 impl Shrinker<'_> {
     fn judge(&self, draft: Draft) -> Option<Failing> {
         let outcome = self.run(&draft.planting(self.bugs))?;
-        let violation = outcome.violations.iter().find(|it| it.kind == self.kind)?.clone();
+        let server_fault = outcome.server_faults.first().map(|it| it.fault);
+        let is_sought = |it: &&Violation| Symptom { kind: it.kind, server_fault } == self.symptom;
+        let violation = outcome.violations.iter().find(is_sought)?.clone();
         let sound = if self.bugs.is_empty() { outcome } else { self.run(&draft)? };
         Some(Failing { draft, violation, sound })
     }
@@ -78,18 +81,20 @@ impl Shrinker<'_> {
 impl Failing {
     /// What would keep the scenario from passing once the fault is mended.
     fn blemishes(&self) -> usize {
-        let is_master_down = self.sound.unread.is_some() && self.sound.refused.is_empty();
+        let is_master_down = self.sound.master.is_none() && self.sound.refused.is_empty();
         self.sound.failed_steps.len() + usize::from(is_master_down)
     }
 
     fn finish(self, bugs: Bugs) -> (Draft, Violation) {
+        let mut expect = Table::new();
         // Without a planted bug, a refusal may be the very fault.
-        match self.sound.refused.is_empty() || bugs.is_empty() {
-            true => (self.draft, self.violation),
-            false => {
-                (self.draft.with("expect", table!("refused" => self.sound.refused)), self.violation)
-            }
+        if !self.sound.refused.is_empty() && !bugs.is_empty() {
+            expect.extend(table!("refused" => self.sound.refused.clone()));
         }
+        if self.sound.master.is_none() && self.sound.refused.is_empty() {
+            expect.extend(table!("master" => "none"));
+        }
+        (self.draft.with("expect", expect), self.violation)
     }
 }
 

@@ -53,7 +53,7 @@ fn silence_counts_as_unknown_until_the_client_times_out() {
 fn a_client_of_the_master_follows_a_promotion_at_once() {
     let steps = "{ at = '2.005s', power-off = 'a' }, { at = '2.105s', promote = 'b' }";
     let writes = passes(steps, &[PAIR, "[clients.w]\nto = 'master'\nrate = 100"]).writes;
-    assert_eq!((writes.acknowledged, writes.unknown, writes.lost), (490, 10, 0));
+    assert_eq!((writes.acknowledged, writes.unknown, writes.lost), (490, 10, Some(0)));
 }
 
 #[test]

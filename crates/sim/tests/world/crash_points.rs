@@ -9,7 +9,7 @@ fn lost_at(point: &str, blow: &str) -> u64 {
          {{ when = 'a: {point}', {blow} = 'a' }},
          {{ after = '1s', start = 'a' }},"
     );
-    passes(&steps, &[ALONE, WRITER, "until = '1s'"]).writes.lost
+    passes(&steps, &[ALONE, WRITER, "until = '1s'"]).writes.lost.unwrap()
 }
 
 #[test]
@@ -67,7 +67,11 @@ fn no_blow_at_any_point_breaks_a_promise() {
             );
             // Between writes, a tear finds no unsynced tail that would excuse a refusal to boot.
             let writer = "[clients.w]\nto = 'a'\nrate = 200\nvalue-size = 1000\nuntil = '900ms'";
-            assert_eq!(passes(&steps, &[ALWAYS, PAIR, writer]).writes.lost, 0, "{blow} at {point}");
+            assert_eq!(
+                passes(&steps, &[ALWAYS, PAIR, writer]).writes.lost,
+                Some(0),
+                "{blow} at {point}"
+            );
         }
     }
 }

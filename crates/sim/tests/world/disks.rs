@@ -49,7 +49,7 @@ fn a_tear_keeps_a_part_that_depends_on_the_seed() {
         torn.seed = seed;
         let outcome = outcome(&torn);
         assert!(outcome.violations.is_empty(), "seed {seed}: {:?}", outcome.violations);
-        outcome.writes.lost
+        outcome.writes.lost.unwrap_or_default()
     });
     assert!(lost.filter(|lost| (1..100).contains(lost)).count() >= 2);
 }
@@ -77,7 +77,10 @@ fn any_damage_to_the_rdb_stops_the_boot_unless_it_is_gone() {
     for &how in Damage::ALL.iter().filter(|how| **how != Damage::Remove) {
         passes(&corrupt("rdb", how), &[ALONE, EARLY_WRITER, REFUSED]);
     }
-    assert_eq!(passes(&corrupt("rdb", Damage::Remove), &[ALONE, EARLY_WRITER]).writes.lost, 100);
+    assert_eq!(
+        passes(&corrupt("rdb", Damage::Remove), &[ALONE, EARLY_WRITER]).writes.lost,
+        Some(100)
+    );
 }
 
 #[test]
@@ -86,7 +89,7 @@ fn any_damage_to_the_manifest_stops_the_boot_unless_it_is_gone() {
         passes(&corrupt("manifest", how), &[ALWAYS, ALONE, EARLY_WRITER, REFUSED]);
     }
     let removed = passes(&corrupt("manifest", Damage::Remove), &[ALWAYS, ALONE, EARLY_WRITER]);
-    assert_eq!(removed.writes.lost, 100);
+    assert_eq!(removed.writes.lost, Some(100));
 }
 
 #[test]

@@ -6,7 +6,7 @@ const NEVER_FSYNC: &str = "appendonly = true\nappendfsync = 'no'\n";
 fn a_kill_spares_the_page_cache() {
     let steps = "{ at = '2.005s', kill = 'a' }, { at = '3s', start = 'a' }";
     let writes = passes(steps, &[NEVER_FSYNC, ALONE, WRITER]).writes;
-    assert_eq!((writes.lost, writes.unknown), (0, 0));
+    assert_eq!((writes.lost, writes.unknown), (Some(0), 0));
     assert_within(writes.acknowledged, 390..=402);
 }
 
@@ -16,7 +16,7 @@ fn a_power_cut_takes_the_page_cache_even_after_a_kill() {
         { at = '2.005s', kill = 'a' },
         { at = '2.5s', power-off = 'a' },
         { at = '3s', start = 'a' },";
-    assert_eq!(passes(steps, &[NEVER_FSYNC, ALONE, WRITER]).writes.lost, 201);
+    assert_eq!(passes(steps, &[NEVER_FSYNC, ALONE, WRITER]).writes.lost, Some(201));
 }
 
 #[test]
@@ -28,7 +28,7 @@ fn the_kernel_writes_back_after_thirty_seconds() {
         step.trigger = lastwrite_scenario::Trigger::At(long.duration);
     }
     let writes = outcome(&long).writes;
-    assert_eq!((writes.acknowledged, writes.lost), (500, 0));
+    assert_eq!((writes.acknowledged, writes.lost), (500, Some(0)));
 }
 
 #[test]
@@ -38,7 +38,7 @@ fn a_shutdown_saves_and_a_start_waits_for_it() {
         { at = '2.005s', shutdown = 'a' },
         { at = '2.5s', start = 'a' },
         { at = '2.5s', on = 'a', send = 'DBSIZE', reply = 201 },";
-    assert_eq!(passes(steps, &[ALONE, WRITER, "until = '2.005s'"]).writes.lost, 0);
+    assert_eq!(passes(steps, &[ALONE, WRITER, "until = '2.005s'"]).writes.lost, Some(0));
 }
 
 #[test]
@@ -57,7 +57,7 @@ fn a_fault_does_not_wait_for_a_boot() {
         { at = '2s', start = 'a' },
         { at = '2s', pause = 'a' },
         { at = '2.001s', resume = 'a' },";
-    assert_eq!(passes(steps, &[ALONE, WRITER]).writes.lost, 0);
+    assert_eq!(passes(steps, &[ALONE, WRITER]).writes.lost, Some(0));
 }
 
 #[test]

@@ -76,7 +76,7 @@ fn the_seed_moves_the_once_a_second_fsync() {
     let mut cut = scenario(steps, &["appendonly = true\n", ALONE, WRITER]);
     let lost = (1..=12).map(|seed| {
         cut.seed = seed;
-        outcome(&cut).writes.lost
+        outcome(&cut).writes.lost.unwrap()
     });
     let lost: Vec<_> = lost.collect();
     assert!(lost.iter().any(|lost| *lost < 40) && lost.iter().any(|lost| *lost > 60), "{lost:?}");

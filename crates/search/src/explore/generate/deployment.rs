@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use lastwrite_bugs::Profile;
 use lastwrite_scenario::{Named, WorkloadKind};
 use toml::Table;
 
@@ -52,7 +53,7 @@ const MEMORY: Choices = &[
 const SAFEGUARDS: Choices = &[
     (60, "aof-replication-offsets", &["yes"]),
     (50, "aof-checksums", &["yes"]),
-    (50, "aof-adopt-rdb", &["yes"]),
+    (50, "aof-adopt-rdb", &["no"]),
     (30, "replica-refuse-rollback", &["yes"]),
 ];
 
@@ -64,12 +65,15 @@ pub(super) struct Deployment {
     pub(super) masters: Vec<Option<usize>>,
     pub(super) has_aof: bool,
     pub(super) is_lossless: bool,
+    /// Whether its server is ours, and not Redis.
+    pub(super) has_safeguards: bool,
     /// Its part of the scenario.
     pub(super) tables: Table,
 }
 
 impl Deployment {
-    pub(super) fn draw(dice: &mut Dice, is_lossless: bool) -> Self {
+    pub(super) fn draw(dice: &mut Dice, server: Profile, is_lossless: bool) -> Self {
+        let has_safeguards = server == Profile::Lastwrite;
         let sizes: &[_] =
             if is_lossless { &[3, 3, 3, 3, 4, 5] } else { &[1, 1, 2, 2, 2, 3, 3, 3, 4] };
         let nodes = &NODES[..dice.pick(sizes)];
@@ -95,7 +99,7 @@ impl Deployment {
         } else if dice.chance(12) {
             config.extend(settings(dice, MEMORY));
         }
-        if dice.chance(25) {
+        if has_safeguards && dice.chance(25) {
             config.extend(settings(dice, SAFEGUARDS));
         }
 
@@ -129,7 +133,7 @@ impl Deployment {
             };
             tables.extend(table!("sentinel" => sentinel));
         }
-        Self { nodes, sentinels, masters, has_aof, is_lossless, tables }
+        Self { nodes, sentinels, masters, has_aof, is_lossless, has_safeguards, tables }
     }
 
     pub(super) fn clients(&self, dice: &mut Dice, duration: Duration) -> Table {
@@ -138,6 +142,12 @@ impl Deployment {
             clients.extend(table!(*name => self.client(dice, duration)));
         }
         clients
+    }
+
+    /// Now and then an application, since its writes are counted in another way than a client's.
+    pub(super) fn apps(&self, dice: &mut Dice) -> Table {
+        let name = dice.pick(&["producer", "list-queue", "lock"]);
+        if dice.chance(8) { table!(name => Table::new()) } else { Table::new() }
     }
 
     fn client(&self, dice: &mut Dice, duration: Duration) -> Table {

@@ -1,5 +1,6 @@
 //! The steps. They come in episodes, such as a crash and a restart, which overlap and tend to strike
-//! the node that was struck last. Every episode ends, so that the nodes are expected to recover.
+//! the node that was struck last. Every episode ends, so that the nodes are expected to recover,
+//! unless the run itself ends in the middle of one.
 
 mod lossless;
 
@@ -18,7 +19,7 @@ type Name = &'static str;
 type Episode = fn(&mut Script<'_>);
 
 /// Each with the share of scenarios, in percent, that may have it.
-const EPISODES: [(u32, Episode); 13] = [
+const EPISODES: [(u32, Episode); 14] = [
     (65, |it| it.crash()),
     (50, |it| it.aimed_crash()),
     (20, |it| it.shutdown()),
@@ -32,6 +33,7 @@ const EPISODES: [(u32, Episode); 13] = [
     (30, |it| it.resync(it.node)),
     (35, |it| it.snapshot()),
     (30, |it| it.command()),
+    (15, |it| it.edit()),
 ];
 const COMMANDS: [&str; 12] = [
     "CLIENT PAUSE 200 WRITE",
@@ -46,6 +48,15 @@ const COMMANDS: [&str; 12] = [
     "CONFIG SET repl-backlog-size 16kb",
     "SAVE",
     "FLUSHALL",
+];
+/// Commands that change the keys of the first client.
+const EDITS: [&str; 6] = [
+    "FLUSHALL",
+    "FLUSHDB",
+    "SWAPDB 0 1",
+    "DEL u:3 u:30 u:key:0 u:hash u:count:1",
+    "PEXPIRE u:set 300",
+    "EVAL \"return redis.call('del', 'u:5', 'u:key:1', 'u:zset')\" 0",
 ];
 /// Keeps a step clear of the one before it on the same process.
 const GAP: Duration = Duration::from_millis(20);
@@ -66,7 +77,11 @@ struct Script<'a> {
 }
 
 /// Also gives the duration.
-pub(super) fn draw(dice: &mut Dice, deployment: &Deployment) -> (Vec<Table>, Duration) {
+pub(super) fn draw(
+    dice: &mut Dice,
+    deployment: &Deployment,
+    ends_abruptly: bool,
+) -> (Vec<Table>, Duration) {
     let mut episodes = Vec::new();
     let menu: &[_] = if deployment.is_lossless { &lossless::EPISODES } else { &EPISODES };
     while episodes.is_empty() {
@@ -92,7 +107,7 @@ pub(super) fn draw(dice: &mut Dice, deployment: &Deployment) -> (Vec<Table>, Dur
     if deployment.is_lossless {
         script.lose_a_minority();
     }
-    script.finish()
+    script.finish(ends_abruptly)
 }
 
 impl Script<'_> {
@@ -104,12 +119,18 @@ impl Script<'_> {
         }
     }
 
-    fn finish(mut self) -> (Vec<Table>, Duration) {
+    fn finish(mut self, ends_abruptly: bool) -> (Vec<Table>, Duration) {
         self.timed.sort_by_key(|(at, _)| *at);
         let last = self.timed.last().map_or(self.now, |(at, _)| *at);
         let to_fail_over =
             Duration::from_secs(if self.deployment.sentinels.is_empty() { 0 } else { 3 });
-        let duration = last + to_fail_over + self.dice.millis(1200..=2000);
+        let mut duration = last + to_fail_over + self.dice.millis(1200..=2000);
+        if ends_abruptly {
+            let times: Vec<_> = self.timed.iter().map(|(at, _)| *at).chain([last]).collect();
+            let longest = self.dice.pick(&[0, 20, 300, 1500]);
+            duration = self.dice.pick(&times) + self.dice.millis(0..=longest);
+            self.timed.retain(|(at, _)| *at <= duration);
+        }
         let timed = self.timed.into_iter().map(|(at, mut step)| {
             step.extend(table!("at" => time(at)));
             step
@@ -227,8 +248,7 @@ impl Script<'_> {
         self.outage(process, table!("shutdown" => process));
         if !self.deployment.has_aof && process == self.node && self.dice.chance(25) {
             let (_, start) = self.timed.last_mut().expect("an outage ends with a start");
-            let config = table!("appendonly" => "yes", "aof-adopt-rdb" => "yes");
-            start.extend(table!("config" => config));
+            start.extend(table!("config" => table!("appendonly" => "yes")));
         }
     }
 
@@ -284,6 +304,10 @@ impl Script<'_> {
         if !sentinels.is_empty() {
             return self.provoke_sentinels();
         }
+        if self.dice.chance(10) {
+            self.send(old, "FAILOVER TIMEOUT 500");
+            return;
+        }
         let new = self.dice.pick(&self.others(old));
         if self.dice.chance(60) {
             let blow = self.blow(old);
@@ -303,7 +327,8 @@ impl Script<'_> {
     fn provoke_sentinels(&mut self) {
         if self.dice.chance(25) {
             let sentinel = self.dice.pick(self.deployment.sentinels);
-            let manner = self.dice.pick(&["", " COORDINATED"]);
+            let is_coordinated = self.deployment.has_safeguards && self.dice.chance(50);
+            let manner = if is_coordinated { " COORDINATED" } else { "" };
             self.send(sentinel, &format!("SENTINEL FAILOVER mymaster{manner}"));
         } else {
             let healed = self.now + self.dice.millis(1000..=4000);
@@ -329,7 +354,15 @@ impl Script<'_> {
     }
 
     fn command(&mut self) {
-        let command = self.dice.pick(&COMMANDS);
+        self.send_any(&COMMANDS);
+    }
+
+    fn edit(&mut self) {
+        self.send_any(&EDITS);
+    }
+
+    fn send_any(&mut self, commands: &[&str]) {
+        let command = self.dice.pick(commands);
         let node = if self.dice.chance(50) { self.master } else { self.node };
         self.send(node, command);
     }

@@ -1,0 +1,132 @@
+//! Which operations are in the surviving master's own history, as far as that shows from outside.
+//!
+//! While nothing restarts a node or changes its role, its operations form one chain, and the
+//! surviving data has gone through a prefix of that chain. One write that is there, or that is
+//! not, therefore tells about those before it or after it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use lastwrite_scenario::{
+    Action, ConnectionId, Effect, FinalRead, History, NodeId, Operation, OperationId, Scenario,
+    Stamp, Status,
+};
+
+use super::Certainty;
+
+pub(super) struct Ancestry<'a> {
+    history: &'a History,
+    read: &'a FinalRead,
+    /// For each node, the times in which a step may have replaced its data or changed its role.
+    upheavals: Vec<Vec<RangeInclusive<Duration>>>,
+    /// A writable replica takes writes that are part of no chain.
+    has_writable_replicas: bool,
+    /// For each chain, when the last write that is known to be included was sent.
+    included_before: BTreeMap<Chain, Stamp>,
+    /// For each chain, when the first operation that is known to be excluded was answered.
+    excluded_after: BTreeMap<Chain, Stamp>,
+    excluded: BTreeSet<OperationId>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Chain {
+    node: NodeId,
+    upheavals_before: usize,
+    /// Sentinels change roles at times that no step gives, but they close the connections too.
+    connection: Option<ConnectionId>,
+}
+
+impl<'a> Ancestry<'a> {
+    pub(super) fn new(scenario: &Scenario, history: &'a History, read: &'a FinalRead) -> Self {
+        let upheavals = |node| {
+            let spans = history.steps().iter().filter_map(|step| {
+                let action = &scenario.steps[step.index].action;
+                // A handover goes on after its reply, and changes two nodes' roles.
+                if action.sends(&["failover"]) {
+                    return Some(step.at..=Duration::MAX);
+                }
+                upsets(action, node).then(|| step.at..=step.finished.unwrap_or(Duration::MAX))
+            });
+            spans.collect()
+        };
+        Self {
+            history,
+            read,
+            upheavals: scenario.node_ids().map(upheavals).collect(),
+            has_writable_replicas: scenario.may_have(|config| !config.replica_read_only),
+            included_before: BTreeMap::new(),
+            excluded_after: BTreeMap::new(),
+            excluded: BTreeSet::new(),
+        }
+    }
+
+    pub(super) fn note_included(&mut self, write: &Operation) {
+        if let Some(chain) = self.chain_of(write) {
+            let latest = self.included_before.entry(chain).or_insert(write.sent);
+            *latest = write.sent.max(*latest);
+        }
+    }
+
+    pub(super) fn note_excluded(&mut self, operation: &Operation) {
+        self.excluded.insert(operation.id);
+        if let Some((chain, answered)) = self.chain_of(operation).zip(operation.answered()) {
+            let earliest = self.excluded_after.entry(chain).or_insert(answered);
+            *earliest = answered.min(*earliest);
+        }
+    }
+
+    pub(super) fn includes(&self, operation: &Operation) -> Certainty {
+        let chain = self.chain_of(operation);
+        let is_last_reign = self.is_in_last_reign(operation);
+        let is_on_survivor = self.history.node_of(operation) == self.read.node;
+        let included_before = chain.and_then(|chain| self.included_before.get(&chain));
+        let excluded_after = chain.and_then(|chain| self.excluded_after.get(&chain));
+        let is_included = operation.answered().is_some_and(|answered| {
+            (is_last_reign && is_on_survivor) || included_before.is_some_and(|it| answered < *it)
+        });
+        let is_excluded = (is_last_reign && !is_on_survivor)
+            || self.excluded.contains(&operation.id)
+            || excluded_after.is_some_and(|it| *it < operation.sent);
+        match (is_included, is_excluded) {
+            (true, false) => Certainty::Yes,
+            (false, true) => Certainty::No,
+            // Both hold if a tear has left a gap in the middle of an AOF.
+            _ => Certainty::Maybe,
+        }
+    }
+
+    /// Whether the surviving master has been master, on the same data, since before it was sent.
+    fn is_in_last_reign(&self, operation: &Operation) -> bool {
+        let upheavals = &self.upheavals[self.read.node.0];
+        !self.read.has_failed_over
+            && !matches!(operation.effect, Effect::Preloaded(_))
+            && upheavals.iter().all(|span| *span.end() < operation.sent.at)
+    }
+
+    fn chain_of(&self, operation: &Operation) -> Option<Chain> {
+        let (node, answered) = (self.history.node_of(operation), operation.answered()?);
+        let upheavals = &self.upheavals[node.0];
+        let begun = upheavals.iter().filter(|span| *span.start() <= answered.at);
+        let is_calm = begun.clone().all(|span| *span.end() < operation.sent.at);
+        let is_chained = is_calm
+            && !self.has_writable_replicas
+            && operation.status() == Status::Acknowledged
+            && !matches!(operation.effect, Effect::Preloaded(_));
+        let connection = self.read.has_failed_over.then_some(operation.connection);
+        is_chained.then(|| Chain { node, upheavals_before: begun.count(), connection })
+    }
+}
+
+/// Whether the step can replace the node's data or change its role.
+fn upsets(action: &Action, subject: NodeId) -> bool {
+    match *action {
+        Action::Start { node, .. }
+        | Action::Promote(node)
+        | Action::Follow { replica: node, .. } => node == subject,
+        Action::Send { node, .. } => {
+            node == subject && (action.sets_role() || action.sends(&["debug", "lossless"]))
+        }
+        _ => false,
+    }
+}
