@@ -43,7 +43,13 @@ pub(super) fn choose(server: Option<&Text>, as_redis: &Scenario) -> Result<Profi
 
 /// The first thing in the scenario that only our server has.
 fn ours_alone(scenario: &Scenario) -> Option<&'static str> {
-    let is_on = |config: &Config| SAFEGUARDS.iter().find(|(_, is_on)| is_on(config)).map(|it| it.0);
+    // A Sentinel keeps our server's defaults for the directives that it has no use for.
+    let is_on = |config: &Config| {
+        SAFEGUARDS
+            .iter()
+            .find(|(_, is_on)| config.sentinel.is_none() && is_on(config))
+            .map(|it| it.0)
+    };
     let in_steps = scenario.steps.iter().filter_map(|step| match &step.action {
         Action::Start { config: Some(config), .. } => is_on(config),
         Action::Send { command, .. } => in_command(command),
