@@ -55,7 +55,7 @@ fn ours_alone(scenario: &Scenario) -> Option<&'static str> {
         Action::Send { command, .. } => in_command(command),
         _ => None,
     });
-    let in_nodes = scenario.nodes.iter().filter_map(|node| is_on(&node.config));
+    let in_nodes = scenario.data_nodes().filter_map(|node| is_on(&scenario.node(node).config));
     let bugs = (!scenario.bugs.is_empty()).then_some("planted bugs");
     in_nodes.chain(in_steps).chain(bugs).next()
 }

@@ -43,10 +43,11 @@ const REPLICATION: Choices = &[
     (10, "min-replicas-to-write", &["1"]),
     (50, "min-replicas-max-lag", &["1"]),
 ];
+/// About what Redis uses before it holds any key.
+const REDIS_BASELINE_KB: u32 = 1200;
 const MEMORY: Choices = &[
     // The backlog counts too, and must leave room for some keys.
     (100, "repl-backlog-size", &["16kb"]),
-    (100, "maxmemory", &["24kb", "48kb"]),
     (90, "maxmemory-policy", &["allkeys-lru", "allkeys-random", "allkeys-lfu", "volatile-ttl"]),
 ];
 
@@ -98,6 +99,9 @@ impl Deployment {
             config.extend(table!("lossless" => "yes"));
         } else if dice.chance(12) {
             config.extend(settings(dice, MEMORY));
+            let baseline_kb = if server == Profile::Redis72 { REDIS_BASELINE_KB } else { 0 };
+            config
+                .extend(table!("maxmemory" => format!("{}kb", baseline_kb + dice.pick(&[24, 48]))));
         }
         if has_safeguards && dice.chance(25) {
             config.extend(settings(dice, SAFEGUARDS));
