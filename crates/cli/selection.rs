@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use lastwrite_scenario::{Action, Overrides, Scenario, Setting};
+use lastwrite_scenario::{Action, Overrides, Scenario, Setting, Source};
 
 use crate::failure::{Failure, shown};
 use crate::{find, output};
@@ -47,14 +47,17 @@ impl Changes {
 impl Selection {
     pub(crate) fn load(&self) -> Result<Vec<Job>, Failure> {
         let mut jobs = Vec::new();
-        for argument in &self.scenarios {
-            for source in find::sources(argument)? {
-                let scenario = source.load(&self.changes.overrides())?;
-                warn_of_inert_directives(source.origin(), [&scenario]);
-                jobs.push(Job { origin: source.origin().to_owned(), scenario });
-            }
+        for source in self.sources()? {
+            let scenario = source.load(&self.changes.overrides())?;
+            warn_of_inert_directives(source.origin(), [&scenario]);
+            jobs.push(Job { origin: source.origin().to_owned(), scenario });
         }
         Ok(jobs)
+    }
+
+    pub(crate) fn sources(&self) -> Result<Vec<Source>, Failure> {
+        let sources = self.scenarios.iter().map(|argument| find::sources(argument));
+        Ok(sources.collect::<Result<Vec<_>, _>>()?.concat())
     }
 }
 

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use lastwrite_bugs::Profile;
+
 use crate::{Error, Process};
 
 const OURS: &str = "lastwrite-server";
@@ -54,6 +56,11 @@ impl Server {
     /// Only ours has a control plane.
     pub fn is_ours(&self) -> bool {
         self.make == Make::Lastwrite
+    }
+
+    /// The `server` of the simulator that comes closest to it.
+    pub fn profile(&self) -> Profile {
+        if self.is_ours() { Profile::Lastwrite } else { Profile::Redis72 }
     }
 }
 

@@ -1,49 +1,70 @@
 //! The listed departures from Redis that show in a figure. Each goes by what a scenario does, and
 //! not by its name, so that it holds for users' scenarios too.
 
-use std::time::Duration;
+use lastwrite_bugs::Profile;
+use lastwrite_config::{Config, parse_memory};
+use lastwrite_scenario::{Action, Scenario};
 
-use lastwrite_scenario::{Action, Damage, Scenario, StoredFile, WorkloadKind};
-
-use crate::figures::{CONFIRMED_LOST, LOST};
+use crate::prediction::Prediction;
+use crate::range::Range;
 
 // Each is in the words of `docs/departures.md`.
-const TORN_EXEC: &str = "An AOF torn inside `EXEC` is cut back to before its `MULTI`";
-const MAXMEMORY: &str = "`maxmemory` counts only the dataset";
 const MEMORY_USAGE: &str = "`MEMORY USAGE` counts our own layout";
-const SECOND_FAILOVER: &str = "After a failover, a Sentinel connects to the new master at once";
 const SPEED: &str = "In the simulator, commands take a fixed time or none";
+// This one is in the words of `docs/compare.md`.
+const LAYOUT: &str = "Another memory layout fits another number of keys under `maxmemory`";
 
-/// The departure that can make a server give another value for the figure. Our own server is the
+/// Another layout is taken to act as a `maxmemory` of these percentages would.
+const LAYOUT_PERCENT: [u64; 2] = [75, 125];
+
+/// The departure that can move the figure, and the values that it explains. Our own server is the
 /// simulator's node, so only the speed of the machine excuses it.
-pub(crate) fn find(scenario: &Scenario, figure: &str, is_ours: bool) -> Option<&'static str> {
-    let is_loss = [LOST, CONFIRMED_LOST].contains(&figure);
-    let is_about_writes = is_loss || ["acknowledged", "rejected"].contains(&figure);
+pub(crate) fn find(prediction: &Prediction, server: Profile) -> Option<(&'static str, Range)> {
+    let any_count = Range { min: Some(0), max: Some(u64::MAX), ..prediction.tolerated };
+    let figure = prediction.figure.as_str();
     if ["big-key.removal-ms", "big-key.stall-ms"].contains(&figure) {
-        Some(SPEED)
-    } else if is_ours {
+        Some((SPEED, any_count))
+    } else if server == Profile::Lastwrite {
         None
-    } else if is_loss && tears_a_transaction(scenario) {
-        Some(TORN_EXEC)
-    } else if is_about_writes && scenario.nodes.iter().any(|node| node.config.maxmemory > 0) {
-        Some(MAXMEMORY)
+    } else if figure.ends_with("-bytes") {
+        Some((MEMORY_USAGE, any_count))
     } else {
-        figure.ends_with("-bytes").then_some(MEMORY_USAGE)
+        prediction.by_layout.map(|range| (LAYOUT, range))
     }
 }
 
-/// The departure that can make a minority of Redis's runs lose writes.
-pub(crate) fn find_rare(scenario: &Scenario) -> Option<&'static str> {
-    let down_after = scenario.sentinel.as_ref()?.options.down_after;
-    (down_after <= Duration::from_secs(1)).then_some(SECOND_FAILOVER)
+/// The scenario as a leaner and as a fatter layout would see it, if that can matter.
+pub(crate) fn other_layouts(scenario: &Scenario) -> Vec<Scenario> {
+    let layouts = LAYOUT_PERCENT.into_iter().filter(|_| scenario.server != Profile::Lastwrite);
+    layouts.filter_map(|percent| scale_maxmemory(scenario.clone(), percent)).collect()
 }
 
-fn tears_a_transaction(scenario: &Scenario) -> bool {
-    let tears = |action: &Action| {
-        matches!(action, Action::Corrupt { file: StoredFile::Aof, how: Damage::Truncate, .. })
+/// `None` if the scenario never sets a limit.
+fn scale_maxmemory(mut scenario: Scenario, percent: u64) -> Option<Scenario> {
+    let mut has_limit = false;
+    let mut scale = |bytes: u64| {
+        has_limit |= bytes > 0;
+        bytes.saturating_mul(percent).div_ceil(100)
     };
-    scenario.clients.iter().any(|client| client.workload == WorkloadKind::Transfer)
-        && scenario.steps.iter().any(|step| tears(&step.action))
+    let mut configs: Vec<&mut Config> =
+        scenario.nodes.iter_mut().map(|it| &mut it.config).collect();
+    for step in &mut scenario.steps {
+        match &mut step.action {
+            Action::Start { config: Some(config), .. } => configs.push(config),
+            Action::Send { command, .. } if command[0].eq_ignore_ascii_case(b"config") => {
+                for [name, value] in command.as_chunks_mut().0 {
+                    if name.eq_ignore_ascii_case(b"maxmemory")
+                        && let Some(bytes) = parse_memory(value)
+                    {
+                        *value = scale(bytes).to_string().into_bytes();
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+    configs.into_iter().for_each(|config| config.maxmemory = scale(config.maxmemory));
+    has_limit.then_some(scenario)
 }
 
 #[cfg(test)]
@@ -52,8 +73,10 @@ mod tests {
 
     #[test]
     fn the_manual_lists_every_departure_that_excuses_a_figure() {
-        let manual = std::fs::read_to_string("../../docs/departures.md").unwrap();
-        for departure in [TORN_EXEC, MAXMEMORY, MEMORY_USAGE, SECOND_FAILOVER, SPEED] {
+        for (page, departure) in
+            [("departures", MEMORY_USAGE), ("departures", SPEED), ("compare", LAYOUT)]
+        {
+            let manual = std::fs::read_to_string(format!("../../docs/{page}.md")).unwrap();
             assert!(manual.contains(departure), "{departure}");
         }
     }

@@ -6,17 +6,16 @@ use lastwrite_scenario::{Action, Scenario};
 pub(crate) const LOST: &str = "lost";
 pub(crate) const CONFIRMED_LOST: &str = "confirmed-lost";
 
-/// Those of one run.
+/// Those of one run. A figure that it could not tell is `None`.
 #[derive(Clone, Debug)]
-pub struct Figures(pub(crate) Vec<(String, u64)>);
+pub struct Figures(pub(crate) Vec<(String, Option<u64>)>);
 
 impl Figures {
     pub fn of(outcome: &Outcome) -> Self {
         let Outcome { writes, syncs, .. } = outcome;
-        let own = [
+        let losses = [(LOST, writes.lost), (CONFIRMED_LOST, writes.confirmed_lost)];
+        let counted = [
             ("acknowledged", writes.acknowledged),
-            (LOST, writes.lost.unwrap_or_default()),
-            (CONFIRMED_LOST, writes.confirmed_lost.unwrap_or_default()),
             ("rejected", writes.rejected),
             ("full-syncs", syncs.full),
             ("partial-syncs", syncs.partial),
@@ -26,14 +25,16 @@ impl Figures {
             ("unread", outcome.unchecked.is_some().into()),
         ];
         let apps = outcome.apps.iter().flat_map(|(app, report)| {
-            report.figures.iter().map(move |(name, count)| (format!("{app}.{name}"), *count))
+            report.figures.iter().map(move |(name, count)| (format!("{app}.{name}"), Some(*count)))
         });
-        Self(own.into_iter().map(|(name, count)| (name.to_owned(), count)).chain(apps).collect())
+        let [acknowledged, others @ ..] = counted.map(|(name, count)| (name, Some(count)));
+        let own = [acknowledged].into_iter().chain(losses).chain(others);
+        Self(own.map(|(name, count)| (name.to_owned(), count)).chain(apps).collect())
     }
 
-    /// An application's are missing only if the master was unread, which is a figure of its own.
-    pub(crate) fn get(&self, name: &str) -> u64 {
-        self.0.iter().find(|(known, _)| known == name).map_or(0, |(_, count)| *count)
+    /// An application's figures are missing if the master could not be read.
+    pub(crate) fn get(&self, name: &str) -> Option<u64> {
+        self.0.iter().find(|(known, _)| known == name)?.1
     }
 }
 

@@ -5,6 +5,7 @@
 mod departures;
 mod figures;
 mod prediction;
+mod range;
 #[cfg(test)]
 mod tests;
 mod trial;
@@ -12,14 +13,15 @@ mod trial;
 use serde::Serialize;
 
 pub use figures::Figures;
-pub use prediction::{Prediction, Range, SLIP, predict};
-pub use trial::{Measured, Trial, Verdict};
+pub use prediction::{Prediction, SLIP, predict};
+pub use range::{Range, UNKNOWN};
+pub use trial::{Measured, RealRun, Trial, Verdict};
 
 /// One scenario, in the simulator and on each server.
 #[derive(Debug, Serialize)]
 pub struct Comparison {
     pub scenario: String,
-    /// Empty if no server can run the scenario.
+    /// That of the first server that ran the scenario, or empty if none did.
     pub simulator: Vec<Prediction>,
     pub servers: Vec<Trial>,
 }

@@ -4,14 +4,15 @@
 //! what that would change: a figure that does not depend on timing must be met exactly.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 use std::time::Duration;
 
 use lastwrite_scenario::driver::Seed;
 use lastwrite_scenario::{Scenario, Trigger};
 use serde::Serialize;
 
+use crate::departures::other_layouts;
 use crate::figures::{Figures, is_expected};
+use crate::range::Range;
 
 /// How far from its time a real step or client may act.
 pub const SLIP: Duration = Duration::from_millis(20);
@@ -24,15 +25,12 @@ pub struct Prediction {
     /// Over the seeds, with the steps as written.
     pub range: Range,
     pub tolerated: Range,
+    /// What another memory layout could give, if that is more than is tolerated.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub by_layout: Option<Range>,
     /// The scenario has an expectation about it.
     #[serde(skip)]
     pub is_expected: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-pub struct Range {
-    pub min: u64,
-    pub max: u64,
 }
 
 /// Simulates each of `seeds` seeds, from the scenario's own, on time and then with its steps slipped.
@@ -41,10 +39,13 @@ pub fn predict<E>(
     seeds: u64,
     simulate: impl Fn(&Scenario) -> Result<Figures, E>,
 ) -> Result<Vec<Prediction>, E> {
-    let (mut on_time, mut slipped) = (Vec::new(), Vec::new());
+    let (mut on_time, mut slipped, mut relaid) = (Vec::new(), Vec::new(), Vec::new());
     for seed in 0..seeds {
         let mut scenario = scenario.with_seed(scenario.seed.wrapping_add(seed));
         on_time.push(simulate(&scenario)?);
+        for scenario in other_layouts(&scenario) {
+            relaid.push(simulate(&scenario)?);
+        }
         if slip(&mut scenario) {
             slipped.push(simulate(&scenario)?);
         }
@@ -53,23 +54,26 @@ pub fn predict<E>(
     let predictions = fullest.into_iter().flat_map(|figures| &figures.0).map(|(figure, _)| {
         let range = Range::of(on_time.iter().map(|run| run.get(figure)));
         let wider = Range::of(on_time.iter().chain(&slipped).map(|run| run.get(figure)));
+        let tolerated = tolerate(figure, wider);
+        // No margin is added to these, since they are the extremes already.
+        let counts = relaid.iter().map(|run| run.get(figure));
+        let ends = [tolerated.min, tolerated.max].into_iter().flatten().map(Some);
+        let by_layout = Range::of(counts.chain(ends).chain(wider.unknown.then_some(None)));
+        let by_layout = (by_layout != tolerated).then_some(by_layout);
         let is_expected = is_expected(scenario, figure);
-        Prediction {
-            figure: figure.clone(),
-            range,
-            tolerated: tolerate(figure, wider),
-            is_expected,
-        }
+        Prediction { figure: figure.clone(), range, tolerated, by_layout, is_expected }
     });
     Ok(predictions.collect())
 }
 
-fn tolerate(figure: &str, Range { min, max }: Range) -> Range {
+fn tolerate(figure: &str, range: Range) -> Range {
+    let Some((min, max)) = range.min.zip(range.max) else { return range };
     let slip = if figure.ends_with("-ms") { SLIP.as_millis() as u64 } else { 0 };
     let margin = (max - min) / MARGIN_DIVISOR + slip;
     // That something always happens is part of the prediction.
     let least = if slip == 0 { min.min(1) } else { 0 };
-    Range { min: min.saturating_sub(margin).max(least), max: max.saturating_add(margin) }
+    let (min, max) = (min.saturating_sub(margin).max(least), max.saturating_add(margin));
+    Range { min: Some(min), max: Some(max), ..range }
 }
 
 /// Moves the steps by up to [`SLIP`] either way, keeping their order, and those at time zero ahead
@@ -95,24 +99,4 @@ fn slip(scenario: &mut Scenario) -> bool {
         }
     }
     !moved.is_empty()
-}
-
-impl Range {
-    /// Of no counts, it is zero.
-    pub fn of(counts: impl Iterator<Item = u64> + Clone) -> Self {
-        Self { min: counts.clone().min().unwrap_or(0), max: counts.max().unwrap_or(0) }
-    }
-
-    pub(crate) fn contains(self, count: u64) -> bool {
-        (self.min..=self.max).contains(&count)
-    }
-}
-
-impl fmt::Display for Range {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.min == self.max {
-            true => write!(f, "{}", self.min),
-            false => write!(f, "{}..{}", self.min, self.max),
-        }
-    }
 }

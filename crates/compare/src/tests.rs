@@ -2,10 +2,11 @@ use std::cell::RefCell;
 use std::convert::Infallible;
 use std::time::Duration;
 
+use lastwrite_bugs::Profile;
 use lastwrite_scenario::{Overrides, Scenario, Source, Trigger};
 
 use super::*;
-use crate::trial::agrees;
+use crate::trial::measure;
 
 fn scenario() -> Scenario {
     let text = "format = 1\nduration = '2s'\nsteps = [
@@ -19,10 +20,77 @@ fn times(scenario: &Scenario) -> Vec<Duration> {
     scenario.steps.iter().map(|step| time(step.trigger)).collect()
 }
 
-fn prediction(figure: &str, count: impl Fn(&Scenario) -> u64) -> Prediction {
+fn predict_for(
+    scenario: &Scenario,
+    figure: &str,
+    count: impl Fn(&Scenario) -> Option<u64>,
+) -> Prediction {
     let simulate =
         |run: &Scenario| Ok::<_, Infallible>(Figures(vec![(figure.to_owned(), count(run))]));
-    predict(&scenario(), 20, simulate).unwrap().remove(0)
+    predict(scenario, 20, simulate).unwrap().remove(0)
+}
+
+fn prediction(figure: &str, count: impl Fn(&Scenario) -> u64) -> Prediction {
+    predict_for(&scenario(), figure, |run| Some(count(run)))
+}
+
+fn range(min: u64, max: u64) -> Range {
+    Range::of([Some(min), Some(max)].into_iter())
+}
+
+/// Each run is its count, and how late it was.
+fn verdict(prediction: &Prediction, server: Profile, runs: &[(Option<u64>, u64)]) -> Verdict {
+    let run = |&(count, late_ms): &(_, _)| RealRun {
+        figures: Figures(vec![(prediction.figure.clone(), count)]),
+        late_ms,
+    };
+    measure(prediction, server, &runs.iter().map(run).collect::<Vec<_>>()).verdict
+}
+
+fn agrees(prediction: &Prediction, counts: &[u64]) -> bool {
+    let runs: Vec<_> = counts.iter().map(|count| (Some(*count), 0)).collect();
+    verdict(prediction, Profile::Redis72, &runs) == Verdict::Agrees
+}
+
+#[test]
+fn a_run_that_could_not_keep_time_decides_nothing_against_the_simulator() {
+    let judge = |predicted, runs: [(u64, u64); 3]| {
+        let runs = runs.map(|(count, late_ms)| (Some(count), late_ms));
+        verdict(&prediction("lost", |_| predicted), Profile::Redis72, &runs)
+    };
+    assert_eq!(judge(400, [(390, 21), (390, 90), (400, 0)]), Verdict::Inconclusive);
+    assert_eq!(judge(400, [(390, 20), (390, 0), (400, 90)]), Verdict::Disagrees);
+    assert_eq!(judge(400, [(400, 90), (400, 90), (390, 90)]), Verdict::Agrees);
+    assert_eq!(judge(0, [(0, 0), (0, 0), (1, 90)]), Verdict::Inconclusive);
+    assert_eq!(judge(0, [(0, 90), (0, 90), (1, 0)]), Verdict::Disagrees);
+}
+
+#[test]
+fn a_figure_that_is_not_known_is_not_zero() {
+    let judge = |predicted: Option<u64>, real| {
+        verdict(&predict_for(&scenario(), "lost", |_| predicted), Profile::Redis72, &[(real, 0)])
+    };
+    assert_eq!(judge(Some(0), None), Verdict::Disagrees);
+    assert_eq!(judge(None, Some(0)), Verdict::Disagrees);
+    assert_eq!(judge(None, None), Verdict::Agrees);
+    let at_times = predict_for(&scenario(), "lost", |run| (run.seed > 1).then_some(7));
+    assert_eq!(at_times.range.to_string(), "7 or unknown");
+}
+
+#[test]
+fn maxmemory_excuses_only_what_another_layout_would_evict() {
+    let judge = |maxmemory: u64, server, real| {
+        let mut scenario = scenario();
+        (scenario.server, scenario.nodes[0].config.maxmemory) = (server, maxmemory);
+        // Of 1,000 writes, as many fit as the limit has bytes.
+        let evicted = |run: &Scenario| Some(1000u64.saturating_sub(run.nodes[0].config.maxmemory));
+        verdict(&predict_for(&scenario, "lost", evicted), server, &[(Some(real), 0)])
+    };
+    assert_eq!(judge(400, Profile::Redis72, 700), Verdict::Departs);
+    assert_eq!(judge(400, Profile::Redis72, 701), Verdict::Disagrees);
+    assert_eq!(judge(400, Profile::Redis72, 0), Verdict::Disagrees);
+    assert_eq!(judge(400, Profile::Lastwrite, 601), Verdict::Disagrees);
+    assert_eq!(judge(1 << 30, Profile::Redis72, 1), Verdict::Disagrees);
 }
 
 #[test]
@@ -41,16 +109,17 @@ fn one_loss_disagrees_with_a_prediction_of_none() {
 #[test]
 fn the_margin_never_excuses_the_absence_of_what_always_happens() {
     let wide = prediction("lost", |run| if run.seed == 1 { 1 } else { 201 });
-    assert_eq!(wide.tolerated, Range { min: 1, max: 251 });
+    assert_eq!(wide.tolerated, range(1, 251));
 }
 
 #[test]
 fn slipped_steps_widen_the_tolerance_and_not_the_prediction() {
-    let Prediction { range, tolerated, .. } =
+    let Prediction { range: on_time, tolerated, .. } =
         prediction("lost", |run| times(run)[1].as_millis() as u64);
-    assert_eq!(range, Range { min: 1000, max: 1000 });
+    assert_eq!(on_time, range(1000, 1000));
     assert!(
-        (970..1000).contains(&tolerated.min) && (1001..=1030).contains(&tolerated.max),
+        (970..1000).contains(&tolerated.min.unwrap())
+            && (1001..=1030).contains(&tolerated.max.unwrap()),
         "{tolerated}"
     );
 }

@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use lastwrite_audit::{Emulated, Outcome};
-use lastwrite_scenario::Scenario;
+use lastwrite_bugs::Profile;
 use serde::Serialize;
 
 use crate::departures;
 use crate::figures::{CONFIRMED_LOST, Figures, LOST};
-use crate::prediction::Prediction;
+use crate::prediction::{Prediction, SLIP};
+use crate::range::Range;
 
 /// From best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -19,6 +20,8 @@ pub enum Verdict {
     Agrees,
     /// It differs only where a listed departure says that it will.
     Departs,
+    /// It differs only by runs that could not keep time.
+    Inconclusive,
     Disagrees,
     /// A run could not be carried out.
     Error,
@@ -28,6 +31,9 @@ pub enum Verdict {
 pub struct Trial {
     pub server: String,
     pub verdict: Verdict,
+    /// The `server` that was simulated for it, and what that gave.
+    pub simulated_as: &'static str,
+    pub simulator: Vec<Prediction>,
     /// Why there are no figures.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
@@ -41,60 +47,97 @@ pub struct Trial {
 
 #[derive(Debug, Serialize)]
 pub struct Measured {
-    pub runs: Vec<u64>,
+    pub runs: Vec<Option<u64>>,
     pub verdict: Verdict,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub departure: Option<&'static str>,
 }
 
-impl Trial {
-    pub fn without_runs(server: String, verdict: Verdict, reason: String) -> Self {
-        let (figures, emulated, failed_steps) = Default::default();
-        Self { server, verdict, reason: Some(reason), figures, emulated, failed_steps, late_ms: 0 }
+/// What is judged of a run on real processes.
+pub struct RealRun {
+    pub(crate) figures: Figures,
+    pub late_ms: u64,
+}
+
+impl RealRun {
+    pub fn of(outcome: &Outcome) -> Self {
+        let late_ms = outcome.local.as_ref().map_or(0, |local| local.late_ms);
+        Self { figures: Figures::of(outcome), late_ms }
     }
 
+    pub fn kept_time(&self) -> bool {
+        u128::from(self.late_ms) <= SLIP.as_millis()
+    }
+}
+
+impl Trial {
+    pub fn without_runs(
+        server: String,
+        profile: Profile,
+        verdict: Verdict,
+        reason: String,
+    ) -> Self {
+        let (simulator, figures, emulated, failed_steps) = Default::default();
+        let (simulated_as, reason) = (profile.name(), Some(reason));
+        Self {
+            server,
+            verdict,
+            simulated_as,
+            simulator,
+            reason,
+            figures,
+            emulated,
+            failed_steps,
+            late_ms: 0,
+        }
+    }
+
+    /// The predictions are those for `profile`.
     pub fn judge(
-        scenario: &Scenario,
+        server: String,
+        profile: Profile,
         predictions: &[Prediction],
-        (server, is_ours): (String, bool),
         outcomes: &[Outcome],
     ) -> Self {
-        let runs: Vec<_> = outcomes.iter().map(Figures::of).collect();
-        let measure = |prediction: &Prediction| {
-            let runs: Vec<_> = runs.iter().map(|run| run.get(&prediction.figure)).collect();
-            let is_rare = !is_ours && within(prediction, &runs) * 2 > runs.len();
-            let listed = departures::find(scenario, &prediction.figure, is_ours)
-                .or(departures::find_rare(scenario).filter(|_| is_rare));
-            let (verdict, departure) = match listed {
-                _ if agrees(prediction, &runs) => (Verdict::Agrees, None),
-                Some(_) => (Verdict::Departs, listed),
-                None => (Verdict::Disagrees, None),
-            };
-            (prediction.figure.clone(), Measured { runs, verdict, departure })
-        };
-        let figures: BTreeMap<_, _> = predictions.iter().map(measure).collect();
-        let locals = || outcomes.iter().filter_map(|outcome| outcome.local.as_ref());
+        let runs: Vec<_> = outcomes.iter().map(RealRun::of).collect();
+        let measured =
+            predictions.iter().map(|it| (it.figure.clone(), measure(it, profile, &runs)));
+        let figures: BTreeMap<_, _> = measured.collect();
+        let local = outcomes.iter().find_map(|outcome| outcome.local.as_ref());
         Self {
             server,
             verdict: figures.values().map(|figure| figure.verdict).max().unwrap_or(Verdict::Error),
+            simulated_as: profile.name(),
+            simulator: predictions.to_vec(),
             reason: None,
             figures,
-            emulated: locals().next().map(|local| local.emulated.clone()).unwrap_or_default(),
+            emulated: local.map(|local| local.emulated.clone()).unwrap_or_default(),
             failed_steps: outcomes.iter().flat_map(|run| run.failed_steps.clone()).collect(),
-            late_ms: locals().map(|local| local.late_ms).max().unwrap_or(0),
+            late_ms: runs.iter().map(|run| run.late_ms).max().unwrap_or(0),
         }
     }
 }
 
-fn within(prediction: &Prediction, runs: &[u64]) -> usize {
-    runs.iter().filter(|count| prediction.tolerated.contains(**count)).count()
-}
-
-/// Most runs must be within the tolerance. That no write is lost is a promise, which all must keep.
-pub(crate) fn agrees(prediction: &Prediction, runs: &[u64]) -> bool {
-    let (Prediction { figure, tolerated, .. }, within) = (prediction, within(prediction, runs));
-    match [LOST, CONFIRMED_LOST].contains(&figure.as_str()) && tolerated.max == 0 {
-        true => within == runs.len(),
-        false => within * 2 > runs.len(),
-    }
+pub(crate) fn measure(prediction: &Prediction, profile: Profile, runs: &[RealRun]) -> Measured {
+    let count = |run: &RealRun| run.figures.get(&prediction.figure);
+    let is_loss = [LOST, CONFIRMED_LOST].contains(&prediction.figure.as_str());
+    // Most runs must be in the range. That no write is lost is a promise, which all must keep.
+    let holds = |range: Range, is_excused: fn(&RealRun) -> bool| {
+        let within =
+            runs.iter().filter(|run| is_excused(run) || range.contains(count(run))).count();
+        if is_loss && range.max == Some(0) { within == runs.len() } else { within * 2 > runs.len() }
+    };
+    let listed = departures::find(prediction, profile);
+    let explained = listed.map_or(prediction.tolerated, |(_, range)| range);
+    let verdict = if holds(prediction.tolerated, |_| false) {
+        Verdict::Agrees
+    } else if holds(explained, |_| false) {
+        Verdict::Departs
+    } else if holds(explained, |run| !run.kept_time()) {
+        Verdict::Inconclusive
+    } else {
+        Verdict::Disagrees
+    };
+    let departure = listed.filter(|_| verdict == Verdict::Departs).map(|(words, _)| words);
+    Measured { runs: runs.iter().map(count).collect(), verdict, departure }
 }

@@ -3,7 +3,7 @@
 use std::iter;
 
 use anstyle::Style;
-use lastwrite_compare::{Comparison, Prediction, Range, SLIP, Trial, Verdict};
+use lastwrite_compare::{Comparison, Prediction, Range, SLIP, Trial, UNKNOWN, Verdict};
 use lastwrite_scenario::printable;
 use serde::Serialize;
 
@@ -21,29 +21,11 @@ pub struct Method {
 }
 
 /// One scenario: a line for each figure that is expected or not zero, and a column for each server.
+/// Servers of which the simulator says different things get a table each.
 pub fn text(comparison: &Comparison) -> String {
     let ran: Vec<_> = comparison.servers.iter().filter(|trial| trial.reason.is_none()).collect();
-    let matters = |prediction: &&Prediction| {
-        let mut measured = ran.iter().flat_map(|trial| &trial.figures[&prediction.figure].runs);
-        prediction.is_expected || prediction.range.max > 0 || measured.any(|count| *count > 0)
-    };
-    let titles = ["", "simulator", "tolerated"].into_iter().chain(ran.iter().map(|it| &*it.server));
-    let mut rows = vec![titles.map(|title| (QUIET, title.to_owned())).collect::<Vec<_>>()];
-    for Prediction { figure, range, tolerated, .. } in comparison.simulator.iter().filter(matters) {
-        let measured = ran.iter().map(|trial| &trial.figures[figure]).map(|measured| {
-            let runs: Vec<_> = measured.runs.iter().map(u64::to_string).collect();
-            (style(measured.verdict), runs.join(" "))
-        });
-        let plain = Style::new();
-        let predicted =
-            [(plain, figure.clone()), (plain, range.to_string()), (QUIET, tolerated.to_string())];
-        rows.push(predicted.into_iter().chain(measured).collect());
-    }
-
     let mut lines = vec![paint(TITLE, &comparison.scenario)];
-    if !ran.is_empty() {
-        lines.push(columns(&rows));
-    }
+    lines.extend(ran.chunk_by(|a, b| a.simulator == b.simulator).map(table));
     for trial in &comparison.servers {
         lines.push(format!(
             "  {}",
@@ -55,6 +37,29 @@ pub fn text(comparison: &Comparison) -> String {
         lines.extend(notes.map(|note| format!("    {}", paint(QUIET, &note))));
     }
     lines.iter().flat_map(|line| [line.trim_end(), "\n"]).collect()
+}
+
+/// For servers that have the same predictions.
+fn table(trials: &[&Trial]) -> String {
+    let matters = |prediction: &&Prediction| {
+        let measured = trials.iter().flat_map(|trial| &trial.figures[&prediction.figure].runs);
+        let Range { max, unknown, .. } = prediction.range;
+        prediction.is_expected || unknown || measured.chain([&max]).any(|count| *count != Some(0))
+    };
+    let servers = trials.iter().map(|trial| trial.server.as_str());
+    let titles = ["", "simulator", "tolerated"].into_iter().chain(servers);
+    let mut rows = vec![titles.map(|title| (QUIET, title.to_owned())).collect::<Vec<_>>()];
+    for Prediction { figure, range, tolerated, .. } in trials[0].simulator.iter().filter(matters) {
+        let measured = trials.iter().map(|trial| &trial.figures[figure]).map(|measured| {
+            let show = |count: &Option<u64>| count.map_or(UNKNOWN.into(), |it| it.to_string());
+            (style(measured.verdict), measured.runs.iter().map(show).collect::<Vec<_>>().join(" "))
+        });
+        let plain = Style::new();
+        let predicted =
+            [(plain, figure.clone()), (plain, range.to_string()), (QUIET, tolerated.to_string())];
+        rows.push(predicted.into_iter().chain(measured).collect());
+    }
+    columns(&rows)
 }
 
 /// A line for each server, which names the scenarios that it does not agree on.
@@ -138,15 +143,22 @@ fn cells(comparison: &Comparison, notes: &mut Vec<String>) -> Vec<String> {
             (Some(reason), _) => format!("**error** ({})", refer(reason)),
             (None, _) => {
                 let figures = each(&mut |prediction| {
-                    let measured = &trial.figures[&prediction.figure];
+                    let Some(measured) = trial.figures.get(&prediction.figure) else {
+                        return UNKNOWN.to_owned();
+                    };
                     let range = Range::of(measured.runs.iter().copied());
-                    match (measured.verdict, measured.departure) {
+                    let own = trial.simulator.iter().find(|it| it.figure == prediction.figure);
+                    let own = own.filter(|own| own.range != prediction.range);
+                    let own = own.map(|own| format!(" (simulator: {})", own.range));
+                    let cell = match (measured.verdict, measured.departure) {
                         (Verdict::Agrees, _) => range.to_string(),
                         (_, Some(it)) => {
                             format!("*{range}* ({})", refer(&format!("a listed departure: {it}")))
                         }
+                        (Verdict::Inconclusive, _) => format!("*{range}*"),
                         (_, None) => format!("**{range}**"),
-                    }
+                    };
+                    cell + &own.unwrap_or_default()
                 });
                 let disturbed = disturbance(trial)
                     .map(|_| format!(" ({})", refer("the machine was too busy to keep time")));
@@ -174,6 +186,7 @@ fn finding(trial: &Trial) -> String {
     match trial.verdict {
         Verdict::Agrees => "agrees".to_owned(),
         Verdict::Departs => format!("differs by a listed departure on {figures}"),
+        Verdict::Inconclusive => format!("is inconclusive on {figures}: it could not keep time"),
         Verdict::Disagrees => format!("DISAGREES on {figures}"),
         Verdict::Unsupported => format!("cannot carry out {reason}"),
         Verdict::Error => format!("could not be run: {reason}"),
@@ -201,6 +214,7 @@ fn summary(comparisons: &[Comparison], server: usize) -> (Verdict, String) {
     let mut worst = Verdict::Agrees;
     for (verdict, label) in [
         (Verdict::Departs, "differs by a listed departure on"),
+        (Verdict::Inconclusive, "is inconclusive on"),
         (Verdict::Disagrees, "disagrees on"),
         (Verdict::Error, "failed to run"),
     ] {
@@ -220,7 +234,7 @@ fn style(verdict: Verdict) -> Style {
     match verdict {
         Verdict::Unsupported => QUIET,
         Verdict::Agrees => GOOD,
-        Verdict::Departs => LOSS,
+        Verdict::Departs | Verdict::Inconclusive => LOSS,
         Verdict::Disagrees | Verdict::Error => BAD,
     }
 }
