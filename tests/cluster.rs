@@ -3,6 +3,8 @@
 mod bad_input;
 mod faults;
 mod rig;
+mod stored;
+mod succession;
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, Stdio};
@@ -71,7 +73,7 @@ fn data_and_settings_survive_even_without_save_points() {
     assert!(rig.run("down").contains("not running"));
 
     // A copy is a cluster of its own, though the nodes have stored their folders' paths.
-    let copy = rig.copy();
+    let copy = Rig::copy_of(&rig.folder());
     copy.run("up");
     assert_eq!(copy.client("b").run("GET kept"), bulk(1));
     assert!(copy.client("b").text("INFO").contains("slave_priority:7"));

@@ -206,3 +206,27 @@ fn compare_gives_the_reason_for_a_scenario_that_it_leaves_out() {
     let report = desk.lastwrite(&["compare", "cache-lru", "--server-bin", "./server"]).exits(2);
     assert_contains(&report.stdout, &["Valkey 9.1.0 cannot carry out apps.cache: it needs BF.*"]);
 }
+
+#[test]
+fn a_server_gets_each_directive_that_was_set_and_none_that_it_lacks() {
+    let desk = Desk::with(&[("f.toml", &one_node("config.repl-backlog-size = '1mb'"))]);
+    desk.install_server(
+        "[ \"$1\" = --version ] && exec echo Valkey server v=9.1.0\ncp \"$1\" \"$TMPDIR/../given\"; exit 1",
+    );
+    desk.run_locally(&["--server-bin", "./server"]).exits(2);
+    let given = desk.read("given");
+    assert_contains(&given, &["repl-backlog-size 1mb\n"]);
+    assert!(!given.contains("aof-adopt-rdb") && !given.contains("include"), "{given}");
+}
+
+#[test]
+fn compare_holds_our_server_against_its_own_simulation() {
+    let steps = "steps = [{ at = '100ms', on = 'a', send = 'CONFIG GET aof-adopt-rdb', \
+                 reply = ['aof-adopt-rdb', 'yes'] }]";
+    let desk = Desk::with(&[("f.toml", &one_node(steps))]);
+    let compare = desk.local(&["compare", "f.toml", "--seeds=1", "--runs=1", "--json"]).output();
+    let report = Finished::from(compare.unwrap()).exits(0).json();
+    let trial = &report["scenarios"][0]["servers"][0];
+    assert_eq!(trial["simulated_as"], "lastwrite");
+    assert_eq!(trial["figures"]["failed-steps"], json!({ "runs": [0], "verdict": "agrees" }));
+}

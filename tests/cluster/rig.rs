@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::sync::atomic::{AtomicU16, Ordering};
 
@@ -39,14 +39,15 @@ impl Rig {
         self.parent.path().join(format!("it's a {} name", "long ".repeat(24)))
     }
 
-    pub(super) fn copy(&self) -> Self {
-        let copy = Self { parent: TempDir::new().unwrap(), port: self.port };
-        let cp = Command::new("cp").arg("-R").args([self.folder(), copy.folder()]).status();
+    /// It keeps the ports of the original.
+    pub(super) fn copy_of(folder: &Path) -> Self {
+        let copy = Self::new();
+        let cp = Command::new("cp").arg("-R").args([folder, &copy.folder()]).status();
         assert!(cp.unwrap().success());
         copy
     }
 
-    fn command(&self, words: &str) -> Command {
+    pub(super) fn command(&self, words: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_lastwrite"));
         command.arg("cluster").args(words.split(' ')).arg("--dir").arg(self.folder());
         command.env_remove("CLICOLOR_FORCE").stdout(Stdio::piped()).stderr(Stdio::piped());

@@ -46,6 +46,14 @@ const RESERVED: [&str; 28] = [
     "unixsocket",
 ];
 const RESERVED_FAMILIES: [&str; 2] = ["syslog-", "tls-"];
+/// The other directives that only our server knows. Redis would refuse to start.
+const SAFEGUARDS: [&str; 5] = [
+    "aof-adopt-rdb",
+    "aof-checksums",
+    "aof-replication-offsets",
+    "lossless",
+    "replica-refuse-rollback",
+];
 /// What a node and a Sentinel log once they have loaded their files.
 const READY: [&str; 2] = ["Ready to accept connections", "Sentinel ID is"];
 
@@ -88,12 +96,14 @@ impl Member {
         let mut config = config.clone();
         // The log must show whether it got past its boot.
         config.loglevel = config.loglevel.min(LogLevel::Notice);
-        // Redis would refuse the line that turns this off, and a default gets no line.
-        config.aof_adopt_rdb |= !server.is_ours();
-        let text = config.rewrite(b"");
+        // Another server has other defaults, so whatever was set must be written, even if it is
+        // our default. A rewrite does that below an `include`, which may have set anything.
+        let text = config.rewrite(b"include defaults\n");
         let lines = text.split_inclusive(|byte| *byte == b'\n');
         let name = |line| <[u8]>::split(line, |byte| *byte == b' ').next().unwrap_or_default();
         let mut text = lines
+            .skip(1)
+            .filter(|line| server.is_ours() || !is_safeguard(name(line)))
             .filter(|line| !line.starts_with(b"#") && !is_reserved(name(line)))
             .collect::<Vec<_>>()
             .concat();
@@ -179,6 +189,10 @@ impl Member {
         Process::spawn(command.current_dir(self.data()).stdout(log()?).stderr(log()?))
             .map_err(|cause| Error::NoProgram(server.path().to_owned(), cause))
     }
+}
+
+pub(crate) fn is_safeguard(directive: &[u8]) -> bool {
+    SAFEGUARDS.iter().any(|name| directive.eq_ignore_ascii_case(name.as_bytes()))
 }
 
 pub(crate) fn is_reserved(directive: &[u8]) -> bool {

@@ -11,11 +11,13 @@ mod lifecycle;
 mod logs;
 mod message;
 mod plan;
+mod priority;
 mod probe;
 mod problem;
 mod promote;
 mod remote;
 mod status;
+mod successor;
 mod supervisor;
 
 pub use folder::Folder;

@@ -7,12 +7,13 @@ use lastwrite_config::{Config, Fsync};
 use lastwrite_scenario::{Action, NodeId, Scenario, Step, Trigger, printable};
 
 use crate::Server;
-use crate::member::is_reserved;
+use crate::member::{is_reserved, is_safeguard};
 
 /// The simulator's default, which stands for any healthy disk.
 const HEALTHY_FSYNC: Duration = Duration::from_millis(2);
 const DISK_LAYER: &str = "the server's own disk layer plays it";
 const NO_DISK_FAULTS: &str = "only Lastwrite's server takes disk faults";
+const NO_SAFEGUARDS: &str = "only Lastwrite's server has this safeguard";
 const NEED_MODULES: [(&str, &str); 2] = [("cache", "BF.*"), ("time-series", "TS.*")];
 
 /// The first part of a scenario that a server cannot carry out.
@@ -56,7 +57,7 @@ pub fn check(scenario: &Scenario, server: &Server) -> Result<Vec<Emulated>, Unsu
         emulated.push(Emulated { step: None, what, how: DISK_LAYER });
     }
     if let Some(part) = safeguard(scenario).filter(|_| !server.is_ours()) {
-        let reason = "only Lastwrite's server has this safeguard".to_owned();
+        let reason = NO_SAFEGUARDS.to_owned();
         return Err(Unsupported { part: part.to_owned(), reason });
     }
     let needed =
@@ -102,7 +103,9 @@ fn means(
     index: usize,
 ) -> Result<Option<&'static str>, &'static str> {
     Ok(Some(match scenario.steps[index].action {
-        Action::Cut { .. } | Action::Isolate(_) => "a proxy holds the bytes",
+        Action::Cut { .. } | Action::Isolate(_) => {
+            "a proxy holds the bytes until TCP would send them again"
+        }
         Action::Sever(..) => "a proxy resets the connections",
         Action::PowerOff { .. } if server.is_ours() => {
             "silence and SIGKILL; what was not fsynced is taken off the files"
@@ -125,6 +128,11 @@ fn means(
         }
         Action::DiskFault { .. } => DISK_LAYER,
         Action::Clock { .. } => "the server adds an offset to its clock",
+        Action::Send { ref command, .. }
+            if !server.is_ours() && directives_set(command).any(is_safeguard) =>
+        {
+            return Err(NO_SAFEGUARDS);
+        }
         Action::Send { ref command, .. } => return reach_outside(command).map_or(Ok(None), Err),
         _ => return Ok(None),
     }))

@@ -8,11 +8,11 @@ use std::path::PathBuf;
 use futures_util::future::join_all;
 use lastwrite_config::Endpoint;
 
-use super::folder::{Folder, replace_directives};
+use super::folder::{Folder, replace_directives, replace_master};
 use super::plan::Plan;
-use super::probe;
 use super::problem::{Problem, Result};
 use super::status::{MemberStatus, State, Status};
+use super::{priority, probe};
 use crate::{Address, Error, Member, Process, Proxy, Server};
 
 pub(super) struct Cluster {
@@ -56,7 +56,9 @@ impl Cluster {
             })
         });
         let seats = seats.collect::<Result<_>>()?;
-        let is_lossless = plan.node_config()?.lossless;
+        let config = plan.node_config()?;
+        (0..plan.node_count()).for_each(|node| proxy.set_keepalive(node, config.keepalive()));
+        let is_lossless = config.lossless;
         let cluster = Self { seats, server, proxy, is_lossless, cuts: RefCell::default() };
         for seat in &cluster.seats {
             if plan.established { seat.reuse_file() } else { cluster.configure(seat, plan) }?;
@@ -99,6 +101,7 @@ impl Cluster {
     }
 
     pub(super) fn launch(&self, seat: &Seat) -> Result<()> {
+        priority::restore_in_file(seat)?;
         let (member, log_start) = (&seat.member, seat.member.log_position());
         let start = if seat.is_sentinel { Member::start_sentinel } else { Member::start_node };
         let process = start(member, &self.server)?;
@@ -167,10 +170,16 @@ impl Seat {
         replace_directives(&self.file(), &["dir"], "")
     }
 
-    /// For a node that is down: the role in which it will start.
+    /// For a member that is down: whom it will take for the master when it starts.
     pub(super) fn store_role(&self, master: &Seat) -> Result<()> {
-        let master = master.address();
-        let line = format!("replicaof {} {}\n", master.ip(), master.port());
+        let address = master.address();
+        if self.is_sentinel {
+            return replace_master(&self.file(), address);
+        }
+        let line = match self.index == master.index {
+            true => String::new(),
+            false => format!("replicaof {} {}\n", address.ip(), address.port()),
+        };
         replace_directives(&self.file(), &["replicaof", "slaveof"], &line)
     }
 

@@ -2,6 +2,7 @@
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, ErrorKind, Write};
+use std::net::SocketAddr;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -9,7 +10,7 @@ use std::path::{Path, PathBuf};
 use lastwrite_resp::split_args;
 use tempfile::NamedTempFile;
 
-use super::plan::{FORMAT, Plan};
+use super::plan::{FORMAT, MASTER_NAME, Plan};
 use super::problem::{Problem, Result};
 
 const PLAN: &str = "cluster.json";
@@ -162,7 +163,29 @@ pub(super) fn replace_directives(file: &Path, names: &[&str], lines: &str) -> Re
     if new == old { Ok(()) } else { replace(file, &new).map_err(Problem::using(file)) }
 }
 
-fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+/// Gives a Sentinel that is down another master. The former one becomes a replica.
+pub(super) fn replace_master(file: &Path, master: SocketAddr) -> Result<()> {
+    let old = fs::read_to_string(file).map_err(Problem::using(file))?;
+    let (host, port) = (master.ip().to_string(), master.port().to_string());
+    let (master, mut former) = ([host.as_str(), port.as_str()], None);
+    let lines = old.lines().map(|line| {
+        let mut words: Vec<_> = line.split(' ').collect();
+        match &mut words[..] {
+            ["sentinel", "monitor", MASTER_NAME, host, port, _] => {
+                former = Some([*host, *port]);
+                [*host, *port] = master;
+            }
+            ["sentinel", "known-replica", MASTER_NAME, host, port] if [*host, *port] == master => {
+                [*host, *port] = former.unwrap_or(master);
+            }
+            _ => {}
+        }
+        words.join(" ") + "\n"
+    });
+    replace(file, lines.collect::<String>().as_bytes()).map_err(Problem::using(file))
+}
+
+pub(super) fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let mut file = NamedTempFile::new_in(path.parent().unwrap_or(path))?;
     file.write_all(bytes)?;
     file.as_file().sync_all()?;

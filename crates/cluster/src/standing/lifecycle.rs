@@ -4,9 +4,11 @@ use std::time::{Duration, Instant};
 
 use super::cluster::{Cluster, Seat};
 use super::message::Say;
+use super::priority;
 use super::probe::{self, POLL_PERIOD, ask, ask_within, within};
 use super::problem::{Problem, Result};
 use super::status::{State, Status};
+use super::successor::{self, Succession};
 
 /// Room for the Sentinels to settle a failover that `down` had interrupted. Loading is not counted.
 const TO_SETTLE: Duration = Duration::from_secs(60);
@@ -65,7 +67,7 @@ pub(super) async fn start(cluster: &Cluster, seat: &Seat) -> Result<String> {
 }
 
 /// Returns once each has loaded its files.
-async fn launch(cluster: &Cluster, seats: &[&Seat]) -> Result<()> {
+pub(super) async fn launch(cluster: &Cluster, seats: &[&Seat]) -> Result<()> {
     seats.iter().try_for_each(|seat| cluster.launch(seat))?;
     for seat in seats {
         let is_past_boot = async || {
@@ -137,6 +139,7 @@ pub(super) async fn stop(cluster: &Cluster, say: Say<'_>) -> Result<()> {
     cluster.seats.iter().for_each(|seat| seat.set_paused(false));
     let status = cluster.status().await;
     cluster.sentinels().for_each(|seat| seat.end(State::Exited));
+    let succession = successor::find(cluster, &status).await;
     cluster.proxy.heal_all();
     cluster.cuts.take();
 
@@ -155,6 +158,14 @@ pub(super) async fn stop(cluster: &Cluster, say: Say<'_>) -> Result<()> {
     running.sort_by_key(|seat| !claimants.contains(&seat.name()));
     for seat in running {
         stop_node(seat).await?;
+        priority::restore_in_file(seat)?;
+    }
+    if let Some(Succession { dead, successor }) = succession {
+        cluster.seats.iter().try_for_each(|seat| seat.store_role(successor))?;
+        if successor.index != dead.index {
+            let (dead, successor) = (dead.name(), successor.name());
+            say(&format!("{successor} has more than {dead}, and takes its place as the master."));
+        }
     }
     say("The cluster is down.");
     Ok(())

@@ -130,7 +130,14 @@ impl Plan {
                 )
             })?;
         }
-        self.check_lossless(&config).map(|()| config)
+        self.check_lossless(&config)?;
+        if let Some(name) = config.safeguards().next().filter(|_| !self.runs_lastwrite) {
+            return Err(Problem::new(
+                format_args!("only Lastwrite's server has {name}"),
+                "leave out that --config, or --server-bin",
+            ));
+        }
+        Ok(config)
     }
 
     fn check_lossless(&self, config: &Config) -> Result<()> {

@@ -11,6 +11,7 @@ use super::cluster::{Cluster, Seat};
 use super::faults::check_alive;
 use super::message::Say;
 use super::plan::MASTER_NAME;
+use super::priority;
 use super::probe::{self, Fields, ask, within};
 use super::problem::{Problem, Result};
 use super::status::{Role, State, Status};
@@ -20,7 +21,6 @@ const TO_CATCH_UP: Duration = Duration::from_secs(1);
 /// A Sentinel reads a replica's `INFO` every ten seconds.
 const FOR_SENTINELS: Duration = Duration::from_secs(20);
 const LONGEST_PAUSE_MS: &str = "30000";
-const BEST_PRIORITY: &str = "1";
 
 pub(super) async fn promote(cluster: &Cluster, target: &Seat, say: Say<'_>) -> Result<String> {
     let (name, status) = (target.name(), cluster.status().await);
@@ -41,10 +41,12 @@ pub(super) async fn promote(cluster: &Cluster, target: &Seat, say: Say<'_>) -> R
         }
         Role::Master => Err(failed(target, "the Sentinels have yet to make it a replica")),
         Role::Replica => {
-            let priority = Fields::of(&tell(target, &["CONFIG", "GET", "replica-priority"]).await?);
-            set_priority(target, BEST_PRIORITY).await?;
-            let outcome = through_sentinels(cluster, &status, target, say).await;
-            let restored = set_priority(target, priority.text("replica-priority")).await;
+            let outcome = async {
+                priority::raise(target).await?;
+                through_sentinels(cluster, &status, target, say).await
+            }
+            .await;
+            let restored = priority::restore(target).await;
             outcome.and_then(|sentence| restored.map(|()| sentence))
         }
     }
@@ -80,7 +82,7 @@ async fn through_sentinels(
     let (name, leader) = (target.name(), sentinel.name());
     if !would_choose(cluster, sentinel, target).await {
         say(&format!("Waiting until {leader} prefers {name}, which takes up to ten seconds"));
-        if !within(FOR_SENTINELS, async || would_choose(cluster, sentinel, target).await).await {
+        if !while_alive(target, async || would_choose(cluster, sentinel, target).await).await? {
             return Err(failed(target, format!("{leader} cannot reach it, or prefers another")));
         }
     }
@@ -89,7 +91,7 @@ async fn through_sentinels(
         asked.map_err(|why| failed(target, format!("{leader} says {why}")))?;
         let is_master =
             async || probe::node(cluster, target).await.is_ok_and(|it| it.role == Role::Master);
-        let promoted = within(FOR_SENTINELS, is_master).await;
+        let promoted = while_alive(target, is_master).await?;
         promoted.then_some(()).ok_or_else(|| failed(target, format!("{leader} did not choose it")))
     })
     .await?;
@@ -97,6 +99,12 @@ async fn through_sentinels(
         async || probe::sentinel(cluster, sentinel).await.is_ok_and(|view| view.master == name);
     within(FOR_SENTINELS, is_known).await;
     Ok(sentence)
+}
+
+/// Whether the condition came to hold in time. There is no use in waiting once the target is dead.
+async fn while_alive(target: &Seat, holds: impl AsyncFn() -> bool) -> Result<bool> {
+    let held = within(FOR_SENTINELS, async || !target.state().has_process() || holds().await).await;
+    check_alive(target).map(|()| held)
 }
 
 /// Whether, of the replicas that the Sentinel takes for alive, the target alone ranks first.
@@ -163,13 +171,7 @@ async fn follow(seat: &Seat, master: &Seat) -> Result<()> {
     tell(seat, &["CONFIG", "REWRITE"]).await.map(drop)
 }
 
-/// The file too, since a Sentinel has the node rewrite it while its priority is ours.
-async fn set_priority(seat: &Seat, priority: &str) -> Result<()> {
-    tell(seat, &["CONFIG", "SET", "replica-priority", priority]).await?;
-    tell(seat, &["CONFIG", "REWRITE"]).await.map(drop)
-}
-
-async fn tell(seat: &Seat, command: &[&str]) -> Result<Frame> {
+pub(super) async fn tell(seat: &Seat, command: &[&str]) -> Result<Frame> {
     ask(seat, command).await.map_err(|why| {
         Problem::new(
             format_args!("{} failed on {}: {why}", command.join(" "), seat.name()),

@@ -17,7 +17,7 @@ use super::folder::{Folder, Lock};
 use super::message::{Order, Reply, Request, Say, receive, send};
 use super::plan::Plan;
 use super::problem::{Problem, Result};
-use super::{faults, lifecycle, promote};
+use super::{faults, lifecycle, priority, promote};
 
 const FOLDER_CHECK_PERIOD: Duration = Duration::from_secs(1);
 
@@ -166,7 +166,14 @@ impl Supervisor {
             Order::Kill(name) => faults::kill(cluster.find(&name)?)?,
             Order::PowerOff(name) => faults::power_off(cluster, cluster.find(&name)?)?,
             Order::Pause(name) => faults::pause(cluster.find(&name)?)?,
-            Order::Resume(name) => faults::resume(cluster.find(&name)?)?,
+            Order::Resume(name) => {
+                let sentence = faults::resume(cluster.find(&name)?)?;
+                // A promotion that is still under way does this itself.
+                if let Ok(_busy) = self.busy.try_lock() {
+                    priority::restore(cluster.find(&name)?).await?;
+                }
+                sentence
+            }
             Order::Cut(names) => faults::cut(cluster, &names)?,
             Order::Heal(names) => faults::heal(cluster, &names)?,
             Order::Start(name) => {
