@@ -4,6 +4,7 @@
 //! A member's connections come from its own public host, which tells the proxy whose link they are on.
 
 mod conditions;
+mod flow;
 mod relay;
 mod resyncs;
 #[cfg(test)]
@@ -17,7 +18,9 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
+use lastwrite_config::Keepalive;
 use lastwrite_scenario::NetworkSpec;
+use lastwrite_scenario::tcp::{PACKET_BYTES, syn_timeouts};
 use socket2::SockRef;
 use tokio::io::{AsyncReadExt, DuplexStream};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
@@ -33,7 +36,7 @@ use crate::{Address, Error};
 
 /// As on Ethernet. Linux sizes a sender's buffer in segments, so with loopback's 64 kB it would take
 /// megabytes that a slow replica had left with its master.
-const SEGMENT_BYTES: u32 = 1460;
+const SEGMENT_BYTES: u32 = PACKET_BYTES as u32;
 const BUFFER_BYTES: u32 = 64 << 10;
 /// Below those that Linux gives to outgoing connections.
 const SPARE_PORTS: Range<u16> = 12_000..32_000;
@@ -64,6 +67,8 @@ struct Shared {
     conditions: watch::Sender<Conditions>,
     wires: Mutex<Wires>,
     resyncs: Mutex<Resyncs>,
+    /// The times of retransmissions count from here.
+    origin: Instant,
     closed: CancellationToken,
 }
 
@@ -84,6 +89,7 @@ impl Proxy {
             conditions: watch::Sender::default(),
             wires: Wires::new(network).into(),
             resyncs: Mutex::default(),
+            origin: Instant::now(),
             closed: CancellationToken::new(),
         });
         for (member, listener) in listeners.into_iter().enumerate() {
@@ -108,7 +114,8 @@ impl Proxy {
         (1..ATTEMPTS).fold(attempt(), |result, _| result.or_else(|_| attempt()))
     }
 
-    /// A black hole in one direction: connections stay open, and bytes wait.
+    /// A black hole in one direction: connections stay open, and bytes wait for the first
+    /// retransmission after it heals.
     pub fn cut(&self, from: usize, to: usize) {
         self.change(|conditions| conditions.cut(from, to));
     }
@@ -135,6 +142,11 @@ impl Proxy {
     /// A connection from before the power cut is reset when it is next written to.
     pub fn power_on(&self, member: usize) {
         self.change(|conditions| conditions.power_on(member));
+    }
+
+    /// The proxy's kernel answers a member's probes, so the proxy plays their outcome instead.
+    pub fn set_keepalive(&self, member: usize, keepalive: Option<Keepalive>) {
+        self.change(|conditions| conditions.set_keepalive(member, keepalive));
     }
 
     /// Connects from inside this process. Unlike a caller over TCP, whom the kernel accepts at once,
@@ -199,7 +211,7 @@ impl Shared {
         let mut bounded = (&mut reader).take(BUFFER_BYTES.into());
         tokio::select! {
             biased;
-            () = self.reachable(&caller, member) => {}
+            answered = self.send_syn(&caller, member) => answered?,
             _ = bounded.read_to_end(&mut early) => return Err(io::ErrorKind::TimedOut.into()),
         }
         let (relay, far) = self.dial(caller, member).await?;
@@ -211,11 +223,11 @@ impl Shared {
         caller: Party,
         member: usize,
     ) -> io::Result<(Relay, TcpStream)> {
-        self.reachable(&caller, member).await;
+        self.send_syn(&caller, member).await?;
         let relay = Relay::new(self.clone(), caller.clone(), Party::Member(member));
         let round_trip = self.wires.lock().expect("no holder panics").round_trip(&caller);
         sleep_until(Instant::now() + round_trip).await;
-        self.reachable(&caller, member).await;
+        self.send_syn(&caller, member).await?;
         if self.conditions.borrow().is_severed(&caller, &Party::Member(member)) {
             return Err(io::ErrorKind::ConnectionRefused.into());
         }
@@ -229,11 +241,16 @@ impl Shared {
         Ok((relay, far))
     }
 
-    /// Ends when a handshake would get an answer.
-    async fn reachable(&self, caller: &Party, member: usize) {
-        let callee = Party::Member(member);
-        self.until(|now| now.is_passable(caller, &callee) && now.is_passable(&callee, caller))
-            .await;
+    /// Ends with the first SYN that would get an answer.
+    async fn send_syn(&self, caller: &Party, member: usize) -> io::Result<()> {
+        let began = Instant::now();
+        for timeout in syn_timeouts() {
+            if self.conditions.borrow().is_open(caller, &Party::Member(member)) {
+                return Ok(());
+            }
+            sleep_until(began + timeout).await;
+        }
+        Err(io::ErrorKind::TimedOut.into())
     }
 
     async fn until(&self, holds: impl FnMut(&Conditions) -> bool) {

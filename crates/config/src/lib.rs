@@ -11,6 +11,7 @@ mod default_user;
 mod directive;
 mod error;
 mod flags;
+mod keepalive;
 mod left_out;
 mod lines;
 mod load;
@@ -32,6 +33,7 @@ pub use config::{
     PropagationErrors, SavePoint,
 };
 pub use error::Error;
+pub use keepalive::Keepalive;
 pub use lossless::{FEWEST_MEMBERS, Member, Membership};
 pub use memory::{Candidates, Choice, ClientMemoryLimit, EvictionPolicy, KeyspaceEvents};
 pub use password::{REDACTED, is_secret_setting, may_hold_password, without_secrets};

@@ -12,6 +12,7 @@ mod model;
 mod names;
 mod preload;
 mod step;
+pub mod tcp;
 mod workload;
 
 pub use apps::guest::Guest;

@@ -61,7 +61,7 @@ pub(crate) fn run<T: 'static>(
             sim.bounce(host.address());
             timeline.stir();
         }
-        let due = [timeline.next_due(), network.next_arrival()].into_iter().flatten().min();
+        let due = [timeline.next_due(), network.next_due()].into_iter().flatten().min();
         timeline.advance_to(due.expect("every wait of the harness has a deadline"));
         network.deliver();
     }

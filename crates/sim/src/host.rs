@@ -138,6 +138,7 @@ impl Host {
         config.port = PORT;
         config.dir = ROOT.into();
         self.context.ledger.borrow_mut().booted(self.node, self.now(), &config);
+        self.context.network.set_keepalive(self.endpoint, config.keepalive());
         self.config.replace(config);
         self.context.network.power_on(self.endpoint);
         let delay = Duration::from_millis(self.entropy.borrow_mut().u64(EXEC_MS));

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use lastwrite_scenario::tcp::Outages;
 use lastwrite_scenario::{Action, NodeId, ViolationKind};
 
 use super::Run;
@@ -43,7 +44,9 @@ pub(super) fn stall(run: &Run) -> Option<Violation> {
     let timeout = ledger.nodes.iter().map(|node| node.config().repl_timeout).take(members).max()?;
     let over = healthy.iter().map(|node| ledger.faults.over_at(*node, |_| true));
     let last_step = run.history.steps().last().map(|step| step.at);
-    let calm = over.chain(last_step).chain(ledger.failovers.last_tilt.map(|at| at + TILT)).max();
+    let retried = Outages::of(scenario, run.history.steps()).over_among(|it| healthy.contains(&it));
+    let tilted = ledger.failovers.last_tilt.map(|at| at + TILT);
+    let calm = over.chain(last_step).chain([retried]).chain(tilted).max();
     let was_cut = |node| ledger.faults.touched(node, Duration::ZERO..=run.end, is_power_cut);
     let calm = calm.unwrap_or_default()
         + if scenario.data_nodes().any(was_cut) { timeout } else { Duration::ZERO };

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use lastwrite_config::Fsync;
+use lastwrite_scenario::tcp::Outages;
 use lastwrite_scenario::{Confirm, NodeId, Operation, ViolationKind};
 
 use super::Run;
@@ -60,7 +61,11 @@ fn calm_since(run: &Run, replica: NodeId, master: NodeId) -> Option<Duration> {
         faults.over_at(node, hinders).max(faults.over_at(node, is_cut).saturating_add(timeout))
     });
     let last_step = run.history.steps().last().map(|step| step.at);
-    over.chain(last_step).chain([run.scenario.duration, run.ledger.failovers.last_order]).max()
+    let outages = Outages::of(run.scenario, run.history.steps());
+    let retried = outages.over_among(|node| !run.scenario.is_sentinel(node));
+    over.chain(last_step)
+        .chain([retried, run.scenario.duration, run.ledger.failovers.last_order])
+        .max()
 }
 
 /// After a save has failed, and until one succeeds, `MISCONF` answers the handshake's `PING` too.
@@ -88,8 +93,9 @@ pub(super) fn allowance(run: &Run) -> Duration {
 }
 
 pub(super) fn waiters(run: &Run) -> Option<Violation> {
+    let outages = Outages::of(run.scenario, run.history.steps());
     run.acknowledged_writes().find_map(|write| {
-        let since = met_in_vain_since(run, write)?;
+        let since = met_in_vain_since(run, &outages, write)?;
         let (name, asked) =
             (run.name(run.history.node_of(write)), write.confirmation.as_ref()?.asked);
         let (key, since) = (write.effect.key()?, seconds(since));
@@ -99,7 +105,7 @@ pub(super) fn waiters(run: &Run) -> Option<Violation> {
 }
 
 /// A time by which the confirmation's copies existed, long and quietly before the client gave up.
-fn met_in_vain_since(run: &Run, operation: &Operation) -> Option<Duration> {
+fn met_in_vain_since(run: &Run, outages: &Outages, operation: &Operation) -> Option<Duration> {
     let confirmation = operation.confirmation.as_ref().filter(|asked| asked.answer.is_none())?;
     let connection = run.history.connection(operation.connection);
     let (master, gave_up) = (connection.node, connection.closed?);
@@ -119,6 +125,7 @@ fn met_in_vain_since(run: &Run, operation: &Operation) -> Option<Duration> {
     };
     let is_quiet = |node: NodeId| {
         !run.ledger.faults.touched(node, met..=gave_up, |_| true)
+            && !outages.delayed(node, master, met..=gave_up)
             && !was_held_up(run, node, met, gave_up)
     };
     let is_linked = |node: NodeId| {

@@ -169,6 +169,7 @@ impl World for LocalWorld<'_> {
     }
 
     async fn start(&self, node: NodeId, config: Config) {
+        self.proxy.set_keepalive(node.0, config.keepalive());
         self.boot(node, |host| host.start_node(self.server, config)).await;
     }
 
@@ -177,7 +178,9 @@ impl World for LocalWorld<'_> {
     }
 
     fn config_file(&self, node: NodeId) -> Option<String> {
-        fs::read_to_string(self.host(node).member.node_file()).ok()
+        let (member, is_sentinel) = (&self.host(node).member, self.scenario.is_sentinel(node));
+        fs::read_to_string(if is_sentinel { member.sentinel_file() } else { member.node_file() })
+            .ok()
     }
 
     async fn apply(&self, action: &Action) -> Result<(), String> {

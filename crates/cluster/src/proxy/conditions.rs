@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use lastwrite_config::Keepalive;
+
 use super::Party;
 
 /// From one member to another.
@@ -13,6 +15,7 @@ pub(super) struct Conditions {
     resets: BTreeMap<Link, u64>,
     unpowered: BTreeSet<usize>,
     power_cuts: BTreeMap<usize, u64>,
+    keepalives: BTreeMap<usize, Option<Keepalive>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,6 +53,19 @@ impl Conditions {
     pub(super) fn is_passable(&self, from: &Party, to: &Party) -> bool {
         self.fault(from, to) != Some(Fault::Cut)
             && member(to).is_none_or(|to| !self.unpowered.contains(&to))
+    }
+
+    /// Whether a packet would arrive, and its answer too.
+    pub(super) fn is_open(&self, a: &Party, b: &Party) -> bool {
+        self.is_passable(a, b) && self.is_passable(b, a)
+    }
+
+    pub(super) fn set_keepalive(&mut self, member: usize, keepalive: Option<Keepalive>) {
+        self.keepalives.insert(member, keepalive);
+    }
+
+    pub(super) fn keepalive(&self, party: &Party) -> Option<Keepalive> {
+        *self.keepalives.get(&member(party)?)?
     }
 
     pub(super) fn is_severed(&self, from: &Party, to: &Party) -> bool {

@@ -61,6 +61,45 @@ async fn a_cut_holds_bytes_and_the_close_in_one_direction_until_it_heals() {
 }
 
 #[tokio::test]
+async fn after_a_cut_bytes_wait_for_the_next_retransmission() {
+    let pair = Pair::new(None).await;
+    let (mut a, mut b) = pair.connect().await;
+    pair.proxy.cut(A, B);
+    let began = Instant::now();
+    a.write_u8(1).await.unwrap();
+    // That is after the second retransmission, and the third comes at 1.49 s.
+    tokio::time::sleep(Duration::from_millis(1000)).await;
+    pair.proxy.heal_all();
+    assert_eq!(b.read_u8().await.unwrap(), 1);
+    assert!(began.elapsed() >= Duration::from_millis(1480), "{:?}", began.elapsed());
+}
+
+#[tokio::test]
+async fn a_sender_stops_when_its_acks_are_dropped() {
+    let pair = Pair::new(None).await;
+    let (mut a, mut b) = pair.connect().await;
+    pair.proxy.cut(B, A);
+    a.write_u8(1).await.unwrap();
+    assert_eq!(b.read_u8().await.unwrap(), 1);
+    tokio::time::sleep(Duration::from_millis(300)).await;
+    a.write_u8(2).await.unwrap();
+    assert!(is_silent(&mut b).await);
+    pair.proxy.heal_all();
+    assert_eq!(b.read_u8().await.unwrap(), 2);
+}
+
+#[tokio::test]
+async fn keepalive_ends_a_connection_only_if_its_peer_is_silent() {
+    let pair = Pair::new(None).await;
+    pair.proxy.set_keepalive(A, Some(Keepalive { idle: MOMENT, interval: MOMENT }));
+    let (mut a, b) = pair.connect().await;
+    assert!(tokio::time::timeout(MOMENT * 6, a.read_u8()).await.is_err());
+    pair.proxy.power_off(B);
+    drop(b);
+    assert_eq!(failure(&mut a).await, ErrorKind::ConnectionReset);
+}
+
+#[tokio::test]
 async fn a_call_that_was_given_up_during_a_cut_never_arrives() {
     let pair = Pair::new(None).await;
     pair.proxy.cut(B, A);

@@ -46,6 +46,12 @@ impl Wires {
         if *caller == Party::Outsider { Duration::ZERO } else { self.latency() + self.latency() }
     }
 
+    /// What a sender's estimate of the round trip settles on.
+    pub(super) fn mean_round_trip(&self) -> Duration {
+        let latency = self.network.as_ref().map(|network| &network.latency);
+        latency.map_or(Duration::ZERO, |latency| *latency.start() + *latency.end())
+    }
+
     /// Puts bytes on a wire, and says when they arrive.
     pub(super) fn send(&mut self, from: &Party, to: &Party, bytes: usize) -> Instant {
         let now = Instant::now();

@@ -4,9 +4,8 @@ use std::future::poll_fn;
 use std::io::{self, ErrorKind};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::task::Poll;
-use std::time::Duration;
 
-use lastwrite_config::Config;
+use lastwrite_config::{Config, Keepalive};
 use socket2::{Domain, SockRef, TcpKeepalive, Type};
 use tokio::net::{TcpListener, TcpSocket, TcpStream, lookup_host};
 
@@ -15,7 +14,7 @@ use crate::machine::{Net, Socket};
 
 pub(super) struct Network {
     listeners: Vec<TcpListener>,
-    keepalive: Duration,
+    keepalive: Option<Keepalive>,
     source: Option<String>,
 }
 
@@ -42,7 +41,7 @@ impl Network {
             return Err(io::Error::other("Configured to not listen anywhere, exiting."));
         }
         let source = config.bind_source_addr.clone();
-        Ok(Self { listeners, keepalive: config.tcp_keepalive, source })
+        Ok(Self { listeners, keepalive: config.keepalive(), source })
     }
 
     async fn dial(&self, peer: SocketAddr) -> io::Result<Socket<TcpStream>> {
@@ -58,10 +57,13 @@ impl Network {
 
     fn adopt(&self, stream: TcpStream, peer: SocketAddr) -> io::Result<Socket<TcpStream>> {
         stream.set_nodelay(true)?;
-        if !self.keepalive.is_zero() {
+        if let Some(Keepalive { idle, interval }) = self.keepalive {
+            let probes = TcpKeepalive::new()
+                .with_time(idle)
+                .with_interval(interval)
+                .with_retries(Keepalive::PROBES);
             // Linux refuses times above about nine hours, and the connection is good without.
-            let _ = SockRef::from(&stream)
-                .set_tcp_keepalive(&TcpKeepalive::new().with_time(self.keepalive));
+            let _ = SockRef::from(&stream).set_tcp_keepalive(&probes);
         }
         Ok(Socket { peer, local: stream.local_addr()?, stream })
     }
@@ -110,5 +112,24 @@ impl Net for Os {
             }
         }
         dialled
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn keepalive_sends_three_probes_a_third_of_the_idle_time_apart() {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
+        let keepalive = Config::default().keepalive();
+        let network = Network { listeners: Vec::new(), keepalive, source: None };
+        let Socket { stream, .. } = network.dial(listener.local_addr().unwrap()).await.unwrap();
+        let socket = SockRef::from(&stream);
+        assert_eq!(socket.tcp_keepalive_time().unwrap(), Duration::from_secs(300));
+        assert_eq!(socket.tcp_keepalive_interval().unwrap(), Duration::from_secs(100));
+        assert_eq!(socket.tcp_keepalive_retries().unwrap(), 3);
     }
 }

@@ -10,6 +10,7 @@ use std::pin::pin;
 use std::rc::Rc;
 
 use lastwrite_runtime::Socket;
+use lastwrite_scenario::tcp::syn_timeouts;
 use tokio::sync::Notify;
 use turmoil::net::{TcpListener, TcpStream};
 
@@ -62,7 +63,7 @@ impl Network {
         listener
     }
 
-    /// Waits for as long as a black hole or a host without power gives no answer.
+    /// A black hole or a host without power gives no answer, so the SYN is sent again and again.
     pub(crate) async fn connect(
         self: &Rc<Self>,
         from: Endpoint,
@@ -70,7 +71,7 @@ impl Network {
         gate: Rc<Gate>,
     ) -> io::Result<Socket<Stream>> {
         let refused = || io::Error::new(io::ErrorKind::ConnectionRefused, "Connection refused");
-        self.round_trip(from, to).await;
+        self.handshake(from, to).await?;
         if self.link(from, to).condition == Condition::Severed
             || port != PORT
             || self.site(to).listener.borrow().strong_count() == 0
@@ -93,19 +94,20 @@ impl Network {
         Ok(Socket { stream: Stream::new(near, wire, self.clone(), gate), peer, local })
     }
 
-    async fn round_trip(&self, from: Endpoint, to: Endpoint) {
-        let passable = || self.is_passable(from, to) && self.is_passable(to, from);
-        loop {
-            while !passable() {
-                self.changed.notified().await;
+    async fn handshake(&self, from: Endpoint, to: Endpoint) -> io::Result<()> {
+        let began = self.timeline.now();
+        for timeout in syn_timeouts() {
+            if self.is_open(from, to) {
+                let there = self.link(from, to).latency();
+                let back = self.link(to, from).latency();
+                self.timeline.sleep(there + back).await;
+                if self.is_open(from, to) {
+                    return Ok(());
+                }
             }
-            let there = self.link(from, to).latency();
-            let back = self.link(to, from).latency();
-            self.timeline.sleep(there + back).await;
-            if passable() {
-                return;
-            }
+            self.timeline.sleep_until(began + timeout).await;
         }
+        Err(io::Error::new(io::ErrorKind::TimedOut, "Connection timed out"))
     }
 
     /// turmoil's own handshake takes a few turns of the hosts.

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use fastrand::Rng;
+use lastwrite_scenario::tcp::PACKET_BYTES;
 
 use super::socket::End;
 use crate::timeline::Moment;
@@ -14,7 +15,7 @@ use crate::timeline::Moment;
 const LEAST_WINDOW_BYTES: RangeInclusive<u64> = 256 << 10..=1 << 20;
 const LARGEST_WINDOW_BYTES: u64 = 6 << 20;
 /// From one Ethernet frame to what a network card takes at once.
-const SEGMENT_BYTES: (u64, u64) = (1460, 64 << 10);
+const SEGMENT_BYTES: (u64, u64) = (PACKET_BYTES as u64, 64 << 10);
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Quality {
@@ -46,6 +47,12 @@ pub(super) enum Payload {
     Bytes(usize),
     Fin,
     Reset,
+}
+
+impl Payload {
+    pub(super) fn len(self) -> usize {
+        if let Self::Bytes(len) = self { len } else { 0 }
+    }
 }
 
 pub(super) struct Segment {
@@ -92,23 +99,21 @@ impl Link {
         Duration::from_nanos_u128(((drawn + tick / 2) / tick).max(1) * tick)
     }
 
-    pub(super) fn send(&mut self, to: &End, payload: Payload, now: Moment) {
-        let Payload::Bytes(mut left) = payload else {
-            return self.push(to.clone(), payload, now);
-        };
-        let most = self.quality.bytes_in(self.tick, SEGMENT_BYTES);
-        while left > 0 {
-            let len = left.min(most);
-            self.push(to.clone(), Payload::Bytes(len), now);
-            left -= len;
-        }
+    /// The mean, which is what a sender's estimate settles on.
+    pub(super) fn round_trip(&self) -> Duration {
+        self.quality.min_latency + self.quality.max_latency
     }
 
-    fn push(&mut self, to: End, payload: Payload, now: Moment) {
+    /// Splits a write into segments.
+    pub(super) fn split(&self, len: usize) -> impl Iterator<Item = Payload> + use<> {
+        let most = self.quality.bytes_in(self.tick, SEGMENT_BYTES);
+        (0..len).step_by(most).map(move |start| Payload::Bytes(most.min(len - start)))
+    }
+
+    pub(super) fn push(&mut self, to: End, payload: Payload, now: Moment) {
         let ahead = self.segments.back().map(|last| (last.departs, last.arrives));
         let (free_at, not_before) = ahead.unwrap_or((now, now));
-        let len = if let Payload::Bytes(len) = payload { len } else { 0 };
-        let departs = free_at.max(now) + self.quality.time_for(len);
+        let departs = free_at.max(now) + self.quality.time_for(payload.len());
         // Time moves in ticks, and a few microseconds on the wire must not cost a whole one.
         let ticks_queued = departs.since(now).as_nanos() / self.tick.as_nanos();
         let queued = Duration::from_nanos_u128(ticks_queued * self.tick.as_nanos());
@@ -117,20 +122,12 @@ impl Link {
     }
 
     pub(super) fn next_arrival(&self) -> Option<Moment> {
-        let first = self.segments.front().filter(|_| self.condition != Condition::Cut)?;
-        Some(first.arrives)
+        self.segments.front().map(|first| first.arrives)
     }
 
     pub(super) fn take_arrived(&mut self, now: Moment) -> Option<Segment> {
         self.next_arrival().filter(|arrives| *arrives <= now)?;
         self.segments.pop_front()
-    }
-
-    /// Sends everything again, as TCP does once an obstacle is gone.
-    pub(super) fn retransmit(&mut self, now: Moment) {
-        for Segment { to, payload, .. } in std::mem::take(&mut self.segments) {
-            self.push(to, payload, now);
-        }
     }
 
     /// Drops what was still in the sender's memory.
@@ -139,13 +136,19 @@ impl Link {
         self.segments.retain(|segment| open && segment.departs < now);
     }
 
-    /// Drops what is bound for an end that has answered with a reset.
-    pub(super) fn abandon(&mut self, to: &End, now: Moment) {
-        let before = self.segments.len();
-        self.segments.retain(|segment| !segment.to.is(to));
-        if self.segments.len() < before {
-            self.retransmit(now);
+    /// Takes back what is bound for an end. Other connections' segments that were queued behind it
+    /// move up.
+    pub(super) fn withdraw(&mut self, to: &End, now: Moment) -> Vec<Payload> {
+        let (taken, others): (Vec<_>, Vec<_>) =
+            self.segments.drain(..).partition(|segment| segment.to.is(to));
+        for segment in others {
+            if taken.is_empty() || segment.departs <= now {
+                self.segments.push_back(segment);
+            } else {
+                self.push(segment.to, segment.payload, now);
+            }
         }
+        taken.into_iter().map(|segment| segment.payload).collect()
     }
 
     /// Empties the link, and returns the bytes that got through first: up to any byte of those on

@@ -10,20 +10,22 @@ mod link;
 mod socket;
 #[cfg(test)]
 mod tests;
+mod timers;
 
 use std::cell::{Cell, Ref, RefCell, RefMut};
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::rc::{Rc, Weak};
 
+use lastwrite_config::Keepalive;
 use lastwrite_scenario::driver::Seed;
-use tokio::sync::Notify;
 
 pub(crate) use self::connect::Listener;
 pub(crate) use self::link::Quality;
 use self::link::{Condition, Link, Payload};
 pub(crate) use self::socket::Stream;
 use self::socket::{Connection, End};
+use self::timers::Timers;
 use crate::timeline::{Moment, Timeline};
 use crate::trace::Trace;
 
@@ -40,6 +42,8 @@ struct Site {
     /// Takes the place of the network's, on every link to and from here.
     quality: Option<Quality>,
     powered: Cell<bool>,
+    /// What its process asks for on each new connection.
+    keepalive: Cell<Option<Keepalive>>,
     listener: RefCell<Weak<Listener>>,
 }
 
@@ -52,8 +56,7 @@ pub(crate) struct Network {
     /// By sender and receiver.
     links: RefCell<BTreeMap<(Endpoint, Endpoint), Link>>,
     connections: RefCell<Vec<Weak<Connection>>>,
-    /// Tells callers who met silence to try again.
-    changed: Notify,
+    timers: RefCell<Timers>,
 }
 
 impl Network {
@@ -71,14 +74,14 @@ impl Network {
             sites: RefCell::default(),
             links: RefCell::default(),
             connections: RefCell::default(),
-            changed: Notify::new(),
+            timers: RefCell::default(),
         }
     }
 
     pub(crate) fn add(&self, name: &str, address: IpAddr, quality: Option<Quality>) -> Endpoint {
-        let (powered, listener) = (Cell::new(true), RefCell::default());
+        let (powered, keepalive, listener) = (Cell::new(true), Cell::default(), RefCell::default());
         let mut sites = self.sites.borrow_mut();
-        sites.push(Site { name: name.to_owned(), address, quality, powered, listener });
+        sites.push(Site { name: name.to_owned(), address, quality, powered, keepalive, listener });
         Endpoint(sites.len() - 1)
     }
 
@@ -104,24 +107,21 @@ impl Network {
                 end.receive(Payload::Bytes(len));
             }
         }
-        for connection in self.connections.borrow().iter().filter_map(Weak::upgrade) {
-            let ends = connection.ends();
-            if [[a, b], [b, a]].contains(&ends.each_ref().map(End::endpoint)) {
-                ends.iter().for_each(|end| end.receive(Payload::Reset));
-            }
+        for end in self.ends_at(a).iter().filter(|end| end.peer().endpoint() == b) {
+            end.receive(Payload::Reset);
+            end.peer().receive(Payload::Reset);
         }
-        self.announce_change();
+        self.timeline.stir();
     }
 
-    /// Lifts the faults of each link whose sender and receiver are `chosen`.
+    /// Lifts the faults of each link whose sender and receiver are `chosen`. Nobody is told: what
+    /// was dropped waits for its next retransmission.
     pub(crate) fn heal(&self, chosen: impl Fn(Endpoint, Endpoint) -> bool) {
         for (&(from, to), link) in self.links.borrow_mut().iter_mut() {
-            if link.condition != Condition::Open && chosen(from, to) {
+            if chosen(from, to) {
                 link.condition = Condition::Open;
-                link.retransmit(self.timeline.now());
             }
         }
-        self.announce_change();
     }
 
     /// From now on the host says nothing, not even that its connections are gone.
@@ -130,49 +130,60 @@ impl Network {
         for (_, link) in self.links.borrow_mut().iter_mut().filter(|((from, _), _)| *from == host) {
             link.lose_unsent(self.timeline.now());
         }
+        self.ends_at(host).iter().for_each(End::lose_power);
     }
 
     pub(crate) fn power_on(&self, host: Endpoint) {
-        if self.site(host).powered.replace(true) {
-            return;
-        }
-        for (_, link) in self.links.borrow_mut().iter_mut().filter(|((_, to), _)| *to == host) {
-            link.retransmit(self.timeline.now());
-        }
-        self.announce_change();
+        self.site(host).powered.set(true);
     }
 
-    pub(crate) fn next_arrival(&self) -> Option<Moment> {
+    pub(crate) fn set_keepalive(&self, host: Endpoint, keepalive: Option<Keepalive>) {
+        self.site(host).keepalive.set(keepalive);
+    }
+
+    /// When a segment next arrives, or a kernel's timer fires.
+    pub(crate) fn next_due(&self) -> Option<Moment> {
         let links = self.links.borrow();
-        let live = links.iter().filter(|((_, to), _)| self.site(*to).powered.get());
-        live.filter_map(|(_, link)| link.next_arrival()).min()
+        links.values().filter_map(Link::next_arrival).chain(self.timers.borrow().next_due()).min()
     }
 
     /// Hands over what has arrived by now. Bytes for a socket that is gone are answered by a reset.
     pub(crate) fn deliver(&self) {
+        self.fire_timers();
         let now = self.timeline.now();
-        let mut gone = Vec::new();
-        for ((_, to), link) in self.links.borrow_mut().iter_mut() {
-            while self.site(*to).powered.get()
-                && let Some(segment) = link.take_arrived(now)
-            {
-                if !segment.to.is_closed() {
+        let has_arrival = |link: &Link| link.next_arrival().is_some_and(|at| at <= now);
+        let busy: Vec<_> = (self.links.borrow().iter())
+            .filter_map(|(ends, link)| has_arrival(link).then_some(*ends))
+            .collect();
+        for (from, to) in busy {
+            let next = || self.link(from, to).take_arrived(now);
+            for segment in std::iter::from_fn(next).filter(|segment| self.admit(segment)) {
+                if !segment.to.is_gone() || segment.payload == Payload::Reset {
                     segment.to.receive(segment.payload);
+                    self.hear(&segment.to);
                 } else if let Payload::Bytes(_) = segment.payload {
-                    link.abandon(&segment.to, now);
-                    gone.push(segment.to);
+                    self.link(from, to).withdraw(&segment.to, now);
+                    self.send(&segment.to, Payload::Reset);
                 }
             }
-        }
-        for end in gone {
-            self.send(&end, Payload::Reset);
         }
     }
 
     fn send(&self, from: &End, payload: Payload) {
-        if self.site(from.endpoint()).powered.get() {
+        let is_reset = payload == Payload::Reset;
+        if !self.site(from.endpoint()).powered.get() || !(is_reset || from.can_send()) {
+            return;
+        }
+        if is_reset {
+            // A kernel that resets a connection forgets what it had yet to send again.
+            from.stall().take();
+        }
+        let is_held = from.stall().as_ref().is_some_and(|stall| !stall.held.is_empty());
+        if is_held {
+            from.hold(payload);
+        } else {
             let to = from.peer();
-            self.link(from.endpoint(), to.endpoint()).send(&to, payload, self.timeline.now());
+            self.link(from.endpoint(), to.endpoint()).push(to, payload, self.timeline.now());
         }
     }
 
@@ -182,7 +193,8 @@ impl Network {
             self.timeline.now(),
             &[sender.name.as_bytes(), receiver.name.as_bytes(), bytes],
         );
-        self.send(from, Payload::Bytes(bytes.len()));
+        let segments = self.link(from.endpoint(), from.peer().endpoint()).split(bytes.len());
+        segments.for_each(|payload| self.send(from, payload));
     }
 
     fn window(&self, from: &End) -> usize {
@@ -199,9 +211,15 @@ impl Network {
         self.site(to).powered.get() && self.link(from, to).condition != Condition::Cut
     }
 
-    fn announce_change(&self) {
-        self.changed.notify_waiters();
-        self.timeline.stir();
+    /// Whether a packet would arrive, and its answer too.
+    fn is_open(&self, a: Endpoint, b: Endpoint) -> bool {
+        self.is_passable(a, b) && self.is_passable(b, a)
+    }
+
+    fn ends_at(&self, host: Endpoint) -> Vec<End> {
+        let connections = self.connections.borrow();
+        let ends = connections.iter().filter_map(Weak::upgrade).flat_map(|it| it.ends());
+        ends.filter(|end| end.endpoint() == host).collect()
     }
 
     fn site(&self, endpoint: Endpoint) -> Ref<'_, Site> {

@@ -3,15 +3,17 @@
 use std::cell::{RefCell, RefMut};
 use std::io;
 use std::pin::Pin;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::task::{Context, Poll, Waker, ready};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use turmoil::net::TcpStream;
 
 use super::link::Payload;
+use super::timers::Stall;
 use super::{Endpoint, Network};
 use crate::gate::Gate;
+use crate::timeline::Moment;
 
 #[derive(Default)]
 struct Side {
@@ -20,8 +22,14 @@ struct Side {
     /// How many of those have arrived.
     readable: usize,
     got_fin: bool,
+    /// The kernel has ended the connection: a reset came, or it gave up.
     got_reset: bool,
     closed: bool,
+    lost_power: bool,
+    /// When the last packet came.
+    heard: Moment,
+    /// Of the bytes that this side sends.
+    stall: Option<Stall>,
     reader: Option<Waker>,
     writer: Option<Waker>,
 }
@@ -47,7 +55,22 @@ pub(super) struct End {
     index: usize,
 }
 
+pub(super) struct WeakEnd {
+    connection: Weak<Connection>,
+    index: usize,
+}
+
+impl WeakEnd {
+    pub(super) fn upgrade(&self) -> Option<End> {
+        Some(End { connection: self.connection.upgrade()?, index: self.index })
+    }
+}
+
 impl End {
+    pub(super) fn downgrade(&self) -> WeakEnd {
+        WeakEnd { connection: Rc::downgrade(&self.connection), index: self.index }
+    }
+
     pub(super) fn is(&self, other: &Self) -> bool {
         Rc::ptr_eq(&self.connection, &other.connection) && self.index == other.index
     }
@@ -64,6 +87,43 @@ impl End {
         self.side().closed
     }
 
+    /// Whether its kernel still has the connection, which it may after the process has closed it.
+    pub(super) fn can_send(&self) -> bool {
+        let side = self.side();
+        !side.got_reset && !side.lost_power
+    }
+
+    /// Whether bytes that arrive here are answered by a reset.
+    pub(super) fn is_gone(&self) -> bool {
+        self.is_closed() || !self.can_send()
+    }
+
+    pub(super) fn lose_power(&self) {
+        let mut side = self.side();
+        (side.lost_power, side.stall) = (true, None);
+    }
+
+    pub(super) fn has_unread(&self) -> bool {
+        self.side().unread > 0
+    }
+
+    pub(super) fn heard(&self) -> Moment {
+        self.side().heard
+    }
+
+    pub(super) fn set_heard(&self, at: Moment) {
+        self.side().heard = at;
+    }
+
+    pub(super) fn stall(&self) -> RefMut<'_, Option<Stall>> {
+        RefMut::map(self.side(), |side| &mut side.stall)
+    }
+
+    /// Keeps a payload for the retransmission that this end waits for.
+    pub(super) fn hold(&self, payload: Payload) {
+        self.stall().iter_mut().for_each(|stall| stall.held.push_back(payload));
+    }
+
     fn side(&self) -> RefMut<'_, Side> {
         self.connection.sides[self.index].borrow_mut()
     }
@@ -75,7 +135,7 @@ impl End {
             Payload::Bytes(len) => side.readable += len,
             Payload::Fin => side.got_fin = true,
             Payload::Reset => {
-                side.got_reset = true;
+                (side.got_reset, side.stall) = (true, None);
                 wake(&mut side.writer);
             }
         }
@@ -100,6 +160,7 @@ pub(crate) struct Stream {
 
 impl Stream {
     pub(super) fn new(end: End, wire: TcpStream, network: Rc<Network>, gate: Rc<Gate>) -> Self {
+        network.start_keepalive(&end);
         Self { end, wire, network, gate, sent_fin: false }
     }
 
@@ -200,7 +261,7 @@ impl AsyncWrite for Stream {
 impl Drop for Stream {
     fn drop(&mut self) {
         self.end.side().closed = true;
-        if self.end.side().readable > 0 {
+        if self.end.side().readable > 0 && self.end.can_send() {
             self.network.send(&self.end, Payload::Reset);
         } else {
             self.send_fin();

@@ -143,7 +143,110 @@ fn a_cut_holds_bytes_until_it_heals() {
         assert_eq!(kind(rig.connect().await), Some(ErrorKind::TimedOut));
         assert!(rig.received.borrow().is_empty());
         rig.network.heal(|_, _| true);
+        // The tenth retransmission comes at 224 s.
+        assert_eq!(kind(rig.read(&mut stream).await), Some(ErrorKind::TimedOut));
         assert_eq!(rig.read(&mut stream).await.unwrap(), b"held");
+    });
+}
+
+#[test]
+fn after_a_cut_bytes_wait_for_the_next_retransmission() {
+    // With a round trip of 6 ms, the nth comes after 206 ms × 17/16 × (2ⁿ − 1).
+    for (cut, resumes) in [(100, 219), (1000, 1533), (8000, 13_790), (30_000, 55_814)] {
+        simulate(1, async move |rig| {
+            let mut stream = rig.connect().await.unwrap();
+            let began = rig.timeline.now();
+            rig.network.cut(rig.client, rig.server);
+            stream.write_all(b"first").await.unwrap();
+            rig.timeline.sleep(ms(cut)).await;
+            rig.network.heal(|_, _| true);
+            stream.write_all(b" second").await.unwrap();
+            assert_eq!(rig.read(&mut stream).await.unwrap(), b"first second");
+            assert_eq!(rig.timeline.now().since(began), ms(resumes) + LATENCY * 2);
+        });
+    }
+}
+
+#[test]
+fn a_caller_waits_for_its_next_syn_and_gives_up_in_the_end() {
+    simulate(1, async |rig| {
+        rig.network.cut(rig.server, rig.client);
+        let call = || rig.network.connect(rig.client, (rig.server, PORT), Rc::default());
+        assert_eq!(kind(call().await), Some(ErrorKind::TimedOut));
+        assert_eq!(rig.timeline.now(), Moment(ms(131_000)));
+        let heal = async {
+            rig.timeline.sleep(ms(12_000)).await;
+            rig.network.heal(|_, _| true);
+        };
+        tokio::join!(biased; call(), heal).0.unwrap();
+        assert_eq!(rig.timeline.now(), Moment(ms(131_000 + 19_000) + LATENCY * 2));
+    });
+}
+
+#[test]
+fn the_kernel_gives_up_on_bytes_that_are_never_acknowledged() {
+    simulate(1, async |rig| {
+        let mut stream = rig.connect().await.unwrap();
+        rig.network.cut(rig.client, rig.server);
+        stream.write_all(b"lost").await.unwrap();
+        assert_eq!(kind(stream.read_u8().await), Some(ErrorKind::ConnectionReset));
+        assert_eq!(rig.timeline.now().0.as_secs() / 60, 16);
+        rig.network.heal(|_, _| true);
+        rig.timeline.sleep(ms(600_000)).await;
+        assert!(rig.received.borrow().is_empty());
+    });
+}
+
+#[test]
+fn a_sender_whose_acks_are_dropped_stops_after_one_window() {
+    simulate(1, async |rig| {
+        let mut stream = rig.connect().await.unwrap();
+        rig.network.cut(rig.server, rig.client);
+        for byte in 0..30 {
+            stream.write_u8(byte).await.unwrap();
+            rig.timeline.sleep(ms(5)).await;
+        }
+        rig.timeline.sleep(ms(1000)).await;
+        assert_eq!(*rig.received.borrow(), Vec::from_iter(0..10));
+        rig.network.heal(|_, _| true);
+        rig.timeline.sleep(ms(1000)).await;
+        assert_eq!(*rig.received.borrow(), Vec::from_iter(0..30));
+    });
+}
+
+#[test]
+fn keepalive_notices_a_dead_peer_after_three_probes_and_a_rebooted_one_at_the_first() {
+    for (boots, noticed) in [(false, ms(60_000)), (true, ms(30_000) + LATENCY)] {
+        simulate(1, async move |rig| {
+            let keepalive = Keepalive { idle: ms(30_000), interval: ms(10_000) };
+            rig.network.set_keepalive(rig.client, Some(keepalive));
+            let mut stream = rig.connect().await.unwrap();
+            // A peer that is alive answers the probes at 30 s and 60 s.
+            assert_eq!(kind(rig.read(&mut stream).await), Some(ErrorKind::TimedOut));
+            let began = rig.timeline.now();
+            rig.network.power_off(rig.server);
+            rig.set_running(false).await;
+            if boots {
+                rig.network.power_on(rig.server);
+            }
+            assert_eq!(kind(stream.read_u8().await), Some(ErrorKind::ConnectionReset));
+            assert_eq!(rig.timeline.now().since(began), noticed);
+        });
+    }
+}
+
+#[test]
+fn what_a_host_had_yet_to_send_again_is_lost_with_its_power() {
+    simulate(1, async |rig| {
+        let mut stream = rig.connect().await.unwrap();
+        rig.network.cut(rig.client, rig.server);
+        stream.write_all(b"lost").await.unwrap();
+        rig.timeline.sleep(ms(1000)).await;
+        rig.network.heal(|_, _| true);
+        rig.network.power_off(rig.client);
+        rig.network.power_on(rig.client);
+        rig.timeline.sleep(ms(10_000)).await;
+        assert!(rig.received.borrow().is_empty());
     });
 }
 
@@ -221,6 +324,8 @@ fn a_host_without_power_is_silent_and_resets_old_connections_after_its_boot() {
         assert_eq!(kind(rig.connect().await), Some(ErrorKind::TimedOut));
         rig.network.power_on(rig.server);
         rig.set_running(true).await;
+        // It learns of that only by its next retransmission, at 224 s.
+        assert_eq!(kind(rig.read(&mut stream).await), Some(ErrorKind::TimedOut));
         assert_eq!(kind(rig.read(&mut stream).await), Some(ErrorKind::ConnectionReset));
         assert!(rig.received.borrow().is_empty());
     });

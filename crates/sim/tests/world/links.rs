@@ -1,23 +1,25 @@
 use super::*;
 
 #[test]
-fn a_healed_cut_needs_no_resync() {
+fn a_healed_cut_resumes_at_the_next_retransmission_with_no_resync() {
     let steps = "
         { at = '1.005s', cut = ['a', 'b'] },
-        { at = '2.005s', on = 'b', send = 'DBSIZE', reply = 101 },
         { at = '2.005s', heal = ['b', 'a'] },
-        { at = '2.009s', on = 'b', send = 'DBSIZE', reply = 201 },";
+        { at = '2.505s', on = 'b', send = 'DBSIZE', reply = 101 },
+        { at = '2.609s', on = 'b', send = 'DBSIZE', reply = 261 },";
     let syncs = passes(steps, &[PAIR, WRITER]).syncs;
     assert_eq!((syncs.full, syncs.partial), (0, 0));
 }
 
 #[test]
-fn a_one_way_cut_stops_acknowledgements_but_not_writes() {
+fn a_one_way_cut_lets_the_first_write_through_and_then_stops_the_stream() {
     let steps = "
         { at = '1s', cut = ['b', 'a'], one-way = true },
         { at = '2s', on = 'a', send = 'SET k v' },
         { at = '2s', on = 'a', send = 'WAIT 1 500', reply = 0 },
-        { at = '2s', on = 'b', send = 'GET k', reply = 'v' },";
+        { at = '2s', on = 'b', send = 'GET k', reply = 'v' },
+        { at = '3s', on = 'a', send = 'SET k w' },
+        { at = '4s', on = 'b', send = 'GET k', reply = 'v' },";
     passes(steps, &[PAIR]);
 }
 
@@ -51,4 +53,15 @@ fn the_run_waits_only_for_replicas_that_can_catch_up() {
     assert_within(passes(cut, &[PAIR, WRITER]).simulated_ms, 5000..5050);
     let healed = passes(&[cut, "{ at = '5s', heal = 'all' }"].concat(), &[PAIR, WRITER]);
     assert_eq!(healed.syncs.partial, 1);
+}
+
+#[test]
+fn the_wait_for_a_retransmission_does_not_use_up_the_time_to_settle() {
+    let steps = "{ at = '1s', cut = ['a', 'b'] }, { at = '5s', heal = 'all' }";
+    let mut scenario = scenario(steps, &[PAIR, WRITER]);
+    scenario.settle = std::time::Duration::from_millis(500);
+    let outcome = outcome(&scenario);
+    // The fifth retransmission comes 6.72 s after the cut.
+    assert_within(outcome.simulated_ms, 7720..7800);
+    assert!(outcome.passed && outcome.laggards.is_empty());
 }
