@@ -5,6 +5,7 @@ mod config_files;
 mod explore;
 mod inspect;
 mod local;
+mod memory;
 mod strangers;
 mod sweep;
 mod trace;

@@ -1,6 +1,7 @@
 //! The `lastwrite` command.
 
 mod advise;
+mod allocator;
 mod catalogue;
 mod cluster;
 mod compare;
@@ -29,7 +30,7 @@ use lastwrite_report::json;
 use crate::failure::Failure;
 
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: allocator::Guarded = allocator::Guarded;
 
 const AFTER_HELP: &str = "\
 Start with:   lastwrite run replica-behind

@@ -13,6 +13,7 @@ use lastwrite_audit::{Outcome, audit_local};
 use lastwrite_scenario::Scenario;
 use lastwrite_scenario::driver::{NoTimeZero, drive};
 use lastwrite_sim::Log;
+use lastwrite_sim::memory::{self, TooBig};
 
 pub use self::interrupt::Interrupt;
 pub use self::support::{Unsupported, check};
@@ -30,6 +31,8 @@ pub enum RunError {
     Resources(#[from] io::Error),
     #[error("{0}; `lastwrite run --log` shows what the servers logged")]
     NoTimeZero(#[from] NoTimeZero),
+    #[error(transparent)]
+    TooBig(#[from] TooBig),
     #[error("interrupted")]
     Interrupted,
 }
@@ -55,6 +58,7 @@ fn carry_out(
         return Err(RunError::Interrupted);
     }
     let emulated = check(scenario, server)?;
+    let _reserved = memory::reserve(scenario.footprint().run)?;
     let folder = tempfile::Builder::new().prefix("lastwrite-").tempdir()?;
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let world = LocalWorld::new(scenario, server, folder.path())?;

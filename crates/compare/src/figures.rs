@@ -7,8 +7,13 @@ pub(crate) const LOST: &str = "lost";
 pub(crate) const CONFIRMED_LOST: &str = "confirmed-lost";
 
 /// Those of one run. A figure that it could not tell is `None`.
-#[derive(Clone, Debug)]
-pub struct Figures(pub(crate) Vec<(String, Option<u64>)>);
+#[derive(Clone, Debug, Default)]
+pub struct Figures {
+    pub(crate) counts: Vec<(String, Option<u64>)>,
+    /// The writes that may be lost besides, and the confirmed ones among them.
+    pub(crate) undecided: u64,
+    pub(crate) confirmed_undecided: u64,
+}
 
 impl Figures {
     pub fn of(outcome: &Outcome) -> Self {
@@ -29,12 +34,27 @@ impl Figures {
         });
         let [acknowledged, others @ ..] = counted.map(|(name, count)| (name, Some(count)));
         let own = [acknowledged].into_iter().chain(losses).chain(others);
-        Self(own.map(|(name, count)| (name.to_owned(), count)).chain(apps).collect())
+        let counts = own.map(|(name, count)| (name.to_owned(), count)).chain(apps).collect();
+        Self {
+            counts,
+            undecided: writes.undecided,
+            confirmed_undecided: writes.confirmed_undecided,
+        }
     }
 
     /// An application's figures are missing if the master could not be read.
     pub(crate) fn get(&self, name: &str) -> Option<u64> {
-        self.0.iter().find(|(known, _)| known == name)?.1
+        self.counts.iter().find(|(known, _)| known == name)?.1
+    }
+
+    /// The least and the most that the figure can be.
+    pub(crate) fn bounds(&self, name: &str) -> [Option<u64>; 2] {
+        let undecided = match name {
+            LOST => self.undecided,
+            CONFIRMED_LOST => self.confirmed_undecided,
+            _ => 0,
+        };
+        [self.get(name), self.get(name).map(|least| least + undecided)]
     }
 }
 

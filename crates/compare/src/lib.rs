@@ -14,7 +14,7 @@ use serde::Serialize;
 
 pub use figures::Figures;
 pub use prediction::{Prediction, SLIP, predict};
-pub use range::{Range, UNKNOWN};
+pub use range::Range;
 pub use trial::{Measured, RealRun, Trial, Verdict};
 
 /// One scenario, in the simulator and on each server.

@@ -6,18 +6,21 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use lastwrite_bugs::Quirk;
 use lastwrite_scenario::driver::Seed;
-use lastwrite_scenario::{Scenario, Trigger};
+use lastwrite_scenario::{Scenario, SentinelSpec, Trigger};
 use serde::Serialize;
 
 use crate::departures::other_layouts;
-use crate::figures::{Figures, is_expected};
+use crate::figures::{CONFIRMED_LOST, Figures, LOST, is_expected};
 use crate::range::Range;
 
 /// How far from its time a real step or client may act.
 pub const SLIP: Duration = Duration::from_millis(20);
 /// A few seeds do not reach the ends of a distribution, so a range grows by this part of its width.
 const MARGIN_DIVISOR: u64 = 4;
+/// It takes this many times the seeds to rule out what happens in one run of twenty.
+const RARE_EVENT_FACTOR: u64 = 5;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Prediction {
@@ -28,6 +31,9 @@ pub struct Prediction {
     /// What another memory layout could give, if that is more than is tolerated.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub by_layout: Option<Range>,
+    /// No simulated run lost such a write, so no real run may.
+    #[serde(skip)]
+    pub(crate) is_promise: bool,
     /// The scenario has an expectation about it.
     #[serde(skip)]
     pub is_expected: bool,
@@ -50,20 +56,35 @@ pub fn predict<E>(
             slipped.push(simulate(&scenario)?);
         }
     }
-    let fullest = on_time.iter().max_by_key(|figures| figures.0.len());
-    let predictions = fullest.into_iter().flat_map(|figures| &figures.0).map(|(figure, _)| {
-        let range = Range::of(on_time.iter().map(|run| run.get(figure)));
-        let wider = Range::of(on_time.iter().chain(&slipped).map(|run| run.get(figure)));
+    let mut further = Vec::new();
+    if may_fail_over_twice(scenario) {
+        for seed in seeds..seeds * RARE_EVENT_FACTOR {
+            further.push(simulate(&scenario.with_seed(scenario.seed.wrapping_add(seed)))?);
+        }
+    }
+    let fullest = on_time.iter().max_by_key(|figures| figures.counts.len());
+    let predictions = fullest.into_iter().flat_map(|figures| &figures.counts).map(|(figure, _)| {
+        let range = Range::of(on_time.iter().flat_map(|run| run.bounds(figure)));
+        let wider = Range::of(on_time.iter().chain(&slipped).flat_map(|run| run.bounds(figure)));
         let tolerated = tolerate(figure, wider);
         // No margin is added to these, since they are the extremes already.
-        let counts = relaid.iter().map(|run| run.get(figure));
+        let counts = relaid.iter().flat_map(|run| run.bounds(figure));
         let ends = [tolerated.min, tolerated.max].into_iter().flatten().map(Some);
         let by_layout = Range::of(counts.chain(ends).chain(wider.unknown.then_some(None)));
         let by_layout = (by_layout != tolerated).then_some(by_layout);
+        let is_promise = [LOST, CONFIRMED_LOST].contains(&figure.as_str())
+            && wider.max == Some(0)
+            && further.iter().all(|run| run.get(figure).is_none_or(|lost| lost == 0));
         let is_expected = is_expected(scenario, figure);
-        Prediction { figure: figure.clone(), range, tolerated, by_layout, is_expected }
+        Prediction { figure: figure.clone(), range, tolerated, by_layout, is_promise, is_expected }
     });
     Ok(predictions.collect())
+}
+
+/// Redis's Sentinel sometimes does, if it can find a master down within the second before it dials it.
+fn may_fail_over_twice(scenario: &Scenario) -> bool {
+    let is_hasty = |spec: &SentinelSpec| spec.options.down_after <= Duration::from_secs(1);
+    scenario.server.has(Quirk::SecondFailover) && scenario.sentinel.as_ref().is_some_and(is_hasty)
 }
 
 fn tolerate(figure: &str, range: Range) -> Range {

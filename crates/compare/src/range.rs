@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 
 /// How a figure that a run could not tell is shown.
-pub const UNKNOWN: &str = "unknown";
+const UNKNOWN: &str = "unknown";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct Range {
@@ -23,8 +23,9 @@ impl Range {
         Self { min: known.clone().min(), max: known.max(), unknown }
     }
 
-    pub(crate) fn contains(self, count: Option<u64>) -> bool {
-        count.map_or(self.unknown, |_| self.min <= count && count <= self.max)
+    /// Whether it has a value in common with a run's bounds.
+    pub(crate) fn meets(self, [least, most]: [Option<u64>; 2]) -> bool {
+        least.map_or(self.unknown, |_| self.min <= most && least <= self.max)
     }
 }
 

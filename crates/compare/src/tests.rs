@@ -20,13 +20,16 @@ fn times(scenario: &Scenario) -> Vec<Duration> {
     scenario.steps.iter().map(|step| time(step.trigger)).collect()
 }
 
+fn figures(name: &str, count: Option<u64>) -> Figures {
+    Figures { counts: vec![(name.to_owned(), count)], ..Figures::default() }
+}
+
 fn predict_for(
     scenario: &Scenario,
     figure: &str,
     count: impl Fn(&Scenario) -> Option<u64>,
 ) -> Prediction {
-    let simulate =
-        |run: &Scenario| Ok::<_, Infallible>(Figures(vec![(figure.to_owned(), count(run))]));
+    let simulate = |run: &Scenario| Ok::<_, Infallible>(figures(figure, count(run)));
     predict(scenario, 20, simulate).unwrap().remove(0)
 }
 
@@ -41,7 +44,7 @@ fn range(min: u64, max: u64) -> Range {
 /// Each run is its count, and how late it was.
 fn verdict(prediction: &Prediction, server: Profile, runs: &[(Option<u64>, u64)]) -> Verdict {
     let run = |&(count, late_ms): &(_, _)| RealRun {
-        figures: Figures(vec![(prediction.figure.clone(), count)]),
+        figures: figures(&prediction.figure, count),
         late_ms,
     };
     measure(prediction, server, &runs.iter().map(run).collect::<Vec<_>>()).verdict
@@ -75,6 +78,28 @@ fn a_figure_that_is_not_known_is_not_zero() {
     assert_eq!(judge(None, None), Verdict::Agrees);
     let at_times = predict_for(&scenario(), "lost", |run| (run.seed > 1).then_some(7));
     assert_eq!(at_times.range.to_string(), "7 or unknown");
+}
+
+#[test]
+fn undecided_writes_make_a_real_run_a_range() {
+    let judge = |undecided| {
+        let run =
+            RealRun { figures: Figures { undecided, ..figures("lost", Some(90)) }, late_ms: 0 };
+        let measured = measure(&prediction("lost", |_| 100), Profile::Redis72, &[run]);
+        (measured.verdict, measured.ranges().collect::<Vec<_>>())
+    };
+    assert_eq!(judge(10), (Verdict::Agrees, vec![range(90, 100)]));
+    assert_eq!(judge(9), (Verdict::Disagrees, vec![range(90, 99)]));
+}
+
+#[test]
+fn a_loss_that_the_simulator_shows_rarely_may_strike_a_minority_of_real_runs() {
+    let text = "format = 1\nduration = '2s'\nnodes.a = {}\nsentinel.down-after = '1s'";
+    let mut scenario = Source::text("test", text).load(&Overrides::default()).unwrap();
+    scenario.server = Profile::Redis72;
+    let rare = predict_for(&scenario, "lost", |run| Some(if run.seed == 70 { 750 } else { 0 }));
+    assert!(agrees(&rare, &[0, 750, 0]) && !agrees(&rare, &[0, 750, 750]));
+    assert!(!agrees(&predict_for(&scenario, "lost", |_| Some(0)), &[0, 750, 0]));
 }
 
 #[test]

@@ -7,7 +7,7 @@ use lastwrite_bugs::Profile;
 use serde::Serialize;
 
 use crate::departures;
-use crate::figures::{CONFIRMED_LOST, Figures, LOST};
+use crate::figures::Figures;
 use crate::prediction::{Prediction, SLIP};
 use crate::range::Range;
 
@@ -48,9 +48,22 @@ pub struct Trial {
 #[derive(Debug, Serialize)]
 pub struct Measured {
     pub runs: Vec<Option<u64>>,
+    /// By how much more each may be, if any run had undecided writes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub undecided: Vec<u64>,
     pub verdict: Verdict,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub departure: Option<&'static str>,
+}
+
+impl Measured {
+    /// What each run gave.
+    pub fn ranges(&self) -> impl Iterator<Item = Range> + Clone {
+        self.runs.iter().enumerate().map(|(run, least)| {
+            let undecided = self.undecided.get(run).unwrap_or(&0);
+            Range::of([*least, least.map(|least| least + undecided)].into_iter())
+        })
+    }
 }
 
 /// What is judged of a run on real processes.
@@ -119,13 +132,15 @@ impl Trial {
 }
 
 pub(crate) fn measure(prediction: &Prediction, profile: Profile, runs: &[RealRun]) -> Measured {
-    let count = |run: &RealRun| run.figures.get(&prediction.figure);
-    let is_loss = [LOST, CONFIRMED_LOST].contains(&prediction.figure.as_str());
+    let bounds = |run: &RealRun| run.figures.bounds(&prediction.figure);
     // Most runs must be in the range. That no write is lost is a promise, which all must keep.
     let holds = |range: Range, is_excused: fn(&RealRun) -> bool| {
-        let within =
-            runs.iter().filter(|run| is_excused(run) || range.contains(count(run))).count();
-        if is_loss && range.max == Some(0) { within == runs.len() } else { within * 2 > runs.len() }
+        let within = runs.iter().filter(|run| is_excused(run) || range.meets(bounds(run))).count();
+        if prediction.is_promise && range.max == Some(0) {
+            within == runs.len()
+        } else {
+            within * 2 > runs.len()
+        }
     };
     let listed = departures::find(prediction, profile);
     let explained = listed.map_or(prediction.tolerated, |(_, range)| range);
@@ -139,5 +154,16 @@ pub(crate) fn measure(prediction: &Prediction, profile: Profile, runs: &[RealRun
         Verdict::Disagrees
     };
     let departure = listed.filter(|_| verdict == Verdict::Departs).map(|(words, _)| words);
-    Measured { runs: runs.iter().map(count).collect(), verdict, departure }
+    let spread =
+        |[least, most]: [Option<u64>; 2]| most.zip(least).map_or(0, |(most, least)| most - least);
+    let mut undecided: Vec<_> = runs.iter().map(bounds).map(spread).collect();
+    if undecided.iter().all(|count| *count == 0) {
+        undecided.clear();
+    }
+    Measured {
+        runs: runs.iter().map(|run| bounds(run)[0]).collect(),
+        undecided,
+        verdict,
+        departure,
+    }
 }

@@ -3,7 +3,7 @@
 use std::iter;
 
 use anstyle::Style;
-use lastwrite_compare::{Comparison, Prediction, Range, SLIP, Trial, UNKNOWN, Verdict};
+use lastwrite_compare::{Comparison, Prediction, Range, SLIP, Trial, Verdict};
 use lastwrite_scenario::printable;
 use serde::Serialize;
 
@@ -42,17 +42,17 @@ pub fn text(comparison: &Comparison) -> String {
 /// For servers that have the same predictions.
 fn table(trials: &[&Trial]) -> String {
     let matters = |prediction: &&Prediction| {
-        let measured = trials.iter().flat_map(|trial| &trial.figures[&prediction.figure].runs);
-        let Range { max, unknown, .. } = prediction.range;
-        prediction.is_expected || unknown || measured.chain([&max]).any(|count| *count != Some(0))
+        let measured = trials.iter().flat_map(|trial| trial.figures[&prediction.figure].ranges());
+        let mut ranges = measured.chain([prediction.range]);
+        prediction.is_expected || ranges.any(|range| range.unknown || range.max != Some(0))
     };
     let servers = trials.iter().map(|trial| trial.server.as_str());
     let titles = ["", "simulator", "tolerated"].into_iter().chain(servers);
     let mut rows = vec![titles.map(|title| (QUIET, title.to_owned())).collect::<Vec<_>>()];
     for Prediction { figure, range, tolerated, .. } in trials[0].simulator.iter().filter(matters) {
         let measured = trials.iter().map(|trial| &trial.figures[figure]).map(|measured| {
-            let show = |count: &Option<u64>| count.map_or(UNKNOWN.into(), |it| it.to_string());
-            (style(measured.verdict), measured.runs.iter().map(show).collect::<Vec<_>>().join(" "))
+            let runs: Vec<_> = measured.ranges().map(|range| range.to_string()).collect();
+            (style(measured.verdict), runs.join(" "))
         });
         let plain = Style::new();
         let predicted =
@@ -144,9 +144,9 @@ fn cells(comparison: &Comparison, notes: &mut Vec<String>) -> Vec<String> {
             (None, _) => {
                 let figures = each(&mut |prediction| {
                     let Some(measured) = trial.figures.get(&prediction.figure) else {
-                        return UNKNOWN.to_owned();
+                        return "-".to_owned();
                     };
-                    let range = Range::of(measured.runs.iter().copied());
+                    let range = Range::of(measured.ranges().flat_map(|run| [run.min, run.max]));
                     let own = trial.simulator.iter().find(|it| it.figure == prediction.figure);
                     let own = own.filter(|own| own.range != prediction.range);
                     let own = own.map(|own| format!(" (simulator: {})", own.range));

@@ -35,6 +35,7 @@ use serde::{Deserialize, Serialize};
 use self::client::{Client, Failure};
 use self::site::Site;
 use crate::driver::{Stage, World};
+use crate::footprint::Load;
 use crate::history::OperationId;
 use crate::load::Text;
 use crate::model::{Confirm, Target};
@@ -44,6 +45,9 @@ trait App {
     type Event;
     /// A struct of counts. It displays as a sentence without its full stop.
     type Figures: Default + Serialize + Display;
+
+    /// At most what it writes in so many seconds.
+    fn load(&self, seconds: f64) -> Load;
 
     /// Runs every role. Each stops by itself, at about `site.end()`.
     async fn run(&self, site: &Site<'_, impl World, Self::Event>);
@@ -129,6 +133,10 @@ macro_rules! apps {
 
             pub(crate) fn figure_names(&self) -> Vec<String> {
                 match self { $(Self::$variant(app) => figure_names(app),)* }
+            }
+
+            pub(crate) fn load(&self, span: Duration) -> Load {
+                match self { $(Self::$variant(app) => app.load(span.as_secs_f64()),)* }
             }
 
             /// Runs to the end, and gives what is left to do once the replicas have settled.

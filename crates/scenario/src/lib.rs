@@ -5,6 +5,7 @@
 mod apps;
 mod builtin;
 pub mod driver;
+mod footprint;
 mod history;
 mod limits;
 mod load;
@@ -18,6 +19,7 @@ mod workload;
 pub use apps::guest::Guest;
 pub use apps::{AppReport, AppReports, Apps};
 pub use builtin::Builtin;
+pub use footprint::Footprint;
 pub use history::{
     Answer, Call, Confirmation, Connection, ConnectionId, Copies, Effect, FinalRead, FiredStep,
     History, Key, Operation, OperationId, Part, Payload, Query, Stamp, Status,

@@ -31,15 +31,22 @@ pub struct Pool<'a> {
 
 /// Gives each run of a job the means to end when the job is given up.
 #[derive(Clone, Default)]
-pub(crate) struct Leash(Arc<AtomicBool>);
+pub(crate) struct Leash {
+    cancelled: Arc<AtomicBool>,
+    queued: Arc<AtomicBool>,
+}
 
 impl Leash {
     pub(crate) fn options(&self) -> Options {
-        Options { cancelled: self.0.clone(), ..Options::default() }
+        Options {
+            cancelled: self.cancelled.clone(),
+            queued: self.queued.clone(),
+            ..Options::default()
+        }
     }
 
     fn pull(&self) {
-        self.0.store(true, Ordering::Relaxed);
+        self.cancelled.store(true, Ordering::Relaxed);
     }
 }
 
@@ -67,6 +74,11 @@ impl Pool<'_> {
                         |panic: Box<_>| format!("it panicked: {}", panic_message(&*panic));
                     let _ = sender.send((job, result.map_err(panicked).flatten()));
                 });
+            }
+            // A run that waits for memory has not begun to use its time.
+            for (since, _) in running.values_mut().filter(|it| it.1.queued.load(Ordering::Relaxed))
+            {
+                *since = Instant::now();
             }
             let Some((&oldest, (since, _))) = running.iter().min_by_key(|(_, it)| it.0) else {
                 break;

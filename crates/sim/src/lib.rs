@@ -9,6 +9,7 @@ mod gate;
 mod host;
 mod log;
 mod machine;
+pub mod memory;
 mod net;
 mod process;
 mod run;

@@ -3,16 +3,17 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use lastwrite_audit::{Ending, Outcome, audit};
 use lastwrite_scenario::driver::{NoTimeZero, Record, Survivor, drive};
-use lastwrite_scenario::{AppReports, Guest, History, Scenario};
+use lastwrite_scenario::{AppReports, Footprint, Guest, History, Scenario};
 
 use crate::context::Program;
 use crate::engine;
 use crate::log::Log;
+use crate::memory::{self, TooBig};
 use crate::witness::{Evidence, SharedWitness, Witness};
 use crate::world::SimWorld;
 
@@ -21,6 +22,8 @@ use crate::world::SimWorld;
 pub enum RunError {
     #[error(transparent)]
     NoTimeZero(NoTimeZero),
+    #[error(transparent)]
+    TooBig(TooBig),
     #[error("it was cancelled")]
     Cancelled,
 }
@@ -32,6 +35,8 @@ pub struct Options {
     pub guests: Vec<Rc<dyn Guest>>,
     /// Another thread may set it, to end the run.
     pub cancelled: Arc<AtomicBool>,
+    /// It is set while the run waits for memory that other runs hold.
+    pub queued: Arc<AtomicBool>,
 }
 
 impl Options {
@@ -60,7 +65,14 @@ pub fn run_with(scenario: &Scenario, options: Options) -> Result<Outcome, RunErr
 }
 
 fn simulate(scenario: &Scenario, options: Options, program: Program) -> Result<Outcome, RunError> {
-    let Options { witnesses, guests, cancelled } = options;
+    let Options { witnesses, guests, cancelled, queued } = options;
+    let Footprint { run, disks, trace } = scenario.footprint();
+    let needed =
+        run.saturating_add(disks).saturating_add(if witnesses.is_empty() { 0 } else { trace });
+    queued.store(true, Ordering::Relaxed);
+    let reserved = memory::reserve(needed);
+    queued.store(false, Ordering::Relaxed);
+    let _reserved = reserved.map_err(RunError::TooBig)?;
     let world = Rc::new(SimWorld::new(scenario.clone(), program, witnesses));
     let (context, driven) = (&world.context, world.clone());
     let main = async move { drive(&*driven, &driven.context.scenario, &guests).await };

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::client::{Command, number};
-use super::{App, Client, Failure, Site};
+use super::{App, Client, Failure, Load, Site};
 use crate::driver::World;
 
 const FIRST_ID: u32 = 400_000;
@@ -108,6 +108,14 @@ impl Method {
 impl App for ActiveUsers {
     type Event = Event;
     type Figures = Figures;
+
+    fn load(&self, seconds: f64) -> Load {
+        // A visit may add to the sets of its day and of the week, in batches.
+        Load {
+            entries: f64::from(self.rate) * seconds * 2.0,
+            ..Load::of(f64::from(BATCHES_PER_SECOND) * seconds * 6.0, 0.0)
+        }
+    }
 
     async fn run(&self, site: &Site<'_, impl World, Event>) {
         let (mut client, mut rng) = (site.client("counter"), site.rng("visits"));

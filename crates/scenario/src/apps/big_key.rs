@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::client::{items, number};
-use super::{App, Client, Failure, Site};
+use super::{App, Client, Failure, Load, Site};
 use crate::driver::World;
 
 const KEY: &str = "big-key:hash";
@@ -59,6 +59,11 @@ pub(super) struct Figures {
 impl App for BigKey {
     type Event = Event;
     type Figures = Figures;
+
+    fn load(&self, _: f64) -> Load {
+        let batches = f64::from(self.fields) / FIELDS_PER_BATCH as f64;
+        Load { entries: self.fields.into(), ..Load::of(batches * 2.0, 0.0) }
+    }
 
     async fn run(&self, site: &Site<'_, impl World, Event>) {
         let mut client = site.client("owner");

@@ -9,7 +9,7 @@ use lastwrite_resp::Frame;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{App, Client, Failure, Site};
+use super::{App, Client, Failure, Load, Site};
 use crate::driver::{World, all};
 use crate::history::Payload;
 
@@ -72,6 +72,12 @@ pub(super) struct Figures {
 impl App for Cache {
     type Event = Event;
     type Figures = Figures;
+
+    fn load(&self, seconds: f64) -> Load {
+        let records = self.records as f64 + f64::from(self.inserts) * seconds;
+        let lookups = Load::of(f64::from(self.rate) * seconds, VALUE_BYTES as f64);
+        Load { stored_bytes: lookups.stored_bytes.min(records * VALUE_BYTES as f64), ..lookups }
+    }
 
     async fn run(&self, site: &Site<'_, impl World, Event>) {
         let mut client = site.client("writer");

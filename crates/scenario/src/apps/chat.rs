@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::client::{items, number};
-use super::{App, Client, Failure, Site};
+use super::{App, Client, Failure, Load, Site};
 use crate::driver::{World, all};
 use crate::load::Span;
 
@@ -61,6 +61,11 @@ pub(super) struct Figures {
 impl App for Chat {
     type Event = Event;
     type Figures = Figures;
+
+    fn load(&self, seconds: f64) -> Load {
+        // A message is stored and published, and each reader notes it.
+        Load::of(f64::from(self.rate) * seconds * (2.0 + f64::from(self.readers) / 8.0), 0.0)
+    }
 
     async fn run(&self, site: &Site<'_, impl World, Event>) {
         let readers = join_all((0..self.readers).map(|id| Reader::join(site, id))).await;

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::client::{items, number};
 use super::jobs::{Event, Job, POLL, Queue, Tally, find_all, queue_settings};
-use super::{App, Client, Failure, Site};
+use super::{App, Client, Failure, Load, Site};
 use crate::driver::World;
 use crate::load::Span;
 
@@ -31,6 +31,11 @@ pub(super) struct Figures {
 impl App for DelayQueue {
     type Event = Event;
     type Figures = Figures;
+
+    fn load(&self, seconds: f64) -> Load {
+        // A job is added, taken and acknowledged.
+        Load::of(f64::from(self.rate) * seconds * 3.0, 0.0)
+    }
 
     async fn run(&self, site: &Site<'_, impl World, Event>) {
         self.crew().run(self, site).await;

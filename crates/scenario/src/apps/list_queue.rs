@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::client::{items, number};
 use super::jobs::{Event, Job, POLL, Queue, Tally, find_all, queue_settings};
-use super::{App, Client, Failure, Site};
+use super::{App, Client, Failure, Load, Site};
 use crate::driver::World;
 
 const KEY: &str = "list-queue:jobs";
@@ -21,6 +21,11 @@ fn backup_of(consumer: u32) -> String {
 impl App for ListQueue {
     type Event = Event;
     type Figures = Tally;
+
+    fn load(&self, seconds: f64) -> Load {
+        // A job is added, taken and acknowledged.
+        Load::of(f64::from(self.rate) * seconds * 3.0, 0.0)
+    }
 
     async fn run(&self, site: &Site<'_, impl World, Event>) {
         self.crew().run(self, site).await;

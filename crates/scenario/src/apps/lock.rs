@@ -7,7 +7,7 @@ use lastwrite_resp::Frame;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{App, Client, Site};
+use super::{App, Client, Load, Site};
 use crate::driver::{World, all};
 use crate::load::Span;
 
@@ -53,6 +53,16 @@ pub(super) struct Figures {
 impl App for Lock {
     type Event = Event;
     type Figures = Figures;
+
+    fn load(&self, seconds: f64) -> Load {
+        // It is taken and released in turn, while the others try in vain.
+        let turns =
+            seconds / self.hold.0.as_secs_f64().min(self.lease.0.as_secs_f64() / 3.0).max(0.004);
+        Load {
+            writes: turns * 2.0 + f64::from(self.contenders) * seconds * 35.0,
+            ..Load::default()
+        }
+    }
 
     async fn run(&self, site: &Site<'_, impl World, Event>) {
         all((0..self.contenders).map(|contender| self.contend(site, contender))).await;

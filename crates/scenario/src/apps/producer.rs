@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::client::{items, number};
-use super::{App, Client, Failure, Site};
+use super::{App, Client, Failure, Load, Site};
 use crate::driver::World;
 use crate::history::OperationId;
 
@@ -63,6 +63,10 @@ pub(super) struct Figures {
 impl App for Producer {
     type Event = Event;
     type Figures = Figures;
+
+    fn load(&self, seconds: f64) -> Load {
+        Load::of(f64::from(self.rate) * seconds, 0.0)
+    }
 
     async fn run(&self, site: &Site<'_, impl World, Event>) {
         let (mut client, mut buffer) = (site.client("sender"), VecDeque::new());

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::client::{items, number};
-use super::{App, Client, Failure, Site};
+use super::{App, Client, Failure, Load, Site};
 use crate::driver::World;
 
 const VALUES: &str = "time-series:values";
@@ -60,6 +60,11 @@ fn reading(timestamp: u64) -> u64 {
 impl App for TimeSeries {
     type Event = Event;
     type Figures = Figures;
+
+    fn load(&self, seconds: f64) -> Load {
+        // A sample goes into a hash, a sorted set and a series.
+        Load::of(f64::from(self.rate) * seconds * 3.0, 0.0)
+    }
 
     async fn run(&self, site: &Site<'_, impl World, Event>) {
         let mut client = site.client("sensor");

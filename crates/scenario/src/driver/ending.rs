@@ -10,6 +10,7 @@ use super::survey::{Goals, Survey};
 use super::world::World;
 use super::{failover, sentinels};
 use crate::model::NodeId;
+use crate::tcp::Outages;
 
 const IDLE_WRITE: [&[u8]; 2] = [b"DEL", b"lastwrite:no-such-key"];
 /// The bounds on the time between two looks at a failover, which can take many minutes.
@@ -30,7 +31,9 @@ pub(super) async fn settle<W: World>(stage: &Stage<'_, W>) -> Settled {
     let mut goals = Goals::new();
     // A step or a client that never finished has held the run up, and must not use up this time.
     let stopped = stage.now();
-    let mut deadline = stopped + scenario.settle;
+    // Nor must the wait for TCP's next retransmission on a link that has healed.
+    let retried = Outages::of(scenario, stage.history.borrow().steps()).over_at();
+    let mut deadline = stopped.max(retried) + scenario.settle;
     if let Some(spec) = scenario.sentinel.as_ref().filter(|_| scenario.is_lossless()) {
         deadline += spec.options.down_after;
     }
@@ -59,7 +62,7 @@ pub(super) async fn settle<W: World>(stage: &Stage<'_, W>) -> Settled {
             }
             goals.clear();
             stage.sleep((waited / 16).clamp(FAILOVER_POLL[0], FAILOVER_POLL[1])).await;
-            deadline = stage.now() + scenario.settle;
+            deadline = stage.now().max(retried) + scenario.settle;
             continue;
         }
         for (node, info) in &survey.answers {

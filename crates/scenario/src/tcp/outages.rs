@@ -28,7 +28,7 @@ impl Outages {
         let pairs = scenario.node_ids().flat_map(|b| (0..b.0).map(move |a| [NodeId(a), b]));
         let mut paths: BTreeMap<_, _> = pairs.map(|ends| (ends, Path::default())).collect();
         let (mut unpowered, mut waits) = (BTreeSet::new(), Vec::new());
-        for &FiredStep { index, at } in fired {
+        for &FiredStep { index, at, .. } in fired {
             let action = &scenario.steps[index].action;
             match *action {
                 Action::PowerOff { node, .. } => drop(unpowered.insert(node)),
@@ -96,7 +96,7 @@ mod tests {
         );
         let scenario = Source::text("test", &text).load(&Overrides::default()).unwrap();
         let fired = scenario.steps.iter().enumerate().map(|(index, step)| match step.trigger {
-            Trigger::At(at) => FiredStep { index, at },
+            Trigger::At(at) => FiredStep { index, at, finished: Default::default() },
             _ => unreachable!(),
         });
         Outages::of(&scenario, &fired.collect::<Vec<_>>()).over_at().as_secs()
