@@ -15,11 +15,14 @@ use crate::{Address, Error, Process, Server};
 
 /// The directives that tie a server to its machine. Whatever a configuration says of them is
 /// replaced, so that a process writes only in its folder and talks only to its cluster.
-const RESERVED: [&str; 28] = [
+const RESERVED: [&str; 32] = [
+    "aof-rewrite-cpulist",
     "aof_rewrite_cpulist",
+    "bgsave-cpulist",
     "bgsave_cpulist",
     "bind",
     "bind-source-addr",
+    "bio-cpulist",
     "bio_cpulist",
     "cluster-config-file",
     "control-bind",
@@ -38,6 +41,7 @@ const RESERVED: [&str; 28] = [
     "protected-mode",
     "replica-announce-ip",
     "replica-announce-port",
+    "server-cpulist",
     "server_cpulist",
     "slave-announce-ip",
     "slave-announce-port",

@@ -17,7 +17,15 @@ pub const MOST_SENTINELS: u8 = 9;
 pub(super) const FORMAT: u32 = 1;
 
 /// Beside those that place a process: the supervisor gives the roles, and knows no password.
-const REFUSED: [&str; 5] = ["replicaof", "slaveof", "requirepass", "masterauth", "masteruser"];
+const REFUSED: [&str; 7] = [
+    "replicaof",
+    "slaveof",
+    "requirepass",
+    "masterauth",
+    "masteruser",
+    "primaryauth",
+    "primaryuser",
+];
 
 /// What `up` was given. Whatever is missing is as it was last time, or else the default.
 #[derive(Debug)]

@@ -43,7 +43,7 @@ fn an_isolated_master_keeps_its_clients_and_loses_their_writes() {
         { at = '3s', promote = 'b' },
         { at = '3s', follow = ['c', 'b'] },";
     let outcome = passes(steps, &[TRIO, WRITER]);
-    assert_eq!((outcome.writes.acknowledged, outcome.writes.lost), (500, 299));
+    assert_eq!((outcome.writes.acknowledged, outcome.writes.lost), (500, Some(299)));
     assert_eq!((outcome.syncs.full, outcome.syncs.partial), (0, 1));
 }
 
