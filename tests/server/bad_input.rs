@@ -128,7 +128,7 @@ fn an_rdb_passed_over_at_boot_outlives_the_next_save() {
     let folder = saved_files();
     fs::remove_dir_all(folder.path().join("appendonlydir")).unwrap();
     let (_, rdb) = folder.file("dump.rdb");
-    let server = Server::start_in(&folder, Lastwrite, WITH_AOF);
+    let server = Server::start_in(&folder, Lastwrite, &format!("{WITH_AOF} --aof-adopt-rdb no"));
     assert_eq!(server.run("GET n"), Frame::Null);
     assert!(server.terminate().files().into_values().any(|bytes| bytes == rdb));
 }

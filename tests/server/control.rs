@@ -1,5 +1,6 @@
 //! The control plane, through the binary and the client.
 
+mod failed_fsync;
 mod faults;
 mod guards;
 mod power;

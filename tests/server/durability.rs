@@ -1,5 +1,9 @@
 //! What survives the end of the process.
 
+mod directives;
+mod scripts;
+mod signals;
+
 use crate::support::Program::Lastwrite;
 use crate::support::{Load, Server, wait_until};
 

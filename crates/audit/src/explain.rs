@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use lastwrite_bugs::Quirk;
 use lastwrite_node::LoadSource;
 use lastwrite_scenario::{Cause, Damage, Effect, History, NodeId, Operation};
 
@@ -34,6 +35,8 @@ enum Reason {
         file: &'static str,
         how: Option<Damage>,
     },
+    /// One of Redis's own faults spoiled the AOF.
+    Spoiled(Quirk),
     HarmedData,
     PassedOver {
         file: &'static str,
@@ -111,7 +114,9 @@ impl Ledger {
         let passed_over = restart.source == LoadSource::Nothing { passed_over_rdb: true };
         if held(floor) {
             return match file.harm {
-                Some(harm) => Reason::Harmed { file: name, how: harm.how },
+                Some(harm) => {
+                    harm.fault.map_or(Reason::Harmed { file: name, how: harm.how }, Reason::Spoiled)
+                }
                 None if file.astray => Reason::PassedOver { file: name },
                 None => match files.resync.filter(|_| !restart.appendonly) {
                     Some((at, from)) => Reason::Resync { at, from },
@@ -139,7 +144,7 @@ impl Story {
             Reason::InPageCache => Cause::NotFsynced,
             Reason::PromotedWithout | Reason::NeverReceived => Cause::NotReplicated,
             Reason::Resync { .. } => Cause::RolledBack,
-            Reason::Harmed { .. } | Reason::HarmedData => Cause::Damaged,
+            Reason::Harmed { .. } | Reason::Spoiled(_) | Reason::HarmedData => Cause::Damaged,
             Reason::PassedOver { .. } | Reason::NeverLoaded(_) => Cause::NotLoaded,
             Reason::Evicted => Cause::Evicted,
             Reason::Unexplained => Cause::Unexplained,
@@ -178,6 +183,9 @@ impl Story {
                     Some(_) => format!("{file} was damaged"),
                 };
                 format!("had stored {them}, but its {harm}")
+            }
+            Reason::Spoiled(fault) => {
+                format!("had stored {them} in an AOF that its fault {} had spoiled", fault.name())
             }
             Reason::HarmedData => "serves data that came from a damaged file".to_owned(),
             Reason::PassedOver { file } => format!("booted without the {file} that held {them}"),

@@ -23,7 +23,7 @@ use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
-use lastwrite_bugs::Quirk;
+use lastwrite_bugs::{Profile, Quirk};
 use lastwrite_config::Config;
 use lastwrite_node::{AofOffset, Event, Incident, Origin, Position, Purpose, Resync};
 use lastwrite_scenario::{Action, Effect, History, NodeId, Operation, Scenario, ViolationKind};
@@ -75,6 +75,7 @@ pub enum Exit {
 /// The times that it is given count from any fixed moment; those it keeps, from time zero.
 pub struct Ledger {
     zero: Option<Duration>,
+    server: Profile,
     pub(crate) nodes: Vec<Record>,
     pub(crate) faults: Faults,
     pub(crate) failovers: Failovers,
@@ -141,6 +142,7 @@ impl Ledger {
         });
         Self {
             zero: None,
+            server: scenario.server,
             nodes,
             faults: Faults::default(),
             failovers: Failovers::new(scenario),
@@ -236,7 +238,15 @@ impl Ledger {
                     record.storage.on_offset_recorded();
                 }
             }
-            Event::AofSynced { end } => record.storage.on_synced(at, end),
+            Event::AofSynced { end } => {
+                record.storage.on_synced(at, end);
+                // The fsync that failed may have been an earlier process's, so the node cannot tell.
+                if record.storage.misled_at.is_some()
+                    && self.server.has(Quirk::FailedFsyncForgotten)
+                {
+                    self.on_server_fault(node, at, Quirk::FailedFsyncForgotten);
+                }
+            }
             Event::SnapshotTaken { id, purpose } => {
                 record.storage.on_snapshot(id, purpose, record.mark());
                 if purpose != Purpose::Rewrite {
@@ -262,7 +272,10 @@ impl Ledger {
                 record.holds_out = record.config().replica_refuse_rollback;
             }
             Event::Incident(Incident::MemberCaughtUp) => record.is_blank = false,
-            Event::FaultStruck(fault) => self.on_server_fault(node, at, fault),
+            Event::FaultStruck(fault) => {
+                record.storage.on_fault(fault, record.mark());
+                self.on_server_fault(node, at, fault);
+            }
             Event::RoleReported { position: None } | Event::Incident(_) => {}
         }
         self.note_event(node, at, event, data);

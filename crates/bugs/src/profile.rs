@@ -33,6 +33,8 @@ quirks! {
         "After three failures, the rewrite that makes the first AOF waits for a minute or more";
     RewriteRepeatsWrites = "rewrite-repeats-writes",
         "A rewrite goes on while the AOF cannot be written, so what waits is stored twice";
+    DeletedPendingDropped = "deleted-pending-dropped",
+        "A rewrite without an RDB preamble drops the pending entries that have left their stream";
     DueKeysStored = "due-keys-stored",
         "A master's snapshot holds the keys that are due";
     NothingSetAside = "nothing-set-aside",

@@ -7,7 +7,9 @@ use std::sync::{Arc, MutexGuard};
 use std::task::Context;
 
 use lastwrite_config::{Config, LogLevel};
-use lastwrite_node::{CrashPoint, Event, Level, LogLine, Node, Now, Observer, UnixMillis, Uptime};
+use lastwrite_node::{
+    CrashPoint, Event, Level, LogLine, Node, Now, Observer, Signal, UnixMillis, Uptime,
+};
 use lastwrite_runtime::{Boot, Clock, Disk, Exit, Net, Os, Process, Socket, Task};
 use lastwrite_store::Keyspace;
 
@@ -144,6 +146,19 @@ impl Disk for Controlled {
         }
     }
 
+    async fn open_to_overwrite(&self, path: &Path) -> io::Result<Self::File> {
+        if let Some(mut volume) = self.volume() {
+            volume.will_write(path);
+        }
+        self.os.open_to_overwrite(path).await
+    }
+
+    async fn overwrite(&self, file: &Self::File, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        let span = offset..offset + bytes.len() as u64;
+        let write = self.os.overwrite(file, offset, bytes);
+        self.change(|volume| volume.will_overwrite(&file.metadata()?, span), write).await
+    }
+
     async fn truncate(&self, file: &Self::File, len: u64) -> io::Result<()> {
         self.change(|volume| volume.will_truncate(file, len), self.os.truncate(file, len)).await
     }
@@ -206,16 +221,14 @@ impl Process for Controlled {
         tokio::task::spawn_blocking(move || pollster::block_on(task.run(&machine)));
     }
 
-    async fn work(&self, _bytes: usize) {}
-
     async fn reach(&self, point: CrashPoint) {
         if let Some(faults) = self.faults() {
             faults.gate.reach(point);
         }
     }
 
-    async fn terminated(&self) {
-        self.os.terminated().await;
+    async fn signalled(&self) -> Signal {
+        self.os.signalled().await
     }
 
     fn log(&self, line: &LogLine) {

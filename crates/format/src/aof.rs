@@ -8,8 +8,8 @@ mod plain;
 mod reader;
 
 pub use manifest::{Entry, Manifest, ManifestCause, ManifestError};
-pub use plain::PlainEncoder;
 pub(crate) use plain::{Batch, Commands};
+pub use plain::{PlainEncoder, PlainOptions, has_deleted_pending};
 pub use reader::{Cause, Checks, End, Reader};
 
 pub type Error = crate::Error<Cause>;

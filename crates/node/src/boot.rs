@@ -3,6 +3,8 @@
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
+use lastwrite_bugs::Quirk;
+use lastwrite_config::PropagationErrors;
 use lastwrite_format::aof::{Entry, Manifest};
 
 use crate::data::Availability;
@@ -39,7 +41,7 @@ pub(crate) fn start(node: &mut Node) {
 fn find_aof(node: &mut Node) {
     persistence::look_for_single_file(node, |node, result| match result {
         Ok(()) if node.aof_folder.files(&node.env).is_empty() => start_new_aof(node),
-        Ok(()) => load_aof(node),
+        Ok(()) => persistence::write_inherited_again(node, load_aof),
         Err(error) => refuse(node, error),
     });
 }
@@ -66,6 +68,8 @@ fn install_rdb(node: &mut Node, loaded: Loaded) {
     replication::resume_from_file(node, loaded.resume_point);
     install(node, loaded, LoadSource::Rdb);
     let expired = if node.leads() { expiry::delete_due(node, usize::MAX) } else { 0 };
+    // Redis drops these keys as it reads them, so they never expire.
+    node.data.counters.expired = 0;
     let kept = node.data.keyspace.key_count();
     (node.stats.keys_loaded, node.stats.keys_expired_at_load) = (kept, expired);
     node.saves.changes = 0;
@@ -78,11 +82,24 @@ fn install_rdb(node: &mut Node, loaded: Loaded) {
 fn load_aof(node: &mut Node) {
     let loader = Loader::aof(node);
     node.env.spawn(Plan::of([Step::Load(loader)]), |node, result| match job::loaded(result) {
+        Ok(loaded) if loaded.failed_commands > 0 && stops_at_errors(&node.env) => {
+            let count = loaded.failed_commands;
+            refuse(
+                node,
+                format_args!(
+                    "{count} commands in the AOF failed, and propagation-error-behavior is panic"
+                ),
+            )
+        }
         Ok(loaded) if has_unsealed_tail(node, &loaded) => cut_unsealed_tail(node, loaded),
         Ok(loaded) if loaded.torn_bytes > 0 => cut_torn_tail(node, loaded, resume_aof),
         Ok(loaded) => resume_aof(node, loaded),
         Err(error) => refuse(node, error),
     });
+}
+
+fn stops_at_errors(env: &Env) -> bool {
+    env.config.propagation_error_behavior == PropagationErrors::Panic
 }
 
 /// A member must know its offset, and a tear can leave whole commands after the last one.
@@ -115,17 +132,17 @@ fn cut_torn_tail(node: &mut Node, loaded: Loaded, then: fn(&mut Node, Loaded)) {
             ),
         );
     }
-    let (file, kept) = (env.new_file(), aside(env, &path, "torn"));
+    let (file, kept) = (env.new_file(), sets_aside(env).then(|| aside(env, &path, "torn")));
     let plan = Plan::of([Step::OpenToAppend(file, path.clone())])
-        .then(copy(env, path, len, &kept))
+        .then(kept.iter().flat_map(|kept| copy(env, path.clone(), len, kept)))
         .then([Step::Truncate(file, len)]);
     env.run(plan, move |node, result| match result {
         Ok(_) => {
+            let fate = kept.map_or("dropped".into(), |kept| format!("kept in {}", kept.display()));
             node.env.warn(format_args!(
                 "!!! Warning: short read while loading the AOF file {tear}. AOF loaded anyway \
-                 because aof-load-truncated is enabled; the last {} bytes are kept in {}",
+                 because aof-load-truncated is enabled; the last {} bytes are {fate}",
                 loaded.torn_bytes,
-                kept.display()
             ));
             sync_cut(node, file, loaded, then);
         }
@@ -148,11 +165,11 @@ fn sync_cut(node: &mut Node, file: FileId, loaded: Loaded, then: fn(&mut Node, L
         if let Err(error) = result {
             node.env.warn(error);
         }
-        then(node, loaded);
+        persistence::write_inherited_again(node, move |node| then(node, loaded));
     });
 }
 
-fn resume_aof(node: &mut Node, loaded: Loaded) {
+fn resume_aof(node: &mut Node, mut loaded: Loaded) {
     if loaded.failed_commands > 0 {
         node.env.warn(format_args!(
             "{} commands in the AOF failed, so it may be damaged",
@@ -173,7 +190,15 @@ fn resume_aof(node: &mut Node, loaded: Loaded) {
         replication::resume_from_file(node, loaded.resume_point);
         node.note(Incident::ResumedFromAof);
     }
+    for source in std::mem::take(&mut loaded.scripts).into_values() {
+        // Clients may go on to call these by name. One that does not compile was never loaded.
+        _ = node.scripts.interpreter().map(|interpreter| interpreter.load(&source));
+    }
+    let keeps_torn_transaction = loaded.keeps_torn_transaction;
     install(node, loaded, LoadSource::Aof { cut_bytes });
+    if keeps_torn_transaction {
+        node.emit(&Event::FaultStruck(Quirk::TornTransactionKept));
+    }
     node.env.notice(format_args!(
         "DB loaded from append only file: {}",
         persistence::seconds(node.env.now.uptime.0)
@@ -195,7 +220,7 @@ fn upgrade_aof(node: &mut Node, lens: Vec<u64>) {
     });
 }
 
-/// Like Redis, start empty unless told to adopt an RDB. Unlike it, keep what would be overwritten.
+/// Without `aof-adopt-rdb` the node starts empty, as Redis does.
 fn start_new_aof(node: &mut Node) {
     let (config, manifest) = (&node.env.config, &node.aof_folder.manifest);
     let base = manifest.next_base(&config.appendfilename, config.aof_use_rdb_preamble);
@@ -211,6 +236,9 @@ fn start_new_aof(node: &mut Node) {
 
 /// Moves aside whatever has the name of the coming `base`, or of the increment after it.
 fn keep_unlisted_files(node: &mut Node, base: Entry) {
+    if !sets_aside(&node.env) {
+        return;
+    }
     let (env, manifest) = (&mut node.env, &node.aof_folder.manifest);
     for entry in [base, manifest.next_increment(&env.config.appendfilename)] {
         let path = AofFolder::path(env, &entry);
@@ -230,20 +258,21 @@ fn keep_unlisted_files(node: &mut Node, base: Entry) {
 fn keep_passed_over_rdb(node: &mut Node) {
     let env = &mut node.env;
     let (path, file) = (env.rdb_path(), env.new_file());
-    let kept = aside(env, &path, "not-loaded");
-    let plan = Plan::of(copy(env, path.clone(), 0, &kept)).then([
-        Step::OpenToAppend(file, kept.clone()),
-        Step::Sync(file),
-        Step::Close(file),
-    ]);
-    env.run(plan, move |node, result: JobResult| {
+    let kept = sets_aside(env).then(|| aside(env, &path, "not-loaded"));
+    let plan = match &kept {
+        Some(kept) => Plan::of(copy(env, path.clone(), 0, kept))
+            .then([Step::OpenToAppend(file, kept.clone()), Step::Sync(file)]),
+        None => Plan::of([Step::OpenToRead(file, path.clone())]),
+    };
+    env.run(plan.then([Step::Close(file)]), move |node, result: JobResult| {
+        let copy = kept.map(|kept| format!(" A copy is kept as {}.", kept.display()));
         match &result {
             Ok(_) => node.env.warn(format_args!(
                 "appendonly is yes and there is no AOF, so the server starts empty and does not \
-                 load {}. A copy is kept as {}. To keep the data, start with appendonly no and \
-                 then CONFIG SET appendonly yes",
+                 load {}.{} To keep the data, start with appendonly no and then CONFIG SET \
+                 appendonly yes",
                 path.display(),
-                kept.display()
+                copy.unwrap_or_default()
             )),
             Err(error) if error.is_missing_file() => {}
             Err(error) => return refuse(node, error),
@@ -251,6 +280,11 @@ fn keep_passed_over_rdb(node: &mut Node) {
         install_nothing(node, result.is_ok());
         persistence::open_aof(node, &[], ready);
     });
+}
+
+/// Whether the node keeps, under another name, what it would otherwise drop or overwrite.
+fn sets_aside(env: &Env) -> bool {
+    !env.profile.has(Quirk::NothingSetAside)
 }
 
 fn aside(env: &Env, path: &Path, why: &str) -> PathBuf {

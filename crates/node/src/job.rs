@@ -5,6 +5,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use bytes::Bytes;
+use lastwrite_format::Checksum;
 
 use crate::crash_point::CrashPoint;
 use crate::persistence::{Blocks, LoadError, Loaded, Loader};
@@ -31,6 +32,7 @@ pub enum Step {
     Create(FileId, PathBuf),
     OpenToAppend(FileId, PathBuf),
     OpenToRead(FileId, PathBuf),
+    OpenToOverwrite(FileId, PathBuf),
     Append(FileId, Bytes),
     /// Appends what `from` holds after its first `skip` bytes.
     AppendFile {
@@ -44,6 +46,14 @@ pub enum Step {
         blocks: Box<Blocks>,
         sync_as_it_goes: bool,
         midway: CrashPoint,
+    },
+    /// Writes what the file holds after `after` over itself, so that the next fsync covers it
+    /// whatever an earlier one dropped. It ends at `expected`, and fails with `InvalidData` if the
+    /// file is not that; or else at the end of the file. Yields `Prefix`.
+    WriteAgain {
+        file: FileId,
+        after: Prefix,
+        expected: Option<Prefix>,
     },
     Truncate(FileId, u64),
     Sync(FileId),
@@ -66,8 +76,10 @@ pub enum Step {
     Load(Box<Loader>),
     /// Frees something too large to free on the main loop.
     Free(Box<dyn Send>),
-    /// Accounts for time that the main loop has spent, as that of encoding this many bytes.
+    /// Accounts for time that the main loop has spent, in units of about a Lua instruction.
     Work(usize),
+    /// The same, for this many bytes of a snapshot that were loaded straight from a socket.
+    Decoded(usize),
     Sleep(Duration),
     Reach(CrashPoint),
 }
@@ -79,6 +91,7 @@ impl Step {
             Self::AppendFile { to, from, .. } => (Some(to), Some(from)),
             Self::Append(file, _)
             | Self::AppendSnapshot { to: file, .. }
+            | Self::WriteAgain { file, .. }
             | Self::Truncate(file, _)
             | Self::Sync(file)
             | Self::Close(file)
@@ -89,6 +102,31 @@ impl Step {
     }
 }
 
+/// The first bytes of a file, known by their number and their checksum.
+#[derive(Clone, Default)]
+pub struct Prefix {
+    pub len: u64,
+    checksum: Checksum,
+}
+
+impl Prefix {
+    /// This matches no file, unless it is empty.
+    pub(crate) fn unchecked(len: u64) -> Self {
+        Self { len, ..Self::default() }
+    }
+
+    pub fn extend(&mut self, bytes: &[u8]) {
+        self.len += bytes.len() as u64;
+        self.checksum.add(bytes);
+    }
+}
+
+impl PartialEq for Prefix {
+    fn eq(&self, other: &Self) -> bool {
+        (self.len, self.checksum.value()) == (other.len, other.checksum.value())
+    }
+}
+
 /// What the last step that yields something yielded.
 #[derive(Default)]
 pub enum Output {
@@ -96,6 +134,7 @@ pub enum Output {
     Nothing,
     Written(u64),
     Bytes(Vec<u8>),
+    Prefix(Prefix),
     /// `rest` is `None` after the last block.
     Block {
         bytes: Vec<u8>,

@@ -47,12 +47,13 @@ pub use crash_point::CrashPoint;
 pub use env::{Action, Exit};
 pub use event::{Event, LoadSource, Observer, Origin, Purpose, Refusal, Resync, SnapshotId};
 pub use incident::Incident;
-pub use job::{DiskError, FileId, Job, JobId, JobResult, Output, Step};
+pub use job::{DiskError, FileId, Job, JobId, JobResult, Output, Prefix, Step};
 pub use lastwrite_store::UnixMillis;
 pub use log::{Level, LogLine};
 pub use node::{Boot, Node};
 pub use persistence::{Blocks, Fault, LoadError, Loaded, Loader};
 pub use position::{AofOffset, Position, ReplicationId, StreamOffset};
+pub use shutdown::Signal;
 pub use status::{AofStatus, Status};
 pub use time::{Now, Uptime};
 

@@ -167,9 +167,8 @@ impl Node {
         }
     }
 
-    /// SIGTERM.
-    pub fn terminate(&mut self) {
-        shutdown::on_signal(self);
+    pub fn signalled(&mut self, signal: shutdown::Signal) {
+        shutdown::on_signal(self, signal);
     }
 
     pub fn accepted(&mut self, peer: SocketAddr, local: SocketAddr) -> ClientId {

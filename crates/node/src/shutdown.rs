@@ -2,16 +2,26 @@
 
 use std::mem;
 
+use lastwrite_bugs::Quirk;
 use lastwrite_commands::Error;
+use lastwrite_config::ShutdownFlags;
 
 use crate::clients::ClientId;
 use crate::dispatch::reply_error;
 use crate::env::Exit;
+use crate::event::{Event, Purpose};
 use crate::node::Node;
 use crate::pause::{self, Cause, Scope};
+use crate::persistence;
 use crate::position::StreamOffset;
 use crate::time::Uptime;
-use crate::{expiry, persistence};
+
+/// A signal that asks the process to end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Signal {
+    Terminate,
+    Interrupt,
+}
 
 #[derive(Default)]
 pub(crate) struct Shutdown {
@@ -25,23 +35,14 @@ enum Phase {
     #[default]
     Running,
     /// Redis acts on a signal at its next tick.
-    Signalled(Uptime),
-    Requested(Options),
+    Signalled(Uptime, ShutdownFlags),
+    Requested(ShutdownFlags),
     AwaitingReplicas {
-        options: Options,
+        options: ShutdownFlags,
         offset: StreamOffset,
         deadline: Uptime,
     },
     Persisting,
-}
-
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Options {
-    /// `SAVE` or `NOSAVE`. Without either, the node saves if it has save points.
-    pub(crate) save: Option<bool>,
-    pub(crate) now: bool,
-    /// Exit even if the data cannot be persisted.
-    pub(crate) force: bool,
 }
 
 impl Shutdown {
@@ -50,20 +51,28 @@ impl Shutdown {
     }
 }
 
-pub(crate) fn on_signal(node: &mut Node) {
-    if node.data.is_loading() {
-        node.env.warn("Received shutdown signal during loading, scheduling shutdown.");
-    } else {
-        node.env.warn("Received SIGTERM scheduling shutdown...");
-    }
-    // A second signal means that the operator is tired of waiting for replicas.
-    node.shutdown.phase = match node.shutdown.is_under_way() {
-        true => Phase::Requested(Options { now: true, ..Options::default() }),
-        false => Phase::Signalled(node.env.next_tick(node.env.now.uptime)),
+pub(crate) fn on_signal(node: &mut Node, signal: Signal) {
+    let Node { env, shutdown, data, .. } = node;
+    let (name, options) = match signal {
+        Signal::Terminate => ("SIGTERM", env.config.shutdown_on_sigterm),
+        Signal::Interrupt => ("SIGINT", env.config.shutdown_on_sigint),
     };
+    if data.is_loading() {
+        env.warn("Received shutdown signal during loading, scheduling shutdown.");
+    } else {
+        env.warn(format_args!("Received {name} scheduling shutdown..."));
+    }
+    match (&mut shutdown.phase, signal) {
+        (phase @ Phase::Running, _) => {
+            *phase = Phase::Signalled(env.next_tick(env.now.uptime), options);
+        }
+        // Whoever presses Ctrl-C again is tired of waiting. Supervisors repeat SIGTERM by habit.
+        (Phase::AwaitingReplicas { deadline, .. }, Signal::Interrupt) => *deadline = env.now.uptime,
+        _ => {}
+    }
 }
 
-pub(crate) fn request(node: &mut Node, caller: ClientId, options: Options) {
+pub(crate) fn request(node: &mut Node, caller: ClientId, options: ShutdownFlags) {
     node.clients.block(caller);
     node.shutdown.callers.push(caller);
     node.shutdown.phase = Phase::Requested(options);
@@ -79,10 +88,10 @@ pub(crate) fn abort(node: &mut Node) -> Result<(), Error> {
 }
 
 pub(crate) fn proceed(node: &mut Node) {
-    if let Phase::Signalled(tick) = node.shutdown.phase
+    if let Phase::Signalled(tick, options) = node.shutdown.phase
         && node.env.reached(tick)
     {
-        node.shutdown.phase = Phase::Requested(Options::default());
+        node.shutdown.phase = Phase::Requested(options);
     }
     // Half a script's work must not be saved.
     if let Phase::Requested(options) = node.shutdown.phase
@@ -90,7 +99,7 @@ pub(crate) fn proceed(node: &mut Node) {
     {
         node.env.notice("User requested shutdown...");
         // The last deletions must reach the replicas, or they could not resume from our RDB.
-        expiry::sweep(node, usize::MAX);
+        persistence::sweep_due_keys(node, usize::MAX);
         let offset = node.history.offset();
         let patience =
             if options.now { Default::default() } else { node.env.config.shutdown_timeout };
@@ -114,18 +123,22 @@ pub(crate) fn proceed(node: &mut Node) {
     }
 }
 
-fn sync_aof(node: &mut Node, options: Options) {
+fn sync_aof(node: &mut Node, options: ShutdownFlags) {
     if node.aof.awaits_first_base() && !node.data.is_loading() {
-        if !options.force {
+        let is_only_scheduled = node.snapshots.purpose() != Some(Purpose::Rewrite);
+        if is_only_scheduled && node.env.profile.has(Quirk::ExitBeforeFirstAof) {
+            node.emit(&Event::FaultStruck(Quirk::ExitBeforeFirstAof));
+        } else if options.force {
+            node.env.warn("Writing initial AOF. Exit anyway.");
+        } else {
             return fail(node, "Writing initial AOF, can't exit.");
         }
-        node.env.warn("Writing initial AOF. Exit anyway.");
     }
     persistence::cancel_snapshot(node);
     persistence::sync_aof_now(node, move |node| save(node, options));
 }
 
-fn save(node: &mut Node, options: Options) {
+fn save(node: &mut Node, options: ShutdownFlags) {
     // Half a load is no dataset to replace the RDB with.
     let wanted =
         options.save.unwrap_or(!node.env.config.save.is_empty()) && !node.data.is_loading();

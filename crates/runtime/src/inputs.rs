@@ -4,7 +4,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use lastwrite_node::{Level, LogLine, Uptime};
+use lastwrite_node::{Level, LogLine, Signal, Uptime};
 
 use crate::machine::{Machine, Socket};
 
@@ -16,13 +16,13 @@ pub(crate) type Pending<T> = Pin<Box<dyn Future<Output = T>>>;
 pub(crate) struct Inputs<M: Machine> {
     machine: M,
     accepting: Pending<Socket<M::Stream>>,
-    terminating: Pending<()>,
+    signal: Pending<Signal>,
     alarm: Option<(Uptime, Pending<()>)>,
 }
 
 impl<M: Machine> Inputs<M> {
     pub(crate) fn new(machine: M) -> Self {
-        Self { accepting: accept(&machine), terminating: terminate(&machine), alarm: None, machine }
+        Self { accepting: accept(&machine), signal: next_signal(&machine), alarm: None, machine }
     }
 
     /// An alarm that rings early costs one idle turn, which is less than setting one every turn.
@@ -37,12 +37,10 @@ impl<M: Machine> Inputs<M> {
         self.alarm.take_if(|(_, sleep)| sleep.as_mut().poll(cx).is_ready()).is_some()
     }
 
-    pub(crate) fn poll_signal(&mut self, cx: &mut Context<'_>) -> bool {
-        let signalled = self.terminating.as_mut().poll(cx).is_ready();
-        if signalled {
-            self.terminating = terminate(&self.machine);
-        }
-        signalled
+    pub(crate) fn poll_signal(&mut self, cx: &mut Context<'_>) -> Option<Signal> {
+        let Poll::Ready(signal) = self.signal.as_mut().poll(cx) else { return None };
+        self.signal = next_signal(&self.machine);
+        Some(signal)
     }
 
     pub(crate) fn poll_accept(&mut self, cx: &mut Context<'_>) -> Option<Socket<M::Stream>> {
@@ -52,9 +50,9 @@ impl<M: Machine> Inputs<M> {
     }
 }
 
-fn terminate<M: Machine>(machine: &M) -> Pending<()> {
+fn next_signal<M: Machine>(machine: &M) -> Pending<Signal> {
     let machine = machine.clone();
-    Box::pin(async move { machine.terminated().await })
+    Box::pin(async move { machine.signalled().await })
 }
 
 fn accept<M: Machine>(machine: &M) -> Pending<Socket<M::Stream>> {

@@ -14,7 +14,7 @@ mod watch;
 
 pub use jobs::Task;
 pub use lastwrite_node::{Boot, Exit};
-pub use machine::{Clock, Disk, Machine, Net, Process, Socket};
+pub use machine::{Clock, Disk, Machine, Net, Process, Socket, Work};
 pub use os::{Os, run_process};
 pub use serve::serve;
 pub use watch::watch;

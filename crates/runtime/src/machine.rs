@@ -7,7 +7,7 @@ use std::net::SocketAddr;
 use std::path::Path;
 use std::task::Context;
 
-use lastwrite_node::{CrashPoint, LogLine, Node, Now, Uptime};
+use lastwrite_node::{CrashPoint, LogLine, Node, Now, Signal, Uptime};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::jobs::Task;
@@ -50,9 +50,16 @@ pub trait Disk {
     async fn read(&self, file: &Self::File, offset: u64, buffer: &mut [u8]) -> io::Result<usize>;
     /// On failure, a part of `bytes` may have been appended.
     async fn append(&self, file: &Self::File, bytes: &[u8]) -> io::Result<()>;
+    /// Opens an existing file for reading and for `overwrite`.
+    async fn open_to_overwrite(&self, path: &Path) -> io::Result<Self::File> {
+        self.open(path, true).await
+    }
+    /// Puts back `bytes` that were read from `offset`, which makes their pages dirty again.
+    async fn overwrite(&self, file: &Self::File, offset: u64, bytes: &[u8]) -> io::Result<()>;
     async fn truncate(&self, file: &Self::File, len: u64) -> io::Result<()>;
     async fn len(&self, file: &Self::File) -> io::Result<u64>;
-    /// Makes durable what the file held when the call began.
+    /// Makes durable what the file held when the call began. After a failure, what was not durable
+    /// may never become so unless it is written again.
     async fn sync(&self, file: &Self::File) -> io::Result<()>;
     /// Says that what the file holds will not be read soon, so that the kernel can begin to write
     /// it, and need not keep it in memory afterwards. This promises nothing.
@@ -74,15 +81,26 @@ pub trait Clock {
     async fn sleep_until(&self, deadline: Uptime);
 }
 
+/// Something that has taken processor time.
+#[derive(Clone, Copy)]
+pub enum Work {
+    /// This many bytes of a snapshot were encoded.
+    Saving(usize),
+    /// This many bytes of a snapshot or a log were loaded.
+    Loading(usize),
+    /// Anything else, in units of about a Lua instruction.
+    Other(usize),
+}
+
 pub trait Process: Disk + Sized {
     /// Drives `task.run(machine)` beside the main loop.
     fn spawn(&self, task: Task<Self>);
-    /// Accounts for the processor time of encoding or decoding `bytes` of a snapshot or a log.
-    async fn work(&self, bytes: usize);
+    /// Accounts for processor time, where that does not pass by itself.
+    async fn work(&self, _work: Work) {}
     /// Lets a scenario strike before the process takes another step.
     async fn reach(&self, point: CrashPoint);
-    /// Ends when SIGTERM arrives, once for each signal. The future may be dropped before that.
-    async fn terminated(&self);
+    /// Ends when SIGTERM or SIGINT arrives, once for each. The future may be dropped before that.
+    async fn signalled(&self) -> Signal;
     fn log(&self, line: &LogLine);
     /// Disposes of a node that has exited.
     fn bury(&self, _node: Node) {}

@@ -124,11 +124,7 @@ impl<M: Machine> Shell<M> {
     }
 
     fn poll_signal(&mut self, cx: &mut Context<'_>) -> bool {
-        let signalled = self.inputs.poll_signal(cx);
-        if signalled {
-            self.node.terminate();
-        }
-        signalled
+        self.inputs.poll_signal(cx).map(|signal| self.node.signalled(signal)).is_some()
     }
 
     fn poll_new_connections(&mut self, cx: &mut Context<'_>) -> bool {

@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use lastwrite_node::{
-    Blocks, CrashPoint, DiskError, FileId, Job, JobResult, LoadError, Loaded, Loader, Output, Step,
+    Blocks, CrashPoint, DiskError, FileId, Job, JobResult, LoadError, Loaded, Loader, Output,
+    Prefix, Step,
 };
 
-use crate::machine::{Disk, Machine};
+use crate::machine::{Disk, Machine, Work};
 
 const READ_LEN: usize = 256 * 1024;
 /// Keeps a snapshot from leaving so many dirty pages that the AOF's fsync queues behind them.
@@ -82,6 +84,9 @@ impl<M: Machine> Worker<'_, M> {
             Step::OpenToRead(id, path) => {
                 self.keep(id, machine.open(&path, false).await, "open", path)?
             }
+            Step::OpenToOverwrite(id, path) => {
+                self.keep(id, machine.open_to_overwrite(&path).await, "open", path)?
+            }
             Step::Append(id, bytes) => self.append(id, &bytes).await?,
             Step::AppendFile { to, from, skip } => self.append_file(to, from, skip).await?,
             Step::Truncate(id, len) => {
@@ -106,17 +111,16 @@ impl<M: Machine> Worker<'_, M> {
                 machine.sync_dir(&path).await.map_err(failed_to("fsync", &path))?
             }
             Step::Free(garbage) => drop(garbage),
-            Step::Work(bytes) => machine.work(bytes).await,
-            Step::Sleep(span) => {
-                let end = machine.now().uptime + span;
-                while machine.now().uptime < end {
-                    machine.sleep_until(end).await;
-                }
-            }
+            Step::Work(units) => machine.work(Work::Other(units)).await,
+            Step::Decoded(bytes) => machine.work(Work::Loading(bytes)).await,
+            Step::Sleep(span) => self.sleep(span).await,
             Step::Reach(point) => machine.reach(point).await,
 
             Step::AppendSnapshot { to, blocks, sync_as_it_goes, midway } => {
                 return self.append_snapshot(to, blocks, sync_as_it_goes, midway).await.map(Some);
+            }
+            Step::WriteAgain { file, after, expected } => {
+                return Ok(Some(Output::Prefix(self.write_again(file, after, expected).await?)));
             }
             Step::Read { file, offset, len } => {
                 return Ok(Some(Output::Bytes(self.read(file, offset, len).await?)));
@@ -131,6 +135,13 @@ impl<M: Machine> Worker<'_, M> {
             }
         }
         Ok(None)
+    }
+
+    async fn sleep(&self, span: Duration) {
+        let end = self.machine.uptime() + span;
+        while self.machine.uptime() < end && !*self.cancelled.lock().await {
+            self.machine.sleep_until(end).await;
+        }
     }
 
     async fn remove(&self, path: &Path) -> io::Result<()> {
@@ -198,9 +209,36 @@ impl<M: Machine> Worker<'_, M> {
         Ok(())
     }
 
+    async fn write_again(
+        &self,
+        id: FileId,
+        mut done: Prefix,
+        expected: Option<Prefix>,
+    ) -> Result<Prefix, DiskError> {
+        let OpenFile { handle, path } = self.file(id)?;
+        let end = expected.as_ref().map_or(u64::MAX, |expected| expected.len);
+        loop {
+            let limit = (end - done.len).min(READ_LEN as u64) as usize;
+            let bytes = self.read(id, done.len, Some(limit)).await?;
+            if bytes.is_empty() {
+                break;
+            }
+            let written = self.machine.overwrite(handle, done.len, &bytes).await;
+            written.map_err(failed_to("write", path))?;
+            done.extend(&bytes);
+        }
+        if expected.is_some_and(|expected| expected != done) {
+            let cause =
+                io::Error::new(ErrorKind::InvalidData, "it has lost what was written to it");
+            return Err(failed_to("repair", path)(cause));
+        }
+        Ok(done)
+    }
+
     async fn encode(&self, blocks: &mut Blocks, out: &mut Vec<u8>) -> bool {
         let was_last = blocks.fill(out);
-        self.machine.work(out.len()).await;
+        self.machine.work(Work::Saving(out.len())).await;
+        self.sleep(blocks.take_delay()).await;
         was_last
     }
 
@@ -253,10 +291,11 @@ impl<M: Machine> Worker<'_, M> {
                 if len == 0 {
                     break;
                 }
-                self.machine.work(len).await;
+                self.machine.work(Work::Loading(len)).await;
                 offset += len as u64;
             }
         }
+        self.sleep(loader.delay()).await;
         Ok(Ok(loader.finish()))
     }
 }

@@ -77,7 +77,7 @@ impl<M: Machine> Shell<M> {
             self.inputs.set_alarm(deadline);
         }
         poll_fn(|cx| {
-            let signalled = self.inputs.poll_signal(cx);
+            let signalled = self.inputs.poll_signal(cx).is_some();
             if signalled {
                 self.sentinel.terminate();
             }

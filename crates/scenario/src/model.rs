@@ -151,6 +151,14 @@ pub struct NetworkSpec {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DiskSpec {
     pub fsync: RangeInclusive<Duration>,
+    /// How long a change stays dirty before the kernel writes it back by itself.
+    pub writeback: RangeInclusive<Duration>,
+}
+
+impl DiskSpec {
+    /// Every 5 s, Linux writes back what has been dirty for 30 s.
+    pub const LINUX_WRITEBACK: RangeInclusive<Duration> =
+        Duration::from_secs(30)..=Duration::from_secs(35);
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

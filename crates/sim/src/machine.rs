@@ -6,8 +6,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use lastwrite_audit::Exit;
-use lastwrite_node::{CrashPoint, LogLine, Now, Uptime};
-use lastwrite_runtime::{Clock, Disk, Net, Socket, Task};
+use lastwrite_node::{CrashPoint, LogLine, Now, Signal, Uptime};
+use lastwrite_runtime::{Clock, Disk, Net, Socket, Task, Work};
 
 use crate::disk::{File, SimDisk};
 use crate::host::Host;
@@ -16,8 +16,10 @@ use crate::process::Process;
 use crate::timeline::Timeline;
 use crate::witness::Sight;
 
-/// Encoding or decoding a snapshot runs at 200 MB a second.
-const WORK_NANOS_PER_BYTE: u64 = 5;
+/// Redis 7.2 was measured to save and to load this many bytes of file for each second of processor.
+const SAVED_PER_SECOND: u64 = 74_000_000;
+const LOADED_PER_SECOND: u64 = 92_000_000;
+const OTHER_WORK_PER_SECOND: u64 = 200_000_000;
 
 #[derive(Clone)]
 pub(crate) struct SimMachine {
@@ -92,6 +94,10 @@ impl Disk for SimMachine {
         self.change("append", bytes).await.append(file, bytes).await
     }
 
+    async fn overwrite(&self, file: &File, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        self.change("overwrite", &offset.to_le_bytes()).await.overwrite(file, offset, bytes).await
+    }
+
     async fn truncate(&self, file: &File, len: u64) -> io::Result<()> {
         self.change("truncate", &len.to_le_bytes()).await.truncate(file, len).await
     }
@@ -142,8 +148,13 @@ impl lastwrite_runtime::Process for SimMachine {
         self.spawn_future(async move { task.run(&machine).await });
     }
 
-    async fn work(&self, bytes: usize) {
-        let cost = Duration::from_nanos(WORK_NANOS_PER_BYTE * bytes.max(1) as u64);
+    async fn work(&self, work: Work) {
+        let (amount, per_second) = match work {
+            Work::Saving(bytes) => (bytes, SAVED_PER_SECOND),
+            Work::Loading(bytes) => (bytes, LOADED_PER_SECOND),
+            Work::Other(units) => (units, OTHER_WORK_PER_SECOND),
+        };
+        let cost = Duration::from_nanos(amount.max(1) as u64 * 1_000_000_000 / per_second);
         self.timeline().sleep(cost).await;
     }
 
@@ -152,8 +163,9 @@ impl lastwrite_runtime::Process for SimMachine {
         self.process.gate.open().await;
     }
 
-    async fn terminated(&self) {
+    async fn signalled(&self) -> Signal {
         self.process.sigterm.notified().await;
+        Signal::Terminate
     }
 
     fn log(&self, line: &LogLine) {

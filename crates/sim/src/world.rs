@@ -213,8 +213,7 @@ fn quality(scenario: &Scenario) -> Quality {
 }
 
 fn disk(scenario: &Scenario, node: &NodeSpec, timeline: &Rc<Timeline>) -> Rc<SimDisk> {
-    let fsync = scenario.disk.fsync.clone();
-    let disk = SimDisk::new(timeline.clone(), fsync, Seed(scenario.seed), &node.name);
+    let disk = SimDisk::new(timeline.clone(), &scenario.disk, Seed(scenario.seed), &node.name);
     if let Some(rdb) = &node.rdb {
         let path = Path::new(ROOT).join(&node.config.dbfilename);
         disk.install(&path, rdb.to_vec()).expect("dbfilename names a file, not a path");

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use lastwrite_bugs::Quirk;
 use lastwrite_config::{Config, Fsync};
 use lastwrite_scenario::{Confirm, NodeId, Operation, ViolationKind};
 
@@ -99,7 +100,11 @@ pub(super) fn fsync_pace(run: &Run, settings: &Settings) -> Vec<Violation> {
     let hinders = |kind| matches!(kind, FaultKind::Disk | FaultKind::Pause | FaultKind::ClockBack);
     let mut violations = Vec::new();
     for node in run.scenario.node_ids() {
-        let mut waits = run.ledger.nodes[node.0].storage.long_waits(run.end);
+        let storage = &run.ledger.nodes[node.0].storage;
+        // Redis keeps its pace after a failed fsync, though nothing behind the hole is durable.
+        let forgets = run.scenario.server.has(Quirk::FailedFsyncForgotten);
+        let until = storage.misled_at.filter(|_| forgets).unwrap_or(Duration::MAX);
+        let mut waits = storage.long_waits(run.end).filter(|wait| wait.start + limit < until);
         let late = waits.find(|wait| {
             let span = wait.start..=wait.start + limit;
             wait.contains(span.end())

@@ -158,7 +158,9 @@ impl Ledger {
                 State { fingerprint, taint: excuse.max(taint).or(Some(Taint::Reported)), ..stored }
             }
         };
-        if excuse.is_none() {
+        // The server's own fault explains what is lost, but does not excuse it.
+        let is_own_fault = file.harm.is_some_and(|harm| harm.fault.is_some()) && taint.is_none();
+        if excuse.is_none() || is_own_fault {
             let keys = count(record.shadow.key_count(), "key");
             let what = match found {
                 Some(_) => format!("booted with older data ({keys}) than it had stored"),

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
+use lastwrite_bugs::Quirk;
 use lastwrite_node::{AofOffset, Purpose, SnapshotId};
 use lastwrite_scenario::{Damage, NodeId, Unsynced};
 
@@ -46,6 +47,8 @@ pub(crate) struct File {
 pub(crate) struct Harm {
     /// The latest; `None` if the whole disk was wiped.
     pub(crate) how: Option<Damage>,
+    /// The server's own fault that did it, unless a step did.
+    pub(crate) fault: Option<Quirk>,
     /// Where the node was at the time.
     mark: MarkId,
     /// Only the end is missing, so what a boot makes of it is sound.
@@ -55,7 +58,7 @@ pub(crate) struct Harm {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum PowerCut {
     Clean,
-    /// It tore the unsynced tail of one increment.
+    /// It tore the unsynced tail of one increment, or showed the hole that a failed fsync had left.
     Tear,
     /// It tore two, so the first may end before the second begins.
     Gap,
@@ -85,6 +88,8 @@ pub(crate) struct Storage {
     pub(crate) files: Files,
     /// When a save last succeeded.
     pub(crate) saved_at: Duration,
+    /// When the node first took an fsync to cover pages that the disk had dropped.
+    pub(crate) misled_at: Option<Duration>,
     logging: bool,
     buffered: VecDeque<(AofOffset, MarkId)>,
     dirty: VecDeque<Dirty>,
@@ -108,7 +113,7 @@ impl File {
         let was_sound = self.harm.is_none_or(|harm| harm.only_shortened);
         let only_shortened =
             was_sound && matches!(how, None | Some(Damage::Truncate | Damage::Remove));
-        self.harm = Some(Harm { how, mark, only_shortened });
+        self.harm = Some(Harm { how, fault: None, mark, only_shortened });
     }
 }
 
@@ -118,6 +123,7 @@ impl Storage {
             disk,
             files: Files::default(),
             saved_at: Duration::ZERO,
+            misled_at: None,
             logging: false,
             buffered: VecDeque::new(),
             dirty: VecDeque::new(),
@@ -197,6 +203,25 @@ impl Storage {
         self.has_stray_dirt &= !self.logging;
         self.is_manifest_in_doubt = false;
         self.ask_disk(at);
+        let is_claimed = |dirty: &Dirty| dirty.duty == Duty::Lapsed || dirty.end <= end;
+        if self.dirty.front().is_some_and(is_claimed) && self.disk.has_dropped_pages() {
+            self.misled_at.get_or_insert(at);
+        }
+    }
+
+    /// One of Redis's own faults has struck, and may have spoiled the AOF until its next rewrite.
+    pub(super) fn on_fault(&mut self, fault: Quirk, mark: MarkId) {
+        let spoils = matches!(
+            fault,
+            Quirk::TornTransactionKept | Quirk::RewriteRepeatsWrites | Quirk::DeletedPendingDropped
+        );
+        let is_damaged = |harm: Harm| harm.fault.is_none();
+        if spoils && !self.files.aof.harm.is_some_and(is_damaged) {
+            // Like a flipped value, this changes what the file means and leaves it readable.
+            let how = Some(Damage::FlipValue);
+            self.files.aof.harm =
+                Some(Harm { how, fault: Some(fault), mark, only_shortened: false });
+        }
     }
 
     /// The node's claim counts only for a file that has been renamed since it was written.
@@ -305,10 +330,13 @@ impl Storage {
         // The process may have died between a write and its event.
         let unreported = self.files.written < self.files.logged;
         let stray = std::mem::take(&mut self.has_stray_dirt);
-        let cut = match (unsynced, self.dirty.front().zip(self.dirty.back())) {
-            (Unsynced::Torn, Some((first, last))) if first.file != last.file => PowerCut::Gap,
-            (Unsynced::Torn, Some(_)) => PowerCut::Tear,
-            (Unsynced::Torn, None) if unreported || stray => PowerCut::Tear,
+        // Dropped pages are missing from between others, as if a tear had taken them.
+        let has_holes = self.disk.has_dropped_pages();
+        let tears = unsynced == Unsynced::Torn || has_holes;
+        let cut = match self.dirty.front().zip(self.dirty.back()) {
+            Some((first, last)) if tears && first.file != last.file => PowerCut::Gap,
+            Some(_) if tears => PowerCut::Tear,
+            None if has_holes || (tears && (unreported || stray)) => PowerCut::Tear,
             _ => PowerCut::Clean,
         };
         self.files.power_cut = self.files.power_cut.max(Some(cut));

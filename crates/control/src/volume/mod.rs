@@ -4,6 +4,7 @@
 //! undo those that no fsync has covered: how much of each file is durable, and what each changed
 //! name led to before.
 
+mod dropped;
 mod power;
 mod record;
 #[cfg(test)]
@@ -12,6 +13,7 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File, Metadata, TryLockError};
 use std::io::{self, ErrorKind, Read, Seek, Write};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -46,6 +48,8 @@ struct FileFlush {
     began: SystemTime,
     len: u64,
     truncated: bool,
+    /// Another fsync of the file, which waited for the same pages, has failed meanwhile.
+    failed: bool,
 }
 
 struct Lock(File);
@@ -170,9 +174,20 @@ impl Volume {
             Some(_) => (metadata.len().next_multiple_of(BLOCK_BYTES) - metadata.len()) as usize,
             None => usize::MAX,
         };
-        self.dirty(&metadata)?;
-        file.write_all(&bytes[..bytes.len().min(room)])?;
+        let len = bytes.len().min(room);
+        self.will_overwrite(&metadata, metadata.len()..metadata.len() + len as u64)?;
+        file.write_all(&bytes[..len])?;
         if bytes.len() > room { Err(Errno::NOSPC.into()) } else { Ok(()) }
+    }
+
+    pub(crate) fn will_overwrite(&mut self, file: &Metadata, bytes: Range<u64>) -> io::Result<()> {
+        self.dirty(file)?;
+        let now = self.record.next_serial();
+        if self.record.dropped.on_write(FileId::of(file), bytes, now) {
+            self.save()
+        } else {
+            Ok(())
+        }
     }
 
     pub(crate) fn will_truncate(&mut self, mut file: &File, len: u64) -> io::Result<()> {
@@ -187,6 +202,7 @@ impl Volume {
             self.record.files[index].uncut = Some(self.record.keep(|to| copy(to).map(drop))?);
         }
         self.record.files[index].clean_len = clean_len.min(len);
+        self.record.dropped.on_truncate(id, len);
         self.save()
     }
 
@@ -257,8 +273,10 @@ impl Volume {
     pub(crate) fn begin_flush(&mut self, file: &File) -> io::Result<Flush> {
         let (metadata, serial) = (file.metadata()?, self.record.next_serial());
         let (id, began) = (FileId::of(&metadata), self.now());
-        self.flushing
-            .insert(serial, FileFlush { id, began, len: metadata.len(), truncated: false });
+        self.flushing.insert(
+            serial,
+            FileFlush { id, began, len: metadata.len(), truncated: false, failed: false },
+        );
         Ok(Flush { serial, directory: None })
     }
 
@@ -266,7 +284,7 @@ impl Volume {
         Flush { serial: self.record.next_serial(), directory: Some(path.to_owned()) }
     }
 
-    /// A failed fsync leaves everything dirty.
+    /// A failed fsync of a file drops its dirty pages. One of a directory leaves its changes pending.
     pub(crate) fn end_flush(
         &mut self,
         Flush { serial, directory }: Flush,
@@ -274,9 +292,16 @@ impl Volume {
         synced: io::Result<()>,
     ) -> io::Result<()> {
         let flush = self.flushing.remove(&serial);
-        synced?;
         let len = file.metadata()?.len();
+        if let (Some(flush), Err(_)) = (&flush, &synced) {
+            self.drop_pages(flush, serial, len)?;
+        }
+        synced?;
         if let Some(flush) = flush {
+            if flush.failed {
+                return Err(Errno::IO.into());
+            }
+            self.record.dropped.on_success(flush.id, serial);
             let is_clean = |dirty: &mut DirtyFile| dirty.id == flush.id && flush.clean(dirty, len);
             self.record.files.retain_mut(|dirty| !is_clean(dirty));
         }
@@ -284,6 +309,19 @@ impl Volume {
             Some(&change.directory) == directory.as_ref() && change.serial < serial
         };
         self.record.changes.retain(|change| !is_flushed(change));
+        self.save()
+    }
+
+    /// The file has `len` bytes by now.
+    fn drop_pages(&mut self, flush: &FileFlush, began: Serial, len: u64) -> io::Result<()> {
+        let others = self.flushing.values_mut().filter(|other| other.id == flush.id);
+        others.for_each(|other| other.failed = true);
+        let dirty = self.record.files.iter().find(|dirty| dirty.id == flush.id);
+        let clean_len = dirty.map_or(flush.len, |dirty| dirty.clean_len);
+        self.record.dropped.on_failure(flush.id, began, clean_len..flush.len);
+        // What was appended meanwhile has made the last of those pages dirty again.
+        let now = self.record.next_serial();
+        self.record.dropped.on_write(flush.id, flush.len..len, now);
         self.save()
     }
 }

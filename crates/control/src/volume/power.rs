@@ -37,8 +37,12 @@ impl Volume {
                 let file = self.record.files.swap_remove(index);
                 self.restore_contents(&path, &file, tear.as_mut())?;
             }
+            if self.record.dropped.has_any(id) {
+                self.record.dropped.reveal(&File::options().write(true).open(&path)?)?;
+            }
         }
         self.record.files.clear();
+        self.record.dropped = Default::default();
         self.save()
     }
 

@@ -8,15 +8,19 @@ use std::fs::{self, Metadata};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
+
+use super::dropped::Dropped;
 
 const FOLDER: &str = "lastwrite-faults";
 const NAME: &str = "record.json";
 const FORMAT: u32 = 1;
 /// Linux's `vm.dirty_expire_centisecs`.
 pub(super) const WRITEBACK_AFTER: Duration = Duration::from_secs(30);
+/// Linux's `vm.dirty_writeback_centisecs`, in seconds: how often it looks for what has expired.
+pub(super) const WRITEBACK_PERIOD: u64 = 5;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Record {
@@ -33,6 +37,8 @@ pub(super) struct Record {
     /// Where to look for the dirty files.
     pub(super) directories: BTreeSet<PathBuf>,
     pub(super) files: Vec<DirtyFile>,
+    #[serde(default)]
+    pub(super) dropped: Dropped,
     /// Oldest first.
     pub(super) changes: Vec<Change>,
 }
@@ -154,8 +160,12 @@ impl Record {
         if self.stalled_until.max(self.failing_until) > Some(now) {
             return;
         }
-        let is_due = |since| since + WRITEBACK_AFTER <= now;
-        self.files.retain(|file| !is_due(file.since));
+        let seconds = now.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
+        let looked = UNIX_EPOCH + Duration::from_secs(seconds - seconds % WRITEBACK_PERIOD);
+        let is_due = |since| since + WRITEBACK_AFTER <= looked;
+        for file in self.files.extract_if(.., |file| is_due(file.since)) {
+            self.dropped.on_success(file.id, Serial(self.serial + 1));
+        }
         let due = self.changes.iter().filter(|change| is_due(change.at));
         let directories: BTreeSet<_> = due.map(|change| change.directory.clone()).collect();
         self.changes.retain(|change| !directories.contains(&change.directory));

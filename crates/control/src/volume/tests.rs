@@ -1,6 +1,6 @@
 use tempfile::TempDir;
 
-use super::record::WRITEBACK_AFTER;
+use super::record::{WRITEBACK_AFTER, WRITEBACK_PERIOD};
 use super::*;
 
 /// Changes real files as `Controlled` does.
@@ -54,6 +54,17 @@ impl Disk {
                 let flush = self.begin_flush(name);
                 self.volume.end_flush(flush, &File::open(path)?, Ok(()))
             }
+            ["fail", name] => {
+                let flush = self.begin_flush(name);
+                let failed =
+                    self.volume.end_flush(flush, &File::open(path)?, Err(Errno::IO.into()));
+                assert!(failed.is_err());
+                Ok(())
+            }
+            ["again", _] => {
+                let metadata = path.metadata()?;
+                self.volume.will_overwrite(&metadata, 0..metadata.len())
+            }
             _ => panic!("{step}"),
         }
     }
@@ -75,8 +86,9 @@ impl Disk {
 
     /// Makes what is dirty look as old as the kernel lets it get.
     fn age(mut self) -> Self {
-        self.volume.record.files.iter_mut().for_each(|file| file.since -= WRITEBACK_AFTER);
-        self.volume.record.changes.iter_mut().for_each(|change| change.at -= WRITEBACK_AFTER);
+        let age = WRITEBACK_AFTER + Duration::from_secs(WRITEBACK_PERIOD);
+        self.volume.record.files.iter_mut().for_each(|file| file.since -= age);
+        self.volume.record.changes.iter_mut().for_each(|change| change.at -= age);
         self.volume.save().unwrap();
         self
     }
@@ -125,6 +137,23 @@ fn an_fsync_covers_only_what_came_before_its_start() {
     ] {
         assert_eq!(Disk::new().run(before).sync_during(synced, during).survivors(None), survivors);
     }
+}
+
+#[test]
+fn what_a_failed_fsync_covered_is_zeros_until_it_is_written_again() {
+    for (steps, survivors) in [
+        ("append a 12, fail a", "a=old"),
+        ("append a 12, fail a, sync a", "a=old\0\0"),
+        ("append a 12, fail a, again a, fail a, sync a", "a=old\0\0"),
+        ("append a 12, fail a, sync a, again a", "a=old\0\0"),
+        ("append a 12, fail a, sync a, again a, sync a", "a=old12"),
+        ("append a 12, fail a, append a 3, sync a", "a=old123"),
+    ] {
+        assert_eq!(Disk::new().run(steps).survivors(None), survivors, "{steps}");
+    }
+    // An append saves only the page that it goes to.
+    let steps = format!("append a {}, fail a, append a y, sync a", "x".repeat(4094));
+    assert_eq!(Disk::new().run(&steps).survivors(None), format!("a=old{}xy", "\0".repeat(4093)));
 }
 
 #[test]

@@ -1,7 +1,8 @@
 //! Turns a snapshot into the commands that would rebuild it, a step at a time.
 
 use lastwrite_store::Str::{self, Bytes, Integer};
-use lastwrite_store::{Snapshot, UnixMillis, Value};
+use lastwrite_store::stream::StreamId;
+use lastwrite_store::{Object, Snapshot, UnixMillis, Value};
 
 use super::annotation;
 use crate::checksum::Checksum;
@@ -10,6 +11,26 @@ use crate::values;
 
 /// As in Redis, which keeps each command cheap to parse however large its key.
 const ITEMS_PER_COMMAND: usize = 64;
+
+#[derive(Clone, Copy, Default)]
+pub struct PlainOptions {
+    /// The file starts with this time in a `#TS` line, as `aof-timestamp-enabled` asks.
+    pub time: Option<UnixMillis>,
+    /// As in Redis, the pending entries that have left their stream are lost.
+    pub drops_deleted_pending: bool,
+}
+
+/// Whether `drops_deleted_pending` would lose anything.
+pub fn has_deleted_pending(snapshot: Snapshot) -> bool {
+    snapshot.into_iter().flatten().any(|batch| {
+        batch.iter().any(|entry| match entry.value() {
+            Value::Object(Object::Stream(stream)) => stream.groups().any(|(_, group)| {
+                group.pending_from(StreamId::ZERO).any(|(id, _)| stream.entries.get(id).is_none())
+            }),
+            _ => false,
+        })
+    })
+}
 
 /// Writes the base of an AOF under `aof-use-rdb-preamble no`.
 pub struct PlainEncoder {
@@ -21,12 +42,11 @@ pub struct PlainEncoder {
 
 impl PlainEncoder {
     pub fn new(snapshot: Snapshot) -> Self {
-        Self::stamped(snapshot, None)
+        Self::with(snapshot, PlainOptions::default())
     }
 
-    /// With a `time`, the file starts with the `#TS` line that `aof-timestamp-enabled` asks for.
-    pub fn stamped(snapshot: Snapshot, time: Option<UnixMillis>) -> Self {
-        let steps = Steps::of(move |sink| encode(snapshot, time, Commands(sink)));
+    pub fn with(snapshot: Snapshot, options: PlainOptions) -> Self {
+        let steps = Steps::of(move |sink| encode(snapshot, Commands(sink, options)));
         Self { steps, checksum: None, keys: 0 }
     }
 
@@ -53,8 +73,8 @@ impl PlainEncoder {
     }
 }
 
-async fn encode(snapshot: Snapshot, time: Option<UnixMillis>, mut out: Commands) -> Sink {
-    if let Some(time) = time {
+async fn encode(snapshot: Snapshot, mut out: Commands) -> Sink {
+    if let Some(time) = out.options().time {
         out.0.put(format!("#TS:{}\r\n", time.0.div_euclid(1000)).as_bytes());
     }
     for code in snapshot.libraries().iter() {
@@ -77,9 +97,13 @@ async fn encode(snapshot: Snapshot, time: Option<UnixMillis>, mut out: Commands)
 }
 
 /// Writes commands in RESP. A step can end inside any argument.
-pub(crate) struct Commands(Sink);
+pub(crate) struct Commands(Sink, PlainOptions);
 
 impl Commands {
+    pub(crate) fn options(&self) -> PlainOptions {
+        self.1
+    }
+
     pub(crate) async fn command(&mut self, args: &[Str<'_>]) {
         self.begin(args.len());
         for &arg in args {

@@ -5,15 +5,10 @@ use super::opcode;
 use crate::checksum::Checksum;
 
 /// Takes the RDB from its start to the cut.
+#[derive(Default)]
 pub struct Seal {
     header: Vec<u8>,
     checksum: Checksum,
-}
-
-impl Default for Seal {
-    fn default() -> Self {
-        Self { header: Vec::new(), checksum: Checksum::new() }
-    }
 }
 
 impl Seal {

@@ -1,13 +1,18 @@
 //! Turning an RDB file, or the files of an AOF, back into a keyspace.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::time::Duration;
 
-use lastwrite_bugs::Bug;
+use lastwrite_bugs::{Bug, Quirk};
 use lastwrite_commands::Settings;
+use lastwrite_config::KeyDelay;
 use lastwrite_format::{aof, rdb};
+use lastwrite_script::ScriptId;
 use lastwrite_store::{DbIndex, Keyspace, UnixMillis};
 
 use super::replay::Replay;
+use super::replay_scripts::ScriptReplay;
 use crate::dispatch;
 use crate::node::Node;
 use crate::position::{Position, ReplicationId, StreamOffset};
@@ -23,6 +28,9 @@ pub struct Loader {
     reading: Reading,
     /// How much of the current file has been fed.
     fed: u64,
+    key_delay: KeyDelay,
+    /// Keys and commands so far.
+    items: u64,
     replay: Replay,
     loaded: Loaded,
 }
@@ -51,7 +59,11 @@ pub struct Loaded {
     /// How much of the last file leads up to a recorded place.
     pub(crate) placed_len: u64,
     pub(crate) tears_transaction: bool,
+    /// The start of a torn transaction counts as whole, and so stays in the file.
+    pub(crate) keeps_torn_transaction: bool,
     pub failed_commands: u64,
+    /// The sources of the scripts that an AOF from before Redis 7 has loaded.
+    pub(crate) scripts: BTreeMap<ScriptId, Vec<u8>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -85,6 +97,7 @@ impl Loader {
                 checksums: node.env.config.aof_checksums,
                 zero_tail: super::aof::annotates(&node.env.config),
             },
+            key_delay: node.env.config.key_load_delay,
             replay: Replay::new(dispatch::settings(&node.env), node.env.now.wall),
             ..Self::without_node(files, kind == Kind::Aof, node.data.keyspace.empty_like())
         })
@@ -101,6 +114,8 @@ impl Loader {
             place: None,
             reading: Reading::Nothing,
             fed: 0,
+            key_delay: KeyDelay::default(),
+            items: 0,
             replay: Replay::new(Settings::default(), UnixMillis(0)),
             loaded: Loaded::empty(keyspace),
         }
@@ -111,7 +126,7 @@ impl Loader {
         self.files.get(self.loaded.lens.len())
     }
 
-    /// A file's first bytes must be five or more, unless it is shorter.
+    /// A file's first bytes must be six or more, unless it is shorter.
     pub fn feed(&mut self, mut bytes: &[u8]) -> Result<(), LoadError> {
         if let Reading::Nothing = self.reading {
             self.begin_file(bytes);
@@ -128,7 +143,11 @@ impl Loader {
         }
         // Like Redis, pass over whatever follows the checksum of an RDB.
         if let (Reading::Commands(reader), Kind::Aof) = (&mut self.reading, self.kind) {
-            let result = reader.feed(bytes, |args| self.replay.apply(args, &mut self.loaded));
+            let mut scripts = ScriptReplay::default();
+            let result = reader.feed(bytes, |args| {
+                self.items += 1;
+                self.replay.apply(args, &mut scripts, &mut self.loaded)
+            });
             result.map_err(|error| self.error(error))?;
         }
         Ok(())
@@ -136,7 +155,9 @@ impl Loader {
 
     fn begin_file(&mut self, first_bytes: &[u8]) {
         self.replay.db = DbIndex(0);
-        self.reading = if self.kind == Kind::Rdb || first_bytes.starts_with(rdb::MAGIC) {
+        let magics = [rdb::MAGIC, rdb::VALKEY_MAGIC];
+        let is_snapshot = magics.iter().any(|magic| first_bytes.starts_with(magic));
+        self.reading = if self.kind == Kind::Rdb || is_snapshot {
             let placeholder = self.loaded.keyspace.empty_like();
             let keyspace = std::mem::replace(&mut self.loaded.keyspace, placeholder);
             Reading::Snapshot(Box::new(rdb::Decoder::new(keyspace, self.verify_checksum)))
@@ -146,13 +167,19 @@ impl Loader {
     }
 
     fn commands_from(&self, offset: u64) -> Reading {
-        Reading::Commands(Box::new(aof::Reader::starting_at(offset).with(self.checks)))
+        let reader = aof::Reader::starting_at(offset).with(self.checks);
+        Reading::Commands(Box::new(reader.joining_transactions(self.keeps_torn_transactions())))
+    }
+
+    fn keeps_torn_transactions(&self) -> bool {
+        self.replay.settings.profile.has(Quirk::TornTransactionKept)
     }
 
     fn end_snapshot(&mut self, offset: u64) -> Result<(), LoadError> {
         let commands = self.commands_from(offset);
         if let Reading::Snapshot(decoder) = std::mem::replace(&mut self.reading, commands) {
             let decoded = Loaded::decoded(*decoder).map_err(|error| self.error(error))?;
+            self.items += decoded.keyspace.key_count() as u64;
             (self.loaded.keyspace, self.place) = (decoded.keyspace, None);
             self.loaded.resume_point = decoded.resume_point.filter(|_| self.kind == Kind::Rdb);
         }
@@ -172,7 +199,10 @@ impl Loader {
             let open_len = reader.open_transaction_len();
             let mut end = reader.finish();
             self.loaded.tears_transaction = open_len > 0;
-            if self.replay.settings.bugs.has(Bug::TornExec) {
+            // Redis looks for the MULTI only if the file ends between two commands.
+            self.loaded.keeps_torn_transaction =
+                self.keeps_torn_transactions() && (1..end.torn_bytes).contains(&open_len);
+            if self.loaded.keeps_torn_transaction || self.replay.settings.bugs.has(Bug::TornExec) {
                 end.torn_bytes -= open_len;
             }
             if end.torn_bytes > 0 && self.loaded.lens.len() + 1 < self.files.len() {
@@ -184,6 +214,11 @@ impl Loader {
         }
         self.loaded.lens.push(len);
         Ok(())
+    }
+
+    /// The pause that `key-load-delay` asks for, for all that has been loaded.
+    pub fn delay(&self) -> Duration {
+        self.key_delay.for_keys(self.items)
     }
 
     pub fn finish(mut self) -> Loaded {
@@ -207,7 +242,9 @@ impl Loaded {
             torn_bytes: 0,
             placed_len: 0,
             tears_transaction: false,
+            keeps_torn_transaction: false,
             failed_commands: 0,
+            scripts: BTreeMap::new(),
         }
     }
 

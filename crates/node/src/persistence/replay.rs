@@ -1,12 +1,18 @@
 //! Running the commands of an AOF.
 
 use lastwrite_bugs::Bug;
-use lastwrite_commands::{Call, Counters, Effects, Expiry, Handler, ServerCommand, Settings};
+use lastwrite_commands::{
+    Call, Command, Counters, Effects, Error, Expiry, Handler, PubSubCommand, ServerCommand,
+    Settings,
+};
 use lastwrite_resp::{Args, Protocol, Reply};
-use lastwrite_store::{DbIndex, UnixMillis};
+use lastwrite_store::{DbIndex, Keyspace, UnixMillis};
 
 use super::Loaded;
+use super::replay_scripts::ScriptReplay;
 use crate::lookahead::Lookahead;
+
+const NO_SUBSCRIBERS: &[u8] = b":0\r\n";
 
 /// What the commands of an AOF run with.
 pub(super) struct Replay {
@@ -37,17 +43,50 @@ impl Replay {
         }
     }
 
-    pub(super) fn apply(&mut self, args: Args<'_>, loaded: &mut Loaded) -> Result<(), String> {
+    pub(super) fn apply(
+        &mut self,
+        args: Args<'_>,
+        scripts: &mut ScriptReplay,
+        loaded: &mut Loaded,
+    ) -> Result<(), String> {
         let command = lastwrite_commands::lookup(args)
             .map_err(|error| error.to_string().escape_debug().to_string())?;
+        let succeeded = match command.handler {
+            Handler::Server(ServerCommand::Script(which)) => {
+                scripts.apply(which, args, self, loaded)?
+            }
+            _ => match self.call(command, args, Protocol::Resp2, &mut loaded.keyspace)? {
+                // Going on would put the writes that follow into the wrong database.
+                Err(error) if command.name == "select" => {
+                    return Err(format!("{error}; raise 'databases'"));
+                }
+                reply => reply.is_ok(),
+            },
+        };
+        loaded.failed_commands += u64::from(!succeeded);
+        Ok(())
+    }
+
+    /// Gives the command's reply. The outer error is for a command that needs a running server.
+    pub(super) fn call(
+        &mut self,
+        command: &Command,
+        args: Args<'_>,
+        protocol: Protocol,
+        keyspace: &mut Keyspace,
+    ) -> Result<Result<&[u8], Error>, String> {
         let handler = match command.handler {
             Handler::Data(handler) => handler,
             Handler::Server(ServerCommand::FlushAll) => lastwrite_commands::flush_all,
+            Handler::Server(ServerCommand::PubSub(
+                PubSubCommand::Publish | PubSubCommand::SPublish,
+            )) => return Ok(Ok(NO_SUBSCRIBERS)),
             Handler::Server(_) => return Err(format!("'{}' has no place in an AOF", command.name)),
         };
-        self.lookahead.pass(args, loaded.keyspace.db(self.db));
+        self.reply.clear();
+        self.lookahead.pass(args, keyspace.db(self.db));
         let mut call = Call {
-            keyspace: &mut loaded.keyspace,
+            keyspace,
             db: self.db,
             args,
             now: self.now,
@@ -56,7 +95,7 @@ impl Replay {
                 true => Expiry::Delete,
                 false => Expiry::Ignore,
             },
-            reply: Reply::new(&mut self.reply, Protocol::Resp2),
+            reply: Reply::new(&mut self.reply, protocol),
             effects: &mut self.effects,
             counters: &mut self.counters,
             rng: &mut self.rng,
@@ -64,17 +103,8 @@ impl Replay {
         };
         let result = handler(&mut call);
         self.db = call.db;
-        self.reply.clear();
         self.effects.take_garbage();
         self.effects.clear();
-        match result {
-            // Going on would put the writes that follow into the wrong database.
-            Err(error) if command.name == "select" => {
-                return Err(format!("{error}; raise 'databases'"));
-            }
-            Err(_) => loaded.failed_commands += 1,
-            Ok(()) => {}
-        }
-        Ok(())
+        Ok(result.map(|()| self.reply.as_slice()))
     }
 }

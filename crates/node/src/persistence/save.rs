@@ -13,8 +13,8 @@ use crate::env::Env;
 use crate::event::{Event, Purpose};
 use crate::job::{JobResult, Plan, Step};
 use crate::node::Node;
+use crate::replication;
 use crate::time::{Now, SECOND, UnixSeconds};
-use crate::{expiry, replication};
 
 const RETRY_DELAY: Duration = Duration::from_secs(5);
 
@@ -150,7 +150,7 @@ fn finish(node: &mut Node, save: Save, path: &Path, result: JobResult) {
 /// must not be running, or it would replace the file with older data.
 pub(crate) fn save_now(node: &mut Node, then: impl FnOnce(&mut Node, bool) + 'static) {
     debug_assert_ne!(node.snapshots.purpose(), Some(Purpose::Save));
-    expiry::sweep(node, usize::MAX);
+    snapshots::sweep_due_keys(node, usize::MAX);
     let taken = snapshots::announce(node, Purpose::Save);
     let (save, plan) = Save::plan(node, taken);
     node.env.run(plan, |node, result| {

@@ -1,10 +1,12 @@
 //! Which snapshot is taken next, and when. As in Redis, one is written at a time.
 //!
 //! A master first deletes the keys that are due, a bounded number in each turn, so that it stores
-//! none of them and its replicas hear of each.
+//! none of them and its replicas hear of each. Redis stores them.
 
 use std::path::PathBuf;
 use std::time::Duration;
+
+use lastwrite_bugs::Quirk;
 
 use super::{aof, save};
 use crate::event::{Event, Purpose, SnapshotId};
@@ -102,12 +104,17 @@ pub(crate) fn schedule_snapshots(node: &mut Node) {
     }
 }
 
+/// Deletes up to `limit` due keys ahead of a snapshot. Returns whether it can be taken now.
+pub(crate) fn sweep_due_keys(node: &mut Node, limit: usize) -> bool {
+    node.env.profile.has(Quirk::DueKeysStored) || expiry::sweep(node, limit)
+}
+
 fn take_when_swept(node: &mut Node) {
     let Some(Current { purpose, stage: Stage::Sweeping { limit }, .. }) = node.snapshots.current
     else {
         return;
     };
-    if !expiry::sweep(node, limit) {
+    if !sweep_due_keys(node, limit) {
         node.snapshots.enter(Stage::Sweeping { limit: limit.saturating_mul(2) });
         return node.env.wake_now();
     }

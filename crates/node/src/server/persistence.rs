@@ -1,6 +1,7 @@
 //! `SAVE`, `BGSAVE`, `BGREWRITEAOF`, `LASTSAVE`, `FLUSHALL` and `SHUTDOWN`.
 
 use lastwrite_commands::Error;
+use lastwrite_config::ShutdownFlags;
 use lastwrite_resp::Args;
 
 use super::{Outcome, integer_reply, keyword, ok, refuse, status};
@@ -78,7 +79,7 @@ pub(super) fn flushall(node: &mut Node, id: ClientId, args: Args<'_>, context: C
 }
 
 pub(super) fn shutdown(node: &mut Node, id: ClientId, args: Args<'_>) -> Outcome {
-    let mut options = shutdown::Options::default();
+    let mut options = ShutdownFlags::default();
     for option in args.skip(1).iter() {
         match keyword(option).as_str() {
             "abort" if args.len() == 2 => return shutdown::abort(node).and_then(|()| ok(node, id)),

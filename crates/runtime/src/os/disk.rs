@@ -34,6 +34,15 @@ impl Disk for Os {
         file.as_ref().write_all(bytes)
     }
 
+    /// Linux sends every write to the end of a file that is open for appending.
+    async fn open_to_overwrite(&self, path: &Path) -> io::Result<Self::File> {
+        OpenOptions::new().read(true).write(true).open(path).map(Arc::new)
+    }
+
+    async fn overwrite(&self, file: &Self::File, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        file.write_all_at(bytes, offset)
+    }
+
     async fn truncate(&self, file: &Self::File, len: u64) -> io::Result<()> {
         file.set_len(len)
     }

@@ -15,9 +15,9 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use lastwrite_config::{Config, LogLevel};
 use lastwrite_node::{
-    Boot, CrashPoint, Exit, Level, LogLine, Node, Now, REDIS_VERSION, UnixMillis, Uptime,
+    Boot, CrashPoint, Exit, Level, LogLine, Node, Now, REDIS_VERSION, Signal, UnixMillis, Uptime,
 };
-use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::signal::unix::{self, SignalKind, signal};
 use tokio::sync::Mutex;
 
 use self::claims::Claims;
@@ -38,7 +38,7 @@ struct Shared {
     started: Instant,
     network: Network,
     claims: Claims,
-    signals: Mutex<[Signal; 2]>,
+    signals: Mutex<[unix::Signal; 2]>,
     time_zone: TimeZone,
     is_sentinel: bool,
 }
@@ -75,6 +75,8 @@ async fn run(
     let lowered = descriptors::fit(&mut config)?;
     // Once it is handled, a write past `ulimit -f` fails instead of ending the process.
     drop(signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?);
+    // A terminal that closes must not take unsaved data with it.
+    drop(signal(SignalKind::hangup())?);
     let os = Os(Arc::new(Shared {
         started: Instant::now(),
         network: Network::listen(&config)?,
@@ -127,6 +129,8 @@ impl Os {
                 Level::Notice,
                 format!("Running mode={mode}, port={}.", config.port),
             ));
+            // Test harnesses for Redis wait for these words.
+            self.log(&own_line(Level::Notice, format!("PID: {process_id}")));
         }
         let inert = config.inert();
         if config.loglevel <= LogLevel::Warning && !inert.is_empty() {
@@ -188,16 +192,14 @@ impl Process for Os {
         tokio::task::spawn_blocking(move || pollster::block_on(task.run(&os)));
     }
 
-    async fn work(&self, _bytes: usize) {}
-
     async fn reach(&self, _point: CrashPoint) {}
 
-    async fn terminated(&self) {
+    async fn signalled(&self) -> Signal {
         let [terminate, interrupt] = &mut *self.0.signals.lock().await;
         tokio::select! {
             biased;
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
+            _ = terminate.recv() => Signal::Terminate,
+            _ = interrupt.recv() => Signal::Interrupt,
         }
     }
 

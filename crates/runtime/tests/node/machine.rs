@@ -8,7 +8,7 @@ use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use lastwrite_node::{CrashPoint, LogLine, Now, UnixMillis, Uptime};
+use lastwrite_node::{CrashPoint, LogLine, Now, Signal, UnixMillis, Uptime};
 use lastwrite_runtime::{Clock, Disk, Net, Process, Socket, Task};
 use tokio::io::DuplexStream;
 
@@ -90,6 +90,11 @@ impl Disk for Memory {
         io::Write::write_all(&mut *file.borrow_mut(), bytes)
     }
 
+    async fn overwrite(&self, file: &File, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        file.borrow_mut()[offset as usize..][..bytes.len()].copy_from_slice(bytes);
+        Ok(())
+    }
+
     async fn truncate(&self, file: &File, len: u64) -> io::Result<()> {
         file.borrow_mut().truncate(len as usize);
         Ok(())
@@ -138,11 +143,9 @@ impl Process for Memory {
         tokio::task::spawn_local(async move { task.run(&machine).await });
     }
 
-    async fn work(&self, _bytes: usize) {}
-
     async fn reach(&self, _point: CrashPoint) {}
 
-    async fn terminated(&self) {
+    async fn signalled(&self) -> Signal {
         pending().await
     }
 

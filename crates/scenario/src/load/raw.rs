@@ -107,6 +107,8 @@ pub(super) struct Network {
 pub(super) struct Disk {
     /// How long an fsync takes: a time or a range. Default "2ms".
     pub fsync: Option<Text>,
+    /// How long the kernel leaves a change unsynced: a time or a range. Default "30s..35s".
+    pub writeback: Option<Text>,
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -99,7 +99,11 @@ fn disk(raw: &raw::Disk) -> Result<DiskSpec, Problem> {
         Some(text) => time_range(text, limits::FSYNC)?,
         None => Duration::from_millis(2)..=Duration::from_millis(2),
     };
-    Ok(DiskSpec { fsync })
+    let writeback = match &raw.writeback {
+        Some(text) => time_range(text, limits::SPAN)?,
+        None => DiskSpec::LINUX_WRITEBACK,
+    };
+    Ok(DiskSpec { fsync, writeback })
 }
 
 fn expect(raw: &raw::Expect, nodes: &[NodeSpec], apps: &Apps) -> Result<Expect, Problem> {

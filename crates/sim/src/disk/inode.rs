@@ -1,10 +1,12 @@
 //! The contents of one file: what the page cache shows, and what the medium holds.
 //!
 //! Files only grow at the end or are cut short, so the medium holds a prefix of the cache, followed
-//! by whatever an unsynced truncation has yet to remove. No operation copies the file.
+//! by whatever an unsynced truncation has yet to remove. No operation copies the file. That prefix
+//! can have holes, where an fsync has failed.
 
 use fastrand::Rng;
 
+use super::dropped::{DroppedPages, WriteCount};
 use crate::timeline::Moment;
 
 #[derive(Default)]
@@ -17,6 +19,8 @@ pub(super) struct Inode {
     /// The length after each truncation so far.
     truncations: Vec<usize>,
     dirty_since: Option<Moment>,
+    dropped: DroppedPages,
+    failed_flushes: u64,
 }
 
 /// What an fsync set out to make durable.
@@ -25,6 +29,8 @@ pub(super) struct Flush {
     began: Moment,
     len: usize,
     truncations: usize,
+    writes: WriteCount,
+    failed_flushes: u64,
 }
 
 impl Inode {
@@ -37,7 +43,11 @@ impl Inode {
     }
 
     pub(super) fn durable_len(&self) -> usize {
-        self.clean_len
+        self.dropped.first_offset().map_or(self.clean_len, |hole| hole.min(self.clean_len))
+    }
+
+    pub(super) fn has_dropped_pages(&self) -> bool {
+        self.dropped.first_offset().is_some()
     }
 
     pub(super) fn dirty_since(&self) -> Option<Moment> {
@@ -45,11 +55,21 @@ impl Inode {
     }
 
     pub(super) fn append(&mut self, bytes: &[u8], now: Moment) {
+        self.dropped.on_write(self.cache.len()..self.cache.len() + bytes.len());
         self.cache.extend_from_slice(bytes);
         self.dirty_since.get_or_insert(now);
     }
 
+    /// The bytes are those that the cache has already, so only dropped pages are affected.
+    pub(super) fn write_again(&mut self, offset: usize, len: usize, now: Moment) {
+        self.dropped.on_write(offset..offset + len);
+        if self.dropped.any_dirty() {
+            self.dirty_since.get_or_insert(now);
+        }
+    }
+
     pub(super) fn truncate(&mut self, len: usize, now: Moment) {
+        self.dropped.reveal_from(len, &mut self.cache);
         if len < self.clean_len {
             self.stale.splice(..0, self.cache[len..self.clean_len].iter().copied());
             self.clean_len = len;
@@ -60,22 +80,48 @@ impl Inode {
     }
 
     pub(super) fn begin_flush(&self, now: Moment) -> Flush {
-        Flush { began: now, len: self.cache.len(), truncations: self.truncations.len() }
+        Flush {
+            began: now,
+            len: self.cache.len(),
+            truncations: self.truncations.len(),
+            writes: self.dropped.writes(),
+            failed_flushes: self.failed_flushes,
+        }
+    }
+
+    /// Bytes that were cut and written again meanwhile are not the ones that it flushed.
+    fn flushed_len(&self, flush: Flush) -> usize {
+        self.truncations[flush.truncations..].iter().copied().fold(flush.len, usize::min)
+    }
+
+    /// Whether another flush has failed since this one began. It waits for the same pages.
+    pub(super) fn has_failed_since(&self, flush: Flush) -> bool {
+        self.failed_flushes > flush.failed_flushes
+    }
+
+    pub(super) fn fail_flush(&mut self, flush: Flush) {
+        let flushed = self.flushed_len(flush);
+        self.failed_flushes += 1;
+        self.dropped.on_failure(flush.writes, self.clean_len..flushed);
+        // What was appended meanwhile has made the last of those pages dirty again.
+        self.dropped.on_write(flushed..self.cache.len());
     }
 
     pub(super) fn finish_flush(&mut self, flush: Flush) {
-        // Bytes that were cut and written again meanwhile are not the ones that it flushed.
-        let cuts_meanwhile = &self.truncations[flush.truncations..];
-        let flushed = cuts_meanwhile.iter().copied().fold(flush.len, usize::min);
-        if flushed > self.clean_len || cuts_meanwhile.is_empty() {
+        let flushed = self.flushed_len(flush);
+        self.dropped.on_success(flush.writes);
+        if flushed > self.clean_len || self.truncations.len() == flush.truncations {
             self.stale.clear();
         }
         self.clean_len = self.clean_len.max(flushed);
-        let clean = self.clean_len == self.cache.len() && self.stale.is_empty();
+        let clean = self.clean_len == self.cache.len()
+            && self.stale.is_empty()
+            && !self.dropped.any_dirty();
         self.dirty_since = self.dirty_since.filter(|_| !clean).map(|since| since.max(flush.began));
     }
 
     pub(super) fn write_back(&mut self) {
+        self.dropped.on_success(self.dropped.writes());
         self.clean_len = self.cache.len();
         self.stale.clear();
         self.dirty_since = None;
@@ -83,6 +129,7 @@ impl Inode {
 
     /// Forgets the cache.
     pub(super) fn lose_power(&mut self) {
+        self.dropped.reveal_from(0, &mut self.cache);
         self.cache.truncate(self.clean_len);
         self.cache.append(&mut self.stale);
         self.write_back();
@@ -94,6 +141,10 @@ impl Inode {
         if !self.stale.is_empty() && rng.bool() {
             return self.lose_power();
         }
+        if self.dropped.any_dirty() && rng.bool() {
+            self.dropped.on_success(self.dropped.writes());
+        }
+        self.dropped.reveal_from(0, &mut self.cache);
         let len = self.cache.len();
         self.cache.truncate(rng.u64(self.clean_len as u64..=len as u64) as usize);
         if rng.bool() {
@@ -105,6 +156,7 @@ impl Inode {
     /// Changes stored bytes behind the kernel's back: whatever was durable stays so.
     pub(super) fn damage(&mut self, harm: impl FnOnce(&mut Vec<u8>)) {
         harm(&mut self.cache);
+        self.dropped.reveal_from(self.cache.len(), &mut self.cache);
         self.clean_len = self.clean_len.min(self.cache.len());
         self.truncations.push(self.cache.len());
     }

@@ -6,10 +6,12 @@
 
 pub(crate) mod damage;
 mod directory;
+mod dropped;
 mod faults;
 mod inode;
 #[cfg(test)]
 mod tests;
+mod writeback;
 
 use std::cell::{Cell, RefCell, RefMut};
 use std::collections::BTreeMap;
@@ -23,16 +25,16 @@ use std::time::Duration;
 use fastrand::Rng;
 use lastwrite_audit::Medium;
 use lastwrite_runtime::Disk;
+use lastwrite_scenario::DiskSpec;
 use lastwrite_scenario::driver::Seed;
 
 use self::directory::{Change, Directory, Entry};
 use self::inode::Inode;
+use self::writeback::Writeback;
 use crate::timeline::{Moment, Timeline};
 
 /// The directory at which the volume is mounted.
 pub(crate) const ROOT: &str = "/data";
-/// Linux's `vm.dirty_expire_centisecs`.
-const WRITEBACK_AFTER: Duration = Duration::from_secs(30);
 /// A full disk still has room in the last block of each file.
 const BLOCK_BYTES: usize = 4096;
 
@@ -43,6 +45,7 @@ pub(crate) struct File(Rc<RefCell<Inode>>);
 pub(crate) struct SimDisk {
     timeline: Rc<Timeline>,
     fsync_latency: RangeInclusive<Duration>,
+    writeback: Writeback,
     latency_rng: RefCell<Rng>,
     fault_rng: RefCell<Rng>,
     directories: RefCell<BTreeMap<PathBuf, Directory>>,
@@ -52,15 +55,11 @@ pub(crate) struct SimDisk {
 }
 
 impl SimDisk {
-    pub(crate) fn new(
-        timeline: Rc<Timeline>,
-        fsync_latency: RangeInclusive<Duration>,
-        seed: Seed,
-        name: &str,
-    ) -> Self {
+    pub(crate) fn new(timeline: Rc<Timeline>, spec: &DiskSpec, seed: Seed, name: &str) -> Self {
         Self {
             timeline,
-            fsync_latency,
+            fsync_latency: spec.fsync.clone(),
+            writeback: Writeback::new(&spec.writeback, seed.stream(&format!("writeback {name}"))),
             latency_rng: seed.stream(&format!("disk latency {name}")).into(),
             fault_rng: seed.stream(&format!("disk faults {name}")).into(),
             directories: RefCell::new(empty_volume()),
@@ -82,8 +81,9 @@ impl SimDisk {
     /// Writeback needs no timer: whoever touches a file or a directory first catches up on it.
     fn is_written_back(&self, since: Option<Moment>) -> bool {
         let working_from = self.stalled_until.get().max(self.failing_until.get());
-        since
-            .is_some_and(|since| (since + WRITEBACK_AFTER).max(working_from) <= self.timeline.now())
+        since.is_some_and(|since| {
+            self.writeback.time_for(since).max(working_from) <= self.timeline.now()
+        })
     }
 
     fn inode<'a>(&self, file: &'a File) -> RefMut<'a, Inode> {
@@ -149,7 +149,7 @@ impl SimDisk {
             self.timeline.sleep_until(self.stalled_until.get()).await;
         }
         if self.timeline.now() < self.failing_until.get() {
-            return Err(io::Error::other("Input/output error"));
+            return Err(io_error());
         }
         Ok(())
     }
@@ -190,6 +190,11 @@ impl Disk for SimDisk {
         if bytes.len() > room { Err(no_space()) } else { Ok(()) }
     }
 
+    async fn overwrite(&self, file: &File, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        self.inode(file).write_again(offset as usize, bytes.len(), self.timeline.now());
+        Ok(())
+    }
+
     async fn truncate(&self, file: &File, len: u64) -> io::Result<()> {
         self.inode(file).truncate(len as usize, self.timeline.now());
         Ok(())
@@ -201,9 +206,14 @@ impl Disk for SimDisk {
 
     async fn sync(&self, file: &File) -> io::Result<()> {
         let flush = self.inode(file).begin_flush(self.timeline.now());
-        self.flush_medium().await?;
-        self.inode(file).finish_flush(flush);
-        Ok(())
+        let result = self.flush_medium().await;
+        let mut inode = self.inode(file);
+        match result {
+            Ok(()) if inode.has_failed_since(flush) => return Err(io_error()),
+            Ok(()) => inode.finish_flush(flush),
+            Err(_) => inode.fail_flush(flush),
+        }
+        result
     }
 
     async fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
@@ -250,6 +260,13 @@ impl Medium for SimDisk {
     fn durable_len(&self, path: &Path) -> Option<u64> {
         Some(self.inode(&self.file(path).ok()?).durable_len() as u64)
     }
+
+    fn has_dropped_pages(&self) -> bool {
+        let directories = self.directories.borrow();
+        let mut entries = directories.values().flat_map(Directory::entries);
+        entries
+            .any(|(_, it)| matches!(it, Entry::File(file) if self.inode(file).has_dropped_pages()))
+    }
 }
 
 fn empty_volume() -> BTreeMap<PathBuf, Directory> {
@@ -258,6 +275,10 @@ fn empty_volume() -> BTreeMap<PathBuf, Directory> {
 
 fn not_found() -> io::Error {
     io::Error::new(ErrorKind::NotFound, "No such file or directory")
+}
+
+fn io_error() -> io::Error {
+    io::Error::other("Input/output error")
 }
 
 fn no_space() -> io::Error {

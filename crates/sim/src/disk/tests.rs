@@ -8,6 +8,7 @@ use proptest::test_runner::{Config, RngSeed};
 use super::*;
 
 const FSYNC: Duration = Duration::from_millis(2);
+const WRITEBACK_AFTER: Duration = Duration::from_secs(30);
 const LOG: &[u8] = b"*2\r\n$6\r\nSELECT\r\n$1\r\n0\r\n*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$2\r\nv2\r\n";
 
 /// A disk, and ways to use it that take as long as they would.
@@ -26,8 +27,13 @@ fn secs(seconds: u64) -> Duration {
 
 impl Rig {
     fn new(seed: u64) -> Self {
+        Self::with_writeback(seed, WRITEBACK_AFTER..=WRITEBACK_AFTER)
+    }
+
+    fn with_writeback(seed: u64, writeback: RangeInclusive<Duration>) -> Self {
+        let spec = DiskSpec { fsync: FSYNC..=FSYNC, writeback };
         let timeline = Rc::new(Timeline::new(Duration::from_millis(1)));
-        Self { disk: SimDisk::new(timeline.clone(), FSYNC..=FSYNC, Seed(seed), "a"), timeline }
+        Self { disk: SimDisk::new(timeline.clone(), &spec, Seed(seed), "a"), timeline }
     }
 
     fn run<T>(&self, operation: impl Future<Output = io::Result<T>>) -> T {
@@ -49,6 +55,12 @@ impl Rig {
         self.run(self.disk.sync(&file));
         self.run(self.disk.sync_dir(path(name).parent().unwrap()));
         file
+    }
+
+    fn fail_fsync(&self, file: &File) {
+        self.disk.impair(DiskFault::FailFsync, Some(secs(1)));
+        assert!(self.timeline.block_on(self.disk.sync(file)).is_err());
+        self.wait(secs(1));
     }
 
     fn after_power_cut(&self, name: &str) -> Option<String> {
@@ -165,19 +177,58 @@ fn a_stall_holds_up_writeback_that_was_not_yet_due() {
 }
 
 #[test]
-fn pages_stay_dirty_after_a_failed_fsync() {
-    for (retried, left) in [(false, ""), (true, "x")] {
+fn writeback_comes_at_any_time_in_its_range() {
+    let is_kept_after = |seed, seconds| {
+        let rig = Rig::with_writeback(seed, secs(30)..=secs(35));
+        rig.run(rig.disk.append(&rig.durable("f", b""), b"x"));
+        rig.wait(secs(seconds));
+        rig.after_power_cut("f").unwrap() == "x"
+    };
+    let waits = (0..50).map(|seed| (29..=36).find(|&seconds| is_kept_after(seed, seconds)));
+    assert_eq!(waits.collect::<BTreeSet<_>>(), (31..=35).map(Some).collect());
+}
+
+#[test]
+fn what_a_failed_fsync_covered_is_zeros_until_it_is_written_again() {
+    for (steps, left) in [
+        ("", "old"),
+        ("sync", r"old\x00\x00"),
+        ("wait", r"old\x00\x00"),
+        ("again fail sync", r"old\x00\x00"),
+        ("sync again", r"old\x00\x00"),
+        ("sync again sync", "old12"),
+        ("sync again wait", "old12"),
+        ("append sync", "old123"),
+    ] {
         let rig = Rig::new(1);
-        let file = rig.durable("f", b"");
-        rig.run(rig.disk.append(&file, b"x"));
-        rig.disk.impair(DiskFault::FailFsync, Some(secs(1)));
-        assert!(rig.timeline.block_on(rig.disk.sync(&file)).is_err());
-        rig.wait(secs(1));
-        if retried {
-            rig.run(rig.disk.sync(&file));
+        let file = rig.durable("f", b"old");
+        rig.run(rig.disk.append(&file, b"12"));
+        for step in ["fail"].into_iter().chain(steps.split_whitespace()) {
+            match step {
+                "fail" => rig.fail_fsync(&file),
+                "sync" => rig.run(rig.disk.sync(&file)),
+                "again" => rig.run(rig.disk.overwrite(&file, 3, b"12")),
+                "append" => rig.run(rig.disk.append(&file, b"3")),
+                _ => rig.wait(WRITEBACK_AFTER),
+            }
         }
-        assert_eq!(rig.after_power_cut("f").unwrap(), left);
+        assert!(rig.text("f").unwrap().starts_with("old12"), "{steps}");
+        assert_eq!(rig.disk.has_dropped_pages(), !left.starts_with("old12"), "{steps}");
+        assert_eq!(rig.after_power_cut("f").unwrap(), left, "{steps}");
     }
+}
+
+#[test]
+fn an_append_saves_only_the_dropped_page_that_it_goes_to() {
+    let rig = Rig::new(1);
+    let file = rig.durable("f", b"old");
+    rig.run(rig.disk.append(&file, &[b'x'; dropped::PAGE_BYTES - 2]));
+    rig.fail_fsync(&file);
+    rig.run(rig.disk.append(&file, b"y"));
+    rig.run(rig.disk.sync(&file));
+    assert_eq!(rig.disk.durable_len(&path("f")), Some(3));
+    let zeros = r"\x00".repeat(dropped::PAGE_BYTES - 3);
+    assert_eq!(rig.after_power_cut("f").unwrap(), format!("old{zeros}xy"));
 }
 
 #[test]

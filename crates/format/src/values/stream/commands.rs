@@ -19,7 +19,7 @@ pub(in crate::values) async fn write_commands(key: &[u8], stream: &Stream, out: 
     for (name, group) in stream.groups() {
         script.create_group(name, group).await;
         for (id, pending) in group.pending_from(StreamId::ZERO) {
-            if entries.get(id).is_none() {
+            if entries.get(id).is_none() && !script.out.options().drops_deleted_pending {
                 script.add_stand_in(id).await;
                 script.claim(name, id, pending).await;
                 script.clear().await;

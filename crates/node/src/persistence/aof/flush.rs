@@ -1,4 +1,4 @@
-//! When the AOF is written and fsynced, and what follows if that fails.
+//! When the AOF is written and fsynced, and what follows if a write fails.
 //!
 //! `always` does both before any reply leaves. `no` only writes. `everysec` fsyncs in the
 //! background when the clock's second changes, and while that runs it postpones writing for up to
@@ -7,11 +7,12 @@
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
-use lastwrite_bugs::Bug;
+use lastwrite_bugs::{Bug, Quirk};
 use lastwrite_config::Fsync;
 
 use super::annotate::{owes_place, seal};
-use super::log::{Debts, Phase, WriteFailure};
+use super::fsync::{sync_aof_now, sync_in_background, sync_or_exit};
+use super::log::{Phase, WriteFailure};
 use crate::env::Exit;
 use crate::event::{Event, Purpose};
 use crate::incident::Incident;
@@ -33,14 +34,16 @@ pub(crate) fn flush_aof(node: &mut Node) {
     }
     let Node { aof, env, .. } = node;
     let excused = env.config.no_appendfsync_on_rewrite && node.snapshots.purpose().is_some();
-    let wanted = aof.synced.aof < aof.written.aof && !excused;
+    let retries = !env.profile.has(Quirk::FailedFsyncForgotten);
+    let covered = if retries { aof.synced.aof } else { aof.synced.aof.max(aof.sync_tried) };
+    let wanted = covered < aof.written.aof && !excused;
     let policy = env.config.appendfsync;
     if wanted && policy == Fsync::Always {
         return sync_or_exit(node);
     }
     let overlooked = env.bugs.has(Bug::IdleTailNotFsynced) && aof.last_write < env.now.uptime;
-    let each_second =
-        (wanted && policy == Fsync::Everysec && !overlooked) || aof.sync_failure.is_some();
+    let each_second = (wanted && policy == Fsync::Everysec && !overlooked)
+        || (retries && aof.sync_failure.is_some());
     if !aof.is_syncing()
         && (aof.debts.urgent || (each_second && env.elapsed(aof.last_sync.start(), SECOND)))
     {
@@ -85,7 +88,7 @@ pub(crate) fn write_aof_now(node: &mut Node, then: impl FnOnce(&mut Node) + 'sta
     let mark = node.mark();
     let (pending, retrying) = (!node.aof.buffer.is_empty(), node.aof.write_failure.is_some());
     let Some(increment) = node.aof.increment().filter(|_| pending) else { return then(node) };
-    let (file, len) = (increment.file, increment.len);
+    let (file, len) = (increment.file, increment.written.len);
     let bytes = node.aof.buffer.split().freeze();
     // Half a command must not stay in the file, even if taking it back failed the last time.
     let plan = Plan::of(retrying.then_some(Step::Truncate(file, len)))
@@ -94,25 +97,28 @@ pub(crate) fn write_aof_now(node: &mut Node, then: impl FnOnce(&mut Node) + 'sta
     node.aof.postponed_since = None;
     node.env.run(plan, move |node, result| {
         match result {
-            Ok(_) => on_written(node, bytes.len() as u64, mark),
+            Ok(_) => on_written(node, &bytes, mark),
             Err(error) => on_write_failed(node, bytes, &error),
         }
         then(node);
     });
 }
 
-fn on_written(node: &mut Node, len: u64, mark: Mark) {
+fn on_written(node: &mut Node, bytes: &[u8], mark: Mark) {
     let Node { aof, env, data, .. } = node;
     (aof.written, aof.last_write) = (mark, env.now.uptime);
-    aof.size += len;
+    aof.size += bytes.len() as u64;
     aof.annotations.sealed_len = 0;
     if aof.write_failure.take().is_some() {
         env.notice("AOF write error looks solved, Redis can write again.");
     }
     if let Some(increment) = aof.increment() {
-        increment.len += len;
-        let written =
-            Event::AofWritten { end: mark.aof, file: &increment.path, file_len: increment.len };
+        increment.written.extend(bytes);
+        let written = Event::AofWritten {
+            end: mark.aof,
+            file: &increment.path,
+            file_len: increment.written.len,
+        };
         env.emit(&data.keyspace, &written);
     }
 }
@@ -136,102 +142,35 @@ fn on_write_failed(node: &mut Node, bytes: Bytes, error: &DiskError) {
     node.note(Incident::WriteFailed);
 }
 
-/// One fsync of all that is written, with the debts that it pays.
-struct Fsyncing {
-    mark: Mark,
-    debts: Debts,
-}
-
-impl Fsyncing {
-    fn plan(node: &mut Node) -> (Self, Plan) {
-        let aof = &mut node.aof;
-        aof.last_sync = node.env.now.second();
-        aof.debts.urgent = false;
-        let debts = aof.debts.clone();
-        let files =
-            debts.increments.iter().copied().chain(aof.increment().map(|increment| increment.file));
-        let folders =
-            [node.env.aof_dir(), node.env.config.dir.clone()].into_iter().filter(|_| debts.folder);
-        let plan = Plan::of(files.map(Step::Sync)).then(folders.map(Step::SyncDir));
-        (Self { mark: aof.written, debts }, plan)
-    }
-
-    fn succeeded(self, node: &mut Node) {
-        let aof = &mut node.aof;
-        let paid = aof.debts.increments.extract_if(.., |file| self.debts.increments.contains(file));
-        node.env.tidy(paid.map(Step::Close));
-        // An urgent debt is newer than this fsync.
-        aof.debts.folder &= !self.debts.folder || aof.debts.urgent;
-        (aof.debts.before_switch, aof.sync_failure) = (false, None);
-        if self.mark.aof >= aof.synced.aof {
-            aof.synced = self.mark;
-            node.emit(&Event::AofSynced { end: self.mark.aof });
-        }
-    }
-}
-
-fn sync_or_exit(node: &mut Node) {
-    let (sync, plan) = Fsyncing::plan(node);
-    node.env.run(plan, |node, result| match result {
-        Ok(_) => sync.succeeded(node),
-        Err(_) if node.env.bugs.has(Bug::FsyncErrorIgnored) => sync.succeeded(node),
-        Err(error) => node.env.exit(Exit::Fatal(format!(
-            "Can't persist AOF for fsync error when the AOF fsync policy is 'always': {error}. \
-             Exiting..."
-        ))),
-    });
-}
-
-fn sync_in_background(node: &mut Node) {
-    let (sync, plan) = Fsyncing::plan(node);
-    node.aof.running_sync = Some(node.env.spawn(plan, |node, result| {
-        node.aof.running_sync = None;
-        match result {
-            Ok(_) => sync.succeeded(node),
-            Err(_) if node.env.bugs.has(Bug::FsyncErrorIgnored) => sync.succeeded(node),
-            Err(error) => on_sync_failed(node, &error),
-        }
-    }));
-}
-
-fn on_sync_failed(node: &mut Node, error: &DiskError) {
-    node.note(Incident::FsyncFailed);
-    if node.aof.sync_failure.replace(error.reason()).is_none() {
-        node.env.warn(format_args!("Fail to fsync the AOF file: {error}"));
-    }
-}
-
-/// Writes and fsyncs all that is logged, as far as the disk allows.
-pub(crate) fn sync_aof_now(node: &mut Node, then: impl FnOnce(&mut Node) + 'static) {
-    if !node.aof.is_established() {
-        return then(node);
-    }
-    node.env.notice("Calling fsync() on the AOF file.");
-    write_aof_now(node, |node| {
-        let (sync, plan) = Fsyncing::plan(node);
-        node.env.run(plan, |node, result| {
-            match result {
-                Ok(_) => sync.succeeded(node),
-                Err(error) => on_sync_failed(node, &error),
-            }
-            then(node);
-        });
-    });
-}
-
 /// Turns the AOF on or off, if `CONFIG SET` or the end of a full resync calls for that.
 pub(crate) fn follow_config(node: &mut Node) {
     match (&node.aof.phase, node.env.config.appendonly) {
         (Phase::Off, true) => {
             node.aof.phase = Phase::Awaiting;
+            node.rewrites.retry_at_once();
             // A rewrite that began while nothing was logged cannot be the base of a live AOF.
             cancel_rewrite(node);
         }
         (Phase::Awaiting | Phase::Priming(_) | Phase::On(_), false) => {
             stop(node, Phase::Off, |_| {})
         }
+        (Phase::On(_), true) if node.aof.beyond_repair.is_some() => write_aof_now(node, start_anew),
         _ => {}
     }
+}
+
+/// Gives up files that lack what memory still has. Writes are refused until new ones are in place.
+fn start_anew(node: &mut Node) {
+    // The other members count on what this one has said that it stores.
+    if node.lossless.is_some() {
+        let why = "The AOF has lost writes that were not fsynced. Exiting...";
+        return node.env.exit(Exit::Fatal(why.to_owned()));
+    }
+    node.env.warn("The AOF on disk cannot be trusted, so a new one is made from memory.");
+    cancel_rewrite(node);
+    node.emit(&Event::AofStopped);
+    node.aof.close(Phase::Awaiting, &mut node.env);
+    node.rewrites.retry_at_once();
 }
 
 /// Stops logging until `AofLog::resume`.

@@ -1,12 +1,13 @@
 //! The AOF's folder: the manifest that is in it now, and how to replace that safely.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use lastwrite_format::aof::{Entry, Manifest};
 
 use crate::crash_point::CrashPoint;
 use crate::env::Env;
-use crate::job::{DiskError, Plan, Step, write_file};
+use crate::job::{DiskError, Plan, Prefix, Step, write_file};
 use crate::node::Node;
 
 #[derive(Default)]
@@ -14,6 +15,8 @@ pub(crate) struct AofFolder {
     pub(crate) manifest: Manifest,
     /// The AOF is still one file beside the folder, as before Redis 7.
     pub(crate) is_single_file: bool,
+    /// The files that the boot has written again, and what each holds.
+    pub(super) inherited: BTreeMap<PathBuf, Prefix>,
 }
 
 impl AofFolder {

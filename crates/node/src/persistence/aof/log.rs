@@ -2,7 +2,6 @@
 
 use std::io::Write;
 use std::mem;
-use std::path::PathBuf;
 
 use bytes::{BufMut, BytesMut};
 use lastwrite_bugs::Bug;
@@ -10,9 +9,10 @@ use lastwrite_commands::Effects;
 use lastwrite_store::DbIndex;
 
 use super::annotate::Annotations;
+use super::increment::Increment;
 use crate::commit;
 use crate::env::Env;
-use crate::job::{FileId, JobId, Step};
+use crate::job::{JobId, Step};
 use crate::position::{AofOffset, Mark, StreamOffset};
 use crate::status::AofStatus;
 use crate::time::{UnixSeconds, Uptime};
@@ -36,6 +36,10 @@ pub(crate) struct AofLog {
     pub(super) postponed_since: Option<UnixSeconds>,
     pub(super) write_failure: Option<WriteFailure>,
     pub(super) sync_failure: Option<String>,
+    /// How far the last fsync set out to go.
+    pub(super) sync_tried: AofOffset,
+    /// Why the files cannot be trusted, until a new base has been made from memory.
+    pub(super) beyond_repair: Option<String>,
 
     /// The length of all the files, and what it was after the last rewrite.
     pub(crate) size: u64,
@@ -57,17 +61,11 @@ pub(super) enum Phase {
     On(Increment),
 }
 
-pub(super) struct Increment {
-    pub(super) file: FileId,
-    pub(super) path: PathBuf,
-    pub(super) len: u64,
-}
-
 /// What the next fsync must cover besides the current increment, which counts for nothing unless
 /// all that comes before it survives too.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(super) struct Debts {
-    pub(super) increments: Vec<FileId>,
+    pub(super) increments: Vec<Increment>,
     pub(super) folder: bool,
     /// The current increment must be fsynced before another follows it. A process that left it may
     /// have cut a torn tail off, which a power cut would bring back.
@@ -117,6 +115,7 @@ impl AofLog {
             .as_ref()
             .map(|failure| failure.reason.as_str())
             .or(self.sync_failure.as_deref())
+            .or(self.beyond_repair.as_deref())
     }
 
     pub(crate) fn is_durable(&self, offset: AofOffset, env: &Env) -> bool {
@@ -173,15 +172,28 @@ impl AofLog {
         }
     }
 
+    /// Every increment that the next fsync covers, oldest first.
+    pub(super) fn open_increments(&mut self) -> impl Iterator<Item = &mut Increment> {
+        let current = match &mut self.phase {
+            Phase::Priming(increment) | Phase::On(increment) => Some(increment),
+            _ => None,
+        };
+        self.debts.increments.iter_mut().chain(current)
+    }
+
+    /// Lets go of the increments before the current one.
+    pub(super) fn close_old_increments(&mut self, env: &mut Env) {
+        env.tidy(self.debts.increments.drain(..).map(|old| Step::Close(old.file)));
+    }
+
     /// Goes on in a new increment, and owes the old one an fsync.
     pub(super) fn switch_to(&mut self, next: Increment, env: &mut Env) {
-        debug_assert!(self.buffer.is_empty());
         match mem::replace(&mut self.phase, Phase::On(next)) {
             Phase::On(old) if env.bugs.has(Bug::OldIncrNotFsynced) => {
                 env.tidy([Step::Close(old.file)]);
             }
             Phase::On(old) => {
-                self.debts.increments.push(old.file);
+                self.debts.increments.push(old);
                 self.debts.urgent = true;
             }
             _ => {}
@@ -205,12 +217,12 @@ impl AofLog {
 
     /// Lets go of the files, and of whatever has not reached them.
     pub(super) fn close(&mut self, phase: Phase, env: &mut Env) {
-        let mut files = mem::take(&mut self.debts).increments;
-        files.extend(self.increment().map(|increment| increment.file));
-        env.tidy(files.into_iter().map(Step::Close));
+        env.tidy(self.open_increments().map(|increment| Step::Close(increment.file)));
         if let Some(job) = self.running_sync {
             env.cancel(job);
         }
-        *self = Self { phase, end: self.end, delayed_syncs: self.delayed_syncs, ..Self::default() };
+        let beyond_repair = self.beyond_repair.take().filter(|_| matches!(phase, Phase::Awaiting));
+        let (end, delayed_syncs) = (self.end, self.delayed_syncs);
+        *self = Self { phase, end, delayed_syncs, beyond_repair, ..Self::default() };
     }
 }

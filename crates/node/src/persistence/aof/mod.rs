@@ -3,6 +3,9 @@
 mod annotate;
 mod flush;
 mod folder;
+mod fsync;
+mod increment;
+mod inherit;
 mod log;
 mod open;
 mod rewrite;
@@ -10,8 +13,10 @@ mod upgrade;
 
 pub(super) use annotate::annotates;
 pub(super) use flush::follow_config;
-pub(crate) use flush::{flush_aof, record_place, suspend_aof, sync_aof_now, write_aof_now};
+pub(crate) use flush::{flush_aof, record_place, suspend_aof, write_aof_now};
 pub(crate) use folder::AofFolder;
+pub(crate) use fsync::sync_aof_now;
+pub(crate) use inherit::write_inherited_again;
 pub(crate) use log::AofLog;
 pub(crate) use open::{adopt_into_aof, open_aof};
 pub(crate) use rewrite::Rewrites;

@@ -2,16 +2,20 @@
 
 use std::path::PathBuf;
 
+use lastwrite_bugs::Quirk;
+use lastwrite_config::Fsync;
 use lastwrite_format::aof::Manifest;
 
 use super::folder::{self, AofFolder, Occasion, Published};
-use super::log::{Debts, Increment, Phase};
+use super::fsync::fsync_now;
+use super::increment::Increment;
+use super::log::{Debts, Phase};
 use super::rewrite;
 use crate::crash_point::CrashPoint;
 use crate::env::Exit;
 use crate::event::{Event, Purpose};
 use crate::incident::Incident;
-use crate::job::{DiskError, Plan, Step, write_file};
+use crate::job::{DiskError, Plan, Prefix, Step, write_file};
 use crate::node::Node;
 use crate::persistence::{Blocks, snapshots};
 
@@ -19,9 +23,9 @@ use crate::persistence::{Blocks, snapshots};
 /// files that were loaded.
 pub(crate) fn open_aof(node: &mut Node, lens: &[u64], then: impl FnOnce(&mut Node) + 'static) {
     node.aof.size = lens.iter().sum();
-    match lens.last().filter(|_| !node.aof_folder.manifest.increments.is_empty()) {
-        Some(&len) => reopen(node, len, then),
-        None => create(node, then),
+    match node.aof_folder.manifest.increments.len() {
+        0 => create(node, then),
+        count => reopen(node, &lens[lens.len() - count..], then),
     }
 }
 
@@ -49,10 +53,18 @@ pub(crate) fn adopt_into_aof(node: &mut Node, then: fn(&mut Node)) {
     });
 }
 
-fn reopen(node: &mut Node, len: u64, then: impl FnOnce(&mut Node) + 'static) {
-    let Node { env, aof_folder, .. } = node;
-    let open = |entry| Increment { file: env.new_file(), path: AofFolder::path(env, entry), len };
-    let mut increments: Vec<_> = aof_folder.manifest.increments.iter().map(open).collect();
+fn reopen(node: &mut Node, lens: &[u64], then: impl FnOnce(&mut Node) + 'static) {
+    let Node { env, aof, aof_folder, .. } = node;
+    let trusts_files = env.profile.has(Quirk::FailedFsyncForgotten);
+    let mut increments = Vec::new();
+    for (entry, &len) in aof_folder.manifest.increments.iter().zip(lens) {
+        let path = AofFolder::path(env, entry);
+        let written = aof_folder.inherited.remove(&path).filter(|written| written.len == len);
+        if written.is_none() && !trusts_files {
+            aof.beyond_repair = Some(format!("{} could not be written again", entry.name));
+        }
+        increments.push(Increment::new(env, path, written.unwrap_or(Prefix::unchecked(len))));
+    }
     let plan =
         Plan::of(increments.iter().map(|each| Step::OpenToAppend(each.file, each.path.clone())));
     let last = increments.pop().expect("the manifest lists an increment");
@@ -61,9 +73,15 @@ fn reopen(node: &mut Node, len: u64, then: impl FnOnce(&mut Node) + 'static) {
             return refuse(node, &error);
         }
         // A process that was killed may have left any of these in the page cache alone.
-        let increments = increments.iter().map(|each| each.file).collect();
         node.aof.debts = Debts { increments, folder: true, before_switch: true, urgent: false };
-        establish(node, last, then);
+        // All that was written again is for the first fsync, so no client should wait for that.
+        establish(node, last, |node| match node.env.config.appendfsync {
+            Fsync::Always if !trusts_files => fsync_now(node, then),
+            policy => {
+                node.aof.debts.urgent = policy == Fsync::Everysec && !trusts_files;
+                then(node);
+            }
+        });
     });
 }
 
@@ -98,7 +116,7 @@ fn add_increment(
     let entry = manifest.next_increment(&node.env.config.appendfilename);
     node.env.notice(format_args!("Creating AOF incr file {} on server start", entry.name));
     let path: PathBuf = AofFolder::path(&node.env, &entry);
-    let increment = Increment { file: node.env.new_file(), path: path.clone(), len: 0 };
+    let increment = Increment::new(&mut node.env, path.clone(), Prefix::default());
     manifest.increments.push(entry);
     let plan = plan.then([Step::Create(increment.file, path)]);
     folder::publish(node, plan, manifest, occasion, |node, published| match published {

@@ -9,18 +9,20 @@ use std::mem;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use lastwrite_bugs::Bug;
+use lastwrite_bugs::{Bug, Quirk};
 use lastwrite_format::aof::{Entry, Manifest};
 
 use super::annotate::annotates;
-use super::flush::{sync_aof_now, write_aof_now};
+use super::flush::write_aof_now;
 use super::folder::{self, AofFolder, Occasion, Published};
-use super::log::{Increment, Phase};
+use super::fsync::sync_aof_now;
+use super::increment::Increment;
+use super::log::Phase;
 use crate::crash_point::CrashPoint;
 use crate::env::Env;
 use crate::event::Event;
 use crate::incident::Incident;
-use crate::job::{DiskError, Plan, Step};
+use crate::job::{DiskError, Plan, Prefix, Step};
 use crate::node::Node;
 use crate::persistence::{Blocks, Taken};
 use crate::time::Uptime;
@@ -29,6 +31,8 @@ const QUICK_RETRIES: u32 = 2;
 const QUICK_RETRY: Duration = Duration::from_millis(100);
 /// Each failed attempt leaves an increment behind, so retries slow down as far as this.
 const SLOWEST_RETRY_MINUTES: u64 = 60;
+/// A failed first rewrite leaves nothing behind, and no write is logged until one succeeds.
+const SLOWEST_FIRST_RETRY: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(crate) struct Rewrites {
@@ -41,7 +45,7 @@ pub(crate) struct Rewrites {
 }
 
 impl Rewrites {
-    /// Someone asks by hand, and has presumably mended the disk.
+    /// Someone asks by hand and has presumably fixed the disk, or the AOF is turned on.
     pub(crate) fn retry_at_once(&mut self) {
         self.retry_at = Uptime::default();
     }
@@ -95,7 +99,7 @@ pub(crate) fn start(node: &mut Node, taken: Taken) {
 
 fn switch_increment(node: &mut Node, then: impl FnOnce(&mut Node) + 'static) {
     // The snapshot holds these writes too, so in the new increment they would apply twice.
-    if node.aof.buffered() > 0 {
+    if node.aof.buffered() > 0 && !node.env.profile.has(Quirk::RewriteRepeatsWrites) {
         return fail(node, "the current increment cannot be written");
     }
     if node.aof.debts.before_switch {
@@ -103,8 +107,8 @@ fn switch_increment(node: &mut Node, then: impl FnOnce(&mut Node) + 'static) {
     }
     let mut manifest = node.aof_folder.manifest.clone();
     let entry = manifest.next_increment(&node.env.config.appendfilename);
-    let increment =
-        Increment { file: node.env.new_file(), path: AofFolder::path(&node.env, &entry), len: 0 };
+    let path = AofFolder::path(&node.env, &entry);
+    let increment = Increment::new(&mut node.env, path, Prefix::default());
     node.env.notice(format_args!("Creating AOF incr file {} on background rewrite", entry.name));
     manifest.increments.push(entry);
     let plan = Plan::of([Step::Create(increment.file, increment.path.clone())]);
@@ -116,17 +120,24 @@ fn switch_increment(node: &mut Node, then: impl FnOnce(&mut Node) + 'static) {
         Occasion::NewIncrement,
         |node, published| match published {
             Published::Durably => {
-                node.aof.switch_to(increment, &mut node.env);
+                switch_to(node, increment);
                 node.env.reach(CrashPoint::RewriteIncrOpened);
                 then(node);
             }
             Published::Unsynced(error) => {
-                node.aof.switch_to(increment, &mut node.env);
+                switch_to(node, increment);
                 fail_owing_folder(node, &error);
             }
             Published::Not(error) => fail(node, error),
         },
     );
+}
+
+fn switch_to(node: &mut Node, increment: Increment) {
+    if node.aof.buffered() > 0 {
+        node.emit(&Event::FaultStruck(Quirk::RewriteRepeatsWrites));
+    }
+    node.aof.switch_to(increment, &mut node.env);
 }
 
 fn prime(node: &mut Node, plan: Plan, then: impl FnOnce(&mut Node) + 'static) {
@@ -136,7 +147,7 @@ fn prime(node: &mut Node, plan: Plan, then: impl FnOnce(&mut Node) + 'static) {
         Some(entry) => AofFolder::path(&node.env, entry),
         None => node.env.temp_path(&node.env.aof_dir(), "incr"),
     };
-    let increment = Increment { file: node.env.new_file(), path: path.clone(), len: 0 };
+    let increment = Increment::new(&mut node.env, path.clone(), Prefix::default());
     let mut plan =
         plan.then([Step::CreateDir(node.env.aof_dir()), Step::Create(increment.file, path)]);
     if let Some(entry) = listed {
@@ -216,6 +227,7 @@ fn install(node: &mut Node, taken: Taken, base: Entry, base_len: u64) {
         move |node, published| match published {
             Published::Durably => {
                 adopt(node, base_len);
+                node.aof.close_old_increments(&mut node.env);
                 node.emit(&Event::SnapshotStored { id: taken.id });
                 finish(node);
             }
@@ -233,12 +245,14 @@ fn install(node: &mut Node, taken: Taken, base: Entry, base_len: u64) {
 
 fn adopt(node: &mut Node, base_len: u64) {
     let aof = &mut node.aof;
-    aof.size = base_len + aof.increment().map_or(0, |increment| increment.len);
+    aof.size = base_len + aof.increment().map_or(0, |increment| increment.written.len);
     aof.base_size = aof.size;
     match (mem::take(&mut aof.phase), node.aof_folder.manifest.increments.last()) {
-        (Phase::Priming(increment), Some(entry)) => {
-            aof.phase =
-                Phase::On(Increment { path: AofFolder::path(&node.env, entry), ..increment });
+        (Phase::Priming(mut increment), Some(entry)) => {
+            increment.path = AofFolder::path(&node.env, entry);
+            aof.phase = Phase::On(increment);
+            // If this increment has lost pages too, its next fsync finds that again.
+            aof.beyond_repair = None;
             node.emit(&Event::AofEstablished);
         }
         (phase, _) => aof.phase = phase,
@@ -247,11 +261,18 @@ fn adopt(node: &mut Node, base_len: u64) {
 
 fn finish(node: &mut Node) {
     node.rewrites.failures_in_a_row = 0;
+    node.rewrites.retry_at_once();
     node.env.reach(CrashPoint::RewriteManifestFsynced);
-    let plan = folder::clear_history(&node.aof_folder.manifest, &mut node.env);
-    let job =
-        node.env.spawn(plan.then([Step::Reach(CrashPoint::RewriteFinished)]), |node, result| {
+    let keeps_history = node.env.config.aof_disable_auto_gc;
+    let plan = match keeps_history {
+        true => Plan::default(),
+        false => folder::clear_history(&node.aof_folder.manifest, &mut node.env),
+    };
+    let job = node.env.spawn(
+        plan.then([Step::Reach(CrashPoint::RewriteFinished)]),
+        move |node, result| {
             match result {
+                Ok(_) if keeps_history => {}
                 Ok(_) => node.aof_folder.manifest.history.clear(),
                 Err(error) => node
                     .env
@@ -259,7 +280,8 @@ fn finish(node: &mut Node) {
             }
             node.rewrites.last_duration = Some(node.snapshots.end(node.env.now));
             node.env.notice("Background AOF rewrite finished successfully");
-        });
+        },
+    );
     node.snapshots.cleaning_up(job);
 }
 
@@ -276,5 +298,9 @@ fn fail(node: &mut Node, why: impl Display) {
     node.aof.drop_priming(&mut node.env);
     node.rewrites.last_duration = Some(node.snapshots.end(node.env.now));
     node.rewrites.failures_in_a_row += 1;
-    node.rewrites.retry_at = node.env.now.uptime + node.rewrites.retry_delay();
+    let mut delay = node.rewrites.retry_delay();
+    if node.aof.awaits_first_base() && !node.env.profile.has(Quirk::FirstAofBacksOff) {
+        delay = delay.min(SLOWEST_FIRST_RETRY);
+    }
+    node.rewrites.retry_at = node.env.now.uptime + delay;
 }

@@ -35,20 +35,28 @@ pub(super) fn begin(node: &mut Node, client: ClientId, position: Position, sink:
             stop_persisting(node, move |node| store(node, source, file, temp))
         }
         Sink::Memory(decoder) => match Loaded::decoded(*decoder) {
-            Ok(loaded) => stop_persisting(node, move |node| {
-                node.emit(&Event::Discarding);
-                discard(node);
-                finish(node, source, loaded);
-            }),
+            Ok(loaded) => stop_persisting(node, move |node| swap_in(node, source, loaded)),
             Err(error) => fail(node, error),
         },
     });
 }
 
 /// A snapshot of the old data must not land on top of the new, nor new writes in the old AOF.
-fn stop_persisting(node: &mut Node, then: impl FnOnce(&mut Node) + 'static) {
+pub(super) fn stop_persisting(node: &mut Node, then: impl FnOnce(&mut Node) + 'static) {
     persistence::cancel_snapshot(node);
     persistence::suspend_aof(node, then);
+}
+
+/// Ends a diskless load.
+fn swap_in(node: &mut Node, source: Source, loaded: Loaded) {
+    let delay = node.env.config.key_load_delay.for_keys(loaded.keyspace.key_count() as u64);
+    node.env.run(Plan::of([Step::Sleep(delay)]), move |node, _| {
+        node.emit(&Event::Discarding);
+        discard(node);
+        // No RDB holds the new data, so a save point must see a change.
+        node.saves.changes += 1;
+        finish(node, source, loaded);
+    });
 }
 
 fn store(node: &mut Node, source: Source, file: FileId, temp: PathBuf) {

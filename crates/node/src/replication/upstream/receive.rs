@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use bytes::Bytes;
+use lastwrite_bugs::Quirk;
 use lastwrite_config::DisklessLoad;
 use lastwrite_format::rdb;
 
@@ -116,6 +117,9 @@ fn read_header(node: &mut Node, id: ClientId, position: Position) {
     let target = if let Sink::File(..) = sink { "disk" } else { "parser" };
     node.env
         .notice(format_args!("MASTER <-> REPLICA sync: receiving {size} from master to {target}"));
+    if matches!(sink, Sink::Memory(_)) && node.env.profile.has(Quirk::DisklessLoadStopsAof) {
+        install::stop_persisting(node, |_| {});
+    }
     if let Some(transfer) = transfer(&mut node.upstream, id) {
         transfer.body = Some(Body { end, received: 0, sink });
     }
@@ -185,7 +189,10 @@ impl Body {
                     Plan::of([Step::Append(*file, Bytes::copy_from_slice(bytes))]).then(sync),
                 );
             }
-            Sink::Memory(decoder) => _ = decoder.feed(bytes)?,
+            Sink::Memory(decoder) => {
+                decoder.feed(bytes)?;
+                env.run(Plan::of([Step::Decoded(bytes.len())]), |_, _| {});
+            }
         }
         if before == 0 {
             env.reach(CrashPoint::SyncReceiving);
