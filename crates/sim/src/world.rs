@@ -149,6 +149,11 @@ impl World for SimWorld {
         lastwrite_config::Endpoint { host, port: PORT }
     }
 
+    fn is_at(&self, node: NodeId, endpoint: &lastwrite_config::Endpoint) -> bool {
+        let is_address = endpoint.host.parse() == Ok(node_address(node));
+        endpoint.port == PORT && (is_address || endpoint.host == self.host(node).name)
+    }
+
     async fn connect(&self, caller: Caller<'_>, node: NodeId) -> io::Result<(Stream, SocketAddr)> {
         let from = match caller {
             Caller::Client(name) => self.client(name),

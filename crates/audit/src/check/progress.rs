@@ -46,7 +46,8 @@ pub(super) fn replicas(run: &Run) -> Vec<Violation> {
 fn calm_since(run: &Run, replica: NodeId, master: NodeId) -> Option<Duration> {
     let (ours, theirs) =
         (run.ledger.nodes[replica.0].config(), run.ledger.nodes[master.0].config());
-    let fits = ours.can_log_in_to(theirs) && ours.databases >= theirs.databases;
+    let has_room = ours.replica_ignore_maxmemory || ours.maxmemory == 0;
+    let fits = ours.can_log_in_to(theirs) && ours.databases >= theirs.databases && has_room;
     if !fits || run.ledger.nodes[replica.0].holds_out || may_refuse_pings(run, master) {
         return None;
     }
