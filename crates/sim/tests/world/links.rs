@@ -61,7 +61,7 @@ fn the_wait_for_a_retransmission_does_not_use_up_the_time_to_settle() {
     let mut scenario = scenario(steps, &[PAIR, WRITER]);
     scenario.settle = std::time::Duration::from_millis(500);
     let outcome = outcome(&scenario);
-    // The fifth retransmission comes 6.72 s after the cut.
-    assert_within(outcome.simulated_ms, 7720..7800);
+    // The fifth retransmission comes 6.65 s after the cut.
+    assert_within(outcome.simulated_ms, 7650..7750);
     assert!(outcome.passed && outcome.laggards.is_empty());
 }
