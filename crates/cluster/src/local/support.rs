@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use lastwrite_audit::Emulated;
 use lastwrite_config::{Config, Fsync};
-use lastwrite_scenario::{Action, NodeId, Scenario, Step, Trigger, printable};
+use lastwrite_scenario::{Action, DiskSpec, NodeId, Scenario, Step, Trigger, printable};
 
 use crate::Server;
 use crate::member::{is_reserved, is_safeguard};
@@ -55,6 +55,10 @@ pub fn check(scenario: &Scenario, server: &Server) -> Result<Vec<Emulated>, Unsu
         }
         let what = format!("each fsync takes {} ms longer", delay.as_millis());
         emulated.push(Emulated { step: None, what, how: DISK_LAYER });
+    }
+    if scenario.disk.writeback != DiskSpec::LINUX_WRITEBACK {
+        let reason = "only the simulator can tune the kernel's writeback".to_owned();
+        return Err(Unsupported { part: "disk.writeback".to_owned(), reason });
     }
     if let Some(part) = safeguard(scenario).filter(|_| !server.is_ours()) {
         let reason = NO_SAFEGUARDS.to_owned();
