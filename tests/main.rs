@@ -3,6 +3,8 @@
 mod cli;
 mod cluster;
 mod interop;
+mod memory;
+mod quirks;
 mod scenarios;
 mod server;
 mod stored;

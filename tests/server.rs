@@ -10,6 +10,7 @@ mod limits;
 pub(crate) mod lossless;
 mod modules;
 mod operation;
+mod propagation;
 pub(crate) mod safeguards;
 mod sentinel;
 #[cfg(target_os = "linux")]
