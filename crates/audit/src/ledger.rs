@@ -131,7 +131,11 @@ pub(crate) struct Grant {
 impl Ledger {
     /// `sites` are in the order of the scenario's nodes.
     pub fn new(scenario: &Scenario, sites: Vec<Site>) -> Self {
-        let nodes = scenario.nodes.iter().zip(sites).map(|(spec, site)| Record::new(spec, site));
+        let nodes = scenario
+            .nodes
+            .iter()
+            .zip(sites)
+            .map(|(spec, site)| Record::new(spec, site, scenario.server));
         let (mut nodes, mut tree): (Vec<_>, _) = (nodes.collect(), Tree::new());
         let preload = scenario.preload.as_ref().map(|preload| {
             let (write, file) = (tree.new_write(), &scenario.node(preload.node).rdb);

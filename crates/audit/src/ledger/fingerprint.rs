@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use lastwrite_bugs::{Profile, Quirk};
 use lastwrite_scenario::{Effect, Key};
 use lastwrite_store::{DbIndex, Entry, Keyspace, Object, Stream, Value};
 
@@ -51,14 +52,18 @@ impl KeyId {
 }
 
 /// The hash of each of a node's entries, so that a change can take the old one out of the sum.
-#[derive(Default)]
 pub(crate) struct Shadow {
+    server: Profile,
     /// By the hash of the database and the key.
     entries: BTreeMap<u64, u64>,
     sum: u64,
 }
 
 impl Shadow {
+    pub(super) fn new(server: Profile) -> Self {
+        Self { server, entries: BTreeMap::new(), sum: 0 }
+    }
+
     pub(super) fn fingerprint(&self) -> Fingerprint {
         Fingerprint(self.sum)
     }
@@ -69,7 +74,7 @@ impl Shadow {
 
     /// Looks at all the keys anew, and gives the shadow that there was before.
     pub(super) fn reset(&mut self, data: &Keyspace) -> Self {
-        let old = std::mem::take(self);
+        let old = std::mem::replace(self, Self::new(self.server));
         for (index, db) in data.occupied() {
             db.iter().for_each(|entry| self.replace(name(index, entry.key()), Some(entry)));
         }
@@ -99,7 +104,7 @@ impl Shadow {
     }
 
     fn replace(&mut self, name: u64, entry: Option<&Entry>) {
-        let old = match entry.map(|entry| hash(name, entry)) {
+        let old = match entry.map(|entry| hash(name, entry, self.server)) {
             Some(new) => {
                 self.sum = self.sum.wrapping_add(new);
                 self.entries.insert(name, new)
@@ -114,13 +119,13 @@ fn name(db: DbIndex, key: &[u8]) -> u64 {
     crc64::crc64(scramble((u64::from(db.0) + 1) << 32 | key.len() as u64), key)
 }
 
-fn hash(name: u64, entry: &Entry) -> u64 {
+fn hash(name: u64, entry: &Entry, server: Profile) -> u64 {
     let deadline = entry.deadline().map_or(u64::MAX, |deadline| deadline.0.cast_unsigned());
     let mut crc = scramble(scramble(name) ^ deadline);
     match entry.value() {
         Value::String(string) => string.for_each_piece(|piece| crc = crc64::crc64(crc, piece)),
         Value::Object(object) => {
-            crc ^= outline(object);
+            crc ^= outline(object, server);
             if size(object) <= SMALL {
                 crc = crc64::crc64(crc, &entry.digest());
             }
@@ -138,25 +143,30 @@ fn size(object: &Object) -> usize {
 }
 
 /// What is cheap to know of a collection, however it is encoded.
-fn outline(object: &Object) -> u64 {
+fn outline(object: &Object, server: Profile) -> u64 {
     let mut hasher = DefaultHasher::new();
     (object.type_name(), size(object)).hash(&mut hasher);
     match object {
         // A queue can keep its length while everything in it changes.
         Object::List(list) => (list.iter().next(), list.iter().next_back()).hash(&mut hasher),
-        Object::Stream(stream) => outline_stream(stream, &mut hasher),
+        Object::Stream(stream) => outline_stream(stream, server, &mut hasher),
         _ => {}
     }
     hasher.finish()
 }
 
 /// Leaves out times and delivery counts, which Redis does not keep equal between nodes.
-fn outline_stream(stream: &Stream, hasher: &mut impl Hasher) {
+fn outline_stream(stream: &Stream, server: Profile, hasher: &mut impl Hasher) {
+    // Nor does Redis keep `entries-read` and idle consumers equal, but our server must.
+    let logs_reads = !server.has(Quirk::StreamReadsNotLogged);
     let state = stream.state();
     state.history.hash(hasher);
     for (name, group) in &state.groups {
-        (name, group.progress).hash(hasher);
-        for (consumer, pending) in &group.consumers {
+        let entries_read = group.progress.entries_read.filter(|_| logs_reads);
+        (name, group.progress.last_id, entries_read).hash(hasher);
+        for (consumer, pending) in
+            group.consumers.iter().filter(|it| logs_reads || !it.1.is_empty())
+        {
             (consumer, pending.len()).hash(hasher);
             pending.keys().for_each(|id| id.hash(hasher));
         }

@@ -4,6 +4,7 @@ use std::net::IpAddr;
 use std::ops::Range;
 use std::time::Duration;
 
+use lastwrite_bugs::Profile;
 use lastwrite_config::Config;
 use lastwrite_node::{AofOffset, LoadSource};
 use lastwrite_scenario::{Damage, NodeId, NodeSpec, StoredFile};
@@ -109,14 +110,14 @@ pub(crate) struct Record {
 }
 
 impl Record {
-    pub(super) fn new(spec: &NodeSpec, site: Site) -> Self {
+    pub(super) fn new(spec: &NodeSpec, site: Site, server: Profile) -> Self {
         Self {
             name: spec.name.clone(),
             host: site.host,
             address: None,
             seeded: spec.rdb.is_some(),
             seed: Lineage::default(),
-            shadow: Shadow::default(),
+            shadow: Shadow::new(server),
             trail: vec![(Duration::ZERO, State::default())],
             eras: Vec::new(),
             storage: Storage::new(site.disk),

@@ -108,7 +108,7 @@ impl Outcome {
 fn claimant<'a>(call: &mut Call<'a>) -> Result<Member<'a>, Error> {
     let (key, group, name) = (call.args.at(1), call.args.at(2), call.args.at(3));
     match call.read_as::<Stream>(key)?.0.and_then(|stream| stream.group(group)) {
-        Some(_) => Ok(Member { key, group, name }),
+        Some(_) => Ok(Member { key, group, name, no_ack: false }),
         None => Err(no_such_key_or_group(key, group)),
     }
 }

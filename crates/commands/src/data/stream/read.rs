@@ -148,10 +148,11 @@ pub(crate) fn xreadgroup(call: &mut Call) -> Result<(), Error> {
     let places = request.keys_and_ids().map(|(key, id)| place_in_group(call, key, group, id));
     let (places, mut served) = (places.collect::<Result<Vec<_>, _>>()?, Vec::new());
     for (key, place) in request.keys().zip(places) {
-        let ids = Member { key, group, name }.act(call, |turn| match place {
-            StreamId::MAX => Some(deliver(turn, &request)).filter(|ids| !ids.is_empty()),
-            place => Some(deliver_again(turn, place, limit(request.count))),
-        });
+        let ids =
+            Member { key, group, name, no_ack: request.no_ack }.act(call, |turn| match place {
+                StreamId::MAX => Some(deliver(turn, &request)).filter(|ids| !ids.is_empty()),
+                place => Some(deliver_again(turn, place, limit(request.count))),
+            });
         served.extend(ids.map(|ids| (key, ids)));
     }
     if served.is_empty()
@@ -205,7 +206,7 @@ fn deliver_again(turn: &mut Turn, after: StreamId, count: usize) -> Vec<StreamId
     let pending: Vec<_> = pending.map(|(id, pending)| (id, pending.delivery.count)).collect();
     for &(id, count) in &pending {
         if turn.entries.get(id).is_some() {
-            turn.take(id, Delivery { time: turn.now, count: count.saturating_add(1) });
+            turn.take_again(id, Delivery { time: turn.now, count: count.saturating_add(1) });
         }
     }
     pending.into_iter().map(|(id, _)| id).collect()
