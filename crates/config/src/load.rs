@@ -62,6 +62,7 @@ impl Config {
             (_, [word]) => word.clone(),
             _ => return Err(Problem::refused("wrong number of arguments")),
         };
+        let value = table::without_cluster_options(directive.name, value);
         let is_save = directive.name == "save";
         let adds_up = is_save && self.history.save_lines_add_up && !value.is_empty();
         let value = if adds_up && !self.save.is_empty() {

@@ -4,7 +4,7 @@ mod honoured;
 mod inert;
 mod other_releases;
 
-pub(crate) use self::other_releases::{Ignoring, ignoring};
+pub(crate) use self::other_releases::{Ignoring, ignoring, without_cluster_options};
 use crate::directive::Directive;
 use crate::syntax::Syntax;
 

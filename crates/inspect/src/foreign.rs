@@ -32,6 +32,8 @@ pub(crate) fn only_damage(part: &Part, fault: Fault, is_listed: bool) -> Result<
             }
         }
         Fault::Commands(aof::Error { offset, cause: aof::Cause::Refused(why) }) => {
+            // The command's arguments are the user's data, and say nothing of the format.
+            let why = why.split(", with args").next().unwrap_or(why).replace("\\'", "'");
             match damage_around(part, *offset)? {
                 Some(damage) => Ok(damage.into()),
                 None => unsupported(format!(

@@ -106,3 +106,16 @@ pub(crate) fn ignoring(name: &str, value: &[u8]) -> Option<Ignoring> {
         None => HARMLESS.contains(&name).then_some(Ignoring::Harmless),
     }
 }
+
+/// Valkey's options for a shutdown include two that act only in a Cluster.
+pub(crate) fn without_cluster_options(name: &str, value: Vec<u8>) -> Vec<u8> {
+    if !name.starts_with("shutdown-on-") {
+        return value;
+    }
+    let lower = value.to_ascii_lowercase();
+    let words = lower.split(|&byte| byte == b' ').map(|word| match word {
+        b"failover" | b"safe" => &b"default"[..],
+        other => other,
+    });
+    words.collect::<Vec<_>>().join(&b' ')
+}

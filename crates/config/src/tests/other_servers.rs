@@ -105,6 +105,8 @@ fn valkeys_names_are_read_and_a_rewrite_replaces_them() {
     let changed = set(&config, &[("masterauth", "other")]).unwrap();
     let new = String::from_utf8(changed.rewrite(old.as_bytes())).unwrap();
     assert!(new.starts_with("masterauth other\n") && new.ends_with("\nlog-format logfmt\n"));
+    let cluster_options = load("shutdown-on-sigterm nosave failover safe").unwrap();
+    assert_eq!(value(&cluster_options, "shutdown-on-sigterm"), "nosave");
     assert!(!load("primaryauth pw extra").unwrap_err().to_string().contains("pw"));
 }
 
