@@ -26,8 +26,10 @@ pub(crate) struct Arguments {
 
 pub(crate) fn merge(Arguments { shards, outputs, out }: &Arguments) -> Result<ExitCode, Failure> {
     if shards[0].extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {
-        if outputs.csv.is_some() || outputs.report.is_some() {
-            return Err(Failure::Search("--csv and --report are for the shards of a sweep".into()));
+        if outputs.csv.is_some() || outputs.report.is_some() || outputs.check {
+            return Err(Failure::Search(
+                "--csv, --report and --check are for the shards of a sweep".into(),
+            ));
         }
         let parts = read(shards, |text| serde_json::from_str(text).map_err(|it| it.to_string()))?;
         explore::check_folder(out)?;

@@ -45,6 +45,9 @@ pub(crate) struct Outputs {
     /// Also write a page with a sweep's distributions and a heat map
     #[arg(long, value_name = "FILE.html")]
     pub(crate) report: Option<PathBuf>,
+    /// Hold every run of a sweep to the scenario's expectations, and exit 1 if one fails
+    #[arg(long)]
+    pub(crate) check: bool,
     /// Print one JSON document instead of text
     #[arg(long)]
     pub(crate) json: bool,
@@ -95,7 +98,7 @@ fn resume(path: &Path, blank: Table) -> Result<Table, Failure> {
 
 impl Outputs {
     pub(crate) fn present(&self, table: &Table) -> Result<ExitCode, Failure> {
-        let summary = table.summary();
+        let summary = table.summary(self.check).map_err(|why| Failure::Search(why.into()))?;
         if let Some(path) = &self.csv {
             output::replace(path, &table.to_csv())?;
         }
@@ -106,9 +109,13 @@ impl Outputs {
             true => json::pretty(&summary),
             false => lastwrite_report::sweep::text(&summary),
         })?;
-        match summary.missing {
-            0 => Ok(output::status(!summary.violations.is_empty(), !summary.errors.is_empty())),
-            _ => Err(Failure::SweepInterrupted { is_kept: self.csv.is_some() }),
+        if summary.missing > 0 {
+            return Err(Failure::SweepInterrupted { is_kept: self.csv.is_some() });
         }
+        if let Some(why) = lastwrite_report::sweep::inconclusive(&summary) {
+            return Err(Failure::Search(why));
+        }
+        let has_failed = summary.failed.is_some_and(|runs| !runs.is_empty());
+        Ok(output::status(has_failed || !summary.violations.is_empty(), !summary.errors.is_empty()))
     }
 }

@@ -145,3 +145,94 @@ fn a_run_that_takes_too_long_is_reported_with_its_seed_and_the_rest_go_on() {
         (&json!([error]), &json!(0))
     );
 }
+
+fn path_of(name: &str) -> String {
+    format!("{}/tests/{name}", env!("CARGO_MANIFEST_DIR"))
+}
+
+/// One column of a CSV, if no cell up to that one holds a comma.
+fn column<'a>(csv: &'a str, name: &str) -> Vec<&'a str> {
+    let index = csv.lines().next().unwrap().split(',').position(|it| it == name).unwrap();
+    csv.lines().skip(1).map(|line| line.split(',').nth(index).unwrap()).collect()
+}
+
+#[test]
+fn a_cell_with_nothing_checked_or_a_fault_that_never_struck_exits_2_with_the_reason() {
+    for (name, count, reason) in [
+        ("master-down", "unchecked", "no run's loss is known: "),
+        ("fault-never-fires", "with_unfired_steps", "a never reached save.renamed"),
+    ] {
+        let (desk, file) = (Desk::with(&[]), path_of(&format!("cases/verdicts/{name}.toml")));
+        let sweep = ["sweep", &file, "--seeds=2", "--json", "--csv=s.csv", "--report=s.html"];
+        for arguments in [&sweep[..], &["merge", "s.csv", "--json"]] {
+            let run = desk.lastwrite(arguments).exits(2);
+            let (report, why) = (run.json(), &run.json()["inconclusive"][0]["what"]);
+            assert_contains(&run.stderr, &[reason, why.as_str().unwrap()]);
+            assert_eq!(
+                json!([report["cells"][0]["lost"], report["cells"][0][count]]),
+                json!([null, 2])
+            );
+        }
+        assert_contains(&desk.read("s.html"), &["loss not known: 2 of 2 runs", "? (2 not known)"]);
+        if name == "master-down" {
+            for name in ["lost", "confirmed_lost", "loss_window_ms"] {
+                assert_eq!(column(&desk.read("s.csv"), name), ["", ""]);
+            }
+        }
+    }
+}
+
+#[test]
+fn runs_that_refuse_to_boot_rank_as_the_worst() {
+    let (desk, file) = (Desk::with(&[]), path_of("cases/verdicts/torn-power-cut.toml"));
+    let text = desk.lastwrite(&["sweep", &file, "--seeds=20", "--csv=s.csv"]).exits(0).stdout;
+    let refusals = column(&desk.read("s.csv"), "lost").iter().filter(|it| it.is_empty()).count();
+    assert!((1..20).contains(&refusals));
+    assert_contains(&text, &[&format!("loss not known: {refusals} of 20 runs"), "refused to boot"]);
+
+    let cell = desk.lastwrite(&["merge", "s.csv", "--json"]).exits(0).json()["cells"][0].take();
+    assert_eq!((&cell["not_known"], &cell["lost"]["max"]), (&json!(refusals), &Value::Null));
+    assert_eq!(cell["lost"]["p50"].is_null(), refusals > 10);
+    assert_eq!(cell["lost"]["min"], cell["lost_where_known"]["min"]);
+    let replay = desk.lastwrite(&["run", &file, &format!("--seed={}", cell["worst_seed"])]);
+    assert_contains(&replay.stdout, &["refused to boot"]);
+}
+
+#[test]
+fn check_holds_every_run_to_the_expectations() {
+    let desk = Desk::with(&[("f.toml", FORGETFUL)]);
+    let sweep = ["sweep", "f.toml", "--seeds=2", "--json"];
+    let passed = desk.lastwrite(&[&sweep[..], &["--check"]].concat()).exits(0).json();
+    assert_eq!(passed["failed"], json!([]));
+
+    let varied = [&sweep[..], &["--vary=config.appendonly=no,yes", "--csv=s.csv"]].concat();
+    assert_eq!(desk.lastwrite(&varied).exits(0).json()["failed"], Value::Null);
+    let failed = desk.lastwrite(&[&varied[..], &["--check"]].concat()).exits(1).json();
+    assert_eq!(failed["failed"].as_array().unwrap().len(), 2);
+    assert_eq!(failed["failed"][1]["settings"], json!({ "config.appendonly": "yes" }));
+    let merged = desk.lastwrite(&["merge", "s.csv", "--check"]).exits(1).stdout;
+    assert_contains(&merged, &["! failed: ", "--set config.appendonly=yes --seed 2"]);
+}
+
+#[test]
+fn the_shards_of_release_0_1_merge_and_their_unchecked_runs_are_not_zeros() {
+    let shards = [1, 2].map(|shard| path_of(&format!("stored/0.1/sweep/{shard}.csv")));
+    let (desk, merge) = (Desk::with(&[]), ["merge", &shards[0], &shards[1], "--json"]);
+    let report = desk.lastwrite(&[&merge[..], &["--csv=m.csv"]].concat()).exits(0).json();
+    let (old, new) =
+        (shards.each_ref().map(|it| fs::read_to_string(it).unwrap()), desk.read("m.csv"));
+    let old_lost: Vec<_> = old.iter().flat_map(|csv| column(csv, "lost")).collect();
+    let most = old_lost.iter().filter_map(|it| it.parse::<u64>().ok()).max();
+    let unchecked = old_lost.iter().filter(|it| it.is_empty()).count();
+
+    let cell = &report["cells"][0];
+    assert!(unchecked > 0 && cell["lost"]["max"].is_null());
+    assert_eq!(json!([cell["runs"], cell["unchecked"]]), json!([8, unchecked]));
+    assert_eq!(cell["lost_where_known"]["max"].as_u64(), most);
+    for name in ["lost", "confirmed_lost", "loss_window_ms"] {
+        assert_eq!(column(&new, name).iter().filter(|it| it.is_empty()).count(), unchecked);
+    }
+    assert_eq!(desk.lastwrite(&["merge", "m.csv", "--json"]).exits(0).json(), report);
+    let refusal = desk.lastwrite(&[&merge[..], &["--check"]].concat()).exits(2).stderr;
+    assert_contains(&refusal, &["do not record whether they met"]);
+}

@@ -15,22 +15,30 @@ pub fn text(summary: &Summary) -> String {
     let mut text = format!("{}  {}\n", paint(TITLE, &summary.scenario), extent(summary));
     let Some(first) = summary.cells.first() else { return text };
     let keys = first.settings.0.iter().map(|(key, _)| key.as_str());
-    let titles =
-        keys.chain(["runs", "lost: min", "p50", "p99", "max", "worst seed", "rejected: p50"]);
+    let titles = keys.chain([
+        "runs",
+        "lost: min",
+        "p50",
+        "p99",
+        "max",
+        "not known",
+        "worst seed",
+        "rejected: p50",
+    ]);
     let rows: Vec<_> = [heading(titles)].into_iter().chain(summary.cells.iter().map(row)).collect();
     text += &columns(&rows);
 
-    let checked =
-        summary.cells.iter().filter_map(|cell| Some((cell.lost?.max, cell.worst_seed?, cell)));
-    if let Some((1.., seed, cell)) = checked.rev().max_by_key(|(max, ..)| *max) {
+    let known =
+        summary.cells.iter().filter_map(|cell| Some((cell.lost?.max?, cell.worst_seed?, cell)));
+    let worst = known.rev().max_by_key(|(max, ..)| *max);
+    let doubts = doubts(summary);
+    if let Some((1.., seed, cell)) = worst.filter(|_| doubts.is_empty()) {
         text += &format!(
             "  {}\n",
             paint(QUIET, &format!("worst: {}", replay(summary, &cell.settings, seed)))
         );
     }
-    for (troubles, label) in
-        [(&summary.violations, "violation"), (&summary.errors, "not carried out")]
-    {
+    for (label, troubles) in troubles(summary, &doubts) {
         for Trouble { settings, seed, what } in troubles.iter().take(TROUBLES_SHOWN) {
             let complaint = paint(BAD, &format!("! {label}: {what}"));
             text +=
@@ -41,6 +49,40 @@ pub fn text(summary: &Summary) -> String {
         }
     }
     text
+}
+
+/// Each kind of trouble, under its label.
+pub(crate) fn troubles<'a>(
+    summary: &'a Summary,
+    doubts: &'a [Trouble],
+) -> [(&'static str, &'a [Trouble]); 4] {
+    [
+        ("loss not known", doubts),
+        ("violation", summary.violations.as_slice()),
+        ("failed", summary.failed.as_deref().unwrap_or_default()),
+        ("not carried out", summary.errors.as_slice()),
+    ]
+}
+
+/// For each cell that has runs whose loss is not known: how many, and the first of them.
+pub(crate) fn doubts(summary: &Summary) -> Vec<Trouble> {
+    let doubt = |cell: &Cell| {
+        let (seed, why) = cell.worst_seed.zip(cell.why_not_known.as_ref())?;
+        let what =
+            format!("{} of {}; in the first, {why}", cell.not_known, count(cell.runs, "run"));
+        Some(Trouble { settings: cell.settings.clone(), seed, what })
+    };
+    summary.cells.iter().filter_map(doubt).collect()
+}
+
+/// Why the sweep is no answer, if a cell of it is none.
+pub fn inconclusive(summary: &Summary) -> Option<String> {
+    let first = summary.inconclusive.first()?;
+    let cells = match summary.cells.len() {
+        1 => String::new(),
+        all => format!(" in {} of {all} cells", summary.inconclusive.len()),
+    };
+    Some(format!("no run's loss is known{cells}: {}", first.what))
 }
 
 /// The command line for one run.
@@ -62,19 +104,35 @@ pub(crate) fn extent(summary: &Summary) -> String {
 }
 
 pub(crate) fn remarks(cell: &Cell) -> String {
-    let remarks = [(cell.unchecked, "not checked"), (cell.with_failed_steps, "with a failed step")];
-    let remarks =
-        remarks.iter().filter(|(runs, _)| *runs > 0).map(|(runs, what)| format!("{runs} {what}"));
-    remarks.collect::<Vec<_>>().join(", ")
+    let counts = [
+        (cell.unchecked, "not checked"),
+        (cell.with_unfired_steps, "with a step that never fired"),
+        (cell.with_failed_steps.saturating_sub(cell.with_unfired_steps), "with a failed step"),
+    ];
+    let counts =
+        counts.iter().filter(|(runs, _)| *runs > 0).map(|(runs, what)| format!("{runs} {what}"));
+    let others = cell.lost_where_known.filter(|_| cell.not_known > 0);
+    let others = others.map(|lost| format!("the others lost {} to {}", lost.min, lost.max));
+    counts.chain(others).collect::<Vec<_>>().join(", ")
+}
+
+/// The least, p50, p99 and the most.
+pub(crate) fn percentiles(cell: &Cell) -> [Option<u64>; 4] {
+    cell.lost.map_or([None; 4], |it| [Some(it.min), it.p50, it.p99, it.max])
+}
+
+pub(crate) fn figure(count: Option<u64>) -> String {
+    count.map_or("?".to_owned(), |count| count.to_string())
 }
 
 fn row(cell: &Cell) -> Row {
-    let figure = |count: Option<u64>| count.map_or(plain("-"), plain);
-    let lost = cell.lost.map_or([None; 4], |it| [it.min, it.p50, it.p99, it.max].map(Some));
-    let lost =
-        lost.map(|count| if count > Some(0) { (LOSS, figure(count).1) } else { figure(count) });
+    let lost = percentiles(cell).map(|count| match count {
+        None => (BAD, figure(count)),
+        Some(0) => plain(0),
+        Some(_) => (LOSS, figure(count)),
+    });
+    let not_known = if cell.not_known > 0 { (BAD, cell.not_known.to_string()) } else { plain(0) };
     let values = cell.settings.0.iter().map(|(_, value)| plain(value));
-    let rest =
-        [figure(cell.worst_seed), figure(cell.rejected.map(|it| it.p50)), plain(remarks(cell))];
-    values.chain([plain(cell.runs)]).chain(lost).chain(rest).collect()
+    let rest = [figure(cell.worst_seed), figure(cell.rejected.map(|it| it.p50)), remarks(cell)];
+    values.chain([plain(cell.runs)]).chain(lost).chain([not_known]).chain(rest.map(plain)).collect()
 }

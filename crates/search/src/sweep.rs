@@ -14,7 +14,7 @@ use siphasher::sip::SipHasher13;
 
 pub use self::grid::Axis;
 pub use self::row::Row;
-pub use self::summary::{Cell, Settings, Summary, Trouble};
+pub use self::summary::{Cell, Percentiles, Settings, Summary, Trouble};
 pub use self::table::Table;
 use crate::{Pool, RELEASE, Shard};
 
@@ -71,6 +71,7 @@ impl Sweep {
         // Line ends may differ between two machines' checkouts.
         source.toml().lines().chain([RELEASE]).for_each(|line| note(line.as_bytes()));
         note(&runs.to_le_bytes());
+        note(Row::COLUMNS.concat().as_bytes());
 
         let blank = Table {
             id: format!("{:016x}", hasher.finish()),

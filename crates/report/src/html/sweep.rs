@@ -4,7 +4,7 @@ use lastwrite_search::sweep::{Cell, Summary};
 use minijinja::{Value, context};
 
 use super::scale::Scale;
-use crate::sweep::{extent, remarks, replay};
+use crate::sweep::{doubts, extent, figure, percentiles, remarks, replay, troubles};
 
 const BINS: u64 = 40;
 const WIDTH: f64 = 400.0;
@@ -13,20 +13,30 @@ const HEIGHT: f64 = 34.0;
 const SHADES: u64 = 5;
 
 pub(super) fn context(summary: &Summary) -> Value {
-    let highest =
-        summary.cells.iter().filter_map(|cell| cell.lost).map(|it| it.max).max().unwrap_or(0);
+    let highest = summary
+        .cells
+        .iter()
+        .filter_map(|cell| cell.lost_where_known)
+        .map(|it| it.max)
+        .max()
+        .unwrap_or(0);
     let cells = summary.cells.iter().map(|cell| {
         context! {
             label => label(&cell.settings.0),
             runs => cell.runs,
-            lost => cell.lost,
+            lost => percentiles(cell).map(figure),
+            not_known => cell.not_known,
             bars => bars(cell, highest),
             remarks => remarks(cell),
             replay => cell.worst_seed.map(|seed| replay(summary, &cell.settings, seed)),
         }
     });
-    let troubles = summary.violations.iter().chain(&summary.errors);
-    let troubles = troubles.map(|it| (&it.what, replay(summary, &it.settings, it.seed)));
+    let doubts = doubts(summary);
+    let troubles = troubles(summary, &doubts).into_iter().flat_map(|(label, troubles)| {
+        (troubles.iter()).map(move |it| {
+            (format!("{label}: {}", it.what), replay(summary, &it.settings, it.seed))
+        })
+    });
     context! {
         title => summary.scenario,
         extent => extent(summary),
@@ -58,10 +68,14 @@ fn heat_map(cells: &[Cell], highest: u64) -> Value {
     }
     let square = |row: &String, column: &String| {
         let index = places.iter().position(|place| (&place.0, &place.1) == (row, column))?;
-        let lost = cells[index].lost?;
-        Some(
-            context! { lost, number => index + 1, shade => (lost.p50 * SHADES).div_ceil(highest.max(1)) },
-        )
+        let [_, p50, _, max] = percentiles(&cells[index]);
+        Some(context! {
+            p50 => figure(p50),
+            max => figure(max),
+            not_known => cells[index].not_known,
+            number => index + 1,
+            shade => p50.map_or(SHADES, |lost| (lost * SHADES).div_ceil(highest.max(1))),
+        })
     };
     let line = |row: &&String| {
         (row.to_string(), columns.iter().map(|it| square(row, it)).collect::<Vec<_>>())

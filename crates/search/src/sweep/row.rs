@@ -4,30 +4,40 @@ use lastwrite_audit::Outcome;
 use lastwrite_scenario::{Scenario, printable};
 use serde::{Deserialize, Serialize};
 
-/// Its fields are the columns of the CSV. Those that are lists have spaces between their items.
+/// Its fields are the columns of the CSV, in which a figure that is not known is empty. Lists have
+/// spaces between their items, and sentences have semicolons.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Row {
     pub seed: u64,
-    acknowledged: u64,
-    /// Unknown if the surviving master could not be read.
+    acknowledged: Option<u64>,
+    /// Unknown if any write is undecided.
     pub lost: Option<u64>,
-    confirmed_lost: u64,
-    pub(super) rejected: u64,
-    unknown: u64,
-    loss_window_ms: u64,
-    full_syncs: u64,
-    partial_syncs: u64,
-    failed_steps: u64,
+    confirmed_lost: Option<u64>,
+    pub(super) rejected: Option<u64>,
+    unknown: Option<u64>,
+    loss_window_ms: Option<u64>,
+    full_syncs: Option<u64>,
+    partial_syncs: Option<u64>,
+    failed_steps: Option<u64>,
     causes: String,
     apps: String,
     /// The kinds that the scenario does not expect.
     pub(super) violations: String,
     /// Why the run could not be carried out.
     pub(super) error: String,
+    undecided: Option<u64>,
+    unsent: Option<u64>,
+    /// Why `lost` is not known.
+    pub(super) unchecked: String,
+    pub(super) unfired_steps: String,
+    /// Whether it met `[expect]`.
+    pub(super) passed: Option<bool>,
+    pub(super) failed_expectations: String,
 }
 
 impl Row {
-    pub(super) const COLUMNS: [&str; 14] = [
+    pub(super) const COLUMNS: [&str; 20] = [
         "seed",
         "acknowledged",
         "lost",
@@ -42,7 +52,16 @@ impl Row {
         "apps",
         "violations",
         "error",
+        "undecided",
+        "unsent",
+        "unchecked",
+        "unfired_steps",
+        "passed",
+        "failed_expectations",
     ];
+
+    /// Release 0.1 wrote only so many of the columns.
+    pub(super) const COLUMNS_OF_0_1: usize = 14;
 
     pub(super) fn of(scenario: &Scenario, outcome: &Outcome) -> Self {
         let causes = outcome.causes.iter().map(|(cause, count)| format!("{cause}:{count}"));
@@ -51,33 +70,86 @@ impl Row {
         });
         let mut kinds = outcome.violation_kinds();
         kinds.retain(|kind| !scenario.expect.violations.contains(kind));
+        let (writes, lost) = (outcome.writes, outcome.writes.exactly_lost());
+        let unchecked = outcome.unchecked.clone().or(lost.is_none().then(|| outcome.headline()));
         Self {
             seed: outcome.seed,
-            acknowledged: outcome.writes.acknowledged,
-            lost: outcome.writes.exactly_lost(),
-            confirmed_lost: outcome.writes.confirmed_lost.unwrap_or_default(),
-            rejected: outcome.writes.rejected,
-            unknown: outcome.writes.unknown,
-            loss_window_ms: outcome.loss_window_ms.unwrap_or_default(),
-            full_syncs: outcome.syncs.full,
-            partial_syncs: outcome.syncs.partial,
-            failed_steps: outcome.failed_steps.len() as u64,
+            acknowledged: Some(writes.acknowledged),
+            lost,
+            confirmed_lost: writes.exactly_confirmed_lost(),
+            rejected: Some(writes.rejected),
+            unknown: Some(writes.unknown),
+            loss_window_ms: lost.and(outcome.loss_window_ms),
+            full_syncs: Some(outcome.syncs.full),
+            partial_syncs: Some(outcome.syncs.partial),
+            failed_steps: Some(outcome.failed_steps.len() as u64),
             causes: list(causes),
             apps: list(apps),
             violations: list(kinds.iter().map(ToString::to_string)),
             error: String::new(),
+            undecided: Some(writes.undecided),
+            unsent: Some(writes.unsent),
+            unchecked: one_line(&unchecked.unwrap_or_default()),
+            unfired_steps: one_line(&outcome.unfired_steps.join("; ")),
+            passed: Some(outcome.passed),
+            failed_expectations: one_line(&outcome.failed_expectations.join("; ")),
         }
     }
 
     pub(super) fn failed(seed: u64, why: &str) -> Self {
-        Self { seed, error: printable(&why.replace('\n', " ")), ..Self::default() }
+        Self { seed, error: one_line(why), ..Self::default() }
+    }
+
+    /// Release 0.1 wrote 0 for most figures that it did not know, and counted the steps that never
+    /// fired among those that failed.
+    pub(super) fn without_zeros_of_0_1(mut self) -> Self {
+        if !self.error.is_empty() {
+            return Self::failed(self.seed, &self.error);
+        }
+        let unchecked = match (self.lost, self.acknowledged) {
+            (None, _) => Some("the surviving master was not read"),
+            (_, Some(0)) => Some("no client's write was acknowledged"),
+            _ => None,
+        };
+        if let Some(why) = unchecked {
+            (self.lost, self.confirmed_lost, self.loss_window_ms) = (None, None, None);
+            self.unchecked = why.to_owned();
+        }
+        if self.has_failed_steps() {
+            self.unfired_steps = "a step failed or never fired".to_owned();
+        }
+        self
     }
 
     pub(super) fn has_failed_steps(&self) -> bool {
-        self.failed_steps > 0
+        self.failed_steps > Some(0)
+    }
+
+    /// What the scenario's faults cost. A run that lacks one of them does not show that.
+    pub(super) fn known_loss(&self) -> Option<u64> {
+        self.lost.filter(|_| self.unfired_steps.is_empty())
+    }
+
+    /// Why there is no [`Self::known_loss`], or nothing.
+    pub(super) fn doubt(&self) -> &str {
+        let reasons = [&self.error, &self.unfired_steps, &self.unchecked];
+        reasons.into_iter().find(|reason| !reason.is_empty()).map_or("", |reason| reason)
+    }
+
+    /// The cells that may hold a user's own text.
+    pub(super) fn map_text(mut self, change: fn(&str) -> String) -> Self {
+        let Self { error, unchecked, unfired_steps, failed_expectations, .. } = &mut self;
+        for text in [error, unchecked, unfired_steps, failed_expectations] {
+            *text = change(text);
+        }
+        self
     }
 }
 
 fn list(items: impl Iterator<Item = String>) -> String {
     items.collect::<Vec<_>>().join(" ")
+}
+
+fn one_line(text: &str) -> String {
+    printable(&text.replace('\n', " "))
 }

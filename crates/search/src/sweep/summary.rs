@@ -20,6 +20,10 @@ pub struct Summary {
     pub violations: Vec<Trouble>,
     /// The runs that could not be carried out.
     pub errors: Vec<Trouble>,
+    /// The cells in which no run's loss is known, each with its first run.
+    pub inconclusive: Vec<Trouble>,
+    /// The runs that did not meet `[expect]`, if they were held to it.
+    pub failed: Option<Vec<Trouble>>,
 }
 
 /// Keys and values, in the order of the axes.
@@ -30,17 +34,41 @@ pub struct Settings(pub Vec<(String, String)>);
 pub struct Cell {
     pub settings: Settings,
     pub runs: u64,
-    /// Over the runs whose surviving master was read, if any was.
-    pub lost: Option<Spread>,
-    /// The first seed to lose the most.
+    /// Over all runs, unless the loss of none is known.
+    pub lost: Option<Percentiles>,
+    /// Over the runs whose loss is known.
+    pub lost_where_known: Option<Spread>,
+    /// The first seed whose loss is not known, or else the first to lose the most.
     pub worst_seed: Option<u64>,
     pub rejected: Option<Spread>,
-    /// The runs whose surviving master was not read.
+    /// The runs that were unchecked, or had a step that never fired.
+    pub not_known: u64,
+    /// The reason of the first such run.
+    pub why_not_known: Option<String>,
+    /// The runs that have no exact count of lost writes.
     pub unchecked: u64,
+    pub with_unfired_steps: u64,
     /// The runs in which a step did not happen, or got a wrong reply.
     pub with_failed_steps: u64,
     #[serde(skip)]
     pub losses: Vec<u64>,
+}
+
+/// A run whose loss is not known ranks above every other, and a figure that falls on one is `None`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct Percentiles {
+    pub min: u64,
+    pub p50: Option<u64>,
+    pub p99: Option<u64>,
+    pub max: Option<u64>,
+}
+
+impl Percentiles {
+    fn of(losses: impl Iterator<Item = Option<u64>>) -> Option<Self> {
+        let Spread { min, p50, p99, max } = Spread::of(losses.map(|it| it.unwrap_or(u64::MAX)))?;
+        let [min, p50, p99, max] = [min, p50, p99, max].map(|it| (it < u64::MAX).then_some(it));
+        Some(Self { min: min?, p50, p99, max })
+    }
 }
 
 #[derive(Debug, Serialize)]
@@ -51,12 +79,22 @@ pub struct Trouble {
 }
 
 impl Table {
-    pub fn summary(&self) -> Summary {
+    /// With `check`, it holds every run to `[expect]`.
+    pub fn summary(&self, check: bool) -> Result<Summary, &'static str> {
+        let lacks_verdict = |row: &Row| row.passed.is_none() && row.error.is_empty();
+        if check && self.rows.values().any(|(_, row)| lacks_verdict(row)) {
+            return Err("these runs do not record whether they met [expect]; sweep again");
+        }
         let settings =
             |values: &[String]| Settings(self.keys.iter().cloned().zip(values.to_vec()).collect());
         let rows: Vec<_> = self.rows.values().collect();
         let cells = rows.chunk_by(|a, b| a.0 == b.0).map(|cell| {
             Cell::of(settings(&cell[0].0), &cell.iter().map(|(_, row)| row).collect::<Vec<_>>())
+        });
+        let cells: Vec<_> = cells.collect();
+        let inconclusive = cells.iter().filter(|cell| cell.lost.is_none()).filter_map(|cell| {
+            let (seed, what) = cell.worst_seed.zip(cell.why_not_known.clone())?;
+            Some(Trouble { settings: cell.settings.clone(), seed, what })
         });
         let troubles = |what: fn(&Row) -> &String| {
             let troubled = rows.iter().filter(|(_, row)| !what(row).is_empty());
@@ -67,34 +105,40 @@ impl Table {
             };
             troubled.map(trouble).collect()
         };
-        Summary {
+        Ok(Summary {
             format: FORMAT,
             scenario: self.scenario.clone(),
             command: self.command.clone(),
             shard: self.shard,
             runs: rows.len() as u64,
             missing: self.missing().count() as u64,
-            cells: cells.collect(),
+            inconclusive: inconclusive.collect(),
+            cells,
             violations: troubles(|row| &row.violations),
             errors: troubles(|row| &row.error),
-        }
+            failed: check.then(|| troubles(|row| &row.failed_expectations)),
+        })
     }
 }
 
 impl Cell {
     fn of(settings: Settings, rows: &[&Row]) -> Self {
-        let losses: Vec<_> = rows.iter().filter_map(|row| row.lost).collect();
-        let lost = Spread::of(losses.iter().copied());
-        let worst = lost.and_then(|lost| rows.iter().find(|row| row.lost == Some(lost.max)));
-        let carried_out = rows.iter().filter(|row| row.error.is_empty());
+        let losses: Vec<_> = rows.iter().filter_map(|row| row.known_loss()).collect();
+        let doubtful = rows.iter().find(|row| row.known_loss().is_none());
+        let worst = doubtful.or(rows.iter().rev().max_by_key(|row| row.lost));
+        let count = |test: fn(&Row) -> bool| rows.iter().filter(|row| test(row)).count() as u64;
         Self {
             settings,
             runs: rows.len() as u64,
-            lost,
+            lost: Percentiles::of(rows.iter().map(|row| row.known_loss())),
+            lost_where_known: Spread::of(losses.iter().copied()),
             worst_seed: worst.map(|row| row.seed),
-            rejected: Spread::of(carried_out.map(|row| row.rejected)),
-            unchecked: (rows.len() - losses.len()) as u64,
-            with_failed_steps: rows.iter().filter(|row| row.has_failed_steps()).count() as u64,
+            rejected: Spread::of(rows.iter().filter_map(|row| row.rejected)),
+            not_known: count(|row| row.known_loss().is_none()),
+            why_not_known: doubtful.map(|row| row.doubt().to_owned()),
+            unchecked: count(|row| row.lost.is_none()),
+            with_unfired_steps: count(|row| !row.unfired_steps.is_empty()),
+            with_failed_steps: count(Row::has_failed_steps),
             losses,
         }
     }

@@ -39,12 +39,10 @@ impl Table {
     pub(super) fn line(&self, run: u64) -> Vec<u8> {
         let (values, row) = &self.rows[&run];
         let values: Vec<_> = values.iter().map(|value| guard(value)).collect();
-        let mut row = row.clone();
-        row.error = guard(&row.error);
         encode((
             guard(&self.scenario),
             values,
-            row,
+            row.clone().map_text(guard),
             guard(&self.command),
             run,
             self.runs,
@@ -58,26 +56,37 @@ impl Table {
         let whole = csv.iter().rposition(|byte| *byte == b'\n').map_or(csv.len(), |end| end + 1);
         let mut reader = ReaderBuilder::new().from_reader(&csv[..whole]);
         let header = reader.headers().map_err(|error| error.to_string())?.clone();
-        let tail = Row::COLUMNS.iter().chain(&LAST_COLUMNS);
-        let key_count = header.len().checked_sub(1 + tail.clone().count());
-        let key_count = match key_count {
-            Some(count) if header.iter().skip(1 + count).eq(tail.copied()) => count,
-            _ if header.is_empty() => return Ok(None),
-            _ => return Err("its columns are not those of a sweep".to_owned()),
+        let layouts = [&Row::COLUMNS[..], &Row::COLUMNS[..Row::COLUMNS_OF_0_1]];
+        let layout = layouts.into_iter().find_map(|columns| {
+            let key_count = header.len().checked_sub(1 + columns.len() + LAST_COLUMNS.len())?;
+            let tail = columns.iter().chain(&LAST_COLUMNS).copied();
+            header.iter().skip(1 + key_count).eq(tail).then_some((key_count, columns))
+        });
+        let (key_count, columns) = match layout {
+            Some(layout) => layout,
+            None if header.is_empty() => return Ok(None),
+            None => return Err("its columns are not those of a sweep".to_owned()),
         };
+        let names = StringRecord::from(columns.to_vec());
         let varied = |record: &StringRecord| -> Vec<_> {
             record.iter().skip(1).take(key_count).map(unguard).collect()
         };
         let mut table: Option<Self> = None;
         for (record, line) in reader.records().zip(2..) {
             let record = record.map_err(|error| error.to_string())?;
-            let tail: StringRecord = record.iter().skip(1 + key_count).collect();
-            let (mut row, command, run, runs, shard, id): (Row, String, u64, u64, Shard, String) =
-                tail.deserialize(None).map_err(|error| format!("line {line}: {error}"))?;
+            let invalid = |error: csv::Error| format!("line {line}: {error}");
+            let mut cells = record.iter().skip(1 + key_count);
+            let figures: StringRecord = cells.by_ref().take(columns.len()).collect();
+            let mut row =
+                figures.deserialize::<Row>(Some(&names)).map_err(invalid)?.map_text(unguard);
+            if columns.len() == Row::COLUMNS_OF_0_1 {
+                row = row.without_zeros_of_0_1();
+            }
+            let (command, run, runs, shard, id): (String, u64, u64, Shard, String) =
+                cells.collect::<StringRecord>().deserialize(None).map_err(invalid)?;
             let (scenario, keys, rows) = (unguard(&record[0]), varied(&header), BTreeMap::new());
             let own = Self { id, scenario, command: unguard(&command), keys, runs, shard, rows };
             let table = table.get_or_insert_with(|| own.clone());
-            row.error = unguard(&row.error);
             let belongs =
                 table.continues(&own) && run < runs && runs <= MOST_RUNS && shard.has(run);
             if !belongs || table.rows.insert(run, (varied(&record), row)).is_some() {
