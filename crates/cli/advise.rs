@@ -57,7 +57,7 @@ pub(crate) fn advise(arguments: &Arguments) -> Result<(), Failure> {
     if arguments.sentinels > 0 && arguments.replicas == 0 {
         return Err(Failure::Search("Sentinels need a replica to promote; add --replicas".into()));
     }
-    let (config, passed_over) = read(&arguments.file)?;
+    let config = read(&arguments.file)?;
     output::check_writable(arguments.report.as_deref())?;
     let limit = Some(config.maxmemory).filter(|bytes| *bytes > 0);
     let deployment = Deployment {
@@ -67,9 +67,8 @@ pub(crate) fn advise(arguments: &Arguments) -> Result<(), Failure> {
         value_bytes: arguments.value_size,
         dataset_bytes: arguments.dataset.or(limit).unwrap_or(USUAL_DATASET),
     };
-    let found = (arguments.effort).supervise(|pool| {
-        lastwrite_search::advise::advise(&config, passed_over, deployment, pool)
-    })?;
+    let found = (arguments.effort)
+        .supervise(|pool| lastwrite_search::advise::advise(&config, deployment, pool))?;
     let (found, name) =
         (found.ok_or(Failure::Interrupted)?.map_err(Failure::Search)?, shown(&arguments.file));
     if let Some(path) = &arguments.report {
@@ -78,14 +77,12 @@ pub(crate) fn advise(arguments: &Arguments) -> Result<(), Failure> {
     output::print(&if arguments.json { json::pretty(&found) } else { advice::text(&name, &found) })
 }
 
-/// Also gives the directives that it passed over.
-fn read(path: &Path) -> Result<(Config, Vec<String>), Failure> {
+fn read(path: &Path) -> Result<Config, Failure> {
     let text =
         read_at_most(path, LARGEST_FILE).map_err(|cause| Failure::Read(path.into(), cause))?;
     let folder = path.parent().unwrap_or(Path::new(""));
-    let mut config = Config::default();
+    let mut config = Config::of_redis();
     let include = |included: &Path| read_at_most(&folder.join(included), LARGEST_FILE);
     config.load_leniently(&text, path, include)?;
-    let passed_over = config.left_out().map(|(name, _)| name.to_owned()).collect();
-    Ok((config, passed_over))
+    Ok(config)
 }

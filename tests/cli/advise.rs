@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::config_files::case;
 use super::*;
 
 fn seconds(findings: &Value, failure: &str) -> [f64; 2] {
@@ -51,7 +52,8 @@ fn a_save_point_counts_writes_at_the_full_rate() {
         ("none.conf", "save \"\"\n"),
     ]);
     let advise = |file| {
-        desk.lastwrite(&["advise", file, "--replicas=0", "--rate=10000", "--json"]).exits(0).json()
+        let flags = ["--replicas=0", "--rate=10000", "--dataset=1mb", "--json"];
+        desk.lastwrite(&[&["advise", file][..], &flags].concat()).exits(0).json()
     };
     let [_, worst] = seconds(&advise("slow.conf")["failures"], "kill");
     assert!((4.0..=5.1).contains(&worst), "{worst}");
@@ -74,7 +76,7 @@ fn it_touches_nothing_that_the_file_names_and_shows_no_password() {
     ]);
     let advice =
         desk.lastwrite(&["advise", "etc/redis.conf", "--rate=5", "--report=etc/a.html"]).exits(0);
-    assert_contains(&advice.stdout, &["Passed over: aclfile, gopher-enabled, user"]);
+    assert_contains(&advice.stdout, &["Left out: aclfile, gopher-enabled, user"]);
     assert!(!advice.stdout.contains("appendfsync always"));
     assert!(!(advice.stdout + &advice.stderr + &desk.read("etc/a.html")).contains("hunter2"));
     assert!(listener.accept().is_err());
@@ -124,4 +126,86 @@ fn lossless_is_simulated_as_an_offer_and_as_the_file_has_it() {
         assert_eq!(seconds(&on["failures"], failure), [0.0, 0.0]);
     }
     assert_contains(&desk.lastwrite(&["advise", "on.conf"]).exits(2).stderr, &["add --replicas"]);
+}
+
+fn advise_on(name: &str, flags: &str) -> Finished {
+    let arguments: Vec<_> = ["advise", name].into_iter().chain(flags.split(' ')).collect();
+    Desk::with(&[(name, &case(name))]).lastwrite(&arguments)
+}
+
+fn change<'a>(advice: &'a Value, line: &str) -> &'a Value {
+    let mut changes = advice["changes"].as_array().unwrap().iter();
+    &changes.find(|it| it["directives"] == json!([line])).expect(line)["failures"]
+}
+
+#[test]
+fn a_power_cut_loses_what_was_written_during_a_rewrite_without_fsyncs() {
+    let flags = "--replicas=0 --rate=20 --dataset=740m --json";
+    let advice = advise_on("no-fsync-on-rewrite.conf", flags).exits(0).json();
+    // 740 MB take 10 s to write.
+    let [typical, worst] = seconds(&advice["failures"], "power-cut");
+    assert!(typical == 0.0 && (9.9..=10.1).contains(&worst), "{typical}, {worst}");
+    assert_eq!(seconds(change(&advice, "no-appendfsync-on-rewrite no"), "power-cut"), [0.0, 0.0]);
+    assert_eq!(advice["server"], "Redis 7.2");
+}
+
+#[test]
+fn a_restart_without_a_save_loses_up_to_a_period_and_two_saves() {
+    let flags = "--replicas=0 --dataset=1480m --json";
+    let advice = advise_on("sigterm-nosave.conf", flags).exits(0).json();
+    // A save takes 20 s, and the next starts 61 s after its end. The runs are 8.1 s apart.
+    for failure in ["restart", "kill"] {
+        let [_, worst] = seconds(&advice["failures"], failure);
+        assert!((92.0..=102.0).contains(&worst), "{failure}: {worst}");
+    }
+    assert_eq!(seconds(change(&advice, "shutdown-on-sigterm save"), "restart"), [0.0, 0.0]);
+}
+
+#[test]
+fn eviction_is_a_loss_and_no_backlog_is_recommended_that_causes_it() {
+    let advice = advise_on("small-maxmemory.conf", "--rate=5000 --json").exits(0).json();
+    // Memory is full after about 7 of the 14 seconds of a run.
+    assert!(seconds(&advice["failures"], "memory-full")[0] > 6.0);
+    assert_eq!(seconds(change(&advice, "maxmemory-policy noeviction"), "memory-full"), [0.0, 0.0]);
+    assert!(!advice.to_string().contains("repl-backlog-size"), "{advice:#}");
+}
+
+#[test]
+fn a_recommended_buffer_holds_out_for_longer_than_the_present_one() {
+    let text = format!("{}appendonly yes\nappendfsync always\n", case("debian.conf"));
+    let arguments = ["advise", "debian.conf", "--rate=6000", "--dataset=2gb", "--json"];
+    let advice = Desk::with(&[("debian.conf", &text)]).lastwrite(&arguments).exits(0).json();
+    // At 900 kB a second, the soft limit lasts 64 MB and 60 s. Twice a full sync is 146 s.
+    let buffer = json!({
+        "seconds": 146,
+        "needed_bytes": 131_400_000,
+        "configured_bytes": (64 << 20) + 54_000_000,
+        "recommended": "client-output-buffer-limit replica 256mb 74mb 60",
+    });
+    assert_eq!(advice["sizing"]["replica_buffer"], buffer);
+}
+
+#[test]
+fn what_it_cannot_judge_gets_the_reason_and_no_table() {
+    for (name, cause) in [
+        ("needs-two-replicas.conf", "accepts no write at all: min-replicas-to-write is 2"),
+        ("cluster.conf", "Redis Cluster"),
+        ("command-line.txt", "this is a command line"),
+    ] {
+        let refusal = advise_on(name, "--replicas=1").exits(2);
+        assert_contains(&refusal.stderr, &[cause]);
+        assert_eq!(refusal.stdout, "");
+    }
+}
+
+#[test]
+fn rewritten_files_are_read_and_what_may_change_the_figures_is_named() {
+    let flags = "--replicas=0 --rate=2 --json";
+    let advice = advise_on("valkey-rewritten.conf", flags).exits(0).json();
+    assert_eq!(json!([advice["passed_over"], advice["not_simulated"]]), json!([[], []]));
+
+    let text = advise_on("modules-and-renames.conf", "--replicas=0 --rate=2").exits(0).stdout;
+    let parts =
+        ["Left out: loadmodule, rename-command", "Not in the figures below\n  loadmodule: "];
+    assert_contains(&text, &parts);
 }

@@ -93,6 +93,12 @@ impl Config {
         self.password_hashes.push(PasswordHash::of(password));
     }
 
+    /// Lets everyone in, and logs in nowhere.
+    pub fn drop_passwords(&mut self) {
+        (self.requirepass, self.masterauth, self.masteruser) = (None, None, None);
+        self.password_hashes.clear();
+    }
+
     pub(crate) fn hashes_in_force(&self) -> Vec<PasswordHash> {
         match &self.requirepass {
             Some(password) if self.password_hashes.is_empty() => vec![PasswordHash::of(password)],

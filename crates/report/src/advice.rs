@@ -1,16 +1,22 @@
 //! What `advise` has to say: in words that the page shares, and as text.
 
 use lastwrite_search::advise::{
-    Advice, Change, Deployment, Failure, Finding, Loss, SEEDS, Safeguard, Size, Sizing,
+    Advice, Caveat, Change, Deployment, Failure, Finding, Loss, SEEDS, Safeguard, Size, Sizing,
 };
 
 use crate::table::{Row, columns, heading, plain};
 use crate::terminal::{GOOD, LOSS, QUIET, TITLE, bytes, count, paint};
 
 pub fn text(file: &str, advice: &Advice) -> String {
-    let mut text = format!("{}  {}\n", paint(TITLE, file), setting(advice.deployment));
+    let mut text = format!("{}  {}\n", paint(TITLE, file), setting(advice));
     if let Some(sentence) = passed_over(advice) {
         text += &format!("  {}\n", paint(QUIET, &sentence));
+    }
+    if !advice.not_simulated.is_empty() {
+        text += &format!("\n{}\n", paint(TITLE, "Not in the figures below"));
+    }
+    for Caveat { directive, why } in &advice.not_simulated {
+        text += &format!("  {}: {why}.\n", paint(LOSS, directive));
     }
     text += &format!("\n{}\n{}", paint(TITLE, "Acknowledged writes lost"), table(&advice.failures));
     text += &format!("\n{}\n", paint(TITLE, "What would help"));
@@ -54,20 +60,23 @@ fn table(findings: &[Finding]) -> String {
     columns(&[titles].into_iter().chain(findings.iter().map(row)).collect::<Vec<_>>())
 }
 
-pub(crate) fn setting(Deployment { replicas, sentinels, rate, .. }: Deployment) -> String {
+pub(crate) fn setting(advice: &Advice) -> String {
+    let Deployment { replicas, sentinels, rate, dataset_bytes, .. } = advice.deployment;
     let (replicas, sentinels) =
         (count(replicas as u64, "replica"), count(sentinels as u64, "Sentinel"));
-    format!("with {replicas} and {sentinels}, at {} a second", count(rate, "write"))
+    let (server, dataset, writes) = (advice.server, bytes(dataset_bytes), count(rate, "write"));
+    format!(
+        "on {server} with {replicas} and {sentinels}, at {writes} a second and {dataset} of data"
+    )
 }
 
 pub(crate) fn passed_over(advice: &Advice) -> Option<String> {
-    (!advice.passed_over.is_empty())
-        .then(|| format!("Passed over: {}", advice.passed_over.join(", ")))
+    (!advice.passed_over.is_empty()).then(|| format!("Left out: {}", advice.passed_over.join(", ")))
 }
 
 pub(crate) fn method() -> String {
     format!(
-        "Each figure is the median or the worst of {SEEDS} simulated runs. A worse case may exist."
+        "Each figure is the median or the worst of {SEEDS} or more simulated runs. A worse case may exist."
     )
 }
 
@@ -84,6 +93,9 @@ pub(crate) fn remark(finding: &Finding) -> &'static str {
     match (finding.failure, finding.full_syncs) {
         (Failure::ReplicaAway, 0) => "it resumes",
         (Failure::ReplicaAway, _) => "it needs a full resync",
+        (Failure::MemoryFull, _) if finding.worst.writes > 0 => "keys are evicted",
+        (Failure::MemoryFull, _) => "writes are refused",
+        _ if finding.is_worst_in_rewrite() => "the worst is during a rewrite or a save",
         _ => "",
     }
 }
@@ -111,32 +123,23 @@ pub(crate) fn cost(change: &Change, advice: &Advice) -> String {
 }
 
 pub(crate) fn buffers(sizing: &Sizing) -> [String; 3] {
-    let sentence = |what: &str, purpose: &str, size: &Size, line: String| {
-        let has = size
-            .configured_bytes
-            .map_or("has no limit".to_owned(), |it| format!("is {}", bytes(it)));
-        let verdict =
-            if size.is_enough() { "That is enough.".to_owned() } else { format!("Set: {line}") };
-        format!(
-            "{what} {has}, and {} s {purpose} take {}. {verdict}",
-            size.seconds,
-            bytes(size.needed_bytes)
-        )
+    let sentence = |what: &str, purpose: &str, size: &Size| {
+        let has = (size.configured_bytes)
+            .map_or("has no limit".to_owned(), |it| format!("holds {}", bytes(it)));
+        let verdict = match &size.recommended {
+            Some(line) => format!("Set: {line}"),
+            None if size.is_enough() => "That is enough.".to_owned(),
+            None => {
+                "It counts against maxmemory, which has no room for that beside the data.".into()
+            }
+        };
+        let (seconds, needed) = (size.seconds, bytes(size.needed_bytes));
+        format!("{what} {has}, and {seconds} s {purpose} take {needed}. {verdict}")
     };
-    let Sizing { backlog, replica_buffer: buffer, stream_bytes_per_second } = sizing;
+    let Sizing { backlog, replica_buffer, stream_bytes_per_second } = sizing;
     [
         format!("The replication stream carries {} a second.", bytes(*stream_bytes_per_second)),
-        sentence(
-            "The backlog",
-            "of absence",
-            backlog,
-            format!("repl-backlog-size {}mb", backlog.needed_mb()),
-        ),
-        sentence(
-            "A replica's buffer",
-            "of full sync",
-            buffer,
-            format!("client-output-buffer-limit replica {}mb 0 0", buffer.needed_mb()),
-        ),
+        sentence("The backlog", "of absence", backlog),
+        sentence("A replica's buffer", "of full sync", replica_buffer),
     ]
 }

@@ -83,7 +83,8 @@ pub fn advice(file: &str, advice: &Advice) -> String {
     });
     let context = context! {
         title => file,
-        setting => advice::setting(advice.deployment),
+        setting => advice::setting(advice),
+        not_simulated => &advice.not_simulated,
         passed_over => advice::passed_over(advice),
         safeguards => safeguards.collect::<Vec<_>>(),
         failures => rows(&advice.failures),

@@ -1,17 +1,23 @@
 //! What one configuration loses in a standard set of failures, and what would help.
 
+mod caveats;
 mod changes;
 mod failures;
+mod finding;
 mod safeguards;
+mod setup;
 mod sizing;
 
+use lastwrite_bugs::Profile;
 use lastwrite_config::{Config, FEWEST_MEMBERS};
 use serde::Serialize;
 
+pub use self::caveats::Caveat;
 use self::changes::Remedy;
-pub use self::failures::{Failure, Finding, Loss};
-use self::failures::{Sample, Setup};
+pub use self::failures::Failure;
+pub use self::finding::{Finding, Loss};
 pub use self::safeguards::Safeguard;
+use self::setup::{Moment, Setup};
 pub use self::sizing::{Size, Sizing};
 use crate::{FORMAT, Pool};
 
@@ -38,9 +44,13 @@ impl Deployment {
 #[derive(Debug, Serialize)]
 pub struct Advice {
     format: u32,
+    /// The server whose behaviour the failures show.
+    pub server: &'static str,
     pub deployment: Deployment,
     /// The directives that play no part.
     pub passed_over: Vec<String>,
+    /// The settings that can make the real losses differ from `failures`.
+    pub not_simulated: Vec<Caveat>,
     pub failures: Vec<Finding>,
     pub changes: Vec<Change>,
     /// Redis has none of these.
@@ -62,71 +72,116 @@ pub struct Change {
     pub extra_latency_ms: f64,
 }
 
-/// `None` after an interruption. The error says why a run could not be carried out.
+/// The runs of one failure on one configuration.
+struct Trial {
+    setup: Setup,
+    failure: Failure,
+    moments: Vec<Moment>,
+}
+
+/// `None` after an interruption. The error says why there can be no figures.
 pub fn advise(
     config: &Config,
-    passed_over: Vec<String>,
     deployment: Deployment,
     pool: &Pool<'_>,
 ) -> Option<Result<Advice, String>> {
-    if let Some((_, why)) = config.lossless_conflict() {
-        return Some(Err(why.to_owned()));
+    if let Err(why) = check(config, deployment) {
+        return Some(Err(why));
     }
-    if config.lossless && !deployment.suits_lossless() {
-        let why =
-            "lossless needs two replicas or more, and Sentinels; add --replicas and --sentinels";
-        return Some(Err(why.to_owned()));
-    }
+    let present = Setup::new(config, deployment, None);
+    let possible = Failure::ALL.into_iter().filter(|it| it.can_strike(config, deployment));
+    let trial =
+        |failure| Trial { setup: present.clone(), failure, moments: present.moments(failure) };
+    let failures = match measure("simulating", possible.map(trial).collect(), pool)? {
+        Ok(failures) => failures,
+        Err(why) => return Some(Err(why)),
+    };
+
     let sizing = (deployment.replicas > 0).then(|| Sizing::of(config, deployment));
     let remedies = changes::remedies(config, deployment, sizing.as_ref());
-    let possible = |failure: &Failure| deployment.replicas > 0 || !failure.needs_replica();
-    let present = Setup::new(config, deployment, None);
-    let trials =
-        [(present, Failure::ALL.to_vec())].into_iter().chain(remedies.iter().map(|remedy| {
-            (
-                Setup::new(&remedy.apply(config), deployment, remedy.confirm.clone()),
-                remedy.bears_on.clone(),
-            )
-        }));
-    let trials =
-        trials.map(|(setup, failures)| (setup, failures.into_iter().filter(possible).collect()));
-    Some(measure(trials.collect(), pool)?.map(|mut results| {
-        let failures = results.remove(0);
-        let changes = remedies.into_iter().zip(results);
-        let changes =
-            changes.filter_map(|(remedy, after)| Change::if_helpful(remedy, &failures, after));
+    let trials = remedies.iter().flat_map(|remedy| trials(remedy, config, deployment, &failures));
+    Some(measure("trying changes", trials.collect(), pool)?.map(|findings| {
+        let mut findings = findings.into_iter();
+        let changes = remedies.into_iter().filter_map(|remedy| {
+            Change::if_helpful(remedy, &failures, findings.by_ref().take(failures.len()).collect())
+        });
         let (lossless, changes): (Vec<_>, _) = changes.partition(Change::is_lossless);
-        let safeguards = safeguards::offers(config, deployment, lossless.into_iter().next());
-        Advice { format: FORMAT, deployment, passed_over, failures, changes, safeguards, sizing }
+        Advice {
+            format: FORMAT,
+            server: profile(config).title(),
+            deployment,
+            passed_over: config.left_out().map(|(name, _)| name.to_owned()).collect(),
+            not_simulated: caveats::of(config, deployment),
+            failures,
+            changes,
+            safeguards: safeguards::offers(config, deployment, lossless.into_iter().next()),
+            sizing,
+        }
     }))
 }
 
-/// The findings for each setup.
-fn measure(
-    trials: Vec<(Setup, Vec<Failure>)>,
-    pool: &Pool<'_>,
-) -> Option<Result<Vec<Vec<Finding>>, String>> {
-    let mut runs = Vec::new();
-    for (setup, failures) in &trials {
-        for failure in failures {
-            runs.extend((1..=SEEDS).map(|seed| (setup.clone(), *failure, seed)));
-        }
+/// Only our server has the safeguards.
+fn profile(config: &Config) -> Profile {
+    if config.safeguards().next().is_some() { Profile::Lastwrite } else { Profile::Redis72 }
+}
+
+/// A deployment that cannot work loses nothing, and that is no advice.
+fn check(config: &Config, deployment: Deployment) -> Result<(), String> {
+    const NO_WRITE: &str = "this deployment accepts no write at all";
+    let (least, replicas) = (config.min_replicas_to_write, deployment.replicas);
+    if let Some((_, why)) = config.lossless_conflict() {
+        Err(why.to_owned())
+    } else if config.lossless && !deployment.suits_lossless() {
+        Err("lossless needs two replicas or more, and Sentinels; add --replicas and --sentinels"
+            .into())
+    } else if least > replicas && !config.min_replicas_max_lag.is_zero() {
+        Err(format!("{NO_WRITE}: min-replicas-to-write is {least}, and --replicas is {replicas}"))
+    } else if deployment.value_bytes
+        > config.proto_max_bulk_len.min(config.client_query_buffer_limit)
+    {
+        Err(format!(
+            "{NO_WRITE}: --value-size is above proto-max-bulk-len or client-query-buffer-limit"
+        ))
+    } else {
+        Ok(())
     }
-    let samples = pool.map("simulating", runs, |(setup, failure, seed), leash| {
-        let context = |why| format!("{}, seed {seed}: {why}", failure.title());
-        setup.sample(*failure, *seed, leash).map_err(context)
+}
+
+/// A remedy meets every failure. One that it should not affect strikes only at its worst moment.
+fn trials(
+    remedy: &Remedy,
+    config: &Config,
+    deployment: Deployment,
+    before: &[Finding],
+) -> Vec<Trial> {
+    let setup = Setup::new(&remedy.apply(config), deployment, remedy.confirm.clone());
+    let trial = |&Finding { failure, worst_moment, .. }: &Finding| {
+        let bears_on_it = remedy.bears_on.contains(&failure);
+        let moments = if bears_on_it { setup.moments(failure) } else { vec![worst_moment] };
+        Trial { setup: setup.clone(), failure, moments }
+    };
+    before.iter().map(trial).collect()
+}
+
+/// The finding of each trial.
+fn measure(
+    activity: &str,
+    trials: Vec<Trial>,
+    pool: &Pool<'_>,
+) -> Option<Result<Vec<Finding>, String>> {
+    let runs = trials.iter().flat_map(|Trial { setup, failure, moments }| {
+        moments.iter().map(move |moment| (setup.clone(), *failure, *moment))
+    });
+    let samples = pool.map(activity, runs.collect(), |(setup, failure, moment), leash| {
+        let context = |why| format!("the loss is not known for '{}': {why}", failure.title());
+        setup.sample(*failure, *moment, leash).map_err(context)
     })?;
-    Some(samples.into_iter().collect::<Result<Vec<Sample>, _>>().map(|samples| {
-        let mut samples = samples.chunks(SEEDS as usize);
-        let findings = trials.iter().map(|(_, failures)| {
-            failures
-                .iter()
-                .zip(&mut samples)
-                .map(|(failure, it)| Finding::of(*failure, it))
-                .collect()
-        });
-        findings.collect()
-    }))
+    let mut samples = samples.into_iter();
+    let finding = |trial: &Trial| -> Result<Finding, String> {
+        let own = samples.by_ref().take(trial.moments.len()).collect::<Result<_, _>>()?;
+        Ok(Finding::of(trial.failure, own))
+    };
+    Some(trials.iter().map(finding).collect())
 }
 
 impl Change {
@@ -134,7 +189,12 @@ impl Change {
         self.directives.iter().any(|line| line == safeguards::LOSSLESS)
     }
 
-    fn if_helpful(remedy: Remedy, before: &[Finding], after: Vec<Finding>) -> Option<Self> {
+    /// `None` unless it helps in one failure, and makes none worse.
+    fn if_helpful(remedy: Remedy, before: &[Finding], mut after: Vec<Finding>) -> Option<Self> {
+        if after.iter().zip(before).any(|(new, old)| new.is_worse_than(old)) {
+            return None;
+        }
+        after.retain(|finding| remedy.bears_on.contains(&finding.failure));
         let pairs = after.iter().filter_map(|new| Some((new.counterpart(before)?, new)));
         let extra = pairs.clone().map(|(old, new)| new.latency_ms - old.latency_ms);
         let extra_latency_ms =

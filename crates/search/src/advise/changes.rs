@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lastwrite_config::{Config, Fsync};
+use lastwrite_config::{Config, EvictionPolicy, Fsync};
 
 use super::{Deployment, Failure, Sizing};
 
@@ -28,9 +28,15 @@ pub(super) fn remedies(
         remedies.extend(for_storage(config));
         remedies.extend(for_failovers(config, deployment));
     }
-    if let Some(Sizing { backlog, .. }) = sizing.filter(|it| !it.backlog.is_enough()) {
+    if config.maxmemory > 0 && config.maxmemory_policy != EvictionPolicy::NoEviction {
+        let why = "Refuse writes when memory is full, instead of evicting keys. Not for a cache.";
+        let lines = [("maxmemory-policy", "noeviction")];
+        remedies.push(Remedy::of(config, &lines, why, &[Failure::MemoryFull]));
+    }
+    let backlog = sizing.and_then(|sizing| sizing.backlog.recommended.as_ref()?.split_once(' '));
+    if let Some((_, size)) = backlog {
         let why = "Let a replica that was away resume, instead of copying the whole dataset.";
-        let lines = [("repl-backlog-size", &*format!("{}mb", backlog.needed_mb()))];
+        let lines = [("repl-backlog-size", size)];
         remedies.push(Remedy::of(config, &lines, why, &[Failure::ReplicaAway]));
     }
     remedies
@@ -39,6 +45,16 @@ pub(super) fn remedies(
 fn for_storage(config: &Config) -> Vec<Remedy> {
     let mut remedies = Vec::new();
     let is_unlogged = !config.appendonly;
+    if Failure::Restart.tests_storage(config) {
+        let why = "Save when the server is stopped with SIGTERM.";
+        let lines = [("shutdown-on-sigterm", "save")];
+        remedies.push(Remedy::of(config, &lines, why, &[Failure::Restart]));
+    }
+    if !is_unlogged && config.no_appendfsync_on_rewrite && config.appendfsync != Fsync::No {
+        let why = "Go on fsyncing during a rewrite or a save. A busy disk then delays clients.";
+        let lines = [("no-appendfsync-on-rewrite", "no")];
+        remedies.push(Remedy::of(config, &lines, why, &[Failure::PowerCut, Failure::StalledDisk]));
+    }
     if is_unlogged || config.appendfsync == Fsync::No {
         let why = match is_unlogged {
             true => {
@@ -47,7 +63,11 @@ fn for_storage(config: &Config) -> Vec<Remedy> {
             }
             false => "Fsync the log each second, instead of leaving that to the kernel.",
         };
-        let lines = [("appendonly", "yes"), ("appendfsync", "everysec")];
+        let lines = [
+            ("appendonly", "yes"),
+            ("appendfsync", "everysec"),
+            ("no-appendfsync-on-rewrite", "no"),
+        ];
         remedies.push(Remedy::of(config, &lines, why, &OF_THE_MASTER));
     }
     if is_unlogged || config.appendfsync != Fsync::Always {

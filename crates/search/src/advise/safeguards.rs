@@ -86,9 +86,10 @@ mod tests {
     fn only_the_second_scenario_of_each_has_the_safeguard() {
         let deployment =
             Deployment { replicas: 2, sentinels: 3, rate: 1, value_bytes: 1, dataset_bytes: 1 };
-        let mut logging = Config::default();
+        let mut logging = Config::of_redis();
         logging.appendonly = true;
-        for offer in [Config::default(), logging].iter().flat_map(|it| offers(it, deployment, None))
+        for offer in
+            [Config::of_redis(), logging].iter().flat_map(|it| offers(it, deployment, None))
         {
             let word = offer.line.split(' ').rfind(|word| *word != "yes").unwrap();
             let has_it = offer.scenarios.map(|name| {

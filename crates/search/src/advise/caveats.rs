@@ -1,0 +1,109 @@
+//! The settings that can change what is lost, in ways that no run shows.
+
+use lastwrite_config::{Config, KeyDelay};
+use serde::Serialize;
+
+use super::Deployment;
+
+#[derive(Debug, Serialize)]
+pub struct Caveat {
+    pub directive: String,
+    pub why: &'static str,
+}
+
+pub(super) fn evicts_only_keys_with_deadlines(config: &Config) -> bool {
+    config.maxmemory_policy.name().starts_with("volatile")
+}
+
+pub(super) fn of(config: &Config, deployment: Deployment) -> Vec<Caveat> {
+    let (has_replicas, has_sentinels) = (deployment.replicas > 0, deployment.sentinels > 0);
+    let rests_on_snapshots = !config.appendonly && !config.save.is_empty();
+    let is_on =
+        |name: &str| config.get([name.as_bytes()].into_iter()).iter().any(|it| it.1 == b"yes");
+    let all = [
+        (
+            // Another user's password is in a line that was left out.
+            has_replicas && config.masteruser.is_none() && !config.can_log_in_to(config),
+            "masterauth",
+            "it does not match the password, so a replica with this file cannot sync; in the runs it can",
+        ),
+        (
+            has_sentinels && config.replica_priority == 0,
+            "replica-priority",
+            "Sentinels never promote a replica with this file; in the runs they do",
+        ),
+        (
+            has_replicas && !config.replica_read_only,
+            "replica-read-only",
+            "a replica acknowledges writes that reach no other node; the runs write only to the master",
+        ),
+        (
+            has_replicas && config.replica_ignore_disk_write_errors,
+            "replica-ignore-disk-write-errors",
+            "a replica confirms writes that it cannot store; no disk fails in the runs",
+        ),
+        (
+            has_replicas && is_on("repl-disable-tcp-nodelay"),
+            "repl-disable-tcp-nodelay",
+            "replicas lag by up to 40 ms more than in the runs",
+        ),
+        (
+            config.appendonly && !config.aof_load_truncated,
+            "aof-load-truncated",
+            "a power cut that tears the last command stops the next boot; those in the runs tear nothing",
+        ),
+        (
+            rests_on_snapshots && !config.stop_writes_on_bgsave_error,
+            "stop-writes-on-bgsave-error",
+            "while saves fail, what a crash loses grows without limit; no save fails in the runs",
+        ),
+        (
+            !config.appendonly && config.shutdown_on_sigint.save == Some(false),
+            "shutdown-on-sigint",
+            "Ctrl-C loses as much as a kill; the clean restart in the runs is by SIGTERM",
+        ),
+        (
+            config.maxmemory > 0 && evicts_only_keys_with_deadlines(config),
+            "maxmemory-policy",
+            "only keys with a deadline are evicted, and then writes are refused; the runs evict any key",
+        ),
+        (
+            config.rdb_key_save_delay != KeyDelay::default(),
+            "rdb-key-save-delay",
+            "saves and rewrites take longer than in the runs",
+        ),
+    ];
+    let applied = all.into_iter().filter_map(|(applies, name, why)| applies.then_some((name, why)));
+    let left_out = config.left_out().filter_map(|(name, why)| Some((name, why?)));
+    let caveat = |(name, why): (&str, _)| Caveat { directive: name.to_owned(), why };
+    left_out.map(caveat).chain(applied.map(caveat)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_setting_is_named_only_where_it_can_change_a_loss() {
+        let deployment =
+            Deployment { replicas: 1, sentinels: 3, rate: 1, value_bytes: 1, dataset_bytes: 1 };
+        for (text, expected) in [
+            ("", None),
+            ("requirepass a", Some("masterauth")),
+            ("user default on >a ~* &* +@all\nprimaryauth a", None),
+            ("replica-priority 0", Some("replica-priority")),
+            ("aof-load-truncated no", None),
+            ("aof-load-truncated no\nappendonly yes", Some("aof-load-truncated")),
+            ("maxmemory-policy volatile-ttl", None),
+            ("maxmemory-policy volatile-ttl\nmaxmemory 1gb", Some("maxmemory-policy")),
+            ("rename-command CONFIG x", Some("rename-command")),
+            ("repl-disable-tcp-nodelay yes", Some("repl-disable-tcp-nodelay")),
+        ] {
+            let mut config = Config::of_redis();
+            config.load_leniently(text.as_bytes(), "f".as_ref(), |_| unreachable!()).unwrap();
+            let names: Vec<_> =
+                of(&config, deployment).into_iter().map(|it| it.directive).collect();
+            assert_eq!(names, Vec::from_iter(expected), "{text}");
+        }
+    }
+}
