@@ -177,6 +177,17 @@ fn the_keys_on_disk_at_the_start_count_like_writes() {
     assert_eq!(wiped, (20, json!({ "damaged": 20 })));
 }
 
+#[test]
+fn an_rdb_whose_keys_could_stand_in_for_a_clients_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let rdb = folder.path().join("dump.rdb");
+    // One string, w:1 = 1, and a checksum of zero, which stands for none.
+    std::fs::write(&rdb, b"REDIS0011\x00\x03w:1\x011\xff\0\0\0\0\0\0\0\0").unwrap();
+    let text = format!("duration = '1s'\nnodes.a.rdb = '{}'\nclients.w = {{}}", rdb.display());
+    let error = inline(&text).unwrap_err().to_string();
+    assert!(error.contains("has the key `w:1`"), "{error}");
+}
+
 /// Sets a new key with each command, in a database of its own.
 struct Setter;
 

@@ -28,6 +28,13 @@ lost = 2
 causes = ["not-replicated"]
 "#;
 
+/// The steps of [`BEHIND`], and then commands.
+fn behind_and_then(commands: &[&str]) -> String {
+    let steps =
+        commands.iter().map(|it| format!("  {{ at = '2.3s', on = 'b', send = '{it}' }},\n"));
+    BEHIND.replace("]\n[config]", &format!("{}]\n[config]", steps.collect::<String>()))
+}
+
 fn one_node(rest: &str) -> String {
     format!("format = 1\nduration = '1s'\n{rest}\n[nodes.a]\n")
 }
@@ -229,4 +236,19 @@ fn compare_holds_our_server_against_its_own_simulation() {
     let trial = &report["scenarios"][0]["servers"][0];
     assert_eq!(trial["simulated_as"], "lastwrite");
     assert_eq!(trial["figures"]["failed-steps"], json!({ "runs": [0], "verdict": "agrees" }));
+}
+
+#[test]
+fn without_a_ledger_a_write_that_a_script_may_have_deleted_is_undecided() {
+    let desk = Desk::with(&[("f.toml", &behind_and_then(&[r#"EVAL "return 1" 0"#]))]);
+    let outcome = desk.run_locally(&["--json", "--set=expect={lost=0}"]).exits(1).json();
+    assert_eq!([&outcome["writes"]["lost"], &outcome["writes"]["undecided"]], [0, 2]);
+    assert_eq!(outcome["failed_expectations"], json!(["lost: expected 0, got 0 and 2 undecided"]));
+}
+
+#[test]
+fn a_flush_on_the_real_surviving_master_accounts_for_what_it_lacks() {
+    let desk = Desk::with(&[("f.toml", &behind_and_then(&["FLUSHALL"]))]);
+    let outcome = desk.run_locally(&["--json", "--set=expect={lost=0}"]).exits(0).json();
+    assert_eq!(outcome["writes"]["undecided"], 0);
 }

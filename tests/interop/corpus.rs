@@ -46,3 +46,19 @@ fn each_file_gives_what_it_gives_in_redis() {
         assert_eq!(load(Lastwrite, &file), load(Redis, &file), "{}", file.display());
     }
 }
+
+#[test]
+#[ignore = "needs Redis and a corpus"]
+fn a_wiped_master_loses_each_key_that_it_started_with() {
+    let corpus = PathBuf::from(std::env::var_os("RDB_CORPUS_DIR").expect("set RDB_CORPUS_DIR"));
+    let files = files_in(&corpus);
+    let rdb = files.iter().find(|file| file.ends_with("parser_filters.rdb"));
+    let text = format!(
+        "format = 1\nduration = '10s'\nnodes.a.rdb = '{}'\nnodes.b.replicaof = 'a'\n\
+         steps = [{{ at = '1s', kill = 'a' }}, {{ at = '1s', wipe-disk = 'a' }}, {{ at = '2s', start = 'a' }}]\n\
+         clients.w.from = '3s'",
+        rdb.expect("the corpus has redis-rdb-tools' parser_filters.rdb").display()
+    );
+    let outcome = lastwrite::Scenario::from_toml("wiped", &text).unwrap().run().unwrap();
+    assert_eq!((outcome.lost(), outcome.acknowledged()), (Some(43), 743));
+}

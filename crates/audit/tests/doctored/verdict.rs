@@ -183,3 +183,21 @@ fn a_flush_that_the_survivor_never_saw_accounts_for_nothing() {
     rig.command(A, "FLUSHALL", ok(), &["k1", "k2", "k3"]);
     assert_eq!([rig.summary(A), rig.summary(B)], ["", "not-replicated 2"]);
 }
+
+#[test]
+fn a_loss_that_only_the_ledger_sees_is_counted_and_is_a_violation() {
+    let mut rig = Rig::new("");
+    rig.set(A, 1);
+    rig.tamper(B, "k1", Some(str::from_utf8(&value(1).bytes()).unwrap()));
+    rig.promote(B);
+    assert_eq!(rig.summary(B), "not-replicated 1, unexplained");
+    assert!(rig.finish(B).violations[0].detail.starts_with("the ledger has lost 1 write"));
+}
+
+#[test]
+fn a_replica_is_never_taken_for_the_surviving_master() {
+    let mut rig = Rig::new("");
+    rig.set(A, 1);
+    rig.catch_up(B, A);
+    assert_eq!(rig.summary(B), "unexplained");
+}
