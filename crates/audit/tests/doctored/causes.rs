@@ -61,7 +61,7 @@ fn each_expectation_that_fails_is_named() {
     assert!(!outcome.passed);
     let expected = [
         "lost: expected 4 or more, got 3",
-        "confirmed-lost: expected 1, got 0",
+        "confirmed-lost: expected 1, but that was not checked: no write was confirmed",
         "rejected: expected 1, got 0",
         "full-syncs: expected 0, got 1",
         "partial-syncs: expected 1, got 0",
@@ -168,6 +168,7 @@ fn a_flipped_value_is_damage_on_every_node_that_copies_it() {
     rig.nodes[A.0].units[1][0].1 = Some((b"flipped".to_vec(), None));
     rig.boot(A, AOF, 3);
     rig.resync(B, A);
+    rig.promote(B);
     assert_eq!([rig.summary(A), rig.summary(B)], ["damaged 1", "damaged 1"]);
 }
 
@@ -225,6 +226,7 @@ fn an_eviction_explains_a_loss_only_where_it_has_arrived() {
     rig.catch_up(C, A);
     rig.apply(A, Origin::Eviction, vec![(key("k1"), None)]);
     rig.catch_up(B, A);
+    [B, C].into_iter().for_each(|replica| rig.promote(replica));
     assert_eq!([rig.summary(A), rig.summary(B), rig.summary(C)], ["evicted 1", "evicted 1", ""]);
     let why =
         "a evicted it to stay within maxmemory; b held it until the eviction; c still holds it";

@@ -72,6 +72,7 @@ fn a_writable_replica_may_differ_and_still_holds_its_masters_writes() {
     write_aside(&mut rig, B, Origin::Client { peer: ([127, 0, 0, 2], 1).into(), request: 1 });
     rig.set(A, 2);
     rig.catch_up(B, A);
+    rig.promote(C);
     assert_eq!(rig.summary(C), "not-replicated 2");
     assert_eq!(rig.finish(C).losses[0].copies[B.0].fate, "b still holds them");
 }
@@ -374,6 +375,7 @@ fn a_waiter_is_not_owed_an_answer_by_a_process_that_has_ended() {
     rig.answer(reply);
     rig.wait(5000);
     rig.history.close(connection, rig.now);
+    rig.promote(B);
     assert_eq!(rig.summary(B), "");
 }
 

@@ -110,6 +110,7 @@ impl Rig {
     pub(crate) fn act(&mut self, action: Action) {
         self.ledger.act(self.now, &action);
         self.history.step_fired(self.scenario.steps.len(), self.now);
+        self.history.step_finished(self.scenario.steps.len(), self.now);
         self.scenario.steps.push(Step { trigger: Trigger::At(self.now), action });
     }
 

@@ -31,6 +31,7 @@ fn restarted(saved: usize, effects: impl IntoIterator<Item = Effect>) -> Rig {
         }
     }
     rig.act(Action::Kill(A));
+    rig.act(Action::Start { node: A, config: None });
     rig.boot(A, LoadSource::Rdb, saved);
     rig
 }
@@ -181,6 +182,7 @@ fn a_flush_that_the_survivor_never_saw_accounts_for_nothing() {
     rig.catch_up(B, A);
     rig.set(A, 2);
     rig.command(A, "FLUSHALL", ok(), &["k1", "k2", "k3"]);
+    rig.promote(B);
     assert_eq!([rig.summary(A), rig.summary(B)], ["", "not-replicated 2"]);
 }
 

@@ -60,6 +60,8 @@ const EDITS: [&str; 6] = [
 ];
 /// Keeps a step clear of the one before it on the same process.
 const GAP: Duration = Duration::from_millis(20);
+/// No run is shorter, since a delay must fit into the duration.
+const LONGEST_AIMED_OUTAGE: Duration = Duration::from_millis(500);
 
 struct Script<'a> {
     dice: &'a mut Dice,
@@ -128,7 +130,8 @@ impl Script<'_> {
         if ends_abruptly {
             let times: Vec<_> = self.timed.iter().map(|(at, _)| *at).chain([last]).collect();
             let longest = self.dice.pick(&[0, 20, 300, 1500]);
-            duration = self.dice.pick(&times) + self.dice.millis(0..=longest);
+            duration =
+                LONGEST_AIMED_OUTAGE.max(self.dice.pick(&times) + self.dice.millis(0..=longest));
             self.timed.retain(|(at, _)| *at <= duration);
         }
         let timed = self.timed.into_iter().map(|(at, mut step)| {
@@ -239,7 +242,7 @@ impl Script<'_> {
             if self.dice.chance(85) { node } else { self.dice.pick(self.deployment.nodes) };
         let mut blow = self.blow(victim);
         blow.extend(table!("when" => format!("{node}: {point}")));
-        let restart = table!("after" => time(self.dice.millis(10..=500)), "start" => victim);
+        let restart = table!("after" => time(self.dice.millis(10..=LONGEST_AIMED_OUTAGE.as_millis() as u64)), "start" => victim);
         self.aimed.extend([blow, restart]);
     }
 
