@@ -3,7 +3,7 @@
 //! A run that is known to be too large is refused before it begins. This is for what nothing can
 //! foresee, such as a script that writes without end.
 
-#![expect(unsafe_code, reason = "an allocator is an unsafe trait; this one only forwards")]
+#![expect(unsafe_code, reason = "an allocator is an unsafe trait, and `mallopt` a C function")]
 
 use std::alloc::{GlobalAlloc, Layout};
 use std::cell::Cell;
@@ -36,6 +36,22 @@ unsafe impl GlobalAlloc for Guarded {
 
     unsafe fn dealloc(&self, old: *mut u8, layout: Layout) {
         unsafe { MiMalloc.dealloc(old, layout) }
+    }
+}
+
+/// glibc's own allocator serves only a few bytes for each thread, but reserves 64 MiB of address
+/// space for each. Under `ulimit -v`, that would leave the runs none.
+pub(crate) fn share_one_libc_arena() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    {
+        use std::ffi::c_int;
+
+        const M_ARENA_MAX: c_int = -8;
+        // SAFETY: This is glibc's signature, and the function checks both of its integers.
+        unsafe extern "C" {
+            safe fn mallopt(parameter: c_int, value: c_int) -> c_int;
+        }
+        mallopt(M_ARENA_MAX, 1);
     }
 }
 

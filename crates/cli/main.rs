@@ -99,6 +99,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    allocator::share_one_libc_arena();
     execute(Arguments::parse().command).unwrap_or_else(|failure| {
         failure.report();
         ExitCode::from(2)

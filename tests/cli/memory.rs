@@ -12,10 +12,13 @@ fn within_one_gib(scenario: &str, arguments: &str) -> Finished {
     shell.env("RAYON_NUM_THREADS", "8").output().unwrap().into()
 }
 
-fn sending(command: &str) -> String {
+/// Each line is a step.
+fn sending(commands: &str) -> String {
+    let step = |command| format!("{{ at = '0s', on = 'a', send = '''{command}''' }},");
+    let steps: String = commands.lines().map(step).collect();
     format!(
         "format = 1\nduration = '1s'\nconfig.enable-debug-command = 'yes'\nnodes.a = {{}}\n\
-         steps = [{{ at = '0s', on = 'a', send = '''{command}''' }}]"
+         steps = [{steps}]"
     )
 }
 
@@ -26,9 +29,9 @@ fn a_scenario_that_cannot_fit_is_refused_with_what_it_needs() {
     let commands = [
         "DEBUG POPULATE 9223372036854775807",
         "DEBUG POPULATE 100 key 100000000",
-        "SETRANGE k 500000000 x",
-        "SETBIT k 4000000000 1",
-        "BITFIELD k SET u8 #500000000 1",
+        "SETRANGE k 500000000 x\nGET k",
+        "SETBIT k 4000000000 1\nSAVE",
+        "BITFIELD k SET u8 #500000000 1\nDUMP k",
     ];
     for scenario in commands.map(sending).iter().map(String::as_str).chain([TOO_BIG, big_key]) {
         let refusal = within_one_gib(scenario, "run f.toml").exits(2);
@@ -37,8 +40,9 @@ fn a_scenario_that_cannot_fit_is_refused_with_what_it_needs() {
 }
 
 #[test]
-fn a_size_that_the_node_refuses_needs_no_memory() {
-    within_one_gib(&sending("SETRANGE k 9000000000 x"), "run f.toml").exits(0);
+fn a_size_that_the_node_refuses_or_a_gap_that_nobody_reads_needs_no_memory() {
+    within_one_gib(&sending("SETRANGE k 9000000000 x\nGET k"), "run f.toml").exits(0);
+    within_one_gib(&sending("SETRANGE k 400000000 x"), "run f.toml").exits(0);
 }
 
 #[test]
@@ -50,7 +54,8 @@ fn runs_that_fit_only_one_at_a_time_take_turns() {
 
 #[test]
 fn a_script_that_fills_the_memory_ends_in_an_error() {
-    let script = r#"EVAL "for i = 1, 1000 do redis.call('SETRANGE', i, 50000000, 'x') end" 0"#;
+    let script =
+        r#"EVAL "for i = 1, 5000 do redis.call('SET', i, string.rep('x', 1000000)) end" 0"#;
     let failure = within_one_gib(&sending(script), "run f.toml").exits(2);
     assert_contains(&failure.stderr, &["out of memory"]);
 }

@@ -108,12 +108,16 @@ impl Scenario {
         load.stream().min(unsent.max(*repl_backlog_size) as f64)
     }
 
+    fn reaches_a_save_point(&self) -> bool {
+        let end = self.duration + self.settle;
+        self.may_have(|config| config.save.iter().any(|point| point.after <= end))
+    }
+
     /// What one node stores.
     fn files(&self, load: Load) -> f64 {
-        let end = self.duration + self.settle;
         let saves = !self.steps.is_empty()
             || self.nodes.iter().any(|node| node.rdb.is_some())
-            || self.may_have(|config| config.save.iter().any(|point| point.after <= end));
+            || self.reaches_a_save_point();
         let rdb = if saves { load.snapshot() } else { 0.0 };
         let logs = self.may_have(|config| config.appendonly);
         let aof = if logs { load.stream().max(load.snapshot()) } else { 0.0 };

@@ -9,6 +9,7 @@ use crate::{Action, Scenario};
 
 pub(super) fn load(scenario: &Scenario) -> Load {
     let (mut load, mut strings) = (Load::default(), BTreeMap::<&[u8], f64>::new());
+    let mut other_steps = scenario.steps.len();
     for step in &scenario.steps {
         let Action::Send { node, command, .. } = &step.action else { continue };
         let (config, name) = (&scenario.node(*node).config, command[0].to_ascii_lowercase());
@@ -27,10 +28,15 @@ pub(super) fn load(scenario: &Scenario) -> Load {
             }
             _ => continue,
         };
+        other_steps -= 1;
         // The node refuses a longer string.
         if reach <= config.proto_max_bulk_len as f64 {
             strings.insert(key, reach.max(length(key)));
         }
+    }
+    // The gap before a far offset takes no memory until the string is read, saved or sent.
+    if other_steps == 0 && !scenario.reaches_a_save_point() {
+        return load;
     }
     Load { stored_bytes: load.stored_bytes + strings.values().sum::<f64>(), ..load }
 }

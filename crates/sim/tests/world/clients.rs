@@ -30,7 +30,7 @@ fn a_confirmation_that_blocks_holds_up_the_next_write() {
 
 #[test]
 fn a_confirmation_without_a_timeout_outlasts_the_clients_own() {
-    let steps = "{ at = '1s', cut = ['a', 'b'] }, { at = '4s', heal = 'all' }";
+    let steps = "{ at = '1s', pause = 'b' }, { at = '4s', resume = 'b' }";
     let writes = passes(steps, &[PAIR, WRITER, "confirm = 'WAIT 1 0'"]).writes;
     assert_within(writes.acknowledged, 199..=203);
 }
@@ -46,7 +46,9 @@ fn silence_counts_as_unknown_until_the_client_times_out() {
     let steps = "{ at = '1.005s', power-off = 'a' }, { at = '4s', start = 'a' }";
     let writes = passes(steps, &[ALWAYS, ALONE, WRITER, "timeout = '500ms'"]).writes;
     assert_within(writes.unknown, 50..=51);
-    assert_within(writes.acknowledged, 190..=202);
+    // A SYN that met no power is not answered, so the client is back only with its next attempt,
+    // up to its timeout and a pause of 100 ms after the start.
+    assert_within(writes.acknowledged, 140..=202);
 }
 
 #[test]
