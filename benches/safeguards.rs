@@ -12,6 +12,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use lastwrite_resp::Frame;
+
 use support::Program::{Lastwrite, Redis};
 use support::{Client, Members, Server, ok};
 

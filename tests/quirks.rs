@@ -6,7 +6,7 @@ use std::fs;
 use std::path::Path;
 
 use lastwrite::Scenario;
-use lastwrite_bugs::{Profile, Quirk};
+use lastwrite_base::{Profile, Quirk};
 use rayon::prelude::*;
 use serde_json::Value;
 

@@ -90,7 +90,7 @@ fn the_manuals_examples_pass() {
 
 #[test]
 fn the_manual_names_every_key_word_and_crash_point() {
-    let points = lastwrite_node::CrashPoint::ALL.iter().map(|point| point.name().to_owned());
+    let points = lastwrite_base::CrashPoint::ALL.iter().map(|point| point.name().to_owned());
     let is_named = |word: &String| {
         let forms = [format!("`{word}`"), format!("`{word} ="), format!("`[{word}")];
         forms.iter().any(|form| MANUAL.contains(form))

@@ -1,6 +1,6 @@
 //! All that a master sends to a replica: the answers to its handshake, a snapshot and a stream.
 
-#[path = "../../crates/runtime/tests/node/machine.rs"]
+#[path = "../../crates/server/runtime/tests/node/machine.rs"]
 #[expect(dead_code, reason = "the runtime's tests use the rest")]
 mod machine;
 

@@ -1,7 +1,8 @@
 //! Requests, replies, quoted words and patterns.
 
-use lastwrite_resp::{Frame, Limits, ProtocolError, RequestParser};
-use lastwrite_resp::{check_glob, glob_matches, quote, split_args};
+use lastwrite_resp::{
+    Frame, Limits, ProtocolError, RequestParser, check_glob, glob_matches, quote, split_args,
+};
 
 pub fn seeds() -> Vec<Vec<u8>> {
     let others = [

@@ -3,7 +3,7 @@
 use std::fs;
 use std::net::TcpListener;
 
-use lastwrite_cluster::Address;
+use lastwrite_local::Address;
 
 use super::rig::Rig;
 use crate::support::bulk;

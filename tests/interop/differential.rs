@@ -13,13 +13,13 @@ use std::fmt::Debug;
 use std::path::Path;
 
 use fastrand::Rng;
-use grammar::Grammar;
 use lastwrite_commands::{Flags, Handler, all, resolve};
 use lastwrite_resp::{Frame, OwnedArgs};
-use side::{Listener, Side, contents};
 
 use crate::support::Program::{self, Lastwrite, Redis};
 use crate::support::{Server, wait_until};
+use grammar::Grammar;
+use side::{Listener, Side, contents};
 
 const DEFAULT_COMMANDS: u64 = 12_000;
 const ROUND_LEN: usize = 500;

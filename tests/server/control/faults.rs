@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use lastwrite_base::CrashPoint;
 use lastwrite_control::{Client, Code, DiskFault};
-use lastwrite_node::CrashPoint;
 use lastwrite_resp::Frame;
 
 use super::{start, start_in};

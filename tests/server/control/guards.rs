@@ -3,8 +3,8 @@
 use std::net::{Ipv4Addr, TcpListener};
 use std::time::Duration;
 
+use lastwrite_base::CrashPoint;
 use lastwrite_control::{Client, Code, DiskFault};
-use lastwrite_node::CrashPoint;
 use lastwrite_resp::Frame;
 
 use super::start;

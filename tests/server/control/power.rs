@@ -1,7 +1,7 @@
 //! What an emulated power cut leaves.
 
+use lastwrite_base::CrashPoint;
 use lastwrite_control::cut_power;
-use lastwrite_node::CrashPoint;
 use lastwrite_resp::Frame;
 
 use super::{start, start_in};

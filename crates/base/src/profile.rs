@@ -1,0 +1,103 @@
+//! Where Redis 7.2 differs from our server in a way that changes what survives. A prediction
+//! needs these differences, and the server as it ships has none of them.
+
+use crate::catalogue;
+
+catalogue! {
+    /// Each meaning says what Redis does, as a sentence without its full stop.
+    Quirk {
+        // Persistence
+        TornTransactionKept = "torn-transaction-kept",
+            "A boot cuts a torn command off the AOF, but keeps the MULTI before it";
+        ExitBeforeFirstAof = "exit-before-first-aof",
+            "A shutdown goes ahead while the rewrite that makes the first AOF is only scheduled";
+        FirstAofBacksOff = "first-aof-backs-off",
+            "After three failures, the rewrite that makes the first AOF waits for a minute or more";
+        RewriteRepeatsWrites = "rewrite-repeats-writes",
+            "A rewrite goes on while the AOF cannot be written, so what waits is stored twice";
+        DeletedPendingDropped = "deleted-pending-dropped",
+            "A rewrite without an RDB preamble drops the pending entries that have left their stream";
+        DueKeysStored = "due-keys-stored",
+            "A master's snapshot holds the keys that are due";
+        NothingSetAside = "nothing-set-aside",
+            "A boot keeps no copy of a torn tail, or of a file that it does not load";
+        DisklessLoadStopsAof = "diskless-load-stops-aof",
+            "A diskless load stops the AOF when the transfer begins";
+        FailedFsyncForgotten = "failed-fsync-forgotten",
+            "What a failed fsync covered is not written again, yet counts as durable after the next";
+
+        // Replication and memory
+        RedisMemoryLayout = "redis-memory-layout",
+            "Memory is counted as Redis lays it out with jemalloc, from about 1 MB for an empty server";
+        FailedCommandConfirmed = "failed-command-confirmed",
+            "A replica skips a command from its master that fails, and acknowledges it all the same";
+        WaitCountsSilentReplica = "wait-counts-silent-replica",
+            "For a write made before there was a backlog, WAIT and WAITAOF count every online replica";
+        WaitMissesBlockedWrite = "wait-misses-blocked-write",
+            "WAIT and WAITAOF do not wait for the write of a command that had blocked";
+        LagCountedOnceASecond = "lag-counted-once-a-second",
+            "The good replicas are counted once a second, by the clock's whole seconds";
+        ReplicaBufferInBlocks = "replica-buffer-in-blocks",
+            "A replica's output buffer counts in whole blocks of 20 kB";
+        FailedSyncRetriedAtOnce = "failed-sync-retried-at-once",
+            "A replica that cannot store or load a snapshot asks for another at once";
+        SaveStoppedWithReplica = "save-stopped-with-replica",
+            "Without save points, a save is stopped when the last replica that waits for it leaves";
+        FileSyncNeverTimesOut = "file-sync-never-times-out",
+            "A master keeps a replica that has stopped reading a snapshot file";
+        BitfieldGrowthNotLogged = "bitfield-growth-not-logged",
+            "A BITFIELD whose writes all fail makes the string longer, and is not logged";
+        ReplicaStoresPfcount = "replica-stores-pfcount",
+            "PFCOUNT on a replica stores the count in the string, which then differs from the master's";
+        StreamReadsNotLogged = "stream-reads-not-logged",
+            "Idle consumers, entries-read and the counts of repeated deliveries are not logged";
+
+        // Sentinel
+        SecondFailover = "second-failover",
+            "After a failover, a Sentinel can find the new master down before it has dialled it";
+        VotesOfLaterEpoch = "votes-of-later-epoch",
+            "A Sentinel asks for votes in the latest epoch, and counts them for its older failover";
+        UnsavedVote = "unsaved-vote",
+            "A Sentinel that cannot save its file starts and votes all the same";
+    }
+}
+
+/// The server that a node or a Sentinel behaves as.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Profile {
+    /// Our server as it ships.
+    #[default]
+    Lastwrite,
+    /// Only the simulator chooses this one.
+    Redis72,
+}
+
+impl Profile {
+    pub const ALL: &[Self] = &[Self::Redis72, Self::Lastwrite];
+
+    /// The quirk is named at each switch, so that a search finds the code of every row.
+    #[inline]
+    pub fn has(self, _: Quirk) -> bool {
+        self == Self::Redis72
+    }
+
+    /// The value of a scenario's `server` key.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Lastwrite => "lastwrite",
+            Self::Redis72 => "redis-7.2",
+        }
+    }
+
+    pub fn from_name(name: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|profile| profile.name() == name)
+    }
+
+    /// The server's name in a report.
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Lastwrite => concat!("Lastwrite ", env!("CARGO_PKG_VERSION")),
+            Self::Redis72 => "Redis 7.2",
+        }
+    }
+}

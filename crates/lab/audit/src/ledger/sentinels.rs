@@ -1,0 +1,161 @@
+//! What the Sentinels did, and the two rules that they must keep in doing it.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use lastwrite_base::Endpoint;
+use lastwrite_config::Epoch;
+use lastwrite_scenario::{Action, NodeId, Scenario, ViolationKind};
+use lastwrite_sentinel::{Candidate, Event};
+
+use super::Ledger;
+
+/// A replica must have answered `PING` this recently, and `INFO` too if the master is down.
+const FRESH: Duration = Duration::from_secs(5);
+const INFO_FRESH_WHILE_MASTER_IS_UP: Duration = Duration::from_secs(30);
+/// Its link may have been down for this many `down-after` periods longer than the master has.
+const STALE_AFTER_PERIODS: u32 = 10;
+
+#[derive(Default)]
+pub(crate) struct Failovers {
+    sentinels: Vec<NodeId>,
+    down_after: Duration,
+    leaders: BTreeMap<Epoch, NodeId>,
+    /// A step has made a Sentinel forget its vote or the other voters.
+    are_votes_void: bool,
+    /// A step has changed the periods that the choice of a replica rests on.
+    are_periods_changed: bool,
+    /// When a Sentinel last changed a node's role.
+    pub(crate) last_order: Duration,
+    pub(crate) last_tilt: Option<Duration>,
+}
+
+impl Failovers {
+    pub(super) fn new(scenario: &Scenario) -> Self {
+        let down_after = scenario.sentinel.as_ref().map(|spec| spec.options.down_after);
+        let (sentinels, down_after) =
+            (scenario.sentinels().collect(), down_after.unwrap_or_default());
+        Self { sentinels, down_after, ..Self::default() }
+    }
+
+    pub(crate) fn is_sentinel(&self, node: NodeId) -> bool {
+        self.sentinels.contains(&node)
+    }
+
+    pub(super) fn act(&mut self, action: &Action) {
+        match action {
+            Action::WipeDisk(node) if self.is_sentinel(*node) => self.are_votes_void = true,
+            Action::Send { node, command, .. } if self.is_sentinel(*node) => {
+                let has = |words: &[&str]| {
+                    let is = |it: &[u8]| {
+                        words.iter().any(|word| it.eq_ignore_ascii_case(word.as_bytes()))
+                    };
+                    command.iter().any(|it| is(it))
+                };
+                self.are_votes_void |= has(&["reset", "monitor"]);
+                self.are_periods_changed |= has(&["debug", "monitor", "down-after-milliseconds"]);
+            }
+            _ => {}
+        }
+    }
+
+    /// Why the rules leave a replica out, if they do.
+    fn unfit(&self, it: &Candidate, master_down_for: Option<Duration>) -> Option<&'static str> {
+        let info_fresh = master_down_for.map_or(INFO_FRESH_WHILE_MASTER_IS_UP, |_| FRESH);
+        let stale = master_down_for.unwrap_or_default() + self.down_after * STALE_AFTER_PERIODS;
+        let flaws = [
+            (it.priority == 0, "its priority is 0"),
+            (it.is_down || !it.is_connected || it.silent_for > FRESH, "it does not answer"),
+            (it.info_age > info_fresh, "its INFO is out of date"),
+            (it.link_down_for > stale, "it lost its master too long ago"),
+        ];
+        flaws.into_iter().find(|(has, _)| *has).map(|(_, flaw)| flaw)
+    }
+}
+
+impl Ledger {
+    pub fn observe_sentinel(&mut self, sentinel: NodeId, at: Duration, event: &Event<'_>) {
+        let at = self.since_zero(at);
+        let what = match *event {
+            Event::FaultStruck(fault) => return self.on_server_fault(sentinel, at, fault),
+            Event::Tilted => {
+                self.failovers.last_tilt = Some(at);
+                "distrusts its clock, and stands aside in TILT mode".to_owned()
+            }
+            Event::NotElected { epoch } => format!("is not elected in epoch {epoch}"),
+            Event::Leading { epoch, by_vote: false } => {
+                format!("takes epoch {epoch} without a vote")
+            }
+            Event::Leading { epoch, by_vote: true } => {
+                self.check_election(sentinel, at, epoch);
+                format!("finds the master down, and is elected in epoch {epoch}")
+            }
+            Event::Chose { replica, among, master_down_for } => {
+                if let Some(breach) = self.breach_in_choice(replica, among, master_down_for) {
+                    self.violate(ViolationKind::Selection, sentinel, at, &breach);
+                }
+                let None = replica else { return };
+                "finds no replica fit to promote".to_owned()
+            }
+            Event::Ordered { node, master } => {
+                self.failovers.last_order = at;
+                match master.map(|master| self.name_at(master)) {
+                    None => format!("promotes {}", self.name_at(node)),
+                    Some(master) => format!("tells {} to follow {master}", self.name_at(node)),
+                }
+            }
+        };
+        if self.zero.is_some() {
+            self.note(sentinel, at, &what);
+        }
+    }
+
+    fn check_election(&mut self, leader: NodeId, at: Duration, epoch: Epoch) {
+        let rival = *self.failovers.leaders.entry(epoch).or_insert(leader);
+        if rival != leader && !self.failovers.are_votes_void {
+            let what = format!("was elected in epoch {epoch}, and so was {}", self.name(rival));
+            self.violate(ViolationKind::Election, leader, at, &what);
+        }
+    }
+
+    fn breach_in_choice(
+        &self,
+        chosen: Option<&Endpoint>,
+        among: &[Candidate],
+        master_down_for: Option<Duration>,
+    ) -> Option<String> {
+        if self.failovers.are_periods_changed {
+            return None;
+        }
+        let unfit = |candidate| self.failovers.unfit(candidate, master_down_for);
+        let mut fit = among.iter().filter(|candidate| unfit(candidate).is_none());
+        let Some(address) = chosen else {
+            return Some(format!(
+                "chose no replica, though {} was fit",
+                self.name_at(&fit.next()?.address)
+            ));
+        };
+        let name = self.name_at(address);
+        let Some(chosen) = among.iter().find(|candidate| candidate.address == *address) else {
+            return Some(format!("chose {name}, which it did not know as a replica"));
+        };
+        if let Some(flaw) = unfit(chosen) {
+            return Some(format!("chose {name}, though {flaw}"));
+        }
+        let rank = |it: &Candidate| (it.priority, Reverse(it.offset), it.run_id.clone());
+        let better = fit.find(|other| other.run_id.is_some() && rank(other) < rank(chosen))?;
+        Some(format!(
+            "chose {name} (priority {}, offset {}) over {} (priority {}, offset {})",
+            chosen.priority,
+            chosen.offset,
+            self.name_at(&better.address),
+            better.priority,
+            better.offset
+        ))
+    }
+
+    fn name_at<'a>(&'a self, address: &'a Endpoint) -> &'a str {
+        self.find(&address.host).map_or(&address.host, |node| self.name(node))
+    }
+}

@@ -1,0 +1,346 @@
+//! How far along a node's trail its AOF and its RDB reach.
+//!
+//! The node says what it wrote where. Whether those bytes are durable, the disk says.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::time::Duration;
+
+use lastwrite_base::Quirk;
+use lastwrite_node::{AofOffset, Purpose, SnapshotId};
+use lastwrite_scenario::{Damage, NodeId, Unsynced};
+
+use super::Medium;
+
+/// A shorter wait for an fsync is within every policy's promise.
+const NOTABLE_WAIT: Duration = Duration::from_secs(1);
+
+/// A point of one node's trail.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct MarkId(pub(super) usize);
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Files {
+    pub(crate) rdb: File,
+    pub(crate) aof: File,
+    /// The last unit given to an AOF that a restart would find.
+    pub(crate) logged: Option<MarkId>,
+    /// The last unit that the kernel was given; `aof.durable` may be behind it.
+    pub(crate) written: Option<MarkId>,
+    /// A power cut since the AOF was last loaded or replaced.
+    pub(crate) power_cut: Option<PowerCut>,
+    /// Since `rdb` was stored, a full resync may have put a master's snapshot in its place.
+    pub(crate) resync: Option<(Duration, Option<NodeId>)>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct File {
+    pub(crate) durable: Option<MarkId>,
+    pub(crate) harm: Option<Harm>,
+    /// The configuration may have renamed or deleted it.
+    pub(crate) astray: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Harm {
+    /// The latest; `None` if the whole disk was wiped.
+    pub(crate) how: Option<Damage>,
+    /// The server's own fault that did it, unless a step did.
+    pub(crate) fault: Option<Quirk>,
+    /// Where the node was at the time.
+    mark: MarkId,
+    /// Only the end is missing, so what a boot makes of it is sound.
+    pub(super) only_shortened: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum PowerCut {
+    Clean,
+    /// It tore the unsynced tail of one increment, or showed the hole that a failed fsync had left.
+    Tear,
+    /// It tore two, so the first may end before the second begins.
+    Gap,
+}
+
+/// Bytes that the kernel has and the disk may not.
+struct Dirty {
+    mark: MarkId,
+    end: AofOffset,
+    file: PathBuf,
+    file_len: u64,
+    duty: Duty,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Duty {
+    /// No manifest lists the file yet.
+    Unlisted,
+    /// The process has had them to fsync since this time.
+    Since(Duration),
+    /// Nobody has: the process ended, or turned its AOF off.
+    Lapsed,
+}
+
+pub(crate) struct Storage {
+    disk: Rc<dyn Medium>,
+    pub(crate) files: Files,
+    /// When a save last succeeded.
+    pub(crate) saved_at: Duration,
+    /// When the node first took an fsync to cover pages that the disk had dropped.
+    pub(crate) misled_at: Option<Duration>,
+    logging: bool,
+    buffered: VecDeque<(AofOffset, MarkId)>,
+    dirty: VecDeque<Dirty>,
+    /// There are unsynced bytes that `dirty` lacks, such as those of a first rewrite that ended, and
+    /// may have got as far as listing their file.
+    has_stray_dirt: bool,
+    /// A process died in a rewrite, so the manifest that lists the increment in use may not be durable.
+    is_manifest_in_doubt: bool,
+    /// How far the process says that it has fsynced.
+    claimed: AofOffset,
+    snapshots: BTreeMap<SnapshotId, (Purpose, MarkId)>,
+    /// Each advance of the AOF's durable end.
+    durable_since: Vec<(Duration, MarkId)>,
+    /// Each RDB that became durable.
+    stored_since: Vec<(Duration, MarkId)>,
+    long_waits: Vec<Range<Duration>>,
+}
+
+impl File {
+    pub(super) fn harm(&mut self, how: Option<Damage>, mark: MarkId) {
+        let was_sound = self.harm.is_none_or(|harm| harm.only_shortened);
+        let only_shortened =
+            was_sound && matches!(how, None | Some(Damage::Truncate | Damage::Remove));
+        self.harm = Some(Harm { how, fault: None, mark, only_shortened });
+    }
+}
+
+impl Storage {
+    pub(super) fn new(disk: Rc<dyn Medium>) -> Self {
+        Self {
+            disk,
+            files: Files::default(),
+            saved_at: Duration::ZERO,
+            misled_at: None,
+            logging: false,
+            buffered: VecDeque::new(),
+            dirty: VecDeque::new(),
+            has_stray_dirt: false,
+            is_manifest_in_doubt: false,
+            claimed: AofOffset::default(),
+            snapshots: BTreeMap::new(),
+            durable_since: Vec::new(),
+            stored_since: Vec::new(),
+            long_waits: Vec::new(),
+        }
+    }
+
+    pub(super) fn is_logging(&self) -> bool {
+        self.logging
+    }
+
+    /// How far the AOF was durable by a time, among the marks up to `limit`.
+    pub(crate) fn durable_by(&self, at: Duration, limit: MarkId) -> Option<MarkId> {
+        let reached = |(since, mark): &(Duration, MarkId)| *since <= at && *mark <= limit;
+        self.durable_since[..self.durable_since.partition_point(reached)].last().map(|last| last.1)
+    }
+
+    /// The furthest that the AOF or an RDB had been made durable by a time.
+    pub(crate) fn stored_by(&self, at: Duration) -> Option<MarkId> {
+        let last = |advances: &[(Duration, MarkId)]| {
+            advances[..advances.partition_point(|(since, _)| *since <= at)].last().map(|it| it.1)
+        };
+        last(&self.durable_since).max(last(&self.stored_since))
+    }
+
+    /// The times for which written bytes waited over a second to become durable.
+    pub(crate) fn long_waits(&self, now: Duration) -> impl Iterator<Item = Range<Duration>> {
+        self.long_waits.iter().cloned().chain(self.long_wait(now))
+    }
+
+    fn long_wait(&self, now: Duration) -> Option<Range<Duration>> {
+        let oldest = self.dirty.iter().find_map(|dirty| match dirty.duty {
+            Duty::Since(since) => Some(since),
+            Duty::Unlisted | Duty::Lapsed => None,
+        });
+        oldest.filter(|since| *since + NOTABLE_WAIT < now).map(|since| since..now)
+    }
+
+    pub(super) fn on_logged(&mut self, end: AofOffset, mark: MarkId) {
+        self.buffered.push_back((end, mark));
+        if self.logging {
+            self.files.logged = Some(mark);
+        }
+    }
+
+    pub(super) fn on_written(&mut self, at: Duration, end: AofOffset, file: &Path, file_len: u64) {
+        let count = self.buffered.partition_point(|(logged, _)| *logged <= end);
+        let last = self.buffered.drain(..count).next_back().map(|(_, mark)| mark);
+        let Some(mark) = last.or_else(|| self.inherited()) else { return };
+        if self.logging {
+            self.files.written = self.files.written.max(Some(mark));
+        }
+        let duty = if self.logging { Duty::Since(at) } else { Duty::Unlisted };
+        self.dirty.push_back(Dirty { mark, end, file: file.to_owned(), file_len, duty });
+    }
+
+    /// What a boot has loaded, while nothing tells when that is durable. A record of the replication
+    /// offset tells it as a command would.
+    fn inherited(&self) -> Option<MarkId> {
+        let followed = self.dirty.back().map(|dirty| dirty.mark).max(self.files.aof.durable);
+        self.files.written.filter(|mark| self.logging && Some(*mark) > followed)
+    }
+
+    /// A record of the replication offset can be written without any command, and torn too.
+    pub(super) fn on_offset_recorded(&mut self) {
+        self.has_stray_dirt = true;
+    }
+
+    pub(super) fn on_synced(&mut self, at: Duration, end: AofOffset) {
+        self.claimed = end;
+        self.has_stray_dirt &= !self.logging;
+        self.is_manifest_in_doubt = false;
+        self.ask_disk(at);
+        let is_claimed = |dirty: &Dirty| dirty.duty == Duty::Lapsed || dirty.end <= end;
+        if self.dirty.front().is_some_and(is_claimed) && self.disk.has_dropped_pages() {
+            self.misled_at.get_or_insert(at);
+        }
+    }
+
+    /// One of Redis's own faults has struck, and may have spoiled the AOF until its next rewrite.
+    pub(super) fn on_fault(&mut self, fault: Quirk, mark: MarkId) {
+        let spoils = matches!(
+            fault,
+            Quirk::TornTransactionKept | Quirk::RewriteRepeatsWrites | Quirk::DeletedPendingDropped
+        );
+        let is_damaged = |harm: Harm| harm.fault.is_none();
+        if spoils && !self.files.aof.harm.is_some_and(is_damaged) {
+            // Like a flipped value, this changes what the file means and leaves it readable.
+            let how = Some(Damage::FlipValue);
+            self.files.aof.harm =
+                Some(Harm { how, fault: Some(fault), mark, only_shortened: false });
+        }
+    }
+
+    /// The node's claim counts only for a file that has been renamed since it was written.
+    fn ask_disk(&mut self, at: Duration) {
+        if self.is_manifest_in_doubt {
+            return;
+        }
+        let is_durable = |dirty: &&Dirty| {
+            // Offsets begin anew with each process, whose first fsync covers what it inherits.
+            let by_claim = match dirty.duty {
+                Duty::Lapsed => self.claimed > AofOffset::default(),
+                _ => dirty.end <= self.claimed,
+            };
+            let len = self.disk.durable_len(&dirty.file);
+            dirty.duty != Duty::Unlisted && len.map_or(by_claim, |len| dirty.file_len <= len)
+        };
+        if let Some(mark) = self.dirty.iter().take_while(is_durable).last().map(|last| last.mark) {
+            self.make_durable(at, mark);
+        }
+    }
+
+    fn make_durable(&mut self, at: Duration, mark: MarkId) {
+        let count = self.dirty.partition_point(|dirty| dirty.mark <= mark);
+        if count > 0 {
+            self.long_waits.extend(self.long_wait(at));
+        }
+        self.dirty.drain(..count);
+        let files = &mut self.files;
+        if files.aof.durable < Some(mark) {
+            files.aof.durable = Some(mark);
+            self.durable_since.push((at, mark));
+        }
+        files.written = files.written.max(Some(mark));
+        files.logged = files.logged.max(Some(mark));
+    }
+
+    pub(super) fn on_snapshot(&mut self, id: SnapshotId, purpose: Purpose, mark: MarkId) {
+        self.snapshots.insert(id, (purpose, mark));
+    }
+
+    pub(super) fn on_stored(&mut self, at: Duration, id: SnapshotId) {
+        match self.snapshots.remove(&id) {
+            Some((Purpose::Save, mark)) => {
+                self.store_rdb(at, mark);
+                self.saved_at = at;
+            }
+            Some((Purpose::Rewrite, mark)) => {
+                // Later harm may have hit the increment that goes with this base.
+                self.files.aof.harm.take_if(|harm| harm.mark < mark);
+                (self.files.power_cut, self.is_manifest_in_doubt) = (None, false);
+                self.make_durable(at, mark);
+                self.ask_disk(at);
+            }
+            Some((Purpose::DisklessSync, _)) | None => {}
+        }
+    }
+
+    pub(super) fn store_rdb(&mut self, at: Duration, mark: MarkId) {
+        self.stored_since.push((at, mark));
+        self.files.resync = None;
+        self.files.rdb = File { durable: Some(mark), harm: None, ..self.files.rdb };
+    }
+
+    /// A boot has made this mark of the AOF, or has started a new one.
+    pub(super) fn load_aof(&mut self, at: Duration, mark: MarkId) {
+        let harmed = self.files.aof.harm.is_some();
+        self.files.aof.harm.take_if(|harm| harm.only_shortened);
+        if self.files.power_cut.take().is_some() {
+            self.make_durable(at, mark);
+        } else if harmed || self.files.aof.astray {
+            self.dirty.clear();
+            self.files.aof.durable = None;
+        }
+        (self.files.logged, self.files.written) = (Some(mark), Some(mark));
+    }
+
+    pub(super) fn establish(&mut self, at: Duration) {
+        self.logging = true;
+        for dirty in self.dirty.iter_mut().filter(|dirty| dirty.duty == Duty::Unlisted) {
+            dirty.duty = Duty::Since(at);
+            self.files.written = self.files.written.max(Some(dirty.mark));
+        }
+        let newest = self.buffered.back().map(|(_, mark)| *mark);
+        self.files.logged = self.files.logged.max(self.files.written).max(newest);
+        self.ask_disk(at);
+    }
+
+    pub(super) fn stop_logging(&mut self, at: Duration) {
+        self.ask_disk(at);
+        self.long_waits.extend(self.long_wait(at));
+        (self.logging, self.claimed) = (false, AofOffset::default());
+        self.buffered.clear();
+        self.has_stray_dirt |= self.dirty.iter().any(|dirty| dirty.duty == Duty::Unlisted);
+        self.dirty.retain(|dirty| dirty.duty != Duty::Unlisted);
+        self.dirty.iter_mut().for_each(|dirty| dirty.duty = Duty::Lapsed);
+    }
+
+    pub(super) fn end_process(&mut self, at: Duration) {
+        self.stop_logging(at);
+        self.is_manifest_in_doubt |= self.snapshots.values().any(|it| it.0 == Purpose::Rewrite);
+        self.snapshots.clear();
+    }
+
+    pub(super) fn lose_power(&mut self, at: Duration, unsynced: Unsynced) {
+        self.ask_disk(at);
+        // The process may have died between a write and its event.
+        let unreported = self.files.written < self.files.logged;
+        let stray = std::mem::take(&mut self.has_stray_dirt);
+        // Dropped pages are missing from between others, as if a tear had taken them.
+        let has_holes = self.disk.has_dropped_pages();
+        let tears = unsynced == Unsynced::Torn || has_holes;
+        let cut = match self.dirty.front().zip(self.dirty.back()) {
+            Some((first, last)) if tears && first.file != last.file => PowerCut::Gap,
+            Some(_) if tears => PowerCut::Tear,
+            None if has_holes || (tears && (unreported || stray)) => PowerCut::Tear,
+            _ => PowerCut::Clean,
+        };
+        self.files.power_cut = self.files.power_cut.max(Some(cut));
+        self.is_manifest_in_doubt = false;
+        self.dirty.clear();
+    }
+}

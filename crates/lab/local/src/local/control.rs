@@ -1,0 +1,73 @@
+//! The faults that only our own server takes, through its control plane.
+
+use std::time::Duration;
+
+use lastwrite_base::CrashPoint;
+use lastwrite_control::{Armed, Client, Status};
+use lastwrite_scenario::DiskFault;
+
+use super::host::Host;
+use crate::process::POLL_PERIOD;
+
+/// Keeps a process at a crash point until it is dropped.
+pub(super) struct Hold {
+    client: Client,
+    _armed: Armed,
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        let client = self.client.clone();
+        // It fails if a step has killed the process, as most do.
+        tokio::spawn(async move { client.release().await });
+    }
+}
+
+pub(super) async fn impair(
+    host: &Host,
+    fault: DiskFault,
+    span: Option<Duration>,
+) -> Result<(), String> {
+    let fault = match fault {
+        DiskFault::StallFsync => lastwrite_control::DiskFault::StallFsync,
+        DiskFault::FailFsync => lastwrite_control::DiskFault::FailFsync,
+        DiskFault::Full => lastwrite_control::DiskFault::Full,
+    };
+    connect(host).await?.impair_disk(fault, span).await.map_err(sentence)
+}
+
+pub(super) async fn delay_fsync(host: &Host, delay: Duration) -> Result<(), String> {
+    connect(host).await?.delay_fsync(delay).await.map_err(sentence)
+}
+
+pub(super) async fn step_clock(host: &Host, by_ms: i64) -> Result<(), String> {
+    connect(host).await?.step_clock(by_ms).await.map_err(sentence)
+}
+
+/// Arms the point in each process of the host, until one of them reaches it.
+pub(super) async fn stop_at(host: &Host, point: CrashPoint) -> Hold {
+    loop {
+        if let Ok(client) = connect(host).await
+            && let Ok(mut armed) = client.stop_at(point).await
+            && armed.reached().await.is_ok()
+        {
+            return Hold { client, _armed: armed };
+        }
+        tokio::time::sleep(POLL_PERIOD).await;
+    }
+}
+
+/// Waits for a process that has only just started.
+async fn connect(host: &Host) -> Result<Client, String> {
+    while host.status().has_process() {
+        match Client::connect(host.member.address.control(), None).await {
+            Ok(client) => return Ok(client),
+            Err(_) => tokio::time::sleep(POLL_PERIOD).await,
+        }
+    }
+    Err("it has no process to take the fault".to_owned())
+}
+
+fn sentence(status: Status) -> String {
+    status.message().to_owned()
+}

@@ -1,0 +1,213 @@
+//! Fires the steps.
+//!
+//! Steps that fall due together form a batch, in which each begins when the one before it has
+//! finished: a command has its reply, a shutdown has ended the process. No batch waits for another,
+//! so a command that blocks delays no later fault.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::time::Duration;
+
+use lastwrite_base::CrashPoint;
+use lastwrite_resp::Frame;
+
+use super::console::Console;
+use super::probe::Probe;
+use super::stage::Stage;
+use super::world::World;
+use super::{all, reply};
+use crate::model::NodeId;
+use crate::step::{Action, Expected, Step, Trigger, seconds};
+
+/// What a step's delay counts from: a crash point, or else time zero.
+type Anchor = Option<(NodeId, CrashPoint)>;
+/// Indexes of steps, by their delay.
+type Batches = BTreeMap<Duration, Vec<usize>>;
+
+/// A step that went wrong.
+#[derive(Clone, Debug)]
+pub struct FailedStep {
+    pub sentence: String,
+    /// If not, the run lacks one of its faults. If so, only a reply was wrong or missing.
+    pub has_struck: bool,
+}
+
+/// Returns the steps that went wrong, in file order.
+pub(super) async fn run<W: World>(stage: &Stage<'_, W>) -> Vec<FailedStep> {
+    let steps = &stage.scenario.steps;
+    let runner = Runner {
+        stage,
+        problems: RefCell::new(steps.iter().map(|step| Some(unfired(stage, step))).collect()),
+        console: Console::new(stage),
+        shutting_down: RefCell::default(),
+        struck: RefCell::default(),
+    };
+    let anchors = schedule(steps).into_iter().map(|(anchor, batches)| runner.run(anchor, batches));
+    // A step at the very end still gets its reply, however short `settle` is.
+    stage.before(stage.end_of_settling() + Duration::from_secs(1), all(anchors)).await;
+
+    let problems = steps.iter().zip(runner.problems.into_inner()).enumerate();
+    let struck = runner.struck.into_inner();
+    let failed = problems.filter_map(|(index, (step, problem))| {
+        let (problem, action) = (problem?, step.action.describe(stage.scenario));
+        let sentence = format!("step {} ({action}): {problem}", index + 1);
+        Some(FailedStep { sentence, has_struck: struck.contains(&index) })
+    });
+    failed.collect()
+}
+
+fn schedule(steps: &[Step]) -> BTreeMap<Anchor, Batches> {
+    let mut schedule = BTreeMap::<Anchor, Batches>::new();
+    let (mut anchor, mut delay) = (None, Duration::ZERO);
+    for (index, step) in steps.iter().enumerate() {
+        (anchor, delay) = match step.trigger {
+            Trigger::At(time) => (None, time),
+            Trigger::When(node, point) => (Some((node, point)), Duration::ZERO),
+            Trigger::After(span) => (anchor, delay + span),
+        };
+        schedule.entry(anchor).or_default().entry(delay).or_default().push(index);
+    }
+    schedule
+}
+
+fn unfired<W: World>(stage: &Stage<'_, W>, step: &Step) -> String {
+    match step.trigger {
+        Trigger::When(node, point) => format!("{} never reached {point}", stage.name(node)),
+        _ => format!("it was not due within the {} of the run", seconds(stage.scenario.duration)),
+    }
+}
+
+struct Runner<'a, W: World> {
+    stage: &'a Stage<'a, W>,
+    /// What to say about each step if the run ended now.
+    problems: RefCell<Vec<Option<String>>>,
+    console: Console<'a, W>,
+    shutting_down: RefCell<BTreeSet<NodeId>>,
+    struck: RefCell<BTreeSet<usize>>,
+}
+
+impl<W: World> Runner<'_, W> {
+    async fn run(&self, anchor: Anchor, batches: Batches) {
+        let (stage, end) = (self.stage, self.stage.scenario.duration);
+        let (mut origin, mut hold) = (Duration::ZERO, None);
+        if let Some((node, point)) = anchor {
+            let Some(held) = stage.before(end, stage.world.stop_at(node, point)).await else {
+                return;
+            };
+            (origin, hold) = (stage.now().min(end), Some((node, held)));
+        }
+        let in_time = batches.into_iter().filter(|(delay, _)| origin + *delay <= end);
+        all(in_time.map(|(delay, batch)| self.run_batch(origin + delay, batch, hold.take()))).await;
+    }
+
+    async fn run_batch(
+        &self,
+        due: Duration,
+        batch: Vec<usize>,
+        mut hold: Option<(NodeId, W::Hold)>,
+    ) {
+        let stage = self.stage;
+        stage.sleep_until(due).await;
+        for &index in &batch {
+            self.report(index, Some("the step before it never finished".to_owned()));
+        }
+        let mut booting = BTreeSet::new();
+        for index in batch {
+            let action = &stage.scenario.steps[index].action;
+            self.report(index, unfinished(action).map(str::to_owned));
+            if let Some(needed) = needs_to_run(action) {
+                hold.take_if(|(node, _)| *node == needed);
+                if booting.remove(&needed) {
+                    Probe::new(stage).loaded(needed).await;
+                }
+            }
+            if let Action::Start { node, .. } = *action {
+                booting.insert(node);
+            }
+            let result = self.fire(index, action).await;
+            self.report(index, result.err());
+        }
+    }
+
+    fn report(&self, index: usize, problem: Option<String>) {
+        self.problems.borrow_mut()[index] = problem;
+    }
+
+    async fn fire(&self, index: usize, action: &Action) -> Result<(), String> {
+        let (stage, world) = (self.stage, self.stage.world);
+        if let Action::Start { node, .. } = *action {
+            self.make_way_for_start(node).await?;
+        }
+        stage.history.borrow_mut().step_fired(index, stage.now());
+        stage.note(action);
+        world.apply(action).await?;
+        self.struck.borrow_mut().insert(index);
+        match *action {
+            Action::Start { node, .. } => stage.start(node).await,
+            Action::Shutdown(node) => {
+                self.shutting_down.borrow_mut().insert(node);
+                world.stopped(node).await;
+            }
+            Action::Promote(node) => self.console.replica_of(node, ["NO", "ONE"]).await?,
+            Action::Follow { replica, master } => {
+                let master = world.endpoint(master);
+                self.console.replica_of(replica, [&master.host, &master.port.to_string()]).await?;
+            }
+            Action::Send { node, ref command, ref expected } => {
+                let reply = self.console.send(node, command).await;
+                let is_no_one = command.get(1).is_some_and(|word| word.eq_ignore_ascii_case(b"no"));
+                if action.sets_role() && is_no_one && matches!(reply, Ok(Frame::Simple(_))) {
+                    stage.note_promotion_by_command(node);
+                }
+                check(expected.as_ref(), reply)?;
+            }
+            _ => {}
+        }
+        stage.history.borrow_mut().step_finished(index, stage.now());
+        Ok(())
+    }
+
+    /// As a service manager does, it lets a shutdown run its course.
+    async fn make_way_for_start(&self, node: NodeId) -> Result<(), String> {
+        if self.shutting_down.borrow_mut().remove(&node) {
+            self.stage.world.stopped(node).await;
+        }
+        if self.stage.world.status(node).has_process() {
+            return Err("it is running already".to_owned());
+        }
+        self.console.hang_up(node);
+        Ok(())
+    }
+}
+
+/// What is wrong if the run ends while the action is under way.
+fn unfinished(action: &Action) -> Option<&'static str> {
+    match action {
+        // As in Redis, a node that cannot save refuses to shut down.
+        Action::Send { expected: None, .. } | Action::Shutdown(_) => None,
+        Action::Start { .. } => Some("its shutdown never finished"),
+        _ => Some("it got no reply"),
+    }
+}
+
+/// The node that must be past its crash point and its boot for the action to finish.
+fn needs_to_run(action: &Action) -> Option<NodeId> {
+    match *action {
+        Action::Shutdown(node)
+        | Action::Start { node, .. }
+        | Action::Promote(node)
+        | Action::Follow { replica: node, .. }
+        | Action::Send { node, .. } => Some(node),
+        _ => None,
+    }
+}
+
+fn check(expected: Option<&Expected>, reply: io::Result<Frame>) -> Result<(), String> {
+    match (expected, reply) {
+        (None, _) => Ok(()),
+        (Some(expected), Ok(got)) if reply::matches(expected, &got) => Ok(()),
+        (Some(expected), Ok(got)) => Err(format!("expected {expected}, got {}", reply::show(&got))),
+        (Some(expected), Err(why)) => Err(format!("expected {expected}, got no reply: {why}")),
+    }
+}

@@ -1,0 +1,78 @@
+//! The `server` key: which server the nodes behave as, and what implies ours.
+
+use lastwrite_base::Profile;
+use lastwrite_config::Config;
+
+use super::error::Problem;
+use super::raw::Text;
+use crate::{Action, Scenario};
+
+/// The directives that Redis lacks, each with a test of whether it is on.
+const SAFEGUARDS: [(&str, fn(&Config) -> bool); 5] = [
+    ("lossless", |config| config.lossless),
+    ("aof-replication-offsets", |config| config.aof_replication_offsets),
+    ("aof-checksums", |config| config.aof_checksums),
+    ("aof-adopt-rdb", |config| config.aof_adopt_rdb),
+    ("replica-refuse-rollback", |config| config.replica_refuse_rollback),
+];
+
+/// The settings of a node for which the scenario gives none.
+pub(super) fn defaults(profile: Profile) -> Config {
+    let mut config = Config::default();
+    config.aof_adopt_rdb &= profile == Profile::Lastwrite;
+    config
+}
+
+/// `as_redis` is the scenario as it loads with Redis's defaults.
+pub(super) fn choose(server: Option<&Text>, as_redis: &Scenario) -> Result<Profile, Problem> {
+    let ours_alone = ours_alone(as_redis);
+    let Some(server) = server else {
+        return Ok(if ours_alone.is_some() { Profile::Lastwrite } else { Profile::Redis72 });
+    };
+    let valid = Profile::ALL.iter().map(|profile| profile.name());
+    let profile = Profile::from_name(server)
+        .ok_or_else(|| Problem::unknown(server.span(), "server", server, valid))?;
+    match ours_alone {
+        Some(what) if profile != Profile::Lastwrite => {
+            let problem = server.problem(format!("{} does not have {what}", profile.title()));
+            Err(problem.help("leave out `server`, or write server = \"lastwrite\""))
+        }
+        _ => Ok(profile),
+    }
+}
+
+/// The first thing in the scenario that only our server has.
+fn ours_alone(scenario: &Scenario) -> Option<&'static str> {
+    // A Sentinel keeps our server's defaults for the directives that it has no use for.
+    let is_on = |config: &Config| {
+        SAFEGUARDS
+            .iter()
+            .find(|(_, is_on)| config.sentinel.is_none() && is_on(config))
+            .map(|it| it.0)
+    };
+    let in_steps = scenario.steps.iter().filter_map(|step| match &step.action {
+        Action::Start { config: Some(config), .. } => is_on(config),
+        Action::Send { command, .. } => in_command(command),
+        _ => None,
+    });
+    let in_nodes = scenario.data_nodes().filter_map(|node| is_on(&scenario.node(node).config));
+    let bugs = (!scenario.bugs.is_empty()).then_some("planted bugs");
+    in_nodes.chain(in_steps).chain(bugs).next()
+}
+
+fn in_command(command: &[Vec<u8>]) -> Option<&'static str> {
+    let is = |word: &[u8], name: &str| word.eq_ignore_ascii_case(name.as_bytes());
+    match command {
+        [config, set, pairs @ ..] if is(config, "config") && is(set, "set") => {
+            let turns_on =
+                |name| pairs.chunks_exact(2).any(|pair| is(&pair[0], name) && is(&pair[1], "yes"));
+            SAFEGUARDS.iter().map(|(name, _)| *name).find(|name| turns_on(name))
+        }
+        [sentinel, failover, _, mode]
+            if is(sentinel, "sentinel") && is(failover, "failover") && is(mode, "coordinated") =>
+        {
+            Some("a coordinated failover")
+        }
+        _ => None,
+    }
+}

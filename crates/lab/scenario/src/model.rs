@@ -1,0 +1,255 @@
+//! A scenario that has passed every check. Times count from time zero.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+use std::time::Duration;
+
+use lastwrite_base::{Bugs, Profile};
+use lastwrite_config::{Config, GroupOptions};
+
+use crate::apps::Apps;
+use crate::driver::Seed;
+use crate::names::{Cause, ViolationKind, WorkloadKind};
+use crate::preload::Preload;
+use crate::step::{Action, Step, TimeRange, Timing};
+
+#[derive(Clone)]
+pub struct Scenario {
+    /// The file's name without its folder and extension.
+    pub name: String,
+    pub about: String,
+    pub seed: u64,
+    /// When the clients stop.
+    pub duration: Duration,
+    pub tick: Duration,
+    /// How long replicas get to catch up after `duration`.
+    pub settle: Duration,
+    /// In file order, and then the Sentinels. At least one of the former has no master.
+    pub nodes: Vec<NodeSpec>,
+    pub sentinel: Option<SentinelSpec>,
+    pub preload: Option<Preload>,
+    pub network: NetworkSpec,
+    pub disk: DiskSpec,
+    pub clients: Vec<ClientSpec>,
+    pub apps: Apps,
+    /// In file order, which is also the order of steps that fall due together.
+    pub steps: Vec<Step>,
+    /// For each step that was loaded, its time as the file gives it.
+    pub(crate) timings: Vec<Timing>,
+    pub server: Profile,
+    pub bugs: Bugs,
+    pub expect: Expect,
+}
+
+impl Scenario {
+    /// Also draws the times that are ranges anew.
+    pub fn reseed(&mut self, seed: u64) {
+        self.seed = seed;
+        self.time_steps(|index, range| {
+            let spread = (*range.end() - *range.start()).as_millis() as u64;
+            let drawn = Seed(seed).stream(&format!("step {index}")).u64(..=spread);
+            *range.start() + Duration::from_millis(drawn)
+        });
+    }
+
+    #[must_use]
+    pub fn with_seed(&self, seed: u64) -> Self {
+        let mut copy = self.clone();
+        copy.reseed(seed);
+        copy
+    }
+
+    pub(crate) fn time_steps(&mut self, pick: impl Fn(usize, &TimeRange) -> Duration) {
+        let mut previous = None;
+        for (index, (step, timing)) in self.steps.iter_mut().zip(&self.timings).enumerate() {
+            step.trigger = timing.trigger(previous, |range| pick(index, range));
+            previous = Some(step.trigger);
+        }
+    }
+
+    pub fn node(&self, id: NodeId) -> &NodeSpec {
+        &self.nodes[id.0]
+    }
+
+    pub fn node_ids(&self) -> impl Iterator<Item = NodeId> + use<> {
+        (0..self.nodes.len()).map(NodeId)
+    }
+
+    pub fn is_sentinel(&self, id: NodeId) -> bool {
+        self.node(id).is_sentinel()
+    }
+
+    pub fn sentinels(&self) -> impl Iterator<Item = NodeId> {
+        self.node_ids().filter(|id| self.is_sentinel(*id))
+    }
+
+    /// The masters and replicas.
+    pub fn data_nodes(&self) -> impl Iterator<Item = NodeId> {
+        self.node_ids().filter(|id| !self.is_sentinel(*id))
+    }
+
+    /// Whether its nodes are the members of a `lossless` group. Either all are, or none.
+    pub fn is_lossless(&self) -> bool {
+        self.nodes[0].config.lossless
+    }
+
+    /// Whether any node can have a configuration that passes the test, at any time.
+    pub fn may_have(&self, test: impl Fn(&Config) -> bool) -> bool {
+        let by_step = |step: &Step| match &step.action {
+            Action::Start { config: Some(config), .. } => test(config),
+            Action::Send { node, command, .. } => {
+                self.node(*node).config.after_command(command).is_some_and(|config| test(&config))
+            }
+            _ => false,
+        };
+        self.data_nodes().any(|id| test(&self.node(id).config)) || self.steps.iter().any(by_step)
+    }
+
+    /// The master until a step promotes another: the first node that follows none.
+    pub fn first_master(&self) -> NodeId {
+        let index = self.nodes.iter().position(|node| node.master.is_none());
+        NodeId(index.expect("a scenario without a master does not load"))
+    }
+}
+
+/// An index into [`Scenario::nodes`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct NodeId(pub usize);
+
+#[derive(Clone)]
+pub struct NodeSpec {
+    pub name: String,
+    /// Whoever runs the node still has to set its address and its master's.
+    pub config: Config,
+    pub master: Option<NodeId>,
+    /// The RDB file on its disk before the first boot.
+    pub rdb: Option<Arc<[u8]>>,
+}
+
+impl NodeSpec {
+    pub fn is_sentinel(&self) -> bool {
+        self.config.sentinel.is_some()
+    }
+}
+
+/// The Sentinels all watch the first master, with the same settings.
+#[derive(Clone, Debug)]
+pub struct SentinelSpec {
+    pub options: GroupOptions,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NetworkSpec {
+    /// One way; never under a millisecond.
+    pub latency: RangeInclusive<Duration>,
+    /// For each link and direction; never zero.
+    pub bytes_per_second: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DiskSpec {
+    pub fsync: RangeInclusive<Duration>,
+    /// How long a change stays dirty before the kernel writes it back by itself.
+    pub writeback: RangeInclusive<Duration>,
+}
+
+impl DiskSpec {
+    /// Every 5 s, Linux writes back what has been dirty for 30 s.
+    pub const LINUX_WRITEBACK: RangeInclusive<Duration> =
+        Duration::from_secs(30)..=Duration::from_secs(35);
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ClientSpec {
+    pub name: String,
+    pub target: Target,
+    pub workload: WorkloadKind,
+    /// Writes a second; never zero.
+    pub rate: u32,
+    pub value_size: usize,
+    pub from: Duration,
+    /// After `from`, and no later than the scenario's duration.
+    pub until: Duration,
+    /// How long the client waits for a reply before it reconnects.
+    pub timeout: Duration,
+    pub confirm: Option<Confirm>,
+}
+
+/// Where a client sends its writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    Node(NodeId),
+    /// The node last promoted, else the first master.
+    Master,
+    /// The node that a Sentinel names when the client connects.
+    Sentinel,
+}
+
+/// The command that follows each write. As in Redis, a timeout of zero waits for ever.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Confirm {
+    Wait { replicas: u32, timeout_ms: u32 },
+    WaitAof { local: u32, replicas: u32, timeout_ms: u32 },
+}
+
+impl fmt::Display for Confirm {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Wait { replicas, timeout_ms } => write!(f, "WAIT {replicas} {timeout_ms}"),
+            Self::WaitAof { local, replicas, timeout_ms } => {
+                write!(f, "WAITAOF {local} {replicas} {timeout_ms}")
+            }
+        }
+    }
+}
+
+/// What the outcome must be. `None` accepts anything.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Expect {
+    pub lost: Option<CountRange>,
+    pub confirmed_lost: Option<CountRange>,
+    pub rejected: Option<CountRange>,
+    pub full_syncs: Option<CountRange>,
+    pub partial_syncs: Option<CountRange>,
+    /// Exactly this set.
+    pub causes: Option<BTreeSet<Cause>>,
+    /// Exactly this set.
+    pub violations: BTreeSet<ViolationKind>,
+    pub master: Option<ExpectedMaster>,
+    /// The nodes that must refuse to boot.
+    pub refused: BTreeSet<NodeId>,
+    /// By application and figure.
+    pub apps: BTreeMap<(&'static str, String), CountRange>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ExpectedMaster {
+    Node(NodeId),
+    /// A new client finds no master.
+    None,
+}
+
+/// An inclusive range of counts, which may be open at the top.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CountRange {
+    pub min: u64,
+    pub max: Option<u64>,
+}
+
+impl CountRange {
+    pub fn contains(self, count: u64) -> bool {
+        self.min <= count && self.max.is_none_or(|max| count <= max)
+    }
+}
+
+impl fmt::Display for CountRange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.max {
+            None => write!(f, "{} or more", self.min),
+            Some(max) if max == self.min => write!(f, "{max}"),
+            Some(max) => write!(f, "{} to {max}", self.min),
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! Closed sets of words that scenarios and outcomes share.
+
+/// A value that a scenario names with one word out of a fixed list.
+pub trait Named: Copy + 'static {
+    const ALL: &'static [Self];
+
+    fn name(self) -> &'static str;
+}
+
+macro_rules! named {
+    ($(#[$doc:meta])* $vis:vis $set:ident, $noun:literal { $($(#[$meaning:meta])* $variant:ident = $name:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(serde::Serialize, serde::Deserialize)]
+        $vis enum $set {
+            $($(#[$meaning])* #[serde(rename = $name)] $variant,)*
+        }
+
+        impl $crate::Named for $set {
+            const ALL: &'static [Self] = &[$(Self::$variant),*];
+
+            fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name,)* }
+            }
+        }
+
+        impl schemars::JsonSchema for $set {
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($set).into()
+            }
+
+            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                schemars::json_schema!({ "title": $noun, "type": "string", "enum": [$($name),*] })
+            }
+        }
+
+        impl std::fmt::Display for $set {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad($crate::Named::name(*self))
+            }
+        }
+    };
+}
+
+pub(crate) use named;
+
+named! {
+    /// What a client writes.
+    pub WorkloadKind, "workload" {
+        /// Each write sets a new key.
+        Unique = "unique",
+        /// INCR, which shows a write applied twice.
+        Counter = "counter",
+        /// Transactions that keep a total.
+        Transfer = "transfer",
+        /// Keys with deadlines.
+        Ttl = "ttl",
+        /// Overwrites and deletes, across databases.
+        Mixed = "mixed",
+    }
+}
+
+named! {
+    /// Why the surviving master lacks an acknowledged write.
+    pub Cause, "cause" {
+        /// It restarted without an AOF, and no snapshot held the write.
+        NotSaved = "not-saved",
+        /// It died with the write in its AOF buffer.
+        NotWritten = "not-written",
+        /// Power failed with the write in the page cache.
+        NotFsynced = "not-fsynced",
+        /// It became master without having received the write.
+        NotReplicated = "not-replicated",
+        /// It dropped the write in a full resync from a node that lacked it.
+        RolledBack = "rolled-back",
+        /// Stored bytes were harmed, cut off or wiped.
+        Damaged = "damaged",
+        /// The file that held the write was passed over at boot.
+        NotLoaded = "not-loaded",
+        /// The key was evicted under `maxmemory`.
+        Evicted = "evicted",
+        /// None of the other causes.
+        Unexplained = "unexplained",
+    }
+}
+
+named! {
+    /// A promise that a run can break.
+    pub ViolationKind, "kind of violation" {
+        /// Nodes at one replication id and offset hold the same data.
+        Divergence = "divergence",
+        /// A node boots, with a prefix of its history.
+        Recovery = "recovery",
+        /// Writes reach the disk when the fsync policy says they do.
+        Durability = "durability",
+        /// WAIT and WAITAOF count only replicas that have the write.
+        Confirmation = "confirmation",
+        /// No read shows a key past its deadline.
+        Expiry = "expiry",
+        /// With faults lifted, replicas catch up and waiters return.
+        Progress = "progress",
+        /// An epoch has at most one elected Sentinel.
+        Election = "election",
+        /// A Sentinel promotes the replica that the rules pick.
+        Selection = "selection",
+        /// Under `lossless`, no acknowledged write is lost.
+        Loss = "loss",
+        /// Under `lossless`, a healthy majority takes writes.
+        Stall = "stall",
+        /// Every loss has a cause.
+        Unexplained = "unexplained",
+        /// No task panics.
+        Panic = "panic",
+    }
+}
+
+named! {
+    /// A file that a `corrupt` step can damage.
+    pub StoredFile, "file" {
+        /// The AOF's last increment.
+        Aof = "aof",
+        /// The RDB file.
+        Rdb = "rdb",
+        /// The AOF's manifest.
+        Manifest = "manifest",
+    }
+}
+
+named! {
+    /// What a `corrupt` step does to its file.
+    pub Damage, "kind of damage" {
+        /// Changes one byte inside a stored value.
+        FlipValue = "flip-value",
+        /// Overwrites bytes in the middle.
+        Garbage = "garbage",
+        /// Replaces the end with zeros.
+        ZeroTail = "zero-tail",
+        /// Cuts the end off.
+        Truncate = "truncate",
+        /// Deletes the file.
+        Remove = "remove",
+    }
+}
+
+impl Named for lastwrite_base::CrashPoint {
+    const ALL: &'static [Self] = Self::ALL;
+
+    fn name(self) -> &'static str {
+        self.name()
+    }
+}

@@ -1,0 +1,64 @@
+//! The keys that are on a disk before the first boot. They count as acknowledged writes.
+
+use std::sync::Arc;
+
+use lastwrite_base::UnixMillis;
+use lastwrite_format::rdb::Decoder;
+use lastwrite_store::{Entry, Keyspace};
+
+use crate::history::Key;
+use crate::model::NodeId;
+
+/// The `rdb` file whose keys the audit follows.
+#[derive(Clone, Debug)]
+pub struct Preload {
+    pub node: NodeId,
+    /// The error says why the file cannot be read.
+    pub keys: Result<Arc<[StoredKey]>, String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StoredKey {
+    /// Its name is escaped if it is not UTF-8.
+    pub key: Key,
+    pub raw_name: Vec<u8>,
+    pub digest: ValueDigest,
+    pub deadline: Option<UnixMillis>,
+}
+
+/// Equal for equal values, however they are encoded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ValueDigest([u8; 20]);
+
+impl Preload {
+    pub(crate) fn read(node: NodeId, rdb: &[u8], databases: u32) -> Self {
+        let mut decoder = Decoder::new(Keyspace::new(databases, [0; 16]), false);
+        let loaded = decoder.feed(rdb).and_then(|_| decoder.finish());
+        let keys = loaded.map_err(|error| error.to_string()).map(|loaded| {
+            let databases = loaded.keyspace.occupied();
+            let keys =
+                databases.flat_map(|(index, db)| db.iter().map(move |it| stored(index.0, it)));
+            let mut keys: Vec<_> = keys.collect();
+            keys.sort_by(|a, b| a.key.cmp(&b.key));
+            keys.into()
+        });
+        Self { node, keys }
+    }
+}
+
+impl ValueDigest {
+    /// Of a reply to `DUMP`. `None` if that is in the format of a newer server.
+    pub(crate) fn of_payload(payload: &[u8]) -> Option<Self> {
+        let restored = lastwrite_format::restore(payload, Keyspace::new(1, [0; 16]).layout());
+        Some(Self(Entry::new(b"", restored.ok()?.value(), None).digest()))
+    }
+}
+
+fn stored(db: u32, entry: &Entry) -> StoredKey {
+    StoredKey {
+        key: Key::named(db, entry.key()),
+        raw_name: entry.key().to_vec(),
+        digest: ValueDigest(Entry::new(b"", entry.value(), None).digest()),
+        deadline: entry.deadline(),
+    }
+}

@@ -1,0 +1,207 @@
+//! What one configuration loses in a standard set of failures, and what would help.
+
+mod caveats;
+mod changes;
+mod failures;
+mod finding;
+mod safeguards;
+mod setup;
+mod sizing;
+
+use lastwrite_base::Profile;
+use lastwrite_config::{Config, FEWEST_MEMBERS};
+use serde::Serialize;
+
+pub use self::caveats::Caveat;
+use self::changes::Remedy;
+pub use self::failures::Failure;
+pub use self::finding::{Finding, Loss};
+pub use self::safeguards::Safeguard;
+use self::setup::{Moment, Setup};
+pub use self::sizing::{Size, Sizing};
+use crate::{FORMAT, Pool};
+
+/// The runs for each failure. They strike at even steps through one period of the persistence.
+pub const SEEDS: u64 = 10;
+
+/// What a configuration file does not say.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Deployment {
+    pub replicas: usize,
+    pub sentinels: usize,
+    /// Writes a second.
+    pub rate: u64,
+    pub value_bytes: u64,
+    pub dataset_bytes: u64,
+}
+
+impl Deployment {
+    fn suits_lossless(self) -> bool {
+        self.replicas + 1 >= FEWEST_MEMBERS && self.sentinels > 0
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct Advice {
+    format: u32,
+    /// The server whose behaviour the failures show.
+    pub server: &'static str,
+    pub deployment: Deployment,
+    /// The directives that play no part.
+    pub passed_over: Vec<String>,
+    /// The settings that can make the real losses differ from `failures`.
+    pub not_simulated: Vec<Caveat>,
+    pub failures: Vec<Finding>,
+    pub changes: Vec<Change>,
+    /// Redis has none of these.
+    pub safeguards: Vec<Safeguard>,
+    /// Absent without replicas.
+    pub sizing: Option<Sizing>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Change {
+    /// Lines for redis.conf.
+    pub directives: Vec<String>,
+    /// What clients must send after each write. Only the writes that it confirms then count.
+    pub confirm: Option<String>,
+    pub why: &'static str,
+    /// The failures that it bears on, simulated again.
+    pub failures: Vec<Finding>,
+    /// For each write, while nothing has failed.
+    pub extra_latency_ms: f64,
+}
+
+/// The runs of one failure on one configuration.
+struct Trial {
+    setup: Setup,
+    failure: Failure,
+    moments: Vec<Moment>,
+}
+
+/// `None` after an interruption. The error says why there can be no figures.
+pub fn advise(
+    config: &Config,
+    deployment: Deployment,
+    pool: &Pool<'_>,
+) -> Option<Result<Advice, String>> {
+    if let Err(why) = check(config, deployment) {
+        return Some(Err(why));
+    }
+    let present = Setup::new(config, deployment, None);
+    let possible = Failure::ALL.into_iter().filter(|it| it.can_strike(config, deployment));
+    let trial =
+        |failure| Trial { setup: present.clone(), failure, moments: present.moments(failure) };
+    let failures = match measure("simulating", possible.map(trial).collect(), pool)? {
+        Ok(failures) => failures,
+        Err(why) => return Some(Err(why)),
+    };
+
+    let sizing = (deployment.replicas > 0).then(|| Sizing::of(config, deployment));
+    let remedies = changes::remedies(config, deployment, sizing.as_ref());
+    let trials = remedies.iter().flat_map(|remedy| trials(remedy, config, deployment, &failures));
+    Some(measure("trying changes", trials.collect(), pool)?.map(|findings| {
+        let mut findings = findings.into_iter();
+        let changes = remedies.into_iter().filter_map(|remedy| {
+            Change::if_helpful(remedy, &failures, findings.by_ref().take(failures.len()).collect())
+        });
+        let (lossless, changes): (Vec<_>, _) = changes.partition(Change::is_lossless);
+        Advice {
+            format: FORMAT,
+            server: profile(config).title(),
+            deployment,
+            passed_over: config.left_out().map(|(name, _)| name.to_owned()).collect(),
+            not_simulated: caveats::of(config, deployment),
+            failures,
+            changes,
+            safeguards: safeguards::offers(config, deployment, lossless.into_iter().next()),
+            sizing,
+        }
+    }))
+}
+
+/// Only our server has the safeguards.
+fn profile(config: &Config) -> Profile {
+    if config.safeguards().next().is_some() { Profile::Lastwrite } else { Profile::Redis72 }
+}
+
+/// A deployment that cannot work loses nothing, and that is no advice.
+fn check(config: &Config, deployment: Deployment) -> Result<(), String> {
+    const NO_WRITE: &str = "this deployment accepts no write at all";
+    let (least, replicas) = (config.min_replicas_to_write, deployment.replicas);
+    if let Some((_, why)) = config.lossless_conflict() {
+        Err(why.to_owned())
+    } else if config.lossless && !deployment.suits_lossless() {
+        Err("lossless needs two replicas or more, and Sentinels; add --replicas and --sentinels"
+            .into())
+    } else if least > replicas && !config.min_replicas_max_lag.is_zero() {
+        Err(format!("{NO_WRITE}: min-replicas-to-write is {least}, and --replicas is {replicas}"))
+    } else if deployment.value_bytes
+        > config.proto_max_bulk_len.min(config.client_query_buffer_limit)
+    {
+        Err(format!(
+            "{NO_WRITE}: --value-size is above proto-max-bulk-len or client-query-buffer-limit"
+        ))
+    } else {
+        Ok(())
+    }
+}
+
+/// A remedy meets every failure. One that it should not affect strikes only at its worst moment.
+fn trials(
+    remedy: &Remedy,
+    config: &Config,
+    deployment: Deployment,
+    before: &[Finding],
+) -> Vec<Trial> {
+    let setup = Setup::new(&remedy.apply(config), deployment, remedy.confirm.clone());
+    let trial = |&Finding { failure, worst_moment, .. }: &Finding| {
+        let bears_on_it = remedy.bears_on.contains(&failure);
+        let moments = if bears_on_it { setup.moments(failure) } else { vec![worst_moment] };
+        Trial { setup: setup.clone(), failure, moments }
+    };
+    before.iter().map(trial).collect()
+}
+
+/// The finding of each trial.
+fn measure(
+    activity: &str,
+    trials: Vec<Trial>,
+    pool: &Pool<'_>,
+) -> Option<Result<Vec<Finding>, String>> {
+    let runs = trials.iter().flat_map(|Trial { setup, failure, moments }| {
+        moments.iter().map(move |moment| (setup.clone(), *failure, *moment))
+    });
+    let samples = pool.map(activity, runs.collect(), |(setup, failure, moment), leash| {
+        let context = |why| format!("the loss is not known for '{}': {why}", failure.title());
+        setup.sample(*failure, *moment, leash).map_err(context)
+    })?;
+    let mut samples = samples.into_iter();
+    let finding = |trial: &Trial| -> Result<Finding, String> {
+        let own = samples.by_ref().take(trial.moments.len()).collect::<Result<_, _>>()?;
+        Ok(Finding::of(trial.failure, own))
+    };
+    Some(trials.iter().map(finding).collect())
+}
+
+impl Change {
+    fn is_lossless(&self) -> bool {
+        self.directives.iter().any(|line| line == safeguards::LOSSLESS)
+    }
+
+    /// `None` unless it helps in one failure, and makes none worse.
+    fn if_helpful(remedy: Remedy, before: &[Finding], mut after: Vec<Finding>) -> Option<Self> {
+        if after.iter().zip(before).any(|(new, old)| new.is_worse_than(old)) {
+            return None;
+        }
+        after.retain(|finding| remedy.bears_on.contains(&finding.failure));
+        let pairs = after.iter().filter_map(|new| Some((new.counterpart(before)?, new)));
+        let extra = pairs.clone().map(|(old, new)| new.latency_ms - old.latency_ms);
+        let extra_latency_ms =
+            (extra.sum::<f64>() / after.len() as f64 * 10.0).round().max(0.0) / 10.0;
+        let helps = pairs.clone().any(|(old, new)| new.improves_on(old));
+        let Remedy { directives, confirm, why, .. } = remedy;
+        let directives = directives.iter().map(|(name, value)| format!("{name} {value}")).collect();
+        helps.then_some(Self { directives, confirm, why, failures: after, extra_latency_ms })
+    }
+}

@@ -1,0 +1,173 @@
+//! A crash of each kind at each crash point that a scenario reaches.
+
+use std::time::Duration;
+
+use lastwrite_audit::{Outcome, Violation};
+use lastwrite_base::CrashPoint;
+use lastwrite_config::Config;
+use lastwrite_scenario::{Action, NodeId, Scenario, Step, Trigger, Unsynced};
+use lastwrite_sim::{Sight, Witness};
+use serde::Serialize;
+
+use crate::pool::Leash;
+use crate::{FORMAT, Pool};
+
+/// How long a crashed node stays down.
+pub const DOWNTIME: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Crash {
+    Kill,
+    PowerCut,
+    TornPowerCut,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Survey {
+    format: u32,
+    pub scenario: String,
+    pub seed: u64,
+    /// In the order in which they are first reached.
+    pub points: Vec<Point>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Point {
+    pub node: String,
+    pub point: &'static str,
+    pub crashes: Vec<Trial>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Trial {
+    pub crash: Crash,
+    /// Unknown if the surviving master could not be read.
+    pub lost: Option<u64>,
+    /// Whether the node refused to boot afterwards.
+    pub refused: bool,
+    pub violations: Vec<Violation>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Copy)]
+struct Reached {
+    node: NodeId,
+    point: CrashPoint,
+    at: Duration,
+}
+
+#[derive(Default)]
+struct Scout {
+    zero: Option<Duration>,
+    reached: Vec<Reached>,
+}
+
+impl Crash {
+    pub const ALL: [Self; 3] = [Self::Kill, Self::PowerCut, Self::TornPowerCut];
+
+    fn action(self, node: NodeId) -> Action {
+        match self {
+            Self::Kill => Action::Kill(node),
+            Self::PowerCut => Action::PowerOff { node, unsynced: Unsynced::Dropped },
+            Self::TornPowerCut => Action::PowerOff { node, unsynced: Unsynced::Torn },
+        }
+    }
+}
+
+/// `None` after an interruption. The error says why the scenario itself cannot be run.
+pub fn survey(scenario: &Scenario, pool: &Pool<'_>) -> Option<Result<Survey, String>> {
+    let reached = match pool.map("scouting", vec![scenario.clone()], scout)?.pop()? {
+        Ok(reached) => reached,
+        Err(why) => return Some(Err(why)),
+    };
+    let cases = reached.iter().flat_map(|reached| Crash::ALL.map(|crash| (*reached, crash)));
+    let base = scenario.clone();
+    let results = pool.map("crashing", cases.collect(), move |(reached, crash), leash| {
+        let outcome = lastwrite_sim::run_with(&strike(&base, *reached, *crash), leash.options());
+        outcome.map_err(|error| error.to_string())
+    })?;
+    let points = reached.iter().zip(results.chunks(Crash::ALL.len())).map(|(reached, results)| {
+        let node = scenario.node(reached.node).name.clone();
+        let trials = Crash::ALL.into_iter().zip(results);
+        let crashes = trials.map(|(crash, result)| Trial::of(crash, &node, result)).collect();
+        Point { node, point: reached.point.name(), crashes }
+    });
+    let (name, seed) = (scenario.name.clone(), scenario.seed);
+    Some(Ok(Survey { format: FORMAT, scenario: name, seed, points: points.collect() }))
+}
+
+fn scout(scenario: &Scenario, leash: &Leash) -> Result<Vec<Reached>, String> {
+    let mut options = leash.options();
+    let scout = options.witness(Scout::default());
+    lastwrite_sim::run_with(scenario, options).map_err(|error| error.to_string())?;
+    Ok(scout.take().reached)
+}
+
+impl Witness for Scout {
+    fn see(&mut self, scenario: &Scenario, at: Duration, sight: Sight<'_>) {
+        match (sight, self.zero) {
+            (Sight::TimeZero, _) => self.zero = Some(at),
+            (Sight::CrashPoint(node, point), Some(zero))
+                if at - zero <= scenario.duration
+                    && !self.reached.iter().any(|it| (it.node, it.point) == (node, point)) =>
+            {
+                self.reached.push(Reached { node, point, at: at - zero });
+            }
+            _ => {}
+        }
+    }
+}
+
+fn strike(scenario: &Scenario, reached: Reached, crash: Crash) -> Scenario {
+    let (mut struck, node) = (scenario.clone(), reached.node);
+    let config = Some(Box::new(settings_by(scenario, reached)));
+    struck.duration = scenario.duration.max(reached.at + DOWNTIME);
+    // First, so that the crash comes before any step of the scenario's own at that point.
+    let steps = [
+        Step { trigger: Trigger::When(node, reached.point), action: crash.action(node) },
+        Step { trigger: Trigger::After(DOWNTIME), action: Action::Start { node, config } },
+    ];
+    struck.steps.splice(..0, steps);
+    struck
+}
+
+/// The node restarts as if each `CONFIG SET` so far had been put in its file. Otherwise a node that
+/// was turning its AOF on would never look at it.
+fn settings_by(scenario: &Scenario, Reached { node, at, .. }: Reached) -> Config {
+    let timed = scenario.steps.iter().filter_map(|step| match step.trigger {
+        Trigger::At(time) if time <= at => Some((time, &step.action)),
+        _ => None,
+    });
+    let mut timed: Vec<_> = timed.collect();
+    timed.sort_by_key(|(time, _)| *time);
+    timed.into_iter().fold(scenario.node(node).config.clone(), |config, (_, action)| match action {
+        Action::Start { node: to, config: Some(given) } if *to == node => Config::clone(given),
+        Action::Send { node: to, command, .. } if *to == node => {
+            config.after_command(command).unwrap_or(config)
+        }
+        _ => config,
+    })
+}
+
+impl Trial {
+    fn of(crash: Crash, node: &str, result: &Result<Outcome, String>) -> Self {
+        let outcome = result.as_ref().ok();
+        let failed_steps = outcome.iter().flat_map(|outcome| &outcome.failed_steps);
+        let missed = failed_steps.into_iter().find(|failure| failure.starts_with("step 1 ("));
+        Self {
+            crash,
+            lost: outcome.and_then(|it| it.writes.exactly_lost()),
+            refused: outcome.is_some_and(|it| it.refused.iter().any(|name| name == node)),
+            violations: outcome.map(|it| it.violations.clone()).unwrap_or_default(),
+            error: result.as_ref().err().or(missed).cloned(),
+        }
+    }
+}
+
+impl Survey {
+    pub fn trials(&self) -> impl Iterator<Item = (&Point, &Trial)> {
+        self.points.iter().flat_map(|point| point.crashes.iter().map(move |trial| (point, trial)))
+    }
+}

@@ -1,0 +1,161 @@
+//! What a search came to. As JSON, it is also a shard to merge.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use lastwrite_base::Profile;
+use lastwrite_scenario::ViolationKind;
+use serde::{Deserialize, Serialize};
+
+use super::{Exploration, Extent, rare};
+use crate::shard::{Part, check_whole};
+use crate::{FORMAT, MergeError, RELEASE, Shard};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Findings {
+    format: u32,
+    pub plan: Plan,
+    pub shard: Shard,
+    pub runs: u64,
+    pub simulated_ms: u64,
+    /// The first of each kind, and of each fault of the server.
+    pub violations: Vec<Find>,
+    pub errors: Vec<Mishap>,
+    /// How many runs reached each rare state.
+    pub reached: BTreeMap<String, u64>,
+    pub unreached: Vec<String>,
+}
+
+/// What decides the runs.
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Plan {
+    release: String,
+    pub seed: u64,
+    /// In all shards together, unless the search went by time.
+    runs: Option<u64>,
+    #[serde(default = "our_server")]
+    pub server: String,
+    pub bugs: Vec<String>,
+    #[serde(default)]
+    lossless: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Find {
+    pub kind: ViolationKind,
+    /// The first of Redis's own faults that struck in the run.
+    pub server_fault: Option<String>,
+    pub seed: u64,
+    pub scenario: PathBuf,
+    pub detail: String,
+    /// Of the shrunk scenario.
+    pub steps: usize,
+    /// The number of the run, from 0.
+    pub run: u64,
+    /// How many runs had a violation of this kind.
+    pub runs: u64,
+    /// The text that belongs in `scenario`.
+    pub toml: String,
+}
+
+/// A run that could not be carried out.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Mishap {
+    pub(super) run: u64,
+    pub seed: u64,
+    pub error: String,
+}
+
+fn our_server() -> String {
+    Profile::Lastwrite.name().to_owned()
+}
+
+impl Find {
+    pub(super) fn path(out: &Path, kind: ViolationKind, seed: u64) -> PathBuf {
+        out.join(format!("{kind}-{seed}.toml"))
+    }
+}
+
+impl Findings {
+    pub(super) fn new(exploration: &Exploration<'_>) -> Self {
+        let (runs, shard) = match exploration.extent {
+            Extent::Runs(total, shard) => (Some(total), shard),
+            Extent::Time { .. } => (None, Shard::WHOLE),
+        };
+        let bugs = exploration.bugs.iter().map(|bug| bug.name().to_owned()).collect();
+        Self {
+            format: FORMAT,
+            plan: Plan {
+                release: RELEASE.to_owned(),
+                seed: exploration.seed,
+                runs,
+                server: exploration.server.name().to_owned(),
+                bugs,
+                lossless: exploration.only_lossless,
+            },
+            shard,
+            runs: 0,
+            simulated_ms: 0,
+            violations: Vec::new(),
+            errors: Vec::new(),
+            reached: BTreeMap::new(),
+            unreached: Vec::new(),
+        }
+    }
+
+    pub(super) fn count(
+        &mut self,
+        simulated_ms: u64,
+        reached: impl IntoIterator<Item = (String, u64)>,
+    ) {
+        self.simulated_ms = self.simulated_ms.saturating_add(simulated_ms);
+        for (state, runs) in reached {
+            let count = self.reached.entry(state).or_default();
+            *count = count.saturating_add(runs);
+        }
+    }
+
+    /// Leaves no trace of the order in which the runs ended.
+    pub(super) fn sort(&mut self) {
+        self.violations.sort_by_key(|find| (find.kind, find.server_fault.clone(), find.run));
+        self.violations.dedup_by(|later, first| {
+            let is_alike = (later.kind, &later.server_fault) == (first.kind, &first.server_fault);
+            first.runs = first.runs.saturating_add(if is_alike { later.runs } else { 0 });
+            is_alike
+        });
+        self.errors.sort_by_key(|mishap| mishap.run);
+        self.unreached = rare::all().filter(|state| !self.reached.contains_key(state)).collect();
+    }
+
+    /// Each part comes with the name of its file. The scenario files are to go to `out`.
+    pub fn merge(parts: Vec<(String, Self)>, out: &Path) -> Result<Self, MergeError> {
+        check_whole(&parts)?;
+        let whole = parts.into_iter().map(|(_, part)| part).reduce(|mut whole, part| {
+            whole.runs += part.runs;
+            whole.count(part.simulated_ms, part.reached);
+            whole.violations.extend(part.violations);
+            whole.errors.extend(part.errors);
+            whole
+        });
+        let mut whole = Self { shard: Shard::WHOLE, ..whole.expect("a whole has a part") };
+        whole.sort();
+        for find in &mut whole.violations {
+            find.scenario = Find::path(out, find.kind, find.seed);
+        }
+        Ok(whole)
+    }
+}
+
+impl Part for Findings {
+    fn is_of_same_search(&self, other: &Self) -> bool {
+        self.plan == other.plan
+    }
+
+    fn shard(&self) -> Shard {
+        self.shard
+    }
+
+    fn is_finished(&self) -> bool {
+        self.plan.runs.is_none_or(|total| self.runs == self.shard.run_count(total))
+    }
+}

@@ -1,0 +1,372 @@
+//! The steps. They come in episodes, such as a crash and a restart, which overlap and tend to strike
+//! the node that was struck last. Every episode ends, so that the nodes are expected to recover,
+//! unless the run itself ends in the middle of one.
+
+mod lossless;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use lastwrite_base::CrashPoint;
+use lastwrite_scenario::{Damage, Named, StoredFile};
+use toml::Table;
+
+use super::deployment::Deployment;
+use super::dice::Dice;
+use crate::explore::draft::{table, time};
+
+type Name = &'static str;
+type Episode = fn(&mut Script<'_>);
+
+/// Each with the share of scenarios, in percent, that may have it.
+const EPISODES: [(u32, Episode); 14] = [
+    (65, |it| it.crash()),
+    (50, |it| it.aimed_crash()),
+    (20, |it| it.shutdown()),
+    (10, |it| it.damage()),
+    (20, |it| it.pause()),
+    (15, |it| it.clock()),
+    (30, |it| it.disk_fault()),
+    (30, |it| it.cut()),
+    (45, |it| it.sever()),
+    (35, |it| it.failover()),
+    (30, |it| it.resync(it.node)),
+    (35, |it| it.snapshot()),
+    (30, |it| it.command()),
+    (15, |it| it.edit()),
+];
+const COMMANDS: [&str; 12] = [
+    "CLIENT PAUSE 200 WRITE",
+    "CLIENT PAUSE 50 ALL",
+    "CLIENT PAUSE 500 WRITE",
+    "CLIENT KILL TYPE replica",
+    "CLIENT KILL TYPE master",
+    "CONFIG SET appendonly yes",
+    "CONFIG SET appendonly no",
+    "CONFIG SET appendfsync always",
+    "CONFIG SET appendfsync everysec",
+    "CONFIG SET repl-backlog-size 16kb",
+    "SAVE",
+    "FLUSHALL",
+];
+/// Commands that change the keys of the first client.
+const EDITS: [&str; 6] = [
+    "FLUSHALL",
+    "FLUSHDB",
+    "SWAPDB 0 1",
+    "DEL u:3 u:30 u:key:0 u:hash u:count:1",
+    "PEXPIRE u:set 300",
+    "EVAL \"return redis.call('del', 'u:5', 'u:key:1', 'u:zset')\" 0",
+];
+/// Keeps a step clear of the one before it on the same process.
+const GAP: Duration = Duration::from_millis(20);
+/// No run is shorter, since a delay must fit into the duration.
+const LONGEST_AIMED_OUTAGE: Duration = Duration::from_millis(500);
+
+struct Script<'a> {
+    dice: &'a mut Dice,
+    deployment: &'a Deployment,
+    /// When the episode begins, and whom it is about.
+    now: Duration,
+    node: Name,
+    master: Name,
+    /// Whom each replica follows, as far as the steps decide that.
+    masters: BTreeMap<Name, Name>,
+    /// When each process can take a command again.
+    free_at: BTreeMap<Name, Duration>,
+    timed: Vec<(Duration, Table)>,
+    aimed: Vec<Table>,
+}
+
+/// Also gives the duration.
+pub(super) fn draw(
+    dice: &mut Dice,
+    deployment: &Deployment,
+    ends_abruptly: bool,
+) -> (Vec<Table>, Duration) {
+    let mut episodes = Vec::new();
+    let menu: &[_] = if deployment.is_lossless { &lossless::EPISODES } else { &EPISODES };
+    while episodes.is_empty() {
+        episodes.extend(menu.iter().filter(|(percent, _)| dice.chance(*percent)).map(|it| it.1));
+    }
+    let nodes = deployment.nodes;
+    let follows = nodes.iter().zip(&deployment.masters);
+    let mut script = Script {
+        now: dice.millis(100..=1500),
+        node: dice.pick(nodes),
+        master: nodes[0],
+        masters: follows.filter_map(|(node, master)| Some((*node, nodes[(*master)?]))).collect(),
+        dice,
+        deployment,
+        free_at: BTreeMap::new(),
+        timed: Vec::new(),
+        aimed: Vec::new(),
+    };
+    for _ in 0..=script.dice.below(7) {
+        script.dice.pick(&episodes)(&mut script);
+        script.move_on();
+    }
+    if deployment.is_lossless {
+        script.lose_a_minority();
+    }
+    script.finish(ends_abruptly)
+}
+
+impl Script<'_> {
+    fn move_on(&mut self) {
+        let longest = self.dice.pick(&[20, 300, 1500]);
+        self.now += self.dice.millis(0..=longest);
+        if self.dice.chance(50) {
+            self.node = self.dice.pick(self.deployment.nodes);
+        }
+    }
+
+    fn finish(mut self, ends_abruptly: bool) -> (Vec<Table>, Duration) {
+        self.timed.sort_by_key(|(at, _)| *at);
+        let last = self.timed.last().map_or(self.now, |(at, _)| *at);
+        let to_fail_over =
+            Duration::from_secs(if self.deployment.sentinels.is_empty() { 0 } else { 3 });
+        let mut duration = last + to_fail_over + self.dice.millis(1200..=2000);
+        if ends_abruptly {
+            let times: Vec<_> = self.timed.iter().map(|(at, _)| *at).chain([last]).collect();
+            let longest = self.dice.pick(&[0, 20, 300, 1500]);
+            duration =
+                LONGEST_AIMED_OUTAGE.max(self.dice.pick(&times) + self.dice.millis(0..=longest));
+            self.timed.retain(|(at, _)| *at <= duration);
+        }
+        let timed = self.timed.into_iter().map(|(at, mut step)| {
+            step.extend(table!("at" => time(at)));
+            step
+        });
+        (timed.chain(self.aimed).collect(), duration)
+    }
+
+    // What episodes are made of
+
+    fn add(&mut self, at: Duration, step: Table) {
+        self.timed.push((at, step));
+    }
+
+    fn span(&mut self) -> Duration {
+        let longest = self.dice.pick(&[100, 700, 700, 3500]);
+        self.dice.millis(10..=longest)
+    }
+
+    /// The episode's node, or now and then a Sentinel.
+    fn process(&mut self) -> Name {
+        let sentinels = self.deployment.sentinels;
+        if !sentinels.is_empty() && self.dice.chance(35) {
+            self.dice.pick(sentinels)
+        } else {
+            self.node
+        }
+    }
+
+    /// Reserves a process for a span from the first time that it is free.
+    fn occupy(&mut self, process: Name, span: Duration) -> Duration {
+        let free_at = self.free_at.entry(process).or_default();
+        let from = self.now.max(*free_at);
+        *free_at = from + span + GAP;
+        from
+    }
+
+    fn send(&mut self, process: Name, command: &str) -> Duration {
+        let at = self.occupy(process, Duration::ZERO);
+        self.add(at, table!("on" => process, "send" => command));
+        at
+    }
+
+    /// Takes a process down, and starts it again. Gives the time at which it goes down.
+    fn outage(&mut self, process: Name, step: Table) -> Duration {
+        let span = self.span();
+        let at = self.occupy(process, span);
+        self.add(at, step);
+        self.add(at + span, table!("start" => process));
+        at
+    }
+
+    fn blow(&mut self, process: Name) -> Table {
+        match self.dice.below(3) {
+            0 => table!("kill" => process),
+            1 => table!("power-off" => process),
+            _ => table!("power-off" => process, "tear" => true),
+        }
+    }
+
+    fn others(&self, process: Name) -> Vec<Name> {
+        let Deployment { nodes, sentinels, .. } = self.deployment;
+        nodes.iter().chain(*sentinels).copied().filter(|other| *other != process).collect()
+    }
+
+    /// Breaks the link to one peer, or to all.
+    fn break_links(&mut self, step: impl Fn([Name; 2]) -> Table) {
+        let process = self.process();
+        let mut peers = self.others(process);
+        if !peers.is_empty() && self.dice.chance(50) {
+            peers = vec![self.dice.pick(&peers)];
+        }
+        let span = self.span();
+        for peer in peers {
+            let healed = self.now + span + self.dice.millis(0..=30);
+            self.add(self.now, step([process, peer]));
+            self.add(healed, table!("heal" => vec![process, peer]));
+        }
+    }
+
+    // The episodes
+
+    fn crash(&mut self) {
+        let process = self.process();
+        let blow = self.blow(process);
+        self.outage(process, blow);
+    }
+
+    /// Sets background work going, and strikes at one of its boundaries.
+    fn aimed_crash(&mut self) {
+        let (point, mut node) = (self.dice.pick(CrashPoint::ALL), self.node);
+        let is_senders =
+            [CrashPoint::SyncSnapshotTaken, CrashPoint::SyncSending, CrashPoint::SyncSent];
+        match (point.name().split('.').next(), self.masters.get(node).copied()) {
+            (Some("save"), _) => _ = self.send(node, "BGSAVE"),
+            // A replica rewrites its AOF after a full resync.
+            (Some("aof-rewrite"), Some(_)) if self.dice.chance(50) => self.resync(node),
+            (Some("aof-rewrite"), _) => _ = self.send(node, "BGREWRITEAOF"),
+            (_, Some(master)) => {
+                self.resync(node);
+                node = if is_senders.contains(&point) { master } else { node };
+            }
+            (_, None) => return self.crash(),
+        }
+        // Mostly the node itself; else the failure of a peer finds it in that state.
+        let victim =
+            if self.dice.chance(85) { node } else { self.dice.pick(self.deployment.nodes) };
+        let mut blow = self.blow(victim);
+        blow.extend(table!("when" => format!("{node}: {point}")));
+        let restart = table!("after" => time(self.dice.millis(10..=LONGEST_AIMED_OUTAGE.as_millis() as u64)), "start" => victim);
+        self.aimed.extend([blow, restart]);
+    }
+
+    fn shutdown(&mut self) {
+        let process = self.process();
+        self.outage(process, table!("shutdown" => process));
+        if !self.deployment.has_aof && process == self.node && self.dice.chance(25) {
+            let (_, start) = self.timed.last_mut().expect("an outage ends with a start");
+            start.extend(table!("config" => table!("appendonly" => "yes")));
+        }
+    }
+
+    fn damage(&mut self) {
+        let (node, file, how) =
+            (self.node, self.dice.pick(StoredFile::ALL), self.dice.pick(Damage::ALL));
+        let at = self.outage(node, table!("kill" => node));
+        match self.dice.chance(40) {
+            true => self.add(at, table!("wipe-disk" => node)),
+            false => {
+                self.add(at, table!("corrupt" => node, "file" => file.name(), "how" => how.name()))
+            }
+        }
+    }
+
+    fn pause(&mut self) {
+        let (process, span) = (self.process(), self.span());
+        let at = self.occupy(process, span);
+        self.add(at, table!("pause" => process));
+        self.add(at + span, table!("resume" => process));
+    }
+
+    fn clock(&mut self) {
+        let (process, by) =
+            (self.process(), self.dice.pick(&["-3s", "-300ms", "300ms", "3s", "1m"]));
+        self.add(self.now, table!("clock" => process, "by" => by));
+    }
+
+    fn disk_fault(&mut self) {
+        let (process, span) = (self.process(), self.span());
+        let fault = self.dice.pick(&["stall-fsync", "fail-fsync", "fill-disk"]);
+        self.add(self.now, table!(fault => process, "for" => time(span)));
+        if fault != "stall-fsync" {
+            // Under `always`, it will have exited.
+            self.add(self.now + span + GAP, table!("start" => process));
+        }
+    }
+
+    fn cut(&mut self) {
+        let one_way = self.dice.chance(25);
+        self.break_links(|ends| table!("cut" => ends.to_vec(), "one-way" => one_way));
+    }
+
+    fn sever(&mut self) {
+        self.break_links(|ends| table!("sever" => ends.to_vec()));
+    }
+
+    fn failover(&mut self) {
+        let (old, sentinels) = (self.master, self.deployment.sentinels);
+        if self.masters.is_empty() {
+            return self.crash();
+        }
+        if !sentinels.is_empty() {
+            return self.provoke_sentinels();
+        }
+        if self.dice.chance(10) {
+            self.send(old, "FAILOVER TIMEOUT 500");
+            return;
+        }
+        let new = self.dice.pick(&self.others(old));
+        if self.dice.chance(60) {
+            let blow = self.blow(old);
+            self.outage(old, blow);
+        }
+        let at = self.now + self.dice.millis(0..=200);
+        self.add(at, table!("promote" => new));
+        self.masters.clear();
+        for node in self.others(new) {
+            let late = self.dice.millis(0..=300);
+            self.add(at + late, table!("follow" => vec![node, new]));
+            self.masters.insert(node, new);
+        }
+        (self.master, self.now) = (new, at + Duration::from_millis(300));
+    }
+
+    fn provoke_sentinels(&mut self) {
+        if self.dice.chance(25) {
+            let sentinel = self.dice.pick(self.deployment.sentinels);
+            let is_coordinated = self.deployment.has_safeguards && self.dice.chance(50);
+            let manner = if is_coordinated { " COORDINATED" } else { "" };
+            self.send(sentinel, &format!("SENTINEL FAILOVER mymaster{manner}"));
+        } else {
+            let healed = self.now + self.dice.millis(1000..=4000);
+            self.add(self.now, table!("isolate" => self.node));
+            self.add(healed, table!("heal" => "all"));
+        }
+    }
+
+    /// A replica that has been a master, however briefly, needs a full resync.
+    fn resync(&mut self, node: Name) {
+        let Some(master) = self.masters.get(node).copied() else { return self.snapshot() };
+        if self.deployment.is_lossless {
+            return self.lose_disk(node);
+        }
+        let at = self.send(node, "REPLICAOF NO ONE");
+        self.add(at, table!("follow" => vec![node, master]));
+        self.now = at;
+    }
+
+    fn snapshot(&mut self) {
+        let command = self.dice.pick(&["BGSAVE", "BGREWRITEAOF"]);
+        self.send(self.node, command);
+    }
+
+    fn command(&mut self) {
+        self.send_any(&COMMANDS);
+    }
+
+    fn edit(&mut self) {
+        self.send_any(&EDITS);
+    }
+
+    fn send_any(&mut self, commands: &[&str]) {
+        let command = self.dice.pick(commands);
+        let node = if self.dice.chance(50) { self.master } else { self.node };
+        self.send(node, command);
+    }
+}

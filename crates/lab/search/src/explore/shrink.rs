@@ -1,0 +1,190 @@
+//! Takes parts out of a failing scenario for as long as it fails in the same way.
+
+use std::time::Duration;
+
+use lastwrite_audit::{Outcome, Violation};
+use lastwrite_base::Bugs;
+use lastwrite_scenario::Trigger;
+use toml::{Table, Value};
+
+use super::Symptom;
+use super::draft::{Draft, table, time};
+use crate::pool::Leash;
+
+/// Counted in tries and not in time, so that a violation shrinks alike on every machine.
+const MOST_TRIES: usize = 1500;
+const REQUIRED: [&str; 5] = ["format", "server", "seed", "duration", "steps"];
+
+/// Lists the drafts that are simpler in one respect, boldest first.
+type Pass = fn(&Draft) -> Vec<Draft>;
+const PASSES: [Pass; 5] = [fewer_steps, fewer_keys, shorter, slower_clients, rounder_times];
+
+struct Shrinker<'a> {
+    bugs: Bugs,
+    symptom: Symptom,
+    leash: &'a Leash,
+}
+
+struct Failing {
+    draft: Draft,
+    violation: Violation,
+    /// The run without any planted bug.
+    sound: Outcome,
+}
+
+/// `None` if the draft does not fail so.
+pub(super) fn shrink(
+    draft: Draft,
+    bugs: Bugs,
+    symptom: Symptom,
+    leash: &Leash,
+) -> Option<(Draft, Violation)> {
+    let shrinker = Shrinker { bugs, symptom, leash };
+    let (mut best, mut tries) = (shrinker.judge(draft)?, 0);
+    loop {
+        let before = best.draft.clone();
+        for pass in PASSES {
+            // After a success the list is made anew, and what has just failed is not tried again.
+            let (mut candidates, mut next) = (pass(&best.draft), 0);
+            while next < candidates.len() && tries < MOST_TRIES {
+                tries += 1;
+                match shrinker.judge(candidates[next].clone()) {
+                    Some(simpler) if simpler.blemishes() <= best.blemishes() => {
+                        candidates = pass(&simpler.draft);
+                        best = simpler;
+                    }
+                    _ => next += 1,
+                }
+            }
+        }
+        if best.draft == before {
+            return Some(best.finish(bugs));
+        }
+    }
+}
+
+impl Shrinker<'_> {
+    fn judge(&self, draft: Draft) -> Option<Failing> {
+        let outcome = self.run(&draft.planting(self.bugs))?;
+        let server_fault = outcome.server_faults.first().map(|it| it.fault);
+        let is_sought = |it: &&Violation| Symptom { kind: it.kind, server_fault } == self.symptom;
+        let violation = outcome.violations.iter().find(is_sought)?.clone();
+        let sound = if self.bugs.is_empty() { outcome } else { self.run(&draft)? };
+        Some(Failing { draft, violation, sound })
+    }
+
+    fn run(&self, draft: &Draft) -> Option<Outcome> {
+        lastwrite_sim::run_with(&draft.load().ok()?, self.leash.options()).ok()
+    }
+}
+
+impl Failing {
+    /// What would keep the scenario from passing once the fault is mended.
+    fn blemishes(&self) -> usize {
+        let is_master_down = self.sound.master.is_none() && self.sound.refused.is_empty();
+        self.sound.failed_steps.len() + usize::from(is_master_down)
+    }
+
+    fn finish(self, bugs: Bugs) -> (Draft, Violation) {
+        let mut expect = Table::new();
+        // Without a planted bug, a refusal may be the very fault.
+        if !self.sound.refused.is_empty() && !bugs.is_empty() {
+            expect.extend(table!("refused" => self.sound.refused.clone()));
+        }
+        if self.sound.master.is_none() && self.sound.refused.is_empty() {
+            expect.extend(table!("master" => "none"));
+        }
+        (self.draft.with("expect", expect), self.violation)
+    }
+}
+
+/// Without a run of steps, or a step and a later one that undoes it.
+fn fewer_steps(draft: &Draft) -> Vec<Draft> {
+    let steps = draft.steps();
+    let without = |is_dropped: &dyn Fn(usize) -> bool| {
+        let kept = steps.iter().enumerate().filter(|(index, _)| !is_dropped(*index));
+        draft.with("steps", kept.map(|(_, step)| step.clone()).collect::<Vec<_>>())
+    };
+    let sizes = std::iter::successors(Some(steps.len()), |size| Some(size / 2));
+    let runs = sizes
+        .take_while(|size| *size > 0)
+        .flat_map(|size| (0..steps.len()).step_by(size).map(move |start| start..start + size));
+    let pairs = (0..steps.len()).filter_map(|first| {
+        let undoes = |later: &usize| {
+            let node = ["start", "resume"].iter().find_map(|key| steps[*later].get(key));
+            let values = steps[first].as_table().into_iter().flat_map(Table::values);
+            node.is_some_and(|node| values.into_iter().any(|value| value == node))
+        };
+        Some([first, (first + 1..steps.len()).find(undoes)?])
+    });
+    let runs = runs.map(|run| without(&|index| run.contains(&index)));
+    runs.chain(pairs.map(|pair| without(&|index| pair.contains(&index)))).collect()
+}
+
+/// Without one node, client, setting or option of a step.
+fn fewer_keys(draft: &Draft) -> Vec<Draft> {
+    let simpler = without_one_key(&draft.0).into_iter().map(Draft);
+    let simpler = simpler.filter(|it| REQUIRED.iter().all(|key| it.0.contains_key(*key)));
+    let untorn =
+        edit_each_step(draft, |step| step.remove("tear").or(step.remove("one-way")).is_some());
+    simpler.filter(|simpler| simpler.toml() != draft.toml()).chain(untorn).collect()
+}
+
+fn without_one_key(table: &Table) -> Vec<Table> {
+    let mut all = Vec::new();
+    for (key, value) in table.iter().rev() {
+        let mut smaller = table.clone();
+        smaller.remove(key);
+        all.push(smaller.clone());
+        for inner in value.as_table().map(without_one_key).unwrap_or_default() {
+            smaller.insert(key.clone(), inner.into());
+            all.push(smaller.clone());
+        }
+    }
+    all
+}
+
+fn shorter(draft: &Draft) -> Vec<Draft> {
+    let Ok(scenario) = draft.load() else { return Vec::new() };
+    let seconds = (1..).map(Duration::from_secs).take_while(|span| *span < scenario.duration);
+    seconds.map(|span| draft.with("duration", time(span))).collect()
+}
+
+fn slower_clients(draft: &Draft) -> Vec<Draft> {
+    let clients = draft.0.get("clients").and_then(Value::as_table);
+    let slower = clients.into_iter().flatten().filter_map(|(name, client)| {
+        let rate = client.get("rate")?.as_integer().filter(|rate| *rate > 100)?;
+        let mut slower = draft.clone();
+        slower.0["clients"][name]["rate"] = (rate / 2).into();
+        Some(slower)
+    });
+    slower.collect()
+}
+
+fn rounder_times(draft: &Draft) -> Vec<Draft> {
+    let Ok(scenario) = draft.load() else { return Vec::new() };
+    let mut all = Vec::new();
+    for (index, step) in scenario.steps.iter().enumerate() {
+        let (key, span) = match step.trigger {
+            Trigger::At(at) if draft.steps()[index].get("at").is_some() => ("at", at),
+            Trigger::After(delay) => ("after", delay),
+            _ => continue,
+        };
+        let ms = span.as_millis() as u64;
+        for unit in [1000, 100].into_iter().filter(|unit| !ms.is_multiple_of(*unit)) {
+            let mut rounder = draft.clone();
+            let rounded = Duration::from_millis((ms + unit / 2) / unit * unit);
+            rounder.0["steps"][index][key] = time(rounded).into();
+            all.push(rounder);
+        }
+    }
+    all
+}
+
+/// A draft for each step that `edit` changes.
+fn edit_each_step(draft: &Draft, edit: impl Fn(&mut Table) -> bool) -> impl Iterator<Item = Draft> {
+    (0..draft.steps().len()).filter_map(move |index| {
+        let mut edited = draft.clone();
+        edit(edited.0["steps"][index].as_table_mut()?).then_some(edited)
+    })
+}

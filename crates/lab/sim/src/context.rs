@@ -1,0 +1,46 @@
+//! What all hosts share.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use futures_util::future::LocalBoxFuture;
+use lastwrite_audit::Ledger;
+use lastwrite_base::{Bugs, UnixMillis};
+use lastwrite_runtime::{Boot, Exit};
+use lastwrite_scenario::Scenario;
+
+use crate::machine::SimMachine;
+use crate::net::Network;
+use crate::timeline::Timeline;
+use crate::trace::Trace;
+use crate::witness::{SharedWitness, Sight};
+
+/// What a node's process runs.
+pub(crate) type Program = fn(SimMachine, Boot) -> LocalBoxFuture<'static, Exit>;
+
+pub(crate) struct Context {
+    pub(crate) program: Program,
+    /// Without its bugs, so that no checker can know of them.
+    pub(crate) scenario: Scenario,
+    pub(crate) bugs: Bugs,
+    /// What every wall clock shows at first. Its milliseconds are seeded, because they decide
+    /// where in a run the once-a-second work falls.
+    pub(crate) epoch: UnixMillis,
+    pub(crate) timeline: Rc<Timeline>,
+    pub(crate) network: Rc<Network>,
+    pub(crate) trace: Rc<Trace>,
+    pub(crate) ledger: RefCell<Ledger>,
+    pub(crate) witnesses: Vec<SharedWitness>,
+}
+
+impl Context {
+    pub(crate) fn show(&self, sight: Sight<'_>) {
+        let now = self.timeline.now();
+        if let Some((source, text)) = sight.line(&self.scenario) {
+            self.trace.record(now, &[source.as_bytes(), text.as_bytes()]);
+        }
+        for witness in &self.witnesses {
+            witness.borrow_mut().see(&self.scenario, now.0, sight);
+        }
+    }
+}

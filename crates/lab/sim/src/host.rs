@@ -1,0 +1,328 @@
+//! A node's computer: its disk and its clock, which last, and the processes that come and go.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::time::Duration;
+
+use fastrand::Rng;
+use futures_util::future::LocalBoxFuture;
+use lastwrite_audit::Exit;
+use lastwrite_base::{CrashPoint, UnixMillis};
+use lastwrite_config::Config;
+use lastwrite_node::{Event, Observer};
+use lastwrite_runtime::{Boot, Exit as ProcessExit};
+use lastwrite_scenario::driver::NodeStatus;
+use lastwrite_scenario::{Damage, NodeId, StoredFile, Unsynced};
+use lastwrite_store::Keyspace;
+use tokio::sync::{Notify, oneshot};
+
+use crate::context::Context;
+use crate::disk::{ROOT, SimDisk};
+use crate::engine::Software;
+use crate::gate::Hold;
+use crate::machine::SimMachine;
+use crate::net::{Endpoint, PORT};
+use crate::process::Process;
+use crate::witness::Sight;
+
+/// From the start of a process until it listens.
+const EXEC_MS: RangeInclusive<u64> = 2..=10;
+
+pub(crate) struct Host {
+    pub(crate) context: Rc<Context>,
+    pub(crate) name: String,
+    pub(crate) endpoint: Endpoint,
+    pub(crate) disk: Rc<SimDisk>,
+    pub(crate) clock_stepped: Notify,
+    pub(crate) node: NodeId,
+    clock_offset_ms: Cell<i64>,
+    entropy: RefCell<Rng>,
+    /// Of the last process to start.
+    config: RefCell<Config>,
+    state: RefCell<State>,
+    stopped: Notify,
+    /// The tasks that turmoil has are not those of the present state.
+    restart: Cell<bool>,
+    traps: RefCell<BTreeMap<CrashPoint, oneshot::Sender<Hold>>>,
+}
+
+enum State {
+    Up { process: Rc<Process>, pause: Option<Hold> },
+    Killed,
+    PoweredOff,
+    Exited(Exit),
+}
+
+impl Host {
+    pub(crate) fn new(
+        context: Rc<Context>,
+        (node, name): (NodeId, &str),
+        endpoint: Endpoint,
+        disk: Rc<SimDisk>,
+        entropy: Rng,
+    ) -> Self {
+        Self {
+            context,
+            name: name.to_owned(),
+            endpoint,
+            disk,
+            clock_stepped: Notify::new(),
+            node,
+            clock_offset_ms: Cell::new(0),
+            entropy: entropy.into(),
+            config: RefCell::default(),
+            state: State::PoweredOff.into(),
+            stopped: Notify::new(),
+            restart: Cell::new(false),
+            traps: RefCell::default(),
+        }
+    }
+
+    pub(crate) fn status(&self) -> NodeStatus {
+        NodeStatus::Down(match &*self.state.borrow() {
+            State::Up { pause: None, .. } => return NodeStatus::Running,
+            State::Up { pause: Some(_), .. } => return NodeStatus::Paused,
+            State::Exited(Exit::Refused(why)) => return NodeStatus::Refused(why.clone()),
+            State::Exited(exit) => describe(exit),
+            State::Killed => "it was killed".to_owned(),
+            State::PoweredOff => "it lost power".to_owned(),
+        })
+    }
+
+    pub(crate) fn has_panicked(&self) -> bool {
+        matches!(*self.state.borrow(), State::Exited(Exit::Panicked(_)))
+    }
+
+    pub(crate) async fn stopped(&self) {
+        while self.process().is_some() {
+            self.stopped.notified().await;
+        }
+    }
+
+    /// Sentinels make a node rewrite its file, so beside them it needs one.
+    pub(crate) fn start_node(&self, mut config: Config, has_file: bool) {
+        // These belong to the computer that a redis.conf was written for.
+        config.protected_mode = false;
+        config.pidfile = None;
+        config.file = has_file.then(config_path);
+        if has_file {
+            self.install_config(config.rewrite(b""));
+        }
+        self.start(config);
+    }
+
+    pub(crate) fn start_sentinel(&self, first_directives: &str) {
+        if self.config_file().is_none() {
+            self.install_config(first_directives.into());
+        }
+        let args = [config_path().display().to_string(), "--sentinel".to_owned()];
+        match Config::from_args(&args, |path| self.disk.contents(path)) {
+            Ok(config) => self.start(config),
+            Err(error) => self.exit(Exit::Refused(error.to_string())),
+        }
+    }
+
+    pub(crate) fn config_file(&self) -> Option<String> {
+        let bytes = self.disk.contents(&config_path()).ok()?;
+        Some(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    fn install_config(&self, text: Vec<u8>) {
+        self.disk.install(&config_path(), text).expect("the root always exists");
+    }
+
+    fn start(&self, mut config: Config) {
+        config.port = PORT;
+        config.dir = ROOT.into();
+        self.context.ledger.borrow_mut().booted(self.node, self.now(), &config);
+        self.context.network.set_keepalive(self.endpoint, config.keepalive());
+        self.config.replace(config);
+        self.context.network.power_on(self.endpoint);
+        let delay = Duration::from_millis(self.entropy.borrow_mut().u64(EXEC_MS));
+        let process = Rc::new(Process::new(self.context.timeline.now() + delay));
+        self.enter(State::Up { process, pause: None });
+    }
+
+    pub(crate) fn kill(&self) {
+        if self.process().is_some() {
+            self.enter(State::Killed);
+        }
+    }
+
+    pub(crate) fn power_off(&self, unsynced: Unsynced) {
+        self.context.network.power_off(self.endpoint);
+        self.disk.lose_power(unsynced);
+        self.enter(State::PoweredOff);
+    }
+
+    pub(crate) fn terminate(&self) {
+        if let Some(process) = self.process() {
+            process.sigterm.notify_one();
+        }
+    }
+
+    pub(crate) fn pause(&self) {
+        if let State::Up { process, pause } = &mut *self.state.borrow_mut() {
+            *pause = Some(process.gate.hold(&self.context.timeline));
+        }
+    }
+
+    pub(crate) fn resume(&self) {
+        if let State::Up { pause, .. } = &mut *self.state.borrow_mut() {
+            *pause = None;
+        }
+    }
+
+    pub(crate) fn step_clock(&self, by_ms: i64) {
+        self.clock_offset_ms.update(|offset| offset + by_ms);
+        self.clock_stepped.notify_waiters();
+    }
+
+    pub(crate) fn wall_clock(&self) -> UnixMillis {
+        UnixMillis(
+            self.context.epoch.0 + self.now().as_millis() as i64 + self.clock_offset_ms.get(),
+        )
+    }
+
+    pub(crate) fn corrupt(&self, file: StoredFile, how: Damage) -> Result<(), String> {
+        let path = self.disk.locate(file, &self.config.borrow());
+        let path = path.map_err(|error| format!("its manifest names no increment: {error}"))?;
+        self.disk.corrupt(&path, how).map_err(|error| format!("{}: {error}", path.display()))
+    }
+
+    /// Ends when a process of this host next reaches the point.
+    pub(crate) async fn stop_at(&self, point: CrashPoint) -> Hold {
+        let (trap, sprung) = oneshot::channel();
+        self.traps.borrow_mut().insert(point, trap);
+        sprung.await.expect("a point has one trap, which stays until it is sprung")
+    }
+
+    /// Shuts the process's gate if a step waits for the point.
+    pub(crate) fn reach(&self, process: &Process, point: CrashPoint) {
+        self.context.show(Sight::CrashPoint(self.node, point));
+        if let Some(trap) = self.traps.borrow_mut().remove(&point) {
+            // If the step has given up waiting, this drops the hold.
+            let _ = trap.send(process.gate.hold(&self.context.timeline));
+        }
+    }
+
+    /// The process has ended by itself.
+    pub(crate) fn exit(&self, exit: Exit) {
+        self.context.show(Sight::Exit(self.node, &describe(&exit)));
+        self.context.ledger.borrow_mut().exited(self.node, self.now(), exit.clone());
+        self.enter(State::Exited(exit));
+    }
+
+    fn enter(&self, state: State) {
+        if let Some(process) = self.process() {
+            process.gate.shut_for_good();
+        }
+        self.state.replace(state);
+        self.restart.set(true);
+        self.stopped.notify_waiters();
+    }
+
+    fn process(&self) -> Option<Rc<Process>> {
+        match &*self.state.borrow() {
+            State::Up { process, .. } => Some(process.clone()),
+            _ => None,
+        }
+    }
+
+    fn now(&self) -> Duration {
+        self.context.timeline.now().0
+    }
+
+    fn launch(self: &Rc<Self>, machine: SimMachine) -> LocalBoxFuture<'static, ProcessExit> {
+        let mut rng = self.entropy.borrow_mut();
+        let (config, reporter) = (self.config.borrow().clone(), Box::new(Reporter(self.clone())));
+        let (entropy, process_id) = (std::array::from_fn(|_| rng.u8(..)), rng.u32(2..1 << 22));
+        if config.sentinel.is_some() {
+            let boot = lastwrite_sentinel::Boot {
+                config,
+                entropy,
+                process_id,
+                observer: Some(reporter),
+                bugs: self.context.bugs,
+                profile: self.context.scenario.server,
+            };
+            Box::pin(lastwrite_runtime::watch(machine, boot, config_path()))
+        } else {
+            (self.context.program)(
+                machine,
+                Boot {
+                    config,
+                    entropy,
+                    process_id,
+                    observer: Some(reporter),
+                    bugs: self.context.bugs,
+                    profile: self.context.scenario.server,
+                },
+            )
+        }
+    }
+}
+
+fn config_path() -> PathBuf {
+    Path::new(ROOT).join("redis.conf")
+}
+
+impl Software for Host {
+    fn address(&self) -> IpAddr {
+        self.context.network.address(self.endpoint)
+    }
+
+    fn take_restart(&self) -> bool {
+        self.restart.take()
+    }
+
+    async fn run(self: Rc<Self>) {
+        let Some(process) = self.process() else { return };
+        self.context.timeline.sleep_until(process.started).await;
+        let listener = self.context.network.listen(self.endpoint, process.gate.clone()).await;
+        let machine = SimMachine::new(self.clone(), process.clone(), listener.clone());
+        let ended = tokio::select! {
+            biased;
+            never = listener.answer() => match never {},
+            ended = process.run(self.launch(machine)) => ended,
+        };
+        self.exit(match ended {
+            Ok(ProcessExit::Clean) => Exit::Clean,
+            Ok(ProcessExit::RefusedToBoot(why)) => Exit::Refused(why),
+            Ok(ProcessExit::Fatal(why)) => Exit::Failed(why),
+            Err(message) => Exit::Panicked(message),
+        });
+    }
+}
+
+fn describe(exit: &Exit) -> String {
+    match exit {
+        Exit::Clean => "it shut down".to_owned(),
+        Exit::Refused(why) => format!("it refused to boot: {why}"),
+        Exit::Failed(why) => format!("it exited: {why}"),
+        Exit::Panicked(message) => format!("it panicked: {message}"),
+    }
+}
+
+/// Passes a process's events to the ledger.
+struct Reporter(Rc<Host>);
+
+impl Observer for Reporter {
+    fn observe(&mut self, event: &Event<'_>, data: &Keyspace) {
+        let host = &self.0;
+        host.context.ledger.borrow_mut().observe(host.node, host.now(), event, data);
+        host.context.show(Sight::Node(host.node, event, host.wall_clock()));
+    }
+}
+
+impl lastwrite_sentinel::Observer for Reporter {
+    fn observe(&mut self, event: &lastwrite_sentinel::Event<'_>) {
+        let host = &self.0;
+        host.context.ledger.borrow_mut().observe_sentinel(host.node, host.now(), event);
+        host.context.show(Sight::Sentinel(host.node, event));
+    }
+}

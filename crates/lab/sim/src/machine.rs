@@ -1,0 +1,175 @@
+//! The simulated world as one process sees it.
+
+use std::io;
+use std::path::Path;
+use std::rc::Rc;
+use std::time::Duration;
+
+use lastwrite_audit::Exit;
+use lastwrite_base::{CrashPoint, LogLine, Now, Uptime};
+use lastwrite_node::Signal;
+use lastwrite_runtime::{Clock, Disk, Net, Socket, Task, Work};
+
+use crate::disk::{File, SimDisk};
+use crate::host::Host;
+use crate::net::{Listener, Stream};
+use crate::process::Process;
+use crate::timeline::Timeline;
+use crate::witness::Sight;
+
+/// Redis 7.2 was measured to save and to load this many bytes of file for each second of processor.
+const SAVED_PER_SECOND: u64 = 74_000_000;
+const LOADED_PER_SECOND: u64 = 92_000_000;
+const OTHER_WORK_PER_SECOND: u64 = 200_000_000;
+
+#[derive(Clone)]
+pub(crate) struct SimMachine {
+    host: Rc<Host>,
+    process: Rc<Process>,
+    listener: Rc<Listener>,
+}
+
+impl SimMachine {
+    pub(crate) fn new(host: Rc<Host>, process: Rc<Process>, listener: Rc<Listener>) -> Self {
+        Self { host, process, listener }
+    }
+
+    fn timeline(&self) -> &Timeline {
+        &self.host.context.timeline
+    }
+
+    /// The disk, for a change. The task that stopped at a crash point may go on to poll other work,
+    /// which must leave the disk alone meanwhile.
+    async fn change(&self, what: &str, detail: &[u8]) -> &SimDisk {
+        self.process.gate.open().await;
+        let fields = [self.host.name.as_bytes(), what.as_bytes(), detail];
+        self.host.context.trace.record(self.timeline().now(), &fields);
+        &self.host.disk
+    }
+
+    async fn change_at(&self, what: &str, path: &Path) -> &SimDisk {
+        self.change(what, path.as_os_str().as_encoded_bytes()).await
+    }
+
+    pub(crate) fn spawn_future(&self, task: impl Future<Output = ()> + 'static) {
+        let (host, process) = (self.host.clone(), self.process.clone());
+        tokio::task::spawn_local(async move {
+            if let Err(message) = process.run(task).await {
+                host.exit(Exit::Panicked(message));
+            }
+        });
+    }
+}
+
+impl Net for SimMachine {
+    type Stream = Stream;
+
+    async fn accept(&self) -> io::Result<Socket<Stream>> {
+        Ok(self.listener.accept().await)
+    }
+
+    async fn connect(&self, host: &str, port: u16) -> io::Result<Socket<Stream>> {
+        let network = &self.host.context.network;
+        let to =
+            network.resolve(host).ok_or_else(|| io::Error::other("Name or service not known"))?;
+        network.connect(self.host.endpoint, (to, port), self.process.gate.clone()).await
+    }
+}
+
+impl Disk for SimMachine {
+    type File = File;
+
+    async fn create(&self, path: &Path) -> io::Result<File> {
+        self.change_at("create", path).await.create(path).await
+    }
+
+    async fn open(&self, path: &Path, writable: bool) -> io::Result<File> {
+        self.host.disk.open(path, writable).await
+    }
+
+    async fn read(&self, file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
+        self.host.disk.read(file, offset, buffer).await
+    }
+
+    async fn append(&self, file: &File, bytes: &[u8]) -> io::Result<()> {
+        self.change("append", bytes).await.append(file, bytes).await
+    }
+
+    async fn overwrite(&self, file: &File, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        self.change("overwrite", &offset.to_le_bytes()).await.overwrite(file, offset, bytes).await
+    }
+
+    async fn truncate(&self, file: &File, len: u64) -> io::Result<()> {
+        self.change("truncate", &len.to_le_bytes()).await.truncate(file, len).await
+    }
+
+    async fn len(&self, file: &File) -> io::Result<u64> {
+        self.host.disk.len(file).await
+    }
+
+    async fn sync(&self, file: &File) -> io::Result<()> {
+        self.change("sync", b"").await.sync(file).await
+    }
+
+    async fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        self.change_at("rename", to).await.rename(from, to).await
+    }
+
+    async fn remove(&self, path: &Path) -> io::Result<()> {
+        self.change_at("remove", path).await.remove(path).await
+    }
+
+    async fn create_dir(&self, path: &Path) -> io::Result<()> {
+        self.change_at("create_dir", path).await.create_dir(path).await
+    }
+
+    async fn sync_dir(&self, path: &Path) -> io::Result<()> {
+        self.change_at("sync_dir", path).await.sync_dir(path).await
+    }
+}
+
+impl Clock for SimMachine {
+    fn now(&self) -> Now {
+        let uptime = Uptime(self.timeline().now().since(self.process.started));
+        Now { uptime, wall: self.host.wall_clock() }
+    }
+
+    async fn sleep_until(&self, deadline: Uptime) {
+        tokio::select! {
+            biased;
+            () = self.timeline().sleep_until(self.process.started + deadline.0) => {}
+            () = self.host.clock_stepped.notified() => {}
+        }
+    }
+}
+
+impl lastwrite_runtime::Process for SimMachine {
+    fn spawn(&self, task: Task<Self>) {
+        let machine = self.clone();
+        self.spawn_future(async move { task.run(&machine).await });
+    }
+
+    async fn work(&self, work: Work) {
+        let (amount, per_second) = match work {
+            Work::Saving(bytes) => (bytes, SAVED_PER_SECOND),
+            Work::Loading(bytes) => (bytes, LOADED_PER_SECOND),
+            Work::Other(units) => (units, OTHER_WORK_PER_SECOND),
+        };
+        let cost = Duration::from_nanos(amount.max(1) as u64 * 1_000_000_000 / per_second);
+        self.timeline().sleep(cost).await;
+    }
+
+    async fn reach(&self, point: CrashPoint) {
+        self.host.reach(&self.process, point);
+        self.process.gate.open().await;
+    }
+
+    async fn signalled(&self) -> Signal {
+        self.process.sigterm.notified().await;
+        Signal::Terminate
+    }
+
+    fn log(&self, line: &LogLine) {
+        self.host.context.show(Sight::Log(self.host.node, &line.text));
+    }
+}

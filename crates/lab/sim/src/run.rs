@@ -1,0 +1,144 @@
+//! Runs a scenario in a new world, and has the result audited.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use lastwrite_audit::{Ending, Outcome, audit};
+use lastwrite_scenario::driver::{NoTimeZero, Record, Survivor, drive};
+use lastwrite_scenario::{AppReports, Footprint, Guest, History, Scenario};
+
+use crate::context::Program;
+use crate::engine;
+use crate::log::Log;
+use crate::memory::{self, TooBig};
+use crate::witness::{Evidence, SharedWitness, Witness};
+use crate::world::SimWorld;
+
+/// A run that could not be carried out.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum RunError {
+    #[error(transparent)]
+    NoTimeZero(NoTimeZero),
+    #[error(transparent)]
+    TooBig(TooBig),
+    #[error("it was cancelled")]
+    Cancelled,
+}
+
+/// What a run has besides its scenario.
+#[derive(Default)]
+pub struct Options {
+    pub witnesses: Vec<SharedWitness>,
+    pub guests: Vec<Rc<dyn Guest>>,
+    /// Another thread may set it, to end the run.
+    pub cancelled: Arc<AtomicBool>,
+    /// It is set while the run waits for memory that other runs hold.
+    pub queued: Arc<AtomicBool>,
+}
+
+impl Options {
+    /// Adds a witness, and gives the handle by which to hear it afterwards.
+    pub fn witness<W: Witness + 'static>(&mut self, witness: W) -> Rc<RefCell<W>> {
+        let shared = Rc::new(RefCell::new(witness));
+        self.witnesses.push(shared.clone());
+        shared
+    }
+}
+
+/// Simulates a scenario on the calling thread. One seed always gives one outcome.
+pub fn run(scenario: &Scenario) -> Result<Outcome, RunError> {
+    run_with(scenario, Options::default())
+}
+
+/// Like [`run`], and also tells what the nodes logged, whether or not the run got to its end.
+pub fn run_with_log(scenario: &Scenario) -> (Result<Outcome, RunError>, Log) {
+    let mut options = Options::default();
+    let log = options.witness(Log::default());
+    (run_with(scenario, options), log.take())
+}
+
+pub fn run_with(scenario: &Scenario, options: Options) -> Result<Outcome, RunError> {
+    simulate(scenario, options, |machine, boot| Box::pin(lastwrite_runtime::serve(machine, boot)))
+}
+
+fn simulate(scenario: &Scenario, options: Options, program: Program) -> Result<Outcome, RunError> {
+    let Options { witnesses, guests, cancelled, queued } = options;
+    let Footprint { run, disks, trace } = scenario.footprint();
+    let needed =
+        run.saturating_add(disks).saturating_add(if witnesses.is_empty() { 0 } else { trace });
+    queued.store(true, Ordering::Relaxed);
+    let reserved = memory::reserve(needed);
+    queued.store(false, Ordering::Relaxed);
+    let _reserved = reserved.map_err(RunError::TooBig)?;
+    let world = Rc::new(SimWorld::new(scenario.clone(), program, witnesses));
+    let (context, driven) = (&world.context, world.clone());
+    let main = async move { drive(&*driven, &driven.context.scenario, &guests).await };
+    let ended = engine::run(&context.timeline, &context.network, &world.hosts, &cancelled, main);
+    let record = match ended.ok_or(RunError::Cancelled)? {
+        Ok(record) => record,
+        // A panic is the node's fault and not the scenario's, however early it comes.
+        Err(why) if world.hosts.iter().any(|host| host.has_panicked()) => cut_short(&why),
+        Err(why) => return Err(RunError::NoTimeZero(why)),
+    };
+    let Record { history, failed_steps, laggards, leaderless, survivor, apps, at } = record;
+    let trace_hash = context.trace.hash();
+    let ending =
+        Ending { survivor, laggards, leaderless, failures: failed_steps, apps, at, trace_hash };
+    let (scenario, history, ledger) = (&context.scenario, &history, &*context.ledger.borrow());
+    let outcome = audit(scenario, history, ledger, ending);
+    for witness in &context.witnesses {
+        witness.borrow_mut().conclude(&Evidence { scenario, history, ledger, outcome: &outcome });
+    }
+    Ok(outcome)
+}
+
+fn cut_short(why: &NoTimeZero) -> Record {
+    Record {
+        history: History::default(),
+        failed_steps: Vec::new(),
+        laggards: Vec::new(),
+        leaderless: None,
+        survivor: Survivor::Unread(why.to_string()),
+        apps: AppReports::new(),
+        at: Duration::ZERO,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use lastwrite_base::Uptime;
+    use lastwrite_runtime::{Clock, serve};
+    use lastwrite_scenario::{Overrides, Source, ViolationKind};
+
+    use super::*;
+
+    fn assert_panics_with(message: &str, program: Program) {
+        let text = "format = 1\nabout = 'A node panics.'\nduration = '2s'\n[nodes.a]";
+        let scenario = Source::text("panic", text).load(&Overrides::default()).unwrap();
+        let outcome = simulate(&scenario, Options::default(), program).unwrap();
+        assert!(!outcome.passed);
+        let [violation] = &outcome.violations[..] else { panic!("{:?}", outcome.violations) };
+        assert_eq!(violation.kind, ViolationKind::Panic);
+        assert!(violation.detail.contains(message), "{}", violation.detail);
+    }
+
+    #[test]
+    fn a_panic_before_time_zero_is_a_violation() {
+        assert_panics_with("at boot", |_, _| Box::pin(async { panic!("at boot") }));
+    }
+
+    #[test]
+    fn a_panic_in_a_background_task_is_a_violation() {
+        assert_panics_with("after 1s", |machine, boot| {
+            let clock = machine.clone();
+            machine.spawn_future(async move {
+                clock.sleep_until(Uptime(Duration::from_secs(1))).await;
+                panic!("after {:?}", clock.now().uptime.0);
+            });
+            Box::pin(serve(machine, boot))
+        });
+    }
+}

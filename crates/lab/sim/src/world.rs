@@ -1,0 +1,226 @@
+//! The simulated world as the driver sees it.
+
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::path::Path;
+use std::rc::Rc;
+use std::time::Duration;
+
+use lastwrite_audit::{Ledger, Site};
+use lastwrite_base::{CrashPoint, UnixMillis};
+use lastwrite_config::Config;
+use lastwrite_scenario::driver::{Caller, NodeStatus, Seed, World};
+use lastwrite_scenario::{Action, Direction, NetworkSpec, NodeId, NodeSpec, Scenario};
+
+use crate::context::{Context, Program};
+use crate::disk::{ROOT, SimDisk};
+use crate::engine::HARNESS_ADDRESS;
+use crate::gate::Hold;
+use crate::host::Host;
+use crate::net::{Endpoint, Network, PORT, Quality, Stream};
+use crate::timeline::{Moment, Timeline};
+use crate::trace::Trace;
+use crate::witness::{SharedWitness, Sight};
+
+const NEW_YEAR_2025_MS: i64 = 1_735_689_600_000;
+
+pub(crate) struct SimWorld {
+    pub(crate) context: Rc<Context>,
+    pub(crate) hosts: Vec<Rc<Host>>,
+    driver: Endpoint,
+}
+
+impl SimWorld {
+    pub(crate) fn new(
+        mut scenario: Scenario,
+        program: Program,
+        witnesses: Vec<SharedWitness>,
+    ) -> Self {
+        let bugs = std::mem::take(&mut scenario.bugs);
+        let seed = Seed(scenario.seed);
+        let (timeline, trace) = (Rc::new(Timeline::new(scenario.tick)), Rc::<Trace>::default());
+
+        let network = Network::new(timeline.clone(), trace.clone(), seed, quality(&scenario));
+        let add_node = |id| network.add(&scenario.node(id).name, node_address(id), None);
+        let nodes: Vec<_> = scenario.node_ids().map(add_node).collect();
+        let driver = network.add("the driver", HARNESS_ADDRESS, Some(Quality::INSTANT));
+
+        let disks: Vec<_> = scenario.nodes.iter().map(|n| disk(&scenario, n, &timeline)).collect();
+        let sites = scenario.nodes.iter().zip(&disks);
+        let sites = sites.map(|(node, disk)| Site { host: node.name.clone(), disk: disk.clone() });
+        let mut ledger = Ledger::new(&scenario, sites.collect());
+        scenario.node_ids().for_each(|id| ledger.locate(id, node_address(id)));
+        let (network, ledger) = (Rc::new(network), ledger.into());
+        let epoch = UnixMillis(NEW_YEAR_2025_MS + seed.stream("wall clocks").i64(0..1000));
+        let context = Rc::new(Context {
+            program,
+            scenario,
+            bugs,
+            epoch,
+            timeline,
+            network,
+            trace,
+            ledger,
+            witnesses,
+        });
+
+        let scenario = &context.scenario;
+        let hosts = scenario.node_ids().zip(nodes).zip(disks).map(|((id, endpoint), disk)| {
+            let name = &scenario.node(id).name;
+            let entropy = seed.stream(&format!("node {name}"));
+            Rc::new(Host::new(context.clone(), (id, name), endpoint, disk, entropy))
+        });
+        Self { hosts: hosts.collect(), context, driver }
+    }
+
+    fn host(&self, node: NodeId) -> &Host {
+        &self.hosts[node.0]
+    }
+
+    fn client(&self, name: &str) -> Endpoint {
+        // The space keeps the name apart from those of nodes.
+        let (network, name) = (&self.context.network, format!("client {name}"));
+        network.resolve(&name).unwrap_or_else(|| network.add(&name, HARNESS_ADDRESS, None))
+    }
+
+    fn cut(&self, from: NodeId, to: NodeId, direction: Direction) {
+        let (from, to) = (self.host(from).endpoint, self.host(to).endpoint);
+        self.context.network.cut(from, to);
+        if direction == Direction::Both {
+            self.context.network.cut(to, from);
+        }
+    }
+
+    fn inflict(&self, action: &Action) {
+        let network = &self.context.network;
+        match *action {
+            Action::Kill(node) => self.host(node).kill(),
+            Action::PowerOff { node, unsynced } => self.host(node).power_off(unsynced),
+            Action::Shutdown(node) => self.host(node).terminate(),
+            Action::Pause(node) => self.host(node).pause(),
+            Action::Resume(node) => self.host(node).resume(),
+            Action::Clock { node, by_ms } => self.host(node).step_clock(by_ms),
+            Action::Cut { from, to, direction } => self.cut(from, to, direction),
+            Action::Sever(a, b) => network.sever(self.host(a).endpoint, self.host(b).endpoint),
+            Action::Isolate(node) => {
+                let others = self.context.scenario.node_ids().filter(|other| *other != node);
+                others.for_each(|other| self.cut(node, other, Direction::Both));
+            }
+            Action::Heal(a, b) => {
+                let (a, b) = (self.host(a).endpoint, self.host(b).endpoint);
+                network.heal(|from, to| [(a, b), (b, a)].contains(&(from, to)));
+            }
+            Action::HealAll => network.heal(|_, _| true),
+            Action::DiskFault { node, fault, span } => self.host(node).disk.impair(fault, span),
+            Action::WipeDisk(node) => self.host(node).disk.wipe(),
+            Action::Corrupt { .. }
+            | Action::Start { .. }
+            | Action::Promote(_)
+            | Action::Follow { .. }
+            | Action::Send { .. } => {}
+        }
+    }
+}
+
+impl World for SimWorld {
+    type Stream = Stream;
+    type Hold = Hold;
+
+    fn now(&self) -> Duration {
+        self.context.timeline.now().0
+    }
+
+    async fn sleep_until(&self, deadline: Duration) {
+        self.context.timeline.sleep_until(Moment(deadline)).await;
+    }
+
+    fn mark_time_zero(&self) {
+        self.context.ledger.borrow_mut().begin(self.now());
+        self.context.show(Sight::TimeZero);
+    }
+
+    fn endpoint(&self, node: NodeId) -> lastwrite_base::Endpoint {
+        // Names read better in logs, but a master lists its replicas by address.
+        let host = match self.context.scenario.sentinel {
+            Some(_) => node_address(node).to_string(),
+            None => self.host(node).name.clone(),
+        };
+        lastwrite_base::Endpoint { host, port: PORT }
+    }
+
+    fn is_at(&self, node: NodeId, endpoint: &lastwrite_base::Endpoint) -> bool {
+        let is_address = endpoint.host.parse() == Ok(node_address(node));
+        endpoint.port == PORT && (is_address || endpoint.host == self.host(node).name)
+    }
+
+    async fn connect(&self, caller: Caller<'_>, node: NodeId) -> io::Result<(Stream, SocketAddr)> {
+        let from = match caller {
+            Caller::Client(name) => self.client(name),
+            Caller::Driver => self.driver,
+        };
+        let to = (self.host(node).endpoint, PORT);
+        let socket = self.context.network.connect(from, to, Rc::default()).await?;
+        Ok((socket.stream, socket.local))
+    }
+
+    fn status(&self, node: NodeId) -> NodeStatus {
+        self.host(node).status()
+    }
+
+    async fn stopped(&self, node: NodeId) {
+        self.host(node).stopped().await;
+    }
+
+    async fn start(&self, node: NodeId, config: Config) {
+        self.host(node).start_node(config, self.context.scenario.sentinel.is_some());
+        self.context.timeline.next_turn().await;
+    }
+
+    async fn start_sentinel(&self, node: NodeId, directives: &str) {
+        self.host(node).start_sentinel(directives);
+        self.context.timeline.next_turn().await;
+    }
+
+    fn config_file(&self, node: NodeId) -> Option<String> {
+        self.host(node).config_file()
+    }
+
+    async fn apply(&self, action: &Action) -> Result<(), String> {
+        self.context.show(Sight::Step(action));
+        match *action {
+            // Damage can fail, and the ledger must hear only of what happened.
+            Action::Corrupt { node, file, how } => self.host(node).corrupt(file, how)?,
+            Action::Kill(node) | Action::Pause(node) if !self.status(node).has_process() => {
+                return Ok(());
+            }
+            _ => {}
+        }
+        self.context.ledger.borrow_mut().act(self.now(), action);
+        self.inflict(action);
+        // A dead process's connections must be gone before the next step brings the power back.
+        self.context.timeline.next_turn().await;
+        Ok(())
+    }
+
+    async fn stop_at(&self, node: NodeId, point: CrashPoint) -> Hold {
+        self.host(node).stop_at(point).await
+    }
+}
+
+fn node_address(node: NodeId) -> IpAddr {
+    [10, 0, 0, node.0 as u8 + 1].into()
+}
+
+fn quality(scenario: &Scenario) -> Quality {
+    let NetworkSpec { ref latency, bytes_per_second } = scenario.network;
+    Quality { min_latency: *latency.start(), max_latency: *latency.end(), bytes_per_second }
+}
+
+fn disk(scenario: &Scenario, node: &NodeSpec, timeline: &Rc<Timeline>) -> Rc<SimDisk> {
+    let disk = SimDisk::new(timeline.clone(), &scenario.disk, Seed(scenario.seed), &node.name);
+    if let Some(rdb) = &node.rdb {
+        let path = Path::new(ROOT).join(&node.config.dbfilename);
+        disk.install(&path, rdb.to_vec()).expect("dbfilename names a file, not a path");
+    }
+    Rc::new(disk)
+}

@@ -1,0 +1,220 @@
+//! Builds a keyspace from an RDB that arrives in pieces.
+
+use lastwrite_base::UnixMillis;
+use lastwrite_store::{Bulk, DbIndex, Entry, Keyspace};
+
+use super::metadata::Fields;
+use super::{Cause, Error, Input, MAGIC, Metadata, ModuleId, VALKEY_MAGIC, VERSION, opcode};
+use crate::coroutine::Coroutine;
+use crate::values::{self, kind};
+use crate::{add_library, shown};
+
+pub(super) const HEADER_LEN: usize = 9;
+pub(super) const FIRST_VERSION_WITH_CHECKSUM: u16 = 5;
+
+/// All that an RDB held. Keys whose deadlines have passed are still there.
+pub struct Loaded {
+    pub keyspace: Keyspace,
+    pub metadata: Metadata,
+}
+
+/// What was loaded, and the length of the RDB.
+type Outcome = Result<(Loaded, u64), Error>;
+
+pub struct Decoder {
+    reader: Coroutine<Vec<u8>, Outcome>,
+    outcome: Option<Outcome>,
+    /// Kept between pieces for its room.
+    piece: Vec<u8>,
+    fed: u64,
+}
+
+impl Decoder {
+    /// Keys are added to `keyspace`, which must not hold any of them yet.
+    /// Each database is stored at its end, in one long step.
+    pub fn new(keyspace: Keyspace, verify_checksum: bool) -> Self {
+        Self::start(keyspace, verify_checksum, Some(Bulk::default()))
+    }
+
+    /// Like `new`, but slower, and with no step much longer than another.
+    pub fn steady(keyspace: Keyspace, verify_checksum: bool) -> Self {
+        Self::start(keyspace, verify_checksum, None)
+    }
+
+    fn start(keyspace: Keyspace, verify_checksum: bool, bulk: Option<Bulk>) -> Self {
+        let reader = Coroutine::new(|hatch| async move {
+            Reader::new(Input::in_pieces(hatch, verify_checksum), keyspace, bulk).read().await
+        });
+        Self { reader, outcome: None, piece: Vec::new(), fed: 0 }
+    }
+
+    /// Takes the next bytes, and says how many it used: all, unless the RDB ended among them.
+    pub fn feed(&mut self, bytes: &[u8]) -> Result<usize, Error> {
+        let start = self.fed;
+        if self.outcome.is_none() && !bytes.is_empty() {
+            bytes.clone_into(&mut self.piece);
+            self.fed += bytes.len() as u64;
+            self.outcome = self.reader.resume(&mut self.piece);
+        }
+        match &self.outcome {
+            None => Ok(bytes.len()),
+            Some(Ok((_, len))) => Ok(len.saturating_sub(start) as usize),
+            Some(Err(error)) => Err(error.clone()),
+        }
+    }
+
+    pub fn is_finished(&self) -> bool {
+        matches!(self.outcome, Some(Ok(_)))
+    }
+
+    /// Declares that no more bytes will come.
+    pub fn finish(mut self) -> Result<Loaded, Error> {
+        let outcome = self.outcome.or_else(|| self.reader.resume(&mut Vec::new()));
+        outcome.expect("an empty piece ends the input").map(|(loaded, _)| loaded)
+    }
+}
+
+struct Reader {
+    input: Input,
+    /// Where the record being read starts.
+    record: u64,
+    keyspace: Keyspace,
+    fields: Fields,
+    db: DbIndex,
+    /// Of the next key.
+    deadline: Option<UnixMillis>,
+    key: Vec<u8>,
+    string: Vec<u8>,
+    /// Keys that are read but not yet in `db`, numbered by the starts of their records.
+    bulk: Option<Bulk>,
+}
+
+impl Reader {
+    fn new(input: Input, keyspace: Keyspace, bulk: Option<Bulk>) -> Self {
+        let (fields, key, string) = Default::default();
+        Self {
+            input,
+            record: 0,
+            keyspace,
+            fields,
+            db: DbIndex(0),
+            deadline: None,
+            key,
+            string,
+            bulk,
+        }
+    }
+
+    async fn read(mut self) -> Outcome {
+        let read = self.read_file().await;
+        self.store_bulk().and(read).map_err(|cause| Error { offset: self.record, cause })?;
+        let metadata = self.fields.into_metadata(self.keyspace.databases());
+        Ok((Loaded { keyspace: self.keyspace, metadata }, self.input.offset()))
+    }
+
+    async fn read_file(&mut self) -> Result<(), Cause> {
+        let version = version_of(self.input.array().await?)?;
+        loop {
+            self.record = self.input.offset();
+            match self.input.byte().await? {
+                opcode::END if version < FIRST_VERSION_WITH_CHECKSUM => return Ok(()),
+                opcode::END => return self.read_checksum().await,
+                kind if kind::is_known(kind) => self.read_key(kind).await?,
+                opcode => self.read_other(opcode).await?,
+            }
+        }
+    }
+
+    async fn read_checksum(&mut self) -> Result<(), Cause> {
+        self.record = self.input.offset();
+        let computed = self.input.checksum();
+        // A file saved with checksums off has zero in their place.
+        let stored = u64::from_le_bytes(self.input.array().await?);
+        let mismatch = computed.filter(|&computed| stored != computed && stored != 0);
+        mismatch.map_or(Ok(()), |computed| Err(Cause::Checksum { stored, computed }))
+    }
+
+    async fn read_key(&mut self, kind: u8) -> Result<(), Cause> {
+        self.input.string_into(&mut self.key).await?;
+        let deadline = self.deadline.take();
+        let in_value = |cause| match cause {
+            Cause::Truncated { .. } => cause,
+            _ => Cause::InValue { key: shown(&self.key), cause: Box::new(cause) },
+        };
+        let entry = if kind == kind::STRING {
+            match self.input.plain_string() {
+                Some(string) => Entry::new(&self.key, string.into(), deadline),
+                None => {
+                    self.input.string_into(&mut self.string).await.map_err(in_value)?;
+                    Entry::new(&self.key, self.string.as_slice().into(), deadline)
+                }
+            }
+        } else {
+            let layout = self.keyspace.layout();
+            let object = values::read(kind, &mut self.input, layout).await.map_err(in_value)?;
+            // Bugs in old releases of Redis left empty collections behind, so it passes them over.
+            let Some(object) = object else { return Ok(()) };
+            Entry::holding(&self.key, object, deadline)
+        };
+        let db = self.keyspace.db_mut(self.db);
+        match &mut self.bulk {
+            Some(bulk) => bulk.push(db, self.record, entry),
+            None => {
+                _ = db.insert(entry).map_err(|entry| Cause::DuplicateKey(shown(entry.key())))?
+            }
+        }
+        Ok(())
+    }
+
+    fn store_bulk(&mut self) -> Result<(), Cause> {
+        let Some(bulk) = self.bulk.as_mut().map(std::mem::take) else { return Ok(()) };
+        bulk.store(self.keyspace.db_mut(self.db)).map_err(|(record, entry)| {
+            self.record = record;
+            Cause::DuplicateKey(shown(entry.key()))
+        })
+    }
+
+    async fn read_other(&mut self, opcode: u8) -> Result<(), Cause> {
+        let input = &mut self.input;
+        match opcode {
+            opcode::DEADLINE_MS => {
+                // To Redis, a deadline of -1 is none.
+                let millis = i64::from_le_bytes(input.array().await?);
+                self.deadline = (millis != -1).then_some(UnixMillis(millis));
+            }
+            opcode::DEADLINE_SECONDS => {
+                let seconds = i32::from_le_bytes(input.array().await?);
+                self.deadline = Some(UnixMillis(i64::from(seconds) * 1000));
+            }
+            opcode::SELECT_DB => {
+                let (index, databases) = (input.number().await?, self.keyspace.databases());
+                let known = u32::try_from(index).ok().filter(|&index| index < databases);
+                self.store_bulk()?;
+                self.db = DbIndex(known.ok_or(Cause::DbOutOfRange { index, databases })?);
+            }
+            opcode::AUX => self.fields.note(&input.string().await?, &input.string().await?),
+            opcode::FUNCTION => {
+                add_library(self.keyspace.libraries_mut(), &input.string().await?)?;
+            }
+            // Hints for sizing tables and for eviction, which the keyspace does without.
+            opcode::RESIZE_DB => _ = (input.number().await?, input.number().await?),
+            opcode::IDLE => _ = input.number().await?,
+            opcode::FREQUENCY => _ = input.byte().await?,
+            opcode::MODULE_AUX => return Err(Cause::Module(ModuleId::read(input).await?)),
+            opcode::DRAFT_FUNCTION => return Err(Cause::DraftFunction),
+            other => return Err(Cause::UnknownRecord(other)),
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn version_of(header: [u8; HEADER_LEN]) -> Result<u16, Cause> {
+    if header.starts_with(VALKEY_MAGIC) {
+        return Err(Cause::Valkey);
+    }
+    let digits = header.strip_prefix(MAGIC).filter(|rest| rest.iter().all(u8::is_ascii_digit));
+    match digits.ok_or(Cause::NotRdb)?.iter().fold(0, |n, digit| n * 10 + u16::from(digit - b'0')) {
+        version @ 1..=VERSION => Ok(version),
+        version => Err(Cause::Version(version)),
+    }
+}

@@ -1,0 +1,21 @@
+//! The shell that connects a node or a Sentinel to a network, a disk and a clock.
+//!
+//! Internal to Lastwrite: this interface may change in any release.
+
+mod connections;
+mod inputs;
+mod jobs;
+mod machine;
+mod os;
+mod serve;
+mod steps;
+mod talker;
+mod watch;
+
+pub use jobs::Task;
+pub use lastwrite_base::Exit;
+pub use lastwrite_node::Boot;
+pub use machine::{Clock, Disk, Machine, Net, Process, Socket, Work};
+pub use os::{Os, run_process};
+pub use serve::serve;
+pub use watch::watch;

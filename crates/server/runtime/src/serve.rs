@@ -1,0 +1,149 @@
+//! The main loop: take in what has arrived, give the node a turn, write out what it has to say.
+
+use std::future::{pending, poll_fn};
+use std::io;
+use std::ops::ControlFlow::{self, Break, Continue};
+use std::task::{Context, Poll};
+
+use lastwrite_base::Exit;
+use lastwrite_node::{Action, Boot, ClientId, JobId, JobResult, Node};
+
+use crate::connections::Connections;
+use crate::inputs::{Inputs, Pending};
+use crate::jobs::Jobs;
+use crate::machine::{Machine, Socket};
+
+/// Runs a node until it exits. Dropping the future, and its tasks, is SIGKILL.
+pub async fn serve<M: Machine>(machine: M, boot: Boot) -> Exit {
+    let clock = machine.clone();
+    let mut shell = Shell {
+        node: Node::new(boot, machine.now(), Box::new(move || clock.uptime())),
+        connections: Connections::default(),
+        jobs: Jobs::default(),
+        dialling: Box::pin(pending()),
+        inputs: Inputs::new(machine.clone()),
+        machine,
+    };
+    // The loop yields between turns, so tokio's budget would only cut batches short.
+    let Break(exit) = tokio::task::unconstrained(shell.run()).await;
+    if exit == Exit::Clean {
+        shell.connections.write(&mut shell.node);
+    }
+    shell.machine.bury(shell.node);
+    exit
+}
+
+struct Shell<M: Machine> {
+    machine: M,
+    node: Node,
+    connections: Connections<ClientId, M::Stream>,
+    jobs: Jobs<M>,
+    dialling: Pending<io::Result<Socket<M::Stream>>>,
+    inputs: Inputs<M>,
+}
+
+impl<M: Machine> Shell<M> {
+    async fn run(&mut self) -> ControlFlow<Exit, std::convert::Infallible> {
+        loop {
+            self.take_turn().await?;
+            self.connections.write(&mut self.node);
+            while let Some(point) = self.node.poll_crash_point() {
+                self.machine.reach(point).await;
+            }
+            for (id, result) in self.listen().await {
+                self.node.job_done(id, result, self.machine.now());
+                self.carry_out_actions().await?;
+            }
+        }
+    }
+
+    /// A foreground job interrupts a turn, which then starts over. No byte leaves meanwhile.
+    async fn take_turn(&mut self) -> ControlFlow<Exit> {
+        loop {
+            self.node.advance(self.machine.now());
+            if !self.carry_out_actions().await? {
+                return Continue(());
+            }
+        }
+    }
+
+    /// Returns whether any of them was a foreground job.
+    async fn carry_out_actions(&mut self) -> ControlFlow<Exit, bool> {
+        let mut stood_still = false;
+        while let Some(action) = self.node.poll_action() {
+            match action {
+                Action::Run(job) => {
+                    let id = job.id;
+                    let result = self.jobs.run(job, &self.machine).await;
+                    self.node.job_done(id, result, self.machine.now());
+                    stood_still = true;
+                }
+                Action::Spawn(job) => self.jobs.spawn(job, &self.machine),
+                Action::Cancel(id) => self.jobs.cancel(id).await,
+                Action::Dial(None) => self.dialling = Box::pin(pending()),
+                Action::Dial(Some(master)) => {
+                    let machine = self.machine.clone();
+                    self.dialling =
+                        Box::pin(async move { machine.connect(&master.host, master.port).await });
+                }
+                Action::Close(id) => self.connections.close(id),
+                Action::Log(line) => self.machine.log(&line),
+                Action::Exit(exit) => return Break(exit),
+            }
+        }
+        Continue(stood_still)
+    }
+
+    /// Waits for a reason to take a turn, and passes on all but the results of background jobs.
+    async fn listen(&mut self) -> Vec<(JobId, JobResult)> {
+        let deadline = self.node.next_deadline();
+        let overdue = deadline.is_some_and(|deadline| deadline <= self.machine.now().uptime);
+        if overdue || self.connections.any_ready() {
+            // Lets tokio look at the sockets, which a busy node would otherwise never hear from.
+            tokio::task::yield_now().await;
+        }
+        if !overdue && let Some(deadline) = deadline {
+            self.inputs.set_alarm(deadline);
+        }
+        let mut results = Vec::new();
+        poll_fn(|cx| {
+            self.node.listen(self.machine.now());
+            self.machine.inspect(&self.node, cx);
+            self.jobs.poll_results(cx, &mut results);
+            let reasons = [
+                overdue,
+                !results.is_empty(),
+                self.inputs.poll_alarm(cx),
+                self.poll_signal(cx),
+                self.poll_new_connections(cx),
+                self.connections.read(cx, &mut self.node),
+            ];
+            if reasons.contains(&true) { Poll::Ready(()) } else { Poll::Pending }
+        })
+        .await;
+        results
+    }
+
+    fn poll_signal(&mut self, cx: &mut Context<'_>) -> bool {
+        self.inputs.poll_signal(cx).map(|signal| self.node.signalled(signal)).is_some()
+    }
+
+    fn poll_new_connections(&mut self, cx: &mut Context<'_>) -> bool {
+        let mut any = false;
+        while let Some(socket) = self.inputs.poll_accept(cx) {
+            self.connections.open(self.node.accepted(socket.peer, socket.local), socket.stream);
+            any = true;
+        }
+        let Poll::Ready(dialled) = self.dialling.as_mut().poll(cx) else { return any };
+        self.dialling = Box::pin(pending());
+        match dialled {
+            Ok(socket) => {
+                if let Some(id) = self.node.dialled(socket.peer, socket.local) {
+                    self.connections.open(id, socket.stream);
+                }
+            }
+            Err(error) => self.node.dial_failed(&error),
+        }
+        true
+    }
+}
