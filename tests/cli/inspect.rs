@@ -136,6 +136,15 @@ fn an_aof_loses_the_files_after_a_damaged_or_missing_one() {
 }
 
 #[test]
+fn a_base_cut_inside_a_checksum_that_starts_like_an_end_mark_is_repaired() {
+    let folder = saved_files();
+    // The checksum of these bytes starts with 0xff, as one in 256 does.
+    folder.edit("base.rdb", |bytes| *bytes = b"REDIS0011\x00\x01k\x03335\xff\xff".to_vec());
+    let (found, server) = repair(&folder, "appendonlydir");
+    assert_eq!((&found["files"][0]["kept_bytes"], server.run("GET k")), (&json!(16), bulk(335)));
+}
+
+#[test]
 fn a_repair_overwrites_nothing_and_a_sound_file_needs_none() {
     let folder = saved_files();
     fs::write(folder.path().join("old.aof"), [INCR, b"*"].concat()).unwrap();

@@ -59,6 +59,11 @@ impl Source {
                 let ending = if len == 0 { Ending::Dropped } else { Ending::Seal };
                 (offset, cause.to_string(), len, ending)
             }
+            // The cut kept the end mark, and by chance the seal began with the right checksum.
+            Fault::Commands(error) if self.parts[index].ending == Ending::Seal => {
+                let len = self.parts[index].kept_bytes - 1;
+                (error.offset, error.cause.to_string(), len, Ending::Seal)
+            }
             Fault::Commands(error) => {
                 (error.offset, error.cause.to_string(), error.offset, Ending::Nothing)
             }
@@ -67,7 +72,8 @@ impl Source {
             self.note(self.parts[index].name.clone(), offset, cause);
         }
         let part = &mut self.parts[index];
-        if len >= part.kept_bytes && ending == part.ending {
+        let is_first_ending = part.ending == Ending::Nothing && ending != Ending::Nothing;
+        if len >= part.kept_bytes + u64::from(is_first_ending) {
             let changed = std::io::Error::other("it changed while it was being read");
             return Err(Error::Read(error.file, changed));
         }
