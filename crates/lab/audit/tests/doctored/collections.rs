@@ -35,7 +35,7 @@ fn run(rig: &mut Rig, node: NodeId, origin: Origin, commands: &str) {
 }
 
 fn diverges(master: &str, replica: &str) -> bool {
-    let mut rig = Rig::new("");
+    let mut rig = Rig::of("server = 'lastwrite'", "");
     run(&mut rig, A, Origin::Expiry, master);
     run(&mut rig, B, Origin::Master, replica);
     rig.summary(A).contains("divergence")

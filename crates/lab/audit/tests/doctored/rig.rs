@@ -75,8 +75,13 @@ fn id(digit: u8) -> ReplicationId {
 impl Rig {
     /// a is the master of b and c. `config` is the lines of `[config]`, and any tables after it.
     pub(crate) fn new(config: &str) -> Self {
+        Self::of("", config)
+    }
+
+    /// `keys` are the scenario's own, such as `server`.
+    pub(crate) fn of(keys: &str, config: &str) -> Self {
         let text = format!(
-            "format = 1\nabout = 'x'\nduration = '1s'\n[config]\n{config}\n\
+            "format = 1\nabout = 'x'\nduration = '1s'\n{keys}\n[config]\n{config}\n\
              [nodes.a]\n[nodes.b]\nreplicaof = 'a'\n[nodes.c]\nreplicaof = 'a'\n"
         );
         let scenario = Source::text("doctored", &text).load(&Overrides::default()).unwrap();

@@ -51,9 +51,9 @@ async fn a_cut_holds_bytes_and_the_close_in_one_direction_until_it_heals() {
     let (mut a, mut b) = pair.connect().await;
     pair.proxy.cut(A, B);
     a.write_u8(1).await.unwrap();
-    a.shutdown().await.unwrap();
     b.write_u8(2).await.unwrap();
     assert_eq!(a.read_u8().await.unwrap(), 2);
+    a.shutdown().await.unwrap();
     assert!(is_silent(&mut b).await);
     pair.proxy.heal(B, A);
     assert_eq!(b.read_u8().await.unwrap(), 1);

@@ -11,14 +11,17 @@ fn figures_are_reported_and_held_against_expectations() {
     let expect = "[expect]\napps.lock = { acquisitions = 1, overlaps = '1..' }";
     let outcome = outcome(&scenario("", &[ALONE, lock, expect]));
     assert_eq!(outcome.failed_expectations, ["apps.lock.overlaps: expected 1 or more, got 0"]);
-    assert_eq!(outcome.sentences(), ["lock: 0 of 1 acquisitions found another holder at work."]);
+    let locking = "lock: 0 of 1 acquisitions found another holder at work.";
+    assert_eq!(outcome.sentences(), ["0 of 1 acknowledged write lost.", locking]);
 }
 
 #[test]
 fn there_are_no_figures_without_a_final_read() {
     let tables = "[apps.lock]\n[expect]\napps.lock.overlaps = 0";
     let failures = failures("{ at = '1s', kill = 'a' }", &[ALONE, tables]);
-    assert_eq!(failures[1], "apps.lock.overlaps: expected 0, got no figure");
+    let unchecked = "apps.lock.overlaps: expected 0, but that was not checked: the surviving \
+                     master, a, cannot be read: it was killed";
+    assert_eq!(failures[1], unchecked);
 }
 
 #[test]

@@ -25,7 +25,9 @@ fn a_vote_that_cannot_be_stored_is_withheld_until_it_can() {
          {{ at = '1.5s', on = 's1', send = 'SENTINEL FLUSHCONFIG', error = 'ERR Failed to save' }},
          {{ at = '3s', {ask}, reply = [0, '{a}', 5] }},"
     );
-    passes(&steps, &[PAIR, WATCHED]);
+    let mut scenario = scenario(&steps, &[PAIR, WATCHED]);
+    scenario.server = lastwrite_base::Profile::Lastwrite;
+    assert_passed(&outcome(&scenario));
 }
 
 #[test]
