@@ -1,0 +1,3 @@
+//! Helpers for Lastwrite's tests, benchmarks and fuzzing.
+
+pub mod script;
