@@ -9,9 +9,7 @@ use std::{process, thread};
 
 use clap::{Args, Subcommand, value_parser};
 use lastwrite_local::Address;
-use lastwrite_local::standing::{
-    self, Folder, Logs, MOST_REPLICAS, MOST_SENTINELS, Options, Order,
-};
+use lastwrite_local::daemon::{self, Folder, Logs, MOST_REPLICAS, MOST_SENTINELS, Options, Order};
 use lastwrite_report::json;
 use lastwrite_scenario::printable;
 
@@ -141,7 +139,7 @@ pub(crate) fn run(Arguments { dir, command }: Arguments) -> Result<(), Failure> 
         Command::Up(arguments) => return up(&folder, arguments),
         Command::Status { watch: true, .. } => return watch(&folder),
         Command::Status { json, .. } => {
-            let status = standing::status(&folder)?;
+            let status = daemon::status(&folder)?;
             return output::print(&if json {
                 json::pretty(&status)
             } else {
@@ -149,9 +147,9 @@ pub(crate) fn run(Arguments { dir, command }: Arguments) -> Result<(), Failure> 
             });
         }
         Command::Logs { names, lines, follow } => return logs(&folder, &names, lines, follow),
-        Command::Down { delete } => return Ok(standing::down(&folder, delete, &say)?),
+        Command::Down { delete } => return Ok(daemon::down(&folder, delete, &say)?),
         Command::Supervise => {
-            return standing::supervise(&folder).map_err(|cause| Failure::Write(dir, cause));
+            return daemon::supervise(&folder).map_err(|cause| Failure::Write(dir, cause));
         }
         Command::Kill { name } => Order::Kill(name),
         Command::PowerOff { name } => Order::PowerOff(name),
@@ -164,7 +162,7 @@ pub(crate) fn run(Arguments { dir, command }: Arguments) -> Result<(), Failure> 
         Command::Heal { names } => Order::Heal(names),
         Command::Promote { name } => Order::Promote(name),
     };
-    Ok(standing::order(&folder, order, &say)?)
+    Ok(daemon::order(&folder, order, &say)?)
 }
 
 fn say(sentence: &str) {
@@ -180,7 +178,7 @@ fn up(folder: &Folder, arguments: Up) -> Result<(), Failure> {
     let mut supervisor = process::Command::new(program);
     supervisor.args(["cluster", "supervise", "--dir"]).arg(folder.path());
     let progress = |sentence: &str| output::warn(&format!("{}\n", printable(sentence)));
-    let status = standing::up(folder, options, supervisor, &progress)?;
+    let status = daemon::up(folder, options, supervisor, &progress)?;
     output::print(&match json {
         true => json::pretty(&status),
         false => format!("\n{}\n{}", table::status(&status), table::directions(&status)),
@@ -191,7 +189,7 @@ fn up(folder: &Folder, arguments: Up) -> Result<(), Failure> {
 fn watch(folder: &Folder) -> Result<(), Failure> {
     let (mut shown, is_terminal) = (String::new(), std::io::stdout().is_terminal());
     while output::has_reader() {
-        let text = table::status(&standing::status(folder)?);
+        let text = table::status(&daemon::status(folder)?);
         if text != shown {
             if is_terminal {
                 output::control(CLEAR_SCREEN);

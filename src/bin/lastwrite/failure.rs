@@ -61,7 +61,7 @@ pub(crate) enum Failure {
     EmptyFolder(PathBuf),
     #[error(transparent)]
     #[diagnostic(transparent)]
-    Cluster(#[from] lastwrite_local::standing::Problem),
+    Cluster(#[from] lastwrite_local::daemon::Problem),
     #[error("{} already exists", shown(.0))]
     #[diagnostic(help("choose another name, or remove it first"))]
     Exists(PathBuf),

@@ -5,13 +5,13 @@
 #![expect(clippy::disallowed_methods, reason = "real processes run in real time")]
 
 mod address;
+pub mod daemon;
 mod error;
 pub mod local;
 mod member;
 mod process;
 mod proxy;
 mod server;
-pub mod standing;
 mod time;
 
 pub use address::Address;

@@ -1,7 +1,7 @@
 //! What the sockets need from a state machine, be it a node or a Sentinel.
 
 use lastwrite_node::{ClientId, Node};
-use lastwrite_sentinel::{WireId, Wires};
+use lastwrite_sentinel::{ConnectionId, Connections};
 
 /// Names a connection.
 pub(crate) trait Id: Copy + Eq + Send + Sync + 'static {
@@ -61,4 +61,4 @@ macro_rules! forward {
 }
 
 forward!(Node, ClientId);
-forward!(Wires, WireId);
+forward!(Connections, ConnectionId);

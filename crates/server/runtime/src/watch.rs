@@ -9,7 +9,7 @@ use std::task::{Context, Poll};
 
 use lastwrite_base::Exit;
 use lastwrite_config::SentinelFile;
-use lastwrite_sentinel::{Action, Boot, Sentinel, WireId};
+use lastwrite_sentinel::{Action, Boot, ConnectionId, Sentinel};
 
 use crate::connections::Connections;
 use crate::inputs::{Inputs, Pending};
@@ -29,7 +29,7 @@ pub async fn watch<M: Machine>(machine: M, boot: Boot, file: PathBuf) -> Exit {
         if let Break(exit) = shell.take_turn().await {
             return exit;
         }
-        shell.connections.write(shell.sentinel.wires());
+        shell.connections.write(shell.sentinel.connections());
         shell.listen().await;
     }
 }
@@ -38,8 +38,8 @@ struct Shell<M: Machine> {
     machine: M,
     sentinel: Sentinel,
     file: PathBuf,
-    connections: Connections<WireId, M::Stream>,
-    dialling: BTreeMap<WireId, Pending<io::Result<Socket<M::Stream>>>>,
+    connections: Connections<ConnectionId, M::Stream>,
+    dialling: BTreeMap<ConnectionId, Pending<io::Result<Socket<M::Stream>>>>,
     inputs: Inputs<M>,
 }
 
@@ -86,7 +86,7 @@ impl<M: Machine> Shell<M> {
                 signalled,
                 self.inputs.poll_alarm(cx),
                 self.poll_new_connections(cx),
-                self.connections.read(cx, self.sentinel.wires()),
+                self.connections.read(cx, self.sentinel.connections()),
             ];
             if reasons.contains(&true) { Poll::Ready(()) } else { Poll::Pending }
         })
@@ -103,10 +103,10 @@ impl<M: Machine> Shell<M> {
             match dialling.as_mut().poll(cx) {
                 Poll::Pending => return true,
                 Poll::Ready(Ok(socket)) => {
-                    self.sentinel.wires().connected(id, socket.local);
+                    self.sentinel.connections().connected(id, socket.local);
                     self.connections.open(id, socket.stream);
                 }
-                Poll::Ready(Err(_)) => self.sentinel.wires().output_failed(id),
+                Poll::Ready(Err(_)) => self.sentinel.connections().output_failed(id),
             }
             any = true;
             false

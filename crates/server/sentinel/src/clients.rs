@@ -8,12 +8,12 @@ use lastwrite_base::PROTECTED_MODE;
 use lastwrite_resp::{Limits, OwnedArgs, Protocol, Reply, RequestParser, glob_matches};
 
 use crate::commands::{self, AfterSave, Outcome};
-use crate::env::Env;
+use crate::connections::ConnectionId;
+use crate::context::Context;
 use crate::sentinel::Sentinel;
-use crate::wires::WireId;
 
 pub(crate) struct Client {
-    pub(crate) id: WireId,
+    pub(crate) id: ConnectionId,
     pub(crate) peer: SocketAddr,
     pub(crate) name: Option<String>,
     pub(crate) protocol: Protocol,
@@ -30,23 +30,24 @@ impl Client {
         self.channels.len() + self.patterns.len()
     }
 
-    fn reply<T>(&self, env: &mut Env, write: impl FnOnce(&mut Reply<'_>) -> T) -> T {
+    fn reply<T>(&self, context: &mut Context, write: impl FnOnce(&mut Reply<'_>) -> T) -> T {
         let mut bytes = Vec::new();
         let result = write(&mut Reply::new(&mut bytes, self.protocol));
-        env.wires.write(self.id, &bytes);
+        context.connections.write(self.id, &bytes);
         result
     }
 
     /// Nothing more is read, and the connection closes when the error has gone out.
-    fn turn_away(&self, error: impl std::fmt::Display, env: &mut Env) {
-        self.reply(env, |reply| reply.error(error));
-        env.wires.stir(self.id, |wire| (wire.input, wire.has_ended) = (Vec::new(), true));
+    fn turn_away(&self, error: impl std::fmt::Display, context: &mut Context) {
+        self.reply(context, |reply| reply.error(error));
+        context.connections.stir(self.id, |wire| (wire.input, wire.has_ended) = (Vec::new(), true));
     }
 
-    fn next_request(&mut self, env: &mut Env) -> Option<OwnedArgs> {
-        let max_bulk_len = env.config.proto_max_bulk_len.try_into().unwrap_or(usize::MAX);
+    fn next_request(&mut self, context: &mut Context) -> Option<OwnedArgs> {
+        let max_bulk_len = context.config.proto_max_bulk_len.try_into().unwrap_or(usize::MAX);
         let limits = Limits { max_bulk_len, authenticated: self.is_authenticated };
-        let input = &mut env.wires.get_mut(self.id).filter(|_| self.awaits.is_none())?.input;
+        let input =
+            &mut context.connections.get_mut(self.id).filter(|_| self.awaits.is_none())?.input;
         match self.parser.parse(input, &limits) {
             Ok(request) => {
                 let (args, len) = request.map(|it| (OwnedArgs::from(it.args), it.len))?;
@@ -54,63 +55,68 @@ impl Client {
                 Some(args)
             }
             Err(error) => {
-                self.turn_away(format_args!("ERR {error}"), env);
+                self.turn_away(format_args!("ERR {error}"), context);
                 None
             }
         }
     }
 
-    fn is_over_limit(&self, env: &Env) -> bool {
-        let output_limit = env.config.client_output_buffer_limit.pubsub.hard;
-        env.wires.get(self.id).is_some_and(|wire| {
-            wire.input.len() as u64 > env.config.client_query_buffer_limit
+    fn is_over_limit(&self, context: &Context) -> bool {
+        let output_limit = context.config.client_output_buffer_limit.pubsub.hard;
+        context.connections.get(self.id).is_some_and(|wire| {
+            wire.input.len() as u64 > context.config.client_query_buffer_limit
                 || (output_limit != 0 && wire.unsent().len() as u64 > output_limit)
         })
     }
 
-    fn has_left(&self, env: &Env) -> bool {
-        let wire = env.wires.get(self.id);
+    fn has_left(&self, context: &Context) -> bool {
+        let wire = context.connections.get(self.id);
         self.awaits.is_none() && wire.is_none_or(|wire| wire.has_ended && wire.unsent().is_empty())
     }
 }
 
 #[derive(Default)]
-pub(crate) struct Clients(BTreeMap<WireId, Client>);
+pub(crate) struct Clients(BTreeMap<ConnectionId, Client>);
 
 impl Clients {
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Client> {
         self.0.values()
     }
 
-    pub(crate) fn open(&mut self, peer: SocketAddr, local: SocketAddr, env: &mut Env) -> WireId {
-        let id = env.wires.open(Some(local));
+    pub(crate) fn open(
+        &mut self,
+        peer: SocketAddr,
+        local: SocketAddr,
+        context: &mut Context,
+    ) -> ConnectionId {
+        let id = context.connections.open(Some(local));
         let client = Client {
             id,
             peer,
             name: None,
             protocol: Protocol::Resp2,
-            is_authenticated: !env.config.needs_password(),
+            is_authenticated: !context.config.needs_password(),
             channels: BTreeSet::new(),
             patterns: BTreeSet::new(),
             parser: RequestParser::default(),
             awaits: None,
         };
         let is_stranger = client.is_authenticated && !peer.ip().to_canonical().is_loopback();
-        if self.0.len() >= env.config.maxclients {
-            client.turn_away("ERR max number of clients reached", env);
-        } else if env.config.protected_mode && is_stranger {
-            client.turn_away(PROTECTED_MODE, env);
+        if self.0.len() >= context.config.maxclients {
+            client.turn_away("ERR max number of clients reached", context);
+        } else if context.config.protected_mode && is_stranger {
+            client.turn_away(PROTECTED_MODE, context);
         }
         self.0.insert(id, client);
         id
     }
 
-    pub(crate) fn deliver_announcements(&mut self, env: &mut Env) {
-        for (channel, message) in mem::take(&mut env.announcements) {
+    pub(crate) fn deliver_announcements(&mut self, context: &mut Context) {
+        for (channel, message) in mem::take(&mut context.announcements) {
             let (channel, message) = (channel.as_bytes(), message.as_bytes());
             for client in self.0.values().filter(|client| client.subscriptions() > 0) {
                 let mut push = |parts: &[&[u8]]| {
-                    client.reply(env, |reply| {
+                    client.reply(context, |reply| {
                         reply.push(parts.len());
                         parts.iter().for_each(|part| reply.bulk(part));
                     });
@@ -123,22 +129,22 @@ impl Clients {
                     push(&[b"pmessage", pattern, channel, message]);
                 }
                 // Its next turn checks how far behind it is.
-                env.wires.stir(client.id, |_| {});
+                context.connections.stir(client.id, |_| {});
             }
         }
     }
 }
 
 pub(crate) fn serve(sentinel: &mut Sentinel) {
-    for id in sentinel.env.wires.take_stirred() {
+    for id in sentinel.context.connections.take_stirred() {
         let Some(mut client) = sentinel.clients.0.remove(&id) else { continue };
-        while !client.is_over_limit(&sentinel.env)
-            && let Some(request) = client.next_request(&mut sentinel.env)
+        while !client.is_over_limit(&sentinel.context)
+            && let Some(request) = client.next_request(&mut sentinel.context)
         {
             run(sentinel, &mut client, &request);
         }
-        if client.is_over_limit(&sentinel.env) || client.has_left(&sentinel.env) {
-            sentinel.env.close(id);
+        if client.is_over_limit(&sentinel.context) || client.has_left(&sentinel.context) {
+            sentinel.context.close(id);
         } else {
             sentinel.clients.0.insert(id, client);
         }
@@ -150,19 +156,19 @@ fn run(sentinel: &mut Sentinel, client: &mut Client, request: &OwnedArgs) {
     match commands::execute(sentinel, client, request.args(), &mut bytes) {
         Ok(Outcome::Answered) => {}
         Ok(Outcome::AfterSave(answer)) => {
-            (client.awaits, sentinel.env.must_save) = (Some(answer), true);
+            (client.awaits, sentinel.context.must_save) = (Some(answer), true);
         }
         Err(error) => Reply::new(&mut bytes, client.protocol).error(error),
     }
-    sentinel.env.wires.write(client.id, &bytes);
+    sentinel.context.connections.write(client.id, &bytes);
 }
 
 pub(crate) fn answer_after_save(sentinel: &mut Sentinel, is_saved: bool) {
-    let Sentinel { clients, groups, env, .. } = sentinel;
+    let Sentinel { clients, groups, context, .. } = sentinel;
     for client in clients.0.values_mut() {
         if let Some(answer) = client.awaits.take() {
-            client.reply(env, |reply| answer.write(is_saved, groups, reply));
-            env.wires.stir(client.id, |_| {});
+            client.reply(context, |reply| answer.write(is_saved, groups, reply));
+            context.connections.stir(client.id, |_| {});
         }
     }
 }

@@ -16,7 +16,7 @@ use lastwrite_config::{Epoch, GroupOptions, GroupRecord, Membership, SentinelId}
 
 pub(crate) use self::election::{Ballot, Peer};
 pub(crate) use self::failover::{Failover, Mandate, Progress};
-use crate::env::Env;
+use crate::context::Context;
 use crate::hello::Hello;
 use crate::instance::{Instance, News};
 use crate::report::Role;
@@ -44,10 +44,15 @@ pub(crate) struct Group {
 }
 
 impl Group {
-    pub(crate) fn new(name: String, master: Endpoint, record: GroupRecord, env: &mut Env) -> Self {
+    pub(crate) fn new(
+        name: String,
+        master: Endpoint,
+        record: GroupRecord,
+        context: &mut Context,
+    ) -> Self {
         let mut group = Self {
             options: record.options,
-            master: Instance::new(Some(Role::Master), name, master, env.now),
+            master: Instance::new(Some(Role::Master), name, master, context.now),
             config_epoch: record.config_epoch,
             replicas: BTreeMap::new(),
             peers: BTreeMap::new(),
@@ -58,11 +63,11 @@ impl Group {
             membership: None,
             last_fence: Epoch::default(),
         };
-        record.replicas.into_iter().for_each(|address| _ = group.add_replica(address, env.now));
-        for (id, address) in record.sentinels.into_iter().filter(|(id, _)| *id != env.id) {
-            group.add_peer(id, address, env.now);
+        record.replicas.into_iter().for_each(|address| _ = group.add_replica(address, context.now));
+        for (id, address) in record.sentinels.into_iter().filter(|(id, _)| *id != context.id) {
+            group.add_peer(id, address, context.now);
         }
-        env.warn("+monitor", format_args!("{} quorum {}", group.master, group.options.quorum));
+        context.warn("+monitor", format_args!("{} quorum {}", group.master, group.options.quorum));
         group
     }
 
@@ -93,21 +98,21 @@ impl Group {
     }
 
     /// Takes in every reply. Hellos may be about any group, so they are handed back.
-    pub(crate) fn listen(&mut self, hellos: &mut Vec<Vec<u8>>, env: &mut Env) {
+    pub(crate) fn listen(&mut self, hellos: &mut Vec<Vec<u8>>, context: &mut Context) {
         let mut has_master_reported = false;
-        while let Some(news) = self.master.next_news(&self.options, env) {
+        while let Some(news) = self.master.next_news(&self.options, context) {
             match news {
                 News::Hello(hello) => hellos.push(hello),
                 News::Report | News::Opinion(_) => has_master_reported = true,
-                News::Declined(why) => self.on_declined(&why, env),
+                News::Declined(why) => self.on_declined(&why, context),
             }
         }
         if has_master_reported && self.master.seat.is_none() {
-            self.discover_replicas(env);
+            self.discover_replicas(context);
         }
         let mut reporters = Vec::new();
         for replica in self.replicas.values_mut() {
-            while let Some(news) = replica.next_news(&self.options, env) {
+            while let Some(news) = replica.next_news(&self.options, context) {
                 match news {
                     News::Hello(hello) => hellos.push(hello),
                     News::Report | News::Opinion(_) => reporters.push(replica.address.clone()),
@@ -116,36 +121,37 @@ impl Group {
             }
         }
         if has_master_reported || !reporters.is_empty() {
-            self.review_membership(env);
+            self.review_membership(context);
         }
-        for address in reporters.iter().filter(|_| env.tilted_at.is_none()).collect::<Vec<_>>() {
+        for address in reporters.iter().filter(|_| context.tilted_at.is_none()).collect::<Vec<_>>()
+        {
             if self.is_lossless() {
-                self.call_to_order(address, env);
+                self.call_to_order(address, context);
             } else {
-                self.supervise(address, env);
-                self.follow_failover(address, env);
+                self.supervise(address, context);
+                self.follow_failover(address, context);
             }
         }
         for peer in self.peers.values_mut() {
-            while let Some(News::Opinion(reply)) = peer.instance.next_news(&self.options, env) {
-                peer.on_opinion(&reply, env);
+            while let Some(News::Opinion(reply)) = peer.instance.next_news(&self.options, context) {
+                peer.on_opinion(&reply, context);
             }
         }
     }
 
-    pub(crate) fn tick(&mut self, env: &mut Env) {
-        self.keep_in_touch(env);
-        if env.tilted_at.is_some() {
+    pub(crate) fn tick(&mut self, context: &mut Context) {
+        self.keep_in_touch(context);
+        if context.tilted_at.is_some() {
             return;
         }
         let options = self.options.clone();
         self.master.is_discredited =
-            self.replicas.values().any(|it| self.is_refused_by(it)) || self.lacks_leader(env);
-        self.instances().for_each(|instance| instance.judge(&options, env));
-        self.count_agreement(env);
-        let has_begun = self.consider_failover(env);
-        self.canvass(has_begun, env);
-        self.advance_failover(env);
+            self.replicas.values().any(|it| self.is_refused_by(it)) || self.lacks_leader(context);
+        self.instances().for_each(|instance| instance.judge(&options, context));
+        self.count_agreement(context);
+        let has_begun = self.consider_failover(context);
+        self.canvass(has_begun, context);
+        self.advance_failover(context);
     }
 
     fn is_refused_by(&self, replica: &Instance) -> bool {
@@ -156,24 +162,29 @@ impl Group {
         node.role == Role::Replica && node.standing.master.as_ref() == Some(&self.master.address)
     }
 
-    fn keep_in_touch(&mut self, env: &mut Env) {
+    fn keep_in_touch(&mut self, context: &mut Context) {
         let (group, master) = (self.master.name.clone(), self.current_master().clone());
         let (config_epoch, options) = (self.config_epoch, self.options.clone());
-        let hello = |address, env: &Env| Hello {
+        let hello = |address, context: &Context| Hello {
             address,
-            id: env.id.clone(),
-            epoch: env.epoch,
+            id: context.id.clone(),
+            epoch: context.epoch,
             group: group.clone(),
             master: master.clone(),
             config_epoch,
         };
         let is_failing = self.condemned_at.is_some() || self.failover.is_some();
-        let for_members = self.is_lossless().then(|| self.member_info_period(env));
-        self.master.keep_in_touch(for_members.unwrap_or(env.periods.info), hello, &options, env);
+        let for_members = self.is_lossless().then(|| self.member_info_period(context));
+        self.master.keep_in_touch(
+            for_members.unwrap_or(context.periods.info),
+            hello,
+            &options,
+            context,
+        );
         for other in self.instances().skip(1) {
             let is_urgent = is_failing || other.report.link_down_seconds() != 0;
-            let period = if is_urgent { URGENT_INFO_PERIOD } else { env.periods.info };
-            other.keep_in_touch(for_members.unwrap_or(period), hello, &options, env);
+            let period = if is_urgent { URGENT_INFO_PERIOD } else { context.periods.info };
+            other.keep_in_touch(for_members.unwrap_or(period), hello, &options, context);
         }
     }
 
@@ -182,7 +193,7 @@ impl Group {
         self.instances().for_each(|instance| instance.greeted_at = None);
     }
 
-    pub(crate) fn hang_up(&mut self, env: &mut Env) {
-        self.instances().for_each(|instance| instance.link.close(env));
+    pub(crate) fn hang_up(&mut self, context: &mut Context) {
+        self.instances().for_each(|instance| instance.link.close(context));
     }
 }

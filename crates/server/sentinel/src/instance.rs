@@ -7,7 +7,7 @@ use lastwrite_base::{Endpoint, Level};
 use lastwrite_config::{Epoch, GroupOptions};
 use lastwrite_resp::Frame;
 
-use crate::env::Env;
+use crate::context::Context;
 use crate::event::Event;
 use crate::hello::{CHANNEL, Hello};
 use crate::link::{FarEnd, Link, Question};
@@ -94,41 +94,45 @@ impl Instance {
     pub(crate) fn keep_in_touch(
         &mut self,
         info_period: Duration,
-        hello: impl FnOnce(Endpoint, &Env) -> Hello,
+        hello: impl FnOnce(Endpoint, &Context) -> Hello,
         options: &GroupOptions,
-        env: &mut Env,
+        context: &mut Context,
     ) {
-        self.link.reconnect(&self.address, options, env);
+        self.link.reconnect(&self.address, options, context);
         if !self.link.has_room() {
             return;
         }
-        if self.duty.is_some() && env.now.since_any(self.reported_at) > info_period {
-            self.link.ask(Question::Info, &["INFO"], options, env);
+        if self.duty.is_some() && context.now.since_any(self.reported_at) > info_period {
+            self.link.ask(Question::Info, &["INFO"], options, context);
         }
-        self.link.ping_if_due(options, env);
-        if env.now.since_any(self.greeted_at) > env.periods.hello
-            && let Some(own) = self.own_address(env)
+        self.link.ping_if_due(options, context);
+        if context.now.since_any(self.greeted_at) > context.periods.hello
+            && let Some(own) = self.own_address(context)
         {
-            let message = hello(own, env).to_string();
-            self.link.ask(Question::Hello, &["PUBLISH", CHANNEL, &message], options, env);
+            let message = hello(own, context).to_string();
+            self.link.ask(Question::Hello, &["PUBLISH", CHANNEL, &message], options, context);
         }
     }
 
-    fn own_address(&self, env: &Env) -> Option<Endpoint> {
-        let local = || Some(self.link.local_address(env)?.ip().to_canonical().to_string());
-        let port = Some(env.options.announce_port).filter(|port| *port != 0);
+    fn own_address(&self, context: &Context) -> Option<Endpoint> {
+        let local = || Some(self.link.local_address(context)?.ip().to_canonical().to_string());
+        let port = Some(context.options.announce_port).filter(|port| *port != 0);
         Some(Endpoint {
-            host: env.options.announce_ip.clone().or_else(local)?,
-            port: port.unwrap_or(env.config.port),
+            host: context.options.announce_ip.clone().or_else(local)?,
+            port: port.unwrap_or(context.config.port),
         })
     }
 
     /// Takes in the routine replies, up to one that concerns the whole group.
-    pub(crate) fn next_news(&mut self, options: &GroupOptions, env: &mut Env) -> Option<News> {
-        while let Some((question, reply)) = self.link.next_reply(env) {
+    pub(crate) fn next_news(
+        &mut self,
+        options: &GroupOptions,
+        context: &mut Context,
+    ) -> Option<News> {
+        while let Some((question, reply)) = self.link.next_reply(context) {
             match (question, reply) {
                 (Question::Ping, Frame::Simple(status) | Frame::Error(status)) => {
-                    self.on_pong(&status, options, env);
+                    self.on_pong(&status, options, context);
                 }
                 (Question::Fence(epoch), Frame::Simple(_)) => self.on_granted(epoch),
                 (Question::Fence(epoch), _) => _ = self.pledge.take_if(|it| it.epoch == epoch),
@@ -136,16 +140,16 @@ impl Instance {
                     if let Question::Seat(epoch) = question {
                         self.on_described(epoch);
                     }
-                    self.on_report(Report(String::from_utf8_lossy(&text).into_owned()), env);
+                    self.on_report(Report(String::from_utf8_lossy(&text).into_owned()), context);
                     return Some(News::Report);
                 }
-                (Question::Hello, Frame::Integer(_)) => self.greeted_at = Some(env.now),
+                (Question::Hello, Frame::Integer(_)) => self.greeted_at = Some(context.now),
                 (Question::HandOver, Frame::Error(why)) => return Some(News::Declined(why)),
                 (Question::IsMasterDown, reply) => return Some(News::Opinion(reply)),
                 _ => {}
             }
         }
-        self.link.next_hello(env).map(News::Hello)
+        self.link.next_hello(context).map(News::Hello)
     }
 
     pub(crate) fn stage_in(&self, epoch: Epoch) -> Option<Stage> {
@@ -170,48 +174,48 @@ impl Instance {
         }
     }
 
-    fn on_pong(&mut self, status: &str, options: &GroupOptions, env: &mut Env) {
-        self.link.on_pong(status, env.now);
+    fn on_pong(&mut self, status: &str, options: &GroupOptions, context: &mut Context) {
+        self.link.on_pong(status, context.now);
         if status.starts_with("PONG") {
             self.rebooted_at = None;
         }
         if status.starts_with("BUSY") && self.is_down && !self.script_kill_sent {
-            self.link.ask(Question::Order, &["SCRIPT", "KILL"], options, env);
+            self.link.ask(Question::Order, &["SCRIPT", "KILL"], options, context);
             self.script_kill_sent = true;
         }
     }
 
-    fn on_report(&mut self, report: Report, env: &mut Env) {
+    fn on_report(&mut self, report: Report, context: &mut Context) {
         if let Some(run_id) = report.run_id()
             && self.run_id.replace(run_id.clone()).is_some_and(|former| former != run_id)
         {
-            env.notify("+reboot", &*self);
-            self.rebooted_at = Some(env.now);
+            context.notify("+reboot", &*self);
+            self.rebooted_at = Some(context.now);
         }
         let role = report.role().unwrap_or(self.role);
         if role == Role::Replica {
             let former = std::mem::replace(&mut self.standing, report.standing());
             if role != self.role || former.master != self.standing.master {
-                self.following_since = env.now;
+                self.following_since = context.now;
             }
         }
         if role != self.role {
-            (self.role, self.role_since) = (role, env.now);
+            (self.role, self.role_since) = (role, context.now);
             let event = if self.duty == Some(role) { "+role-change" } else { "-role-change" };
             let text = format!("{self} new reported role is {}", role.name());
-            env.announce(Level::Verbose, event, text);
+            context.announce(Level::Verbose, event, text);
         }
         self.seat = Seat::of(&report);
-        (self.report, self.reported_at) = (report, Some(env.now));
+        (self.report, self.reported_at) = (report, Some(context.now));
     }
 
     /// Decides whether it is *subjectively* down: in this Sentinel's eyes alone.
-    pub(crate) fn judge(&mut self, options: &GroupOptions, env: &mut Env) {
-        let (now, down_after) = (env.now, options.down_after);
+    pub(crate) fn judge(&mut self, options: &GroupOptions, context: &mut Context) {
+        let (now, down_after) = (context.now, options.down_after);
         let is_silent = self.link.silence(now) > down_after;
-        self.link.drop_if_quiet(down_after, env);
+        self.link.drop_if_quiet(down_after, context);
         let has_abdicated = self.role == Role::Replica
-            && now.since(self.role_since) > down_after + env.periods.info * 2;
+            && now.since(self.role_since) > down_after + context.periods.info * 2;
         let is_slow_to_boot = !options.reboot_down_after.is_zero()
             && self.rebooted_at.is_some_and(|at| now.since(at) > options.reboot_down_after);
         let is_unfit = has_abdicated || is_slow_to_boot || self.is_discredited;
@@ -219,11 +223,11 @@ impl Instance {
         match (std::mem::replace(&mut self.is_down, is_down), is_down) {
             (false, true) => {
                 self.went_down_at = Some(now);
-                env.warn("+sdown", &*self);
+                context.warn("+sdown", &*self);
             }
             (true, false) => {
                 self.script_kill_sent = false;
-                env.warn("-sdown", &*self);
+                context.warn("-sdown", &*self);
             }
             _ => {}
         }
@@ -235,7 +239,7 @@ impl Instance {
         &mut self,
         master: Option<&Endpoint>,
         options: &GroupOptions,
-        env: &mut Env,
+        context: &mut Context,
     ) {
         let port = master.map_or("ONE".to_owned(), |master| master.port.to_string());
         let transaction: [&[&str]; 6] = [
@@ -247,10 +251,10 @@ impl Instance {
             &["EXEC"],
         ];
         for command in transaction {
-            self.link.ask(Question::Order, command, options, env);
+            self.link.ask(Question::Order, command, options, context);
         }
-        self.ordered_at = Some(env.now);
-        env.emit(&Event::Ordered { node: &self.address, master });
+        self.ordered_at = Some(context.now);
+        context.emit(&Event::Ordered { node: &self.address, master });
     }
 }
 

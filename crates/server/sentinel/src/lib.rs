@@ -9,7 +9,8 @@
 
 mod clients;
 mod commands;
-mod env;
+mod connections;
+mod context;
 mod event;
 mod group;
 mod hello;
@@ -19,9 +20,8 @@ mod report;
 mod seat;
 mod sentinel;
 mod time;
-mod wires;
 
-pub use env::Action;
+pub use connections::{ConnectionId, Connections};
+pub use context::Action;
 pub use event::{Candidate, Event, Observer};
 pub use sentinel::{Boot, Sentinel};
-pub use wires::{WireId, Wires};

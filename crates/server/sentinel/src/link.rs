@@ -8,10 +8,10 @@ use lastwrite_base::Endpoint;
 use lastwrite_config::{Epoch, GroupOptions};
 use lastwrite_resp::{Frame, encode_command};
 
-use crate::env::Env;
+use crate::connections::ConnectionId;
+use crate::context::Context;
 use crate::hello::CHANNEL;
 use crate::time::Moment;
-use crate::wires::WireId;
 
 /// Routine commands are left out while this many are unanswered.
 const MAX_UNANSWERED: usize = 100;
@@ -39,16 +39,16 @@ pub(crate) enum FarEnd {
     Sentinel,
 }
 
-struct Connection {
-    wire: WireId,
+struct Dialled {
+    wire: ConnectionId,
     opened_at: Moment,
 }
 
 pub(crate) struct Link {
     far_end: FarEnd,
-    commands: Option<Connection>,
+    commands: Option<Dialled>,
     /// Only a node has a hello channel.
-    subscription: Option<Connection>,
+    subscription: Option<Dialled>,
     unanswered: VecDeque<Question>,
     dialled_at: Option<Moment>,
     /// When an earlier link's pause let it be dialled first. An answer clears this.
@@ -95,7 +95,7 @@ impl Link {
     }
 
     /// The connection that questions go over.
-    pub(crate) fn wire(&self) -> Option<WireId> {
+    pub(crate) fn wire(&self) -> Option<ConnectionId> {
         self.commands.as_ref().map(|connection| connection.wire)
     }
 
@@ -108,8 +108,8 @@ impl Link {
     }
 
     /// The address by which the far end knows us.
-    pub(crate) fn local_address(&self, env: &Env) -> Option<SocketAddr> {
-        env.wires.get(self.commands.as_ref()?.wire)?.local
+    pub(crate) fn local_address(&self, context: &Context) -> Option<SocketAddr> {
+        context.connections.get(self.commands.as_ref()?.wire)?.local
     }
 
     /// How long the far end has kept us waiting.
@@ -118,39 +118,49 @@ impl Link {
         self.waiting_since.or(lost_at).map_or(Duration::ZERO, |since| now.since(since))
     }
 
-    pub(crate) fn reconnect(&mut self, to: &Endpoint, options: &GroupOptions, env: &mut Env) {
-        if self.is_connected() || env.now.since_any(self.dialled_at) < env.periods.ping {
+    pub(crate) fn reconnect(
+        &mut self,
+        to: &Endpoint,
+        options: &GroupOptions,
+        context: &mut Context,
+    ) {
+        if self.is_connected() || context.now.since_any(self.dialled_at) < context.periods.ping {
             return;
         }
-        self.dialled_at = Some(env.now);
+        self.dialled_at = Some(context.now);
         if self.commands.is_none() {
-            self.commands = Some(Connection { wire: env.dial(to), opened_at: env.now });
-            for command in self.introduction("cmd", options, env) {
-                self.ask(Question::Order, &command, options, env);
+            self.commands = Some(Dialled { wire: context.dial(to), opened_at: context.now });
+            for command in self.introduction("cmd", options, context) {
+                self.ask(Question::Order, &command, options, context);
             }
-            self.ping(options, env);
+            self.ping(options, context);
         }
         if self.far_end == FarEnd::Node && self.subscription.is_none() {
-            let wire = env.dial(to);
-            for command in self.introduction("pubsub", options, env) {
-                write(wire, &command, options, env);
+            let wire = context.dial(to);
+            for command in self.introduction("pubsub", options, context) {
+                write(wire, &command, options, context);
             }
-            write(wire, &["SUBSCRIBE", CHANNEL], options, env);
-            self.subscription = Some(Connection { wire, opened_at: env.now });
+            write(wire, &["SUBSCRIBE", CHANNEL], options, context);
+            self.subscription = Some(Dialled { wire, opened_at: context.now });
         }
     }
 
-    fn introduction(&self, purpose: &str, options: &GroupOptions, env: &Env) -> Vec<Vec<Vec<u8>>> {
-        let (user, password) = match (self.far_end, &env.options.sentinel_pass) {
+    fn introduction(
+        &self,
+        purpose: &str,
+        options: &GroupOptions,
+        context: &Context,
+    ) -> Vec<Vec<Vec<u8>>> {
+        let (user, password) = match (self.far_end, &context.options.sentinel_pass) {
             (FarEnd::Node, _) => (&options.auth_user, &options.auth_pass),
-            (FarEnd::Sentinel, own @ Some(_)) => (&env.options.sentinel_user, own),
+            (FarEnd::Sentinel, own @ Some(_)) => (&context.options.sentinel_user, own),
             // Sentinels are taken to share one password.
-            (FarEnd::Sentinel, None) => (&None, &env.config.requirepass),
+            (FarEnd::Sentinel, None) => (&None, &context.config.requirepass),
         };
         let auth = password.clone().map(|password| {
             ["AUTH".into()].into_iter().chain(user.clone()).chain([password]).collect()
         });
-        let name = format!("sentinel-{:.8}-{purpose}", env.id.as_str());
+        let name = format!("sentinel-{:.8}-{purpose}", context.id.as_str());
         auth.into_iter().chain([["CLIENT", "SETNAME", &name].map(Vec::from).into()]).collect()
     }
 
@@ -159,27 +169,27 @@ impl Link {
         question: Question,
         command: &[impl AsRef<[u8]>],
         options: &GroupOptions,
-        env: &mut Env,
+        context: &mut Context,
     ) {
         if let Some(connection) = &self.commands {
-            write(connection.wire, command, options, env);
+            write(connection.wire, command, options, context);
             self.unanswered.push_back(question);
         }
     }
 
-    pub(crate) fn ping_if_due(&mut self, options: &GroupOptions, env: &mut Env) {
-        let period = options.down_after.min(env.periods.ping);
-        if env.now.since(self.answered_at) > period
-            && env.now.since_any(self.pinged_at) > period / 2
+    pub(crate) fn ping_if_due(&mut self, options: &GroupOptions, context: &mut Context) {
+        let period = options.down_after.min(context.periods.ping);
+        if context.now.since(self.answered_at) > period
+            && context.now.since_any(self.pinged_at) > period / 2
         {
-            self.ping(options, env);
+            self.ping(options, context);
         }
     }
 
-    fn ping(&mut self, options: &GroupOptions, env: &mut Env) {
-        self.ask(Question::Ping, &["PING"], options, env);
-        self.pinged_at = Some(env.now);
-        self.waiting_since.get_or_insert(env.now);
+    fn ping(&mut self, options: &GroupOptions, context: &mut Context) {
+        self.ask(Question::Ping, &["PING"], options, context);
+        self.pinged_at = Some(context.now);
+        self.waiting_since.get_or_insert(context.now);
     }
 
     /// A node that is loading, or a replica that will not serve stale data, is alive all the same.
@@ -190,8 +200,8 @@ impl Link {
         }
     }
 
-    pub(crate) fn next_reply(&mut self, env: &mut Env) -> Option<(Question, Frame)> {
-        let reply = read(&mut self.commands, env);
+    pub(crate) fn next_reply(&mut self, context: &mut Context) -> Option<(Question, Frame)> {
+        let reply = read(&mut self.commands, context);
         let answer = reply.and_then(|reply| Some((self.unanswered.pop_front()?, reply)));
         if self.commands.is_none() {
             self.unanswered.clear();
@@ -199,10 +209,10 @@ impl Link {
         answer
     }
 
-    pub(crate) fn next_hello(&mut self, env: &mut Env) -> Option<Vec<u8>> {
+    pub(crate) fn next_hello(&mut self, context: &mut Context) -> Option<Vec<u8>> {
         loop {
-            let frame = read(&mut self.subscription, env)?;
-            self.hello_heard_at = Some(env.now);
+            let frame = read(&mut self.subscription, context)?;
+            self.hello_heard_at = Some(context.now);
             if let Frame::Array(parts) = frame
                 && let Ok([Frame::Bulk(kind), _, Frame::Bulk(message)]) = <[_; 3]>::try_from(parts)
                 && kind == b"message"
@@ -213,51 +223,56 @@ impl Link {
     }
 
     /// A connection that has gone quiet may be dead while the far end is well, so try a new one.
-    pub(crate) fn drop_if_quiet(&mut self, down_after: Duration, env: &mut Env) {
-        let (now, life) = (env.now, env.periods.connection_life);
-        let is_old = |it: &mut Connection| now.since(it.opened_at) > life;
+    pub(crate) fn drop_if_quiet(&mut self, down_after: Duration, context: &mut Context) {
+        let (now, life) = (context.now, context.periods.connection_life);
+        let is_old = |it: &mut Dialled| now.since(it.opened_at) > life;
         let is_overdue = |since| now.since(since) > down_after / 2;
         if self.waiting_since.is_some_and(is_overdue)
             && is_overdue(self.answered_at)
             && let Some(connection) = self.commands.take_if(is_old)
         {
-            env.close(connection.wire);
+            context.close(connection.wire);
             self.unanswered.clear();
         }
         // Our own hellos come back on it, so it is never rightly quiet.
-        if now.since_any(self.hello_heard_at) > env.periods.hello * 3
+        if now.since_any(self.hello_heard_at) > context.periods.hello * 3
             && let Some(connection) = self.subscription.take_if(is_old)
         {
-            env.close(connection.wire);
+            context.close(connection.wire);
         }
     }
 
-    pub(crate) fn close(&mut self, env: &mut Env) {
+    pub(crate) fn close(&mut self, context: &mut Context) {
         for connection in self.commands.take().into_iter().chain(self.subscription.take()) {
-            env.close(connection.wire);
+            context.close(connection.wire);
         }
         self.unanswered.clear();
     }
 }
 
-fn write(wire: WireId, command: &[impl AsRef<[u8]>], options: &GroupOptions, env: &mut Env) {
+fn write(
+    wire: ConnectionId,
+    command: &[impl AsRef<[u8]>],
+    options: &GroupOptions,
+    context: &mut Context,
+) {
     let mut words: Vec<_> = command.iter().map(AsRef::as_ref).collect();
     words[0] = options.renamed_commands.get(words[0]).map_or(words[0], Vec::as_slice);
     let mut bytes = Vec::new();
     encode_command(&mut bytes, &words);
-    env.wires.write(wire, &bytes);
+    context.connections.write(wire, &bytes);
 }
 
 /// Closes a connection that has ended, or that brings something other than replies.
-fn read(connection: &mut Option<Connection>, env: &mut Env) -> Option<Frame> {
-    let wire = env.wires.get_mut(connection.as_ref()?.wire)?;
+fn read(connection: &mut Option<Dialled>, context: &mut Context) -> Option<Frame> {
+    let wire = context.connections.get_mut(connection.as_ref()?.wire)?;
     match Frame::parse(&wire.input) {
         Ok(Some((frame, len))) => {
             wire.input.drain(..len);
             return Some(frame);
         }
         Ok(None) if !wire.has_ended && wire.input.len() <= MAX_REPLY_LEN => {}
-        Ok(None) | Err(_) => env.close(connection.take()?.wire),
+        Ok(None) | Err(_) => context.close(connection.take()?.wire),
     }
     None
 }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use lastwrite_config::{Epoch, Member, Membership};
 
+use crate::connections::ConnectionId;
 use crate::report::Report;
-use crate::wires::WireId;
 
 #[derive(Clone)]
 pub(crate) struct Seat {
@@ -46,7 +46,7 @@ impl Seat {
 #[derive(Clone, Copy)]
 pub(crate) struct Pledge {
     pub(crate) epoch: Epoch,
-    pub(crate) wire: WireId,
+    pub(crate) wire: ConnectionId,
     pub(crate) stage: Stage,
 }
 

@@ -10,12 +10,12 @@ use lastwrite_base::{Bugs, Exit, Level, Now, Profile, Quirk, Uptime};
 use lastwrite_config::{Config, SentinelFile, SentinelId};
 
 use crate::clients::{self, Clients};
-use crate::env::{Action, Env};
+use crate::connections::{ConnectionId, Connections};
+use crate::context::{Action, Context};
 use crate::event::{Event, Observer};
 use crate::group::Group;
 use crate::hello::Hello;
 use crate::time::{Moment, Periods};
-use crate::wires::{WireId, Wires};
 
 const NOT_SAVED: &str = "WARNING: Sentinel was not able to save the new configuration on disk!!!";
 
@@ -31,7 +31,7 @@ pub struct Boot {
 }
 
 pub struct Sentinel {
-    pub(crate) env: Env,
+    pub(crate) context: Context,
     pub(crate) groups: BTreeMap<String, Group>,
     pub(crate) clients: Clients,
     pub(crate) process_id: u32,
@@ -52,7 +52,7 @@ impl Sentinel {
         let mut rng =
             Rng::with_seed(u64::from_le_bytes(std::array::from_fn(|at| entropy[24 + at])));
         let run_id = SentinelId::new(std::array::from_fn(|_| rng.u8(..)));
-        let mut env = Env {
+        let mut context = Context {
             id: file.id.unwrap_or_else(|| SentinelId::new(std::array::from_fn(|at| entropy[at]))),
             epoch: file.current_epoch,
             config,
@@ -62,7 +62,7 @@ impl Sentinel {
             tilted_at: None,
             must_save: true,
             rng,
-            wires: Wires::default(),
+            connections: Connections::default(),
             actions: Default::default(),
             announcements: Vec::new(),
             observer,
@@ -70,7 +70,7 @@ impl Sentinel {
             profile,
         };
         let groups = file.groups.into_iter().filter_map(|(name, record)| {
-            Some((name.clone(), Group::new(name, record.master.clone()?, record, &mut env)))
+            Some((name.clone(), Group::new(name, record.master.clone()?, record, &mut context)))
         });
         Self {
             groups: groups.collect(),
@@ -79,15 +79,15 @@ impl Sentinel {
             run_id,
             uptime: now.uptime,
             next_tick: now.uptime,
-            last_tick: env.now,
+            last_tick: context.now,
             has_saved: false,
-            env,
+            context,
         }
     }
 
     /// Does all that can be done at `now`.
     pub fn advance(&mut self, now: Now) {
-        (self.env.now, self.uptime) = (Moment(now.wall), now.uptime);
+        (self.context.now, self.uptime) = (Moment(now.wall), now.uptime);
         let is_tick = now.uptime >= self.next_tick;
         // Before any reply is believed, since it may have waited through a pause.
         if is_tick {
@@ -98,59 +98,59 @@ impl Sentinel {
         if is_tick {
             self.tick();
         }
-        self.clients.deliver_announcements(&mut self.env);
-        if std::mem::take(&mut self.env.must_save) {
-            self.env.actions.push_back(Action::Save(Box::new(self.file())));
+        self.clients.deliver_announcements(&mut self.context);
+        if std::mem::take(&mut self.context.must_save) {
+            self.context.actions.push_back(Action::Save(Box::new(self.file())));
         }
     }
 
     pub fn poll_action(&mut self) -> Option<Action> {
-        self.env.actions.pop_front()
+        self.context.actions.pop_front()
     }
 
     /// When to `advance` if nothing else happens first.
     pub fn next_deadline(&self) -> Uptime {
-        if self.env.wires.any_stirred() { self.uptime } else { self.next_tick }
+        if self.context.connections.any_stirred() { self.uptime } else { self.next_tick }
     }
 
-    pub fn wires(&mut self) -> &mut Wires {
-        &mut self.env.wires
+    pub fn connections(&mut self) -> &mut Connections {
+        &mut self.context.connections
     }
 
-    pub fn accepted(&mut self, peer: SocketAddr, local: SocketAddr) -> WireId {
-        self.clients.open(peer, local, &mut self.env)
+    pub fn accepted(&mut self, peer: SocketAddr, local: SocketAddr) -> ConnectionId {
+        self.clients.open(peer, local, &mut self.context)
     }
 
     /// How the last `Action::Save` went.
     pub fn saved(&mut self, result: io::Result<()>) {
-        let env = &mut self.env;
+        let context = &mut self.context;
         match &result {
             Ok(()) => {
                 self.groups.values_mut().for_each(|group| group.ballot.is_cast = true);
-                env.log(Level::Notice, "Sentinel new configuration saved on disk");
+                context.log(Level::Notice, "Sentinel new configuration saved on disk");
                 if !std::mem::replace(&mut self.has_saved, true) {
-                    env.log(Level::Notice, format!("Sentinel ID is {}", env.id));
+                    context.log(Level::Notice, format!("Sentinel ID is {}", context.id));
                 }
             }
-            Err(error) if env.profile.has(Quirk::UnsavedVote) => {
-                env.log(Level::Warning, format_args!("{NOT_SAVED}: {error}"));
+            Err(error) if context.profile.has(Quirk::UnsavedVote) => {
+                context.log(Level::Warning, format_args!("{NOT_SAVED}: {error}"));
                 for group in self.groups.values_mut().filter(|group| !group.ballot.is_cast) {
                     group.ballot.is_cast = true;
-                    env.emit(&Event::FaultStruck(Quirk::UnsavedVote));
+                    context.emit(&Event::FaultStruck(Quirk::UnsavedVote));
                 }
             }
-            Err(error) if self.has_saved => env.log(
+            Err(error) if self.has_saved => context.log(
                 Level::Warning,
                 format_args!("{NOT_SAVED}: {error}. It casts no vote until it can."),
             ),
             Err(error) => {
-                let file = env.config.file.clone().unwrap_or_default();
+                let file = context.config.file.clone().unwrap_or_default();
                 let why = format!(
                     "Sentinel config file {} is not writable: {error}. Exiting...",
                     file.display()
                 );
-                env.log(Level::Warning, &why);
-                env.actions.push_back(Action::Exit(Exit::RefusedToBoot(why)));
+                context.log(Level::Warning, &why);
+                context.actions.push_back(Action::Exit(Exit::RefusedToBoot(why)));
             }
         }
         clients::answer_after_save(self, result.is_ok());
@@ -158,52 +158,56 @@ impl Sentinel {
 
     /// SIGTERM, or `SHUTDOWN`. The file is always up to date.
     pub fn terminate(&mut self) {
-        self.env.log(Level::Notice, "User requested shutdown...");
-        self.env.log(Level::Warning, "Sentinel is now ready to exit, bye bye...");
-        self.env.actions.push_back(Action::Exit(Exit::Clean));
+        self.context.log(Level::Notice, "User requested shutdown...");
+        self.context.log(Level::Warning, "Sentinel is now ready to exit, bye bye...");
+        self.context.actions.push_back(Action::Exit(Exit::Clean));
     }
 
     pub(crate) fn on_hello(&mut self, message: &[u8]) {
-        let env = &mut self.env;
+        let context = &mut self.context;
         if let Some(hello) = Hello::parse(message)
-            && hello.id != env.id
-            && [&hello.address, &hello.master].iter().all(|at| env.options.admits(&at.host))
+            && hello.id != context.id
+            && [&hello.address, &hello.master].iter().all(|at| context.options.admits(&at.host))
             && let Some(group) = self.groups.get_mut(&hello.group)
         {
-            group.on_hello(hello, env);
+            group.on_hello(hello, context);
         }
     }
 
     fn listen(&mut self) {
         let mut hellos = Vec::new();
-        self.groups.values_mut().for_each(|group| group.listen(&mut hellos, &mut self.env));
+        self.groups.values_mut().for_each(|group| group.listen(&mut hellos, &mut self.context));
         hellos.iter().for_each(|hello| self.on_hello(hello));
     }
 
     fn check_time(&mut self) {
-        let env = &mut self.env;
-        let last_tick = std::mem::replace(&mut self.last_tick, env.now);
-        if env.now < last_tick || env.now.since(last_tick) > env.periods.tilt_trigger {
-            env.tilted_at = Some(env.now);
-            env.warn("+tilt", "#tilt mode entered");
-            env.emit(&Event::Tilted);
-        } else if env.tilted_at.take_if(|at| env.now.since(*at) >= env.periods.tilt).is_some() {
-            env.warn("-tilt", "#tilt mode exited");
+        let context = &mut self.context;
+        let last_tick = std::mem::replace(&mut self.last_tick, context.now);
+        if context.now < last_tick || context.now.since(last_tick) > context.periods.tilt_trigger {
+            context.tilted_at = Some(context.now);
+            context.warn("+tilt", "#tilt mode entered");
+            context.emit(&Event::Tilted);
+        } else if context
+            .tilted_at
+            .take_if(|at| context.now.since(*at) >= context.periods.tilt)
+            .is_some()
+        {
+            context.warn("-tilt", "#tilt mode exited");
         }
     }
 
     /// Each gap is random, so that Sentinels started together do not all stand for election at once.
     fn tick(&mut self) {
-        self.groups.values_mut().for_each(|group| group.tick(&mut self.env));
-        self.next_tick = self.uptime + Duration::from_millis(1000 / self.env.rng.u64(10..20));
+        self.groups.values_mut().for_each(|group| group.tick(&mut self.context));
+        self.next_tick = self.uptime + Duration::from_millis(1000 / self.context.rng.u64(10..20));
     }
 
     fn file(&self) -> SentinelFile {
         let groups = self.groups.iter().map(|(name, group)| (name.clone(), group.record()));
         SentinelFile {
-            id: Some(self.env.id.clone()),
-            current_epoch: self.env.epoch,
-            options: self.env.options.clone(),
+            id: Some(self.context.id.clone()),
+            current_epoch: self.context.epoch,
+            options: self.context.options.clone(),
             groups: groups.collect(),
         }
     }

@@ -1,7 +1,7 @@
 //! A cluster's status, for people.
 
 use anstyle::{AnsiColor, Style};
-use lastwrite_local::standing::{
+use lastwrite_local::daemon::{
     MASTER_NAME, MemberStatus, NodeReport, SentinelReport, State, Status,
 };
 

@@ -26,7 +26,7 @@ pub(super) fn ping(call: &mut Call<'_>) -> Answer {
 
 pub(super) fn auth(call: &mut Call<'_>) -> Answer {
     match call.args.iter().collect::<Vec<_>>()[..] {
-        [_] if !call.sentinel.env.config.needs_password() => {
+        [_] if !call.sentinel.context.config.needs_password() => {
             return Err("ERR AUTH <password> called without any password configured for the \
                         default user. Are you sure your configuration is correct?"
                 .to_owned());
@@ -39,7 +39,7 @@ pub(super) fn auth(call: &mut Call<'_>) -> Answer {
 }
 
 fn authenticate(call: &mut Call<'_>, user: &[u8], password: &[u8]) -> Result<(), String> {
-    if !call.sentinel.env.config.admits(user, password) {
+    if !call.sentinel.context.config.admits(user, password) {
         return Err("WRONGPASS invalid username-password pair or user is disabled.".to_owned());
     }
     call.client.is_authenticated = true;

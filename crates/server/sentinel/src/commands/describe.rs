@@ -126,12 +126,12 @@ fn write_all(tables: impl Iterator<Item = Fields>, reply: &mut Reply<'_>) {
 
 fn about_group(call: &mut Call<'_>, write: impl FnOnce(&Group, Moment, &mut Reply<'_>)) -> Answer {
     let name = call.group_name()?;
-    call.answer_from(|sentinel, reply| write(&sentinel.groups[&name], sentinel.env.now, reply))
+    call.answer_from(|sentinel, reply| write(&sentinel.groups[&name], sentinel.context.now, reply))
 }
 
 pub(super) fn masters(call: &mut Call<'_>) -> Answer {
-    call.answer_from(|Sentinel { groups, env, .. }, reply| {
-        write_all(groups.values().map(|group| Fields::of_master(group, env.now)), reply);
+    call.answer_from(|Sentinel { groups, context, .. }, reply| {
+        write_all(groups.values().map(|group| Fields::of_master(group, context.now)), reply);
     })
 }
 
@@ -170,24 +170,24 @@ pub(super) fn info(call: &mut Call<'_>) -> Answer {
     call.answer(|reply| reply.verbatim(&texts.join("\r\n")))
 }
 
-fn server_section(Sentinel { env, process_id, run_id, uptime, .. }: &Sentinel) -> String {
+fn server_section(Sentinel { context, process_id, run_id, uptime, .. }: &Sentinel) -> String {
     format!(
         "redis_version:{REDIS_VERSION}\r\nredis_mode:sentinel\r\nprocess_id:{process_id}\r\n\
          run_id:{run_id}\r\ntcp_port:{}\r\nuptime_in_seconds:{}\r\nconfig_file:{}\r\n",
-        env.config.port,
+        context.config.port,
         uptime.0.as_secs(),
-        env.config.file.clone().unwrap_or_default().display(),
+        context.config.file.clone().unwrap_or_default().display(),
     )
 }
 
-fn sentinel_section(Sentinel { groups, env, .. }: &Sentinel) -> String {
+fn sentinel_section(Sentinel { groups, context, .. }: &Sentinel) -> String {
     let mut text = format!(
         "sentinel_masters:{}\r\nsentinel_tilt:{}\r\nsentinel_tilt_since_seconds:{}\r\n\
          sentinel_running_scripts:0\r\nsentinel_scripts_queue_length:0\r\n\
          sentinel_simulate_failure_flags:0\r\n",
         groups.len(),
-        u8::from(env.tilted_at.is_some()),
-        env.tilted_at.map_or(-1, |at| env.now.since(at).as_secs() as i64),
+        u8::from(context.tilted_at.is_some()),
+        context.tilted_at.map_or(-1, |at| context.now.since(at).as_secs() as i64),
     );
     for (index, (name, group)) in groups.iter().enumerate() {
         let status = match (group.condemned_at, group.master.is_down) {

@@ -3,7 +3,7 @@
 use super::{Answer, Call};
 
 pub(super) fn id(call: &mut Call<'_>) -> Answer {
-    call.answer_from(|sentinel, reply| reply.bulk(sentinel.env.id.as_str()))
+    call.answer_from(|sentinel, reply| reply.bulk(sentinel.context.id.as_str()))
 }
 
 pub(super) fn role(call: &mut Call<'_>) -> Answer {
@@ -54,7 +54,7 @@ pub(super) fn info_cache(call: &mut Call<'_>) -> Answer {
             reply.bulk(name);
             reply.array(1 + group.replicas.len());
             for node in [&group.master].into_iter().chain(group.replicas.values()) {
-                let age = node.reported_at.map(|at| sentinel.env.now.since(at).as_millis());
+                let age = node.reported_at.map(|at| sentinel.context.now.since(at).as_millis());
                 reply.array(2);
                 reply.integer(age.unwrap_or(0) as i64);
                 reply.bulk_or_null(age.map(|_| &node.report.0));

@@ -10,7 +10,7 @@ use crate::sentinel::Sentinel;
 
 pub(super) fn set(call: &mut Call<'_>) -> Answer {
     let group = call.group_name()?;
-    let Sentinel { groups, env, .. } = call.sentinel;
+    let Sentinel { groups, context, .. } = call.sentinel;
     let group = groups.get_mut(&group).expect("the name was checked");
     let (mut options, mut changes, mut rest) = (group.options.clone(), vec![], call.args.skip(1));
     while let Some(word) = rest.get(0) {
@@ -39,11 +39,11 @@ pub(super) fn set(call: &mut Call<'_>) -> Answer {
         changes.push(format!("{} {} {values}", group.master, shown(word)));
         rest = rest.skip(1 + count);
     }
-    changes.into_iter().for_each(|change| env.warn("+set", change));
+    changes.into_iter().for_each(|change| context.warn("+set", change));
     if (&options.auth_user, &options.auth_pass)
         != (&group.options.auth_user, &group.options.auth_pass)
     {
-        group.hang_up(env);
+        group.hang_up(context);
     }
     group.options = options;
     Ok(Outcome::AfterSave(AfterSave::Ok))
@@ -74,9 +74,9 @@ pub(super) fn config(call: &mut Call<'_>) -> Answer {
 }
 
 fn config_get(call: &mut Call<'_>, patterns: Args<'_>) -> Answer {
-    let env = &call.sentinel.env;
-    let log_level = format!("{:?}", env.config.loglevel).to_ascii_lowercase();
-    let mut values = Vec::from(env.options.values());
+    let context = &call.sentinel.context;
+    let log_level = format!("{:?}", context.config.loglevel).to_ascii_lowercase();
+    let mut values = Vec::from(context.options.values());
     values.push(("loglevel", log_level.into()));
     values.retain(|(name, _)| patterns.iter().any(|it| glob_matches(it, name.as_bytes(), true)));
     call.answer(|reply| {
@@ -89,8 +89,9 @@ fn config_get(call: &mut Call<'_>, patterns: Args<'_>) -> Answer {
 }
 
 fn config_set(call: &mut Call<'_>, pairs: Args<'_>) -> Answer {
-    let Sentinel { groups, env, .. } = call.sentinel;
-    let (mut options, mut config, mut seen) = (env.options.clone(), env.config.clone(), Vec::new());
+    let Sentinel { groups, context, .. } = call.sentinel;
+    let (mut options, mut config, mut seen) =
+        (context.options.clone(), context.config.clone(), Vec::new());
     for at in (0..pairs.len()).step_by(2) {
         let (name, word) = (keyword(&pairs[at]), shown(&pairs[at]));
         if seen.contains(&name) {
@@ -109,16 +110,16 @@ fn config_set(call: &mut Call<'_>, pairs: Args<'_>) -> Answer {
         })?;
         seen.push(name);
     }
-    (env.options, env.config) = (options, config);
+    (context.options, context.config) = (options, config);
     if seen.iter().any(|name| name.starts_with("sentinel-")) {
         let peers = groups.values_mut().flat_map(|group| group.peers.values_mut());
-        peers.for_each(|peer| peer.instance.link.close(env));
+        peers.for_each(|peer| peer.instance.link.close(context));
     }
     Ok(Outcome::AfterSave(AfterSave::Ok))
 }
 
 pub(super) fn debug(call: &mut Call<'_>) -> Answer {
-    let (mut periods, args) = (call.sentinel.env.periods.clone(), call.args);
+    let (mut periods, args) = (call.sentinel.context.periods.clone(), call.args);
     if args.is_empty() {
         return call.answer(|reply| {
             reply.map(periods.by_name().len());
@@ -136,6 +137,6 @@ pub(super) fn debug(call: &mut Call<'_>) -> Answer {
         let millis = parse_i64(value).filter(|millis| *millis > 0);
         *period = Duration::from_millis(millis.ok_or_else(|| refuse(BadOption::Value))? as u64);
     }
-    call.sentinel.env.periods = periods;
+    call.sentinel.context.periods = periods;
     call.ok()
 }

@@ -8,7 +8,7 @@ use lastwrite_config::{Epoch, SentinelId};
 use lastwrite_resp::Frame;
 
 use super::Group;
-use crate::env::Env;
+use crate::context::Context;
 use crate::instance::Instance;
 use crate::link::Question;
 use crate::time::Moment;
@@ -61,16 +61,17 @@ impl Peer {
         }
     }
 
-    pub(super) fn on_opinion(&mut self, reply: &Frame, env: &mut Env) {
+    pub(super) fn on_opinion(&mut self, reply: &Frame, context: &mut Context) {
         let Frame::Array(parts) = reply else { return };
         let [Frame::Integer(down), Frame::Bulk(leader), Frame::Integer(epoch)] = &parts[..] else {
             return;
         };
-        (self.answered_at, self.sees_master_down, self.is_outdated) = (env.now, *down == 1, false);
+        (self.answered_at, self.sees_master_down, self.is_outdated) =
+            (context.now, *down == 1, false);
         if let (Some(leader), Ok(epoch)) = (SentinelId::parse(leader), u64::try_from(*epoch)) {
             if self.leader_epoch != Epoch(epoch) {
                 let voter = &self.instance.name;
-                env.log(Level::Notice, format_args!("{voter} voted for {leader} {epoch}"));
+                context.log(Level::Notice, format_args!("{voter} voted for {leader} {epoch}"));
             }
             (self.leader, self.leader_epoch) = (Some(leader), Epoch(epoch));
         }
@@ -79,17 +80,17 @@ impl Peer {
 
 impl Group {
     /// Decides whether the master is objectively down.
-    pub(super) fn count_agreement(&mut self, env: &mut Env) {
+    pub(super) fn count_agreement(&mut self, context: &mut Context) {
         let agreed = 1 + self.peers.values().filter(|peer| peer.sees_master_down).count();
         let quorum = self.options.quorum;
         match (self.condemned_at, self.master.is_down && agreed >= quorum) {
             (None, true) => {
-                self.condemned_at = Some(env.now);
-                env.warn("+odown", format_args!("{} #quorum {agreed}/{quorum}", self.master));
+                self.condemned_at = Some(context.now);
+                context.warn("+odown", format_args!("{} #quorum {agreed}/{quorum}", self.master));
             }
             (Some(_), false) => {
                 self.condemned_at = None;
-                env.warn("-odown", &self.master);
+                context.warn("-odown", &self.master);
             }
             _ => {}
         }
@@ -97,64 +98,69 @@ impl Group {
 
     /// Whether the master is objectively down only by opinions of the master before it, or only
     /// because it was dialled late.
-    pub(super) fn is_wrongly_condemned(&self, env: &Env) -> bool {
+    pub(super) fn is_wrongly_condemned(&self, context: &Context) -> bool {
         let agreeing = || self.peers.values().filter(|peer| peer.sees_master_down);
         let current = 1 + agreeing().filter(|peer| !peer.is_outdated).count();
         current < self.options.quorum
-            || self.master.link.is_overdue_only_by_late_dial(self.options.down_after, env.now)
+            || self.master.link.is_overdue_only_by_late_dial(self.options.down_after, context.now)
     }
 
     /// Asks the others whether they miss the master too and, during a failover, for their votes.
-    pub(super) fn canvass(&mut self, at_once: bool, env: &mut Env) {
+    pub(super) fn canvass(&mut self, at_once: bool, context: &mut Context) {
         for peer in self.peers.values_mut() {
-            let age = env.now.since(peer.answered_at);
-            if age > env.periods.ask * 5 {
+            let age = context.now.since(peer.answered_at);
+            if age > context.periods.ask * 5 {
                 (peer.sees_master_down, peer.leader) = (false, None);
             }
             let link = &mut peer.instance.link;
-            if self.master.is_down && link.is_connected() && (at_once || age >= env.periods.ask) {
+            if self.master.is_down && link.is_connected() && (at_once || age >= context.periods.ask)
+            {
                 let master = &self.master.address;
                 let (epoch, candidate) = match &self.failover {
-                    Some(failover) => (voting_epoch(failover.epoch, env), env.id.to_string()),
-                    None => (env.epoch, "*".to_owned()),
+                    Some(failover) => {
+                        (voting_epoch(failover.epoch, context), context.id.to_string())
+                    }
+                    None => (context.epoch, "*".to_owned()),
                 };
                 let (port, epoch) = (master.port.to_string(), epoch.to_string());
                 let question =
                     ["SENTINEL", "is-master-down-by-addr", &master.host, &port, &epoch, &candidate];
-                link.ask(Question::IsMasterDown, &question, &self.options, env);
+                link.ask(Question::IsMasterDown, &question, &self.options, context);
             }
         }
     }
 
     /// The first to ask in an epoch gets the vote.
-    pub(crate) fn vote(&mut self, epoch: Epoch, candidate: SentinelId, env: &mut Env) {
-        env.learn_epoch(epoch);
-        if self.ballot.epoch < epoch && env.epoch == epoch {
-            env.warn("+vote-for-leader", format_args!("{candidate} {epoch}"));
-            if candidate != env.id {
-                self.note_attempt(env);
+    pub(crate) fn vote(&mut self, epoch: Epoch, candidate: SentinelId, context: &mut Context) {
+        context.learn_epoch(epoch);
+        if self.ballot.epoch < epoch && context.epoch == epoch {
+            context.warn("+vote-for-leader", format_args!("{candidate} {epoch}"));
+            if candidate != context.id {
+                self.note_attempt(context);
             }
             self.ballot = Ballot { epoch, leader: Some(candidate), is_cast: false };
         }
-        env.must_save |= !self.ballot.is_cast;
+        context.must_save |= !self.ballot.is_cast;
     }
 
-    pub(super) fn note_attempt(&mut self, env: &mut Env) {
-        self.attempted_at = Some(env.now + Duration::from_millis(env.rng.u64(..MAX_STAGGER_MS)));
+    pub(super) fn note_attempt(&mut self, context: &mut Context) {
+        self.attempted_at =
+            Some(context.now + Duration::from_millis(context.rng.u64(..MAX_STAGGER_MS)));
     }
 
     /// Votes for the favourite, or else for itself. Winning takes the quorum and a majority of all
     /// the Sentinels ever seen, whether or not they answer.
-    pub(super) fn is_elected(&mut self, epoch: Epoch, env: &mut Env) -> bool {
+    pub(super) fn is_elected(&mut self, epoch: Epoch, context: &mut Context) -> bool {
         let mut votes = BTreeMap::<_, usize>::new();
-        for peer in self.peers.values().filter(|peer| peer.leader_epoch == voting_epoch(epoch, env))
+        for peer in
+            self.peers.values().filter(|peer| peer.leader_epoch == voting_epoch(epoch, context))
         {
             peer.leader.iter().for_each(|leader| *votes.entry(leader.clone()).or_default() += 1);
         }
         let favourite = votes.iter().max_by_key(|(_, count)| **count).map(|(id, _)| id);
-        self.vote(epoch, favourite.unwrap_or(&env.id).clone(), env);
-        let own = self.ballot.epoch == epoch && self.ballot.vote() == Some(&env.id);
-        let count = votes.get(&env.id).unwrap_or(&0) + usize::from(own);
+        self.vote(epoch, favourite.unwrap_or(&context.id).clone(), context);
+        let own = self.ballot.epoch == epoch && self.ballot.vote() == Some(&context.id);
+        let count = votes.get(&context.id).unwrap_or(&0) + usize::from(own);
         count >= self.majority().max(self.options.quorum)
     }
 
@@ -165,6 +171,6 @@ impl Group {
 }
 
 /// The epoch in which a failover asks for votes.
-pub(super) fn voting_epoch(own: Epoch, env: &Env) -> Epoch {
-    if env.profile.has(Quirk::VotesOfLaterEpoch) { env.epoch } else { own }
+pub(super) fn voting_epoch(own: Epoch, context: &Context) -> Epoch {
+    if context.profile.has(Quirk::VotesOfLaterEpoch) { context.epoch } else { own }
 }

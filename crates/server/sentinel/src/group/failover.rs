@@ -8,7 +8,7 @@ use lastwrite_config::Epoch;
 
 use super::Group;
 use super::election::voting_epoch;
-use crate::env::Env;
+use crate::context::Context;
 use crate::event::Event;
 use crate::link::Question;
 use crate::report::Role;
@@ -92,176 +92,184 @@ impl Failover {
         }
     }
 
-    fn enter(&mut self, phase: Phase, env: &Env) {
-        (self.phase, self.phase_since) = (phase, env.now);
+    fn enter(&mut self, phase: Phase, context: &Context) {
+        (self.phase, self.phase_since) = (phase, context.now);
     }
 }
 
 impl Group {
     /// Returns whether a failover has just begun.
-    pub(super) fn consider_failover(&mut self, env: &mut Env) -> bool {
-        let pause =
-            if self.is_lossless() { self.patience(env) } else { self.options.failover_timeout * 2 };
+    pub(super) fn consider_failover(&mut self, context: &mut Context) -> bool {
+        let pause = if self.is_lossless() {
+            self.patience(context)
+        } else {
+            self.options.failover_timeout * 2
+        };
         let is_due = self.condemned_at.is_some()
             && self.failover.is_none()
-            && env.now.since_any(self.attempted_at) >= pause
-            && (!self.is_lossless() || self.has_electorate(env));
+            && context.now.since_any(self.attempted_at) >= pause
+            && (!self.is_lossless() || self.has_electorate(context));
         if is_due {
-            self.begin_failover(Mandate::Election, env);
+            self.begin_failover(Mandate::Election, context);
         }
         is_due
     }
 
-    pub(crate) fn begin_failover(&mut self, mandate: Mandate, env: &mut Env) {
-        env.learn_epoch(env.epoch.next());
-        env.warn("+try-failover", &self.master);
-        self.note_attempt(env);
-        let (epoch, phase_since) = (env.epoch, env.now);
+    pub(crate) fn begin_failover(&mut self, mandate: Mandate, context: &mut Context) {
+        context.learn_epoch(context.epoch.next());
+        context.warn("+try-failover", &self.master);
+        self.note_attempt(context);
+        let (epoch, phase_since) = (context.epoch, context.now);
         let is_second = mandate == Mandate::Election
-            && env.profile.has(Quirk::SecondFailover)
-            && self.is_wrongly_condemned(env);
+            && context.profile.has(Quirk::SecondFailover)
+            && self.is_wrongly_condemned(context);
         self.failover =
             Some(Failover { epoch, mandate, phase: Phase::Electing, phase_since, is_second });
     }
 
-    pub(super) fn advance_failover(&mut self, env: &mut Env) {
+    pub(super) fn advance_failover(&mut self, context: &mut Context) {
         let Some(mut failover) = self.failover.take() else { return };
-        let is_late = env.now.since(failover.phase_since) > self.options.failover_timeout;
+        let is_late = context.now.since(failover.phase_since) > self.options.failover_timeout;
         let step = match &mut failover.phase {
-            _ if self.is_lossless() => self.advance_election(&failover, env),
+            _ if self.is_lossless() => self.advance_election(&failover, context),
             Phase::Fencing { .. } | Phase::Crowning { .. } => Err("-failover-abort-no-majority"),
-            Phase::Electing => self.await_votes(&failover, env),
-            Phase::Choosing => self.choose(env),
+            Phase::Electing => self.await_votes(&failover, context),
+            Phase::Choosing => self.choose(context),
             Phase::Promoting(replica) if failover.mandate == Mandate::Coordinated => {
-                Ok(Some(self.ask_to_hand_over(replica, env)))
+                Ok(Some(self.ask_to_hand_over(replica, context)))
             }
             Phase::AwaitingPromotion(_) if is_late && failover.mandate == Mandate::Coordinated => {
                 // A master that has stepped down for a replica which never answered waits for ever.
-                self.master.link.ask(Question::Order, &["FAILOVER", "ABORT"], &self.options, env);
+                self.master.link.ask(
+                    Question::Order,
+                    &["FAILOVER", "ABORT"],
+                    &self.options,
+                    context,
+                );
                 Err("-failover-abort-slave-timeout")
             }
             Phase::Promoting(replica) if self.replicas[replica].link.is_connected() => {
-                Ok(Some(self.promote(replica, env)))
+                Ok(Some(self.promote(replica, context)))
             }
             Phase::Promoting(_) | Phase::AwaitingPromotion(_) if is_late => {
                 Err("-failover-abort-slave-timeout")
             }
             Phase::Promoting(_) | Phase::AwaitingPromotion(_) => Ok(None),
             Phase::Redirecting(master, progress) => {
-                self.redirect_some(master, progress, env);
-                if self.finish_redirecting(master, progress, is_late, env) {
-                    return self.switch_master(master.clone(), env);
+                self.redirect_some(master, progress, context);
+                if self.finish_redirecting(master, progress, is_late, context) {
+                    return self.switch_master(master.clone(), context);
                 }
                 Ok(None)
             }
         };
         match step {
-            Ok(Some(phase)) => failover.enter(phase, env),
+            Ok(Some(phase)) => failover.enter(phase, context),
             Ok(None) => {}
-            Err(event) => return env.warn(event, &self.master),
+            Err(event) => return context.warn(event, &self.master),
         }
         self.failover = Some(failover);
     }
 
     /// It ends when the winner reports that it leads.
-    fn advance_election(&mut self, failover: &Failover, env: &mut Env) -> Step {
+    fn advance_election(&mut self, failover: &Failover, context: &mut Context) -> Step {
         let Failover { epoch, mandate, phase_since, .. } = *failover;
-        let spent = env.now.since(phase_since);
+        let spent = context.now.since(phase_since);
         match failover.phase {
             _ if self.last_fence > epoch => Err("-failover-abort-outbid"),
             Phase::Electing if mandate == Mandate::Election && !self.master.is_down => {
                 Err("-failover-abort-master-is-back")
             }
-            Phase::Electing => self.await_votes(failover, env),
+            Phase::Electing => self.await_votes(failover, context),
             Phase::Choosing => {
-                let shuns_master = mandate != Mandate::Election || self.is_master_cut_off(env);
-                self.fence_members(epoch, env);
+                let shuns_master = mandate != Mandate::Election || self.is_master_cut_off(context);
+                self.fence_members(epoch, context);
                 Ok(Some(Phase::Fencing { shuns_master }))
             }
-            _ if spent > self.patience(env) => Err("-failover-abort-no-majority"),
-            Phase::Fencing { shuns_master } => {
-                Ok(self.await_fences(epoch, spent, env).then_some(Phase::Crowning { shuns_master }))
-            }
+            _ if spent > self.patience(context) => Err("-failover-abort-no-majority"),
+            Phase::Fencing { shuns_master } => Ok(self
+                .await_fences(epoch, spent, context)
+                .then_some(Phase::Crowning { shuns_master })),
             Phase::Crowning { shuns_master } => {
-                Ok(self.crown_best(epoch, shuns_master, env).map(Phase::AwaitingPromotion))
+                Ok(self.crown_best(epoch, shuns_master, context).map(Phase::AwaitingPromotion))
             }
             _ => Ok(None),
         }
     }
 
-    fn await_votes(&mut self, failover: &Failover, env: &mut Env) -> Step {
+    fn await_votes(&mut self, failover: &Failover, context: &mut Context) -> Step {
         let Failover { epoch, mandate, is_second, .. } = *failover;
-        if self.is_elected(epoch, env) || mandate != Mandate::Election {
+        if self.is_elected(epoch, context) || mandate != Mandate::Election {
             if is_second {
-                env.emit(&Event::FaultStruck(Quirk::SecondFailover));
+                context.emit(&Event::FaultStruck(Quirk::SecondFailover));
             }
-            if mandate == Mandate::Election && voting_epoch(epoch, env) != epoch {
-                env.emit(&Event::FaultStruck(Quirk::VotesOfLaterEpoch));
+            if mandate == Mandate::Election && voting_epoch(epoch, context) != epoch {
+                context.emit(&Event::FaultStruck(Quirk::VotesOfLaterEpoch));
             }
-            env.warn("+elected-leader", &self.master);
-            env.emit(&Event::Leading { epoch, by_vote: mandate == Mandate::Election });
-            env.warn("+failover-state-select-slave", &self.master);
+            context.warn("+elected-leader", &self.master);
+            context.emit(&Event::Leading { epoch, by_vote: mandate == Mandate::Election });
+            context.warn("+failover-state-select-slave", &self.master);
             return Ok(Some(Phase::Choosing));
         }
         let patience = match self.is_lossless() {
-            true => self.patience(env),
-            false => env.periods.election.min(self.options.failover_timeout),
+            true => self.patience(context),
+            false => context.periods.election.min(self.options.failover_timeout),
         };
-        if env.now.since_any(self.attempted_at) > patience {
-            env.emit(&Event::NotElected { epoch });
+        if context.now.since_any(self.attempted_at) > patience {
+            context.emit(&Event::NotElected { epoch });
             return Err("-failover-abort-not-elected");
         }
         Ok(None)
     }
 
-    fn choose(&self, env: &mut Env) -> Step {
-        let address = self.choose_replica(env).ok_or("-failover-abort-no-good-slave")?;
-        env.warn("+selected-slave", &self.replicas[&address]);
-        env.notify("+failover-state-send-slaveof-noone", &self.replicas[&address]);
+    fn choose(&self, context: &mut Context) -> Step {
+        let address = self.choose_replica(context).ok_or("-failover-abort-no-good-slave")?;
+        context.warn("+selected-slave", &self.replicas[&address]);
+        context.notify("+failover-state-send-slaveof-noone", &self.replicas[&address]);
         Ok(Some(Phase::Promoting(address)))
     }
 
-    fn promote(&mut self, address: &Endpoint, env: &mut Env) -> Phase {
+    fn promote(&mut self, address: &Endpoint, context: &mut Context) -> Phase {
         let replica = self.replicas.get_mut(address).expect("a reset ends the failover");
-        replica.order(None, &self.options, env);
-        env.notify("+failover-state-wait-promotion", &*replica);
+        replica.order(None, &self.options, context);
+        context.notify("+failover-state-wait-promotion", &*replica);
         Phase::AwaitingPromotion(address.clone())
     }
 
     /// The master pauses writes, and resumes them by itself if the replica does not catch up.
-    fn ask_to_hand_over(&mut self, to: &Endpoint, env: &mut Env) -> Phase {
+    fn ask_to_hand_over(&mut self, to: &Endpoint, context: &mut Context) -> Phase {
         let patience = self.options.down_after.max(TWO_ACKS).min(self.options.failover_timeout / 2);
         let (port, timeout) = (to.port.to_string(), patience.as_millis().max(1).to_string());
         let command = ["FAILOVER", "TO", &to.host, &port, "TIMEOUT", &timeout];
-        self.master.link.ask(Question::HandOver, &command, &self.options, env);
-        env.notify("+failover-state-wait-promotion", &self.replicas[to]);
+        self.master.link.ask(Question::HandOver, &command, &self.options, context);
+        context.notify("+failover-state-wait-promotion", &self.replicas[to]);
         Phase::AwaitingPromotion(to.clone())
     }
 
-    pub(super) fn on_declined(&mut self, why: &str, env: &mut Env) {
+    pub(super) fn on_declined(&mut self, why: &str, context: &mut Context) {
         if self.failover.take_if(|failover| failover.mandate == Mandate::Coordinated).is_some() {
             let why = why.escape_debug();
-            env.warn("-failover-abort-master-declined", format_args!("{} {why}", self.master));
+            context.warn("-failover-abort-master-declined", format_args!("{} {why}", self.master));
         }
     }
 
     /// Acts on a replica's new report.
-    pub(super) fn follow_failover(&mut self, address: &Endpoint, env: &mut Env) {
+    pub(super) fn follow_failover(&mut self, address: &Endpoint, context: &mut Context) {
         let (Some(failover), replica) = (&mut self.failover, &self.replicas[address]) else {
             return;
         };
         match (&mut failover.phase, replica.role) {
             (Phase::AwaitingPromotion(chosen), Role::Master) if chosen == address => {
                 let progress = BTreeMap::new();
-                failover.enter(Phase::Redirecting(address.clone(), progress), env);
-                (self.config_epoch, env.must_save) = (failover.epoch, true);
-                env.warn("+promoted-slave", replica);
-                env.warn("+failover-state-reconf-slaves", &self.master);
+                failover.enter(Phase::Redirecting(address.clone(), progress), context);
+                (self.config_epoch, context.must_save) = (failover.epoch, true);
+                context.warn("+promoted-slave", replica);
+                context.warn("+failover-state-reconf-slaves", &self.master);
                 if failover.mandate == Mandate::Coordinated {
                     // Both have their roles. This makes them last, and sends clients to ask again.
-                    self.master.order(Some(address), &self.options, env);
+                    self.master.order(Some(address), &self.options, context);
                     let promoted = self.replicas.get_mut(address).expect("it has just reported");
-                    promoted.order(None, &self.options, env);
+                    promoted.order(None, &self.options, context);
                 }
                 self.greet_soon();
             }
@@ -270,11 +278,11 @@ impl Group {
                 let follows = replica.standing.master.as_ref() == Some(master);
                 if matches!(progress, Progress::Told(_)) && follows {
                     *progress = Progress::Syncing;
-                    env.notify("+slave-reconf-inprog", replica);
+                    context.notify("+slave-reconf-inprog", replica);
                 }
                 if *progress == Progress::Syncing && replica.standing.is_link_up {
                     *progress = Progress::Done;
-                    env.notify("+slave-reconf-done", replica);
+                    context.notify("+slave-reconf-done", replica);
                 }
             }
             _ => {}
@@ -282,19 +290,26 @@ impl Group {
     }
 
     /// Keeps `parallel-syncs` replicas on their way to the new master.
-    fn redirect_some(&mut self, master: &Endpoint, progress: &mut Redirections, env: &mut Env) {
+    fn redirect_some(
+        &mut self,
+        master: &Endpoint,
+        progress: &mut Redirections,
+        context: &mut Context,
+    ) {
         let mut under_way = progress.values().filter(|it| **it != Progress::Done).count();
         for (address, replica) in self.replicas.iter_mut().filter(|(it, _)| *it != master) {
             match progress.get(address) {
                 _ if under_way >= self.options.parallel_syncs => return,
-                Some(Progress::Told(at)) if env.now.since(*at) > env.periods.reconfiguration => {
-                    env.notify("-slave-reconf-sent-timeout", &*replica);
+                Some(Progress::Told(at))
+                    if context.now.since(*at) > context.periods.reconfiguration =>
+                {
+                    context.notify("-slave-reconf-sent-timeout", &*replica);
                     progress.insert(address.clone(), Progress::Done);
                 }
                 None if replica.link.is_connected() => {
-                    replica.order(Some(master), &self.options, env);
-                    env.notify("+slave-reconf-sent", &*replica);
-                    progress.insert(address.clone(), Progress::Told(env.now));
+                    replica.order(Some(master), &self.options, context);
+                    context.notify("+slave-reconf-sent", &*replica);
+                    progress.insert(address.clone(), Progress::Told(context.now));
                     under_way += 1;
                 }
                 _ => {}
@@ -308,7 +323,7 @@ impl Group {
         master: &Endpoint,
         progress: &Redirections,
         is_late: bool,
-        env: &mut Env,
+        context: &mut Context,
     ) -> bool {
         let is_done = |at: &Endpoint| at == master || progress.get(at) == Some(&Progress::Done);
         let are_all_done = self.replicas.iter().all(|(at, replica)| is_done(at) || replica.is_down);
@@ -316,14 +331,14 @@ impl Group {
             return false;
         }
         if is_late {
-            env.warn("+failover-end-for-timeout", &self.master);
+            context.warn("+failover-end-for-timeout", &self.master);
         }
-        env.warn("+failover-end", &self.master);
+        context.warn("+failover-end", &self.master);
         for (address, replica) in &mut self.replicas {
             let is_told = address == master || progress.contains_key(address);
             if is_late && !is_told && replica.link.is_connected() {
-                replica.order(Some(master), &self.options, env);
-                env.notify("+slave-reconf-sent-be", &*replica);
+                replica.order(Some(master), &self.options, context);
+                context.notify("+slave-reconf-sent-be", &*replica);
             }
         }
         true

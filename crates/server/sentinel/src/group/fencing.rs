@@ -7,7 +7,7 @@ use lastwrite_base::{Bug, Endpoint};
 use lastwrite_config::Epoch;
 
 use super::Group;
-use crate::env::Env;
+use crate::context::Context;
 use crate::event::Event;
 use crate::instance::Instance;
 use crate::link::Question;
@@ -29,31 +29,37 @@ enum Verdict {
 
 impl Group {
     /// An election that cannot succeed would only fence a master that may yet recover.
-    pub(super) fn has_electorate(&self, env: &Env) -> bool {
-        self.weigh(&self.seats(env).collect::<Vec<_>>(), env) != Verdict::TooFew
+    pub(super) fn has_electorate(&self, context: &Context) -> bool {
+        self.weigh(&self.seats(context).collect::<Vec<_>>(), context) != Verdict::TooFew
     }
 
     /// Asks each member that has not yet been asked over its present connection.
-    pub(super) fn fence_members(&mut self, epoch: Epoch, env: &mut Env) {
+    pub(super) fn fence_members(&mut self, epoch: Epoch, context: &mut Context) {
         let options = self.options.clone();
         for node in self.instances().filter(|node| node.seat.is_some()) {
             if let Some(wire) = node.link.wire().filter(|_| node.stage_in(epoch).is_none()) {
                 node.pledge = Some(Pledge { epoch, wire, stage: Stage::Asked });
                 let command = ["LOSSLESS", "FENCE", &epoch.to_string()];
-                node.link.ask(Question::Fence(epoch), &command, &options, env);
-                node.link.ask(Question::Seat(epoch), &["INFO"], &options, env);
+                node.link.ask(Question::Fence(epoch), &command, &options, context);
+                node.link.ask(Question::Seat(epoch), &["INFO"], &options, context);
             }
         }
     }
 
     /// The first round. Returns whether it is over, and the second has begun.
-    pub(super) fn await_fences(&mut self, epoch: Epoch, spent: Duration, env: &mut Env) -> bool {
-        self.fence_members(epoch, env);
-        let voters = self.voters(epoch, Stage::Described, env);
-        let is_everyone = voters.len() == self.seats(env).count();
-        let is_over = (is_everyone || spent > GRACE) && self.weigh(&voters, env) != Verdict::TooFew;
+    pub(super) fn await_fences(
+        &mut self,
+        epoch: Epoch,
+        spent: Duration,
+        context: &mut Context,
+    ) -> bool {
+        self.fence_members(epoch, context);
+        let voters = self.voters(epoch, Stage::Described, context);
+        let is_everyone = voters.len() == self.seats(context).count();
+        let is_over =
+            (is_everyone || spent > GRACE) && self.weigh(&voters, context) != Verdict::TooFew;
         if is_over {
-            self.ask_again(epoch, None, env);
+            self.ask_again(epoch, None, context);
         }
         is_over
     }
@@ -63,39 +69,39 @@ impl Group {
         &mut self,
         epoch: Epoch,
         shuns_master: bool,
-        env: &mut Env,
+        context: &mut Context,
     ) -> Option<Endpoint> {
-        if self.seats(env).any(|(node, _)| node.stage_in(epoch) == Some(Stage::AskedAgain)) {
+        if self.seats(context).any(|(node, _)| node.stage_in(epoch) == Some(Stage::AskedAgain)) {
             return None;
         }
-        let mut voters = self.voters(epoch, Stage::Confirmed, env);
+        let mut voters = self.voters(epoch, Stage::Confirmed, context);
         let others: Vec<_> =
             voters.iter().copied().filter(|it| it.0.address != self.master.address).collect();
-        if shuns_master && self.weigh(&others, env) != Verdict::TooFew {
+        if shuns_master && self.weigh(&others, context) != Verdict::TooFew {
             voters = others;
         }
-        match self.weigh(&voters, env) {
+        match self.weigh(&voters, context) {
             Verdict::Elect(winner) => {
                 let options = self.options.clone();
                 let node = self.instances().find(|node| node.address == winner)?;
-                env.warn("+selected-slave", &*node);
+                context.warn("+selected-slave", &*node);
                 for command in
                     [&["LOSSLESS", "LEAD", &epoch.to_string()][..], &["CONFIG", "REWRITE"]]
                 {
-                    node.link.ask(Question::Order, command, &options, env);
+                    node.link.ask(Question::Order, command, &options, context);
                 }
-                node.link.ask(Question::Info, &["INFO"], &options, env);
-                env.emit(&Event::Ordered { node: &winner, master: None });
+                node.link.ask(Question::Info, &["INFO"], &options, context);
+                context.emit(&Event::Ordered { node: &winner, master: None });
                 return Some(winner);
             }
-            Verdict::Enrol => self.ask_again(epoch, Some("ENROL"), env),
+            Verdict::Enrol => self.ask_again(epoch, Some("ENROL"), context),
             Verdict::TooFew => {}
         }
         None
     }
 
     /// Those that grant the epoch from here on are left out, since they were not fenced at this moment.
-    fn ask_again(&mut self, epoch: Epoch, first: Option<&str>, env: &mut Env) {
+    fn ask_again(&mut self, epoch: Epoch, first: Option<&str>, context: &mut Context) {
         let options = self.options.clone();
         for node in self.instances().filter(|it| it.stage_in(epoch) >= Some(Stage::Described)) {
             if let Some(verb) = first {
@@ -103,28 +109,28 @@ impl Group {
                     Question::Order,
                     &["LOSSLESS", verb, &epoch.to_string()],
                     &options,
-                    env,
+                    context,
                 );
             }
-            node.link.ask(Question::Seat(epoch), &["INFO"], &options, env);
+            node.link.ask(Question::Seat(epoch), &["INFO"], &options, context);
             node.pledge = node.pledge.map(|pledge| Pledge { stage: Stage::AskedAgain, ..pledge });
         }
     }
 
-    fn voters(&self, epoch: Epoch, stage: Stage, env: &Env) -> Vec<Voter<'_>> {
+    fn voters(&self, epoch: Epoch, stage: Stage, context: &Context) -> Vec<Voter<'_>> {
         let has_pledged =
             |(node, seat): &Voter<'_>| node.stage_in(epoch) == Some(stage) && seat.fence == epoch;
-        self.seats(env).filter(has_pledged).collect()
+        self.seats(context).filter(has_pledged).collect()
     }
 
-    fn weigh(&self, voters: &[Voter<'_>], env: &Env) -> Verdict {
+    fn weigh(&self, voters: &[Voter<'_>], context: &Context) -> Verdict {
         let Some(membership) = &self.membership else { return Verdict::TooFew };
         let is_master = |node: &Instance| node.address == self.master.address;
         let counting = voters.iter().filter(|(_, seat)| seat.counts);
         // Until a log has an epoch, the data that matters is the master's.
         let best = (counting.clone().filter(|(node, seat)| seat.has_log() || is_master(node)))
             .max_by_key(|(node, seat)| {
-                let epoch = (!env.bugs.has(Bug::OffsetsWithoutEpochs)).then_some(seat.epoch);
+                let epoch = (!context.bugs.has(Bug::OffsetsWithoutEpochs)).then_some(seat.epoch);
                 let priority = Some(node.standing.priority).filter(|it| *it > 0).map(Reverse);
                 (epoch, seat.offset, is_master(node), priority, Reverse(&node.address))
             });

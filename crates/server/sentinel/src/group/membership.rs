@@ -6,7 +6,7 @@ use lastwrite_base::Endpoint;
 use lastwrite_config::Member;
 
 use super::Group;
-use crate::env::Env;
+use crate::context::Context;
 use crate::instance::Instance;
 use crate::seat::Seat;
 
@@ -24,9 +24,9 @@ impl Group {
     }
 
     /// Only a node that answers under its own name, and agrees on the others, has one.
-    pub(super) fn seat_of<'a>(&self, node: &'a Instance, env: &Env) -> Option<&'a Seat> {
+    pub(super) fn seat_of<'a>(&self, node: &'a Instance, context: &Context) -> Option<&'a Seat> {
         let is_answering =
-            node.link.is_connected() && node.link.silence(env.now) <= self.options.down_after;
+            node.link.is_connected() && node.link.silence(context.now) <= self.options.down_after;
         node.seat.as_ref().filter(|seat| {
             is_answering
                 && seat.name.0 == node.address
@@ -34,106 +34,109 @@ impl Group {
         })
     }
 
-    pub(super) fn seats(&self, env: &Env) -> impl Iterator<Item = (&Instance, &Seat)> + Clone {
-        self.nodes().filter_map(|node| Some((node, self.seat_of(node, env)?)))
+    pub(super) fn seats(
+        &self,
+        context: &Context,
+    ) -> impl Iterator<Item = (&Instance, &Seat)> + Clone {
+        self.nodes().filter_map(|node| Some((node, self.seat_of(node, context)?)))
     }
 
     /// For one step of an election, and before the next is tried. Trying again can do no harm.
-    pub(super) fn patience(&self, env: &Env) -> Duration {
-        self.options.down_after.max(LEAST_PATIENCE).min(env.periods.election)
+    pub(super) fn patience(&self, context: &Context) -> Duration {
+        self.options.down_after.max(LEAST_PATIENCE).min(context.periods.election)
     }
 
     /// Clients wait for as long as the members are not in their places.
-    pub(super) fn member_info_period(&self, env: &Env) -> Duration {
+    pub(super) fn member_info_period(&self, context: &Context) -> Duration {
         let is_astray = |node: &Instance| node.seat.is_some() && !self.is_followed_by(node);
         let is_unsettled = self.master.is_down
             || self.failover.is_some()
             || self.replicas.values().any(|node| !node.is_down && is_astray(node));
-        if is_unsettled { Duration::ZERO } else { INFO_PERIOD.min(env.periods.info) }
+        if is_unsettled { Duration::ZERO } else { INFO_PERIOD.min(context.periods.info) }
     }
 
     /// Acts on new reports.
-    pub(super) fn review_membership(&mut self, env: &mut Env) {
+    pub(super) fn review_membership(&mut self, context: &mut Context) {
         let Some(seat) = self.nodes().find_map(|node| node.seat.as_ref()) else {
             self.membership.take_if(|_| self.master.reported_at.is_some());
             return;
         };
         if self.membership.as_ref() != Some(&seat.members) {
             self.membership = Some(seat.members.clone());
-            self.discover_members(env);
+            self.discover_members(context);
         }
         let fence = self.nodes().filter_map(|node| Some(node.seat.as_ref()?.fence)).max();
         if let Some(fence) = fence.filter(|fence| *fence > self.last_fence) {
             // Somebody is holding an election, and needs time to finish.
             self.last_fence = fence;
-            self.note_attempt(env);
-            env.learn_epoch(fence);
+            self.note_attempt(context);
+            context.learn_epoch(fence);
         }
-        if env.tilted_at.is_none() {
-            self.adopt_leader(env);
+        if context.tilted_at.is_none() {
+            self.adopt_leader(context);
         }
     }
 
-    fn discover_members(&mut self, env: &mut Env) {
+    fn discover_members(&mut self, context: &mut Context) {
         let members = self.membership.clone().unwrap_or_default();
         if !members.all().contains(&Member(self.master.address.clone())) {
             let why = format!("{} is monitored under none of the addresses {members}", self.master);
-            return env.warn("-lossless-unknown-master", why);
+            return context.warn("-lossless-unknown-master", why);
         }
         let others = members.all().iter().map(|member| member.0.clone());
-        self.discover(others.filter(|it| *it != self.master.address).collect(), env);
+        self.discover(others.filter(|it| *it != self.master.address).collect(), context);
         // With a quorum of one, each would elect itself before it has heard of the others.
         if self.peers.is_empty() && self.options.quorum == 1 {
-            self.attempted_at = Some(env.now + env.periods.hello);
+            self.attempted_at = Some(context.now + context.periods.hello);
         }
     }
 
-    fn adopt_leader(&mut self, env: &mut Env) {
-        let leaders = self.seats(env).filter(|(_, seat)| seat.leads);
+    fn adopt_leader(&mut self, context: &mut Context) {
+        let leaders = self.seats(context).filter(|(_, seat)| seat.leads);
         let latest = leaders.map(|(node, seat)| (seat.fence, node)).max_by_key(|it| it.0);
         let Some((epoch, leader)) = latest.filter(|it| it.0 > self.config_epoch) else { return };
-        env.warn("+promoted-slave", leader);
+        context.warn("+promoted-slave", leader);
         let address = leader.address.clone();
-        (self.config_epoch, env.must_save) = (epoch, true);
+        (self.config_epoch, context.must_save) = (epoch, true);
         if self.failover.take_if(|failover| failover.epoch <= epoch).is_some() {
-            env.warn("+failover-end", &self.master);
+            context.warn("+failover-end", &self.master);
         }
         if address != self.master.address {
-            self.switch_master(address, env);
+            self.switch_master(address, context);
         }
         self.greet_soon();
     }
 
     /// Whether the master answers, and yet cannot be counted on to take writes.
-    pub(super) fn lacks_leader(&self, env: &Env) -> bool {
+    pub(super) fn lacks_leader(&self, context: &Context) -> bool {
         match &self.master.seat {
             _ if !self.is_lossless() => false,
             None => self.master.reported_at.is_some(),
             Some(master) => {
                 !master.leads
-                    || self.is_master_cut_off(env)
-                    || self.seats(env).any(|(_, seat)| seat.fence > master.fence)
+                    || self.is_master_cut_off(context)
+                    || self.seats(context).any(|(_, seat)| seat.fence > master.fence)
             }
         }
     }
 
-    pub(super) fn is_master_cut_off(&self, env: &Env) -> bool {
-        self.master.seat.as_ref().is_some_and(|seat| seat.cut_off_for > self.patience(env))
+    pub(super) fn is_master_cut_off(&self, context: &Context) -> bool {
+        self.master.seat.as_ref().is_some_and(|seat| seat.cut_off_for > self.patience(context))
     }
 
     /// Acts on a member's new report. An order that comes too late costs an election, but no write.
-    pub(super) fn call_to_order(&mut self, address: &Endpoint, env: &mut Env) {
-        let Some(leader) = self.seat_of(&self.master, env).filter(|seat| seat.leads) else {
+    pub(super) fn call_to_order(&mut self, address: &Endpoint, context: &mut Context) {
+        let Some(leader) = self.seat_of(&self.master, context).filter(|seat| seat.leads) else {
             return;
         };
         let is_astray = self.replicas.get(address).is_some_and(|node| {
             !self.is_followed_by(node)
                 && node.seat.as_ref().is_none_or(|seat| seat.fence <= leader.fence)
-                && env.now.since_any(node.ordered_at) > INFO_PERIOD
+                && context.now.since_any(node.ordered_at) > INFO_PERIOD
         });
         if let Some(node) = self.replicas.get_mut(address).filter(|_| is_astray) {
-            node.order(Some(&self.master.address), &self.options, env);
-            env.notify("+slave-reconf-sent", &*node);
+            node.order(Some(&self.master.address), &self.options, context);
+            context.notify("+slave-reconf-sent", &*node);
         }
     }
 }

@@ -6,28 +6,30 @@ use std::time::Duration;
 use lastwrite_base::Endpoint;
 
 use super::Group;
-use crate::env::Env;
+use crate::context::Context;
 use crate::event::{Candidate, Event};
 use crate::instance::Instance;
 use crate::time::Moment;
 
 impl Group {
-    pub(crate) fn has_fit_replica(&self, env: &Env) -> bool {
+    pub(crate) fn has_fit_replica(&self, context: &Context) -> bool {
         match self.is_lossless() {
-            true => self.has_electorate(env),
-            false => self.candidates(env.now).iter().any(|candidate| self.is_fit(candidate, env)),
+            true => self.has_electorate(context),
+            false => {
+                self.candidates(context.now).iter().any(|candidate| self.is_fit(candidate, context))
+            }
         }
     }
 
     /// The lowest priority number wins, then the greatest offset, then the lowest run id.
-    pub(super) fn choose_replica(&self, env: &mut Env) -> Option<Endpoint> {
-        let among = self.candidates(env.now);
-        let fit = among.iter().filter(|candidate| self.is_fit(candidate, env));
+    pub(super) fn choose_replica(&self, context: &mut Context) -> Option<Endpoint> {
+        let among = self.candidates(context.now);
+        let fit = among.iter().filter(|candidate| self.is_fit(candidate, context));
         let best =
             fit.min_by_key(|it| (it.priority, Reverse(it.offset), it.run_id.is_none(), &it.run_id));
         let replica = best.map(|best| &best.address);
-        let master_down_for = self.master.down_since().map(|at| env.now.since(at));
-        env.emit(&Event::Chose { replica, among: &among, master_down_for });
+        let master_down_for = self.master.down_since().map(|at| context.now.since(at));
+        context.emit(&Event::Chose { replica, among: &among, master_down_for });
         replica.cloned()
     }
 
@@ -50,11 +52,11 @@ impl Group {
         self.replicas.values().map(describe).collect()
     }
 
-    fn is_fit(&self, candidate: &Candidate, env: &Env) -> bool {
-        let periods = &env.periods;
+    fn is_fit(&self, candidate: &Candidate, context: &Context) -> bool {
+        let periods = &context.periods;
         // Replicas are asked far more often once the master is missed.
         let (master_down_for, max_info_age) = match self.master.down_since() {
-            Some(at) => (env.now.since(at), periods.ping * 5),
+            Some(at) => (context.now.since(at), periods.ping * 5),
             None => (Duration::ZERO, periods.info * 3),
         };
         !candidate.is_down

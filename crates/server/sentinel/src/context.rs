@@ -7,17 +7,17 @@ use fastrand::Rng;
 use lastwrite_base::{Bugs, Endpoint, Exit, Level, LogLine, Profile};
 use lastwrite_config::{Config, Epoch, LogLevel, SentinelFile, SentinelId, SentinelOptions};
 
+use crate::connections::{ConnectionId, Connections};
 use crate::event::{Event, Observer};
 use crate::time::{Moment, Periods};
-use crate::wires::{WireId, Wires};
 
 /// What the Sentinel asks of the runtime, in order.
 #[derive(Debug)]
 pub enum Action {
-    /// Answer with `Wires::connected` or `Wires::output_failed`.
-    Dial(WireId, Endpoint),
+    /// Answer with `Connections::connected` or `Connections::output_failed`.
+    Dial(ConnectionId, Endpoint),
     /// Also gives up dialling.
-    Close(WireId),
+    Close(ConnectionId),
     /// Make this durable in the configuration file, and call `Sentinel::saved`. No byte may leave
     /// meanwhile.
     Save(Box<SentinelFile>),
@@ -25,7 +25,7 @@ pub enum Action {
     Exit(Exit),
 }
 
-pub(crate) struct Env {
+pub(crate) struct Context {
     pub(crate) id: SentinelId,
     pub(crate) epoch: Epoch,
     pub(crate) config: Config,
@@ -39,22 +39,22 @@ pub(crate) struct Env {
     /// The file is behind, and is written before any more bytes leave.
     pub(crate) must_save: bool,
     pub(crate) rng: Rng,
-    pub(crate) wires: Wires,
+    pub(crate) connections: Connections,
     pub(crate) actions: VecDeque<Action>,
     /// Channels and messages that subscribers have yet to get.
     pub(crate) announcements: Vec<(&'static str, String)>,
     pub(crate) observer: Option<Box<dyn Observer>>,
 }
 
-impl Env {
-    pub(crate) fn dial(&mut self, address: &Endpoint) -> WireId {
-        let id = self.wires.open(None);
+impl Context {
+    pub(crate) fn dial(&mut self, address: &Endpoint) -> ConnectionId {
+        let id = self.connections.open(None);
         self.actions.push_back(Action::Dial(id, address.clone()));
         id
     }
 
-    pub(crate) fn close(&mut self, id: WireId) {
-        self.wires.remove(id);
+    pub(crate) fn close(&mut self, id: ConnectionId) {
+        self.connections.remove(id);
         self.actions.push_back(Action::Close(id));
     }
 

@@ -6,21 +6,21 @@ use std::net::SocketAddr;
 use slab::Slab;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct WireId {
+pub struct ConnectionId {
     /// Never used twice.
     pub(crate) number: u64,
     slot: usize,
 }
 
-impl WireId {
+impl ConnectionId {
     /// Small, and unique among the open connections.
     pub fn slot(self) -> usize {
         self.slot
     }
 }
 
-pub(crate) struct Wire {
-    id: WireId,
+pub(crate) struct Connection {
+    id: ConnectionId,
     /// Our own end, which a connection that is still being dialled lacks.
     pub(crate) local: Option<SocketAddr>,
     pub(crate) input: Vec<u8>,
@@ -29,7 +29,7 @@ pub(crate) struct Wire {
     sent: usize,
 }
 
-impl Wire {
+impl Connection {
     pub(crate) fn unsent(&self) -> &[u8] {
         &self.output[self.sent..]
     }
@@ -37,51 +37,51 @@ impl Wire {
 
 /// Calls about a connection that has been closed do nothing.
 #[derive(Default)]
-pub struct Wires {
-    table: Slab<Wire>,
+pub struct Connections {
+    table: Slab<Connection>,
     opened: u64,
-    writable: BTreeSet<WireId>,
+    writable: BTreeSet<ConnectionId>,
     /// Those on which something has happened since the last turn.
-    stirred: BTreeSet<WireId>,
+    stirred: BTreeSet<ConnectionId>,
 }
 
-impl Wires {
+impl Connections {
     /// An `Action::Dial` has succeeded.
-    pub fn connected(&mut self, id: WireId, local: SocketAddr) {
+    pub fn connected(&mut self, id: ConnectionId, local: SocketAddr) {
         if let Some(wire) = self.get_mut(id) {
             wire.local = Some(local);
             self.writable.insert(id);
         }
     }
 
-    pub fn wants_input(&self, id: WireId) -> bool {
+    pub fn wants_input(&self, id: ConnectionId) -> bool {
         self.get(id).is_some_and(|wire| !wire.has_ended)
     }
 
-    pub fn received(&mut self, id: WireId, bytes: &[u8]) {
+    pub fn received(&mut self, id: ConnectionId, bytes: &[u8]) {
         self.stir(id, |wire| wire.input.extend_from_slice(bytes));
     }
 
     /// The peer will send no more. What it has sent is still read.
-    pub fn input_ended(&mut self, id: WireId) {
+    pub fn input_ended(&mut self, id: ConnectionId) {
         self.stir(id, |wire| wire.has_ended = true);
     }
 
     /// A write has failed, or an `Action::Dial` has.
-    pub fn output_failed(&mut self, id: WireId) {
+    pub fn output_failed(&mut self, id: ConnectionId) {
         self.stir(id, |wire| (wire.has_ended, wire.sent) = (true, wire.output.len()));
     }
 
     /// A connection that has new output. Write it until it is empty or the socket is full.
-    pub fn poll_writable(&mut self) -> Option<WireId> {
+    pub fn poll_writable(&mut self) -> Option<ConnectionId> {
         self.writable.pop_first()
     }
 
-    pub fn output(&self, id: WireId) -> &[u8] {
-        self.get(id).map_or(&[], Wire::unsent)
+    pub fn output(&self, id: ConnectionId) -> &[u8] {
+        self.get(id).map_or(&[], Connection::unsent)
     }
 
-    pub fn sent(&mut self, id: WireId, bytes: usize) {
+    pub fn sent(&mut self, id: ConnectionId, bytes: usize) {
         let Some(wire) = self.get_mut(id) else { return };
         wire.sent += bytes;
         if wire.sent * 2 >= wire.output.len() {
@@ -92,34 +92,34 @@ impl Wires {
         }
     }
 
-    pub(crate) fn open(&mut self, local: Option<SocketAddr>) -> WireId {
+    pub(crate) fn open(&mut self, local: Option<SocketAddr>) -> ConnectionId {
         self.opened += 1;
-        let id = WireId { number: self.opened, slot: self.table.vacant_key() };
+        let id = ConnectionId { number: self.opened, slot: self.table.vacant_key() };
         let (input, output) = Default::default();
-        self.table.insert(Wire { id, local, input, has_ended: false, output, sent: 0 });
+        self.table.insert(Connection { id, local, input, has_ended: false, output, sent: 0 });
         id
     }
 
-    pub(crate) fn remove(&mut self, id: WireId) {
+    pub(crate) fn remove(&mut self, id: ConnectionId) {
         self.table.remove(id.slot);
     }
 
-    pub(crate) fn get(&self, id: WireId) -> Option<&Wire> {
+    pub(crate) fn get(&self, id: ConnectionId) -> Option<&Connection> {
         self.table.get(id.slot).filter(|wire| wire.id == id)
     }
 
-    pub(crate) fn get_mut(&mut self, id: WireId) -> Option<&mut Wire> {
+    pub(crate) fn get_mut(&mut self, id: ConnectionId) -> Option<&mut Connection> {
         self.table.get_mut(id.slot).filter(|wire| wire.id == id)
     }
 
-    pub(crate) fn write(&mut self, id: WireId, bytes: &[u8]) {
+    pub(crate) fn write(&mut self, id: ConnectionId, bytes: &[u8]) {
         if let Some(wire) = self.get_mut(id) {
             wire.output.extend_from_slice(bytes);
             self.writable.insert(id);
         }
     }
 
-    pub(crate) fn stir(&mut self, id: WireId, change: impl FnOnce(&mut Wire)) {
+    pub(crate) fn stir(&mut self, id: ConnectionId, change: impl FnOnce(&mut Connection)) {
         if let Some(wire) = self.get_mut(id) {
             change(wire);
             self.stirred.insert(id);
@@ -130,7 +130,7 @@ impl Wires {
         !self.stirred.is_empty()
     }
 
-    pub(crate) fn take_stirred(&mut self) -> BTreeSet<WireId> {
+    pub(crate) fn take_stirred(&mut self) -> BTreeSet<ConnectionId> {
         std::mem::take(&mut self.stirred)
     }
 }
