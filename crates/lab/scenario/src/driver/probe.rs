@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use lastwrite_resp::Frame;
+use lastwrite_resp::{Frame, Info};
 
 use super::connection::Connection;
 use super::stage::Stage;
@@ -46,7 +46,7 @@ impl<'a, W: World> Probe<'a, W> {
 
     pub(super) async fn info(&mut self, node: NodeId) -> Result<Info, String> {
         match self.ask(node, &[b"INFO", b"replication", b"persistence"]).await? {
-            Frame::Bulk(text) => Ok(Info(String::from_utf8_lossy(&text).into_owned())),
+            Frame::Bulk(text) => Ok(Info::new(&text)),
             reply => Err(format!("it answers INFO with {}", super::reply::show(&reply))),
         }
     }
@@ -58,30 +58,5 @@ impl<'a, W: World> Probe<'a, W> {
         {
             self.stage.sleep(self.stage.scenario.tick).await;
         }
-    }
-}
-
-/// A reply to `INFO`.
-pub(super) struct Info(String);
-
-impl Info {
-    pub(super) fn get(&self, field: &str) -> Option<&str> {
-        self.0.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'))
-    }
-
-    pub(super) fn is_set(&self, field: &str) -> bool {
-        self.get(field) == Some("1")
-    }
-
-    pub(super) fn is_link_up(&self) -> bool {
-        self.get("master_link_status") == Some("up")
-    }
-
-    pub(super) fn online_replicas(&self) -> usize {
-        self.0.matches(",state=online,").count()
-    }
-
-    pub(super) fn offset(&self) -> Option<u64> {
-        self.get("master_repl_offset")?.parse().ok()
     }
 }

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::probe::{Info, Probe};
+use lastwrite_resp::Info;
+
+use super::probe::Probe;
 use super::stage::Stage;
 use super::world::{NodeStatus, World};
 use crate::model::NodeId;

@@ -3,9 +3,9 @@
 
 use std::time::Duration;
 
-use lastwrite_resp::Frame;
+use lastwrite_resp::{Frame, Info};
 
-use super::probe::{INTERVAL, Info, Probe};
+use super::probe::{INTERVAL, Probe};
 use super::sentinels;
 use super::stage::Stage;
 use super::world::{NodeStatus, World};
