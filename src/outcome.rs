@@ -7,7 +7,7 @@ use lastwrite_scenario::{Named, printable};
 ///
 /// It displays as the verdict and its reasons, in plain words.
 #[derive(Clone, Debug)]
-pub struct Outcome(pub(crate) lastwrite_audit::Outcome);
+pub struct Outcome(pub(crate) lastwrite_verdict::Outcome);
 
 impl Outcome {
     /// Whether every expectation held, with no violation but those expected.

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use lastwrite_audit::Outcome;
 use lastwrite_local::Server;
 use lastwrite_local::local::{self, Interrupt};
 use lastwrite_report::html::{self, Chart};
@@ -11,6 +10,7 @@ use lastwrite_report::{Run, Verdict, json, junit, local_flags, replay_command, t
 use lastwrite_scenario::Scenario;
 use lastwrite_sim::{Log, Options};
 use lastwrite_trace::Recorder;
+use lastwrite_verdict::Outcome;
 
 use crate::failure::Failure;
 use crate::selection::{Job, Selection};

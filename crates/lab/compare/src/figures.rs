@@ -1,7 +1,7 @@
 //! What is compared: every count that both kinds of run give, by the name that `[expect]` has for it.
 
-use lastwrite_audit::Outcome;
 use lastwrite_scenario::{Action, Scenario};
+use lastwrite_verdict::Outcome;
 
 pub(crate) const LOST: &str = "lost";
 pub(crate) const CONFIRMED_LOST: &str = "confirmed-lost";

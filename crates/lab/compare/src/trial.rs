@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use lastwrite_audit::{Emulated, Outcome};
 use lastwrite_base::Profile;
+use lastwrite_verdict::{Emulated, Outcome};
 use serde::Serialize;
 
 use crate::departures;

@@ -9,11 +9,11 @@ mod world;
 
 use std::io;
 
-use lastwrite_audit::{Outcome, audit_local};
 use lastwrite_scenario::Scenario;
 use lastwrite_scenario::driver::{NoTimeZero, drive};
 use lastwrite_sim::Log;
 use lastwrite_sim::memory::{self, TooBig};
+use lastwrite_verdict::{Outcome, audit_local};
 
 pub use self::interrupt::Interrupt;
 pub use self::support::{Unsupported, check};

@@ -1,6 +1,6 @@
 //! The document that `--json` prints.
 
-use lastwrite_audit::{LocalOutcome, Outcome};
+use lastwrite_verdict::{LocalOutcome, Outcome};
 use serde::Serialize;
 
 use crate::Run;

@@ -15,8 +15,8 @@ pub mod sweep;
 mod table;
 pub mod terminal;
 
-use lastwrite_audit::Outcome;
 use lastwrite_scenario::Scenario;
+use lastwrite_verdict::Outcome;
 
 pub use replay::{local_flags, replay_command, run_command, set_flags};
 

@@ -1,8 +1,8 @@
 //! Text for people. It carries ANSI styles, which the stream strips unless it is a terminal.
 
 use anstyle::{AnsiColor, Style};
-use lastwrite_audit::{Happening, Local, Outcome};
 use lastwrite_scenario::printable;
+use lastwrite_verdict::{Happening, Local, Outcome};
 
 use crate::{Run, Verdict};
 

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use lastwrite_audit::{Outcome, Violation};
 use lastwrite_base::CrashPoint;
 use lastwrite_config::Config;
 use lastwrite_scenario::{Action, NodeId, Scenario, Step, Trigger, Unsynced};
 use lastwrite_sim::{Sight, Witness};
+use lastwrite_verdict::{Outcome, Violation};
 use serde::Serialize;
 
 use crate::pool::Leash;

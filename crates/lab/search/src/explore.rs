@@ -11,10 +11,10 @@ use std::ops::ControlFlow;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use lastwrite_audit::Violation;
 use lastwrite_base::{Bugs, Profile};
 use lastwrite_scenario::ViolationKind;
 use lastwrite_scenario::driver::Seed;
+use lastwrite_verdict::Violation;
 
 pub use self::findings::{Find, Findings, Mishap, Plan};
 use self::generate::{LOSSLESS_BITS, generate};

@@ -4,8 +4,8 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use futures_util::future::LocalBoxFuture;
-use lastwrite_audit::Ledger;
 use lastwrite_base::{Bugs, UnixMillis};
+use lastwrite_ledger::Ledger;
 use lastwrite_runtime::{Boot, Exit};
 use lastwrite_scenario::Scenario;
 

@@ -10,9 +10,9 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use futures_util::future::LocalBoxFuture;
-use lastwrite_audit::Exit;
 use lastwrite_base::{CrashPoint, UnixMillis};
 use lastwrite_config::Config;
+use lastwrite_ledger::Exit;
 use lastwrite_node::{Event, Observer};
 use lastwrite_runtime::{Boot, Exit as ProcessExit};
 use lastwrite_scenario::driver::NodeStatus;

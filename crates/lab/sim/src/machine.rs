@@ -5,8 +5,8 @@ use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
-use lastwrite_audit::Exit;
 use lastwrite_base::{CrashPoint, LogLine, Now, Uptime};
+use lastwrite_ledger::Exit;
 use lastwrite_node::Signal;
 use lastwrite_runtime::{Clock, Disk, Net, Socket, Task, Work};
 

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use lastwrite_audit::{Ending, Outcome, audit};
+use lastwrite_ledger::{Ending, audit};
 use lastwrite_scenario::driver::{NoTimeZero, Record, Survivor, drive};
 use lastwrite_scenario::{AppReports, Footprint, Guest, History, Scenario};
+use lastwrite_verdict::Outcome;
 
 use crate::context::Program;
 use crate::engine;

@@ -4,10 +4,11 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Duration;
 
-use lastwrite_audit::{Ledger, Outcome};
 use lastwrite_base::{CrashPoint, UnixMillis};
+use lastwrite_ledger::Ledger;
 use lastwrite_node::Event;
 use lastwrite_scenario::{Action, History, NodeId, Scenario};
+use lastwrite_verdict::Outcome;
 
 pub trait Witness {
     /// `at` counts from the first boot.

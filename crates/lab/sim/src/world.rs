@@ -6,9 +6,9 @@ use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
-use lastwrite_audit::{Ledger, Site};
 use lastwrite_base::{CrashPoint, UnixMillis};
 use lastwrite_config::Config;
+use lastwrite_ledger::{Ledger, Site};
 use lastwrite_scenario::driver::{Caller, NodeStatus, Seed, World};
 use lastwrite_scenario::{Action, Direction, NetworkSpec, NodeId, NodeSpec, Scenario};
 

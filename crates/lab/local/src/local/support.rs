@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use lastwrite_audit::Emulated;
 use lastwrite_config::{Config, Fsync};
 use lastwrite_scenario::{Action, DiskSpec, NodeId, Scenario, Step, Trigger, printable};
+use lastwrite_verdict::Emulated;
 
 use crate::Server;
 use crate::member::{is_reserved, is_safeguard};

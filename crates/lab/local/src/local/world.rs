@@ -6,12 +6,12 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
-use lastwrite_audit::{Emulated, Observed, Syncs};
 use lastwrite_base::{CrashPoint, Endpoint};
 use lastwrite_config::Config;
 use lastwrite_scenario::driver::{Caller, NodeStatus, Seed, World};
 use lastwrite_scenario::{Action, Direction, NodeId, Scenario};
 use lastwrite_sim::Log;
+use lastwrite_verdict::{Emulated, Observed, Syncs};
 use tokio::io::DuplexStream;
 use tokio::sync::Notify;
 

@@ -4,9 +4,9 @@
 use std::fmt::Write;
 use std::time::Duration;
 
-use lastwrite_audit::Violation;
 use lastwrite_base::Bugs;
 use lastwrite_scenario::{LoadError, Overrides, Scenario, Source, printable};
+use lastwrite_verdict::Violation;
 use toml::{Table, Value};
 
 /// The order of a file's keys, and of a step's. Any others follow by name.

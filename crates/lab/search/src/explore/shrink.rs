@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use lastwrite_audit::{Outcome, Violation};
 use lastwrite_base::Bugs;
 use lastwrite_scenario::Trigger;
+use lastwrite_verdict::{Outcome, Violation};
 use toml::{Table, Value};
 
 use super::Symptom;

@@ -1,7 +1,7 @@
 //! What a sweep keeps of one run.
 
-use lastwrite_audit::Outcome;
 use lastwrite_scenario::{Scenario, printable};
+use lastwrite_verdict::Outcome;
 use serde::{Deserialize, Serialize};
 
 /// Its fields are the columns of the CSV, in which a figure that is not known is empty. Lists have

@@ -23,7 +23,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use lastwrite_audit::Medium;
+use lastwrite_ledger::Medium;
 use lastwrite_runtime::Disk;
 use lastwrite_scenario::DiskSpec;
 use lastwrite_scenario::driver::Seed;

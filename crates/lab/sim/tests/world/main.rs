@@ -12,8 +12,8 @@ mod sentinels;
 
 use std::ops::RangeBounds;
 
-use lastwrite_audit::Outcome;
 use lastwrite_scenario::{Overrides, Scenario, Source};
+use lastwrite_verdict::Outcome;
 
 const ALONE: &str = "[nodes.a]\n";
 const PAIR: &str = "[nodes.a]\n[nodes.b]\nreplicaof = 'a'\n";

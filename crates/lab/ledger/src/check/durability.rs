@@ -1,0 +1,136 @@
+//! Writes reach the disk when the fsync policy says that they do.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use lastwrite_base::Quirk;
+use lastwrite_config::{Config, Fsync};
+use lastwrite_scenario::{Confirm, NodeId, Operation, ViolationKind};
+use lastwrite_verdict::Violation;
+use lastwrite_verdict::words::{count, seconds};
+
+use super::confirmation::copy_in_era;
+use super::{Run, Settings};
+use crate::ledger::{Applied, FaultKind, Opening, Taint};
+
+/// The second that `everysec` names, and the "about" that goes with it.
+const EVERYSEC: Duration = Duration::from_millis(1250);
+/// The fsync may wait for another, and each may cover two increments and their folders.
+const FSYNCS_IN_A_ROW: u32 = 8;
+
+/// A write acknowledged under `always`, or confirmed by `WAITAOF`, survives its node's restarts.
+pub(super) fn promised_writes(run: &Run, settings: &Settings) -> Vec<Violation> {
+    let mut broken: BTreeMap<(NodeId, usize), (&Operation, u64)> = BTreeMap::new();
+    for write in run.acknowledged_writes() {
+        let node = run.history.node_of(write);
+        if let Some(applied) = run.ledger.applied(run.history, write)
+            && is_promised(write, node, applied, settings)
+            && let Some(era) = boot_that_dropped(run, node, applied)
+        {
+            broken.entry((node, era)).or_insert((write, 0)).1 += 1;
+        }
+    }
+    let violations = broken.into_iter().map(|((node, era), (first, writes))| {
+        let (name, writes) = (run.name(node), count(writes, "write"));
+        let booted = seconds(run.ledger.nodes[node.0].eras[era].began);
+        let first = seconds(first.answered().unwrap_or(first.sent).at);
+        let detail = format!(
+            "at {booted}, {name} booted without {writes} that it had promised were on its disk, \
+             the first at {first}"
+        );
+        Violation::new(ViolationKind::Durability, detail)
+    });
+    violations.collect()
+}
+
+/// Under `always`, the disk has a write by the time that its client hears of it.
+pub(super) fn early_reply(run: &Run, settings: &Settings) -> Option<Violation> {
+    let fsynced = Confirm::WaitAof { local: 1, replicas: 0, timeout_ms: 0 };
+    run.acknowledged_writes().find_map(|write| {
+        let (node, at) = (run.history.node_of(write), write.answered()?.at);
+        if !settings.always(node, write.sent.at..=at, |config| obeys(config, Fsync::Always)) {
+            return None;
+        }
+        let applied = run.ledger.applied(run.history, write).filter(|it| it.had_aof)?;
+        if copy_in_era(run, node, applied.era, applied.write, fsynced, at) {
+            return None;
+        }
+        let (at, name, key) = (seconds(at), run.name(node), write.effect.key()?);
+        let detail =
+            format!("at {at}, {name} had acknowledged {key} under always, without an fsync");
+        Some(Violation::new(ViolationKind::Durability, detail))
+    })
+}
+
+fn is_promised(write: &Operation, node: NodeId, applied: Applied, settings: &Settings) -> bool {
+    let reported = write.confirmation.as_ref().and_then(|confirmation| confirmation.reported());
+    let span = write.sent.at..=write.answered().unwrap_or(write.sent).at;
+    let by_policy =
+        applied.had_aof && settings.always(node, span, |config| obeys(config, Fsync::Always));
+    by_policy || reported.is_some_and(|copies| copies.local > 0)
+}
+
+fn obeys(config: &Config, policy: Fsync) -> bool {
+    config.appendonly && config.appendfsync == policy && !config.no_appendfsync_on_rewrite
+}
+
+/// The era whose boot from an unharmed AOF lacked the write.
+fn boot_that_dropped(run: &Run, node: NodeId, applied: Applied) -> Option<usize> {
+    let record = &run.ledger.nodes[node.0];
+    for (index, era) in record.eras.iter().enumerate().skip(applied.era + 1) {
+        let Opening::Boot(restart) = era.opening else { return None };
+        let (aof, state) = (restart.files.aof, record.state_at(era.first()));
+        if !restart.appendonly
+            || aof.harm.is_some()
+            || aof.astray
+            || state.taint == Some(Taint::Damage)
+        {
+            return None;
+        }
+        if !run.ledger.holds(state.lineage, applied.write) {
+            return Some(index);
+        }
+    }
+    None
+}
+
+/// Under `everysec`, what is written becomes durable within about a second.
+pub(super) fn fsync_pace(run: &Run, settings: &Settings) -> Vec<Violation> {
+    let limit = EVERYSEC + run.slowest_step() * FSYNCS_IN_A_ROW;
+    let hinders = |kind| matches!(kind, FaultKind::Disk | FaultKind::Pause | FaultKind::ClockBack);
+    let mut violations = Vec::new();
+    for node in run.scenario.node_ids() {
+        let storage = &run.ledger.nodes[node.0].storage;
+        // Redis keeps its pace after a failed fsync, though nothing behind the hole is durable.
+        let forgets = run.scenario.server.has(Quirk::FailedFsyncForgotten);
+        let until = storage.misled_at.filter(|_| forgets).unwrap_or(Duration::MAX);
+        let mut waits = storage.long_waits(run.end).filter(|wait| wait.start + limit < until);
+        let late = waits.find(|wait| {
+            let span = wait.start..=wait.start + limit;
+            wait.contains(span.end())
+                && settings.always(node, span.clone(), |config| obeys(config, Fsync::Everysec))
+                && !run.ledger.faults.touched(node, span.clone(), hinders)
+                && !was_held_up(run, node, *span.start(), *span.end())
+        });
+        violations.extend(late.map(|wait| {
+            let (name, from, to) = (run.name(node), seconds(wait.start), seconds(wait.end));
+            let detail =
+                format!("under everysec, {name} had not fsynced by {to} what it wrote at {from}");
+            Violation::new(ViolationKind::Durability, detail)
+        }));
+    }
+    violations
+}
+
+/// Whether a step's command, such as `SAVE` or `DEBUG SLEEP`, kept the node from its timers.
+pub(super) fn was_held_up(run: &Run, node: NodeId, from: Duration, to: Duration) -> bool {
+    run.commands().filter(|(command, _)| run.history.node_of(command) == node).any(
+        |(command, _)| {
+            let closed = run.history.connection(command.connection).closed;
+            let done = command.answered().map(|stamp| stamp.at).or(closed).unwrap_or(run.end);
+            done.saturating_sub(command.sent.at) > run.slowest_step() * FSYNCS_IN_A_ROW
+                && command.sent.at <= to
+                && from <= done
+        },
+    )
+}

@@ -1,0 +1,83 @@
+//! Under `lossless`, no acknowledged write is lost, and a healthy majority takes writes.
+
+use std::time::Duration;
+
+use lastwrite_scenario::tcp::Outages;
+use lastwrite_scenario::{Action, NodeId, ViolationKind};
+use lastwrite_verdict::words::{count, seconds};
+use lastwrite_verdict::{Loss, Violation};
+
+use super::Run;
+use super::progress::allowance;
+use crate::ledger::FaultKind;
+
+/// How long a Sentinel stands aside after a step of its clock or a pause.
+const TILT: Duration = Duration::from_secs(30);
+/// To notice, and for split votes and failed elections, each in periods of `down-after`.
+const PERIODS_TO_ELECT: u32 = 12;
+const SHORTEST_PERIOD: Duration = Duration::from_secs(2);
+
+pub(super) fn losses(run: &Run, losses: &[Loss]) -> Option<Violation> {
+    let Loss { node, first_key, why, from_ms, .. } = losses.first().filter(|_| is_promised(run))?;
+    let writes = count(losses.iter().map(|loss| loss.count).sum::<u64>(), "acknowledged write");
+    let from = seconds(Duration::from_millis(*from_ms));
+    let detail = format!("lossless lost {writes}, first {first_key} on {node} at {from}: {why}");
+    Some(Violation::new(ViolationKind::Loss, detail))
+}
+
+pub(super) fn stall(run: &Run) -> Option<Violation> {
+    let running = run.leaderless.filter(|_| is_promised(run))?;
+    let (scenario, ledger) = (run.scenario, run.ledger);
+    let is_healthy = |node: &NodeId| {
+        running.contains(node)
+            && !ledger.nodes[node.0].is_blank
+            && ledger.faults.over_at(*node, |_| true) <= run.end
+    };
+    let spec = &scenario.sentinel.as_ref()?.options;
+    let (members, sentinels) = (scenario.data_nodes().count(), scenario.sentinels().count());
+    let healthy: Vec<_> = scenario.node_ids().filter(is_healthy).collect();
+    let voters = healthy.iter().filter(|node| scenario.is_sentinel(**node)).count();
+    if healthy.len() - voters <= members / 2 || voters < spec.quorum.max(sentinels / 2 + 1) {
+        return None;
+    }
+    // A connection whose other end lost power stays open until it times out.
+    let timeout = ledger.nodes.iter().map(|node| node.config().repl_timeout).take(members).max()?;
+    let over = healthy.iter().map(|node| ledger.faults.over_at(*node, |_| true));
+    let last_step = run.history.steps().last().map(|step| step.at);
+    let retried = Outages::of(scenario, run.history.steps()).over_among(|it| healthy.contains(&it));
+    let tilted = ledger.failovers.last_tilt.map(|at| at + TILT);
+    let calm = over.chain(last_step).chain([retried]).chain(tilted).max();
+    let was_cut = |node| ledger.faults.touched(node, Duration::ZERO..=run.end, is_power_cut);
+    let calm = calm.unwrap_or_default()
+        + if scenario.data_nodes().any(was_cut) { timeout } else { Duration::ZERO };
+    let enough = spec.down_after.max(SHORTEST_PERIOD) * PERIODS_TO_ELECT + allowance(run);
+    (run.end.saturating_sub(calm) >= enough).then(|| {
+        let names: Vec<_> = healthy.iter().map(|node| run.name(*node)).collect();
+        let (names, end, calm) = (names.join(", "), seconds(run.end), seconds(calm));
+        let detail = format!("no write was taken by {end}, with {names} healthy since {calm}");
+        Violation::new(ViolationKind::Stall, detail)
+    })
+}
+
+fn is_power_cut(kind: FaultKind) -> bool {
+    kind == FaultKind::PowerCut
+}
+
+/// The manual lists what voids the promise.
+fn is_promised(run: &Run) -> bool {
+    let actions = || run.history.steps().iter().map(|step| &run.scenario.steps[step.index].action);
+    let voids = |action: &Action| match action {
+        Action::Promote(_) | Action::Corrupt { .. } => true,
+        Action::Start { config: Some(config), .. } => !config.lossless,
+        Action::Send { command, .. } => {
+            let is = |index: usize, word: &str| {
+                command.get(index).is_some_and(|it| it.eq_ignore_ascii_case(word.as_bytes()))
+            };
+            is(0, "lossless") || is(0, "debug") || (is(1, "no") && is(2, "one"))
+        }
+        _ => false,
+    };
+    let was_wiped =
+        |node| actions().any(|it| matches!(it, Action::WipeDisk(wiped) if *wiped == node));
+    run.scenario.is_lossless() && !actions().any(voids) && !run.scenario.data_nodes().all(was_wiped)
+}

@@ -1,0 +1,145 @@
+//! Once nothing hinders them, replicas catch up and waiters return.
+
+use std::time::Duration;
+
+use lastwrite_config::Fsync;
+use lastwrite_scenario::tcp::Outages;
+use lastwrite_scenario::{Confirm, NodeId, Operation, ViolationKind};
+use lastwrite_verdict::Violation;
+use lastwrite_verdict::words::{count, seconds};
+
+use super::Run;
+use super::confirmation::copy_in_era;
+use super::durability::was_held_up;
+use crate::ledger::{Applied, FaultKind, Record};
+
+/// For a replica to notice, reconnect and shake hands, each of which waits for a whole second.
+const TO_RECONNECT: Duration = Duration::from_secs(4);
+/// The round trips and fsyncs of a handshake, a save and a load, generously counted.
+const STEPS_IN_A_RESYNC: u32 = 32;
+/// A replica acknowledges every second, even unasked.
+const TO_WAKE_A_WAITER: Duration = Duration::from_secs(2);
+
+pub(super) fn replicas(run: &Run) -> Vec<Violation> {
+    let stuck = run.laggards.iter().filter_map(|&replica| {
+        let master = run.ledger.nodes[replica.0].master()?;
+        let calm = calm_since(run, replica, master)?;
+        if run.laggards.contains(&master) || run.end.saturating_sub(calm) < allowance(run) {
+            return None;
+        }
+        let grants =
+            run.ledger.grants.iter().filter(|grant| grant.master == master && calm <= grant.at);
+        let detail = format!(
+            "{} had not caught up with {} by {}, with nothing in its way since {} ({} granted)",
+            run.name(replica),
+            run.name(master),
+            seconds(run.end),
+            seconds(calm),
+            count(grants.count() as u64, "resync"),
+        );
+        Some(Violation::new(ViolationKind::Progress, detail))
+    });
+    stuck.collect()
+}
+
+/// When the last thing that could keep the replica behind was over; `None` if one never is.
+fn calm_since(run: &Run, replica: NodeId, master: NodeId) -> Option<Duration> {
+    let (ours, theirs) =
+        (run.ledger.nodes[replica.0].config(), run.ledger.nodes[master.0].config());
+    let has_room = ours.replica_ignore_maxmemory || ours.maxmemory == 0;
+    let fits = ours.can_log_in_to(theirs) && ours.databases >= theirs.databases && has_room;
+    if !fits || run.ledger.nodes[replica.0].holds_out || may_refuse_pings(run, master) {
+        return None;
+    }
+    let faults = &run.ledger.faults;
+    let over = run.scenario.data_nodes().map(|node| {
+        let hinders = |kind| matches!(kind, FaultKind::Disk | FaultKind::ClockBack);
+        // A connection whose other end lost power stays open until it times out.
+        let is_cut = |kind| kind == FaultKind::PowerCut;
+        let was_cut = faults.touched(node, Duration::ZERO..=run.end, is_cut);
+        let timeout =
+            if was_cut { ours.repl_timeout.max(theirs.repl_timeout) } else { Duration::ZERO };
+        faults.over_at(node, hinders).max(faults.over_at(node, is_cut).saturating_add(timeout))
+    });
+    let last_step = run.history.steps().last().map(|step| step.at);
+    let outages = Outages::of(run.scenario, run.history.steps());
+    let retried = outages.over_among(|node| !run.scenario.is_sentinel(node));
+    over.chain(last_step)
+        .chain([retried, run.scenario.duration, run.ledger.failovers.last_order])
+        .max()
+}
+
+/// After a save has failed, and until one succeeds, `MISCONF` answers the handshake's `PING` too.
+fn may_refuse_pings(run: &Run, master: NodeId) -> bool {
+    let record = &run.ledger.nodes[master.0];
+    let boots = record.setups.iter().filter(|setup| setup.command.is_none()).map(|setup| setup.at);
+    let sound_at = boots.fold(record.storage.saved_at, Duration::max);
+    record.config().stop_writes_on_bgsave_error
+        && !record.config().save.is_empty()
+        && run.ledger.faults.touched(master, sound_at..=run.end, |kind| kind == FaultKind::Disk)
+}
+
+/// Enough for every replica in turn to finish a resync that was doomed, and then another.
+pub(super) fn allowance(run: &Run) -> Duration {
+    let nodes = &run.ledger.nodes;
+    let bytes = nodes.iter().map(|node| node.peak_bytes + node.stream_bytes).max().unwrap_or(0);
+    let transfer = Duration::from_secs(bytes / run.scenario.network.bytes_per_second + 1);
+    let delay = nodes.iter().map(|node| node.config().repl_diskless_sync_delay).max();
+    let resync = delay.unwrap_or_default() + transfer + run.slowest_step() * STEPS_IN_A_RESYNC;
+    let depth = |node: &NodeId| {
+        let masters = std::iter::successors(Some(*node), |node| nodes[node.0].master());
+        masters.take(nodes.len()).count() as u32
+    };
+    TO_RECONNECT + resync.saturating_mul(run.laggards.iter().map(depth).max().unwrap_or(1))
+}
+
+pub(super) fn waiters(run: &Run) -> Option<Violation> {
+    let outages = Outages::of(run.scenario, run.history.steps());
+    run.acknowledged_writes().find_map(|write| {
+        let since = met_in_vain_since(run, &outages, write)?;
+        let (name, asked) =
+            (run.name(run.history.node_of(write)), write.confirmation.as_ref()?.asked);
+        let (key, since) = (write.effect.key()?, seconds(since));
+        let detail = format!("{name} never answered {asked} for {key}, which was met by {since}");
+        Some(Violation::new(ViolationKind::Progress, detail))
+    })
+}
+
+/// A time by which the confirmation's copies existed, long and quietly before the client gave up.
+fn met_in_vain_since(run: &Run, outages: &Outages, operation: &Operation) -> Option<Duration> {
+    let confirmation = operation.confirmation.as_ref().filter(|asked| asked.answer.is_none())?;
+    let connection = run.history.connection(operation.connection);
+    let (master, gave_up) = (connection.node, connection.closed?);
+    let met = gave_up.checked_sub(TO_WAKE_A_WAITER + run.slowest_step() * 4)?;
+    let Applied { write, era, .. } = run.ledger.applied(run.history, operation)?;
+    let answered = operation.answered()?.at;
+    let counts = |node: NodeId| {
+        let Record { eras, setups, .. } = &run.ledger.nodes[node.0];
+        // Under `no`, a write reaches the disk only by another's fsync, which Redis does not count.
+        let may_not_know = matches!(confirmation.asked, Confirm::WaitAof { .. })
+            && setups.iter().any(|setup| setup.config.appendfsync == Fsync::No);
+        let era = eras
+            .iter()
+            .position(|era| era.began <= met && era.end.is_none_or(|end| gave_up < end.0));
+        !may_not_know
+            && era.is_some_and(|era| copy_in_era(run, node, era, write, confirmation.asked, met))
+    };
+    let is_quiet = |node: NodeId| {
+        !run.ledger.faults.touched(node, met..=gave_up, |_| true)
+            && !outages.delayed(node, master, met..=gave_up)
+            && !was_held_up(run, node, met, gave_up)
+    };
+    let is_linked = |node: NodeId| {
+        let mut links = run.ledger.nodes[node.0].links.iter();
+        links.any(|link| {
+            link.master == Some(master) && link.span.start <= met && gave_up < link.span.end
+        })
+    };
+    let is_up = run.ledger.nodes[master.0].eras[era].end.is_none_or(|(end, _)| gave_up < end);
+    let replicas =
+        run.scenario.node_ids().filter(|node| is_linked(*node) && is_quiet(*node) && counts(*node));
+    let wanted = confirmation.wanted();
+    let is_met =
+        replicas.count() >= wanted.replicas as usize && (wanted.local == 0 || counts(master));
+    (answered <= met && is_up && is_quiet(master) && is_met).then_some(met)
+}

@@ -1,0 +1,221 @@
+//! Why the surviving master lacks a write, and what became of each copy.
+
+use std::time::Duration;
+
+use lastwrite_base::Quirk;
+use lastwrite_node::LoadSource;
+use lastwrite_scenario::{Cause, Damage, Effect, History, NodeId, Operation};
+use lastwrite_verdict::words::seconds;
+
+use crate::ledger::{KeyId, Ledger, Opening, Restart, Stop, Taint, WriteId};
+
+/// Equal for the writes that were lost together.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Story {
+    survivor: NodeId,
+    reason: Reason,
+    /// For each master and replica.
+    pub(crate) copies: Vec<Holding>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Reason {
+    NoSnapshot,
+    AofIncomplete,
+    Reloaded,
+    InBuffer,
+    InPageCache,
+    PromotedWithout,
+    NeverReceived,
+    Resync {
+        at: Duration,
+        from: Option<NodeId>,
+    },
+    Harmed {
+        file: &'static str,
+        how: Option<Damage>,
+    },
+    /// One of Redis's own faults spoiled the AOF.
+    Spoiled(Quirk),
+    HarmedData,
+    PassedOver {
+        file: &'static str,
+    },
+    /// This node's first boot did not load its RDB.
+    NeverLoaded(NodeId),
+    Evicted,
+    Unexplained,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Holding {
+    Never,
+    Kept,
+    Evicted,
+    Until(Duration, Stop),
+}
+
+impl Ledger {
+    pub(crate) fn story(&self, history: &History, survivor: NodeId, lost: &Operation) -> Story {
+        let (origin, answered) = (history.node_of(lost), lost.answered().unwrap_or(lost.sent).at);
+        // An application's write that changed nothing relied on the data that it found. Any other
+        // has no unit only if the node never applied what it acknowledged.
+        let found = || self.last_write_by(origin, answered).filter(|_| lost.was_found.is_some());
+        let write = self.unit_of(history, lost).or_else(found);
+        let keys = KeyId::all_of(&lost.effect);
+        let is_evicted = |node, mark| {
+            let evictions = write
+                .iter()
+                .flat_map(|write| keys.iter().flat_map(|key| self.evictions_after(*write, *key)));
+            evictions.into_iter().any(|eviction| self.held(node, Some(mark), *eviction))
+        };
+        let last_era = |node: NodeId| {
+            let eras = &self.nodes[node.0].eras;
+            let write = write?;
+            eras.iter().rposition(|era| self.held(node, Some(era.last()), write))
+        };
+        let copy = |node: NodeId| {
+            let Some(era) = last_era(node).map(|era| &self.nodes[node.0].eras[era]) else {
+                return Holding::Never;
+            };
+            if is_evicted(node, era.last()) {
+                return Holding::Evicted;
+            }
+            era.end.map_or(Holding::Kept, |(at, stop)| Holding::Until(at, stop))
+        };
+        let record = &self.nodes[survivor.0];
+        let next_era = last_era(survivor).map(|era| record.eras.get(era + 1));
+        let is_preloaded = matches!(lost.effect, Effect::Preloaded(_));
+        let reason = match (write, next_era) {
+            (None, _) => Reason::Unexplained,
+            _ if copy(survivor) == Holding::Evicted => Reason::Evicted,
+            (_, None) if is_preloaded && last_era(origin).is_none() => Reason::NeverLoaded(origin),
+            (_, None) if record.promoted.is_some_and(|at| lost.sent.at <= at) => {
+                Reason::PromotedWithout
+            }
+            (_, None) => Reason::NeverReceived,
+            (_, Some(None)) if record.state().taint == Some(Taint::Damage) => Reason::HarmedData,
+            (_, Some(None)) => Reason::Unexplained,
+            (Some(write), Some(Some(era))) => match era.opening {
+                Opening::Resync(from) => Reason::Resync { at: era.began, from },
+                Opening::Reload => Reason::Reloaded,
+                Opening::Boot(restart) => self.lost_in_restart(survivor, write, restart),
+            },
+        };
+        let nodes = (0..self.nodes.len()).map(NodeId).filter(|id| !self.failovers.is_sentinel(*id));
+        Story { survivor, reason, copies: nodes.map(copy).collect() }
+    }
+
+    /// The first place on its way to the disk that the write did not get past.
+    fn lost_in_restart(&self, node: NodeId, write: WriteId, restart: Restart) -> Reason {
+        let held = |mark| self.held(node, mark, write);
+        let (files, (file, floor)) = (restart.files, restart.expected());
+        let name = if restart.appendonly { "AOF" } else { "RDB" };
+        let passed_over = restart.source == LoadSource::Nothing { passed_over_rdb: true };
+        if held(floor) {
+            return match file.harm {
+                Some(harm) => {
+                    harm.fault.map_or(Reason::Harmed { file: name, how: harm.how }, Reason::Spoiled)
+                }
+                None if file.astray => Reason::PassedOver { file: name },
+                None => match files.resync.filter(|_| !restart.appendonly) {
+                    Some((at, from)) => Reason::Resync { at, from },
+                    None => Reason::Unexplained,
+                },
+            };
+        }
+        match restart.appendonly {
+            false if held(files.written) => Reason::PassedOver { file: "AOF" },
+            false => Reason::NoSnapshot,
+            true if held(files.written) => Reason::InPageCache,
+            true if held(files.logged) => Reason::InBuffer,
+            true if held(files.rdb.durable) => Reason::PassedOver { file: "RDB" },
+            true if passed_over || files.logged.is_none() => Reason::NoSnapshot,
+            true => Reason::AofIncomplete,
+        }
+    }
+}
+
+impl Story {
+    pub(crate) fn cause(&self) -> Cause {
+        match self.reason {
+            Reason::NoSnapshot | Reason::AofIncomplete | Reason::Reloaded => Cause::NotSaved,
+            Reason::InBuffer => Cause::NotWritten,
+            Reason::InPageCache => Cause::NotFsynced,
+            Reason::PromotedWithout | Reason::NeverReceived => Cause::NotReplicated,
+            Reason::Resync { .. } => Cause::RolledBack,
+            Reason::Harmed { .. } | Reason::Spoiled(_) | Reason::HarmedData => Cause::Damaged,
+            Reason::PassedOver { .. } | Reason::NeverLoaded(_) => Cause::NotLoaded,
+            Reason::Evicted => Cause::Evicted,
+            Reason::Unexplained => Cause::Unexplained,
+        }
+    }
+
+    /// The reason, then the other nodes that had a copy. `them` is "them" or "it".
+    pub(crate) fn tell(&self, ledger: &Ledger, them: &str) -> String {
+        let copies = self.copies.iter().enumerate().map(|(index, copy)| (NodeId(index), *copy));
+        let others = copies
+            .filter(|(node, copy)| *node != self.survivor && *copy != Holding::Never)
+            .map(|(node, copy)| copy.tell(ledger.name(node), them, |_| String::new()));
+        [self.tell_reason(ledger, them)].into_iter().chain(others).collect::<Vec<_>>().join("; ")
+    }
+
+    fn tell_reason(&self, ledger: &Ledger, them: &str) -> String {
+        let what = match self.reason {
+            Reason::NoSnapshot => format!("restarted without an AOF, and no snapshot held {them}"),
+            Reason::AofIncomplete => {
+                format!("restarted from an AOF that had stopped before {them}")
+            }
+            Reason::Reloaded => format!("reloaded its data from a file that lacked {them}"),
+            Reason::InBuffer => format!("died with {them} in its AOF buffer"),
+            Reason::InPageCache => format!("lost power with {them} in the page cache"),
+            Reason::PromotedWithout => format!("was promoted without {them}"),
+            Reason::NeverReceived => format!("was master and never received {them}"),
+            Reason::Resync { at, from } => {
+                let from = from.map_or("its master", |from| ledger.name(from));
+                format!("dropped {them} at {} in a full resync from {from}", seconds(at))
+            }
+            Reason::Harmed { file, how } => {
+                let harm = match how {
+                    None => "disk was wiped".to_owned(),
+                    Some(Damage::Remove) => format!("{file} was deleted"),
+                    Some(Damage::Truncate) => format!("{file} was cut short"),
+                    Some(_) => format!("{file} was damaged"),
+                };
+                format!("had stored {them}, but its {harm}")
+            }
+            Reason::Spoiled(fault) => {
+                format!("had stored {them} in an AOF that its fault {} had spoiled", fault.name())
+            }
+            Reason::HarmedData => "serves data that came from a damaged file".to_owned(),
+            Reason::PassedOver { file } => format!("booted without the {file} that held {them}"),
+            Reason::NeverLoaded(node) => {
+                return format!("{} booted without the RDB that held {them}", ledger.name(node));
+            }
+            Reason::Evicted => format!("evicted {them} to stay within maxmemory"),
+            Reason::Unexplained => format!("lacks {them}, and nothing that happened explains why"),
+        };
+        format!("{} {what}", ledger.name(self.survivor))
+    }
+}
+
+impl Holding {
+    /// `when` gives the words that follow the event that ended the copy.
+    pub(crate) fn tell(self, node: &str, them: &str, when: impl Fn(Duration) -> String) -> String {
+        let (at, stop) = match self {
+            Self::Never => return format!("{node} never received {them}"),
+            Self::Kept => return format!("{node} still holds {them}"),
+            Self::Evicted => return format!("{node} held {them} until the eviction"),
+            Self::Until(at, stop) => (at, stop),
+        };
+        let event = match stop {
+            Stop::Killed => "it was killed",
+            Stop::PowerCut => "its power failed",
+            Stop::ShutDown => "it shut down",
+            Stop::Failed => "it exited",
+            Stop::Resync => "the full resync",
+            Stop::Reload => "it reloaded its data",
+        };
+        format!("{node} held {them} until {event}{}", when(at))
+    }
+}

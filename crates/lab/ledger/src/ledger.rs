@@ -1,0 +1,394 @@
+//! Which node held which write, and when.
+//!
+//! A *state* is a fingerprint of a keyspace and a *lineage*: a path in the tree of all writes.
+//! Each node leaves a trail of states. A client's write extends the node's lineage; a replica takes
+//! the state that its master had at the same place in the stream; a load is matched, by
+//! fingerprint, to a state that was saved or sent. Where nothing matches, a promise is broken.
+
+mod faults;
+mod fingerprint;
+mod lineage;
+mod loads;
+mod notes;
+mod positions;
+mod record;
+mod sentinels;
+mod storage;
+mod streams;
+mod touches;
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, SocketAddr};
+use std::path::Path;
+use std::rc::Rc;
+use std::time::Duration;
+
+use lastwrite_base::{Profile, Quirk};
+use lastwrite_config::Config;
+use lastwrite_node::{AofOffset, Event, Incident, Origin, Position, Purpose, Resync};
+use lastwrite_scenario::{Action, Effect, History, NodeId, Operation, Scenario, ViolationKind};
+use lastwrite_store::Keyspace;
+use lastwrite_verdict::words::seconds;
+use lastwrite_verdict::{Happening, ServerFault, Violation};
+
+use self::fingerprint::Bulk;
+use self::lineage::Tree;
+use self::sentinels::Failovers;
+use self::streams::Streams;
+use self::touches::Touches;
+
+pub(crate) use self::faults::{FaultKind, Faults};
+pub(crate) use self::fingerprint::KeyId;
+pub(crate) use self::lineage::{Lineage, WriteId};
+pub(crate) use self::record::{Opening, Record, Restart, Setup, State, Stop, Taint};
+pub(crate) use self::storage::MarkId;
+
+/// A disk's own account of what would survive a power cut.
+pub trait Medium {
+    /// How much of the file is durable, or `None` if there is no such file.
+    fn durable_len(&self, path: &Path) -> Option<u64>;
+
+    /// Whether a failed fsync has dropped pages of any file, which the disk still lacks.
+    fn has_dropped_pages(&self) -> bool {
+        false
+    }
+}
+
+/// Where a node runs.
+pub struct Site {
+    /// As it appears in `replicaof`.
+    pub host: String,
+    pub disk: Rc<dyn Medium>,
+}
+
+/// How a process ended by itself.
+#[derive(Clone, Debug)]
+pub enum Exit {
+    Clean,
+    /// It would not boot, for this reason.
+    Refused(String),
+    /// It gave up later, for this reason.
+    Failed(String),
+    Panicked(String),
+}
+
+/// The times that it is given count from any fixed moment; those it keeps, from time zero.
+pub struct Ledger {
+    zero: Option<Duration>,
+    server: Profile,
+    pub(crate) nodes: Vec<Record>,
+    pub(crate) faults: Faults,
+    pub(crate) failovers: Failovers,
+    tree: Tree,
+    streams: Streams,
+    /// The snapshots that a replica may have been sent, oldest first.
+    offers: Vec<Sample>,
+    touches: Touches,
+    /// The one write that stands for all the keys that were on disk at the start.
+    preload: Option<WriteId>,
+    requests: BTreeMap<Request, Applied>,
+    pub(crate) grants: Vec<Grant>,
+    /// When a replica deleted due keys by itself, which only a writable one may do.
+    pub(crate) replica_expiries: Vec<(NodeId, Duration)>,
+    pub(crate) violations: Vec<Violation>,
+    pub(crate) server_faults: Vec<ServerFault>,
+    pub(crate) happenings: Vec<Happening>,
+}
+
+/// A node's state at a moment when all of its data was looked at.
+#[derive(Clone, Copy)]
+struct Sample {
+    node: NodeId,
+    state: State,
+    bulk: Bulk,
+}
+
+/// The time tells apart two connections that came from the same port.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Request {
+    node: NodeId,
+    peer: SocketAddr,
+    number: u64,
+    at: Duration,
+}
+
+/// A client's request that changed a node's data.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Applied {
+    pub(crate) write: WriteId,
+    /// The index of the node's era.
+    pub(crate) era: usize,
+    /// Whether the node had an AOF that a restart would find.
+    pub(crate) had_aof: bool,
+}
+
+pub(crate) struct Grant {
+    pub(crate) master: NodeId,
+    pub(crate) at: Duration,
+    pub(crate) resync: Resync,
+}
+
+impl Ledger {
+    /// `sites` are in the order of the scenario's nodes.
+    pub fn new(scenario: &Scenario, sites: Vec<Site>) -> Self {
+        let nodes = scenario
+            .nodes
+            .iter()
+            .zip(sites)
+            .map(|(spec, site)| Record::new(spec, site, scenario.server));
+        let (mut nodes, mut tree): (Vec<_>, _) = (nodes.collect(), Tree::new());
+        let preload = scenario.preload.as_ref().map(|preload| {
+            let (write, file) = (tree.new_write(), &scenario.node(preload.node).rdb);
+            let seed = tree.extend(Lineage::default(), write);
+            let holders = scenario.node_ids().filter(|node| scenario.node(*node).rdb == *file);
+            holders.for_each(|node| nodes[node.0].seed = seed);
+            write
+        });
+        Self {
+            zero: None,
+            server: scenario.server,
+            nodes,
+            faults: Faults::default(),
+            failovers: Failovers::new(scenario),
+            tree,
+            streams: Streams::default(),
+            offers: Vec::new(),
+            touches: Touches::default(),
+            preload,
+            requests: BTreeMap::new(),
+            grants: Vec::new(),
+            replica_expiries: Vec::new(),
+            violations: Vec::new(),
+            server_faults: Vec::new(),
+            happenings: Vec::new(),
+        }
+    }
+
+    /// Tells which address the node's connections come from, so that the timeline can name it.
+    pub fn locate(&mut self, node: NodeId, address: IpAddr) {
+        self.nodes[node.0].address = Some(address);
+    }
+
+    /// Marks time zero. The resyncs before it do not count.
+    pub fn begin(&mut self, at: Duration) {
+        self.zero = Some(at);
+        self.grants.clear();
+    }
+
+    /// A process starts. This comes before its first event.
+    pub fn booted(&mut self, node: NodeId, at: Duration, config: &Config) {
+        let at = self.since_zero(at);
+        self.nodes[node.0].boot(at, config);
+    }
+
+    /// A step takes effect. A power cut is told before the disk forgets anything.
+    pub fn act(&mut self, at: Duration, action: &Action) {
+        let at = self.since_zero(at);
+        self.faults.act(at, action);
+        self.failovers.act(action);
+        match action {
+            Action::Kill(node) => self.nodes[node.0].stop(at, Stop::Killed),
+            Action::PowerOff { node, unsynced } => {
+                self.nodes[node.0].stop(at, Stop::PowerCut);
+                self.nodes[node.0].storage.lose_power(at, *unsynced);
+            }
+            Action::Corrupt { node, file, how } => self.nodes[node.0].corrupt(*file, *how),
+            Action::WipeDisk(node) => self.nodes[node.0].wipe(),
+            Action::Send { node, command, .. } => self.nodes[node.0].reconfigure(at, command),
+            _ => {}
+        }
+    }
+
+    pub fn exited(&mut self, node: NodeId, at: Duration, exit: Exit) {
+        let at = self.since_zero(at);
+        self.note_exit(node, at, &exit);
+        let stop = if matches!(exit, Exit::Clean) { Stop::ShutDown } else { Stop::Failed };
+        self.nodes[node.0].stop(at, stop);
+        self.faults.end_pause(node, at);
+        match exit {
+            Exit::Refused(reason) => self.on_refusal(node, at, &reason),
+            Exit::Panicked(message) => {
+                self.violate(ViolationKind::Panic, node, at, &format!("panicked: {message}"));
+            }
+            Exit::Clean | Exit::Failed(_) => {}
+        }
+    }
+
+    /// `data` is the node's keyspace at the moment of the event.
+    pub fn observe(&mut self, node: NodeId, at: Duration, event: &Event<'_>, data: &Keyspace) {
+        let at = self.since_zero(at);
+        let record = &mut self.nodes[node.0];
+        record.peak_bytes = record.peak_bytes.max(data.used_memory() as u64);
+        match *event {
+            Event::Loaded { source, position } => self.on_load(node, at, source, position, data),
+            Event::Applied { origin, keys, expired, position, logged } => {
+                let changed = record.shadow.update(data, keys);
+                if expired > 0 && record.is_replica() {
+                    self.replica_expiries.push((node, at));
+                }
+                match (self.on_applied(node, at, origin, position, logged), origin) {
+                    (Some(write), Origin::Eviction) => {
+                        self.touches.on_eviction(at, write, &changed)
+                    }
+                    (Some(write), _) => self.touches.on_write(write, &changed),
+                    (None, _) => {}
+                }
+            }
+            Event::AofEstablished => record.storage.establish(at),
+            Event::AofStopped => record.storage.stop_logging(at),
+            Event::AofWritten { end, file, file_len } => {
+                record.storage.on_written(at, end, file, file_len);
+                if record.config().aof_replication_offsets {
+                    record.storage.on_offset_recorded();
+                }
+            }
+            Event::AofSynced { end } => {
+                record.storage.on_synced(at, end);
+                // The fsync that failed may have been an earlier process's, so the node cannot tell.
+                if record.storage.misled_at.is_some()
+                    && self.server.has(Quirk::FailedFsyncForgotten)
+                {
+                    self.on_server_fault(node, at, Quirk::FailedFsyncForgotten);
+                }
+            }
+            Event::SnapshotTaken { id, purpose } => {
+                record.storage.on_snapshot(id, purpose, record.mark());
+                if purpose != Purpose::Rewrite {
+                    self.offers.push(Sample { node, state: record.state(), bulk: Bulk::of(data) });
+                }
+            }
+            Event::SnapshotStored { id } => record.storage.on_stored(at, id),
+            Event::RoleChanged { master } => {
+                let master = master.map(|(host, _)| self.find(host));
+                self.nodes[node.0].change_role(at, master);
+            }
+            Event::HistoryForked { from, id } => self.streams.fork(from, id),
+            Event::ResyncGranted { resync, .. } => {
+                self.grants.push(Grant { master: node, at, resync });
+            }
+            Event::LinkUp => record.link_up(at),
+            Event::LinkDown => record.link_down(at),
+            Event::RoleReported { position: Some(position) } => {
+                self.on_report(node, at, position, Bulk::of(data))
+            }
+            Event::Discarding => record.storage.files.resync = Some((at, record.master())),
+            Event::Incident(Incident::RollbackRefused) => {
+                record.holds_out = record.config().replica_refuse_rollback;
+            }
+            Event::Incident(Incident::MemberCaughtUp) => record.is_blank = false,
+            Event::FaultStruck(fault) => {
+                record.storage.on_fault(fault, record.mark());
+                self.on_server_fault(node, at, fault);
+            }
+            Event::RoleReported { position: None } | Event::Incident(_) => {}
+        }
+        self.note_event(node, at, event, data);
+    }
+
+    /// Gives the unit's place in the tree, if a client or `maxmemory` made it here.
+    fn on_applied(
+        &mut self,
+        node: NodeId,
+        at: Duration,
+        origin: Origin,
+        position: Option<Position>,
+        logged: Option<AofOffset>,
+    ) -> Option<WriteId> {
+        let record = &self.nodes[node.0];
+        let mut state = State { fingerprint: record.shadow.fingerprint(), ..record.state() };
+        if origin == Origin::Debug || (origin != Origin::Master && record.is_replica()) {
+            state.taint.get_or_insert(Taint::Local);
+        }
+        let write = matches!(origin, Origin::Client { .. } | Origin::Eviction)
+            .then(|| self.tree.new_write());
+        if let Some(write) = write {
+            state.lineage = self.tree.extend(state.lineage, write);
+        }
+        if let (Origin::Client { peer, request: number }, Some(write)) = (origin, write) {
+            let (era, had_aof) = (record.era(), record.storage.is_logging());
+            let request = Request { node, peer, number, at };
+            self.requests.insert(request, Applied { write, era, had_aof });
+        }
+        match position {
+            Some(position) if origin == Origin::Master => {
+                state = self.follow(node, at, state, position);
+            }
+            Some(position) => self.lead(node, at, state, write, position),
+            None => {}
+        }
+        self.nodes[node.0].advance(at, state, logged);
+        write
+    }
+
+    fn on_server_fault(&mut self, node: NodeId, at: Duration, quirk: Quirk) {
+        let (fault, node) = (quirk.name(), self.name(node).to_owned());
+        if !self.server_faults.iter().any(|known| (known.fault, &known.node) == (fault, &node)) {
+            let at_ms = at.as_millis() as u64;
+            self.server_faults.push(ServerFault { fault, node, at_ms, what: quirk.meaning() });
+        }
+    }
+
+    fn violate(&mut self, kind: ViolationKind, node: NodeId, at: Duration, what: &str) {
+        let detail = format!("at {}, {} {what}", seconds(at), self.name(node));
+        self.violations.push(Violation::new(kind, detail));
+    }
+
+    fn since_zero(&self, at: Duration) -> Duration {
+        self.zero.map_or(Duration::ZERO, |zero| at.saturating_sub(zero))
+    }
+
+    fn find(&self, host: &str) -> Option<NodeId> {
+        let address = host.parse().ok();
+        let is_there =
+            |node: &Record| node.host == host || (address.is_some() && node.address == address);
+        self.nodes.iter().position(is_there).map(NodeId)
+    }
+
+    pub(crate) fn name(&self, node: NodeId) -> &str {
+        &self.nodes[node.0].name
+    }
+
+    /// What the operation did at the node that it was sent to; `None` if it changed nothing.
+    pub(crate) fn applied(&self, history: &History, operation: &Operation) -> Option<Applied> {
+        let connection = history.connection(operation.connection);
+        let (node, peer, number) = (connection.node, connection.peer, operation.request);
+        let request = |at| Request { node, peer, number, at };
+        let until = operation.answered().map_or(Duration::MAX, |stamp| stamp.at);
+        let mut found = self.requests.range(request(operation.sent.at)..=request(until));
+        // A command that blocks can change something before it waits, and again when it is served.
+        let found = if operation.answer.is_some() { found.next_back() } else { found.next() };
+        found.map(|(_, applied)| *applied)
+    }
+
+    /// The operation's place in the tree; `None` if it changed nothing.
+    pub(crate) fn unit_of(&self, history: &History, operation: &Operation) -> Option<WriteId> {
+        match operation.effect {
+            Effect::Preloaded(_) => self.preload,
+            _ => self.applied(history, operation).map(|applied| applied.write),
+        }
+    }
+
+    /// The last write that a node's data had gone through at a time.
+    pub(crate) fn last_write_by(&self, node: NodeId, at: Duration) -> Option<WriteId> {
+        let record = &self.nodes[node.0];
+        let mark = record.eras.iter().rev().find_map(|era| record.mark_by(era, at))?;
+        self.tree.last_write(record.state_at(mark).lineage)
+    }
+
+    pub(crate) fn holds(&self, lineage: Lineage, write: WriteId) -> bool {
+        self.tree.includes(lineage, write)
+    }
+
+    pub(crate) fn offset(&self, lineage: Lineage) -> u64 {
+        self.tree.depth(lineage) as u64
+    }
+
+    pub(crate) fn offset_of(&self, write: WriteId) -> u64 {
+        self.offset(self.tree.origin(write))
+    }
+
+    /// Whether the node held the write at a point of its trail.
+    pub(crate) fn held(&self, node: NodeId, mark: Option<MarkId>, write: WriteId) -> bool {
+        mark.is_some_and(|mark| self.holds(self.nodes[node.0].state_at(mark).lineage, write))
+    }
+}

@@ -1,0 +1,78 @@
+//! Checks that nodes at one replication id and offset hold the same data.
+
+use std::time::Duration;
+
+use lastwrite_node::Position;
+use lastwrite_scenario::{NodeId, ViolationKind};
+use lastwrite_verdict::words::count;
+
+use super::{Bulk, Ledger, Sample, State, Taint, WriteId};
+
+impl Ledger {
+    /// A master has put a unit into its stream.
+    pub(super) fn lead(
+        &mut self,
+        node: NodeId,
+        at: Duration,
+        state: State,
+        write: Option<WriteId>,
+        position: Position,
+    ) {
+        if self.streams.reaches(position) && state.taint.is_none() {
+            let what =
+                format!("wrote at offset {}, which its id had already used", position.offset);
+            self.violate(ViolationKind::Divergence, node, at, &what);
+        }
+        self.streams.record(position, node, state, write);
+        self.nodes[node.0].stream_bytes = position.offset.0;
+    }
+
+    /// The state of a node that claims a place in the stream, with the data of `own`.
+    pub(super) fn follow(
+        &mut self,
+        node: NodeId,
+        at: Duration,
+        mut own: State,
+        position: Position,
+    ) -> State {
+        self.nodes[node.0].stream_bytes = position.offset.0;
+        let Some(place) = self.streams.at(position) else {
+            self.streams.record(position, node, own, None);
+            return own;
+        };
+        if place.state.fingerprint == own.fingerprint {
+            // Large collections can differ under one fingerprint, so a taint is never shed here.
+            return State { taint: own.taint.max(place.state.taint), ..place.state };
+        }
+        if let Some(write) = place.write.filter(|write| !self.holds(own.lineage, *write)) {
+            own.lineage = self.tree.extend(own.lineage, write);
+        }
+        own.taint = own.taint.max(place.state.taint);
+        if own.taint.is_none() {
+            self.diverge(node, place.node, at, position);
+            own.taint = Some(Taint::Reported);
+        }
+        own
+    }
+
+    /// A master's data can change while its offset stands still, which only this comparison sees.
+    pub(super) fn on_report(&mut self, node: NodeId, at: Duration, position: Position, bulk: Bulk) {
+        let mut state = self.nodes[node.0].state();
+        if self.nodes[node.0].is_replica() {
+            state.taint = self.follow(node, at, state, position).taint;
+        }
+        if let Some(other) = self.streams.report(position, Sample { node, state, bulk })
+            && (other.state.fingerprint, other.bulk) != (state.fingerprint, bulk)
+            && other.state.taint.or(state.taint).is_none()
+        {
+            self.diverge(node, other.node, at, position);
+        }
+    }
+
+    fn diverge(&mut self, node: NodeId, other: NodeId, at: Duration, position: Position) {
+        let (other, Position { id, offset }) = (self.name(other), position);
+        let keys = count(self.nodes[node.0].shadow.key_count(), "key");
+        let what = format!("held other data ({keys}) than {other} did at offset {offset} of {id}");
+        self.violate(ViolationKind::Divergence, node, at, &what);
+    }
+}

@@ -1,0 +1,21 @@
+//! Why writes were lost, and whether the nodes kept their promises.
+//!
+//! The ledger follows the nodes' events and the world's facts. It counts the losses a second time,
+//! from inside, and explains them. [`audit`] joins that count, the verdict and the checkers into an
+//! outcome.
+//!
+//! Internal to Lastwrite: this interface may change in any release.
+
+mod audit;
+mod check;
+mod explain;
+mod ledger;
+mod losses;
+mod offsets;
+mod recount;
+#[cfg(test)]
+mod tests;
+mod witnesses;
+
+pub use audit::{Ending, audit};
+pub use ledger::{Exit, Ledger, Medium, Site};

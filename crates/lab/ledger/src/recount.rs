@@ -1,0 +1,195 @@
+//! The second witness: which acknowledged writes are lost, as seen from inside.
+//!
+//! It never looks at the final read's values. It asks the ledger whether each write is on the
+//! surviving master's path through the tree of all writes, and what came after it there.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use lastwrite_scenario::{Effect, FinalRead, History, Key, Operation, Part, Scenario};
+use lastwrite_verdict::{
+    Certainty, Change, ChangeKind, Commands, Deadlines, has_effect, writes_by_key,
+};
+
+use crate::ledger::{KeyId, Ledger, Lineage, Taint, WriteId};
+
+/// What the ledger says of an acknowledged write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Finding {
+    Kept,
+    Lost,
+    /// Lost, though a user's command has changed its key, and so can have hidden that.
+    LostButHidden,
+    /// It changed nothing on the node that acknowledged it.
+    NoEffect,
+    /// The ledger cannot follow the data, as after a boot from a damaged file.
+    Unknown,
+}
+
+/// One finding for each operation of the history.
+pub(crate) fn findings(
+    scenario: &Scenario,
+    history: &History,
+    ledger: &Ledger,
+    read: &FinalRead,
+) -> Vec<Finding> {
+    let (operations, state) = (history.operations(), ledger.nodes[read.node.0].state());
+    if state.taint > Some(Taint::Local) {
+        return vec![Finding::Unknown; operations.len()];
+    }
+    let recount = Recount::new(scenario, history, ledger, read, state.lineage);
+    let mut findings = vec![Finding::Kept; operations.len()];
+    for write in operations.iter().filter(|write| has_effect(write)) {
+        findings[write.id.0] = recount.finding(write);
+    }
+    for (key, writes) in writes_by_key(history) {
+        if matches!(writes[0].effect, Effect::Set { .. } | Effect::Delete(_)) {
+            let covered = &writes[..recount.covered(key, &writes)];
+            covered.iter().for_each(|write| findings[write.id.0] = Finding::Kept);
+        }
+        // The read can have seen the key before this eviction, or after it.
+        if recount.is_evicted_during_read(KeyId::of(key)) {
+            writes.iter().for_each(|write| findings[write.id.0] = Finding::Unknown);
+        }
+    }
+    findings
+}
+
+struct Recount<'a> {
+    history: &'a History,
+    ledger: &'a Ledger,
+    lineage: Lineage,
+    commands: Commands<'a>,
+    deadlines: Deadlines<'a>,
+    /// For each key, the last of the users' commands on the path that changed it.
+    last_commands: BTreeMap<KeyId, WriteId>,
+    /// The keys that those commands did something else to than to erase them.
+    modified: BTreeSet<KeyId>,
+    /// For each key that was ever evicted, the clients' writes on the path that removed it.
+    removals: BTreeMap<KeyId, Vec<WriteId>>,
+    first_eviction_in_read: Option<WriteId>,
+}
+
+impl<'a> Recount<'a> {
+    fn new(
+        scenario: &'a Scenario,
+        history: &'a History,
+        ledger: &'a Ledger,
+        read: &'a FinalRead,
+        lineage: Lineage,
+    ) -> Self {
+        let mut recount = Self {
+            history,
+            ledger,
+            lineage,
+            commands: Commands::of(history),
+            deadlines: Deadlines::new(scenario, history, read),
+            last_commands: BTreeMap::new(),
+            modified: BTreeSet::new(),
+            removals: BTreeMap::new(),
+            first_eviction_in_read: ledger.first_eviction_since(read.began),
+        };
+        let on_path =
+            |it: &Change| Some((recount.on_path(it.operation)?, it.kind != ChangeKind::Erases));
+        let units: BTreeSet<_> = recount.commands.all().filter_map(on_path).collect();
+        for (unit, modifies) in units {
+            for touch in ledger.touches_of(unit) {
+                recount.last_commands.insert(touch.key, unit);
+                recount.modified.extend(modifies.then_some(touch.key));
+            }
+        }
+        for touch in ledger.removals_of_evicted_keys() {
+            if ledger.holds(lineage, touch.write) {
+                recount.removals.entry(touch.key).or_default().push(touch.write);
+            }
+        }
+        recount
+    }
+
+    fn finding(&self, write: &Operation) -> Finding {
+        let keys = KeyId::all_of(&write.effect);
+        let Some(unit) = self.ledger.unit_of(self.history, write) else {
+            // A workload's write always changes something, unless its node is at fault.
+            let may_be_idle = matches!(write.effect, Effect::Call(_));
+            return if may_be_idle { Finding::NoEffect } else { Finding::Lost };
+        };
+        let is_gone = !self.ledger.holds(self.lineage, unit) || self.is_evicted(write, unit, &keys);
+        if !is_gone
+            || self.deadlines.has_come(write) == Certainty::Yes
+            || self.is_replaced(write, unit)
+        {
+            Finding::Kept
+        } else if keys.iter().any(|key| self.is_evicted_during_read(*key)) {
+            Finding::Unknown
+        } else if keys.iter().any(|key| self.modified.contains(key)) {
+            Finding::LostButHidden
+        } else {
+            Finding::Lost
+        }
+    }
+
+    /// Whether an eviction on the path took the write's data, before anyone removed it on purpose.
+    fn is_evicted(&self, write: &Operation, unit: WriteId, keys: &[KeyId]) -> bool {
+        let takes_data = |key: &KeyId| {
+            let Some(eviction) = self.eviction_after(unit, *key) else { return false };
+            let Effect::Call(call) = &write.effect else {
+                // A command that moved the key away has left something else to be evicted.
+                return self.last_commands.get(key).is_none_or(|command| *command < unit);
+            };
+            let removals = self.removals.get(key).map_or(&[][..], Vec::as_slice);
+            let next = removals.get(removals.partition_point(|removal| *removal < unit));
+            call.adds_data && next.is_none_or(|removal| eviction < *removal)
+        };
+        keys.iter().any(takes_data)
+    }
+
+    fn is_replaced(&self, write: &Operation, unit: WriteId) -> bool {
+        let is_replaced = |key| {
+            let mut changes = self.commands.covering(key).filter(|change| change.replaces(write));
+            changes.any(|change| self.on_path(change.operation) > Some(unit))
+        };
+        let keys = write.effect.keys();
+        !keys.is_empty() && keys.iter().all(is_replaced)
+    }
+
+    /// How many of the writes to one string, member or end make no difference to its final state.
+    fn covered(&self, key: &Key, writes: &[&Operation]) -> usize {
+        let mut latest_first = writes.iter().enumerate().rev();
+        let last = latest_first.find_map(|(index, write)| Some((index, self.on_path(write)?)));
+        let (id, unit) = (KeyId::of(key), last.map(|(_, unit)| unit));
+        let erasures = self.commands.covering(key).filter(|it| it.kind == ChangeKind::Erases);
+        let erased = erasures.filter_map(|change| self.on_path(change.operation)).max();
+        let changed =
+            self.last_commands.get(&id).copied().max(erased).filter(|it| Some(*it) > unit);
+        let is_evicted = unit.is_some_and(|unit| self.eviction_after(unit, id).is_some());
+
+        let is_deletion = |write: &&Operation| matches!(write.effect, Effect::Delete(_));
+        let is_absent = is_evicted || last.is_none_or(|(index, _)| is_deletion(&writes[index]));
+        // A write that is not on the path can leave the same state as the last one that is.
+        let last_alike = match changed {
+            Some(command) if Some(command) != erased => None,
+            _ if is_absent || changed.is_some() => writes.iter().rposition(is_deletion),
+            _ if matches!(key.part, Part::Member(_)) => {
+                writes.iter().rposition(|it| !is_deletion(it))
+            }
+            _ => None,
+        };
+        let last_effective = last.map(|(index, _)| index).filter(|_| !is_evicted);
+        last_alike.max(last_effective).map_or(0, |index| index + 1)
+    }
+
+    fn eviction_after(&self, unit: WriteId, key: KeyId) -> Option<WriteId> {
+        let mut evictions = self.ledger.evictions_after(unit, key).iter().copied();
+        evictions.find(|eviction| self.ledger.holds(self.lineage, *eviction))
+    }
+
+    fn is_evicted_during_read(&self, key: KeyId) -> bool {
+        let first = self.first_eviction_in_read;
+        first.is_some_and(|first| self.eviction_after(first, key).is_some())
+    }
+
+    /// The operation's place in the tree, if the surviving master's path goes through it.
+    fn on_path(&self, operation: &Operation) -> Option<WriteId> {
+        let unit = self.ledger.unit_of(self.history, operation);
+        unit.filter(|unit| self.ledger.holds(self.lineage, *unit))
+    }
+}

@@ -1,0 +1,78 @@
+//! The checkers of elections, and of the choice of a replica.
+
+use std::time::Duration;
+
+use lastwrite_base::Endpoint;
+use lastwrite_config::Epoch;
+use lastwrite_scenario::{Action, NodeId};
+use lastwrite_sentinel::{Candidate, Event};
+
+use super::rig::{A, Rig};
+
+const WATCHED: &str = "[sentinel]\ndown-after = '1s'";
+const S1: NodeId = NodeId(3);
+const S2: NodeId = NodeId(4);
+
+fn after_leaders(rig: &mut Rig, leaders: [(NodeId, u64, bool); 2]) -> String {
+    for (sentinel, epoch, by_vote) in leaders {
+        let event = Event::Leading { epoch: Epoch(epoch), by_vote };
+        rig.ledger.observe_sentinel(sentinel, rig.now, &event);
+    }
+    rig.summary(A)
+}
+
+#[test]
+fn two_elected_leaders_in_one_epoch_are_a_violation() {
+    let rivals = [(S1, 1, true), (S2, 1, true)];
+    assert_eq!(after_leaders(&mut Rig::new(WATCHED), rivals), "election");
+    assert_eq!(after_leaders(&mut Rig::new(WATCHED), [(S1, 1, true), (S2, 2, true)]), "");
+    assert_eq!(after_leaders(&mut Rig::new(WATCHED), [(S1, 1, true), (S2, 1, false)]), "");
+
+    let mut forgetful = Rig::new(WATCHED);
+    forgetful.act(Action::WipeDisk(S2));
+    assert_eq!(after_leaders(&mut forgetful, rivals), "");
+}
+
+/// b and c are alike but for their run ids, until `change` makes b different.
+fn after_choice(chosen: Option<usize>, change: fn(&mut Candidate)) -> String {
+    let mut among = ["b", "c"].map(|name| Candidate {
+        address: Endpoint { host: name.to_owned(), port: 6379 },
+        is_down: false,
+        is_connected: true,
+        silent_for: Duration::ZERO,
+        info_age: Duration::ZERO,
+        link_down_for: Duration::from_secs(12),
+        priority: 100,
+        offset: 50,
+        run_id: Some(name.to_owned()),
+    });
+    change(&mut among[0]);
+    let (mut rig, replica) = (Rig::new(WATCHED), chosen.map(|index| &among[index].address));
+    let event =
+        Event::Chose { replica, among: &among, master_down_for: Some(Duration::from_secs(2)) };
+    rig.ledger.observe_sentinel(S1, rig.now, &event);
+    rig.summary(A)
+}
+
+#[test]
+fn only_the_best_fit_replica_may_be_chosen() {
+    let (b, c) = (Some(0), Some(1));
+    let cases: [(_, fn(&mut Candidate)); 10] = [
+        (b, |_| {}),
+        (c, |b| b.offset = 49),
+        (b, |b| (b.priority, b.offset) = (99, 0)),
+        (c, |b| b.priority = 101),
+        (c, |b| b.priority = 0),
+        (c, |b| b.is_down = true),
+        (c, |b| b.is_connected = false),
+        (c, |b| b.silent_for = Duration::from_secs(6)),
+        (c, |b| b.info_age = Duration::from_secs(6)),
+        (c, |b| b.link_down_for = Duration::from_secs(13)),
+    ];
+    for (index, (right, change)) in cases.into_iter().enumerate() {
+        for chosen in [b, c, None] {
+            let verdict = if chosen == right { "" } else { "selection" };
+            assert_eq!(after_choice(chosen, change), verdict, "case {index}, {chosen:?}");
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! Holds an outcome against the scenario's `[expect]`. What was not checked fails.
+
+use std::collections::BTreeSet;
+use std::fmt::Display;
+
+use lastwrite_scenario::driver::Survivor;
+use lastwrite_scenario::{CountRange, ExpectedMaster, Scenario};
+
+use crate::outcome::Outcome;
+use crate::words::{count, list};
+
+/// Adds a sentence for each expectation that failed, and decides whether the run has passed.
+pub fn judge(scenario: &Scenario, survivor: &Survivor, outcome: &mut Outcome) {
+    let mut failures = Vec::from_iter(master(scenario, survivor));
+    failures.extend(losses(scenario, outcome));
+    failures.extend(counts(scenario, outcome));
+    let (expect, name) = (&scenario.expect, |id: &_| &scenario.node(*id).name);
+    failures.extend(causes(scenario, outcome));
+    if outcome.local.is_none() {
+        failures.extend(differ("violations", &expect.violations, &outcome.violation_kinds()));
+    }
+    let refused = expect.refused.iter().map(name).collect();
+    failures.extend(differ("refused", &refused, &outcome.refused.iter().collect()));
+    outcome.failed_expectations.extend(failures);
+    outcome.passed = outcome.failed_expectations.is_empty();
+}
+
+/// Without a word on it, a run must end with a master, or with one that refused to boot.
+fn master(scenario: &Scenario, survivor: &Survivor) -> Option<String> {
+    let name = |node| scenario.node(node).name.as_str();
+    let expected = scenario.expect.master.map(|master| match master {
+        ExpectedMaster::Node(node) => name(node),
+        ExpectedMaster::None => "none",
+    });
+    let got = match (survivor, expected) {
+        (Survivor::Unread(why), _) | (Survivor::Absent(why), None) => return Some(why.clone()),
+        (Survivor::Read(read), _) => name(read.node),
+        (Survivor::Absent(_) | Survivor::Refused(_), _) => "none",
+    };
+    expected
+        .filter(|it| *it != got)
+        .map(|expected| format!("master: expected {expected}, got {got}"))
+}
+
+fn losses(scenario: &Scenario, outcome: &Outcome) -> impl Iterator<Item = String> {
+    let (expect, writes) = (&scenario.expect, outcome.writes);
+    let unchecked = outcome.unchecked.as_deref();
+    let unconfirmed = (writes.confirmed == 0).then_some("no write was confirmed");
+    let figures = [
+        ("lost", expect.lost, writes.lost, writes.undecided, unchecked),
+        (
+            "confirmed-lost",
+            expect.confirmed_lost,
+            writes.confirmed_lost,
+            writes.confirmed_undecided,
+            unchecked.or(unconfirmed),
+        ),
+    ];
+    figures.into_iter().filter_map(|(name, range, lost, undecided, unchecked)| {
+        let range = range?;
+        match (lost, unchecked) {
+            (Some(lost), None) if undecided == 0 => outside(name, range, lost),
+            (Some(lost), None) if range.contains(lost) && range.contains(lost + undecided) => None,
+            (Some(lost), None) => {
+                Some(format!("{name}: expected {range}, got {lost} and {undecided} undecided"))
+            }
+            (_, why) => Some(not_checked(name, range, why.unwrap_or_default())),
+        }
+    })
+}
+
+fn counts(scenario: &Scenario, outcome: &Outcome) -> impl Iterator<Item = String> {
+    let expect = &scenario.expect;
+    let counts = [
+        ("rejected", expect.rejected, outcome.writes.rejected),
+        ("full-syncs", expect.full_syncs, outcome.syncs.full),
+        ("partial-syncs", expect.partial_syncs, outcome.syncs.partial),
+    ];
+    let figures = expect.apps.iter().filter_map(|((app, figure), range)| {
+        let name = format!("apps.{app}.{figure}");
+        match outcome.apps.get(app) {
+            Some(report) => outside(&name, *range, report.figures[figure]),
+            None => {
+                Some(not_checked(&name, range, outcome.unchecked.as_deref().unwrap_or_default()))
+            }
+        }
+    });
+    counts.into_iter().filter_map(|(name, range, got)| outside(name, range?, got)).chain(figures)
+}
+
+fn causes(scenario: &Scenario, outcome: &Outcome) -> Option<String> {
+    let (expected, writes) = (scenario.expect.causes.as_ref()?, outcome.writes);
+    let fails = |why: &str| Some(not_checked("causes", list(expected), why));
+    match (&outcome.unchecked, writes.lost) {
+        (Some(why), _) => fails(why),
+        _ if writes.undecided > 0 => {
+            fails(&format!("{} undecided", count(writes.undecided, "write")))
+        }
+        // Real processes give no causes, but there is one exactly if a write is lost.
+        (_, Some(lost)) if outcome.local.is_some() => {
+            (expected.is_empty() != (lost == 0)).then(|| {
+                format!("causes: expected {}, got {} lost", list(expected), count(lost, "write"))
+            })
+        }
+        _ => differ("causes", expected, &outcome.causes.keys().copied().collect()),
+    }
+}
+
+fn outside(name: &str, range: CountRange, got: u64) -> Option<String> {
+    (!range.contains(got)).then(|| format!("{name}: expected {range}, got {got}"))
+}
+
+fn not_checked(name: &str, expected: impl Display, why: &str) -> String {
+    format!("{name}: expected {expected}, but that was not checked: {why}")
+}
+
+fn differ<T: Display + Ord>(
+    name: &str,
+    expected: &BTreeSet<T>,
+    got: &BTreeSet<T>,
+) -> Option<String> {
+    (expected != got).then(|| format!("{name}: expected {}, got {}", list(expected), list(got)))
+}

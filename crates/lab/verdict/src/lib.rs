@@ -1,0 +1,28 @@
+//! Which acknowledged writes a run lost, and the outcome that reports it.
+//!
+//! The verdict reads only the clients' history, the steps that fired and the final read. It trusts
+//! no node and never sees a node's events, so it works on real servers too.
+//!
+//! Internal to Lastwrite: this interface may change in any release.
+
+mod clocks;
+mod expect;
+mod local;
+mod outcome;
+mod tally;
+mod timeline;
+mod verdict;
+pub mod words;
+
+pub use clocks::Clocks;
+pub use expect::judge;
+pub use local::{Emulated, Local, LocalOutcome, Observed, audit_local};
+pub use outcome::{
+    FORMAT, Fate, Happening, Loss, Outcome, ServerFault, Syncs, Violation, Writes, step_sentences,
+};
+pub use tally::{Tally, checkable};
+pub use timeline::timeline;
+pub use verdict::{
+    Certainty, Change, ChangeKind, Commands, Deadlines, Survival, Verdict, has_effect,
+    writes_by_key,
+};

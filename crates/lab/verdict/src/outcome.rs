@@ -1,0 +1,239 @@
+//! What a run came to. It holds no wall-clock figure, so one seed gives the same bytes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use lastwrite_scenario::driver::FailedStep;
+use lastwrite_scenario::{AppReports, Cause, ViolationKind};
+use serde::Serialize;
+
+use crate::local::Local;
+use crate::words::{seconds, span};
+
+pub const FORMAT: u32 = 1;
+
+/// The result of one run. Serialised, it is the outcome JSON.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Outcome {
+    pub format: u32,
+    pub scenario: String,
+    pub seed: u64,
+    pub target: &'static str,
+    /// Such as "Redis 7.2".
+    pub server: String,
+    /// Every expectation held. A violation that was not expected fails one.
+    pub passed: bool,
+    /// The node that was read.
+    pub master: Option<String>,
+    pub writes: Writes,
+    /// From the first lost acknowledgement to the last.
+    pub loss_window_ms: Option<u64>,
+    pub causes: BTreeMap<Cause, u64>,
+    pub losses: Vec<Loss>,
+    pub syncs: Syncs,
+    /// Each application's figures.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub apps: AppReports,
+    pub violations: Vec<Violation>,
+    pub server_faults: Vec<ServerFault>,
+    pub failed_expectations: Vec<String>,
+    pub simulated_ms: u64,
+    pub trace_hash: String,
+    #[serde(skip)]
+    pub timeline: Vec<Happening>,
+    /// Why no write could be checked. The counts of lost writes are then `None`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unchecked: Option<String>,
+    /// The failed expectations that are about steps, and not keys of `[expect]`.
+    #[serde(skip)]
+    pub failed_steps: Vec<String>,
+    /// Those among them whose step never took effect, so that the run lacks one of its faults.
+    #[serde(skip)]
+    pub unfired_steps: Vec<String>,
+    /// The nodes that refused to boot.
+    #[serde(skip)]
+    pub refused: Vec<String>,
+    /// The replicas that nothing kept from catching up, and that did not.
+    #[serde(skip)]
+    pub laggards: Vec<String>,
+    /// With this, the JSON is [`Self::as_local`].
+    #[serde(skip)]
+    pub local: Option<Local>,
+}
+
+/// The writes of clients and applications, and the keys that were on disk at the start. The
+/// commands of `send` steps are not among them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Writes {
+    pub acknowledged: u64,
+    /// Acknowledged, yet missing from the surviving master.
+    pub lost: Option<u64>,
+    /// Lost, although the `confirm` command reached its count.
+    pub confirmed_lost: Option<u64>,
+    /// Acknowledged, and neither known to be kept nor known to be lost.
+    pub undecided: u64,
+    /// Answered with an error.
+    pub rejected: u64,
+    /// Never answered, so neither lost nor promised.
+    pub unknown: u64,
+    /// Fell due while their client had no connection.
+    pub unsent: u64,
+    #[serde(skip)]
+    pub confirmed: u64,
+    #[serde(skip)]
+    pub confirmed_undecided: u64,
+}
+
+impl Writes {
+    /// The count of lost writes, unless any write is undecided.
+    pub fn exactly_lost(&self) -> Option<u64> {
+        self.lost.filter(|_| self.undecided == 0)
+    }
+
+    pub fn exactly_confirmed_lost(&self) -> Option<u64> {
+        self.confirmed_lost.filter(|_| self.confirmed_undecided == 0)
+    }
+}
+
+/// One of Redis's own faults, at the first time that it struck a node.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct ServerFault {
+    pub fault: &'static str,
+    pub node: String,
+    pub at_ms: u64,
+    pub what: &'static str,
+}
+
+/// Resyncs granted by any node after time zero.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Syncs {
+    pub full: u64,
+    pub partial: u64,
+}
+
+/// A run of one client's lost writes that share a story.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Loss {
+    pub count: u64,
+    pub confirmed: u64,
+    /// When the first and the last were acknowledged.
+    pub from_ms: u64,
+    pub to_ms: u64,
+    pub client: String,
+    /// The node that acknowledged them.
+    pub node: String,
+    pub first_key: String,
+    pub last_key: String,
+    pub cause: Cause,
+    pub why: String,
+    /// `why` in the plural, whatever the count.
+    #[serde(skip)]
+    pub why_of_many: String,
+    pub copies: Vec<Fate>,
+}
+
+/// What became of one node's copy.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Fate {
+    pub node: String,
+    pub fate: String,
+}
+
+/// A broken promise.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Violation {
+    pub kind: ViolationKind,
+    pub detail: String,
+}
+
+/// One line of the timeline.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Happening {
+    pub at: Duration,
+    pub text: String,
+}
+
+impl Outcome {
+    pub fn violation_kinds(&self) -> BTreeSet<ViolationKind> {
+        self.violations.iter().map(|violation| violation.kind).collect()
+    }
+
+    /// Such as "300 of 700 acknowledged writes lost (2.00 s to 3.50 s)".
+    pub fn headline(&self) -> String {
+        let Writes { acknowledged, lost, undecided, .. } = self.writes;
+        let writes = if acknowledged == 1 { "write" } else { "writes" };
+        let why = self.unchecked.as_deref().unwrap_or_default();
+        let count = match (lost, undecided) {
+            (None, 0) => return format!("Nothing was checked: {why}"),
+            (None, _) => return format!("{acknowledged} acknowledged {writes} not checked: {why}"),
+            (Some(0), 1..) => {
+                format!(
+                    "{undecided} of {acknowledged} acknowledged {writes} undecided, and may be lost"
+                )
+            }
+            (Some(lost), 1..) => {
+                let most = lost + undecided;
+                format!("{lost} to {most} of {acknowledged} acknowledged {writes} lost")
+            }
+            (Some(lost), 0) => format!("{lost} of {acknowledged} acknowledged {writes} lost"),
+        };
+        let seen = self.local.as_ref().and_then(|local| local.lost_between);
+        match window(self.losses.iter()).or(seen.map(|(first, last)| span(first, last))) {
+            Some(window) => format!("{count} ({window})"),
+            None => count,
+        }
+    }
+
+    /// What became of the writes and of each application, and which of the server's faults struck.
+    pub fn sentences(&self) -> Vec<String> {
+        let faults = self.server_faults.iter().map(|ServerFault { fault, node, at_ms, what }| {
+            let (server, at) = (&self.server, seconds(Duration::from_millis(*at_ms)));
+            format!("A fault of {server} struck {node} at {at} ({fault}). {what}.")
+        });
+        let apps = self.apps.iter().map(|(name, report)| format!("{name}: {}.", report.sentence));
+        self.loss_sentences().into_iter().chain(apps).chain(faults).collect()
+    }
+
+    /// The headline with its reason or, if there are several, followed by one sentence for each.
+    fn loss_sentences(&self) -> Vec<String> {
+        let mut stories: Vec<Vec<&Loss>> = Vec::new();
+        for loss in &self.losses {
+            match stories.iter_mut().find(|story| story[0].why_of_many == loss.why_of_many) {
+                Some(story) => story.push(loss),
+                None => stories.push(vec![loss]),
+            }
+        }
+        let why = |story: &[&Loss]| match story {
+            [only] => only.why.clone(),
+            _ => story[0].why_of_many.clone(),
+        };
+        if let [story] = stories.as_slice() {
+            return vec![format!("{}: {}.", self.headline(), why(story))];
+        }
+        let parts = stories.iter().map(|story| {
+            let count: u64 = story.iter().map(|loss| loss.count).sum();
+            let window = window(story.iter().copied()).unwrap_or_default();
+            format!("{count} of them ({window}): {}.", why(story))
+        });
+        [format!("{}.", self.headline())].into_iter().chain(parts).collect()
+    }
+}
+
+impl Violation {
+    pub fn new(kind: ViolationKind, detail: impl Into<String>) -> Self {
+        Self { kind, detail: detail.into() }
+    }
+}
+
+/// Of all the steps that went wrong, and of those among them that never took effect.
+pub fn step_sentences(steps: &[FailedStep]) -> (Vec<String>, Vec<String>) {
+    let sentence = |step: &FailedStep| step.sentence.clone();
+    let unfired = steps.iter().filter(|step| !step.has_struck);
+    (steps.iter().map(sentence).collect(), unfired.map(sentence).collect())
+}
+
+fn window<'a>(losses: impl Iterator<Item = &'a Loss> + Clone) -> Option<String> {
+    let from = losses.clone().map(|loss| loss.from_ms).min()?;
+    let to = losses.map(|loss| loss.to_ms).max()?;
+    Some(span(Duration::from_millis(from), Duration::from_millis(to)))
+}

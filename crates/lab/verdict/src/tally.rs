@@ -1,0 +1,79 @@
+//! The part of an outcome that every target can give: the counts of writes, or why there are none.
+
+use std::time::Duration;
+
+use lastwrite_scenario::driver::Survivor;
+use lastwrite_scenario::{FinalRead, History, Operation, Preload, Scenario, Status};
+
+use crate::outcome::Writes;
+use crate::verdict::{Survival, Verdict};
+
+/// The final read, or why no write can be checked against one.
+pub fn checkable<'a>(
+    scenario: &Scenario,
+    history: &History,
+    survivor: &'a Survivor,
+) -> Result<&'a FinalRead, String> {
+    let read = match survivor {
+        Survivor::Read(read) => read,
+        Survivor::Refused(node) => {
+            return Err(format!("{} refused to boot", scenario.node(*node).name));
+        }
+        Survivor::Absent(why) | Survivor::Unread(why) => return Err(why.clone()),
+    };
+    if let Some(Preload { node, keys: Err(why) }) = &scenario.preload {
+        return Err(format!(
+            "the keys in the rdb of {} are not known: {why}",
+            scenario.node(*node).name
+        ));
+    }
+    match history.operations().iter().any(Operation::is_acknowledged_write) {
+        true => Ok(read),
+        false => Err("no write was acknowledged".to_owned()),
+    }
+}
+
+pub struct Tally<'a> {
+    pub writes: Writes,
+    /// In the order they were acknowledged.
+    pub lost: Vec<&'a Operation>,
+}
+
+impl<'a> Tally<'a> {
+    pub fn of(history: &'a History, verdict: Option<&Verdict>) -> Self {
+        let all = history.operations().iter().filter(|operation| operation.is_write());
+        let count = |status| all.clone().filter(|write| write.status() == status).count() as u64;
+        let acknowledged = all.clone().filter(|write| write.status() == Status::Acknowledged);
+        let confirmed =
+            |writes: &[&Operation]| writes.iter().filter(|it| it.is_confirmed()).count() as u64;
+        let (lost, undecided) = match verdict {
+            Some(it) => {
+                (it.writes(history, Survival::Lost), it.writes(history, Survival::Undecided))
+            }
+            None => (Vec::new(), acknowledged.clone().collect()),
+        };
+        let writes = Writes {
+            acknowledged: count(Status::Acknowledged),
+            lost: verdict.map(|_| lost.len() as u64),
+            confirmed_lost: verdict.map(|_| confirmed(&lost)),
+            undecided: undecided.len() as u64,
+            rejected: count(Status::Rejected),
+            unknown: count(Status::Unknown),
+            unsent: history.unsent,
+            confirmed: acknowledged.filter(|write| write.is_confirmed()).count() as u64,
+            confirmed_undecided: confirmed(&undecided),
+        };
+        Self { writes, lost }
+    }
+
+    /// The first and the last lost acknowledgement.
+    pub fn window(&self) -> Option<(Duration, Duration)> {
+        Some((self.lost.first()?.answered()?.at, self.lost.last()?.answered()?.at))
+    }
+
+    pub fn window_ms(&self) -> Option<u64> {
+        let ms =
+            |(first, last): (Duration, Duration)| (last.as_millis() - first.as_millis()) as u64;
+        self.writes.lost.map(|_| self.window().map_or(0, ms))
+    }
+}

@@ -1,0 +1,187 @@
+//! Which acknowledged writes are lost, as seen from outside: from the clients' history, the steps
+//! and the final read. It trusts no node, and so it works on real servers too.
+
+mod ancestry;
+mod commands;
+mod deadlines;
+mod traces;
+
+use std::collections::BTreeMap;
+
+use lastwrite_resp::Frame;
+use lastwrite_scenario::{Action, Effect, FinalRead, History, Key, Operation, Scenario, Status};
+
+use self::ancestry::Ancestry;
+pub use self::commands::{Change, ChangeKind, Commands};
+pub use self::deadlines::Deadlines;
+use self::traces::Trace;
+pub use self::traces::has_effect;
+
+/// What became of an acknowledged write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Survival {
+    /// The surviving master has it, or lacks it only because of a later command or its deadline.
+    Kept,
+    Lost,
+    Undecided,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Certainty {
+    Yes,
+    No,
+    Maybe,
+}
+
+/// One answer for each operation of the history. Those that are no acknowledged write are kept.
+pub struct Verdict(pub Vec<Survival>);
+
+impl Verdict {
+    pub fn of(scenario: &Scenario, history: &History, read: &FinalRead) -> Self {
+        let (commands, deadlines) =
+            (Commands::of(history), Deadlines::new(scenario, history, read));
+        let may_evict = scenario.may_have(|config| config.maxmemory > 0);
+        let may_be_damaged =
+            scenario.steps.iter().any(|it| matches!(it.action, Action::Corrupt { .. }));
+        let ancestry = Ancestry::new(scenario, history, read);
+        let mut judge = Judge { commands, deadlines, ancestry, may_evict, may_be_damaged };
+
+        let (counters, others): (Vec<_>, Vec<_>) = writes_by_key(history)
+            .into_iter()
+            .partition(|(_, writes)| matches!(writes[0].effect, Effect::Increment(_)));
+        let mut traces = traces::of_unkeyed_writes(history, read, may_be_damaged);
+        for (key, writes) in others {
+            traces::of_key(key, &writes, read, judge.commands.may_write(key), &mut traces);
+        }
+        judge.learn(&traces);
+        // A counter's value cannot tell on which side of a flush it stands, but other keys can.
+        for (key, writes) in counters {
+            judge.trace_counter(&writes, read.values.get(key), &mut traces);
+        }
+
+        let mut answers = vec![Survival::Kept; history.operations().len()];
+        for (write, trace) in traces.into_iter().filter(|(write, _)| has_effect(write)) {
+            answers[write.id.0] = judge.survival(write, trace);
+        }
+        Self(answers)
+    }
+
+    /// In the order they were acknowledged.
+    pub fn writes<'a>(&self, history: &'a History, answer: Survival) -> Vec<&'a Operation> {
+        let all = history.operations().iter();
+        let mut writes: Vec<_> = all.filter(|write| self.0[write.id.0] == answer).collect();
+        writes.sort_by_key(|write| write.answered());
+        writes
+    }
+}
+
+struct Judge<'a> {
+    commands: Commands<'a>,
+    deadlines: Deadlines<'a>,
+    ancestry: Ancestry<'a>,
+    may_evict: bool,
+    may_be_damaged: bool,
+}
+
+impl<'a> Judge<'a> {
+    /// Works out, from the writes that are there and those that are not, which operations the
+    /// surviving data went through.
+    fn learn(&mut self, traces: &[(&'a Operation, Trace)]) {
+        for &(write, trace) in traces.iter().filter(|(write, _)| has_effect(write)) {
+            let changes = || write.effect.keys().iter().flat_map(|key| self.commands.covering(key));
+            let may_be_moved = changes().any(|change| change.kind != ChangeKind::Erases);
+            match trace {
+                Trace::Present if !may_be_moved => {
+                    self.ancestry.note_included(write);
+                    let outlived = changes().filter(|change| change.surely_follows(write));
+                    outlived.for_each(|change| self.ancestry.note_excluded(change.operation));
+                }
+                Trace::Missing
+                    if !self.may_vanish()
+                        && changes().next().is_none()
+                        && self.deadlines.has_come(write) == Certainty::No =>
+                {
+                    self.ancestry.note_excluded(write);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn trace_counter(
+        &self,
+        writes: &[&'a Operation],
+        value: Option<&Vec<u8>>,
+        traces: &mut Vec<(&'a Operation, Trace)>,
+    ) {
+        let (changed, later): (Vec<_>, Vec<_>) =
+            writes.iter().copied().partition(|write| self.changes_to(write).next().is_some());
+        // Unless the changes are in the history, the value may be from before them.
+        let is_blurred = changed.iter().any(|write| {
+            self.changes_to(write).any(|it| self.ancestry.includes(it.operation) != Certainty::Yes)
+        });
+        traces.extend(changed.into_iter().map(|write| (write, Trace::Missing)));
+        traces::of_counter(&later, value, self.may_evict, is_blurred, traces);
+    }
+
+    fn survival(&self, write: &Operation, trace: Trace) -> Survival {
+        if trace == Trace::Present {
+            return Survival::Kept;
+        }
+        let (in_history, deadline) =
+            (self.ancestry.includes(write), self.deadlines.has_come(write));
+        let is_intact = in_history == Certainty::Yes && !self.may_vanish();
+        let is_missing = trace == Trace::Missing
+            // A count of 0 may mean that the command did nothing.
+            || (in_history == Certainty::No && write.reply() != Some(&Frame::Integer(0))
+                && matches!(write.effect, Effect::Call(_)));
+        if (is_intact && !is_missing) || deadline == Certainty::Yes || self.is_replaced(write) {
+            Survival::Kept
+        } else if deadline == Certainty::Maybe || self.changes_to(write).next().is_some() {
+            if is_intact { Survival::Kept } else { Survival::Undecided }
+        } else if is_missing {
+            Survival::Lost
+        } else {
+            Survival::Undecided
+        }
+    }
+
+    /// Whether a write can be missing from data that went through it.
+    fn may_vanish(&self) -> bool {
+        self.may_evict || self.may_be_damaged
+    }
+
+    fn is_replaced(&self, write: &Operation) -> bool {
+        let is_replaced = |key| {
+            self.commands.covering(key).any(|change| {
+                change.replaces(write)
+                    && change.surely_follows(write)
+                    && self.ancestry.includes(change.operation) == Certainty::Yes
+            })
+        };
+        let keys = write.effect.keys();
+        !keys.is_empty() && keys.iter().all(is_replaced)
+    }
+
+    /// The commands that may be why the write cannot be seen.
+    fn changes_to(&self, write: &Operation) -> impl Iterator<Item = &Change<'a>> {
+        let changes = write.effect.keys().iter().flat_map(|key| self.commands.covering(key));
+        changes.filter(|change| {
+            change.may_affect(write) && self.ancestry.includes(change.operation) != Certainty::No
+        })
+    }
+}
+
+/// The workloads' writes that may have happened, for each key in the order they were sent.
+pub fn writes_by_key(history: &History) -> BTreeMap<&Key, Vec<&Operation>> {
+    let mut keys: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for operation in history.operations() {
+        if let Some(key) = operation.effect.key().filter(|_| operation.is_write())
+            && !matches!(operation.effect, Effect::Call(_) | Effect::Preloaded(_))
+            && operation.status() != Status::Rejected
+        {
+            keys.entry(key).or_default().push(operation);
+        }
+    }
+    keys
+}
