@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use clap::value_parser;
+use lastwrite_advise::Deployment;
 use lastwrite_config::{Config, parse_memory};
 use lastwrite_report::{advice, html, json};
 use lastwrite_scenario::read_at_most;
-use lastwrite_search::advise::Deployment;
 
 use crate::failure::{Failure, shown};
 use crate::output;
@@ -67,8 +67,8 @@ pub(crate) fn advise(arguments: &Arguments) -> Result<(), Failure> {
         value_bytes: arguments.value_size,
         dataset_bytes: arguments.dataset.or(limit).unwrap_or(USUAL_DATASET),
     };
-    let found = (arguments.effort)
-        .supervise(|pool| lastwrite_search::advise::advise(&config, deployment, pool))?;
+    let found =
+        (arguments.effort).supervise(|pool| lastwrite_advise::advise(&config, deployment, pool))?;
     let (found, name) =
         (found.ok_or(Failure::Interrupted)?.map_err(Failure::Search)?, shown(&arguments.file));
     if let Some(path) = &arguments.report {

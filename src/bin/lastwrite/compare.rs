@@ -5,12 +5,13 @@ use std::process::ExitCode;
 
 use clap::value_parser;
 use lastwrite_base::Profile;
-use lastwrite_compare::{Comparison, Figures, Prediction, RealRun, Trial, Verdict, predict};
 use lastwrite_local::Server;
 use lastwrite_local::local::{self, Interrupt, RunError};
 use lastwrite_report::comparison::{self, Method};
 use lastwrite_scenario::{Scenario, Setting, Source};
-use lastwrite_verdict::Outcome;
+use lastwrite_search::compare::{
+    Comparison, Figures, Prediction, RealRun, Trial, Verdict, predict,
+};
 
 use crate::failure::Failure;
 use crate::selection::{Selection, warn_of_inert_directives};

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use lastwrite_local::Server;
 use lastwrite_local::local::{self, Interrupt};
 use lastwrite_report::html::{self, Chart};
-use lastwrite_report::{Run, Verdict, json, junit, local_flags, replay_command, terminal};
+use lastwrite_report::{RunReport, Verdict, json, junit, local_flags, replay_command, terminal};
 use lastwrite_scenario::Scenario;
 use lastwrite_sim::{Log, Options};
 use lastwrite_trace::Recorder;
@@ -95,7 +95,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode, Failure> {
         )?;
     }
     output::print(&if arguments.json { json::document(&runs) } else { terminal::total(&runs) })?;
-    Ok(ExitCode::from(match runs.iter().map(Run::verdict).max() {
+    Ok(ExitCode::from(match runs.iter().map(RunReport::verdict).max() {
         Some(Verdict::Passed) | None => 0,
         Some(Verdict::Failed) => 1,
         Some(Verdict::NotCarriedOut) => 2,
@@ -115,7 +115,7 @@ fn run_all<'a>(
     jobs: &'a [Job],
     real: Option<&Real>,
     arguments: &Arguments,
-) -> Result<(Vec<Run<'a>>, Vec<Extras>), Failure> {
+) -> Result<(Vec<RunReport<'a>>, Vec<Extras>), Failure> {
     let threads = if real.is_some() { parallel::real_runs() } else { parallel::cores() };
     let mut all = (Vec::new(), Vec::new());
     let work = |job| run_one(job, real, arguments);
@@ -137,7 +137,7 @@ fn run_one<'a>(
     Job { origin, scenario }: &'a Job,
     real: Option<&Real>,
     arguments: &Arguments,
-) -> (Run<'a>, Extras) {
+) -> (RunReport<'a>, Extras) {
     let mut replay = replay_command(origin, scenario.seed, &arguments.selection.changes.settings);
     let (result, extras) = match real {
         None => simulate(scenario, arguments),
@@ -148,7 +148,7 @@ fn run_one<'a>(
             (result.map_err(|error| error.to_string()), Extras { log, ..Extras::default() })
         }
     };
-    (Run { scenario, replay, result }, extras)
+    (RunReport { scenario, replay, result }, extras)
 }
 
 fn simulate(scenario: &Scenario, arguments: &Arguments) -> (Result<Outcome, String>, Extras) {

@@ -1,6 +1,6 @@
 //! What `advise` has to say: in words that the page shares, and as text.
 
-use lastwrite_search::advise::{
+use lastwrite_advise::{
     Advice, Caveat, Change, Deployment, Failure, Finding, Loss, SEEDS, Safeguard, Size, Sizing,
 };
 

@@ -3,8 +3,8 @@
 use std::iter;
 
 use anstyle::Style;
-use lastwrite_compare::{Comparison, Prediction, Range, SLIP, Trial, Verdict};
 use lastwrite_scenario::printable;
+use lastwrite_search::compare::{Comparison, Prediction, Range, SLIP, Trial, Verdict};
 use serde::Serialize;
 
 use crate::json;

@@ -1,12 +1,12 @@
 //! The table of `crashpoints`.
 
 use anstyle::Style;
-use lastwrite_search::crashpoints::{Crash, DOWNTIME, Point, Survey, Trial};
+use lastwrite_search::crashpoints::{Crash, CrashMatrix, DOWNTIME, Point, Trial};
 
 use crate::table::{columns, heading, plain};
 use crate::terminal::{BAD, GOOD, LOSS, QUIET, TITLE, count, paint};
 
-pub fn text(survey: &Survey) -> String {
+pub fn text(survey: &CrashMatrix) -> String {
     let titles = heading(["node", "crash point", "kill", "power cut", "torn power cut"]);
     let rows = survey.points.iter().map(|Point { node, point, crashes }| {
         [plain(node), plain(point)].into_iter().chain(crashes.iter().map(cell)).collect()

@@ -1,6 +1,6 @@
 //! What `explore` found, as text.
 
-use lastwrite_search::explore::{Findings, Mishap};
+use lastwrite_search::explore::{Findings, RunError};
 
 use crate::run_command;
 use crate::terminal::{BAD, GOOD, QUIET, count, paint};
@@ -23,7 +23,7 @@ pub fn text(findings: &Findings) -> String {
     }
     let bugs: String = findings.plan.bugs.iter().map(|bug| format!(" --bug {bug}")).collect();
     let server = &findings.plan.server;
-    for Mishap { seed, error, .. } in &findings.errors {
+    for RunError { seed, error, .. } in &findings.errors {
         lines.push(paint(BAD, &format!("! a run was not carried out: {error}")));
         lines.push(paint(
             QUIET,

@@ -5,12 +5,12 @@ mod lanes;
 mod scale;
 mod sweep;
 
-use lastwrite_search::advise::{Advice, Change, Finding};
+use lastwrite_advise::{Advice, Change, Finding};
 use lastwrite_search::sweep::Summary;
 use minijinja::{Environment, UndefinedBehavior, Value, context};
 
 pub use self::chart::Chart;
-use crate::{Run, Verdict, advice};
+use crate::{RunReport, Verdict, advice};
 
 const TEMPLATES: [(&str, &str); 5] = [
     ("style.css", include_str!("../templates/style.css")),
@@ -20,7 +20,7 @@ const TEMPLATES: [(&str, &str); 5] = [
     ("advice.html", include_str!("../templates/advice.html")),
 ];
 
-pub fn runs(runs: &[(&Run<'_>, &Chart)]) -> String {
+pub fn runs(runs: &[(&RunReport<'_>, &Chart)]) -> String {
     let sections = runs.iter().map(|(run, chart)| {
         let outcome = run.result.as_ref().ok();
         let timeline = outcome.iter().flat_map(|outcome| &outcome.timeline);

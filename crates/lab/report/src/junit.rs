@@ -4,11 +4,11 @@ use anstream::adapter::strip_str;
 use lastwrite_scenario::printable;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
-use crate::{Run, Verdict, terminal};
+use crate::{RunReport, Verdict, terminal};
 
 const SUITE: &str = "lastwrite";
 
-pub fn document(runs: &[Run<'_>]) -> String {
+pub fn document(runs: &[RunReport<'_>]) -> String {
     let mut suite = TestSuite::new(SUITE);
     suite.add_test_cases(runs.iter().map(test_case));
     let mut report = Report::new(SUITE);
@@ -16,7 +16,7 @@ pub fn document(runs: &[Run<'_>]) -> String {
     report.to_string().expect("writing to memory cannot fail")
 }
 
-fn test_case(run: &Run<'_>) -> TestCase {
+fn test_case(run: &RunReport<'_>) -> TestCase {
     let mut status = match run.verdict() {
         Verdict::Passed => TestCaseStatus::success(),
         Verdict::Failed => TestCaseStatus::non_success(NonSuccessKind::Failure),

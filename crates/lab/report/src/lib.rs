@@ -21,7 +21,7 @@ use lastwrite_verdict::Outcome;
 pub use replay::{local_flags, replay_command, run_command, set_flags};
 
 /// One scenario, and what came of running it.
-pub struct Run<'a> {
+pub struct RunReport<'a> {
     pub scenario: &'a Scenario,
     /// The command line that repeats the run.
     pub replay: String,
@@ -37,7 +37,7 @@ pub enum Verdict {
     NotCarriedOut,
 }
 
-impl Run<'_> {
+impl RunReport<'_> {
     pub fn verdict(&self) -> Verdict {
         match &self.result {
             Ok(outcome) if outcome.passed => Verdict::Passed,

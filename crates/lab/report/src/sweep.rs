@@ -2,7 +2,7 @@
 
 use lastwrite_scenario::Setting;
 use lastwrite_search::Shard;
-use lastwrite_search::sweep::{Cell, Settings, Summary, Trouble};
+use lastwrite_search::sweep::{Cell, FlaggedRun, Settings, Summary};
 
 use crate::set_flags;
 use crate::table::{Row, columns, heading, plain};
@@ -39,7 +39,7 @@ pub fn text(summary: &Summary) -> String {
         );
     }
     for (label, troubles) in troubles(summary, &doubts) {
-        for Trouble { settings, seed, what } in troubles.iter().take(TROUBLES_SHOWN) {
+        for FlaggedRun { settings, seed, what } in troubles.iter().take(TROUBLES_SHOWN) {
             let complaint = paint(BAD, &format!("! {label}: {what}"));
             text +=
                 &format!("  {complaint}  {}\n", paint(QUIET, &replay(summary, settings, *seed)));
@@ -54,8 +54,8 @@ pub fn text(summary: &Summary) -> String {
 /// Each kind of trouble, under its label.
 pub(crate) fn troubles<'a>(
     summary: &'a Summary,
-    doubts: &'a [Trouble],
-) -> [(&'static str, &'a [Trouble]); 4] {
+    doubts: &'a [FlaggedRun],
+) -> [(&'static str, &'a [FlaggedRun]); 4] {
     [
         ("loss not known", doubts),
         ("violation", summary.violations.as_slice()),
@@ -65,12 +65,12 @@ pub(crate) fn troubles<'a>(
 }
 
 /// For each cell that has runs whose loss is not known: how many, and the first of them.
-pub(crate) fn doubts(summary: &Summary) -> Vec<Trouble> {
+pub(crate) fn doubts(summary: &Summary) -> Vec<FlaggedRun> {
     let doubt = |cell: &Cell| {
         let (seed, why) = cell.worst_seed.zip(cell.why_not_known.as_ref())?;
         let what =
             format!("{} of {}; in the first, {why}", cell.not_known, count(cell.runs, "run"));
-        Some(Trouble { settings: cell.settings.clone(), seed, what })
+        Some(FlaggedRun { settings: cell.settings.clone(), seed, what })
     };
     summary.cells.iter().filter_map(doubt).collect()
 }

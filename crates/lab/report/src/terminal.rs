@@ -4,7 +4,7 @@ use anstyle::{AnsiColor, Style};
 use lastwrite_scenario::printable;
 use lastwrite_verdict::{Happening, Local, Outcome};
 
-use crate::{Run, Verdict};
+use crate::{RunReport, Verdict};
 
 pub(crate) const TITLE: Style = Style::new().bold();
 pub(crate) const QUIET: Style = Style::new().dimmed();
@@ -16,7 +16,7 @@ pub(crate) const BAD: Style = AnsiColor::Red.on_default().bold();
 const TIMELINE_LINES: usize = 16;
 
 /// What happened in one run, what it lost and why, and how to see it again.
-pub fn story(run: &Run<'_>) -> String {
+pub fn story(run: &RunReport<'_>) -> String {
     let (name, about) = (&run.scenario.name, &run.scenario.about);
     let mut lines = vec![format!("{}  {}", paint(TITLE, name), one_line(about))];
     if let Ok(outcome) = &run.result {
@@ -37,7 +37,7 @@ pub fn story(run: &Run<'_>) -> String {
 }
 
 /// One line for all the runs, which names those that did not pass.
-pub fn total(runs: &[Run<'_>]) -> String {
+pub fn total(runs: &[RunReport<'_>]) -> String {
     let names = |verdict| {
         let runs = runs.iter().filter(|run| run.verdict() == verdict);
         runs.map(|run| run.scenario.name.as_str()).collect::<Vec<_>>()

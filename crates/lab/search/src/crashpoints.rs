@@ -9,7 +9,7 @@ use lastwrite_sim::{Sight, Witness};
 use lastwrite_verdict::{Outcome, Violation};
 use serde::Serialize;
 
-use crate::pool::Leash;
+use crate::pool::CancelToken;
 use crate::{FORMAT, Pool};
 
 /// How long a crashed node stays down.
@@ -24,7 +24,7 @@ pub enum Crash {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Survey {
+pub struct CrashMatrix {
     format: u32,
     pub scenario: String,
     pub seed: u64,
@@ -59,7 +59,7 @@ struct Reached {
 }
 
 #[derive(Default)]
-struct Scout {
+struct CrashPointObserver {
     zero: Option<Duration>,
     reached: Vec<Reached>,
 }
@@ -77,15 +77,15 @@ impl Crash {
 }
 
 /// `None` after an interruption. The error says why the scenario itself cannot be run.
-pub fn survey(scenario: &Scenario, pool: &Pool<'_>) -> Option<Result<Survey, String>> {
+pub fn survey(scenario: &Scenario, pool: &Pool<'_>) -> Option<Result<CrashMatrix, String>> {
     let reached = match pool.map("scouting", vec![scenario.clone()], scout)?.pop()? {
         Ok(reached) => reached,
         Err(why) => return Some(Err(why)),
     };
     let cases = reached.iter().flat_map(|reached| Crash::ALL.map(|crash| (*reached, crash)));
     let base = scenario.clone();
-    let results = pool.map("crashing", cases.collect(), move |(reached, crash), leash| {
-        let outcome = lastwrite_sim::run_with(&strike(&base, *reached, *crash), leash.options());
+    let results = pool.map("crashing", cases.collect(), move |(reached, crash), token| {
+        let outcome = lastwrite_sim::run_with(&strike(&base, *reached, *crash), token.options());
         outcome.map_err(|error| error.to_string())
     })?;
     let points = reached.iter().zip(results.chunks(Crash::ALL.len())).map(|(reached, results)| {
@@ -95,17 +95,17 @@ pub fn survey(scenario: &Scenario, pool: &Pool<'_>) -> Option<Result<Survey, Str
         Point { node, point: reached.point.name(), crashes }
     });
     let (name, seed) = (scenario.name.clone(), scenario.seed);
-    Some(Ok(Survey { format: FORMAT, scenario: name, seed, points: points.collect() }))
+    Some(Ok(CrashMatrix { format: FORMAT, scenario: name, seed, points: points.collect() }))
 }
 
-fn scout(scenario: &Scenario, leash: &Leash) -> Result<Vec<Reached>, String> {
-    let mut options = leash.options();
-    let scout = options.witness(Scout::default());
+fn scout(scenario: &Scenario, token: &CancelToken) -> Result<Vec<Reached>, String> {
+    let mut options = token.options();
+    let scout = options.witness(CrashPointObserver::default());
     lastwrite_sim::run_with(scenario, options).map_err(|error| error.to_string())?;
     Ok(scout.take().reached)
 }
 
-impl Witness for Scout {
+impl Witness for CrashPointObserver {
     fn see(&mut self, scenario: &Scenario, at: Duration, sight: Sight<'_>) {
         match (sight, self.zero) {
             (Sight::TimeZero, _) => self.zero = Some(at),
@@ -166,7 +166,7 @@ impl Trial {
     }
 }
 
-impl Survey {
+impl CrashMatrix {
     pub fn trials(&self) -> impl Iterator<Item = (&Point, &Trial)> {
         self.points.iter().flat_map(|point| point.crashes.iter().map(move |trial| (point, trial)))
     }

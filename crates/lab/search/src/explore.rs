@@ -1,9 +1,9 @@
 //! Random scenarios, in search of a broken promise.
 
+mod coverage;
 mod draft;
 mod findings;
 mod generate;
-mod rare;
 mod shrink;
 
 use std::collections::BTreeMap;
@@ -16,10 +16,10 @@ use lastwrite_scenario::ViolationKind;
 use lastwrite_scenario::driver::Seed;
 use lastwrite_verdict::Violation;
 
-pub use self::findings::{Find, Findings, Mishap, Plan};
+use self::coverage::Coverage;
+pub use self::findings::{Counterexample, Findings, Plan, RunError};
 use self::generate::{LOSSLESS_BITS, generate};
-use self::rare::Tally;
-use crate::pool::Leash;
+use crate::pool::CancelToken;
 use crate::{Pool, Shard};
 
 /// Seeds that JSON readers keep exact, and that a scenario file can hold.
@@ -107,11 +107,11 @@ impl Exploration<'_> {
             }
         };
         let mut found = BTreeMap::<_, (u64, Violation, u64)>::new();
-        let work = move |run, leash: &Leash| try_seed(seed_of(run), server, bugs, leash);
+        let work = move |run, token: &CancelToken| try_seed(seed_of(run), server, bugs, token);
         pool.run(runs, work, |run, result| {
             findings.runs += 1;
             match result {
-                Err(error) => findings.errors.push(Mishap { run, seed: seed_of(run), error }),
+                Err(error) => findings.errors.push(RunError { run, seed: seed_of(run), error }),
                 Ok(Finished { simulated_ms, mut violations, server_fault, reached }) => {
                     findings.count(simulated_ms, reached.into_iter().map(|state| (state, 1)));
                     violations.sort_by_key(|violation| violation.kind);
@@ -147,21 +147,21 @@ impl Exploration<'_> {
         run: u64,
         violation: Violation,
         runs: u64,
-    ) -> Find {
+    ) -> Counterexample {
         let (seed, bugs) = (self.seeds()(run), self.bugs);
         let pool = Pool { patience: pool.patience.saturating_mul(SHRINKING_PATIENCE), ..*pool };
         pool.supervisor.progress("shrinking", 0, 1);
         let shrunk =
-            pool.map("shrinking", vec![generate(seed, self.server)], move |draft, leash| {
-                shrink::shrink(draft.clone(), bugs, symptom, leash).ok_or_else(String::new)
+            pool.map("shrinking", vec![generate(seed, self.server)], move |draft, token| {
+                shrink::shrink(draft.clone(), bugs, symptom, token).ok_or_else(String::new)
             });
         let shrunk = shrunk.and_then(|mut results| results.pop()?.ok());
         let (draft, violation) = shrunk.unwrap_or_else(|| (generate(seed, self.server), violation));
-        Find {
+        Counterexample {
             kind: symptom.kind,
             server_fault: symptom.server_fault.map(str::to_owned),
             seed,
-            scenario: Find::path(self.out, symptom.kind, seed),
+            scenario: Counterexample::path(self.out, symptom.kind, seed),
             steps: draft.steps().len(),
             toml: draft.planting(bugs).explained(&violation, seed),
             detail: violation.detail,
@@ -171,15 +171,20 @@ impl Exploration<'_> {
     }
 }
 
-fn try_seed(seed: u64, server: Profile, bugs: Bugs, leash: &Leash) -> Result<Finished, String> {
+fn try_seed(
+    seed: u64,
+    server: Profile,
+    bugs: Bugs,
+    token: &CancelToken,
+) -> Result<Finished, String> {
     let scenario =
         generate(seed, server).planting(bugs).load().map_err(|error| error.to_string())?;
-    let mut options = leash.options();
-    let tally = options.witness(Tally::default());
+    let mut options = token.options();
+    let coverage = options.witness(Coverage::default());
     let outcome = lastwrite_sim::run_with(&scenario, options).map_err(|error| error.to_string())?;
     let (simulated_ms, violations) = (outcome.simulated_ms, outcome.violations);
     let server_fault = outcome.server_faults.first().map(|it| it.fault);
-    Ok(Finished { simulated_ms, violations, server_fault, reached: tally.take().names() })
+    Ok(Finished { simulated_ms, violations, server_fault, reached: coverage.take().names() })
 }
 
 #[cfg(test)]

@@ -1,8 +1,8 @@
-//! Many runs at once: sweeps, exploration, shrinking, crash points and advice.
+//! Many runs at once: sweeps, exploration, shrinking, crash points and comparisons.
 //!
 //! Internal to Lastwrite: this interface may change in any release.
 
-pub mod advise;
+pub mod compare;
 pub mod crashpoints;
 pub mod explore;
 mod pool;
@@ -10,7 +10,7 @@ mod shard;
 mod spread;
 pub mod sweep;
 
-pub use pool::{Pool, Supervisor};
+pub use pool::{CancelToken, Pool, Supervisor};
 pub use shard::{MergeError, Shard};
 pub use spread::Spread;
 

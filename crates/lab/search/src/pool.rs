@@ -31,13 +31,13 @@ pub struct Pool<'a> {
 
 /// Gives each run of a job the means to end when the job is given up.
 #[derive(Clone, Default)]
-pub(crate) struct Leash {
+pub struct CancelToken {
     cancelled: Arc<AtomicBool>,
     queued: Arc<AtomicBool>,
 }
 
-impl Leash {
-    pub(crate) fn options(&self) -> Options {
+impl CancelToken {
+    pub fn options(&self) -> Options {
         Options {
             cancelled: self.cancelled.clone(),
             queued: self.queued.clone(),
@@ -55,21 +55,21 @@ impl Pool<'_> {
     pub(crate) fn run<T: Send + 'static>(
         &self,
         jobs: impl IntoIterator<Item = u64>,
-        work: impl Fn(u64, &Leash) -> Result<T, String> + Send + Sync + 'static,
+        work: impl Fn(u64, &CancelToken) -> Result<T, String> + Send + Sync + 'static,
         mut take: impl FnMut(u64, Result<T, String>) -> ControlFlow<()>,
     ) {
         let (mut jobs, work) = (jobs.into_iter().fuse(), Arc::new(work));
         let (sender, receiver) = mpsc::channel();
-        let mut running = BTreeMap::<u64, (Instant, Leash)>::new();
+        let mut running = BTreeMap::<u64, (Instant, CancelToken)>::new();
         while !self.supervisor.is_interrupted() {
             while running.len() < self.threads
                 && let Some(job) = jobs.next()
             {
-                let (work, sender, leash) = (work.clone(), sender.clone(), Leash::default());
-                running.insert(job, (Instant::now(), leash.clone()));
+                let (work, sender, token) = (work.clone(), sender.clone(), CancelToken::default());
+                running.insert(job, (Instant::now(), token.clone()));
                 // A thread for each job, since one that is stuck can only be left behind.
                 std::thread::spawn(move || {
-                    let result = catch_unwind(AssertUnwindSafe(|| work(job, &leash)));
+                    let result = catch_unwind(AssertUnwindSafe(|| work(job, &token)));
                     let panicked =
                         |panic: Box<_>| format!("it panicked: {}", panic_message(&*panic));
                     let _ = sender.send((job, result.map_err(panicked).flatten()));
@@ -91,25 +91,25 @@ impl Pool<'_> {
             } else {
                 continue;
             };
-            if let Some((_, leash)) = running.remove(&job) {
-                leash.pull();
+            if let Some((_, token)) = running.remove(&job) {
+                token.pull();
                 if take(job, result).is_break() {
                     break;
                 }
             }
         }
-        running.values().for_each(|(_, leash)| leash.pull());
+        running.values().for_each(|(_, token)| token.pull());
     }
 
     /// The results in the order of the items, or `None` after an interruption.
-    pub(crate) fn map<I: Send + Sync + 'static, T: Send + 'static>(
+    pub fn map<I: Send + Sync + 'static, T: Send + 'static>(
         &self,
         activity: &str,
         items: Vec<I>,
-        work: impl Fn(&I, &Leash) -> Result<T, String> + Send + Sync + 'static,
+        work: impl Fn(&I, &CancelToken) -> Result<T, String> + Send + Sync + 'static,
     ) -> Option<Vec<Result<T, String>>> {
         let (total, mut results) = (items.len() as u64, BTreeMap::new());
-        let work = move |job, leash: &Leash| work(&items[job as usize], leash);
+        let work = move |job, token: &CancelToken| work(&items[job as usize], token);
         self.run(0..total, work, |job, result| {
             results.insert(job, result);
             self.supervisor.progress(activity, results.len() as u64, total);

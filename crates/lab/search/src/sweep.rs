@@ -14,7 +14,7 @@ use siphasher::sip::SipHasher13;
 
 pub use self::grid::Axis;
 pub use self::row::Row;
-pub use self::summary::{Cell, Percentiles, Settings, Summary, Trouble};
+pub use self::summary::{Cell, FlaggedRun, Percentiles, Settings, Summary};
 pub use self::table::Table;
 use crate::{Pool, RELEASE, Shard};
 
@@ -109,10 +109,10 @@ impl Sweep {
         let mut kept = Ok(());
         pool.run(
             wanted,
-            move |run, leash| {
+            move |run, token| {
                 let (_, scenario) = &cells[(run / seeds) as usize];
                 let scenario = scenario.with_seed(seed(scenario, run));
-                let outcome = lastwrite_sim::run_with(&scenario, leash.options());
+                let outcome = lastwrite_sim::run_with(&scenario, token.options());
                 outcome.map(|outcome| Row::of(&scenario, &outcome)).map_err(|it| it.to_string())
             },
             |run, result| {

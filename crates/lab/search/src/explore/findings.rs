@@ -7,7 +7,7 @@ use lastwrite_base::Profile;
 use lastwrite_scenario::ViolationKind;
 use serde::{Deserialize, Serialize};
 
-use super::{Exploration, Extent, rare};
+use super::{Exploration, Extent, coverage};
 use crate::shard::{Part, check_whole};
 use crate::{FORMAT, MergeError, RELEASE, Shard};
 
@@ -19,8 +19,8 @@ pub struct Findings {
     pub runs: u64,
     pub simulated_ms: u64,
     /// The first of each kind, and of each fault of the server.
-    pub violations: Vec<Find>,
-    pub errors: Vec<Mishap>,
+    pub violations: Vec<Counterexample>,
+    pub errors: Vec<RunError>,
     /// How many runs reached each rare state.
     pub reached: BTreeMap<String, u64>,
     pub unreached: Vec<String>,
@@ -41,7 +41,7 @@ pub struct Plan {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Find {
+pub struct Counterexample {
     pub kind: ViolationKind,
     /// The first of Redis's own faults that struck in the run.
     pub server_fault: Option<String>,
@@ -60,7 +60,7 @@ pub struct Find {
 
 /// A run that could not be carried out.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Mishap {
+pub struct RunError {
     pub(super) run: u64,
     pub seed: u64,
     pub error: String,
@@ -70,7 +70,7 @@ fn our_server() -> String {
     Profile::Lastwrite.name().to_owned()
 }
 
-impl Find {
+impl Counterexample {
     pub(super) fn path(out: &Path, kind: ViolationKind, seed: u64) -> PathBuf {
         out.join(format!("{kind}-{seed}.toml"))
     }
@@ -123,8 +123,9 @@ impl Findings {
             first.runs = first.runs.saturating_add(if is_alike { later.runs } else { 0 });
             is_alike
         });
-        self.errors.sort_by_key(|mishap| mishap.run);
-        self.unreached = rare::all().filter(|state| !self.reached.contains_key(state)).collect();
+        self.errors.sort_by_key(|error| error.run);
+        self.unreached =
+            coverage::all().filter(|state| !self.reached.contains_key(state)).collect();
     }
 
     /// Each part comes with the name of its file. The scenario files are to go to `out`.
@@ -140,7 +141,7 @@ impl Findings {
         let mut whole = Self { shard: Shard::WHOLE, ..whole.expect("a whole has a part") };
         whole.sort();
         for find in &mut whole.violations {
-            find.scenario = Find::path(out, find.kind, find.seed);
+            find.scenario = Counterexample::path(out, find.kind, find.seed);
         }
         Ok(whole)
     }

@@ -4,14 +4,14 @@
 //! always masked by a third.
 
 mod deployment;
-mod dice;
 mod faults;
+mod rng;
 
 use lastwrite_base::Profile;
 use lastwrite_scenario::driver::Seed;
 
 use self::deployment::Deployment;
-use self::dice::Dice;
+use self::rng::Rng;
 use super::SEED_MASK;
 use super::draft::{Draft, table, time};
 
@@ -24,11 +24,11 @@ const SETTLE_OF_LOSSLESS: &str = "100s";
 pub(super) const LOSSLESS_BITS: u64 = 0b1111;
 
 pub(super) fn generate(seed: u64, server: Profile) -> Draft {
-    let mut dice = Dice(Seed(seed).stream("generator"));
+    let mut rng = Rng(Seed(seed).stream("generator"));
     let is_lossless = server == Profile::Lastwrite && seed & LOSSLESS_BITS == LOSSLESS_BITS;
-    let deployment = Deployment::draw(&mut dice, server, is_lossless);
-    let ends_abruptly = dice.chance(if is_lossless { 15 } else { 35 });
-    let (steps, duration) = faults::draw(&mut dice, &deployment, ends_abruptly);
+    let deployment = Deployment::draw(&mut rng, server, is_lossless);
+    let ends_abruptly = rng.chance(if is_lossless { 15 } else { 35 });
+    let (steps, duration) = faults::draw(&mut rng, &deployment, ends_abruptly);
     let settle = if is_lossless { SETTLE_OF_LOSSLESS } else { SETTLE };
     let mut scenario = table! {
         "format" => 1,
@@ -36,10 +36,10 @@ pub(super) fn generate(seed: u64, server: Profile) -> Draft {
         "seed" => (seed & SEED_MASK).cast_signed(),
         "duration" => time(duration),
         "tick" => TICK,
-        "settle" => if ends_abruptly { dice.pick(&["0s", "300ms", settle, settle]) } else { settle },
+        "settle" => if ends_abruptly { rng.pick(&["0s", "300ms", settle, settle]) } else { settle },
         "steps" => steps,
-        "clients" => deployment.clients(&mut dice, duration),
-        "apps" => deployment.apps(&mut dice),
+        "clients" => deployment.clients(&mut rng, duration),
+        "apps" => deployment.apps(&mut rng),
     };
     scenario.extend(deployment.tables);
     Draft(scenario)

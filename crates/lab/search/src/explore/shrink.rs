@@ -9,7 +9,7 @@ use toml::{Table, Value};
 
 use super::Symptom;
 use super::draft::{Draft, table, time};
-use crate::pool::Leash;
+use crate::pool::CancelToken;
 
 /// Counted in tries and not in time, so that a violation shrinks alike on every machine.
 const MOST_TRIES: usize = 1500;
@@ -22,7 +22,7 @@ const PASSES: [Pass; 5] = [fewer_steps, fewer_keys, shorter, slower_clients, rou
 struct Shrinker<'a> {
     bugs: Bugs,
     symptom: Symptom,
-    leash: &'a Leash,
+    token: &'a CancelToken,
 }
 
 struct Failing {
@@ -37,9 +37,9 @@ pub(super) fn shrink(
     draft: Draft,
     bugs: Bugs,
     symptom: Symptom,
-    leash: &Leash,
+    token: &CancelToken,
 ) -> Option<(Draft, Violation)> {
-    let shrinker = Shrinker { bugs, symptom, leash };
+    let shrinker = Shrinker { bugs, symptom, token };
     let (mut best, mut tries) = (shrinker.judge(draft)?, 0);
     loop {
         let before = best.draft.clone();
@@ -49,7 +49,7 @@ pub(super) fn shrink(
             while next < candidates.len() && tries < MOST_TRIES {
                 tries += 1;
                 match shrinker.judge(candidates[next].clone()) {
-                    Some(simpler) if simpler.blemishes() <= best.blemishes() => {
+                    Some(simpler) if simpler.defects() <= best.defects() => {
                         candidates = pass(&simpler.draft);
                         best = simpler;
                     }
@@ -74,13 +74,13 @@ impl Shrinker<'_> {
     }
 
     fn run(&self, draft: &Draft) -> Option<Outcome> {
-        lastwrite_sim::run_with(&draft.load().ok()?, self.leash.options()).ok()
+        lastwrite_sim::run_with(&draft.load().ok()?, self.token.options()).ok()
     }
 }
 
 impl Failing {
     /// What would keep the scenario from passing once the fault is mended.
-    fn blemishes(&self) -> usize {
+    fn defects(&self) -> usize {
         let is_master_down = self.sound.master.is_none() && self.sound.refused.is_empty();
         self.sound.failed_steps.len() + usize::from(is_master_down)
     }

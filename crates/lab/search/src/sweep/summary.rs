@@ -17,13 +17,13 @@ pub struct Summary {
     pub missing: u64,
     pub cells: Vec<Cell>,
     /// The runs that broke a promise.
-    pub violations: Vec<Trouble>,
+    pub violations: Vec<FlaggedRun>,
     /// The runs that could not be carried out.
-    pub errors: Vec<Trouble>,
+    pub errors: Vec<FlaggedRun>,
     /// The cells in which no run's loss is known, each with its first run.
-    pub inconclusive: Vec<Trouble>,
+    pub inconclusive: Vec<FlaggedRun>,
     /// The runs that did not meet `[expect]`, if they were held to it.
-    pub failed: Option<Vec<Trouble>>,
+    pub failed: Option<Vec<FlaggedRun>>,
 }
 
 /// Keys and values, in the order of the axes.
@@ -72,7 +72,7 @@ impl Percentiles {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Trouble {
+pub struct FlaggedRun {
     pub settings: Settings,
     pub seed: u64,
     pub what: String,
@@ -94,11 +94,11 @@ impl Table {
         let cells: Vec<_> = cells.collect();
         let inconclusive = cells.iter().filter(|cell| cell.lost.is_none()).filter_map(|cell| {
             let (seed, what) = cell.worst_seed.zip(cell.why_not_known.clone())?;
-            Some(Trouble { settings: cell.settings.clone(), seed, what })
+            Some(FlaggedRun { settings: cell.settings.clone(), seed, what })
         });
         let troubles = |what: fn(&Row) -> &String| {
             let troubled = rows.iter().filter(|(_, row)| !what(row).is_empty());
-            let trouble = |(values, row): &&(Vec<_>, Row)| Trouble {
+            let trouble = |(values, row): &&(Vec<_>, Row)| FlaggedRun {
                 settings: settings(values),
                 seed: row.seed,
                 what: what(row).clone(),

@@ -6,7 +6,7 @@ use lastwrite_base::Profile;
 use lastwrite_scenario::{Named, WorkloadKind};
 use toml::Table;
 
-use super::dice::Dice;
+use super::rng::Rng;
 use crate::explore::draft::{table, time};
 
 const NODES: [&str; 5] = ["a", "b", "c", "d", "e"];
@@ -73,47 +73,47 @@ pub(super) struct Deployment {
 }
 
 impl Deployment {
-    pub(super) fn draw(dice: &mut Dice, server: Profile, is_lossless: bool) -> Self {
+    pub(super) fn draw(rng: &mut Rng, server: Profile, is_lossless: bool) -> Self {
         let has_safeguards = server == Profile::Lastwrite;
         let sizes: &[_] =
             if is_lossless { &[3, 3, 3, 3, 4, 5] } else { &[1, 1, 2, 2, 2, 3, 3, 3, 4] };
-        let nodes = &NODES[..dice.pick(sizes)];
-        let is_chained = !is_lossless && dice.chance(45);
+        let nodes = &NODES[..rng.pick(sizes)];
+        let is_chained = !is_lossless && rng.chance(45);
         let master =
             |node: usize| node.checked_sub(1).map(|it| if is_chained { it.min(1) } else { 0 });
         let masters: Vec<_> = (0..nodes.len()).map(master).collect();
-        let has_sentinels = is_lossless || (nodes.len() > 1 && dice.chance(12));
+        let has_sentinels = is_lossless || (nodes.len() > 1 && rng.chance(12));
         let sentinels = if has_sentinels { &SENTINELS[..] } else { &[] };
-        let has_aof = is_lossless || dice.chance(60);
+        let has_aof = is_lossless || rng.chance(60);
 
-        let mut config = settings(dice, SNAPSHOTS);
+        let mut config = settings(rng, SNAPSHOTS);
         // A step may turn the AOF on later.
-        config.extend(settings(dice, AOF));
+        config.extend(settings(rng, AOF));
         if has_aof {
             config.extend(table!("appendonly" => "yes"));
         }
         if nodes.len() > 1 {
-            config.extend(settings(dice, REPLICATION));
+            config.extend(settings(rng, REPLICATION));
         }
         if is_lossless {
             config.extend(table!("lossless" => "yes"));
-        } else if dice.chance(12) {
-            config.extend(settings(dice, MEMORY));
+        } else if rng.chance(12) {
+            config.extend(settings(rng, MEMORY));
             let baseline_kb = if server == Profile::Redis72 { REDIS_BASELINE_KB } else { 0 };
             config
-                .extend(table!("maxmemory" => format!("{}kb", baseline_kb + dice.pick(&[24, 48]))));
+                .extend(table!("maxmemory" => format!("{}kb", baseline_kb + rng.pick(&[24, 48]))));
         }
-        if has_safeguards && dice.chance(25) {
-            config.extend(settings(dice, SAFEGUARDS));
+        if has_safeguards && rng.chance(25) {
+            config.extend(settings(rng, SAFEGUARDS));
         }
 
         let mut members = Table::new();
         for (name, master) in nodes.iter().zip(&masters) {
             let mut node = master.map_or(Table::new(), |it| table!("replicaof" => nodes[it]));
-            if master.is_some() && dice.chance(20) {
-                let own = match !is_lossless && dice.chance(70) {
+            if master.is_some() && rng.chance(20) {
+                let own = match !is_lossless && rng.chance(70) {
                     true => table!("appendonly" => !has_aof),
-                    false => table!("replica-priority" => dice.pick(&[0, 1])),
+                    false => table!("replica-priority" => rng.pick(&[0, 1])),
                 };
                 node.extend(table!("config" => own));
             }
@@ -126,68 +126,68 @@ impl Deployment {
         let mut tables = table! {
             "config" => config,
             "nodes" => members,
-            "network" => settings(dice, network),
-            "disk" => settings(dice, disk),
+            "network" => settings(rng, network),
+            "disk" => settings(rng, disk),
         };
         if !sentinels.is_empty() {
             let sentinel = table! {
-                "quorum" => dice.pick(&[1, 2, 2]),
-                "down-after" => dice.pick(&["300ms", "1s"]),
-                "failover-timeout" => dice.pick(&["1s", "3s"]),
+                "quorum" => rng.pick(&[1, 2, 2]),
+                "down-after" => rng.pick(&["300ms", "1s"]),
+                "failover-timeout" => rng.pick(&["1s", "3s"]),
             };
             tables.extend(table!("sentinel" => sentinel));
         }
         Self { nodes, sentinels, masters, has_aof, is_lossless, has_safeguards, tables }
     }
 
-    pub(super) fn clients(&self, dice: &mut Dice, duration: Duration) -> Table {
+    pub(super) fn clients(&self, rng: &mut Rng, duration: Duration) -> Table {
         let mut clients = Table::new();
-        for name in &CLIENTS[..dice.pick(&[1, 1, 2, 2, 3])] {
-            clients.extend(table!(*name => self.client(dice, duration)));
+        for name in &CLIENTS[..rng.pick(&[1, 1, 2, 2, 3])] {
+            clients.extend(table!(*name => self.client(rng, duration)));
         }
         clients
     }
 
     /// Now and then an application, since its writes are counted in another way than a client's.
-    pub(super) fn apps(&self, dice: &mut Dice) -> Table {
-        let name = dice.pick(&["producer", "list-queue", "lock"]);
-        if dice.chance(8) { table!(name => Table::new()) } else { Table::new() }
+    pub(super) fn apps(&self, rng: &mut Rng) -> Table {
+        let name = rng.pick(&["producer", "list-queue", "lock"]);
+        if rng.chance(8) { table!(name => Table::new()) } else { Table::new() }
     }
 
-    fn client(&self, dice: &mut Dice, duration: Duration) -> Table {
-        let (rate, size) = match dice.below(20) {
+    fn client(&self, rng: &mut Rng, duration: Duration) -> Table {
+        let (rate, size) = match rng.below(20) {
             0 => (1, 60_000),
             1 | 2 => (100, 1000),
             3 | 4 => (300, 100),
-            _ => (dice.pick(&[10, 30, 60, 100]), 16),
+            _ => (rng.pick(&[10, 30, 60, 100]), 16),
         };
-        let workload = dice.pick(WorkloadKind::ALL).name();
+        let workload = rng.pick(WorkloadKind::ALL).name();
         let mut client = table!("workload" => workload, "rate" => rate, "value-size" => size);
-        if dice.chance(15) {
-            client.extend(table!("to" => dice.pick(self.nodes)));
+        if rng.chance(15) {
+            client.extend(table!("to" => rng.pick(self.nodes)));
         }
-        if dice.chance(25) {
-            let replicas = dice.below(self.nodes.len());
-            let confirm = match self.has_aof && dice.chance(65) {
-                true => format!("WAITAOF 1 {} 3000", if dice.chance(30) { replicas } else { 0 }),
-                false => format!("WAIT {} {}", replicas.max(1), dice.pick(&[50, 3000])),
+        if rng.chance(25) {
+            let replicas = rng.below(self.nodes.len());
+            let confirm = match self.has_aof && rng.chance(65) {
+                true => format!("WAITAOF 1 {} 3000", if rng.chance(30) { replicas } else { 0 }),
+                false => format!("WAIT {} {}", replicas.max(1), rng.pick(&[50, 3000])),
             };
             client.extend(table!("confirm" => confirm));
         }
         // An idle stretch shows what only a new write would have set going.
-        if dice.chance(30) {
-            let until = dice.millis(100..=duration.as_millis() as u64);
+        if rng.chance(30) {
+            let until = rng.millis(100..=duration.as_millis() as u64);
             client.extend(table!("until" => time(until)));
         }
         client
     }
 }
 
-fn settings(dice: &mut Dice, choices: Choices) -> Table {
+fn settings(rng: &mut Rng, choices: Choices) -> Table {
     let mut table = Table::new();
     for (percent, key, values) in choices {
-        if dice.chance(*percent) {
-            table.extend(table!(*key => dice.pick(values)));
+        if rng.chance(*percent) {
+            table.extend(table!(*key => rng.pick(values)));
         }
     }
     table

@@ -12,11 +12,11 @@ use lastwrite_scenario::{Damage, Named, StoredFile};
 use toml::Table;
 
 use super::deployment::Deployment;
-use super::dice::Dice;
+use super::rng::Rng;
 use crate::explore::draft::{table, time};
 
 type Name = &'static str;
-type Episode = fn(&mut Script<'_>);
+type Episode = fn(&mut Schedule<'_>);
 
 /// Each with the share of scenarios, in percent, that may have it.
 const EPISODES: [(u32, Episode); 14] = [
@@ -63,8 +63,8 @@ const GAP: Duration = Duration::from_millis(20);
 /// No run is shorter, since a delay must fit into the duration.
 const LONGEST_AIMED_OUTAGE: Duration = Duration::from_millis(500);
 
-struct Script<'a> {
-    dice: &'a mut Dice,
+struct Schedule<'a> {
+    rng: &'a mut Rng,
     deployment: &'a Deployment,
     /// When the episode begins, and whom it is about.
     now: Duration,
@@ -80,44 +80,44 @@ struct Script<'a> {
 
 /// Also gives the duration.
 pub(super) fn draw(
-    dice: &mut Dice,
+    rng: &mut Rng,
     deployment: &Deployment,
     ends_abruptly: bool,
 ) -> (Vec<Table>, Duration) {
     let mut episodes = Vec::new();
     let menu: &[_] = if deployment.is_lossless { &lossless::EPISODES } else { &EPISODES };
     while episodes.is_empty() {
-        episodes.extend(menu.iter().filter(|(percent, _)| dice.chance(*percent)).map(|it| it.1));
+        episodes.extend(menu.iter().filter(|(percent, _)| rng.chance(*percent)).map(|it| it.1));
     }
     let nodes = deployment.nodes;
     let follows = nodes.iter().zip(&deployment.masters);
-    let mut script = Script {
-        now: dice.millis(100..=1500),
-        node: dice.pick(nodes),
+    let mut schedule = Schedule {
+        now: rng.millis(100..=1500),
+        node: rng.pick(nodes),
         master: nodes[0],
         masters: follows.filter_map(|(node, master)| Some((*node, nodes[(*master)?]))).collect(),
-        dice,
+        rng,
         deployment,
         free_at: BTreeMap::new(),
         timed: Vec::new(),
         aimed: Vec::new(),
     };
-    for _ in 0..=script.dice.below(7) {
-        script.dice.pick(&episodes)(&mut script);
-        script.move_on();
+    for _ in 0..=schedule.rng.below(7) {
+        schedule.rng.pick(&episodes)(&mut schedule);
+        schedule.move_on();
     }
     if deployment.is_lossless {
-        script.lose_a_minority();
+        schedule.lose_a_minority();
     }
-    script.finish(ends_abruptly)
+    schedule.finish(ends_abruptly)
 }
 
-impl Script<'_> {
+impl Schedule<'_> {
     fn move_on(&mut self) {
-        let longest = self.dice.pick(&[20, 300, 1500]);
-        self.now += self.dice.millis(0..=longest);
-        if self.dice.chance(50) {
-            self.node = self.dice.pick(self.deployment.nodes);
+        let longest = self.rng.pick(&[20, 300, 1500]);
+        self.now += self.rng.millis(0..=longest);
+        if self.rng.chance(50) {
+            self.node = self.rng.pick(self.deployment.nodes);
         }
     }
 
@@ -126,12 +126,12 @@ impl Script<'_> {
         let last = self.timed.last().map_or(self.now, |(at, _)| *at);
         let to_fail_over =
             Duration::from_secs(if self.deployment.sentinels.is_empty() { 0 } else { 3 });
-        let mut duration = last + to_fail_over + self.dice.millis(1200..=2000);
+        let mut duration = last + to_fail_over + self.rng.millis(1200..=2000);
         if ends_abruptly {
             let times: Vec<_> = self.timed.iter().map(|(at, _)| *at).chain([last]).collect();
-            let longest = self.dice.pick(&[0, 20, 300, 1500]);
+            let longest = self.rng.pick(&[0, 20, 300, 1500]);
             duration =
-                LONGEST_AIMED_OUTAGE.max(self.dice.pick(&times) + self.dice.millis(0..=longest));
+                LONGEST_AIMED_OUTAGE.max(self.rng.pick(&times) + self.rng.millis(0..=longest));
             self.timed.retain(|(at, _)| *at <= duration);
         }
         let timed = self.timed.into_iter().map(|(at, mut step)| {
@@ -148,15 +148,15 @@ impl Script<'_> {
     }
 
     fn span(&mut self) -> Duration {
-        let longest = self.dice.pick(&[100, 700, 700, 3500]);
-        self.dice.millis(10..=longest)
+        let longest = self.rng.pick(&[100, 700, 700, 3500]);
+        self.rng.millis(10..=longest)
     }
 
     /// The episode's node, or now and then a Sentinel.
     fn process(&mut self) -> Name {
         let sentinels = self.deployment.sentinels;
-        if !sentinels.is_empty() && self.dice.chance(35) {
-            self.dice.pick(sentinels)
+        if !sentinels.is_empty() && self.rng.chance(35) {
+            self.rng.pick(sentinels)
         } else {
             self.node
         }
@@ -186,7 +186,7 @@ impl Script<'_> {
     }
 
     fn blow(&mut self, process: Name) -> Table {
-        match self.dice.below(3) {
+        match self.rng.below(3) {
             0 => table!("kill" => process),
             1 => table!("power-off" => process),
             _ => table!("power-off" => process, "tear" => true),
@@ -202,12 +202,12 @@ impl Script<'_> {
     fn break_links(&mut self, step: impl Fn([Name; 2]) -> Table) {
         let process = self.process();
         let mut peers = self.others(process);
-        if !peers.is_empty() && self.dice.chance(50) {
-            peers = vec![self.dice.pick(&peers)];
+        if !peers.is_empty() && self.rng.chance(50) {
+            peers = vec![self.rng.pick(&peers)];
         }
         let span = self.span();
         for peer in peers {
-            let healed = self.now + span + self.dice.millis(0..=30);
+            let healed = self.now + span + self.rng.millis(0..=30);
             self.add(self.now, step([process, peer]));
             self.add(healed, table!("heal" => vec![process, peer]));
         }
@@ -223,13 +223,13 @@ impl Script<'_> {
 
     /// Sets background work going, and strikes at one of its boundaries.
     fn aimed_crash(&mut self) {
-        let (point, mut node) = (self.dice.pick(CrashPoint::ALL), self.node);
+        let (point, mut node) = (self.rng.pick(CrashPoint::ALL), self.node);
         let is_senders =
             [CrashPoint::SyncSnapshotTaken, CrashPoint::SyncSending, CrashPoint::SyncSent];
         match (point.name().split('.').next(), self.masters.get(node).copied()) {
             (Some("save"), _) => _ = self.send(node, "BGSAVE"),
             // A replica rewrites its AOF after a full resync.
-            (Some("aof-rewrite"), Some(_)) if self.dice.chance(50) => self.resync(node),
+            (Some("aof-rewrite"), Some(_)) if self.rng.chance(50) => self.resync(node),
             (Some("aof-rewrite"), _) => _ = self.send(node, "BGREWRITEAOF"),
             (_, Some(master)) => {
                 self.resync(node);
@@ -238,18 +238,17 @@ impl Script<'_> {
             (_, None) => return self.crash(),
         }
         // Mostly the node itself; else the failure of a peer finds it in that state.
-        let victim =
-            if self.dice.chance(85) { node } else { self.dice.pick(self.deployment.nodes) };
+        let victim = if self.rng.chance(85) { node } else { self.rng.pick(self.deployment.nodes) };
         let mut blow = self.blow(victim);
         blow.extend(table!("when" => format!("{node}: {point}")));
-        let restart = table!("after" => time(self.dice.millis(10..=LONGEST_AIMED_OUTAGE.as_millis() as u64)), "start" => victim);
+        let restart = table!("after" => time(self.rng.millis(10..=LONGEST_AIMED_OUTAGE.as_millis() as u64)), "start" => victim);
         self.aimed.extend([blow, restart]);
     }
 
     fn shutdown(&mut self) {
         let process = self.process();
         self.outage(process, table!("shutdown" => process));
-        if !self.deployment.has_aof && process == self.node && self.dice.chance(25) {
+        if !self.deployment.has_aof && process == self.node && self.rng.chance(25) {
             let (_, start) = self.timed.last_mut().expect("an outage ends with a start");
             start.extend(table!("config" => table!("appendonly" => "yes")));
         }
@@ -257,9 +256,9 @@ impl Script<'_> {
 
     fn damage(&mut self) {
         let (node, file, how) =
-            (self.node, self.dice.pick(StoredFile::ALL), self.dice.pick(Damage::ALL));
+            (self.node, self.rng.pick(StoredFile::ALL), self.rng.pick(Damage::ALL));
         let at = self.outage(node, table!("kill" => node));
-        match self.dice.chance(40) {
+        match self.rng.chance(40) {
             true => self.add(at, table!("wipe-disk" => node)),
             false => {
                 self.add(at, table!("corrupt" => node, "file" => file.name(), "how" => how.name()))
@@ -276,13 +275,13 @@ impl Script<'_> {
 
     fn clock(&mut self) {
         let (process, by) =
-            (self.process(), self.dice.pick(&["-3s", "-300ms", "300ms", "3s", "1m"]));
+            (self.process(), self.rng.pick(&["-3s", "-300ms", "300ms", "3s", "1m"]));
         self.add(self.now, table!("clock" => process, "by" => by));
     }
 
     fn disk_fault(&mut self) {
         let (process, span) = (self.process(), self.span());
-        let fault = self.dice.pick(&["stall-fsync", "fail-fsync", "fill-disk"]);
+        let fault = self.rng.pick(&["stall-fsync", "fail-fsync", "fill-disk"]);
         self.add(self.now, table!(fault => process, "for" => time(span)));
         if fault != "stall-fsync" {
             // Under `always`, it will have exited.
@@ -291,7 +290,7 @@ impl Script<'_> {
     }
 
     fn cut(&mut self) {
-        let one_way = self.dice.chance(25);
+        let one_way = self.rng.chance(25);
         self.break_links(|ends| table!("cut" => ends.to_vec(), "one-way" => one_way));
     }
 
@@ -307,20 +306,20 @@ impl Script<'_> {
         if !sentinels.is_empty() {
             return self.provoke_sentinels();
         }
-        if self.dice.chance(10) {
+        if self.rng.chance(10) {
             self.send(old, "FAILOVER TIMEOUT 500");
             return;
         }
-        let new = self.dice.pick(&self.others(old));
-        if self.dice.chance(60) {
+        let new = self.rng.pick(&self.others(old));
+        if self.rng.chance(60) {
             let blow = self.blow(old);
             self.outage(old, blow);
         }
-        let at = self.now + self.dice.millis(0..=200);
+        let at = self.now + self.rng.millis(0..=200);
         self.add(at, table!("promote" => new));
         self.masters.clear();
         for node in self.others(new) {
-            let late = self.dice.millis(0..=300);
+            let late = self.rng.millis(0..=300);
             self.add(at + late, table!("follow" => vec![node, new]));
             self.masters.insert(node, new);
         }
@@ -328,13 +327,13 @@ impl Script<'_> {
     }
 
     fn provoke_sentinels(&mut self) {
-        if self.dice.chance(25) {
-            let sentinel = self.dice.pick(self.deployment.sentinels);
-            let is_coordinated = self.deployment.has_safeguards && self.dice.chance(50);
+        if self.rng.chance(25) {
+            let sentinel = self.rng.pick(self.deployment.sentinels);
+            let is_coordinated = self.deployment.has_safeguards && self.rng.chance(50);
             let manner = if is_coordinated { " COORDINATED" } else { "" };
             self.send(sentinel, &format!("SENTINEL FAILOVER mymaster{manner}"));
         } else {
-            let healed = self.now + self.dice.millis(1000..=4000);
+            let healed = self.now + self.rng.millis(1000..=4000);
             self.add(self.now, table!("isolate" => self.node));
             self.add(healed, table!("heal" => "all"));
         }
@@ -352,7 +351,7 @@ impl Script<'_> {
     }
 
     fn snapshot(&mut self) {
-        let command = self.dice.pick(&["BGSAVE", "BGREWRITEAOF"]);
+        let command = self.rng.pick(&["BGSAVE", "BGREWRITEAOF"]);
         self.send(self.node, command);
     }
 
@@ -365,8 +364,8 @@ impl Script<'_> {
     }
 
     fn send_any(&mut self, commands: &[&str]) {
-        let command = self.dice.pick(commands);
-        let node = if self.dice.chance(50) { self.master } else { self.node };
+        let command = self.rng.pick(commands);
+        let node = if self.rng.chance(50) { self.master } else { self.node };
         self.send(node, command);
     }
 }

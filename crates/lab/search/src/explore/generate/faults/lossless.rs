@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Episode, Name, Script};
+use super::{Episode, Name, Schedule};
 use crate::explore::draft::table;
 
 pub(super) const EPISODES: [(u32, Episode); 17] = [
@@ -23,16 +23,16 @@ pub(super) const EPISODES: [(u32, Episode); 17] = [
     (35, |it| it.tangle()),
     (40, |it| it.relay()),
     // An election takes longer than most episodes.
-    (60, |it| it.now += it.dice.millis(1000..=4000)),
+    (60, |it| it.now += it.rng.millis(1000..=4000)),
 ];
 
-impl Script<'_> {
+impl Schedule<'_> {
     fn processes(&self) -> Vec<Name> {
         [self.deployment.nodes, self.deployment.sentinels].concat()
     }
 
     fn long_enough_to_elect(&mut self) -> Duration {
-        self.dice.millis(1000..=6000)
+        self.rng.millis(1000..=6000)
     }
 
     pub(super) fn lose_disk(&mut self, node: Name) {
@@ -43,7 +43,7 @@ impl Script<'_> {
     /// Torn power cuts of all nodes at once, and sometimes of the Sentinels too.
     fn blackout(&mut self) {
         let struck =
-            if self.dice.chance(30) { self.processes() } else { self.deployment.nodes.into() };
+            if self.rng.chance(30) { self.processes() } else { self.deployment.nodes.into() };
         let free = struck.iter().filter_map(|process| self.free_at.get(process).copied());
         self.now = free.fold(self.now, Duration::max);
         for process in struck {
@@ -54,15 +54,14 @@ impl Script<'_> {
     /// Two sides that do not hear each other.
     fn split(&mut self) {
         let (left, right): (Vec<_>, Vec<_>) =
-            self.processes().into_iter().partition(|_| self.dice.chance(40));
+            self.processes().into_iter().partition(|_| self.rng.chance(40));
         self.cut_pairs(left.iter().flat_map(|a| right.iter().map(move |b| [*a, *b])).collect());
     }
 
     /// The episode's node loses most of its links, so the others disagree on whether it is down.
     fn tangle(&mut self) {
         let pairs = self.others(self.node).into_iter().map(|other| [self.node, other]);
-        let pairs =
-            pairs.collect::<Vec<_>>().into_iter().filter(|_| self.dice.chance(70)).collect();
+        let pairs = pairs.collect::<Vec<_>>().into_iter().filter(|_| self.rng.chance(70)).collect();
         self.cut_pairs(pairs);
     }
 
@@ -76,23 +75,23 @@ impl Script<'_> {
 
     /// One node after another is away, and each leaves as the last comes back.
     fn relay(&mut self) {
-        for _ in 0..2 + self.dice.below(3) {
+        for _ in 0..2 + self.rng.below(3) {
             let from = self.now;
             self.now = from + self.long_enough_to_elect();
             self.add(from, table!("isolate" => self.node));
             self.add(self.now, table!("heal" => "all"));
-            self.node = self.dice.pick(self.deployment.nodes);
+            self.node = self.rng.pick(self.deployment.nodes);
         }
     }
 
     /// Writes must resume even if a node and a Sentinel never come back.
     pub(super) fn lose_a_minority(&mut self) {
         let last = self.timed.iter().map(|(at, _)| *at).fold(self.now, Duration::max);
-        self.now = last + self.dice.millis(20..=1000);
+        self.now = last + self.rng.millis(20..=1000);
         for kind in [self.deployment.nodes, self.deployment.sentinels] {
-            if self.dice.chance(30) {
-                let process = self.dice.pick(kind);
-                let blow = match self.dice.chance(50) {
+            if self.rng.chance(30) {
+                let process = self.rng.pick(kind);
+                let blow = match self.rng.chance(50) {
                     true => table!("power-off" => process),
                     false => table!("isolate" => process),
                 };

@@ -46,7 +46,7 @@ enum State {
 
 /// What one run has reached since time zero.
 #[derive(Default)]
-pub(super) struct Tally {
+pub(super) struct Coverage {
     has_begun: bool,
     reached: BTreeSet<State>,
     last_points: BTreeMap<NodeId, (Duration, CrashPoint)>,
@@ -68,13 +68,13 @@ impl State {
     }
 }
 
-impl Tally {
+impl Coverage {
     pub(super) fn names(self) -> Vec<String> {
         self.reached.into_iter().map(State::name).collect()
     }
 }
 
-impl Witness for Tally {
+impl Witness for Coverage {
     fn see(&mut self, _: &Scenario, at: Duration, sight: Sight<'_>) {
         match sight {
             Sight::TimeZero => self.has_begun = true,

@@ -3,11 +3,9 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use fastrand::Rng;
+pub(super) struct Rng(pub(super) fastrand::Rng);
 
-pub(super) struct Dice(pub(super) Rng);
-
-impl Dice {
+impl Rng {
     pub(super) fn chance(&mut self, percent: u32) -> bool {
         self.0.u32(..100) < percent
     }

@@ -7,14 +7,14 @@ use std::time::Duration;
 
 use lastwrite_config::{Config, EvictionPolicy, Fsync};
 use lastwrite_scenario::{Overrides, Scenario, Source, Status};
+use lastwrite_search::CancelToken;
 use lastwrite_sim::{Evidence, Sight, Witness};
 
-use super::failures::{SECOND, step_at};
-use super::finding::{Loss, Sample};
-use super::{Deployment, Failure, SEEDS, sizing};
-use crate::pool::Leash;
+use crate::failures::{SECOND, step_at};
+use crate::finding::{Loss, Sample};
+use crate::{Deployment, Failure, SEEDS, sizing};
 
-pub(super) const VALUE_BYTES: u64 = 100;
+pub(crate) const VALUE_BYTES: u64 = 100;
 const MOST_WRITES_A_SECOND: u64 = 100;
 const WRITES_IN_A_PERIOD: u64 = 1500;
 /// The kernel's longest, for what nobody fsyncs.
@@ -29,13 +29,13 @@ const SHORTEST_REWRITE: Duration = Duration::from_millis(100);
 
 /// These fill the memory of a run after seven to ten seconds.
 mod filling {
-    pub(super) const MAXMEMORY: u64 = 3 << 20;
-    pub(super) const VALUE_BYTES: u64 = 16 << 10;
-    pub(super) const RATE: u64 = 20;
+    pub(crate) const MAXMEMORY: u64 = 3 << 20;
+    pub(crate) const VALUE_BYTES: u64 = 16 << 10;
+    pub(crate) const RATE: u64 = 20;
 }
 
 #[derive(Clone)]
-pub(super) struct Setup {
+pub(crate) struct Setup {
     config: Config,
     deployment: Deployment,
     confirm: Option<String>,
@@ -43,15 +43,15 @@ pub(super) struct Setup {
 
 /// When a failure strikes. The seeds go at even steps through a period, or through a rewrite.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Moment {
-    pub(super) seed: u64,
-    pub(super) is_in_rewrite: bool,
+pub(crate) struct Moment {
+    pub(crate) seed: u64,
+    pub(crate) is_in_rewrite: bool,
 }
 
 impl Setup {
     /// Takes out what ties the configuration to its machine and its dataset, passwords first.
     /// `caveats` tells the user of each of these that can change a loss.
-    pub(super) fn new(config: &Config, deployment: Deployment, confirm: Option<String>) -> Self {
+    pub(crate) fn new(config: &Config, deployment: Deployment, confirm: Option<String>) -> Self {
         let (mut config, usual) = (config.clone(), Config::of_redis());
         config.drop_passwords();
         (config.control_token, config.replicaof, config.bind_source_addr) = (None, None, None);
@@ -64,7 +64,7 @@ impl Setup {
         Self { config, deployment, confirm }
     }
 
-    pub(super) fn moments(&self, failure: Failure) -> Vec<Moment> {
+    pub(crate) fn moments(&self, failure: Failure) -> Vec<Moment> {
         let skips_fsyncs = self.config.appendonly
             && self.config.no_appendfsync_on_rewrite
             && matches!(failure, Failure::PowerCut | Failure::StalledDisk);
@@ -109,15 +109,15 @@ impl Setup {
     }
 
     /// A run that was not checked, or whose fault did not strike, gives no figure but an error.
-    pub(super) fn sample(
+    pub(crate) fn sample(
         &self,
         failure: Failure,
         moment: Moment,
-        leash: &Leash,
+        token: &CancelToken,
     ) -> Result<Sample, String> {
         let (at, rate) = self.schedule(failure, moment);
         let scenario = self.scenario(failure, moment, at, rate)?;
-        let mut options = leash.options();
+        let mut options = token.options();
         let client = options.witness(Client { fault: at, latency_ms: 0.0, trusted: 0 });
         let outcome = lastwrite_sim::run_with(&scenario, options).map_err(|it| it.to_string())?;
         let broken = outcome.violations.first().map(|violation| &violation.detail);
@@ -177,7 +177,7 @@ impl Setup {
             let send = |command| step_at(EARLIEST_FAULT, &format!("on = 'n0', send = '{command}'"));
             steps.splice(..0, commands.map(send));
         }
-        let server = super::profile(&config).name();
+        let server = crate::profile(&config).name();
         let mut lines = vec![
             format!("format = 1\nserver = '{server}'\nseed = {seed}"),
             format!("duration = '{}ms'\nsettle = '10s'", (at + lasts).as_millis()),
@@ -225,7 +225,7 @@ impl Setup {
         let mut config = self.config.clone();
         (config.maxmemory, config.repl_backlog_size) = (filling::MAXMEMORY, filling::VALUE_BYTES);
         config.maxmemory_clients = Config::default().maxmemory_clients;
-        if super::caveats::evicts_only_keys_with_deadlines(&config) {
+        if crate::caveats::evicts_only_keys_with_deadlines(&config) {
             config.maxmemory_policy = EvictionPolicy::AllKeysLru;
         }
         config

@@ -11,9 +11,9 @@ use lastwrite_scenario::driver::Seed;
 use lastwrite_scenario::{Scenario, SentinelSpec, Trigger};
 use serde::Serialize;
 
-use crate::departures::other_layouts;
-use crate::figures::{CONFIRMED_LOST, Figures, LOST, is_expected};
-use crate::range::Range;
+use super::departures::other_layouts;
+use super::figures::{CONFIRMED_LOST, Figures, LOST, is_expected};
+use super::range::Range;
 
 /// How far from its time a real step or client may act.
 pub const SLIP: Duration = Duration::from_millis(20);

@@ -1,4 +1,6 @@
 //! What one configuration loses in a standard set of failures, and what would help.
+//!
+//! Internal to Lastwrite: this interface may change in any release.
 
 mod caveats;
 mod changes;
@@ -12,14 +14,14 @@ use lastwrite_base::Profile;
 use lastwrite_config::{Config, FEWEST_MEMBERS};
 use serde::Serialize;
 
-pub use self::caveats::Caveat;
-use self::changes::Remedy;
-pub use self::failures::Failure;
-pub use self::finding::{Finding, Loss};
-pub use self::safeguards::Safeguard;
-use self::setup::{Moment, Setup};
-pub use self::sizing::{Size, Sizing};
-use crate::{FORMAT, Pool};
+pub use crate::caveats::Caveat;
+use crate::changes::Remedy;
+pub use crate::failures::Failure;
+pub use crate::finding::{Finding, Loss};
+pub use crate::safeguards::Safeguard;
+use crate::setup::{Moment, Setup};
+pub use crate::sizing::{Size, Sizing};
+use lastwrite_search::{FORMAT, Pool};
 
 /// The runs for each failure. They strike at even steps through one period of the persistence.
 pub const SEEDS: u64 = 10;
@@ -172,9 +174,9 @@ fn measure(
     let runs = trials.iter().flat_map(|Trial { setup, failure, moments }| {
         moments.iter().map(move |moment| (setup.clone(), *failure, *moment))
     });
-    let samples = pool.map(activity, runs.collect(), |(setup, failure, moment), leash| {
+    let samples = pool.map(activity, runs.collect(), |(setup, failure, moment), token| {
         let context = |why| format!("the loss is not known for '{}': {why}", failure.title());
-        setup.sample(*failure, *moment, leash).map_err(context)
+        setup.sample(*failure, *moment, token).map_err(context)
     })?;
     let mut samples = samples.into_iter();
     let finding = |trial: &Trial| -> Result<Finding, String> {

@@ -5,8 +5,8 @@ use std::time::Duration;
 use lastwrite_base::Profile;
 use lastwrite_scenario::{Overrides, Scenario, Source, Trigger};
 
+use super::trial::measure;
 use super::*;
-use crate::trial::measure;
 
 fn scenario() -> Scenario {
     let text = "format = 1\nduration = '2s'\nsteps = [

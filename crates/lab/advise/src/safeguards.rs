@@ -3,9 +3,9 @@
 use lastwrite_config::Config;
 use serde::Serialize;
 
-use super::{Change, Deployment};
+use crate::{Change, Deployment};
 
-pub(super) const LOSSLESS: &str = "lossless yes";
+pub(crate) const LOSSLESS: &str = "lossless yes";
 
 #[derive(Debug, Serialize)]
 pub struct Safeguard {
@@ -19,7 +19,7 @@ pub struct Safeguard {
 }
 
 /// Those that apply, and are not on.
-pub(super) fn offers(
+pub(crate) fn offers(
     config: &Config,
     deployment: Deployment,
     mut lossless: Option<Change>,

@@ -4,21 +4,21 @@ use std::time::Duration;
 
 use lastwrite_config::{Config, EvictionPolicy, Fsync};
 
-use super::{Deployment, Failure, Sizing};
+use crate::{Deployment, Failure, Sizing};
 
 const OF_THE_MASTER: [Failure; 4] =
     [Failure::Kill, Failure::PowerCut, Failure::StalledDisk, Failure::Restart];
 const OF_THE_LINKS: [Failure; 2] = [Failure::Partition, Failure::ReplicaAway];
 const SHORT_LAG: Duration = Duration::from_secs(2);
 
-pub(super) struct Remedy {
-    pub(super) directives: Vec<(&'static str, String)>,
-    pub(super) confirm: Option<String>,
-    pub(super) why: &'static str,
-    pub(super) bears_on: Vec<Failure>,
+pub(crate) struct Remedy {
+    pub(crate) directives: Vec<(&'static str, String)>,
+    pub(crate) confirm: Option<String>,
+    pub(crate) why: &'static str,
+    pub(crate) bears_on: Vec<Failure>,
 }
 
-pub(super) fn remedies(
+pub(crate) fn remedies(
     config: &Config,
     deployment: Deployment,
     sizing: Option<&Sizing>,
@@ -122,7 +122,7 @@ impl Remedy {
         Self { directives: directives.collect(), confirm: None, why, bears_on: on.to_vec() }
     }
 
-    pub(super) fn apply(&self, config: &Config) -> Config {
+    pub(crate) fn apply(&self, config: &Config) -> Config {
         let mut config = config.clone();
         for (name, value) in &self.directives {
             config.set_line(name, value).expect("a remedy's lines are valid");

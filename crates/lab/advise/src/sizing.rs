@@ -5,9 +5,9 @@ use std::time::Duration;
 use lastwrite_config::{BufferLimit, Config};
 use serde::Serialize;
 
-use super::Deployment;
-use super::failures::AWAY;
-use super::setup::VALUE_BYTES;
+use crate::Deployment;
+use crate::failures::AWAY;
+use crate::setup::VALUE_BYTES;
 
 /// What `SET` and a short key add to a value in the replication stream.
 const FRAMING_BYTES: u64 = 50;
@@ -41,7 +41,7 @@ pub struct Size {
 }
 
 impl Sizing {
-    pub(super) fn of(config: &Config, deployment: Deployment) -> Self {
+    pub(crate) fn of(config: &Config, deployment: Deployment) -> Self {
         let per_second = deployment.rate * (deployment.value_bytes + FRAMING_BYTES);
         Self {
             stream_bytes_per_second: per_second,
@@ -94,12 +94,12 @@ impl Size {
 }
 
 /// How long a snapshot or a rewrite takes, if its file is as large as the dataset.
-pub(super) fn save_time(deployment: Deployment) -> Duration {
+pub(crate) fn save_time(deployment: Deployment) -> Duration {
     Duration::from_millis((deployment.dataset_bytes as f64 / SAVING * 1000.0) as u64)
 }
 
 /// How many bytes of the real stream one simulated byte stands for, if each write stood for one.
-pub(super) fn byte_scale(deployment: Deployment) -> f64 {
+pub(crate) fn byte_scale(deployment: Deployment) -> f64 {
     (deployment.value_bytes + FRAMING_BYTES) as f64 / (VALUE_BYTES + FRAMING_BYTES) as f64
 }
 

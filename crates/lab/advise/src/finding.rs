@@ -1,10 +1,10 @@
 //! What the runs of one failure come to.
 
+use lastwrite_search::Spread;
 use serde::Serialize;
 
-use super::Failure;
-use super::setup::Moment;
-use crate::Spread;
+use crate::Failure;
+use crate::setup::Moment;
 
 #[derive(Debug, Serialize)]
 pub struct Finding {
@@ -16,9 +16,9 @@ pub struct Finding {
     /// In the typical run.
     pub full_syncs: u64,
     #[serde(skip)]
-    pub(super) latency_ms: f64,
+    pub(crate) latency_ms: f64,
     #[serde(skip)]
-    pub(super) worst_moment: Moment,
+    pub(crate) worst_moment: Moment,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize)]
@@ -33,17 +33,17 @@ pub struct Loss {
 }
 
 /// What one run showed, at full scale.
-pub(super) struct Sample {
-    pub(super) moment: Moment,
-    pub(super) loss: Loss,
-    pub(super) rejected: u64,
-    pub(super) full_syncs: u64,
-    pub(super) latency_ms: f64,
+pub(crate) struct Sample {
+    pub(crate) moment: Moment,
+    pub(crate) loss: Loss,
+    pub(crate) rejected: u64,
+    pub(crate) full_syncs: u64,
+    pub(crate) latency_ms: f64,
 }
 
 impl Finding {
     /// A rewrite is rare, so the runs that strike during one count for the worst loss only.
-    pub(super) fn of(failure: Failure, mut samples: Vec<Sample>) -> Self {
+    pub(crate) fn of(failure: Failure, mut samples: Vec<Sample>) -> Self {
         samples.sort_by(|a, b| a.loss.seconds.total_cmp(&b.loss.seconds));
         let Sample { loss: worst, moment: worst_moment, .. } = samples[samples.len() - 1];
         if samples.iter().any(|sample| !sample.moment.is_in_rewrite) {
@@ -73,13 +73,13 @@ impl Finding {
     }
 
     /// By more than the seeds' own scatter.
-    pub(super) fn improves_on(&self, old: &Self) -> bool {
+    pub(crate) fn improves_on(&self, old: &Self) -> bool {
         let is_spared = self.failure == Failure::ReplicaAway && self.full_syncs < old.full_syncs;
         is_spared || self.worst < Loss { seconds: old.worst.seconds * 0.9, writes: 0, ..old.worst }
     }
 
     /// Likewise. A server's timers tick once a second, which moves any loss by as much.
-    pub(super) fn is_worse_than(&self, old: &Self) -> bool {
+    pub(crate) fn is_worse_than(&self, old: &Self) -> bool {
         let seconds = if old.worst.writes == 0 { 0.05 } else { old.worst.seconds * 1.1 + 1.0 };
         self.worst > Loss { seconds, writes: u64::MAX, ..old.worst }
     }

@@ -5,8 +5,8 @@ use lastwrite_base::Profile;
 use lastwrite_config::{Config, parse_memory};
 use lastwrite_scenario::{Action, Scenario};
 
-use crate::prediction::Prediction;
-use crate::range::Range;
+use super::prediction::Prediction;
+use super::range::Range;
 
 // Each is in the words of `docs/departures.md`.
 const MEMORY_USAGE: &str = "`MEMORY USAGE` counts our own layout";

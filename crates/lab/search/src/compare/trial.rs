@@ -6,10 +6,10 @@ use lastwrite_base::Profile;
 use lastwrite_verdict::{Emulated, Outcome};
 use serde::Serialize;
 
-use crate::departures;
-use crate::figures::Figures;
-use crate::prediction::{Prediction, SLIP};
-use crate::range::Range;
+use super::departures;
+use super::figures::Figures;
+use super::prediction::{Prediction, SLIP};
+use super::range::Range;
 
 /// From best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]

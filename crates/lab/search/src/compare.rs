@@ -1,6 +1,4 @@
 //! Holds the simulator's predictions against real runs. `docs/compare.md` gives the rules.
-//!
-//! Internal to Lastwrite: this interface may change in any release.
 
 mod departures;
 mod figures;
@@ -12,10 +10,10 @@ mod trial;
 
 use serde::Serialize;
 
-pub use figures::Figures;
-pub use prediction::{Prediction, SLIP, predict};
-pub use range::Range;
-pub use trial::{Measured, RealRun, Trial, Verdict};
+pub use self::figures::Figures;
+pub use self::prediction::{Prediction, SLIP, predict};
+pub use self::range::Range;
+pub use self::trial::{Measured, RealRun, Trial, Verdict};
 
 /// One scenario, in the simulator and on each server.
 #[derive(Debug, Serialize)]

@@ -5,10 +5,10 @@ use std::time::Duration;
 use lastwrite_config::Config;
 use serde::Serialize;
 
-use super::Deployment;
+use crate::Deployment;
 
-pub(super) const AWAY: Duration = Duration::from_secs(30);
-pub(super) const SECOND: Duration = Duration::from_secs(1);
+pub(crate) const AWAY: Duration = Duration::from_secs(30);
+pub(crate) const SECOND: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -23,7 +23,7 @@ pub enum Failure {
 }
 
 impl Failure {
-    pub(super) const ALL: [Self; 7] = [
+    pub(crate) const ALL: [Self; 7] = [
         Self::Kill,
         Self::PowerCut,
         Self::StalledDisk,
@@ -45,7 +45,7 @@ impl Failure {
         }
     }
 
-    pub(super) fn can_strike(self, config: &Config, deployment: Deployment) -> bool {
+    pub(crate) fn can_strike(self, config: &Config, deployment: Deployment) -> bool {
         match self {
             Self::Partition | Self::ReplicaAway => deployment.replicas > 0,
             Self::MemoryFull => config.maxmemory > 0,
@@ -53,12 +53,12 @@ impl Failure {
         }
     }
 
-    pub(super) fn restarts_master(self) -> bool {
+    pub(crate) fn restarts_master(self) -> bool {
         matches!(self, Self::Kill | Self::PowerCut | Self::StalledDisk | Self::Restart)
     }
 
     /// Whether the master comes back with only what it had stored before the failure.
-    pub(super) fn tests_storage(self, config: &Config) -> bool {
+    pub(crate) fn tests_storage(self, config: &Config) -> bool {
         match self {
             Self::Kill | Self::PowerCut | Self::StalledDisk => true,
             Self::Restart => !config.appendonly && config.shutdown_on_sigterm.save == Some(false),
@@ -67,7 +67,7 @@ impl Failure {
     }
 
     /// Its steps from the fault on, and how long the run goes on after the fault.
-    pub(super) fn steps(self, at: Duration, deployment: Deployment) -> (Vec<String>, Duration) {
+    pub(crate) fn steps(self, at: Duration, deployment: Deployment) -> (Vec<String>, Duration) {
         let step = |after: u32, action: &str| step_at(at + SECOND * after, action);
         let restart = |how| (vec![step(0, how), step(1, "start = 'n0'")], SECOND * 2);
         match self {
@@ -98,6 +98,6 @@ impl Failure {
     }
 }
 
-pub(super) fn step_at(at: Duration, action: &str) -> String {
+pub(crate) fn step_at(at: Duration, action: &str) -> String {
     format!("{{ at = '{}ms', {action} }}", at.as_millis())
 }

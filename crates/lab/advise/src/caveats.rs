@@ -3,7 +3,7 @@
 use lastwrite_config::{Config, KeyDelay};
 use serde::Serialize;
 
-use super::Deployment;
+use crate::Deployment;
 
 #[derive(Debug, Serialize)]
 pub struct Caveat {
@@ -11,11 +11,11 @@ pub struct Caveat {
     pub why: &'static str,
 }
 
-pub(super) fn evicts_only_keys_with_deadlines(config: &Config) -> bool {
+pub(crate) fn evicts_only_keys_with_deadlines(config: &Config) -> bool {
     config.maxmemory_policy.name().starts_with("volatile")
 }
 
-pub(super) fn of(config: &Config, deployment: Deployment) -> Vec<Caveat> {
+pub(crate) fn of(config: &Config, deployment: Deployment) -> Vec<Caveat> {
     let (has_replicas, has_sentinels) = (deployment.replicas > 0, deployment.sentinels > 0);
     let rests_on_snapshots = !config.appendonly && !config.save.is_empty();
     let is_on =
