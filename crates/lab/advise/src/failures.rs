@@ -3,10 +3,18 @@
 use std::time::Duration;
 
 use lastwrite_config::Config;
+use lastwrite_scenario::builder::{Action, Step, Trigger};
 use serde::Serialize;
 
 use crate::Deployment;
 
+/// The master comes first.
+pub(crate) const NODES: [&str; 16] = [
+    "n0", "n1", "n2", "n3", "n4", "n5", "n6", "n7", "n8", "n9", "n10", "n11", "n12", "n13", "n14",
+    "n15",
+];
+pub(crate) const MASTER: &str = NODES[0];
+const REPLICA: &str = NODES[1];
 pub(crate) const AWAY: Duration = Duration::from_secs(30);
 pub(crate) const SECOND: Duration = Duration::from_secs(1);
 
@@ -67,37 +75,37 @@ impl Failure {
     }
 
     /// Its steps from the fault on, and how long the run goes on after the fault.
-    pub(crate) fn steps(self, at: Duration, deployment: Deployment) -> (Vec<String>, Duration) {
-        let step = |after: u32, action: &str| step_at(at + SECOND * after, action);
-        let restart = |how| (vec![step(0, how), step(1, "start = 'n0'")], SECOND * 2);
+    pub(crate) fn steps(
+        self,
+        at: Duration,
+        deployment: Deployment,
+    ) -> (Vec<Step<'static>>, Duration) {
+        let step = |after: u32, action| Step(Trigger::At(at + SECOND * after), action);
+        let (start, isolate) = (Action::Start(MASTER), Action::Isolate(MASTER));
+        let restart = |stop| (vec![step(0, stop), step(1, start)], SECOND * 2);
         match self {
-            Self::Kill => restart("kill = 'n0'"),
-            Self::PowerCut => restart("power-off = 'n0'"),
-            Self::Restart => restart("shutdown = 'n0'"),
+            Self::Kill => restart(Action::Kill(MASTER)),
+            Self::PowerCut => restart(Action::PowerOff(MASTER)),
+            Self::Restart => restart(Action::Shutdown(MASTER)),
             Self::StalledDisk => {
-                let stall = step(0, "stall-fsync = 'n0', for = '5100ms'");
-                (vec![stall, step(5, "power-off = 'n0'"), step(6, "start = 'n0'")], SECOND * 7)
+                let stall = step(0, Action::StallFsync(MASTER, Duration::from_millis(5100)));
+                (vec![stall, step(5, Action::PowerOff(MASTER)), step(6, start)], SECOND * 7)
             }
             Self::Partition if deployment.sentinels > 0 => {
-                (vec![step(0, "isolate = 'n0'"), step(10, "heal = 'all'")], SECOND * 30)
+                (vec![step(0, isolate), step(10, Action::HealAll)], SECOND * 30)
             }
             Self::Partition => {
-                let mut steps = vec![step(0, "isolate = 'n0'"), step(5, "promote = 'n1'")];
-                steps.extend(
-                    (2..=deployment.replicas).map(|n| step(5, &format!("follow = ['n{n}', 'n1']"))),
-                );
-                steps.extend([step(10, "heal = 'all'"), step(10, "follow = ['n0', 'n1']")]);
+                let follow = |node| Action::Follow { node, master: REPLICA };
+                let mut steps = vec![step(0, isolate), step(5, Action::Promote(REPLICA))];
+                steps.extend((2..=deployment.replicas).map(|n| step(5, follow(NODES[n]))));
+                steps.extend([step(10, Action::HealAll), step(10, follow(MASTER))]);
                 (steps, SECOND * 10)
             }
             Self::ReplicaAway => {
-                let back = step(AWAY.as_secs() as u32, "heal = 'all'");
-                (vec![step(0, "sever = ['n0', 'n1']"), back], AWAY + SECOND * 2)
+                let back = step(AWAY.as_secs() as u32, Action::HealAll);
+                (vec![step(0, Action::Sever([MASTER, REPLICA])), back], AWAY + SECOND * 2)
             }
             Self::MemoryFull => (Vec::new(), SECOND * 12),
         }
     }
-}
-
-pub(crate) fn step_at(at: Duration, action: &str) -> String {
-    format!("{{ at = '{}ms', {action} }}", at.as_millis())
 }

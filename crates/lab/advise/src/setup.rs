@@ -6,11 +6,14 @@
 use std::time::Duration;
 
 use lastwrite_config::{Config, EvictionPolicy, Fsync};
-use lastwrite_scenario::{Overrides, Scenario, Source, Status};
+use lastwrite_scenario::builder::{
+    self, Action, Network, Node, ScenarioBuilder, Sentinels, Step, Time, Trigger,
+};
+use lastwrite_scenario::{Scenario, Status};
 use lastwrite_search::CancelToken;
 use lastwrite_sim::{Evidence, Sight, Witness};
 
-use crate::failures::{SECOND, step_at};
+use crate::failures::{MASTER, NODES, SECOND};
 use crate::finding::{Loss, Sample};
 use crate::{Deployment, Failure, SEEDS, sizing};
 
@@ -166,7 +169,7 @@ impl Setup {
         if self.config.lossless {
             lasts = lasts.max(UNTIL_ELECTED);
         }
-        let (mut config, value_bytes) = match failure {
+        let (mut config, value_size) = match failure {
             Failure::MemoryFull => (self.with_little_memory(), filling::VALUE_BYTES),
             _ => (self.scaled_down(self.deployment.rate as f64 / rate as f64), VALUE_BYTES),
         };
@@ -174,27 +177,32 @@ impl Setup {
             // This rewrite is the only child, and a minute for each key makes it outlast the fault.
             (config.save, config.auto_aof_rewrite_percentage) = (Vec::new(), 0);
             let commands = ["CONFIG SET rdb-key-save-delay 60000000", "BGREWRITEAOF"];
-            let send = |command| step_at(EARLIEST_FAULT, &format!("on = 'n0', send = '{command}'"));
+            let send =
+                |command| Step(Trigger::At(EARLIEST_FAULT), Action::Send { to: MASTER, command });
             steps.splice(..0, commands.map(send));
         }
-        let server = crate::profile(&config).name();
-        let mut lines = vec![
-            format!("format = 1\nserver = '{server}'\nseed = {seed}"),
-            format!("duration = '{}ms'\nsettle = '10s'", (at + lasts).as_millis()),
-            format!("network.latency = '1ms'\nsteps = [{}]", steps.join(", ")),
-            format!("clients.w.rate = {rate}\nclients.w.value-size = {value_bytes}"),
-            "nodes.n0 = {}".to_owned(),
-        ];
-        lines.extend((1..=replicas).map(|n| format!("nodes.n{n}.replicaof = 'n0'")));
-        lines.extend(self.confirm.iter().map(|it| format!("clients.w.confirm = '{it}'")));
         // A master that is back within a second is not missed, unless it must be elected again.
         let is_watched = self.config.lossless || (failure == Failure::Partition && sentinels > 0);
-        lines.push(match is_watched {
-            true => format!("sentinel = {{ count = {sentinels}, down-after = '5s' }}"),
-            false => "clients.w.to = 'n0'".to_owned(),
-        });
-        let source = Source::text("advice", &lines.join("\n"));
-        let mut scenario = source.load(&Overrides::default()).map_err(|it| it.to_string())?;
+        let (to, confirm) = ((!is_watched).then_some(MASTER), self.confirm.clone());
+        let client = builder::Client { rate, value_size, to, confirm, ..Default::default() };
+        let node = |name| Node { replicaof: (name != MASTER).then_some(MASTER), config: None };
+        let builder = ScenarioBuilder {
+            server: crate::profile(&config),
+            seed,
+            duration: Time(at + lasts),
+            settle: Some(Time(SECOND * 10)),
+            network: Network { latency: Some("1ms"), bandwidth: None },
+            nodes: NODES[..=replicas].iter().map(|&name| (name, node(name))).collect(),
+            sentinel: is_watched.then(|| Sentinels {
+                count: Some(sentinels),
+                down_after: Some(Time(SECOND * 5)),
+                ..Sentinels::default()
+            }),
+            clients: [("w", client)].into(),
+            steps,
+            ..ScenarioBuilder::default()
+        };
+        let mut scenario = builder.document().load().map_err(|it| it.to_string())?;
         scenario.nodes.iter_mut().take(replicas + 1).for_each(|node| node.config = config.clone());
         Ok(scenario)
     }

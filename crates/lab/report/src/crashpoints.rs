@@ -1,6 +1,7 @@
 //! The table of `crashpoints`.
 
 use anstyle::Style;
+use lastwrite_scenario::builder::{Action, Step, Trigger};
 use lastwrite_search::crashpoints::{Crash, CrashMatrix, DOWNTIME, Point, Trial};
 
 use crate::table::{columns, heading, plain};
@@ -42,11 +43,10 @@ fn cell(trial: &Trial) -> (Style, String) {
 
 fn steps(Point { node, point, .. }: &Point, crash: Crash) -> String {
     let action = match crash {
-        Crash::Kill => format!("kill = \"{node}\""),
-        Crash::PowerCut => format!("power-off = \"{node}\""),
-        Crash::TornPowerCut => format!("power-off = \"{node}\", tear = true"),
+        Crash::Kill => Action::Kill(node),
+        Crash::PowerCut => Action::PowerOff(node),
+        Crash::TornPowerCut => Action::TornPowerOff(node),
     };
-    format!(
-        "{{ when = \"{node}: {point}\", {action} }}, {{ after = \"{DOWNTIME:?}\", start = \"{node}\" }}"
-    )
+    let restart = Step(Trigger::After(DOWNTIME), Action::Start(node));
+    format!("{}, {restart}", Step(Trigger::When(node, *point), action))
 }

@@ -3,6 +3,7 @@
 //! Internal to Lastwrite: this interface may change in any release.
 
 mod apps;
+pub mod builder;
 mod builtin;
 pub mod driver;
 mod footprint;

@@ -7,7 +7,7 @@ use lastwrite_config::Config;
 use lastwrite_scenario::{Action, NodeId, Scenario, Step, Trigger, Unsynced};
 use lastwrite_sim::{Sight, Witness};
 use lastwrite_verdict::{Outcome, Violation};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use crate::pool::CancelToken;
 use crate::{FORMAT, Pool};
@@ -35,7 +35,8 @@ pub struct CrashMatrix {
 #[derive(Debug, Serialize)]
 pub struct Point {
     pub node: String,
-    pub point: &'static str,
+    #[serde(serialize_with = "by_name")]
+    pub point: CrashPoint,
     pub crashes: Vec<Trial>,
 }
 
@@ -62,6 +63,10 @@ struct Reached {
 struct CrashPointObserver {
     zero: Option<Duration>,
     reached: Vec<Reached>,
+}
+
+fn by_name<S: Serializer>(point: &CrashPoint, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(point)
 }
 
 impl Crash {
@@ -92,7 +97,7 @@ pub fn survey(scenario: &Scenario, pool: &Pool<'_>) -> Option<Result<CrashMatrix
         let node = scenario.node(reached.node).name.clone();
         let trials = Crash::ALL.into_iter().zip(results);
         let crashes = trials.map(|(crash, result)| Trial::of(crash, &node, result)).collect();
-        Point { node, point: reached.point.name(), crashes }
+        Point { node, point: reached.point, crashes }
     });
     let (name, seed) = (scenario.name.clone(), scenario.seed);
     Some(Ok(CrashMatrix { format: FORMAT, scenario: name, seed, points: points.collect() }))

@@ -1,7 +1,6 @@
 //! Random scenarios, in search of a broken promise.
 
 mod coverage;
-mod draft;
 mod findings;
 mod generate;
 mod shrink;
@@ -12,8 +11,9 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use lastwrite_base::{Bugs, Profile};
-use lastwrite_scenario::ViolationKind;
+use lastwrite_scenario::builder::Document;
 use lastwrite_scenario::driver::Seed;
+use lastwrite_scenario::{ViolationKind, printable};
 use lastwrite_verdict::Violation;
 
 use self::coverage::Coverage;
@@ -163,12 +163,21 @@ impl Exploration<'_> {
             seed,
             scenario: Counterexample::path(self.out, symptom.kind, seed),
             steps: draft.steps().len(),
-            toml: draft.planting(bugs).explained(&violation, seed),
+            toml: annotate(&draft.with_bugs(bugs), &violation, seed),
             detail: violation.detail,
             run,
             runs,
         }
     }
+}
+
+/// Writes a counterexample's file, with comments on what it shows.
+fn annotate(draft: &Document, Violation { kind, detail }: &Violation, seed: u64) -> String {
+    let body = draft.with("about", format!("A violation of the kind `{kind}`.")).commented();
+    let detail = printable(&detail.replace('\n', " "));
+    format!(
+        "# Shrunk from the run of `lastwrite explore` with seed {seed}. The audit says:\n# {detail}\n{body}"
+    )
 }
 
 fn try_seed(
@@ -178,7 +187,7 @@ fn try_seed(
     token: &CancelToken,
 ) -> Result<Finished, String> {
     let scenario =
-        generate(seed, server).planting(bugs).load().map_err(|error| error.to_string())?;
+        generate(seed, server).with_bugs(bugs).load().map_err(|error| error.to_string())?;
     let mut options = token.options();
     let coverage = options.witness(Coverage::default());
     let outcome = lastwrite_sim::run_with(&scenario, options).map_err(|error| error.to_string())?;

@@ -7,40 +7,44 @@ mod deployment;
 mod faults;
 mod rng;
 
+use std::time::Duration;
+
 use lastwrite_base::Profile;
+use lastwrite_scenario::builder::{Document, ScenarioBuilder, Time};
 use lastwrite_scenario::driver::Seed;
 
 use self::deployment::Deployment;
 use self::rng::Rng;
 use super::SEED_MASK;
-use super::draft::{Draft, table, time};
 
 /// Coarser than a scenario's default, since a search wants many runs more than exact times.
-const TICK: &str = "10ms";
-const SETTLE: &str = "20s";
+const TICK: Duration = Duration::from_millis(10);
+const SETTLE: Duration = Duration::from_secs(20);
 /// Long enough to tell a stall from a Sentinel that stands aside, and then needs several elections.
-const SETTLE_OF_LOSSLESS: &str = "100s";
+const SETTLE_OF_LOSSLESS: Duration = Duration::from_secs(100);
 /// One seed in sixteen has all of these, and gives a `lossless` group.
 pub(super) const LOSSLESS_BITS: u64 = 0b1111;
 
-pub(super) fn generate(seed: u64, server: Profile) -> Draft {
+pub(super) fn generate(seed: u64, server: Profile) -> Document {
     let mut rng = Rng(Seed(seed).stream("generator"));
     let is_lossless = server == Profile::Lastwrite && seed & LOSSLESS_BITS == LOSSLESS_BITS;
     let deployment = Deployment::draw(&mut rng, server, is_lossless);
     let ends_abruptly = rng.chance(if is_lossless { 15 } else { 35 });
     let (steps, duration) = faults::draw(&mut rng, &deployment, ends_abruptly);
-    let settle = if is_lossless { SETTLE_OF_LOSSLESS } else { SETTLE };
-    let mut scenario = table! {
-        "format" => 1,
-        "server" => server.name(),
-        "seed" => (seed & SEED_MASK).cast_signed(),
-        "duration" => time(duration),
-        "tick" => TICK,
-        "settle" => if ends_abruptly { rng.pick(&["0s", "300ms", settle, settle]) } else { settle },
-        "steps" => steps,
-        "clients" => deployment.clients(&mut rng, duration),
-        "apps" => deployment.apps(&mut rng),
+    let mut settle = if is_lossless { SETTLE_OF_LOSSLESS } else { SETTLE };
+    if ends_abruptly {
+        settle = rng.pick(&[Duration::ZERO, Duration::from_millis(300), settle, settle]);
+    }
+    let scenario = ScenarioBuilder {
+        server,
+        seed: seed & SEED_MASK,
+        duration: Time(duration),
+        tick: Some(Time(TICK)),
+        settle: Some(Time(settle)),
+        steps,
+        clients: deployment.clients(&mut rng, duration),
+        apps: deployment.apps(&mut rng),
+        ..deployment.scenario
     };
-    scenario.extend(deployment.tables);
-    Draft(scenario)
+    scenario.document()
 }

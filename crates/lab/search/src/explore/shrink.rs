@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use lastwrite_base::Bugs;
 use lastwrite_scenario::Trigger;
+use lastwrite_scenario::builder::{Document, Time};
 use lastwrite_verdict::{Outcome, Violation};
 use toml::{Table, Value};
 
 use super::Symptom;
-use super::draft::{Draft, table, time};
 use crate::pool::CancelToken;
 
 /// Counted in tries and not in time, so that a violation shrinks alike on every machine.
@@ -16,7 +16,7 @@ const MOST_TRIES: usize = 1500;
 const REQUIRED: [&str; 5] = ["format", "server", "seed", "duration", "steps"];
 
 /// Lists the drafts that are simpler in one respect, boldest first.
-type Pass = fn(&Draft) -> Vec<Draft>;
+type Pass = fn(&Document) -> Vec<Document>;
 const PASSES: [Pass; 5] = [fewer_steps, fewer_keys, shorter, slower_clients, rounder_times];
 
 struct Shrinker<'a> {
@@ -26,7 +26,7 @@ struct Shrinker<'a> {
 }
 
 struct Failing {
-    draft: Draft,
+    draft: Document,
     violation: Violation,
     /// The run without any planted bug.
     sound: Outcome,
@@ -34,11 +34,11 @@ struct Failing {
 
 /// `None` if the draft does not fail so.
 pub(super) fn shrink(
-    draft: Draft,
+    draft: Document,
     bugs: Bugs,
     symptom: Symptom,
     token: &CancelToken,
-) -> Option<(Draft, Violation)> {
+) -> Option<(Document, Violation)> {
     let shrinker = Shrinker { bugs, symptom, token };
     let (mut best, mut tries) = (shrinker.judge(draft)?, 0);
     loop {
@@ -64,8 +64,8 @@ pub(super) fn shrink(
 }
 
 impl Shrinker<'_> {
-    fn judge(&self, draft: Draft) -> Option<Failing> {
-        let outcome = self.run(&draft.planting(self.bugs))?;
+    fn judge(&self, draft: Document) -> Option<Failing> {
+        let outcome = self.run(&draft.with_bugs(self.bugs))?;
         let server_fault = outcome.server_faults.first().map(|it| it.fault);
         let is_sought = |it: &&Violation| Symptom { kind: it.kind, server_fault } == self.symptom;
         let violation = outcome.violations.iter().find(is_sought)?.clone();
@@ -73,33 +73,33 @@ impl Shrinker<'_> {
         Some(Failing { draft, violation, sound })
     }
 
-    fn run(&self, draft: &Draft) -> Option<Outcome> {
+    fn run(&self, draft: &Document) -> Option<Outcome> {
         lastwrite_sim::run_with(&draft.load().ok()?, self.token.options()).ok()
     }
 }
 
 impl Failing {
-    /// What would keep the scenario from passing once the fault is mended.
+    /// What would keep the scenario from passing once the fault is fixed.
     fn defects(&self) -> usize {
         let is_master_down = self.sound.master.is_none() && self.sound.refused.is_empty();
         self.sound.failed_steps.len() + usize::from(is_master_down)
     }
 
-    fn finish(self, bugs: Bugs) -> (Draft, Violation) {
+    fn finish(self, bugs: Bugs) -> (Document, Violation) {
         let mut expect = Table::new();
         // Without a planted bug, a refusal may be the very fault.
         if !self.sound.refused.is_empty() && !bugs.is_empty() {
-            expect.extend(table!("refused" => self.sound.refused.clone()));
+            expect.insert("refused".into(), self.sound.refused.clone().into());
         }
         if self.sound.master.is_none() && self.sound.refused.is_empty() {
-            expect.extend(table!("master" => "none"));
+            expect.insert("master".into(), "none".into());
         }
         (self.draft.with("expect", expect), self.violation)
     }
 }
 
 /// Without a run of steps, or a step and a later one that undoes it.
-fn fewer_steps(draft: &Draft) -> Vec<Draft> {
+fn fewer_steps(draft: &Document) -> Vec<Document> {
     let steps = draft.steps();
     let without = |is_dropped: &dyn Fn(usize) -> bool| {
         let kept = steps.iter().enumerate().filter(|(index, _)| !is_dropped(*index));
@@ -122,8 +122,8 @@ fn fewer_steps(draft: &Draft) -> Vec<Draft> {
 }
 
 /// Without one node, client, setting or option of a step.
-fn fewer_keys(draft: &Draft) -> Vec<Draft> {
-    let simpler = without_one_key(&draft.0).into_iter().map(Draft);
+fn fewer_keys(draft: &Document) -> Vec<Document> {
+    let simpler = without_one_key(&draft.0).into_iter().map(Document);
     let simpler = simpler.filter(|it| REQUIRED.iter().all(|key| it.0.contains_key(*key)));
     let untorn =
         edit_each_step(draft, |step| step.remove("tear").or(step.remove("one-way")).is_some());
@@ -144,13 +144,13 @@ fn without_one_key(table: &Table) -> Vec<Table> {
     all
 }
 
-fn shorter(draft: &Draft) -> Vec<Draft> {
+fn shorter(draft: &Document) -> Vec<Document> {
     let Ok(scenario) = draft.load() else { return Vec::new() };
     let seconds = (1..).map(Duration::from_secs).take_while(|span| *span < scenario.duration);
-    seconds.map(|span| draft.with("duration", time(span))).collect()
+    seconds.map(|span| draft.with("duration", Time(span).to_string())).collect()
 }
 
-fn slower_clients(draft: &Draft) -> Vec<Draft> {
+fn slower_clients(draft: &Document) -> Vec<Document> {
     let clients = draft.0.get("clients").and_then(Value::as_table);
     let slower = clients.into_iter().flatten().filter_map(|(name, client)| {
         let rate = client.get("rate")?.as_integer().filter(|rate| *rate > 100)?;
@@ -161,7 +161,7 @@ fn slower_clients(draft: &Draft) -> Vec<Draft> {
     slower.collect()
 }
 
-fn rounder_times(draft: &Draft) -> Vec<Draft> {
+fn rounder_times(draft: &Document) -> Vec<Document> {
     let Ok(scenario) = draft.load() else { return Vec::new() };
     let mut all = Vec::new();
     for (index, step) in scenario.steps.iter().enumerate() {
@@ -174,7 +174,7 @@ fn rounder_times(draft: &Draft) -> Vec<Draft> {
         for unit in [1000, 100].into_iter().filter(|unit| !ms.is_multiple_of(*unit)) {
             let mut rounder = draft.clone();
             let rounded = Duration::from_millis((ms + unit / 2) / unit * unit);
-            rounder.0["steps"][index][key] = time(rounded).into();
+            rounder.0["steps"][index][key] = Time(rounded).to_string().into();
             all.push(rounder);
         }
     }
@@ -182,7 +182,10 @@ fn rounder_times(draft: &Draft) -> Vec<Draft> {
 }
 
 /// A draft for each step that `edit` changes.
-fn edit_each_step(draft: &Draft, edit: impl Fn(&mut Table) -> bool) -> impl Iterator<Item = Draft> {
+fn edit_each_step(
+    draft: &Document,
+    edit: impl Fn(&mut Table) -> bool,
+) -> impl Iterator<Item = Document> {
     (0..draft.steps().len()).filter_map(move |index| {
         let mut edited = draft.clone();
         edit(edited.0["steps"][index].as_table_mut()?).then_some(edited)

@@ -1,13 +1,16 @@
 //! The nodes, their settings and their clients. Limits are mostly tiny, so that a short run meets them.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use lastwrite_base::Profile;
+use lastwrite_scenario::builder::{Client, Disk, Network, Node, ScenarioBuilder, Sentinels, Time};
 use lastwrite_scenario::{Named, WorkloadKind};
 use toml::Table;
 
 use super::rng::Rng;
-use crate::explore::draft::{table, time};
+
+pub(super) type Name = &'static str;
 
 const NODES: [&str; 5] = ["a", "b", "c", "d", "e"];
 const SENTINELS: [&str; 3] = ["s1", "s2", "s3"];
@@ -68,8 +71,8 @@ pub(super) struct Deployment {
     pub(super) is_lossless: bool,
     /// Whether its server is ours, and not Redis.
     pub(super) has_safeguards: bool,
-    /// Its part of the scenario.
-    pub(super) tables: Table,
+    /// The scenario so far, without steps or clients.
+    pub(super) scenario: ScenarioBuilder<'static>,
 }
 
 impl Deployment {
@@ -90,105 +93,95 @@ impl Deployment {
         // A step may turn the AOF on later.
         config.extend(settings(rng, AOF));
         if has_aof {
-            config.extend(table!("appendonly" => "yes"));
+            config.extend(directive("appendonly", "yes"));
         }
         if nodes.len() > 1 {
             config.extend(settings(rng, REPLICATION));
         }
         if is_lossless {
-            config.extend(table!("lossless" => "yes"));
+            config.extend(directive("lossless", "yes"));
         } else if rng.chance(12) {
             config.extend(settings(rng, MEMORY));
             let baseline_kb = if server == Profile::Redis72 { REDIS_BASELINE_KB } else { 0 };
-            config
-                .extend(table!("maxmemory" => format!("{}kb", baseline_kb + rng.pick(&[24, 48]))));
+            let maxmemory = format!("{}kb", baseline_kb + rng.pick(&[24, 48]));
+            config.extend(directive("maxmemory", maxmemory));
         }
         if has_safeguards && rng.chance(25) {
             config.extend(settings(rng, SAFEGUARDS));
         }
 
-        let mut members = Table::new();
-        for (name, master) in nodes.iter().zip(&masters) {
-            let mut node = master.map_or(Table::new(), |it| table!("replicaof" => nodes[it]));
-            if master.is_some() && rng.chance(20) {
-                let own = match !is_lossless && rng.chance(70) {
-                    true => table!("appendonly" => !has_aof),
-                    false => table!("replica-priority" => rng.pick(&[0, 1])),
-                };
-                node.extend(table!("config" => own));
-            }
-            members.extend(table!(*name => node));
-        }
-
-        let network: Choices =
-            &[(25, "latency", &["5ms..30ms"]), (25, "bandwidth", &["300kb", "2mb"])];
-        let disk: Choices = &[(50, "fsync", &["1ms..15ms", "20ms", "10ms..80ms"])];
-        let mut tables = table! {
-            "config" => config,
-            "nodes" => members,
-            "network" => settings(rng, network),
-            "disk" => settings(rng, disk),
+        let members = nodes.iter().zip(&masters).map(|(name, master)| {
+            let config = (master.is_some() && rng.chance(20)).then(|| {
+                match !is_lossless && rng.chance(70) {
+                    true => directive("appendonly", !has_aof),
+                    false => directive("replica-priority", rng.pick(&[0, 1])),
+                }
+            });
+            (*name, Node { replicaof: master.map(|it| nodes[it]), config })
+        });
+        let ms = |ms| Some(Time(Duration::from_millis(ms)));
+        let scenario = ScenarioBuilder {
+            config,
+            nodes: members.collect(),
+            network: Network {
+                latency: rng.maybe(25, &["5ms..30ms"]),
+                bandwidth: rng.maybe(25, &["300kb", "2mb"]),
+            },
+            disk: Disk { fsync: rng.maybe(50, &["1ms..15ms", "20ms", "10ms..80ms"]) },
+            sentinel: has_sentinels.then(|| Sentinels {
+                count: None,
+                quorum: Some(rng.pick(&[1, 2, 2])),
+                down_after: ms(rng.pick(&[300, 1000])),
+                failover_timeout: ms(rng.pick(&[1000, 3000])),
+            }),
+            ..ScenarioBuilder::default()
         };
-        if !sentinels.is_empty() {
-            let sentinel = table! {
-                "quorum" => rng.pick(&[1, 2, 2]),
-                "down-after" => rng.pick(&["300ms", "1s"]),
-                "failover-timeout" => rng.pick(&["1s", "3s"]),
-            };
-            tables.extend(table!("sentinel" => sentinel));
-        }
-        Self { nodes, sentinels, masters, has_aof, is_lossless, has_safeguards, tables }
+        Self { nodes, sentinels, masters, has_aof, is_lossless, has_safeguards, scenario }
     }
 
-    pub(super) fn clients(&self, rng: &mut Rng, duration: Duration) -> Table {
-        let mut clients = Table::new();
-        for name in &CLIENTS[..rng.pick(&[1, 1, 2, 2, 3])] {
-            clients.extend(table!(*name => self.client(rng, duration)));
-        }
-        clients
+    pub(super) fn clients(
+        &self,
+        rng: &mut Rng,
+        duration: Duration,
+    ) -> BTreeMap<Name, Client<'static>> {
+        let names = &CLIENTS[..rng.pick(&[1, 1, 2, 2, 3])];
+        names.iter().map(|name| (*name, self.client(rng, duration))).collect()
     }
 
     /// Now and then an application, since its writes are counted in another way than a client's.
-    pub(super) fn apps(&self, rng: &mut Rng) -> Table {
+    pub(super) fn apps(&self, rng: &mut Rng) -> BTreeMap<Name, Table> {
         let name = rng.pick(&["producer", "list-queue", "lock"]);
-        if rng.chance(8) { table!(name => Table::new()) } else { Table::new() }
+        BTreeMap::from_iter(rng.chance(8).then(|| (name, Table::new())))
     }
 
-    fn client(&self, rng: &mut Rng, duration: Duration) -> Table {
-        let (rate, size) = match rng.below(20) {
+    fn client(&self, rng: &mut Rng, duration: Duration) -> Client<'static> {
+        let (rate, value_size) = match rng.below(20) {
             0 => (1, 60_000),
             1 | 2 => (100, 1000),
             3 | 4 => (300, 100),
             _ => (rng.pick(&[10, 30, 60, 100]), 16),
         };
-        let workload = rng.pick(WorkloadKind::ALL).name();
-        let mut client = table!("workload" => workload, "rate" => rate, "value-size" => size);
-        if rng.chance(15) {
-            client.extend(table!("to" => rng.pick(self.nodes)));
-        }
-        if rng.chance(25) {
+        let (workload, to) = (Some(rng.pick(WorkloadKind::ALL)), rng.maybe(15, self.nodes));
+        let confirm = rng.chance(25).then(|| {
             let replicas = rng.below(self.nodes.len());
-            let confirm = match self.has_aof && rng.chance(65) {
+            match self.has_aof && rng.chance(65) {
                 true => format!("WAITAOF 1 {} 3000", if rng.chance(30) { replicas } else { 0 }),
                 false => format!("WAIT {} {}", replicas.max(1), rng.pick(&[50, 3000])),
-            };
-            client.extend(table!("confirm" => confirm));
-        }
+            }
+        });
         // An idle stretch shows what only a new write would have set going.
-        if rng.chance(30) {
-            let until = rng.millis(100..=duration.as_millis() as u64);
-            client.extend(table!("until" => time(until)));
-        }
-        client
+        let until = rng.chance(30).then(|| Time(rng.millis(100..=duration.as_millis() as u64)));
+        Client { workload, rate, value_size, to, confirm, until }
     }
 }
 
 fn settings(rng: &mut Rng, choices: Choices) -> Table {
-    let mut table = Table::new();
-    for (percent, key, values) in choices {
-        if rng.chance(*percent) {
-            table.extend(table!(*key => rng.pick(values)));
-        }
-    }
-    table
+    let drawn = choices
+        .iter()
+        .filter_map(|(percent, name, values)| Some(directive(name, rng.maybe(*percent, values)?)));
+    drawn.flatten().collect()
+}
+
+fn directive(name: &str, value: impl Into<toml::Value>) -> Table {
+    Table::from_iter([(name.to_owned(), value.into())])
 }

@@ -8,14 +8,13 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use lastwrite_base::CrashPoint;
+use lastwrite_scenario::builder::{self, Step, Trigger};
 use lastwrite_scenario::{Damage, Named, StoredFile};
-use toml::Table;
 
-use super::deployment::Deployment;
+use super::deployment::{Deployment, Name};
 use super::rng::Rng;
-use crate::explore::draft::{table, time};
 
-type Name = &'static str;
+type Action = builder::Action<'static>;
 type Episode = fn(&mut Schedule<'_>);
 
 /// Each with the share of scenarios, in percent, that may have it.
@@ -74,8 +73,8 @@ struct Schedule<'a> {
     masters: BTreeMap<Name, Name>,
     /// When each process can take a command again.
     free_at: BTreeMap<Name, Duration>,
-    timed: Vec<(Duration, Table)>,
-    aimed: Vec<Table>,
+    timed: Vec<(Duration, Action)>,
+    aimed: Vec<Step<'static>>,
 }
 
 /// Also gives the duration.
@@ -83,7 +82,7 @@ pub(super) fn draw(
     rng: &mut Rng,
     deployment: &Deployment,
     ends_abruptly: bool,
-) -> (Vec<Table>, Duration) {
+) -> (Vec<Step<'static>>, Duration) {
     let mut episodes = Vec::new();
     let menu: &[_] = if deployment.is_lossless { &lossless::EPISODES } else { &EPISODES };
     while episodes.is_empty() {
@@ -121,7 +120,7 @@ impl Schedule<'_> {
         }
     }
 
-    fn finish(mut self, ends_abruptly: bool) -> (Vec<Table>, Duration) {
+    fn finish(mut self, ends_abruptly: bool) -> (Vec<Step<'static>>, Duration) {
         self.timed.sort_by_key(|(at, _)| *at);
         let last = self.timed.last().map_or(self.now, |(at, _)| *at);
         let to_fail_over =
@@ -134,16 +133,13 @@ impl Schedule<'_> {
                 LONGEST_AIMED_OUTAGE.max(self.rng.pick(&times) + self.rng.millis(0..=longest));
             self.timed.retain(|(at, _)| *at <= duration);
         }
-        let timed = self.timed.into_iter().map(|(at, mut step)| {
-            step.extend(table!("at" => time(at)));
-            step
-        });
+        let timed = self.timed.into_iter().map(|(at, action)| Step(Trigger::At(at), action));
         (timed.chain(self.aimed).collect(), duration)
     }
 
     // What episodes are made of
 
-    fn add(&mut self, at: Duration, step: Table) {
+    fn add(&mut self, at: Duration, step: Action) {
         self.timed.push((at, step));
     }
 
@@ -170,27 +166,23 @@ impl Schedule<'_> {
         from
     }
 
-    fn send(&mut self, process: Name, command: &str) -> Duration {
+    fn send(&mut self, process: Name, command: &'static str) -> Duration {
         let at = self.occupy(process, Duration::ZERO);
-        self.add(at, table!("on" => process, "send" => command));
+        self.add(at, Action::Send { to: process, command });
         at
     }
 
     /// Takes a process down, and starts it again. Gives the time at which it goes down.
-    fn outage(&mut self, process: Name, step: Table) -> Duration {
+    fn outage(&mut self, process: Name, step: Action) -> Duration {
         let span = self.span();
         let at = self.occupy(process, span);
         self.add(at, step);
-        self.add(at + span, table!("start" => process));
+        self.add(at + span, Action::Start(process));
         at
     }
 
-    fn blow(&mut self, process: Name) -> Table {
-        match self.rng.below(3) {
-            0 => table!("kill" => process),
-            1 => table!("power-off" => process),
-            _ => table!("power-off" => process, "tear" => true),
-        }
+    fn any_crash(&mut self, process: Name) -> Action {
+        self.rng.pick(&[Action::Kill, Action::PowerOff, Action::TornPowerOff])(process)
     }
 
     fn others(&self, process: Name) -> Vec<Name> {
@@ -199,7 +191,7 @@ impl Schedule<'_> {
     }
 
     /// Breaks the link to one peer, or to all.
-    fn break_links(&mut self, step: impl Fn([Name; 2]) -> Table) {
+    fn break_links(&mut self, step: fn([Name; 2]) -> Action) {
         let process = self.process();
         let mut peers = self.others(process);
         if !peers.is_empty() && self.rng.chance(50) {
@@ -209,7 +201,7 @@ impl Schedule<'_> {
         for peer in peers {
             let healed = self.now + span + self.rng.millis(0..=30);
             self.add(self.now, step([process, peer]));
-            self.add(healed, table!("heal" => vec![process, peer]));
+            self.add(healed, Action::Heal([process, peer]));
         }
     }
 
@@ -217,8 +209,8 @@ impl Schedule<'_> {
 
     fn crash(&mut self) {
         let process = self.process();
-        let blow = self.blow(process);
-        self.outage(process, blow);
+        let fault = self.any_crash(process);
+        self.outage(process, fault);
     }
 
     /// Sets background work going, and strikes at one of its boundaries.
@@ -239,63 +231,62 @@ impl Schedule<'_> {
         }
         // Mostly the node itself; else the failure of a peer finds it in that state.
         let victim = if self.rng.chance(85) { node } else { self.rng.pick(self.deployment.nodes) };
-        let mut blow = self.blow(victim);
-        blow.extend(table!("when" => format!("{node}: {point}")));
-        let restart = table!("after" => time(self.rng.millis(10..=LONGEST_AIMED_OUTAGE.as_millis() as u64)), "start" => victim);
-        self.aimed.extend([blow, restart]);
+        let crash = Step(Trigger::When(node, point), self.any_crash(victim));
+        let outage = self.rng.millis(10..=LONGEST_AIMED_OUTAGE.as_millis() as u64);
+        self.aimed.extend([crash, Step(Trigger::After(outage), Action::Start(victim))]);
     }
 
     fn shutdown(&mut self) {
         let process = self.process();
-        self.outage(process, table!("shutdown" => process));
+        self.outage(process, Action::Shutdown(process));
         if !self.deployment.has_aof && process == self.node && self.rng.chance(25) {
             let (_, start) = self.timed.last_mut().expect("an outage ends with a start");
-            start.extend(table!("config" => table!("appendonly" => "yes")));
+            *start = Action::StartWith { node: process, directive: "appendonly", value: "yes" };
         }
     }
 
     fn damage(&mut self) {
         let (node, file, how) =
             (self.node, self.rng.pick(StoredFile::ALL), self.rng.pick(Damage::ALL));
-        let at = self.outage(node, table!("kill" => node));
+        let at = self.outage(node, Action::Kill(node));
         match self.rng.chance(40) {
-            true => self.add(at, table!("wipe-disk" => node)),
-            false => {
-                self.add(at, table!("corrupt" => node, "file" => file.name(), "how" => how.name()))
-            }
+            true => self.add(at, Action::WipeDisk(node)),
+            false => self.add(at, Action::Corrupt(node, file, how)),
         }
     }
 
     fn pause(&mut self) {
         let (process, span) = (self.process(), self.span());
         let at = self.occupy(process, span);
-        self.add(at, table!("pause" => process));
-        self.add(at + span, table!("resume" => process));
+        self.add(at, Action::Pause(process));
+        self.add(at + span, Action::Resume(process));
     }
 
     fn clock(&mut self) {
         let (process, by) =
             (self.process(), self.rng.pick(&["-3s", "-300ms", "300ms", "3s", "1m"]));
-        self.add(self.now, table!("clock" => process, "by" => by));
+        self.add(self.now, Action::Clock { node: process, by });
     }
 
     fn disk_fault(&mut self) {
         let (process, span) = (self.process(), self.span());
-        let fault = self.rng.pick(&["stall-fsync", "fail-fsync", "fill-disk"]);
-        self.add(self.now, table!(fault => process, "for" => time(span)));
-        if fault != "stall-fsync" {
+        let fault = self.rng.pick(&[Action::StallFsync, Action::FailFsync, Action::FillDisk])(
+            process, span,
+        );
+        self.add(self.now, fault);
+        if !matches!(fault, Action::StallFsync(..)) {
             // Under `always`, it will have exited.
-            self.add(self.now + span + GAP, table!("start" => process));
+            self.add(self.now + span + GAP, Action::Start(process));
         }
     }
 
     fn cut(&mut self) {
         let one_way = self.rng.chance(25);
-        self.break_links(|ends| table!("cut" => ends.to_vec(), "one-way" => one_way));
+        self.break_links(if one_way { Action::CutOneWay } else { Action::Cut });
     }
 
     fn sever(&mut self) {
-        self.break_links(|ends| table!("sever" => ends.to_vec()));
+        self.break_links(Action::Sever);
     }
 
     fn failover(&mut self) {
@@ -312,15 +303,15 @@ impl Schedule<'_> {
         }
         let new = self.rng.pick(&self.others(old));
         if self.rng.chance(60) {
-            let blow = self.blow(old);
-            self.outage(old, blow);
+            let fault = self.any_crash(old);
+            self.outage(old, fault);
         }
         let at = self.now + self.rng.millis(0..=200);
-        self.add(at, table!("promote" => new));
+        self.add(at, Action::Promote(new));
         self.masters.clear();
         for node in self.others(new) {
             let late = self.rng.millis(0..=300);
-            self.add(at + late, table!("follow" => vec![node, new]));
+            self.add(at + late, Action::Follow { node, master: new });
             self.masters.insert(node, new);
         }
         (self.master, self.now) = (new, at + Duration::from_millis(300));
@@ -330,12 +321,15 @@ impl Schedule<'_> {
         if self.rng.chance(25) {
             let sentinel = self.rng.pick(self.deployment.sentinels);
             let is_coordinated = self.deployment.has_safeguards && self.rng.chance(50);
-            let manner = if is_coordinated { " COORDINATED" } else { "" };
-            self.send(sentinel, &format!("SENTINEL FAILOVER mymaster{manner}"));
+            let command = match is_coordinated {
+                true => "SENTINEL FAILOVER mymaster COORDINATED",
+                false => "SENTINEL FAILOVER mymaster",
+            };
+            self.send(sentinel, command);
         } else {
             let healed = self.now + self.rng.millis(1000..=4000);
-            self.add(self.now, table!("isolate" => self.node));
-            self.add(healed, table!("heal" => "all"));
+            self.add(self.now, Action::Isolate(self.node));
+            self.add(healed, Action::HealAll);
         }
     }
 
@@ -346,7 +340,7 @@ impl Schedule<'_> {
             return self.lose_disk(node);
         }
         let at = self.send(node, "REPLICAOF NO ONE");
-        self.add(at, table!("follow" => vec![node, master]));
+        self.add(at, Action::Follow { node, master });
         self.now = at;
     }
 
@@ -363,7 +357,7 @@ impl Schedule<'_> {
         self.send_any(&EDITS);
     }
 
-    fn send_any(&mut self, commands: &[&str]) {
+    fn send_any(&mut self, commands: &[&'static str]) {
         let command = self.rng.pick(commands);
         let node = if self.rng.chance(50) { self.master } else { self.node };
         self.send(node, command);

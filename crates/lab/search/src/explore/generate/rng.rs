@@ -18,6 +18,11 @@ impl Rng {
         items[self.below(items.len())]
     }
 
+    /// Picks an item in `percent` of all calls.
+    pub(super) fn maybe<T: Copy>(&mut self, percent: u32, items: &[T]) -> Option<T> {
+        self.chance(percent).then(|| self.pick(items))
+    }
+
     pub(super) fn millis(&mut self, range: RangeInclusive<u64>) -> Duration {
         Duration::from_millis(self.0.u64(range))
     }

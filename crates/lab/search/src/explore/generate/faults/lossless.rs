@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Episode, Name, Schedule};
-use crate::explore::draft::table;
+use super::{Action, Episode, Name, Schedule};
 
 pub(super) const EPISODES: [(u32, Episode); 17] = [
     (50, |it| it.crash()),
@@ -36,8 +35,8 @@ impl Schedule<'_> {
     }
 
     pub(super) fn lose_disk(&mut self, node: Name) {
-        let at = self.outage(node, table!("kill" => node));
-        self.add(at, table!("wipe-disk" => node));
+        let at = self.outage(node, Action::Kill(node));
+        self.add(at, Action::WipeDisk(node));
     }
 
     /// Torn power cuts of all nodes at once, and sometimes of the Sentinels too.
@@ -47,7 +46,7 @@ impl Schedule<'_> {
         let free = struck.iter().filter_map(|process| self.free_at.get(process).copied());
         self.now = free.fold(self.now, Duration::max);
         for process in struck {
-            self.outage(process, table!("power-off" => process, "tear" => true));
+            self.outage(process, Action::TornPowerOff(process));
         }
     }
 
@@ -68,8 +67,8 @@ impl Schedule<'_> {
     fn cut_pairs(&mut self, pairs: Vec<[Name; 2]>) {
         let healed = self.now + self.long_enough_to_elect();
         for ends in pairs {
-            self.add(self.now, table!("cut" => ends.to_vec()));
-            self.add(healed, table!("heal" => ends.to_vec()));
+            self.add(self.now, Action::Cut(ends));
+            self.add(healed, Action::Heal(ends));
         }
     }
 
@@ -78,8 +77,8 @@ impl Schedule<'_> {
         for _ in 0..2 + self.rng.below(3) {
             let from = self.now;
             self.now = from + self.long_enough_to_elect();
-            self.add(from, table!("isolate" => self.node));
-            self.add(self.now, table!("heal" => "all"));
+            self.add(from, Action::Isolate(self.node));
+            self.add(self.now, Action::HealAll);
             self.node = self.rng.pick(self.deployment.nodes);
         }
     }
@@ -91,11 +90,11 @@ impl Schedule<'_> {
         for kind in [self.deployment.nodes, self.deployment.sentinels] {
             if self.rng.chance(30) {
                 let process = self.rng.pick(kind);
-                let blow = match self.rng.chance(50) {
-                    true => table!("power-off" => process),
-                    false => table!("isolate" => process),
+                let fault = match self.rng.chance(50) {
+                    true => Action::PowerOff(process),
+                    false => Action::Isolate(process),
                 };
-                self.add(self.now, blow);
+                self.add(self.now, fault);
             }
         }
     }
