@@ -18,17 +18,68 @@
 //! ```
 //!
 //! An [`Experiment`] adds workloads and checkers of your own.
+//!
+//! # The commands
+//!
+//! The `lastwrite` program calls only this library.
+//!
+//! | Command | Here |
+//! |---|---|
+//! | `run`, `sweep`, `explore`, `crashpoints`, `compare`, `advise` | The methods of [`Runner`] |
+//! | `merge` | [`sweep::merge`], [`explore::merge`] |
+//! | `inspect` | [`Inspection`] |
+//! | `trace` | [`trace::read`] |
+//! | `cluster` | [`cluster::Cluster`] |
+//! | `list`, `bugs`, `new`, `schema` | [`catalogue`] |
+//!
+//! A job gives a [`Report`], whose JSON is the documented output of its command. A later release
+//! may add fields to the `Options` of a job, so end them with `..Default::default()`.
+//!
+//! ```no_run
+//! use lastwrite::run::{Options, Target};
+//! use lastwrite::{Progress, Runner, Scenario};
+//!
+//! let print = |progress: Progress<'_>| {
+//!     if let Progress::Finished { outcome: Some(outcome), .. } = progress {
+//!         println!("{outcome}");
+//!     }
+//! };
+//! let target = Target::Local(Some("redis-server".into()));
+//! let options = Options { target, junit: Some("junit.xml".into()), ..Default::default() };
+//! let scenarios = Scenario::find_all("scenarios", &[])?;
+//! print!("{}", Runner::default().on_progress(&print).run(&scenarios, &options)?);
+//! # Ok::<(), lastwrite::Error>(())
+//! ```
 
 #![warn(missing_docs)]
 
+pub mod advise;
+pub mod allocator;
+pub mod catalogue;
+pub mod cluster;
+pub mod compare;
+mod crash_points;
 mod error;
 mod evidence;
 mod experiment;
+pub mod explore;
+mod files;
+mod find;
+mod inspection;
 mod outcome;
+mod report;
+pub mod run;
+mod runner;
 mod scenario;
+pub mod sweep;
+pub mod trace;
 
 pub use error::Error;
 pub use evidence::{Evidence, Exchange, Reply};
 pub use experiment::{Experiment, Workload};
+pub use inspection::Inspection;
+pub use lastwrite_search::Shard;
 pub use outcome::Outcome;
+pub use report::{Report, Status};
+pub use runner::{Progress, Runner};
 pub use scenario::Scenario;

@@ -8,17 +8,18 @@ use crate::{Error, Experiment, Outcome};
 
 /// A deployment, its clients, and the failures that strike it.
 ///
-/// Every constructor checks the whole scenario, and fails with the file, the line and the cause.
+/// Every constructor but `find` and `find_all` checks the whole scenario, and fails with the file,
+/// the line and the cause.
 #[derive(Clone, Debug)]
 pub struct Scenario {
-    source: Source,
-    overrides: Overrides,
+    pub(crate) source: Source,
+    pub(crate) overrides: Overrides,
 }
 
 impl Scenario {
     /// Reads a scenario file. The files that it names are read again for each run.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self, Error> {
-        Self::new(Source::file(path.as_ref()).map_err(Error::loading)?)
+        Self::new(Source::file(path.as_ref())?)
     }
 
     /// Reads a scenario from text. Its paths are relative to the working directory.
@@ -28,7 +29,7 @@ impl Scenario {
 
     /// One of the scenarios that `lastwrite list` shows.
     pub fn builtin(name: &str) -> Result<Self, Error> {
-        Self::new(Source::builtin(name).map_err(Error::loading)?)
+        Self::new(Source::builtin(name)?)
     }
 
     /// A copy with another seed, like `--seed`.
@@ -59,9 +60,9 @@ impl Scenario {
     }
 
     pub(crate) fn run_with(&self, guests: Vec<Rc<dyn Guest>>) -> Result<Outcome, Error> {
-        let scenario = self.source.load(&self.overrides).map_err(Error::loading)?;
+        let scenario = self.source.load(&self.overrides)?;
         let options = Options { guests, ..Options::default() };
-        lastwrite_sim::run_with(&scenario, options).map(Outcome).map_err(Error::running)
+        Ok(Outcome(lastwrite_sim::run_with(&scenario, options)?))
     }
 
     fn new(source: Source) -> Result<Self, Error> {
@@ -69,7 +70,7 @@ impl Scenario {
     }
 
     fn checked(self) -> Result<Self, Error> {
-        self.source.load(&self.overrides).map_err(Error::loading)?;
+        self.source.load(&self.overrides)?;
         Ok(self)
     }
 }

@@ -3,6 +3,7 @@
 mod cli;
 mod cluster;
 mod interop;
+mod library;
 mod memory;
 mod quirks;
 mod scenarios;

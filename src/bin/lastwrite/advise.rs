@@ -1,19 +1,14 @@
 //! `advise`: what a redis.conf loses, and what to change.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::value_parser;
-use lastwrite_advise::Deployment;
-use lastwrite_config::{Config, parse_memory};
-use lastwrite_report::{advice, html, json};
-use lastwrite_scenario::read_at_most;
+use lastwrite::Status;
+use lastwrite::advise::{self, Options};
 
-use crate::failure::{Failure, shown};
+use crate::failure::Failure;
 use crate::output;
-use crate::supervisor::Effort;
-
-const LARGEST_FILE: u64 = 1 << 20;
-const USUAL_DATASET: u64 = 1 << 30;
+use crate::progress::Effort;
 
 #[derive(clap::Args)]
 #[command(
@@ -49,40 +44,20 @@ pub(crate) struct Arguments {
 }
 
 fn parse_size(text: &str, most: u64) -> Result<u64, String> {
-    let size = parse_memory(text.as_bytes()).filter(|size| (1..=most).contains(size));
+    let size = advise::parse_size(text).filter(|size| (1..=most).contains(size));
     size.ok_or(format!("write 1 to {most} bytes, as a number alone or with kb, mb or gb"))
 }
 
-pub(crate) fn advise(arguments: &Arguments) -> Result<(), Failure> {
-    if arguments.sentinels > 0 && arguments.replicas == 0 {
-        return Err(Failure::Search("Sentinels need a replica to promote; add --replicas".into()));
-    }
-    let config = read(&arguments.file)?;
-    output::check_writable(arguments.report.as_deref())?;
-    let limit = Some(config.maxmemory).filter(|bytes| *bytes > 0);
-    let deployment = Deployment {
-        replicas: arguments.replicas.into(),
-        sentinels: arguments.sentinels.into(),
-        rate: arguments.rate,
-        value_bytes: arguments.value_size,
-        dataset_bytes: arguments.dataset.or(limit).unwrap_or(USUAL_DATASET),
+pub(crate) fn advise(arguments: Arguments) -> Result<Status, Failure> {
+    let Arguments { file, replicas, sentinels, rate, value_size, dataset, report, json, effort } =
+        arguments;
+    let options = Options {
+        replicas,
+        sentinels,
+        rate,
+        value_bytes: value_size,
+        dataset_bytes: dataset,
+        report,
     };
-    let found =
-        (arguments.effort).supervise(|pool| lastwrite_advise::advise(&config, deployment, pool))?;
-    let (found, name) =
-        (found.ok_or(Failure::Interrupted)?.map_err(Failure::Search)?, shown(&arguments.file));
-    if let Some(path) = &arguments.report {
-        output::write(path, html::advice(&name, &found))?;
-    }
-    output::print(&if arguments.json { json::pretty(&found) } else { advice::text(&name, &found) })
-}
-
-fn read(path: &Path) -> Result<Config, Failure> {
-    let text =
-        read_at_most(path, LARGEST_FILE).map_err(|cause| Failure::Read(path.into(), cause))?;
-    let folder = path.parent().unwrap_or(Path::new(""));
-    let mut config = Config::of_redis();
-    let include = |included: &Path| read_at_most(&folder.join(included), LARGEST_FILE);
-    config.load_leniently(&text, path, include)?;
-    Ok(config)
+    output::report(&effort.search(|runner| runner.advise(file, &options))?, json)
 }

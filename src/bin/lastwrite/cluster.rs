@@ -1,17 +1,12 @@
 //! `lastwrite cluster`.
 
-mod table;
-
 use std::io::IsTerminal;
 use std::path::PathBuf;
+use std::thread;
 use std::time::Duration;
-use std::{process, thread};
 
 use clap::{Args, Subcommand, value_parser};
-use lastwrite_local::Address;
-use lastwrite_local::daemon::{self, Folder, Logs, MOST_REPLICAS, MOST_SENTINELS, Options, Order};
-use lastwrite_report::json;
-use lastwrite_scenario::printable;
+use lastwrite::cluster::{Cluster, FIRST_PORTS, MOST_REPLICAS, MOST_SENTINELS, Options, Order};
 
 use crate::failure::Failure;
 use crate::output;
@@ -123,7 +118,7 @@ struct Up {
 }
 
 fn first_port(text: &str) -> Result<u16, String> {
-    let ports = Address::FIRST_PORTS;
+    let ports = FIRST_PORTS;
     let port = text.parse().ok().filter(|port| ports.contains(port));
     port.ok_or_else(|| format!("expected a number from {} to {}", ports.start(), ports.end()))
 }
@@ -134,23 +129,14 @@ fn directive(text: &str) -> Result<(String, String), &'static str> {
 }
 
 pub(crate) fn run(Arguments { dir, command }: Arguments) -> Result<(), Failure> {
-    let folder = Folder::new(&dir)?;
+    let cluster = Cluster::new(dir)?;
     let order = match command {
-        Command::Up(arguments) => return up(&folder, arguments),
-        Command::Status { watch: true, .. } => return watch(&folder),
-        Command::Status { json, .. } => {
-            let status = daemon::status(&folder)?;
-            return output::print(&if json {
-                json::pretty(&status)
-            } else {
-                table::status(&status)
-            });
-        }
-        Command::Logs { names, lines, follow } => return logs(&folder, &names, lines, follow),
-        Command::Down { delete } => return Ok(daemon::down(&folder, delete, &say)?),
-        Command::Supervise => {
-            return daemon::supervise(&folder).map_err(|cause| Failure::Write(dir, cause));
-        }
+        Command::Up(arguments) => return up(&cluster, arguments),
+        Command::Status { watch: true, .. } => return watch(&cluster),
+        Command::Status { json, .. } => return output::report(&cluster.status()?, json).map(drop),
+        Command::Logs { names, lines, follow } => return logs(&cluster, &names, lines, follow),
+        Command::Down { delete } => return Ok(cluster.down(delete, say)?),
+        Command::Supervise => return Ok(cluster.supervise()?),
         Command::Kill { name } => Order::Kill(name),
         Command::PowerOff { name } => Order::PowerOff(name),
         Command::Start { name } => Order::Start(name),
@@ -162,34 +148,27 @@ pub(crate) fn run(Arguments { dir, command }: Arguments) -> Result<(), Failure> 
         Command::Heal { names } => Order::Heal(names),
         Command::Promote { name } => Order::Promote(name),
     };
-    Ok(daemon::order(&folder, order, &say)?)
+    Ok(cluster.order(order, say)?)
 }
 
 fn say(sentence: &str) {
     // The order is carried out all the same.
-    let _ = output::print(&format!("{}\n", printable(sentence)));
+    let _ = output::print(&format!("{sentence}\n"));
 }
 
-fn up(folder: &Folder, arguments: Up) -> Result<(), Failure> {
+fn up(cluster: &Cluster, arguments: Up) -> Result<(), Failure> {
     let Up { replicas, sentinels, port, server_bin, config, json } = arguments;
     let options = Options { replicas, sentinels, port, server_bin, config };
-    let program =
-        std::env::current_exe().map_err(|cause| Failure::Read("lastwrite".into(), cause))?;
-    let mut supervisor = process::Command::new(program);
-    supervisor.args(["cluster", "supervise", "--dir"]).arg(folder.path());
-    let progress = |sentence: &str| output::warn(&format!("{}\n", printable(sentence)));
-    let status = daemon::up(folder, options, supervisor, &progress)?;
-    output::print(&match json {
-        true => json::pretty(&status),
-        false => format!("\n{}\n{}", table::status(&status), table::directions(&status)),
-    })
+    let program = std::env::current_exe().map_err(Failure::NoOwnPath)?;
+    let report = cluster.up(&program, options, |news| output::warn(&format!("{news}\n")))?;
+    output::report(&report, json).map(drop)
 }
 
 /// A terminal is redrawn. Anything else gets a new table whenever there is a change.
-fn watch(folder: &Folder) -> Result<(), Failure> {
+fn watch(cluster: &Cluster) -> Result<(), Failure> {
     let (mut shown, is_terminal) = (String::new(), std::io::stdout().is_terminal());
     while output::has_reader() {
-        let text = table::status(&daemon::status(folder)?);
+        let text = cluster.status()?.styled().to_owned();
         if text != shown {
             if is_terminal {
                 output::control(CLEAR_SCREEN);
@@ -202,12 +181,12 @@ fn watch(folder: &Folder) -> Result<(), Failure> {
     Ok(())
 }
 
-fn logs(folder: &Folder, names: &[String], lines: usize, follow: bool) -> Result<(), Failure> {
-    let mut logs = Logs::open(folder, names)?;
-    output::print(&logs.read(lines))?;
+fn logs(cluster: &Cluster, names: &[String], lines: usize, follow: bool) -> Result<(), Failure> {
+    let mut read = cluster.logs(names)?;
+    output::print(&read(lines))?;
     while follow && output::has_reader() {
         thread::sleep(REFRESH_PERIOD);
-        output::print(&logs.read(usize::MAX))?;
+        output::print(&read(usize::MAX))?;
     }
     Ok(())
 }

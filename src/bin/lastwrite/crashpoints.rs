@@ -1,15 +1,13 @@
 //! `crashpoints`: a crash of each kind at each crash point that a scenario reaches.
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 
-use lastwrite_report::json;
-use lastwrite_search::crashpoints::survey;
+use lastwrite::Status;
 
 use crate::failure::Failure;
-use crate::selection::{Changes, warn_of_inert_directives};
-use crate::supervisor::Effort;
-use crate::{find, output};
+use crate::output;
+use crate::progress::Effort;
+use crate::selection::Changes;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example: lastwrite crashpoints during-rewrite")]
@@ -25,19 +23,8 @@ pub(crate) struct Arguments {
     effort: Effort,
 }
 
-pub(crate) fn crashpoints(arguments: &Arguments) -> Result<ExitCode, Failure> {
-    let source = find::source(&arguments.scenario)?;
-    let scenario = source.load(&arguments.changes.overrides())?;
-    warn_of_inert_directives(source.origin(), [&scenario]);
-    let survey = arguments.effort.supervise(|pool| survey(&scenario, pool))?;
-    let survey = survey.ok_or(Failure::Interrupted)?.map_err(Failure::Search)?;
-    if survey.points.is_empty() {
-        return Err(Failure::NoCrashPoint(source.origin().to_owned()));
-    }
-    output::print(&match arguments.json {
-        true => json::pretty(&survey),
-        false => lastwrite_report::crashpoints::text(&survey),
-    })?;
-    let is_broken = survey.trials().any(|(_, trial)| !trial.violations.is_empty());
-    Ok(output::status(is_broken, survey.trials().any(|(_, trial)| trial.error.is_some())))
+pub(crate) fn crashpoints(arguments: Arguments) -> Result<Status, Failure> {
+    let Arguments { scenario, changes, json, effort } = arguments;
+    let scenario = changes.find(&scenario)?;
+    output::report(&effort.search(|runner| runner.crash_points(&scenario))?, json)
 }

@@ -1,20 +1,16 @@
-//! `explore` and `bugs`: the search for broken promises, and the bugs that it is tested on.
+//! `explore`: the search for broken promises.
 
-use std::fs;
-use std::path::{Path, PathBuf};
-use std::process::ExitCode;
+use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-use lastwrite_base::{Bug, Profile};
-use lastwrite_report::{exploration, json};
-use lastwrite_search::Shard;
-use lastwrite_search::explore::{Exploration, Extent, Findings};
-use serde_json::json;
+use clap::builder::PossibleValuesParser;
+use lastwrite::catalogue::{bug_names, server_names};
+use lastwrite::explore::{Extent, Options};
+use lastwrite::{Shard, Status};
 
 use crate::failure::Failure;
 use crate::output;
-use crate::supervisor::{Effort, parse_span};
+use crate::progress::{Effort, parse_span};
 
 pub(crate) const DEFAULT_OUT: &str = "lastwrite-found";
 
@@ -34,11 +30,11 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
     /// The server that the nodes behave as. Redis has faults of its own for the search to find
-    #[arg(long, value_name = "NAME", default_value = "lastwrite", value_parser = server_parser())]
-    server: Profile,
+    #[arg(long, value_name = "NAME", default_value = "lastwrite", value_parser = PossibleValuesParser::new(server_names()))]
+    server: String,
     /// Plant a bug that `lastwrite bugs` lists; repeatable
-    #[arg(long = "bug", value_name = "NAME", value_parser = bug_parser(), hide_possible_values = true)]
-    bugs: Vec<Bug>,
+    #[arg(long = "bug", value_name = "NAME", value_parser = PossibleValuesParser::new(bug_names()), hide_possible_values = true)]
+    bugs: Vec<String>,
     /// Draw only `lossless` groups, instead of one in sixteen
     #[arg(long)]
     lossless: bool,
@@ -55,67 +51,12 @@ pub(crate) struct Arguments {
     effort: Effort,
 }
 
-fn bug_parser() -> impl TypedValueParser<Value = Bug> {
-    PossibleValuesParser::new(Bug::ALL.iter().map(|bug| bug.name()))
-        .map(|name| Bug::from_name(&name).expect("it is one of the possible values"))
-}
-
-fn server_parser() -> impl TypedValueParser<Value = Profile> {
-    PossibleValuesParser::new(Profile::ALL.iter().map(|server| server.name()))
-        .map(|name| Profile::from_name(&name).expect("it is one of the possible values"))
-}
-
-pub(crate) fn explore(arguments: &Arguments) -> Result<ExitCode, Failure> {
-    let fresh = || getrandom::u32().map(u64::from).map_err(|it| Failure::Search(it.to_string()));
-    let exploration = Exploration {
-        seed: arguments.seed.map_or_else(fresh, Ok)?,
-        extent: match arguments.runs {
-            Some(runs) => Extent::Runs(runs, arguments.shard.unwrap_or(Shard::WHOLE)),
-            None => {
-                Extent::Time { limit: arguments.time, stops_at_violation: !arguments.keep_going }
-            }
-        },
-        server: arguments.server,
-        bugs: arguments.bugs.iter().copied().collect(),
-        only_lossless: arguments.lossless,
-        out: &arguments.out,
+pub(crate) fn explore(arguments: Arguments) -> Result<Status, Failure> {
+    let Arguments { seed, server, bugs, lossless, out, json, effort, .. } = arguments;
+    let extent = match arguments.runs {
+        Some(runs) => Extent::Runs(runs, arguments.shard.unwrap_or(Shard::WHOLE)),
+        None => Extent::Time { limit: arguments.time, stops_at_violation: !arguments.keep_going },
     };
-    exploration.check().map_err(Failure::Search)?;
-    check_folder(&arguments.out)?;
-    let (findings, is_interrupted) = (arguments.effort)
-        .supervise(|pool| (exploration.run(pool), pool.supervisor.is_interrupted()))?;
-    let status = present(&findings, &arguments.out, arguments.json)?;
-    if is_interrupted && findings.violations.is_empty() {
-        Err(Failure::Interrupted)
-    } else {
-        Ok(status)
-    }
-}
-
-/// Before an hour's search, and without leaving an empty folder behind.
-pub(crate) fn check_folder(out: &Path) -> Result<(), Failure> {
-    if out.as_os_str().is_empty() || out.is_dir() {
-        return Ok(());
-    }
-    fs::create_dir_all(out).and_then(|()| fs::remove_dir(out)).map_err(Failure::writing(out))
-}
-
-pub(crate) fn present(findings: &Findings, out: &Path, as_json: bool) -> Result<ExitCode, Failure> {
-    output::print(&if as_json { json::pretty(findings) } else { exploration::text(findings) })?;
-    for find in &findings.violations {
-        fs::create_dir_all(out).map_err(Failure::writing(out))?;
-        output::write(&find.scenario, &find.toml)?;
-    }
-    Ok(output::status(!findings.violations.is_empty(), !findings.errors.is_empty()))
-}
-
-pub(crate) fn bugs(as_json: bool) -> String {
-    let all = Bug::ALL.iter();
-    if as_json {
-        let describe = |bug: &Bug| json!({ "name": bug.name(), "source": bug.source(), "mistake": bug.mistake() });
-        return json::pretty(&json!({ "bugs": all.map(describe).collect::<Vec<_>>() }));
-    }
-    let width = all.clone().map(|bug| bug.name().len()).max().unwrap_or(0);
-    all.map(|bug| format!("{:width$}  {} ({})\n", bug.name(), bug.mistake(), bug.source()))
-        .collect()
+    let options = Options { seed, extent, server, bugs, only_lossless: lossless, out };
+    output::report(&effort.search(|runner| runner.explore(&options))?, json)
 }

@@ -1,11 +1,10 @@
 //! `inspect`: what an RDB or an AOF holds, and a repaired copy.
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 
-use lastwrite_report::{inspection, json};
+use lastwrite::{Inspection, Status};
 
-use crate::failure::{Failure, shown};
+use crate::failure::Failure;
 use crate::output;
 
 #[derive(clap::Args)]
@@ -27,20 +26,15 @@ pub(crate) struct Arguments {
     json: bool,
 }
 
-pub(crate) fn inspect(arguments: &Arguments) -> Result<ExitCode, Failure> {
-    let mut hash_key = [0; 16];
-    getrandom::fill(&mut hash_key).map_err(|error| Failure::Search(error.to_string()))?;
-    let found = lastwrite_inspect::inspect(&arguments.path, arguments.top, hash_key)
-        .map_err(Failure::Inspect)?;
-    output::print(&match arguments.json {
-        true => json::pretty(&found),
-        false => inspection::text(&shown(&arguments.path), &found),
-    })?;
-    if found.valid || !arguments.repair {
-        return Ok(output::status(!found.valid, false));
+pub(crate) fn inspect(
+    Arguments { path, top, repair, out, json }: Arguments,
+) -> Result<Status, Failure> {
+    let inspection = Inspection::open(path, top)?;
+    let status = output::report(&inspection.report(), json)?;
+    if repair && status == Status::Failed {
+        let copy = inspection.repair(out.as_deref())?;
+        output::warn(&format!("The repaired copy is {}\n", output::shown(&copy)));
+        return Ok(Status::Passed);
     }
-    let copy = arguments.out.clone().unwrap_or(found.place.with_added_extension("repaired"));
-    found.repair(&copy).map_err(Failure::Inspect)?;
-    output::warn(&format!("The repaired copy is {}\n", shown(&copy)));
-    Ok(ExitCode::SUCCESS)
+    Ok(status)
 }

@@ -1,21 +1,17 @@
 //! The `lastwrite` command.
 
 mod advise;
-mod allocator;
-mod catalogue;
 mod cluster;
 mod compare;
 mod crashpoints;
 mod explore;
 mod failure;
-mod find;
 mod inspect;
 mod merge;
 mod output;
-mod parallel;
+mod progress;
 mod run;
 mod selection;
-mod supervisor;
 mod sweep;
 #[cfg(test)]
 mod tests;
@@ -25,7 +21,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use lastwrite_report::json;
+use lastwrite::{Status, allocator, catalogue};
 
 use crate::failure::Failure;
 
@@ -100,32 +96,32 @@ enum Command {
 
 fn main() -> ExitCode {
     allocator::share_one_libc_arena();
-    execute(Arguments::parse().command).unwrap_or_else(|failure| {
-        failure.report();
-        ExitCode::from(2)
-    })
+    let status = execute(Arguments::parse().command).unwrap_or_else(|failure| {
+        failure::show(failure.diagnostic());
+        Status::NotCarriedOut
+    });
+    ExitCode::from(status as u8)
 }
 
-fn execute(command: Command) -> Result<ExitCode, Failure> {
+fn execute(command: Command) -> Result<Status, Failure> {
+    let passed = |()| Status::Passed;
     match command {
-        Command::Run(arguments) => return run::run(&arguments),
-        Command::Compare(arguments) => return compare::compare(&arguments),
-        Command::Sweep(arguments) => return sweep::sweep(&arguments),
-        Command::Explore(arguments) => return explore::explore(&arguments),
-        Command::Crashpoints(arguments) => return crashpoints::crashpoints(&arguments),
-        Command::Merge(arguments) => return merge::merge(&arguments),
-        Command::Inspect(arguments) => return inspect::inspect(&arguments),
-        Command::Advise(arguments) => advise::advise(&arguments)?,
-        Command::Trace(arguments) => trace::trace(&arguments)?,
-        Command::Bugs { json } => output::print(&explore::bugs(json))?,
-        Command::List { json: false } => output::print(&catalogue::as_text()?)?,
-        Command::List { json: true } => output::print(&catalogue::as_json()?)?,
-        Command::New { file, from } => catalogue::copy(&from, &file)?,
-        Command::Schema => output::print(&json::pretty(&lastwrite_scenario::json_schema()))?,
-        Command::Cluster(arguments) => cluster::run(arguments)?,
-        Command::Completions { shell } => output::print(&completions(shell))?,
+        Command::Run(arguments) => run::run(arguments),
+        Command::Compare(arguments) => compare::compare(arguments),
+        Command::Sweep(arguments) => sweep::sweep(arguments),
+        Command::Explore(arguments) => explore::explore(arguments),
+        Command::Crashpoints(arguments) => crashpoints::crashpoints(arguments),
+        Command::Merge(arguments) => merge::merge(arguments),
+        Command::Inspect(arguments) => inspect::inspect(arguments),
+        Command::Advise(arguments) => advise::advise(arguments),
+        Command::Bugs { json } => output::report(&catalogue::bugs(), json),
+        Command::List { json } => output::report(&catalogue::scenarios()?, json),
+        Command::Trace(arguments) => trace::trace(&arguments).map(passed),
+        Command::Cluster(arguments) => cluster::run(arguments).map(passed),
+        Command::New { file, from } => output::print(&catalogue::copy(&from, &file)?).map(passed),
+        Command::Schema => output::print(&catalogue::schema()).map(passed),
+        Command::Completions { shell } => output::print(&completions(shell)).map(passed),
     }
-    Ok(ExitCode::SUCCESS)
 }
 
 fn completions(shell: clap_complete::Shell) -> String {

@@ -1,13 +1,10 @@
 //! `merge`: the shards of a sweep or of an exploration, as one.
 
-use std::fs;
 use std::path::PathBuf;
-use std::process::ExitCode;
 
-use lastwrite_search::explore::Findings;
-use lastwrite_search::sweep::Table;
+use lastwrite::Status;
 
-use crate::failure::{Failure, shown};
+use crate::failure::Failure;
 use crate::sweep::Outputs;
 use crate::{explore, output};
 
@@ -24,31 +21,14 @@ pub(crate) struct Arguments {
     out: PathBuf,
 }
 
-pub(crate) fn merge(Arguments { shards, outputs, out }: &Arguments) -> Result<ExitCode, Failure> {
-    if shards[0].extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {
-        if outputs.csv.is_some() || outputs.report.is_some() || outputs.check {
-            return Err(Failure::Search(
-                "--csv, --report and --check are for the shards of a sweep".into(),
-            ));
-        }
-        let parts = read(shards, |text| serde_json::from_str(text).map_err(|it| it.to_string()))?;
-        explore::check_folder(out)?;
-        return explore::present(&Findings::merge(parts, out)?, out, outputs.json);
-    }
-    let parts =
-        read(shards, |text| Table::from_csv(text.as_bytes())?.ok_or("it has no run".into()))?;
-    output::check_writable(outputs.report.as_deref())?;
-    outputs.present(&Table::merge(parts)?)
-}
-
-fn read<T>(
-    paths: &[PathBuf],
-    parse: fn(&str) -> Result<T, String>,
-) -> Result<Vec<(String, T)>, Failure> {
-    let read_one = |path: &PathBuf| {
-        let text = fs::read_to_string(path).map_err(|cause| Failure::Read(path.clone(), cause))?;
-        let part = parse(text.trim_start_matches('\u{feff}'));
-        Ok((shown(path), part.map_err(|why| Failure::NotAShard(path.clone(), why))?))
+pub(crate) fn merge(Arguments { shards, outputs, out }: Arguments) -> Result<Status, Failure> {
+    let (json, outputs) = outputs.split();
+    let report = if !shards[0].extension().is_some_and(|it| it.eq_ignore_ascii_case("json")) {
+        lastwrite::sweep::merge(&shards, &outputs)?
+    } else if outputs.csv.is_some() || outputs.report.is_some() || outputs.check {
+        return Err(Failure::NotASweep);
+    } else {
+        lastwrite::explore::merge(&shards, &out)?
     };
-    paths.iter().map(read_one).collect()
+    output::report(&report, json)
 }

@@ -1,13 +1,12 @@
-//! Where results go: files, the exit status, and the standard streams, which drop colours unless
-//! they are terminals.
+//! The standard streams, which drop colours unless they are terminals.
 
-use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::path::Path;
-use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::failure::Failure;
+use lastwrite::{Report, Status};
+
+use crate::failure::{self, Failure};
 
 static HAS_READER: AtomicBool = AtomicBool::new(true);
 
@@ -18,7 +17,7 @@ pub(crate) fn print(text: &str) -> Result<(), Failure> {
             HAS_READER.store(false, Ordering::Relaxed);
             Ok(())
         }
-        result => result.map_err(|cause| Failure::Write("standard output".into(), cause)),
+        result => result.map_err(Failure::Stdout),
     }
 }
 
@@ -33,34 +32,18 @@ pub(crate) fn control(code: &str) {
     let _ = std::io::stdout().write_all(code.as_bytes());
 }
 
-pub(crate) fn write(path: &Path, bytes: impl AsRef<[u8]>) -> Result<(), Failure> {
-    fs::write(path, bytes).map_err(Failure::writing(path))
+pub(crate) fn report(report: &Report, as_json: bool) -> Result<Status, Failure> {
+    print(if as_json { report.json() } else { report.styled() })?;
+    if let Some(error) = report.error() {
+        failure::show(error.diagnostic());
+    }
+    Ok(report.status())
 }
 
-/// For a file whose old contents must outlast a crash meanwhile.
-pub(crate) fn replace(path: &Path, bytes: &[u8]) -> Result<(), Failure> {
-    let replace = || {
-        File::options().create(true).append(true).open(path)?;
-        let (path, old) = (fs::canonicalize(path)?, fs::metadata(path)?);
-        if !old.is_file() {
-            return Err(std::io::Error::other("it is not a regular file"));
-        }
-        let mut new = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
-        new.as_file().set_permissions(old.permissions())?;
-        new.write_all(bytes)?;
-        Ok(new.persist(path).map(drop)?)
-    };
-    replace().map_err(Failure::writing(path))
-}
-
-/// A path that cannot be written is bad input, to be refused before anything runs.
-pub(crate) fn check_writable(path: Option<&Path>) -> Result<(), Failure> {
-    let Some(path) = path else { return Ok(()) };
-    File::options().create(true).append(true).open(path).map(drop).map_err(Failure::writing(path))
-}
-
-pub(crate) fn status(is_broken: bool, has_errors: bool) -> ExitCode {
-    ExitCode::from(if has_errors { 2 } else { u8::from(is_broken) })
+/// Spells out control characters, which a terminal would obey.
+pub(crate) fn shown(path: &Path) -> String {
+    let spell = |c: char| if c.is_control() { c.escape_debug().to_string() } else { c.into() };
+    path.to_string_lossy().chars().map(spell).collect()
 }
 
 pub(crate) fn warn(text: &str) {

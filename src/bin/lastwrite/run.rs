@@ -1,20 +1,13 @@
-//! `run`: loads every scenario, runs them in parallel, and reports in the order given.
+//! `run`: scenarios, simulated or on real processes.
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 
-use lastwrite_local::Server;
-use lastwrite_local::local::{self, Interrupt};
-use lastwrite_report::html::{self, Chart};
-use lastwrite_report::{RunReport, Verdict, json, junit, local_flags, replay_command, terminal};
-use lastwrite_scenario::Scenario;
-use lastwrite_sim::{Log, Options};
-use lastwrite_trace::Recorder;
-use lastwrite_verdict::Outcome;
+use lastwrite::run::{self, Options};
+use lastwrite::{Runner, Status};
 
 use crate::failure::Failure;
-use crate::selection::{Job, Selection};
-use crate::{output, parallel};
+use crate::selection::Selection;
+use crate::{output, progress};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example: lastwrite run replica-behind --seed 7 --report run.html")]
@@ -52,115 +45,15 @@ enum Target {
     Local,
 }
 
-/// What a run gives besides its outcome, if it was asked to.
-#[derive(Default)]
-struct Extras {
-    log: String,
-    chart: Chart,
-    trace: Vec<u8>,
-}
-
-/// What a run on real processes needs.
-struct Real {
-    server: Server,
-    interrupt: Interrupt,
-}
-
-pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode, Failure> {
-    let jobs = arguments.selection.load()?;
-    let real = match (arguments.target, arguments.server.as_deref()) {
-        (Target::Sim, None) => None,
+pub(crate) fn run(arguments: Arguments) -> Result<Status, Failure> {
+    let Arguments { selection, target, server, json, junit, report, trace, log } = arguments;
+    let scenarios = selection.scenarios()?;
+    // Only real processes leave anything to clean up after Ctrl-C.
+    let (target, runner) = match (target, server) {
+        (Target::Sim, None) => (run::Target::Simulator, Runner::default()),
         (Target::Sim, Some(_)) => return Err(Failure::ServerInSimulator),
-        (Target::Local, _) if arguments.report.is_some() || arguments.trace.is_some() => {
-            return Err(Failure::NoEvents);
-        }
-        (Target::Local, path) => Some(prepare(&jobs, Server::find(path)?)?),
+        (Target::Local, server) => (run::Target::Local(server), Runner::default().catch_signals()),
     };
-    for path in [&arguments.junit, &arguments.report, &arguments.trace] {
-        output::check_writable(path.as_deref())?;
-    }
-
-    let (runs, extras) = run_all(&jobs, real.as_ref(), arguments)?;
-    if let Some(path) = &arguments.junit {
-        output::write(path, junit::document(&runs))?;
-    }
-    if let Some(path) = &arguments.report {
-        let charts = extras.iter().map(|extras| &extras.chart);
-        output::write(path, html::runs(&runs.iter().zip(charts).collect::<Vec<_>>()))?;
-    }
-    if let Some(path) = &arguments.trace {
-        output::write(
-            path,
-            extras.into_iter().flat_map(|extras| extras.trace).collect::<Vec<_>>(),
-        )?;
-    }
-    output::print(&if arguments.json { json::document(&runs) } else { terminal::total(&runs) })?;
-    Ok(ExitCode::from(match runs.iter().map(RunReport::verdict).max() {
-        Some(Verdict::Passed) | None => 0,
-        Some(Verdict::Failed) => 1,
-        Some(Verdict::NotCarriedOut) => 2,
-    }))
-}
-
-fn prepare(jobs: &[Job], server: Server) -> Result<Real, Failure> {
-    for Job { origin, scenario } in jobs {
-        local::check(scenario, &server)
-            .map_err(|what| Failure::Unsupported(origin.clone(), server.to_string(), what))?;
-    }
-    Ok(Real { server, interrupt: Interrupt::catch().map_err(Failure::Resources)? })
-}
-
-/// Each run is shown as soon as it and all before it have finished.
-fn run_all<'a>(
-    jobs: &'a [Job],
-    real: Option<&Real>,
-    arguments: &Arguments,
-) -> Result<(Vec<RunReport<'a>>, Vec<Extras>), Failure> {
-    let threads = if real.is_some() { parallel::real_runs() } else { parallel::cores() };
-    let mut all = (Vec::new(), Vec::new());
-    let work = |job| run_one(job, real, arguments);
-    parallel::in_order(threads, jobs, work, |(run, extras)| {
-        output::warn(&extras.log);
-        if real.is_some_and(|real| real.interrupt.has_arrived()) {
-            return Err(Failure::Interrupted);
-        }
-        if !arguments.json {
-            output::print(&(terminal::story(&run) + "\n"))?;
-        }
-        all.extend([(run, extras)]);
-        Ok(())
-    })?;
-    Ok(all)
-}
-
-fn run_one<'a>(
-    Job { origin, scenario }: &'a Job,
-    real: Option<&Real>,
-    arguments: &Arguments,
-) -> (RunReport<'a>, Extras) {
-    let mut replay = replay_command(origin, scenario.seed, &arguments.selection.changes.settings);
-    let (result, extras) = match real {
-        None => simulate(scenario, arguments),
-        Some(Real { server, interrupt }) => {
-            replay += &local_flags(arguments.server.as_deref());
-            let (result, log) = local::run(scenario, server, interrupt);
-            let log = if arguments.log { log.to_string() } else { String::new() };
-            (result.map_err(|error| error.to_string()), Extras { log, ..Extras::default() })
-        }
-    };
-    (RunReport { scenario, replay, result }, extras)
-}
-
-fn simulate(scenario: &Scenario, arguments: &Arguments) -> (Result<Outcome, String>, Extras) {
-    let mut options = Options::default();
-    let log = arguments.log.then(|| options.witness(Log::default()));
-    let chart = arguments.report.is_some().then(|| options.witness(Chart::default()));
-    let trace = arguments.trace.is_some().then(|| options.witness(Recorder::new(scenario)));
-    let result = lastwrite_sim::run_with(scenario, options).map_err(|error| error.to_string());
-    let extras = Extras {
-        log: log.map(|log| log.take().to_string()).unwrap_or_default(),
-        chart: chart.map(|chart| chart.take()).unwrap_or_default(),
-        trace: trace.map(|trace| trace.borrow_mut().encode()).unwrap_or_default(),
-    };
-    (result, extras)
+    let options = Options { target, log, junit, report, trace };
+    output::report(&progress::show(runner, !json, |it| it.run(&scenarios, &options))?, json)
 }

@@ -1,15 +1,13 @@
 //! `trace`: the entries of a trace, as JSON lines.
 
-use std::fs::File;
-use std::io::BufReader;
 use std::path::PathBuf;
 
 use jiff::SignedDuration;
-use lastwrite_trace::{Line, Reader, kinds};
+use lastwrite::trace::{self, Entry, kinds};
 
 use crate::failure::Failure;
 use crate::output;
-use crate::supervisor::parse_time;
+use crate::progress::parse_time;
 
 const BATCH_BYTES: usize = 64 << 10;
 
@@ -43,32 +41,27 @@ fn parse_kind(text: &str) -> Result<String, String> {
 
 pub(crate) fn trace(arguments: &Arguments) -> Result<(), Failure> {
     if arguments.from.zip(arguments.to).is_some_and(|(from, to)| from > to) {
-        return Err(Failure::Search("--from is later than --to".into()));
+        return Err(Failure::EmptyInterval);
     }
-    let path = &arguments.file;
-    let file = File::open(path).map_err(|cause| Failure::Read(path.clone(), cause))?;
-    let (mut reader, mut batch) = (Reader::new(BufReader::new(file)), String::new());
-    let ended = loop {
-        match reader.next_line() {
-            Ok(Some(line)) if output::has_reader() => {
-                batch.extend(arguments.wants(&line).then(|| line.to_json()))
-            }
-            other => break other,
+    let (mut batch, mut ended) = (String::new(), Ok(()));
+    for entry in trace::read(&arguments.file)?.take_while(|_| output::has_reader()) {
+        match entry {
+            Ok(entry) => batch.extend(arguments.wants(&entry).then(|| entry.to_json())),
+            Err(error) => ended = Err(error.into()),
         }
         if batch.len() >= BATCH_BYTES {
             output::print(&std::mem::take(&mut batch))?;
         }
-    };
-    output::print(&batch)?;
-    ended.map(drop).map_err(|error| Failure::Trace(path.clone(), error))
+    }
+    output::print(&batch).and(ended)
 }
 
 impl Arguments {
-    fn wants(&self, line: &Line) -> bool {
-        let time = SignedDuration::from_millis(line.time_ms);
+    fn wants(&self, entry: &Entry) -> bool {
+        let time = SignedDuration::from_millis(entry.time_ms);
         let is_among = |names: &[String], name| names.is_empty() || names.contains(name);
-        is_among(&self.sources, &line.source)
-            && is_among(&self.kinds, &line.kind)
+        is_among(&self.sources, &entry.source)
+            && is_among(&self.kinds, &entry.kind)
             && self.from.is_none_or(|from| from <= time)
             && self.to.is_none_or(|to| time <= to)
     }

@@ -4,6 +4,7 @@
 
 mod caveats;
 mod changes;
+mod error;
 mod failures;
 mod finding;
 mod safeguards;
@@ -16,6 +17,7 @@ use serde::Serialize;
 
 pub use crate::caveats::Caveat;
 use crate::changes::Remedy;
+pub use crate::error::Error;
 pub use crate::failures::Failure;
 pub use crate::finding::{Finding, Loss};
 pub use crate::safeguards::Safeguard;
@@ -81,45 +83,33 @@ struct Trial {
     moments: Vec<Moment>,
 }
 
-/// `None` after an interruption. The error says why there can be no figures.
-pub fn advise(
-    config: &Config,
-    deployment: Deployment,
-    pool: &Pool<'_>,
-) -> Option<Result<Advice, String>> {
-    if let Err(why) = check(config, deployment) {
-        return Some(Err(why));
-    }
+pub fn advise(config: &Config, deployment: Deployment, pool: &Pool<'_>) -> Result<Advice, Error> {
+    check(config, deployment)?;
     let present = Setup::new(config, deployment, None);
     let possible = Failure::ALL.into_iter().filter(|it| it.can_strike(config, deployment));
     let trial =
         |failure| Trial { setup: present.clone(), failure, moments: present.moments(failure) };
-    let failures = match measure("simulating", possible.map(trial).collect(), pool)? {
-        Ok(failures) => failures,
-        Err(why) => return Some(Err(why)),
-    };
+    let failures = measure("simulating", possible.map(trial).collect(), pool)?;
 
     let sizing = (deployment.replicas > 0).then(|| Sizing::of(config, deployment));
     let remedies = changes::remedies(config, deployment, sizing.as_ref());
     let trials = remedies.iter().flat_map(|remedy| trials(remedy, config, deployment, &failures));
-    Some(measure("trying changes", trials.collect(), pool)?.map(|findings| {
-        let mut findings = findings.into_iter();
-        let changes = remedies.into_iter().filter_map(|remedy| {
-            Change::if_helpful(remedy, &failures, findings.by_ref().take(failures.len()).collect())
-        });
-        let (lossless, changes): (Vec<_>, _) = changes.partition(Change::is_lossless);
-        Advice {
-            format: FORMAT,
-            server: profile(config).title(),
-            deployment,
-            passed_over: config.left_out().map(|(name, _)| name.to_owned()).collect(),
-            not_simulated: caveats::of(config, deployment),
-            failures,
-            changes,
-            safeguards: safeguards::offers(config, deployment, lossless.into_iter().next()),
-            sizing,
-        }
-    }))
+    let mut findings = measure("trying changes", trials.collect(), pool)?.into_iter();
+    let changes = remedies.into_iter().filter_map(|remedy| {
+        Change::if_helpful(remedy, &failures, findings.by_ref().take(failures.len()).collect())
+    });
+    let (lossless, changes): (Vec<_>, _) = changes.partition(Change::is_lossless);
+    Ok(Advice {
+        format: FORMAT,
+        server: profile(config).title(),
+        deployment,
+        passed_over: config.left_out().map(|(name, _)| name.to_owned()).collect(),
+        not_simulated: caveats::of(config, deployment),
+        failures,
+        changes,
+        safeguards: safeguards::offers(config, deployment, lossless.into_iter().next()),
+        sizing,
+    })
 }
 
 /// Only our server has the safeguards.
@@ -127,23 +117,17 @@ fn profile(config: &Config) -> Profile {
     if config.safeguards().next().is_some() { Profile::Lastwrite } else { Profile::Redis72 }
 }
 
-/// A deployment that cannot work loses nothing, and that is no advice.
-fn check(config: &Config, deployment: Deployment) -> Result<(), String> {
-    const NO_WRITE: &str = "this deployment accepts no write at all";
+fn check(config: &Config, deployment: Deployment) -> Result<(), Error> {
     let (least, replicas) = (config.min_replicas_to_write, deployment.replicas);
+    let largest_value = config.proto_max_bulk_len.min(config.client_query_buffer_limit);
     if let Some((_, why)) = config.lossless_conflict() {
-        Err(why.to_owned())
+        Err(Error::LosslessConflict(why))
     } else if config.lossless && !deployment.suits_lossless() {
-        Err("lossless needs two replicas or more, and Sentinels; add --replicas and --sentinels"
-            .into())
+        Err(Error::TooSmallForLossless)
     } else if least > replicas && !config.min_replicas_max_lag.is_zero() {
-        Err(format!("{NO_WRITE}: min-replicas-to-write is {least}, and --replicas is {replicas}"))
-    } else if deployment.value_bytes
-        > config.proto_max_bulk_len.min(config.client_query_buffer_limit)
-    {
-        Err(format!(
-            "{NO_WRITE}: --value-size is above proto-max-bulk-len or client-query-buffer-limit"
-        ))
+        Err(Error::TooFewReplicas { least, replicas })
+    } else if deployment.value_bytes > largest_value {
+        Err(Error::ValueTooLarge)
     } else {
         Ok(())
     }
@@ -166,24 +150,19 @@ fn trials(
 }
 
 /// The finding of each trial.
-fn measure(
-    activity: &str,
-    trials: Vec<Trial>,
-    pool: &Pool<'_>,
-) -> Option<Result<Vec<Finding>, String>> {
+fn measure(activity: &str, trials: Vec<Trial>, pool: &Pool<'_>) -> Result<Vec<Finding>, Error> {
     let runs = trials.iter().flat_map(|Trial { setup, failure, moments }| {
         moments.iter().map(move |moment| (setup.clone(), *failure, *moment))
     });
     let samples = pool.map(activity, runs.collect(), |(setup, failure, moment), token| {
-        let context = |why| format!("the loss is not known for '{}': {why}", failure.title());
-        setup.sample(*failure, *moment, token).map_err(context)
+        setup.sample(*failure, *moment, token)
     })?;
-    let mut samples = samples.into_iter();
-    let finding = |trial: &Trial| -> Result<Finding, String> {
-        let own = samples.by_ref().take(trial.moments.len()).collect::<Result<_, _>>()?;
-        Ok(Finding::of(trial.failure, own))
+    let mut samples = samples.into_iter().map(|it| it.map_err(|why| why.to_string()).flatten());
+    let finding = |Trial { failure, moments, .. }: &Trial| {
+        let own: Result<_, _> = samples.by_ref().take(moments.len()).collect();
+        Ok(Finding::of(*failure, own.map_err(|why| Error::NotKnown(*failure, why))?))
     };
-    Some(trials.iter().map(finding).collect())
+    trials.iter().map(finding).collect()
 }
 
 impl Change {

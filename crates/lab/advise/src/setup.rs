@@ -10,7 +10,7 @@ use lastwrite_scenario::builder::{
     self, Action, Network, Node, ScenarioBuilder, Sentinels, Step, Time, Trigger,
 };
 use lastwrite_scenario::{Scenario, Status};
-use lastwrite_search::CancelToken;
+use lastwrite_search::{CancelToken, JobError};
 use lastwrite_sim::{Evidence, Sight, Witness};
 
 use crate::failures::{MASTER, NODES, SECOND};
@@ -111,31 +111,32 @@ impl Setup {
         }
     }
 
-    /// A run that was not checked, or whose fault did not strike, gives no figure but an error.
+    /// A run that was not checked, or whose fault did not strike, gives a reason instead of a sample.
     pub(crate) fn sample(
         &self,
         failure: Failure,
         moment: Moment,
         token: &CancelToken,
-    ) -> Result<Sample, String> {
+    ) -> Result<Result<Sample, String>, JobError> {
         let (at, rate) = self.schedule(failure, moment);
         let scenario = self.scenario(failure, moment, at, rate)?;
         let mut options = token.options();
         let client = options.witness(Client { fault: at, latency_ms: 0.0, trusted: 0 });
-        let outcome = lastwrite_sim::run_with(&scenario, options).map_err(|it| it.to_string())?;
+        let outcome = lastwrite_sim::run_with(&scenario, options)?;
         let broken = outcome.violations.first().map(|violation| &violation.detail);
         if let Some(why) = outcome.unfired_steps.first().or(outcome.unchecked.as_ref()).or(broken) {
-            return Err(why.clone());
+            return Ok(Err(why.clone()));
         }
         let lost = match self.confirm {
             Some(_) => outcome.writes.exactly_confirmed_lost(),
             None => outcome.writes.exactly_lost(),
         };
-        let loss = self.loss(failure, lost.ok_or_else(|| outcome.headline())?, rate);
+        let Some(lost) = lost else { return Ok(Err(outcome.headline())) };
+        let loss = self.loss(failure, lost, rate);
         let due = (scenario.duration.as_secs_f64() * rate as f64) as u64;
         let Client { trusted, latency_ms, .. } = *client.borrow();
         let rejected = due.saturating_sub(trusted) * self.deployment.rate / rate;
-        Ok(Sample { moment, loss, rejected, full_syncs: outcome.syncs.full, latency_ms })
+        Ok(Ok(Sample { moment, loss, rejected, full_syncs: outcome.syncs.full, latency_ms }))
     }
 
     /// What `lost` writes of a run at `rate` stand for.
@@ -163,7 +164,7 @@ impl Setup {
         Moment { seed, is_in_rewrite }: Moment,
         at: Duration,
         rate: u64,
-    ) -> Result<Scenario, String> {
+    ) -> Result<Scenario, JobError> {
         let Deployment { replicas, sentinels, .. } = self.deployment;
         let (mut steps, mut lasts) = failure.steps(at, self.deployment);
         if self.config.lossless {
@@ -202,7 +203,7 @@ impl Setup {
             steps,
             ..ScenarioBuilder::default()
         };
-        let mut scenario = builder.document().load().map_err(|it| it.to_string())?;
+        let mut scenario = builder.document().load()?;
         scenario.nodes.iter_mut().take(replicas + 1).for_each(|node| node.config = config.clone());
         Ok(scenario)
     }

@@ -4,8 +4,8 @@ use lastwrite_advise::{
     Advice, Caveat, Change, Deployment, Failure, Finding, Loss, SEEDS, Safeguard, Size, Sizing,
 };
 
-use crate::table::{Row, columns, heading, plain};
-use crate::terminal::{GOOD, LOSS, QUIET, TITLE, bytes, count, paint};
+use crate::table::{Row, heading, indented, plain};
+use crate::terminal::{GOOD, QUIET, TITLE, WARNING, bytes, count, paint};
 
 pub fn text(file: &str, advice: &Advice) -> String {
     let mut text = format!("{}  {}\n", paint(TITLE, file), setting(advice));
@@ -16,7 +16,7 @@ pub fn text(file: &str, advice: &Advice) -> String {
         text += &format!("\n{}\n", paint(TITLE, "Not in the figures below"));
     }
     for Caveat { directive, why } in &advice.not_simulated {
-        text += &format!("  {}: {why}.\n", paint(LOSS, directive));
+        text += &format!("  {}: {why}.\n", paint(WARNING, directive));
     }
     text += &format!("\n{}\n{}", paint(TITLE, "Acknowledged writes lost"), table(&advice.failures));
     text += &format!("\n{}\n", paint(TITLE, "What would help"));
@@ -46,7 +46,7 @@ fn trial(change: &Change, advice: &Advice) -> String {
 }
 
 fn table(findings: &[Finding]) -> String {
-    let styled = |it: Loss| if it.writes > 0 { (LOSS, loss(it)) } else { plain(loss(it)) };
+    let styled = |it: Loss| if it.writes > 0 { (WARNING, loss(it)) } else { plain(loss(it)) };
     let row = |it: &Finding| -> Row {
         vec![
             plain(it.failure.title()),
@@ -57,7 +57,7 @@ fn table(findings: &[Finding]) -> String {
         ]
     };
     let titles = heading(["", "typical", "worst", "turned away"]);
-    columns(&[titles].into_iter().chain(findings.iter().map(row)).collect::<Vec<_>>())
+    indented(&[titles].into_iter().chain(findings.iter().map(row)).collect::<Vec<_>>())
 }
 
 pub(crate) fn setting(advice: &Advice) -> String {

@@ -8,8 +8,8 @@ use lastwrite_search::compare::{Comparison, Prediction, Range, SLIP, Trial, Verd
 use serde::Serialize;
 
 use crate::json;
-use crate::table::columns;
-use crate::terminal::{BAD, GOOD, LOSS, QUIET, TITLE, count, paint};
+use crate::table::indented;
+use crate::terminal::{BAD, GOOD, QUIET, TITLE, WARNING, count, paint};
 
 const FORMAT: u32 = 1;
 
@@ -59,7 +59,7 @@ fn table(trials: &[&Trial]) -> String {
             [(plain, figure.clone()), (plain, range.to_string()), (QUIET, tolerated.to_string())];
         rows.push(predicted.into_iter().chain(measured).collect());
     }
-    columns(&rows)
+    indented(&rows)
 }
 
 /// A line for each server, which names the scenarios that it does not agree on.
@@ -234,7 +234,7 @@ fn style(verdict: Verdict) -> Style {
     match verdict {
         Verdict::Unsupported => QUIET,
         Verdict::Agrees => GOOD,
-        Verdict::Departs | Verdict::Inconclusive => LOSS,
+        Verdict::Departs | Verdict::Inconclusive => WARNING,
         Verdict::Disagrees | Verdict::Error => BAD,
     }
 }

@@ -2,42 +2,42 @@
 
 use anstyle::Style;
 use lastwrite_scenario::builder::{Action, Step, Trigger};
-use lastwrite_search::crashpoints::{Crash, CrashMatrix, DOWNTIME, Point, Trial};
+use lastwrite_search::crashpoints::{Crash, CrashMatrix, CrashRun, DOWNTIME, Point};
 
-use crate::table::{columns, heading, plain};
-use crate::terminal::{BAD, GOOD, LOSS, QUIET, TITLE, count, paint};
+use crate::table::{heading, indented, plain};
+use crate::terminal::{BAD, GOOD, QUIET, TITLE, WARNING, count, paint};
 
-pub fn text(survey: &CrashMatrix) -> String {
+pub fn text(matrix: &CrashMatrix) -> String {
     let titles = heading(["node", "crash point", "kill", "power cut", "torn power cut"]);
-    let rows = survey.points.iter().map(|Point { node, point, crashes }| {
+    let rows = matrix.points.iter().map(|Point { node, point, crashes }| {
         [plain(node), plain(point)].into_iter().chain(crashes.iter().map(cell)).collect()
     });
-    let table = columns(&[titles].into_iter().chain(rows).collect::<Vec<_>>());
-    let mut text = format!("{}  seed {}\n{table}", paint(TITLE, &survey.scenario), survey.seed);
+    let table = indented(&[titles].into_iter().chain(rows).collect::<Vec<_>>());
+    let mut text = format!("{}  seed {}\n{table}", paint(TITLE, &matrix.scenario), matrix.seed);
 
     let mut failures = 0;
-    for (point, trial) in survey.trials() {
+    for (point, run) in matrix.runs() {
         let violations =
-            trial.violations.iter().map(|it| format!("{} violation: {}", it.kind, it.detail));
-        if let Some(complaint) = violations.chain(trial.error.clone()).next() {
+            run.violations.iter().map(|it| format!("{} violation: {}", it.kind, it.detail));
+        if let Some(complaint) = violations.chain(run.error.clone()).next() {
             failures += 1;
-            let steps = paint(QUIET, &format!("steps to add: {}", steps(point, trial.crash)));
+            let steps = paint(QUIET, &format!("steps to add: {}", steps(point, run.crash)));
             text += &format!("  {}\n    {steps}\n", paint(BAD, &format!("! {complaint}")));
         }
     }
-    let crashes = survey.trials().count() as u64;
+    let crashes = matrix.runs().count() as u64;
     let total = format!("{} of {} kept every promise", crashes - failures, count(crashes, "run"));
     text + &paint(if failures == 0 { GOOD } else { BAD }, &total) + "\n"
 }
 
-fn cell(trial: &Trial) -> (Style, String) {
-    match (trial.violations.first(), trial.lost) {
-        _ if trial.error.is_some() => (BAD, "ERROR".to_owned()),
+fn cell(run: &CrashRun) -> (Style, String) {
+    match (run.violations.first(), run.lost) {
+        _ if run.error.is_some() => (BAD, "ERROR".to_owned()),
         (Some(violation), _) => (BAD, violation.kind.to_string().to_uppercase()),
-        _ if trial.refused => (LOSS, "refuses to boot".to_owned()),
-        (None, None) => (LOSS, "not checked".to_owned()),
+        _ if run.refused => (WARNING, "refuses to boot".to_owned()),
+        (None, None) => (WARNING, "not checked".to_owned()),
         (None, Some(0)) => plain("0 lost"),
-        (None, Some(lost)) => (LOSS, format!("{lost} lost")),
+        (None, Some(lost)) => (WARNING, format!("{lost} lost")),
     }
 }
 

@@ -20,7 +20,7 @@ const TEMPLATES: [(&str, &str); 5] = [
     ("advice.html", include_str!("../templates/advice.html")),
 ];
 
-pub fn runs(runs: &[(&RunReport<'_>, &Chart)]) -> String {
+pub fn runs(runs: &[(&RunReport, &Chart)]) -> String {
     let sections = runs.iter().map(|(run, chart)| {
         let outcome = run.result.as_ref().ok();
         let timeline = outcome.iter().flat_map(|outcome| &outcome.timeline);

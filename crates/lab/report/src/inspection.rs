@@ -3,8 +3,8 @@
 use anstyle::Style;
 use lastwrite_inspect::{Census, Damage, Inspection, Kind};
 
-use crate::table::{columns, heading, plain};
-use crate::terminal::{BAD, GOOD, LOSS, TITLE, bytes, count, paint};
+use crate::table::{heading, indented, plain};
+use crate::terminal::{BAD, GOOD, TITLE, WARNING, bytes, count, paint};
 
 /// Of a key's name, in characters.
 const SHOWN_LEN: usize = 100;
@@ -18,7 +18,7 @@ pub fn text(path: &str, inspection: &Inspection) -> String {
     let verdict = if inspection.valid { paint(GOOD, "valid") } else { paint(BAD, "damaged") };
     let mut text = format!("{}  {verdict} {kind}, {size}\n", paint(TITLE, path));
     if let Some(damage) = &inspection.damage {
-        text += &harm(damage, inspection);
+        text += &damage_lines(damage, inspection);
         if !inspection.is_repairable() {
             return text + "  No key comes before the damage, so there is no repair.\n";
         }
@@ -30,7 +30,7 @@ pub fn text(path: &str, inspection: &Inspection) -> String {
     };
     if inspection.failed_commands > 0 {
         let failed = count(inspection.failed_commands, "command");
-        text += &line(LOSS, &format!("{failed} failed when replayed"));
+        text += &line(WARNING, &format!("{failed} failed when replayed"));
     }
     text + &keys(&inspection.census)
 }
@@ -39,7 +39,7 @@ fn line(style: Style, text: &str) -> String {
     format!("  {}\n", paint(style, text))
 }
 
-fn harm(damage: &Damage, inspection: &Inspection) -> String {
+fn damage_lines(damage: &Damage, inspection: &Inspection) -> String {
     let Damage { file, offset, cause, torn_tail } = damage;
     let mut text = line(BAD, &format!("! {file}: at offset {offset}: {cause}"));
     if *torn_tail {
@@ -50,10 +50,10 @@ fn harm(damage: &Damage, inspection: &Inspection) -> String {
         let dropped = count(file.bytes - kept, "byte");
         if kept < file.bytes {
             let from = format!("from offset {kept} to its end");
-            text += &line(LOSS, &format!("A repair would drop {dropped} of {name}, {from}."));
+            text += &line(WARNING, &format!("A repair would drop {dropped} of {name}, {from}."));
         }
         if file.is_unverified() {
-            text += &line(LOSS, &format!("No checksum vouches for the values in {name}."));
+            text += &line(WARNING, &format!("No checksum vouches for the values in {name}."));
         }
     }
     text
@@ -68,7 +68,7 @@ fn keys(census: &Census) -> String {
             (census.types.iter())
                 .map(|(name, it)| vec![plain(name), plain(it.keys), plain(bytes(it.bytes))]),
         );
-        text += &format!("\n{}", columns(&rows));
+        text += &format!("\n{}", indented(&rows));
     }
     if !census.biggest.is_empty() {
         let mut rows = vec![heading(["rank", "memory", "type", "length", "db", "key"])];
@@ -81,7 +81,7 @@ fn keys(census: &Census) -> String {
             let (kind, length) = (plain(it.type_name), plain(it.length));
             rows.push(vec![rank, size, kind, length, plain(it.db), plain(name)]);
         }
-        text += &format!("\n{}", columns(&rows));
+        text += &format!("\n{}", indented(&rows));
     }
     text
 }

@@ -14,7 +14,7 @@ enum Entry<'a> {
 }
 
 /// An object for one run, and an array for several.
-pub fn document(runs: &[RunReport<'_>]) -> String {
+pub fn document(runs: &[RunReport]) -> String {
     match runs {
         [run] => pretty(&entry(run)),
         _ => pretty(&runs.iter().map(entry).collect::<Vec<_>>()),
@@ -25,7 +25,7 @@ pub fn pretty(value: &impl Serialize) -> String {
     serde_json::to_string_pretty(value).expect("every key is a string") + "\n"
 }
 
-fn entry<'a>(run: &'a RunReport<'_>) -> Entry<'a> {
+fn entry(run: &RunReport) -> Entry<'_> {
     let (scenario, seed) = (run.scenario.name.as_str(), run.scenario.seed);
     match &run.result {
         Ok(outcome) => outcome.as_local().map_or(Entry::Outcome(outcome), Entry::Local),

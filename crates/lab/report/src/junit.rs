@@ -8,7 +8,7 @@ use crate::{RunReport, Verdict, terminal};
 
 const SUITE: &str = "lastwrite";
 
-pub fn document(runs: &[RunReport<'_>]) -> String {
+pub fn document(runs: &[RunReport]) -> String {
     let mut suite = TestSuite::new(SUITE);
     suite.add_test_cases(runs.iter().map(test_case));
     let mut report = Report::new(SUITE);
@@ -16,7 +16,7 @@ pub fn document(runs: &[RunReport<'_>]) -> String {
     report.to_string().expect("writing to memory cannot fail")
 }
 
-fn test_case(run: &RunReport<'_>) -> TestCase {
+fn test_case(run: &RunReport) -> TestCase {
     let mut status = match run.verdict() {
         Verdict::Passed => TestCaseStatus::success(),
         Verdict::Failed => TestCaseStatus::non_success(NonSuccessKind::Failure),

@@ -3,6 +3,7 @@
 //! Internal to Lastwrite: this interface may change in any release.
 
 pub mod advice;
+pub mod cluster;
 pub mod comparison;
 pub mod crashpoints;
 pub mod exploration;
@@ -12,7 +13,7 @@ pub mod json;
 pub mod junit;
 mod replay;
 pub mod sweep;
-mod table;
+pub mod table;
 pub mod terminal;
 
 use lastwrite_scenario::Scenario;
@@ -21,8 +22,8 @@ use lastwrite_verdict::Outcome;
 pub use replay::{local_flags, replay_command, run_command, set_flags};
 
 /// One scenario, and what came of running it.
-pub struct RunReport<'a> {
-    pub scenario: &'a Scenario,
+pub struct RunReport {
+    pub scenario: Scenario,
     /// The command line that repeats the run.
     pub replay: String,
     /// The outcome, or why the run could not be carried out.
@@ -37,7 +38,7 @@ pub enum Verdict {
     NotCarriedOut,
 }
 
-impl RunReport<'_> {
+impl RunReport {
     pub fn verdict(&self) -> Verdict {
         match &self.result {
             Ok(outcome) if outcome.passed => Verdict::Passed,

@@ -5,8 +5,8 @@ use lastwrite_search::Shard;
 use lastwrite_search::sweep::{Cell, FlaggedRun, Settings, Summary};
 
 use crate::set_flags;
-use crate::table::{Row, columns, heading, plain};
-use crate::terminal::{BAD, LOSS, QUIET, TITLE, count, paint};
+use crate::table::{Row, heading, indented, plain};
+use crate::terminal::{BAD, QUIET, TITLE, WARNING, count, paint};
 
 /// The JSON and the CSV have them all.
 const TROUBLES_SHOWN: usize = 10;
@@ -26,7 +26,7 @@ pub fn text(summary: &Summary) -> String {
         "rejected: p50",
     ]);
     let rows: Vec<_> = [heading(titles)].into_iter().chain(summary.cells.iter().map(row)).collect();
-    text += &columns(&rows);
+    text += &indented(&rows);
 
     let known =
         summary.cells.iter().filter_map(|cell| Some((cell.lost?.max?, cell.worst_seed?, cell)));
@@ -129,7 +129,7 @@ fn row(cell: &Cell) -> Row {
     let lost = percentiles(cell).map(|count| match count {
         None => (BAD, figure(count)),
         Some(0) => plain(0),
-        Some(_) => (LOSS, figure(count)),
+        Some(_) => (WARNING, figure(count)),
     });
     let not_known = if cell.not_known > 0 { (BAD, cell.not_known.to_string()) } else { plain(0) };
     let values = cell.settings.0.iter().map(|(_, value)| plain(value));

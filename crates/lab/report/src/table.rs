@@ -4,18 +4,22 @@ use anstyle::Style;
 
 use crate::terminal::{QUIET, paint};
 
-pub(crate) type Row = Vec<(Style, String)>;
+pub type Row = Vec<(Style, String)>;
 
 pub(crate) fn heading<T: ToString>(titles: impl IntoIterator<Item = T>) -> Row {
     titles.into_iter().map(|title| (QUIET, title.to_string())).collect()
 }
 
-pub(crate) fn plain(text: impl ToString) -> (Style, String) {
+pub fn plain(text: impl ToString) -> (Style, String) {
     (Style::new(), text.to_string())
 }
 
-/// The lines, each indented and with a newline.
-pub(crate) fn columns(rows: &[Row]) -> String {
+pub(crate) fn indented(rows: &[Row]) -> String {
+    columns(rows).lines().map(|line| format!("  {line}\n")).collect()
+}
+
+/// Lines up the cells. Each line ends with a newline.
+pub fn columns(rows: &[Row]) -> String {
     let len = |cell: &(Style, String)| cell.1.chars().count();
     let count = rows.iter().map(Vec::len).max().unwrap_or(0);
     let widths: Vec<_> = (0..count)
@@ -23,7 +27,7 @@ pub(crate) fn columns(rows: &[Row]) -> String {
         .collect();
     let line = |row: &Row| {
         let cells = row.iter().zip(&widths).map(|(cell @ (style, text), width)| {
-            format!("  {}{}", paint(*style, text), " ".repeat(width - len(cell)))
+            format!("{}{}  ", paint(*style, text), " ".repeat(width - len(cell)))
         });
         cells.collect::<String>().trim_end().to_owned() + "\n"
     };

@@ -8,7 +8,7 @@ use crate::{RunReport, Verdict};
 
 pub(crate) const TITLE: Style = Style::new().bold();
 pub(crate) const QUIET: Style = Style::new().dimmed();
-pub(crate) const LOSS: Style = AnsiColor::Yellow.on_default();
+pub(crate) const WARNING: Style = AnsiColor::Yellow.on_default();
 pub(crate) const GOOD: Style = AnsiColor::Green.on_default().bold();
 pub(crate) const BAD: Style = AnsiColor::Red.on_default().bold();
 
@@ -16,7 +16,7 @@ pub(crate) const BAD: Style = AnsiColor::Red.on_default().bold();
 const TIMELINE_LINES: usize = 16;
 
 /// What happened in one run, what it lost and why, and how to see it again.
-pub fn story(run: &RunReport<'_>) -> String {
+pub fn story(run: &RunReport) -> String {
     let (name, about) = (&run.scenario.name, &run.scenario.about);
     let mut lines = vec![format!("{}  {}", paint(TITLE, name), one_line(about))];
     if let Ok(outcome) = &run.result {
@@ -37,7 +37,7 @@ pub fn story(run: &RunReport<'_>) -> String {
 }
 
 /// One line for all the runs, which names those that did not pass.
-pub fn total(runs: &[RunReport<'_>]) -> String {
+pub fn total(runs: &[RunReport]) -> String {
     let names = |verdict| {
         let runs = runs.iter().filter(|run| run.verdict() == verdict);
         runs.map(|run| run.scenario.name.as_str()).collect::<Vec<_>>()
@@ -69,7 +69,7 @@ fn timeline(happenings: &[Happening]) -> Vec<String> {
 }
 
 fn findings(outcome: &Outcome) -> Vec<String> {
-    let style = if outcome.writes.exactly_lost() == Some(0) { Style::new() } else { LOSS };
+    let style = if outcome.writes.exactly_lost() == Some(0) { Style::new() } else { WARNING };
     let mut lines: Vec<_> =
         outcome.sentences().iter().map(|text| format!("  {}", paint(style, text))).collect();
 

@@ -10,7 +10,7 @@ use lastwrite_verdict::{Outcome, Violation};
 use serde::{Serialize, Serializer};
 
 use crate::pool::CancelToken;
-use crate::{FORMAT, Pool};
+use crate::{Error, FORMAT, JobError, Pool};
 
 /// How long a crashed node stays down.
 pub const DOWNTIME: Duration = Duration::from_millis(500);
@@ -37,11 +37,11 @@ pub struct Point {
     pub node: String,
     #[serde(serialize_with = "by_name")]
     pub point: CrashPoint,
-    pub crashes: Vec<Trial>,
+    pub crashes: Vec<CrashRun>,
 }
 
 #[derive(Debug, Serialize)]
-pub struct Trial {
+pub struct CrashRun {
     pub crash: Crash,
     /// Unknown if the surviving master could not be read.
     pub lost: Option<u64>,
@@ -81,32 +81,27 @@ impl Crash {
     }
 }
 
-/// `None` after an interruption. The error says why the scenario itself cannot be run.
-pub fn survey(scenario: &Scenario, pool: &Pool<'_>) -> Option<Result<CrashMatrix, String>> {
-    let reached = match pool.map("scouting", vec![scenario.clone()], scout)?.pop()? {
-        Ok(reached) => reached,
-        Err(why) => return Some(Err(why)),
-    };
+pub fn crash_everywhere(scenario: &Scenario, pool: &Pool<'_>) -> Result<CrashMatrix, Error> {
+    let reached = pool.map("scouting", vec![scenario.clone()], scout)?.remove(0)?;
     let cases = reached.iter().flat_map(|reached| Crash::ALL.map(|crash| (*reached, crash)));
     let base = scenario.clone();
     let results = pool.map("crashing", cases.collect(), move |(reached, crash), token| {
-        let outcome = lastwrite_sim::run_with(&strike(&base, *reached, *crash), token.options());
-        outcome.map_err(|error| error.to_string())
+        Ok(lastwrite_sim::run_with(&strike(&base, *reached, *crash), token.options())?)
     })?;
     let points = reached.iter().zip(results.chunks(Crash::ALL.len())).map(|(reached, results)| {
         let node = scenario.node(reached.node).name.clone();
-        let trials = Crash::ALL.into_iter().zip(results);
-        let crashes = trials.map(|(crash, result)| Trial::of(crash, &node, result)).collect();
+        let runs = Crash::ALL.into_iter().zip(results);
+        let crashes = runs.map(|(crash, result)| CrashRun::of(crash, &node, result)).collect();
         Point { node, point: reached.point, crashes }
     });
     let (name, seed) = (scenario.name.clone(), scenario.seed);
-    Some(Ok(CrashMatrix { format: FORMAT, scenario: name, seed, points: points.collect() }))
+    Ok(CrashMatrix { format: FORMAT, scenario: name, seed, points: points.collect() })
 }
 
-fn scout(scenario: &Scenario, token: &CancelToken) -> Result<Vec<Reached>, String> {
+fn scout(scenario: &Scenario, token: &CancelToken) -> Result<Vec<Reached>, JobError> {
     let mut options = token.options();
     let scout = options.witness(CrashPointObserver::default());
-    lastwrite_sim::run_with(scenario, options).map_err(|error| error.to_string())?;
+    lastwrite_sim::run_with(scenario, options)?;
     Ok(scout.take().reached)
 }
 
@@ -156,8 +151,8 @@ fn settings_by(scenario: &Scenario, Reached { node, at, .. }: Reached) -> Config
     })
 }
 
-impl Trial {
-    fn of(crash: Crash, node: &str, result: &Result<Outcome, String>) -> Self {
+impl CrashRun {
+    fn of(crash: Crash, node: &str, result: &Result<Outcome, JobError>) -> Self {
         let outcome = result.as_ref().ok();
         let failed_steps = outcome.iter().flat_map(|outcome| &outcome.failed_steps);
         let missed = failed_steps.into_iter().find(|failure| failure.starts_with("step 1 ("));
@@ -166,13 +161,13 @@ impl Trial {
             lost: outcome.and_then(|it| it.writes.exactly_lost()),
             refused: outcome.is_some_and(|it| it.refused.iter().any(|name| name == node)),
             violations: outcome.map(|it| it.violations.clone()).unwrap_or_default(),
-            error: result.as_ref().err().or(missed).cloned(),
+            error: result.as_ref().err().map(ToString::to_string).or(missed.cloned()),
         }
     }
 }
 
 impl CrashMatrix {
-    pub fn trials(&self) -> impl Iterator<Item = (&Point, &Trial)> {
-        self.points.iter().flat_map(|point| point.crashes.iter().map(move |trial| (point, trial)))
+    pub fn runs(&self) -> impl Iterator<Item = (&Point, &CrashRun)> {
+        self.points.iter().flat_map(|point| point.crashes.iter().map(move |run| (point, run)))
     }
 }

@@ -20,19 +20,23 @@ use self::coverage::Coverage;
 pub use self::findings::{Counterexample, Findings, Plan, RunError};
 use self::generate::{LOSSLESS_BITS, generate};
 use crate::pool::CancelToken;
-use crate::{Pool, Shard};
+use crate::{Error, JobError, Pool, Shard};
 
 /// Seeds that JSON readers keep exact, and that a scenario file can hold.
 pub const SEED_MASK: u64 = (1 << 53) - 1;
-/// How many times the patience for one run a shrinking may take.
-const SHRINKING_PATIENCE: u32 = 5;
+/// How many times the timeout for one run a shrinking may take.
+const SHRINK_TIMEOUT_FACTOR: u32 = 5;
 
-#[derive(Clone, Copy)]
+/// How long a search goes on.
+#[derive(Clone, Copy, Debug)]
 pub enum Extent {
-    /// All of them, whatever they find, so that the result does not depend on the machine.
+    /// A shard of this many runs, whatever they find, so that the result does not depend on the machine.
     Runs(u64, Shard),
+    /// A span of real time.
     Time {
+        /// No run begins after this.
         limit: Duration,
+        /// Whether the first violation ends the search early.
         stops_at_violation: bool,
     },
 }
@@ -64,9 +68,9 @@ struct Finished {
 }
 
 impl Exploration<'_> {
-    pub fn check(&self) -> Result<(), String> {
+    pub fn check(&self) -> Result<(), Error> {
         if self.server != Profile::Lastwrite && (self.only_lossless || !self.bugs.is_empty()) {
-            return Err(format!("{} has neither lossless nor planted bugs", self.server.title()));
+            return Err(Error::NotOurServer(self.server.title()));
         }
         match self.extent {
             Extent::Runs(total, shard) => shard.check_size(total),
@@ -111,7 +115,11 @@ impl Exploration<'_> {
         pool.run(runs, work, |run, result| {
             findings.runs += 1;
             match result {
-                Err(error) => findings.errors.push(RunError { run, seed: seed_of(run), error }),
+                Err(error) => findings.errors.push(RunError {
+                    run,
+                    seed: seed_of(run),
+                    error: error.to_string(),
+                }),
                 Ok(Finished { simulated_ms, mut violations, server_fault, reached }) => {
                     findings.count(simulated_ms, reached.into_iter().map(|state| (state, 1)));
                     violations.sort_by_key(|violation| violation.kind);
@@ -133,7 +141,7 @@ impl Exploration<'_> {
                 Extent::Time { limit, .. } => (began.elapsed().as_secs(), limit.as_secs()),
                 Extent::Runs(total, shard) => (findings.runs, shard.run_count(total)),
             };
-            pool.supervisor.progress("exploring", done, total);
+            pool.monitor.progress("exploring", done, total);
             ControlFlow::Continue(())
         });
         found
@@ -149,13 +157,13 @@ impl Exploration<'_> {
         runs: u64,
     ) -> Counterexample {
         let (seed, bugs) = (self.seeds()(run), self.bugs);
-        let pool = Pool { patience: pool.patience.saturating_mul(SHRINKING_PATIENCE), ..*pool };
-        pool.supervisor.progress("shrinking", 0, 1);
+        let pool = Pool { timeout: pool.timeout.saturating_mul(SHRINK_TIMEOUT_FACTOR), ..*pool };
+        pool.monitor.progress("shrinking", 0, 1);
         let shrunk =
             pool.map("shrinking", vec![generate(seed, self.server)], move |draft, token| {
-                shrink::shrink(draft.clone(), bugs, symptom, token).ok_or_else(String::new)
+                Ok(shrink::shrink(draft.clone(), bugs, symptom, token))
             });
-        let shrunk = shrunk.and_then(|mut results| results.pop()?.ok());
+        let shrunk = shrunk.ok().and_then(|mut results| results.pop()?.ok()?);
         let (draft, violation) = shrunk.unwrap_or_else(|| (generate(seed, self.server), violation));
         Counterexample {
             kind: symptom.kind,
@@ -185,12 +193,11 @@ fn try_seed(
     server: Profile,
     bugs: Bugs,
     token: &CancelToken,
-) -> Result<Finished, String> {
-    let scenario =
-        generate(seed, server).with_bugs(bugs).load().map_err(|error| error.to_string())?;
+) -> Result<Finished, JobError> {
+    let scenario = generate(seed, server).with_bugs(bugs).load()?;
     let mut options = token.options();
     let coverage = options.witness(Coverage::default());
-    let outcome = lastwrite_sim::run_with(&scenario, options).map_err(|error| error.to_string())?;
+    let outcome = lastwrite_sim::run_with(&scenario, options)?;
     let (simulated_ms, violations) = (outcome.simulated_ms, outcome.violations);
     let server_fault = outcome.server_faults.first().map(|it| it.fault);
     Ok(Finished { simulated_ms, violations, server_fault, reached: coverage.take().names() })

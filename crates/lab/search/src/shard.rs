@@ -5,9 +5,12 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use crate::Error;
+
 const MOST_SHARDS: u64 = 10_000;
 
-/// Every `count`th run, from the `number`th on.
+/// One machine's share of the runs. It parses from text such as `2/8`, which is every eighth run
+/// from the second on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct Shard {
@@ -36,6 +39,7 @@ pub(crate) trait Part {
 }
 
 impl Shard {
+    /// All the runs.
     pub const WHOLE: Self = Self { number: 1, count: 1 };
 
     pub(crate) fn runs(self, total: u64) -> impl Iterator<Item = u64> {
@@ -50,10 +54,10 @@ impl Shard {
         run % self.count == self.number - 1
     }
 
-    pub(crate) fn check_size(self, total: u64) -> Result<(), String> {
-        match self.count <= total {
+    pub(crate) fn check_size(self, runs: u64) -> Result<(), Error> {
+        match self.count <= runs {
             true => Ok(()),
-            false => Err(format!("{total} runs are too few for {} shards", self.count)),
+            false => Err(Error::TooFewRuns { runs, shards: self.count }),
         }
     }
 }

@@ -9,24 +9,17 @@ use std::hash::Hasher;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use lastwrite_scenario::{LoadError, Overrides, Scenario, Source, printable};
+use lastwrite_scenario::{Overrides, Scenario, Source, printable};
 use siphasher::sip::SipHasher13;
 
 pub use self::grid::Axis;
-pub use self::row::Row;
+use self::row::Row;
 pub use self::summary::{Cell, FlaggedRun, Percentiles, Settings, Summary};
 pub use self::table::Table;
-use crate::{Pool, RELEASE, Shard};
+use crate::{Error, Pool, RELEASE, Shard};
 
-const MOST_RUNS: u64 = 1_000_000;
-
-#[derive(Debug, thiserror::Error)]
-pub enum PlanError {
-    #[error(transparent)]
-    Scenario(#[from] LoadError),
-    #[error("{0}")]
-    Grid(String),
-}
+pub(crate) const MOST_CELLS: usize = 1_000;
+pub(crate) const MOST_RUNS: u64 = 1_000_000;
 
 pub struct Sweep {
     /// The values of the axes, and the scenario that they give.
@@ -44,13 +37,13 @@ impl Sweep {
         seeds: u64,
         shard: Shard,
         command: String,
-    ) -> Result<Self, PlanError> {
-        let grid = grid::cells(axes).map_err(PlanError::Grid)?;
+    ) -> Result<Self, Error> {
+        let grid = grid::cells(axes)?;
         let runs = seeds.saturating_mul(grid.len() as u64);
         if runs > MOST_RUNS {
-            return Err(PlanError::Grid(format!("{runs} runs are over the limit of {MOST_RUNS}")));
+            return Err(Error::TooManyRuns(runs));
         }
-        shard.check_size(runs).map_err(PlanError::Grid)?;
+        shard.check_size(runs)?;
 
         let mut hasher = SipHasher13::new();
         let mut note = |bytes: &[u8]| hasher.write(&[bytes, b"\xff"].concat());
@@ -112,15 +105,15 @@ impl Sweep {
             move |run, token| {
                 let (_, scenario) = &cells[(run / seeds) as usize];
                 let scenario = scenario.with_seed(seed(scenario, run));
-                let outcome = lastwrite_sim::run_with(&scenario, token.options());
-                outcome.map(|outcome| Row::of(&scenario, &outcome)).map_err(|it| it.to_string())
+                Ok(Row::of(&scenario, &lastwrite_sim::run_with(&scenario, token.options())?))
             },
             |run, result| {
                 let (values, scenario) = &self.cells[(run / seeds) as usize];
-                let row = result.unwrap_or_else(|why| Row::failed(seed(scenario, run), &why));
+                let row =
+                    result.unwrap_or_else(|why| Row::failed(seed(scenario, run), &why.to_string()));
                 table.rows.insert(run, (values.clone(), row));
                 let total = table.shard.run_count(table.runs);
-                pool.supervisor.progress("sweeping", table.rows.len() as u64, total);
+                pool.monitor.progress("sweeping", table.rows.len() as u64, total);
                 kept = keep(&table.line(run));
                 if kept.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
             },

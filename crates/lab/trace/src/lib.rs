@@ -5,7 +5,7 @@
 mod read;
 mod record;
 
-pub use read::{Line, ReadError, Reader, kinds};
+pub use read::{Entry, ReadError, Reader, kinds};
 pub use record::Recorder;
 
 const FORMAT: u32 = 1;

@@ -31,9 +31,12 @@ pub enum ReadError {
 }
 
 /// One entry. A node's event has its own kind, such as `applied`.
-pub struct Line {
+pub struct Entry {
+    /// Milliseconds from time zero.
     pub time_ms: i64,
+    /// The name of the node, Sentinel or client, if it has one.
     pub source: String,
+    /// One of the [`kinds`].
     pub kind: String,
     fields: Map<String, Json>,
 }
@@ -49,10 +52,10 @@ impl<R: BufRead> Reader<R> {
     }
 
     /// Skips the kinds that a later release has added.
-    pub fn next_line(&mut self) -> Result<Option<Line>, ReadError> {
+    pub fn next_entry(&mut self) -> Result<Option<Entry>, ReadError> {
         while self.entries == 0 || !self.input.fill_buf()?.is_empty() {
             self.entries += 1;
-            let line = self.entry()?.map(|entry| Line::of(&entry));
+            let line = self.entry()?.map(|entry| Entry::of(&entry));
             match (line, self.entries) {
                 (Some(Some(line)), _) if line.kind == "start" => {
                     return match line.fields["format"].as_u64().unwrap_or(0) {
@@ -86,7 +89,7 @@ impl<R: BufRead> Reader<R> {
     }
 }
 
-/// Every `kind` that a line may have.
+/// Every `kind` that an entry may have.
 pub fn kinds() -> Vec<String> {
     fn of(message: &MessageDescriptor) -> Vec<String> {
         let names = kind_fields(message).into_iter().flat_map(|field| {
@@ -107,7 +110,7 @@ fn kind_name(field: &FieldDescriptor) -> String {
     field.name().replace('_', "-")
 }
 
-impl Line {
+impl Entry {
     fn of(entry: &DynamicMessage) -> Option<Self> {
         let (mut message, mut kind) = (entry.clone(), None);
         while let choices @ [_, ..] = &kind_fields(&message.descriptor())[..] {
@@ -129,7 +132,7 @@ impl Line {
         })
     }
 
-    /// With a newline.
+    /// The whole entry as one line of JSON, with a newline.
     pub fn to_json(&self) -> String {
         let (source, kind) = (Json::from(&*self.source), Json::from(&*self.kind));
         let fields = self.fields.iter().map(|(name, value)| format!(",\"{name}\":{value}"));

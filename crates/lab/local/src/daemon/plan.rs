@@ -28,7 +28,7 @@ const REFUSED: [&str; 7] = [
 ];
 
 /// What `up` was given. Whatever is missing is as it was last time, or else the default.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Options {
     pub replicas: Option<u8>,
     pub sentinels: Option<u8>,

@@ -5,6 +5,8 @@ use std::io;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
+/// The default one never arrives.
+#[derive(Clone, Default)]
 pub struct Interrupt(CancellationToken);
 
 impl Interrupt {

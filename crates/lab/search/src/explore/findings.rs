@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Exploration, Extent, coverage};
 use crate::shard::{Part, check_whole};
-use crate::{FORMAT, MergeError, RELEASE, Shard};
+use crate::{FORMAT, FileError, MergeError, RELEASE, Shard};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Findings {
@@ -126,6 +126,10 @@ impl Findings {
         self.errors.sort_by_key(|error| error.run);
         self.unreached =
             coverage::all().filter(|state| !self.reached.contains_key(state)).collect();
+    }
+
+    pub fn from_json(text: &str) -> Result<Self, FileError> {
+        Ok(serde_json::from_str(text)?)
     }
 
     /// Each part comes with the name of its file. The scenario files are to go to `out`.

@@ -4,9 +4,10 @@ use std::str::FromStr;
 
 use lastwrite_scenario::Setting;
 
-const MOST_CELLS: usize = 1_000;
+use super::MOST_CELLS;
+use crate::Error;
 
-/// A key, and the values that it takes.
+/// A key, and the values that it takes. It parses from text such as `config.appendfsync=no,always`.
 #[derive(Clone, Debug)]
 pub struct Axis {
     pub(super) key: String,
@@ -46,15 +47,15 @@ fn split(values: &str) -> impl Iterator<Item = &str> {
 }
 
 /// Every combination, with the last axis changing fastest.
-pub(super) fn cells(axes: &[Axis]) -> Result<Vec<Vec<Setting>>, String> {
+pub(super) fn cells(axes: &[Axis]) -> Result<Vec<Vec<Setting>>, Error> {
     let count = axes.iter().fold(1, |count: usize, axis| count.saturating_mul(axis.values.len()));
     if count > MOST_CELLS {
-        return Err(format!("a grid of {count} cells is over the limit of {MOST_CELLS}"));
+        return Err(Error::TooManyCells(count));
     }
     let mut cells = vec![Vec::<Setting>::new()];
     for Axis { key, values } in axes {
         if cells[0].iter().any(|setting| setting.key == *key) {
-            return Err(format!("{key} is varied twice; list its values in one --vary"));
+            return Err(Error::VariedTwice(key.clone()));
         }
         let setting = |value: &String| Setting { key: key.clone(), value: value.clone() };
         let extend = |cell: &Vec<_>| {

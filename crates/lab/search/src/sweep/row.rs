@@ -8,11 +8,11 @@ use serde::{Deserialize, Serialize};
 /// spaces between their items, and sentences have semicolons.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Row {
-    pub seed: u64,
+pub(super) struct Row {
+    pub(super) seed: u64,
     acknowledged: Option<u64>,
     /// Unknown if any write is undecided.
-    pub lost: Option<u64>,
+    pub(super) lost: Option<u64>,
     confirmed_lost: Option<u64>,
     pub(super) rejected: Option<u64>,
     unknown: Option<u64>,

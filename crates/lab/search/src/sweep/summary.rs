@@ -3,7 +3,7 @@
 use serde::{Serialize, Serializer};
 
 use super::{Row, Table};
-use crate::{FORMAT, Shard, Spread};
+use crate::{Error, FORMAT, Shard, Spread};
 
 #[derive(Debug, Serialize)]
 pub struct Summary {
@@ -80,10 +80,10 @@ pub struct FlaggedRun {
 
 impl Table {
     /// With `check`, it holds every run to `[expect]`.
-    pub fn summary(&self, check: bool) -> Result<Summary, &'static str> {
+    pub fn summary(&self, check: bool) -> Result<Summary, Error> {
         let lacks_verdict = |row: &Row| row.passed.is_none() && row.error.is_empty();
         if check && self.rows.values().any(|(_, row)| lacks_verdict(row)) {
-            return Err("these runs do not record whether they met [expect]; sweep again");
+            return Err(Error::NoVerdicts);
         }
         let settings =
             |values: &[String]| Settings(self.keys.iter().cloned().zip(values.to_vec()).collect());

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::{MOST_RUNS, Row};
 use crate::shard::{Part, check_whole};
-use crate::{MergeError, Shard};
+use crate::{FileError, MergeError, Shard};
 
 /// The columns that say which sweep a row is from.
 const LAST_COLUMNS: [&str; 5] = ["command", "run", "runs", "shard", "sweep"];
@@ -52,10 +52,10 @@ impl Table {
     }
 
     /// `None` if it has no row yet. A last line that a crash cut short is left out.
-    pub fn from_csv(csv: &[u8]) -> Result<Option<Self>, String> {
+    pub fn from_csv(csv: &[u8]) -> Result<Option<Self>, FileError> {
         let whole = csv.iter().rposition(|byte| *byte == b'\n').map_or(csv.len(), |end| end + 1);
         let mut reader = ReaderBuilder::new().from_reader(&csv[..whole]);
-        let header = reader.headers().map_err(|error| error.to_string())?.clone();
+        let header = reader.headers()?.clone();
         let layouts = [&Row::COLUMNS[..], &Row::COLUMNS[..Row::COLUMNS_OF_0_1]];
         let layout = layouts.into_iter().find_map(|columns| {
             let key_count = header.len().checked_sub(1 + columns.len() + LAST_COLUMNS.len())?;
@@ -65,7 +65,7 @@ impl Table {
         let (key_count, columns) = match layout {
             Some(layout) => layout,
             None if header.is_empty() => return Ok(None),
-            None => return Err("its columns are not those of a sweep".to_owned()),
+            None => return Err(FileError::Columns),
         };
         let names = StringRecord::from(columns.to_vec());
         let varied = |record: &StringRecord| -> Vec<_> {
@@ -73,8 +73,8 @@ impl Table {
         };
         let mut table: Option<Self> = None;
         for (record, line) in reader.records().zip(2..) {
-            let record = record.map_err(|error| error.to_string())?;
-            let invalid = |error: csv::Error| format!("line {line}: {error}");
+            let record = record?;
+            let invalid = |error| FileError::Line(line, error);
             let mut cells = record.iter().skip(1 + key_count);
             let figures: StringRecord = cells.by_ref().take(columns.len()).collect();
             let mut row =
@@ -90,7 +90,7 @@ impl Table {
             let belongs =
                 table.continues(&own) && run < runs && runs <= MOST_RUNS && shard.has(run);
             if !belongs || table.rows.insert(run, (varied(&record), row)).is_some() {
-                return Err(format!("line {line} repeats a run, or is from another sweep"));
+                return Err(FileError::ForeignLine(line));
             }
         }
         Ok(table)
@@ -171,7 +171,7 @@ mod tests {
         let csv = String::from_utf8(table().to_csv()).unwrap();
         assert!(csv.contains("\n'+name,'=1+1,0,") && csv.contains(",\"'@boom, \"\"twice\"\"\","));
         for saved in [csv.clone(), format!("\u{feff}{}", csv.replace('\n', "\r\n"))] {
-            assert_eq!(Table::from_csv(saved.as_bytes()), Ok(Some(table())));
+            assert_eq!(Table::from_csv(saved.as_bytes()).unwrap(), Some(table()));
         }
     }
 

@@ -14,7 +14,8 @@ use mimalloc::MiMalloc;
 /// Each thread looks at the machine's memory whenever it has asked for this much.
 const CHECK_BYTES: usize = 32 << 20;
 
-pub(crate) struct Guarded;
+/// For a program to make its `#[global_allocator]`. Out of memory, it says so and exits with 2.
+pub struct Guarded;
 
 thread_local! {
     static UNCHECKED: Cell<usize> = const { Cell::new(0) };
@@ -22,26 +23,30 @@ thread_local! {
 
 // SAFETY: Each call goes to mimalloc with its arguments unchanged, and nothing here unwinds.
 unsafe impl GlobalAlloc for Guarded {
+    #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         guarded(layout.size(), || unsafe { MiMalloc.alloc(layout) })
     }
 
+    #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         guarded(layout.size(), || unsafe { MiMalloc.alloc_zeroed(layout) })
     }
 
+    #[inline]
     unsafe fn realloc(&self, old: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         guarded(size, || unsafe { MiMalloc.realloc(old, layout, size) })
     }
 
+    #[inline]
     unsafe fn dealloc(&self, old: *mut u8, layout: Layout) {
         unsafe { MiMalloc.dealloc(old, layout) }
     }
 }
 
-/// glibc's own allocator serves only a few bytes for each thread, but reserves 64 MiB of address
-/// space for each. Under `ulimit -v`, that would leave the runs none.
-pub(crate) fn share_one_libc_arena() {
+/// Call this before any thread starts. glibc's own allocator serves only a few bytes for each thread,
+/// but reserves 64 MiB of address space for each. Under `ulimit -v`, that would leave the runs none.
+pub fn share_one_libc_arena() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     {
         use std::ffi::c_int;

@@ -1,19 +1,16 @@
 //! A cluster's status, for people.
 
-use anstyle::{AnsiColor, Style};
+use anstyle::Style;
 use lastwrite_local::daemon::{
     MASTER_NAME, MemberStatus, NodeReport, SentinelReport, State, Status,
 };
 
-const PLAIN: Style = Style::new();
-const QUIET: Style = Style::new().dimmed();
-const GOOD: Style = AnsiColor::Green.on_default().bold();
-const UNSETTLED: Style = AnsiColor::Yellow.on_default();
-const BAD: Style = AnsiColor::Red.on_default().bold();
+use crate::table::{columns, heading, plain};
+use crate::terminal::{BAD, GOOD, WARNING};
 
 type Cell = (Style, String);
 
-pub(super) fn status(status: &Status) -> String {
+pub fn text(status: &Status) -> String {
     let headings = ["NODE", "ADDRESS", "ROLE", "OFFSET", "LAG", "KEYS", "PERSISTENCE"];
     let mut text = table(&headings, &status.nodes, node);
     if !status.sentinels.is_empty() {
@@ -32,13 +29,13 @@ pub(super) fn status(status: &Status) -> String {
         notes.push(format!("Cut: {}.", cuts.join(", ")));
     }
     if !notes.is_empty() {
-        text += &format!("\n{UNSETTLED}{}{UNSETTLED:#}\n", notes.join("\n"));
+        text += &format!("\n{WARNING}{}{WARNING:#}\n", notes.join("\n"));
     }
     text
 }
 
 /// How to connect, and what to try next.
-pub(super) fn directions(status: &Status) -> String {
+pub fn directions(status: &Status) -> String {
     let name = status.master.as_deref().unwrap_or("a");
     let mut lines = Vec::new();
     if let Some(master) = status.node(name).map(|node| node.address) {
@@ -58,29 +55,28 @@ pub(super) fn directions(status: &Status) -> String {
 
 fn node(report: &NodeReport) -> Vec<Cell> {
     let role = match &report.follows {
-        None if report.loading => (UNSETTLED, "master, loading".to_owned()),
+        None if report.loading => (WARNING, "master, loading".to_owned()),
         None => (GOOD, "master".to_owned()),
-        Some(master) if report.loading => (UNSETTLED, format!("replica of {master}, loading")),
-        Some(master) if !report.link_up => (UNSETTLED, format!("replica of {master}, link down")),
-        Some(master) => (PLAIN, format!("replica of {master}")),
+        Some(master) if report.loading => (WARNING, format!("replica of {master}, loading")),
+        Some(master) if !report.link_up => (WARNING, format!("replica of {master}, link down")),
+        Some(master) => plain(format!("replica of {master}")),
     };
     let lag = report.lag_bytes.map_or("-".to_owned(), |bytes| format!("{bytes} B"));
     let files = match &report.appendfsync {
         Some(policy) => format!("AOF, fsync {policy}"),
         None => format!("RDB, {} unsaved", report.unsaved_changes),
     };
-    let files = if report.disk_error { (BAD, files + ", failing") } else { (PLAIN, files) };
-    let (offset, keys) = (report.offset.to_string(), report.keys.to_string());
-    vec![role, (PLAIN, offset), (PLAIN, lag), (PLAIN, keys), files]
+    let files = if report.disk_error { (BAD, files + ", failing") } else { plain(files) };
+    vec![role, plain(report.offset), plain(lag), plain(report.keys), files]
 }
 
 fn sentinel(report: &SentinelReport) -> Vec<Cell> {
     let master = match &report.master {
-        master if report.failing_over => (UNSETTLED, format!("{master}, failing over")),
-        master if report.master_down => (UNSETTLED, format!("{master}, down")),
-        master => (PLAIN, master.clone()),
+        master if report.failing_over => (WARNING, format!("{master}, failing over")),
+        master if report.master_down => (WARNING, format!("{master}, down")),
+        master => plain(master),
     };
-    vec![master, (PLAIN, report.config_epoch.to_string())]
+    vec![master, plain(report.config_epoch)]
 }
 
 fn problems<R>(members: &[MemberStatus<R>]) -> Vec<String> {
@@ -89,9 +85,9 @@ fn problems<R>(members: &[MemberStatus<R>]) -> Vec<String> {
 }
 
 fn table<R>(headings: &[&str], members: &[MemberStatus<R>], cells: fn(&R) -> Vec<Cell>) -> String {
-    let mut rows = vec![headings.iter().map(|it| (QUIET, (*it).to_owned())).collect::<Vec<_>>()];
+    let mut rows = vec![heading(headings)];
     for member in members {
-        let mut row = vec![(PLAIN, member.name.clone()), (PLAIN, member.address.to_string())];
+        let mut row = vec![plain(&member.name), plain(member.address)];
         row.extend(match (&member.report, member.state) {
             (Some(report), _) => cells(report),
             (None, State::Running) => vec![(BAD, "no answer".to_owned())],
@@ -99,14 +95,5 @@ fn table<R>(headings: &[&str], members: &[MemberStatus<R>], cells: fn(&R) -> Vec
         });
         rows.push(row);
     }
-    let width = |column: usize| {
-        rows.iter().filter_map(|row| Some(row.get(column)?.1.len())).max().unwrap_or(0)
-    };
-    let line = |row: &Vec<Cell>| {
-        let cells = row.iter().enumerate().map(|(column, (style, text))| {
-            format!("{style}{text}{style:#}{:1$}", "", width(column) - text.len() + 2)
-        });
-        cells.collect::<String>().trim_end().to_owned() + "\n"
-    };
-    rows.iter().map(line).collect()
+    columns(&rows)
 }
