@@ -12,7 +12,7 @@ pub struct Command {
     pub flags: Flags,
     pub handler: Handler,
     pub(crate) index: usize,
-    pub(crate) about: About,
+    pub about: About,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -159,13 +159,13 @@ bitflags::bitflags! {
 
 /// What only `COMMAND` and `HELP` need. Lists of words are written as those print them.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct About {
-    pub(crate) group: &'static str,
+pub struct About {
+    pub group: &'static str,
     /// The version of Redis that introduced the command.
     pub(crate) since: &'static str,
     /// In the notation that `describe::usage` reads.
-    pub(crate) usage: &'static str,
-    pub(crate) summary: &'static str,
+    pub usage: &'static str,
+    pub summary: &'static str,
     pub(crate) keys: &'static [KeySpec],
     /// The ACL categories that follow from neither the flags nor the group.
     pub(crate) categories: &'static str,
@@ -212,7 +212,7 @@ impl Command {
     }
 
     #[inline]
-    pub(crate) fn accepts(&self, arg_count: usize) -> bool {
+    pub fn accepts(&self, arg_count: usize) -> bool {
         let arity = self.arity.unsigned_abs() as usize;
         arg_count == arity || (self.arity < 0 && arg_count > arity)
     }

@@ -26,6 +26,8 @@ mod packed;
 mod redis_memory;
 mod snapshot;
 mod table;
+#[cfg(test)]
+mod tests;
 mod types;
 mod units;
 mod usage;

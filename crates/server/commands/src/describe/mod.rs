@@ -3,8 +3,6 @@
 pub(crate) mod docs;
 pub(crate) mod info;
 pub(crate) mod key_positions;
-#[cfg(test)]
-mod manual;
 mod usage;
 
 use lastwrite_resp::Reply;

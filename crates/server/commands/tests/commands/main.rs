@@ -10,6 +10,7 @@ mod hashes;
 mod hyperloglog;
 mod keys;
 mod lists;
+mod manual;
 mod replay;
 mod series;
 mod sets;

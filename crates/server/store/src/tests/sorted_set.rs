@@ -1,11 +1,11 @@
 //! Sorted sets against a sorted `Vec`.
 
-use lastwrite_store::{Keyspace, Layout, SortedSet};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 
-use crate::model::config;
+use super::model::config;
+use crate::{Keyspace, Layout, SortedSet};
 
 type Model = Vec<(f64, Vec<u8>)>;
 

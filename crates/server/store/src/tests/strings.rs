@@ -1,7 +1,7 @@
-use lastwrite_store::{Str, Value};
 use proptest::prelude::*;
 
-use crate::model::{DB, DBS, Model, Write, config, key, text};
+use super::model::{DB, DBS, Model, Write, config, key, text};
+use crate::{Str, Value};
 
 proptest! {
     #![proptest_config(config(64))]

@@ -2,8 +2,7 @@
 
 use std::{env, fs};
 
-use crate::table::subcommands;
-use crate::{Command, all};
+use lastwrite_commands::{Command, all};
 
 const PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../docs/commands.md");
 
@@ -17,7 +16,7 @@ In a usage line, `WORD` is typed as it stands and `word` is a value. `[a]` is op
 group, `a|b` is a choice, and `a...` may be repeated.
 
 This page is generated from the command table. To rewrite it, run
-`UPDATE_DOCS=1 cargo test -p lastwrite-commands --lib manual`.
+`UPDATE_DOCS=1 cargo test -p lastwrite-commands manual`.
 ";
 
 /// The table's groups, each with its heading.
@@ -45,7 +44,9 @@ const SECTIONS: &[(&str, &str)] = &[
 
 /// All but the commands that are nothing without a subcommand.
 fn listed() -> impl Iterator<Item = &'static Command> {
-    all().iter().filter(|command| subcommands(command).is_empty() || command.accepts(1))
+    let has_subcommands =
+        |name| all().iter().any(|it| it.name.split_once('|').is_some_and(|it| it.0 == name));
+    all().iter().filter(move |command| !has_subcommands(command.name) || command.accepts(1))
 }
 
 fn row(command: &Command) -> String {

@@ -1,8 +1,8 @@
-use lastwrite_store::{Batch, DbIndex};
 use proptest::collection::vec;
 use proptest::prelude::*;
 
-use crate::model::{Contents, DB, Model, Write, config, counts, gather, writes};
+use super::model::{Contents, DB, Model, Write, config, counts, gather, writes};
+use crate::{Batch, DbIndex};
 
 /// A snapshot that is being read, and what the keyspace held when it was taken.
 struct Reader {

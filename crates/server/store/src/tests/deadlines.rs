@@ -2,7 +2,7 @@ use lastwrite_base::UnixMillis;
 use proptest::collection::vec;
 use proptest::prelude::*;
 
-use crate::model::{Contents, DB, Model, Write, config, gather, writes};
+use super::model::{Contents, DB, Model, Write, config, gather, writes};
 
 /// Deletes the due keys as a master does, and checks that those were all and only the due ones.
 fn sweep(model: &mut Model, now: UnixMillis, limit: usize) {

@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use proptest::collection::vec;
 use proptest::prelude::*;
 
-use crate::model::{Contents, DB, Model, Write, config, gather, key};
+use super::model::{Contents, DB, Model, Write, config, gather, key};
 
 proptest! {
     #![proptest_config(config(48))]

@@ -1,11 +1,11 @@
 //! Lists against a `Vec`.
 
-use lastwrite_store::{Collection, End, List, Packing};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 
-use crate::model::config;
+use super::model::config;
+use crate::{Collection, End, List, Packing};
 
 type Item = Vec<u8>;
 

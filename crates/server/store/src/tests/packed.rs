@@ -1,9 +1,9 @@
-use lastwrite_store::Packed;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::Index;
 
-use crate::model::config;
+use super::model::config;
+use crate::Packed;
 
 /// Lengths on both sides of the widest that one byte holds, filled with the bytes that mark them.
 fn items() -> impl Strategy<Value = Vec<Vec<u8>>> {

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 use lastwrite_base::UnixMillis;
-use lastwrite_store::stream::{Delivery, Entries, Group, Keep, Precision, StreamEntry, StreamId};
-use lastwrite_store::{Collection, Packing, Stream};
+
+use crate::stream::{Delivery, Entries, Group, Keep, Precision, StreamEntry, StreamId};
+use crate::{Collection, Packing, Stream};
 
 const CONSUMERS: [&[u8]; 3] = [b"", b"a", b"b"];
 

@@ -2,12 +2,12 @@ use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use lastwrite_store::{Element, Map, Weigh};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use siphasher::sip::SipHasher13;
 
-use crate::model::config;
+use super::model::config;
+use crate::{Element, Map, Weigh};
 
 /// Some keys lie in place and some do not.
 fn key(number: u32) -> Vec<u8> {

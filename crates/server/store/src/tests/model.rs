@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use lastwrite_base::UnixMillis;
-use lastwrite_store::{DbIndex, Entry, Keyspace};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+
+use crate::{DbIndex, Entry, Keyspace};
 
 pub(crate) const DB: DbIndex = DbIndex(0);
 pub(crate) const DBS: [DbIndex; 2] = [DB, DbIndex(1)];

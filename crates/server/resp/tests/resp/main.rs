@@ -1,0 +1,4 @@
+//! The codec, through its public interface.
+
+mod doubles;
+mod wire;
