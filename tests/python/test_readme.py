@@ -1,4 +1,4 @@
-"""Runs the README's commands in order, as a newcomer would, in an empty folder."""
+"""Runs the commands of the README and the tutorial, as a newcomer would, in an empty folder."""
 
 import os
 import re
@@ -8,10 +8,11 @@ import unittest
 from pathlib import Path
 
 README = (Path(__file__).parents[2] / "README.md").read_text()
+TUTORIAL = (Path(__file__).parents[2] / "docs/tutorial.md").read_text()
 
 
-def blocks(language: str) -> list[str]:
-    return re.findall(rf"^```{language}\n(.*?)^```", README, re.DOTALL | re.MULTILINE)
+def blocks(language: str, page: str = README) -> list[str]:
+    return re.findall(rf"^```{language}\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
 
 
 class Readme(unittest.TestCase):
@@ -53,3 +54,15 @@ class Readme(unittest.TestCase):
         (self.folder / "scenarios").symlink_to(Path(__file__).resolve().parents[2] / "scenarios")
         printed = self.shell(command.replace("$ cargo run --release --", "lastwrite")).splitlines()
         self.assertEqual([line for line in shown if line not in [*printed, "..."]], [])
+
+    def test_the_tutorial_prints_what_is_shown(self) -> None:
+        (self.folder / "redis.conf").write_text(blocks("text", TUTORIAL)[0])
+        (self.folder / "power-cut.toml").write_text(blocks("toml", TUTORIAL)[0])
+        self.assertGreater(len(blocks("console", TUTORIAL)), 3)
+        for block in blocks("console", TUTORIAL):
+            command, *shown = block.removeprefix("$ ").splitlines()
+            printed = self.shell(command, status=1 if "# exits 1" in command else 0).splitlines()
+            self.assertEqual([line for line in shown if line not in [*printed, "..."]], [])
+        for command in blocks("sh", TUTORIAL):
+            if not command.startswith("cargo "):
+                self.shell(command)

@@ -1,5 +1,5 @@
 //! `lossless`: no write is acknowledged before a majority has fsynced it, and no failover loses
-//! one. `docs/lossless.md` has the argument.
+//! one. `docs/safeguards.md` has the argument.
 
 mod election;
 mod gate;
