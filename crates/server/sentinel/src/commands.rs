@@ -2,7 +2,7 @@
 
 mod connection;
 mod control;
-mod describe;
+mod info;
 mod query;
 mod settings;
 
@@ -12,6 +12,7 @@ use std::ops::RangeInclusive;
 use lastwrite_resp::{Args, Reply};
 
 use crate::clients::Client;
+use crate::context::Context;
 use crate::group::Group;
 use crate::sentinel::Sentinel;
 
@@ -20,7 +21,7 @@ const ANY: usize = usize::MAX;
 const SHOWN_LEN: usize = 128;
 
 struct Command {
-    /// A subcommand's is `command|subcommand`.
+    /// A subcommand's name is `command|subcommand`.
     name: &'static str,
     /// How many arguments may follow the name.
     arguments: RangeInclusive<usize>,
@@ -43,7 +44,7 @@ const COMMANDS: &[Command] = &[
     command("client|setinfo", 2..=2, |call| call.ok()),
     command("client|setname", 1..=1, connection::set_name),
     command("hello", 0..=ANY, connection::hello),
-    command("info", 0..=ANY, describe::info),
+    command("info", 0..=ANY, info::info),
     command("ping", 0..=1, connection::ping),
     command("psubscribe", 1..=ANY, connection::subscribe),
     command("publish", 2..=2, control::publish),
@@ -58,17 +59,17 @@ const COMMANDS: &[Command] = &[
     command("sentinel|help", 0..=0, help),
     command("sentinel|info-cache", 0..=ANY, query::info_cache),
     command("sentinel|is-master-down-by-addr", 4..=4, control::is_master_down),
-    command("sentinel|master", 1..=1, describe::master),
-    command("sentinel|masters", 0..=0, describe::masters),
+    command("sentinel|master", 1..=1, query::master),
+    command("sentinel|masters", 0..=0, query::masters),
     command("sentinel|monitor", 4..=4, control::monitor),
     command("sentinel|myid", 0..=0, query::id),
     command("sentinel|pending-scripts", 0..=0, |call| call.answer(|reply| reply.array(0))),
     command("sentinel|remove", 1..=1, control::remove),
-    command("sentinel|replicas", 1..=1, describe::replicas),
+    command("sentinel|replicas", 1..=1, query::replicas),
     command("sentinel|reset", 1..=1, control::reset),
-    command("sentinel|sentinels", 1..=1, describe::sentinels),
+    command("sentinel|sentinels", 1..=1, query::sentinels),
     command("sentinel|set", 3..=ANY, settings::set),
-    command("sentinel|slaves", 1..=1, describe::replicas),
+    command("sentinel|slaves", 1..=1, query::replicas),
     command("shutdown", 0..=ANY, control::shutdown),
     command("subscribe", 1..=ANY, connection::subscribe),
     command("unsubscribe", 0..=ANY, connection::subscribe),
@@ -78,7 +79,7 @@ struct Call<'a> {
     sentinel: &'a mut Sentinel,
     client: &'a mut Client,
     name: &'static str,
-    /// Those after the name.
+    /// These follow the name.
     args: Args<'a>,
     out: &'a mut Vec<u8>,
 }
@@ -102,13 +103,14 @@ impl AfterSave {
         &self,
         is_saved: bool,
         groups: &BTreeMap<String, Group>,
+        cx: &Context,
         reply: &mut Reply,
     ) {
         match self {
             Self::Ok if is_saved => reply.ok(),
             Self::Ok => reply.error("ERR Failed to save config file. Check server logs."),
             Self::Vote { group, is_down } => {
-                control::write_opinion(*is_down, groups.get(group).map(|it| &it.ballot), reply);
+                control::write_vote(*is_down, groups.get(group), cx, reply);
             }
         }
     }
@@ -128,11 +130,11 @@ impl Call<'_> {
         self.answer(|reply| reply.ok())
     }
 
-    /// The name of the group that the first argument names.
-    fn group_name(&self) -> Result<String, String> {
-        let name = str::from_utf8(&self.args[0]).ok();
-        let name = name.filter(|name| self.sentinel.groups.contains_key(*name));
-        name.map(str::to_owned).ok_or_else(|| "ERR No such master with that name".to_owned())
+    /// The first argument names a group.
+    fn group(&mut self) -> Result<(&mut Group, &mut Context), String> {
+        let Sentinel { groups, cx, .. } = self.sentinel;
+        let group = str::from_utf8(&self.args[0]).ok().and_then(|name| groups.get_mut(name));
+        Ok((group.ok_or("ERR No such master with that name")?, cx))
     }
 }
 
@@ -152,7 +154,7 @@ pub(crate) fn execute(
     if !client.is_authenticated && !["auth", "hello"].contains(name) {
         return Err("NOAUTH Authentication required.".to_owned());
     }
-    if connection::only_listens(client) && !name.ends_with("subscribe") && *name != "ping" {
+    if connection::is_subscriber_only(client) && !name.ends_with("subscribe") && *name != "ping" {
         return Err(format!(
             "ERR Can't execute '{name}': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / \
              RESET are allowed in this context"

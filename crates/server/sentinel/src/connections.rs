@@ -7,13 +7,13 @@ use slab::Slab;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ConnectionId {
-    /// Never used twice.
+    /// No number is used twice.
     pub(crate) number: u64,
     slot: usize,
 }
 
 impl ConnectionId {
-    /// Small, and unique among the open connections.
+    /// A slot is small, and unique among the open connections.
     pub fn slot(self) -> usize {
         self.slot
     }
@@ -21,7 +21,7 @@ impl ConnectionId {
 
 pub(crate) struct Connection {
     id: ConnectionId,
-    /// Our own end, which a connection that is still being dialled lacks.
+    /// This is our own end, which is not known while the connection is being dialled.
     pub(crate) local: Option<SocketAddr>,
     pub(crate) input: Vec<u8>,
     pub(crate) has_ended: bool,
@@ -41,38 +41,38 @@ pub struct Connections {
     table: Slab<Connection>,
     opened: u64,
     writable: BTreeSet<ConnectionId>,
-    /// Those on which something has happened since the last turn.
-    stirred: BTreeSet<ConnectionId>,
+    /// Something has happened on these since the last turn.
+    ready: BTreeSet<ConnectionId>,
 }
 
 impl Connections {
     /// An `Action::Dial` has succeeded.
     pub fn connected(&mut self, id: ConnectionId, local: SocketAddr) {
-        if let Some(wire) = self.get_mut(id) {
-            wire.local = Some(local);
+        if let Some(connection) = self.get_mut(id) {
+            connection.local = Some(local);
             self.writable.insert(id);
         }
     }
 
     pub fn wants_input(&self, id: ConnectionId) -> bool {
-        self.get(id).is_some_and(|wire| !wire.has_ended)
+        self.get(id).is_some_and(|connection| !connection.has_ended)
     }
 
     pub fn received(&mut self, id: ConnectionId, bytes: &[u8]) {
-        self.stir(id, |wire| wire.input.extend_from_slice(bytes));
+        self.mark_ready(id, |connection| connection.input.extend_from_slice(bytes));
     }
 
     /// The peer will send no more. What it has sent is still read.
     pub fn input_ended(&mut self, id: ConnectionId) {
-        self.stir(id, |wire| wire.has_ended = true);
+        self.mark_ready(id, |connection| connection.has_ended = true);
     }
 
     /// A write has failed, or an `Action::Dial` has.
     pub fn output_failed(&mut self, id: ConnectionId) {
-        self.stir(id, |wire| (wire.has_ended, wire.sent) = (true, wire.output.len()));
+        self.mark_ready(id, |it| (it.has_ended, it.sent) = (true, it.output.len()));
     }
 
-    /// A connection that has new output. Write it until it is empty or the socket is full.
+    /// Gives a connection that has new output. Write it until it is empty or the socket is full.
     pub fn poll_writable(&mut self) -> Option<ConnectionId> {
         self.writable.pop_first()
     }
@@ -82,13 +82,13 @@ impl Connections {
     }
 
     pub fn sent(&mut self, id: ConnectionId, bytes: usize) {
-        let Some(wire) = self.get_mut(id) else { return };
-        wire.sent += bytes;
-        if wire.sent * 2 >= wire.output.len() {
-            wire.output.drain(..std::mem::take(&mut wire.sent));
+        let Some(connection) = self.get_mut(id) else { return };
+        connection.sent += bytes;
+        if connection.sent * 2 >= connection.output.len() {
+            connection.output.drain(..std::mem::take(&mut connection.sent));
         }
-        if wire.has_ended {
-            self.stirred.insert(id);
+        if connection.has_ended {
+            self.ready.insert(id);
         }
     }
 
@@ -105,32 +105,32 @@ impl Connections {
     }
 
     pub(crate) fn get(&self, id: ConnectionId) -> Option<&Connection> {
-        self.table.get(id.slot).filter(|wire| wire.id == id)
+        self.table.get(id.slot).filter(|connection| connection.id == id)
     }
 
     pub(crate) fn get_mut(&mut self, id: ConnectionId) -> Option<&mut Connection> {
-        self.table.get_mut(id.slot).filter(|wire| wire.id == id)
+        self.table.get_mut(id.slot).filter(|connection| connection.id == id)
     }
 
     pub(crate) fn write(&mut self, id: ConnectionId, bytes: &[u8]) {
-        if let Some(wire) = self.get_mut(id) {
-            wire.output.extend_from_slice(bytes);
+        if let Some(connection) = self.get_mut(id) {
+            connection.output.extend_from_slice(bytes);
             self.writable.insert(id);
         }
     }
 
-    pub(crate) fn stir(&mut self, id: ConnectionId, change: impl FnOnce(&mut Connection)) {
-        if let Some(wire) = self.get_mut(id) {
-            change(wire);
-            self.stirred.insert(id);
+    pub(crate) fn mark_ready(&mut self, id: ConnectionId, change: impl FnOnce(&mut Connection)) {
+        if let Some(connection) = self.get_mut(id) {
+            change(connection);
+            self.ready.insert(id);
         }
     }
 
-    pub(crate) fn any_stirred(&self) -> bool {
-        !self.stirred.is_empty()
+    pub(crate) fn any_ready(&self) -> bool {
+        !self.ready.is_empty()
     }
 
-    pub(crate) fn take_stirred(&mut self) -> BTreeSet<ConnectionId> {
-        std::mem::take(&mut self.stirred)
+    pub(crate) fn take_ready(&mut self) -> BTreeSet<ConnectionId> {
+        std::mem::take(&mut self.ready)
     }
 }

@@ -42,9 +42,9 @@ pub struct Candidate {
     pub address: Endpoint,
     pub is_down: bool,
     pub is_connected: bool,
-    /// Since its last good answer to `PING`.
+    /// This counts from its last good answer to `PING`.
     pub silent_for: Duration,
-    /// Since its last `INFO`, which is where the rest comes from.
+    /// This counts from its last `INFO`, which is where the rest comes from.
     pub info_age: Duration,
     pub link_down_for: Duration,
     pub priority: u64,

@@ -1,233 +1,226 @@
-//! One watched master, replica or Sentinel: the routine questions, and whether it seems down.
+//! One watched master, replica or Sentinel: the periodic requests, and whether it seems down.
 
 use std::fmt;
 use std::time::Duration;
 
 use lastwrite_base::{Endpoint, Level};
 use lastwrite_config::{Epoch, GroupOptions};
-use lastwrite_resp::Frame;
+use lastwrite_resp::{Frame, Info};
 
 use crate::context::Context;
+use crate::election;
 use crate::event::Event;
 use crate::hello::{CHANNEL, Hello};
-use crate::link::{FarEnd, Link, Question};
-use crate::report::{Report, Role, Standing};
-use crate::seat::{Pledge, Seat, Stage};
+use crate::link::{Link, PendingRequest};
+use crate::report::{Report, Role};
 use crate::time::Moment;
 
-pub(crate) struct Instance {
-    /// The role that the configuration gives it. A Sentinel has none.
-    duty: Option<Role>,
-    pub(crate) name: String,
-    pub(crate) address: Endpoint,
-    /// How events name the master that it belongs to, unless it is that master.
-    pub(crate) belongs_to: String,
-    pub(crate) link: Link,
-    pub(crate) is_down: bool,
-    /// Kept after it is back.
-    pub(crate) went_down_at: Option<Moment>,
-    pub(crate) greeted_at: Option<Moment>,
-    script_kill_sent: bool,
-    /// A master's restart was noticed then, and it has not said `PONG` since.
-    rebooted_at: Option<Moment>,
-    /// A master that has lost data which one of its replicas still holds, or its leadership.
-    pub(crate) is_discredited: bool,
-    pub(crate) ordered_at: Option<Moment>,
-    /// Only a `lossless` member has these.
-    pub(crate) seat: Option<Seat>,
-    pub(crate) pledge: Option<Pledge>,
-
-    pub(crate) report: Report,
-    pub(crate) reported_at: Option<Moment>,
-    pub(crate) run_id: Option<String>,
-    pub(crate) role: Role,
-    pub(crate) role_since: Moment,
-    pub(crate) standing: Standing,
-    /// Since when it has named its present master.
-    pub(crate) following_since: Moment,
+/// What the configuration takes an instance for. A node may report another role.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Node(Role),
+    Sentinel,
 }
 
-/// As events name it.
+impl Kind {
+    pub(crate) const MASTER: Self = Self::Node(Role::Master);
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Node(role) => role.name(),
+            Self::Sentinel => "sentinel",
+        }
+    }
+}
+
+/// A reply or a message that concerns the whole group.
+pub(crate) enum Update {
+    /// The instance has a new report.
+    Report,
+    IsMasterDownReply(Frame),
+    Hello(Vec<u8>),
+    /// The master will not hand over, for this reason.
+    HandOverRefused(String),
+    Election(Epoch, election::Reply),
+}
+
+pub(crate) struct Instance {
+    pub(crate) kind: Kind,
+    pub(crate) name: String,
+    pub(crate) address: Endpoint,
+    pub(crate) link: Link,
+    /// Events end with this, which names the instance's master. A master has none.
+    suffix: String,
+    report: Report,
+    is_sdown: bool,
+    last_sdown_at: Option<Moment>,
+    hello_sent_at: Option<Moment>,
+    replicaof_sent_at: Option<Moment>,
+    script_kill_sent: bool,
+    /// A restart was noticed then, and the node has not said `PONG` since.
+    rebooted_at: Option<Moment>,
+}
+
+/// Names the instance as events do.
 impl fmt::Display for Instance {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { name, address: Endpoint { host, port }, belongs_to, .. } = self;
-        write!(f, "{} {name} {host} {port}{belongs_to}", self.kind())
+        let Self { kind, name, address: Endpoint { host, port }, suffix, .. } = self;
+        write!(f, "{} {name} {host} {port}{suffix}", kind.name())
     }
 }
 
 impl Instance {
-    pub(crate) fn new(duty: Option<Role>, name: String, address: Endpoint, now: Moment) -> Self {
+    pub(crate) fn new(kind: Kind, name: String, address: Endpoint, now: Moment) -> Self {
+        let role = if kind == Kind::MASTER { Role::Master } else { Role::Replica };
         Self {
-            duty,
+            kind,
             name,
             address,
-            belongs_to: String::new(),
-            link: Link::new(duty.map_or(FarEnd::Sentinel, |_| FarEnd::Node), now),
-            is_down: false,
-            went_down_at: None,
-            greeted_at: Some(now),
+            link: Link::new(kind != Kind::Sentinel, now),
+            suffix: String::new(),
+            report: Report::new(role, now),
+            is_sdown: false,
+            last_sdown_at: None,
+            hello_sent_at: Some(now),
+            replicaof_sent_at: None,
             script_kill_sent: false,
             rebooted_at: None,
-            is_discredited: false,
-            ordered_at: None,
-            seat: None,
-            pledge: None,
-            report: Report(String::new()),
-            reported_at: None,
-            run_id: None,
-            role: duty.unwrap_or(Role::Replica),
-            role_since: now,
-            standing: Standing::default(),
-            following_since: now,
         }
     }
 
-    pub(crate) fn kind(&self) -> &'static str {
-        self.duty.map_or("sentinel", Role::name)
+    pub(crate) fn attach_to(&mut self, Self { name, address, .. }: &Self) {
+        self.suffix = format!(" @ {name} {} {}", address.host, address.port);
     }
 
-    pub(crate) fn down_since(&self) -> Option<Moment> {
-        self.went_down_at.filter(|_| self.is_down)
+    pub(crate) fn report(&self) -> &Report {
+        &self.report
+    }
+
+    /// Whether it is *subjectively* down: in this Sentinel's eyes alone.
+    pub(crate) fn is_sdown(&self) -> bool {
+        self.is_sdown
+    }
+
+    /// This is kept after the instance is back.
+    pub(crate) fn last_sdown_at(&self) -> Option<Moment> {
+        self.last_sdown_at
+    }
+
+    pub(crate) fn sdown_since(&self) -> Option<Moment> {
+        self.last_sdown_at.filter(|_| self.is_sdown)
+    }
+
+    pub(crate) fn replicaof_sent_at(&self) -> Option<Moment> {
+        self.replicaof_sent_at
+    }
+
+    pub(crate) fn force_hello(&mut self) {
+        self.hello_sent_at = None;
     }
 
     /// Sends what is due. `hello` lacks our own address, which depends on the connection.
-    pub(crate) fn keep_in_touch(
+    pub(crate) fn send_periodic(
         &mut self,
         info_period: Duration,
         hello: impl FnOnce(Endpoint, &Context) -> Hello,
         options: &GroupOptions,
-        context: &mut Context,
+        cx: &mut Context,
     ) {
-        self.link.reconnect(&self.address, options, context);
+        self.link.reconnect(&self.address, options, cx);
         if !self.link.has_room() {
             return;
         }
-        if self.duty.is_some() && context.now.since_any(self.reported_at) > info_period {
-            self.link.ask(Question::Info, &["INFO"], options, context);
+        let now = cx.now;
+        if self.kind != Kind::Sentinel && now.since_any(self.report.received_at) > info_period {
+            self.link.send(PendingRequest::Info, &["INFO"], options, cx);
         }
-        self.link.ping_if_due(options, context);
-        if context.now.since_any(self.greeted_at) > context.periods.hello
-            && let Some(own) = self.own_address(context)
+        self.link.ping_if_due(options, cx);
+        if now.since_any(self.hello_sent_at) > cx.periods.hello
+            && let Some(own) = self.link.announced_address(cx)
         {
-            let message = hello(own, context).to_string();
-            self.link.ask(Question::Hello, &["PUBLISH", CHANNEL, &message], options, context);
+            let command = ["PUBLISH", CHANNEL, &hello(own, cx).to_string()];
+            self.link.send(PendingRequest::Hello, &command, options, cx);
         }
     }
 
-    fn own_address(&self, context: &Context) -> Option<Endpoint> {
-        let local = || Some(self.link.local_address(context)?.ip().to_canonical().to_string());
-        let port = Some(context.options.announce_port).filter(|port| *port != 0);
-        Some(Endpoint {
-            host: context.options.announce_ip.clone().or_else(local)?,
-            port: port.unwrap_or(context.config.port),
-        })
-    }
-
-    /// Takes in the routine replies, up to one that concerns the whole group.
-    pub(crate) fn next_news(
-        &mut self,
-        options: &GroupOptions,
-        context: &mut Context,
-    ) -> Option<News> {
-        while let Some((question, reply)) = self.link.next_reply(context) {
-            match (question, reply) {
-                (Question::Ping, Frame::Simple(status) | Frame::Error(status)) => {
-                    self.on_pong(&status, options, context);
+    /// Takes in the periodic replies, up to one that concerns the whole group.
+    pub(crate) fn poll(&mut self, options: &GroupOptions, cx: &mut Context) -> Option<Update> {
+        while let Some((request, reply)) = self.link.next_reply(cx) {
+            match (request, reply) {
+                (PendingRequest::Ping, Frame::Simple(status) | Frame::Error(status)) => {
+                    self.on_pong(&status, options, cx);
                 }
-                (Question::Fence(epoch), Frame::Simple(_)) => self.on_granted(epoch),
-                (Question::Fence(epoch), _) => _ = self.pledge.take_if(|it| it.epoch == epoch),
-                (Question::Info | Question::Seat(_), Frame::Bulk(text)) => {
-                    if let Question::Seat(epoch) = question {
-                        self.on_described(epoch);
-                    }
-                    self.on_report(Report(String::from_utf8_lossy(&text).into_owned()), context);
-                    return Some(News::Report);
+                (PendingRequest::Hello, Frame::Integer(_)) => self.hello_sent_at = Some(cx.now),
+                (PendingRequest::Info, Frame::Bulk(text)) => {
+                    self.on_info(Info::new(&text), cx);
+                    return Some(Update::Report);
                 }
-                (Question::Hello, Frame::Integer(_)) => self.greeted_at = Some(context.now),
-                (Question::HandOver, Frame::Error(why)) => return Some(News::Declined(why)),
-                (Question::IsMasterDown, reply) => return Some(News::Opinion(reply)),
+                (PendingRequest::ElectionInfo(epoch), Frame::Bulk(text)) => {
+                    self.on_info(Info::new(&text), cx);
+                    return Some(Update::Election(epoch, election::Reply::Info));
+                }
+                (PendingRequest::Fence(epoch), Frame::Simple(_)) => {
+                    return Some(Update::Election(epoch, election::Reply::Promised));
+                }
+                (PendingRequest::Fence(epoch), _) => {
+                    return Some(Update::Election(epoch, election::Reply::Refused));
+                }
+                (PendingRequest::HandOver, Frame::Error(why)) => {
+                    return Some(Update::HandOverRefused(why));
+                }
+                (PendingRequest::IsMasterDown, it) => return Some(Update::IsMasterDownReply(it)),
                 _ => {}
             }
         }
-        self.link.next_hello(context).map(News::Hello)
+        self.link.next_hello(cx).map(Update::Hello)
     }
 
-    pub(crate) fn stage_in(&self, epoch: Epoch) -> Option<Stage> {
-        let pledge =
-            self.pledge.filter(|it| it.epoch == epoch && Some(it.wire) == self.link.wire());
-        pledge.map(|pledge| pledge.stage)
-    }
-
-    fn on_granted(&mut self, epoch: Epoch) {
-        if let Some(pledge) = self.pledge.as_mut().filter(|it| it.epoch == epoch) {
-            pledge.stage = Stage::Granted;
-        }
-    }
-
-    fn on_described(&mut self, epoch: Epoch) {
-        if let Some(pledge) = self.pledge.as_mut().filter(|it| it.epoch == epoch) {
-            pledge.stage = match pledge.stage {
-                Stage::Granted => Stage::Described,
-                Stage::AskedAgain => Stage::Confirmed,
-                other => other,
-            };
-        }
-    }
-
-    fn on_pong(&mut self, status: &str, options: &GroupOptions, context: &mut Context) {
-        self.link.on_pong(status, context.now);
+    fn on_pong(&mut self, status: &str, options: &GroupOptions, cx: &mut Context) {
+        self.link.on_pong(status, cx.now);
         if status.starts_with("PONG") {
             self.rebooted_at = None;
         }
-        if status.starts_with("BUSY") && self.is_down && !self.script_kill_sent {
-            self.link.ask(Question::Order, &["SCRIPT", "KILL"], options, context);
+        if status.starts_with("BUSY") && self.is_sdown && !self.script_kill_sent {
+            self.link.send(PendingRequest::Other, &["SCRIPT", "KILL"], options, cx);
             self.script_kill_sent = true;
         }
     }
 
-    fn on_report(&mut self, report: Report, context: &mut Context) {
-        if let Some(run_id) = report.run_id()
-            && self.run_id.replace(run_id.clone()).is_some_and(|former| former != run_id)
-        {
-            context.notify("+reboot", &*self);
-            self.rebooted_at = Some(context.now);
+    fn on_info(&mut self, info: Info, cx: &mut Context) {
+        let (former_run_id, former_role) = (self.report.run_id.clone(), self.report.role);
+        self.report.update(info, cx.now);
+        if former_run_id.is_some() && former_run_id != self.report.run_id {
+            cx.notify("+reboot", &*self);
+            self.rebooted_at = Some(cx.now);
         }
-        let role = report.role().unwrap_or(self.role);
-        if role == Role::Replica {
-            let former = std::mem::replace(&mut self.standing, report.standing());
-            if role != self.role || former.master != self.standing.master {
-                self.following_since = context.now;
-            }
-        }
-        if role != self.role {
-            (self.role, self.role_since) = (role, context.now);
-            let event = if self.duty == Some(role) { "+role-change" } else { "-role-change" };
+        let role = self.report.role;
+        if role != former_role {
+            let event = if self.kind == Kind::Node(role) { "+role-change" } else { "-role-change" };
             let text = format!("{self} new reported role is {}", role.name());
-            context.announce(Level::Verbose, event, text);
+            cx.publish(Level::Verbose, event, text);
         }
-        self.seat = Seat::of(&report);
-        (self.report, self.reported_at) = (report, Some(context.now));
     }
 
-    /// Decides whether it is *subjectively* down: in this Sentinel's eyes alone.
-    pub(crate) fn judge(&mut self, options: &GroupOptions, context: &mut Context) {
-        let (now, down_after) = (context.now, options.down_after);
-        let is_silent = self.link.silence(now) > down_after;
-        self.link.drop_if_quiet(down_after, context);
-        let has_abdicated = self.role == Role::Replica
-            && now.since(self.role_since) > down_after + context.periods.info * 2;
-        let is_slow_to_boot = !options.reboot_down_after.is_zero()
-            && self.rebooted_at.is_some_and(|at| now.since(at) > options.reboot_down_after);
-        let is_unfit = has_abdicated || is_slow_to_boot || self.is_discredited;
-        let is_down = is_silent || (self.duty == Some(Role::Master) && is_unfit);
-        match (std::mem::replace(&mut self.is_down, is_down), is_down) {
+    /// A master that answers is down all the same if it has long been a replica, or is slow to boot.
+    pub(crate) fn is_unfit_master(&self, options: &GroupOptions, cx: &Context) -> bool {
+        let (now, reboot_limit) = (cx.now, options.reboot_down_after);
+        let is_demoted = self.report.role == Role::Replica
+            && now.since(self.report.role_since) > options.down_after + cx.periods.info * 2;
+        let is_slow_to_boot = self.rebooted_at.is_some_and(|at| now.since(at) > reboot_limit);
+        is_demoted || (is_slow_to_boot && !reboot_limit.is_zero())
+    }
+
+    pub(crate) fn check_sdown(&mut self, is_unfit: bool, limit: Duration, cx: &mut Context) {
+        let is_sdown = is_unfit || self.link.silence(cx.now) > limit;
+        self.link.drop_if_quiet(limit, cx);
+        match (std::mem::replace(&mut self.is_sdown, is_sdown), is_sdown) {
             (false, true) => {
-                self.went_down_at = Some(now);
-                context.warn("+sdown", &*self);
+                self.last_sdown_at = Some(cx.now);
+                cx.warn("+sdown", &*self);
             }
             (true, false) => {
                 self.script_kill_sent = false;
-                context.warn("-sdown", &*self);
+                cx.warn("-sdown", &*self);
             }
             _ => {}
         }
@@ -235,11 +228,11 @@ impl Instance {
 
     /// Makes the node follow a master, or none, also after a restart. Its clients are cut off, so
     /// that they ask a Sentinel again.
-    pub(crate) fn order(
+    pub(crate) fn send_replicaof(
         &mut self,
         master: Option<&Endpoint>,
         options: &GroupOptions,
-        context: &mut Context,
+        cx: &mut Context,
     ) {
         let port = master.map_or("ONE".to_owned(), |master| master.port.to_string());
         let transaction: [&[&str]; 6] = [
@@ -251,19 +244,9 @@ impl Instance {
             &["EXEC"],
         ];
         for command in transaction {
-            self.link.ask(Question::Order, command, options, context);
+            self.link.send(PendingRequest::Other, command, options, cx);
         }
-        self.ordered_at = Some(context.now);
-        context.emit(&Event::Ordered { node: &self.address, master });
+        self.replicaof_sent_at = Some(cx.now);
+        cx.emit(&Event::Ordered { node: &self.address, master });
     }
-}
-
-pub(crate) enum News {
-    /// The instance has a new report.
-    Report,
-    /// Another Sentinel's answer to `SENTINEL IS-MASTER-DOWN-BY-ADDR`.
-    Opinion(Frame),
-    Hello(Vec<u8>),
-    /// The master will not hand over, for this reason.
-    Declined(String),
 }

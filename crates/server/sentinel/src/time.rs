@@ -11,7 +11,7 @@ use lastwrite_base::UnixMillis;
 pub(crate) struct Moment(pub(crate) UnixMillis);
 
 impl Moment {
-    /// Zero if the clock has gone back.
+    /// The result is zero if the clock has gone back.
     pub(crate) fn since(self, earlier: Self) -> Duration {
         Duration::from_millis(self.0.0.saturating_sub(earlier.0.0).try_into().unwrap_or(0))
     }
@@ -35,14 +35,14 @@ impl Add<Duration> for Moment {
 pub(crate) struct Periods {
     pub(crate) info: Duration,
     pub(crate) ping: Duration,
-    /// Between two questions to another Sentinel about a master that is down.
+    /// Another Sentinel is asked this often about a master that is down.
     pub(crate) ask: Duration,
     pub(crate) hello: Duration,
     /// A longer gap between two ticks starts TILT mode.
     pub(crate) tilt_trigger: Duration,
     pub(crate) tilt: Duration,
-    /// For a replica to show that it has taken its new master.
-    pub(crate) reconfiguration: Duration,
+    /// A replica has this long to show that it has taken its new master.
+    pub(crate) reconf: Duration,
     /// A connection is kept this long, however idle.
     pub(crate) connection_life: Duration,
     pub(crate) election: Duration,
@@ -58,7 +58,7 @@ impl Default for Periods {
             hello: seconds(2),
             tilt_trigger: seconds(2),
             tilt: seconds(30),
-            reconfiguration: seconds(10),
+            reconf: seconds(10),
             connection_life: seconds(15),
             election: seconds(10),
         }
@@ -74,7 +74,7 @@ impl Periods {
             ("PUBLISH-PERIOD", &mut self.hello),
             ("TILT-TRIGGER", &mut self.tilt_trigger),
             ("TILT-PERIOD", &mut self.tilt),
-            ("SLAVE-RECONF-TIMEOUT", &mut self.reconfiguration),
+            ("SLAVE-RECONF-TIMEOUT", &mut self.reconf),
             ("MIN-LINK-RECONNECT-PERIOD", &mut self.connection_life),
             ("ELECTION-TIMEOUT", &mut self.election),
         ]

@@ -7,14 +7,14 @@ use super::{Answer, Call, Outcome, keyword, shown};
 use crate::clients::Client;
 
 /// In RESP2 a reply could not be told from a message.
-pub(super) fn only_listens(client: &Client) -> bool {
+pub(super) fn is_subscriber_only(client: &Client) -> bool {
     client.protocol == Protocol::Resp2 && client.subscriptions() > 0
 }
 
 pub(super) fn ping(call: &mut Call<'_>) -> Answer {
-    let (text, only_listens) = (call.args.get(0), only_listens(call.client));
+    let (text, is_subscriber_only) = (call.args.get(0), is_subscriber_only(call.client));
     call.answer(|reply| match text {
-        _ if only_listens => {
+        _ if is_subscriber_only => {
             reply.array(2);
             reply.bulk("pong");
             reply.bulk(text.unwrap_or_default());
@@ -26,7 +26,7 @@ pub(super) fn ping(call: &mut Call<'_>) -> Answer {
 
 pub(super) fn auth(call: &mut Call<'_>) -> Answer {
     match call.args.iter().collect::<Vec<_>>()[..] {
-        [_] if !call.sentinel.context.config.needs_password() => {
+        [_] if !call.sentinel.cx.config.needs_password() => {
             return Err("ERR AUTH <password> called without any password configured for the \
                         default user. Are you sure your configuration is correct?"
                 .to_owned());
@@ -39,7 +39,7 @@ pub(super) fn auth(call: &mut Call<'_>) -> Answer {
 }
 
 fn authenticate(call: &mut Call<'_>, user: &[u8], password: &[u8]) -> Result<(), String> {
-    if !call.sentinel.context.config.admits(user, password) {
+    if !call.sentinel.cx.config.admits(user, password) {
         return Err("WRONGPASS invalid username-password pair or user is disabled.".to_owned());
     }
     call.client.is_authenticated = true;

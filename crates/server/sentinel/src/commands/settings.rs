@@ -9,10 +9,9 @@ use super::{AfterSave, Answer, Call, Outcome, keyword, shown};
 use crate::sentinel::Sentinel;
 
 pub(super) fn set(call: &mut Call<'_>) -> Answer {
-    let group = call.group_name()?;
-    let Sentinel { groups, context, .. } = call.sentinel;
-    let group = groups.get_mut(&group).expect("the name was checked");
-    let (mut options, mut changes, mut rest) = (group.options.clone(), vec![], call.args.skip(1));
+    let mut rest = call.args.skip(1);
+    let (group, cx) = call.group()?;
+    let (mut options, mut changes) = (group.options().clone(), Vec::new());
     while let Some(word) = rest.get(0) {
         let name = keyword(word);
         let (result, count) = match (name.as_str(), rest.get(1), rest.get(2)) {
@@ -21,14 +20,8 @@ pub(super) fn set(call: &mut Call<'_>) -> Answer {
             }
             ("rename-command", Some(usual), Some(actual)) => {
                 options.rename(usual, actual);
-                (
-                    if usual.is_empty() || actual.is_empty() {
-                        Err(BadOption::Value)
-                    } else {
-                        Ok(())
-                    },
-                    2,
-                )
+                let is_empty = usual.is_empty() || actual.is_empty();
+                (if is_empty { Err(BadOption::Value) } else { Ok(()) }, 2)
             }
             (_, Some(value), _) => (options.set(&name, value), 1),
             (_, None, _) => (Err(BadOption::Name), 0),
@@ -36,16 +29,11 @@ pub(super) fn set(call: &mut Call<'_>) -> Answer {
         result.map_err(|bad| refusal(bad, "SET", word, &rest[count]))?;
         let values: Vec<_> = rest.skip(1).iter().take(count).map(shown).collect();
         let values = if name == "auth-pass" { "******".to_owned() } else { values.join(" ") };
-        changes.push(format!("{} {} {values}", group.master, shown(word)));
+        changes.push(format!("{} {} {values}", group.master(), shown(word)));
         rest = rest.skip(1 + count);
     }
-    changes.into_iter().for_each(|change| context.warn("+set", change));
-    if (&options.auth_user, &options.auth_pass)
-        != (&group.options.auth_user, &group.options.auth_pass)
-    {
-        group.hang_up(context);
-    }
-    group.options = options;
+    changes.into_iter().for_each(|change| cx.warn("+set", change));
+    group.set_options(options, cx);
     Ok(Outcome::AfterSave(AfterSave::Ok))
 }
 
@@ -74,9 +62,9 @@ pub(super) fn config(call: &mut Call<'_>) -> Answer {
 }
 
 fn config_get(call: &mut Call<'_>, patterns: Args<'_>) -> Answer {
-    let context = &call.sentinel.context;
-    let log_level = format!("{:?}", context.config.loglevel).to_ascii_lowercase();
-    let mut values = Vec::from(context.options.values());
+    let cx = &call.sentinel.cx;
+    let log_level = format!("{:?}", cx.config.loglevel).to_ascii_lowercase();
+    let mut values = Vec::from(cx.options.values());
     values.push(("loglevel", log_level.into()));
     values.retain(|(name, _)| patterns.iter().any(|it| glob_matches(it, name.as_bytes(), true)));
     call.answer(|reply| {
@@ -89,9 +77,8 @@ fn config_get(call: &mut Call<'_>, patterns: Args<'_>) -> Answer {
 }
 
 fn config_set(call: &mut Call<'_>, pairs: Args<'_>) -> Answer {
-    let Sentinel { groups, context, .. } = call.sentinel;
-    let (mut options, mut config, mut seen) =
-        (context.options.clone(), context.config.clone(), Vec::new());
+    let Sentinel { groups, cx, .. } = call.sentinel;
+    let (mut options, mut config, mut seen) = (cx.options.clone(), cx.config.clone(), Vec::new());
     for at in (0..pairs.len()).step_by(2) {
         let (name, word) = (keyword(&pairs[at]), shown(&pairs[at]));
         if seen.contains(&name) {
@@ -110,16 +97,15 @@ fn config_set(call: &mut Call<'_>, pairs: Args<'_>) -> Answer {
         })?;
         seen.push(name);
     }
-    (context.options, context.config) = (options, config);
+    (cx.options, cx.config) = (options, config);
     if seen.iter().any(|name| name.starts_with("sentinel-")) {
-        let peers = groups.values_mut().flat_map(|group| group.peers.values_mut());
-        peers.for_each(|peer| peer.instance.link.close(context));
+        groups.values_mut().for_each(|group| group.disconnect_peers(cx));
     }
     Ok(Outcome::AfterSave(AfterSave::Ok))
 }
 
 pub(super) fn debug(call: &mut Call<'_>) -> Answer {
-    let (mut periods, args) = (call.sentinel.context.periods.clone(), call.args);
+    let (mut periods, args) = (call.sentinel.cx.periods.clone(), call.args);
     if args.is_empty() {
         return call.answer(|reply| {
             reply.map(periods.by_name().len());
@@ -137,6 +123,6 @@ pub(super) fn debug(call: &mut Call<'_>) -> Answer {
         let millis = parse_i64(value).filter(|millis| *millis > 0);
         *period = Duration::from_millis(millis.ok_or_else(|| refuse(BadOption::Value))? as u64);
     }
-    call.sentinel.context.periods = periods;
+    call.sentinel.cx.periods = periods;
     call.ok()
 }

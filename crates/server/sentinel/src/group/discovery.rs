@@ -3,128 +3,121 @@
 use std::mem;
 
 use lastwrite_base::{Endpoint, Quirk};
-use lastwrite_config::SentinelId;
+use lastwrite_config::{Epoch, Member, SentinelId};
 
 use super::{Group, Peer};
 use crate::context::Context;
 use crate::hello::Hello;
-use crate::instance::Instance;
+use crate::instance::{Instance, Kind};
 use crate::report::Role;
 use crate::time::Moment;
 
 impl Group {
-    fn affiliation(&self) -> String {
-        let Endpoint { host, port } = &self.master.address;
-        format!(" @ {} {host} {port}", self.master.name)
-    }
-
     pub(super) fn add_replica(&mut self, address: Endpoint, now: Moment) -> &Instance {
-        let Endpoint { host, port } = &address;
-        let name =
-            if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
-        let mut replica = Instance::new(Some(Role::Replica), name, address.clone(), now);
-        replica.belongs_to = self.affiliation();
+        let name = Member(address.clone()).to_string();
+        let mut replica = Instance::new(Kind::Node(Role::Replica), name, address.clone(), now);
+        replica.attach_to(&self.master);
         self.replicas.entry(address).or_insert(replica)
     }
 
     pub(super) fn add_peer(&mut self, id: SentinelId, address: Endpoint, now: Moment) -> &Instance {
-        let mut instance = Instance::new(None, id.to_string(), address, now);
-        (instance.belongs_to, instance.run_id) = (self.affiliation(), Some(id.to_string()));
+        let mut instance = Instance::new(Kind::Sentinel, id.to_string(), address, now);
+        instance.attach_to(&self.master);
         &self.peers.entry(id).or_insert(Peer::new(instance, now)).instance
     }
 
     /// A replica is never forgotten, since one that is away may be the only good copy.
-    pub(super) fn discover_replicas(&mut self, context: &mut Context) {
-        self.discover(self.master.report.replicas().collect(), context);
-    }
-
-    pub(super) fn discover(&mut self, addresses: Vec<Endpoint>, context: &mut Context) {
+    pub(super) fn discover_replicas(&mut self, addresses: Vec<Endpoint>, cx: &mut Context) {
         for address in addresses {
-            if !self.replicas.contains_key(&address) && context.options.admits(&address.host) {
-                context.notify("+slave", self.add_replica(address, context.now));
-                context.must_save = true;
+            if !self.replicas.contains_key(&address) && cx.options.admits(&address.host) {
+                cx.notify("+slave", self.add_replica(address, cx.now));
+                cx.state_file.mark_stale();
             }
         }
     }
 
-    pub(crate) fn on_hello(&mut self, hello: Hello, context: &mut Context) {
+    pub(crate) fn on_hello(&mut self, hello: Hello, cx: &mut Context) {
         if self.peers.get(&hello.id).is_none_or(|peer| peer.instance.address != hello.address) {
-            self.meet(&hello, context);
+            self.add_or_move_peer(&hello, cx);
         }
         let Some(sender) = self.peers.get_mut(&hello.id) else { return };
-        sender.heard_at = context.now;
-        context.learn_epoch(hello.epoch);
+        sender.hello_heard_at = cx.now;
+        cx.learn_epoch(hello.epoch);
         if hello.config_epoch > self.config_epoch {
-            (self.config_epoch, context.must_save) = (hello.config_epoch, true);
+            self.set_config_epoch(hello.config_epoch, cx);
             if hello.master != self.master.address {
-                context.warn("+config-update-from", &sender.instance);
-                self.switch_master(hello.master, context);
+                cx.warn("+config-update-from", &self.peers[&hello.id].instance);
+                self.switch_master(hello.master, cx);
             }
         }
+    }
+
+    pub(super) fn set_config_epoch(&mut self, epoch: Epoch, cx: &mut Context) {
+        self.config_epoch = epoch;
+        cx.state_file.mark_stale();
     }
 
     /// An id or an address that is known already is the same Sentinel, and must not vote twice.
-    fn meet(&mut self, hello: &Hello, context: &mut Context) {
+    fn add_or_move_peer(&mut self, hello: &Hello, cx: &mut Context) {
         let has_moved = self.peers.contains_key(&hello.id);
         let is_same = |id: &SentinelId, peer: &mut Peer| {
             *id == hello.id || peer.instance.address == hello.address
         };
         for (id, mut peer) in self.peers.extract_if(.., is_same) {
-            peer.instance.link.close(context);
+            peer.instance.link.close(cx);
             if id != hello.id {
-                context.notify("+sentinel-invalid-addr", &peer.instance);
+                cx.notify("+sentinel-invalid-addr", &peer.instance);
             }
         }
-        let peer = self.add_peer(hello.id.clone(), hello.address.clone(), context.now).to_string();
+        let peer = self.add_peer(hello.id.clone(), hello.address.clone(), cx.now).to_string();
         if has_moved {
             let Endpoint { host, port } = &hello.address;
             let text = format!("{} ip {host} port {port} for {}", self.master, hello.id);
-            context.notify("+sentinel-address-switch", text);
+            cx.notify("+sentinel-address-switch", text);
         } else {
-            context.notify("+sentinel", peer);
+            cx.notify("+sentinel", peer);
         }
-        context.must_save = true;
+        cx.state_file.mark_stale();
     }
 
     /// The old master becomes one of the replicas, so that it is demoted when it returns.
-    pub(super) fn switch_master(&mut self, new: Endpoint, context: &mut Context) {
+    pub(super) fn switch_master(&mut self, new: Endpoint, cx: &mut Context) {
         let (name, old) = (&self.master.name, self.master.address.clone());
         let text = format!("{name} {} {} {} {}", old.host, old.port, new.host, new.port);
-        context.warn("+switch-master", text);
+        cx.warn("+switch-master", text);
         let nodes: Vec<_> = self.replicas.keys().cloned().chain([old]).collect();
-        self.start_afresh(new.clone(), context);
+        self.reset_master(new.clone(), cx);
         for address in nodes.into_iter().filter(|address| *address != new) {
-            context.notify("+slave", self.add_replica(address, context.now));
+            cx.notify("+slave", self.add_replica(address, cx.now));
         }
-        let affiliation = self.affiliation();
-        self.peers.values_mut().for_each(|peer| peer.instance.belongs_to = affiliation.clone());
+        self.peers.values_mut().for_each(|peer| peer.instance.attach_to(&self.master));
     }
 
     /// `SENTINEL RESET`: forgets the replicas and the Sentinels, to find again those that remain.
-    pub(crate) fn reset(&mut self, context: &mut Context) {
-        self.hang_up(context);
+    pub(crate) fn reset(&mut self, cx: &mut Context) {
+        self.disconnect(cx);
         self.peers.clear();
         self.membership = None;
-        self.start_afresh(self.master.address.clone(), context);
-        context.warn("+reset-master", &self.master);
+        self.reset_master(self.master.address.clone(), cx);
+        cx.warn("+reset-master", &self.master);
     }
 
-    fn start_afresh(&mut self, master: Endpoint, context: &mut Context) {
-        let master =
-            Instance::new(Some(Role::Master), self.master.name.clone(), master, context.now);
+    fn reset_master(&mut self, master: Endpoint, cx: &mut Context) {
+        let master = Instance::new(Kind::MASTER, self.master.name.clone(), master, cx.now);
         let former = mem::replace(&mut self.master, master);
-        let is_hasty = context.profile.has(Quirk::SecondFailover);
-        if is_hasty {
-            self.master.link.inherit_redial_pause(&former.link, context.periods.ping);
+        let has_quirk = cx.profile.has(Quirk::SecondFailover);
+        if has_quirk {
+            self.master.link.inherit_redial_pause(&former.link, cx.periods.ping);
         }
         for peer in self.peers.values_mut() {
-            (peer.sees_master_down, peer.is_outdated) = (peer.sees_master_down && is_hasty, true);
+            peer.sees_master_down &= has_quirk;
+            peer.is_outdated = true;
         }
         for mut node in mem::take(&mut self.replicas).into_values().chain([former]) {
-            node.link.close(context);
+            node.link.close(cx);
         }
-        (self.condemned_at, self.failover, self.attempted_at) = (None, None, None);
-        self.ballot.leader = None;
-        context.must_save = true;
+        (self.odown_since, self.failover, self.attempted_at) = (None, None, None);
+        self.ballot.forget_leader();
+        cx.state_file.mark_stale();
     }
 }

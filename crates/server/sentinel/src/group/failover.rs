@@ -1,25 +1,35 @@
 //! A failover that this Sentinel runs. As in Redis, it takes at most one step in a tick.
+//!
+//! ```text
+//! WaitStart -> SelectReplica -> SendPromotion -> WaitPromotion -> Reconfigure
+//!                          \--> Election ------/
+//! ```
+//!
+//! A `lossless` group takes the lower path. Its failover ends in `WaitPromotion`, when the winner
+//! reports that it leads.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use lastwrite_base::{Endpoint, Quirk};
+use lastwrite_base::{Endpoint, Level, Quirk};
 use lastwrite_config::Epoch;
 
 use super::Group;
-use super::election::voting_epoch;
+use super::voting::voting_epoch;
 use crate::context::Context;
+use crate::election::Election;
 use crate::event::Event;
-use crate::link::Question;
+use crate::instance::Instance;
+use crate::link::PendingRequest;
 use crate::report::Role;
 use crate::time::Moment;
 
-/// A replica says how far it has come once a second.
+/// A replica acknowledges its offset once a second.
 const TWO_ACKS: Duration = Duration::from_secs(2);
 
-pub(crate) struct Failover {
-    pub(super) epoch: Epoch,
-    pub(crate) mandate: Mandate,
+pub(super) struct Failover {
+    epoch: Epoch,
+    trigger: Trigger,
     phase: Phase,
     phase_since: Moment,
     /// It began by a false alarm just after the last failover.
@@ -27,262 +37,288 @@ pub(crate) struct Failover {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Mandate {
-    Election,
-    /// `SENTINEL FAILOVER`.
-    Operator,
+pub(crate) enum Trigger {
+    /// The master is objectively down. Only this trigger needs votes.
+    Odown,
+    /// An operator has sent `SENTINEL FAILOVER`.
+    Forced,
     /// The same with `COORDINATED`: the master itself hands over, once the replica has every write.
     Coordinated,
 }
 
+/// Why `SENTINEL FAILOVER` cannot begin.
+pub(crate) enum Refusal {
+    NoGoodMaster,
+    InProgress,
+    NoGoodReplica,
+}
+
 enum Phase {
-    Electing,
-    Choosing,
-    /// With `Crowning`, what a `lossless` group does in place of the next two.
-    Fencing {
-        shuns_master: bool,
-    },
-    Crowning {
-        shuns_master: bool,
-    },
-    Promoting(Endpoint),
-    /// Until the replica's `INFO` says that it is a master.
-    AwaitingPromotion(Endpoint),
+    /// The Sentinel waits for votes.
+    WaitStart,
+    SelectReplica,
+    Election(Election),
+    SendPromotion(Endpoint),
+    /// The Sentinel waits for the node's `INFO` to show its new role.
+    WaitPromotion(Endpoint),
     /// The failover has happened, and cannot be given up any more.
-    Redirecting(Endpoint, BTreeMap<Endpoint, Progress>),
+    Reconfigure(Endpoint, Reconfs),
 }
 
 /// How far a replica has come in following the new master.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Progress {
-    Told(Moment),
-    Syncing,
+pub(super) enum Reconf {
+    Sent(Moment),
+    InProgress,
     Done,
 }
 
+type Reconfs = BTreeMap<Endpoint, Reconf>;
+
+enum Step {
+    Wait,
+    Enter(Phase),
+    /// The failover ends with this event.
+    Abort(&'static str),
+}
+
 impl Failover {
-    /// The one that was chosen.
-    pub(crate) fn replica(&self) -> Option<&Endpoint> {
+    pub(super) fn epoch(&self) -> Epoch {
+        self.epoch
+    }
+
+    pub(super) fn is_forced(&self) -> bool {
+        self.trigger != Trigger::Odown
+    }
+
+    pub(super) fn is_coordinated(&self) -> bool {
+        self.trigger == Trigger::Coordinated
+    }
+
+    pub(super) fn election(&mut self, epoch: Epoch) -> Option<&mut Election> {
+        let Phase::Election(election) = &mut self.phase else { return None };
+        (epoch == self.epoch).then_some(election)
+    }
+
+    pub(super) fn selected(&self) -> Option<&Endpoint> {
         match &self.phase {
-            Phase::Electing | Phase::Choosing | Phase::Fencing { .. } | Phase::Crowning { .. } => {
-                None
-            }
-            Phase::Promoting(it) | Phase::AwaitingPromotion(it) | Phase::Redirecting(it, _) => {
-                Some(it)
-            }
+            Phase::WaitStart | Phase::SelectReplica | Phase::Election(_) => None,
+            Phase::SendPromotion(it) | Phase::WaitPromotion(it) => Some(it),
+            Phase::Reconfigure(it, _) => Some(it),
         }
     }
 
     pub(super) fn new_master(&self) -> Option<&Endpoint> {
-        self.replica().filter(|_| matches!(self.phase, Phase::Redirecting(..)))
+        self.selected().filter(|_| matches!(self.phase, Phase::Reconfigure(..)))
     }
 
-    pub(crate) fn progress_of(&self, replica: &Endpoint) -> Option<Progress> {
-        let Phase::Redirecting(_, progress) = &self.phase else { return None };
-        progress.get(replica).copied()
+    pub(super) fn reconf_of(&self, replica: &Endpoint) -> Option<Reconf> {
+        let Phase::Reconfigure(_, reconfs) = &self.phase else { return None };
+        reconfs.get(replica).copied()
     }
 
-    pub(crate) fn phase_name(&self) -> &'static str {
+    pub(super) fn phase_name(&self) -> &'static str {
         match self.phase {
-            Phase::Electing => "wait_start",
-            Phase::Choosing | Phase::Fencing { .. } | Phase::Crowning { .. } => "select_slave",
-            Phase::Promoting(_) => "send_slaveof_noone",
-            Phase::AwaitingPromotion(_) => "wait_promotion",
-            Phase::Redirecting(..) => "reconf_slaves",
+            Phase::WaitStart => "wait_start",
+            Phase::SelectReplica | Phase::Election(_) => "select_slave",
+            Phase::SendPromotion(_) => "send_slaveof_noone",
+            Phase::WaitPromotion(_) => "wait_promotion",
+            Phase::Reconfigure(..) => "reconf_slaves",
         }
     }
 
-    fn enter(&mut self, phase: Phase, context: &Context) {
-        (self.phase, self.phase_since) = (phase, context.now);
+    fn enter(&mut self, phase: Phase, now: Moment) {
+        (self.phase, self.phase_since) = (phase, now);
     }
 }
 
 impl Group {
     /// Returns whether a failover has just begun.
-    pub(super) fn consider_failover(&mut self, context: &mut Context) -> bool {
-        let pause = if self.is_lossless() {
-            self.patience(context)
-        } else {
-            self.options.failover_timeout * 2
-        };
-        let is_due = self.condemned_at.is_some()
+    pub(super) fn begin_failover_if_due(&mut self, cx: &mut Context) -> bool {
+        let pause = self.election_timeout(cx).unwrap_or(self.options.failover_timeout * 2);
+        let is_due = self.odown_since.is_some()
             && self.failover.is_none()
-            && context.now.since_any(self.attempted_at) >= pause
-            && (!self.is_lossless() || self.has_electorate(context));
+            && cx.now.since_any(self.attempted_at) >= pause
+            && self.electorate(cx).is_none_or(|electorate| electorate.can_elect());
         if is_due {
-            self.begin_failover(Mandate::Election, context);
+            self.begin_failover(Trigger::Odown, cx);
         }
         is_due
     }
 
-    pub(crate) fn begin_failover(&mut self, mandate: Mandate, context: &mut Context) {
-        context.learn_epoch(context.epoch.next());
-        context.warn("+try-failover", &self.master);
-        self.note_attempt(context);
-        let (epoch, phase_since) = (context.epoch, context.now);
-        let is_second = mandate == Mandate::Election
-            && context.profile.has(Quirk::SecondFailover)
-            && self.is_wrongly_condemned(context);
-        self.failover =
-            Some(Failover { epoch, mandate, phase: Phase::Electing, phase_since, is_second });
+    pub(crate) fn force_failover(&mut self, by: Trigger, cx: &mut Context) -> Result<(), Refusal> {
+        if by == Trigger::Coordinated && (self.master.is_sdown() || !self.master.link.has_room()) {
+            return Err(Refusal::NoGoodMaster);
+        }
+        if self.failover.is_some() {
+            return Err(Refusal::InProgress);
+        }
+        if !self.has_fit_replica(cx) {
+            return Err(Refusal::NoGoodReplica);
+        }
+        let name = &self.master.name;
+        cx.log(Level::Notice, format_args!("Executing user requested FAILOVER of '{name}'"));
+        self.begin_failover(by, cx);
+        Ok(())
     }
 
-    pub(super) fn advance_failover(&mut self, context: &mut Context) {
+    fn begin_failover(&mut self, trigger: Trigger, cx: &mut Context) {
+        assert!(self.failover.is_none(), "a failover begins during another");
+        cx.learn_epoch(cx.epoch().next());
+        cx.warn("+try-failover", &self.master);
+        self.note_attempt(cx);
+        let (epoch, phase, phase_since) = (cx.epoch(), Phase::WaitStart, cx.now);
+        let is_second = trigger == Trigger::Odown
+            && cx.profile.has(Quirk::SecondFailover)
+            && self.is_falsely_odown(cx.now);
+        self.failover = Some(Failover { epoch, trigger, phase, phase_since, is_second });
+    }
+
+    pub(super) fn advance_failover(&mut self, cx: &mut Context) {
         let Some(mut failover) = self.failover.take() else { return };
-        let is_late = context.now.since(failover.phase_since) > self.options.failover_timeout;
+        let is_late = cx.now.since(failover.phase_since) > self.options.failover_timeout;
+        let is_coordinated = failover.is_coordinated();
         let step = match &mut failover.phase {
-            _ if self.is_lossless() => self.advance_election(&failover, context),
-            Phase::Fencing { .. } | Phase::Crowning { .. } => Err("-failover-abort-no-majority"),
-            Phase::Electing => self.await_votes(&failover, context),
-            Phase::Choosing => self.choose(context),
-            Phase::Promoting(replica) if failover.mandate == Mandate::Coordinated => {
-                Ok(Some(self.ask_to_hand_over(replica, context)))
+            _ if self.is_lossless() => self.advance_lossless_failover(&mut failover, cx),
+            // The nodes are no longer members.
+            Phase::Election(_) => Step::Abort("-failover-abort-no-majority"),
+            Phase::WaitStart => self.await_votes(&failover, cx),
+            Phase::SelectReplica => self.select(cx),
+            Phase::SendPromotion(replica) if is_coordinated => self.hand_over(replica, cx),
+            Phase::SendPromotion(replica) if self.replicas[replica].link.is_connected() => {
+                self.promote(replica, cx)
             }
-            Phase::AwaitingPromotion(_) if is_late && failover.mandate == Mandate::Coordinated => {
-                // A master that has stepped down for a replica which never answered waits for ever.
-                self.master.link.ask(
-                    Question::Order,
-                    &["FAILOVER", "ABORT"],
-                    &self.options,
-                    context,
-                );
-                Err("-failover-abort-slave-timeout")
-            }
-            Phase::Promoting(replica) if self.replicas[replica].link.is_connected() => {
-                Ok(Some(self.promote(replica, context)))
-            }
-            Phase::Promoting(_) | Phase::AwaitingPromotion(_) if is_late => {
-                Err("-failover-abort-slave-timeout")
-            }
-            Phase::Promoting(_) | Phase::AwaitingPromotion(_) => Ok(None),
-            Phase::Redirecting(master, progress) => {
-                self.redirect_some(master, progress, context);
-                if self.finish_redirecting(master, progress, is_late, context) {
-                    return self.switch_master(master.clone(), context);
+            Phase::SendPromotion(_) | Phase::WaitPromotion(_) if !is_late => Step::Wait,
+            Phase::SendPromotion(_) | Phase::WaitPromotion(_) => {
+                if is_coordinated {
+                    // A master that has stepped down for a silent replica would wait for ever.
+                    let abort = ["FAILOVER", "ABORT"];
+                    self.master.link.send(PendingRequest::Other, &abort, &self.options, cx);
                 }
-                Ok(None)
+                Step::Abort("-failover-abort-slave-timeout")
+            }
+            Phase::Reconfigure(master, reconfs) => {
+                self.reconfigure_some(master, reconfs, cx);
+                if self.finish_reconfiguring(master, reconfs, is_late, cx) {
+                    return self.switch_master(master.clone(), cx);
+                }
+                Step::Wait
             }
         };
         match step {
-            Ok(Some(phase)) => failover.enter(phase, context),
-            Ok(None) => {}
-            Err(event) => return context.warn(event, &self.master),
+            Step::Wait => {}
+            Step::Enter(phase) => failover.enter(phase, cx.now),
+            Step::Abort(event) => return cx.warn(event, &self.master),
         }
         self.failover = Some(failover);
     }
 
-    /// It ends when the winner reports that it leads.
-    fn advance_election(&mut self, failover: &Failover, context: &mut Context) -> Step {
-        let Failover { epoch, mandate, phase_since, .. } = *failover;
-        let spent = context.now.since(phase_since);
-        match failover.phase {
-            _ if self.last_fence > epoch => Err("-failover-abort-outbid"),
-            Phase::Electing if mandate == Mandate::Election && !self.master.is_down => {
-                Err("-failover-abort-master-is-back")
+    fn advance_lossless_failover(&mut self, failover: &mut Failover, cx: &mut Context) -> Step {
+        let (epoch, is_forced) = (failover.epoch, failover.is_forced());
+        let elapsed = cx.now.since(failover.phase_since);
+        let electorate = self.electorate(cx).expect("the group is lossless");
+        match &mut failover.phase {
+            _ if self.promised_epoch > epoch => Step::Abort("-failover-abort-outbid"),
+            Phase::WaitStart if is_forced || self.master.is_sdown() => {
+                self.await_votes(failover, cx)
             }
-            Phase::Electing => self.await_votes(failover, context),
-            Phase::Choosing => {
-                let shuns_master = mandate != Mandate::Election || self.is_master_cut_off(context);
-                self.fence_members(epoch, context);
-                Ok(Some(Phase::Fencing { shuns_master }))
+            Phase::WaitStart => Step::Abort("-failover-abort-master-is-back"),
+            Phase::SelectReplica => {
+                let exclude_master = is_forced || self.has_master_lost_majority(cx);
+                let mut election = Election::begin(epoch, exclude_master, &electorate);
+                self.send_election_requests(&mut election, epoch, cx);
+                Step::Enter(Phase::Election(election))
             }
-            _ if spent > self.patience(context) => Err("-failover-abort-no-majority"),
-            Phase::Fencing { shuns_master } => Ok(self
-                .await_fences(epoch, spent, context)
-                .then_some(Phase::Crowning { shuns_master })),
-            Phase::Crowning { shuns_master } => {
-                Ok(self.crown_best(epoch, shuns_master, context).map(Phase::AwaitingPromotion))
+            _ if Some(elapsed) > self.election_timeout(cx) => {
+                Step::Abort("-failover-abort-no-majority")
             }
-            _ => Ok(None),
+            Phase::Election(election) => {
+                if election.tick(&electorate, elapsed) {
+                    failover.phase_since = cx.now;
+                }
+                let winner = self.send_election_requests(election, epoch, cx);
+                winner.map_or(Step::Wait, |winner| Step::Enter(Phase::WaitPromotion(winner)))
+            }
+            _ => Step::Wait,
         }
     }
 
-    fn await_votes(&mut self, failover: &Failover, context: &mut Context) -> Step {
-        let Failover { epoch, mandate, is_second, .. } = *failover;
-        if self.is_elected(epoch, context) || mandate != Mandate::Election {
-            if is_second {
-                context.emit(&Event::FaultStruck(Quirk::SecondFailover));
+    fn await_votes(&mut self, failover: &Failover, cx: &mut Context) -> Step {
+        let (epoch, by_vote) = (failover.epoch, !failover.is_forced());
+        if self.has_won_vote(epoch, cx) || !by_vote {
+            if failover.is_second {
+                cx.emit(&Event::FaultStruck(Quirk::SecondFailover));
             }
-            if mandate == Mandate::Election && voting_epoch(epoch, context) != epoch {
-                context.emit(&Event::FaultStruck(Quirk::VotesOfLaterEpoch));
+            if by_vote && voting_epoch(epoch, cx) != epoch {
+                cx.emit(&Event::FaultStruck(Quirk::VotesOfLaterEpoch));
             }
-            context.warn("+elected-leader", &self.master);
-            context.emit(&Event::Leading { epoch, by_vote: mandate == Mandate::Election });
-            context.warn("+failover-state-select-slave", &self.master);
-            return Ok(Some(Phase::Choosing));
+            cx.warn("+elected-leader", &self.master);
+            cx.emit(&Event::Leading { epoch, by_vote });
+            cx.warn("+failover-state-select-slave", &self.master);
+            return Step::Enter(Phase::SelectReplica);
         }
-        let patience = match self.is_lossless() {
-            true => self.patience(context),
-            false => context.periods.election.min(self.options.failover_timeout),
+        let usual = cx.periods.election.min(self.options.failover_timeout);
+        let timeout = self.election_timeout(cx).unwrap_or(usual);
+        if cx.now.since_any(self.attempted_at) > timeout {
+            cx.emit(&Event::NotElected { epoch });
+            return Step::Abort("-failover-abort-not-elected");
+        }
+        Step::Wait
+    }
+
+    fn select(&self, cx: &mut Context) -> Step {
+        let Some(address) = self.select_replica(cx) else {
+            return Step::Abort("-failover-abort-no-good-slave");
         };
-        if context.now.since_any(self.attempted_at) > patience {
-            context.emit(&Event::NotElected { epoch });
-            return Err("-failover-abort-not-elected");
-        }
-        Ok(None)
+        cx.warn("+selected-slave", &self.replicas[&address]);
+        cx.notify("+failover-state-send-slaveof-noone", &self.replicas[&address]);
+        Step::Enter(Phase::SendPromotion(address))
     }
 
-    fn choose(&self, context: &mut Context) -> Step {
-        let address = self.choose_replica(context).ok_or("-failover-abort-no-good-slave")?;
-        context.warn("+selected-slave", &self.replicas[&address]);
-        context.notify("+failover-state-send-slaveof-noone", &self.replicas[&address]);
-        Ok(Some(Phase::Promoting(address)))
-    }
-
-    fn promote(&mut self, address: &Endpoint, context: &mut Context) -> Phase {
+    fn promote(&mut self, address: &Endpoint, cx: &mut Context) -> Step {
         let replica = self.replicas.get_mut(address).expect("a reset ends the failover");
-        replica.order(None, &self.options, context);
-        context.notify("+failover-state-wait-promotion", &*replica);
-        Phase::AwaitingPromotion(address.clone())
+        replica.send_replicaof(None, &self.options, cx);
+        cx.notify("+failover-state-wait-promotion", &*replica);
+        Step::Enter(Phase::WaitPromotion(address.clone()))
     }
 
     /// The master pauses writes, and resumes them by itself if the replica does not catch up.
-    fn ask_to_hand_over(&mut self, to: &Endpoint, context: &mut Context) -> Phase {
-        let patience = self.options.down_after.max(TWO_ACKS).min(self.options.failover_timeout / 2);
-        let (port, timeout) = (to.port.to_string(), patience.as_millis().max(1).to_string());
+    fn hand_over(&mut self, to: &Endpoint, cx: &mut Context) -> Step {
+        let timeout = self.options.down_after.max(TWO_ACKS).min(self.options.failover_timeout / 2);
+        let (port, timeout) = (to.port.to_string(), timeout.as_millis().max(1).to_string());
         let command = ["FAILOVER", "TO", &to.host, &port, "TIMEOUT", &timeout];
-        self.master.link.ask(Question::HandOver, &command, &self.options, context);
-        context.notify("+failover-state-wait-promotion", &self.replicas[to]);
-        Phase::AwaitingPromotion(to.clone())
-    }
-
-    pub(super) fn on_declined(&mut self, why: &str, context: &mut Context) {
-        if self.failover.take_if(|failover| failover.mandate == Mandate::Coordinated).is_some() {
-            let why = why.escape_debug();
-            context.warn("-failover-abort-master-declined", format_args!("{} {why}", self.master));
-        }
+        self.master.link.send(PendingRequest::HandOver, &command, &self.options, cx);
+        cx.notify("+failover-state-wait-promotion", &self.replicas[to]);
+        Step::Enter(Phase::WaitPromotion(to.clone()))
     }
 
     /// Acts on a replica's new report.
-    pub(super) fn follow_failover(&mut self, address: &Endpoint, context: &mut Context) {
-        let (Some(failover), replica) = (&mut self.failover, &self.replicas[address]) else {
-            return;
-        };
-        match (&mut failover.phase, replica.role) {
-            (Phase::AwaitingPromotion(chosen), Role::Master) if chosen == address => {
-                let progress = BTreeMap::new();
-                failover.enter(Phase::Redirecting(address.clone(), progress), context);
-                (self.config_epoch, context.must_save) = (failover.epoch, true);
-                context.warn("+promoted-slave", replica);
-                context.warn("+failover-state-reconf-slaves", &self.master);
-                if failover.mandate == Mandate::Coordinated {
+    pub(super) fn follow_failover(&mut self, address: &Endpoint, cx: &mut Context) {
+        let Some(failover) = &mut self.failover else { return };
+        let replica = self.replicas.get_mut(address).expect("it has just reported");
+        match (&mut failover.phase, replica.report().role) {
+            (Phase::WaitPromotion(selected), Role::Master) if selected == address => {
+                failover.enter(Phase::Reconfigure(address.clone(), Reconfs::new()), cx.now);
+                cx.warn("+promoted-slave", &*replica);
+                cx.warn("+failover-state-reconf-slaves", &self.master);
+                if failover.is_coordinated() {
                     // Both have their roles. This makes them last, and sends clients to ask again.
-                    self.master.order(Some(address), &self.options, context);
-                    let promoted = self.replicas.get_mut(address).expect("it has just reported");
-                    promoted.order(None, &self.options, context);
+                    self.master.send_replicaof(Some(address), &self.options, cx);
+                    replica.send_replicaof(None, &self.options, cx);
                 }
-                self.greet_soon();
+                let epoch = failover.epoch;
+                self.set_config_epoch(epoch, cx);
+                self.instances().for_each(Instance::force_hello);
             }
-            (Phase::Redirecting(master, progress), Role::Replica) => {
-                let Some(progress) = progress.get_mut(address) else { return };
-                let follows = replica.standing.master.as_ref() == Some(master);
-                if matches!(progress, Progress::Told(_)) && follows {
-                    *progress = Progress::Syncing;
-                    context.notify("+slave-reconf-inprog", replica);
+            (Phase::Reconfigure(master, reconfs), Role::Replica) => {
+                let Some(reconf) = reconfs.get_mut(address) else { return };
+                if matches!(reconf, Reconf::Sent(_)) && replica.report().follows(master) {
+                    *reconf = Reconf::InProgress;
+                    cx.notify("+slave-reconf-inprog", &*replica);
                 }
-                if *progress == Progress::Syncing && replica.standing.is_link_up {
-                    *progress = Progress::Done;
-                    context.notify("+slave-reconf-done", replica);
+                if *reconf == Reconf::InProgress && replica.report().replica.is_link_up {
+                    *reconf = Reconf::Done;
+                    cx.notify("+slave-reconf-done", &*replica);
                 }
             }
             _ => {}
@@ -290,26 +326,19 @@ impl Group {
     }
 
     /// Keeps `parallel-syncs` replicas on their way to the new master.
-    fn redirect_some(
-        &mut self,
-        master: &Endpoint,
-        progress: &mut Redirections,
-        context: &mut Context,
-    ) {
-        let mut under_way = progress.values().filter(|it| **it != Progress::Done).count();
-        for (address, replica) in self.replicas.iter_mut().filter(|(it, _)| *it != master) {
-            match progress.get(address) {
+    fn reconfigure_some(&mut self, to: &Endpoint, reconfs: &mut Reconfs, cx: &mut Context) {
+        let mut under_way = reconfs.values().filter(|it| **it != Reconf::Done).count();
+        for (address, replica) in self.replicas.iter_mut().filter(|(it, _)| *it != to) {
+            match reconfs.get(address) {
                 _ if under_way >= self.options.parallel_syncs => return,
-                Some(Progress::Told(at))
-                    if context.now.since(*at) > context.periods.reconfiguration =>
-                {
-                    context.notify("-slave-reconf-sent-timeout", &*replica);
-                    progress.insert(address.clone(), Progress::Done);
+                Some(Reconf::Sent(at)) if cx.now.since(*at) > cx.periods.reconf => {
+                    cx.notify("-slave-reconf-sent-timeout", &*replica);
+                    reconfs.insert(address.clone(), Reconf::Done);
                 }
                 None if replica.link.is_connected() => {
-                    replica.order(Some(master), &self.options, context);
-                    context.notify("+slave-reconf-sent", &*replica);
-                    progress.insert(address.clone(), Progress::Told(context.now));
+                    replica.send_replicaof(Some(to), &self.options, cx);
+                    cx.notify("+slave-reconf-sent", &*replica);
+                    reconfs.insert(address.clone(), Reconf::Sent(cx.now));
                     under_way += 1;
                 }
                 _ => {}
@@ -318,33 +347,29 @@ impl Group {
     }
 
     /// Returns whether the failover is over. When time runs out, all that remain are told at once.
-    fn finish_redirecting(
+    fn finish_reconfiguring(
         &mut self,
         master: &Endpoint,
-        progress: &Redirections,
+        reconfs: &Reconfs,
         is_late: bool,
-        context: &mut Context,
+        cx: &mut Context,
     ) -> bool {
-        let is_done = |at: &Endpoint| at == master || progress.get(at) == Some(&Progress::Done);
-        let are_all_done = self.replicas.iter().all(|(at, replica)| is_done(at) || replica.is_down);
-        if self.replicas[master].is_down || !(are_all_done || is_late) {
+        let is_done = |at: &Endpoint| at == master || reconfs.get(at) == Some(&Reconf::Done);
+        let are_all_done = self.replicas.iter().all(|(at, node)| is_done(at) || node.is_sdown());
+        if self.replicas[master].is_sdown() || !(are_all_done || is_late) {
             return false;
         }
         if is_late {
-            context.warn("+failover-end-for-timeout", &self.master);
+            cx.warn("+failover-end-for-timeout", &self.master);
         }
-        context.warn("+failover-end", &self.master);
+        cx.warn("+failover-end", &self.master);
         for (address, replica) in &mut self.replicas {
-            let is_told = address == master || progress.contains_key(address);
+            let is_told = address == master || reconfs.contains_key(address);
             if is_late && !is_told && replica.link.is_connected() {
-                replica.order(Some(master), &self.options, context);
-                context.notify("+slave-reconf-sent-be", &*replica);
+                replica.send_replicaof(Some(master), &self.options, cx);
+                cx.notify("+slave-reconf-sent-be", &*replica);
             }
         }
         true
     }
 }
-
-type Redirections = BTreeMap<Endpoint, Progress>;
-/// The next phase, if it is time for one, or the event that ends the failover.
-type Step = Result<Option<Phase>, &'static str>;
