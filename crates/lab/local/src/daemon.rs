@@ -1,8 +1,8 @@
 //! A cluster that stays up between commands: `lastwrite cluster`.
 //!
-//! `up` leaves a supervisor behind, which owns the members' processes and the proxy. Every other
-//! command asks it, through a socket in the cluster's folder. No process id is ever stored, so only
-//! the supervisor's own children can be signalled.
+//! `up` leaves a daemon behind, whose supervisor owns the members' processes and the proxy. Every
+//! other command asks it, through a socket in the cluster's folder. No process id is ever stored, so
+//! only the daemon's own children can be signalled.
 
 mod cluster;
 mod faults;
@@ -16,9 +16,9 @@ mod probe;
 mod problem;
 mod promote;
 mod remote;
+mod serve;
 mod status;
 mod successor;
-mod supervisor;
 
 pub use folder::Folder;
 pub use logs::Logs;
@@ -26,5 +26,5 @@ pub use message::Order;
 pub use plan::{MASTER_NAME, MOST_REPLICAS, MOST_SENTINELS, Options};
 pub use problem::Problem;
 pub use remote::{down, order, status, up};
+pub use serve::supervise;
 pub use status::{MemberStatus, NodeReport, Role, SentinelReport, State, Status};
-pub use supervisor::supervise;

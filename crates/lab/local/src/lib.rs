@@ -8,15 +8,15 @@ mod address;
 pub mod daemon;
 mod error;
 pub mod local;
-mod member;
+mod member_folder;
 mod process;
 mod proxy;
 mod server;
+mod supervisor;
 mod time;
 
 pub use address::Address;
 pub use error::Error;
-pub use member::Member;
 pub use process::Process;
 pub use proxy::{Party, Proxy};
 pub use server::Server;

@@ -1,7 +1,7 @@
 //! Runs a scenario on real processes, and has the result audited. `docs/compare.md` describes it.
 
 mod control;
-mod host;
+mod disk;
 mod interrupt;
 mod journal;
 mod support;

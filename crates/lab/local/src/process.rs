@@ -37,7 +37,7 @@ impl Process {
         self.child.id()
     }
 
-    /// SIGKILL, for it and whatever it has forked.
+    /// Sends SIGKILL to it and whatever it has forked.
     pub fn kill(&mut self) {
         self.guard.kill_group();
     }
@@ -54,19 +54,10 @@ impl Process {
         self.signal(Signal::CONT);
     }
 
-    /// `None` while it runs.
+    /// Gives `None` while it runs.
     pub fn exit_status(&mut self) -> Option<ExitStatus> {
         // Waiting fails only if SIGCHLD is ignored, and then the child is gone without a status.
         self.child.try_wait().unwrap_or(Some(ExitStatus::default()))
-    }
-
-    pub async fn exited(&mut self) -> ExitStatus {
-        loop {
-            match self.exit_status() {
-                Some(status) => return status,
-                None => tokio::time::sleep(POLL_PERIOD).await,
-            }
-        }
     }
 
     fn signal(&mut self, signal: Signal) {
@@ -80,7 +71,7 @@ impl Process {
 impl Drop for Process {
     fn drop(&mut self) {
         self.kill();
-        // In case it has left the group.
+        // This is in case it has left the group.
         self.signal(Signal::KILL);
         let _ = self.child.wait();
     }

@@ -7,14 +7,14 @@ mod conditions;
 mod flow;
 mod relay;
 mod resyncs;
+mod shaper;
 #[cfg(test)]
 mod tests;
-mod wire;
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
@@ -30,19 +30,19 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use self::conditions::Conditions;
 use self::relay::Relay;
 pub(crate) use self::resyncs::Resyncs;
-use self::wire::Wires;
+use self::shaper::Shaper;
 use crate::time::sleep_until;
 use crate::{Address, Error};
 
-/// As on Ethernet. Linux sizes a sender's buffer in segments, so with loopback's 64 kB it would take
+/// This is Ethernet's size. Linux sizes a sender's buffer in segments, so with loopback's 64 kB it would take
 /// megabytes that a slow replica had left with its master.
 const SEGMENT_BYTES: u32 = PACKET_BYTES as u32;
 const BUFFER_BYTES: u32 = 64 << 10;
-/// Below those that Linux gives to outgoing connections.
+/// These are below the ports that Linux gives to outgoing connections.
 const SPARE_PORTS: Range<u16> = 12_000..32_000;
 const ATTEMPTS: usize = 20;
 const BACKLOG: u32 = 1024;
-/// For file descriptors to come free.
+/// This gives file descriptors time to come free.
 const AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
 
 /// One end of a link. Faults strike only the links between members.
@@ -65,7 +65,7 @@ pub struct Proxy {
 struct Shared {
     addresses: Vec<Address>,
     conditions: watch::Sender<Conditions>,
-    wires: Mutex<Wires>,
+    shaper: Mutex<Shaper>,
     resyncs: Mutex<Resyncs>,
     /// The times of retransmissions count from here.
     origin: Instant,
@@ -87,7 +87,7 @@ impl Proxy {
         let shared = Arc::new(Shared {
             addresses: addresses.to_vec(),
             conditions: watch::Sender::default(),
-            wires: Wires::new(network).into(),
+            shaper: Shaper::new(network).into(),
             resyncs: Mutex::default(),
             origin: Instant::now(),
             closed: CancellationToken::new(),
@@ -118,6 +118,10 @@ impl Proxy {
     /// retransmission after it heals.
     pub fn cut(&self, from: usize, to: usize) {
         self.change(|conditions| conditions.cut(from, to));
+    }
+
+    pub(crate) fn is_cut(&self, from: usize, to: usize) -> bool {
+        self.shared.conditions.borrow().is_cut(&Party::Member(from), &Party::Member(to))
     }
 
     /// Resets the connections between the two, and every new one.
@@ -163,7 +167,7 @@ impl Proxy {
         Ok((theirs, address))
     }
 
-    /// Those that masters have granted since the last call.
+    /// Gives the resyncs that masters have granted since the last call.
     pub(crate) fn take_resyncs(&self) -> Resyncs {
         std::mem::take(&mut self.shared.resyncs.lock().expect("no holder panics"))
     }
@@ -174,6 +178,10 @@ impl Proxy {
 }
 
 impl Shared {
+    fn shaper(&self) -> MutexGuard<'_, Shaper> {
+        self.shaper.lock().expect("no holder panics")
+    }
+
     fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
         tokio::spawn(self.closed.clone().run_until_cancelled_owned(task));
     }
@@ -225,7 +233,7 @@ impl Shared {
     ) -> io::Result<(Relay, TcpStream)> {
         self.send_syn(&caller, member).await?;
         let relay = Relay::new(self.clone(), caller.clone(), Party::Member(member));
-        let round_trip = self.wires.lock().expect("no holder panics").round_trip(&caller);
+        let round_trip = self.shaper().round_trip(&caller);
         sleep_until(Instant::now() + round_trip).await;
         self.send_syn(&caller, member).await?;
         if self.conditions.borrow().is_severed(&caller, &Party::Member(member)) {
@@ -233,7 +241,7 @@ impl Shared {
         }
         let socket = socket()?;
         if let Party::Member(caller) = caller {
-            socket.set_recv_buffer_size(self.wires.lock().expect("no holder panics").intake())?;
+            socket.set_recv_buffer_size(self.shaper().intake())?;
             socket.bind((self.addresses[caller].public().ip(), 0).into())?;
         }
         let far = socket.connect(self.addresses[member].private()).await?;

@@ -11,21 +11,21 @@ use lastwrite_base::Profile;
 use crate::{Error, Process};
 
 const OURS: &str = "lastwrite-server";
-/// The first to have `bind-source-addr` and an AOF with a manifest.
+/// This is the first release to have `bind-source-addr` and an AOF with a manifest.
 const OLDEST_REDIS: u32 = 7;
-const PATIENCE: Duration = Duration::from_secs(10);
+const VERSION_TIMEOUT: Duration = Duration::from_secs(10);
 const LONGEST_VERSION_LINE: u64 = 200;
 
 /// It displays as its name and version, such as "Redis 7.2.11".
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Server {
     path: PathBuf,
-    make: Make,
+    vendor: Vendor,
     version: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Make {
+enum Vendor {
     Lastwrite,
     Redis,
     Valkey,
@@ -42,10 +42,10 @@ impl Server {
             None => std::env::current_exe().map(|program| program.with_file_name(OURS)),
         }
         .map_err(|cause| Error::NoProgram(path.unwrap_or(OURS.as_ref()).to_owned(), cause))?;
-        let said = ask_version(&path).map_err(|cause| Error::NoProgram(path.clone(), cause))?;
-        match identify(&said) {
-            Some((make, version)) => Ok(Self { path, make, version: version.to_owned() }),
-            None => Err(Error::WrongProgram(path, said)),
+        let line = ask_version(&path).map_err(|cause| Error::NoProgram(path.clone(), cause))?;
+        match identify(&line) {
+            Some((vendor, version)) => Ok(Self { path, vendor, version: version.to_owned() }),
+            None => Err(Error::WrongProgram(path, line)),
         }
     }
 
@@ -55,7 +55,7 @@ impl Server {
 
     /// Only ours has a control plane.
     pub fn is_ours(&self) -> bool {
-        self.make == Make::Lastwrite
+        self.vendor == Vendor::Lastwrite
     }
 
     /// The `server` of the simulator that comes closest to it.
@@ -66,7 +66,7 @@ impl Server {
 
 impl fmt::Display for Server {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?} {}", self.make, self.version)
+        write!(f, "{:?} {}", self.vendor, self.version)
     }
 }
 
@@ -75,31 +75,31 @@ fn ask_version(path: &Path) -> io::Result<String> {
     let (output, input) = io::pipe()?;
     let mut process =
         Process::spawn(Command::new(path).arg("--version").stdout(input).stderr(Stdio::null()))?;
-    for _ in 0..PATIENCE.as_millis() {
+    for _ in 0..VERSION_TIMEOUT.as_millis() {
         if process.exit_status().is_some() {
             break;
         }
         std::thread::sleep(Duration::from_millis(1));
     }
     drop(process);
-    let mut said = Vec::new();
-    output.take(LONGEST_VERSION_LINE).read_to_end(&mut said)?;
-    Ok(String::from_utf8_lossy(&said).lines().next().unwrap_or_default().to_owned())
+    let mut line = Vec::new();
+    output.take(LONGEST_VERSION_LINE).read_to_end(&mut line)?;
+    Ok(String::from_utf8_lossy(&line).lines().next().unwrap_or_default().to_owned())
 }
 
-fn identify(said: &str) -> Option<(Make, &str)> {
-    let (make, version) = match said.split(' ').collect::<Vec<_>>()[..] {
-        [OURS, version] => (Make::Lastwrite, version),
-        ["Redis", "server", version, ..] => (Make::Redis, version.strip_prefix("v=")?),
+fn identify(line: &str) -> Option<(Vendor, &str)> {
+    let (vendor, version) = match line.split(' ').collect::<Vec<_>>()[..] {
+        [OURS, version] => (Vendor::Lastwrite, version),
+        ["Redis", "server", version, ..] => (Vendor::Redis, version.strip_prefix("v=")?),
         ["Valkey", "server", version, ..] | ["Server", version, ..] => {
-            (Make::Valkey, version.strip_prefix("v=")?)
+            (Vendor::Valkey, version.strip_prefix("v=")?)
         }
         _ => return None,
     };
     let major: u32 = version.split('.').next()?.parse().ok()?;
     let is_plain =
         version.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-".contains(&byte));
-    (is_plain && (make != Make::Redis || major >= OLDEST_REDIS)).then_some((make, version))
+    (is_plain && (vendor != Vendor::Redis || major >= OLDEST_REDIS)).then_some((vendor, version))
 }
 
 #[cfg(test)]
@@ -108,9 +108,9 @@ mod tests {
 
     #[test]
     fn a_server_is_known_by_its_version_line() {
-        assert_eq!(identify("lastwrite-server 0.1.0"), Some((Make::Lastwrite, "0.1.0")));
-        assert_eq!(identify("Redis server v=7.2.11 sha=0:1"), Some((Make::Redis, "7.2.11")));
-        assert_eq!(identify("Valkey server v=9.1.0 sha=0:1"), Some((Make::Valkey, "9.1.0")));
+        assert_eq!(identify("lastwrite-server 0.1.0"), Some((Vendor::Lastwrite, "0.1.0")));
+        assert_eq!(identify("Redis server v=7.2.11 sha=0:1"), Some((Vendor::Redis, "7.2.11")));
+        assert_eq!(identify("Valkey server v=9.1.0 sha=0:1"), Some((Vendor::Valkey, "9.1.0")));
         for other in ["", "redis-cli 7.2.11", "Redis server v=6.2.14 sha=0:1", "Redis server v="] {
             assert_eq!(identify(other), None, "{other}");
         }

@@ -1,53 +1,53 @@
 //! The orders that take effect at once. Each returns a sentence about what it did.
 
-use super::cluster::{Cluster, Seat};
+use super::cluster::Cluster;
 use super::problem::{Problem, Result};
-use super::status::State;
+use crate::supervisor::{Ending, Member, ProcessState};
 
-pub(super) fn kill(seat: &Seat) -> Result<String> {
-    check_alive(seat)?;
-    seat.end(State::Killed);
-    Ok(format!("Killed {}.", seat.name()))
+pub(super) fn kill(member: &Member) -> Result<String> {
+    check_alive(member)?;
+    member.kill_blocking(Ending::Killed);
+    Ok(format!("Killed {}.", member.name))
 }
 
 /// A member that was killed can still lose what its files had not synced.
-pub(super) fn power_off(cluster: &Cluster, seat: &Seat) -> Result<String> {
-    let name = seat.name();
-    if !cluster.server.is_ours() {
+pub(super) fn power_off(cluster: &Cluster, member: &Member) -> Result<String> {
+    let name = member.name.as_str();
+    if !cluster.supervisor.server.is_ours() {
         return Err(Problem::new(
-            format_args!("{} does not record what it has yet to fsync", cluster.server),
+            format_args!("{} does not record what it has yet to fsync", cluster.supervisor.server),
             format_args!(
                 "only lastwrite-server can emulate a power cut; `kill {name}` works on any"
             ),
         ));
     }
-    cluster.proxy.power_off(seat.index);
-    seat.end(State::PoweredOff);
-    let data = seat.member.data();
+    cluster.supervisor.proxy.power_off(member.index);
+    member.kill_blocking(Ending::PoweredOff);
+    let data = member.folder.data();
     lastwrite_control::cut_power(&data, None).map_err(Problem::using(&data))?;
     Ok(format!("Powered off {name} (emulated): it is silent, and what it had not fsynced is gone."))
 }
 
-pub(super) fn pause(seat: &Seat) -> Result<String> {
-    check_alive(seat)?;
-    seat.set_paused(true);
-    Ok(format!("Paused {}.", seat.name()))
+pub(super) fn pause(member: &Member) -> Result<String> {
+    check_alive(member)?;
+    member.set_paused(true);
+    Ok(format!("Paused {}.", member.name))
 }
 
-pub(super) fn resume(seat: &Seat) -> Result<String> {
-    check_alive(seat)?;
-    if seat.state() != State::Paused {
-        return Ok(format!("{} was not paused.", seat.name()));
+pub(super) fn resume(member: &Member) -> Result<String> {
+    check_alive(member)?;
+    if member.state() != ProcessState::Paused {
+        return Ok(format!("{} was not paused.", member.name));
     }
-    seat.set_paused(false);
-    Ok(format!("Resumed {}.", seat.name()))
+    member.set_paused(false);
+    Ok(format!("Resumed {}.", member.name))
 }
 
-pub(super) fn check_alive(seat: &Seat) -> Result<()> {
-    if seat.state().has_process() {
+pub(super) fn check_alive(member: &Member) -> Result<()> {
+    if member.has_process() {
         return Ok(());
     }
-    let name = seat.name();
+    let name = member.name.as_str();
     Err(Problem::new(
         format_args!("{name} is not running"),
         format_args!("`lastwrite cluster start {name}` starts it"),
@@ -56,9 +56,8 @@ pub(super) fn check_alive(seat: &Seat) -> Result<()> {
 
 pub(super) fn cut(cluster: &Cluster, names: &[String]) -> Result<String> {
     for (a, b) in links(cluster, names)? {
-        cluster.proxy.cut(a, b);
-        cluster.proxy.cut(b, a);
-        cluster.cuts.borrow_mut().insert((a, b));
+        cluster.supervisor.proxy.cut(a, b);
+        cluster.supervisor.proxy.cut(b, a);
     }
     Ok(match names {
         [name] => format!("Cut {name} off from every other member. Clients still reach it."),
@@ -69,8 +68,8 @@ pub(super) fn cut(cluster: &Cluster, names: &[String]) -> Result<String> {
 pub(super) fn heal(cluster: &Cluster, names: &[String]) -> Result<String> {
     let mut healed = 0;
     for (a, b) in links(cluster, names)? {
-        cluster.proxy.heal(a, b);
-        healed += usize::from(cluster.cuts.borrow_mut().remove(&(a, b)));
+        healed += usize::from(cluster.supervisor.proxy.is_cut(a, b));
+        cluster.supervisor.proxy.heal(a, b);
     }
     Ok(match healed {
         0 => "There was no such cut.".to_owned(),
@@ -89,6 +88,5 @@ fn links(cluster: &Cluster, names: &[String]) -> Result<Vec<(usize, usize)>> {
             "name two members for the link between them, or one for all of its links",
         ));
     }
-    let all = (0..cluster.seats.len()).flat_map(|b| (0..b).map(move |a| (a, b)));
-    Ok(all.filter(|&(a, b)| ends.iter().all(|end| [a, b].contains(end))).collect())
+    Ok(cluster.links().filter(|&(a, b)| ends.iter().all(|end| [a, b].contains(end))).collect())
 }

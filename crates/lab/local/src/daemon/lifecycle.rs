@@ -2,29 +2,31 @@
 
 use std::time::{Duration, Instant};
 
-use super::cluster::{Cluster, Seat};
+use super::cluster::{Cluster, state_of, store_role};
 use super::message::Say;
 use super::priority;
-use super::probe::{self, POLL_PERIOD, ask, ask_within, within};
+use super::probe::{POLL_PERIOD, RequestError, fields_of, poll_until, request, request_within};
 use super::problem::{Problem, Result};
 use super::status::{State, Status};
 use super::successor::{self, Succession};
+use crate::supervisor::{Ending, Member};
 
-/// Room for the Sentinels to settle a failover that `down` had interrupted. Loading is not counted.
-const TO_SETTLE: Duration = Duration::from_secs(60);
-const TO_SAVE: Duration = Duration::from_secs(300);
-const TO_EXIT: Duration = Duration::from_secs(20);
+/// This lets the Sentinels settle a failover that `down` had interrupted. Loading is not counted.
+const SETTLE_TIMEOUT: Duration = Duration::from_secs(60);
+const SAVE_TIMEOUT: Duration = Duration::from_secs(300);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(20);
 /// After this, the user is told what we are waiting for.
-const QUIETLY: Duration = Duration::from_secs(5);
+const QUIET_PERIOD: Duration = Duration::from_secs(5);
 
 /// The Sentinels come last. They would take a master that is loading for dead, and they look for
 /// new replicas only every ten seconds.
 pub(super) async fn boot(cluster: &Cluster, say: Say<'_>) -> Result<()> {
     let (nodes, sentinels): (Vec<_>, Vec<_>) =
         (cluster.nodes().collect(), cluster.sentinels().collect());
-    let names =
-        |seats: &[&Seat]| seats.iter().map(|seat| seat.name()).collect::<Vec<_>>().join(", ");
-    say(&format!("Starting {} on {}", names(&nodes), cluster.server));
+    let names = |members: &[&Member]| {
+        members.iter().map(|member| member.name.as_str()).collect::<Vec<_>>().join(", ")
+    };
+    say(&format!("Starting {} on {}", names(&nodes), cluster.supervisor.server));
     // A replica that finds no master waits a second before it tries again.
     launch(cluster, &nodes[..1]).await?;
     launch(cluster, &nodes[1..]).await?;
@@ -36,28 +38,29 @@ pub(super) async fn boot(cluster: &Cluster, say: Say<'_>) -> Result<()> {
         say(&format!("Starting {}, which take a moment to find one another", names(&sentinels)));
         launch(cluster, &sentinels).await?;
         let check = |status: &Status| status.check_sentinels().and(status.check_nodes());
-        settle(cluster, &cluster.seats.iter().collect::<Vec<_>>(), check, say).await?;
+        settle(cluster, &cluster.members().iter().collect::<Vec<_>>(), check, say).await?;
     }
     Ok(())
 }
 
-pub(super) async fn start(cluster: &Cluster, seat: &Seat) -> Result<String> {
-    let name = seat.name();
-    if seat.state().has_process() {
-        let instead = if seat.state() == State::Paused { "resume" } else { "kill" };
+pub(super) async fn start(cluster: &Cluster, member: &Member) -> Result<String> {
+    let name = member.name.as_str();
+    let (state, _) = state_of(member);
+    if state.has_process() {
+        let instead = if state == State::Paused { "resume" } else { "kill" };
         return Err(Problem::new(
-            format_args!("{name} is {} already", seat.state()),
+            format_args!("{name} is {state} already"),
             format_args!("`start` is for a member that is down; try `{instead} {name}`"),
         ));
     }
-    launch(cluster, &[seat]).await?;
+    launch(cluster, &[member]).await?;
     let status = cluster.status().await;
     let follows = status.node(name).and_then(|node| Some(node.report.as_ref()?.follows.as_ref()));
     Ok(match follows {
         None => format!("Started {name}."),
         Some(Some(master)) => format!("Started {name}, as a replica of {master}."),
         Some(None)
-            if cluster.sentinels().any(|it| it.state() == State::Running)
+            if cluster.sentinels().any(|it| it.is_running())
                 && status.master.as_deref() != Some(name) =>
         {
             format!("Started {name}. It is still a master, until the Sentinels demote it.")
@@ -67,67 +70,71 @@ pub(super) async fn start(cluster: &Cluster, seat: &Seat) -> Result<String> {
 }
 
 /// Returns once each has loaded its files.
-pub(super) async fn launch(cluster: &Cluster, seats: &[&Seat]) -> Result<()> {
-    seats.iter().try_for_each(|seat| cluster.launch(seat))?;
-    for seat in seats {
+pub(super) async fn launch(cluster: &Cluster, members: &[&Member]) -> Result<()> {
+    for member in members {
+        priority::restore_in_file(member)?;
+        cluster.supervisor.start(member)?;
+    }
+    for member in members {
         let is_past_boot = async || {
-            seat.state() != State::Running
-                || match ask_within(QUIETLY, seat, &["PING"]).await {
+            !member.is_running()
+                || match request_within(QUIET_PERIOD, member, &["PING"]).await {
                     Ok(_) => true,
-                    // Such as MASTERDOWN: it is up, and has an opinion.
-                    Err(why) => why.starts_with(char::is_uppercase) && !why.starts_with("LOADING"),
+                    // Any other error, such as MASTERDOWN, comes from a server that is up.
+                    Err(why @ RequestError::Refused(_)) => !why.is_reply("LOADING"),
+                    Err(_) => false,
                 }
         };
-        if !within(TO_SAVE, is_past_boot).await {
-            return Err(see_log(seat, "has not finished its boot in five minutes"));
+        if !poll_until(SAVE_TIMEOUT, is_past_boot).await {
+            return Err(see_log(member, "has not finished its boot in five minutes"));
         }
-        check_survived(seat)?;
+        check_survived(member)?;
     }
     Ok(())
 }
 
-fn check_survived(seat: &Seat) -> Result<()> {
-    if seat.state().has_process() {
+fn check_survived(member: &Member) -> Result<()> {
+    if member.has_process() {
         return Ok(());
     }
-    let why = seat.last_words().map_or(String::new(), |words| format!(": {words}"));
-    Err(see_log(seat, &format!("died at boot{why}")))
+    let why = state_of(member).1.map_or(String::new(), |message| format!(": {message}"));
+    Err(see_log(member, &format!("died at boot{why}")))
 }
 
-fn see_log(seat: &Seat, what: &str) -> Problem {
-    let name = seat.name();
+fn see_log(member: &Member, what: &str) -> Problem {
+    let name = member.name.as_str();
     Problem::new(
         format_args!("{name} {what}"),
         format_args!(
             "`lastwrite cluster logs {name}` says more; its settings are in {}, and its data is kept",
-            seat.file().display()
+            member.folder.config_file().display()
         ),
     )
 }
 
 async fn settle(
     cluster: &Cluster,
-    started: &[&Seat],
-    check: impl Fn(&Status) -> std::result::Result<(), String>,
+    started: &[&Member],
+    check: impl Fn(&Status) -> Result<(), String>,
     say: Say<'_>,
 ) -> Result<()> {
-    let (mut last_progress, mut last_word) = (Instant::now(), Instant::now());
+    let (mut last_progress, mut last_message) = (Instant::now(), Instant::now());
     loop {
         let status = cluster.status().await;
         started.iter().copied().try_for_each(check_survived)?;
-        let Err(amiss) = check(&status) else { return Ok(()) };
+        let Err(unmet) = check(&status) else { return Ok(()) };
         if status.nodes.iter().flat_map(|node| &node.report).any(|report| report.loading) {
             last_progress = Instant::now();
         }
-        if last_progress.elapsed() > TO_SETTLE {
+        if last_progress.elapsed() > SETTLE_TIMEOUT {
             return Err(Problem::new(
-                format_args!("the cluster did not settle in a minute: {amiss}"),
+                format_args!("the cluster did not settle in a minute: {unmet}"),
                 "`lastwrite cluster logs` says more; the members' settings are in their folders",
             ));
         }
-        if last_word.elapsed() > QUIETLY {
-            say(&format!("Still waiting: {amiss}"));
-            last_word = Instant::now();
+        if last_message.elapsed() > QUIET_PERIOD {
+            say(&format!("Still waiting: {unmet}"));
+            last_message = Instant::now();
         }
         tokio::time::sleep(POLL_PERIOD).await;
     }
@@ -136,34 +143,33 @@ async fn settle(
 /// The Sentinels go first, or they would fail the master over. A master goes before its replicas,
 /// since it waits for them to catch up. If a node cannot save, those after it keep running.
 pub(super) async fn stop(cluster: &Cluster, say: Say<'_>) -> Result<()> {
-    cluster.seats.iter().for_each(|seat| seat.set_paused(false));
+    cluster.members().iter().for_each(|member| member.set_paused(false));
     let status = cluster.status().await;
-    cluster.sentinels().for_each(|seat| seat.end(State::Exited));
+    cluster.sentinels().for_each(|member| member.kill_blocking(Ending::ShutDown));
     let succession = successor::find(cluster, &status).await;
-    cluster.proxy.heal_all();
-    cluster.cuts.take();
+    cluster.supervisor.proxy.heal_all();
 
     let claimants = status.claimants();
-    let master = cluster.nodes().find(|seat| {
-        claimants.contains(&seat.name()) && status.master.as_deref() == Some(seat.name())
+    let master = cluster.nodes().find(|member| {
+        claimants.contains(&&*member.name) && status.master.as_deref() == Some(member.name.as_str())
     });
     let (mut running, down): (Vec<_>, Vec<_>) =
-        cluster.nodes().partition(|seat| seat.state().has_process());
-    for seat in down {
+        cluster.nodes().partition(|member| member.has_process());
+    for member in down {
         match master {
-            Some(master) => seat.store_role(master)?,
-            None => say(&format!("{} was down, and has only what it had stored.", seat.name())),
+            Some(master) => store_role(member, master)?,
+            None => say(&format!("{} was down, and has only what it had stored.", member.name)),
         }
     }
-    running.sort_by_key(|seat| !claimants.contains(&seat.name()));
-    for seat in running {
-        stop_node(seat).await?;
-        priority::restore_in_file(seat)?;
+    running.sort_by_key(|member| !claimants.contains(&&*member.name));
+    for member in running {
+        stop_node(member).await?;
+        priority::restore_in_file(member)?;
     }
     if let Some(Succession { dead, successor }) = succession {
-        cluster.seats.iter().try_for_each(|seat| seat.store_role(successor))?;
+        cluster.members().iter().try_for_each(|member| store_role(member, successor))?;
         if successor.index != dead.index {
-            let (dead, successor) = (dead.name(), successor.name());
+            let (dead, successor) = (dead.name.as_str(), &successor.name);
             say(&format!("{successor} has more than {dead}, and takes its place as the master."));
         }
     }
@@ -171,26 +177,27 @@ pub(super) async fn stop(cluster: &Cluster, say: Say<'_>) -> Result<()> {
     Ok(())
 }
 
-async fn stop_node(seat: &Seat) -> Result<()> {
-    let has_exited = async || !seat.state().has_process();
-    let refusal = if let Err(why) = ask(seat, &["CONFIG", "REWRITE"]).await {
+async fn stop_node(member: &Member) -> Result<()> {
+    let refusal = if let Err(why) = request(member, &["CONFIG", "REWRITE"]).await {
         // It heeds a signal even if it heeds no command.
-        seat.terminate();
-        why
+        member.terminate();
+        Some(why)
     } else {
         // A replica refuses to stop while it writes the AOF that follows a full resync.
         let is_rewriting = async || {
-            let info = ask(seat, &["INFO", "persistence"]).await.map(|it| probe::Fields::of(&it));
-            let info = info.unwrap_or_default();
-            info.number("aof_rewrite_in_progress") + info.number("aof_rewrite_scheduled") > 0
+            let info = request(member, &["INFO", "persistence"]).await;
+            let info = info.map(|reply| fields_of(&reply)).unwrap_or_default();
+            info.is_set("aof_rewrite_in_progress") || info.is_set("aof_rewrite_scheduled")
         };
-        within(TO_EXIT, async || !is_rewriting().await).await;
-        ask_within(TO_SAVE, seat, &["SHUTDOWN", "SAVE"]).await.err().unwrap_or_default()
+        poll_until(EXIT_TIMEOUT, async || !is_rewriting().await).await;
+        request_within(SAVE_TIMEOUT, member, &["SHUTDOWN", "SAVE"]).await.err()
     };
-    if !refusal.starts_with("ERR Errors trying") && within(TO_EXIT, has_exited).await {
+    let cannot_save = refusal.as_ref().is_some_and(|it| it.is_reply("ERR Errors trying"));
+    if !cannot_save && poll_until(EXIT_TIMEOUT, async || !member.has_process()).await {
         return Ok(());
     }
-    let name = seat.name();
+    let refusal = refusal.map(|why| why.to_string()).unwrap_or_default();
+    let name = member.name.as_str();
     Err(Problem::new(
         format_args!("{name} could not save and stop: {refusal}"),
         format_args!(

@@ -10,8 +10,9 @@ use lastwrite_scenario::printable;
 use super::cluster::no_such_member;
 use super::folder::Folder;
 use super::problem::Result;
+use crate::member_folder::parse_log_line;
 
-/// Room for a line, when reading back from the end of a log.
+/// This much is allowed for a line, when reading back from the end of a log.
 const LINE_BYTES: u64 = 1024;
 
 pub struct Logs(Vec<Log>);
@@ -25,11 +26,11 @@ struct Log {
 }
 
 impl Logs {
-    /// Without a name, those of all members.
+    /// Without a name, this opens the logs of all members.
     pub fn open(folder: &Folder, names: &[String]) -> Result<Self> {
         let all: Vec<_> = folder.plan()?.names().collect();
-        if let Some(stranger) = names.iter().find(|name| !all.contains(name)) {
-            return Err(no_such_member(stranger, all.iter().map(String::as_str)));
+        if let Some(unknown) = names.iter().find(|name| !all.contains(name)) {
+            return Err(no_such_member(unknown, all.iter().map(String::as_str)));
         }
         let chosen = all.into_iter().filter(|name| names.is_empty() || names.contains(name));
         let log = |name: String| {
@@ -64,15 +65,9 @@ impl Log {
         self.position = start + end as u64 + 1;
         let text = String::from_utf8_lossy(&bytes[..end]);
         let lines = text.lines().skip(begins_inside_a_line.into()).map(|line| {
-            self.last_time = time_of(line).unwrap_or(self.last_time);
+            self.last_time = parse_log_line(line).map_or(self.last_time, |(time, _)| time);
             (self.last_time, format!("{:<2}  {}\n", self.name, printable(line)))
         });
         lines.collect()
     }
-}
-
-/// A line starts like `4021:M 26 Dec 2026 01:02:03.456`.
-fn time_of(line: &str) -> Option<DateTime> {
-    let stamp = line.split(' ').skip(1).take(4).collect::<Vec<_>>().join(" ");
-    DateTime::strptime("%d %b %Y %H:%M:%S%.f", stamp).ok()
 }

@@ -1,4 +1,4 @@
-//! What a command and the supervisor say to each other: one JSON value to a line.
+//! What a command and the daemon say to each other: one JSON value to a line.
 
 use std::io::{self, Write};
 
@@ -17,9 +17,9 @@ pub enum Order {
     Start(String),
     Pause(String),
     Resume(String),
-    /// The link between two members, or all the links of one.
+    /// This cuts the link between two members, or all the links of one.
     Cut(Vec<String>),
-    /// Likewise, or without a name every link.
+    /// This heals the same links, or without a name every link.
     Heal(Vec<String>),
     Promote(String),
 }
@@ -28,7 +28,7 @@ pub enum Order {
 pub(super) enum Request {
     Status,
     Order(Order),
-    /// A later version must still be able to ask this of an earlier one's supervisor.
+    /// A later version must still be able to ask this of an earlier one's daemon.
     Down,
 }
 

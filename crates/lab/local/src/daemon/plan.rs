@@ -6,7 +6,7 @@ use lastwrite_config::{Config, FEWEST_MEMBERS};
 use serde::{Deserialize, Serialize};
 
 use super::problem::{Problem, Result};
-use crate::member::is_reserved;
+use crate::member_folder::is_reserved;
 use crate::{Address, Server};
 
 /// The name under which the Sentinels know the master.
@@ -16,7 +16,7 @@ pub const MOST_REPLICAS: u8 = 25;
 pub const MOST_SENTINELS: u8 = 9;
 pub(super) const FORMAT: u32 = 1;
 
-/// Beside those that place a process: the supervisor gives the roles, and knows no password.
+/// These are refused as well as the reserved ones: the daemon gives the roles, and knows no password.
 const REFUSED: [&str; 7] = [
     "replicaof",
     "slaveof",
@@ -44,7 +44,7 @@ pub(super) struct Plan {
     replicas: u8,
     sentinels: u8,
     pub(super) port: u16,
-    /// Without one, the `lastwrite-server` beside this program.
+    /// Without one, the cluster runs the `lastwrite-server` beside this program.
     pub(super) server_bin: Option<PathBuf>,
     /// The members' files hold directives that only one kind of server knows.
     runs_lastwrite: bool,
@@ -149,7 +149,7 @@ impl Plan {
     }
 
     fn check_lossless(&self, config: &Config) -> Result<()> {
-        let (why, way_out) = match config.lossless_conflict() {
+        let (why, remedy) = match config.lossless_conflict() {
             _ if !config.lossless => return Ok(()),
             Some((name, why)) => (why, format!("set it with --config {name}=...")),
             None if !self.runs_lastwrite => {
@@ -163,7 +163,7 @@ impl Plan {
             }
             None => return Ok(()),
         };
-        Err(Problem::new(why, way_out))
+        Err(Problem::new(why, remedy))
     }
 
     /// The times are short, so that a failover can be watched.

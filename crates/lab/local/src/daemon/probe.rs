@@ -1,75 +1,86 @@
-//! Asking a member. The supervisor goes to its private address, which no cut affects.
+//! Asking a member. The daemon goes to its private address, which no cut affects.
 
-use std::collections::BTreeMap;
 use std::io;
 use std::time::{Duration, Instant};
 
-use lastwrite_resp::{Frame, encode_command};
+use lastwrite_resp::{Frame, Info, encode_command};
 use lastwrite_scenario::printable;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use super::cluster::{Cluster, Seat};
+use super::cluster::Cluster;
 use super::plan::MASTER_NAME;
 use super::status::{NodeReport, Role, SentinelReport};
+use crate::supervisor::Member;
 
 /// A status should not hang on a node that is busy.
-const FOR_A_REPORT: Duration = Duration::from_secs(1);
-const FOR_A_COMMAND: Duration = Duration::from_secs(10);
+const STATUS_TIMEOUT: Duration = Duration::from_secs(1);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
 pub(super) const POLL_PERIOD: Duration = Duration::from_millis(25);
 
-/// An error is the member's own, or says why it gave no reply.
-pub(super) type Answer<T> = Result<T, String>;
+#[derive(Debug, thiserror::Error)]
+pub(super) enum RequestError {
+    /// The member has replied with this error.
+    #[error("{0}")]
+    Refused(String),
+    #[error("{0}")]
+    Connection(io::ErrorKind),
+    #[error("no reply in {} s", .0.as_secs())]
+    Timeout(Duration),
+}
 
-/// Named values: the lines of `INFO`, or a reply that alternates names and values.
-#[derive(Default)]
-pub(super) struct Fields(BTreeMap<String, String>);
-
-impl Fields {
-    pub(super) fn of(reply: &Frame) -> Self {
-        let text = |frame: &Frame| match frame {
-            Frame::Bulk(bytes) => String::from_utf8_lossy(bytes).into_owned(),
-            _ => String::new(),
-        };
-        let field = |(name, value): (&str, &str)| (name.to_owned(), printable(value));
-        Self(match reply {
-            Frame::Array(items) => items
-                .chunks_exact(2)
-                .map(|pair| field((&text(&pair[0]), &text(&pair[1]))))
-                .collect(),
-            info => text(info).lines().filter_map(|line| line.split_once(':')).map(field).collect(),
-        })
-    }
-
-    pub(super) fn text(&self, name: &str) -> &str {
-        self.0.get(name).map_or("", String::as_str)
-    }
-
-    pub(super) fn number(&self, name: &str) -> u64 {
-        self.text(name).parse().unwrap_or(0)
-    }
-
-    fn keys(&self) -> u64 {
-        let count = |line: &String| line.strip_prefix("keys=")?.split(',').next()?.parse().ok();
-        self.0.values().filter_map::<u64, _>(count).sum()
+impl RequestError {
+    /// Whether the member has replied with an error that begins like this.
+    pub(super) fn is_reply(&self, prefix: &str) -> bool {
+        matches!(self, Self::Refused(text) if text.starts_with(prefix))
     }
 }
 
-pub(super) async fn ask(seat: &Seat, command: &[&str]) -> Answer<Frame> {
-    ask_within(FOR_A_COMMAND, seat, command).await
+type Answer<T> = Result<T, RequestError>;
+
+/// Reads a reply to `INFO`, or one that alternates names and values.
+pub(super) fn fields_of(reply: &Frame) -> Info {
+    let line = |pair: &[Frame]| match pair {
+        [Frame::Bulk(name), Frame::Bulk(value)] => [name, &b":"[..], value, b"\n"].concat(),
+        _ => Vec::new(),
+    };
+    match reply {
+        Frame::Array(items) => Info::new(&items.chunks(2).flat_map(line).collect::<Vec<_>>()),
+        Frame::Bulk(text) => Info::new(text),
+        _ => Info::default(),
+    }
 }
 
-pub(super) async fn ask_within(patience: Duration, seat: &Seat, command: &[&str]) -> Answer<Frame> {
-    match tokio::time::timeout(patience, call(seat, command)).await {
-        Ok(Ok(Frame::Error(text))) => Err(printable(&text)),
+fn text(info: &Info, name: &str) -> String {
+    printable(info.get(name).unwrap_or_default())
+}
+
+/// The name of the member at the address that these two fields give, or else that address.
+pub(super) fn name_at(cluster: &Cluster, info: &Info, [host, port]: [&str; 2]) -> String {
+    let address = format!("{}:{}", text(info, host), text(info, port));
+    let found = cluster.members().iter().find(|member| member.address().to_string() == address);
+    found.map_or(address, |member| member.name.clone())
+}
+
+pub(super) async fn request(member: &Member, command: &[&str]) -> Answer<Frame> {
+    request_within(REPLY_TIMEOUT, member, command).await
+}
+
+pub(super) async fn request_within(
+    limit: Duration,
+    to: &Member,
+    command: &[&str],
+) -> Answer<Frame> {
+    match tokio::time::timeout(limit, call(to, command)).await {
+        Ok(Ok(Frame::Error(text))) => Err(RequestError::Refused(printable(&text))),
         Ok(Ok(reply)) => Ok(reply),
-        Ok(Err(cause)) => Err(cause.kind().to_string()),
-        Err(_) => Err(format!("no reply in {} s", patience.as_secs())),
+        Ok(Err(cause)) => Err(RequestError::Connection(cause.kind())),
+        Err(_) => Err(RequestError::Timeout(limit)),
     }
 }
 
-async fn call(seat: &Seat, command: &[&str]) -> io::Result<Frame> {
-    let mut stream = TcpStream::connect(seat.member.address.private()).await?;
+async fn call(member: &Member, command: &[&str]) -> io::Result<Frame> {
+    let mut stream = TcpStream::connect(member.folder.address.private()).await?;
     let mut bytes = Vec::new();
     encode_command(&mut bytes, &command.iter().map(|word| word.as_bytes()).collect::<Vec<_>>());
     stream.write_all(&bytes).await?;
@@ -83,10 +94,10 @@ async fn call(seat: &Seat, command: &[&str]) -> io::Result<Frame> {
 }
 
 /// Whether the condition came to hold in time.
-pub(super) async fn within(patience: Duration, holds: impl AsyncFn() -> bool) -> bool {
+pub(super) async fn poll_until(timeout: Duration, holds: impl AsyncFn() -> bool) -> bool {
     let began = Instant::now();
     while !holds().await {
-        if began.elapsed() > patience {
+        if began.elapsed() > timeout {
             return false;
         }
         tokio::time::sleep(POLL_PERIOD).await;
@@ -94,45 +105,45 @@ pub(super) async fn within(patience: Duration, holds: impl AsyncFn() -> bool) ->
     true
 }
 
-async fn fields(seat: &Seat, command: &[&str]) -> Answer<Fields> {
-    Ok(Fields::of(&ask_within(FOR_A_REPORT, seat, command).await?))
+async fn fields(member: &Member, command: &[&str]) -> Answer<Info> {
+    Ok(fields_of(&request_within(STATUS_TIMEOUT, member, command).await?))
 }
 
-pub(super) async fn node(cluster: &Cluster, seat: &Seat) -> Answer<NodeReport> {
-    let info = fields(seat, &["INFO"]).await?;
-    let appendfsync = match info.text("aof_enabled") {
-        "1" => {
-            Some(fields(seat, &["CONFIG", "GET", "appendfsync"]).await?.text("appendfsync").into())
+pub(super) async fn node(cluster: &Cluster, member: &Member) -> Answer<NodeReport> {
+    let info = fields(member, &["INFO"]).await?;
+    let appendfsync = match info.is_set("aof_enabled") {
+        true => {
+            Some(text(&fields(member, &["CONFIG", "GET", "appendfsync"]).await?, "appendfsync"))
         }
-        _ => None,
+        false => None,
     };
-    let role = if info.text("role") == "master" { Role::Master } else { Role::Replica };
+    let is_master = info.get("role") == Some("master");
+    let keys = |(_, line): (_, &str)| line.strip_prefix("keys=")?.split(',').next()?.parse().ok();
     let outcomes = ["rdb_last_bgsave_status", "aof_last_bgrewrite_status", "aof_last_write_status"];
     Ok(NodeReport {
-        role,
-        follows: (role == Role::Replica)
-            .then(|| cluster.name_at(info.text("master_host"), info.text("master_port"))),
-        link_up: info.text("master_link_status") == "up",
-        loading: info.text("loading") == "1" || info.text("master_sync_in_progress") == "1",
-        replication_id: info.text("master_replid").to_owned(),
-        offset: info.number("master_repl_offset"),
+        role: if is_master { Role::Master } else { Role::Replica },
+        follows: (!is_master).then(|| name_at(cluster, &info, ["master_host", "master_port"])),
+        link_up: info.is_link_up(),
+        loading: info.is_set("loading") || info.is_set("master_sync_in_progress"),
+        replication_id: text(&info, "master_replid"),
+        offset: info.offset().unwrap_or(0),
         lag_bytes: None,
-        keys: info.keys(),
+        keys: info.fields().filter_map::<u64, _>(keys).sum(),
         appendfsync,
-        unsaved_changes: info.number("rdb_changes_since_last_save"),
-        disk_error: outcomes.iter().any(|name| info.text(name) == "err"),
+        unsaved_changes: info.number("rdb_changes_since_last_save").unwrap_or(0),
+        disk_error: outcomes.iter().any(|name| info.get(name) == Some("err")),
     })
 }
 
-pub(super) async fn sentinel(cluster: &Cluster, seat: &Seat) -> Answer<SentinelReport> {
-    let master = fields(seat, &["SENTINEL", "MASTER", MASTER_NAME]).await?;
-    let has = |flag| master.text("flags").split(',').any(|each| each == flag);
+pub(super) async fn sentinel(cluster: &Cluster, member: &Member) -> Answer<SentinelReport> {
+    let master = fields(member, &["SENTINEL", "MASTER", MASTER_NAME]).await?;
+    let has = |flag| text(&master, "flags").split(',').any(|each| each == flag);
     Ok(SentinelReport {
-        master: cluster.name_at(master.text("ip"), master.text("port")),
+        master: name_at(cluster, &master, ["ip", "port"]),
         master_down: has("s_down"),
         failing_over: has("failover_in_progress"),
-        config_epoch: master.number("config-epoch"),
-        known_replicas: master.number("num-slaves") as usize,
-        known_sentinels: master.number("num-other-sentinels") as usize,
+        config_epoch: master.number("config-epoch").unwrap_or(0),
+        known_replicas: master.number("num-slaves").unwrap_or(0),
+        known_sentinels: master.number("num-other-sentinels").unwrap_or(0),
     })
 }

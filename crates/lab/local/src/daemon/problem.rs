@@ -1,4 +1,4 @@
-//! Why a command failed, in a form that can travel from the supervisor to the user.
+//! Why a command failed, in a form that can travel from the daemon to the user.
 
 use std::fmt::Display;
 use std::io;
@@ -18,15 +18,11 @@ pub struct Problem {
     next_step: String,
 }
 
-pub(super) type Result<T> = std::result::Result<T, Problem>;
+pub(super) type Result<T, E = Problem> = std::result::Result<T, E>;
 
 impl Problem {
     pub(super) fn new(cause: impl Display, next_step: impl Display) -> Self {
         Self { cause: printable(&cause.to_string()), next_step: printable(&next_step.to_string()) }
-    }
-
-    pub(super) fn with_next_step(self, next_step: impl Display) -> Self {
-        Self::new(self.cause, next_step)
     }
 
     pub(super) fn using(path: &Path) -> impl FnOnce(io::Error) -> Self {

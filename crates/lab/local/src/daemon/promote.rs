@@ -5,25 +5,26 @@
 
 use std::time::Duration;
 
-use lastwrite_resp::Frame;
+use lastwrite_resp::{Frame, Info};
 
-use super::cluster::{Cluster, Seat};
+use super::cluster::{Cluster, store_role};
 use super::faults::check_alive;
 use super::message::Say;
 use super::plan::MASTER_NAME;
 use super::priority;
-use super::probe::{self, Fields, ask, within};
+use super::probe::{self, fields_of, name_at, poll_until, request};
 use super::problem::{Problem, Result};
-use super::status::{Role, State, Status};
+use super::status::{Role, Status};
+use crate::supervisor::Member;
 
-/// Short of `down-after-milliseconds`, since a paused master keeps the Sentinels waiting too.
-const TO_CATCH_UP: Duration = Duration::from_secs(1);
+/// This is short of `down-after-milliseconds`, since a paused master keeps the Sentinels waiting too.
+const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(1);
 /// A Sentinel reads a replica's `INFO` every ten seconds.
-const FOR_SENTINELS: Duration = Duration::from_secs(20);
+const SENTINEL_TIMEOUT: Duration = Duration::from_secs(20);
 const LONGEST_PAUSE_MS: &str = "30000";
 
-pub(super) async fn promote(cluster: &Cluster, target: &Seat, say: Say<'_>) -> Result<String> {
-    let (name, status) = (target.name(), cluster.status().await);
+pub(super) async fn promote(cluster: &Cluster, target: &Member, say: Say<'_>) -> Result<String> {
+    let (name, status) = (target.name.as_str(), cluster.status().await);
     check_alive(target)?;
     let Some(node) = status.node(name) else {
         return Err(Problem::new(
@@ -52,17 +53,17 @@ pub(super) async fn promote(cluster: &Cluster, target: &Seat, say: Say<'_>) -> R
     }
 }
 
-async fn by_hand(cluster: &Cluster, target: &Seat) -> Result<String> {
+async fn by_hand(cluster: &Cluster, target: &Member) -> Result<String> {
     let mut sentence = hand_over(cluster, target, async || {
-        tell(target, &["REPLICAOF", "NO", "ONE"]).await?;
-        tell(target, &["CONFIG", "REWRITE"]).await.map(drop)
+        run_command(target, &["REPLICAOF", "NO", "ONE"]).await?;
+        run_command(target, &["CONFIG", "REWRITE"]).await.map(drop)
     })
     .await?;
-    for seat in cluster.nodes().filter(|seat| seat.index != target.index) {
-        if !seat.state().has_process() {
-            seat.store_role(target)?;
-        } else if seat.state() == State::Paused || follow(seat, target).await.is_err() {
-            sentence += &format!(" {} was not told: repeat this once it answers.", seat.name());
+    for member in cluster.nodes().filter(|member| member.index != target.index) {
+        if !member.has_process() {
+            store_role(member, target)?;
+        } else if !member.is_running() || follow(member, target).await.is_err() {
+            sentence += &format!(" {} was not told: repeat this once it answers.", member.name);
         }
     }
     Ok(sentence)
@@ -71,15 +72,15 @@ async fn by_hand(cluster: &Cluster, target: &Seat) -> Result<String> {
 async fn through_sentinels(
     cluster: &Cluster,
     status: &Status,
-    target: &Seat,
+    target: &Member,
     say: Say<'_>,
 ) -> Result<String> {
     let mut views = cluster.sentinels().zip(&status.sentinels);
-    let sentinel = views.find_map(|(seat, view)| {
-        (Some(&view.report.as_ref()?.master) == status.master.as_ref()).then_some(seat)
+    let sentinel = views.find_map(|(member, view)| {
+        (Some(&view.report.as_ref()?.master) == status.master.as_ref()).then_some(member)
     });
     let sentinel = sentinel.ok_or_else(|| failed(target, "no Sentinel answers"))?;
-    let (name, leader) = (target.name(), sentinel.name());
+    let (name, leader) = (target.name.as_str(), &sentinel.name);
     if !would_choose(cluster, sentinel, target).await {
         say(&format!("Waiting until {leader} prefers {name}, which takes up to ten seconds"));
         if !while_alive(target, async || would_choose(cluster, sentinel, target).await).await? {
@@ -87,7 +88,7 @@ async fn through_sentinels(
         }
     }
     let sentence = hand_over(cluster, target, async || {
-        let asked = ask(sentinel, &["SENTINEL", "FAILOVER", MASTER_NAME]).await;
+        let asked = request(sentinel, &["SENTINEL", "FAILOVER", MASTER_NAME]).await;
         asked.map_err(|why| failed(target, format!("{leader} says {why}")))?;
         let is_master =
             async || probe::node(cluster, target).await.is_ok_and(|it| it.role == Role::Master);
@@ -97,47 +98,48 @@ async fn through_sentinels(
     .await?;
     let is_known =
         async || probe::sentinel(cluster, sentinel).await.is_ok_and(|view| view.master == name);
-    within(FOR_SENTINELS, is_known).await;
+    poll_until(SENTINEL_TIMEOUT, is_known).await;
     Ok(sentence)
 }
 
 /// Whether the condition came to hold in time. There is no use in waiting once the target is dead.
-async fn while_alive(target: &Seat, holds: impl AsyncFn() -> bool) -> Result<bool> {
-    let held = within(FOR_SENTINELS, async || !target.state().has_process() || holds().await).await;
+async fn while_alive(target: &Member, holds: impl AsyncFn() -> bool) -> Result<bool> {
+    let held = poll_until(SENTINEL_TIMEOUT, async || !target.has_process() || holds().await).await;
     check_alive(target).map(|()| held)
 }
 
 /// Whether, of the replicas that the Sentinel takes for alive, the target alone ranks first.
-async fn would_choose(cluster: &Cluster, sentinel: &Seat, target: &Seat) -> bool {
-    let Ok(Frame::Array(replicas)) = ask(sentinel, &["SENTINEL", "REPLICAS", MASTER_NAME]).await
+async fn would_choose(cluster: &Cluster, sentinel: &Member, target: &Member) -> bool {
+    let Ok(Frame::Array(replicas)) =
+        request(sentinel, &["SENTINEL", "REPLICAS", MASTER_NAME]).await
     else {
         return false;
     };
-    let priority = |replica: &Fields| replica.number("slave-priority");
+    let priority = |replica: &Info| replica.number::<u64>("slave-priority");
     let fit = replicas
         .iter()
-        .map(Fields::of)
-        .filter(|it| it.text("flags") == "slave" && priority(it) > 0);
+        .map(fields_of)
+        .filter(|it| it.get("flags") == Some("slave") && priority(it) > Some(0));
     let (ours, rivals): (Vec<_>, Vec<_>) =
-        fit.partition(|it| cluster.name_at(it.text("ip"), it.text("port")) == target.name());
+        fit.partition(|it| name_at(cluster, it, ["ip", "port"]) == target.name);
     ours.first().is_some_and(|ours| rivals.iter().all(|rival| priority(ours) < priority(rival)))
 }
 
-/// Runs `crown` while the target's master, if that answers, takes no writes.
+/// Runs `switch_over` while the target's master, if that answers, takes no writes.
 async fn hand_over(
     cluster: &Cluster,
-    target: &Seat,
-    crown: impl AsyncFnOnce() -> Result<()>,
+    target: &Member,
+    switch_over: impl AsyncFnOnce() -> Result<()>,
 ) -> Result<String> {
-    let (name, status) = (target.name(), cluster.status().await);
+    let (name, status) = (target.name.as_str(), cluster.status().await);
     let follows = status.node(name).and_then(|node| node.report.as_ref()?.follows.clone());
     let old = status.master.clone().or(follows).and_then(|old| cluster.find(&old).ok());
     let Some(old) =
-        old.filter(|old| old.index != target.index && status.claimants().contains(&old.name()))
+        old.filter(|old| old.index != target.index && status.claimants().contains(&&*old.name))
     else {
-        return crown().await.map(|()| format!("{name} is the master."));
+        return switch_over().await.map(|()| format!("{name} is the master."));
     };
-    tell(old, &["CLIENT", "PAUSE", LONGEST_PAUSE_MS, "WRITE"]).await?;
+    run_command(old, &["CLIENT", "PAUSE", LONGEST_PAUSE_MS, "WRITE"]).await?;
     let has_caught_up =
         async || match (probe::node(cluster, old).await, probe::node(cluster, target).await) {
             (Ok(old), Ok(new)) => {
@@ -145,44 +147,43 @@ async fn hand_over(
             }
             _ => false,
         };
-    let caught_up = within(TO_CATCH_UP, has_caught_up).await;
+    let caught_up = poll_until(CATCH_UP_TIMEOUT, has_caught_up).await;
     let outcome = async {
-        crown().await?;
+        switch_over().await?;
         follow(old, target).await
     }
     .await;
     // If it does not answer, the pause runs out by itself.
-    let _ = ask(old, &["CLIENT", "UNPAUSE"]).await;
+    let _ = request(old, &["CLIENT", "UNPAUSE"]).await;
     outcome.map(|()| match caught_up {
-        true => format!("{name} is the master, with every write that {} had.", old.name()),
+        true => format!("{name} is the master, with every write that {} had.", old.name),
         false if cluster.is_lossless => {
             format!("{name} is the master, with every write that was acknowledged.")
         }
-        false => format!(
-            "{name} is the master. It was behind {}, and what it lacked is lost.",
-            old.name()
-        ),
+        false => {
+            format!("{name} is the master. It was behind {}, and what it lacked is lost.", old.name)
+        }
     })
 }
 
-async fn follow(seat: &Seat, master: &Seat) -> Result<()> {
+async fn follow(member: &Member, master: &Member) -> Result<()> {
     let (host, port) = (master.address().ip().to_string(), master.address().port().to_string());
-    tell(seat, &["REPLICAOF", &host, &port]).await?;
-    tell(seat, &["CONFIG", "REWRITE"]).await.map(drop)
+    run_command(member, &["REPLICAOF", &host, &port]).await?;
+    run_command(member, &["CONFIG", "REWRITE"]).await.map(drop)
 }
 
-pub(super) async fn tell(seat: &Seat, command: &[&str]) -> Result<Frame> {
-    ask(seat, command).await.map_err(|why| {
+pub(super) async fn run_command(member: &Member, command: &[&str]) -> Result<Frame> {
+    request(member, command).await.map_err(|why| {
         Problem::new(
-            format_args!("{} failed on {}: {why}", command.join(" "), seat.name()),
+            format_args!("{} failed on {}: {why}", command.join(" "), member.name),
             "`lastwrite cluster status` shows how far the promotion got; it can be repeated",
         )
     })
 }
 
-fn failed(target: &Seat, why: impl AsRef<str>) -> Problem {
+fn failed(target: &Member, why: impl AsRef<str>) -> Problem {
     Problem::new(
-        format_args!("cannot promote {}: {}", target.name(), why.as_ref()),
+        format_args!("cannot promote {}: {}", target.name, why.as_ref()),
         "`lastwrite cluster status` shows what is down or cut; try again once that is mended",
     )
 }

@@ -1,4 +1,4 @@
-//! The commands' side: starting a supervisor, and asking one.
+//! The commands' side: starting a daemon, and asking one.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
@@ -15,7 +15,7 @@ use super::status::Status;
 
 /// Returns once the cluster is in sync. `supervisor` must run [`super::supervise`] on the folder.
 ///
-/// The supervisor gives up if its input ends before then, so Ctrl-C needs no handler here.
+/// The daemon gives up if its input ends before then, so Ctrl-C needs no handler here.
 pub fn up(folder: &Folder, options: Options, mut supervisor: Command, say: Say) -> Result<Status> {
     if connect(folder)?.is_some() {
         return Err(folder.already_up());
@@ -28,8 +28,8 @@ pub fn up(folder: &Folder, options: Options, mut supervisor: Command, say: Say) 
         supervisor.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(log);
         io::Result::Ok((supervisor.spawn()?, ours))
     };
-    let (mut child, stream) = { spawn }().map_err(|cause| lost(folder, &cause))?;
-    let result = converse(folder, &stream, &plan, say).and_then(|reply| into_status(folder, reply));
+    let (mut child, stream) = { spawn }().map_err(|cause| no_answer(folder, &cause))?;
+    let result = exchange(folder, &stream, &plan, say).and_then(|reply| into_status(folder, reply));
     if result.is_err() {
         drop(stream);
         // It ends its own children first. The problem in hand says more than its status.
@@ -39,19 +39,19 @@ pub fn up(folder: &Folder, options: Options, mut supervisor: Command, say: Say) 
 }
 
 pub fn status(folder: &Folder) -> Result<Status> {
-    into_status(folder, converse(folder, &running(folder)?, &Request::Status, &|_| {})?)
+    into_status(folder, exchange(folder, &running(folder)?, &Request::Status, &|_| {})?)
 }
 
 pub fn order(folder: &Folder, order: Order, say: Say) -> Result<()> {
-    converse(folder, &running(folder)?, &Request::Order(order), say).map(drop)
+    exchange(folder, &running(folder)?, &Request::Order(order), say).map(drop)
 }
 
 /// Returns once every process has ended.
 pub fn down(folder: &Folder, delete: bool, say: Say) -> Result<()> {
     match connect(folder)? {
         Some(mut stream) => {
-            converse(folder, &stream, &Request::Down, say)?;
-            // The supervisor leaves it to the kernel to close this.
+            exchange(folder, &stream, &Request::Down, say)?;
+            // The daemon leaves it to the kernel to close this.
             let _ = stream.read(&mut [0]);
         }
         None => folder.plan().map(|_| say("The cluster is not running."))?,
@@ -89,16 +89,16 @@ fn connect(folder: &Folder) -> Result<Option<UnixStream>> {
     }
 }
 
-fn converse(
+fn exchange(
     folder: &Folder,
     stream: &UnixStream,
     request: &impl serde::Serialize,
     say: Say,
 ) -> Result<Reply> {
-    /// Longer than the supervisor waits for anything without a word.
-    const PATIENCE: Duration = Duration::from_secs(600);
+    /// This is longer than the daemon waits for anything without a word.
+    const REPLY_TIMEOUT: Duration = Duration::from_secs(600);
     let last_reply = || {
-        stream.set_read_timeout(Some(PATIENCE))?;
+        stream.set_read_timeout(Some(REPLY_TIMEOUT))?;
         send(stream, request)?;
         for line in BufReader::new(stream).lines() {
             match serde_json::from_str(&line?)? {
@@ -108,7 +108,7 @@ fn converse(
         }
         Err(io::Error::other("it has ended"))
     };
-    match last_reply().map_err(|cause| lost(folder, &cause))? {
+    match last_reply().map_err(|cause| no_answer(folder, &cause))? {
         Reply::Failed(problem) => Err(problem),
         reply => Ok(reply),
     }
@@ -117,11 +117,11 @@ fn converse(
 fn into_status(folder: &Folder, reply: Reply) -> Result<Status> {
     match reply {
         Reply::Status(status) => Ok(status),
-        _ => Err(lost(folder, &io::Error::other("it sent no status"))),
+        _ => Err(no_answer(folder, &io::Error::other("it sent no status"))),
     }
 }
 
-fn lost(folder: &Folder, cause: &io::Error) -> Problem {
+fn no_answer(folder: &Folder, cause: &io::Error) -> Problem {
     Problem::new(
         format_args!("no answer from the cluster's supervisor: {cause}"),
         format_args!(

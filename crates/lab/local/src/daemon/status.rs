@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Status {
     format: u32,
-    /// Such as "Redis 7.2.11".
+    /// This is a name such as "Redis 7.2.11".
     pub server: String,
     /// The node that the Sentinels name, or without them the only one that says it is master.
     pub master: Option<String>,
@@ -146,7 +146,7 @@ impl Status {
             .then(|| master.offset.saturating_sub(replica.offset))
     }
 
-    /// Says what is amiss, unless every node serves and every replica has a live link.
+    /// Says what is wrong, unless every node serves and every replica has a live link.
     pub(super) fn check_nodes(&self) -> Result<(), String> {
         for node in &self.nodes {
             let (name, report) = (&node.name, node.answer()?);
@@ -161,7 +161,7 @@ impl Status {
         Ok(())
     }
 
-    /// Likewise, unless the Sentinels know every member and could fail the one master over.
+    /// Says what is wrong, unless the Sentinels know every member and could fail the one master over.
     pub(super) fn check_sentinels(&self) -> Result<(), String> {
         for sentinel in &self.sentinels {
             let (name, view) = (&sentinel.name, sentinel.answer()?);

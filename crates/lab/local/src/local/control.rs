@@ -6,8 +6,8 @@ use lastwrite_base::CrashPoint;
 use lastwrite_control::{Armed, Client, Status};
 use lastwrite_scenario::DiskFault;
 
-use super::host::Host;
 use crate::process::POLL_PERIOD;
+use crate::supervisor::Member;
 
 /// Keeps a process at a crash point until it is dropped.
 pub(super) struct Hold {
@@ -24,7 +24,7 @@ impl Drop for Hold {
 }
 
 pub(super) async fn impair(
-    host: &Host,
+    member: &Member,
     fault: DiskFault,
     span: Option<Duration>,
 ) -> Result<(), String> {
@@ -33,21 +33,21 @@ pub(super) async fn impair(
         DiskFault::FailFsync => lastwrite_control::DiskFault::FailFsync,
         DiskFault::Full => lastwrite_control::DiskFault::Full,
     };
-    connect(host).await?.impair_disk(fault, span).await.map_err(sentence)
+    connect(member).await?.impair_disk(fault, span).await.map_err(sentence)
 }
 
-pub(super) async fn delay_fsync(host: &Host, delay: Duration) -> Result<(), String> {
-    connect(host).await?.delay_fsync(delay).await.map_err(sentence)
+pub(super) async fn delay_fsync(member: &Member, delay: Duration) -> Result<(), String> {
+    connect(member).await?.delay_fsync(delay).await.map_err(sentence)
 }
 
-pub(super) async fn step_clock(host: &Host, by_ms: i64) -> Result<(), String> {
-    connect(host).await?.step_clock(by_ms).await.map_err(sentence)
+pub(super) async fn step_clock(member: &Member, by_ms: i64) -> Result<(), String> {
+    connect(member).await?.step_clock(by_ms).await.map_err(sentence)
 }
 
-/// Arms the point in each process of the host, until one of them reaches it.
-pub(super) async fn stop_at(host: &Host, point: CrashPoint) -> Hold {
+/// Arms the point in each process of the member, until one of them reaches it.
+pub(super) async fn stop_at(member: &Member, point: CrashPoint) -> Hold {
     loop {
-        if let Ok(client) = connect(host).await
+        if let Ok(client) = connect(member).await
             && let Ok(mut armed) = client.stop_at(point).await
             && armed.reached().await.is_ok()
         {
@@ -58,9 +58,9 @@ pub(super) async fn stop_at(host: &Host, point: CrashPoint) -> Hold {
 }
 
 /// Waits for a process that has only just started.
-async fn connect(host: &Host) -> Result<Client, String> {
-    while host.status().has_process() {
-        match Client::connect(host.member.address.control(), None).await {
+async fn connect(member: &Member) -> Result<Client, String> {
+    while member.has_process() {
+        match Client::connect(member.folder.address.control(), None).await {
             Ok(client) => return Ok(client),
             Err(_) => tokio::time::sleep(POLL_PERIOD).await,
         }

@@ -2,11 +2,11 @@
 
 use std::time::{Duration, SystemTime};
 
-use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use lastwrite_sim::Log;
 
-use crate::Member;
+use crate::member_folder::parse_log_line;
+use crate::supervisor::Member;
 
 pub(super) struct Journal {
     zero: Duration,
@@ -26,14 +26,14 @@ impl Journal {
         self.steps.push((since_epoch(SystemTime::now()), step));
     }
 
-    pub(super) fn merge<'a>(&self, members: impl Iterator<Item = &'a Member>) -> Log {
+    pub(super) fn merge(&self, members: &[Member]) -> Log {
         let steps = self.steps.iter().map(|(at, step)| (*at, "step".to_owned(), step.clone()));
         let mut lines: Vec<_> = steps.collect();
         let zone = TimeZone::system();
         for member in members {
             // A line without a time goes with the one before it.
             let mut at = self.zero;
-            for line in member.log_since(0).lines().filter(|line| !line.trim().is_empty()) {
+            for line in member.folder.log_since(0).lines().filter(|line| !line.trim().is_empty()) {
                 let text;
                 (at, text) = parse(line, &zone).unwrap_or((at, line));
                 lines.push((at, member.name.clone(), text.to_owned()));
@@ -43,12 +43,9 @@ impl Journal {
     }
 }
 
-/// A line such as `71:M 05 Jan 2025 10:00:00.123 * Ready`.
 fn parse<'a>(line: &'a str, zone: &TimeZone) -> Option<(Duration, &'a str)> {
-    let (time, rest) =
-        line.split_once(' ')?.1.split_at_checked("05 Jan 2025 10:00:00.123".len())?;
-    let time = zone.to_timestamp(DateTime::strptime("%d %b %Y %H:%M:%S%.f", time).ok()?).ok()?;
-    Some((Duration::from_millis(time.as_millisecond().try_into().ok()?), rest.get(" * ".len()..)?))
+    let (time, text) = parse_log_line(line)?;
+    Some((zone.to_timestamp(time).ok()?.as_duration().try_into().ok()?, text))
 }
 
 fn since_epoch(time: SystemTime) -> Duration {

@@ -7,7 +7,7 @@ use lastwrite_scenario::{Action, DiskSpec, NodeId, Scenario, Step, Trigger, prin
 use lastwrite_verdict::Emulated;
 
 use crate::Server;
-use crate::member::{is_reserved, is_safeguard};
+use crate::member_folder::{is_reserved, is_safeguard};
 
 /// The simulator's default, which stands for any healthy disk.
 const HEALTHY_FSYNC: Duration = Duration::from_millis(2);
@@ -20,7 +20,7 @@ const NEED_MODULES: [(&str, &str); 2] = [("cache", "BF.*"), ("time-series", "TS.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{part}: {reason}")]
 pub struct Unsupported {
-    /// Such as "step 2 (a loses power)".
+    /// This is a phrase such as "step 2 (a loses power)".
     pub part: String,
     pub reason: String,
 }
@@ -43,8 +43,8 @@ pub fn check(scenario: &Scenario, server: &Server) -> Result<Vec<Emulated>, Unsu
             Trigger::When(..) => return Err(refuse("only Lastwrite's server has crash points")),
             Trigger::At(_) | Trigger::After(_) => None,
         };
-        let means = means(scenario, server, index).map_err(refuse)?.or(waiting);
-        emulated.extend(means.map(|how| Emulated { step: Some(step), what, how }));
+        let emulation = emulation(scenario, server, index).map_err(refuse)?.or(waiting);
+        emulated.extend(emulation.map(|how| Emulated { step: Some(step), what, how }));
     }
     if let Some(delay) = fsync_delay(scenario) {
         if !server.is_ours() {
@@ -75,7 +75,7 @@ pub fn check(scenario: &Scenario, server: &Server) -> Result<Vec<Emulated>, Unsu
     }
 }
 
-/// The first that the scenario turns on, at any time.
+/// The first safeguard that the scenario turns on, at any time.
 fn safeguard(scenario: &Scenario) -> Option<&'static str> {
     let in_step = |step: &Step| match &step.action {
         Action::Start { config: Some(config), .. } => config.safeguards().next(),
@@ -101,7 +101,7 @@ pub(super) fn fsync_delay(scenario: &Scenario) -> Option<Duration> {
 }
 
 /// How a step is emulated, if it is, or else why it cannot be carried out.
-fn means(
+fn emulation(
     scenario: &Scenario,
     server: &Server,
     index: usize,
@@ -137,13 +137,13 @@ fn means(
         {
             return Err(NO_SAFEGUARDS);
         }
-        Action::Send { ref command, .. } => return reach_outside(command).map_or(Ok(None), Err),
+        Action::Send { ref command, .. } => return why_it_escapes(command).map_or(Ok(None), Err),
         _ => return Ok(None),
     }))
 }
 
 /// Where a step comes in the order of firing, unless that depends on the run.
-fn place(scenario: &Scenario, index: usize) -> Option<(Duration, usize)> {
+fn firing_order(scenario: &Scenario, index: usize) -> Option<(Duration, usize)> {
     match scenario.steps[index].trigger {
         Trigger::At(time) => Some((time, index)),
         Trigger::When(..) | Trigger::After(_) => None,
@@ -161,16 +161,19 @@ fn is_halted(scenario: &Scenario, node: NodeId, at: usize) -> bool {
             Action::Start { node, .. } | Action::Resume(node) => (node, false),
             _ => return None,
         };
-        (subject == node).then(|| place(scenario, index).map(|place| (place, halts)))
+        (subject == node)
+            .then(|| firing_order(scenario, index).map(|firing_order| (firing_order, halts)))
     });
     let Some(changes) = changes.collect::<Option<Vec<_>>>() else { return false };
-    let earlier = changes.into_iter().filter(|(change, _)| Some(*change) < place(scenario, at));
+    let earlier =
+        changes.into_iter().filter(|(change, _)| Some(*change) < firing_order(scenario, at));
     earlier.max().is_some_and(|(_, halts)| halts)
 }
 
 fn starts_again(scenario: &Scenario, node: NodeId, after: usize) -> bool {
     scenario.steps.iter().enumerate().any(|(index, step)| {
-        let is_earlier = place(scenario, index).is_some_and(|it| Some(it) < place(scenario, after));
+        let is_earlier = firing_order(scenario, index)
+            .is_some_and(|it| Some(it) < firing_order(scenario, after));
         matches!(step.action, Action::Start { node: started, .. } if started == node) && !is_earlier
     })
 }
@@ -196,7 +199,7 @@ fn fsyncs_all_it_writes(scenario: &Scenario, node: NodeId) -> bool {
 }
 
 /// Why a command would take a real server out of its folder or its cluster, if it would.
-fn reach_outside(command: &[Vec<u8>]) -> Option<&'static str> {
+fn why_it_escapes(command: &[Vec<u8>]) -> Option<&'static str> {
     let words: Vec<_> = command.iter().map(|word| word.to_ascii_lowercase()).collect();
     let words: Vec<_> = words.iter().map(Vec::as_slice).collect();
     let names_address = match words[..] {

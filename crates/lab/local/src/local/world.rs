@@ -16,17 +16,17 @@ use tokio::io::DuplexStream;
 use tokio::sync::Notify;
 
 use super::control::{self, Hold};
-use super::host::Host;
+use super::disk::Disk;
 use super::journal::Journal;
 use super::support::fsync_delay;
 use crate::proxy::Resyncs;
-use crate::{Error, Member, Party, Proxy, Server, time};
+use crate::supervisor::{Ending, Member, ProcessState, Supervisor};
+use crate::{Error, Party, Proxy, Server, time};
 
 pub(super) struct LocalWorld<'a> {
     scenario: &'a Scenario,
-    server: &'a Server,
-    hosts: Vec<Host>,
-    proxy: Proxy,
+    supervisor: Supervisor,
+    disks: Vec<Disk>,
     origin: Instant,
     /// The most by which a wait has overrun since time zero.
     late: Cell<Duration>,
@@ -39,28 +39,28 @@ pub(super) struct LocalWorld<'a> {
 impl<'a> LocalWorld<'a> {
     pub(super) fn new(
         scenario: &'a Scenario,
-        server: &'a Server,
+        server: &Server,
         folder: &Path,
     ) -> Result<Self, Error> {
         let (proxy, addresses) =
             Proxy::anywhere(scenario.nodes.len(), Some(scenario.network.clone()))?;
-        let mut hosts = Vec::new();
-        for (node, address) in scenario.nodes.iter().zip(addresses) {
-            let member = Member::new(folder, &node.name, address)?;
+        let names = scenario
+            .node_ids()
+            .map(|id| (scenario.node(id).name.clone(), scenario.is_sentinel(id)));
+        let supervisor = Supervisor::new(server.clone(), proxy, folder, names.zip(addresses))?;
+        let mut disks = Vec::new();
+        for (node, member) in scenario.nodes.iter().zip(supervisor.members()) {
             if let Some(rdb) = &node.rdb {
-                let path = member.data().join(&node.config.dbfilename);
+                let path = member.folder.data().join(&node.config.dbfilename);
                 fs::write(&path, rdb).map_err(Error::writing(&path))?;
             }
-            hosts.push(Host::new(
-                member,
-                Seed(scenario.seed).stream(&format!("disk {}", node.name)),
-            ));
+            let rng = Seed(scenario.seed).stream(&format!("disk {}", node.name));
+            disks.push(Disk::new(member.folder.data(), rng));
         }
         Ok(Self {
             scenario,
-            server,
-            hosts,
-            proxy,
+            supervisor,
+            disks,
             origin: Instant::now(),
             late: Cell::default(),
             journal: Journal::new().into(),
@@ -76,46 +76,52 @@ impl<'a> LocalWorld<'a> {
     }
 
     pub(super) fn log(&self) -> Log {
-        self.journal.borrow().merge(self.hosts.iter().map(|host| &host.member))
+        self.journal.borrow().merge(self.supervisor.members())
     }
 
     pub(super) fn observed(&self, emulated: Vec<Emulated>) -> Observed {
-        let Resyncs { full, partial } = self.proxy.take_resyncs();
+        let Resyncs { full, partial } = self.supervisor.proxy.take_resyncs();
+        let (mut refused, mut crashes) = (Vec::new(), Vec::new());
+        for (id, member) in self.scenario.node_ids().zip(self.supervisor.members()) {
+            for ending in member.endings() {
+                match ending {
+                    Ending::RefusedToBoot(_) if !refused.contains(&id) => refused.push(id),
+                    Ending::Crashed(how) => crashes.push(format!("{} crashed: {how}", member.name)),
+                    _ => {}
+                }
+            }
+        }
         Observed {
-            server: self.server.to_string(),
+            server: self.supervisor.server.to_string(),
             syncs: Syncs { full, partial },
-            refused: self
-                .scenario
-                .node_ids()
-                .filter(|id| self.host(*id).has_refused.get())
-                .collect(),
-            crashes: self.hosts.iter().flat_map(|host| host.crashes.take()).collect(),
+            refused: refused.into_iter().collect(),
+            crashes,
             emulated,
             late: self.late.get(),
         }
     }
 
-    fn host(&self, node: NodeId) -> &Host {
-        &self.hosts[node.0]
+    fn member(&self, node: NodeId) -> &Member {
+        &self.supervisor.members()[node.0]
     }
 
-    async fn boot(&self, node: NodeId, start: impl FnOnce(&Host) -> Result<(), Error>) {
-        self.proxy.power_on(node.0);
-        if let Err(error) = start(self.host(node)) {
+    /// `configured` says whether the member's file could be written.
+    async fn boot(&self, node: NodeId, configured: Result<(), Error>) {
+        if let Err(error) = configured.and_then(|()| self.supervisor.start(self.member(node))) {
             self.failure.set(Some(error));
             self.failed.notify_one();
             // The driver must not go on to blame the scenario.
             std::future::pending::<()>().await;
         } else if let Some(delay) = fsync_delay(self.scenario) {
             // It fails only if the process has ended, which its status tells.
-            let _ = control::delay_fsync(self.host(node), delay).await;
+            let _ = control::delay_fsync(self.member(node), delay).await;
         }
     }
 
     fn cut(&self, from: NodeId, to: NodeId, direction: Direction) {
-        self.proxy.cut(from.0, to.0);
+        self.supervisor.proxy.cut(from.0, to.0);
         if direction == Direction::Both {
-            self.proxy.cut(to.0, from.0);
+            self.supervisor.proxy.cut(to.0, from.0);
         }
     }
 }
@@ -139,13 +145,12 @@ impl World for LocalWorld<'_> {
 
     fn mark_time_zero(&self) {
         self.late.take();
-        self.proxy.take_resyncs();
+        self.supervisor.proxy.take_resyncs();
         self.journal.borrow_mut().mark_time_zero();
     }
 
     fn endpoint(&self, node: NodeId) -> Endpoint {
-        let address = self.host(node).member.address.public();
-        Endpoint { host: address.ip().to_string(), port: address.port() }
+        self.member(node).endpoint()
     }
 
     async fn connect(
@@ -157,60 +162,78 @@ impl World for LocalWorld<'_> {
             Caller::Client(name) => Party::Client(name.to_owned()),
             Caller::Driver => Party::Outsider,
         };
-        self.proxy.connect(caller, node.0).await
+        self.supervisor.proxy.connect(caller, node.0).await
     }
 
     fn status(&self, node: NodeId) -> NodeStatus {
-        self.host(node).status()
+        let ending = match self.member(node).state() {
+            ProcessState::Running => return NodeStatus::Running,
+            ProcessState::Paused => return NodeStatus::Paused,
+            ProcessState::NotStarted => return NodeStatus::Down("it has not started".to_owned()),
+            ProcessState::Ended(ending) => ending,
+        };
+        NodeStatus::Down(match ending {
+            Ending::RefusedToBoot(message) => return NodeStatus::Refused(message),
+            Ending::Killed => "it was killed".to_owned(),
+            Ending::PoweredOff => "it lost power".to_owned(),
+            Ending::ShutDown => "it shut down".to_owned(),
+            Ending::Failed(message) => format!("it exited: {message}"),
+            Ending::Crashed(how) => format!("it crashed: {how}"),
+        })
     }
 
     async fn stopped(&self, node: NodeId) {
-        self.host(node).stopped().await;
+        self.member(node).stopped().await;
     }
 
     async fn start(&self, node: NodeId, config: Config) {
-        self.proxy.set_keepalive(node.0, config.keepalive());
-        self.boot(node, |host| host.start_node(self.server, config)).await;
+        self.supervisor.proxy.set_keepalive(node.0, config.keepalive());
+        let configured = self.member(node).folder.configure_node(&self.supervisor.server, &config);
+        self.disks[node.0].set_config(config);
+        self.boot(node, configured).await;
     }
 
     async fn start_sentinel(&self, node: NodeId, directives: &str) {
-        self.boot(node, |host| host.start_sentinel(self.server, directives)).await;
+        let folder = &self.member(node).folder;
+        self.boot(node, folder.configure_sentinel(&self.supervisor.server, directives)).await;
     }
 
     fn config_file(&self, node: NodeId) -> Option<String> {
-        let (member, is_sentinel) = (&self.host(node).member, self.scenario.is_sentinel(node));
-        fs::read_to_string(if is_sentinel { member.sentinel_file() } else { member.node_file() })
-            .ok()
+        fs::read_to_string(self.member(node).folder.config_file()).ok()
     }
 
     async fn apply(&self, action: &Action) -> Result<(), String> {
         self.journal.borrow_mut().note(action.describe(self.scenario));
         match *action {
-            Action::Kill(node) => self.host(node).kill("it was killed").await,
+            Action::Kill(node) => self.member(node).kill(Ending::Killed).await,
             Action::PowerOff { node, unsynced } => {
-                self.proxy.power_off(node.0);
-                self.host(node).kill("it lost power").await;
-                if self.server.is_ours() {
-                    self.host(node).lose_unsynced(unsynced).map_err(|error| error.to_string())?;
+                self.supervisor.proxy.power_off(node.0);
+                self.member(node).kill(Ending::PoweredOff).await;
+                if self.supervisor.server.is_ours() {
+                    self.disks[node.0]
+                        .lose_unsynced(unsynced)
+                        .map_err(|error| error.to_string())?;
                 }
             }
-            Action::Shutdown(node) => self.host(node).terminate(),
-            Action::Pause(node) => self.host(node).pause(),
-            Action::Resume(node) => self.host(node).resume(),
-            Action::Clock { node, by_ms } => control::step_clock(self.host(node), by_ms).await?,
+            Action::Shutdown(node) => self.member(node).terminate(),
+            Action::Pause(node) => self.member(node).set_paused(true),
+            Action::Resume(node) => self.member(node).set_paused(false),
+            Action::Clock { node, by_ms } => control::step_clock(self.member(node), by_ms).await?,
             Action::Cut { from, to, direction } => self.cut(from, to, direction),
-            Action::Sever(a, b) => self.proxy.sever(a.0, b.0),
+            Action::Sever(a, b) => self.supervisor.proxy.sever(a.0, b.0),
             Action::Isolate(node) => {
                 let others = self.scenario.node_ids().filter(|other| *other != node);
                 others.for_each(|other| self.cut(node, other, Direction::Both));
             }
-            Action::Heal(a, b) => self.proxy.heal(a.0, b.0),
-            Action::HealAll => self.proxy.heal_all(),
+            Action::Heal(a, b) => self.supervisor.proxy.heal(a.0, b.0),
+            Action::HealAll => self.supervisor.proxy.heal_all(),
             Action::DiskFault { node, fault, span } => {
-                control::impair(self.host(node), fault, span).await?
+                control::impair(self.member(node), fault, span).await?
             }
-            Action::Corrupt { node, file, how } => self.host(node).corrupt(file, how)?,
-            Action::WipeDisk(node) => self.host(node).wipe().map_err(|error| error.to_string())?,
+            Action::Corrupt { node, file, how } => self.disks[node.0].corrupt(file, how)?,
+            Action::WipeDisk(node) => {
+                self.disks[node.0].wipe().map_err(|error| error.to_string())?
+            }
             Action::Start { .. }
             | Action::Promote(_)
             | Action::Follow { .. }
@@ -220,6 +243,6 @@ impl World for LocalWorld<'_> {
     }
 
     async fn stop_at(&self, node: NodeId, point: CrashPoint) -> Hold {
-        control::stop_at(self.host(node), point).await
+        control::stop_at(self.member(node), point).await
     }
 }

@@ -6,7 +6,7 @@ use lastwrite_config::Keepalive;
 
 use super::Party;
 
-/// From one member to another.
+/// A link leads from one member to another.
 type Link = (usize, usize);
 
 #[derive(Default)]
@@ -51,8 +51,7 @@ impl Conditions {
 
     /// Whether what is on its way from one to the other can arrive.
     pub(super) fn is_passable(&self, from: &Party, to: &Party) -> bool {
-        self.fault(from, to) != Some(Fault::Cut)
-            && member(to).is_none_or(|to| !self.unpowered.contains(&to))
+        !self.is_cut(from, to) && member(to).is_none_or(|to| !self.unpowered.contains(&to))
     }
 
     /// Whether a packet would arrive, and its answer too.
@@ -66,6 +65,10 @@ impl Conditions {
 
     pub(super) fn keepalive(&self, party: &Party) -> Option<Keepalive> {
         *self.keepalives.get(&member(party)?)?
+    }
+
+    pub(super) fn is_cut(&self, from: &Party, to: &Party) -> bool {
+        self.fault(from, to) == Some(Fault::Cut)
     }
 
     pub(super) fn is_severed(&self, from: &Party, to: &Party) -> bool {

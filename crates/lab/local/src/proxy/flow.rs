@@ -69,7 +69,7 @@ impl End {
 
 impl<'a> Flow<'a> {
     pub(super) fn new(shared: &'a Shared, from: &'a End, to: &'a End) -> Self {
-        let window = shared.wires.lock().expect("no holder panics").window();
+        let window = shared.shaper().window();
         Self { shared, from, to, window: Semaphore::new(window) }
     }
 
@@ -94,7 +94,7 @@ impl<'a> Flow<'a> {
         wire: mpsc::UnboundedSender<Segment>,
         mut inspect: impl FnMut(&[u8]),
     ) -> Infallible {
-        let mut buffer = vec![0; self.shared.wires.lock().expect("no holder panics").slice()];
+        let mut buffer = vec![0; self.shared.shaper().slice()];
         loop {
             let read = reader.read(&mut buffer).await.map(|len| buffer[..len].to_vec());
             let len = read.as_ref().map_or(0, Vec::len);
@@ -163,7 +163,7 @@ impl<'a> Flow<'a> {
             return true;
         }
         let mut backoff = waiting.unwrap_or_else(|| {
-            let round_trip = self.shared.wires.lock().expect("no holder panics").mean_round_trip();
+            let round_trip = self.shared.shaper().mean_round_trip();
             Backoff::new(self.shared.origin.elapsed().saturating_sub(round_trip / 2), round_trip)
         });
         let gets_through = arrives && may_send && !self.has_lost_power(self.to);
@@ -222,8 +222,7 @@ impl<'a> Flow<'a> {
     }
 
     fn send(&self, bytes: usize) -> Instant {
-        let mut wires = self.shared.wires.lock().expect("no holder panics");
-        wires.send(&self.from.party, &self.to.party, bytes)
+        self.shared.shaper().send(&self.from.party, &self.to.party, bytes)
     }
 
     fn is_open(&self) -> bool {

@@ -23,7 +23,7 @@ const FOLDER_CHECK_PERIOD: Duration = Duration::from_secs(1);
 
 /// Standard input is a socket, whose other end is the `up` that waits for the cluster.
 pub fn supervise(folder: &Folder) -> io::Result<()> {
-    // Out of the terminal's reach. A process that has just been spawned leads no group.
+    // This takes it out of the terminal's reach. A process that has just been spawned leads no group.
     rustix::process::setsid()?;
     let socket = net::UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
@@ -31,20 +31,20 @@ pub fn supervise(folder: &Folder) -> io::Result<()> {
         let plan = receive(&mut caller.reader).await?;
         let (say, mut byte) = (|sentence: &str| say(&caller.writer, sentence), [0]);
         let started = tokio::select! {
-            started = Supervisor::start(folder, plan, &say) => started,
+            started = Daemon::start(folder, plan, &say) => started,
             _ = caller.reader.read(&mut byte) => return Ok(()),
         };
         match started {
-            Ok(supervisor) => {
-                send(&caller.writer, &Reply::Status(supervisor.cluster.status().await))?;
-                supervisor.serve().await
+            Ok(daemon) => {
+                send(&caller.writer, &Reply::Status(daemon.cluster.status().await))?;
+                daemon.serve().await
             }
             Err(problem) => send(&caller.writer, &Reply::Failed(problem)),
         }
     })
 }
 
-/// A command that is connected. Replies are few and short, so writing them need not wait.
+/// A connected command. Replies are few and short, so writing them need not wait.
 struct Caller {
     reader: BufReader<UnixStream>,
     writer: net::UnixStream,
@@ -63,21 +63,21 @@ fn say(writer: &net::UnixStream, sentence: &str) {
 }
 
 /// The fields are dropped in this order, so no member outlasts the socket or the lock.
-struct Supervisor {
+struct Daemon {
     cluster: Cluster,
-    door: Door,
-    /// Held by an order that takes several steps. Faults can strike meanwhile.
+    socket: ControlSocket,
+    /// An order that takes several steps holds this. Faults can strike meanwhile.
     busy: Mutex<()>,
 }
 
-/// The socket. One that is left in the folder tells of a supervisor that was killed.
-struct Door {
+/// A socket that is left in the folder tells of a daemon that was killed.
+struct ControlSocket {
     listener: UnixListener,
     folder: Folder,
     lock: Lock,
 }
 
-impl Door {
+impl ControlSocket {
     fn open(folder: &Folder, say: Say) -> Result<Self> {
         let lock = folder.lock()?;
         if fs::remove_file(folder.socket()).is_ok() {
@@ -93,7 +93,7 @@ impl Door {
     }
 }
 
-impl Drop for Door {
+impl Drop for ControlSocket {
     fn drop(&mut self) {
         if self.is_reachable() {
             let _ = fs::remove_file(self.folder.socket());
@@ -101,15 +101,15 @@ impl Drop for Door {
     }
 }
 
-impl Supervisor {
+impl Daemon {
     async fn start(folder: &Folder, mut plan: Plan, say: Say<'_>) -> Result<Self> {
-        let door = Door::open(folder, say)?;
+        let socket = ControlSocket::open(folder, say)?;
         folder.store(&plan)?;
         let cluster = Cluster::new(folder, &plan)?;
         lifecycle::boot(&cluster, say).await?;
         plan.established = true;
         folder.store(&plan)?;
-        Ok(Self { cluster, door, busy: Mutex::new(()) })
+        Ok(Self { cluster, socket, busy: Mutex::new(()) })
     }
 
     async fn serve(self) -> io::Result<()> {
@@ -120,7 +120,7 @@ impl Supervisor {
         let mut calls = FuturesUnordered::new();
         loop {
             tokio::select! {
-                Ok((stream, _)) = self.door.listener.accept() => calls.push(self.answer(stream)),
+                Ok((stream, _)) = self.socket.listener.accept() => calls.push(self.answer(stream)),
                 Some(answered) = calls.next() => if let Ok(Some(last_caller)) = answered {
                     // It takes the end of the connection for the end of this process.
                     std::mem::forget(last_caller);
@@ -130,7 +130,7 @@ impl Supervisor {
                     calls.clear();
                     return lifecycle::stop(&self.cluster, &|_| {}).await.map_err(io::Error::other);
                 }
-                _ = check.tick() => if !self.door.is_reachable() {
+                _ = check.tick() => if !self.socket.is_reachable() {
                     return Ok(());
                 },
             }

@@ -13,14 +13,14 @@ const LARGEST_WINDOW: u32 = 6 << 20;
 /// A wire is given as much at once as it sends in this time.
 const SLICE: Duration = Duration::from_millis(1);
 
-pub(super) struct Wires {
+pub(super) struct Shaper {
     network: Option<NetworkSpec>,
     /// When each wire will have sent all that it was given.
     free_at: BTreeMap<(Party, Party), Instant>,
     rng: Rng,
 }
 
-impl Wires {
+impl Shaper {
     pub(super) fn new(network: Option<NetworkSpec>) -> Self {
         Self { network, free_at: BTreeMap::new(), rng: Rng::with_seed(0) }
     }

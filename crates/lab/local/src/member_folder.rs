@@ -1,4 +1,4 @@
-//! A node or a Sentinel: its address, its folder, and how its process is started.
+//! A member's files, and how a process is started on them.
 //!
 //! The folder holds `redis.conf`, `log`, and `data`, which is the member's disk. A Sentinel's file
 //! is its state, and so is `data/sentinel.conf`.
@@ -6,8 +6,9 @@
 use std::fs::{self, File};
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitStatus};
+use std::process::Command;
 
+use jiff::civil::DateTime;
 use lastwrite_config::{Config, LogLevel};
 use lastwrite_scenario::printable;
 
@@ -61,42 +62,46 @@ const SAFEGUARDS: [&str; 5] = [
 /// What a node and a Sentinel log once they have loaded their files.
 const READY: [&str; 2] = ["Ready to accept connections", "Sentinel ID is"];
 
-#[derive(Clone, Debug)]
-pub struct Member {
-    pub name: String,
-    pub address: Address,
-    folder: PathBuf,
+pub(crate) struct MemberFolder {
+    pub(crate) address: Address,
+    pub(crate) is_sentinel: bool,
+    path: PathBuf,
 }
 
-impl Member {
-    /// Its folder, under the cluster's, has its name. What is there already is kept.
-    pub fn new(cluster: &Path, name: &str, address: Address) -> Result<Self, Error> {
-        let folder = std::path::absolute(cluster.join(name)).map_err(Error::writing(cluster))?;
-        let member = Self { name: name.to_owned(), address, folder };
-        fs::create_dir_all(member.data()).map_err(Error::writing(&member.data()))?;
-        Ok(member)
+impl MemberFolder {
+    /// The folder is under the cluster's, and has the member's name. What it holds already is kept.
+    pub(crate) fn new(
+        under: &Path,
+        name: &str,
+        address: Address,
+        is_sentinel: bool,
+    ) -> Result<Self, Error> {
+        let path = std::path::absolute(under.join(name)).map_err(Error::writing(under))?;
+        let folder = Self { address, is_sentinel, path };
+        fs::create_dir_all(folder.data()).map_err(Error::writing(&folder.data()))?;
+        Ok(folder)
     }
 
-    pub fn data(&self) -> PathBuf {
-        self.folder.join("data")
+    pub(crate) fn data(&self) -> PathBuf {
+        self.path.join("data")
     }
 
     /// Every process of the member adds to it.
-    pub fn log(&self) -> PathBuf {
-        self.folder.join("log")
+    fn log(&self) -> PathBuf {
+        self.path.join("log")
     }
 
-    pub fn node_file(&self) -> PathBuf {
-        self.folder.join("redis.conf")
-    }
-
-    pub fn sentinel_file(&self) -> PathBuf {
-        self.data().join("sentinel.conf")
+    pub(crate) fn config_file(&self) -> PathBuf {
+        if self.is_sentinel {
+            self.data().join("sentinel.conf")
+        } else {
+            self.path.join("redis.conf")
+        }
     }
 
     /// Writes a node's file anew. Of the addresses in `config`, only `replicaof` and the members
     /// of a `lossless` group are kept, which the caller has chosen.
-    pub fn configure_node(&self, server: &Server, config: &Config) -> Result<(), Error> {
+    pub(crate) fn configure_node(&self, server: &Server, config: &Config) -> Result<(), Error> {
         let mut config = config.clone();
         // The log must show whether it got past its boot.
         config.loglevel = config.loglevel.min(LogLevel::Notice);
@@ -117,12 +122,16 @@ impl Member {
             let members = config.lossless_members;
             text.extend(format!("lossless-self {own}\nlossless-members {members}\n").bytes());
         }
-        fs::write(self.node_file(), text).map_err(Error::writing(&self.node_file()))
+        fs::write(self.config_file(), text).map_err(Error::writing(&self.config_file()))
     }
 
     /// Writes a Sentinel's file, with these `sentinel ...` lines, unless it has one.
-    pub fn configure_sentinel(&self, server: &Server, directives: &str) -> Result<(), Error> {
-        let (file, host) = (self.sentinel_file(), self.address.public().ip());
+    pub(crate) fn configure_sentinel(
+        &self,
+        server: &Server,
+        directives: &str,
+    ) -> Result<(), Error> {
+        let (file, host) = (self.config_file(), self.address.public().ip());
         if file.exists() {
             return Ok(());
         }
@@ -130,20 +139,22 @@ impl Member {
         fs::write(&file, text).map_err(Error::writing(&file))
     }
 
-    pub fn start_node(&self, server: &Server) -> Result<Process, Error> {
-        self.start(server, Command::new(server.path()).arg(self.node_file()))
+    pub(crate) fn spawn(&self, server: &Server) -> Result<Process, Error> {
+        self.address.check_vacant()?;
+        let mut command = Command::new(server.path());
+        command.arg(self.config_file()).args(self.is_sentinel.then_some("--sentinel"));
+        let open_log = || File::options().create(true).append(true).open(self.log());
+        let log = || open_log().map_err(Error::writing(&self.log()));
+        Process::spawn(command.current_dir(self.data()).stdout(log()?).stderr(log()?))
+            .map_err(|cause| Error::NoProgram(server.path().to_owned(), cause))
     }
 
-    pub fn start_sentinel(&self, server: &Server) -> Result<Process, Error> {
-        self.start(server, Command::new(server.path()).arg(self.sentinel_file()).arg("--sentinel"))
-    }
-
-    /// The log's length. Taken before a start, it tells where that process's lines begin.
-    pub fn log_position(&self) -> u64 {
+    /// Taken before a start, this tells where that process's lines begin.
+    pub(crate) fn log_len(&self) -> u64 {
         fs::metadata(self.log()).map_or(0, |log| log.len())
     }
 
-    pub fn log_since(&self, position: u64) -> String {
+    pub(crate) fn log_since(&self, position: u64) -> String {
         let mut bytes = Vec::new();
         // A log that cannot be read explains nothing, which is no reason to fail.
         let _ = File::open(self.log()).and_then(|mut log| {
@@ -154,21 +165,16 @@ impl Member {
     }
 
     /// Whether the process that began logging at this position has loaded its files.
-    pub fn has_booted(&self, position: u64) -> bool {
+    pub(crate) fn has_booted(&self, position: u64) -> bool {
         let log = self.log_since(position);
         READY.iter().any(|line| log.contains(line))
     }
 
-    /// Why the process that began logging at this position has ended, in its own words if it left
-    /// any.
-    pub fn last_words(&self, position: u64, status: ExitStatus) -> String {
+    /// The last line of the process that began logging at this position.
+    pub(crate) fn exit_message(&self, position: u64) -> Option<String> {
         let log = self.log_since(position);
-        let last =
-            log.lines().rfind(|line| !line.trim().is_empty()).filter(|_| status.code().is_some());
-        match last {
-            Some(line) => printable(line.split_once(" # ").map_or(line, |(_, warning)| warning)),
-            None => status.to_string(),
-        }
+        let line = log.lines().rfind(|line| !line.trim().is_empty())?;
+        Some(printable(line.split_once(" # ").map_or(line, |(_, warning)| warning)))
     }
 
     /// The working directory is the member's disk, so no path has to be quoted.
@@ -185,14 +191,14 @@ impl Member {
         }
         lines
     }
+}
 
-    fn start(&self, server: &Server, command: &mut Command) -> Result<Process, Error> {
-        self.address.check_vacant()?;
-        let open_log = || File::options().create(true).append(true).open(self.log());
-        let log = || open_log().map_err(Error::writing(&self.log()));
-        Process::spawn(command.current_dir(self.data()).stdout(log()?).stderr(log()?))
-            .map_err(|cause| Error::NoProgram(server.path().to_owned(), cause))
-    }
+/// Gives the time and the text of a line such as `71:M 05 Jan 2025 10:00:00.123 * Ready`.
+pub(crate) fn parse_log_line(line: &str) -> Option<(DateTime, &str)> {
+    let (time, rest) =
+        line.split_once(' ')?.1.split_at_checked("05 Jan 2025 10:00:00.123".len())?;
+    let text = rest.get(" * ".len()..).unwrap_or_default();
+    Some((DateTime::strptime("%d %b %Y %H:%M:%S%.f", time).ok()?, text))
 }
 
 pub(crate) fn is_safeguard(directive: &[u8]) -> bool {
