@@ -19,7 +19,7 @@ const MB: u64 = 1 << 20;
 pub struct Config {
     /// The configuration file named on the command line, which `CONFIG REWRITE` updates.
     pub file: Option<PathBuf>,
-    /// Present if the process is a Sentinel.
+    /// Only a Sentinel has this.
     pub sentinel: Option<Box<SentinelFile>>,
 
     pub port: u16,
@@ -44,7 +44,7 @@ pub struct Config {
     pub shutdown_timeout: Duration,
     pub shutdown_on_sigterm: ShutdownFlags,
     pub shutdown_on_sigint: ShutdownFlags,
-    /// In milliseconds.
+    /// This is in milliseconds.
     pub busy_reply_threshold: u64,
 
     pub dir: PathBuf,
@@ -134,11 +134,11 @@ pub struct Config {
     pub control_token: Option<String>,
     pub control_faults: bool,
 
-    /// What a `user default` line gave. If there are any, they count instead of `requirepass`.
+    /// A `user default` line gave these. If there are any, they count instead of `requirepass`.
     pub(crate) password_hashes: Vec<PasswordHash>,
     /// The inert directives that differ from their default, as `CONFIG GET` shows them.
     pub(crate) inert_values: BTreeMap<&'static str, Vec<u8>>,
-    pub(crate) history: History,
+    pub(crate) provenance: Provenance,
 }
 
 impl Config {
@@ -160,7 +160,7 @@ impl Config {
     /// The directives that were given but have no effect here, in alphabetical order.
     pub fn inert(&self) -> Vec<&str> {
         let is_inert = |name: &&str| table::find(name.as_bytes()).is_some_and(|d| d.is_inert());
-        let given = self.history.given.iter().copied().filter(is_inert);
+        let given = self.provenance.given.iter().copied().filter(is_inert);
         given
             .chain(self.left_out().map(|(name, _)| name))
             .collect::<BTreeSet<_>>()
@@ -174,7 +174,10 @@ impl Config {
             ("lossless", self.lossless),
             ("aof-replication-offsets", self.aof_replication_offsets),
             ("aof-checksums", self.aof_checksums),
-            ("aof-adopt-rdb", self.aof_adopt_rdb && self.history.given.contains("aof-adopt-rdb")),
+            (
+                "aof-adopt-rdb",
+                self.aof_adopt_rdb && self.provenance.given.contains("aof-adopt-rdb"),
+            ),
             ("replica-refuse-rollback", self.replica_refuse_rollback),
         ];
         all.into_iter().filter_map(|(name, is_on)| is_on.then_some(name))
@@ -301,14 +304,14 @@ impl Default for Config {
 
             password_hashes: Vec::new(),
             inert_values: BTreeMap::new(),
-            history: History::default(),
+            provenance: Provenance::default(),
         }
     }
 }
 
 /// How a configuration was arrived at.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct History {
+pub(crate) struct Provenance {
     /// The directives that were set, even to their default.
     pub(crate) given: BTreeSet<&'static str>,
     /// The directives that were not applied, and why that may change which writes survive.
@@ -318,7 +321,7 @@ pub(crate) struct History {
 }
 
 /// Two configurations with the same settings are equal, however they were arrived at.
-impl PartialEq for History {
+impl PartialEq for Provenance {
     fn eq(&self, _: &Self) -> bool {
         true
     }
@@ -339,7 +342,7 @@ pub enum LogLevel {
 pub enum Access {
     No,
     Yes,
-    /// Only clients on the same machine.
+    /// Only clients on the same machine may.
     Local,
 }
 

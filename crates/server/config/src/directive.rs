@@ -17,7 +17,7 @@ pub(crate) struct Directive {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Change {
     Allowed,
-    /// Only as far as `enable-protected-configs` permits.
+    /// It may, as far as `enable-protected-configs` permits.
     Protected,
     Never,
 }
@@ -26,7 +26,7 @@ pub(crate) enum Change {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Shown {
     Always,
-    /// Only when asked for by its full name.
+    /// It is shown only when asked for by its full name.
     ByName,
     Never,
 }
@@ -132,7 +132,7 @@ impl Directive {
                 config.inert_values.insert(self.name, value);
             }
         }
-        config.history.given.insert(self.name);
+        config.provenance.given.insert(self.name);
         Ok(())
     }
 }

@@ -8,7 +8,7 @@ use crate::table;
 
 /// Lines are cut to this many characters in messages.
 const MAX_SHOWN_LEN: usize = 120;
-const MOST_TYPOS: usize = 2;
+const MAX_TYPOS: usize = 2;
 
 /// A configuration that cannot be used. The message holds no password and no control character.
 #[derive(Debug)]
@@ -38,7 +38,7 @@ impl Problem {
     /// Directives of other releases resemble those of 7.2 too, but not this closely.
     pub(crate) fn is_misspelling(&self) -> bool {
         matches!(self, Self::Unknown { name, nearest: Some(meant) }
-            if strsim::damerau_levenshtein(&name.to_ascii_lowercase(), meant) <= MOST_TYPOS)
+            if strsim::damerau_levenshtein(&name.to_ascii_lowercase(), meant) <= MAX_TYPOS)
     }
 
     pub(crate) fn refused(reason: impl Into<Refusal>) -> Self {

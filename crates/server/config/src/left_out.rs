@@ -31,11 +31,11 @@ impl Config {
     /// The directives of a file that were not applied, in alphabetical order. One that can change
     /// which writes survive comes with the reason.
     pub fn left_out(&self) -> impl Iterator<Item = (&str, Option<&'static str>)> {
-        self.history.left_out.iter().map(|(name, risk)| (name.as_str(), *risk))
+        self.provenance.left_out.iter().map(|(name, risk)| (name.as_str(), *risk))
     }
 
     pub(crate) fn leave_out(&mut self, name: String, risk: Option<&'static str>) {
-        let known = self.history.left_out.entry(name).or_default();
+        let known = self.provenance.left_out.entry(name).or_default();
         *known = known.or(risk);
     }
 

@@ -64,14 +64,14 @@ impl Config {
         };
         let value = table::without_cluster_options(directive.name, value);
         let is_save = directive.name == "save";
-        let adds_up = is_save && self.history.save_lines_add_up && !value.is_empty();
+        let adds_up = is_save && self.provenance.save_lines_add_up && !value.is_empty();
         let value = if adds_up && !self.save.is_empty() {
             [directive.get(self), value].join(&b' ')
         } else {
             value
         };
         directive.set(self, &value).map_err(Problem::Refused)?;
-        self.history.save_lines_add_up |= is_save;
+        self.provenance.save_lines_add_up |= is_save;
         Ok(())
     }
 
@@ -82,7 +82,7 @@ impl Config {
             name if RETIRED.contains(&name) => return Ok(()),
             "user" => {
                 self.password_hashes = default_user::parse(arguments).map_err(Problem::refused)?;
-                self.history.given.insert("user");
+                self.provenance.given.insert("user");
                 return Ok(());
             }
             "rename-command" => "renaming is not supported, so the command would stay open to all",
@@ -164,7 +164,7 @@ impl<'a, R: FnMut(&Path) -> io::Result<Vec<u8>>> Loader<'a, R> {
         let text = self.fetch(&path).map_err(&locate)?;
         self.load(&text, &path)?;
         // As in Redis, a `save` line overrides an included file's save points.
-        self.config.history.save_lines_add_up = false;
+        self.config.provenance.save_lines_add_up = false;
         Ok(())
     }
 

@@ -1,4 +1,4 @@
-//! `lossless`: its members, what it implies, and what it cannot live with.
+//! `lossless`: its members, what it implies, and what conflicts with it.
 
 use std::fmt;
 
@@ -8,8 +8,8 @@ use crate::{Config, EvictionPolicy, Fsync, table};
 
 /// With fewer, no member could fail.
 pub const FEWEST_MEMBERS: usize = 3;
-const MOST_MEMBERS: usize = 32;
-const LONGEST_HOST: usize = 255;
+const MAX_MEMBERS: usize = 32;
+const MAX_HOST_LEN: usize = 255;
 
 /// A member's address, which is also its name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,7 +22,7 @@ impl Member {
         let host = host.strip_prefix('[').and_then(|it| it.strip_suffix(']')).unwrap_or(host);
         let is_host = |c: char| c.is_ascii_alphanumeric() || ".-_:".contains(c);
         let port = port.parse().ok().filter(|port| *port != 0)?;
-        ((1..=LONGEST_HOST).contains(&host.len()) && host.chars().all(is_host))
+        ((1..=MAX_HOST_LEN).contains(&host.len()) && host.chars().all(is_host))
             .then(|| Self(Endpoint { host: host.to_ascii_lowercase(), port }))
     }
 }
@@ -36,15 +36,15 @@ impl fmt::Display for Member {
     }
 }
 
-/// Sorted, so that two lists of the same members are equal.
+/// The members are sorted, so that two lists of the same members are equal.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Membership(Vec<Member>);
 
 impl Membership {
     /// Reads members with spaces between them.
     pub fn parse(text: &str) -> Result<Self, String> {
-        if text.split_whitespace().nth(MOST_MEMBERS).is_some() {
-            return Err(format!("there may be {MOST_MEMBERS} members at most"));
+        if text.split_whitespace().nth(MAX_MEMBERS).is_some() {
+            return Err(format!("there may be {MAX_MEMBERS} members at most"));
         }
         let member = |word: &str| {
             Member::parse(word).ok_or_else(|| format!("'{}' is not host:port", word.escape_debug()))
@@ -102,7 +102,7 @@ impl Config {
         }
     }
 
-    /// The directive that `lossless` cannot live with, and why. The membership is not looked at.
+    /// Gives a directive that conflicts with `lossless`, and why. It does not check the membership.
     pub fn lossless_conflict(&self) -> Option<(&'static str, &'static str)> {
         if self.lossless && !self.appendonly {
             Some(("appendonly", "lossless needs appendonly yes, since it promises an fsync"))

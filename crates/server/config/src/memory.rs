@@ -65,16 +65,16 @@ pub enum ClientMemoryLimit {
 
 impl ClientMemoryLimit {
     /// As in Redis, a limit is at least this, so that someone can still connect to raise it.
-    const LEAST: u64 = 128 << 10;
+    const MIN_BYTES: u64 = 128 << 10;
 
-    /// `None` if there is no limit.
+    /// Gives `None` if there is no limit.
     #[inline]
     pub fn bytes(self, maxmemory: u64) -> Option<u64> {
         let bytes = match self {
             Self::Bytes(bytes) => bytes,
             Self::PercentOfMaxmemory(percent) => maxmemory.saturating_mul(percent) / 100,
         };
-        (bytes > 0).then_some(bytes.max(Self::LEAST))
+        (bytes > 0).then_some(bytes.max(Self::MIN_BYTES))
     }
 }
 

@@ -27,13 +27,13 @@ pub fn is_secret_setting(name: &[u8]) -> bool {
     is_among(name, &SECRET_SETTINGS)
 }
 
-/// For text of any form, which is then better not repeated.
+/// Takes text of any form. If it may hold a password, it should not be repeated.
 pub fn may_hold_password(text: &str) -> bool {
     let mut words = text.split(|c: char| !c.is_ascii_alphabetic() && c != '-').map(str::as_bytes);
     words.any(|word| is_secret_setting(word) || is_among(word, &["auth"]))
 }
 
-/// The words of a command, with user names and passwords struck out.
+/// The words of a command, with user names and passwords redacted.
 pub fn without_secrets<'a>(words: &[&'a [u8]]) -> Vec<&'a [u8]> {
     let is = |position: Option<usize>, names: &[&str]| {
         position.and_then(|it| words.get(it)).is_some_and(|word| is_among(word, names))

@@ -50,7 +50,7 @@ impl Config {
 
     /// It is needed for hashes, and to override one that an included file may hold.
     fn user_line(&self, has_includes: bool) -> Option<Vec<u8>> {
-        let may_be_included = has_includes && self.history.given.contains("user");
+        let may_be_included = has_includes && self.provenance.given.contains("user");
         let is_needed = may_be_included || !self.password_hashes.is_empty();
         // A line with `nopass` leaves `requirepass` in force here, but not in Redis.
         is_needed.then(|| default_user::line(&self.hashes_in_force()))
@@ -71,7 +71,7 @@ impl Config {
             let is_turned_off = value.is_empty() && !directive.is_inert();
             value != directive.get(&defaults)
                 || (was_in_file && !is_turned_off)
-                || (has_includes && self.history.given.contains(directive.name))
+                || (has_includes && self.provenance.given.contains(directive.name))
         };
         let lines = |directive: &Directive| {
             let values = directive.lines(self);

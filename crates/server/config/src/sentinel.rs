@@ -61,17 +61,17 @@ pub struct SentinelFile {
     pub id: Option<SentinelId>,
     pub current_epoch: Epoch,
     pub options: SentinelOptions,
-    /// By the master's name.
+    /// The key is the master's name.
     pub groups: BTreeMap<String, GroupRecord>,
 }
 
 /// What is known of one master, its replicas and its other Sentinels.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct GroupRecord {
-    /// Missing only while the file is being read, since its lines may come in any order.
+    /// This is missing only while the file is being read, since its lines may come in any order.
     pub master: Option<Endpoint>,
     pub options: GroupOptions,
-    /// Of the failover that made it master.
+    /// The failover of this epoch chose the master.
     pub config_epoch: Epoch,
     /// The last epoch in which this Sentinel voted.
     pub leader_epoch: Epoch,
@@ -102,7 +102,7 @@ pub struct GroupOptions {
     pub reboot_down_after: Duration,
     pub auth_user: Option<Vec<u8>>,
     pub auth_pass: Option<Vec<u8>>,
-    /// By the usual name, in upper case.
+    /// The key is the usual name, in upper case.
     pub renamed_commands: BTreeMap<Vec<u8>, Vec<u8>>,
 }
 

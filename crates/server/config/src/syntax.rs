@@ -8,7 +8,7 @@ pub(crate) type Refusal = String;
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Syntax {
     YesNo,
-    /// Between the two bounds, inclusive.
+    /// An integer between the two bounds, inclusive.
     Integer(i64, i64),
     /// A non-negative integer that is moved between the two bounds instead of being refused.
     Clamped(i64, i64),

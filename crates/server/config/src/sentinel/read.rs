@@ -30,7 +30,7 @@ impl SentinelFile {
         Ok(())
     }
 
-    /// The checks that must wait for the last line.
+    /// Makes the checks that must wait for the last line.
     pub(crate) fn check(&self) -> Result<(), String> {
         for (name, group) in &self.groups {
             let Some(master) = &group.master else {

@@ -96,7 +96,7 @@ const HARMLESS: &[&str] = &[
     "vset-force-single-threaded-execution",
 ];
 
-/// `None` unless `name`, which is in lower case, is such a directive.
+/// Gives `None` unless `name`, which is in lower case, is such a directive.
 pub(crate) fn ignoring(name: &str, value: &[u8]) -> Option<Ignoring> {
     match CONSEQUENTIAL.iter().find(|(known, ..)| *known == name) {
         Some((_, usual, _)) if value.eq_ignore_ascii_case(usual.as_bytes()) => {
