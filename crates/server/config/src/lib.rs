@@ -29,8 +29,7 @@ mod tests;
 
 pub use command::SetError;
 pub use config::{
-    Access, BufferLimit, BufferLimits, Config, DisklessLoad, Fsync, LogLevel, PropagationErrors,
-    SavePoint,
+    Access, BufferLimit, BufferLimits, DisklessLoad, Fsync, LogLevel, PropagationErrors, SavePoint,
 };
 pub use error::Error;
 pub use keepalive::Keepalive;
@@ -43,3 +42,4 @@ pub use sentinel::{
     plain_word,
 };
 pub use syntax::parse_memory;
+pub use table::Config;

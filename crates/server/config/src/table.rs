@@ -4,6 +4,7 @@ mod honoured;
 mod inert;
 mod other_releases;
 
+pub use self::honoured::Config;
 pub(crate) use self::other_releases::{Ignoring, ignoring, without_cluster_options};
 use crate::directive::Directive;
 use crate::syntax::Syntax;
