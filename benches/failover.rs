@@ -4,14 +4,10 @@
 
 #![expect(clippy::disallowed_methods, reason = "it measures real time")]
 
-#[expect(dead_code, unused_imports, reason = "the tests use the rest")]
-#[path = "../tests/support/mod.rs"]
-mod support;
-
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use support::{Pace, Program, Server, Watched, ok};
+use lastwrite_testkit::servers::{Pace, Program, Server, Watched, ok};
 
 /// Sentinels start their elections at random times, so a median takes many rounds.
 const ROUNDS: usize = 15;

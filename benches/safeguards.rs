@@ -4,17 +4,12 @@
 
 #![expect(clippy::disallowed_methods, reason = "it measures real time")]
 
-#[expect(dead_code, unused_imports, reason = "the tests use the rest")]
-#[path = "../tests/support/mod.rs"]
-mod support;
-
 use std::thread;
 use std::time::{Duration, Instant};
 
 use lastwrite_resp::Frame;
-
-use support::Program::{Lastwrite, Redis};
-use support::{Client, Members, Server, ok};
+use lastwrite_testkit::servers::Program::{Lastwrite, Redis};
+use lastwrite_testkit::servers::{Client, Members, Server, ok};
 
 const ROUNDS: usize = 7;
 const CLIENTS: u64 = 50;

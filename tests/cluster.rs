@@ -9,8 +9,9 @@ mod succession;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, Stdio};
 
+use lastwrite_testkit::servers::{bulk, wait_until};
+
 use self::rig::Rig;
-use crate::support::{bulk, wait_until};
 
 #[test]
 fn sentinels_replace_a_killed_master_and_down_leaves_no_process() {
@@ -21,7 +22,7 @@ mod interop {
     #[test]
     #[ignore = "needs Redis"]
     fn a_cluster_of_redis_does_the_same() {
-        let redis = crate::support::redis_tool("redis-server");
+        let redis = lastwrite_testkit::servers::redis_tool("redis-server");
         super::fail_over(&["--server-bin", redis.get_program().to_str().unwrap()]);
     }
 }

@@ -8,7 +8,7 @@
 macro_rules! both_ways {
     ($($test:ident),* $(,)?) => {$(
         mod $test {
-            use crate::support::Program::{Lastwrite, Redis};
+            use lastwrite_testkit::servers::Program::{Lastwrite, Redis};
 
             #[test]
             #[ignore = "needs Redis"]

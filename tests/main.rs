@@ -9,6 +9,5 @@ mod quirks;
 mod scenarios;
 mod server;
 mod stored;
-mod support;
 mod transcripts;
 mod verdicts;

@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use lastwrite::Scenario;
 use lastwrite_resp::Frame;
+use lastwrite_testkit::servers::{Program, Server};
 use rayon::prelude::*;
-
-use crate::support::{Program, Server};
 
 const LIMIT: &str = "4mb";
 const BATCHES: u32 = 130;

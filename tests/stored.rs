@@ -7,10 +7,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use lastwrite_resp::{Frame, split_args};
+use lastwrite_testkit::servers::Program::Lastwrite;
+use lastwrite_testkit::servers::{Folder, Parts, Server, bulk, files_in};
 use serde_json::{Value, json};
-
-use crate::support::Program::Lastwrite;
-use crate::support::{Folder, Parts, Server, bulk, files_in};
 
 const MEMBER: &str =
     "--appendonly yes --lossless yes --lossless-self a:1 --lossless-members a:1 b:1 c:1";

@@ -14,8 +14,7 @@
 use std::collections::BTreeMap;
 
 use lastwrite_resp::{Frame, glob_matches};
-
-use crate::support::{Client, Program, Server, wait_until};
+use lastwrite_testkit::servers::{Client, Program, Server, wait_until};
 
 macro_rules! transcripts {
     ($($name:ident),*) => {

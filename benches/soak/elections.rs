@@ -5,8 +5,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-
-use crate::support::{Folder, GROUP, Load, Members, ok, wait_until};
+use lastwrite_testkit::servers::{Folder, GROUP, Load, Members, ok, wait_until};
 
 /// Checking the writes takes longer as they pile up, so now and then they start afresh.
 const ROUNDS_PER_DATASET: u64 = 10;

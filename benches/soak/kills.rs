@@ -5,9 +5,8 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use fastrand::Rng;
-
-use crate::support::Program::Lastwrite;
-use crate::support::{Folder, Load, Server, wait_until};
+use lastwrite_testkit::servers::Program::Lastwrite;
+use lastwrite_testkit::servers::{Folder, Load, Server, ok, wait_until};
 
 const NODES: usize = 3;
 /// Enough for a snapshot to take some tens of milliseconds.
@@ -95,7 +94,7 @@ impl Deployment<'_> {
 
     fn attach(&self, replica: &Server) {
         let command = format!("REPLICAOF 127.0.0.1 {}", self.nodes[0].port);
-        wait_until("it has loaded", || replica.client().call(&command) == crate::support::ok());
+        wait_until("it has loaded", || replica.client().call(&command) == ok());
     }
 
     fn refill(&self) {

@@ -10,9 +10,6 @@
 mod elections;
 mod kills;
 mod steady;
-#[expect(dead_code, unused_imports, reason = "the tests use the rest")]
-#[path = "../../tests/support/mod.rs"]
-mod support;
 
 const PARTS: [&str; 4] = ["always", "no", "lossless", "steady"];
 

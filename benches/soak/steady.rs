@@ -6,8 +6,7 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use lastwrite_resp::Frame;
-
-use crate::support::{Program, Server};
+use lastwrite_testkit::servers::{Program, Server};
 
 const KEYS: u32 = 5000;
 const COLLECTIONS: u32 = 20;

@@ -6,9 +6,9 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use lastwrite_resp::Frame;
+use lastwrite_testkit::servers::{Folder, Program, Server, files_in};
 
 use crate::meter::{memory, settle, timed, warm_free_memory};
-use crate::support::{Folder, Program, Server, files_in};
 use crate::table::{Figure, Target};
 use crate::traffic::{Chore, Flood, fill, request};
 

@@ -8,9 +8,6 @@ mod dataset;
 mod meter;
 mod requests;
 mod shapes;
-#[expect(dead_code, unused_imports, reason = "the tests use the rest")]
-#[path = "../../tests/support/mod.rs"]
-mod support;
 mod table;
 mod traffic;
 
@@ -18,7 +15,8 @@ use std::env;
 use std::path::Path;
 use std::process::Command;
 
-use support::Program;
+use lastwrite_testkit::servers::Program;
+
 use table::{Column, Figure};
 
 type Group = fn(Program) -> Vec<Figure>;

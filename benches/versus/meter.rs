@@ -4,7 +4,7 @@ use std::fs;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use crate::support::Server;
+use lastwrite_testkit::servers::Server;
 
 const TICKS_PER_SECOND: f64 = 100.0;
 const WARM_MEMORY: usize = 2 << 30;

@@ -1,7 +1,8 @@
 //! Small values, from `redis-benchmark`.
 
+use lastwrite_testkit::servers::{Program, Server};
+
 use crate::meter::{processor_seconds, settle};
-use crate::support::{Program, Server};
 use crate::table::{Figure, Target};
 use crate::traffic::Chore;
 

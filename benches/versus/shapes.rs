@@ -1,8 +1,9 @@
 //! Other shapes of data: many small collections, one huge hash, and ten times the keys.
 
+use lastwrite_testkit::servers::{Program, Server};
+
 use crate::dataset::boot;
 use crate::meter::{memory, processor_seconds, settle};
-use crate::support::{Program, Server};
 use crate::table::{Figure, Target};
 use crate::traffic::{Chore, fill, request};
 

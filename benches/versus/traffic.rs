@@ -5,9 +5,9 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use lastwrite_resp::{Frame, encode_command};
+use lastwrite_testkit::servers::Server;
 
 use crate::meter::{seconds, timed};
-use crate::support::Server;
 
 /// No background work that is measured here takes nearly this long.
 const PATIENCE: Duration = Duration::from_secs(120);

@@ -1,16 +1,12 @@
 //! All that a master sends to a replica: the answers to its handshake, a snapshot and a stream.
 
-#[path = "../../crates/server/runtime/tests/node/machine.rs"]
-#[expect(dead_code, reason = "the runtime's tests use the rest")]
-mod machine;
-
 use std::net::Ipv4Addr;
 
 use lastwrite_config::Config;
 use lastwrite_runtime::{Boot, serve};
+use lastwrite_testkit::machine::{Files, Memory};
 use tokio::io::AsyncWriteExt;
 
-use self::machine::{Files, Memory};
 use crate::data::{as_rdb, empty, load};
 use crate::samples::{encoded, logs, may_ask_for_gigabytes};
 

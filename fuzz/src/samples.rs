@@ -1,13 +1,8 @@
 //! Sound commands, from which the seeds are made.
 
-#[path = "../../tests/interop/differential/grammar.rs"]
-#[expect(dead_code, reason = "the differential test uses the rest")]
-mod grammar;
-
 use lastwrite_commands::{Handler, lookup};
 use lastwrite_resp::{OwnedArgs, encode_command, split_args};
-
-use self::grammar::Grammar;
+use lastwrite_testkit::grammar::Grammar;
 
 /// Lines of commands, as an AOF holds them.
 pub(crate) fn encoded(lines: &str) -> Vec<u8> {

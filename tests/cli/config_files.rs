@@ -1,10 +1,10 @@
 //! Configuration files as Redis and Valkey rewrite them, in the server, the Sentinel and scenarios.
 
 use lastwrite_resp::Frame;
+use lastwrite_testkit::servers::Program::Lastwrite;
+use lastwrite_testkit::servers::{Server, ok};
 
 use super::*;
-use crate::support::Program::Lastwrite;
-use crate::support::{Server, ok};
 
 /// Its password is `demo`.
 const ONLY_A_HASH: &str = "user default on sanitize-payload \

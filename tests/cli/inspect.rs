@@ -1,10 +1,10 @@
 //! `inspect`, on files that a server wrote.
 
+use lastwrite_testkit::servers::Program::Lastwrite;
+use lastwrite_testkit::servers::{Folder, Server, bulk};
 use serde_json::json;
 
 use super::*;
-use crate::support::Program::Lastwrite;
-use crate::support::{Folder, Server, bulk};
 
 const WITH_AOF: &str = "--appendonly yes --save 3600 1";
 const INCR: &[u8] = b"*2\r\n$4\r\nINCR\r\n$1\r\nn\r\n";

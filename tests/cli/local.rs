@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
+use lastwrite_testkit::servers::wait_until;
 use serde_json::json;
 
 use super::*;
-use crate::support::wait_until;
 
 /// Two writes reach the replica, and two more only the master. Each is far from any step.
 const BEHIND: &str = r#"format = 1

@@ -1,7 +1,8 @@
 //! A scenario from someone else, and a terminal of any kind.
 
+use lastwrite_testkit::servers::files_in;
+
 use super::*;
-use crate::support::files_in;
 
 #[test]
 fn a_simulated_run_writes_only_the_outputs_asked_for() {

@@ -1,9 +1,9 @@
 //! `sweep`, its shards and its resumption.
 
+use lastwrite_testkit::servers::wait_until;
 use serde_json::json;
 
 use super::*;
-use crate::support::wait_until;
 
 const SWEEP: [&str; 8] = [
     "sweep",

@@ -4,9 +4,9 @@ use std::fs;
 use std::net::TcpListener;
 
 use lastwrite_local::Address;
+use lastwrite_testkit::servers::bulk;
 
 use super::rig::Rig;
-use crate::support::bulk;
 
 const SMALL: [&str; 4] = ["--replicas", "1", "--sentinels", "0"];
 

@@ -1,10 +1,10 @@
 //! Acting on members by name.
 
 use lastwrite_resp::Frame;
+use lastwrite_testkit::servers::{bulk, wait_until};
 use serde_json::json;
 
 use super::rig::Rig;
-use crate::support::{bulk, wait_until};
 
 #[test]
 fn a_cut_or_a_pause_holds_a_replica_back_until_it_ends() {

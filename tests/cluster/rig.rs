@@ -7,10 +7,9 @@ use std::process::{Command, Output, Stdio};
 use std::sync::atomic::{AtomicU16, Ordering};
 
 use lastwrite_resp::Frame;
+use lastwrite_testkit::servers::Client;
 use serde_json::Value;
 use tempfile::TempDir;
-
-use crate::support::Client;
 
 pub(super) struct Rig {
     parent: TempDir,

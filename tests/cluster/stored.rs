@@ -3,8 +3,9 @@
 
 use std::path::Path;
 
+use lastwrite_testkit::servers::bulk;
+
 use super::rig::Rig;
-use crate::support::bulk;
 
 #[test]
 fn a_cluster_of_the_first_release_starts_with_its_data_and_its_roles() {

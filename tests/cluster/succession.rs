@@ -1,7 +1,8 @@
 //! A cluster whose master is dead, or whose next master dies.
 
+use lastwrite_testkit::servers::{bulk, wait_until};
+
 use super::rig::Rig;
-use crate::support::{bulk, wait_until};
 
 fn keeps_what_only_the_replicas_had(options: &[&str]) {
     let rig = Rig::new();
@@ -30,7 +31,7 @@ mod interop {
     #[test]
     #[ignore = "needs Redis"]
     fn down_chooses_a_master_for_redis_too() {
-        let redis = crate::support::redis_tool("redis-server");
+        let redis = lastwrite_testkit::servers::redis_tool("redis-server");
         let options = ["--server-bin", redis.get_program().to_str().unwrap()];
         super::keeps_what_only_the_replicas_had(&options);
     }

@@ -2,9 +2,8 @@
 
 use std::process::Command;
 
+use lastwrite_testkit::servers::redis_tool;
 use serde_json::{Value, json};
-
-use crate::support::redis_tool;
 
 fn lastwrite(arguments: &[&str]) -> Value {
     let mut command = Command::new(env!("CARGO_BIN_EXE_lastwrite"));

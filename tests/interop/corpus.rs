@@ -4,10 +4,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use lastwrite_resp::Frame;
+use lastwrite_testkit::servers::Program::{Lastwrite, Redis};
+use lastwrite_testkit::servers::{Folder, Parts, Program, Server, files_in};
 
 use super::types::groups;
-use crate::support::Program::{Lastwrite, Redis};
-use crate::support::{Folder, Parts, Program, Server, files_in};
 
 /// The digest, and for each key what the digest leaves out. `None` if the file is refused.
 fn load(program: Program, file: &Path) -> Option<(Frame, Vec<Frame>)> {

@@ -4,7 +4,6 @@
 //! `DIFFERENTIAL_TOPICS` (such as `lists,sort`) the templates in use. A run is made of rounds that
 //! each start with no keys, and a round that fails is saved as input for `redis-cli`.
 
-mod grammar;
 mod leeway;
 mod side;
 
@@ -15,10 +14,10 @@ use std::path::Path;
 use fastrand::Rng;
 use lastwrite_commands::{Flags, Handler, all, resolve};
 use lastwrite_resp::{Frame, OwnedArgs};
+use lastwrite_testkit::grammar::Grammar;
+use lastwrite_testkit::servers::Program::{self, Lastwrite, Redis};
+use lastwrite_testkit::servers::{Server, wait_until};
 
-use crate::support::Program::{self, Lastwrite, Redis};
-use crate::support::{Server, wait_until};
-use grammar::Grammar;
 use side::{Listener, Side, contents};
 
 const DEFAULT_COMMANDS: u64 = 12_000;

@@ -1,9 +1,9 @@
 //! `FAILOVER` from each program to the other.
 
 use lastwrite_resp::Frame;
+use lastwrite_testkit::servers::{Load, Program, Server, wait_until};
 
 use super::replication::{assert_converges, following};
-use crate::support::{Load, Program, Server, wait_until};
 
 both_ways!(the_roles_are_swapped_and_no_write_is_lost, force_gives_up_what_the_replica_lacks);
 

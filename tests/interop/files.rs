@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::{Folder, Load, Parts, Program, Server, ok};
+use lastwrite_testkit::servers::{Folder, Load, Parts, Program, Server, ok};
 
 both_ways!(
     an_rdb_loads,

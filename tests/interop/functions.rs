@@ -1,9 +1,8 @@
 //! Function libraries pass through Lastwrite, and run again in Redis.
 
 use lastwrite_resp::Frame;
-
-use crate::support::Program::{Lastwrite, Redis};
-use crate::support::{Server, bulk, ok, wait_until};
+use lastwrite_testkit::servers::Program::{Lastwrite, Redis};
+use lastwrite_testkit::servers::{Server, bulk, ok, wait_until};
 
 /// Loads a library whose one function has the same name, and returns it.
 fn load_library(server: &Server, name: &str) -> Frame {

@@ -2,8 +2,8 @@
 
 use std::process::Command;
 
-use crate::support::Program::Lastwrite;
-use crate::support::Server;
+use lastwrite_testkit::servers::Program::Lastwrite;
+use lastwrite_testkit::servers::Server;
 
 const TOKEN: [&str; 2] = ["-H", "authorization: Bearer hunter2"];
 

@@ -1,8 +1,7 @@
 //! Each program as the other's master.
 
 use lastwrite_resp::Frame::{Array, Integer};
-
-use crate::support::{Load, Program, Proxy, Server, bulk, wait_until};
+use lastwrite_testkit::servers::{Load, Program, Proxy, Server, bulk, wait_until};
 
 both_ways!(
     a_full_resync_from_disk_misses_no_write,

@@ -1,8 +1,9 @@
 //! Redis beside a node whose safeguards are on.
 
+use lastwrite_testkit::servers::Program::{Lastwrite, Redis};
+use lastwrite_testkit::servers::{Load, Server, redis_tool};
+
 use crate::server::safeguards::check_refusal_of_a_rollback;
-use crate::support::Program::{Lastwrite, Redis};
-use crate::support::{Load, Server, redis_tool};
 
 const SAFEGUARDS: &str =
     "--appendonly yes --aof-replication-offsets yes --aof-checksums yes --aof-adopt-rdb yes";

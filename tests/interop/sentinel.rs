@@ -2,8 +2,8 @@
 
 use std::process::Command;
 
-use crate::support::Program::{self, Lastwrite, Redis};
-use crate::support::{GROUP, Pace, Server, Watched};
+use lastwrite_testkit::servers::Program::{self, Lastwrite, Redis};
+use lastwrite_testkit::servers::{GROUP, Pace, Server, Watched};
 
 both_ways!(sentinels_fail_over_nodes, a_sentinel_boots_from_the_file_of_the_other);
 

@@ -5,10 +5,10 @@ use std::path::Path;
 use std::process::Command;
 
 use lastwrite_resp::Frame;
+use lastwrite_testkit::servers::Program::{Lastwrite, Redis};
+use lastwrite_testkit::servers::{Folder, Load, Server, bulk, redis_tool};
 
 use super::types::fill;
-use crate::support::Program::{Lastwrite, Redis};
-use crate::support::{Folder, Load, Server, bulk, redis_tool};
 
 /// What a tool printed. It must succeed.
 #[track_caller]

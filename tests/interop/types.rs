@@ -1,9 +1,9 @@
 //! Every type of value that Redis has, in files and through replication.
 
 use lastwrite_resp::Frame;
+use lastwrite_testkit::servers::{Client, Parts, Program, Server, bulk, ok};
 
 use super::replication::{assert_converges, following};
-use crate::support::{Client, Parts, Program, Server, bulk, ok};
 
 both_ways!(
     every_type_replicates,

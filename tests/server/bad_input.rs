@@ -3,9 +3,8 @@
 use std::{fs, io};
 
 use lastwrite_resp::Frame;
-
-use crate::support::Program::Lastwrite;
-use crate::support::{Folder, Server, bulk};
+use lastwrite_testkit::servers::Program::Lastwrite;
+use lastwrite_testkit::servers::{Folder, Server, bulk};
 
 const WITH_AOF: &str = "--appendonly yes --save 3600 1";
 /// A transaction that stops inside its `EXEC`.

@@ -6,8 +6,8 @@ mod guards;
 mod power;
 mod watching;
 
-use crate::support::Program::Lastwrite;
-use crate::support::{Control, Folder, Server};
+use lastwrite_testkit::servers::Program::Lastwrite;
+use lastwrite_testkit::servers::{Control, Folder, Server};
 
 /// A server that takes faults.
 #[track_caller]

@@ -4,8 +4,8 @@ mod directives;
 mod scripts;
 mod signals;
 
-use crate::support::Program::Lastwrite;
-use crate::support::{Load, Server, wait_until};
+use lastwrite_testkit::servers::Program::Lastwrite;
+use lastwrite_testkit::servers::{Load, Server, wait_until};
 
 /// Kills a server under load several times, each when `before_kill` returns.
 fn survives_kills(flags: &str, before_kill: impl Fn(&Server, usize)) {

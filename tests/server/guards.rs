@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use crate::support::Program::Lastwrite;
-use crate::support::{Folder, Server, bulk, ok, wait_until};
+use lastwrite_testkit::servers::Program::Lastwrite;
+use lastwrite_testkit::servers::{Folder, Server, bulk, ok, wait_until};
 
 #[test]
 fn a_second_server_does_not_start_on_the_same_files() {
@@ -15,7 +15,7 @@ fn a_second_server_does_not_start_on_the_same_files() {
         first.rewrite_aof();
         wait_until("the rewrite has tidied up", || {
             let is_old = |name: &str| name.contains("temp-") || name.contains(".1.incr");
-            let files = crate::support::files_in(first.folder.path());
+            let files = lastwrite_testkit::servers::files_in(first.folder.path());
             !files.iter().any(|path| is_old(&path.to_string_lossy()))
                 && !first.folder.file(".manifest").1.windows(6).any(|it| it == b"type h")
         });

@@ -4,8 +4,7 @@ use std::fs;
 use std::io::ErrorKind;
 
 use lastwrite_resp::{Frame, encode_command};
-
-use crate::support::{Client, Folder, Program, Server, bulk, ok, wait_until};
+use lastwrite_testkit::servers::{Client, Folder, Program, Server, bulk, ok, wait_until};
 
 const MB: usize = 1 << 20;
 /// Of address space, most of which the allocator only reserves.

@@ -3,9 +3,8 @@
 use std::fs;
 
 use lastwrite_resp::Frame;
-
-use crate::support::Program::{self, Lastwrite};
-use crate::support::{Folder, Load, Members, Server, bulk, ok, wait_until};
+use lastwrite_testkit::servers::Program::{self, Lastwrite};
+use lastwrite_testkit::servers::{Folder, Load, Members, Server, bulk, ok, wait_until};
 
 #[test]
 fn sentinels_replace_a_leader_that_is_killed_under_load() {

@@ -1,6 +1,6 @@
 //! Filters and time series take every path that data takes.
 
-use crate::support::{Program::Lastwrite, Server, wait_until};
+use lastwrite_testkit::servers::{Program::Lastwrite, Server, wait_until};
 
 fn write(server: &Server, items: std::ops::Range<u32>) {
     let mut client = server.client();

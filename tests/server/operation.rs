@@ -3,8 +3,7 @@
 use std::fs;
 
 use lastwrite_resp::Frame;
-
-use crate::support::{Folder, Program, Server, bulk, wait_until};
+use lastwrite_testkit::servers::{Folder, Program, Server, bulk, wait_until};
 
 #[test]
 fn a_rewritten_configuration_keeps_its_comments_and_holds_after_a_restart() {

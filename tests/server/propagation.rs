@@ -5,9 +5,8 @@ use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::time::Duration;
 
 use lastwrite_resp::Frame;
-
-use crate::support::Program::Lastwrite;
-use crate::support::{Server, bulk, wait_until};
+use lastwrite_testkit::servers::Program::Lastwrite;
+use lastwrite_testkit::servers::{Server, bulk, wait_until};
 
 fn pair(replica_flags: &str) -> (Server, Server) {
     let master = Server::start(Lastwrite, "");

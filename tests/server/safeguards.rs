@@ -1,9 +1,8 @@
 //! The safeguards that Redis lacks, on real processes.
 
 use lastwrite_resp::Frame;
-
-use crate::support::Program::{self, Lastwrite};
-use crate::support::{Load, Server, bulk, wait_until};
+use lastwrite_testkit::servers::Program::{self, Lastwrite};
+use lastwrite_testkit::servers::{Load, Server, bulk, wait_until};
 
 fn follow(master: &Server) -> String {
     format!("--replicaof 127.0.0.1 {}", master.port)

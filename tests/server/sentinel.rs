@@ -3,9 +3,8 @@
 use std::fs;
 
 use lastwrite_resp::Frame;
-
-use crate::support::Program::Lastwrite;
-use crate::support::{Folder, Pace, Parts, Server, Watched, bulk};
+use lastwrite_testkit::servers::Program::Lastwrite;
+use lastwrite_testkit::servers::{Folder, Pace, Parts, Server, Watched, bulk};
 
 #[test]
 fn sentinels_with_passwords_replace_a_dead_master() {

@@ -5,11 +5,10 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use lastwrite_resp::Frame;
+use lastwrite_testkit::servers::Program::Lastwrite;
+use lastwrite_testkit::servers::{Client, Folder, Load, Server, bulk, ok, wait_until};
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
 use rustix::thread::{CapabilitySet, remove_capability_from_bounding_set};
-
-use crate::support::Program::Lastwrite;
-use crate::support::{Client, Folder, Load, Server, bulk, ok, wait_until};
 
 const ROOM: u64 = 256 * 1024;
 
@@ -89,7 +88,8 @@ fn a_full_file_system_stops_writes_until_it_has_room() {
     let path = folder.path().display();
     run(format!("mount -t tmpfs -o size=64m tmpfs {path}"));
     survives_a_full_disk(&folder, "No space left on device", |_, is_full| {
-        let sizes = crate::support::files_in(folder.path()).into_iter().flat_map(fs::metadata);
+        let sizes =
+            lastwrite_testkit::servers::files_in(folder.path()).into_iter().flat_map(fs::metadata);
         let used: u64 = sizes.map(|file| file.len().next_multiple_of(4096)).sum();
         run(format!(
             "mount -o remount,size={} {path}",

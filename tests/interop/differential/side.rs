@@ -1,9 +1,9 @@
 //! One of the servers under comparison, and all that can be seen of it.
 
 use lastwrite_resp::{Frame, OwnedArgs, encode_command};
+use lastwrite_testkit::servers::{Client, Program, Server};
 
 use super::leeway::steady;
-use crate::support::{Client, Program, Server};
 
 /// Redis notices that a blocked client has timed out `hz` times a second.
 const FLAGS: &str = "--hz 500 --proto-max-bulk-len 1mb --locale-collate C";

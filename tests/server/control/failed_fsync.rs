@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use lastwrite_control::DiskFault;
 use lastwrite_resp::Frame;
+use lastwrite_testkit::servers::{Client, Control, Server, bulk, wait_until};
 
 use super::{start, start_in};
-use crate::support::{Client, Control, Server, bulk, wait_until};
 
 const EVERYSEC: &str = "--appendonly yes";
 

@@ -5,10 +5,10 @@ use std::time::Duration;
 use lastwrite_base::CrashPoint;
 use lastwrite_control::{Client, Code, DiskFault};
 use lastwrite_resp::Frame;
+use lastwrite_testkit::servers::Program::Lastwrite;
+use lastwrite_testkit::servers::{Control, Parts, Server, bulk, ok, wait_until};
 
 use super::{start, start_in};
-use crate::support::Program::Lastwrite;
-use crate::support::{Control, Parts, Server, bulk, ok, wait_until};
 
 const LIFT: Option<Duration> = Some(Duration::ZERO);
 const HOUR_MS: i64 = 3_600_000;

@@ -6,10 +6,10 @@ use std::time::Duration;
 use lastwrite_base::CrashPoint;
 use lastwrite_control::{Client, Code, DiskFault};
 use lastwrite_resp::Frame;
+use lastwrite_testkit::servers::Program::Lastwrite;
+use lastwrite_testkit::servers::{Control, Folder, Server};
 
 use super::start;
-use crate::support::Program::Lastwrite;
-use crate::support::{Control, Folder, Server};
 
 #[test]
 fn every_call_needs_the_token_which_the_server_never_shows() {

@@ -3,9 +3,9 @@
 use lastwrite_base::CrashPoint;
 use lastwrite_control::cut_power;
 use lastwrite_resp::Frame;
+use lastwrite_testkit::servers::{Control, Folder, Load, Server, bulk};
 
 use super::{start, start_in};
-use crate::support::{Control, Folder, Load, Server, bulk};
 
 const ALWAYS: &str = "--appendonly yes --appendfsync always";
 const NO: &str = "--appendonly yes --appendfsync no";

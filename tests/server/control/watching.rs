@@ -3,9 +3,8 @@
 use lastwrite_control::proto::event::{Applied, Kind, resync_granted};
 use lastwrite_control::proto::{Endpoint, WatchEventsResponse};
 use lastwrite_control::{Client, Streaming};
-
-use crate::support::Program::Lastwrite;
-use crate::support::{Control, Server, ok, wait_until};
+use lastwrite_testkit::servers::Program::Lastwrite;
+use lastwrite_testkit::servers::{Control, Server, ok, wait_until};
 
 fn start(flags: &str) -> (Server, Control) {
     let server = Server::start(Lastwrite, &format!("--control-port FREE {flags}"));

@@ -4,9 +4,8 @@ use std::fs;
 use std::time::Duration;
 
 use lastwrite_resp::Frame;
-
-use crate::support::Program::Lastwrite;
-use crate::support::{Server, bulk, wait_until};
+use lastwrite_testkit::servers::Program::Lastwrite;
+use lastwrite_testkit::servers::{Server, bulk, wait_until};
 
 /// Fails three rewrites, after which automatic ones would wait for a minute, and removes the cause.
 fn fail_rewrites(server: &Server, start: impl Fn()) {

@@ -3,9 +3,8 @@
 use std::fs;
 
 use lastwrite_resp::{Frame, encode_command};
-
-use crate::support::Program::Lastwrite;
-use crate::support::{Folder, Parts, Server, bulk};
+use lastwrite_testkit::servers::Program::Lastwrite;
+use lastwrite_testkit::servers::{Folder, Parts, Server, bulk};
 
 fn start_from(aof: &[u8]) -> Server {
     let folder = Folder::new();

@@ -3,9 +3,8 @@
 use std::process::Command;
 
 use lastwrite_resp::Frame;
-
-use crate::support::Program::Lastwrite;
-use crate::support::{Server, bulk, wait_until};
+use lastwrite_testkit::servers::Program::Lastwrite;
+use lastwrite_testkit::servers::{Server, bulk, wait_until};
 
 const EXITED: &str = "ready to exit";
 

@@ -1,6 +1,5 @@
 //! The whole node, on a machine in memory.
 
-mod machine;
 mod protection;
 mod recovery;
 
@@ -10,9 +9,8 @@ use std::path::Path;
 use lastwrite_config::{Access, Config, Fsync};
 use lastwrite_resp::Frame;
 use lastwrite_runtime::{Boot, serve};
+use lastwrite_testkit::machine::{Files, Memory};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
-
-use machine::{Files, Memory};
 
 const INCREMENT: &str = "./appendonlydir/appendonly.aof.1.incr.aof";
 

@@ -2,8 +2,8 @@
 
 use lastwrite_config::Config;
 use lastwrite_resp::Frame;
+use lastwrite_testkit::machine::Files;
 
-use crate::machine::Files;
 use crate::run_with;
 
 /// The code of the error that `HELLO` gets, if any.

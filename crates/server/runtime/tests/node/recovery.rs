@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
+use lastwrite_testkit::machine::Files;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use crate::machine::Files;
 use crate::{INCREMENT, run};
 
 fn command() -> impl Strategy<Value = String> {

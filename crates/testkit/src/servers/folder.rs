@@ -9,25 +9,26 @@ use tempfile::TempDir;
 
 /// A temporary folder, removed with its last clone.
 #[derive(Clone)]
-pub(crate) struct Folder(Rc<TempDir>);
+pub struct Folder(Rc<TempDir>);
 
 impl Folder {
-    pub(crate) fn new() -> Self {
+    #[expect(clippy::new_without_default, reason = "it creates a folder on the disk")]
+    pub fn new() -> Self {
         Self(Rc::new(TempDir::new().unwrap()))
     }
 
-    pub(crate) fn path(&self) -> &Path {
+    pub fn path(&self) -> &Path {
         self.0.path()
     }
 
     /// The contents of every file, at any depth.
-    pub(crate) fn files(&self) -> BTreeMap<PathBuf, Vec<u8>> {
+    pub fn files(&self) -> BTreeMap<PathBuf, Vec<u8>> {
         files_in(self.path()).iter().map(|path| (path.clone(), fs::read(path).unwrap())).collect()
     }
 
     /// The path and contents of the only file whose name ends in `suffix`.
     #[track_caller]
-    pub(crate) fn file(&self, suffix: &str) -> (PathBuf, Vec<u8>) {
+    pub fn file(&self, suffix: &str) -> (PathBuf, Vec<u8>) {
         let mut files = self.files();
         files.retain(|path, _| path.to_string_lossy().ends_with(suffix));
         assert_eq!(files.len(), 1, "files that end in {suffix}: {:?}", files.keys());
@@ -36,7 +37,7 @@ impl Folder {
 
     /// Changes that file, and gives its name.
     #[track_caller]
-    pub(crate) fn edit(&self, suffix: &str, change: impl FnOnce(&mut Vec<u8>)) -> String {
+    pub fn edit(&self, suffix: &str, change: impl FnOnce(&mut Vec<u8>)) -> String {
         let (path, mut bytes) = self.file(suffix);
         change(&mut bytes);
         fs::write(&path, bytes).unwrap();
@@ -45,7 +46,7 @@ impl Folder {
 }
 
 /// Every file in a folder, at any depth.
-pub(crate) fn files_in(folder: &Path) -> Vec<PathBuf> {
+pub fn files_in(folder: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     paths.flat_map(|path| if path.is_dir() { files_in(&path) } else { vec![path] }).collect()
 }

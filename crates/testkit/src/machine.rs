@@ -13,11 +13,11 @@ use lastwrite_node::Signal;
 use lastwrite_runtime::{Clock, Disk, Net, Process, Socket, Task};
 use tokio::io::DuplexStream;
 
-pub(crate) type Files = BTreeMap<PathBuf, Vec<u8>>;
+pub type Files = BTreeMap<PathBuf, Vec<u8>>;
 type File = Rc<RefCell<Vec<u8>>>;
 
 #[derive(Clone)]
-pub(crate) struct Memory {
+pub struct Memory {
     files: Rc<RefCell<BTreeMap<PathBuf, File>>>,
     client: Rc<RefCell<Option<DuplexStream>>>,
     master: Rc<RefCell<Option<DuplexStream>>>,
@@ -25,20 +25,19 @@ pub(crate) struct Memory {
 }
 
 impl Memory {
-    pub(crate) fn new(files: Files, client: DuplexStream, peer: IpAddr) -> Self {
+    pub fn new(files: Files, client: DuplexStream, peer: IpAddr) -> Self {
         let files = files.into_iter().map(|(path, bytes)| (path, Rc::new(bytes.into()))).collect();
         let (files, client) = (Rc::new(RefCell::new(files)), Rc::new(Some(client).into()));
         Self { files, client, master: Rc::default(), peer }
     }
 
     /// The one connection is that which the node makes to its master.
-    #[allow(dead_code, reason = "only a fuzz target has a master")]
-    pub(crate) fn dialling(self) -> Self {
+    pub fn dialling(self) -> Self {
         self.master.swap(&self.client);
         self
     }
 
-    pub(crate) fn files(&self) -> Files {
+    pub fn files(&self) -> Files {
         self.files
             .borrow()
             .iter()

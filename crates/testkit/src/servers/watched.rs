@@ -4,17 +4,16 @@ use std::time::Duration;
 
 use super::{Parts, Program, Server, ok, wait_until};
 
-pub(crate) const GROUP: &str = "mymaster";
+pub const GROUP: &str = "mymaster";
 
-pub(crate) struct Watched {
+pub struct Watched {
     /// The first master is first.
-    pub(crate) nodes: Vec<Server>,
-    pub(crate) sentinels: Vec<Server>,
+    pub nodes: Vec<Server>,
+    pub sentinels: Vec<Server>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Pace {
-    #[allow(dead_code, reason = "only the benchmark waits that long")]
+pub enum Pace {
     Usual,
     /// Hellos and `INFO`s come ten times a second, to keep a test short. Pings keep their period,
     /// since that also sets how fresh a replica's `INFO` must be for a promotion.
@@ -24,7 +23,7 @@ pub(crate) enum Pace {
 impl Watched {
     /// Ends when the Sentinels know the replicas and one another. A majority is the quorum. Every
     /// node's `masterauth`, and every process's `requirepass`, is `password`, if that is not empty.
-    pub(crate) fn start(nodes: Program, sentinels: &[Program], pace: Pace, password: &str) -> Self {
+    pub fn start(nodes: Program, sentinels: &[Program], pace: Pace, password: &str) -> Self {
         let secrets = format!("requirepass \"{password}\"\nmasterauth \"{password}\"\n");
         let start = |flags: &str| Server::start_with_file(nodes, &secrets, flags).with(password);
         let master = start("");
@@ -63,10 +62,10 @@ impl Watched {
         Self { nodes: [master].into_iter().chain(replicas).collect(), sentinels }
     }
 
-    pub(crate) const DOWN_AFTER: Duration = Duration::from_secs(1);
+    pub const DOWN_AFTER: Duration = Duration::from_secs(1);
 
     /// The running node that the Sentinel takes for the master.
-    pub(crate) fn master_by(&self, sentinel: &Server) -> Option<&Server> {
+    pub fn master_by(&self, sentinel: &Server) -> Option<&Server> {
         let address = sentinel.run(&format!("SENTINEL GET-MASTER-ADDR-BY-NAME {GROUP}"));
         let port = address.items()[1].bytes();
         self.nodes.iter().find(|node| node.port.to_string().as_bytes() == port)
@@ -74,7 +73,7 @@ impl Watched {
 
     /// Kills the first master, and checks that one replica takes over with its data, under one
     /// leader, and that the other follows.
-    pub(crate) fn check_failover(mut self) {
+    pub fn check_failover(mut self) {
         let mut client = self.nodes[0].client();
         client.run("SET before yes");
         wait_until("the replicas have the write", || {

@@ -8,15 +8,15 @@ use super::{Folder, GROUP, Parts, Program, Server, wait_until};
 /// Below the ports that the kernel hands out, so nobody takes one while its member is down.
 const PORTS: std::ops::Range<u16> = 10_000..30_000;
 
-pub(crate) struct Members {
-    pub(crate) ports: [u16; 3],
+pub struct Members {
+    pub ports: [u16; 3],
     nodes: [Option<Server>; 3],
-    pub(crate) sentinels: Vec<Server>,
+    pub sentinels: Vec<Server>,
 }
 
 impl Members {
     /// All are fenced, and the others follow the first.
-    pub(crate) fn start() -> Self {
+    pub fn start() -> Self {
         let is_free = |port: &u16| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_ok();
         let mut free = std::iter::repeat_with(|| fastrand::u16(PORTS)).filter(is_free);
         let ports = [(); 3].map(|()| free.next().unwrap());
@@ -26,7 +26,7 @@ impl Members {
     }
 
     /// With the first elected, by the commands that a Sentinel would send.
-    pub(crate) fn led() -> Self {
+    pub fn led() -> Self {
         let members = Self::start();
         for node in members.running() {
             _ = ["FENCE", "ENROL"].map(|verb| node.run(&format!("LOSSLESS {verb} 1")));
@@ -37,7 +37,7 @@ impl Members {
     }
 
     /// With three Sentinels, which have elected the first.
-    pub(crate) fn watched() -> Self {
+    pub fn watched() -> Self {
         let mut members = Self::start();
         let file = format!(
             "sentinel monitor {GROUP} 127.0.0.1 {} 2\nsentinel down-after-milliseconds {GROUP} 1000",
@@ -49,7 +49,7 @@ impl Members {
         members
     }
 
-    pub(crate) fn flags(&self, index: usize) -> String {
+    pub fn flags(&self, index: usize) -> String {
         let (port, all) = (self.ports[index], self.ports.map(|port| format!("127.0.0.1:{port}")));
         let (own, all) = (&all[index], all.join(" "));
         format!(
@@ -59,7 +59,7 @@ impl Members {
     }
 
     /// It takes the role that it first had, however wrong that is by now.
-    pub(crate) fn restart(&mut self, index: usize, folder: &Folder) {
+    pub fn restart(&mut self, index: usize, folder: &Folder) {
         let mut flags = self.flags(index);
         if index > 0 {
             flags += &format!(" --replicaof 127.0.0.1 {}", self.ports[0]);
@@ -69,21 +69,20 @@ impl Members {
         self.nodes[index] = Some(node);
     }
 
-    pub(crate) fn node(&self, index: usize) -> &Server {
+    pub fn node(&self, index: usize) -> &Server {
         self.nodes[index].as_ref().expect("it is running")
     }
 
-    pub(crate) fn running(&self) -> impl Iterator<Item = &Server> {
+    pub fn running(&self) -> impl Iterator<Item = &Server> {
         self.nodes.iter().flatten()
     }
 
-    pub(crate) fn kill(&mut self, index: usize) -> Folder {
+    pub fn kill(&mut self, index: usize) -> Folder {
         self.nodes[index].take().expect("it is running").kill()
     }
 
     /// Sends SIGSTOP, and after `meanwhile`, SIGCONT.
-    #[allow(dead_code, reason = "only the soak pauses one")]
-    pub(crate) fn pause<T>(&mut self, index: usize, meanwhile: impl FnOnce(&Self) -> T) -> T {
+    pub fn pause<T>(&mut self, index: usize, meanwhile: impl FnOnce(&Self) -> T) -> T {
         let node = self.nodes[index].take().expect("it is running");
         let signal = |name| {
             let kill = format!("kill -{name} {}", node.process_id());
@@ -98,7 +97,7 @@ impl Members {
 
     /// Waits until one leads an epoch after this one, and the log of every running member is in it.
     #[track_caller]
-    pub(crate) fn await_leader(&self, after: u64) -> (usize, u64) {
+    pub fn await_leader(&self, after: u64) -> (usize, u64) {
         let mut found = None;
         wait_until("the members have a new leader", || {
             let leads =

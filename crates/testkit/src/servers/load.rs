@@ -14,7 +14,7 @@ const DATABASES: [u32; 2] = [0, 5];
 const PIPELINE_LEN: u64 = 8;
 
 /// Write number `n` of a database is a transaction that sets `write:n` and increments `writes`.
-pub(crate) struct Load {
+pub struct Load {
     writers: [(Arc<Progress>, JoinHandle<io::Result<()>>); DATABASES.len()],
 }
 
@@ -25,11 +25,11 @@ struct Progress {
 }
 
 /// The number of the last write acknowledged in each database.
-pub(crate) struct Acknowledged([u64; DATABASES.len()]);
+pub struct Acknowledged([u64; DATABASES.len()]);
 
 impl Load {
     /// Carries on from the writes that the server holds, and returns once it has made some more.
-    pub(crate) fn start(server: &Server) -> Self {
+    pub fn start(server: &Server) -> Self {
         let writers = DATABASES.map(|db| {
             let (client, held) = open(server, db);
             let progress = Arc::new(Progress { acknowledged: held.into(), ..Progress::default() });
@@ -41,7 +41,7 @@ impl Load {
     }
 
     #[track_caller]
-    pub(crate) fn wait_for_more(&self) {
+    pub fn wait_for_more(&self) {
         for (progress, _) in &self.writers {
             let goal = progress.acknowledged.load(SeqCst) + 4 * PIPELINE_LEN;
             wait_until("more writes are acknowledged", || {
@@ -51,7 +51,7 @@ impl Load {
     }
 
     /// The server may be dead by now.
-    pub(crate) fn stop(self) -> Acknowledged {
+    pub fn stop(self) -> Acknowledged {
         Acknowledged(self.writers.map(|(progress, thread)| {
             progress.must_stop.store(true, SeqCst);
             _ = thread.join().unwrap();
@@ -61,14 +61,13 @@ impl Load {
 }
 
 impl Acknowledged {
-    #[allow(dead_code, reason = "only the soak reports it")]
-    pub(crate) fn count(&self) -> u64 {
+    pub fn count(&self) -> u64 {
         self.0.iter().sum()
     }
 
     /// The server must hold each of these writes once. It may hold later ones, but only whole.
     #[track_caller]
-    pub(crate) fn assert_held_by(&self, server: &Server) {
+    pub fn assert_held_by(&self, server: &Server) {
         for (db, acknowledged) in DATABASES.into_iter().zip(self.0) {
             let (mut client, held) = open(server, db);
             assert!(held >= acknowledged, "db {db} holds {held} of {acknowledged} writes");

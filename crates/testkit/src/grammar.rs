@@ -28,13 +28,13 @@ enum Part {
 }
 
 #[derive(Default)]
-pub(super) struct Grammar {
+pub struct Grammar {
     names: BTreeMap<String, Vec<Part>>,
     topics: BTreeMap<String, Vec<Vec<Part>>>,
 }
 
 impl Grammar {
-    pub(super) fn load() -> Self {
+    pub fn load() -> Self {
         let text = include_str!("templates.txt").replace("\n ", " ");
         let (mut grammar, mut topic) = (Self::default(), "");
         for line in text.lines().filter(|line| !line.starts_with('#')) {
@@ -49,11 +49,11 @@ impl Grammar {
         grammar
     }
 
-    pub(super) fn topics(&self) -> impl Iterator<Item = &str> {
+    pub fn topics(&self) -> impl Iterator<Item = &str> {
         self.topics.keys().map(String::as_str)
     }
 
-    pub(super) fn generator(&self, topics: &[&str], rng: Rng) -> Generator<'_> {
+    pub fn generator(&self, topics: &[&str], rng: Rng) -> Generator<'_> {
         let templates = topics.iter().flat_map(|&topic| &self.topics[topic]).collect();
         Generator { grammar: self, templates, rng }
     }
@@ -91,7 +91,7 @@ fn choice<'a>(words: &mut impl Iterator<Item = &'a str>) -> Part {
     }
 }
 
-pub(super) struct Generator<'a> {
+pub struct Generator<'a> {
     grammar: &'a Grammar,
     templates: Vec<&'a Vec<Part>>,
     rng: Rng,
@@ -99,12 +99,12 @@ pub(super) struct Generator<'a> {
 
 impl Generator<'_> {
     /// The commands that a `$name` stands for.
-    pub(super) fn commands(&mut self, name: &str) -> Vec<OwnedArgs> {
+    pub fn commands(&mut self, name: &str) -> Vec<OwnedArgs> {
         self.lines(name).iter().map(|line| words(line).into_iter().collect()).collect()
     }
 
     /// As `commands`, with now and then an argument missing, added or replaced.
-    pub(super) fn garbled(&mut self, name: &str) -> Vec<OwnedArgs> {
+    pub fn garbled(&mut self, name: &str) -> Vec<OwnedArgs> {
         let mut commands = Vec::new();
         for line in self.lines(name) {
             let mut words = words(&line);

@@ -7,16 +7,16 @@ use lastwrite_resp::{Frame, encode_command};
 
 use super::TIMEOUT;
 
-pub(crate) fn ok() -> Frame {
+pub fn ok() -> Frame {
     Frame::Simple("OK".into())
 }
 
-pub(crate) fn bulk(text: impl ToString) -> Frame {
+pub fn bulk(text: impl ToString) -> Frame {
     Frame::Bulk(text.to_string().into_bytes())
 }
 
 /// Takes apart a reply whose shape is known.
-pub(crate) trait Parts {
+pub trait Parts {
     fn items(&self) -> &[Frame];
     fn bytes(&self) -> &[u8];
 }
@@ -35,7 +35,7 @@ impl Parts for Frame {
     }
 }
 
-pub(crate) struct Client {
+pub struct Client {
     stream: TcpStream,
     received: Vec<u8>,
 }
@@ -45,7 +45,7 @@ impl Client {
         Self::connect_to((Ipv4Addr::LOCALHOST, port).into())
     }
 
-    pub(crate) fn connect_to(address: SocketAddr) -> Self {
+    pub fn connect_to(address: SocketAddr) -> Self {
         let stream = TcpStream::connect(address).unwrap();
         stream.set_nodelay(true).unwrap();
         stream.set_read_timeout(Some(TIMEOUT)).unwrap();
@@ -54,12 +54,12 @@ impl Client {
 
     /// Sends a command whose words hold no spaces, and gives its reply, even an error.
     #[track_caller]
-    pub(crate) fn call(&mut self, command: &str) -> Frame {
+    pub fn call(&mut self, command: &str) -> Frame {
         self.call_with(&words(command))
     }
 
     #[track_caller]
-    pub(crate) fn call_with(&mut self, args: &[&[u8]]) -> Frame {
+    pub fn call_with(&mut self, args: &[&[u8]]) -> Frame {
         let mut request = Vec::new();
         encode_command(&mut request, args);
         self.send_bytes(&request).unwrap();
@@ -68,7 +68,7 @@ impl Client {
 
     /// Like `call`, but the command must succeed.
     #[track_caller]
-    pub(crate) fn run(&mut self, command: &str) -> Frame {
+    pub fn run(&mut self, command: &str) -> Frame {
         let reply = self.call(command);
         assert!(!matches!(reply, Frame::Error(_)), "{command}: {reply:?}");
         reply
@@ -76,14 +76,14 @@ impl Client {
 
     /// The command must fail with an error that holds `cause`.
     #[track_caller]
-    pub(crate) fn assert_refuses(&mut self, command: &str, cause: &str) {
+    pub fn assert_refuses(&mut self, command: &str, cause: &str) {
         let reply = self.call(command);
         assert!(matches!(&reply, Frame::Error(text) if text.contains(cause)), "{reply:?}");
     }
 
     /// The reply to a command that gives a string; empty if it is null.
     #[track_caller]
-    pub(crate) fn text(&mut self, command: &str) -> String {
+    pub fn text(&mut self, command: &str) -> String {
         match self.run(command) {
             Frame::Simple(text) => text,
             Frame::Bulk(bytes) => String::from_utf8(bytes).unwrap(),
@@ -93,24 +93,24 @@ impl Client {
     }
 
     /// Sends commands without waiting for their replies.
-    pub(crate) fn send(&mut self, commands: &[impl AsRef<str>]) -> io::Result<()> {
+    pub fn send(&mut self, commands: &[impl AsRef<str>]) -> io::Result<()> {
         let mut requests = Vec::new();
         commands.iter().for_each(|command| encode_command(&mut requests, &words(command.as_ref())));
         self.send_bytes(&requests)
     }
 
-    pub(crate) fn send_bytes(&mut self, bytes: &[u8]) -> io::Result<()> {
+    pub fn send_bytes(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.stream.write_all(bytes)
     }
 
-    pub(crate) fn receive(&mut self) -> io::Result<Frame> {
+    pub fn receive(&mut self) -> io::Result<Frame> {
         let (frame, len) = self.await_reply()?;
         self.received.drain(..len);
         Ok(frame)
     }
 
     /// The next reply, just as it was sent.
-    pub(crate) fn receive_bytes(&mut self) -> io::Result<Vec<u8>> {
+    pub fn receive_bytes(&mut self) -> io::Result<Vec<u8>> {
         let (_, len) = self.await_reply()?;
         Ok(self.received.drain(..len).collect())
     }

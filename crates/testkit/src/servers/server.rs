@@ -20,18 +20,17 @@ const READY: [&str; 2] = ["Ready to accept connections", "Sentinel ID is"];
 const PORT_ATTEMPTS: usize = 5;
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Program {
+pub enum Program {
     Lastwrite,
     /// Ours, after this shell command, such as a `ulimit`.
     Under(&'static str),
     Redis,
     /// Any other server that starts as Redis does.
-    #[allow(dead_code, reason = "only a benchmark has one")]
     At(&'static Path),
 }
 
 /// A program of the installed Redis, such as `redis-cli`.
-pub(crate) fn redis_tool(name: &str) -> Command {
+pub fn redis_tool(name: &str) -> Command {
     let folder = std::env::var_os("REDIS_BIN_DIR")
         .expect("set REDIS_BIN_DIR to the folder that holds Redis 7.2.11's programs");
     let program = Path::new(&folder).join(name);
@@ -40,40 +39,40 @@ pub(crate) fn redis_tool(name: &str) -> Command {
 }
 
 /// Killed when dropped. If its test is failing, its log is printed.
-pub(crate) struct Server {
+pub struct Server {
     program: Program,
     process: Child,
     log: NamedTempFile,
     password: String,
-    pub(crate) port: u16,
+    pub port: u16,
     /// Another free port, which takes the place of the word `FREE` in its flags.
     pub(super) spare_port: u16,
-    pub(crate) folder: Folder,
+    pub folder: Folder,
 }
 
 impl Server {
     /// Starts in an empty folder. `args` is a command line whose words hold no spaces.
     #[track_caller]
-    pub(crate) fn start(program: Program, args: &str) -> Self {
+    pub fn start(program: Program, args: &str) -> Self {
         Self::start_in(&Folder::new(), program, args)
     }
 
     /// Starts from a `redis.conf` that holds `text`.
     #[track_caller]
-    pub(crate) fn start_with_file(program: Program, text: &str, flags: &str) -> Self {
+    pub fn start_with_file(program: Program, text: &str, flags: &str) -> Self {
         let folder = Folder::new();
         fs::write(folder.path().join("redis.conf"), text).unwrap();
         Self::start_in(&folder, program, &format!("redis.conf {flags}"))
     }
 
     /// Its clients will give this password, unless it is empty.
-    pub(crate) fn with(mut self, password: &str) -> Self {
+    pub fn with(mut self, password: &str) -> Self {
         self.password = password.to_owned();
         self
     }
 
     #[track_caller]
-    pub(crate) fn start_in(folder: &Folder, program: Program, args: &str) -> Self {
+    pub fn start_in(folder: &Folder, program: Program, args: &str) -> Self {
         let (server, exit) = Self::boot(folder, program, args);
         assert_eq!(exit, None, "the server did not start");
         server
@@ -81,7 +80,7 @@ impl Server {
 
     /// `None` if the server refuses to start. Ours must do that with status 1; Redis may give 0.
     #[track_caller]
-    pub(crate) fn try_start_in(folder: &Folder, program: Program, args: &str) -> Option<Self> {
+    pub fn try_start_in(folder: &Folder, program: Program, args: &str) -> Option<Self> {
         let (server, exit) = Self::boot(folder, program, args);
         if let (Program::Lastwrite, Some(exit)) = (program, exit) {
             assert_eq!(exit.code(), Some(1));
@@ -91,7 +90,7 @@ impl Server {
 
     /// The log of our server, which must exit with status 1 and leave every file as it was.
     #[track_caller]
-    pub(crate) fn refusal(folder: &Folder, args: &str) -> String {
+    pub fn refusal(folder: &Folder, args: &str) -> String {
         let before = folder.files();
         let (server, exit) = Self::boot(folder, Program::Lastwrite, args);
         assert_eq!(exit.expect("the server started").code(), Some(1));
@@ -119,10 +118,10 @@ impl Server {
 
     fn spawn(folder: &Folder, program: Program, args: &str) -> Self {
         let mut command = match program {
-            Program::Lastwrite => Command::new(env!("CARGO_BIN_EXE_lastwrite-server")),
+            Program::Lastwrite => Command::new(our_server()),
             Program::Under(limit) => {
                 let (mut shell, script) = (Command::new("sh"), format!("{limit} && exec \"$@\""));
-                shell.args(["-c", &script, "sh", env!("CARGO_BIN_EXE_lastwrite-server")]);
+                shell.args(["-c", &script, "sh", &our_server()]);
                 shell
             }
             Program::Redis => redis_tool("redis-server"),
@@ -153,25 +152,25 @@ impl Server {
         }
     }
 
-    pub(crate) fn process_id(&self) -> u32 {
+    pub fn process_id(&self) -> u32 {
         self.process.id()
     }
 
     /// One of the memory figures that Linux keeps of it.
-    pub(crate) fn status_kb(&self, field: &str) -> u64 {
+    pub fn status_kb(&self, field: &str) -> u64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.process_id())).unwrap();
         let line = status.lines().find(|line| line.starts_with(field)).unwrap();
         line.split_whitespace().nth(1).unwrap().parse().unwrap()
     }
 
     /// Sends SIGKILL.
-    pub(crate) fn kill(self) -> Folder {
+    pub fn kill(self) -> Folder {
         self.folder.clone()
     }
 
     /// Sends SIGTERM, which must end the server with status 0.
     #[track_caller]
-    pub(crate) fn terminate(mut self) -> Folder {
+    pub fn terminate(mut self) -> Folder {
         let kill = format!("kill -TERM {}", self.process_id());
         assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
         wait_until("the server exits", || self.process.try_wait().unwrap().is_some());
@@ -181,17 +180,17 @@ impl Server {
 
     /// Waits for a server that is about to send itself SIGKILL.
     #[track_caller]
-    pub(crate) fn await_sigkill(mut self) -> Folder {
+    pub fn await_sigkill(mut self) -> Folder {
         wait_until("the server dies", || self.process.try_wait().unwrap().is_some());
         assert_eq!(self.process.wait().unwrap().signal(), Some(9));
         self.folder.clone()
     }
 
-    pub(crate) fn log(&self) -> String {
+    pub fn log(&self) -> String {
         String::from_utf8_lossy(&fs::read(self.log.path()).unwrap()).into_owned()
     }
 
-    pub(crate) fn client(&self) -> Client {
+    pub fn client(&self) -> Client {
         let mut client = Client::connect(self.port);
         if !self.password.is_empty() {
             client.run(&format!("AUTH {}", self.password));
@@ -201,25 +200,25 @@ impl Server {
 
     /// Runs one command, which must succeed, on a new connection.
     #[track_caller]
-    pub(crate) fn run(&self, command: &str) -> Frame {
+    pub fn run(&self, command: &str) -> Frame {
         self.client().run(command)
     }
 
     #[track_caller]
-    pub(crate) fn info(&self, field: &str) -> String {
+    pub fn info(&self, field: &str) -> String {
         let info = self.client().text("INFO");
         let value = info.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
         value.unwrap_or_else(|| panic!("INFO has no {field}")).to_owned()
     }
 
     #[track_caller]
-    pub(crate) fn wait_for_info(&self, field: &str, value: &str) {
+    pub fn wait_for_info(&self, field: &str, value: &str) {
         wait_until(&format!("{field} is {value}"), || self.info(field) == value);
     }
 
     /// Rewrites the AOF, and waits for that to succeed.
     #[track_caller]
-    pub(crate) fn rewrite_aof(&self) {
+    pub fn rewrite_aof(&self) {
         self.run("BGREWRITEAOF");
         self.wait_for_info("aof_rewrite_scheduled", "0");
         self.wait_for_info("aof_rewrite_in_progress", "0");
@@ -227,7 +226,7 @@ impl Server {
     }
 
     /// Stores strings of every encoding, in several databases, with and without deadlines.
-    pub(crate) fn populate(&self) {
+    pub fn populate(&self) {
         let mut rng = fastrand::Rng::with_seed(1);
         let mut client = self.client();
         for db in [15, 1, 0] {
@@ -244,15 +243,14 @@ impl Server {
     }
 
     /// `redis-benchmark`, with fifty clients.
-    pub(crate) fn benchmark_command(&self, flags: &str) -> Command {
+    pub fn benchmark_command(&self, flags: &str) -> Command {
         let mut command = redis_tool("redis-benchmark");
         command.args(flags.split(' ')).args(["-c", "50", "--csv", "-p", &self.port.to_string()]);
         command
     }
 
     /// Returns the requests a second.
-    #[allow(dead_code, reason = "only the benchmarks measure")]
-    pub(crate) fn benchmark(&self, flags: &str) -> f64 {
+    pub fn benchmark(&self, flags: &str) -> f64 {
         let output = self.benchmark_command(flags).output().unwrap();
         assert!(output.status.success(), "{flags}: {output:?}");
         let table = String::from_utf8(output.stdout).unwrap();
@@ -261,7 +259,7 @@ impl Server {
 
     /// Equal on two servers that hold the same data. The digest alone ignores when keys are due.
     #[track_caller]
-    pub(crate) fn contents(&self) -> (String, Frame) {
+    pub fn contents(&self) -> (String, Frame) {
         let digest = self.client().text("DEBUG DIGEST");
         assert_ne!(digest, "0".repeat(40), "the server is empty");
         (digest, self.run("PEXPIRETIME mortal"))
@@ -277,4 +275,9 @@ impl Drop for Server {
             eprintln!("--- {:?} on port {} ---\n{}", self.program, self.port, self.log());
         }
     }
+}
+
+/// Cargo names the binary to the tests and benchmarks of the root package when it runs them.
+fn our_server() -> String {
+    std::env::var("CARGO_BIN_EXE_lastwrite-server").expect("`cargo test` or `cargo bench` sets it")
 }

@@ -7,8 +7,8 @@ use std::thread;
 
 use super::{Server, wait_until};
 
-pub(crate) struct Proxy {
-    pub(crate) port: u16,
+pub struct Proxy {
+    pub port: u16,
     shared: Arc<Shared>,
 }
 
@@ -32,7 +32,7 @@ enum Mode {
 }
 
 impl Proxy {
-    pub(crate) fn to(server: &Server) -> Self {
+    pub fn to(server: &Server) -> Self {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
         let state = State { mode: Mode::Open, allowance: usize::MAX, sockets: Vec::new() };
         let shared = Arc::new(Shared { state: state.into(), changed: Condvar::new() });
@@ -48,21 +48,21 @@ impl Proxy {
     }
 
     /// Lets this many more bytes through from the server, and then holds the rest back.
-    pub(crate) fn stall_after(&self, bytes: usize) {
+    pub fn stall_after(&self, bytes: usize) {
         self.shared.lock().allowance = bytes;
     }
 
     #[track_caller]
-    pub(crate) fn wait_until_stalled(&self) {
+    pub fn wait_until_stalled(&self) {
         wait_until("the proxy stalls", || self.shared.lock().allowance == 0);
     }
 
     /// Closes every connection, and new ones until `heal`. Bytes held back are lost.
-    pub(crate) fn sever(&self) {
+    pub fn sever(&self) {
         self.set_mode(Mode::Severed);
     }
 
-    pub(crate) fn heal(&self) {
+    pub fn heal(&self) {
         self.set_mode(Mode::Open);
     }
 

@@ -10,17 +10,17 @@ use tokio::runtime::{Builder, Runtime};
 use super::{Server, TIMEOUT};
 
 /// Reads from its connection only during `wait`.
-pub(crate) struct Control {
+pub struct Control {
     client: Client,
     runtime: Runtime,
 }
 
 impl Control {
-    pub(crate) fn of(server: &Server) -> Self {
+    pub fn of(server: &Server) -> Self {
         Self::with_token(server, None)
     }
 
-    pub(crate) fn with_token(server: &Server, token: Option<&str>) -> Self {
+    pub fn with_token(server: &Server, token: Option<&str>) -> Self {
         let runtime = Builder::new_current_thread().enable_all().build().unwrap();
         let client = runtime.block_on(Client::connect(server.control_address(), token)).unwrap();
         Self { client, runtime }
@@ -28,39 +28,36 @@ impl Control {
 
     #[track_caller]
     #[expect(clippy::disallowed_methods, reason = "real processes run in real time")]
-    pub(crate) fn wait<T>(&self, call: impl Future<Output = T>) -> T {
+    pub fn wait<T>(&self, call: impl Future<Output = T>) -> T {
         self.runtime.block_on(async { tokio::time::timeout(TIMEOUT, call).await }).unwrap()
     }
 
     /// Whether `call` is still waiting after a time in which an idle server would have answered.
     #[expect(clippy::disallowed_methods, reason = "real processes run in real time")]
-    pub(crate) fn is_silent(&self, call: impl Future) -> bool {
+    pub fn is_silent(&self, call: impl Future) -> bool {
         self.wait(async { tokio::time::timeout(Duration::from_millis(200), call).await }).is_err()
     }
 
     /// Makes a call that must succeed.
     #[track_caller]
-    pub(crate) fn run<T>(&self, call: impl AsyncFnOnce(&Client) -> Result<T, Status>) -> T {
+    pub fn run<T>(&self, call: impl AsyncFnOnce(&Client) -> Result<T, Status>) -> T {
         self.wait(call(&self.client)).unwrap()
     }
 
     #[track_caller]
-    pub(crate) fn refusal<T>(
-        &self,
-        call: impl AsyncFnOnce(&Client) -> Result<T, Status>,
-    ) -> Status {
+    pub fn refusal<T>(&self, call: impl AsyncFnOnce(&Client) -> Result<T, Status>) -> Status {
         self.wait(call(&self.client)).err().expect("the call succeeded")
     }
 
     #[track_caller]
-    pub(crate) fn status(&self) -> GetStatusResponse {
+    pub fn status(&self) -> GetStatusResponse {
         self.run(Client::status)
     }
 }
 
 impl Server {
     /// Of a server that was started with `--control-port FREE`.
-    pub(crate) fn control_address(&self) -> SocketAddr {
+    pub fn control_address(&self) -> SocketAddr {
         (Ipv4Addr::LOCALHOST, self.spare_port).into()
     }
 }
