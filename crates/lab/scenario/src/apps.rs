@@ -34,7 +34,7 @@ use serde::{Deserialize, Serialize};
 
 use self::client::{Client, Failure};
 use self::site::Site;
-use crate::driver::{Stage, World};
+use crate::driver::RunContext;
 use crate::footprint::Load;
 use crate::history::OperationId;
 use crate::load::Text;
@@ -50,13 +50,13 @@ trait App {
     fn load(&self, seconds: f64) -> Load;
 
     /// Runs every role. Each stops by itself, at about `site.end()`.
-    async fn run(&self, site: &Site<'_, impl World, Self::Event>);
+    async fn run(&self, site: &Site<'_, Self::Event>);
 
     /// Records what the surviving master holds, once the replicas have settled.
     async fn inspect(
         &self,
-        _site: &Site<'_, impl World, Self::Event>,
-        _reader: &mut Client<'_, impl World>,
+        _site: &Site<'_, Self::Event>,
+        _reader: &mut Client<'_>,
     ) -> Result<(), Failure> {
         Ok(())
     }
@@ -140,8 +140,8 @@ macro_rules! apps {
             }
 
             /// Runs to the end, and gives what is left to do once the replicas have settled.
-            pub(crate) async fn run<'a>(&'a self, stage: &'a Stage<'a, impl World>) -> Inquiry<'a> {
-                match self { $(Self::$variant(app) => run(app, Site::new(stage, $name)).await,)* }
+            pub(crate) async fn run<'a>(&'a self, context: &'a RunContext<'a>) -> Inquiry<'a> {
+                match self { $(Self::$variant(app) => run(app, Site::new(context, $name)).await,)* }
             }
         }
     };
@@ -173,11 +173,11 @@ apps! {
 /// Reads the surviving master and checks the events. The error says why it could not be read.
 pub(crate) type Inquiry<'a> = futures_util::future::LocalBoxFuture<'a, Result<AppReport, String>>;
 
-async fn run<'a, A: App>(app: &'a A, site: Site<'a, impl World, A::Event>) -> Inquiry<'a> {
+async fn run<'a, A: App>(app: &'a A, site: Site<'a, A::Event>) -> Inquiry<'a> {
     app.run(&site).await;
     Box::pin(async move {
         app.inspect(&site, &mut site.final_reader()).await.map_err(|why| why.to_string())?;
-        let (history, events) = (&site.stage.history, site.into_events());
+        let (history, events) = (&site.context.history, site.into_events());
         for (write, was_found) in app.traces(&events) {
             history.borrow_mut().note_found(write, was_found);
         }

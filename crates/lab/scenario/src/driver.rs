@@ -6,6 +6,7 @@
 mod client;
 mod connection;
 mod console;
+mod context;
 mod ending;
 mod failover;
 mod pace;
@@ -14,10 +15,9 @@ mod reply;
 mod route;
 mod seed;
 mod sentinels;
-mod stage;
 mod steps;
-mod survey;
 mod survivor;
+mod topology;
 mod warm_up;
 mod world;
 
@@ -29,16 +29,16 @@ use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
 
 pub(crate) use self::connection::Connection;
+pub(crate) use self::context::RunContext;
 use self::ending::Settled;
-pub(crate) use self::pace::{BackOff, Pace};
+pub(crate) use self::pace::{Pace, RetryDelay};
 pub use self::reply::show as show_reply;
 pub(crate) use self::route::Route;
 pub use self::seed::Seed;
-pub(crate) use self::stage::Stage;
 pub use self::steps::FailedStep;
 pub use self::survivor::Survivor;
 pub use self::warm_up::NoTimeZero;
-pub use self::world::{Caller, NodeStatus, World};
+pub use self::world::{Caller, NodeStatus, Stream, World};
 use crate::apps::guest::{self, Guest};
 use crate::apps::{AppReports, Inquiry};
 use crate::history::{FinalRead, History};
@@ -47,7 +47,7 @@ use crate::preload::Preload;
 use crate::step::seconds;
 
 /// What the driver saw of a run.
-pub struct Record {
+pub struct RunRecord {
     pub history: History,
     /// Wrong replies, and steps that never fired or could not be carried out.
     pub failed_steps: Vec<FailedStep>,
@@ -63,30 +63,31 @@ pub struct Record {
 }
 
 pub async fn drive(
-    world: &impl World,
+    world: &dyn World,
     scenario: &Scenario,
     guests: &[Rc<dyn Guest>],
-) -> Result<Record, NoTimeZero> {
-    warm_up::warm_up(&Stage::new(world, scenario)).await?;
+) -> Result<RunRecord, NoTimeZero> {
+    warm_up::warm_up(&RunContext::new(world, scenario)).await?;
     world.mark_time_zero();
-    let stage = Stage::new(world, scenario);
+    let context = RunContext::new(world, scenario);
     if let Some(Preload { node, keys: Ok(keys) }) = &scenario.preload {
-        stage.history.borrow_mut().preload(*node, keys);
+        context.history.borrow_mut().preload(*node, keys);
     }
 
-    let clients = all(scenario.clients.iter().map(|client| client::run(&stage, client)));
-    let apps =
-        join_all(scenario.apps.chosen.iter().map(async |app| (app.name(), app.run(&stage).await)));
-    let visitors = all(guests.iter().map(|it| guest::run(&stage, &**it)));
-    let duration = stage.sleep_until(scenario.duration);
+    let clients = all(scenario.clients.iter().map(|client| client::run(&context, client)));
+    let apps = join_all(
+        scenario.apps.chosen.iter().map(async |app| (app.name(), app.run(&context).await)),
+    );
+    let visitors = all(guests.iter().map(|it| guest::run(&context, &**it)));
+    let duration = context.sleep_until(scenario.duration);
     let (failed_steps, (), inquiries, (), ()) =
-        tokio::join!(biased; steps::run(&stage), clients, apps, visitors, duration);
+        tokio::join!(biased; steps::run(&context), clients, apps, visitors, duration);
 
     let (mut laggards, mut leaderless) = (Vec::new(), None);
-    let mut survivor = match ending::settle(&stage).await {
+    let mut survivor = match ending::settle(&context).await {
         Settled::Done { laggards: behind, has_failed_over } => {
             laggards = behind;
-            match survivor::find_and_read(&stage).await {
+            match survivor::find_and_read(&context).await {
                 Survivor::Read(read) => Survivor::Read(FinalRead { has_failed_over, ..read }),
                 other => other,
             }
@@ -94,38 +95,38 @@ pub async fn drive(
         Settled::Leaderless => {
             let is_running = |node: &NodeId| world.status(*node) == NodeStatus::Running;
             leaderless = Some(scenario.node_ids().filter(is_running).collect());
-            Survivor::Absent(survivor::cannot_read(&stage, "no majority confirms that it leads"))
+            Survivor::Absent(survivor::cannot_read(&context, "no majority confirms that it leads"))
         }
         Settled::FailoverPending(waited) => {
-            let (waited, master) = (seconds(waited), stage.name(stage.master()));
+            let (waited, master) = (seconds(waited), context.name(context.master()));
             Survivor::Unread(format!("after {waited}, the Sentinels have yet to replace {master}"))
         }
     };
     let mut apps = AppReports::new();
     if let Survivor::Read(_) = survivor {
-        match inquire(&stage, inquiries, guests).await {
+        match inquire(&context, inquiries, guests).await {
             Ok(reports) => apps = reports,
-            Err(why) => survivor = Survivor::Unread(survivor::cannot_read(&stage, &why)),
+            Err(why) => survivor = Survivor::Unread(survivor::cannot_read(&context, &why)),
         }
     }
-    Ok(Record {
-        history: stage.history.take(),
+    Ok(RunRecord {
+        history: context.history.take(),
         failed_steps,
         laggards,
         leaderless,
         survivor,
         apps,
-        at: stage.now(),
+        at: context.now(),
     })
 }
 
 async fn inquire(
-    stage: &Stage<'_, impl World>,
+    context: &RunContext<'_>,
     inquiries: Vec<(&'static str, Inquiry<'_>)>,
     guests: &[Rc<dyn Guest>],
 ) -> Result<AppReports, String> {
     for guest in guests {
-        guest::read(stage, &**guest).await?;
+        guest::read(context, &**guest).await?;
     }
     let mut reports = AppReports::new();
     for (name, inquiry) in inquiries {

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use lastwrite_ledger::{Ending, audit};
-use lastwrite_scenario::driver::{NoTimeZero, Record, Survivor, drive};
+use lastwrite_scenario::driver::{NoTimeZero, RunRecord, Survivor, drive};
 use lastwrite_scenario::{AppReports, Footprint, Guest, History, Scenario};
 use lastwrite_verdict::Outcome;
 
@@ -84,7 +84,7 @@ fn simulate(scenario: &Scenario, options: Options, program: Program) -> Result<O
         Err(why) if world.hosts.iter().any(|host| host.has_panicked()) => cut_short(&why),
         Err(why) => return Err(RunError::NoTimeZero(why)),
     };
-    let Record { history, failed_steps, laggards, leaderless, survivor, apps, at } = record;
+    let RunRecord { history, failed_steps, laggards, leaderless, survivor, apps, at } = record;
     let trace_hash = context.trace.hash();
     let ending =
         Ending { survivor, laggards, leaderless, failures: failed_steps, apps, at, trace_hash };
@@ -96,8 +96,8 @@ fn simulate(scenario: &Scenario, options: Options, program: Program) -> Result<O
     Ok(outcome)
 }
 
-fn cut_short(why: &NoTimeZero) -> Record {
-    Record {
+fn cut_short(why: &NoTimeZero) -> RunRecord {
+    RunRecord {
         history: History::default(),
         failed_steps: Vec::new(),
         laggards: Vec::new(),

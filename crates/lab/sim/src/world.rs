@@ -1,23 +1,24 @@
 //! The simulated world as the driver sees it.
 
+use std::any::Any;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use lastwrite_base::{CrashPoint, UnixMillis};
 use lastwrite_config::Config;
 use lastwrite_ledger::{Ledger, Site};
-use lastwrite_scenario::driver::{Caller, NodeStatus, Seed, World};
+use lastwrite_scenario::driver::{Caller, NodeStatus, Seed, Stream, World};
 use lastwrite_scenario::{Action, Direction, NetworkSpec, NodeId, NodeSpec, Scenario};
 
 use crate::context::{Context, Program};
 use crate::disk::{ROOT, SimDisk};
 use crate::engine::HARNESS_ADDRESS;
-use crate::gate::Hold;
 use crate::host::Host;
-use crate::net::{Endpoint, Network, PORT, Quality, Stream};
+use crate::net::{Endpoint, Network, PORT, Quality};
 use crate::timeline::{Moment, Timeline};
 use crate::trace::Trace;
 use crate::witness::{SharedWitness, Sight};
@@ -122,10 +123,8 @@ impl SimWorld {
     }
 }
 
+#[async_trait(?Send)]
 impl World for SimWorld {
-    type Stream = Stream;
-    type Hold = Hold;
-
     fn now(&self) -> Duration {
         self.context.timeline.now().0
     }
@@ -153,14 +152,18 @@ impl World for SimWorld {
         endpoint.port == PORT && (is_address || endpoint.host == self.host(node).name)
     }
 
-    async fn connect(&self, caller: Caller<'_>, node: NodeId) -> io::Result<(Stream, SocketAddr)> {
+    async fn connect(
+        &self,
+        caller: Caller<'_>,
+        node: NodeId,
+    ) -> io::Result<(Box<dyn Stream>, SocketAddr)> {
         let from = match caller {
             Caller::Client(name) => self.client(name),
             Caller::Driver => self.driver,
         };
         let to = (self.host(node).endpoint, PORT);
         let socket = self.context.network.connect(from, to, Rc::default()).await?;
-        Ok((socket.stream, socket.local))
+        Ok((Box::new(socket.stream), socket.local))
     }
 
     fn status(&self, node: NodeId) -> NodeStatus {
@@ -202,8 +205,8 @@ impl World for SimWorld {
         Ok(())
     }
 
-    async fn stop_at(&self, node: NodeId, point: CrashPoint) -> Hold {
-        self.host(node).stop_at(point).await
+    async fn stop_at(&self, node: NodeId, point: CrashPoint) -> Box<dyn Any> {
+        Box::new(self.host(node).stop_at(point).await)
     }
 }
 

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use lastwrite_scenario::driver::Record;
+use lastwrite_scenario::driver::RunRecord;
 use lastwrite_scenario::{AppReports, NodeId, Scenario};
 use serde::Serialize;
 
@@ -51,8 +51,8 @@ pub struct Local {
     pub lost_between: Option<(Duration, Duration)>,
 }
 
-pub fn audit_local(scenario: &Scenario, record: Record, observed: Observed) -> Outcome {
-    let Record { history, failed_steps, laggards, survivor, apps, at, .. } = record;
+pub fn audit_local(scenario: &Scenario, record: RunRecord, observed: Observed) -> Outcome {
+    let RunRecord { history, failed_steps, laggards, survivor, apps, at, .. } = record;
     let name = |node: &NodeId| scenario.node(*node).name.clone();
     let checkable = tally::checkable(scenario, &history, &survivor);
     let verdict = checkable.as_ref().ok().map(|read| Verdict::of(scenario, &history, read));

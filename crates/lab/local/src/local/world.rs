@@ -1,21 +1,22 @@
 //! Real processes as the driver sees them.
 
+use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::net::SocketAddr;
 use std::path::Path;
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
+use async_trait::async_trait;
 use lastwrite_base::{CrashPoint, Endpoint};
 use lastwrite_config::Config;
-use lastwrite_scenario::driver::{Caller, NodeStatus, Seed, World};
+use lastwrite_scenario::driver::{Caller, NodeStatus, Seed, Stream, World};
 use lastwrite_scenario::{Action, Direction, NodeId, Scenario};
 use lastwrite_sim::Log;
 use lastwrite_verdict::{Emulated, Observed, Syncs};
-use tokio::io::DuplexStream;
 use tokio::sync::Notify;
 
-use super::control::{self, Hold};
+use super::control;
 use super::disk::Disk;
 use super::journal::Journal;
 use super::support::fsync_delay;
@@ -126,11 +127,11 @@ impl<'a> LocalWorld<'a> {
     }
 }
 
+#[async_trait(?Send)]
 impl World for LocalWorld<'_> {
-    type Stream = DuplexStream;
-    type Hold = Hold;
-
-    const FORKS: bool = true;
+    fn forks(&self) -> bool {
+        true
+    }
 
     fn now(&self) -> Duration {
         self.origin.elapsed()
@@ -157,12 +158,13 @@ impl World for LocalWorld<'_> {
         &self,
         caller: Caller<'_>,
         node: NodeId,
-    ) -> io::Result<(DuplexStream, SocketAddr)> {
+    ) -> io::Result<(Box<dyn Stream>, SocketAddr)> {
         let caller = match caller {
             Caller::Client(name) => Party::Client(name.to_owned()),
             Caller::Driver => Party::Outsider,
         };
-        self.supervisor.proxy.connect(caller, node.0).await
+        let (stream, address) = self.supervisor.proxy.connect(caller, node.0).await?;
+        Ok((Box::new(stream), address))
     }
 
     fn status(&self, node: NodeId) -> NodeStatus {
@@ -242,7 +244,7 @@ impl World for LocalWorld<'_> {
         Ok(())
     }
 
-    async fn stop_at(&self, node: NodeId, point: CrashPoint) -> Hold {
-        control::stop_at(self.member(node), point).await
+    async fn stop_at(&self, node: NodeId, point: CrashPoint) -> Box<dyn Any> {
+        Box::new(control::stop_at(self.member(node), point).await)
     }
 }

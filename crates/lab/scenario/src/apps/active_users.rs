@@ -9,7 +9,6 @@ use serde::{Deserialize, Serialize};
 
 use super::client::{Command, number};
 use super::{App, Client, Failure, Load, Site};
-use crate::driver::World;
 
 const FIRST_ID: u32 = 400_000;
 const DAYS: u32 = 7;
@@ -117,9 +116,9 @@ impl App for ActiveUsers {
         }
     }
 
-    async fn run(&self, site: &Site<'_, impl World, Event>) {
+    async fn run(&self, site: &Site<'_, Event>) {
         let (mut client, mut rng) = (site.client("counter"), site.rng("visits"));
-        for due in site.beats(BATCHES_PER_SECOND) {
+        for due in site.ticks(BATCHES_PER_SECOND) {
             site.sleep_until(due).await;
             if site.now() >= site.end() {
                 return;
@@ -139,8 +138,8 @@ impl App for ActiveUsers {
 
     async fn inspect(
         &self,
-        site: &Site<'_, impl World, Event>,
-        reader: &mut Client<'_, impl World>,
+        site: &Site<'_, Event>,
+        reader: &mut Client<'_>,
     ) -> Result<(), Failure> {
         for method in METHODS {
             for period in (0..DAYS).map(Period::Day).chain([Period::Week]) {
@@ -154,7 +153,7 @@ impl App for ActiveUsers {
     }
 
     fn check(&self, events: &[(Duration, Event)]) -> Figures {
-        let (mut certain, mut possible) = (Visitors::default(), Visitors::default());
+        let (mut certain, mut possible) = (Users::default(), Users::default());
         let mut figures = Figures::default();
         for (_, event) in events {
             match *event {
@@ -176,9 +175,9 @@ impl App for ActiveUsers {
 }
 
 #[derive(Default)]
-struct Visitors(BTreeMap<Period, BTreeSet<u32>>);
+struct Users(BTreeMap<Period, BTreeSet<u32>>);
 
-impl Visitors {
+impl Users {
     fn add(&mut self, day: u32, users: &[u32]) {
         for period in [Period::Day(day), Period::Week] {
             self.0.entry(period).or_default().extend(users);

@@ -9,7 +9,6 @@ use serde::{Deserialize, Serialize};
 
 use super::client::{items, number};
 use super::{App, Client, Failure, Load, Site};
-use crate::driver::World;
 
 const KEY: &str = "big-key:hash";
 const FIELDS_PER_BATCH: usize = 1000;
@@ -65,7 +64,7 @@ impl App for BigKey {
         Load { entries: self.fields.into(), ..Load::of(batches * 2.0, 0.0) }
     }
 
-    async fn run(&self, site: &Site<'_, impl World, Event>) {
+    async fn run(&self, site: &Site<'_, Event>) {
         let mut client = site.client("owner");
         if site.before(site.until(), self.build(&mut client)).await.is_none() {
             return;
@@ -104,7 +103,7 @@ impl App for BigKey {
 }
 
 impl BigKey {
-    async fn build(&self, client: &mut Client<'_, impl World>) {
+    async fn build(&self, client: &mut Client<'_>) {
         for first in (0..self.fields).step_by(FIELDS_PER_BATCH) {
             let fields = (first..self.fields).take(FIELDS_PER_BATCH);
             let mut set = cmd!["HSET", KEY];
@@ -113,7 +112,7 @@ impl BigKey {
         }
     }
 
-    async fn remove(&self, client: &mut Client<'_, impl World>) -> Result<(), Failure> {
+    async fn remove(&self, client: &mut Client<'_>) -> Result<(), Failure> {
         match self.removal {
             Removal::Del => client.call(cmd!["DEL", KEY]).await.map(drop),
             Removal::Unlink => client.call(cmd!["UNLINK", KEY]).await.map(drop),
@@ -122,7 +121,7 @@ impl BigKey {
     }
 }
 
-async fn remove_in_batches(client: &mut Client<'_, impl World>) -> Result<(), Failure> {
+async fn remove_in_batches(client: &mut Client<'_>) -> Result<(), Failure> {
     let mut cursor = "0".to_owned();
     loop {
         let reply = client.call(cmd!["HSCAN", KEY, cursor, "COUNT", FIELDS_PER_BATCH]).await?;
@@ -141,7 +140,7 @@ async fn remove_in_batches(client: &mut Client<'_, impl World>) -> Result<(), Fa
 }
 
 /// Never ends.
-async fn stand_by(site: &Site<'_, impl World, Event>) {
+async fn stand_by(site: &Site<'_, Event>) {
     let mut client = site.client("bystander");
     // The first call also pays for the connection.
     let _ = client.call(cmd!["PING"]).await;

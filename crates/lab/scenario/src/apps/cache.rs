@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{App, Client, Failure, Load, Site};
-use crate::driver::{World, all};
+use crate::driver::all;
 use crate::history::Payload;
 
 const FILTER: &str = "cache:ids";
@@ -18,8 +18,8 @@ const ERROR_RATE: &str = "0.01";
 const WORKERS: u32 = 4;
 const IDS_PER_BATCH: usize = 1000;
 /// One lookup in this many is for an id that does not exist.
-const STRANGERS: u8 = 10;
-const FIRST_STRANGER: u64 = 1 << 32;
+const UNKNOWN_ONE_IN: u8 = 10;
+const FIRST_UNKNOWN_ID: u64 = 1 << 32;
 /// The volatile policies evict only keys that have a deadline.
 const LIFETIME_SECONDS: u32 = 3600;
 const VALUE_BYTES: usize = 1000;
@@ -79,7 +79,7 @@ impl App for Cache {
         Load { stored_bytes: lookups.stored_bytes.min(records * VALUE_BYTES as f64), ..lookups }
     }
 
-    async fn run(&self, site: &Site<'_, impl World, Event>) {
+    async fn run(&self, site: &Site<'_, Event>) {
         let mut client = site.client("writer");
         if site.before(site.until(), self.fill_filter(site, &mut client)).await.is_none() {
             return;
@@ -87,9 +87,9 @@ impl App for Cache {
         // A record exists for the workers only once the filter has acknowledged its id.
         let records = Cell::new(self.records);
         let inserting = async {
-            for due in site.beats(self.inserts) {
+            for due in site.ticks(self.inserts) {
                 site.sleep_until(due).await;
-                insist(&mut client, cmd!["BF.ADD", FILTER, records.get()]).await;
+                retry(&mut client, cmd!["BF.ADD", FILTER, records.get()]).await;
                 records.update(|records| records + 1);
             }
         };
@@ -118,27 +118,23 @@ impl App for Cache {
 }
 
 impl Cache {
-    async fn fill_filter(
-        &self,
-        site: &Site<'_, impl World, Event>,
-        client: &mut Client<'_, impl World>,
-    ) {
+    async fn fill_filter(&self, site: &Site<'_, Event>, client: &mut Client<'_>) {
         let capacity = self.records + (site.until() * self.inserts).as_secs();
         for first in (0..self.records).step_by(IDS_PER_BATCH) {
             let mut insert =
                 cmd!["BF.INSERT", FILTER, "CAPACITY", capacity, "ERROR", ERROR_RATE, "ITEMS"];
             insert.extend((first..self.records).take(IDS_PER_BATCH).map(|id| id.to_string()));
-            insist(client, insert).await;
+            retry(client, insert).await;
         }
     }
 
-    async fn work(&self, site: &Site<'_, impl World, Event>, worker: u32, records: &Cell<u64>) {
+    async fn work(&self, site: &Site<'_, Event>, worker: u32, records: &Cell<u64>) {
         let (mut client, mut rng) = (site.client(worker), site.rng(worker));
-        for due in site.beats(self.rate).skip(worker as usize).step_by(WORKERS as usize) {
+        for due in site.ticks(self.rate).skip(worker as usize).step_by(WORKERS as usize) {
             site.sleep_until(due).await;
-            let exists = rng.u8(..STRANGERS) > 0;
+            let exists = rng.u8(..UNKNOWN_ONE_IN) > 0;
             let id =
-                if exists { popular(records.get(), &mut rng) } else { rng.u64(FIRST_STRANGER..) };
+                if exists { popular(records.get(), &mut rng) } else { rng.u64(FIRST_UNKNOWN_ID..) };
             if look_up(site, &mut client, id, exists).await.is_err() {
                 site.record(Event::Failed);
             }
@@ -146,13 +142,13 @@ impl Cache {
     }
 }
 
-async fn insist(client: &mut Client<'_, impl World>, command: Vec<String>) {
+async fn retry(client: &mut Client<'_>, command: Vec<String>) {
     while !(client.call(command.clone()).await.is_ok() && client.confirm().await) {}
 }
 
 async fn look_up(
-    site: &Site<'_, impl World, Event>,
-    client: &mut Client<'_, impl World>,
+    site: &Site<'_, Event>,
+    client: &mut Client<'_>,
     id: u64,
     exists: bool,
 ) -> Result<(), Failure> {
@@ -199,11 +195,9 @@ mod tests {
     #[test]
     fn the_filter_can_err_both_ways_and_only_real_records_count_for_hits() {
         let real = [InCache, OnlyInFilter, NotInFilter, NotInFilter].map(|found| (true, found));
-        let strangers = [NotInFilter, OnlyInFilter].map(|found| (false, found));
-        let lookups = real
-            .into_iter()
-            .chain(strangers)
-            .map(|(exists, found)| Event::Lookup { exists, found });
+        let unknown = [NotInFilter, OnlyInFilter].map(|found| (false, found));
+        let lookups =
+            real.into_iter().chain(unknown).map(|(exists, found)| Event::Lookup { exists, found });
         assert_eq!(
             Cache::default().check(&timed(lookups.chain([Event::Failed]).map(|event| (0, event)))),
             Figures {

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::client::{items, number};
 use super::{App, Client, Failure, Load, Site};
-use crate::driver::{World, all};
+use crate::driver::all;
 use crate::load::Span;
 
 const CHANNEL: &str = "chat:room";
@@ -67,7 +67,7 @@ impl App for Chat {
         Load::of(f64::from(self.rate) * seconds * (2.0 + f64::from(self.readers) / 8.0), 0.0)
     }
 
-    async fn run(&self, site: &Site<'_, impl World, Event>) {
+    async fn run(&self, site: &Site<'_, Event>) {
         let readers = join_all((0..self.readers).map(|id| Reader::join(site, id))).await;
         let reading = all(readers.into_iter().map(|reader| self.read(site, reader)));
         tokio::select! {
@@ -104,9 +104,9 @@ impl App for Chat {
 
 impl Chat {
     /// A message that fails is not sent again.
-    async fn write(&self, site: &Site<'_, impl World, Event>) {
+    async fn write(&self, site: &Site<'_, Event>) {
         let mut client = site.client("writer");
-        for (due, id) in site.beats(self.rate).zip(1..).take_while(|_| site.now() < site.end()) {
+        for (due, id) in site.ticks(self.rate).zip(1..).take_while(|_| site.now() < site.end()) {
             site.sleep_until(due).await;
             let post = client.transaction([
                 cmd!["ZADD", HISTORY, id, id],
@@ -119,25 +119,25 @@ impl Chat {
         }
     }
 
-    async fn read<W: World>(&self, site: &Site<'_, W, Event>, mut reader: Reader<'_, W>) {
+    async fn read(&self, site: &Site<'_, Event>, mut reader: Reader<'_>) {
         if let Some(Span(away_at)) = self.away_at {
             site.before(away_at, reader.follow(site)).await;
-            reader.subscriber.hang_up();
+            reader.subscriber.disconnect();
             site.sleep(self.away_for.0).await;
         }
         reader.follow(site).await;
     }
 }
 
-struct Reader<'a, W: World> {
+struct Reader<'a> {
     id: u32,
-    subscriber: Client<'a, W>,
-    fetcher: Client<'a, W>,
+    subscriber: Client<'a>,
+    fetcher: Client<'a>,
 }
 
-impl<'a, W: World> Reader<'a, W> {
+impl<'a> Reader<'a> {
     /// Tries once to subscribe, so that the first message finds the readers there.
-    async fn join(site: &Site<'a, W, Event>, id: u32) -> Self {
+    async fn join(site: &Site<'a, Event>, id: u32) -> Self {
         let client = || site.client(format_args!("reader {id}"));
         let mut reader = Self { id, subscriber: client(), fetcher: client() };
         let _ = reader.subscribe(site).await;
@@ -145,7 +145,7 @@ impl<'a, W: World> Reader<'a, W> {
     }
 
     /// Never ends.
-    async fn follow(&mut self, site: &Site<'_, W, Event>) {
+    async fn follow(&mut self, site: &Site<'_, Event>) {
         loop {
             let Ok(frame) = self.subscriber.listen().await else {
                 let _ = self.subscribe(site).await;
@@ -158,13 +158,13 @@ impl<'a, W: World> Reader<'a, W> {
     }
 
     /// The history is read second, so that no message falls between the two.
-    async fn subscribe(&mut self, site: &Site<'_, W, Event>) -> Result<(), Failure> {
+    async fn subscribe(&mut self, site: &Site<'_, Event>) -> Result<(), Failure> {
         let kept = async {
             self.subscriber.call(cmd!["SUBSCRIBE", CHANNEL]).await?;
             self.fetcher.call(cmd!["ZRANGE", HISTORY, 0, -1]).await
         };
-        let kept = items(kept.await.inspect_err(|_| self.subscriber.hang_up())?);
-        self.fetcher.hang_up();
+        let kept = items(kept.await.inspect_err(|_| self.subscriber.disconnect())?);
+        self.fetcher.disconnect();
         for message in kept.iter().filter_map(number) {
             site.record(Event::Fetched { reader: self.id, message });
         }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use lastwrite_resp::{Frame, encode_command, parse_i64};
 
 use super::session::{Author, Session};
-use crate::driver::{BackOff, Caller, Route, Seed, Stage, World};
+use crate::driver::{Caller, RetryDelay, Route, RunContext, Seed};
 use crate::history::OperationId;
 use crate::model::{Confirm, NodeId, Target};
 
@@ -24,29 +24,30 @@ pub(super) enum Failure {
     Unanswered,
 }
 
-pub(super) struct Client<'a, W: World> {
-    stage: &'a Stage<'a, W>,
+pub(super) struct Client<'a> {
+    context: &'a RunContext<'a>,
     /// The final reader has none, and uses the driver's links.
     name: Option<String>,
     author: Author,
     target: Target,
     route: Route,
     /// Taken out during a call, so that one which is cut short leaves no reply behind.
-    open: Option<Session<'a, W>>,
+    open: Option<Session<'a>>,
     /// The last request that was answered, if the history keeps it.
     last_write: Option<OperationId>,
-    back_off: BackOff,
+    retry_delay: RetryDelay,
 }
 
-impl<'a, W: World> Client<'a, W> {
-    pub(super) fn new(stage: &'a Stage<'a, W>, name: Option<String>, target: Target) -> Self {
-        let back_off = BackOff::new(Seed(stage.scenario.seed), name.as_deref().unwrap_or_default());
+impl<'a> Client<'a> {
+    pub(super) fn new(context: &'a RunContext<'a>, name: Option<String>, target: Target) -> Self {
+        let retry_delay =
+            RetryDelay::new(Seed(context.scenario.seed), name.as_deref().unwrap_or_default());
         let (author, route) = (Author::BuiltIn, Route::new(target));
-        Self { stage, name, author, target, route, open: None, last_write: None, back_off }
+        Self { context, name, author, target, route, open: None, last_write: None, retry_delay }
     }
 
-    pub(super) fn of_guest(stage: &'a Stage<'a, W>, name: String, target: Target) -> Self {
-        Self { author: Author::Guest, ..Self::new(stage, Some(name), target) }
+    pub(super) fn of_guest(context: &'a RunContext<'a>, name: String, target: Target) -> Self {
+        Self { author: Author::Guest, ..Self::new(context, Some(name), target) }
     }
 
     pub(super) fn last_write(&self) -> Option<OperationId> {
@@ -78,7 +79,7 @@ impl<'a, W: World> Client<'a, W> {
 
     /// Whether the scenario's `confirm`, if it has one, vouches for the write just made.
     pub(super) async fn confirm(&mut self) -> bool {
-        let Some(confirm) = self.stage.scenario.apps.confirm else { return true };
+        let Some(confirm) = self.context.scenario.apps.confirm else { return true };
         // On a new connection it would be about no write at all.
         if !self.is_connected() {
             return false;
@@ -87,13 +88,13 @@ impl<'a, W: World> Client<'a, W> {
             Confirm::Wait { replicas, .. } => vec![replicas],
             Confirm::WaitAof { local, replicas, .. } => vec![local, replicas],
         };
-        let now = self.stage.now();
-        let blocks = self.stage.confirmed_by(confirm, now).saturating_sub(now);
+        let now = self.context.now();
+        let blocks = self.context.confirmed_by(confirm, now).saturating_sub(now);
         let command = confirm.to_string().split(' ').map(String::from).collect();
         let (write, reply) = (self.last_write, self.exchange(&[command], blocks).await);
         if let Some(write) = write {
-            let now = self.stage.now();
-            self.stage.history.borrow_mut().confirm(write, confirm, reply.clone().ok(), now);
+            let now = self.context.now();
+            self.context.history.borrow_mut().confirm(write, confirm, reply.clone().ok(), now);
         }
         let counts = match self.conclude(reply).await {
             Ok(Frame::Array(counts)) => counts,
@@ -106,23 +107,23 @@ impl<'a, W: World> Client<'a, W> {
     /// The next frame on a subscribed connection. After a silence it sends `PING`, whose reply
     /// comes as a frame too. An error means that the subscription is gone.
     pub(super) async fn listen(&mut self) -> Result<Frame, Failure> {
-        let (stage, timeout) = (self.stage, self.stage.scenario.apps.timeout);
+        let (context, timeout) = (self.context, self.context.scenario.apps.timeout);
         let mut session = self.open.take().ok_or(Failure::Unsent)?;
         let (node, connection) = (session.node, &mut session.connection);
         let listening = async {
-            match stage.before(stage.now() + timeout, connection.receive()).await {
+            match context.before(context.now() + timeout, connection.receive()).await {
                 Some(frame) => frame,
                 None => connection.call(&[b"PING"]).await,
             }
         };
-        let attempt = attempt(stage, self.target, node, timeout, listening);
+        let attempt = attempt(context, self.target, node, timeout, listening);
         let frame = attempt.await.ok_or(Failure::Unanswered)?;
         self.open = Some(session);
         Ok(frame)
     }
 
     /// Closes the connection, as a crash of the application does.
-    pub(super) fn hang_up(&mut self) {
+    pub(super) fn disconnect(&mut self) {
         self.open = None;
     }
 
@@ -139,8 +140,8 @@ impl<'a, W: World> Client<'a, W> {
             other => other,
         };
         match result {
-            Ok(_) => self.back_off.reset(),
-            Err(_) => self.stage.sleep(self.back_off.next()).await,
+            Ok(_) => self.retry_delay.reset(),
+            Err(_) => self.context.sleep(self.retry_delay.next()).await,
         }
         result
     }
@@ -153,45 +154,45 @@ impl<'a, W: World> Client<'a, W> {
             encode_command(session.connection.output(), &words);
             operations.push(session.record(command, self.author));
         }
-        let mut is_sent_away = false;
+        let mut is_redirected = false;
         let last_reply = async {
             let mut reply = Frame::Null;
             for (command, operation) in commands.iter().zip(&operations) {
                 reply = session.connection.receive().await?;
                 session.record_reply(*operation, command, &reply);
-                is_sent_away |= self.route.is_sent_away_by(&reply);
+                is_redirected |= self.route.is_redirected_by(&reply);
             }
             Ok(reply)
         };
-        let attempt = attempt(self.stage, self.target, node, blocks, last_reply);
+        let attempt = attempt(self.context, self.target, node, blocks, last_reply);
         let reply = attempt.await.ok_or(Failure::Unanswered)?;
         self.last_write = operations.pop().flatten();
-        self.open = (!is_sent_away).then_some(session);
+        self.open = (!is_redirected).then_some(session);
         Ok(reply)
     }
 
     fn is_connected(&self) -> bool {
-        self.open.as_ref().is_some_and(|open| !self.stage.has_moved(self.target, open.node))
+        self.open.as_ref().is_some_and(|open| !self.context.has_moved(self.target, open.node))
     }
 
-    async fn session(&mut self) -> Option<Session<'a, W>> {
+    async fn session(&mut self) -> Option<Session<'a>> {
         if self.is_connected() {
             return self.open.take();
         }
-        self.hang_up();
-        let (stage, caller) =
-            (self.stage, self.name.as_deref().map_or(Caller::Driver, Caller::Client));
-        let node = self.route.find(stage, caller).await?;
-        let handshake = self.route.handshake(stage);
-        let connecting = self.route.connect(stage, caller, node);
-        let connection = attempt(stage, self.target, node, handshake, connecting).await?;
-        Some(Session::new(stage, self.name.as_deref(), node, connection))
+        self.disconnect();
+        let (context, caller) =
+            (self.context, self.name.as_deref().map_or(Caller::Driver, Caller::Client));
+        let node = self.route.find(context, caller).await?;
+        let handshake = self.route.handshake(context);
+        let connecting = self.route.connect(context, caller, node);
+        let connection = attempt(context, self.target, node, handshake, connecting).await?;
+        Some(Session::new(context, self.name.as_deref(), node, connection))
     }
 }
 
 /// Gives up after the timeout and `extra`, or when a promotion moves the client.
-async fn attempt<W: World, T>(
-    stage: &Stage<'_, W>,
+async fn attempt<T>(
+    context: &RunContext<'_>,
     target: Target,
     node: NodeId,
     extra: Duration,
@@ -199,8 +200,8 @@ async fn attempt<W: World, T>(
 ) -> Option<T> {
     tokio::select! {
         biased;
-        result = stage.before(stage.now() + extra + stage.scenario.apps.timeout, io) => result?.ok(),
-        () = stage.moved(target, node) => None,
+        result = context.before(context.now() + extra + context.scenario.apps.timeout, io) => result?.ok(),
+        () = context.moved(target, node) => None,
     }
 }
 

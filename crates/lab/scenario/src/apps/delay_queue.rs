@@ -9,7 +9,6 @@ use serde::Serialize;
 use super::client::{items, number};
 use super::jobs::{Event, Job, POLL, Queue, Tally, find_all, queue_settings};
 use super::{App, Client, Failure, Load, Site};
-use crate::driver::World;
 use crate::load::Span;
 
 const KEY: &str = "delay-queue:jobs";
@@ -37,14 +36,14 @@ impl App for DelayQueue {
         Load::of(f64::from(self.rate) * seconds * 3.0, 0.0)
     }
 
-    async fn run(&self, site: &Site<'_, impl World, Event>) {
+    async fn run(&self, site: &Site<'_, Event>) {
         self.crew().run(self, site).await;
     }
 
     async fn inspect(
         &self,
-        site: &Site<'_, impl World, Event>,
-        reader: &mut Client<'_, impl World>,
+        site: &Site<'_, Event>,
+        reader: &mut Client<'_>,
     ) -> Result<(), Failure> {
         find_all(site, reader, "ZRANGE", KEY).await
     }
@@ -63,15 +62,15 @@ impl App for DelayQueue {
 }
 
 impl Queue for DelayQueue {
-    async fn put(&self, client: &mut Client<'_, impl World>, id: u64) -> Result<(), Failure> {
+    async fn put(&self, client: &mut Client<'_>, id: u64) -> Result<(), Failure> {
         let due = node_time(client).await? + self.delay.0;
         client.call(cmd!["ZADD", KEY, due.as_millis(), id]).await.map(drop)
     }
 
     async fn take(
         &self,
-        site: &Site<'_, impl World, Event>,
-        client: &mut Client<'_, impl World>,
+        site: &Site<'_, Event>,
+        client: &mut Client<'_>,
         _: u32,
         _: bool,
     ) -> Result<Option<Job>, Failure> {
@@ -92,7 +91,7 @@ impl Queue for DelayQueue {
     }
 }
 
-async fn node_time(client: &mut Client<'_, impl World>) -> Result<Duration, Failure> {
+async fn node_time(client: &mut Client<'_>) -> Result<Duration, Failure> {
     let time = items(client.call(cmd!["TIME"]).await?);
     let part = |index: usize| time.get(index).and_then(number).unwrap_or(0);
     Ok(Duration::from_secs(part(0)) + Duration::from_micros(part(1)))

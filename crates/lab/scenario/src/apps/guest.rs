@@ -5,7 +5,7 @@ use std::time::Duration;
 use lastwrite_resp::Frame;
 
 use super::client::{Client, Failure};
-use crate::driver::{Pace, Stage, World};
+use crate::driver::{Pace, RunContext};
 use crate::model::Target;
 
 pub trait Guest {
@@ -22,25 +22,25 @@ pub trait Guest {
 }
 
 /// It connects as the applications do. A command that could not be sent is tried again.
-pub(crate) async fn run<W: World>(stage: &Stage<'_, W>, guest: &dyn Guest) {
-    let apps = &stage.scenario.apps;
-    let mut client = Client::of_guest(stage, format!("guest {}", guest.name()), apps.target);
+pub(crate) async fn run(context: &RunContext<'_>, guest: &dyn Guest) {
+    let apps = &context.scenario.apps;
+    let mut client = Client::of_guest(context, format!("guest {}", guest.name()), apps.target);
     let mut pace = Pace::new(Duration::ZERO, guest.rate());
-    while let Some(due) = pace.next().filter(|due| stage.now().max(*due) < apps.until) {
-        stage.sleep_until(due).await;
-        let Some(command) = guest.next_command(stage.now()) else { return };
+    while let Some(due) = pace.next().filter(|due| context.now().max(*due) < apps.until) {
+        context.sleep_until(due).await;
+        let Some(command) = guest.next_command(context.now()) else { return };
         let mut result = Err(Failure::Unsent);
-        while result == Err(Failure::Unsent) && stage.now() < stage.scenario.duration {
+        while result == Err(Failure::Unsent) && context.now() < context.scenario.duration {
             result = client.call(command.clone()).await;
         }
-        guest.receive(stage.now(), reply(result).ok());
-        pace.skip_to(stage.now());
+        guest.receive(context.now(), reply(result).ok());
+        pace.skip_to(context.now());
     }
 }
 
 /// The error says why the surviving master could not be read.
-pub(crate) async fn read<W: World>(stage: &Stage<'_, W>, guest: &dyn Guest) -> Result<(), String> {
-    let mut reader = Client::new(stage, None, Target::Master);
+pub(crate) async fn read(context: &RunContext<'_>, guest: &dyn Guest) -> Result<(), String> {
+    let mut reader = Client::new(context, None, Target::Master);
     for command in guest.final_reads() {
         guest.receive_final(reply(reader.call(command).await).map_err(|why| why.to_string())?);
     }

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::client::{items, number};
 use super::{Client, Failure, Site};
-use crate::driver::{World, all};
+use crate::driver::all;
 
 /// How long a consumer blocks, or sleeps between polls, before it looks up from the queue.
 pub(super) const POLL: Duration = Duration::from_millis(50);
@@ -94,13 +94,13 @@ pub(super) struct Job {
 
 /// One way to keep jobs in Redis.
 pub(super) trait Queue {
-    async fn put(&self, client: &mut Client<'_, impl World>, id: u64) -> Result<(), Failure>;
+    async fn put(&self, client: &mut Client<'_>, id: u64) -> Result<(), Failure>;
 
     /// `recovering` is set at the start, and after a crash or a failure.
     async fn take(
         &self,
-        site: &Site<'_, impl World, Event>,
-        client: &mut Client<'_, impl World>,
+        site: &Site<'_, Event>,
+        client: &mut Client<'_>,
         consumer: u32,
         recovering: bool,
     ) -> Result<Option<Job>, Failure>;
@@ -118,16 +118,16 @@ pub(super) struct Crew {
 }
 
 impl Crew {
-    pub(super) async fn run(&self, queue: &impl Queue, site: &Site<'_, impl World, Event>) {
+    pub(super) async fn run(&self, queue: &impl Queue, site: &Site<'_, Event>) {
         let crashed = RefCell::default();
         let consumers = (0..self.consumers).map(|name| self.consume(queue, site, name, &crashed));
         tokio::join!(biased; self.produce(queue, site), all(consumers));
     }
 
     /// A job that fails is not offered again, so that every repeat is the queue's doing.
-    async fn produce(&self, queue: &impl Queue, site: &Site<'_, impl World, Event>) {
+    async fn produce(&self, queue: &impl Queue, site: &Site<'_, Event>) {
         let mut client = site.client("producer");
-        for (due, id) in site.beats(self.rate).zip(1..) {
+        for (due, id) in site.ticks(self.rate).zip(1..) {
             site.sleep_until(due).await;
             if site.now() >= site.end() {
                 return;
@@ -143,7 +143,7 @@ impl Crew {
     async fn consume(
         &self,
         queue: &impl Queue,
-        site: &Site<'_, impl World, Event>,
+        site: &Site<'_, Event>,
         consumer: u32,
         crashed: &RefCell<BTreeSet<u64>>,
     ) {
@@ -160,7 +160,7 @@ impl Crew {
                 site.record(Event::Ran(job.id));
             }
             if crashes {
-                client.hang_up();
+                client.disconnect();
                 site.sleep(RESTART).await;
                 recovering = true;
             } else if let Some(receipt) = queue.receipt(consumer, &job) {
@@ -172,8 +172,8 @@ impl Crew {
 
 /// Records the jobs in a list or a sorted set. `range` is `LRANGE` or `ZRANGE`.
 pub(super) async fn find_all(
-    site: &Site<'_, impl World, Event>,
-    reader: &mut Client<'_, impl World>,
+    site: &Site<'_, Event>,
+    reader: &mut Client<'_>,
     range: &str,
     key: &str,
 ) -> Result<(), Failure> {

@@ -5,7 +5,6 @@ use std::time::Duration;
 use super::client::{items, number};
 use super::jobs::{Event, Job, POLL, Queue, Tally, find_all, queue_settings};
 use super::{App, Client, Failure, Load, Site};
-use crate::driver::World;
 
 const KEY: &str = "list-queue:jobs";
 
@@ -27,14 +26,14 @@ impl App for ListQueue {
         Load::of(f64::from(self.rate) * seconds * 3.0, 0.0)
     }
 
-    async fn run(&self, site: &Site<'_, impl World, Event>) {
+    async fn run(&self, site: &Site<'_, Event>) {
         self.crew().run(self, site).await;
     }
 
     async fn inspect(
         &self,
-        site: &Site<'_, impl World, Event>,
-        reader: &mut Client<'_, impl World>,
+        site: &Site<'_, Event>,
+        reader: &mut Client<'_>,
     ) -> Result<(), Failure> {
         for list in (0..self.consumers).map(backup_of).chain([KEY.to_owned()]) {
             find_all(site, reader, "LRANGE", &list).await?;
@@ -48,14 +47,14 @@ impl App for ListQueue {
 }
 
 impl Queue for ListQueue {
-    async fn put(&self, client: &mut Client<'_, impl World>, id: u64) -> Result<(), Failure> {
+    async fn put(&self, client: &mut Client<'_>, id: u64) -> Result<(), Failure> {
         client.call(cmd!["LPUSH", KEY, id]).await.map(drop)
     }
 
     async fn take(
         &self,
-        _: &Site<'_, impl World, Event>,
-        client: &mut Client<'_, impl World>,
+        _: &Site<'_, Event>,
+        client: &mut Client<'_>,
         consumer: u32,
         recovering: bool,
     ) -> Result<Option<Job>, Failure> {

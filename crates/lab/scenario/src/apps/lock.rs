@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{App, Client, Load, Site};
-use crate::driver::{World, all};
+use crate::driver::all;
 use crate::load::Span;
 
 const KEY: &str = "lock:owner";
@@ -64,7 +64,7 @@ impl App for Lock {
         }
     }
 
-    async fn run(&self, site: &Site<'_, impl World, Event>) {
+    async fn run(&self, site: &Site<'_, Event>) {
         all((0..self.contenders).map(|contender| self.contend(site, contender))).await;
     }
 
@@ -90,7 +90,7 @@ impl App for Lock {
 }
 
 impl Lock {
-    async fn contend(&self, site: &Site<'_, impl World, Event>, contender: u32) {
+    async fn contend(&self, site: &Site<'_, Event>, contender: u32) {
         let (mut client, mut rng) = (site.client(contender), site.rng(contender));
         while site.now() < site.until() {
             let (token, asked) = (format!("{:016x}", rng.u64(..)), site.now());
@@ -113,8 +113,8 @@ impl Lock {
     /// request, because the node may have granted it at any time since.
     async fn keep(
         &self,
-        site: &Site<'_, impl World, Event>,
-        client: &mut Client<'_, impl World>,
+        site: &Site<'_, Event>,
+        client: &mut Client<'_>,
         token: &str,
         mut leased: Duration,
     ) {

@@ -9,7 +9,6 @@ use serde::{Deserialize, Serialize};
 
 use super::client::{items, number};
 use super::{App, Client, Failure, Load, Site};
-use crate::driver::World;
 use crate::history::OperationId;
 
 const KEY: &str = "producer:messages";
@@ -68,9 +67,9 @@ impl App for Producer {
         Load::of(f64::from(self.rate) * seconds, 0.0)
     }
 
-    async fn run(&self, site: &Site<'_, impl World, Event>) {
+    async fn run(&self, site: &Site<'_, Event>) {
         let (mut client, mut buffer) = (site.client("sender"), VecDeque::new());
-        let mut messages = site.beats(self.rate).zip(1..).peekable();
+        let mut messages = site.ticks(self.rate).zip(1..).peekable();
         let mut take_in = |buffer: &mut VecDeque<u64>| {
             while let Some((_, id)) = messages.next_if(|(due, _)| *due <= site.now()) {
                 let has_room = buffer.len() < self.buffer;
@@ -110,8 +109,8 @@ impl App for Producer {
 
     async fn inspect(
         &self,
-        site: &Site<'_, impl World, Event>,
-        reader: &mut Client<'_, impl World>,
+        site: &Site<'_, Event>,
+        reader: &mut Client<'_>,
     ) -> Result<(), Failure> {
         let range = if self.idempotent { "ZRANGE" } else { "LRANGE" };
         for first in (0..).step_by(PAGE) {

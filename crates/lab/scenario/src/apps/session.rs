@@ -4,14 +4,14 @@ use lastwrite_commands::Flags;
 use lastwrite_resp::{Frame, OwnedArgs};
 
 use super::client::Command;
-use crate::driver::{Connection, Stage, World};
+use crate::driver::{Connection, RunContext};
 use crate::history::{Call, ConnectionId, Effect, Key, OperationId};
 use crate::model::NodeId;
 
-pub(super) struct Session<'a, W: World> {
-    stage: &'a Stage<'a, W>,
+pub(super) struct Session<'a> {
+    context: &'a RunContext<'a>,
     pub(super) node: NodeId,
-    pub(super) connection: Connection<W::Stream>,
+    pub(super) connection: Connection,
     id: ConnectionId,
     db: u32,
     /// What the open transaction will write.
@@ -27,17 +27,17 @@ pub(super) enum Author {
     Guest,
 }
 
-impl<'a, W: World> Session<'a, W> {
+impl<'a> Session<'a> {
     pub(super) fn new(
-        stage: &'a Stage<'a, W>,
+        context: &'a RunContext<'a>,
         client: Option<&str>,
         node: NodeId,
-        connection: Connection<W::Stream>,
+        connection: Connection,
     ) -> Self {
-        let mut history = stage.history.borrow_mut();
+        let mut history = context.history.borrow_mut();
         let id = history.connect(node, connection.address, connection.own_requests);
         client.into_iter().for_each(|client| history.assign(id, client));
-        Self { stage, node, connection, id, db: 0, queued: None }
+        Self { context, node, connection, id, db: 0, queued: None }
     }
 
     /// Records a command as sent, and gives its operation if the history keeps it.
@@ -48,7 +48,7 @@ impl<'a, W: World> Session<'a, W> {
             Some(call) => Some(Effect::Call(Call { words, ..call })),
             None => words.map(Effect::Command),
         };
-        self.stage.history.borrow_mut().sent(self.id, effect, self.stage.now())
+        self.context.history.borrow_mut().sent(self.id, effect, self.context.now())
     }
 
     pub(super) fn record_reply(
@@ -68,7 +68,7 @@ impl<'a, W: World> Session<'a, W> {
         let is_idle_claim = command.first().is_some_and(|it| it.eq_ignore_ascii_case("xautoclaim"))
             && matches!(reply, Frame::Array(parts) if parts.get(1) == Some(&Frame::Array(vec![])));
         let reply = if is_idle_claim { Frame::Null } else { reply.clone() };
-        self.stage.history.borrow_mut().answer(id, reply, self.stage.now());
+        self.context.history.borrow_mut().answer(id, reply, self.context.now());
     }
 
     /// What the command writes when it is answered. A transaction writes with its `EXEC`.
@@ -96,8 +96,8 @@ impl<'a, W: World> Session<'a, W> {
     }
 }
 
-impl<W: World> Drop for Session<'_, W> {
+impl Drop for Session<'_> {
     fn drop(&mut self) {
-        self.stage.history.borrow_mut().close(self.id, self.stage.now());
+        self.context.history.borrow_mut().close(self.id, self.context.now());
     }
 }

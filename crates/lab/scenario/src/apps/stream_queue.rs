@@ -9,7 +9,6 @@ use serde::Serialize;
 use super::client::{items, number};
 use super::jobs::{Event, Job, POLL, Queue, Tally, queue_settings};
 use super::{App, Client, Failure, Load, Site};
-use crate::driver::World;
 use crate::load::Span;
 
 const KEY: &str = "stream-queue:jobs";
@@ -42,14 +41,14 @@ impl App for StreamQueue {
         Load::of(f64::from(self.rate) * seconds * 3.0, 0.0)
     }
 
-    async fn run(&self, site: &Site<'_, impl World, Event>) {
+    async fn run(&self, site: &Site<'_, Event>) {
         self.crew().run(self, site).await;
     }
 
     async fn inspect(
         &self,
-        site: &Site<'_, impl World, Event>,
-        reader: &mut Client<'_, impl World>,
+        site: &Site<'_, Event>,
+        reader: &mut Client<'_>,
     ) -> Result<(), Failure> {
         let mut from = "-".to_owned();
         loop {
@@ -76,7 +75,7 @@ impl App for StreamQueue {
 }
 
 impl Queue for StreamQueue {
-    async fn put(&self, client: &mut Client<'_, impl World>, id: u64) -> Result<(), Failure> {
+    async fn put(&self, client: &mut Client<'_>, id: u64) -> Result<(), Failure> {
         let Some(max_len) = self.max_len else {
             return client.call(cmd!["XADD", KEY, "*", "job", id]).await.map(drop);
         };
@@ -86,8 +85,8 @@ impl Queue for StreamQueue {
 
     async fn take(
         &self,
-        _: &Site<'_, impl World, Event>,
-        client: &mut Client<'_, impl World>,
+        _: &Site<'_, Event>,
+        client: &mut Client<'_>,
         consumer: u32,
         recovering: bool,
     ) -> Result<Option<Job>, Failure> {

@@ -10,7 +10,6 @@ use serde::{Deserialize, Serialize};
 
 use super::client::{items, number};
 use super::{App, Client, Failure, Load, Site};
-use crate::driver::World;
 
 const VALUES: &str = "time-series:values";
 const INDEX: &str = "time-series:index";
@@ -66,9 +65,9 @@ impl App for TimeSeries {
         Load::of(f64::from(self.rate) * seconds * 3.0, 0.0)
     }
 
-    async fn run(&self, site: &Site<'_, impl World, Event>) {
+    async fn run(&self, site: &Site<'_, Event>) {
         let mut client = site.client("sensor");
-        for (due, timestamp) in site.beats(self.rate).zip(1..) {
+        for (due, timestamp) in site.ticks(self.rate).zip(1..) {
             site.sleep_until(due).await;
             if site.now() >= site.end() {
                 return;
@@ -85,8 +84,8 @@ impl App for TimeSeries {
 
     async fn inspect(
         &self,
-        site: &Site<'_, impl World, Event>,
-        reader: &mut Client<'_, impl World>,
+        site: &Site<'_, Event>,
+        reader: &mut Client<'_>,
     ) -> Result<(), Failure> {
         let has_series = number(&reader.call(cmd!["EXISTS", SERIES]).await?) == Some(1);
         let most = (site.until().as_secs() + 1) * u64::from(self.rate);
@@ -138,11 +137,7 @@ impl App for TimeSeries {
 }
 
 impl TimeSeries {
-    async fn store_pair(
-        &self,
-        client: &mut Client<'_, impl World>,
-        timestamp: u64,
-    ) -> Result<(), Failure> {
+    async fn store_pair(&self, client: &mut Client<'_>, timestamp: u64) -> Result<(), Failure> {
         let value = cmd!["HSET", VALUES, timestamp, reading(timestamp)];
         let index = cmd!["ZADD", INDEX, timestamp, timestamp];
         if self.transaction {

@@ -3,62 +3,62 @@
 use std::time::Duration;
 
 use super::connection::Connection;
-use super::pace::{BackOff, Pace};
+use super::context::RunContext;
+use super::pace::{Pace, RetryDelay};
 use super::route::Route;
 use super::seed::Seed;
-use super::stage::Stage;
-use super::world::{Caller, World};
+use super::world::Caller;
 use crate::history::ConnectionId;
 use crate::model::{ClientSpec, NodeId};
 use crate::workload::Workload;
 
-pub(super) async fn run<W: World>(stage: &Stage<'_, W>, spec: &ClientSpec) {
-    let rng = Seed(stage.scenario.seed).stream(&format!("client {}", spec.name));
+pub(super) async fn run(context: &RunContext<'_>, spec: &ClientSpec) {
+    let rng = Seed(context.scenario.seed).stream(&format!("client {}", spec.name));
     let mut client = Client {
-        stage,
+        context,
         spec,
-        workload: Workload::new(stage.scenario, spec, rng),
+        workload: Workload::new(context.scenario, spec, rng),
         pace: Pace::new(spec.from, spec.rate),
-        back_off: BackOff::new(Seed(stage.scenario.seed), &spec.name),
+        retry_delay: RetryDelay::new(Seed(context.scenario.seed), &spec.name),
         route: Route::new(spec.target),
         open: None,
     };
-    stage.sleep_until(spec.from).await;
-    while stage.now() < spec.until {
-        match client.route.find(stage, Caller::Client(&spec.name)).await {
+    context.sleep_until(spec.from).await;
+    while context.now() < spec.until {
+        match client.route.find(context, Caller::Client(&spec.name)).await {
             Some(node) => client.visit(node).await,
             None => client.back_off().await,
         }
     }
-    stage.history.borrow_mut().unsent += client.pace.left_before(spec.until);
+    context.history.borrow_mut().unsent += client.pace.left_before(spec.until);
 }
 
-struct Client<'a, W> {
-    stage: &'a Stage<'a, W>,
+struct Client<'a> {
+    context: &'a RunContext<'a>,
     spec: &'a ClientSpec,
     workload: Workload,
     pace: Pace,
-    back_off: BackOff,
+    retry_delay: RetryDelay,
     route: Route,
     open: Option<ConnectionId>,
 }
 
-impl<W: World> Client<'_, W> {
+impl Client<'_> {
     /// Uses one connection for as long as it lasts, or until a promotion moves the client.
     async fn visit(&mut self, node: NodeId) {
         tokio::select! {
             biased;
-            () = self.stage.moved(self.spec.target, node) => self.close(),
+            () = self.context.moved(self.spec.target, node) => self.close(),
             () = self.write_then_back_off(node) => {}
         }
     }
 
     async fn write_then_back_off(&mut self, node: NodeId) {
-        let stage = self.stage;
+        let context = self.context;
         let deadline =
-            self.spec.until.min(stage.now() + self.route.handshake(stage) + self.spec.timeout);
-        let connecting = self.route.connect(stage, Caller::Client(&self.spec.name), node);
-        if let Some(Ok(connection)) = stage.before(deadline, connecting).await {
+            self.spec.until.min(context.now() + self.route.handshake(context) + self.spec.timeout);
+        let connecting = self.route.connect(context, Caller::Client(&self.spec.name), node);
+        if let Some(Ok(connection)) = context.before(deadline, connecting).await {
             self.write(node, connection).await;
             self.close();
         }
@@ -66,39 +66,40 @@ impl<W: World> Client<'_, W> {
     }
 
     async fn back_off(&mut self) {
-        let stage = self.stage;
-        stage.sleep_until(self.spec.until.min(stage.now() + self.back_off.next())).await;
+        let context = self.context;
+        context.sleep_until(self.spec.until.min(context.now() + self.retry_delay.next())).await;
     }
 
-    async fn write(&mut self, node: NodeId, mut connection: Connection<W::Stream>) {
-        let (stage, history) = (self.stage, &self.stage.history);
+    async fn write(&mut self, node: NodeId, mut connection: Connection) {
+        let (context, history) = (self.context, &self.context.history);
         let id = history.borrow_mut().connect(node, connection.address, connection.own_requests);
         self.open = Some(id);
         // The writes that fell due during an ordinary handshake are late, not skipped.
-        let skipped = self.pace.skip_to(stage.now().saturating_sub(self.route.handshake(stage)));
+        let skipped =
+            self.pace.skip_to(context.now().saturating_sub(self.route.handshake(context)));
         history.borrow_mut().unsent += skipped;
         loop {
-            while self.next_write(id).is_some_and(|due| due <= stage.now()) {
+            while self.next_write(id).is_some_and(|due| due <= context.now()) {
                 let output = connection.output();
-                self.workload.send_next(&mut history.borrow_mut(), id, stage.now(), output);
+                self.workload.send_next(&mut history.borrow_mut(), id, context.now(), output);
                 self.pace.next();
             }
             let give_up = history.borrow().waiting_since(id).map(|sent| self.deadline(sent));
             let Some(wake) = give_up.into_iter().chain(self.next_write(id)).min() else { return };
-            match stage.before(wake, connection.receive()).await {
+            match context.before(wake, connection.receive()).await {
                 Some(Ok(reply)) => {
-                    let is_sent_away = self.route.is_sent_away_by(&reply);
-                    history.borrow_mut().receive(id, reply, stage.now());
-                    if is_sent_away {
+                    let is_redirected = self.route.is_redirected_by(&reply);
+                    history.borrow_mut().receive(id, reply, context.now());
+                    if is_redirected {
                         return;
                     }
                 }
-                None if give_up.is_none_or(|give_up| stage.now() < give_up) => continue,
+                None if give_up.is_none_or(|give_up| context.now() < give_up) => continue,
                 None | Some(Err(_)) => return,
             }
-            self.back_off.reset();
+            self.retry_delay.reset();
             if self.spec.confirm.is_some() {
-                self.pace.skip_to(stage.now());
+                self.pace.skip_to(context.now());
             }
         }
     }
@@ -106,24 +107,24 @@ impl<W: World> Client<'_, W> {
     /// When the next write is due, unless there is none or a confirmation holds it up.
     fn next_write(&self, id: ConnectionId) -> Option<Duration> {
         let blocked = self.spec.confirm.is_some()
-            && (self.stage.history.borrow().waiting_since(id).is_some()
-                || self.stage.now() > self.spec.until);
+            && (self.context.history.borrow().waiting_since(id).is_some()
+                || self.context.now() > self.spec.until);
         Some(self.pace.due()).filter(|due| *due < self.spec.until && !blocked)
     }
 
     /// A confirmation gets its own timeout on top of the client's.
     fn deadline(&self, sent: Duration) -> Duration {
         let confirmed =
-            self.spec.confirm.map_or(sent, |confirm| self.stage.confirmed_by(confirm, sent));
+            self.spec.confirm.map_or(sent, |confirm| self.context.confirmed_by(confirm, sent));
         confirmed + self.spec.timeout
     }
 
     fn close(&mut self) {
         if let Some(id) = self.open.take() {
-            self.stage.history.borrow_mut().close(id, self.stage.now());
+            self.context.history.borrow_mut().close(id, self.context.now());
             // What a confirmation held up was not for want of a connection.
             if self.spec.confirm.is_some() {
-                self.pace.skip_to(self.stage.now());
+                self.pace.skip_to(self.context.now());
             }
         }
     }

@@ -9,12 +9,14 @@ use std::task::{Context, Poll};
 use bytes::{Buf, BytesMut};
 use futures_util::FutureExt;
 use lastwrite_resp::{Frame, encode_command};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
+use tokio::io::{AsyncReadExt, AsyncWrite};
+
+use super::world::Stream;
 
 const READ_BYTES: usize = 16 << 10;
 
-pub(crate) struct Connection<S> {
-    stream: S,
+pub(crate) struct Connection {
+    stream: Box<dyn Stream>,
     /// By which the node knows this end.
     pub(crate) address: SocketAddr,
     /// How many requests the connection made by itself, ahead of its user's.
@@ -25,9 +27,13 @@ pub(crate) struct Connection<S> {
     input: BytesMut,
 }
 
-impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
+impl Connection {
     /// A refused password shows in the replies to the commands that follow.
-    pub(super) fn new(stream: S, address: SocketAddr, password: Option<&[u8]>) -> Self {
+    pub(super) fn new(
+        stream: Box<dyn Stream>,
+        address: SocketAddr,
+        password: Option<&[u8]>,
+    ) -> Self {
         let mut output = Vec::new();
         if let Some(password) = password {
             encode_command(&mut output, &[b"AUTH", password]);

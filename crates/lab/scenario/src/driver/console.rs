@@ -7,37 +7,37 @@ use std::io;
 use lastwrite_resp::Frame;
 
 use super::connection::Connection;
-use super::probe::INTERVAL;
+use super::context::RunContext;
+use super::probe::POLL_INTERVAL;
 use super::reply;
-use super::stage::Stage;
-use super::world::{Caller, World};
+use super::world::Caller;
 use crate::history::{ConnectionId, Effect};
 use crate::model::NodeId;
 
-pub(super) struct Console<'a, W: World> {
-    stage: &'a Stage<'a, W>,
+pub(super) struct Console<'a> {
+    context: &'a RunContext<'a>,
     /// `send` steps take turns on one connection to each node, so `SELECT` and `WAIT` make sense.
-    idle: RefCell<BTreeMap<NodeId, Session<W::Stream>>>,
+    idle: RefCell<BTreeMap<NodeId, Session>>,
 }
 
-struct Session<S> {
+struct Session {
     id: ConnectionId,
-    connection: Connection<S>,
+    connection: Connection,
 }
 
-impl<'a, W: World> Console<'a, W> {
-    pub(super) fn new(stage: &'a Stage<'a, W>) -> Self {
-        Self { stage, idle: RefCell::default() }
+impl<'a> Console<'a> {
+    pub(super) fn new(context: &'a RunContext<'a>) -> Self {
+        Self { context, idle: RefCell::default() }
     }
 
     /// Ends when the node has taken the role, or is not running and will take it at its next start.
     pub(super) async fn replica_of(&self, node: NodeId, master: [&str; 2]) -> Result<(), String> {
-        let stage = self.stage;
+        let context = self.context;
         let command = ["REPLICAOF", master[0], master[1]].map(str::as_bytes);
         let call = async |command: &[&[u8]]| {
-            stage.connect(Caller::Driver, node).await?.call(command).await
+            context.connect(Caller::Driver, node).await?.call(command).await
         };
-        let insist = async {
+        let retry = async {
             loop {
                 match call(&command).await {
                     Ok(Frame::Simple(_)) => break,
@@ -45,45 +45,45 @@ impl<'a, W: World> Console<'a, W> {
                     Ok(other) => return Err(format!("REPLICAOF got {}", reply::show(&other))),
                     Err(_) => {}
                 }
-                stage.sleep(INTERVAL).await;
+                context.sleep(POLL_INTERVAL).await;
             }
             // Beside Sentinels, a node's file is what remembers its role.
-            if stage.scenario.sentinel.is_some()
+            if context.scenario.sentinel.is_some()
                 && let Ok(Frame::Simple(_)) = call(&[b"CONFIG", b"REWRITE"]).await
             {
-                stage.note_role_stored(node);
+                context.note_role_stored(node);
             }
             Ok(())
         };
         tokio::select! {
             biased;
-            () = stage.world.stopped(node) => Ok(()),
-            result = insist => result,
+            () = context.world.stopped(node) => Ok(()),
+            result = retry => result,
         }
     }
 
     pub(super) async fn send(&self, node: NodeId, command: &[Vec<u8>]) -> io::Result<Frame> {
-        let (stage, history) = (self.stage, &self.stage.history);
+        let (context, history) = (self.context, &self.context.history);
         let Session { id, mut connection } = self.session(node).await?;
         let effect = Effect::Command(command.to_vec());
-        history.borrow_mut().send(id, effect, None, stage.now(), connection.output());
+        history.borrow_mut().send(id, effect, None, context.now(), connection.output());
         let reply = tokio::select! {
             biased;
             reply = connection.receive() => reply,
             error = self.fallen_silent(node) => Err(error),
         };
         let reply = reply.inspect_err(|_| self.close(id))?;
-        history.borrow_mut().receive(id, reply.clone(), stage.now());
+        history.borrow_mut().receive(id, reply.clone(), context.now());
         if let (Some(password), Frame::Simple(_)) = (new_password(command), &reply) {
-            stage.set_password(node, Some(password));
+            context.set_password(node, Some(password));
         }
-        self.hang_up(node);
+        self.disconnect(node);
         self.idle.borrow_mut().insert(node, Session { id, connection });
         Ok(reply)
     }
 
     /// Closes the idle connection to a node, if there is one.
-    pub(super) fn hang_up(&self, node: NodeId) {
+    pub(super) fn disconnect(&self, node: NodeId) {
         if let Some(session) = self.idle.borrow_mut().remove(&node) {
             self.close(session.id);
         }
@@ -91,13 +91,13 @@ impl<'a, W: World> Console<'a, W> {
 
     /// A host without power never closes its connections. A last reply may still be on its way.
     async fn fallen_silent(&self, node: NodeId) -> io::Error {
-        self.stage.world.stopped(node).await;
-        self.stage.sleep(INTERVAL).await;
+        self.context.world.stopped(node).await;
+        self.context.sleep(POLL_INTERVAL).await;
         io::Error::other("the node stopped")
     }
 
-    async fn session(&self, node: NodeId) -> io::Result<Session<W::Stream>> {
-        let status = self.stage.world.status(node);
+    async fn session(&self, node: NodeId) -> io::Result<Session> {
+        let status = self.context.world.status(node);
         if let Some(obstacle) = status.obstacle().filter(|_| !status.has_process()) {
             return Err(io::Error::other(obstacle));
         }
@@ -107,14 +107,14 @@ impl<'a, W: World> Console<'a, W> {
             }
             self.close(session.id);
         }
-        let connection = self.stage.connect(Caller::Driver, node).await?;
-        let mut history = self.stage.history.borrow_mut();
+        let connection = self.context.connect(Caller::Driver, node).await?;
+        let mut history = self.context.history.borrow_mut();
         let id = history.connect(node, connection.address, connection.own_requests);
         Ok(Session { id, connection })
     }
 
     fn close(&self, id: ConnectionId) {
-        self.stage.history.borrow_mut().close(id, self.stage.now());
+        self.context.history.borrow_mut().close(id, self.context.now());
     }
 }
 

@@ -4,11 +4,10 @@
 
 use std::time::Duration;
 
+use super::context::RunContext;
 use super::probe::Probe;
-use super::sentinels::{self, View};
-use super::stage::Stage;
-use super::survey::Survey;
-use super::world::World;
+use super::sentinels::{self, MasterView};
+use super::topology::Topology;
 use crate::model::NodeId;
 
 /// A split vote costs an attempt. Five in a row mean that something else is wrong.
@@ -22,8 +21,8 @@ const STALE_AFTER_PERIODS: u32 = 10;
 const INFO_PRECISION: Duration = Duration::from_secs(2);
 
 /// The longest that a failover which is due can take to end.
-pub(super) fn longest(views: &[View]) -> Duration {
-    let of = |view: &View| {
+pub(super) fn longest(views: &[MasterView]) -> Duration {
+    let of = |view: &MasterView| {
         let attempt = view.failover_timeout.saturating_mul(2).saturating_add(LONGEST_ELECTION);
         let waits = view.down_after.saturating_add(SLOWEST_TO_NOTICE);
         waits.saturating_add(attempt.saturating_mul(ATTEMPTS))
@@ -33,31 +32,31 @@ pub(super) fn longest(views: &[View]) -> Duration {
 
 /// Whether a failover is under way, or can follow with no further step. The clients stopped at
 /// `stopped`.
-pub(super) async fn is_due<W: World>(
-    stage: &Stage<'_, W>,
-    probe: &mut Probe<'_, W>,
-    (views, survey): (&[View], &Survey<'_, W>),
+pub(super) async fn is_due(
+    context: &RunContext<'_>,
+    probe: &mut Probe<'_>,
+    (views, topology): (&[MasterView], &Topology<'_>),
     stopped: Duration,
 ) -> bool {
     if views.iter().any(|view| view.is_failing_over) {
         return true;
     }
-    let doubts = |view: &&View| {
+    let doubts = |view: &&MasterView| {
         view.is_master_down
             || view.master_answered_at <= stopped
-            || !stage.is_link_open(view.sentinel, view.master)
-            || !survey.is_master(view.master)
-            || survey.has_refused_rollback()
+            || !context.is_link_open(view.sentinel, view.master)
+            || !topology.is_master(view.master)
+            || topology.has_refused_rollback()
     };
     for leader in views.iter().filter(doubts) {
         let voters = views.iter().filter(|other| {
             other.master == leader.master
                 && (other.sentinel == leader.sentinel
-                    || stage.is_link_open(leader.sentinel, other.sentinel))
+                    || context.is_link_open(leader.sentinel, other.sentinel))
         });
         if voters.clone().filter(doubts).count() >= leader.quorum
             && voters.count() > leader.known_sentinels / 2
-            && has_candidate(stage, probe, leader, survey).await
+            && has_candidate(context, probe, leader, topology).await
         {
             return true;
         }
@@ -66,22 +65,22 @@ pub(super) async fn is_due<W: World>(
 }
 
 /// Whether the Sentinel has a replica that it may promote, now or later.
-async fn has_candidate<W: World>(
-    stage: &Stage<'_, W>,
-    probe: &mut Probe<'_, W>,
-    leader: &View,
-    survey: &Survey<'_, W>,
+async fn has_candidate(
+    context: &RunContext<'_>,
+    probe: &mut Probe<'_>,
+    leader: &MasterView,
+    topology: &Topology<'_>,
 ) -> bool {
     let is_reachable =
-        |node: NodeId| survey.is_running(node) && stage.is_link_open(leader.sentinel, node);
-    let replicas = sentinels::replicas(stage, probe, leader.sentinel).await;
+        |node: NodeId| topology.is_running(node) && context.is_link_open(leader.sentinel, node);
+    let replicas = sentinels::replicas(context, probe, leader.sentinel).await;
     replicas.iter().filter(|replica| is_reachable(replica.node)).any(|replica| {
         // Both times grow alike, so a replica that is too stale stays so.
         let allowed = leader.down_after.saturating_mul(STALE_AFTER_PERIODS);
         let is_stale = leader.is_master_down
             && replica.info_age <= INFO_PRECISION
             && replica.link_down_for > leader.master_down_for + allowed + INFO_PRECISION
-            && !survey.has_refused_rollback();
-        !is_stale && survey.priority(replica.node) != Some(0)
+            && !topology.has_refused_rollback();
+        !is_stale && topology.priority(replica.node) != Some(0)
     })
 }

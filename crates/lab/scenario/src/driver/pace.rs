@@ -6,8 +6,8 @@ use fastrand::Rng;
 
 use super::seed::Seed;
 
-const FIRST_BACK_OFF: Duration = Duration::from_millis(10);
-const LONGEST_BACK_OFF: Duration = Duration::from_millis(100);
+const FIRST_DELAY: Duration = Duration::from_millis(10);
+const LONGEST_DELAY: Duration = Duration::from_millis(100);
 const NANOS_PER_SECOND: u128 = 1_000_000_000;
 
 /// Evenly spaced times, which do not drift.
@@ -52,12 +52,12 @@ impl Iterator for Pace {
 
 /// The pauses after failures in a row. As in client libraries, each is cut short by a random part,
 /// or all retries would fall at fixed times after a fault.
-pub(crate) struct BackOff {
+pub(crate) struct RetryDelay {
     limit: Duration,
     rng: Rng,
 }
 
-impl BackOff {
+impl RetryDelay {
     pub(crate) fn new(seed: Seed, client: &str) -> Self {
         Self { limit: Duration::ZERO, rng: seed.stream(&format!("back-off {client}")) }
     }
@@ -67,7 +67,7 @@ impl BackOff {
     }
 
     pub(crate) fn next(&mut self) -> Duration {
-        self.limit = (self.limit * 2).clamp(FIRST_BACK_OFF, LONGEST_BACK_OFF);
+        self.limit = (self.limit * 2).clamp(FIRST_DELAY, LONGEST_DELAY);
         self.limit * self.rng.u32(50..=100) / 100
     }
 }

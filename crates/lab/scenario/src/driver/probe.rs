@@ -6,41 +6,41 @@ use std::time::Duration;
 use lastwrite_resp::{Frame, Info};
 
 use super::connection::Connection;
-use super::stage::Stage;
-use super::world::{Caller, NodeStatus, World};
+use super::context::RunContext;
+use super::world::{Caller, NodeStatus};
 use crate::model::NodeId;
 
 /// How long to leave between two questions to one node.
-pub(super) const INTERVAL: Duration = Duration::from_millis(20);
+pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// A node that is stuck in an fsync must not hide the others.
-const PATIENCE: Duration = Duration::from_secs(1);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
 
-pub(super) struct Probe<'a, W: World> {
-    stage: &'a Stage<'a, W>,
-    connections: BTreeMap<NodeId, Connection<W::Stream>>,
+pub(super) struct Probe<'a> {
+    context: &'a RunContext<'a>,
+    connections: BTreeMap<NodeId, Connection>,
 }
 
-impl<'a, W: World> Probe<'a, W> {
-    pub(super) fn new(stage: &'a Stage<'a, W>) -> Self {
-        Self { stage, connections: BTreeMap::new() }
+impl<'a> Probe<'a> {
+    pub(super) fn new(context: &'a RunContext<'a>) -> Self {
+        Self { context, connections: BTreeMap::new() }
     }
 
     /// The error says why there is no reply.
     pub(super) async fn ask(&mut self, node: NodeId, command: &[&[u8]]) -> Result<Frame, String> {
-        let stage = self.stage;
-        if let Some(obstacle) = stage.world.status(node).obstacle() {
+        let context = self.context;
+        if let Some(obstacle) = context.world.status(node).obstacle() {
             return Err(obstacle);
         }
         let exchange = async {
             let mut connection = match self.connections.remove(&node) {
                 Some(connection) => connection,
-                None => stage.connect(Caller::Driver, node).await?,
+                None => context.connect(Caller::Driver, node).await?,
             };
             let reply = connection.call(command).await?;
             self.connections.insert(node, connection);
             std::io::Result::Ok(reply)
         };
-        let reply = stage.before(stage.now() + PATIENCE, exchange).await;
+        let reply = context.before(context.now() + PROBE_TIMEOUT, exchange).await;
         reply.ok_or("it does not answer")?.map_err(|error| error.to_string())
     }
 
@@ -53,10 +53,10 @@ impl<'a, W: World> Probe<'a, W> {
 
     /// Ends when the node has loaded its data, or is not running.
     pub(super) async fn loaded(&mut self, node: NodeId) {
-        while self.stage.world.status(node) == NodeStatus::Running
+        while self.context.world.status(node) == NodeStatus::Running
             && !self.info(node).await.is_ok_and(|info| !info.is_set("loading"))
         {
-            self.stage.sleep(self.stage.scenario.tick).await;
+            self.context.sleep(self.context.scenario.tick).await;
         }
     }
 }

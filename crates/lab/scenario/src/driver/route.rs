@@ -6,9 +6,9 @@ use std::time::Duration;
 use lastwrite_resp::Frame;
 
 use super::connection::Connection;
+use super::context::RunContext;
 use super::sentinels;
-use super::stage::Stage;
-use super::world::{Caller, World};
+use super::world::Caller;
 use crate::model::{NodeId, Target};
 
 /// A client of the Sentinels behaves as their libraries do: it asks for the master, checks that
@@ -16,61 +16,61 @@ use crate::model::{NodeId, Target};
 pub(crate) struct Route {
     target: Target,
     /// Counts the Sentinels that it has given up on.
-    disappointments: usize,
+    skipped_sentinels: usize,
 }
 
 impl Route {
     pub(crate) fn new(target: Target) -> Self {
-        Self { target, disappointments: 0 }
+        Self { target, skipped_sentinels: 0 }
     }
 
     /// The longest that finding a node and connecting take when nothing is wrong.
-    pub(crate) fn handshake<W: World>(&self, stage: &Stage<'_, W>) -> Duration {
+    pub(crate) fn handshake(&self, context: &RunContext<'_>) -> Duration {
         // A connection and a question, to a Sentinel and then to the node.
-        stage.handshake() * if self.target == Target::Sentinel { 4 } else { 1 }
+        context.handshake() * if self.target == Target::Sentinel { 4 } else { 1 }
     }
 
     /// `None` if no Sentinel answers.
-    pub(crate) async fn find<W: World>(
+    pub(crate) async fn find(
         &mut self,
-        stage: &Stage<'_, W>,
+        context: &RunContext<'_>,
         caller: Caller<'_>,
     ) -> Option<NodeId> {
         let all: Vec<_> = match self.target {
             Target::Node(node) => return Some(node),
-            Target::Master => return Some(stage.master()),
-            Target::Sentinel => stage.scenario.sentinels().collect(),
+            Target::Master => return Some(context.master()),
+            Target::Sentinel => context.scenario.sentinels().collect(),
         };
         for _ in &all {
-            let sentinel = all[self.disappointments % all.len()];
+            let sentinel = all[self.skipped_sentinels % all.len()];
             // It is forgiven when the node that it names proves to be a master.
-            self.disappointments += 1;
-            if let Some(master) = sentinels::ask_for_master(stage, caller, sentinel).await {
+            self.skipped_sentinels += 1;
+            if let Some(master) = sentinels::ask_for_master(context, caller, sentinel).await {
                 return Some(master);
             }
         }
         None
     }
 
-    pub(crate) async fn connect<W: World>(
+    pub(crate) async fn connect(
         &mut self,
-        stage: &Stage<'_, W>,
+        context: &RunContext<'_>,
         caller: Caller<'_>,
         node: NodeId,
-    ) -> io::Result<Connection<W::Stream>> {
-        let mut connection = stage.connect(caller, node).await?;
+    ) -> io::Result<Connection> {
+        let mut connection = context.connect(caller, node).await?;
         if self.target == Target::Sentinel {
             match connection.call_as_own(&[b"ROLE"]).await? {
                 Frame::Array(role) if role.first() == Some(&Frame::Bulk("master".into())) => {}
                 _ => return Err(io::Error::other("it is not a master")),
             }
-            self.disappointments -= 1;
+            self.skipped_sentinels -= 1;
         }
         Ok(connection)
     }
 
     /// Whether a reply makes the client look for the master again.
-    pub(crate) fn is_sent_away_by(&self, reply: &Frame) -> bool {
+    pub(crate) fn is_redirected_by(&self, reply: &Frame) -> bool {
         self.target == Target::Sentinel
             && matches!(reply, Frame::Error(error) if error.contains("READONLY"))
     }

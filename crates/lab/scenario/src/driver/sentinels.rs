@@ -6,42 +6,43 @@ use lastwrite_base::Endpoint;
 use lastwrite_config::{Config, Epoch, GroupOptions, GroupRecord, SentinelFile};
 use lastwrite_resp::{Frame, parse_i64};
 
+use super::context::RunContext;
 use super::probe::Probe;
-use super::stage::Stage;
-use super::world::{Caller, World};
+use super::world::Caller;
 use crate::model::{NodeId, SentinelSpec};
 
 /// The name under which the Sentinels know the master.
 const GROUP: &str = "mymaster";
 const WHERE_IS_THE_MASTER: [&[u8]; 3] = [b"SENTINEL", b"GET-MASTER-ADDR-BY-NAME", GROUP.as_bytes()];
 /// How long a client waits for one Sentinel, beyond the time that the network takes.
-const PATIENCE: Duration = Duration::from_millis(500);
+const SENTINEL_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// What a Sentinel's file holds before its first boot.
-pub(super) fn directives<W: World>(stage: &Stage<'_, W>, spec: &SentinelSpec) -> String {
-    let master = stage.scenario.first_master();
+pub(super) fn directives(context: &RunContext<'_>, spec: &SentinelSpec) -> String {
+    let master = context.scenario.first_master();
     let options = GroupOptions {
-        auth_pass: stage.scenario.node(master).config.requirepass.clone(),
+        auth_pass: context.scenario.node(master).config.requirepass.clone(),
         ..spec.options.clone()
     };
     let group =
-        GroupRecord { master: Some(stage.world.endpoint(master)), options, ..Default::default() };
+        GroupRecord { master: Some(context.world.endpoint(master)), options, ..Default::default() };
     let file = SentinelFile { groups: [(GROUP.to_owned(), group)].into(), ..Default::default() };
     String::from_utf8_lossy(&file.rewrite(b"")).into_owned()
 }
 
-pub(super) async fn ask_for_master<W: World>(
-    stage: &Stage<'_, W>,
+pub(super) async fn ask_for_master(
+    context: &RunContext<'_>,
     caller: Caller<'_>,
     sentinel: NodeId,
 ) -> Option<NodeId> {
-    let ask = async { stage.connect(caller, sentinel).await?.call(&WHERE_IS_THE_MASTER).await };
-    let reply = stage.before(stage.now() + stage.handshake() * 2 + PATIENCE, ask).await?;
-    node_at(stage, &reply.ok()?)
+    let ask = async { context.connect(caller, sentinel).await?.call(&WHERE_IS_THE_MASTER).await };
+    let reply =
+        context.before(context.now() + context.handshake() * 2 + SENTINEL_TIMEOUT, ask).await?;
+    node_at(context, &reply.ok()?)
 }
 
 /// What one Sentinel says of the master that it watches.
-pub(super) struct View {
+pub(super) struct MasterView {
     pub(super) sentinel: NodeId,
     pub(super) master: NodeId,
     epoch: Epoch,
@@ -66,28 +67,28 @@ pub(super) struct ReplicaView {
 }
 
 /// Of the Sentinels that answer.
-pub(super) async fn views<W: World>(stage: &Stage<'_, W>, probe: &mut Probe<'_, W>) -> Vec<View> {
+pub(super) async fn views(context: &RunContext<'_>, probe: &mut Probe<'_>) -> Vec<MasterView> {
     let mut views = Vec::new();
-    for sentinel in stage.scenario.sentinels() {
-        views.extend(view(stage, probe, sentinel).await);
+    for sentinel in context.scenario.sentinels() {
+        views.extend(view(context, probe, sentinel).await);
     }
     views
 }
 
-async fn view<W: World>(
-    stage: &Stage<'_, W>,
-    probe: &mut Probe<'_, W>,
+async fn view(
+    context: &RunContext<'_>,
+    probe: &mut Probe<'_>,
     sentinel: NodeId,
-) -> Option<View> {
-    let asked = stage.now();
+) -> Option<MasterView> {
+    let asked = context.now();
     // In this order, a failover between the two cannot pair an old master with a new epoch.
     let row = describe(probe, sentinel, b"MASTER").await.ok()?;
-    let master = node_at(stage, &probe.ask(sentinel, &WHERE_IS_THE_MASTER).await.ok()?)?;
+    let master = node_at(context, &probe.ask(sentinel, &WHERE_IS_THE_MASTER).await.ok()?)?;
     let is_redirecting = field(&row, "failover-state") == Some(b"reconf_slaves");
     // Until the replicas are redirected, the row is still about the master that was replaced.
-    let is_replaced = is_redirecting && row_node(stage, &row) != Some(master);
+    let is_replaced = is_redirecting && row_node(context, &row) != Some(master);
     let answered_ago = if is_replaced { Duration::ZERO } else { span(&row, "last-ok-ping-reply") };
-    Some(View {
+    Some(MasterView {
         sentinel,
         master,
         epoch: Epoch::parse(field(&row, "config-epoch")?)?,
@@ -102,9 +103,9 @@ async fn view<W: World>(
     })
 }
 
-pub(super) async fn replicas<W: World>(
-    stage: &Stage<'_, W>,
-    probe: &mut Probe<'_, W>,
+pub(super) async fn replicas(
+    context: &RunContext<'_>,
+    probe: &mut Probe<'_>,
     sentinel: NodeId,
 ) -> Vec<ReplicaView> {
     let rows = match describe(probe, sentinel, b"REPLICAS").await {
@@ -113,7 +114,7 @@ pub(super) async fn replicas<W: World>(
     };
     // The table leaves out the replicas that are not announced, which can be promoted all the same.
     let view = |node| {
-        let row = rows.iter().find(|row| row_node(stage, row) == Some(node));
+        let row = rows.iter().find(|row| row_node(context, row) == Some(node));
         let span = |name| row.map_or(Duration::ZERO, |row| span(row, name));
         ReplicaView {
             node,
@@ -122,40 +123,40 @@ pub(super) async fn replicas<W: World>(
         }
     };
     let is_known = |node: &NodeId| {
-        !stage.scenario.node(*node).config.replica_announced
-            || rows.iter().any(|row| row_node(stage, row) == Some(*node))
+        !context.scenario.node(*node).config.replica_announced
+            || rows.iter().any(|row| row_node(context, row) == Some(*node))
     };
-    stage.scenario.data_nodes().filter(is_known).map(view).collect()
+    context.scenario.data_nodes().filter(is_known).map(view).collect()
 }
 
 /// The master in the latest configuration. If no Sentinel answers, their files tell.
-pub(super) fn latest_master<W: World>(
-    stage: &Stage<'_, W>,
-    views: &[View],
+pub(super) fn latest_master(
+    context: &RunContext<'_>,
+    views: &[MasterView],
 ) -> Option<(Epoch, NodeId)> {
     let stored = |sentinel| {
-        let file = stage.world.config_file(sentinel)?;
+        let file = context.world.config_file(sentinel)?;
         let args = ["sentinel.conf", "--sentinel"].map(String::from);
         let config = Config::from_args(&args, |_| Ok(file.clone().into_bytes())).ok()?;
         let group = config.sentinel?.groups.remove(GROUP)?;
         let master = group.master?;
-        Some((group.config_epoch, stage.node_at(&master.host, &master.port.to_string())?))
+        Some((group.config_epoch, context.node_at(&master.host, &master.port.to_string())?))
     };
     let told = views.iter().map(|view| (view.epoch, view.master)).max();
-    told.or_else(|| stage.scenario.sentinels().filter_map(stored).max())
+    told.or_else(|| context.scenario.sentinels().filter_map(stored).max())
 }
 
 /// The error says what the Sentinel has yet to learn.
-pub(super) async fn check_acquaintance<W: World>(
-    stage: &Stage<'_, W>,
-    probe: &mut Probe<'_, W>,
+pub(super) async fn check_discovery(
+    context: &RunContext<'_>,
+    probe: &mut Probe<'_>,
     sentinel: NodeId,
 ) -> Result<(), String> {
-    let (scenario, master) = (stage.scenario, stage.scenario.first_master());
+    let (scenario, master) = (context.scenario, context.scenario.first_master());
     let is_listed = |node: &NodeId| {
         scenario.node(*node).master == Some(master)
             && scenario.node(*node).config.replica_announced
-            && stage.world.status(*node).has_process()
+            && context.world.status(*node).has_process()
     };
     let replicas = scenario.node_ids().filter(is_listed).count();
     let others = scenario.sentinels().count() - 1;
@@ -177,11 +178,7 @@ pub(super) async fn check_acquaintance<W: World>(
     Ok(())
 }
 
-async fn describe<W: World>(
-    probe: &mut Probe<'_, W>,
-    sentinel: NodeId,
-    table: &[u8],
-) -> Result<Frame, String> {
+async fn describe(probe: &mut Probe<'_>, sentinel: NodeId, table: &[u8]) -> Result<Frame, String> {
     probe.ask(sentinel, &[b"SENTINEL", table, GROUP.as_bytes()]).await
 }
 
@@ -202,15 +199,15 @@ fn span(row: &Frame, name: &str) -> Duration {
     Duration::from_millis(number(row, name))
 }
 
-fn row_node<W: World>(stage: &Stage<'_, W>, row: &Frame) -> Option<NodeId> {
+fn row_node(context: &RunContext<'_>, row: &Frame) -> Option<NodeId> {
     let text = |name| str::from_utf8(field(row, name)?).ok();
-    stage.node_at(text("ip")?, text("port")?)
+    context.node_at(text("ip")?, text("port")?)
 }
 
-fn node_at<W: World>(stage: &Stage<'_, W>, address: &Frame) -> Option<NodeId> {
+fn node_at(context: &RunContext<'_>, address: &Frame) -> Option<NodeId> {
     let Frame::Array(parts) = address else { return None };
     let [Frame::Bulk(host), Frame::Bulk(port)] = &parts[..] else { return None };
-    stage.node_at(str::from_utf8(host).ok()?, str::from_utf8(port).ok()?)
+    context.node_at(str::from_utf8(host).ok()?, str::from_utf8(port).ok()?)
 }
 
 /// The master that a node's configuration file names, since a Sentinel may have rewritten it.

@@ -4,6 +4,7 @@
 //! finished: a command has its reply, a shutdown has ended the process. No batch waits for another,
 //! so a command that blocks delays no later fault.
 
+use std::any::Any;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -13,9 +14,8 @@ use lastwrite_base::CrashPoint;
 use lastwrite_resp::Frame;
 
 use super::console::Console;
+use super::context::RunContext;
 use super::probe::Probe;
-use super::stage::Stage;
-use super::world::World;
 use super::{all, reply};
 use crate::model::NodeId;
 use crate::step::{Action, Expected, Step, Trigger, seconds};
@@ -34,23 +34,23 @@ pub struct FailedStep {
 }
 
 /// Returns the steps that went wrong, in file order.
-pub(super) async fn run<W: World>(stage: &Stage<'_, W>) -> Vec<FailedStep> {
-    let steps = &stage.scenario.steps;
+pub(super) async fn run(context: &RunContext<'_>) -> Vec<FailedStep> {
+    let steps = &context.scenario.steps;
     let runner = Runner {
-        stage,
-        problems: RefCell::new(steps.iter().map(|step| Some(unfired(stage, step))).collect()),
-        console: Console::new(stage),
+        context,
+        problems: RefCell::new(steps.iter().map(|step| Some(unfired(context, step))).collect()),
+        console: Console::new(context),
         shutting_down: RefCell::default(),
         struck: RefCell::default(),
     };
     let anchors = schedule(steps).into_iter().map(|(anchor, batches)| runner.run(anchor, batches));
     // A step at the very end still gets its reply, however short `settle` is.
-    stage.before(stage.end_of_settling() + Duration::from_secs(1), all(anchors)).await;
+    context.before(context.end_of_settling() + Duration::from_secs(1), all(anchors)).await;
 
     let problems = steps.iter().zip(runner.problems.into_inner()).enumerate();
     let struck = runner.struck.into_inner();
     let failed = problems.filter_map(|(index, (step, problem))| {
-        let (problem, action) = (problem?, step.action.describe(stage.scenario));
+        let (problem, action) = (problem?, step.action.describe(context.scenario));
         let sentence = format!("step {} ({action}): {problem}", index + 1);
         Some(FailedStep { sentence, has_struck: struck.contains(&index) })
     });
@@ -71,31 +71,31 @@ fn schedule(steps: &[Step]) -> BTreeMap<Anchor, Batches> {
     schedule
 }
 
-fn unfired<W: World>(stage: &Stage<'_, W>, step: &Step) -> String {
+fn unfired(context: &RunContext<'_>, step: &Step) -> String {
     match step.trigger {
-        Trigger::When(node, point) => format!("{} never reached {point}", stage.name(node)),
-        _ => format!("it was not due within the {} of the run", seconds(stage.scenario.duration)),
+        Trigger::When(node, point) => format!("{} never reached {point}", context.name(node)),
+        _ => format!("it was not due within the {} of the run", seconds(context.scenario.duration)),
     }
 }
 
-struct Runner<'a, W: World> {
-    stage: &'a Stage<'a, W>,
+struct Runner<'a> {
+    context: &'a RunContext<'a>,
     /// What to say about each step if the run ended now.
     problems: RefCell<Vec<Option<String>>>,
-    console: Console<'a, W>,
+    console: Console<'a>,
     shutting_down: RefCell<BTreeSet<NodeId>>,
     struck: RefCell<BTreeSet<usize>>,
 }
 
-impl<W: World> Runner<'_, W> {
+impl Runner<'_> {
     async fn run(&self, anchor: Anchor, batches: Batches) {
-        let (stage, end) = (self.stage, self.stage.scenario.duration);
+        let (context, end) = (self.context, self.context.scenario.duration);
         let (mut origin, mut hold) = (Duration::ZERO, None);
         if let Some((node, point)) = anchor {
-            let Some(held) = stage.before(end, stage.world.stop_at(node, point)).await else {
+            let Some(held) = context.before(end, context.world.stop_at(node, point)).await else {
                 return;
             };
-            (origin, hold) = (stage.now().min(end), Some((node, held)));
+            (origin, hold) = (context.now().min(end), Some((node, held)));
         }
         let in_time = batches.into_iter().filter(|(delay, _)| origin + *delay <= end);
         all(in_time.map(|(delay, batch)| self.run_batch(origin + delay, batch, hold.take()))).await;
@@ -105,21 +105,21 @@ impl<W: World> Runner<'_, W> {
         &self,
         due: Duration,
         batch: Vec<usize>,
-        mut hold: Option<(NodeId, W::Hold)>,
+        mut hold: Option<(NodeId, Box<dyn Any>)>,
     ) {
-        let stage = self.stage;
-        stage.sleep_until(due).await;
+        let context = self.context;
+        context.sleep_until(due).await;
         for &index in &batch {
             self.report(index, Some("the step before it never finished".to_owned()));
         }
         let mut booting = BTreeSet::new();
         for index in batch {
-            let action = &stage.scenario.steps[index].action;
+            let action = &context.scenario.steps[index].action;
             self.report(index, unfinished(action).map(str::to_owned));
             if let Some(needed) = needs_to_run(action) {
                 hold.take_if(|(node, _)| *node == needed);
                 if booting.remove(&needed) {
-                    Probe::new(stage).loaded(needed).await;
+                    Probe::new(context).loaded(needed).await;
                 }
             }
             if let Action::Start { node, .. } = *action {
@@ -135,16 +135,16 @@ impl<W: World> Runner<'_, W> {
     }
 
     async fn fire(&self, index: usize, action: &Action) -> Result<(), String> {
-        let (stage, world) = (self.stage, self.stage.world);
+        let (context, world) = (self.context, self.context.world);
         if let Action::Start { node, .. } = *action {
             self.make_way_for_start(node).await?;
         }
-        stage.history.borrow_mut().step_fired(index, stage.now());
-        stage.note(action);
+        context.history.borrow_mut().step_fired(index, context.now());
+        context.note(action);
         world.apply(action).await?;
         self.struck.borrow_mut().insert(index);
         match *action {
-            Action::Start { node, .. } => stage.start(node).await,
+            Action::Start { node, .. } => context.start(node).await,
             Action::Shutdown(node) => {
                 self.shutting_down.borrow_mut().insert(node);
                 world.stopped(node).await;
@@ -158,25 +158,25 @@ impl<W: World> Runner<'_, W> {
                 let reply = self.console.send(node, command).await;
                 let is_no_one = command.get(1).is_some_and(|word| word.eq_ignore_ascii_case(b"no"));
                 if action.sets_role() && is_no_one && matches!(reply, Ok(Frame::Simple(_))) {
-                    stage.note_promotion_by_command(node);
+                    context.note_promotion_by_command(node);
                 }
                 check(expected.as_ref(), reply)?;
             }
             _ => {}
         }
-        stage.history.borrow_mut().step_finished(index, stage.now());
+        context.history.borrow_mut().step_finished(index, context.now());
         Ok(())
     }
 
     /// As a service manager does, it lets a shutdown run its course.
     async fn make_way_for_start(&self, node: NodeId) -> Result<(), String> {
         if self.shutting_down.borrow_mut().remove(&node) {
-            self.stage.world.stopped(node).await;
+            self.context.world.stopped(node).await;
         }
-        if self.stage.world.status(node).has_process() {
+        if self.context.world.status(node).has_process() {
             return Err("it is running already".to_owned());
         }
-        self.console.hang_up(node);
+        self.console.disconnect(node);
         Ok(())
     }
 }

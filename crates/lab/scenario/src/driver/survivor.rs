@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
+use super::context::RunContext;
 use super::probe::Probe;
-use super::stage::Stage;
-use super::survey::Survey;
-use super::world::{Caller, NodeStatus, World};
+use super::topology::Topology;
+use super::world::{Caller, NodeStatus};
 use crate::history::FinalRead;
 use crate::model::NodeId;
 
@@ -32,41 +32,44 @@ impl Survivor {
     }
 }
 
-pub(super) async fn find_and_read<W: World>(stage: &Stage<'_, W>) -> Survivor {
-    let survey = Survey::take(stage, &mut Probe::new(stage)).await;
-    let master = match find(stage, &survey) {
+pub(super) async fn find_and_read(context: &RunContext<'_>) -> Survivor {
+    let topology = Topology::take(context, &mut Probe::new(context)).await;
+    let master = match find(context, &topology) {
         Ok(master) => master,
         Err(survivor) => return survivor,
     };
-    stage.set_master(master);
-    let status = stage.world.status(master);
+    context.set_master(master);
+    let status = context.world.status(master);
     match (&status, status.obstacle()) {
         (NodeStatus::Refused(_), _) => Survivor::Refused(master),
-        (_, Some(why)) => Survivor::Absent(cannot_read(stage, &why)),
-        (_, None) => match read(stage, master).await {
+        (_, Some(why)) => Survivor::Absent(cannot_read(context, &why)),
+        (_, None) => match read(context, master).await {
             Ok(read) => Survivor::Read(read),
-            Err(why) => Survivor::Unread(cannot_read(stage, &why)),
+            Err(why) => Survivor::Unread(cannot_read(context, &why)),
         },
     }
 }
 
-pub(super) fn cannot_read<W: World>(stage: &Stage<'_, W>, why: &str) -> String {
-    format!("the surviving master, {}, cannot be read: {why}", stage.name(stage.master()))
+pub(super) fn cannot_read(context: &RunContext<'_>, why: &str) -> String {
+    format!("the surviving master, {}, cannot be read: {why}", context.name(context.master()))
 }
 
 /// Starts from the node that was last made master, which may have handed its role on since.
-fn find<W: World>(stage: &Stage<'_, W>, survey: &Survey<'_, W>) -> Result<NodeId, Survivor> {
-    let (heir, has_sentinels) = (stage.heir(), stage.scenario.sentinel.is_some());
-    let mut node = heir;
-    for _ in stage.scenario.data_nodes() {
-        if survey.is_master(node) {
+fn find(context: &RunContext<'_>, topology: &Topology<'_>) -> Result<NodeId, Survivor> {
+    let (last_promoted, has_sentinels) =
+        (context.last_promoted(), context.scenario.sentinel.is_some());
+    let mut node = last_promoted;
+    for _ in context.scenario.data_nodes() {
+        if topology.is_master(node) {
             return Ok(node);
         }
-        let next = match survey.answers.contains_key(&node) {
-            true => survey.upstream_of(node),
+        let next = match topology.answers.contains_key(&node) {
+            true => topology.upstream_of(node),
             false if has_sentinels => return Ok(node),
-            false => match stage.master_at_boot(node) {
-                None if !survey.is_running(node) => return stand_in(stage, survey, node),
+            false => match context.master_at_boot(node) {
+                None if !topology.is_running(node) => {
+                    return promoted_replica(context, topology, node);
+                }
                 None => return Ok(node),
                 next => next,
             },
@@ -74,44 +77,48 @@ fn find<W: World>(stage: &Stage<'_, W>, survey: &Survey<'_, W>) -> Result<NodeId
         let Some(next) = next else { break };
         node = next;
     }
-    let why = format!("there is no master: {} is a replica, and follows none", stage.name(heir));
+    let why = format!(
+        "there is no master: {} is a replica, and follows none",
+        context.name(last_promoted)
+    );
     Err(Survivor::Absent(why))
 }
 
 /// In place of a master that is down, the replica that a command has promoted.
-fn stand_in<W: World>(
-    stage: &Stage<'_, W>,
-    survey: &Survey<'_, W>,
+fn promoted_replica(
+    context: &RunContext<'_>,
+    topology: &Topology<'_>,
     down: NodeId,
 ) -> Result<NodeId, Survivor> {
     let is_promoted =
-        |node: &NodeId| survey.is_master(*node) && stage.master_at_boot(*node).is_some();
-    let mut promoted = stage.scenario.data_nodes().filter(is_promoted);
+        |node: &NodeId| topology.is_master(*node) && context.master_at_boot(*node).is_some();
+    let mut promoted = context.scenario.data_nodes().filter(is_promoted);
     match (promoted.next(), promoted.next()) {
         (Some(one), Some(other)) => {
-            let (down, one, other) = (stage.name(down), stage.name(one), stage.name(other));
+            let (down, one, other) = (context.name(down), context.name(one), context.name(other));
             Err(Survivor::Unread(format!("{down} is down, and both {one} and {other} are masters")))
         }
         (only, _) => Ok(only.unwrap_or(down)),
     }
 }
 
-async fn read<W: World>(stage: &Stage<'_, W>, master: NodeId) -> Result<FinalRead, String> {
-    let mut connection = patiently(stage, stage.connect(Caller::Driver, master)).await?;
-    let mut read = FinalRead::new(master, stage.now());
-    let queries = stage.history.borrow().final_queries();
+async fn read(context: &RunContext<'_>, master: NodeId) -> Result<FinalRead, String> {
+    let mut connection = with_timeout(context, context.connect(Caller::Driver, master)).await?;
+    let mut read = FinalRead::new(master, context.now());
+    let queries = context.history.borrow().final_queries();
     for query in queries {
         query.encode(connection.output());
-        let reply = patiently(stage, connection.receive()).await?;
-        read.receive(query, reply, stage.now()).map_err(|error| format!("it answers {error:?}"))?;
+        let reply = with_timeout(context, connection.receive()).await?;
+        read.receive(query, reply, context.now())
+            .map_err(|error| format!("it answers {error:?}"))?;
     }
     Ok(read)
 }
 
-async fn patiently<W: World, T>(
-    stage: &Stage<'_, W>,
+async fn with_timeout<T>(
+    context: &RunContext<'_>,
     io: impl Future<Output = std::io::Result<T>>,
 ) -> Result<T, String> {
-    let result = stage.before(stage.now() + REPLY_TIMEOUT, io).await;
+    let result = context.before(context.now() + REPLY_TIMEOUT, io).await;
     result.ok_or("it does not answer")?.map_err(|error| error.to_string())
 }

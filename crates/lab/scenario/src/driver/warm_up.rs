@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use lastwrite_resp::{Frame, Info};
 
-use super::probe::{INTERVAL, Probe};
+use super::context::RunContext;
+use super::probe::{POLL_INTERVAL, Probe};
 use super::sentinels;
-use super::stage::Stage;
-use super::world::{NodeStatus, World};
+use super::world::NodeStatus;
 use crate::model::NodeId;
 
 const LIMIT: Duration = Duration::from_mins(10);
@@ -24,63 +24,61 @@ pub enum NoTimeZero {
     NotReady { node: String, why: String },
 }
 
-pub(super) async fn warm_up<W: World>(stage: &Stage<'_, W>) -> Result<(), NoTimeZero> {
-    let scenario = stage.scenario;
+pub(super) async fn warm_up(context: &RunContext<'_>) -> Result<(), NoTimeZero> {
+    let scenario = context.scenario;
     for node in scenario.data_nodes() {
-        stage.start(node).await;
+        context.start(node).await;
     }
-    let mut probe = Probe::new(stage);
+    let mut probe = Probe::new(context);
     // Members sync only with a leader, whom it takes Sentinels to elect.
     if scenario.is_lossless() {
         for node in scenario.data_nodes() {
             probe.loaded(node).await;
         }
-        start_sentinels(stage).await;
+        start_sentinels(context).await;
     }
     // Links come first, so that a replica which cannot sync is named, and not its master.
     for check in [check_link, check_replicas, check_files] {
         for node in scenario.data_nodes() {
-            while can_sync(stage, node)
-                && let Err(why) = probe.info(node).await.and_then(|info| check(stage, node, &info))
+            while can_sync(context, node)
+                && let Err(why) =
+                    probe.info(node).await.and_then(|info| check(context, node, &info))
             {
-                check_nobody_stopped(stage, scenario.data_nodes())?;
-                wait_for(stage, node, why).await?;
+                check_nobody_stopped(context, scenario.data_nodes())?;
+                wait_for(context, node, why).await?;
             }
         }
     }
-    check_nobody_stopped(stage, scenario.data_nodes())?;
-    if W::FORKS {
-        await_streams(stage, &mut probe).await?;
+    check_nobody_stopped(context, scenario.data_nodes())?;
+    if context.world.forks() {
+        await_streams(context, &mut probe).await?;
     }
 
     // Started now, they find every replica in their first INFO, instead of ten seconds later.
     if !scenario.is_lossless() {
-        start_sentinels(stage).await;
+        start_sentinels(context).await;
     }
     for sentinel in scenario.sentinels() {
-        while can_sync(stage, scenario.first_master())
-            && let Err(why) = sentinels::check_acquaintance(stage, &mut probe, sentinel).await
+        while can_sync(context, scenario.first_master())
+            && let Err(why) = sentinels::check_discovery(context, &mut probe, sentinel).await
         {
-            check_nobody_stopped(stage, scenario.node_ids())?;
-            wait_for(stage, sentinel, why).await?;
+            check_nobody_stopped(context, scenario.node_ids())?;
+            wait_for(context, sentinel, why).await?;
         }
     }
     Ok(())
 }
 
-async fn start_sentinels<W: World>(stage: &Stage<'_, W>) {
-    for sentinel in stage.scenario.sentinels() {
-        stage.start(sentinel).await;
+async fn start_sentinels(context: &RunContext<'_>) {
+    for sentinel in context.scenario.sentinels() {
+        context.start(sentinel).await;
     }
 }
 
 /// Sends a message down each stream, and waits until every replica has it.
-async fn await_streams<W: World>(
-    stage: &Stage<'_, W>,
-    probe: &mut Probe<'_, W>,
-) -> Result<(), NoTimeZero> {
-    let scenario = stage.scenario;
-    for replica in scenario.data_nodes().filter(|node| can_sync(stage, *node)) {
+async fn await_streams(context: &RunContext<'_>, probe: &mut Probe<'_>) -> Result<(), NoTimeZero> {
+    let scenario = context.scenario;
+    for replica in scenario.data_nodes().filter(|node| can_sync(context, *node)) {
         let chain = std::iter::successors(Some(replica), |node| scenario.node(*node).master);
         let Some(master) = chain.skip(1).last() else { continue };
         let before = probe.info(replica).await.map(|info| info.offset());
@@ -88,58 +86,54 @@ async fn await_streams<W: World>(
         while matches!(sent, Ok(Frame::Integer(_)))
             && probe.info(replica).await.map(|info| info.offset()) == before
         {
-            wait_for(stage, replica, "its master sends it nothing".to_owned()).await?;
+            wait_for(context, replica, "its master sends it nothing".to_owned()).await?;
         }
     }
     Ok(())
 }
 
-async fn wait_for<W: World>(
-    stage: &Stage<'_, W>,
-    node: NodeId,
-    why: String,
-) -> Result<(), NoTimeZero> {
-    if stage.now() >= LIMIT {
-        return Err(NoTimeZero::NotReady { node: stage.name(node).into(), why });
+async fn wait_for(context: &RunContext<'_>, node: NodeId, why: String) -> Result<(), NoTimeZero> {
+    if context.now() >= LIMIT {
+        return Err(NoTimeZero::NotReady { node: context.name(node).into(), why });
     }
-    stage.sleep(INTERVAL).await;
+    context.sleep(POLL_INTERVAL).await;
     Ok(())
 }
 
-fn check_nobody_stopped<W: World>(
-    stage: &Stage<'_, W>,
+fn check_nobody_stopped(
+    context: &RunContext<'_>,
     nodes: impl Iterator<Item = NodeId>,
 ) -> Result<(), NoTimeZero> {
-    let mut nodes = nodes.filter(|node| !refused_as_expected(stage, *node));
+    let mut nodes = nodes.filter(|node| !refused_as_expected(context, *node));
     let stopped = nodes.find_map(|node| {
-        let why = stage.world.status(node).obstacle()?;
-        Some(NoTimeZero::Stopped { node: stage.name(node).into(), why })
+        let why = context.world.status(node).obstacle()?;
+        Some(NoTimeZero::Stopped { node: context.name(node).into(), why })
     });
     stopped.map_or(Ok(()), Err)
 }
 
-fn refused_as_expected<W: World>(stage: &Stage<'_, W>, node: NodeId) -> bool {
-    matches!(stage.world.status(node), NodeStatus::Refused(_))
-        && stage.scenario.expect.refused.contains(&node)
+fn refused_as_expected(context: &RunContext<'_>, node: NodeId) -> bool {
+    matches!(context.world.status(node), NodeStatus::Refused(_))
+        && context.scenario.expect.refused.contains(&node)
 }
 
 /// Whether the node runs, and so does every node between it and its chain's master.
-fn can_sync<W: World>(stage: &Stage<'_, W>, node: NodeId) -> bool {
-    let mut chain = std::iter::successors(Some(node), |node| stage.scenario.node(*node).master);
-    chain.all(|node| !refused_as_expected(stage, node))
+fn can_sync(context: &RunContext<'_>, node: NodeId) -> bool {
+    let mut chain = std::iter::successors(Some(node), |node| context.scenario.node(*node).master);
+    chain.all(|node| !refused_as_expected(context, node))
 }
 
-fn check_link<W: World>(stage: &Stage<'_, W>, node: NodeId, info: &Info) -> Result<(), String> {
-    match stage.scenario.node(node).master.filter(|_| !info.is_link_up()) {
-        Some(master) => Err(format!("it has not synced with {}", stage.name(master))),
+fn check_link(context: &RunContext<'_>, node: NodeId, info: &Info) -> Result<(), String> {
+    match context.scenario.node(node).master.filter(|_| !info.is_link_up()) {
+        Some(master) => Err(format!("it has not synced with {}", context.name(master))),
         None => Ok(()),
     }
 }
 
-fn check_replicas<W: World>(stage: &Stage<'_, W>, node: NodeId, info: &Info) -> Result<(), String> {
-    let follows = |other: &NodeId| stage.scenario.node(*other).master == Some(node);
+fn check_replicas(context: &RunContext<'_>, node: NodeId, info: &Info) -> Result<(), String> {
+    let follows = |other: &NodeId| context.scenario.node(*other).master == Some(node);
     let replicas =
-        stage.scenario.node_ids().filter(follows).filter(|r| can_sync(stage, *r)).count();
+        context.scenario.node_ids().filter(follows).filter(|r| can_sync(context, *r)).count();
     match info.online_replicas() {
         online if online < replicas => {
             Err(format!("{online} of its {replicas} replicas are online"))
@@ -148,7 +142,7 @@ fn check_replicas<W: World>(stage: &Stage<'_, W>, node: NodeId, info: &Info) -> 
     }
 }
 
-fn check_files<W: World>(_: &Stage<'_, W>, _: NodeId, info: &Info) -> Result<(), String> {
+fn check_files(_: &RunContext<'_>, _: NodeId, info: &Info) -> Result<(), String> {
     if info.get("lossless_epoch") != info.get("lossless_fence") {
         return Err("its log is not of the leader's epoch yet".to_owned());
     }

@@ -1,11 +1,11 @@
 //! What the driver needs from the place where the nodes run.
 
-#![allow(async_fn_in_trait, reason = "no future is sent to another thread")]
-
+use std::any::Any;
 use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use lastwrite_base::{CrashPoint, Endpoint};
 use lastwrite_config::Config;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -13,14 +13,19 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use crate::model::NodeId;
 use crate::step::Action;
 
-pub trait World {
-    type Stream: AsyncRead + AsyncWrite + Unpin;
-    /// Keeps a process at a crash point until it is dropped.
-    type Hold;
+/// The client's end of a connection.
+pub trait Stream: AsyncRead + AsyncWrite + Unpin {}
 
+impl<S: AsyncRead + AsyncWrite + Unpin> Stream for S {}
+
+/// The simulator is one world, and real processes on loopback are the other.
+#[async_trait(?Send)]
+pub trait World {
     /// Whether a master may call a replica online before it streams to it. Redis does, for up to a
     /// second, if the first acknowledgement comes before its forked child has exited.
-    const FORKS: bool = false;
+    fn forks(&self) -> bool {
+        false
+    }
 
     /// A monotonic clock, with any origin.
     fn now(&self) -> Duration;
@@ -38,7 +43,7 @@ pub trait World {
         &self,
         caller: Caller<'_>,
         node: NodeId,
-    ) -> io::Result<(Self::Stream, SocketAddr)>;
+    ) -> io::Result<(Box<dyn Stream>, SocketAddr)>;
 
     fn status(&self, node: NodeId) -> NodeStatus;
     /// Ends once the node's process has.
@@ -53,8 +58,8 @@ pub trait World {
     /// Called for every step as it fires. The world does whatever needs no command and no boot, or
     /// says why it cannot.
     async fn apply(&self, action: &Action) -> Result<(), String>;
-    /// Ends when the node next reaches the point.
-    async fn stop_at(&self, node: NodeId, point: CrashPoint) -> Self::Hold;
+    /// Ends when the node next reaches the point. It stays there until the result is dropped.
+    async fn stop_at(&self, node: NodeId, point: CrashPoint) -> Box<dyn Any>;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,30 +4,30 @@ use std::collections::BTreeMap;
 
 use lastwrite_resp::Info;
 
+use super::context::RunContext;
 use super::probe::Probe;
-use super::stage::Stage;
-use super::world::{NodeStatus, World};
+use super::world::NodeStatus;
 use crate::model::NodeId;
 
 /// For each node, the offset that its replicas must reach.
-pub(super) type Goals = BTreeMap<NodeId, Option<u64>>;
+pub(super) type TargetOffsets = BTreeMap<NodeId, Option<u64>>;
 
-pub(super) struct Survey<'a, W> {
-    stage: &'a Stage<'a, W>,
+pub(super) struct Topology<'a> {
+    context: &'a RunContext<'a>,
     pub(super) answers: BTreeMap<NodeId, Info>,
 }
 
-impl<'a, W: World> Survey<'a, W> {
-    pub(super) async fn take(stage: &'a Stage<'a, W>, probe: &mut Probe<'_, W>) -> Self {
+impl<'a> Topology<'a> {
+    pub(super) async fn take(context: &'a RunContext<'a>, probe: &mut Probe<'_>) -> Self {
         let mut answers = BTreeMap::new();
-        for node in stage.scenario.data_nodes() {
+        for node in context.scenario.data_nodes() {
             answers.extend(probe.info(node).await.map(|info| (node, info)));
         }
-        Self { stage, answers }
+        Self { context, answers }
     }
 
     pub(super) fn is_running(&self, node: NodeId) -> bool {
-        self.stage.world.status(node) == NodeStatus::Running
+        self.context.world.status(node) == NodeStatus::Running
     }
 
     pub(super) fn is_master(&self, node: NodeId) -> bool {
@@ -48,17 +48,17 @@ impl<'a, W: World> Survey<'a, W> {
             !info.is_set("loading")
                 && info.get("master_failover_state").is_none_or(|state| state == "no-failover")
         };
-        let mut running = self.stage.scenario.data_nodes().filter(|node| self.is_running(*node));
+        let mut running = self.context.scenario.data_nodes().filter(|node| self.is_running(*node));
         running.all(|node| self.answers.get(&node).is_some_and(is_steady))
     }
 
-    pub(super) fn behind(&self, goals: &Goals) -> Vec<NodeId> {
+    pub(super) fn behind(&self, targets: &TargetOffsets) -> Vec<NodeId> {
         let lags = |replica: &NodeId| {
             self.source_of(*replica).is_some_and(|master| {
                 let (ours, theirs) = (&self.answers[replica], &self.answers[&master]);
                 !ours.is_link_up()
                     || ours.get("master_replid") != theirs.get("master_replid")
-                    || ours.offset() < goals[&master]
+                    || ours.offset() < targets[&master]
             })
         };
         self.answers.keys().copied().filter(lags).collect()
@@ -69,7 +69,7 @@ impl<'a, W: World> Survey<'a, W> {
         let mut node = replica;
         // Replicas may follow one another in a circle.
         for _ in 0..self.answers.len() {
-            node = self.upstream_of(node).filter(|next| self.stage.is_link_open(node, *next))?;
+            node = self.upstream_of(node).filter(|next| self.context.is_link_open(node, *next))?;
             if self.is_master(node) {
                 return Some(node);
             }
@@ -79,7 +79,7 @@ impl<'a, W: World> Survey<'a, W> {
 
     /// The node that a replica follows, if that is one of the scenario's.
     pub(super) fn upstream_of(&self, node: NodeId) -> Option<NodeId> {
-        self.stage.node_at(self.field(node, "master_host")?, self.field(node, "master_port")?)
+        self.context.node_at(self.field(node, "master_host")?, self.field(node, "master_port")?)
     }
 
     fn field(&self, node: NodeId, name: &str) -> Option<&str> {

@@ -16,8 +16,8 @@ use crate::history::History;
 use crate::model::{Confirm, NodeId, Scenario, Target};
 use crate::step::Action;
 
-pub(crate) struct Stage<'a, W> {
-    pub(super) world: &'a W,
+pub(crate) struct RunContext<'a> {
+    pub(super) world: &'a dyn World,
     pub(crate) scenario: &'a Scenario,
     pub(crate) history: RefCell<History>,
     origin: Duration,
@@ -29,15 +29,15 @@ pub(crate) struct Stage<'a, W> {
     passwords: RefCell<Vec<Option<Vec<u8>>>>,
     master: Cell<NodeId>,
     /// Like `master`, but also a replica that a command promoted when it had lost its master.
-    heir: Cell<NodeId>,
+    last_promoted: Cell<NodeId>,
     promotion: Notify,
     /// Replication needs both directions, so each pair is here both ways round.
     broken_links: RefCell<BTreeSet<(NodeId, NodeId)>>,
 }
 
-impl<'a, W: World> Stage<'a, W> {
+impl<'a> RunContext<'a> {
     /// Its times count from now.
-    pub(super) fn new(world: &'a W, scenario: &'a Scenario) -> Self {
+    pub(super) fn new(world: &'a dyn World, scenario: &'a Scenario) -> Self {
         let configs = scenario.nodes.iter().map(|node| {
             let mut config = node.config.clone();
             config.replicaof = node.master.map(|master| world.endpoint(master));
@@ -53,7 +53,7 @@ impl<'a, W: World> Stage<'a, W> {
             unstored_roles: RefCell::default(),
             passwords: RefCell::new(passwords.collect()),
             master: Cell::new(scenario.first_master()),
-            heir: Cell::new(scenario.first_master()),
+            last_promoted: Cell::new(scenario.first_master()),
             promotion: Notify::new(),
             broken_links: RefCell::default(),
         }
@@ -103,11 +103,7 @@ impl<'a, W: World> Stage<'a, W> {
         }
     }
 
-    pub(crate) async fn connect(
-        &self,
-        caller: Caller<'_>,
-        node: NodeId,
-    ) -> io::Result<Connection<W::Stream>> {
+    pub(crate) async fn connect(&self, caller: Caller<'_>, node: NodeId) -> io::Result<Connection> {
         let (stream, address) = self.world.connect(caller, node).await?;
         Ok(Connection::new(stream, address, self.passwords.borrow()[node.0].as_deref()))
     }
@@ -152,19 +148,19 @@ impl<'a, W: World> Stage<'a, W> {
 
     pub(super) fn set_master(&self, node: NodeId) {
         self.master.set(node);
-        self.heir.set(node);
+        self.last_promoted.set(node);
         self.promotion.notify_waiters();
     }
 
-    pub(super) fn heir(&self) -> NodeId {
-        self.heir.get()
+    pub(super) fn last_promoted(&self) -> NodeId {
+        self.last_promoted.get()
     }
 
     /// A node has taken `REPLICAOF NO ONE`. Beside a master that works, it has only left the group.
     pub(super) fn note_promotion_by_command(&self, node: NodeId) {
-        let master = self.heir();
+        let master = self.last_promoted();
         if self.world.status(master) != NodeStatus::Running || !self.is_link_open(master, node) {
-            self.heir.set(node);
+            self.last_promoted.set(node);
         }
     }
 
