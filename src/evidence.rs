@@ -5,10 +5,10 @@ use lastwrite_resp::Frame;
 
 /// What your workloads were told, for a checker to judge.
 #[derive(Debug)]
-pub struct Evidence(pub(crate) BTreeMap<String, Record>);
+pub struct Evidence(pub(crate) BTreeMap<String, Transcript>);
 
 #[derive(Debug, Default)]
-pub(crate) struct Record {
+pub(crate) struct Transcript {
     pub(crate) exchanges: Vec<Exchange>,
     pub(crate) final_replies: Vec<Reply>,
 }

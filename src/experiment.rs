@@ -1,11 +1,15 @@
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
+use async_trait::async_trait;
+use lastwrite_driver::{Checked, Client, Pace, RunContext, WorkloadFactory};
+use lastwrite_history::CallError;
 use lastwrite_resp::Frame;
-use lastwrite_scenario::Guest;
+use lastwrite_scenario::Target;
 
-use crate::evidence::{Evidence, Exchange, Record, Reply};
+use crate::evidence::{Evidence, Exchange, Reply, Transcript};
 use crate::{Error, Outcome, Scenario};
 
 const RATES: std::ops::RangeInclusive<u32> = 1..=100_000;
@@ -29,26 +33,26 @@ type Checker = Box<dyn FnOnce(&Evidence) -> Result<(), String>>;
 #[must_use]
 pub struct Experiment {
     scenario: Scenario,
-    visitors: Vec<Rc<Visitor>>,
+    clients: Vec<UserClient>,
     checkers: Vec<(String, Checker)>,
 }
 
-struct Visitor {
+struct UserClient {
     name: String,
     rate: u32,
-    workload: RefCell<Box<dyn Workload>>,
-    record: RefCell<Record>,
+    workload: Box<dyn Workload>,
+    transcript: Rc<RefCell<Transcript>>,
 }
 
 impl Experiment {
     pub(crate) fn new(scenario: Scenario) -> Self {
-        Self { scenario, visitors: Vec::new(), checkers: Vec::new() }
+        Self { scenario, clients: Vec::new(), checkers: Vec::new() }
     }
 
     /// Adds a client that sends up to `rate` commands a second, from 1 to 100,000.
     pub fn workload(mut self, name: &str, rate: u32, workload: impl Workload + 'static) -> Self {
-        let (workload, record) = (RefCell::new(Box::new(workload) as _), RefCell::default());
-        self.visitors.push(Rc::new(Visitor { name: name.to_owned(), rate, workload, record }));
+        let (name, workload) = (name.to_owned(), Box::new(workload));
+        self.clients.push(UserClient { name, rate, workload, transcript: Rc::default() });
         self
     }
 
@@ -65,19 +69,22 @@ impl Experiment {
 
     /// Like [`Scenario::run`].
     pub fn run(self) -> Result<Outcome, Error> {
-        for (index, Visitor { name, rate, .. }) in self.visitors.iter().map(|it| &**it).enumerate()
-        {
+        let mut transcripts = BTreeMap::new();
+        for UserClient { name, rate, transcript, .. } in &self.clients {
             if !RATES.contains(rate) {
                 return Err(Error::new(format!("the rate of {name:?} is outside {RATES:?}")));
             }
-            if self.visitors[..index].iter().any(|other| other.name == *name) {
+            if transcripts.insert(name.clone(), transcript.clone()).is_some() {
                 return Err(Error::new(format!("two workloads are named {name:?}")));
             }
         }
+        let factory = |user: UserClient| -> WorkloadFactory {
+            Box::new(move |context| Box::new(UserWorkload { context, user }))
+        };
         let mut outcome =
-            self.scenario.run_with(self.visitors.iter().map(|it| it.clone() as _).collect())?;
+            self.scenario.run_with(self.clients.into_iter().map(factory).collect())?;
         let evidence =
-            Evidence(self.visitors.iter().map(|it| (it.name.clone(), it.record.take())).collect());
+            Evidence(transcripts.into_iter().map(|(name, it)| (name, it.take())).collect());
         for (name, check) in self.checkers {
             let verdict = match (&outcome.0.master, &outcome.0.unchecked) {
                 (None, Some(why)) => Err(format!("not checked: {why}")),
@@ -90,33 +97,54 @@ impl Experiment {
     }
 }
 
-impl Guest for Visitor {
-    fn name(&self) -> &str {
-        &self.name
-    }
+/// A user's [`Workload`] as the driver runs it.
+struct UserWorkload<'a> {
+    context: &'a RunContext<'a>,
+    user: UserClient,
+}
 
-    fn rate(&self) -> u32 {
-        self.rate
-    }
-
-    fn next_command(&self, at: Duration) -> Option<Vec<String>> {
-        let exchanges = &mut self.record.borrow_mut().exchanges;
-        let command = self.workload.borrow_mut().next_command(exchanges)?;
-        exchanges.push(Exchange { command: command.clone(), sent: at, ended: at, reply: None });
-        Some(command)
-    }
-
-    fn receive(&self, at: Duration, reply: Option<Frame>) {
-        if let Some(last) = self.record.borrow_mut().exchanges.last_mut() {
-            (last.ended, last.reply) = (at, reply.map(Reply::of));
+#[async_trait(?Send)]
+impl lastwrite_driver::Workload for UserWorkload<'_> {
+    /// It connects as the applications do. A command that could not be sent is tried again.
+    async fn run(&mut self) {
+        let (context, UserClient { name, rate, workload, transcript }) =
+            (self.context, &mut self.user);
+        let apps = &context.scenario.apps;
+        let mut client = Client::of_user(context, format!("guest {name}"), apps.target);
+        let mut pace = Pace::new(Duration::ZERO, *rate);
+        while let Some(due) = pace.next().filter(|due| context.now().max(*due) < apps.until) {
+            context.sleep_until(due).await;
+            let sent = context.now();
+            let Some(command) = workload.next_command(&transcript.borrow().exchanges) else {
+                return;
+            };
+            let mut result = Err(CallError::Unsent);
+            while result == Err(CallError::Unsent) && context.now() < context.scenario.duration {
+                result = client.call(command.clone()).await;
+            }
+            let (ended, reply) = (context.now(), reply(result).ok());
+            transcript.borrow_mut().exchanges.push(Exchange { command, sent, ended, reply });
+            pace.skip_to(ended);
         }
     }
 
-    fn final_reads(&self) -> Vec<Vec<String>> {
-        self.workload.borrow_mut().final_reads(&self.record.borrow().exchanges)
+    /// The checkers run later, because each may look at every workload's replies.
+    async fn check(&mut self) -> Checked {
+        let UserClient { workload, transcript, .. } = &mut self.user;
+        let mut reader = Client::new(self.context, None, Target::Master);
+        let reads = workload.final_reads(&transcript.borrow().exchanges);
+        for command in reads {
+            let reply = reply(reader.call(command).await)?;
+            transcript.borrow_mut().final_replies.push(reply);
+        }
+        Ok(None)
     }
+}
 
-    fn receive_final(&self, reply: Frame) {
-        self.record.borrow_mut().final_replies.push(Reply::of(reply));
+/// To a user's workload, an error from the node is a reply like any other.
+fn reply(result: Result<Frame, CallError>) -> Result<Reply, CallError> {
+    match result {
+        Err(CallError::Rejected(error)) => Ok(Reply::Error(error)),
+        other => other.map(Reply::of),
     }
 }

@@ -1,7 +1,7 @@
 use std::path::Path;
-use std::rc::Rc;
 
-use lastwrite_scenario::{Guest, Overrides, Setting, Source};
+use lastwrite_driver::WorkloadFactory;
+use lastwrite_scenario::{Overrides, Setting, Source};
 use lastwrite_sim::Options;
 
 use crate::{Error, Experiment, Outcome};
@@ -59,9 +59,9 @@ impl Scenario {
         Experiment::new(self.clone())
     }
 
-    pub(crate) fn run_with(&self, guests: Vec<Rc<dyn Guest>>) -> Result<Outcome, Error> {
+    pub(crate) fn run_with(&self, workloads: Vec<WorkloadFactory>) -> Result<Outcome, Error> {
         let scenario = self.source.load(&self.overrides)?;
-        let options = Options { guests, ..Options::default() };
+        let options = Options { workloads, ..Options::default() };
         Ok(Outcome(lastwrite_sim::run_with(&scenario, options)?))
     }
 

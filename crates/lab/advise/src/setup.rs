@@ -6,10 +6,11 @@
 use std::time::Duration;
 
 use lastwrite_config::{Config, EvictionPolicy, Fsync};
+use lastwrite_history::Status;
+use lastwrite_scenario::Scenario;
 use lastwrite_scenario::builder::{
     self, Action, Network, Node, ScenarioBuilder, Sentinels, Step, Time, Trigger,
 };
-use lastwrite_scenario::{Scenario, Status};
 use lastwrite_search::{CancelToken, JobError};
 use lastwrite_sim::{Evidence, Sight, Witness};
 

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use lastwrite_history::{AppReports, FailedStep, History, Survivor};
 use lastwrite_node::Resync;
-use lastwrite_scenario::driver::{FailedStep, Survivor};
-use lastwrite_scenario::{AppReports, History, NodeId, Scenario};
+use lastwrite_scenario::{NodeId, Scenario};
 use lastwrite_verdict::{
     FORMAT, Outcome, Syncs, Tally, Verdict, checkable, judge, step_sentences, timeline,
 };

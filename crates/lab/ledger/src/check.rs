@@ -14,9 +14,8 @@ mod totals;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use lastwrite_scenario::{
-    Cause, Effect, FinalRead, History, NodeId, Operation, Scenario, ViolationKind,
-};
+use lastwrite_history::{Effect, FinalRead, History, Operation};
+use lastwrite_scenario::{Cause, NodeId, Scenario, ViolationKind};
 use lastwrite_verdict::words::{count, seconds};
 use lastwrite_verdict::{Loss, Violation};
 

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use lastwrite_base::Quirk;
+use lastwrite_history::{Effect, History, Operation};
 use lastwrite_node::LoadSource;
-use lastwrite_scenario::{Cause, Damage, Effect, History, NodeId, Operation};
+use lastwrite_scenario::{Cause, Damage, NodeId};
 use lastwrite_verdict::words::seconds;
 
 use crate::ledger::{KeyId, Ledger, Opening, Restart, Stop, Taint, WriteId};
@@ -85,7 +86,7 @@ impl Ledger {
         };
         let record = &self.nodes[survivor.0];
         let next_era = last_era(survivor).map(|era| record.eras.get(era + 1));
-        let is_preloaded = matches!(lost.effect, Effect::Preloaded(_));
+        let is_preloaded = matches!(lost.effect, Effect::Preloaded(..));
         let reason = match (write, next_era) {
             (None, _) => Reason::Unexplained,
             _ if copy(survivor) == Holding::Evicted => Reason::Evicted,

@@ -25,8 +25,9 @@ use std::time::Duration;
 
 use lastwrite_base::{Profile, Quirk};
 use lastwrite_config::Config;
+use lastwrite_history::{Effect, History, Operation};
 use lastwrite_node::{AofOffset, Event, Incident, Origin, Position, Purpose, Resync};
-use lastwrite_scenario::{Action, Effect, History, NodeId, Operation, Scenario, ViolationKind};
+use lastwrite_scenario::{Action, NodeId, Scenario, ViolationKind};
 use lastwrite_store::Keyspace;
 use lastwrite_verdict::words::seconds;
 use lastwrite_verdict::{Happening, ServerFault, Violation};
@@ -363,7 +364,7 @@ impl Ledger {
     /// The operation's place in the tree; `None` if it changed nothing.
     pub(crate) fn unit_of(&self, history: &History, operation: &Operation) -> Option<WriteId> {
         match operation.effect {
-            Effect::Preloaded(_) => self.preload,
+            Effect::Preloaded(..) => self.preload,
             _ => self.applied(history, operation).map(|applied| applied.write),
         }
     }

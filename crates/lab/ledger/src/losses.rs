@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use lastwrite_scenario::{History, NodeId, Operation};
+use lastwrite_history::{History, Operation};
+use lastwrite_scenario::NodeId;
 use lastwrite_verdict::words::seconds;
 use lastwrite_verdict::{Fate, Loss};
 

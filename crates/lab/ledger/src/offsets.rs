@@ -5,7 +5,8 @@
 
 use std::time::Duration;
 
-use lastwrite_scenario::{History, NodeId, Status};
+use lastwrite_history::{History, Status};
+use lastwrite_scenario::NodeId;
 
 use crate::ledger::Ledger;
 

@@ -5,7 +5,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use lastwrite_scenario::{Effect, FinalRead, History, Key, Operation, Part, Scenario};
+use lastwrite_history::{Effect, FinalRead, History, Key, Operation, Part};
+use lastwrite_scenario::Scenario;
 use lastwrite_verdict::{
     Certainty, Change, ChangeKind, Commands, Deadlines, has_effect, writes_by_key,
 };

@@ -5,7 +5,8 @@
 
 use std::collections::BTreeMap;
 
-use lastwrite_scenario::{Effect, History, Key, Operation, ViolationKind};
+use lastwrite_history::{Effect, History, Key, Operation};
+use lastwrite_scenario::ViolationKind;
 use lastwrite_verdict::words::{count, seconds};
 use lastwrite_verdict::{Survival, Verdict, Violation, has_effect};
 

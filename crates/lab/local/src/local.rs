@@ -9,8 +9,8 @@ mod world;
 
 use std::io;
 
+use lastwrite_driver::{NoTimeZero, drive};
 use lastwrite_scenario::Scenario;
-use lastwrite_scenario::driver::{NoTimeZero, drive};
 use lastwrite_sim::Log;
 use lastwrite_sim::memory::{self, TooBig};
 use lastwrite_verdict::{Outcome, audit_local};
@@ -66,7 +66,7 @@ fn carry_out(
             biased;
             () = interrupt.arrived() => Err(RunError::Interrupted),
             error = world.broken() => Err(error.into()),
-            record = drive(&world, scenario, &[]) => record.map_err(RunError::from),
+            record = drive(&world, scenario, Vec::new()) => record.map_err(RunError::from),
         };
         *log = world.log();
         Ok(audit_local(scenario, record?, world.observed(emulated)))

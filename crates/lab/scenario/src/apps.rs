@@ -1,102 +1,33 @@
-//! Applications: programs that use Redis as real ones do, and say in their own terms what a failure
-//! did to them.
+//! The `[apps]` table: each application's settings, and the figures that it reports.
 //!
-//! Each records events of its own type while it runs and when it reads the surviving master. Its
-//! checker sees only those, so it works against any server.
+//! The comments on the settings are also the JSON Schema. The programs are in the driver.
 
-/// The words of a command, from anything that can be displayed.
-macro_rules! cmd {
-    ($($word:expr),+ $(,)?) => { vec![$($word.to_string()),+] };
-}
-
-mod active_users;
-mod big_key;
-mod cache;
-mod chat;
-mod client;
-mod delay_queue;
-pub(crate) mod guest;
-mod jobs;
-mod list_queue;
-mod lock;
-mod producer;
-mod session;
-mod site;
-mod stream_queue;
-mod time_series;
-
-use std::collections::BTreeMap;
-use std::fmt::Display;
 use std::time::Duration;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
-use self::client::{Client, Failure};
-use self::site::Site;
-use crate::driver::RunContext;
 use crate::footprint::Load;
-use crate::history::OperationId;
+pub use crate::load::Span;
 use crate::load::Text;
 use crate::model::{Confirm, Target};
+use crate::names::named;
 
-/// Implemented by the settings that `[apps.NAME]` gives.
-trait App {
-    type Event;
-    /// A struct of counts. It displays as a sentence without its full stop.
-    type Figures: Default + Serialize + Display;
-
-    /// At most what it writes in so many seconds.
-    fn load(&self, seconds: f64) -> Load;
-
-    /// Runs every role. Each stops by itself, at about `site.end()`.
-    async fn run(&self, site: &Site<'_, Self::Event>);
-
-    /// Records what the surviving master holds, once the replicas have settled.
-    async fn inspect(
-        &self,
-        _site: &Site<'_, Self::Event>,
-        _reader: &mut Client<'_>,
-    ) -> Result<(), Failure> {
-        Ok(())
-    }
-
-    /// Whether the final read shows each write, for those that leave a trace of their own.
-    fn traces(&self, _events: &[(Duration, Self::Event)]) -> Vec<(OperationId, bool)> {
-        Vec::new()
-    }
-
-    /// The events come with their times, in the order in which they happened.
-    fn check(&self, events: &[(Duration, Self::Event)]) -> Self::Figures;
-}
-
-/// The `[apps]` table.
+/// The applications of a scenario, and how all of them connect.
 #[derive(Clone, Debug)]
 pub struct Apps {
-    pub(crate) target: Target,
-    pub(crate) until: Duration,
-    pub(crate) timeout: Duration,
-    pub(crate) confirm: Option<Confirm>,
-    pub(crate) chosen: Vec<AnyApp>,
+    pub target: Target,
+    pub until: Duration,
+    pub timeout: Duration,
+    pub confirm: Option<Confirm>,
+    pub chosen: Vec<AppSpec>,
 }
 
 impl Apps {
     pub fn names(&self) -> impl Iterator<Item = &'static str> {
-        self.chosen.iter().map(AnyApp::name)
+        self.chosen.iter().map(AppSpec::name)
     }
 }
-
-/// What a run did to one application.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[serde(transparent)]
-pub struct AppReport {
-    pub figures: BTreeMap<String, u64>,
-    #[serde(skip)]
-    pub sentence: String,
-}
-
-/// By the application's name.
-pub type AppReports = BTreeMap<&'static str, AppReport>;
 
 macro_rules! apps {
     ($($(#[$doc:meta])* $field:ident = $name:literal: $variant:ident,)*) => {
@@ -112,36 +43,33 @@ macro_rules! apps {
             pub(crate) timeout: Option<Text>,
             /// Sent after each write that they rely on, such as "WAIT 1 100".
             pub(crate) confirm: Option<Text>,
-            $($(#[$doc])* #[serde(rename = $name)] $field: Option<$field::$variant>,)*
+            $($(#[$doc])* #[serde(rename = $name)] $field: Option<$variant>,)*
         }
 
         impl Table {
-            pub(crate) fn chosen(&self) -> Vec<AnyApp> {
-                [$(self.$field.clone().map(AnyApp::$variant)),*].into_iter().flatten().collect()
+            pub(crate) fn chosen(&self) -> Vec<AppSpec> {
+                [$(self.$field.clone().map(AppSpec::$variant)),*].into_iter().flatten().collect()
             }
         }
 
         #[derive(Clone, Debug)]
-        pub(crate) enum AnyApp {
-            $($variant($field::$variant),)*
+        pub enum AppSpec {
+            $($variant($variant),)*
         }
 
-        impl AnyApp {
-            pub(crate) fn name(&self) -> &'static str {
+        impl AppSpec {
+            pub fn name(&self) -> &'static str {
                 match self { $(Self::$variant(_) => $name,)* }
             }
 
-            pub(crate) fn figure_names(&self) -> Vec<String> {
-                match self { $(Self::$variant(app) => figure_names(app),)* }
+            /// The figures that `[expect]` may name, in alphabetical order.
+            pub fn figure_names(&self) -> &'static [&'static str] {
+                match self { $(Self::$variant(_) => $variant::FIGURES,)* }
             }
 
+            /// The most that the application writes in this time.
             pub(crate) fn load(&self, span: Duration) -> Load {
                 match self { $(Self::$variant(app) => app.load(span.as_secs_f64()),)* }
-            }
-
-            /// Runs to the end, and gives what is left to do once the replicas have settled.
-            pub(crate) async fn run<'a>(&'a self, context: &'a RunContext<'a>) -> Inquiry<'a> {
-                match self { $(Self::$variant(app) => run(app, Site::new(context, $name)).await,)* }
             }
         }
     };
@@ -170,31 +98,335 @@ apps! {
     time_series = "time-series": TimeSeries,
 }
 
-/// Reads the surviving master and checks the events. The error says why it could not be read.
-pub(crate) type Inquiry<'a> = futures_util::future::LocalBoxFuture<'a, Result<AppReport, String>>;
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Lock {
+    /// How many compete for the lock. Default 2.
+    #[schemars(range(min = 1, max = 16))]
+    pub contenders: u32,
+    /// When the lock expires. Default "2s".
+    pub lease: Span,
+    /// How long a holder works. Default "500ms".
+    pub hold: Span,
+    /// Whether a holder renews its lease, and stops working once it has lost it. Default false.
+    pub renew: bool,
+}
 
-async fn run<'a, A: App>(app: &'a A, site: Site<'a, A::Event>) -> Inquiry<'a> {
-    app.run(&site).await;
-    Box::pin(async move {
-        app.inspect(&site, &mut site.final_reader()).await.map_err(|why| why.to_string())?;
-        let (history, events) = (&site.context.history, site.into_events());
-        for (write, was_found) in app.traces(&events) {
-            history.borrow_mut().note_found(write, was_found);
+impl Default for Lock {
+    fn default() -> Self {
+        Self { contenders: 2, lease: Span::ms(2000), hold: Span::ms(500), renew: false }
+    }
+}
+
+impl Lock {
+    const FIGURES: &[&str] = &["acquisitions", "overlaps", "two-holders-ms"];
+
+    fn load(&self, seconds: f64) -> Load {
+        // It is taken and released in turn, while the others try in vain.
+        let turns =
+            seconds / self.hold.0.as_secs_f64().min(self.lease.0.as_secs_f64() / 3.0).max(0.004);
+        Load {
+            writes: turns * 2.0 + f64::from(self.contenders) * seconds * 35.0,
+            ..Load::default()
         }
-        let figures = app.check(&events);
-        Ok(AppReport { figures: by_name(&figures), sentence: figures.to_string() })
-    })
+    }
 }
 
-fn figure_names<A: App>(_: &A) -> Vec<String> {
-    by_name(&A::Figures::default()).into_keys().collect()
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Producer {
+    /// Messages a second. Default 100.
+    #[schemars(range(min = 1, max = 1000))]
+    pub rate: u32,
+    /// How many messages may wait. Those that find no room are dropped. Default 10000.
+    #[schemars(range(min = 1))]
+    pub buffer: usize,
+    /// Whether messages go to a sorted set, where a retry changes nothing, or to a list. Default false.
+    pub idempotent: bool,
 }
 
-fn by_name(figures: &impl Serialize) -> BTreeMap<String, u64> {
-    serde_json::to_value(figures).and_then(serde_json::from_value).expect("figures are counts")
+impl Default for Producer {
+    fn default() -> Self {
+        Self { rate: 100, buffer: 10_000, idempotent: false }
+    }
 }
 
-#[cfg(test)]
-fn timed<E>(events: impl IntoIterator<Item = (u64, E)>) -> Vec<(Duration, E)> {
-    events.into_iter().map(|(ms, event)| (Duration::from_millis(ms), event)).collect()
+impl Producer {
+    const FIGURES: &[&str] = &["delivered", "dropped", "duplicated", "lost", "retries", "waiting"];
+
+    fn load(&self, seconds: f64) -> Load {
+        Load::of(f64::from(self.rate) * seconds, 0.0)
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Chat {
+    /// Messages a second. Default 20.
+    #[schemars(range(min = 1, max = 1000))]
+    pub rate: u32,
+    /// How many subscribe. Default 2.
+    #[schemars(range(min = 1, max = 16))]
+    pub readers: u32,
+    /// How many messages the history keeps. Default 100.
+    #[schemars(range(min = 1, max = 10_000))]
+    pub history: u32,
+    /// When the readers go offline, such as "2s". Default: never.
+    pub away_at: Option<Span>,
+    /// With away-at: for how long. Default "1s".
+    pub away_for: Span,
+}
+
+impl Default for Chat {
+    fn default() -> Self {
+        Self { rate: 20, readers: 2, history: 100, away_at: None, away_for: Span::ms(1000) }
+    }
+}
+
+impl Chat {
+    const FIGURES: &[&str] = &["missed-live", "never-seen", "recovered", "sent"];
+
+    fn load(&self, seconds: f64) -> Load {
+        // A message is stored and published, and each reader notes it.
+        Load::of(f64::from(self.rate) * seconds * (2.0 + f64::from(self.readers) / 8.0), 0.0)
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Cache {
+    /// Lookups a second, at most. Default 200.
+    #[schemars(range(min = 1, max = 1000))]
+    pub rate: u32,
+    /// How many records the database holds at first. Default 2000.
+    #[schemars(range(min = 1, max = 100_000))]
+    pub records: u64,
+    /// New records a second. Default 5.
+    #[schemars(range(min = 1, max = 100))]
+    pub inserts: u32,
+}
+
+impl Default for Cache {
+    fn default() -> Self {
+        Self { rate: 200, records: 2000, inserts: 5 }
+    }
+}
+
+impl Cache {
+    pub const VALUE_BYTES: usize = 1000;
+
+    const FIGURES: &[&str] =
+        &["errors", "false-negatives", "false-positives", "hit-percent", "lookups"];
+
+    fn load(&self, seconds: f64) -> Load {
+        let records = self.records as f64 + f64::from(self.inserts) * seconds;
+        let lookups = Load::of(f64::from(self.rate) * seconds, Self::VALUE_BYTES as f64);
+        Load {
+            stored_bytes: lookups.stored_bytes.min(records * Self::VALUE_BYTES as f64),
+            ..lookups
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct BigKey {
+    /// How many fields the hash has. Default 100000.
+    #[schemars(range(min = 1, max = 2_000_000))]
+    pub fields: u32,
+    /// How it is removed. Default "del".
+    pub removal: Removal,
+}
+
+named! {
+    /// How a big key is removed.
+    pub Removal, "removal" {
+        Del = "del",
+        Unlink = "unlink",
+        Batches = "batches",
+    }
+}
+
+impl Default for BigKey {
+    fn default() -> Self {
+        Self { fields: 100_000, removal: Removal::Del }
+    }
+}
+
+impl BigKey {
+    pub const FIELDS_PER_BATCH: usize = 1000;
+
+    const FIGURES: &[&str] = &["removal-ms", "removed", "stall-ms"];
+
+    fn load(&self, _: f64) -> Load {
+        let batches = f64::from(self.fields) / Self::FIELDS_PER_BATCH as f64;
+        Load { entries: self.fields.into(), ..Load::of(batches * 2.0, 0.0) }
+    }
+}
+
+/// Declares a queue's settings: those that all have, and then its own with their defaults.
+macro_rules! queue_settings {
+    ($queue:ident { $($(#[$doc:meta])* $field:ident: $type:ty = $default:expr,)* }) => {
+        #[derive(Clone, Debug, serde::Deserialize, schemars::JsonSchema)]
+        #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+        pub struct $queue {
+            /// Jobs a second. Default 20.
+            #[schemars(range(min = 1, max = 1000))]
+            rate: u32,
+            /// How many consumers share the queue. Default 1.
+            #[schemars(range(min = 1, max = 16))]
+            pub consumers: u32,
+            /// How long a job takes. Default "10ms".
+            work: Span,
+            /// Every so many jobs, one crashes the first consumer to take it. Default: none does.
+            #[schemars(range(min = 1))]
+            crash_every: Option<u64>,
+            /// When the consumer crashes. Default "before-work".
+            crash: Crash,
+            $($(#[$doc])* pub $field: $type,)*
+        }
+
+        impl Default for $queue {
+            fn default() -> Self {
+                Self {
+                    rate: 20,
+                    consumers: 1,
+                    work: Span::ms(10),
+                    crash_every: None,
+                    crash: Crash::BeforeWork,
+                    $($field: $default,)*
+                }
+            }
+        }
+
+        impl $queue {
+            pub fn workers(&self) -> Workers {
+                let Self { rate, consumers, work, crash_every, crash, .. } = *self;
+                Workers { rate, consumers, work: work.0, crash_every, crash }
+            }
+
+            fn load(&self, seconds: f64) -> Load {
+                // A job is added, taken and acknowledged.
+                Load::of(f64::from(self.rate) * seconds * 3.0, 0.0)
+            }
+        }
+    };
+}
+
+named! {
+    /// When a consumer crashes.
+    pub Crash, "crash" {
+        BeforeWork = "before-work",
+        AfterWork = "after-work",
+    }
+}
+
+/// The settings that all three queues have.
+#[derive(Clone, Copy)]
+pub struct Workers {
+    pub rate: u32,
+    pub consumers: u32,
+    pub work: Duration,
+    pub crash_every: Option<u64>,
+    pub crash: Crash,
+}
+
+queue_settings!(ListQueue {
+    /// Whether a job stays in its consumer's backup list until it is done. Default false.
+    backup: bool = false,
+});
+
+impl ListQueue {
+    const FIGURES: &[&str] = &["lost", "out-of-order", "queued", "repeated", "waiting"];
+}
+
+queue_settings!(StreamQueue {
+    /// How long a job may be pending before any consumer claims it. Default "500ms".
+    reclaim_after: Span = Span::ms(500),
+    /// The length that each XADD trims the stream to. Default: no trimming.
+    #[schemars(range(min = 1))]
+    max_len: Option<u32> = None,
+});
+
+impl StreamQueue {
+    const FIGURES: &[&str] = &["lost", "out-of-order", "queued", "repeated", "trimmed", "waiting"];
+}
+
+queue_settings!(DelayQueue {
+    /// How long each job must wait. Default "1s".
+    delay: Span = Span::ms(1000),
+    /// Whether a job stays in the set until it is done, or leaves it when taken. Default false.
+    keep_until_done: bool = false,
+});
+
+impl DelayQueue {
+    const FIGURES: &[&str] = &["early", "lost", "out-of-order", "queued", "repeated", "waiting"];
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct ActiveUsers {
+    /// How many users there are. Their ids start at 400000. Default 100000.
+    #[schemars(range(min = 1, max = 1_000_000))]
+    pub users: u32,
+    /// Visits a second, each by a random user. Default 2000.
+    #[schemars(range(min = 20, max = 20_000))]
+    pub rate: u32,
+}
+
+impl Default for ActiveUsers {
+    fn default() -> Self {
+        Self { users: 100_000, rate: 2000 }
+    }
+}
+
+impl ActiveUsers {
+    pub const BATCHES_PER_SECOND: u32 = 20;
+
+    const FIGURES: &[&str] = &[
+        "bitmap-bytes",
+        "bitmap-daily-error",
+        "bitmap-error",
+        "hll-bytes",
+        "hll-daily-error",
+        "hll-error",
+        "set-bytes",
+        "set-daily-error",
+        "set-error",
+        "users",
+    ];
+
+    fn load(&self, seconds: f64) -> Load {
+        // A visit may add to the sets of its day and of the week, in batches.
+        Load {
+            entries: f64::from(self.rate) * seconds * 2.0,
+            ..Load::of(f64::from(Self::BATCHES_PER_SECOND) * seconds * 6.0, 0.0)
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct TimeSeries {
+    /// Samples a second. Default 20.
+    #[schemars(range(min = 1, max = 1000))]
+    pub rate: u32,
+    /// Whether the hash and the sorted set are written in one transaction. Default true.
+    pub transaction: bool,
+}
+
+impl Default for TimeSeries {
+    fn default() -> Self {
+        Self { rate: 20, transaction: true }
+    }
+}
+
+impl TimeSeries {
+    const FIGURES: &[&str] =
+        &["disagreeing", "halves", "lost-from-pair", "lost-from-series", "samples"];
+
+    fn load(&self, seconds: f64) -> Load {
+        // A sample goes into a hash, a sorted set and a series.
+        Load::of(f64::from(self.rate) * seconds * 3.0, 0.0)
+    }
 }

@@ -30,7 +30,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use toml::de::{DeTable, DeValue, ValueDeserializer};
 
-pub(crate) use self::apps::Span;
+pub use self::apps::Span;
 pub use self::error::{LoadError, printable};
 use self::error::{Problem, did_you_mean, quoted};
 pub use self::overrides::{Overrides, Setting};

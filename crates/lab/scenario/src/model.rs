@@ -10,9 +10,9 @@ use lastwrite_base::{Bugs, Profile};
 use lastwrite_config::{Config, GroupOptions};
 
 use crate::apps::Apps;
-use crate::driver::Seed;
 use crate::names::{Cause, ViolationKind, WorkloadKind};
 use crate::preload::Preload;
+use crate::seed::Seed;
 use crate::step::{Action, Step, TimeRange, Timing};
 
 #[derive(Clone)]

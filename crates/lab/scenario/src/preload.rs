@@ -6,7 +6,6 @@ use lastwrite_base::UnixMillis;
 use lastwrite_format::rdb::Decoder;
 use lastwrite_store::{Entry, Keyspace};
 
-use crate::history::Key;
 use crate::model::NodeId;
 
 /// The `rdb` file whose keys the audit follows.
@@ -19,8 +18,9 @@ pub struct Preload {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StoredKey {
-    /// Its name is escaped if it is not UTF-8.
-    pub key: Key,
+    pub db: u32,
+    /// The name as [`key_name`] gives it.
+    pub name: String,
     pub raw_name: Vec<u8>,
     pub digest: ValueDigest,
     pub deadline: Option<UnixMillis>,
@@ -39,7 +39,7 @@ impl Preload {
             let keys =
                 databases.flat_map(|(index, db)| db.iter().map(move |it| stored(index.0, it)));
             let mut keys: Vec<_> = keys.collect();
-            keys.sort_by(|a, b| a.key.cmp(&b.key));
+            keys.sort_by(|a, b| (a.db, &a.name).cmp(&(b.db, &b.name)));
             keys.into()
         });
         Self { node, keys }
@@ -48,15 +48,21 @@ impl Preload {
 
 impl ValueDigest {
     /// Of a reply to `DUMP`. `None` if that is in the format of a newer server.
-    pub(crate) fn of_payload(payload: &[u8]) -> Option<Self> {
+    pub fn of_payload(payload: &[u8]) -> Option<Self> {
         let restored = lastwrite_format::restore(payload, Keyspace::new(1, [0; 16]).layout());
         Some(Self(Entry::new(b"", restored.ok()?.value(), None).digest()))
     }
 }
 
+/// A key's name as text, which is escaped if it is not UTF-8.
+pub fn key_name(name: &[u8]) -> String {
+    str::from_utf8(name).map_or_else(|_| name.escape_ascii().to_string(), str::to_owned)
+}
+
 fn stored(db: u32, entry: &Entry) -> StoredKey {
     StoredKey {
-        key: Key::named(db, entry.key()),
+        db,
+        name: key_name(entry.key()),
         raw_name: entry.key().to_vec(),
         digest: ValueDigest(Entry::new(b"", entry.value(), None).digest()),
         deadline: entry.deadline(),

@@ -27,6 +27,15 @@ pub enum Trigger {
     After(Duration),
 }
 
+#[derive(Clone, Copy, Debug)]
+pub struct FiredStep {
+    /// An index into the scenario's steps.
+    pub index: usize,
+    pub at: Duration,
+    /// When its command was answered, or its process had started or ended.
+    pub finished: Option<Duration>,
+}
+
 pub(crate) type TimeRange = RangeInclusive<Duration>;
 
 /// A trigger before the seed has drawn its time.
@@ -144,14 +153,14 @@ impl fmt::Display for Expected {
             Self::Nil => f.write_str("(nil)"),
             Self::Text(text) => write!(f, "{text:?}"),
             Self::Integer(number) => write!(f, "{number}"),
-            Self::Array(items) => f.write_str(&list(items.iter().map(Self::to_string))),
+            Self::Array(items) => f.write_str(&reply_list(items.iter().map(Self::to_string))),
             Self::Error(prefix) => write!(f, "an error that starts with {prefix:?}"),
         }
     }
 }
 
 /// The items of a reply, each already in words. What `CONFIG GET` says of a password is left out.
-pub(crate) fn list(items: impl Iterator<Item = String>) -> String {
+pub fn reply_list(items: impl Iterator<Item = String>) -> String {
     let mut is_secret = false;
     let shown = items.map(|item| {
         let names_secret = is_secret_setting(item.trim_matches('"').as_bytes());
@@ -260,6 +269,6 @@ fn describe_command(command: &[Vec<u8>]) -> String {
     words.collect::<Vec<_>>().join(" ")
 }
 
-pub(crate) fn seconds(span: Duration) -> String {
+pub fn seconds(span: Duration) -> String {
     format!("{} s", span.as_millis() as f64 / 1000.0)
 }

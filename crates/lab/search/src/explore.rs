@@ -12,8 +12,7 @@ use std::time::{Duration, Instant};
 
 use lastwrite_base::{Bugs, Profile};
 use lastwrite_scenario::builder::Document;
-use lastwrite_scenario::driver::Seed;
-use lastwrite_scenario::{ViolationKind, printable};
+use lastwrite_scenario::{Seed, ViolationKind, printable};
 use lastwrite_verdict::Violation;
 
 use self::coverage::Coverage;

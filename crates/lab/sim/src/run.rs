@@ -6,9 +6,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use lastwrite_driver::{NoTimeZero, WorkloadFactory, drive};
+use lastwrite_history::{AppReports, History, RunRecord, Survivor};
 use lastwrite_ledger::{Ending, audit};
-use lastwrite_scenario::driver::{NoTimeZero, RunRecord, Survivor, drive};
-use lastwrite_scenario::{AppReports, Footprint, Guest, History, Scenario};
+use lastwrite_scenario::{Footprint, Scenario};
 use lastwrite_verdict::Outcome;
 
 use crate::context::Program;
@@ -33,7 +34,7 @@ pub enum RunError {
 #[derive(Default)]
 pub struct Options {
     pub witnesses: Vec<SharedWitness>,
-    pub guests: Vec<Rc<dyn Guest>>,
+    pub workloads: Vec<WorkloadFactory>,
     /// Another thread may set it, to end the run.
     pub cancelled: Arc<AtomicBool>,
     /// It is set while the run waits for memory that other runs hold.
@@ -66,7 +67,7 @@ pub fn run_with(scenario: &Scenario, options: Options) -> Result<Outcome, RunErr
 }
 
 fn simulate(scenario: &Scenario, options: Options, program: Program) -> Result<Outcome, RunError> {
-    let Options { witnesses, guests, cancelled, queued } = options;
+    let Options { witnesses, workloads, cancelled, queued } = options;
     let Footprint { run, disks, trace } = scenario.footprint();
     let needed =
         run.saturating_add(disks).saturating_add(if witnesses.is_empty() { 0 } else { trace });
@@ -76,7 +77,7 @@ fn simulate(scenario: &Scenario, options: Options, program: Program) -> Result<O
     let _reserved = reserved.map_err(RunError::TooBig)?;
     let world = Rc::new(SimWorld::new(scenario.clone(), program, witnesses));
     let (context, driven) = (&world.context, world.clone());
-    let main = async move { drive(&*driven, &driven.context.scenario, &guests).await };
+    let main = async move { drive(&*driven, &driven.context.scenario, workloads).await };
     let ended = engine::run(&context.timeline, &context.network, &world.hosts, &cancelled, main);
     let record = match ended.ok_or(RunError::Cancelled)? {
         Ok(record) => record,

@@ -5,9 +5,10 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use lastwrite_base::{CrashPoint, UnixMillis};
+use lastwrite_history::History;
 use lastwrite_ledger::Ledger;
 use lastwrite_node::Event;
-use lastwrite_scenario::{Action, History, NodeId, Scenario};
+use lastwrite_scenario::{Action, NodeId, Scenario};
 use lastwrite_verdict::Outcome;
 
 pub trait Witness {

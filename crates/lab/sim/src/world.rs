@@ -10,9 +10,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use lastwrite_base::{CrashPoint, UnixMillis};
 use lastwrite_config::Config;
+use lastwrite_driver::{Caller, NodeStatus, Stream, World};
 use lastwrite_ledger::{Ledger, Site};
-use lastwrite_scenario::driver::{Caller, NodeStatus, Seed, Stream, World};
-use lastwrite_scenario::{Action, Direction, NetworkSpec, NodeId, NodeSpec, Scenario};
+use lastwrite_scenario::{Action, Direction, NetworkSpec, NodeId, NodeSpec, Scenario, Seed};
 
 use crate::context::{Context, Program};
 use crate::disk::{ROOT, SimDisk};

@@ -6,8 +6,9 @@ use lastwrite_base::Endpoint;
 use lastwrite_control::proto::trace_entry::failover::Decision;
 use lastwrite_control::proto::trace_entry::{self as entry, Kind};
 use lastwrite_control::proto::{self, TraceEntry};
+use lastwrite_history::{Answer, Effect};
 use lastwrite_resp::Frame;
-use lastwrite_scenario::{Answer, Effect, Scenario};
+use lastwrite_scenario::Scenario;
 use lastwrite_sentinel::Event as SentinelEvent;
 use lastwrite_sim::{Evidence, Sight, Witness};
 use prost::Message;
@@ -128,7 +129,7 @@ fn name(effect: &Effect) -> &'static str {
         Effect::Read(_) => "read",
         Effect::Command(_) => "command",
         Effect::Call(_) => "call",
-        Effect::Preloaded(_) => "preloaded",
+        Effect::Preloaded(..) => "preloaded",
     }
 }
 

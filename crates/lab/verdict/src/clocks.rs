@@ -3,10 +3,11 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use lastwrite_scenario::{Action, Effect, History, NodeId, Operation, Scenario};
+use lastwrite_history::{Effect, History, Operation};
+use lastwrite_scenario::{Action, NodeId, Scenario};
 
 /// Milliseconds on a wall clock that read zero at time zero.
-pub type WallMs = i128;
+type WallMs = i128;
 
 pub struct Clocks(Vec<Jump>);
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt::Display;
 
-use lastwrite_scenario::driver::Survivor;
+use lastwrite_history::Survivor;
 use lastwrite_scenario::{CountRange, ExpectedMaster, Scenario};
 
 use crate::outcome::Outcome;

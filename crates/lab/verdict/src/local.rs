@@ -6,8 +6,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use lastwrite_scenario::driver::RunRecord;
-use lastwrite_scenario::{AppReports, NodeId, Scenario};
+use lastwrite_history::{AppReports, RunRecord};
+use lastwrite_scenario::{NodeId, Scenario};
 use serde::Serialize;
 
 use crate::expect;

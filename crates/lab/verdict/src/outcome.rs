@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use lastwrite_scenario::driver::FailedStep;
-use lastwrite_scenario::{AppReports, Cause, ViolationKind};
+use lastwrite_history::{AppReports, FailedStep};
+use lastwrite_scenario::{Cause, ViolationKind};
 use serde::Serialize;
 
 use crate::local::Local;

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use lastwrite_scenario::driver::Survivor;
-use lastwrite_scenario::{FinalRead, History, Operation, Preload, Scenario, Status};
+use lastwrite_history::{FinalRead, History, Operation, Status, Survivor};
+use lastwrite_scenario::{Preload, Scenario};
 
 use crate::outcome::Writes;
 use crate::verdict::{Survival, Verdict};

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use lastwrite_scenario::driver::show_reply;
-use lastwrite_scenario::{Action, Answer, Effect, FiredStep, History, Scenario, Trigger};
+use lastwrite_history::{Answer, Effect, History, show_reply};
+use lastwrite_scenario::{Action, FiredStep, Scenario, Trigger};
 
 use crate::outcome::Happening;
 use crate::words::seconds;

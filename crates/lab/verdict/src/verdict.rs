@@ -8,8 +8,9 @@ mod traces;
 
 use std::collections::BTreeMap;
 
+use lastwrite_history::{Effect, FinalRead, History, Key, Operation, Status};
 use lastwrite_resp::Frame;
-use lastwrite_scenario::{Action, Effect, FinalRead, History, Key, Operation, Scenario, Status};
+use lastwrite_scenario::{Action, Scenario};
 
 use self::ancestry::Ancestry;
 pub use self::commands::{Change, ChangeKind, Commands};
@@ -177,7 +178,7 @@ pub fn writes_by_key(history: &History) -> BTreeMap<&Key, Vec<&Operation>> {
     let mut keys: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for operation in history.operations() {
         if let Some(key) = operation.effect.key().filter(|_| operation.is_write())
-            && !matches!(operation.effect, Effect::Call(_) | Effect::Preloaded(_))
+            && !matches!(operation.effect, Effect::Call(_) | Effect::Preloaded(..))
             && operation.status() != Status::Rejected
         {
             keys.entry(key).or_default().push(operation);

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use lastwrite_base::Quirk;
 use lastwrite_config::{Config, Fsync};
-use lastwrite_scenario::{Confirm, NodeId, Operation, ViolationKind};
+use lastwrite_history::Operation;
+use lastwrite_scenario::{Confirm, NodeId, ViolationKind};
 use lastwrite_verdict::Violation;
 use lastwrite_verdict::words::{count, seconds};
 

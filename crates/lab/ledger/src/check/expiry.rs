@@ -1,7 +1,8 @@
 //! No read shows a key past its deadline, and a read-only replica deletes none itself.
 
+use lastwrite_history::{Effect, Key, Operation, Status};
 use lastwrite_resp::Frame;
-use lastwrite_scenario::{Action, Effect, Key, Operation, Status, ViolationKind};
+use lastwrite_scenario::{Action, ViolationKind};
 use lastwrite_verdict::words::seconds;
 use lastwrite_verdict::{Clocks, Commands, Violation, writes_by_key};
 

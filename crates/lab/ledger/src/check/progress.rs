@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use lastwrite_config::Fsync;
+use lastwrite_history::Operation;
 use lastwrite_scenario::tcp::Outages;
-use lastwrite_scenario::{Confirm, NodeId, Operation, ViolationKind};
+use lastwrite_scenario::{Confirm, NodeId, ViolationKind};
 use lastwrite_verdict::Violation;
 use lastwrite_verdict::words::{count, seconds};
 

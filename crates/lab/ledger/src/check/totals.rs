@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use lastwrite_history::{Effect, FinalRead, Key};
 use lastwrite_resp::parse_i64;
-use lastwrite_scenario::{Effect, FinalRead, Key, ViolationKind};
+use lastwrite_scenario::ViolationKind;
 use lastwrite_verdict::words::count;
 use lastwrite_verdict::{Commands, Violation, writes_by_key};
 

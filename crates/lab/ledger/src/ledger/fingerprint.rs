@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use lastwrite_base::{Profile, Quirk};
-use lastwrite_scenario::{Effect, Key};
+use lastwrite_history::{Effect, Key};
 use lastwrite_store::{DbIndex, Entry, Keyspace, Object, Stream, Value};
 
 /// A collection with more elements is large.
@@ -45,7 +45,7 @@ impl KeyId {
 
     pub(crate) fn all_of(effect: &Effect) -> Vec<Self> {
         match effect {
-            Effect::Preloaded(stored) => vec![Self(name(DbIndex(stored.key.db), &stored.raw_name))],
+            Effect::Preloaded(_, stored) => vec![Self(name(DbIndex(stored.db), &stored.raw_name))],
             _ => effect.keys().iter().map(Self::of).collect(),
         }
     }

@@ -1,9 +1,9 @@
 //! Each cause, and the outcome that tells of it.
 
+use lastwrite_history::{Effect, Survivor};
 use lastwrite_node::{Event, LoadSource, Origin};
 use lastwrite_resp::Frame;
-use lastwrite_scenario::driver::Survivor;
-use lastwrite_scenario::{Action, Damage, Effect, StoredFile};
+use lastwrite_scenario::{Action, Damage, StoredFile};
 use serde_json::json;
 
 use super::rig::{A, AOF, B, C, NOTHING, Rig, key, value};

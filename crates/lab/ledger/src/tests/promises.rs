@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use lastwrite_history::Effect;
 use lastwrite_node::{AofOffset, Event, LoadSource, Origin};
 use lastwrite_resp::Frame;
-use lastwrite_scenario::{Action, Confirm, Damage, DiskFault, Effect, StoredFile, Unsynced};
+use lastwrite_scenario::{Action, Confirm, Damage, DiskFault, StoredFile, Unsynced};
 
 use super::rig::{A, AOF, B, C, Rig, Unit, key, ok, value};
 use crate::Exit;

@@ -7,15 +7,14 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use lastwrite_base::UnixMillis;
+use lastwrite_history::{ConnectionId, Effect, FinalRead, History, Key, Payload, Query, Survivor};
 use lastwrite_node::{
     AofOffset, Event, LoadSource, Origin, Position, Purpose, Refusal, ReplicationId, Resync,
     SnapshotId, StreamOffset,
 };
 use lastwrite_resp::{Frame, parse_i64};
-use lastwrite_scenario::driver::Survivor;
 use lastwrite_scenario::{
-    Action, Confirm, ConnectionId, Effect, FinalRead, History, Key, NodeId, Overrides, Payload,
-    Query, Scenario, Source, Step, Trigger, Unsynced,
+    Action, Confirm, NodeId, Overrides, Scenario, Source, Step, Trigger, Unsynced,
 };
 use lastwrite_store::{DbIndex, Keyspace};
 use lastwrite_verdict::Outcome;

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use lastwrite_history::{Effect, Key};
 use lastwrite_node::{LoadSource, Origin};
 use lastwrite_resp::Frame;
-use lastwrite_scenario::{Action, Confirm, Effect, Key};
+use lastwrite_scenario::{Action, Confirm};
 
 use super::rig::{A, B, Rig, key, ok, value};
 

@@ -11,7 +11,7 @@ use super::clients::{confirm, target};
 use super::error::Problem;
 use super::quantity::{count_range, moment, time, time_or};
 use super::raw::{Amount, Entries, Located, Text};
-use crate::apps::{AnyApp, Apps, Table};
+use crate::apps::{AppSpec, Apps, Table};
 use crate::{CountRange, NodeSpec, limits};
 
 pub(super) fn resolve(
@@ -35,13 +35,22 @@ pub(super) fn expectations(
     let mut ranges = BTreeMap::new();
     for (name, figures) in raw.iter().flat_map(|raw| &raw.0) {
         let app = apps.chosen.iter().find(|app| app.name() == **name).ok_or_else(|| {
-            Problem::unknown(name.span(), "application", name, apps.chosen.iter().map(AnyApp::name))
+            Problem::unknown(
+                name.span(),
+                "application",
+                name,
+                apps.chosen.iter().map(AppSpec::name),
+            )
         })?;
         let valid = app.figure_names();
         for (figure, amount) in &figures.0 {
-            if !valid.contains(figure) {
-                let valid = valid.iter().map(String::as_str);
-                return Err(Problem::unknown(figure.span(), "figure", figure, valid));
+            if !valid.contains(&figure.as_str()) {
+                return Err(Problem::unknown(
+                    figure.span(),
+                    "figure",
+                    figure,
+                    valid.iter().copied(),
+                ));
             }
             ranges.insert((app.name(), figure.to_string()), count_range(amount)?);
         }
@@ -51,7 +60,7 @@ pub(super) fn expectations(
 
 /// A length of time in an application's settings, such as "500ms".
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Span(pub(crate) Duration);
+pub struct Span(pub Duration);
 
 impl Span {
     pub(crate) fn ms(millis: u64) -> Self {

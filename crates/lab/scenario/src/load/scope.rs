@@ -38,11 +38,11 @@ pub(super) fn preload(
     let clients = scenario.clients.iter().map(|client| client.name.as_str());
     let writers: Vec<_> = clients.chain(scenario.apps.names().map(|name| name as &str)).collect();
     for stored in preload.keys.iter().flat_map(|keys| keys.iter()) {
-        let prefix = stored.key.name.split_once(':').map(|(prefix, _)| prefix);
+        let prefix = stored.name.split_once(':').map(|(prefix, _)| prefix);
         if let Some(writer) = prefix.filter(|prefix| writers.contains(prefix))
             && let Some(path) = &raw.nodes.0[node.0].1.rdb
         {
-            let key = quoted(&stored.key.name);
+            let key = quoted(&stored.name);
             let cause = format!("the file has the key {key}, and {writer} writes such keys too");
             return Err(path.problem(cause).help("a writer's keys start with its name: rename it"));
         }

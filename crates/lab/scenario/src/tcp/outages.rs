@@ -5,9 +5,8 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use super::longest_wait;
-use crate::history::FiredStep;
 use crate::model::{NodeId, Scenario};
-use crate::step::Action;
+use crate::step::{Action, FiredStep};
 
 /// The spans in which a path was open again, but TCP may not have tried it yet.
 pub struct Outages(Vec<([NodeId; 2], RangeInclusive<Duration>)>);

@@ -7,8 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use lastwrite_base::Quirk;
-use lastwrite_scenario::driver::Seed;
-use lastwrite_scenario::{Scenario, SentinelSpec, Trigger};
+use lastwrite_scenario::{Scenario, Seed, SentinelSpec, Trigger};
 use serde::Serialize;
 
 use super::departures::other_layouts;

@@ -10,8 +10,8 @@ mod rng;
 use std::time::Duration;
 
 use lastwrite_base::Profile;
+use lastwrite_scenario::Seed;
 use lastwrite_scenario::builder::{Document, ScenarioBuilder, Time};
-use lastwrite_scenario::driver::Seed;
 
 use self::deployment::Deployment;
 use self::rng::Rng;

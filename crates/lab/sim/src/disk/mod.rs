@@ -25,8 +25,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use lastwrite_ledger::Medium;
 use lastwrite_runtime::Disk;
-use lastwrite_scenario::DiskSpec;
-use lastwrite_scenario::driver::Seed;
+use lastwrite_scenario::{DiskSpec, Seed};
 
 use self::directory::{Change, Directory, Entry};
 use self::inode::Inode;

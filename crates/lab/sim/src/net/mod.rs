@@ -18,7 +18,7 @@ use std::net::IpAddr;
 use std::rc::{Rc, Weak};
 
 use lastwrite_config::Keepalive;
-use lastwrite_scenario::driver::Seed;
+use lastwrite_scenario::Seed;
 
 pub(crate) use self::connect::Listener;
 pub(crate) use self::link::Quality;

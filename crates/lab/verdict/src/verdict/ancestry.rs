@@ -8,10 +8,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use lastwrite_scenario::{
-    Action, ConnectionId, Effect, FinalRead, History, NodeId, Operation, OperationId, Scenario,
-    Stamp, Status,
+use lastwrite_history::{
+    ConnectionId, Effect, FinalRead, History, Operation, OperationId, Stamp, Status,
 };
+use lastwrite_scenario::{Action, NodeId, Scenario};
 
 use super::Certainty;
 
@@ -100,7 +100,7 @@ impl<'a> Ancestry<'a> {
     fn is_in_last_reign(&self, operation: &Operation) -> bool {
         let upheavals = &self.upheavals[self.read.node.0];
         !self.read.has_failed_over
-            && !matches!(operation.effect, Effect::Preloaded(_))
+            && !matches!(operation.effect, Effect::Preloaded(..))
             && upheavals.iter().all(|span| *span.end() < operation.sent.at)
     }
 
@@ -112,7 +112,7 @@ impl<'a> Ancestry<'a> {
         let is_chained = is_calm
             && !self.has_writable_replicas
             && operation.status() == Status::Acknowledged
-            && !matches!(operation.effect, Effect::Preloaded(_));
+            && !matches!(operation.effect, Effect::Preloaded(..));
         let connection = self.read.has_failed_over.then_some(operation.connection);
         is_chained.then(|| Chain { node, upheavals_before: begun.count(), connection })
     }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use lastwrite_commands::Flags;
+use lastwrite_history::{ConnectionId, Effect, History, Key, Operation, Part};
 use lastwrite_resp::{Frame, OwnedArgs, parse_i64};
-use lastwrite_scenario::{ConnectionId, Effect, History, Key, Operation, Part};
 
 #[derive(Default)]
 pub struct Commands<'a> {

@@ -1,6 +1,7 @@
 //! Whether a key's deadline came before the final read.
 
-use lastwrite_scenario::{Effect, FinalRead, History, NodeId, Operation, Scenario};
+use lastwrite_history::{Effect, FinalRead, History, Operation};
+use lastwrite_scenario::{NodeId, Scenario};
 
 use super::Certainty;
 use crate::clocks::Clocks;
@@ -35,7 +36,7 @@ impl<'a> Deadlines<'a> {
 
     /// On a clock that read zero at time zero.
     fn earliest(&self, write: &Operation) -> Option<i128> {
-        let Effect::Preloaded(stored) = &write.effect else {
+        let Effect::Preloaded(_, stored) = &write.effect else {
             return self.clocks.deadline(self.history, write).map(|range| *range.start());
         };
         let left = i128::from(stored.deadline?.0) - i128::from(self.read.wall_clock?.0);

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use lastwrite_history::{Effect, FinalRead, History, Key, Operation, Part, Status};
 use lastwrite_resp::{Frame, parse_i64};
-use lastwrite_scenario::{Effect, FinalRead, History, Key, Operation, Part, Status};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Trace {
@@ -36,7 +36,7 @@ pub(super) fn of_unkeyed_writes<'a>(
     let trace = |write: &'a Operation| {
         let is_there = match &write.effect {
             Effect::Call(_) => write.was_found,
-            Effect::Preloaded(stored) => match read.dumps.get(&stored.key) {
+            Effect::Preloaded(key, stored) => match read.dumps.get(key) {
                 Some(None) => (!may_be_damaged).then_some(true),
                 digest => Some(digest == Some(&Some(stored.digest))),
             },

@@ -1,0 +1,72 @@
+//! When a client acts: on a steady beat, or after a pause that grows.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+use lastwrite_scenario::Seed;
+
+const FIRST_DELAY: Duration = Duration::from_millis(10);
+const LONGEST_DELAY: Duration = Duration::from_millis(100);
+const NANOS_PER_SECOND: u128 = 1_000_000_000;
+
+/// Evenly spaced times, which do not drift.
+pub struct Pace {
+    from: Duration,
+    rate: u128,
+    next: u128,
+}
+
+impl Pace {
+    pub fn new(from: Duration, rate: u32) -> Self {
+        Self { from, rate: rate.into(), next: 0 }
+    }
+
+    pub(crate) fn due(&self) -> Duration {
+        self.from + Duration::from_nanos_u128(self.next * NANOS_PER_SECOND / self.rate)
+    }
+
+    /// Skips all but the last of the times up to `time`, and says how many those were.
+    pub fn skip_to(&mut self, time: Duration) -> u64 {
+        let (elapsed, before) = (time.saturating_sub(self.from).as_nanos(), self.next);
+        self.next = self.next.max(elapsed * self.rate / NANOS_PER_SECOND);
+        (self.next - before) as u64
+    }
+
+    /// How many of the times to come are before `end`.
+    pub(crate) fn left_before(&self, end: Duration) -> u64 {
+        let span = end.saturating_sub(self.from).as_nanos();
+        (span * self.rate).div_ceil(NANOS_PER_SECOND).saturating_sub(self.next) as u64
+    }
+}
+
+impl Iterator for Pace {
+    type Item = Duration;
+
+    fn next(&mut self) -> Option<Duration> {
+        let due = self.due();
+        self.next += 1;
+        Some(due)
+    }
+}
+
+/// The pauses after failures in a row. As in client libraries, each is cut short by a random part,
+/// or all retries would fall at fixed times after a fault.
+pub(crate) struct RetryDelay {
+    limit: Duration,
+    rng: Rng,
+}
+
+impl RetryDelay {
+    pub(crate) fn new(seed: Seed, client: &str) -> Self {
+        Self { limit: Duration::ZERO, rng: seed.stream(&format!("back-off {client}")) }
+    }
+
+    pub(crate) fn reset(&mut self) {
+        self.limit = Duration::ZERO;
+    }
+
+    pub(crate) fn next(&mut self) -> Duration {
+        self.limit = (self.limit * 2).clamp(FIRST_DELAY, LONGEST_DELAY);
+        self.limit * self.rng.u32(50..=100) / 100
+    }
+}

@@ -1,0 +1,63 @@
+//! Asks the nodes how they are, over connections that it keeps.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use lastwrite_history::show_reply;
+use lastwrite_resp::{Frame, Info};
+use lastwrite_scenario::NodeId;
+
+use crate::connection::Connection;
+use crate::context::RunContext;
+use crate::world::{Caller, NodeStatus};
+
+/// How long to leave between two questions to one node.
+pub(crate) const POLL_INTERVAL: Duration = Duration::from_millis(20);
+/// A node that is stuck in an fsync must not hide the others.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
+
+pub(crate) struct Probe<'a> {
+    context: &'a RunContext<'a>,
+    connections: BTreeMap<NodeId, Connection>,
+}
+
+impl<'a> Probe<'a> {
+    pub(crate) fn new(context: &'a RunContext<'a>) -> Self {
+        Self { context, connections: BTreeMap::new() }
+    }
+
+    /// The error says why there is no reply.
+    pub(crate) async fn ask(&mut self, node: NodeId, command: &[&[u8]]) -> Result<Frame, String> {
+        let context = self.context;
+        if let Some(obstacle) = context.world.status(node).obstacle() {
+            return Err(obstacle);
+        }
+        let exchange = async {
+            let mut connection = match self.connections.remove(&node) {
+                Some(connection) => connection,
+                None => context.connect(Caller::Driver, node).await?,
+            };
+            let reply = connection.call(command).await?;
+            self.connections.insert(node, connection);
+            std::io::Result::Ok(reply)
+        };
+        let reply = context.before(context.now() + PROBE_TIMEOUT, exchange).await;
+        reply.ok_or("it does not answer")?.map_err(|error| error.to_string())
+    }
+
+    pub(crate) async fn info(&mut self, node: NodeId) -> Result<Info, String> {
+        match self.ask(node, &[b"INFO", b"replication", b"persistence"]).await? {
+            Frame::Bulk(text) => Ok(Info::new(&text)),
+            reply => Err(format!("it answers INFO with {}", show_reply(&reply))),
+        }
+    }
+
+    /// Ends when the node has loaded its data, or is not running.
+    pub(crate) async fn loaded(&mut self, node: NodeId) {
+        while self.context.world.status(node) == NodeStatus::Running
+            && !self.info(node).await.is_ok_and(|info| !info.is_set("loading"))
+        {
+            self.context.sleep(self.context.scenario.tick).await;
+        }
+    }
+}

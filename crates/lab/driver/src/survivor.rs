@@ -1,0 +1,105 @@
+//! The surviving master: the node that a new client would reach once things have settled.
+
+use std::time::Duration;
+
+use lastwrite_history::{FinalRead, Survivor};
+use lastwrite_scenario::NodeId;
+
+use crate::context::RunContext;
+use crate::probe::Probe;
+use crate::topology::Topology;
+use crate::world::{Caller, NodeStatus};
+
+/// For each reply of the final read.
+const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub(crate) async fn find_and_read(context: &RunContext<'_>) -> Survivor {
+    let topology = Topology::take(context, &mut Probe::new(context)).await;
+    let master = match find(context, &topology) {
+        Ok(master) => master,
+        Err(survivor) => return survivor,
+    };
+    context.set_master(master);
+    let status = context.world.status(master);
+    match (&status, status.obstacle()) {
+        (NodeStatus::Refused(_), _) => Survivor::Refused(master),
+        (_, Some(why)) => Survivor::Absent(cannot_read(context, &why)),
+        (_, None) => match read(context, master).await {
+            Ok(read) => Survivor::Read(read),
+            Err(why) => Survivor::Unread(cannot_read(context, &why)),
+        },
+    }
+}
+
+pub(crate) fn cannot_read(context: &RunContext<'_>, why: &str) -> String {
+    format!("the surviving master, {}, cannot be read: {why}", context.name(context.master()))
+}
+
+/// Starts from the node that was last made master, which may have handed its role on since.
+fn find(context: &RunContext<'_>, topology: &Topology<'_>) -> Result<NodeId, Survivor> {
+    let (last_promoted, has_sentinels) =
+        (context.last_promoted(), context.scenario.sentinel.is_some());
+    let mut node = last_promoted;
+    for _ in context.scenario.data_nodes() {
+        if topology.is_master(node) {
+            return Ok(node);
+        }
+        let next = match topology.answers.contains_key(&node) {
+            true => topology.upstream_of(node),
+            false if has_sentinels => return Ok(node),
+            false => match context.master_at_boot(node) {
+                None if !topology.is_running(node) => {
+                    return promoted_replica(context, topology, node);
+                }
+                None => return Ok(node),
+                next => next,
+            },
+        };
+        let Some(next) = next else { break };
+        node = next;
+    }
+    let why = format!(
+        "there is no master: {} is a replica, and follows none",
+        context.name(last_promoted)
+    );
+    Err(Survivor::Absent(why))
+}
+
+/// In place of a master that is down, the replica that a command has promoted.
+fn promoted_replica(
+    context: &RunContext<'_>,
+    topology: &Topology<'_>,
+    down: NodeId,
+) -> Result<NodeId, Survivor> {
+    let is_promoted =
+        |node: &NodeId| topology.is_master(*node) && context.master_at_boot(*node).is_some();
+    let mut promoted = context.scenario.data_nodes().filter(is_promoted);
+    match (promoted.next(), promoted.next()) {
+        (Some(one), Some(other)) => {
+            let (down, one, other) = (context.name(down), context.name(one), context.name(other));
+            Err(Survivor::Unread(format!("{down} is down, and both {one} and {other} are masters")))
+        }
+        (only, _) => Ok(only.unwrap_or(down)),
+    }
+}
+
+async fn read(context: &RunContext<'_>, master: NodeId) -> Result<FinalRead, String> {
+    let mut connection = with_timeout(context, context.connect(Caller::Driver, master)).await?;
+    let mut read = FinalRead::new(master, context.now());
+    let queries = context.history.borrow().final_queries();
+    for query in queries {
+        query.encode(connection.output());
+        let reply = with_timeout(context, connection.receive()).await?;
+        read.receive(query, reply, context.now())
+            .map_err(|error| format!("it answers {error:?}"))?;
+    }
+    Ok(read)
+}
+
+async fn with_timeout<T>(
+    context: &RunContext<'_>,
+    io: impl Future<Output = std::io::Result<T>>,
+) -> Result<T, String> {
+    let result = context.before(context.now() + REPLY_TIMEOUT, io).await;
+    result.ok_or("it does not answer")?.map_err(|error| error.to_string())
+}

@@ -1,0 +1,150 @@
+//! What an operation is meant to do, and the commands that do it.
+
+use std::time::Duration;
+
+use lastwrite_resp::encode_command;
+use lastwrite_scenario::StoredKey;
+
+use crate::Key;
+
+/// A value that names the write that stored it. The history keeps this and not the bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Payload {
+    pub number: u64,
+    pub size: usize,
+}
+
+impl Payload {
+    /// The number, then letters that do not compress. A size too small for the number is exceeded.
+    pub fn bytes(self) -> Vec<u8> {
+        let mut bytes = self.number.to_string().into_bytes();
+        let mut rng = fastrand::Rng::with_seed(self.number);
+        bytes.resize_with(self.size.max(bytes.len()), || rng.alphabetic() as u8);
+        bytes
+    }
+
+    pub fn is(self, value: &[u8]) -> bool {
+        value.starts_with(self.number.to_string().as_bytes()) && self.bytes() == value
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Effect {
+    Set {
+        key: Key,
+        value: Payload,
+    },
+    /// Sets a key that nothing has set before.
+    SetExpiring {
+        key: Key,
+        value: Payload,
+        lifetime: Duration,
+    },
+    Persist(Key),
+    Delete(Key),
+    Increment(Key),
+    /// A transaction. Its receipt is a new key, which tells whether this very one survived.
+    Transfer {
+        from: Key,
+        to: Key,
+        amount: i64,
+        receipt: Key,
+        value: Payload,
+    },
+    /// Looks for a key that has a deadline.
+    Read(Key),
+    /// The command of a `send` step, or one that is no write from a user of the library.
+    Command(Vec<Vec<u8>>),
+    /// An application's write.
+    Call(Call),
+    /// A key that was on disk at the start.
+    Preloaded(Key, StoredKey),
+}
+
+/// A command or transaction whose trace in the data only its application knows.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Call {
+    pub keys: Vec<Key>,
+    /// If not, as with a pop, an eviction cannot undo it.
+    pub adds_data: bool,
+    /// Only those of a library's user are kept.
+    pub words: Option<Vec<Vec<u8>>>,
+}
+
+impl Effect {
+    /// Whether it is meant to store something that the outcome counts.
+    pub fn is_write(&self) -> bool {
+        !matches!(self, Self::Read(_) | Self::Command(_))
+    }
+
+    /// The key whose final state tells whether the operation survived.
+    pub fn key(&self) -> Option<&Key> {
+        match self {
+            Self::Set { key, .. }
+            | Self::SetExpiring { key, .. }
+            | Self::Persist(key)
+            | Self::Delete(key)
+            | Self::Increment(key)
+            | Self::Transfer { receipt: key, .. }
+            | Self::Read(key)
+            | Self::Preloaded(key, _) => Some(key),
+            Self::Call(call) => call.keys.first(),
+            Self::Command(_) => None,
+        }
+    }
+
+    /// Like `key`, but all of an application's.
+    pub fn keys(&self) -> &[Key] {
+        match self {
+            Self::Call(call) => &call.keys,
+            _ => self.key().map_or(&[], std::slice::from_ref),
+        }
+    }
+
+    /// The words of a command that a user wrote, and that can therefore change any key.
+    pub fn words(&self) -> Option<&[Vec<u8>]> {
+        match self {
+            Self::Command(words) | Self::Call(Call { words: Some(words), .. }) => Some(words),
+            _ => None,
+        }
+    }
+
+    /// Appends the commands, and gives their number. `selected` is the connection's database.
+    pub(crate) fn encode(&self, selected: &mut u32, out: &mut Vec<u8>) -> u64 {
+        let mut count = 0;
+        let mut command = |args: &[&[u8]]| {
+            encode_command(out, args);
+            count += 1;
+        };
+        if let Some(key) = self.key().filter(|key| key.db != *selected) {
+            *selected = key.db;
+            command(&[b"SELECT", key.db.to_string().as_bytes()]);
+        }
+        self.commands(command);
+        count
+    }
+
+    fn commands(&self, mut command: impl FnMut(&[&[u8]])) {
+        match self {
+            Self::Set { key, value } => key.set(&value.bytes(), command),
+            Self::SetExpiring { key, value, lifetime } => {
+                let ms = lifetime.as_millis().to_string();
+                command(&[b"SET", key.name.as_bytes(), &value.bytes(), b"PX", ms.as_bytes()]);
+            }
+            Self::Persist(key) => command(&[b"PERSIST", key.name.as_bytes()]),
+            Self::Delete(key) => key.delete(command),
+            Self::Increment(key) => command(&[b"INCR", key.name.as_bytes()]),
+            Self::Transfer { from, to, amount, receipt, value } => {
+                let amount = amount.to_string();
+                command(&[b"MULTI"]);
+                command(&[b"DECRBY", from.name.as_bytes(), amount.as_bytes()]);
+                command(&[b"SET", receipt.name.as_bytes(), &value.bytes()]);
+                command(&[b"INCRBY", to.name.as_bytes(), amount.as_bytes()]);
+                command(&[b"EXEC"]);
+            }
+            Self::Read(key) => command(&[b"EXISTS", key.name.as_bytes()]),
+            Self::Command(args) => command(&args.iter().map(Vec::as_slice).collect::<Vec<_>>()),
+            Self::Call(_) | Self::Preloaded(..) => unreachable!("the history does not send these"),
+        }
+    }
+}

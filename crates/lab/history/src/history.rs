@@ -1,0 +1,334 @@
+//! What the clients sent, and what they were told. Times count from time zero.
+//!
+//! The history does no I/O. It hands out the bytes to send, and takes the replies in order.
+
+use std::collections::VecDeque;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use lastwrite_resp::{Frame, encode_command};
+use lastwrite_scenario::{Confirm, FiredStep, NodeId, StoredKey};
+
+use crate::{Effect, Key};
+
+/// Stands for the client of the keys that were on disk at the start. No client can have this name.
+const PRELOAD_CLIENT: &str = "(rdb file)";
+
+#[derive(Debug, Default)]
+pub struct History {
+    connections: Vec<Connection>,
+    operations: Vec<Operation>,
+    steps: Vec<FiredStep>,
+    stamps: u64,
+    /// The writes that fell due while their client had no connection.
+    pub unsent: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ConnectionId(usize);
+
+/// An index into [`History::operations`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct OperationId(pub usize);
+
+#[derive(Debug)]
+pub struct Connection {
+    pub node: NodeId,
+    /// The client's end, which the node knows as its peer.
+    pub peer: SocketAddr,
+    /// The name of the client, unless the connection is for `send` steps.
+    pub client: Option<String>,
+    pub closed: Option<Duration>,
+    db: u32,
+    requests: u64,
+    due: VecDeque<Due>,
+}
+
+/// A reply that a connection still owes, with the index of its operation.
+#[derive(Clone, Copy, Debug)]
+enum Due {
+    /// To a command that leads up to the operation's last, such as `MULTI` or `SELECT`.
+    Preamble(usize),
+    Answer(usize),
+    Confirmation(usize),
+}
+
+/// A time, and a place in the order of all that the history records.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Stamp {
+    order: u64,
+    pub at: Duration,
+}
+
+/// One command or transaction.
+#[derive(Debug)]
+pub struct Operation {
+    pub id: OperationId,
+    pub connection: ConnectionId,
+    /// The number of its last command on that connection, counted from 1.
+    pub request: u64,
+    pub effect: Effect,
+    pub sent: Stamp,
+    pub answer: Option<Answer>,
+    pub confirmation: Option<Confirmation>,
+    /// Whether its application found its trace on the surviving master, if it can tell.
+    pub was_found: Option<bool>,
+}
+
+#[derive(Debug)]
+pub struct Answer {
+    pub stamp: Stamp,
+    pub reply: Frame,
+}
+
+#[derive(Debug)]
+pub struct Confirmation {
+    pub asked: Confirm,
+    pub answer: Option<Answer>,
+}
+
+/// What a client knows about its operation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    Acknowledged,
+    Rejected,
+    Unknown,
+}
+
+/// How many copies a confirmation reported.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Copies {
+    /// The node's own AOF; always zero for `WAIT`.
+    pub local: u32,
+    pub replicas: u32,
+}
+
+impl History {
+    /// `requests` were already sent and answered on the connection, as `AUTH` is.
+    pub fn connect(&mut self, node: NodeId, peer: SocketAddr, requests: u64) -> ConnectionId {
+        let (client, closed, due) = (None, None, VecDeque::new());
+        self.connections.push(Connection { node, peer, client, closed, db: 0, requests, due });
+        ConnectionId(self.connections.len() - 1)
+    }
+
+    /// Records an operation as sent, and appends its commands and its confirmation to `out`.
+    pub fn send(
+        &mut self,
+        id: ConnectionId,
+        effect: Effect,
+        confirm: Option<Confirm>,
+        at: Duration,
+        out: &mut Vec<u8>,
+    ) {
+        let index = self.operations.len();
+        let connection = &mut self.connections[id.0];
+        let commands = effect.encode(&mut connection.db, out);
+        connection.due.extend((1..commands).map(|_| Due::Preamble(index)));
+        connection.due.push_back(Due::Answer(index));
+        connection.requests += commands;
+        let request = connection.requests;
+        if let Some(confirm) = confirm {
+            let line = confirm.to_string();
+            encode_command(out, &line.split(' ').map(str::as_bytes).collect::<Vec<_>>());
+            connection.due.push_back(Due::Confirmation(index));
+            connection.requests += 1;
+        }
+        self.add(id, request, effect, at);
+        self.operations[index].confirmation = confirm.map(Confirmation::unanswered);
+    }
+
+    /// Counts a request that its client has sent by itself. Only one with an effect is kept.
+    pub fn sent(
+        &mut self,
+        id: ConnectionId,
+        effect: Option<Effect>,
+        at: Duration,
+    ) -> Option<OperationId> {
+        self.connections[id.0].requests += 1;
+        Some(self.add(id, self.connections[id.0].requests, effect?, at))
+    }
+
+    /// Takes the reply to a request that [`Self::sent`] has kept.
+    pub fn answer(&mut self, id: OperationId, reply: Frame, at: Duration) {
+        self.operations[id.0].answer = Some(Answer { stamp: self.stamp(at), reply });
+    }
+
+    /// Records the confirmation that followed such a request, and its reply if there was one.
+    pub fn confirm(&mut self, id: OperationId, asked: Confirm, reply: Option<Frame>, at: Duration) {
+        let answer = reply.map(|reply| Answer { stamp: self.stamp(at), reply });
+        self.operations[id.0].confirmation = Some(Confirmation { asked, answer });
+    }
+
+    pub fn note_found(&mut self, id: OperationId, was_found: bool) {
+        self.operations[id.0].was_found = Some(was_found);
+    }
+
+    /// Records each key as a write that the node had acknowledged by time zero.
+    pub fn preload(&mut self, node: NodeId, keys: &[StoredKey]) {
+        let connection = self.connect(node, ([0; 4], 0).into(), 0);
+        self.assign(connection, PRELOAD_CLIENT);
+        for stored in keys {
+            let key = Key::string(stored.db, stored.name.clone());
+            let effect = Effect::Preloaded(key, stored.clone());
+            let id = self.add(connection, 0, effect, Duration::ZERO);
+            self.answer(id, Frame::Integer(1), Duration::ZERO);
+        }
+    }
+
+    fn add(
+        &mut self,
+        connection: ConnectionId,
+        request: u64,
+        effect: Effect,
+        at: Duration,
+    ) -> OperationId {
+        let (id, sent) = (OperationId(self.operations.len()), self.stamp(at));
+        let (answer, confirmation, was_found) = (None, None, None);
+        self.operations.push(Operation {
+            id,
+            connection,
+            request,
+            effect,
+            sent,
+            answer,
+            confirmation,
+            was_found,
+        });
+        id
+    }
+
+    /// Takes the connection's next reply. One that nothing asked for is passed over.
+    pub fn receive(&mut self, id: ConnectionId, reply: Frame, at: Duration) {
+        let answer = Some(Answer { stamp: self.stamp(at), reply });
+        match self.connections[id.0].due.pop_front() {
+            Some(Due::Answer(index)) => self.operations[index].answer = answer,
+            Some(Due::Confirmation(index)) => {
+                if let Some(confirmation) = &mut self.operations[index].confirmation {
+                    confirmation.answer = answer;
+                }
+            }
+            Some(Due::Preamble(_)) | None => {}
+        }
+    }
+
+    /// The client has stopped listening, so what is unanswered stays unknown.
+    pub fn close(&mut self, id: ConnectionId, at: Duration) {
+        self.connections[id.0].closed.get_or_insert(at);
+    }
+
+    pub fn assign(&mut self, id: ConnectionId, client: &str) {
+        self.connections[id.0].client = Some(client.to_owned());
+    }
+
+    pub fn step_fired(&mut self, index: usize, at: Duration) {
+        self.steps.push(FiredStep { index, at, finished: None });
+    }
+
+    pub fn step_finished(&mut self, index: usize, at: Duration) {
+        let fired = self.steps.iter_mut().filter(|step| step.index == index);
+        fired.for_each(|step| step.finished = Some(at));
+    }
+
+    /// When the oldest request that the connection has not answered was sent.
+    pub fn waiting_since(&self, id: ConnectionId) -> Option<Duration> {
+        self.unanswered(id).next().map(|operation| operation.sent.at)
+    }
+
+    /// The operations with a reply outstanding, oldest first, each once for every such reply.
+    pub fn unanswered(&self, id: ConnectionId) -> impl Iterator<Item = &Operation> {
+        self.connections[id.0].due.iter().map(|due| {
+            let (Due::Preamble(index) | Due::Answer(index) | Due::Confirmation(index)) = *due;
+            &self.operations[index]
+        })
+    }
+
+    pub fn connection(&self, id: ConnectionId) -> &Connection {
+        &self.connections[id.0]
+    }
+
+    /// The node that the operation was sent to.
+    pub fn node_of(&self, operation: &Operation) -> NodeId {
+        self.connection(operation.connection).node
+    }
+
+    /// In the order they were sent.
+    pub fn operations(&self) -> &[Operation] {
+        &self.operations
+    }
+
+    /// In the order they fired.
+    pub fn steps(&self) -> &[FiredStep] {
+        &self.steps
+    }
+
+    fn stamp(&mut self, at: Duration) -> Stamp {
+        self.stamps += 1;
+        Stamp { order: self.stamps, at }
+    }
+}
+
+impl Operation {
+    /// Whether the outcome counts it. An application's command that was answered with nil, such as
+    /// a pop from an empty list, wrote nothing.
+    pub fn is_write(&self) -> bool {
+        let is_idle = matches!(self.effect, Effect::Call(_)) && self.reply() == Some(&Frame::Null);
+        self.effect.is_write() && !is_idle
+    }
+
+    pub fn is_acknowledged_write(&self) -> bool {
+        self.is_write() && self.status() == Status::Acknowledged
+    }
+
+    pub fn status(&self) -> Status {
+        match self.reply() {
+            None => Status::Unknown,
+            Some(Frame::Error(_)) => Status::Rejected,
+            Some(_) => Status::Acknowledged,
+        }
+    }
+
+    pub fn reply(&self) -> Option<&Frame> {
+        self.answer.as_ref().map(|answer| &answer.reply)
+    }
+
+    pub fn answered(&self) -> Option<Stamp> {
+        self.answer.as_ref().map(|answer| answer.stamp)
+    }
+
+    /// Whether its confirmation reached the count asked for.
+    pub fn is_confirmed(&self) -> bool {
+        self.confirmation.as_ref().is_some_and(|confirmation| {
+            let wanted = confirmation.wanted();
+            let reached =
+                |got: Copies| got.local >= wanted.local && got.replicas >= wanted.replicas;
+            confirmation.reported().is_some_and(reached)
+        })
+    }
+}
+
+impl Confirmation {
+    fn unanswered(asked: Confirm) -> Self {
+        Self { asked, answer: None }
+    }
+
+    pub fn wanted(&self) -> Copies {
+        match self.asked {
+            Confirm::Wait { replicas, .. } => Copies { local: 0, replicas },
+            Confirm::WaitAof { local, replicas, .. } => Copies { local, replicas },
+        }
+    }
+
+    /// `None` after an error or silence.
+    pub fn reported(&self) -> Option<Copies> {
+        let count = |frame: &Frame| match frame {
+            Frame::Integer(count) => u32::try_from(*count).ok(),
+            _ => None,
+        };
+        match &self.answer.as_ref()?.reply {
+            Frame::Array(pair) if pair.len() == 2 => {
+                Some(Copies { local: count(&pair[0])?, replicas: count(&pair[1])? })
+            }
+            reply => Some(Copies { local: 0, replicas: count(reply)? }),
+        }
+    }
+}

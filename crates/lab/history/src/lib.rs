@@ -1,0 +1,20 @@
+//! What the clients sent and were told, and what the surviving master held in the end.
+//!
+//! Internal to Lastwrite: this interface may change in any release.
+
+mod effect;
+mod final_read;
+mod history;
+mod key;
+mod record;
+mod reply;
+
+pub use effect::{Call, Effect, Payload};
+pub use final_read::{FinalRead, Query};
+pub use history::{
+    Answer, Confirmation, Connection, ConnectionId, Copies, History, Operation, OperationId, Stamp,
+    Status,
+};
+pub use key::{Key, Part};
+pub use record::{AppReport, AppReports, CallError, FailedStep, RunRecord, Survivor};
+pub use reply::show_reply;

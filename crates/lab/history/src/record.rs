@@ -1,0 +1,78 @@
+//! Everything that the driver saw of a run, which is all that the verdict may use.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use lastwrite_scenario::NodeId;
+use serde::Serialize;
+
+use crate::{FinalRead, History};
+
+pub struct RunRecord {
+    pub history: History,
+    /// Wrong replies, and steps that never fired or could not be carried out.
+    pub failed_steps: Vec<FailedStep>,
+    /// Replicas with an open path to a running master that did not catch up within `settle`.
+    pub laggards: Vec<NodeId>,
+    /// If a `lossless` group took no write within `settle`, the processes that were running.
+    pub leaderless: Option<Vec<NodeId>>,
+    pub survivor: Survivor,
+    /// Empty if the surviving master could not be read.
+    pub apps: AppReports,
+    /// How long after time zero the run ended.
+    pub at: Duration,
+}
+
+#[derive(Debug)]
+pub enum Survivor {
+    Read(FinalRead),
+    /// It refused to boot.
+    Refused(NodeId),
+    /// A new client would find no master, for this reason.
+    Absent(String),
+    /// There may be a master, but for this reason it was not read.
+    Unread(String),
+}
+
+impl Survivor {
+    pub fn read(&self) -> Option<&FinalRead> {
+        match self {
+            Self::Read(read) => Some(read),
+            _ => None,
+        }
+    }
+}
+
+/// A step that went wrong.
+#[derive(Clone, Debug)]
+pub struct FailedStep {
+    pub sentence: String,
+    /// If not, the run lacks one of its faults. If so, only a reply was wrong or missing.
+    pub has_struck: bool,
+}
+
+/// Why a request got no useful reply.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum CallError {
+    #[error("it cannot be reached")]
+    Unsent,
+    #[error("it answers {0:?}")]
+    Rejected(String),
+    /// The command may or may not have taken effect.
+    #[error("it does not answer")]
+    Unanswered,
+}
+
+/// What a run did to one application.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(transparent)]
+pub struct AppReport {
+    #[serde(skip)]
+    pub name: &'static str,
+    pub figures: BTreeMap<String, u64>,
+    #[serde(skip)]
+    pub sentence: String,
+}
+
+/// The reports, by the application's name.
+pub type AppReports = BTreeMap<&'static str, AppReport>;
