@@ -87,11 +87,7 @@ impl<'a> Client<'a> {
         let now = self.context.now();
         let blocks = self.context.confirmed_by(confirm, now).saturating_sub(now);
         let command = confirm.to_string().split(' ').map(String::from).collect();
-        let (write, reply) = (self.last_write, self.exchange(&[command], blocks).await);
-        if let Some(write) = write {
-            let now = self.context.now();
-            self.context.history.borrow_mut().confirm(write, confirm, reply.clone().ok(), now);
-        }
+        let reply = self.exchange(&[command], blocks, self.last_write.zip(Some(confirm))).await;
         let counts = match self.conclude(reply).await {
             Ok(Frame::Array(counts)) => counts,
             Ok(count) => vec![count],
@@ -129,7 +125,7 @@ impl<'a> Client<'a> {
         commands: &[Command],
         blocks: Duration,
     ) -> Result<Frame, CallError> {
-        let reply = self.exchange(commands, blocks).await;
+        let reply = self.exchange(commands, blocks, None).await;
         self.conclude(reply).await
     }
 
@@ -146,31 +142,38 @@ impl<'a> Client<'a> {
         result
     }
 
+    /// `confirms` is set if the one command is the confirmation of an earlier write.
     async fn exchange(
         &mut self,
         commands: &[Command],
         blocks: Duration,
+        confirms: Option<(OperationId, Confirm)>,
     ) -> Result<Frame, CallError> {
         let mut session = self.session().await.ok_or(CallError::Unsent)?;
-        let (node, mut operations) = (session.node, Vec::new());
+        let (node, mut last) = (session.node, None);
         for command in commands {
             let words: Vec<_> = command.iter().map(String::as_bytes).collect();
             encode_command(session.connection.output(), &words);
-            operations.push(session.record(command, self.author));
+            match confirms {
+                Some((write, asked)) => {
+                    self.context.history.borrow_mut().record_confirmation(write, asked)
+                }
+                None => last = session.record(command, self.author),
+            }
         }
         let mut is_redirected = false;
         let last_reply = async {
             let mut reply = Frame::Null;
-            for (command, operation) in commands.iter().zip(&operations) {
+            for command in commands {
                 reply = session.connection.receive().await?;
-                session.record_reply(*operation, command, &reply);
+                session.record_reply(command, &reply);
                 is_redirected |= self.route.is_redirected_by(&reply);
             }
             Ok(reply)
         };
         let attempt = attempt(self.context, self.target, node, blocks, last_reply);
         let reply = attempt.await.ok_or(CallError::Unanswered)?;
-        self.last_write = operations.pop().flatten();
+        self.last_write = last;
         self.open = (!is_redirected).then_some(session);
         Ok(reply)
     }

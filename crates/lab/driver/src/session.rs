@@ -49,27 +49,21 @@ impl<'a> Session<'a> {
             Some(call) => Some(Effect::Call(Call { words, ..call })),
             None => words.map(Effect::Command),
         };
-        self.context.history.borrow_mut().sent(self.id, effect, self.context.now())
+        self.context.history.borrow_mut().record(self.id, effect, self.context.now())
     }
 
-    pub(crate) fn record_reply(
-        &mut self,
-        id: Option<OperationId>,
-        command: &Command,
-        reply: &Frame,
-    ) {
+    pub(crate) fn record_reply(&mut self, command: &Command, reply: &Frame) {
         if let [name, db] = command.as_slice()
             && name.eq_ignore_ascii_case("select")
             && matches!(reply, Frame::Simple(_))
         {
             self.db = db.parse().unwrap_or(self.db);
         }
-        let Some(id) = id else { return };
         // A poll that found nothing is no write, whichever way its reply says so.
         let is_idle_claim = command.first().is_some_and(|it| it.eq_ignore_ascii_case("xautoclaim"))
             && matches!(reply, Frame::Array(parts) if parts.get(1) == Some(&Frame::Array(vec![])));
         let reply = if is_idle_claim { Frame::Null } else { reply.clone() };
-        self.context.history.borrow_mut().answer(id, reply, self.context.now());
+        self.context.history.borrow_mut().receive(self.id, reply, self.context.now());
     }
 
     /// What the command writes when it is answered. A transaction writes with its `EXEC`.

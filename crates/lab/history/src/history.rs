@@ -1,6 +1,7 @@
 //! What the clients sent, and what they were told. Times count from time zero.
 //!
-//! The history does no I/O. It hands out the bytes to send, and takes the replies in order.
+//! The history does no I/O. Every client records its requests as it sends them, and then hands
+//! over the replies in order.
 
 use std::collections::VecDeque;
 use std::net::SocketAddr;
@@ -44,13 +45,13 @@ pub struct Connection {
     due: VecDeque<Due>,
 }
 
-/// A reply that a connection still owes, with the index of its operation.
+/// A reply that a connection still owes.
 #[derive(Clone, Copy, Debug)]
 enum Due {
-    /// To a command that leads up to the operation's last, such as `MULTI` or `SELECT`.
-    Preamble(usize),
-    Answer(usize),
-    Confirmation(usize),
+    /// The history does not keep this one, as with the reply to `MULTI` or to an application's read.
+    Ignored,
+    Answer(OperationId),
+    Confirmation(OperationId),
 }
 
 /// A time, and a place in the order of all that the history records.
@@ -111,7 +112,27 @@ impl History {
         ConnectionId(self.connections.len() - 1)
     }
 
-    /// Records an operation as sent, and appends its commands and its confirmation to `out`.
+    /// Records a request as sent. One without an effect is only counted, so that the later ones
+    /// keep the numbers by which the node knows them.
+    pub fn record(
+        &mut self,
+        id: ConnectionId,
+        effect: Option<Effect>,
+        at: Duration,
+    ) -> Option<OperationId> {
+        let request = self.connections[id.0].requests + 1;
+        let operation = effect.map(|effect| self.add(id, request, effect, at));
+        self.expect_reply(id, operation.map_or(Due::Ignored, Due::Answer));
+        operation
+    }
+
+    /// Records a `WAIT` or `WAITAOF` as sent, on the connection of the write that it is about.
+    pub fn record_confirmation(&mut self, write: OperationId, asked: Confirm) {
+        self.operations[write.0].confirmation = Some(Confirmation { asked, answer: None });
+        self.expect_reply(self.operations[write.0].connection, Due::Confirmation(write));
+    }
+
+    /// Appends an effect's commands and its confirmation to `out`, and records them as sent.
     pub fn send(
         &mut self,
         id: ConnectionId,
@@ -120,43 +141,18 @@ impl History {
         at: Duration,
         out: &mut Vec<u8>,
     ) {
-        let index = self.operations.len();
-        let connection = &mut self.connections[id.0];
-        let commands = effect.encode(&mut connection.db, out);
-        connection.due.extend((1..commands).map(|_| Due::Preamble(index)));
-        connection.due.push_back(Due::Answer(index));
-        connection.requests += commands;
-        let request = connection.requests;
-        if let Some(confirm) = confirm {
+        let commands = effect.encode(&mut self.connections[id.0].db, out);
+        (1..commands).for_each(|_| self.expect_reply(id, Due::Ignored));
+        if let Some((write, confirm)) = self.record(id, Some(effect), at).zip(confirm) {
             let line = confirm.to_string();
             encode_command(out, &line.split(' ').map(str::as_bytes).collect::<Vec<_>>());
-            connection.due.push_back(Due::Confirmation(index));
-            connection.requests += 1;
+            self.record_confirmation(write, confirm);
         }
-        self.add(id, request, effect, at);
-        self.operations[index].confirmation = confirm.map(Confirmation::unanswered);
     }
 
-    /// Counts a request that its client has sent by itself. Only one with an effect is kept.
-    pub fn sent(
-        &mut self,
-        id: ConnectionId,
-        effect: Option<Effect>,
-        at: Duration,
-    ) -> Option<OperationId> {
+    fn expect_reply(&mut self, id: ConnectionId, due: Due) {
         self.connections[id.0].requests += 1;
-        Some(self.add(id, self.connections[id.0].requests, effect?, at))
-    }
-
-    /// Takes the reply to a request that [`Self::sent`] has kept.
-    pub fn answer(&mut self, id: OperationId, reply: Frame, at: Duration) {
-        self.operations[id.0].answer = Some(Answer { stamp: self.stamp(at), reply });
-    }
-
-    /// Records the confirmation that followed such a request, and its reply if there was one.
-    pub fn confirm(&mut self, id: OperationId, asked: Confirm, reply: Option<Frame>, at: Duration) {
-        let answer = reply.map(|reply| Answer { stamp: self.stamp(at), reply });
-        self.operations[id.0].confirmation = Some(Confirmation { asked, answer });
+        self.connections[id.0].due.push_back(due);
     }
 
     pub fn note_found(&mut self, id: OperationId, was_found: bool) {
@@ -168,10 +164,11 @@ impl History {
         let connection = self.connect(node, ([0; 4], 0).into(), 0);
         self.assign(connection, PRELOAD_CLIENT);
         for stored in keys {
-            let key = Key::string(stored.db, stored.name.clone());
-            let effect = Effect::Preloaded(key, stored.clone());
+            let effect =
+                Effect::Preloaded(Key::string(stored.db, stored.name.clone()), stored.clone());
             let id = self.add(connection, 0, effect, Duration::ZERO);
-            self.answer(id, Frame::Integer(1), Duration::ZERO);
+            let (stamp, reply) = (self.stamp(Duration::ZERO), Frame::Integer(1));
+            self.operations[id.0].answer = Some(Answer { stamp, reply });
         }
     }
 
@@ -197,17 +194,17 @@ impl History {
         id
     }
 
-    /// Takes the connection's next reply. One that nothing asked for is passed over.
+    /// Takes the connection's next reply. One that nothing asked for is skipped.
     pub fn receive(&mut self, id: ConnectionId, reply: Frame, at: Duration) {
         let answer = Some(Answer { stamp: self.stamp(at), reply });
         match self.connections[id.0].due.pop_front() {
-            Some(Due::Answer(index)) => self.operations[index].answer = answer,
-            Some(Due::Confirmation(index)) => {
-                if let Some(confirmation) = &mut self.operations[index].confirmation {
+            Some(Due::Answer(write)) => self.operations[write.0].answer = answer,
+            Some(Due::Confirmation(write)) => {
+                if let Some(confirmation) = &mut self.operations[write.0].confirmation {
                     confirmation.answer = answer;
                 }
             }
-            Some(Due::Preamble(_)) | None => {}
+            Some(Due::Ignored) | None => {}
         }
     }
 
@@ -236,9 +233,9 @@ impl History {
 
     /// The operations with a reply outstanding, oldest first, each once for every such reply.
     pub fn unanswered(&self, id: ConnectionId) -> impl Iterator<Item = &Operation> {
-        self.connections[id.0].due.iter().map(|due| {
-            let (Due::Preamble(index) | Due::Answer(index) | Due::Confirmation(index)) = *due;
-            &self.operations[index]
+        self.connections[id.0].due.iter().filter_map(|due| match due {
+            Due::Answer(write) | Due::Confirmation(write) => Some(&self.operations[write.0]),
+            Due::Ignored => None,
         })
     }
 
@@ -307,10 +304,6 @@ impl Operation {
 }
 
 impl Confirmation {
-    fn unanswered(asked: Confirm) -> Self {
-        Self { asked, answer: None }
-    }
-
     pub fn wanted(&self) -> Copies {
         match self.asked {
             Confirm::Wait { replicas, .. } => Copies { local: 0, replicas },
