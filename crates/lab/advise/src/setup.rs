@@ -125,7 +125,8 @@ impl Setup {
         let client = options.witness(Client { fault: at, latency_ms: 0.0, trusted: 0 });
         let outcome = lastwrite_sim::run_with(&scenario, options)?;
         let broken = outcome.violations.first().map(|violation| &violation.detail);
-        if let Some(why) = outcome.unfired_steps.first().or(outcome.unchecked.as_ref()).or(broken) {
+        let unfired = outcome.unfired_steps().next().map(ToString::to_string);
+        if let Some(why) = unfired.as_ref().or(outcome.unchecked.as_ref()).or(broken) {
             return Ok(Err(why.clone()));
         }
         let lost = match self.confirm {

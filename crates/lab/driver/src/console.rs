@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::io;
 
-use lastwrite_history::{ConnectionId, Effect, show_reply};
+use lastwrite_history::{ConnectionId, Effect, StepError, show_reply};
 use lastwrite_resp::Frame;
 use lastwrite_scenario::NodeId;
 
@@ -30,7 +30,11 @@ impl<'a> Console<'a> {
     }
 
     /// Ends when the node has taken the role, or is not running and will take it at its next start.
-    pub(crate) async fn replica_of(&self, node: NodeId, master: [&str; 2]) -> Result<(), String> {
+    pub(crate) async fn replica_of(
+        &self,
+        node: NodeId,
+        master: [&str; 2],
+    ) -> Result<(), StepError> {
         let context = self.context;
         let command = ["REPLICAOF", master[0], master[1]].map(str::as_bytes);
         let call = async |command: &[&[u8]]| {
@@ -41,7 +45,7 @@ impl<'a> Console<'a> {
                 match call(&command).await {
                     Ok(Frame::Simple(_)) => break,
                     Ok(Frame::Error(error)) if error.starts_with("LOADING") => {}
-                    Ok(other) => return Err(format!("REPLICAOF got {}", show_reply(&other))),
+                    Ok(other) => return Err(StepError::RoleRefused(show_reply(&other))),
                     Err(_) => {}
                 }
                 context.sleep(POLL_INTERVAL).await;

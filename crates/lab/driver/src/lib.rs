@@ -30,14 +30,14 @@ mod writer;
 use futures_util::StreamExt;
 use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
-use lastwrite_history::{AppReports, CallError, FinalRead, RunRecord, Survivor};
-use lastwrite_scenario::{NodeId, Preload, Scenario, seconds};
+use lastwrite_history::{AppReports, CallError, FinalRead, ReadError, RunRecord, Survivor};
+use lastwrite_scenario::{NodeId, Preload, Scenario};
 
 pub use self::client::Client;
 pub use self::context::RunContext;
 use self::ending::Settled;
 pub use self::pace::Pace;
-pub use self::warm_up::NoTimeZero;
+pub use self::warm_up::{NoTimeZero, NotReady};
 pub use self::workload::{Checked, Workload, WorkloadFactory};
 pub use self::world::{Caller, NodeStatus, Stream, World};
 use self::writer::Writer;
@@ -72,6 +72,7 @@ pub async fn drive(
     let workloads = writers.into_iter().chain(extra).chain(apps);
 
     let (mut laggards, mut leaderless) = (Vec::new(), None);
+    let master = || context.name(context.master()).to_owned();
     let mut survivor = match ending::settle(&context).await {
         Settled::Done { laggards: behind, has_failed_over } => {
             laggards = behind;
@@ -83,20 +84,17 @@ pub async fn drive(
         Settled::Leaderless => {
             let is_running = |node: &NodeId| world.status(*node) == NodeStatus::Running;
             leaderless = Some(scenario.node_ids().filter(is_running).collect());
-            Survivor::Absent(survivor::cannot_read(&context, "no majority confirms that it leads"))
+            Survivor::Absent(ReadError::Leaderless(master()))
         }
         Settled::FailoverPending(waited) => {
-            let (waited, master) = (seconds(waited), context.name(context.master()));
-            Survivor::Unread(format!("after {waited}, the Sentinels have yet to replace {master}"))
+            Survivor::Unread(ReadError::FailoverPending { master: master(), waited })
         }
     };
     let mut apps = AppReports::new();
     if let Survivor::Read(_) = survivor {
         match check(workloads).await {
             Ok(reports) => apps = reports,
-            Err(why) => {
-                survivor = Survivor::Unread(survivor::cannot_read(&context, &why.to_string()))
-            }
+            Err(why) => survivor = Survivor::Unread(survivor::cannot_read(&context, why)),
         }
     }
     Ok(RunRecord {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use lastwrite_history::show_reply;
+use lastwrite_history::{CallError, show_reply};
 use lastwrite_resp::{Frame, Info};
 use lastwrite_scenario::NodeId;
 
@@ -26,8 +26,11 @@ impl<'a> Probe<'a> {
         Self { context, connections: BTreeMap::new() }
     }
 
-    /// The error says why there is no reply.
-    pub(crate) async fn ask(&mut self, node: NodeId, command: &[&[u8]]) -> Result<Frame, String> {
+    pub(crate) async fn ask(
+        &mut self,
+        node: NodeId,
+        command: &[&[u8]],
+    ) -> Result<Frame, CallError> {
         let context = self.context;
         if let Some(obstacle) = context.world.status(node).obstacle() {
             return Err(obstacle);
@@ -42,13 +45,13 @@ impl<'a> Probe<'a> {
             std::io::Result::Ok(reply)
         };
         let reply = context.before(context.now() + PROBE_TIMEOUT, exchange).await;
-        reply.ok_or("it does not answer")?.map_err(|error| error.to_string())
+        Ok(reply.ok_or(CallError::Unanswered)??)
     }
 
-    pub(crate) async fn info(&mut self, node: NodeId) -> Result<Info, String> {
+    pub(crate) async fn info(&mut self, node: NodeId) -> Result<Info, CallError> {
         match self.ask(node, &[b"INFO", b"replication", b"persistence"]).await? {
             Frame::Bulk(text) => Ok(Info::new(&text)),
-            reply => Err(format!("it answers INFO with {}", show_reply(&reply))),
+            reply => Err(CallError::NotInfo(show_reply(&reply))),
         }
     }
 

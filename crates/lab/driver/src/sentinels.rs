@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use lastwrite_base::Endpoint;
 use lastwrite_config::{Config, Epoch, GroupOptions, GroupRecord, SentinelFile};
+use lastwrite_history::CallError;
 use lastwrite_resp::{Frame, parse_i64};
 use lastwrite_scenario::{NodeId, SentinelSpec};
 
 use crate::context::RunContext;
 use crate::probe::Probe;
+use crate::warm_up::NotReady;
 use crate::world::Caller;
 
 /// The name under which the Sentinels know the master.
@@ -151,7 +153,7 @@ pub(crate) async fn check_discovery(
     context: &RunContext<'_>,
     probe: &mut Probe<'_>,
     sentinel: NodeId,
-) -> Result<(), String> {
+) -> Result<(), NotReady> {
     let (scenario, master) = (context.scenario, context.scenario.first_master());
     let is_listed = |node: &NodeId| {
         scenario.node(*node).master == Some(master)
@@ -172,13 +174,17 @@ pub(crate) async fn check_discovery(
             _ => 0,
         };
         if known < wanted {
-            return Err(format!("SENTINEL {table} shows {known} of {wanted} in good order"));
+            return Err(NotReady::Undiscovered { table, known, wanted });
         }
     }
     Ok(())
 }
 
-async fn describe(probe: &mut Probe<'_>, sentinel: NodeId, table: &[u8]) -> Result<Frame, String> {
+async fn describe(
+    probe: &mut Probe<'_>,
+    sentinel: NodeId,
+    table: &[u8],
+) -> Result<Frame, CallError> {
     probe.ask(sentinel, &[b"SENTINEL", table, GROUP.as_bytes()]).await
 }
 

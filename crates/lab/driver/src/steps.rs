@@ -11,9 +11,9 @@ use std::io;
 use std::time::Duration;
 
 use lastwrite_base::CrashPoint;
-use lastwrite_history::{FailedStep, show_reply};
+use lastwrite_history::{FailedStep, StepError, show_reply};
 use lastwrite_resp::Frame;
-use lastwrite_scenario::{Action, Expected, NodeId, Step, Trigger, seconds};
+use lastwrite_scenario::{Action, Expected, NodeId, Step, Trigger};
 
 use crate::console::Console;
 use crate::context::RunContext;
@@ -33,18 +33,17 @@ pub(crate) async fn run(context: &RunContext<'_>) -> Vec<FailedStep> {
         problems: RefCell::new(steps.iter().map(|step| Some(unfired(context, step))).collect()),
         console: Console::new(context),
         shutting_down: RefCell::default(),
-        struck: RefCell::default(),
+        applied: RefCell::default(),
     };
     let anchors = schedule(steps).into_iter().map(|(anchor, batches)| runner.run(anchor, batches));
     // A step at the very end still gets its reply, however short `settle` is.
     context.before(context.end_of_settling() + Duration::from_secs(1), all(anchors)).await;
 
     let problems = steps.iter().zip(runner.problems.into_inner()).enumerate();
-    let struck = runner.struck.into_inner();
+    let applied = runner.applied.into_inner();
     let failed = problems.filter_map(|(index, (step, problem))| {
-        let (problem, action) = (problem?, step.action.describe(context.scenario));
-        let sentence = format!("step {} ({action}): {problem}", index + 1);
-        Some(FailedStep { sentence, has_struck: struck.contains(&index) })
+        let (error, action) = (problem?, step.action.describe(context.scenario));
+        Some(FailedStep { index, action, error, took_effect: applied.contains(&index) })
     });
     failed.collect()
 }
@@ -63,20 +62,22 @@ fn schedule(steps: &[Step]) -> BTreeMap<Anchor, Batches> {
     schedule
 }
 
-fn unfired(context: &RunContext<'_>, step: &Step) -> String {
+fn unfired(context: &RunContext<'_>, step: &Step) -> StepError {
     match step.trigger {
-        Trigger::When(node, point) => format!("{} never reached {point}", context.name(node)),
-        _ => format!("it was not due within the {} of the run", seconds(context.scenario.duration)),
+        Trigger::When(node, point) => {
+            StepError::NeverReached { node: context.name(node).to_owned(), point }
+        }
+        _ => StepError::NotDue(context.scenario.duration),
     }
 }
 
 struct Runner<'a> {
     context: &'a RunContext<'a>,
     /// What to say about each step if the run ended now.
-    problems: RefCell<Vec<Option<String>>>,
+    problems: RefCell<Vec<Option<StepError>>>,
     console: Console<'a>,
     shutting_down: RefCell<BTreeSet<NodeId>>,
-    struck: RefCell<BTreeSet<usize>>,
+    applied: RefCell<BTreeSet<usize>>,
 }
 
 impl Runner<'_> {
@@ -102,12 +103,12 @@ impl Runner<'_> {
         let context = self.context;
         context.sleep_until(due).await;
         for &index in &batch {
-            self.report(index, Some("the step before it never finished".to_owned()));
+            self.report(index, Some(StepError::Blocked));
         }
         let mut booting = BTreeSet::new();
         for index in batch {
             let action = &context.scenario.steps[index].action;
-            self.report(index, unfinished(action).map(str::to_owned));
+            self.report(index, unfinished(action));
             if let Some(needed) = needs_to_run(action) {
                 hold.take_if(|(node, _)| *node == needed);
                 if booting.remove(&needed) {
@@ -122,19 +123,19 @@ impl Runner<'_> {
         }
     }
 
-    fn report(&self, index: usize, problem: Option<String>) {
+    fn report(&self, index: usize, problem: Option<StepError>) {
         self.problems.borrow_mut()[index] = problem;
     }
 
-    async fn fire(&self, index: usize, action: &Action) -> Result<(), String> {
+    async fn fire(&self, index: usize, action: &Action) -> Result<(), StepError> {
         let (context, world) = (self.context, self.context.world);
         if let Action::Start { node, .. } = *action {
             self.make_way_for_start(node).await?;
         }
         context.history.borrow_mut().step_fired(index, context.now());
         context.note(action);
-        world.apply(action).await?;
-        self.struck.borrow_mut().insert(index);
+        world.apply(action).await.map_err(StepError::World)?;
+        self.applied.borrow_mut().insert(index);
         match *action {
             Action::Start { node, .. } => context.start(node).await,
             Action::Shutdown(node) => {
@@ -152,7 +153,7 @@ impl Runner<'_> {
                 if action.sets_role() && is_no_one && matches!(reply, Ok(Frame::Simple(_))) {
                     context.note_promotion_by_command(node);
                 }
-                check(expected.as_ref(), reply)?;
+                check(expected.clone(), reply)?;
             }
             _ => {}
         }
@@ -161,12 +162,12 @@ impl Runner<'_> {
     }
 
     /// As a service manager does, it lets a shutdown run its course.
-    async fn make_way_for_start(&self, node: NodeId) -> Result<(), String> {
+    async fn make_way_for_start(&self, node: NodeId) -> Result<(), StepError> {
         if self.shutting_down.borrow_mut().remove(&node) {
             self.context.world.stopped(node).await;
         }
         if self.context.world.status(node).has_process() {
-            return Err("it is running already".to_owned());
+            return Err(StepError::AlreadyRunning);
         }
         self.console.disconnect(node);
         Ok(())
@@ -174,12 +175,12 @@ impl Runner<'_> {
 }
 
 /// What is wrong if the run ends while the action is under way.
-fn unfinished(action: &Action) -> Option<&'static str> {
+fn unfinished(action: &Action) -> Option<StepError> {
     match action {
         // As in Redis, a node that cannot save refuses to shut down.
         Action::Send { expected: None, .. } | Action::Shutdown(_) => None,
-        Action::Start { .. } => Some("its shutdown never finished"),
-        _ => Some("it got no reply"),
+        Action::Start { .. } => Some(StepError::StillShuttingDown),
+        _ => Some(StepError::Unanswered),
     }
 }
 
@@ -195,11 +196,11 @@ fn needs_to_run(action: &Action) -> Option<NodeId> {
     }
 }
 
-fn check(expected: Option<&Expected>, reply: io::Result<Frame>) -> Result<(), String> {
+fn check(expected: Option<Expected>, reply: io::Result<Frame>) -> Result<(), StepError> {
     match (expected, reply) {
         (None, _) => Ok(()),
-        (Some(expected), Ok(got)) if reply::matches(expected, &got) => Ok(()),
-        (Some(expected), Ok(got)) => Err(format!("expected {expected}, got {}", show_reply(&got))),
-        (Some(expected), Err(why)) => Err(format!("expected {expected}, got no reply: {why}")),
+        (Some(expected), Ok(got)) if reply::matches(&expected, &got) => Ok(()),
+        (Some(expected), Ok(got)) => Err(StepError::WrongReply { expected, got: show_reply(&got) }),
+        (Some(expected), Err(why)) => Err(StepError::MissingReply { expected, why: why.into() }),
     }
 }

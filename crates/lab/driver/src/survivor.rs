@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lastwrite_history::{FinalRead, Survivor};
+use lastwrite_history::{CallError, FinalRead, ReadError, Survivor};
 use lastwrite_scenario::NodeId;
 
 use crate::context::RunContext;
@@ -23,16 +23,16 @@ pub(crate) async fn find_and_read(context: &RunContext<'_>) -> Survivor {
     let status = context.world.status(master);
     match (&status, status.obstacle()) {
         (NodeStatus::Refused(_), _) => Survivor::Refused(master),
-        (_, Some(why)) => Survivor::Absent(cannot_read(context, &why)),
+        (_, Some(why)) => Survivor::Absent(cannot_read(context, why)),
         (_, None) => match read(context, master).await {
             Ok(read) => Survivor::Read(read),
-            Err(why) => Survivor::Unread(cannot_read(context, &why)),
+            Err(why) => Survivor::Unread(cannot_read(context, why)),
         },
     }
 }
 
-pub(crate) fn cannot_read(context: &RunContext<'_>, why: &str) -> String {
-    format!("the surviving master, {}, cannot be read: {why}", context.name(context.master()))
+pub(crate) fn cannot_read(context: &RunContext<'_>, why: CallError) -> ReadError {
+    ReadError::Call { master: context.name(context.master()).to_owned(), why }
 }
 
 /// Starts from the node that was last made master, which may have handed its role on since.
@@ -58,11 +58,7 @@ fn find(context: &RunContext<'_>, topology: &Topology<'_>) -> Result<NodeId, Sur
         let Some(next) = next else { break };
         node = next;
     }
-    let why = format!(
-        "there is no master: {} is a replica, and follows none",
-        context.name(last_promoted)
-    );
-    Err(Survivor::Absent(why))
+    Err(Survivor::Absent(ReadError::OnlyReplicas(context.name(last_promoted).to_owned())))
 }
 
 /// In place of a master that is down, the replica that a command has promoted.
@@ -76,22 +72,21 @@ fn promoted_replica(
     let mut promoted = context.scenario.data_nodes().filter(is_promoted);
     match (promoted.next(), promoted.next()) {
         (Some(one), Some(other)) => {
-            let (down, one, other) = (context.name(down), context.name(one), context.name(other));
-            Err(Survivor::Unread(format!("{down} is down, and both {one} and {other} are masters")))
+            let [down, one, other] = [down, one, other].map(|node| context.name(node).to_owned());
+            Err(Survivor::Unread(ReadError::TwoMasters { down, one, other }))
         }
         (only, _) => Ok(only.unwrap_or(down)),
     }
 }
 
-async fn read(context: &RunContext<'_>, master: NodeId) -> Result<FinalRead, String> {
+async fn read(context: &RunContext<'_>, master: NodeId) -> Result<FinalRead, CallError> {
     let mut connection = with_timeout(context, context.connect(Caller::Driver, master)).await?;
     let mut read = FinalRead::new(master, context.now());
     let queries = context.history.borrow().final_queries();
     for query in queries {
         query.encode(connection.output());
         let reply = with_timeout(context, connection.receive()).await?;
-        read.receive(query, reply, context.now())
-            .map_err(|error| format!("it answers {error:?}"))?;
+        read.receive(query, reply, context.now())?;
     }
     Ok(read)
 }
@@ -99,7 +94,7 @@ async fn read(context: &RunContext<'_>, master: NodeId) -> Result<FinalRead, Str
 async fn with_timeout<T>(
     context: &RunContext<'_>,
     io: impl Future<Output = std::io::Result<T>>,
-) -> Result<T, String> {
+) -> Result<T, CallError> {
     let result = context.before(context.now() + REPLY_TIMEOUT, io).await;
-    result.ok_or("it does not answer")?.map_err(|error| error.to_string())
+    Ok(result.ok_or(CallError::Unanswered)??)
 }

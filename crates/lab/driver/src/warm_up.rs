@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use lastwrite_history::CallError;
 use lastwrite_resp::{Frame, Info};
 use lastwrite_scenario::NodeId;
 
@@ -19,9 +20,28 @@ const BACKGROUND_WORK: [&str; 4] =
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum NoTimeZero {
     #[error("{node} stopped before time zero: {why}")]
-    Stopped { node: String, why: String },
+    Stopped { node: String, why: CallError },
     #[error("{node} was not ready {} minutes after the first boot: {why}", LIMIT.as_secs() / 60)]
-    NotReady { node: String, why: String },
+    NotReady { node: String, why: NotReady },
+}
+
+/// What a node or a Sentinel still lacks.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum NotReady {
+    #[error(transparent)]
+    Call(#[from] CallError),
+    #[error("it has not synced with {0}")]
+    Unsynced(String),
+    #[error("{online} of its {replicas} replicas are online")]
+    ReplicasOffline { online: usize, replicas: usize },
+    #[error("its master sends it nothing")]
+    SilentMaster,
+    #[error("its log is not of the leader's epoch yet")]
+    OldEpoch,
+    #[error("INFO still says {0}:1")]
+    Busy(&'static str),
+    #[error("SENTINEL {table} shows {known} of {wanted} in good order")]
+    Undiscovered { table: &'static str, known: usize, wanted: usize },
 }
 
 pub(crate) async fn warm_up(context: &RunContext<'_>) -> Result<(), NoTimeZero> {
@@ -41,8 +61,11 @@ pub(crate) async fn warm_up(context: &RunContext<'_>) -> Result<(), NoTimeZero> 
     for check in [check_link, check_replicas, check_files] {
         for node in scenario.data_nodes() {
             while can_sync(context, node)
-                && let Err(why) =
-                    probe.info(node).await.and_then(|info| check(context, node, &info))
+                && let Err(why) = probe
+                    .info(node)
+                    .await
+                    .map_err(NotReady::Call)
+                    .and_then(|info| check(context, node, &info))
             {
                 check_nobody_stopped(context, scenario.data_nodes())?;
                 wait_for(context, node, why).await?;
@@ -86,13 +109,13 @@ async fn await_streams(context: &RunContext<'_>, probe: &mut Probe<'_>) -> Resul
         while matches!(sent, Ok(Frame::Integer(_)))
             && probe.info(replica).await.map(|info| info.offset()) == before
         {
-            wait_for(context, replica, "its master sends it nothing".to_owned()).await?;
+            wait_for(context, replica, NotReady::SilentMaster).await?;
         }
     }
     Ok(())
 }
 
-async fn wait_for(context: &RunContext<'_>, node: NodeId, why: String) -> Result<(), NoTimeZero> {
+async fn wait_for(context: &RunContext<'_>, node: NodeId, why: NotReady) -> Result<(), NoTimeZero> {
     if context.now() >= LIMIT {
         return Err(NoTimeZero::NotReady { node: context.name(node).into(), why });
     }
@@ -123,31 +146,29 @@ fn can_sync(context: &RunContext<'_>, node: NodeId) -> bool {
     chain.all(|node| !refused_as_expected(context, node))
 }
 
-fn check_link(context: &RunContext<'_>, node: NodeId, info: &Info) -> Result<(), String> {
+fn check_link(context: &RunContext<'_>, node: NodeId, info: &Info) -> Result<(), NotReady> {
     match context.scenario.node(node).master.filter(|_| !info.is_link_up()) {
-        Some(master) => Err(format!("it has not synced with {}", context.name(master))),
+        Some(master) => Err(NotReady::Unsynced(context.name(master).to_owned())),
         None => Ok(()),
     }
 }
 
-fn check_replicas(context: &RunContext<'_>, node: NodeId, info: &Info) -> Result<(), String> {
+fn check_replicas(context: &RunContext<'_>, node: NodeId, info: &Info) -> Result<(), NotReady> {
     let follows = |other: &NodeId| context.scenario.node(*other).master == Some(node);
     let replicas =
         context.scenario.node_ids().filter(follows).filter(|r| can_sync(context, *r)).count();
     match info.online_replicas() {
-        online if online < replicas => {
-            Err(format!("{online} of its {replicas} replicas are online"))
-        }
+        online if online < replicas => Err(NotReady::ReplicasOffline { online, replicas }),
         _ => Ok(()),
     }
 }
 
-fn check_files(_: &RunContext<'_>, _: NodeId, info: &Info) -> Result<(), String> {
+fn check_files(_: &RunContext<'_>, _: NodeId, info: &Info) -> Result<(), NotReady> {
     if info.get("lossless_epoch") != info.get("lossless_fence") {
-        return Err("its log is not of the leader's epoch yet".to_owned());
+        return Err(NotReady::OldEpoch);
     }
     match BACKGROUND_WORK.into_iter().find(|field| info.is_set(field)) {
-        Some(field) => Err(format!("INFO still says {field}:1")),
+        Some(field) => Err(NotReady::Busy(field)),
         None => Ok(()),
     }
 }

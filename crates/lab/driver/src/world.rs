@@ -8,6 +8,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use lastwrite_base::{CrashPoint, Endpoint};
 use lastwrite_config::Config;
+use lastwrite_history::CallError;
 use lastwrite_scenario::{Action, NodeId};
 use tokio::io::{AsyncRead, AsyncWrite};
 
@@ -84,12 +85,12 @@ impl NodeStatus {
     }
 
     /// Why the node cannot answer, unless it can.
-    pub(crate) fn obstacle(&self) -> Option<String> {
+    pub(crate) fn obstacle(&self) -> Option<CallError> {
         match self {
             Self::Running => None,
-            Self::Paused => Some("it is paused".to_owned()),
-            Self::Refused(why) => Some(format!("it refused to boot: {why}")),
-            Self::Down(why) => Some(why.clone()),
+            Self::Paused => Some(CallError::Paused),
+            Self::Refused(why) => Some(CallError::Refused(why.clone())),
+            Self::Down(why) => Some(CallError::Down(why.clone())),
         }
     }
 }

@@ -7,7 +7,7 @@ use lastwrite_base::UnixMillis;
 use lastwrite_resp::{Frame, encode_command, parse_i64};
 use lastwrite_scenario::{NodeId, ValueDigest};
 
-use crate::{Effect, History, Key, Part};
+use crate::{CallError, Effect, History, Key, Part};
 
 /// Keeps each reply well inside a client's output-buffer limit.
 const BYTES_PER_QUERY: usize = 16 * 1024;
@@ -137,12 +137,12 @@ impl FinalRead {
     }
 
     /// Takes the reply to a query. The error is what the node said instead of answering.
-    pub fn receive(&mut self, query: Query, reply: Frame, at: Duration) -> Result<(), String> {
+    pub fn receive(&mut self, query: Query, reply: Frame, at: Duration) -> Result<(), CallError> {
         self.at = at;
         match (query, reply) {
             // A step may have put something else under the name.
             (Query::Part(_), Frame::Error(error)) if error.starts_with("WRONGTYPE") => {}
-            (_, Frame::Error(error)) => return Err(error),
+            (_, Frame::Error(error)) => return Err(CallError::Rejected(error)),
             (Query::Part(key), reply) => self.values.extend(Some(key).zip(last_value(reply))),
             (Query::Select(_), _) | (Query::Lifetime(_), Frame::Integer(..0)) => {}
             (Query::Lifetime(key), Frame::Integer(_)) => {
@@ -160,7 +160,7 @@ impl FinalRead {
                 self.dumps.insert(key, ValueDigest::of_payload(&payload));
             }
             (Query::Time, Frame::Array(parts)) => self.wall_clock = wall_clock(&parts),
-            (_, reply) => return Err(format!("{reply:?}")),
+            (_, reply) => return Err(CallError::Rejected(format!("{reply:?}"))),
         }
         Ok(())
     }

@@ -15,7 +15,7 @@ use crate::{Effect, Key};
 /// Stands for the client of the keys that were on disk at the start. No client can have this name.
 const PRELOAD_CLIENT: &str = "(rdb file)";
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct History {
     connections: Vec<Connection>,
     operations: Vec<Operation>,
@@ -32,7 +32,7 @@ pub struct ConnectionId(usize);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct OperationId(pub usize);
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Connection {
     pub node: NodeId,
     /// The client's end, which the node knows as its peer.
@@ -62,7 +62,7 @@ pub struct Stamp {
 }
 
 /// One command or transaction.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Operation {
     pub id: OperationId,
     pub connection: ConnectionId,
@@ -76,13 +76,13 @@ pub struct Operation {
     pub was_found: Option<bool>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Answer {
     pub stamp: Stamp,
     pub reply: Frame,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Confirmation {
     pub asked: Confirm,
     pub answer: Option<Answer>,

@@ -3,6 +3,7 @@
 //! Internal to Lastwrite: this interface may change in any release.
 
 mod effect;
+mod error;
 mod final_read;
 mod history;
 mod key;
@@ -10,11 +11,12 @@ mod record;
 mod reply;
 
 pub use effect::{Call, Effect, Payload};
+pub use error::{CallError, FailedStep, ReadError, StepError};
 pub use final_read::{FinalRead, Query};
 pub use history::{
     Answer, Confirmation, Connection, ConnectionId, Copies, History, Operation, OperationId, Stamp,
     Status,
 };
 pub use key::{Key, Part};
-pub use record::{AppReport, AppReports, CallError, FailedStep, RunRecord, Survivor};
+pub use record::{AppReport, AppReports, RunRecord, Survivor};
 pub use reply::show_reply;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use lastwrite_scenario::NodeId;
 use serde::Serialize;
 
-use crate::{FinalRead, History};
+use crate::{FailedStep, FinalRead, History, ReadError};
 
 pub struct RunRecord {
     pub history: History,
@@ -23,15 +23,24 @@ pub struct RunRecord {
     pub at: Duration,
 }
 
+impl RunRecord {
+    /// The record of a run in which nothing happened besides this.
+    pub fn new(survivor: Survivor, at: Duration) -> Self {
+        let (history, failed_steps, laggards, apps) = Default::default();
+        Self { history, failed_steps, laggards, leaderless: None, survivor, apps, at }
+    }
+}
+
+/// What the search for the surviving master found.
 #[derive(Debug)]
 pub enum Survivor {
     Read(FinalRead),
     /// It refused to boot.
     Refused(NodeId),
     /// A new client would find no master, for this reason.
-    Absent(String),
+    Absent(ReadError),
     /// There may be a master, but for this reason it was not read.
-    Unread(String),
+    Unread(ReadError),
 }
 
 impl Survivor {
@@ -41,26 +50,6 @@ impl Survivor {
             _ => None,
         }
     }
-}
-
-/// A step that went wrong.
-#[derive(Clone, Debug)]
-pub struct FailedStep {
-    pub sentence: String,
-    /// If not, the run lacks one of its faults. If so, only a reply was wrong or missing.
-    pub has_struck: bool,
-}
-
-/// Why a request got no useful reply.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum CallError {
-    #[error("it cannot be reached")]
-    Unsent,
-    #[error("it answers {0:?}")]
-    Rejected(String),
-    /// The command may or may not have taken effect.
-    #[error("it does not answer")]
-    Unanswered,
 }
 
 /// What a run did to one application.

@@ -17,5 +17,5 @@ mod recount;
 mod tests;
 mod witnesses;
 
-pub use audit::{Ending, audit};
+pub use audit::audit;
 pub use ledger::{Exit, Ledger, Medium, Site};

@@ -1,6 +1,6 @@
 //! The document that `--json` prints.
 
-use lastwrite_verdict::{LocalOutcome, Outcome};
+use lastwrite_verdict::Outcome;
 use serde::Serialize;
 
 use crate::RunReport;
@@ -9,7 +9,6 @@ use crate::RunReport;
 #[serde(untagged)]
 enum Entry<'a> {
     Outcome(&'a Outcome),
-    Local(LocalOutcome<'a>),
     NotCarriedOut { format: u8, scenario: &'a str, seed: u64, passed: bool, error: &'a str },
 }
 
@@ -28,7 +27,7 @@ pub fn pretty(value: &impl Serialize) -> String {
 fn entry(run: &RunReport) -> Entry<'_> {
     let (scenario, seed) = (run.scenario.name.as_str(), run.scenario.seed);
     match &run.result {
-        Ok(outcome) => outcome.as_local().map_or(Entry::Outcome(outcome), Entry::Local),
+        Ok(outcome) => Entry::Outcome(outcome),
         Err(error) => Entry::NotCarriedOut { format: 1, scenario, seed, passed: false, error },
     }
 }

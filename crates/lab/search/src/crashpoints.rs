@@ -155,13 +155,17 @@ impl CrashRun {
     fn of(crash: Crash, node: &str, result: &Result<Outcome, JobError>) -> Self {
         let outcome = result.as_ref().ok();
         let failed_steps = outcome.iter().flat_map(|outcome| &outcome.failed_steps);
-        let missed = failed_steps.into_iter().find(|failure| failure.starts_with("step 1 ("));
+        let missed = failed_steps.into_iter().find(|failure| failure.index == 0);
         Self {
             crash,
             lost: outcome.and_then(|it| it.writes.exactly_lost()),
             refused: outcome.is_some_and(|it| it.refused.iter().any(|name| name == node)),
             violations: outcome.map(|it| it.violations.clone()).unwrap_or_default(),
-            error: result.as_ref().err().map(ToString::to_string).or(missed.cloned()),
+            error: result
+                .as_ref()
+                .err()
+                .map(ToString::to_string)
+                .or(missed.map(ToString::to_string)),
         }
     }
 }

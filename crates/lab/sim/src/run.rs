@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use lastwrite_driver::{NoTimeZero, WorkloadFactory, drive};
-use lastwrite_history::{AppReports, History, RunRecord, Survivor};
-use lastwrite_ledger::{Ending, audit};
+use lastwrite_history::{ReadError, RunRecord, Survivor};
+use lastwrite_ledger::audit;
 use lastwrite_scenario::{Footprint, Scenario};
 use lastwrite_verdict::Outcome;
 
@@ -82,31 +82,18 @@ fn simulate(scenario: &Scenario, options: Options, program: Program) -> Result<O
     let record = match ended.ok_or(RunError::Cancelled)? {
         Ok(record) => record,
         // A panic is the node's fault and not the scenario's, however early it comes.
-        Err(why) if world.hosts.iter().any(|host| host.has_panicked()) => cut_short(&why),
+        Err(why) if world.hosts.iter().any(|host| host.has_panicked()) => {
+            RunRecord::new(Survivor::Unread(ReadError::NoTimeZero(why.to_string())), Duration::ZERO)
+        }
         Err(why) => return Err(RunError::NoTimeZero(why)),
     };
-    let RunRecord { history, failed_steps, laggards, leaderless, survivor, apps, at } = record;
-    let trace_hash = context.trace.hash();
-    let ending =
-        Ending { survivor, laggards, leaderless, failures: failed_steps, apps, at, trace_hash };
-    let (scenario, history, ledger) = (&context.scenario, &history, &*context.ledger.borrow());
-    let outcome = audit(scenario, history, ledger, ending);
+    let (scenario, history, ledger) =
+        (&context.scenario, &record.history, &*context.ledger.borrow());
+    let outcome = audit(scenario, &record, ledger, context.trace.hash());
     for witness in &context.witnesses {
         witness.borrow_mut().conclude(&Evidence { scenario, history, ledger, outcome: &outcome });
     }
     Ok(outcome)
-}
-
-fn cut_short(why: &NoTimeZero) -> RunRecord {
-    RunRecord {
-        history: History::default(),
-        failed_steps: Vec::new(),
-        laggards: Vec::new(),
-        leaderless: None,
-        survivor: Survivor::Unread(why.to_string()),
-        apps: AppReports::new(),
-        at: Duration::ZERO,
-    }
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ use crate::words::{count, list};
 
 /// Adds a sentence for each expectation that failed, and decides whether the run has passed.
 pub fn judge(scenario: &Scenario, survivor: &Survivor, outcome: &mut Outcome) {
-    let mut failures = Vec::from_iter(master(scenario, survivor));
+    let mut failures: Vec<_> = outcome.step_failures().chain(master(scenario, survivor)).collect();
     failures.extend(losses(scenario, outcome));
     failures.extend(counts(scenario, outcome));
     let (expect, name) = (&scenario.expect, |id: &_| &scenario.node(*id).name);
@@ -21,7 +21,7 @@ pub fn judge(scenario: &Scenario, survivor: &Survivor, outcome: &mut Outcome) {
     }
     let refused = expect.refused.iter().map(name).collect();
     failures.extend(differ("refused", &refused, &outcome.refused.iter().collect()));
-    outcome.failed_expectations.extend(failures);
+    outcome.failed_expectations = failures;
     outcome.passed = outcome.failed_expectations.is_empty();
 }
 
@@ -33,7 +33,7 @@ fn master(scenario: &Scenario, survivor: &Survivor) -> Option<String> {
         ExpectedMaster::None => "none",
     });
     let got = match (survivor, expected) {
-        (Survivor::Unread(why), _) | (Survivor::Absent(why), None) => return Some(why.clone()),
+        (Survivor::Unread(why), _) | (Survivor::Absent(why), None) => return Some(why.to_string()),
         (Survivor::Read(read), _) => name(read.node),
         (Survivor::Absent(_) | Survivor::Refused(_), _) => "none",
     };

@@ -16,12 +16,9 @@ pub mod words;
 
 pub use clocks::Clocks;
 pub use expect::judge;
-pub use local::{Emulated, Local, LocalOutcome, Observed, audit_local};
-pub use outcome::{
-    FORMAT, Fate, Happening, Loss, Outcome, ServerFault, Syncs, Violation, Writes, step_sentences,
-};
+pub use local::{Emulated, Local, Observed, audit_local};
+pub use outcome::{Fate, Happening, Loss, Outcome, ServerFault, Syncs, Violation, Writes};
 pub use tally::{Tally, checkable};
-pub use timeline::timeline;
 pub use verdict::{
     Certainty, Change, ChangeKind, Commands, Deadlines, Survival, Verdict, has_effect,
     writes_by_key,

@@ -3,62 +3,83 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use lastwrite_history::{AppReports, FailedStep};
-use lastwrite_scenario::{Cause, ViolationKind};
-use serde::Serialize;
+use lastwrite_history::{AppReports, FailedStep, RunRecord};
+use lastwrite_scenario::{Cause, NodeId, Scenario, ViolationKind};
+use serde::ser::SerializeMap;
+use serde::{Serialize, Serializer};
+
+use crate::tally::{Tally, checkable};
+use crate::timeline::timeline;
 
 use crate::local::Local;
 use crate::words::{seconds, span};
 
-pub const FORMAT: u32 = 1;
+/// The version of the outcome JSON.
+const FORMAT: u32 = 1;
 
-/// The result of one run. Serialised, it is the outcome JSON.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+/// The result of one run, in the simulator or on real processes.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Outcome {
-    pub format: u32,
     pub scenario: String,
     pub seed: u64,
-    pub target: &'static str,
-    /// Such as "Redis 7.2".
+    /// The server's name, such as "Redis 7.2".
     pub server: String,
-    /// Every expectation held. A violation that was not expected fails one.
+    /// Whether every expectation held. A violation that was not expected fails one.
     pub passed: bool,
     /// The node that was read.
     pub master: Option<String>,
     pub writes: Writes,
-    /// From the first lost acknowledgement to the last.
+    /// The times of the first and the last lost acknowledgement.
+    pub lost_between: Option<(Duration, Duration)>,
     pub loss_window_ms: Option<u64>,
     pub causes: BTreeMap<Cause, u64>,
     pub losses: Vec<Loss>,
     pub syncs: Syncs,
-    /// Each application's figures.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub apps: AppReports,
     pub violations: Vec<Violation>,
     pub server_faults: Vec<ServerFault>,
     pub failed_expectations: Vec<String>,
     pub simulated_ms: u64,
     pub trace_hash: String,
-    #[serde(skip)]
     pub timeline: Vec<Happening>,
     /// Why no write could be checked. The counts of lost writes are then `None`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub unchecked: Option<String>,
-    /// The failed expectations that are about steps, and not keys of `[expect]`.
-    #[serde(skip)]
-    pub failed_steps: Vec<String>,
-    /// Those among them whose step never took effect, so that the run lacks one of its faults.
-    #[serde(skip)]
-    pub unfired_steps: Vec<String>,
+    /// Each of these is also a failed expectation.
+    pub failed_steps: Vec<FailedStep>,
     /// The nodes that refused to boot.
-    #[serde(skip)]
     pub refused: Vec<String>,
     /// The replicas that nothing kept from catching up, and that did not.
-    #[serde(skip)]
     pub laggards: Vec<String>,
-    /// With this, the JSON is [`Self::as_local`].
-    #[serde(skip)]
+    /// It is set for a run on real processes, which has no causes, losses or violations.
     pub local: Option<Local>,
+}
+
+/// The outcome JSON. A run on real processes leaves out what only the simulator can know.
+impl Serialize for Outcome {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let (mut json, is_simulated) = (serializer.serialize_map(None)?, self.local.is_none());
+        macro_rules! fields {
+            ($of:expr => $($field:ident),* $(; if $is_shown:expr)?) => {
+                $(if $is_shown)? { $(json.serialize_entry(stringify!($field), &$of.$field)?;)* }
+            };
+        }
+        json.serialize_entry("format", &FORMAT)?;
+        fields!(self => scenario, seed);
+        json.serialize_entry("target", if is_simulated { "sim" } else { "local" })?;
+        fields!(self => server; if is_simulated);
+        fields!(self => passed, master, writes, loss_window_ms);
+        fields!(self => causes, losses; if is_simulated);
+        fields!(self => syncs);
+        fields!(self => apps; if !self.apps.is_empty());
+        fields!(self => violations, server_faults; if is_simulated);
+        fields!(self => failed_expectations);
+        fields!(self => simulated_ms, trace_hash; if is_simulated);
+        fields!(self => unchecked; if self.unchecked.is_some());
+        if let Some(local) = &self.local {
+            fields!(local => server, emulated, unchecked_expectations, late_ms);
+        }
+        json.end()
+    }
 }
 
 /// The writes of clients and applications, and the keys that were on disk at the start. The
@@ -154,6 +175,44 @@ pub struct Happening {
 }
 
 impl Outcome {
+    /// What every world can say of a run. The caller adds what it knows besides, and then calls
+    /// [`judge`](crate::judge).
+    pub fn new(
+        scenario: &Scenario,
+        record: &RunRecord,
+        tally: &Tally,
+        of_nodes: &[Happening],
+    ) -> Self {
+        let name = |node: &NodeId| scenario.node(*node).name.clone();
+        Self {
+            scenario: scenario.name.clone(),
+            seed: scenario.seed,
+            server: scenario.server.title().to_owned(),
+            master: record.survivor.read().map(|read| name(&read.node)),
+            writes: tally.writes,
+            lost_between: tally.window(),
+            loss_window_ms: tally.window_ms(),
+            apps: record.apps.clone(),
+            simulated_ms: record.at.as_millis() as u64,
+            timeline: timeline(scenario, &record.history, of_nodes),
+            unchecked: checkable(scenario, record).err(),
+            failed_steps: record.failed_steps.clone(),
+            laggards: record.laggards.iter().map(name).collect(),
+            ..Self::default()
+        }
+    }
+
+    /// The steps that never took effect, so that the run lacks one of its faults.
+    pub fn unfired_steps(&self) -> impl Iterator<Item = &FailedStep> {
+        self.failed_steps.iter().filter(|step| !step.took_effect)
+    }
+
+    /// A sentence for each failed step, and for each real process that crashed by itself.
+    pub fn step_failures(&self) -> impl Iterator<Item = String> {
+        let crashes = self.local.iter().flat_map(|local| local.crashes.clone());
+        self.failed_steps.iter().map(FailedStep::to_string).chain(crashes)
+    }
+
     pub fn violation_kinds(&self) -> BTreeSet<ViolationKind> {
         self.violations.iter().map(|violation| violation.kind).collect()
     }
@@ -177,9 +236,8 @@ impl Outcome {
             }
             (Some(lost), 0) => format!("{lost} of {acknowledged} acknowledged {writes} lost"),
         };
-        let seen = self.local.as_ref().and_then(|local| local.lost_between);
-        match window(self.losses.iter()).or(seen.map(|(first, last)| span(first, last))) {
-            Some(window) => format!("{count} ({window})"),
+        match self.lost_between {
+            Some((first, last)) => format!("{count} ({})", span(first, last)),
             None => count,
         }
     }
@@ -223,13 +281,6 @@ impl Violation {
     pub fn new(kind: ViolationKind, detail: impl Into<String>) -> Self {
         Self { kind, detail: detail.into() }
     }
-}
-
-/// Of all the steps that went wrong, and of those among them that never took effect.
-pub fn step_sentences(steps: &[FailedStep]) -> (Vec<String>, Vec<String>) {
-    let sentence = |step: &FailedStep| step.sentence.clone();
-    let unfired = steps.iter().filter(|step| !step.has_struck);
-    (steps.iter().map(sentence).collect(), unfired.map(sentence).collect())
 }
 
 fn window<'a>(losses: impl Iterator<Item = &'a Loss> + Clone) -> Option<String> {

@@ -2,24 +2,20 @@
 
 use std::time::Duration;
 
-use lastwrite_history::{FinalRead, History, Operation, Status, Survivor};
+use lastwrite_history::{FinalRead, History, Operation, RunRecord, Status, Survivor};
 use lastwrite_scenario::{Preload, Scenario};
 
 use crate::outcome::Writes;
 use crate::verdict::{Survival, Verdict};
 
 /// The final read, or why no write can be checked against one.
-pub fn checkable<'a>(
-    scenario: &Scenario,
-    history: &History,
-    survivor: &'a Survivor,
-) -> Result<&'a FinalRead, String> {
-    let read = match survivor {
+pub fn checkable<'a>(scenario: &Scenario, record: &'a RunRecord) -> Result<&'a FinalRead, String> {
+    let read = match &record.survivor {
         Survivor::Read(read) => read,
         Survivor::Refused(node) => {
             return Err(format!("{} refused to boot", scenario.node(*node).name));
         }
-        Survivor::Absent(why) | Survivor::Unread(why) => return Err(why.clone()),
+        Survivor::Absent(why) | Survivor::Unread(why) => return Err(why.to_string()),
     };
     if let Some(Preload { node, keys: Err(why) }) = &scenario.preload {
         return Err(format!(
@@ -27,7 +23,7 @@ pub fn checkable<'a>(
             scenario.node(*node).name
         ));
     }
-    match history.operations().iter().any(Operation::is_acknowledged_write) {
+    match record.history.operations().iter().any(Operation::is_acknowledged_write) {
         true => Ok(read),
         false => Err("no write was acknowledged".to_owned()),
     }
@@ -67,11 +63,11 @@ impl<'a> Tally<'a> {
     }
 
     /// The first and the last lost acknowledgement.
-    pub fn window(&self) -> Option<(Duration, Duration)> {
+    pub(crate) fn window(&self) -> Option<(Duration, Duration)> {
         Some((self.lost.first()?.answered()?.at, self.lost.last()?.answered()?.at))
     }
 
-    pub fn window_ms(&self) -> Option<u64> {
+    pub(crate) fn window_ms(&self) -> Option<u64> {
         let ms =
             |(first, last): (Duration, Duration)| (last.as_millis() - first.as_millis()) as u64;
         self.writes.lost.map(|_| self.window().map_or(0, ms))

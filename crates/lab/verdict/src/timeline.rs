@@ -12,7 +12,11 @@ const LONGEST_REPLY: usize = 60;
 /// A reply that takes longer is given with its time.
 const PROMPT: Duration = Duration::from_millis(100);
 
-pub fn timeline(scenario: &Scenario, history: &History, of_nodes: &[Happening]) -> Vec<Happening> {
+pub(crate) fn timeline(
+    scenario: &Scenario,
+    history: &History,
+    of_nodes: &[Happening],
+) -> Vec<Happening> {
     let is_command = |effect: &Effect| matches!(effect, Effect::Command(_));
     let mut commands: Vec<_> =
         history.operations().iter().filter(|sent| is_command(&sent.effect)).collect();

@@ -1,6 +1,6 @@
 //! Each cause, and the outcome that tells of it.
 
-use lastwrite_history::{Effect, Survivor};
+use lastwrite_history::{Effect, ReadError, Survivor};
 use lastwrite_node::{Event, LoadSource, Origin};
 use lastwrite_resp::Frame;
 use lastwrite_scenario::{Action, Damage, StoredFile};
@@ -74,7 +74,7 @@ fn each_expectation_that_fails_is_named() {
 
 #[test]
 fn a_master_that_cannot_be_read_fails_the_run_unless_it_was_to_refuse() {
-    assert!(!Rig::new("").end(Survivor::Absent("a is down".to_owned())).passed);
+    assert!(!Rig::new("").end(Survivor::Absent(ReadError::OnlyReplicas("a".to_owned()))).passed);
     for (expect, passed) in [("", false), ("[expect]\nrefused = ['a']", true)] {
         let mut rig = Rig::new(expect);
         rig.act(Action::Kill(A));

@@ -7,7 +7,9 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use lastwrite_base::UnixMillis;
-use lastwrite_history::{ConnectionId, Effect, FinalRead, History, Key, Payload, Query, Survivor};
+use lastwrite_history::{
+    ConnectionId, Effect, FinalRead, History, Key, Payload, Query, RunRecord, Survivor,
+};
 use lastwrite_node::{
     AofOffset, Event, LoadSource, Origin, Position, Purpose, Refusal, ReplicationId, Resync,
     SnapshotId, StreamOffset,
@@ -19,7 +21,7 @@ use lastwrite_scenario::{
 use lastwrite_store::{DbIndex, Keyspace};
 use lastwrite_verdict::Outcome;
 
-use crate::{Ending, Ledger, Medium, Site, audit};
+use crate::{Ledger, Medium, Site, audit};
 
 pub(crate) const A: NodeId = NodeId(0);
 pub(crate) const B: NodeId = NodeId(1);
@@ -307,17 +309,9 @@ impl Rig {
     }
 
     pub(crate) fn end(&self, survivor: Survivor) -> Outcome {
-        let (laggards, failures) = (self.laggards.clone(), Vec::new());
-        let ending = Ending {
-            survivor,
-            laggards,
-            leaderless: None,
-            failures,
-            apps: Default::default(),
-            at: self.now,
-            trace_hash: 0xabc,
-        };
-        audit(&self.scenario, &self.history, &self.ledger, ending)
+        let (history, laggards) = (self.history.clone(), self.laggards.clone());
+        let record = RunRecord { history, laggards, ..RunRecord::new(survivor, self.now) };
+        audit(&self.scenario, &record, &self.ledger, 0xabc)
     }
 
     /// The causes with their counts, then the kinds of violation, such as "not-saved 2, recovery".

@@ -24,7 +24,7 @@ impl Figures {
             ("rejected", writes.rejected),
             ("full-syncs", syncs.full),
             ("partial-syncs", syncs.partial),
-            ("failed-steps", outcome.failed_steps.len() as u64),
+            ("failed-steps", outcome.step_failures().count() as u64),
             ("refused", outcome.refused.len() as u64),
             ("lagging", outcome.laggards.len() as u64),
             ("unread", outcome.unchecked.is_some().into()),

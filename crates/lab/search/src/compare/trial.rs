@@ -125,7 +125,7 @@ impl Trial {
             reason: None,
             figures,
             emulated: local.map(|local| local.emulated.clone()).unwrap_or_default(),
-            failed_steps: outcomes.iter().flat_map(|run| run.failed_steps.clone()).collect(),
+            failed_steps: outcomes.iter().flat_map(Outcome::step_failures).collect(),
             late_ms: runs.iter().map(|run| run.late_ms).max().unwrap_or(0),
         }
     }

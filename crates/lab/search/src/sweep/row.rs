@@ -71,6 +71,7 @@ impl Row {
         let mut kinds = outcome.violation_kinds();
         kinds.retain(|kind| !scenario.expect.violations.contains(kind));
         let (writes, lost) = (outcome.writes, outcome.writes.exactly_lost());
+        let unfired: Vec<_> = outcome.unfired_steps().map(ToString::to_string).collect();
         let unchecked = outcome.unchecked.clone().or(lost.is_none().then(|| outcome.headline()));
         Self {
             seed: outcome.seed,
@@ -90,7 +91,7 @@ impl Row {
             undecided: Some(writes.undecided),
             unsent: Some(writes.unsent),
             unchecked: one_line(&unchecked.unwrap_or_default()),
-            unfired_steps: one_line(&outcome.unfired_steps.join("; ")),
+            unfired_steps: one_line(&unfired.join("; ")),
             passed: Some(outcome.passed),
             failed_expectations: one_line(&outcome.failed_expectations.join("; ")),
         }
