@@ -7,7 +7,7 @@ use lastwrite_node::Resync;
 use lastwrite_scenario::{NodeId, Scenario};
 use lastwrite_verdict::{Outcome, Syncs, Tally, Verdict, checkable, judge};
 
-use crate::check::Run;
+use crate::check::FinishedRun;
 use crate::ledger::Ledger;
 use crate::{losses, recount, witnesses};
 
@@ -24,7 +24,7 @@ pub fn audit(scenario: &Scenario, record: &RunRecord, ledger: &Ledger, trace_has
     losses.iter().for_each(|loss| *causes.entry(loss.cause).or_default() += loss.count);
 
     let (laggards, leaderless) = (&record.laggards, record.leaderless.as_deref());
-    let run = Run { scenario, history, ledger, read, laggards, leaderless, end: record.at };
+    let run = FinishedRun { scenario, history, ledger, read, laggards, leaderless, end: record.at };
     let has_refused = |node: &NodeId| {
         ledger.nodes[node.0].refused
             || matches!(record.survivor, Survivor::Refused(it) if it == *node)
@@ -38,13 +38,14 @@ pub fn audit(scenario: &Scenario, record: &RunRecord, ledger: &Ledger, trace_has
         losses,
         trace_hash: format!("{trace_hash:016x}"),
         refused: refused.map(|node| ledger.name(node).to_owned()).collect(),
-        ..Outcome::new(scenario, record, &tally, &ledger.happenings)
+        ..Outcome::new(scenario, record, &tally, &ledger.timeline)
     };
     judge(scenario, &record.survivor, &mut outcome);
     outcome
 }
 
 fn count_syncs(ledger: &Ledger) -> Syncs {
-    let full = ledger.grants.iter().filter(|grant| matches!(grant.resync, Resync::Full(_))).count();
-    Syncs { full: full as u64, partial: (ledger.grants.len() - full) as u64 }
+    let full =
+        ledger.resyncs.iter().filter(|grant| matches!(grant.resync, Resync::Full(_))).count();
+    Syncs { full: full as u64, partial: (ledger.resyncs.len() - full) as u64 }
 }

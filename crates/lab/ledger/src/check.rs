@@ -25,7 +25,7 @@ use crate::ledger::Ledger;
 /// One fault tends to break one promise many times.
 const SHOWN_OF_EACH_KIND: usize = 5;
 
-pub(crate) struct Run<'a> {
+pub(crate) struct FinishedRun<'a> {
     pub(crate) scenario: &'a Scenario,
     pub(crate) history: &'a History,
     pub(crate) ledger: &'a Ledger,
@@ -35,7 +35,7 @@ pub(crate) struct Run<'a> {
     pub(crate) end: Duration,
 }
 
-impl Run<'_> {
+impl FinishedRun<'_> {
     pub(crate) fn violations(
         &self,
         losses: &[Loss],

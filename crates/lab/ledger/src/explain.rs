@@ -8,15 +8,15 @@ use lastwrite_node::LoadSource;
 use lastwrite_scenario::{Cause, Damage, NodeId};
 use lastwrite_verdict::words::seconds;
 
-use crate::ledger::{KeyId, Ledger, Opening, Restart, Stop, Taint, WriteId};
+use crate::ledger::{KeyId, Ledger, LoadKind, Restart, Stop, Taint, WriteId};
 
 /// Equal for the writes that were lost together.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Story {
+pub(crate) struct Explanation {
     survivor: NodeId,
     reason: Reason,
     /// For each master and replica.
-    pub(crate) copies: Vec<Holding>,
+    pub(crate) copies: Vec<CopyState>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,14 +32,14 @@ enum Reason {
         at: Duration,
         from: Option<NodeId>,
     },
-    Harmed {
+    Corrupted {
         file: &'static str,
         how: Option<Damage>,
     },
     /// One of Redis's own faults spoiled the AOF.
     Spoiled(Quirk),
-    HarmedData,
-    PassedOver {
+    CorruptedData,
+    Skipped {
         file: &'static str,
     },
     /// This node's first boot did not load its RDB.
@@ -49,7 +49,7 @@ enum Reason {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Holding {
+pub(crate) enum CopyState {
     Never,
     Kept,
     Evicted,
@@ -57,7 +57,12 @@ pub(crate) enum Holding {
 }
 
 impl Ledger {
-    pub(crate) fn story(&self, history: &History, survivor: NodeId, lost: &Operation) -> Story {
+    pub(crate) fn explain(
+        &self,
+        history: &History,
+        survivor: NodeId,
+        lost: &Operation,
+    ) -> Explanation {
         let (origin, answered) = (history.node_of(lost), lost.answered().unwrap_or(lost.sent).at);
         // An application's write that changed nothing relied on the data that it found. Any other
         // has no unit only if the node never applied what it acknowledged.
@@ -70,41 +75,48 @@ impl Ledger {
                 .flat_map(|write| keys.iter().flat_map(|key| self.evictions_after(*write, *key)));
             evictions.into_iter().any(|eviction| self.held(node, Some(mark), *eviction))
         };
-        let last_era = |node: NodeId| {
-            let eras = &self.nodes[node.0].eras;
+        let last_incarnation = |node: NodeId| {
+            let incarnations = &self.nodes[node.0].incarnations;
             let write = write?;
-            eras.iter().rposition(|era| self.held(node, Some(era.last()), write))
+            incarnations
+                .iter()
+                .rposition(|incarnation| self.held(node, Some(incarnation.last()), write))
         };
         let copy = |node: NodeId| {
-            let Some(era) = last_era(node).map(|era| &self.nodes[node.0].eras[era]) else {
-                return Holding::Never;
+            let Some(incarnation) = last_incarnation(node)
+                .map(|incarnation| &self.nodes[node.0].incarnations[incarnation])
+            else {
+                return CopyState::Never;
             };
-            if is_evicted(node, era.last()) {
-                return Holding::Evicted;
+            if is_evicted(node, incarnation.last()) {
+                return CopyState::Evicted;
             }
-            era.end.map_or(Holding::Kept, |(at, stop)| Holding::Until(at, stop))
+            incarnation.end.map_or(CopyState::Kept, |(at, stop)| CopyState::Until(at, stop))
         };
         let record = &self.nodes[survivor.0];
-        let next_era = last_era(survivor).map(|era| record.eras.get(era + 1));
+        let next_incarnation =
+            last_incarnation(survivor).map(|incarnation| record.incarnations.get(incarnation + 1));
         let is_preloaded = matches!(lost.effect, Effect::Preloaded(..));
-        let reason = match (write, next_era) {
+        let reason = match (write, next_incarnation) {
             (None, _) => Reason::Unexplained,
-            _ if copy(survivor) == Holding::Evicted => Reason::Evicted,
-            (_, None) if is_preloaded && last_era(origin).is_none() => Reason::NeverLoaded(origin),
+            _ if copy(survivor) == CopyState::Evicted => Reason::Evicted,
+            (_, None) if is_preloaded && last_incarnation(origin).is_none() => {
+                Reason::NeverLoaded(origin)
+            }
             (_, None) if record.promoted.is_some_and(|at| lost.sent.at <= at) => {
                 Reason::PromotedWithout
             }
             (_, None) => Reason::NeverReceived,
-            (_, Some(None)) if record.state().taint == Some(Taint::Damage) => Reason::HarmedData,
+            (_, Some(None)) if record.state().taint == Some(Taint::Damage) => Reason::CorruptedData,
             (_, Some(None)) => Reason::Unexplained,
-            (Some(write), Some(Some(era))) => match era.opening {
-                Opening::Resync(from) => Reason::Resync { at: era.began, from },
-                Opening::Reload => Reason::Reloaded,
-                Opening::Boot(restart) => self.lost_in_restart(survivor, write, restart),
+            (Some(write), Some(Some(incarnation))) => match incarnation.load {
+                LoadKind::Resync(from) => Reason::Resync { at: incarnation.began, from },
+                LoadKind::Reload => Reason::Reloaded,
+                LoadKind::Boot(restart) => self.lost_in_restart(survivor, write, restart),
             },
         };
         let nodes = (0..self.nodes.len()).map(NodeId).filter(|id| !self.failovers.is_sentinel(*id));
-        Story { survivor, reason, copies: nodes.map(copy).collect() }
+        Explanation { survivor, reason, copies: nodes.map(copy).collect() }
     }
 
     /// The first place on its way to the disk that the write did not get past.
@@ -114,11 +126,11 @@ impl Ledger {
         let name = if restart.appendonly { "AOF" } else { "RDB" };
         let passed_over = restart.source == LoadSource::Nothing { passed_over_rdb: true };
         if held(floor) {
-            return match file.harm {
-                Some(harm) => {
-                    harm.fault.map_or(Reason::Harmed { file: name, how: harm.how }, Reason::Spoiled)
-                }
-                None if file.astray => Reason::PassedOver { file: name },
+            return match file.corruption {
+                Some(corruption) => corruption
+                    .fault
+                    .map_or(Reason::Corrupted { file: name, how: corruption.how }, Reason::Spoiled),
+                None if file.may_be_renamed => Reason::Skipped { file: name },
                 None => match files.resync.filter(|_| !restart.appendonly) {
                     Some((at, from)) => Reason::Resync { at, from },
                     None => Reason::Unexplained,
@@ -126,18 +138,18 @@ impl Ledger {
             };
         }
         match restart.appendonly {
-            false if held(files.written) => Reason::PassedOver { file: "AOF" },
+            false if held(files.written) => Reason::Skipped { file: "AOF" },
             false => Reason::NoSnapshot,
             true if held(files.written) => Reason::InPageCache,
             true if held(files.logged) => Reason::InBuffer,
-            true if held(files.rdb.durable) => Reason::PassedOver { file: "RDB" },
+            true if held(files.rdb.durable) => Reason::Skipped { file: "RDB" },
             true if passed_over || files.logged.is_none() => Reason::NoSnapshot,
             true => Reason::AofIncomplete,
         }
     }
 }
 
-impl Story {
+impl Explanation {
     pub(crate) fn cause(&self) -> Cause {
         match self.reason {
             Reason::NoSnapshot | Reason::AofIncomplete | Reason::Reloaded => Cause::NotSaved,
@@ -145,8 +157,8 @@ impl Story {
             Reason::InPageCache => Cause::NotFsynced,
             Reason::PromotedWithout | Reason::NeverReceived => Cause::NotReplicated,
             Reason::Resync { .. } => Cause::RolledBack,
-            Reason::Harmed { .. } | Reason::Spoiled(_) | Reason::HarmedData => Cause::Damaged,
-            Reason::PassedOver { .. } | Reason::NeverLoaded(_) => Cause::NotLoaded,
+            Reason::Corrupted { .. } | Reason::Spoiled(_) | Reason::CorruptedData => Cause::Damaged,
+            Reason::Skipped { .. } | Reason::NeverLoaded(_) => Cause::NotLoaded,
             Reason::Evicted => Cause::Evicted,
             Reason::Unexplained => Cause::Unexplained,
         }
@@ -156,7 +168,7 @@ impl Story {
     pub(crate) fn tell(&self, ledger: &Ledger, them: &str) -> String {
         let copies = self.copies.iter().enumerate().map(|(index, copy)| (NodeId(index), *copy));
         let others = copies
-            .filter(|(node, copy)| *node != self.survivor && *copy != Holding::Never)
+            .filter(|(node, copy)| *node != self.survivor && *copy != CopyState::Never)
             .map(|(node, copy)| copy.tell(ledger.name(node), them, |_| String::new()));
         [self.tell_reason(ledger, them)].into_iter().chain(others).collect::<Vec<_>>().join("; ")
     }
@@ -176,20 +188,20 @@ impl Story {
                 let from = from.map_or("its master", |from| ledger.name(from));
                 format!("dropped {them} at {} in a full resync from {from}", seconds(at))
             }
-            Reason::Harmed { file, how } => {
-                let harm = match how {
+            Reason::Corrupted { file, how } => {
+                let what = match how {
                     None => "disk was wiped".to_owned(),
                     Some(Damage::Remove) => format!("{file} was deleted"),
                     Some(Damage::Truncate) => format!("{file} was cut short"),
                     Some(_) => format!("{file} was damaged"),
                 };
-                format!("had stored {them}, but its {harm}")
+                format!("had stored {them}, but its {what}")
             }
             Reason::Spoiled(fault) => {
                 format!("had stored {them} in an AOF that its fault {} had spoiled", fault.name())
             }
-            Reason::HarmedData => "serves data that came from a damaged file".to_owned(),
-            Reason::PassedOver { file } => format!("booted without the {file} that held {them}"),
+            Reason::CorruptedData => "serves data that came from a damaged file".to_owned(),
+            Reason::Skipped { file } => format!("booted without the {file} that held {them}"),
             Reason::NeverLoaded(node) => {
                 return format!("{} booted without the RDB that held {them}", ledger.name(node));
             }
@@ -200,7 +212,7 @@ impl Story {
     }
 }
 
-impl Holding {
+impl CopyState {
     /// `when` gives the words that follow the event that ended the copy.
     pub(crate) fn tell(self, node: &str, them: &str, when: impl Fn(Duration) -> String) -> String {
         let (at, stop) = match self {

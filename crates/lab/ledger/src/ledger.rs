@@ -30,9 +30,9 @@ use lastwrite_node::{AofOffset, Event, Incident, Origin, Position, Purpose, Resy
 use lastwrite_scenario::{Action, NodeId, Scenario, ViolationKind};
 use lastwrite_store::Keyspace;
 use lastwrite_verdict::words::seconds;
-use lastwrite_verdict::{Happening, ServerFault, Violation};
+use lastwrite_verdict::{ServerFault, TimelineEntry, Violation};
 
-use self::fingerprint::Bulk;
+use self::fingerprint::CollectionHash;
 use self::lineage::Tree;
 use self::sentinels::Failovers;
 use self::streams::Streams;
@@ -41,11 +41,11 @@ use self::touches::Touches;
 pub(crate) use self::faults::{FaultKind, Faults};
 pub(crate) use self::fingerprint::KeyId;
 pub(crate) use self::lineage::{Lineage, WriteId};
-pub(crate) use self::record::{Opening, Record, Restart, Setup, State, Stop, Taint};
+pub(crate) use self::record::{ConfigChange, LoadKind, NodeRecord, Restart, State, Stop, Taint};
 pub(crate) use self::storage::MarkId;
 
 /// A disk's own account of what would survive a power cut.
-pub trait Medium {
+pub trait DiskView {
     /// How much of the file is durable, or `None` if there is no such file.
     fn durable_len(&self, path: &Path) -> Option<u64>;
 
@@ -56,10 +56,10 @@ pub trait Medium {
 }
 
 /// Where a node runs.
-pub struct Site {
+pub struct NodeHost {
     /// As it appears in `replicaof`.
     pub host: String,
-    pub disk: Rc<dyn Medium>,
+    pub disk: Rc<dyn DiskView>,
 }
 
 /// How a process ended by itself.
@@ -77,23 +77,23 @@ pub enum Exit {
 pub struct Ledger {
     zero: Option<Duration>,
     server: Profile,
-    pub(crate) nodes: Vec<Record>,
+    pub(crate) nodes: Vec<NodeRecord>,
     pub(crate) faults: Faults,
     pub(crate) failovers: Failovers,
     tree: Tree,
     streams: Streams,
     /// The snapshots that a replica may have been sent, oldest first.
-    offers: Vec<Sample>,
+    sync_snapshots: Vec<Sample>,
     touches: Touches,
     /// The one write that stands for all the keys that were on disk at the start.
     preload: Option<WriteId>,
     requests: BTreeMap<Request, Applied>,
-    pub(crate) grants: Vec<Grant>,
+    pub(crate) resyncs: Vec<GrantedResync>,
     /// When a replica deleted due keys by itself, which only a writable one may do.
     pub(crate) replica_expiries: Vec<(NodeId, Duration)>,
     pub(crate) violations: Vec<Violation>,
     pub(crate) server_faults: Vec<ServerFault>,
-    pub(crate) happenings: Vec<Happening>,
+    pub(crate) timeline: Vec<TimelineEntry>,
 }
 
 /// A node's state at a moment when all of its data was looked at.
@@ -101,7 +101,7 @@ pub struct Ledger {
 struct Sample {
     node: NodeId,
     state: State,
-    bulk: Bulk,
+    collection_hash: CollectionHash,
 }
 
 /// The time tells apart two connections that came from the same port.
@@ -117,13 +117,13 @@ struct Request {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Applied {
     pub(crate) write: WriteId,
-    /// The index of the node's era.
-    pub(crate) era: usize,
+    /// The index of the node's incarnation.
+    pub(crate) incarnation: usize,
     /// Whether the node had an AOF that a restart would find.
     pub(crate) had_aof: bool,
 }
 
-pub(crate) struct Grant {
+pub(crate) struct GrantedResync {
     pub(crate) master: NodeId,
     pub(crate) at: Duration,
     pub(crate) resync: Resync,
@@ -131,12 +131,12 @@ pub(crate) struct Grant {
 
 impl Ledger {
     /// `sites` are in the order of the scenario's nodes.
-    pub fn new(scenario: &Scenario, sites: Vec<Site>) -> Self {
+    pub fn new(scenario: &Scenario, sites: Vec<NodeHost>) -> Self {
         let nodes = scenario
             .nodes
             .iter()
             .zip(sites)
-            .map(|(spec, site)| Record::new(spec, site, scenario.server));
+            .map(|(spec, site)| NodeRecord::new(spec, site, scenario.server));
         let (mut nodes, mut tree): (Vec<_>, _) = (nodes.collect(), Tree::new());
         let preload = scenario.preload.as_ref().map(|preload| {
             let (write, file) = (tree.new_write(), &scenario.node(preload.node).rdb);
@@ -153,15 +153,15 @@ impl Ledger {
             failovers: Failovers::new(scenario),
             tree,
             streams: Streams::default(),
-            offers: Vec::new(),
+            sync_snapshots: Vec::new(),
             touches: Touches::default(),
             preload,
             requests: BTreeMap::new(),
-            grants: Vec::new(),
+            resyncs: Vec::new(),
             replica_expiries: Vec::new(),
             violations: Vec::new(),
             server_faults: Vec::new(),
-            happenings: Vec::new(),
+            timeline: Vec::new(),
         }
     }
 
@@ -173,7 +173,7 @@ impl Ledger {
     /// Marks time zero. The resyncs before it do not count.
     pub fn begin(&mut self, at: Duration) {
         self.zero = Some(at);
-        self.grants.clear();
+        self.resyncs.clear();
     }
 
     /// A process starts. This comes before its first event.
@@ -223,7 +223,7 @@ impl Ledger {
         match *event {
             Event::Loaded { source, position } => self.on_load(node, at, source, position, data),
             Event::Applied { origin, keys, expired, position, logged } => {
-                let changed = record.shadow.update(data, keys);
+                let changed = record.key_hashes.update(data, keys);
                 if expired > 0 && record.is_replica() {
                     self.replica_expiries.push((node, at));
                 }
@@ -255,7 +255,11 @@ impl Ledger {
             Event::SnapshotTaken { id, purpose } => {
                 record.storage.on_snapshot(id, purpose, record.mark());
                 if purpose != Purpose::Rewrite {
-                    self.offers.push(Sample { node, state: record.state(), bulk: Bulk::of(data) });
+                    self.sync_snapshots.push(Sample {
+                        node,
+                        state: record.state(),
+                        collection_hash: CollectionHash::of(data),
+                    });
                 }
             }
             Event::SnapshotStored { id } => record.storage.on_stored(at, id),
@@ -265,18 +269,18 @@ impl Ledger {
             }
             Event::HistoryForked { from, id } => self.streams.fork(from, id),
             Event::ResyncGranted { resync, .. } => {
-                self.grants.push(Grant { master: node, at, resync });
+                self.resyncs.push(GrantedResync { master: node, at, resync });
             }
             Event::LinkUp => record.link_up(at),
             Event::LinkDown => record.link_down(at),
             Event::RoleReported { position: Some(position) } => {
-                self.on_report(node, at, position, Bulk::of(data))
+                self.on_report(node, at, position, CollectionHash::of(data))
             }
             Event::Discarding => record.storage.files.resync = Some((at, record.master())),
             Event::Incident(Incident::RollbackRefused) => {
-                record.holds_out = record.config().replica_refuse_rollback;
+                record.refuses_resync = record.config().replica_refuse_rollback;
             }
-            Event::Incident(Incident::MemberCaughtUp) => record.is_blank = false,
+            Event::Incident(Incident::MemberCaughtUp) => record.is_wiped = false,
             Event::FaultStruck(fault) => {
                 record.storage.on_fault(fault, record.mark());
                 self.on_server_fault(node, at, fault);
@@ -296,7 +300,7 @@ impl Ledger {
         logged: Option<AofOffset>,
     ) -> Option<WriteId> {
         let record = &self.nodes[node.0];
-        let mut state = State { fingerprint: record.shadow.fingerprint(), ..record.state() };
+        let mut state = State { fingerprint: record.key_hashes.fingerprint(), ..record.state() };
         if origin == Origin::Debug || (origin != Origin::Master && record.is_replica()) {
             state.taint.get_or_insert(Taint::Local);
         }
@@ -306,9 +310,9 @@ impl Ledger {
             state.lineage = self.tree.extend(state.lineage, write);
         }
         if let (Origin::Client { peer, request: number }, Some(write)) = (origin, write) {
-            let (era, had_aof) = (record.era(), record.storage.is_logging());
+            let (incarnation, had_aof) = (record.incarnation(), record.storage.is_logging());
             let request = Request { node, peer, number, at };
-            self.requests.insert(request, Applied { write, era, had_aof });
+            self.requests.insert(request, Applied { write, incarnation, had_aof });
         }
         match position {
             Some(position) if origin == Origin::Master => {
@@ -341,7 +345,7 @@ impl Ledger {
     fn find(&self, host: &str) -> Option<NodeId> {
         let address = host.parse().ok();
         let is_there =
-            |node: &Record| node.host == host || (address.is_some() && node.address == address);
+            |node: &NodeRecord| node.host == host || (address.is_some() && node.address == address);
         self.nodes.iter().position(is_there).map(NodeId)
     }
 
@@ -372,7 +376,11 @@ impl Ledger {
     /// The last write that a node's data had gone through at a time.
     pub(crate) fn last_write_by(&self, node: NodeId, at: Duration) -> Option<WriteId> {
         let record = &self.nodes[node.0];
-        let mark = record.eras.iter().rev().find_map(|era| record.mark_by(era, at))?;
+        let mark = record
+            .incarnations
+            .iter()
+            .rev()
+            .find_map(|incarnation| record.mark_by(incarnation, at))?;
         self.tree.last_write(record.state_at(mark).lineage)
     }
 

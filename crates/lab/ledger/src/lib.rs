@@ -18,4 +18,4 @@ mod tests;
 mod witnesses;
 
 pub use audit::audit;
-pub use ledger::{Exit, Ledger, Medium, Site};
+pub use ledger::{DiskView, Exit, Ledger, NodeHost};

@@ -1,4 +1,4 @@
-//! Gathers the lost writes into runs that share a story.
+//! Gathers the lost writes into groups that share an explanation.
 
 use std::collections::BTreeMap;
 
@@ -7,47 +7,47 @@ use lastwrite_scenario::NodeId;
 use lastwrite_verdict::words::seconds;
 use lastwrite_verdict::{Fate, Loss};
 
-use crate::explain::Story;
+use crate::explain::Explanation;
 use crate::ledger::Ledger;
 
-struct Run<'a> {
-    story: Story,
+struct LossGroup<'a> {
+    explanation: Explanation,
     /// Never empty.
     writes: Vec<&'a Operation>,
 }
 
-/// `lost` is in the order of acknowledgement, and the runs in the order of their first writes.
+/// `lost` is in the order of acknowledgement, and the groups in the order of their first writes.
 pub(crate) fn losses(
     history: &History,
     ledger: &Ledger,
     survivor: NodeId,
     lost: &[&Operation],
 ) -> Vec<Loss> {
-    let mut runs: Vec<Run> = Vec::new();
-    let mut open_runs = BTreeMap::new();
+    let mut groups: Vec<LossGroup> = Vec::new();
+    let mut open_groups = BTreeMap::new();
     for write in lost {
         let connection = history.connection(write.connection);
-        let story = ledger.story(history, survivor, write);
-        let open = open_runs.entry((&connection.client, connection.node)).or_insert(runs.len());
-        match runs.get_mut(*open) {
-            Some(run) if run.story == story => run.writes.push(write),
+        let explanation = ledger.explain(history, survivor, write);
+        let open = open_groups.entry((&connection.client, connection.node)).or_insert(groups.len());
+        match groups.get_mut(*open) {
+            Some(group) if group.explanation == explanation => group.writes.push(write),
             _ => {
-                *open = runs.len();
-                runs.push(Run { story, writes: vec![write] });
+                *open = groups.len();
+                groups.push(LossGroup { explanation, writes: vec![write] });
             }
         }
     }
-    runs.iter().map(|run| run.describe(history, ledger)).collect()
+    groups.iter().map(|group| group.describe(history, ledger)).collect()
 }
 
-impl Run<'_> {
+impl LossGroup<'_> {
     fn describe(&self, history: &History, ledger: &Ledger) -> Loss {
         let (first, last) = (self.writes[0], self.writes[self.writes.len() - 1]);
         let connection = history.connection(first.connection);
         let ms = |write: &Operation| write.answered().unwrap_or(write.sent).at.as_millis() as u64;
         let key = |write: &Operation| write.effect.key().map(|key| key.name.clone());
         let them = if self.writes.len() == 1 { "it" } else { "them" };
-        let copies = self.story.copies.iter().zip(&ledger.nodes).map(|(copy, node)| Fate {
+        let copies = self.explanation.copies.iter().zip(&ledger.nodes).map(|(copy, node)| Fate {
             node: node.name.clone(),
             fate: copy.tell(&node.name, them, |at| format!(" at {}", seconds(at))),
         });
@@ -60,9 +60,9 @@ impl Run<'_> {
             node: ledger.name(connection.node).to_owned(),
             first_key: key(first).unwrap_or_default(),
             last_key: key(last).unwrap_or_default(),
-            cause: self.story.cause(),
-            why: self.story.tell(ledger, them),
-            why_of_many: self.story.tell(ledger, "them"),
+            cause: self.explanation.cause(),
+            why: self.explanation.tell(ledger, them),
+            why_of_many: self.explanation.tell(ledger, "them"),
             copies: copies.collect(),
         }
     }

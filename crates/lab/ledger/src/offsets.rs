@@ -14,8 +14,11 @@ impl Ledger {
     /// What the node held in memory, unless it was down.
     pub fn held_offset(&self, node: NodeId, at: Duration) -> Option<u64> {
         let record = &self.nodes[node.0];
-        let era = record.eras.iter().rfind(|era| era.began <= at)?;
-        let mark = record.mark_by(era, at).filter(|_| era.end.is_none_or(|(end, _)| at < end))?;
+        let incarnation =
+            record.incarnations.iter().rfind(|incarnation| incarnation.began <= at)?;
+        let mark = record
+            .mark_by(incarnation, at)
+            .filter(|_| incarnation.end.is_none_or(|(end, _)| at < end))?;
         Some(self.offset(record.state_at(mark).lineage))
     }
 

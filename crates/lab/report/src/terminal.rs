@@ -2,7 +2,7 @@
 
 use anstyle::{AnsiColor, Style};
 use lastwrite_scenario::printable;
-use lastwrite_verdict::{Happening, Local, Outcome};
+use lastwrite_verdict::{Local, Outcome, TimelineEntry};
 
 use crate::{RunReport, Verdict};
 
@@ -54,12 +54,12 @@ pub fn total(runs: &[RunReport]) -> String {
     paint(if passed == runs.len() { GOOD } else { BAD }, &text) + "\n"
 }
 
-fn timeline(happenings: &[Happening]) -> Vec<String> {
-    let line = |happening: &Happening| {
-        let time = format!("{:>7.2} s", happening.at.as_secs_f64());
-        format!("{}  {}", paint(QUIET, &time), printable(&happening.text))
+fn timeline(entries: &[TimelineEntry]) -> Vec<String> {
+    let line = |entry: &TimelineEntry| {
+        let time = format!("{:>7.2} s", entry.at.as_secs_f64());
+        format!("{}  {}", paint(QUIET, &time), printable(&entry.text))
     };
-    let mut lines: Vec<_> = happenings.iter().map(line).collect();
+    let mut lines: Vec<_> = entries.iter().map(line).collect();
     if lines.len() > TIMELINE_LINES {
         let middle = TIMELINE_LINES / 2..lines.len() - TIMELINE_LINES / 2 + 1;
         let gap = format!("{:>9}  {} more; --log shows everything", "...", middle.len());

@@ -11,7 +11,7 @@ use async_trait::async_trait;
 use lastwrite_base::{CrashPoint, UnixMillis};
 use lastwrite_config::Config;
 use lastwrite_driver::{Caller, NodeStatus, Stream, World};
-use lastwrite_ledger::{Ledger, Site};
+use lastwrite_ledger::{Ledger, NodeHost};
 use lastwrite_scenario::{Action, Direction, NetworkSpec, NodeId, NodeSpec, Scenario, Seed};
 
 use crate::context::{Context, Program};
@@ -48,7 +48,8 @@ impl SimWorld {
 
         let disks: Vec<_> = scenario.nodes.iter().map(|n| disk(&scenario, n, &timeline)).collect();
         let sites = scenario.nodes.iter().zip(&disks);
-        let sites = sites.map(|(node, disk)| Site { host: node.name.clone(), disk: disk.clone() });
+        let sites =
+            sites.map(|(node, disk)| NodeHost { host: node.name.clone(), disk: disk.clone() });
         let mut ledger = Ledger::new(&scenario, sites.collect());
         scenario.node_ids().for_each(|id| ledger.locate(id, node_address(id)));
         let (network, ledger) = (Rc::new(network), ledger.into());

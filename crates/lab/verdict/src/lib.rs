@@ -17,7 +17,7 @@ pub mod words;
 pub use clocks::Clocks;
 pub use expect::judge;
 pub use local::{Emulated, Local, Observed, audit_local};
-pub use outcome::{Fate, Happening, Loss, Outcome, ServerFault, Syncs, Violation, Writes};
+pub use outcome::{Fate, Loss, Outcome, ServerFault, Syncs, TimelineEntry, Violation, Writes};
 pub use tally::{Tally, checkable};
 pub use verdict::{
     Certainty, Change, ChangeKind, Commands, Deadlines, Survival, Verdict, has_effect,

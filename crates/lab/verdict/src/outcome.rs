@@ -41,7 +41,7 @@ pub struct Outcome {
     pub failed_expectations: Vec<String>,
     pub simulated_ms: u64,
     pub trace_hash: String,
-    pub timeline: Vec<Happening>,
+    pub timeline: Vec<TimelineEntry>,
     /// Why no write could be checked. The counts of lost writes are then `None`.
     pub unchecked: Option<String>,
     /// Each of these is also a failed expectation.
@@ -169,7 +169,7 @@ pub struct Violation {
 
 /// One line of the timeline.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Happening {
+pub struct TimelineEntry {
     pub at: Duration,
     pub text: String,
 }
@@ -181,7 +181,7 @@ impl Outcome {
         scenario: &Scenario,
         record: &RunRecord,
         tally: &Tally,
-        of_nodes: &[Happening],
+        of_nodes: &[TimelineEntry],
     ) -> Self {
         let name = |node: &NodeId| scenario.node(*node).name.clone();
         Self {
@@ -254,24 +254,24 @@ impl Outcome {
 
     /// The headline with its reason or, if there are several, followed by one sentence for each.
     fn loss_sentences(&self) -> Vec<String> {
-        let mut stories: Vec<Vec<&Loss>> = Vec::new();
+        let mut groups: Vec<Vec<&Loss>> = Vec::new();
         for loss in &self.losses {
-            match stories.iter_mut().find(|story| story[0].why_of_many == loss.why_of_many) {
-                Some(story) => story.push(loss),
-                None => stories.push(vec![loss]),
+            match groups.iter_mut().find(|group| group[0].why_of_many == loss.why_of_many) {
+                Some(group) => group.push(loss),
+                None => groups.push(vec![loss]),
             }
         }
-        let why = |story: &[&Loss]| match story {
+        let why = |group: &[&Loss]| match group {
             [only] => only.why.clone(),
-            _ => story[0].why_of_many.clone(),
+            _ => group[0].why_of_many.clone(),
         };
-        if let [story] = stories.as_slice() {
-            return vec![format!("{}: {}.", self.headline(), why(story))];
+        if let [group] = groups.as_slice() {
+            return vec![format!("{}: {}.", self.headline(), why(group))];
         }
-        let parts = stories.iter().map(|story| {
-            let count: u64 = story.iter().map(|loss| loss.count).sum();
-            let window = window(story.iter().copied()).unwrap_or_default();
-            format!("{count} of them ({window}): {}.", why(story))
+        let parts = groups.iter().map(|group| {
+            let count: u64 = group.iter().map(|loss| loss.count).sum();
+            let window = window(group.iter().copied()).unwrap_or_default();
+            format!("{count} of them ({window}): {}.", why(group))
         });
         [format!("{}.", self.headline())].into_iter().chain(parts).collect()
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use lastwrite_history::{Answer, Effect, History, show_reply};
 use lastwrite_scenario::{Action, FiredStep, Scenario, Trigger};
 
-use crate::outcome::Happening;
+use crate::outcome::TimelineEntry;
 use crate::words::seconds;
 
 const LONGEST_REPLY: usize = 60;
@@ -15,8 +15,8 @@ const PROMPT: Duration = Duration::from_millis(100);
 pub(crate) fn timeline(
     scenario: &Scenario,
     history: &History,
-    of_nodes: &[Happening],
-) -> Vec<Happening> {
+    of_nodes: &[TimelineEntry],
+) -> Vec<TimelineEntry> {
     let is_command = |effect: &Effect| matches!(effect, Effect::Command(_));
     let mut commands: Vec<_> =
         history.operations().iter().filter(|sent| is_command(&sent.effect)).collect();
@@ -38,11 +38,11 @@ pub(crate) fn timeline(
             Trigger::When(..) | Trigger::After(Duration::ZERO) => &mut at_points,
             Trigger::At(_) | Trigger::After(_) => &mut timed,
         };
-        steps.push(Happening { at, text });
+        steps.push(TimelineEntry { at, text });
     }
     // In any one instant, a step at a crash point follows from what the nodes did.
     let mut timeline = [timed, of_nodes.to_vec(), at_points].concat();
-    timeline.sort_by_key(|happening| happening.at);
+    timeline.sort_by_key(|entry| entry.at);
     timeline
 }
 

@@ -7,10 +7,10 @@ use lastwrite_scenario::{Confirm, NodeId, ViolationKind};
 use lastwrite_verdict::Violation;
 use lastwrite_verdict::words::{count, seconds};
 
-use super::Run;
+use super::FinishedRun;
 use crate::ledger::WriteId;
 
-pub(super) fn counts(run: &Run) -> Option<Violation> {
+pub(super) fn counts(run: &FinishedRun) -> Option<Violation> {
     let mut false_counts = run.acknowledged_writes().filter_map(|write| false_count(run, write));
     let first = false_counts.next()?;
     let detail = match false_counts.count() as u64 {
@@ -20,21 +20,21 @@ pub(super) fn counts(run: &Run) -> Option<Violation> {
     Some(Violation::new(ViolationKind::Confirmation, detail))
 }
 
-fn false_count(run: &Run, operation: &Operation) -> Option<String> {
+fn false_count(run: &FinishedRun, operation: &Operation) -> Option<String> {
     let confirmation = operation.confirmation.as_ref()?;
     let (reported, at) = (confirmation.reported()?, confirmation.answer.as_ref()?.stamp.at);
     let write = run.ledger.applied(run.history, operation)?.write;
     let master = run.history.node_of(operation);
     let counts = |node| had_copy(run, node, write, confirmation.asked, at);
     // As in Redis, a link that has died unnoticed counts beside the one that replaced it.
-    let ghosts = |node: NodeId| {
+    let dead_links = |node: NodeId| {
         let links = run.ledger.nodes[node.0].links.iter().filter(|it| it.master == Some(master));
         let dead = links.rev().skip(1).map(|link| link.span.end).filter(|end| *end <= at);
         let recent = dead.filter(|end| operation.sent.at <= *end);
         recent.filter(|end| had_copy(run, node, write, confirmation.asked, *end)).count()
     };
     let holders = run.scenario.node_ids().filter(|node| *node != master && counts(*node));
-    let replicas: usize = holders.map(|node| 1 + ghosts(node)).sum();
+    let replicas: usize = holders.map(|node| 1 + dead_links(node)).sum();
     let claim = if reported.local > 0 && !counts(master) {
         "its own AOF, which had not been fsynced that far".to_owned()
     } else if reported.replicas as usize > replicas {
@@ -47,22 +47,22 @@ fn false_count(run: &Run, operation: &Operation) -> Option<String> {
 }
 
 /// Whether, at some time up to `at`, the node had a copy of the kind that the command counts.
-fn had_copy(run: &Run, node: NodeId, write: WriteId, asked: Confirm, at: Duration) -> bool {
-    (0..run.ledger.nodes[node.0].eras.len())
+fn had_copy(run: &FinishedRun, node: NodeId, write: WriteId, asked: Confirm, at: Duration) -> bool {
+    (0..run.ledger.nodes[node.0].incarnations.len())
         .rev()
-        .any(|era| copy_in_era(run, node, era, write, asked, at))
+        .any(|incarnation| copy_in_incarnation(run, node, incarnation, write, asked, at))
 }
 
-pub(super) fn copy_in_era(
-    run: &Run,
+pub(super) fn copy_in_incarnation(
+    run: &FinishedRun,
     node: NodeId,
-    era: usize,
+    incarnation: usize,
     write: WriteId,
     asked: Confirm,
     at: Duration,
 ) -> bool {
     let record = &run.ledger.nodes[node.0];
-    let reached = record.mark_by(&record.eras[era], at);
+    let reached = record.mark_by(&record.incarnations[incarnation], at);
     let mark = match asked {
         Confirm::Wait { .. } => reached,
         Confirm::WaitAof { .. } => reached.and_then(|mark| record.storage.durable_by(at, mark)),

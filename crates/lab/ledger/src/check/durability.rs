@@ -10,9 +10,9 @@ use lastwrite_scenario::{Confirm, NodeId, ViolationKind};
 use lastwrite_verdict::Violation;
 use lastwrite_verdict::words::{count, seconds};
 
-use super::confirmation::copy_in_era;
-use super::{Run, Settings};
-use crate::ledger::{Applied, FaultKind, Opening, Taint};
+use super::confirmation::copy_in_incarnation;
+use super::{FinishedRun, Settings};
+use crate::ledger::{Applied, FaultKind, LoadKind, Taint};
 
 /// The second that `everysec` names, and the "about" that goes with it.
 const EVERYSEC: Duration = Duration::from_millis(1250);
@@ -20,20 +20,20 @@ const EVERYSEC: Duration = Duration::from_millis(1250);
 const FSYNCS_IN_A_ROW: u32 = 8;
 
 /// A write acknowledged under `always`, or confirmed by `WAITAOF`, survives its node's restarts.
-pub(super) fn promised_writes(run: &Run, settings: &Settings) -> Vec<Violation> {
+pub(super) fn promised_writes(run: &FinishedRun, settings: &Settings) -> Vec<Violation> {
     let mut broken: BTreeMap<(NodeId, usize), (&Operation, u64)> = BTreeMap::new();
     for write in run.acknowledged_writes() {
         let node = run.history.node_of(write);
         if let Some(applied) = run.ledger.applied(run.history, write)
             && is_promised(write, node, applied, settings)
-            && let Some(era) = boot_that_dropped(run, node, applied)
+            && let Some(incarnation) = boot_that_dropped(run, node, applied)
         {
-            broken.entry((node, era)).or_insert((write, 0)).1 += 1;
+            broken.entry((node, incarnation)).or_insert((write, 0)).1 += 1;
         }
     }
-    let violations = broken.into_iter().map(|((node, era), (first, writes))| {
+    let violations = broken.into_iter().map(|((node, incarnation), (first, writes))| {
         let (name, writes) = (run.name(node), count(writes, "write"));
-        let booted = seconds(run.ledger.nodes[node.0].eras[era].began);
+        let booted = seconds(run.ledger.nodes[node.0].incarnations[incarnation].began);
         let first = seconds(first.answered().unwrap_or(first.sent).at);
         let detail = format!(
             "at {booted}, {name} booted without {writes} that it had promised were on its disk, \
@@ -45,7 +45,7 @@ pub(super) fn promised_writes(run: &Run, settings: &Settings) -> Vec<Violation> 
 }
 
 /// Under `always`, the disk has a write by the time that its client hears of it.
-pub(super) fn early_reply(run: &Run, settings: &Settings) -> Option<Violation> {
+pub(super) fn early_reply(run: &FinishedRun, settings: &Settings) -> Option<Violation> {
     let fsynced = Confirm::WaitAof { local: 1, replicas: 0, timeout_ms: 0 };
     run.acknowledged_writes().find_map(|write| {
         let (node, at) = (run.history.node_of(write), write.answered()?.at);
@@ -53,7 +53,7 @@ pub(super) fn early_reply(run: &Run, settings: &Settings) -> Option<Violation> {
             return None;
         }
         let applied = run.ledger.applied(run.history, write).filter(|it| it.had_aof)?;
-        if copy_in_era(run, node, applied.era, applied.write, fsynced, at) {
+        if copy_in_incarnation(run, node, applied.incarnation, applied.write, fsynced, at) {
             return None;
         }
         let (at, name, key) = (seconds(at), run.name(node), write.effect.key()?);
@@ -75,15 +75,16 @@ fn obeys(config: &Config, policy: Fsync) -> bool {
     config.appendonly && config.appendfsync == policy && !config.no_appendfsync_on_rewrite
 }
 
-/// The era whose boot from an unharmed AOF lacked the write.
-fn boot_that_dropped(run: &Run, node: NodeId, applied: Applied) -> Option<usize> {
+/// The incarnation whose boot from an unharmed AOF lacked the write.
+fn boot_that_dropped(run: &FinishedRun, node: NodeId, applied: Applied) -> Option<usize> {
     let record = &run.ledger.nodes[node.0];
-    for (index, era) in record.eras.iter().enumerate().skip(applied.era + 1) {
-        let Opening::Boot(restart) = era.opening else { return None };
-        let (aof, state) = (restart.files.aof, record.state_at(era.first()));
+    for (index, incarnation) in record.incarnations.iter().enumerate().skip(applied.incarnation + 1)
+    {
+        let LoadKind::Boot(restart) = incarnation.load else { return None };
+        let (aof, state) = (restart.files.aof, record.state_at(incarnation.first()));
         if !restart.appendonly
-            || aof.harm.is_some()
-            || aof.astray
+            || aof.corruption.is_some()
+            || aof.may_be_renamed
             || state.taint == Some(Taint::Damage)
         {
             return None;
@@ -96,7 +97,7 @@ fn boot_that_dropped(run: &Run, node: NodeId, applied: Applied) -> Option<usize>
 }
 
 /// Under `everysec`, what is written becomes durable within about a second.
-pub(super) fn fsync_pace(run: &Run, settings: &Settings) -> Vec<Violation> {
+pub(super) fn fsync_pace(run: &FinishedRun, settings: &Settings) -> Vec<Violation> {
     let limit = EVERYSEC + run.slowest_step() * FSYNCS_IN_A_ROW;
     let hinders = |kind| matches!(kind, FaultKind::Disk | FaultKind::Pause | FaultKind::ClockBack);
     let mut violations = Vec::new();
@@ -111,7 +112,7 @@ pub(super) fn fsync_pace(run: &Run, settings: &Settings) -> Vec<Violation> {
             wait.contains(span.end())
                 && settings.always(node, span.clone(), |config| obeys(config, Fsync::Everysec))
                 && !run.ledger.faults.touched(node, span.clone(), hinders)
-                && !was_held_up(run, node, *span.start(), *span.end())
+                && !was_blocked(run, node, *span.start(), *span.end())
         });
         violations.extend(late.map(|wait| {
             let (name, from, to) = (run.name(node), seconds(wait.start), seconds(wait.end));
@@ -124,7 +125,7 @@ pub(super) fn fsync_pace(run: &Run, settings: &Settings) -> Vec<Violation> {
 }
 
 /// Whether a step's command, such as `SAVE` or `DEBUG SLEEP`, kept the node from its timers.
-pub(super) fn was_held_up(run: &Run, node: NodeId, from: Duration, to: Duration) -> bool {
+pub(super) fn was_blocked(run: &FinishedRun, node: NodeId, from: Duration, to: Duration) -> bool {
     run.commands().filter(|(command, _)| run.history.node_of(command) == node).any(
         |(command, _)| {
             let closed = run.history.connection(command.connection).closed;

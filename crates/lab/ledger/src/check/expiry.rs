@@ -6,9 +6,9 @@ use lastwrite_scenario::{Action, ViolationKind};
 use lastwrite_verdict::words::seconds;
 use lastwrite_verdict::{Clocks, Commands, Violation, writes_by_key};
 
-use super::{Run, Settings};
+use super::{FinishedRun, Settings};
 
-pub(super) fn reads(run: &Run) -> Option<Violation> {
+pub(super) fn reads(run: &FinishedRun) -> Option<Violation> {
     let history = run.history;
     let mut actions = history.steps().iter().map(|step| &run.scenario.steps[step.index].action);
     // A flipped byte may lie in a deadline.
@@ -44,7 +44,7 @@ fn sighting(operation: &Operation) -> Option<(&Operation, &Key)> {
     found.then_some((operation, key))
 }
 
-pub(super) fn replica_deletions(run: &Run, settings: &Settings) -> Option<Violation> {
+pub(super) fn replica_deletions(run: &FinishedRun, settings: &Settings) -> Option<Violation> {
     let (node, at) =
         run.ledger.replica_expiries.iter().find(|(node, at)| {
             settings.always(*node, *at..=*at, |config| config.replica_read_only)

@@ -7,7 +7,7 @@ use lastwrite_scenario::{Action, NodeId, ViolationKind};
 use lastwrite_verdict::words::{count, seconds};
 use lastwrite_verdict::{Loss, Violation};
 
-use super::Run;
+use super::FinishedRun;
 use super::progress::allowance;
 use crate::ledger::FaultKind;
 
@@ -17,7 +17,7 @@ const TILT: Duration = Duration::from_secs(30);
 const PERIODS_TO_ELECT: u32 = 12;
 const SHORTEST_PERIOD: Duration = Duration::from_secs(2);
 
-pub(super) fn losses(run: &Run, losses: &[Loss]) -> Option<Violation> {
+pub(super) fn losses(run: &FinishedRun, losses: &[Loss]) -> Option<Violation> {
     let Loss { node, first_key, why, from_ms, .. } = losses.first().filter(|_| is_promised(run))?;
     let writes = count(losses.iter().map(|loss| loss.count).sum::<u64>(), "acknowledged write");
     let from = seconds(Duration::from_millis(*from_ms));
@@ -25,12 +25,12 @@ pub(super) fn losses(run: &Run, losses: &[Loss]) -> Option<Violation> {
     Some(Violation::new(ViolationKind::Loss, detail))
 }
 
-pub(super) fn stall(run: &Run) -> Option<Violation> {
+pub(super) fn stall(run: &FinishedRun) -> Option<Violation> {
     let running = run.leaderless.filter(|_| is_promised(run))?;
     let (scenario, ledger) = (run.scenario, run.ledger);
     let is_healthy = |node: &NodeId| {
         running.contains(node)
-            && !ledger.nodes[node.0].is_blank
+            && !ledger.nodes[node.0].is_wiped
             && ledger.faults.over_at(*node, |_| true) <= run.end
     };
     let spec = &scenario.sentinel.as_ref()?.options;
@@ -64,7 +64,7 @@ fn is_power_cut(kind: FaultKind) -> bool {
 }
 
 /// The manual lists what voids the promise.
-fn is_promised(run: &Run) -> bool {
+fn is_promised(run: &FinishedRun) -> bool {
     let actions = || run.history.steps().iter().map(|step| &run.scenario.steps[step.index].action);
     let voids = |action: &Action| match action {
         Action::Promote(_) | Action::Corrupt { .. } => true,

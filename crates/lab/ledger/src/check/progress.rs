@@ -9,10 +9,10 @@ use lastwrite_scenario::{Confirm, NodeId, ViolationKind};
 use lastwrite_verdict::Violation;
 use lastwrite_verdict::words::{count, seconds};
 
-use super::Run;
-use super::confirmation::copy_in_era;
-use super::durability::was_held_up;
-use crate::ledger::{Applied, FaultKind, Record};
+use super::FinishedRun;
+use super::confirmation::copy_in_incarnation;
+use super::durability::was_blocked;
+use crate::ledger::{Applied, FaultKind, NodeRecord};
 
 /// For a replica to notice, reconnect and shake hands, each of which waits for a whole second.
 const TO_RECONNECT: Duration = Duration::from_secs(4);
@@ -21,22 +21,22 @@ const STEPS_IN_A_RESYNC: u32 = 32;
 /// A replica acknowledges every second, even unasked.
 const TO_WAKE_A_WAITER: Duration = Duration::from_secs(2);
 
-pub(super) fn replicas(run: &Run) -> Vec<Violation> {
+pub(super) fn replicas(run: &FinishedRun) -> Vec<Violation> {
     let stuck = run.laggards.iter().filter_map(|&replica| {
         let master = run.ledger.nodes[replica.0].master()?;
         let calm = calm_since(run, replica, master)?;
         if run.laggards.contains(&master) || run.end.saturating_sub(calm) < allowance(run) {
             return None;
         }
-        let grants =
-            run.ledger.grants.iter().filter(|grant| grant.master == master && calm <= grant.at);
+        let resyncs =
+            run.ledger.resyncs.iter().filter(|grant| grant.master == master && calm <= grant.at);
         let detail = format!(
             "{} had not caught up with {} by {}, with nothing in its way since {} ({} granted)",
             run.name(replica),
             run.name(master),
             seconds(run.end),
             seconds(calm),
-            count(grants.count() as u64, "resync"),
+            count(resyncs.count() as u64, "resync"),
         );
         Some(Violation::new(ViolationKind::Progress, detail))
     });
@@ -44,12 +44,12 @@ pub(super) fn replicas(run: &Run) -> Vec<Violation> {
 }
 
 /// When the last thing that could keep the replica behind was over; `None` if one never is.
-fn calm_since(run: &Run, replica: NodeId, master: NodeId) -> Option<Duration> {
+fn calm_since(run: &FinishedRun, replica: NodeId, master: NodeId) -> Option<Duration> {
     let (ours, theirs) =
         (run.ledger.nodes[replica.0].config(), run.ledger.nodes[master.0].config());
     let has_room = ours.replica_ignore_maxmemory || ours.maxmemory == 0;
     let fits = ours.can_log_in_to(theirs) && ours.databases >= theirs.databases && has_room;
-    if !fits || run.ledger.nodes[replica.0].holds_out || may_refuse_pings(run, master) {
+    if !fits || run.ledger.nodes[replica.0].refuses_resync || may_refuse_pings(run, master) {
         return None;
     }
     let faults = &run.ledger.faults;
@@ -71,9 +71,10 @@ fn calm_since(run: &Run, replica: NodeId, master: NodeId) -> Option<Duration> {
 }
 
 /// After a save has failed, and until one succeeds, `MISCONF` answers the handshake's `PING` too.
-fn may_refuse_pings(run: &Run, master: NodeId) -> bool {
+fn may_refuse_pings(run: &FinishedRun, master: NodeId) -> bool {
     let record = &run.ledger.nodes[master.0];
-    let boots = record.setups.iter().filter(|setup| setup.command.is_none()).map(|setup| setup.at);
+    let boots =
+        record.configs.iter().filter(|change| change.command.is_none()).map(|change| change.at);
     let sound_at = boots.fold(record.storage.saved_at, Duration::max);
     record.config().stop_writes_on_bgsave_error
         && !record.config().save.is_empty()
@@ -81,7 +82,7 @@ fn may_refuse_pings(run: &Run, master: NodeId) -> bool {
 }
 
 /// Enough for every replica in turn to finish a resync that was doomed, and then another.
-pub(super) fn allowance(run: &Run) -> Duration {
+pub(super) fn allowance(run: &FinishedRun) -> Duration {
     let nodes = &run.ledger.nodes;
     let bytes = nodes.iter().map(|node| node.peak_bytes + node.stream_bytes).max().unwrap_or(0);
     let transfer = Duration::from_secs(bytes / run.scenario.network.bytes_per_second + 1);
@@ -94,7 +95,7 @@ pub(super) fn allowance(run: &Run) -> Duration {
     TO_RECONNECT + resync.saturating_mul(run.laggards.iter().map(depth).max().unwrap_or(1))
 }
 
-pub(super) fn waiters(run: &Run) -> Option<Violation> {
+pub(super) fn waiters(run: &FinishedRun) -> Option<Violation> {
     let outages = Outages::of(run.scenario, run.history.steps());
     run.acknowledged_writes().find_map(|write| {
         let since = met_in_vain_since(run, &outages, write)?;
@@ -107,28 +108,34 @@ pub(super) fn waiters(run: &Run) -> Option<Violation> {
 }
 
 /// A time by which the confirmation's copies existed, long and quietly before the client gave up.
-fn met_in_vain_since(run: &Run, outages: &Outages, operation: &Operation) -> Option<Duration> {
+fn met_in_vain_since(
+    run: &FinishedRun,
+    outages: &Outages,
+    operation: &Operation,
+) -> Option<Duration> {
     let confirmation = operation.confirmation.as_ref().filter(|asked| asked.answer.is_none())?;
     let connection = run.history.connection(operation.connection);
     let (master, gave_up) = (connection.node, connection.closed?);
     let met = gave_up.checked_sub(TO_WAKE_A_WAITER + run.slowest_step() * 4)?;
-    let Applied { write, era, .. } = run.ledger.applied(run.history, operation)?;
+    let Applied { write, incarnation, .. } = run.ledger.applied(run.history, operation)?;
     let answered = operation.answered()?.at;
     let counts = |node: NodeId| {
-        let Record { eras, setups, .. } = &run.ledger.nodes[node.0];
+        let NodeRecord { incarnations, configs, .. } = &run.ledger.nodes[node.0];
         // Under `no`, a write reaches the disk only by another's fsync, which Redis does not count.
         let may_not_know = matches!(confirmation.asked, Confirm::WaitAof { .. })
-            && setups.iter().any(|setup| setup.config.appendfsync == Fsync::No);
-        let era = eras
-            .iter()
-            .position(|era| era.began <= met && era.end.is_none_or(|end| gave_up < end.0));
+            && configs.iter().any(|change| change.config.appendfsync == Fsync::No);
+        let incarnation = incarnations.iter().position(|incarnation| {
+            incarnation.began <= met && incarnation.end.is_none_or(|end| gave_up < end.0)
+        });
         !may_not_know
-            && era.is_some_and(|era| copy_in_era(run, node, era, write, confirmation.asked, met))
+            && incarnation.is_some_and(|incarnation| {
+                copy_in_incarnation(run, node, incarnation, write, confirmation.asked, met)
+            })
     };
     let is_quiet = |node: NodeId| {
         !run.ledger.faults.touched(node, met..=gave_up, |_| true)
             && !outages.delayed(node, master, met..=gave_up)
-            && !was_held_up(run, node, met, gave_up)
+            && !was_blocked(run, node, met, gave_up)
     };
     let is_linked = |node: NodeId| {
         let mut links = run.ledger.nodes[node.0].links.iter();
@@ -136,7 +143,9 @@ fn met_in_vain_since(run: &Run, outages: &Outages, operation: &Operation) -> Opt
             link.master == Some(master) && link.span.start <= met && gave_up < link.span.end
         })
     };
-    let is_up = run.ledger.nodes[master.0].eras[era].end.is_none_or(|(end, _)| gave_up < end);
+    let is_up = run.ledger.nodes[master.0].incarnations[incarnation]
+        .end
+        .is_none_or(|(end, _)| gave_up < end);
     let replicas =
         run.scenario.node_ids().filter(|node| is_linked(*node) && is_quiet(*node) && counts(*node));
     let wanted = confirmation.wanted();

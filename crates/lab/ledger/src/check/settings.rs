@@ -7,26 +7,26 @@ use lastwrite_config::Config;
 use lastwrite_resp::Frame;
 use lastwrite_scenario::NodeId;
 
-use super::Run;
-use crate::ledger::Setup;
+use super::FinishedRun;
+use crate::ledger::ConfigChange;
 
 /// For each node, each configuration and when it may have been in force. Two overlap while a
 /// `CONFIG SET` is unanswered, and until the next boot if it failed.
 pub(super) struct Settings<'a>(Vec<Vec<(RangeInclusive<Duration>, &'a Config)>>);
 
 impl<'a> Settings<'a> {
-    pub(super) fn of(run: &Run<'a>) -> Self {
+    pub(super) fn of(run: &FinishedRun<'a>) -> Self {
         let spans = |node: NodeId| {
-            let setups = &run.ledger.nodes[node.0].setups;
+            let configs = &run.ledger.nodes[node.0].configs;
             let (mut spans, mut next_boot, mut replaced) =
                 (Vec::new(), Duration::MAX, Duration::MAX);
-            for setup in setups.iter().rev() {
-                spans.push((setup.at..=replaced, &setup.config));
-                replaced = match setup.command {
-                    None => setup.at,
-                    Some(_) => taken(run, node, setup).unwrap_or(next_boot).min(next_boot),
+            for change in configs.iter().rev() {
+                spans.push((change.at..=replaced, &change.config));
+                replaced = match change.command {
+                    None => change.at,
+                    Some(_) => taken(run, node, change).unwrap_or(next_boot).min(next_boot),
                 };
-                next_boot = if setup.command.is_none() { setup.at } else { next_boot };
+                next_boot = if change.command.is_none() { change.at } else { next_boot };
             }
             spans
         };
@@ -47,11 +47,11 @@ impl<'a> Settings<'a> {
 }
 
 /// When the node said that it had taken the configuration.
-fn taken(run: &Run, node: NodeId, setup: &Setup) -> Option<Duration> {
+fn taken(run: &FinishedRun, node: NodeId, change: &ConfigChange) -> Option<Duration> {
     let (command, _) = run.commands().find(|(command, words)| {
         run.history.node_of(command) == node
-            && setup.command.as_deref() == Some(words)
-            && command.answered().is_none_or(|answered| setup.at < answered.at)
+            && change.command.as_deref() == Some(words)
+            && command.answered().is_none_or(|answered| change.at < answered.at)
     })?;
     let answer = command.answer.as_ref()?;
     matches!(&answer.reply, Frame::Simple(text) if text == "OK").then_some(answer.stamp.at)

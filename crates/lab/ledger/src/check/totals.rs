@@ -8,11 +8,11 @@ use lastwrite_scenario::ViolationKind;
 use lastwrite_verdict::words::count;
 use lastwrite_verdict::{Commands, Violation, writes_by_key};
 
-use super::Run;
+use super::FinishedRun;
 use crate::ledger::Taint;
 
 /// No counter is higher than the number of `INCR`s that were sent to it.
-pub(super) fn counters(run: &Run) -> Option<Violation> {
+pub(super) fn counters(run: &FinishedRun) -> Option<Violation> {
     let (read, commands) = (sound_read(run)?, Commands::of(run.history));
     writes_by_key(run.history).into_iter().find_map(|(key, writes)| {
         let is_counter =
@@ -27,7 +27,7 @@ pub(super) fn counters(run: &Run) -> Option<Violation> {
 }
 
 /// Each balance is the sum of the transfers whose receipts survived.
-pub(super) fn balances(run: &Run) -> Option<Violation> {
+pub(super) fn balances(run: &FinishedRun) -> Option<Violation> {
     let (read, commands) = (sound_read(run)?, Commands::of(run.history));
     if run.ledger.has_evictions() {
         return None;
@@ -54,7 +54,7 @@ pub(super) fn balances(run: &Run) -> Option<Violation> {
 }
 
 /// The final read, unless its data came from a harmed or torn file.
-fn sound_read<'a>(run: &Run<'a>) -> Option<&'a FinalRead> {
+fn sound_read<'a>(run: &FinishedRun<'a>) -> Option<&'a FinalRead> {
     let taint = |read: &FinalRead| run.ledger.nodes[read.node.0].state().taint;
     run.read.filter(|read| !matches!(taint(read), Some(Taint::Damage | Taint::Gap)))
 }

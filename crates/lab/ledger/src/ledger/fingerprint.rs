@@ -19,9 +19,9 @@ pub(crate) struct Fingerprint(u64);
 
 /// Covers the elements of the large collections, which a [`Fingerprint`] leaves out. The default is none.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Bulk(u64);
+pub(crate) struct CollectionHash(u64);
 
-impl Bulk {
+impl CollectionHash {
     pub(super) fn of(data: &Keyspace) -> Self {
         let entries =
             data.occupied().flat_map(|(index, db)| db.iter().map(move |entry| (index, entry)));
@@ -52,14 +52,14 @@ impl KeyId {
 }
 
 /// The hash of each of a node's entries, so that a change can take the old one out of the sum.
-pub(crate) struct Shadow {
+pub(crate) struct KeyHashes {
     server: Profile,
     /// By the hash of the database and the key.
     entries: BTreeMap<u64, u64>,
     sum: u64,
 }
 
-impl Shadow {
+impl KeyHashes {
     pub(super) fn new(server: Profile) -> Self {
         Self { server, entries: BTreeMap::new(), sum: 0 }
     }

@@ -8,9 +8,9 @@ use lastwrite_scenario::{Damage, NodeId, ViolationKind};
 use lastwrite_store::Keyspace;
 use lastwrite_verdict::words::count;
 
-use super::fingerprint::{Bulk, Fingerprint};
+use super::fingerprint::{CollectionHash, Fingerprint};
 use super::storage::{File, MarkId, PowerCut};
-use super::{FaultKind, Ledger, Opening, Restart, State, Taint};
+use super::{FaultKind, Ledger, LoadKind, Restart, State, Taint};
 
 impl Ledger {
     pub(super) fn on_load(
@@ -22,31 +22,35 @@ impl Ledger {
         data: &Keyspace,
     ) {
         let record = &mut self.nodes[node.0];
-        record.shadow.reset(data);
-        let fingerprint = record.shadow.fingerprint();
-        let (opening, mut state) = match source {
+        record.key_hashes.reset(data);
+        let fingerprint = record.key_hashes.fingerprint();
+        let (load, mut state) = match source {
             LoadSource::Master => {
-                (Opening::Resync(record.master()), self.synced(node, at, Bulk::of(data)))
+                (LoadKind::Resync(record.master()), self.synced(node, at, CollectionHash::of(data)))
             }
-            LoadSource::Debug => (Opening::Reload, self.reloaded(node, fingerprint)),
+            LoadSource::Debug => (LoadKind::Reload, self.reloaded(node, fingerprint)),
             LoadSource::Nothing { .. } | LoadSource::Rdb | LoadSource::Aof { .. } => {
-                let (config, files) = (&record.boot_setup().config, record.storage.files);
+                let (config, files) = (&record.boot_config().config, record.storage.files);
                 // Whatever it makes of an RDB, a node that has an AOF must boot from that.
                 let adopts = source == LoadSource::Rdb
                     && config.aof_adopt_rdb
                     && (files.aof.durable.is_none()
-                        || files.aof.harm.is_some()
-                        || files.aof.astray);
+                        || files.aof.corruption.is_some()
+                        || files.aof.may_be_renamed);
                 let appendonly = config.appendonly && !adopts;
                 let restart = Restart { source, appendonly, files };
                 let mut state = self.recovered(node, at, restart, fingerprint);
                 // Harm inside a large collection leaves its outline as it was.
-                if restart.expected().0.harm.is_some_and(|harm| !harm.only_shortened)
-                    && Bulk::of(data) != Bulk::default()
+                if restart
+                    .expected()
+                    .0
+                    .corruption
+                    .is_some_and(|corruption| !corruption.only_shortened)
+                    && CollectionHash::of(data) != CollectionHash::default()
                 {
                     state.taint = Some(Taint::Damage);
                 }
-                (Opening::Boot(restart), state)
+                (LoadKind::Boot(restart), state)
             }
         };
         if let Some(position) = position {
@@ -54,43 +58,48 @@ impl Ledger {
         }
         let record = &mut self.nodes[node.0];
         // A replica goes on with its master's snapshot even if it could not fsync the name.
-        let since = record.eras.last().map_or(at, |era| era.began);
+        let since = record.incarnations.last().map_or(at, |incarnation| incarnation.began);
         let disk_worked = !self.faults.touched(node, since..=at, |kind| kind == FaultKind::Disk);
-        record.open_era(at, opening, state);
+        record.begin_incarnation(at, load, state);
         let mark = record.mark();
         let stores_snapshots = record.config().repl_diskless_load == DisklessLoad::Disabled;
-        match opening {
-            Opening::Boot(Restart { appendonly: true, .. }) => record.storage.load_aof(at, mark),
+        match load {
+            LoadKind::Boot(Restart { appendonly: true, .. }) => record.storage.load_aof(at, mark),
             // Any other RDB that a boot finds may still be under a name that was never fsynced.
-            Opening::Boot(Restart { source: LoadSource::Rdb, .. }) if record.eras.len() == 1 => {
+            LoadKind::Boot(Restart { source: LoadSource::Rdb, .. })
+                if record.incarnations.len() == 1 =>
+            {
                 record.storage.store_rdb(at, mark);
             }
-            Opening::Resync(_) if stores_snapshots && disk_worked => {
+            LoadKind::Resync(_) if stores_snapshots && disk_worked => {
                 record.storage.store_rdb(at, mark)
             }
-            Opening::Boot(_) | Opening::Resync(_) | Opening::Reload => {}
+            LoadKind::Boot(_) | LoadKind::Resync(_) | LoadKind::Reload => {}
         }
     }
 
     /// A full resync must bring the very data of a snapshot that the master took.
-    fn synced(&mut self, node: NodeId, at: Duration, bulk: Bulk) -> State {
+    fn synced(&mut self, node: NodeId, at: Duration, collection_hash: CollectionHash) -> State {
         let record = &self.nodes[node.0];
-        let (fingerprint, master) = (record.shadow.fingerprint(), record.master());
-        let offers =
-            self.offers.iter().rev().filter(|offer| master.is_none_or(|id| id == offer.node));
-        let mut offers = offers.peekable();
-        let latest = offers.peek().map(|offer| offer.state).unwrap_or_default();
-        if let Some(offer) =
-            offers.find(|offer| (offer.state.fingerprint, offer.bulk) == (fingerprint, bulk))
-        {
+        let (fingerprint, master) = (record.key_hashes.fingerprint(), record.master());
+        let sync_snapshots = self
+            .sync_snapshots
+            .iter()
+            .rev()
+            .filter(|offer| master.is_none_or(|id| id == offer.node));
+        let mut sync_snapshots = sync_snapshots.peekable();
+        let latest = sync_snapshots.peek().map(|offer| offer.state).unwrap_or_default();
+        if let Some(offer) = sync_snapshots.find(|offer| {
+            (offer.state.fingerprint, offer.collection_hash) == (fingerprint, collection_hash)
+        }) {
             return offer.state;
         }
         // A master that syncs from disk sends its RDB file as it finds it.
         let rdb = master.map(|master| self.nodes[master.0].storage.files.rdb);
-        if rdb.is_some_and(|rdb| rdb.harm.is_some()) {
+        if rdb.is_some_and(|rdb| rdb.corruption.is_some()) {
             return State { fingerprint, taint: Some(Taint::Damage), ..latest };
         }
-        let keys = count(record.shadow.key_count(), "key");
+        let keys = count(record.key_hashes.key_count(), "key");
         let what = format!("was sent data ({keys}) that its master held at none of its snapshots");
         self.violate(ViolationKind::Divergence, node, at, &what);
         State { fingerprint, taint: Some(Taint::Reported), ..latest }
@@ -104,8 +113,8 @@ impl Ledger {
         }
         let found = record.find(fingerprint).map_or(before, |mark| record.state_at(mark));
         let files = record.storage.files;
-        let harmed = files.aof.harm.or(files.rdb.harm).is_some();
-        let taint = if harmed { Taint::Damage } else { Taint::Local };
+        let is_corrupt = files.aof.corruption.or(files.rdb.corruption).is_some();
+        let taint = if is_corrupt { Taint::Damage } else { Taint::Local };
         State { fingerprint, lineage: found.lineage, taint: found.taint.max(Some(taint)) }
     }
 
@@ -121,23 +130,26 @@ impl Ledger {
         let (file, floor) = restart.expected();
         // A replica can die between storing its master's snapshot and loading it.
         if let (LoadSource::Rdb, Some((_, Some(master)))) = (restart.source, restart.files.resync) {
-            let mut offered = self.offers.iter().rev().filter(|offer| offer.node == master);
+            let mut offered = self.sync_snapshots.iter().rev().filter(|offer| offer.node == master);
             if let Some(offer) = offered.find(|offer| offer.state.fingerprint == fingerprint) {
                 return offer.state;
             }
         }
         let found = record.find(fingerprint);
         if let Some(mark) = found.filter(|mark| Some(*mark) >= floor) {
-            let is_blank = matches!(restart.source, LoadSource::Nothing { .. }) && floor.is_none();
-            return if is_blank { State::default() } else { record.state_at(mark) };
+            let is_empty = matches!(restart.source, LoadSource::Nothing { .. }) && floor.is_none();
+            return if is_empty { State::default() } else { record.state_at(mark) };
         }
         if restart.source == LoadSource::Rdb {
             // Or it is from an earlier resync, whose name a disk fault kept from being fsynced.
-            let mut offered = self.offers.iter().rev().filter(|offer| offer.node != node);
+            let mut offered = self.sync_snapshots.iter().rev().filter(|offer| offer.node != node);
             let offer = offered.find(|offer| offer.state.fingerprint == fingerprint);
             match offer {
                 Some(offer) if found.is_none() || !record.links.is_empty() => return offer.state,
-                _ if record.seeded && (floor.is_none() || file.astray) && found.is_none() => {
+                _ if record.seeded
+                    && (floor.is_none() || file.may_be_renamed)
+                    && found.is_none() =>
+                {
                     return State { fingerprint, lineage: record.seed, taint: None };
                 }
                 _ => {}
@@ -146,9 +158,9 @@ impl Ledger {
 
         let taint = record.taint_since(floor.unwrap_or(MarkId(0)));
         let excuse = match restart.files.power_cut {
-            _ if file.harm.is_some() => Some(Taint::Damage),
+            _ if file.corruption.is_some() => Some(Taint::Damage),
             Some(PowerCut::Gap) if restart.appendonly && found.is_none() => Some(Taint::Gap),
-            _ if file.astray => Some(Taint::Local),
+            _ if file.may_be_renamed => Some(Taint::Local),
             _ => taint,
         };
         let state = match found {
@@ -159,9 +171,10 @@ impl Ledger {
             }
         };
         // The server's own fault explains what is lost, but does not excuse it.
-        let is_own_fault = file.harm.is_some_and(|harm| harm.fault.is_some()) && taint.is_none();
+        let is_own_fault =
+            file.corruption.is_some_and(|corruption| corruption.fault.is_some()) && taint.is_none();
         if excuse.is_none() || is_own_fault {
-            let keys = count(record.shadow.key_count(), "key");
+            let keys = count(record.key_hashes.key_count(), "key");
             let what = match found {
                 Some(_) => format!("booted with older data ({keys}) than it had stored"),
                 None => format!("booted with data ({keys}) that it had never held"),
@@ -174,21 +187,21 @@ impl Ledger {
     pub(super) fn on_refusal(&mut self, node: NodeId, at: Duration, reason: &str) {
         self.nodes[node.0].refused = true;
         let record = &self.nodes[node.0];
-        let (config, files) = (&record.boot_setup().config, record.storage.files);
+        let (config, files) = (&record.boot_config().config, record.storage.files);
         let file = if config.appendonly { files.aof } else { files.rdb };
-        let booting = record.boot_setup().at..=at;
+        let booting = record.boot_config().at..=at;
         let is_disk = |kind| kind == FaultKind::Disk;
         let reads_rdb = !config.appendonly || config.aof_adopt_rdb;
-        let excused = file.harm.is_some()
-            || (reads_rdb && files.rdb.harm.is_some())
+        let excused = file.corruption.is_some()
+            || (reads_rdb && files.rdb.corruption.is_some())
             // The manifest is read even with the AOF off.
-            || files.aof.harm.is_some_and(|harm| harm.how == Some(Damage::Garbage))
+            || files.aof.corruption.is_some_and(|corruption| corruption.how == Some(Damage::Garbage))
             || (record.seeded && files.rdb.durable.is_none() && reads_rdb)
             || (config.appendonly && files.power_cut >= Some(PowerCut::Tear))
             || self.faults.touched(node, booting, is_disk)
             // A full disk can leave half a command, and the setting forbids cutting it off.
             || (!config.aof_load_truncated && self.faults.touched(node, Duration::ZERO..=at, is_disk))
-            || record.setups.iter().any(|earlier| earlier.config.databases > config.databases);
+            || record.configs.iter().any(|earlier| earlier.config.databases > config.databases);
         if !excused {
             let what = format!("refused to boot from files that nothing had harmed: {reason}");
             self.violate(ViolationKind::Recovery, node, at, &what);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use lastwrite_node::{Event, Incident, LoadSource, Refusal, Resync};
 use lastwrite_scenario::NodeId;
 use lastwrite_store::Keyspace;
-use lastwrite_verdict::Happening;
+use lastwrite_verdict::TimelineEntry;
 use lastwrite_verdict::words::count;
 
 use super::{Exit, Ledger};
@@ -51,7 +51,7 @@ impl Ledger {
     }
 
     pub(super) fn note(&mut self, node: NodeId, at: Duration, what: &str) {
-        self.happenings.push(Happening { at, text: format!("{} {what}", self.name(node)) });
+        self.timeline.push(TimelineEntry { at, text: format!("{} {what}", self.name(node)) });
     }
 }
 

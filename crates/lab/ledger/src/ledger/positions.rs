@@ -6,7 +6,7 @@ use lastwrite_node::Position;
 use lastwrite_scenario::{NodeId, ViolationKind};
 use lastwrite_verdict::words::count;
 
-use super::{Bulk, Ledger, Sample, State, Taint, WriteId};
+use super::{CollectionHash, Ledger, Sample, State, Taint, WriteId};
 
 impl Ledger {
     /// A master has put a unit into its stream.
@@ -56,13 +56,20 @@ impl Ledger {
     }
 
     /// A master's data can change while its offset stands still, which only this comparison sees.
-    pub(super) fn on_report(&mut self, node: NodeId, at: Duration, position: Position, bulk: Bulk) {
+    pub(super) fn on_report(
+        &mut self,
+        node: NodeId,
+        at: Duration,
+        position: Position,
+        collection_hash: CollectionHash,
+    ) {
         let mut state = self.nodes[node.0].state();
         if self.nodes[node.0].is_replica() {
             state.taint = self.follow(node, at, state, position).taint;
         }
-        if let Some(other) = self.streams.report(position, Sample { node, state, bulk })
-            && (other.state.fingerprint, other.bulk) != (state.fingerprint, bulk)
+        if let Some(other) = self.streams.report(position, Sample { node, state, collection_hash })
+            && (other.state.fingerprint, other.collection_hash)
+                != (state.fingerprint, collection_hash)
             && other.state.taint.or(state.taint).is_none()
         {
             self.diverge(node, other.node, at, position);
@@ -71,7 +78,7 @@ impl Ledger {
 
     fn diverge(&mut self, node: NodeId, other: NodeId, at: Duration, position: Position) {
         let (other, Position { id, offset }) = (self.name(other), position);
-        let keys = count(self.nodes[node.0].shadow.key_count(), "key");
+        let keys = count(self.nodes[node.0].key_hashes.key_count(), "key");
         let what = format!("held other data ({keys}) than {other} did at offset {offset} of {id}");
         self.violate(ViolationKind::Divergence, node, at, &what);
     }

@@ -9,9 +9,9 @@ use lastwrite_config::Config;
 use lastwrite_node::{AofOffset, LoadSource};
 use lastwrite_scenario::{Damage, NodeId, NodeSpec, StoredFile};
 
-use super::fingerprint::{Fingerprint, Shadow};
+use super::fingerprint::{Fingerprint, KeyHashes};
 use super::storage::{Files, MarkId, Storage};
-use super::{Lineage, Site};
+use super::{Lineage, NodeHost};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct State {
@@ -33,15 +33,15 @@ pub(crate) enum Taint {
 }
 
 /// The time from one load to the next, or to the end of the process. Within it writes only gather.
-pub(crate) struct Era {
-    pub(crate) opening: Opening,
+pub(crate) struct Incarnation {
+    pub(crate) load: LoadKind,
     pub(crate) began: Duration,
     pub(crate) marks: Range<usize>,
     pub(crate) end: Option<(Duration, Stop)>,
 }
 
 #[derive(Clone, Copy)]
-pub(crate) enum Opening {
+pub(crate) enum LoadKind {
     Boot(Restart),
     /// From this node, if it is one of the scenario's.
     Resync(Option<NodeId>),
@@ -74,14 +74,14 @@ pub(crate) struct Link {
 }
 
 /// A configuration that the node booted with, or that a step asked it to take.
-pub(crate) struct Setup {
+pub(crate) struct ConfigChange {
     pub(crate) at: Duration,
     pub(crate) config: Config,
     /// The `CONFIG SET`, unless it is a boot's.
     pub(crate) command: Option<Vec<Vec<u8>>>,
 }
 
-pub(crate) struct Record {
+pub(crate) struct NodeRecord {
     pub(crate) name: String,
     pub(super) host: String,
     pub(super) address: Option<IpAddr>,
@@ -89,57 +89,61 @@ pub(crate) struct Record {
     pub(super) seeded: bool,
     /// The writes in that RDB: the preloaded keys, if it is the file that has them.
     pub(super) seed: Lineage,
-    pub(super) shadow: Shadow,
+    pub(super) key_hashes: KeyHashes,
     /// Every state that it has been in, and since when.
     trail: Vec<(Duration, State)>,
-    pub(crate) eras: Vec<Era>,
+    pub(crate) incarnations: Vec<Incarnation>,
     pub(crate) storage: Storage,
     /// Never empty.
-    pub(crate) setups: Vec<Setup>,
+    pub(crate) configs: Vec<ConfigChange>,
     /// `Some(None)` follows a host that is not in the scenario.
     following: Option<Option<NodeId>>,
     pub(crate) promoted: Option<Duration>,
     pub(crate) links: Vec<Link>,
     pub(crate) refused: bool,
     /// It has refused a rollback, and has neither had a link nor been given a role since.
-    pub(crate) holds_out: bool,
+    pub(crate) refuses_resync: bool,
     /// Its disk was wiped, and it has not said since that it counts as a `lossless` member again.
-    pub(crate) is_blank: bool,
+    pub(crate) is_wiped: bool,
     pub(crate) peak_bytes: u64,
     pub(crate) stream_bytes: u64,
 }
 
-impl Record {
-    pub(super) fn new(spec: &NodeSpec, site: Site, server: Profile) -> Self {
+impl NodeRecord {
+    pub(super) fn new(spec: &NodeSpec, site: NodeHost, server: Profile) -> Self {
         Self {
             name: spec.name.clone(),
             host: site.host,
             address: None,
             seeded: spec.rdb.is_some(),
             seed: Lineage::default(),
-            shadow: Shadow::new(server),
+            key_hashes: KeyHashes::new(server),
             trail: vec![(Duration::ZERO, State::default())],
-            eras: Vec::new(),
+            incarnations: Vec::new(),
             storage: Storage::new(site.disk),
-            setups: vec![Setup { at: Duration::ZERO, config: spec.config.clone(), command: None }],
+            configs: vec![ConfigChange {
+                at: Duration::ZERO,
+                config: spec.config.clone(),
+                command: None,
+            }],
             following: None,
             promoted: None,
             links: Vec::new(),
             refused: false,
-            holds_out: false,
-            is_blank: false,
+            refuses_resync: false,
+            is_wiped: false,
             peak_bytes: 0,
             stream_bytes: 0,
         }
     }
 
     pub(crate) fn config(&self) -> &Config {
-        &self.setups[self.setups.len() - 1].config
+        &self.configs[self.configs.len() - 1].config
     }
 
     /// What its last process started with. A `CONFIG SET` during the boot does not change what it loads.
-    pub(super) fn boot_setup(&self) -> &Setup {
-        self.setups.iter().rfind(|setup| setup.command.is_none()).expect("the first is a boot's")
+    pub(super) fn boot_config(&self) -> &ConfigChange {
+        self.configs.iter().rfind(|change| change.command.is_none()).expect("the first is a boot's")
     }
 
     pub(crate) fn is_replica(&self) -> bool {
@@ -150,8 +154,8 @@ impl Record {
         self.following.flatten()
     }
 
-    pub(super) fn era(&self) -> usize {
-        self.eras.len().saturating_sub(1)
+    pub(super) fn incarnation(&self) -> usize {
+        self.incarnations.len().saturating_sub(1)
     }
 
     pub(super) fn mark(&self) -> MarkId {
@@ -176,51 +180,52 @@ impl Record {
         self.trail[mark.0..].iter().filter_map(|(_, state)| state.taint).max()
     }
 
-    /// How far the era had got by a time, if it had begun.
-    pub(crate) fn mark_by(&self, era: &Era, at: Duration) -> Option<MarkId> {
-        let reached = self.trail[era.marks.clone()].partition_point(|(since, _)| *since <= at);
-        reached.checked_sub(1).map(|index| MarkId(era.marks.start + index))
+    /// How far the incarnation had got by a time, if it had begun.
+    pub(crate) fn mark_by(&self, incarnation: &Incarnation, at: Duration) -> Option<MarkId> {
+        let reached =
+            self.trail[incarnation.marks.clone()].partition_point(|(since, _)| *since <= at);
+        reached.checked_sub(1).map(|index| MarkId(incarnation.marks.start + index))
     }
 
     pub(super) fn boot(&mut self, at: Duration, config: &Config) {
-        self.configure(Setup { at, config: config.clone(), command: None });
+        self.configure(ConfigChange { at, config: config.clone(), command: None });
         self.following = None;
     }
 
     /// Follows a `CONFIG SET`. Whether and when the node took it, only the reply can say.
     pub(super) fn reconfigure(&mut self, at: Duration, command: &[Vec<u8>]) {
         if let Some(config) = self.config().after_command(command) {
-            self.configure(Setup { at, config, command: Some(command.to_vec()) });
+            self.configure(ConfigChange { at, config, command: Some(command.to_vec()) });
         }
     }
 
-    fn configure(&mut self, setup: Setup) {
-        let (old, new) = (&self.setups[self.setups.len() - 1].config, &setup.config);
+    fn configure(&mut self, change: ConfigChange) {
+        let (old, new) = (&self.configs[self.configs.len() - 1].config, &change.config);
         let files = &mut self.storage.files;
-        files.rdb.astray |= old.dbfilename != new.dbfilename || new.rdb_del_sync_files;
-        files.aof.astray |=
+        files.rdb.may_be_renamed |= old.dbfilename != new.dbfilename || new.rdb_del_sync_files;
+        files.aof.may_be_renamed |=
             old.appendfilename != new.appendfilename || old.appenddirname != new.appenddirname;
-        self.setups.push(setup);
+        self.configs.push(change);
     }
 
-    pub(super) fn open_era(&mut self, at: Duration, opening: Opening, state: State) {
-        let stop = if matches!(opening, Opening::Reload) { Stop::Reload } else { Stop::Resync };
-        self.close_era(at, stop);
+    pub(super) fn begin_incarnation(&mut self, at: Duration, load: LoadKind, state: State) {
+        let stop = if matches!(load, LoadKind::Reload) { Stop::Reload } else { Stop::Resync };
+        self.end_incarnation(at, stop);
         let start = self.trail.len();
-        self.eras.push(Era { opening, began: at, marks: start..start, end: None });
+        self.incarnations.push(Incarnation { load, began: at, marks: start..start, end: None });
         self.advance(at, state, None);
     }
 
-    fn close_era(&mut self, at: Duration, stop: Stop) {
-        if let Some(era) = self.eras.last_mut() {
-            era.end.get_or_insert((at, stop));
+    fn end_incarnation(&mut self, at: Duration, stop: Stop) {
+        if let Some(incarnation) = self.incarnations.last_mut() {
+            incarnation.end.get_or_insert((at, stop));
         }
     }
 
     pub(super) fn advance(&mut self, at: Duration, state: State, logged: Option<AofOffset>) {
         self.trail.push((at, state));
-        if let Some(era) = self.eras.last_mut() {
-            era.marks.end = self.trail.len();
+        if let Some(incarnation) = self.incarnations.last_mut() {
+            incarnation.marks.end = self.trail.len();
         }
         if let Some(end) = logged {
             self.storage.on_logged(end, self.mark());
@@ -228,7 +233,7 @@ impl Record {
     }
 
     pub(super) fn stop(&mut self, at: Duration, stop: Stop) {
-        self.close_era(at, stop);
+        self.end_incarnation(at, stop);
         self.link_down(at);
         self.storage.end_process(at);
     }
@@ -237,18 +242,18 @@ impl Record {
         let mark = self.mark();
         let files = &mut self.storage.files;
         match file {
-            StoredFile::Rdb => files.rdb.harm(Some(how), mark),
-            StoredFile::Aof => files.aof.harm(Some(how), mark),
+            StoredFile::Rdb => files.rdb.corrupt(Some(how), mark),
+            StoredFile::Aof => files.aof.corrupt(Some(how), mark),
             // Whatever is done to it, the manifest may list other files than the right ones.
-            StoredFile::Manifest => files.aof.harm(Some(Damage::Garbage), mark),
+            StoredFile::Manifest => files.aof.corrupt(Some(Damage::Garbage), mark),
         }
     }
 
     pub(super) fn wipe(&mut self) {
-        self.is_blank = true;
+        self.is_wiped = true;
         let mark = self.mark();
-        self.storage.files.rdb.harm(None, mark);
-        self.storage.files.aof.harm(None, mark);
+        self.storage.files.rdb.corrupt(None, mark);
+        self.storage.files.aof.corrupt(None, mark);
     }
 
     pub(super) fn change_role(&mut self, at: Duration, following: Option<Option<NodeId>>) {
@@ -258,12 +263,12 @@ impl Record {
         if self.following != following {
             self.link_down(at);
         }
-        (self.following, self.holds_out) = (following, false);
+        (self.following, self.refuses_resync) = (following, false);
     }
 
     pub(super) fn link_up(&mut self, at: Duration) {
         self.link_down(at);
-        self.holds_out = false;
+        self.refuses_resync = false;
         self.links.push(Link { master: self.master(), span: at..Duration::MAX });
     }
 
@@ -274,7 +279,7 @@ impl Record {
     }
 }
 
-impl Era {
+impl Incarnation {
     pub(crate) fn first(&self) -> MarkId {
         MarkId(self.marks.start)
     }

@@ -92,7 +92,7 @@ impl Ledger {
                 format!("finds the master down, and is elected in epoch {epoch}")
             }
             Event::Chose { replica, among, master_down_for } => {
-                if let Some(breach) = self.breach_in_choice(replica, among, master_down_for) {
+                if let Some(breach) = self.selection_error(replica, among, master_down_for) {
                     self.violate(ViolationKind::Selection, sentinel, at, &breach);
                 }
                 let None = replica else { return };
@@ -119,7 +119,7 @@ impl Ledger {
         }
     }
 
-    fn breach_in_choice(
+    fn selection_error(
         &self,
         chosen: Option<&Endpoint>,
         among: &[Candidate],

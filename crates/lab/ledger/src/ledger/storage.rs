@@ -12,7 +12,7 @@ use lastwrite_base::Quirk;
 use lastwrite_node::{AofOffset, Purpose, SnapshotId};
 use lastwrite_scenario::{Damage, NodeId, Unsynced};
 
-use super::Medium;
+use super::DiskView;
 
 /// A shorter wait for an fsync is within every policy's promise.
 const NOTABLE_WAIT: Duration = Duration::from_secs(1);
@@ -38,13 +38,13 @@ pub(crate) struct Files {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct File {
     pub(crate) durable: Option<MarkId>,
-    pub(crate) harm: Option<Harm>,
+    pub(crate) corruption: Option<Corruption>,
     /// The configuration may have renamed or deleted it.
-    pub(crate) astray: bool,
+    pub(crate) may_be_renamed: bool,
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Harm {
+pub(crate) struct Corruption {
     /// The latest; `None` if the whole disk was wiped.
     pub(crate) how: Option<Damage>,
     /// The server's own fault that did it, unless a step did.
@@ -65,16 +65,16 @@ pub(crate) enum PowerCut {
 }
 
 /// Bytes that the kernel has and the disk may not.
-struct Dirty {
+struct UnsyncedWrite {
     mark: MarkId,
     end: AofOffset,
     file: PathBuf,
     file_len: u64,
-    duty: Duty,
+    fsync_owed: FsyncOwed,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Duty {
+enum FsyncOwed {
     /// No manifest lists the file yet.
     Unlisted,
     /// The process has had them to fsync since this time.
@@ -84,7 +84,7 @@ enum Duty {
 }
 
 pub(crate) struct Storage {
-    disk: Rc<dyn Medium>,
+    disk: Rc<dyn DiskView>,
     pub(crate) files: Files,
     /// When a save last succeeded.
     pub(crate) saved_at: Duration,
@@ -92,10 +92,10 @@ pub(crate) struct Storage {
     pub(crate) misled_at: Option<Duration>,
     logging: bool,
     buffered: VecDeque<(AofOffset, MarkId)>,
-    dirty: VecDeque<Dirty>,
+    dirty: VecDeque<UnsyncedWrite>,
     /// There are unsynced bytes that `dirty` lacks, such as those of a first rewrite that ended, and
     /// may have got as far as listing their file.
-    has_stray_dirt: bool,
+    has_untracked_writes: bool,
     /// A process died in a rewrite, so the manifest that lists the increment in use may not be durable.
     is_manifest_in_doubt: bool,
     /// How far the process says that it has fsynced.
@@ -109,16 +109,16 @@ pub(crate) struct Storage {
 }
 
 impl File {
-    pub(super) fn harm(&mut self, how: Option<Damage>, mark: MarkId) {
-        let was_sound = self.harm.is_none_or(|harm| harm.only_shortened);
+    pub(super) fn corrupt(&mut self, how: Option<Damage>, mark: MarkId) {
+        let was_sound = self.corruption.is_none_or(|corruption| corruption.only_shortened);
         let only_shortened =
             was_sound && matches!(how, None | Some(Damage::Truncate | Damage::Remove));
-        self.harm = Some(Harm { how, fault: None, mark, only_shortened });
+        self.corruption = Some(Corruption { how, fault: None, mark, only_shortened });
     }
 }
 
 impl Storage {
-    pub(super) fn new(disk: Rc<dyn Medium>) -> Self {
+    pub(super) fn new(disk: Rc<dyn DiskView>) -> Self {
         Self {
             disk,
             files: Files::default(),
@@ -127,7 +127,7 @@ impl Storage {
             logging: false,
             buffered: VecDeque::new(),
             dirty: VecDeque::new(),
-            has_stray_dirt: false,
+            has_untracked_writes: false,
             is_manifest_in_doubt: false,
             claimed: AofOffset::default(),
             snapshots: BTreeMap::new(),
@@ -161,9 +161,9 @@ impl Storage {
     }
 
     fn long_wait(&self, now: Duration) -> Option<Range<Duration>> {
-        let oldest = self.dirty.iter().find_map(|dirty| match dirty.duty {
-            Duty::Since(since) => Some(since),
-            Duty::Unlisted | Duty::Lapsed => None,
+        let oldest = self.dirty.iter().find_map(|dirty| match dirty.fsync_owed {
+            FsyncOwed::Since(since) => Some(since),
+            FsyncOwed::Unlisted | FsyncOwed::Lapsed => None,
         });
         oldest.filter(|since| *since + NOTABLE_WAIT < now).map(|since| since..now)
     }
@@ -182,8 +182,14 @@ impl Storage {
         if self.logging {
             self.files.written = self.files.written.max(Some(mark));
         }
-        let duty = if self.logging { Duty::Since(at) } else { Duty::Unlisted };
-        self.dirty.push_back(Dirty { mark, end, file: file.to_owned(), file_len, duty });
+        let fsync_owed = if self.logging { FsyncOwed::Since(at) } else { FsyncOwed::Unlisted };
+        self.dirty.push_back(UnsyncedWrite {
+            mark,
+            end,
+            file: file.to_owned(),
+            file_len,
+            fsync_owed,
+        });
     }
 
     /// What a boot has loaded, while nothing tells when that is durable. A record of the replication
@@ -195,15 +201,16 @@ impl Storage {
 
     /// A record of the replication offset can be written without any command, and torn too.
     pub(super) fn on_offset_recorded(&mut self) {
-        self.has_stray_dirt = true;
+        self.has_untracked_writes = true;
     }
 
     pub(super) fn on_synced(&mut self, at: Duration, end: AofOffset) {
         self.claimed = end;
-        self.has_stray_dirt &= !self.logging;
+        self.has_untracked_writes &= !self.logging;
         self.is_manifest_in_doubt = false;
         self.ask_disk(at);
-        let is_claimed = |dirty: &Dirty| dirty.duty == Duty::Lapsed || dirty.end <= end;
+        let is_claimed =
+            |dirty: &UnsyncedWrite| dirty.fsync_owed == FsyncOwed::Lapsed || dirty.end <= end;
         if self.dirty.front().is_some_and(is_claimed) && self.disk.has_dropped_pages() {
             self.misled_at.get_or_insert(at);
         }
@@ -215,12 +222,12 @@ impl Storage {
             fault,
             Quirk::TornTransactionKept | Quirk::RewriteRepeatsWrites | Quirk::DeletedPendingDropped
         );
-        let is_damaged = |harm: Harm| harm.fault.is_none();
-        if spoils && !self.files.aof.harm.is_some_and(is_damaged) {
+        let is_damaged = |corruption: Corruption| corruption.fault.is_none();
+        if spoils && !self.files.aof.corruption.is_some_and(is_damaged) {
             // Like a flipped value, this changes what the file means and leaves it readable.
             let how = Some(Damage::FlipValue);
-            self.files.aof.harm =
-                Some(Harm { how, fault: Some(fault), mark, only_shortened: false });
+            self.files.aof.corruption =
+                Some(Corruption { how, fault: Some(fault), mark, only_shortened: false });
         }
     }
 
@@ -229,14 +236,15 @@ impl Storage {
         if self.is_manifest_in_doubt {
             return;
         }
-        let is_durable = |dirty: &&Dirty| {
+        let is_durable = |dirty: &&UnsyncedWrite| {
             // Offsets begin anew with each process, whose first fsync covers what it inherits.
-            let by_claim = match dirty.duty {
-                Duty::Lapsed => self.claimed > AofOffset::default(),
+            let by_claim = match dirty.fsync_owed {
+                FsyncOwed::Lapsed => self.claimed > AofOffset::default(),
                 _ => dirty.end <= self.claimed,
             };
             let len = self.disk.durable_len(&dirty.file);
-            dirty.duty != Duty::Unlisted && len.map_or(by_claim, |len| dirty.file_len <= len)
+            dirty.fsync_owed != FsyncOwed::Unlisted
+                && len.map_or(by_claim, |len| dirty.file_len <= len)
         };
         if let Some(mark) = self.dirty.iter().take_while(is_durable).last().map(|last| last.mark) {
             self.make_durable(at, mark);
@@ -270,7 +278,7 @@ impl Storage {
             }
             Some((Purpose::Rewrite, mark)) => {
                 // Later harm may have hit the increment that goes with this base.
-                self.files.aof.harm.take_if(|harm| harm.mark < mark);
+                self.files.aof.corruption.take_if(|corruption| corruption.mark < mark);
                 (self.files.power_cut, self.is_manifest_in_doubt) = (None, false);
                 self.make_durable(at, mark);
                 self.ask_disk(at);
@@ -282,16 +290,16 @@ impl Storage {
     pub(super) fn store_rdb(&mut self, at: Duration, mark: MarkId) {
         self.stored_since.push((at, mark));
         self.files.resync = None;
-        self.files.rdb = File { durable: Some(mark), harm: None, ..self.files.rdb };
+        self.files.rdb = File { durable: Some(mark), corruption: None, ..self.files.rdb };
     }
 
     /// A boot has made this mark of the AOF, or has started a new one.
     pub(super) fn load_aof(&mut self, at: Duration, mark: MarkId) {
-        let harmed = self.files.aof.harm.is_some();
-        self.files.aof.harm.take_if(|harm| harm.only_shortened);
+        let is_corrupt = self.files.aof.corruption.is_some();
+        self.files.aof.corruption.take_if(|corruption| corruption.only_shortened);
         if self.files.power_cut.take().is_some() {
             self.make_durable(at, mark);
-        } else if harmed || self.files.aof.astray {
+        } else if is_corrupt || self.files.aof.may_be_renamed {
             self.dirty.clear();
             self.files.aof.durable = None;
         }
@@ -300,8 +308,8 @@ impl Storage {
 
     pub(super) fn establish(&mut self, at: Duration) {
         self.logging = true;
-        for dirty in self.dirty.iter_mut().filter(|dirty| dirty.duty == Duty::Unlisted) {
-            dirty.duty = Duty::Since(at);
+        for dirty in self.dirty.iter_mut().filter(|dirty| dirty.fsync_owed == FsyncOwed::Unlisted) {
+            dirty.fsync_owed = FsyncOwed::Since(at);
             self.files.written = self.files.written.max(Some(dirty.mark));
         }
         let newest = self.buffered.back().map(|(_, mark)| *mark);
@@ -314,9 +322,10 @@ impl Storage {
         self.long_waits.extend(self.long_wait(at));
         (self.logging, self.claimed) = (false, AofOffset::default());
         self.buffered.clear();
-        self.has_stray_dirt |= self.dirty.iter().any(|dirty| dirty.duty == Duty::Unlisted);
-        self.dirty.retain(|dirty| dirty.duty != Duty::Unlisted);
-        self.dirty.iter_mut().for_each(|dirty| dirty.duty = Duty::Lapsed);
+        self.has_untracked_writes |=
+            self.dirty.iter().any(|dirty| dirty.fsync_owed == FsyncOwed::Unlisted);
+        self.dirty.retain(|dirty| dirty.fsync_owed != FsyncOwed::Unlisted);
+        self.dirty.iter_mut().for_each(|dirty| dirty.fsync_owed = FsyncOwed::Lapsed);
     }
 
     pub(super) fn end_process(&mut self, at: Duration) {
@@ -329,7 +338,7 @@ impl Storage {
         self.ask_disk(at);
         // The process may have died between a write and its event.
         let unreported = self.files.written < self.files.logged;
-        let stray = std::mem::take(&mut self.has_stray_dirt);
+        let stray = std::mem::take(&mut self.has_untracked_writes);
         // Dropped pages are missing from between others, as if a tear had taken them.
         let has_holes = self.disk.has_dropped_pages();
         let tears = unsynced == Unsynced::Torn || has_holes;

@@ -21,7 +21,7 @@ use lastwrite_scenario::{
 use lastwrite_store::{DbIndex, Keyspace};
 use lastwrite_verdict::Outcome;
 
-use crate::{Ledger, Medium, Site, audit};
+use crate::{DiskView, Ledger, NodeHost, audit};
 
 pub(crate) const A: NodeId = NodeId(0);
 pub(crate) const B: NodeId = NodeId(1);
@@ -53,7 +53,7 @@ pub(crate) struct Node {
 #[derive(Default)]
 struct Disk(Cell<u64>);
 
-impl Medium for Disk {
+impl DiskView for Disk {
     fn durable_len(&self, path: &Path) -> Option<u64> {
         (path != "renamed").then(|| self.0.get())
     }
@@ -97,7 +97,7 @@ impl Rig {
         let nodes = vec![node(), node(), node()];
         let sites = scenario.nodes.iter().enumerate().map(|(index, spec)| {
             let disk = nodes.get(index).map_or_else(Rc::default, |node| node.disk.clone());
-            Site { host: spec.name.clone(), disk }
+            NodeHost { host: spec.name.clone(), disk }
         });
         let ledger = Ledger::new(&scenario, sites.collect());
         let (history, now, laggards) = Default::default();

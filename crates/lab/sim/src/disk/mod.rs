@@ -23,7 +23,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use lastwrite_ledger::Medium;
+use lastwrite_ledger::DiskView;
 use lastwrite_runtime::Disk;
 use lastwrite_scenario::{DiskSpec, Seed};
 
@@ -255,7 +255,7 @@ impl Disk for SimDisk {
     }
 }
 
-impl Medium for SimDisk {
+impl DiskView for SimDisk {
     fn durable_len(&self, path: &Path) -> Option<u64> {
         Some(self.inode(&self.file(path).ok()?).durable_len() as u64)
     }

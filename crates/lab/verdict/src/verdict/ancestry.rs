@@ -19,7 +19,7 @@ pub(super) struct Ancestry<'a> {
     history: &'a History,
     read: &'a FinalRead,
     /// For each node, the times in which a step may have replaced its data or changed its role.
-    upheavals: Vec<Vec<RangeInclusive<Duration>>>,
+    disruptions: Vec<Vec<RangeInclusive<Duration>>>,
     /// A writable replica takes writes that are part of no chain.
     has_writable_replicas: bool,
     /// For each chain, when the last write that is known to be included was sent.
@@ -32,28 +32,28 @@ pub(super) struct Ancestry<'a> {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Chain {
     node: NodeId,
-    upheavals_before: usize,
+    disruptions_before: usize,
     /// Sentinels change roles at times that no step gives, but they close the connections too.
     connection: Option<ConnectionId>,
 }
 
 impl<'a> Ancestry<'a> {
     pub(super) fn new(scenario: &Scenario, history: &'a History, read: &'a FinalRead) -> Self {
-        let upheavals = |node| {
+        let disruptions = |node| {
             let spans = history.steps().iter().filter_map(|step| {
                 let action = &scenario.steps[step.index].action;
                 // A handover goes on after its reply, and changes two nodes' roles.
                 if action.sends(&["failover"]) {
                     return Some(step.at..=Duration::MAX);
                 }
-                upsets(action, node).then(|| step.at..=step.finished.unwrap_or(Duration::MAX))
+                disrupts(action, node).then(|| step.at..=step.finished.unwrap_or(Duration::MAX))
             });
             spans.collect()
         };
         Self {
             history,
             read,
-            upheavals: scenario.node_ids().map(upheavals).collect(),
+            disruptions: scenario.node_ids().map(disruptions).collect(),
             has_writable_replicas: scenario.may_have(|config| !config.replica_read_only),
             included_before: BTreeMap::new(),
             excluded_after: BTreeMap::new(),
@@ -78,14 +78,14 @@ impl<'a> Ancestry<'a> {
 
     pub(super) fn includes(&self, operation: &Operation) -> Certainty {
         let chain = self.chain_of(operation);
-        let is_last_reign = self.is_in_last_reign(operation);
+        let is_last_term = self.is_in_last_term(operation);
         let is_on_survivor = self.history.node_of(operation) == self.read.node;
         let included_before = chain.and_then(|chain| self.included_before.get(&chain));
         let excluded_after = chain.and_then(|chain| self.excluded_after.get(&chain));
         let is_included = operation.answered().is_some_and(|answered| {
-            (is_last_reign && is_on_survivor) || included_before.is_some_and(|it| answered < *it)
+            (is_last_term && is_on_survivor) || included_before.is_some_and(|it| answered < *it)
         });
-        let is_excluded = (is_last_reign && !is_on_survivor)
+        let is_excluded = (is_last_term && !is_on_survivor)
             || self.excluded.contains(&operation.id)
             || excluded_after.is_some_and(|it| *it < operation.sent);
         match (is_included, is_excluded) {
@@ -97,29 +97,29 @@ impl<'a> Ancestry<'a> {
     }
 
     /// Whether the surviving master has been master, on the same data, since before it was sent.
-    fn is_in_last_reign(&self, operation: &Operation) -> bool {
-        let upheavals = &self.upheavals[self.read.node.0];
+    fn is_in_last_term(&self, operation: &Operation) -> bool {
+        let disruptions = &self.disruptions[self.read.node.0];
         !self.read.has_failed_over
             && !matches!(operation.effect, Effect::Preloaded(..))
-            && upheavals.iter().all(|span| *span.end() < operation.sent.at)
+            && disruptions.iter().all(|span| *span.end() < operation.sent.at)
     }
 
     fn chain_of(&self, operation: &Operation) -> Option<Chain> {
         let (node, answered) = (self.history.node_of(operation), operation.answered()?);
-        let upheavals = &self.upheavals[node.0];
-        let begun = upheavals.iter().filter(|span| *span.start() <= answered.at);
+        let disruptions = &self.disruptions[node.0];
+        let begun = disruptions.iter().filter(|span| *span.start() <= answered.at);
         let is_calm = begun.clone().all(|span| *span.end() < operation.sent.at);
         let is_chained = is_calm
             && !self.has_writable_replicas
             && operation.status() == Status::Acknowledged
             && !matches!(operation.effect, Effect::Preloaded(..));
         let connection = self.read.has_failed_over.then_some(operation.connection);
-        is_chained.then(|| Chain { node, upheavals_before: begun.count(), connection })
+        is_chained.then(|| Chain { node, disruptions_before: begun.count(), connection })
     }
 }
 
 /// Whether the step can replace the node's data or change its role.
-fn upsets(action: &Action, subject: NodeId) -> bool {
+fn disrupts(action: &Action, subject: NodeId) -> bool {
     match *action {
         Action::Start { node, .. }
         | Action::Promote(node)
