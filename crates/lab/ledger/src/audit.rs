@@ -7,9 +7,8 @@ use lastwrite_node::Resync;
 use lastwrite_scenario::{NodeId, Scenario};
 use lastwrite_verdict::{Outcome, Syncs, Tally, Verdict, checkable, judge};
 
-use crate::check::FinishedRun;
 use crate::ledger::Ledger;
-use crate::{losses, recount, witnesses};
+use crate::{check, losses, recount, witnesses};
 
 pub fn audit(scenario: &Scenario, record: &RunRecord, ledger: &Ledger, trace_hash: u64) -> Outcome {
     let history = &record.history;
@@ -23,8 +22,7 @@ pub fn audit(scenario: &Scenario, record: &RunRecord, ledger: &Ledger, trace_has
     let (losses, mut causes) = (losses.unwrap_or_default(), BTreeMap::new());
     losses.iter().for_each(|loss| *causes.entry(loss.cause).or_default() += loss.count);
 
-    let (laggards, leaderless) = (&record.laggards, record.leaderless.as_deref());
-    let run = FinishedRun { scenario, history, ledger, read, laggards, leaderless, end: record.at };
+    let checks = check::all(scenario, record, ledger, &losses, disagreements.unwrap_or_default());
     let has_refused = |node: &NodeId| {
         ledger.nodes[node.0].refused
             || matches!(record.survivor, Survivor::Refused(it) if it == *node)
@@ -33,7 +31,8 @@ pub fn audit(scenario: &Scenario, record: &RunRecord, ledger: &Ledger, trace_has
     let mut outcome = Outcome {
         causes,
         syncs: count_syncs(ledger),
-        violations: run.violations(&losses, disagreements.unwrap_or_default()),
+        violations: checks.violations,
+        excuses: checks.excuses,
         server_faults: ledger.server_faults.clone(),
         losses,
         trace_hash: format!("{trace_hash:016x}"),

@@ -1,7 +1,13 @@
 //! The promises that are checked once the run is over.
 //!
-//! The ledger checks `divergence` and `recovery` as it goes, since it cannot place a node's state
-//! without doing so. What a node promised is taken from its configuration and its replies.
+//! A checker is a function from a [`FinishedRun`] to its checks, each of which is held, violated or
+//! excused. To add one, write it in a module here and list it in [`CHECKERS`]; until it is listed,
+//! the compiler reports it as unused. A new promise also needs a `ViolationKind`, and a new reason
+//! to let a node off needs an `Excuse`.
+//!
+//! The ledger checks `divergence`, `recovery` and the Sentinels' rules as it goes, since it cannot
+//! place a node's state without doing so. What a node promised is taken from its configuration and
+//! its replies.
 
 mod confirmation;
 mod durability;
@@ -10,14 +16,13 @@ mod lossless;
 mod progress;
 mod settings;
 mod totals;
+mod unexplained;
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use lastwrite_history::{Effect, FinalRead, History, Operation};
-use lastwrite_scenario::{Cause, NodeId, Scenario, ViolationKind};
-use lastwrite_verdict::words::{count, seconds};
-use lastwrite_verdict::{Loss, Violation};
+use lastwrite_history::{Effect, FinalRead, History, Operation, RunRecord};
+use lastwrite_scenario::{Action, NodeId, Scenario};
+use lastwrite_verdict::{Check, Excuses, Loss, Violation};
 
 use self::settings::Settings;
 use crate::ledger::Ledger;
@@ -25,58 +30,94 @@ use crate::ledger::Ledger;
 /// One fault tends to break one promise many times.
 const SHOWN_OF_EACH_KIND: usize = 5;
 
+/// Violations are reported in this order.
+const CHECKERS: &[fn(&FinishedRun) -> Vec<Check>] = &[
+    totals::counters,
+    totals::balances,
+    durability::promised_writes,
+    durability::early_reply,
+    durability::fsync_pace,
+    confirmation::counts,
+    expiry::reads,
+    expiry::replica_deletions,
+    progress::replicas,
+    progress::waiters,
+    lossless::losses,
+    lossless::stall,
+    unexplained::wrong_master,
+    unexplained::losses,
+];
+
+/// The sum of many checks.
+#[derive(Clone, Default)]
+pub(crate) struct Checks {
+    pub(crate) violations: Vec<Violation>,
+    pub(crate) excuses: Excuses,
+}
+
+impl Checks {
+    pub(crate) fn add(&mut self, check: Check) {
+        match check {
+            Check::Held => {}
+            Check::Violated(violation) => {
+                let alike = self.violations.iter().filter(|it| it.kind == violation.kind);
+                if alike.count() < SHOWN_OF_EACH_KIND {
+                    self.violations.push(violation);
+                }
+            }
+            Check::Excused(excuse) => *self.excuses.entry(excuse).or_default() += 1,
+        }
+    }
+}
+
+/// Everything that a checker may look at.
 pub(crate) struct FinishedRun<'a> {
-    pub(crate) scenario: &'a Scenario,
-    pub(crate) history: &'a History,
-    pub(crate) ledger: &'a Ledger,
-    pub(crate) read: Option<&'a FinalRead>,
-    pub(crate) laggards: &'a [NodeId],
-    pub(crate) leaderless: Option<&'a [NodeId]>,
-    pub(crate) end: Duration,
+    scenario: &'a Scenario,
+    history: &'a History,
+    ledger: &'a Ledger,
+    settings: Settings<'a>,
+    read: Option<&'a FinalRead>,
+    laggards: &'a [NodeId],
+    leaderless: Option<&'a [NodeId]>,
+    losses: &'a [Loss],
+    /// The ways in which the verdict and the ledger differ on what was lost.
+    disagreements: Vec<Check>,
+    end: Duration,
+}
+
+/// Runs every checker, and adds their checks to those that the ledger has made.
+pub(crate) fn all(
+    scenario: &Scenario,
+    record: &RunRecord,
+    ledger: &Ledger,
+    losses: &[Loss],
+    disagreements: Vec<Check>,
+) -> Checks {
+    let run = FinishedRun {
+        scenario,
+        history: &record.history,
+        ledger,
+        settings: Settings::of(&record.history, ledger),
+        read: record.survivor.read(),
+        laggards: &record.laggards,
+        leaderless: record.leaderless.as_deref(),
+        losses,
+        disagreements,
+        end: record.at,
+    };
+    let mut checks = ledger.checks.clone();
+    CHECKERS.iter().flat_map(|checker| checker(&run)).for_each(|check| checks.add(check));
+    checks
+}
+
+/// For a promise that one fault breaks for many writes or keys, the first violation is enough.
+fn until_violated(checks: impl IntoIterator<Item = Check>) -> Vec<Check> {
+    let mut is_over = false;
+    let is_wanted = |it: &Check| !std::mem::replace(&mut is_over, matches!(it, Check::Violated(_)));
+    checks.into_iter().filter(|check| *check != Check::Held).take_while(is_wanted).collect()
 }
 
 impl FinishedRun<'_> {
-    pub(crate) fn violations(
-        &self,
-        losses: &[Loss],
-        disagreements: Vec<Violation>,
-    ) -> Vec<Violation> {
-        let settings = Settings::of(self);
-        let mut all = self.ledger.violations.clone();
-        all.extend(totals::counters(self));
-        all.extend(totals::balances(self));
-        all.extend(durability::promised_writes(self, &settings));
-        all.extend(durability::early_reply(self, &settings));
-        all.extend(durability::fsync_pace(self, &settings));
-        all.extend(confirmation::counts(self));
-        all.extend(expiry::reads(self));
-        all.extend(expiry::replica_deletions(self, &settings));
-        all.extend(progress::replicas(self));
-        all.extend(progress::waiters(self));
-        all.extend(lossless::losses(self, losses));
-        all.extend(lossless::stall(self));
-        all.extend(self.wrong_master());
-        let causeless = losses.iter().filter(|loss| loss.cause == Cause::Unexplained);
-        let causeless: Vec<_> = causeless.map(unexplained).collect();
-        // A loss that only the verdict sees has no cause either, and is told once.
-        all.extend(if causeless.is_empty() { disagreements } else { causeless });
-
-        let mut seen = BTreeMap::new();
-        all.retain(|violation| {
-            *seen.entry(violation.kind).and_modify(|n| *n += 1).or_insert(1) <= SHOWN_OF_EACH_KIND
-        });
-        all
-    }
-
-    /// The verdict is only as good as the choice of the node that was read.
-    fn wrong_master(&self) -> Option<Violation> {
-        let node =
-            self.read.map(|read| read.node).filter(|it| self.ledger.nodes[it.0].is_replica())?;
-        let detail =
-            format!("{} was read as the surviving master, but is a replica", self.name(node));
-        Some(Violation::new(ViolationKind::Unexplained, detail))
-    }
-
     fn name(&self, node: NodeId) -> &str {
         self.ledger.name(node)
     }
@@ -85,12 +126,15 @@ impl FinishedRun<'_> {
         self.history.operations().iter().filter(|operation| operation.is_acknowledged_write())
     }
 
-    /// The commands of `send` steps, with their words.
-    fn commands(&self) -> impl Iterator<Item = (&Operation, &[Vec<u8>])> {
-        self.history.operations().iter().filter_map(|operation| match &operation.effect {
-            Effect::Command(words) => Some((operation, words.as_slice())),
-            _ => None,
-        })
+    /// The actions of the steps that fired, in order.
+    fn actions(&self) -> impl Iterator<Item = &Action> {
+        self.history.steps().iter().map(|step| &self.scenario.steps[step.index].action)
+    }
+
+    /// Which node acknowledged the first of the lost writes, and when.
+    fn place_of(&self, loss: &Loss) -> (NodeId, Duration) {
+        let node = self.scenario.node_ids().find(|node| self.name(*node) == loss.node);
+        (node.expect("a loss names one of the nodes"), Duration::from_millis(loss.from_ms))
     }
 
     /// What the slowest fsync, the slowest message and a tick add up to.
@@ -99,10 +143,10 @@ impl FinishedRun<'_> {
     }
 }
 
-fn unexplained(loss: &Loss) -> Violation {
-    let Loss { node, first_key, why, .. } = loss;
-    let (writes, from) = (count(loss.count, "write"), seconds(Duration::from_millis(loss.from_ms)));
-    let detail =
-        format!("{node} acknowledged {writes} from {from} on, first to {first_key}: {why}");
-    Violation::new(ViolationKind::Unexplained, detail)
+/// The commands of `send` steps, with their words.
+fn commands(history: &History) -> impl Iterator<Item = (&Operation, &[Vec<u8>])> {
+    history.operations().iter().filter_map(|operation| match &operation.effect {
+        Effect::Command(words) => Some((operation, words.as_slice())),
+        _ => None,
+    })
 }

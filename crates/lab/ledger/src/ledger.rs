@@ -30,13 +30,14 @@ use lastwrite_node::{AofOffset, Event, Incident, Origin, Position, Purpose, Resy
 use lastwrite_scenario::{Action, NodeId, Scenario, ViolationKind};
 use lastwrite_store::Keyspace;
 use lastwrite_verdict::words::seconds;
-use lastwrite_verdict::{ServerFault, TimelineEntry, Violation};
+use lastwrite_verdict::{Check, Excuse, ServerFault, TimelineEntry};
 
 use self::fingerprint::CollectionHash;
 use self::lineage::Tree;
 use self::sentinels::Failovers;
 use self::streams::Streams;
 use self::touches::Touches;
+use crate::check::Checks;
 
 pub(crate) use self::faults::{FaultKind, Faults};
 pub(crate) use self::fingerprint::KeyId;
@@ -91,7 +92,7 @@ pub struct Ledger {
     pub(crate) resyncs: Vec<GrantedResync>,
     /// When a replica deleted due keys by itself, which only a writable one may do.
     pub(crate) replica_expiries: Vec<(NodeId, Duration)>,
-    pub(crate) violations: Vec<Violation>,
+    pub(crate) checks: Checks,
     pub(crate) server_faults: Vec<ServerFault>,
     pub(crate) timeline: Vec<TimelineEntry>,
 }
@@ -159,7 +160,7 @@ impl Ledger {
             requests: BTreeMap::new(),
             resyncs: Vec::new(),
             replica_expiries: Vec::new(),
-            violations: Vec::new(),
+            checks: Checks::default(),
             server_faults: Vec::new(),
             timeline: Vec::new(),
         }
@@ -335,7 +336,11 @@ impl Ledger {
 
     fn violate(&mut self, kind: ViolationKind, node: NodeId, at: Duration, what: &str) {
         let detail = format!("at {}, {} {what}", seconds(at), self.name(node));
-        self.violations.push(Violation::new(kind, detail));
+        self.checks.add(Check::violated(kind, node, at, detail));
+    }
+
+    fn excuse(&mut self, excuse: Excuse) {
+        self.checks.add(Check::Excused(excuse));
     }
 
     fn since_zero(&self, at: Duration) -> Duration {

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use lastwrite_history::{Effect, History, Key, Operation};
 use lastwrite_scenario::ViolationKind;
 use lastwrite_verdict::words::{count, seconds};
-use lastwrite_verdict::{Survival, Verdict, Violation, has_effect};
+use lastwrite_verdict::{Check, Survival, Verdict, has_effect};
 
 use crate::recount::Finding;
 
@@ -17,7 +17,7 @@ pub(crate) fn reconcile<'a>(
     history: &'a History,
     mut verdict: Verdict,
     findings: &[Finding],
-) -> (Verdict, Vec<Violation>) {
+) -> (Verdict, Vec<Check>) {
     let mut counters = BTreeMap::<&Key, Vec<&Operation>>::new();
     let (mut only_outside, mut only_inside) = (Vec::new(), Vec::new());
     let mut settle = |write: &'a Operation, verdict: &mut Verdict| {
@@ -57,8 +57,8 @@ pub(crate) fn reconcile<'a>(
         }
     }
     let violations = [
-        disagreement(only_outside, "the final read lacks", "which the ledger has as kept"),
-        disagreement(only_inside, "the ledger has lost", "which the verdict has as kept"),
+        disagreement(history, only_outside, "the final read lacks", "which the ledger has as kept"),
+        disagreement(history, only_inside, "the ledger has lost", "which the verdict has as kept"),
     ];
     (verdict, violations.into_iter().flatten().collect())
 }
@@ -71,10 +71,16 @@ fn from_inside(finding: Finding) -> Survival {
     }
 }
 
-fn disagreement(writes: Vec<&Operation>, one: &str, other: &str) -> Option<Violation> {
+fn disagreement(
+    history: &History,
+    writes: Vec<&Operation>,
+    one: &str,
+    other: &str,
+) -> Option<Check> {
     let first = writes.iter().min_by_key(|write| write.answered())?;
-    let (count, from) = (count(writes.len() as u64, "write"), seconds(first.answered()?.at));
+    let (node, at) = (history.node_of(first), first.answered()?.at);
+    let (count, from) = (count(writes.len() as u64, "write"), seconds(at));
     let key = first.effect.key().map(|key| format!(", first to {key}")).unwrap_or_default();
     let detail = format!("{one} {count} from {from} on{key}, {other}");
-    Some(Violation::new(ViolationKind::Unexplained, detail))
+    Some(Check::violated(ViolationKind::Unexplained, node, at, detail))
 }

@@ -179,7 +179,7 @@ impl Exploration<'_> {
 }
 
 /// Writes a counterexample's file, with comments on what it shows.
-fn annotate(draft: &Document, Violation { kind, detail }: &Violation, seed: u64) -> String {
+fn annotate(draft: &Document, Violation { kind, detail, .. }: &Violation, seed: u64) -> String {
     let body = draft.with("about", format!("A violation of the kind `{kind}`.")).commented();
     let detail = printable(&detail.replace('\n', " "));
     format!(

@@ -5,6 +5,7 @@
 //!
 //! Internal to Lastwrite: this interface may change in any release.
 
+mod check;
 mod clocks;
 mod expect;
 mod local;
@@ -14,10 +15,11 @@ mod timeline;
 mod verdict;
 pub mod words;
 
+pub use check::{Check, Excuse, Excuses, Violation};
 pub use clocks::Clocks;
 pub use expect::judge;
 pub use local::{Emulated, Local, Observed, audit_local};
-pub use outcome::{Fate, Loss, Outcome, ServerFault, Syncs, TimelineEntry, Violation, Writes};
+pub use outcome::{Fate, Loss, Outcome, ServerFault, Syncs, TimelineEntry, Writes};
 pub use tally::{Tally, checkable};
 pub use verdict::{
     Certainty, Change, ChangeKind, Commands, Deadlines, Survival, Verdict, has_effect,

@@ -8,10 +8,10 @@ use lastwrite_scenario::{Cause, NodeId, Scenario, ViolationKind};
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
+use crate::check::{Excuses, Violation};
+use crate::local::Local;
 use crate::tally::{Tally, checkable};
 use crate::timeline::timeline;
-
-use crate::local::Local;
 use crate::words::{seconds, span};
 
 /// The version of the outcome JSON.
@@ -37,6 +37,8 @@ pub struct Outcome {
     pub syncs: Syncs,
     pub apps: AppReports,
     pub violations: Vec<Violation>,
+    /// The JSON leaves these out.
+    pub excuses: Excuses,
     pub server_faults: Vec<ServerFault>,
     pub failed_expectations: Vec<String>,
     pub simulated_ms: u64,
@@ -160,13 +162,6 @@ pub struct Fate {
     pub fate: String,
 }
 
-/// A broken promise.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Violation {
-    pub kind: ViolationKind,
-    pub detail: String,
-}
-
 /// One line of the timeline.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TimelineEntry {
@@ -274,12 +269,6 @@ impl Outcome {
             format!("{count} of them ({window}): {}.", why(group))
         });
         [format!("{}.", self.headline())].into_iter().chain(parts).collect()
-    }
-}
-
-impl Violation {
-    pub fn new(kind: ViolationKind, detail: impl Into<String>) -> Self {
-        Self { kind, detail: detail.into() }
     }
 }
 

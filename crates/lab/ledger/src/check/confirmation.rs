@@ -4,23 +4,22 @@ use std::time::Duration;
 
 use lastwrite_history::Operation;
 use lastwrite_scenario::{Confirm, NodeId, ViolationKind};
-use lastwrite_verdict::Violation;
 use lastwrite_verdict::words::{count, seconds};
+use lastwrite_verdict::{Check, Violation};
 
 use super::FinishedRun;
 use crate::ledger::WriteId;
 
-pub(super) fn counts(run: &FinishedRun) -> Option<Violation> {
+pub(super) fn counts(run: &FinishedRun) -> Vec<Check> {
     let mut false_counts = run.acknowledged_writes().filter_map(|write| false_count(run, write));
-    let first = false_counts.next()?;
-    let detail = match false_counts.count() as u64 {
-        0 => first,
-        others => format!("{first} (and likewise {})", count(others, "more write")),
-    };
-    Some(Violation::new(ViolationKind::Confirmation, detail))
+    let Some(mut first) = false_counts.next() else { return vec![Check::Held] };
+    if let others @ 1.. = false_counts.count() as u64 {
+        first.detail += &format!(" (and likewise {})", count(others, "more write"));
+    }
+    vec![Check::Violated(first)]
 }
 
-fn false_count(run: &FinishedRun, operation: &Operation) -> Option<String> {
+fn false_count(run: &FinishedRun, operation: &Operation) -> Option<Violation> {
     let confirmation = operation.confirmation.as_ref()?;
     let (reported, at) = (confirmation.reported()?, confirmation.answer.as_ref()?.stamp.at);
     let write = run.ledger.applied(run.history, operation)?.write;
@@ -42,8 +41,10 @@ fn false_count(run: &FinishedRun, operation: &Operation) -> Option<String> {
     } else {
         return None;
     };
-    let (at, name, key) = (seconds(at), run.name(master), operation.effect.key()?);
-    Some(format!("at {at}, {name} answered {} for {key} by counting {claim}", confirmation.asked))
+    let (when, name, key) = (seconds(at), run.name(master), operation.effect.key()?);
+    let asked = confirmation.asked;
+    let detail = format!("at {when}, {name} answered {asked} for {key} by counting {claim}");
+    Some(Violation { kind: ViolationKind::Confirmation, node: master, at, detail })
 }
 
 /// Whether, at some time up to `at`, the node had a copy of the kind that the command counts.

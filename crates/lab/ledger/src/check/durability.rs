@@ -7,11 +7,11 @@ use lastwrite_base::Quirk;
 use lastwrite_config::{Config, Fsync};
 use lastwrite_history::Operation;
 use lastwrite_scenario::{Confirm, NodeId, ViolationKind};
-use lastwrite_verdict::Violation;
+use lastwrite_verdict::Check;
 use lastwrite_verdict::words::{count, seconds};
 
 use super::confirmation::copy_in_incarnation;
-use super::{FinishedRun, Settings};
+use super::{FinishedRun, commands, until_violated};
 use crate::ledger::{Applied, FaultKind, LoadKind, Taint};
 
 /// The second that `everysec` names, and the "about" that goes with it.
@@ -20,12 +20,12 @@ const EVERYSEC: Duration = Duration::from_millis(1250);
 const FSYNCS_IN_A_ROW: u32 = 8;
 
 /// A write acknowledged under `always`, or confirmed by `WAITAOF`, survives its node's restarts.
-pub(super) fn promised_writes(run: &FinishedRun, settings: &Settings) -> Vec<Violation> {
+pub(super) fn promised_writes(run: &FinishedRun) -> Vec<Check> {
     let mut broken: BTreeMap<(NodeId, usize), (&Operation, u64)> = BTreeMap::new();
     for write in run.acknowledged_writes() {
         let node = run.history.node_of(write);
         if let Some(applied) = run.ledger.applied(run.history, write)
-            && is_promised(write, node, applied, settings)
+            && is_promised(run, write, node, applied)
             && let Some(incarnation) = boot_that_dropped(run, node, applied)
         {
             broken.entry((node, incarnation)).or_insert((write, 0)).1 += 1;
@@ -33,41 +33,42 @@ pub(super) fn promised_writes(run: &FinishedRun, settings: &Settings) -> Vec<Vio
     }
     let violations = broken.into_iter().map(|((node, incarnation), (first, writes))| {
         let (name, writes) = (run.name(node), count(writes, "write"));
-        let booted = seconds(run.ledger.nodes[node.0].incarnations[incarnation].began);
+        let at = run.ledger.nodes[node.0].incarnations[incarnation].began;
+        let booted = seconds(at);
         let first = seconds(first.answered().unwrap_or(first.sent).at);
         let detail = format!(
             "at {booted}, {name} booted without {writes} that it had promised were on its disk, \
              the first at {first}"
         );
-        Violation::new(ViolationKind::Durability, detail)
+        Check::violated(ViolationKind::Durability, node, at, detail)
     });
     violations.collect()
 }
 
 /// Under `always`, the disk has a write by the time that its client hears of it.
-pub(super) fn early_reply(run: &FinishedRun, settings: &Settings) -> Option<Violation> {
+pub(super) fn early_reply(run: &FinishedRun) -> Vec<Check> {
     let fsynced = Confirm::WaitAof { local: 1, replicas: 0, timeout_ms: 0 };
-    run.acknowledged_writes().find_map(|write| {
+    until_violated(run.acknowledged_writes().filter_map(|write| {
         let (node, at) = (run.history.node_of(write), write.answered()?.at);
-        if !settings.always(node, write.sent.at..=at, |config| obeys(config, Fsync::Always)) {
+        if !run.settings.always(node, write.sent.at..=at, |config| obeys(config, Fsync::Always)) {
             return None;
         }
         let applied = run.ledger.applied(run.history, write).filter(|it| it.had_aof)?;
         if copy_in_incarnation(run, node, applied.incarnation, applied.write, fsynced, at) {
             return None;
         }
-        let (at, name, key) = (seconds(at), run.name(node), write.effect.key()?);
+        let (when, name, key) = (seconds(at), run.name(node), write.effect.key()?);
         let detail =
-            format!("at {at}, {name} had acknowledged {key} under always, without an fsync");
-        Some(Violation::new(ViolationKind::Durability, detail))
-    })
+            format!("at {when}, {name} had acknowledged {key} under always, without an fsync");
+        Some(Check::violated(ViolationKind::Durability, node, at, detail))
+    }))
 }
 
-fn is_promised(write: &Operation, node: NodeId, applied: Applied, settings: &Settings) -> bool {
+fn is_promised(run: &FinishedRun, write: &Operation, node: NodeId, applied: Applied) -> bool {
     let reported = write.confirmation.as_ref().and_then(|confirmation| confirmation.reported());
     let span = write.sent.at..=write.answered().unwrap_or(write.sent).at;
     let by_policy =
-        applied.had_aof && settings.always(node, span, |config| obeys(config, Fsync::Always));
+        applied.had_aof && run.settings.always(node, span, |config| obeys(config, Fsync::Always));
     by_policy || reported.is_some_and(|copies| copies.local > 0)
 }
 
@@ -97,7 +98,7 @@ fn boot_that_dropped(run: &FinishedRun, node: NodeId, applied: Applied) -> Optio
 }
 
 /// Under `everysec`, what is written becomes durable within about a second.
-pub(super) fn fsync_pace(run: &FinishedRun, settings: &Settings) -> Vec<Violation> {
+pub(super) fn fsync_pace(run: &FinishedRun) -> Vec<Check> {
     let limit = EVERYSEC + run.slowest_step() * FSYNCS_IN_A_ROW;
     let hinders = |kind| matches!(kind, FaultKind::Disk | FaultKind::Pause | FaultKind::ClockBack);
     let mut violations = Vec::new();
@@ -110,7 +111,7 @@ pub(super) fn fsync_pace(run: &FinishedRun, settings: &Settings) -> Vec<Violatio
         let late = waits.find(|wait| {
             let span = wait.start..=wait.start + limit;
             wait.contains(span.end())
-                && settings.always(node, span.clone(), |config| obeys(config, Fsync::Everysec))
+                && run.settings.always(node, span.clone(), |config| obeys(config, Fsync::Everysec))
                 && !run.ledger.faults.touched(node, span.clone(), hinders)
                 && !was_blocked(run, node, *span.start(), *span.end())
         });
@@ -118,7 +119,7 @@ pub(super) fn fsync_pace(run: &FinishedRun, settings: &Settings) -> Vec<Violatio
             let (name, from, to) = (run.name(node), seconds(wait.start), seconds(wait.end));
             let detail =
                 format!("under everysec, {name} had not fsynced by {to} what it wrote at {from}");
-            Violation::new(ViolationKind::Durability, detail)
+            Check::violated(ViolationKind::Durability, node, wait.end, detail)
         }));
     }
     violations
@@ -126,7 +127,7 @@ pub(super) fn fsync_pace(run: &FinishedRun, settings: &Settings) -> Vec<Violatio
 
 /// Whether a step's command, such as `SAVE` or `DEBUG SLEEP`, kept the node from its timers.
 pub(super) fn was_blocked(run: &FinishedRun, node: NodeId, from: Duration, to: Duration) -> bool {
-    run.commands().filter(|(command, _)| run.history.node_of(command) == node).any(
+    commands(run.history).filter(|(command, _)| run.history.node_of(command) == node).any(
         |(command, _)| {
             let closed = run.history.connection(command.connection).closed;
             let done = command.answered().map(|stamp| stamp.at).or(closed).unwrap_or(run.end);

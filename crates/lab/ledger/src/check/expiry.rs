@@ -4,22 +4,23 @@ use lastwrite_history::{Effect, Key, Operation, Status};
 use lastwrite_resp::Frame;
 use lastwrite_scenario::{Action, ViolationKind};
 use lastwrite_verdict::words::seconds;
-use lastwrite_verdict::{Clocks, Commands, Violation, writes_by_key};
+use lastwrite_verdict::{Check, Clocks, Commands, Excuse, writes_by_key};
 
-use super::{FinishedRun, Settings};
+use super::{FinishedRun, until_violated};
 
-pub(super) fn reads(run: &FinishedRun) -> Option<Violation> {
+pub(super) fn reads(run: &FinishedRun) -> Vec<Check> {
     let history = run.history;
-    let mut actions = history.steps().iter().map(|step| &run.scenario.steps[step.index].action);
-    // A flipped byte may lie in a deadline.
-    if actions.any(|action| matches!(action, Action::Corrupt { .. })) {
-        return None;
-    }
     let mut sightings = history.operations().iter().filter_map(sighting).peekable();
-    sightings.peek()?;
+    if sightings.peek().is_none() {
+        return vec![Check::Held];
+    }
+    // A flipped byte may lie in a deadline.
+    if run.actions().any(|action| matches!(action, Action::Corrupt { .. })) {
+        return vec![Check::Excused(Excuse::DamagedFile)];
+    }
     let (writes, commands) = (writes_by_key(history), Commands::of(history));
     let clocks = Clocks::of(run.scenario, history);
-    sightings.find_map(|(read, key)| {
+    until_violated(sightings.filter_map(|(read, key)| {
         let (node, answered) = (history.node_of(read), read.answered()?);
         let [set, rescues @ ..] = writes.get(key)?.as_slice() else { return None };
         let is_rescued = rescues
@@ -27,13 +28,17 @@ pub(super) fn reads(run: &FinishedRun) -> Option<Violation> {
             .any(|persist| persist.sent < answered && persist.reply() != Some(&Frame::Integer(0)));
         let deadline = *clocks.deadline(history, set)?.end();
         let late_ms = clocks.readings(node, read.sent.at, answered.at).start() - deadline;
-        (late_ms > 0 && !is_rescued && !commands.may_single_out(key)).then(|| {
+        Some(if late_ms <= 0 || is_rescued {
+            Check::Held
+        } else if commands.may_single_out(key) {
+            Check::Excused(Excuse::UserCommand)
+        } else {
             let (at, name) = (seconds(read.sent.at), run.name(node));
             let detail =
                 format!("at {at}, {name} showed {key}, {late_ms} ms or more past its deadline");
-            Violation::new(ViolationKind::Expiry, detail)
+            Check::violated(ViolationKind::Expiry, node, read.sent.at, detail)
         })
-    })
+    }))
 }
 
 /// A read that found its key.
@@ -44,12 +49,14 @@ fn sighting(operation: &Operation) -> Option<(&Operation, &Key)> {
     found.then_some((operation, key))
 }
 
-pub(super) fn replica_deletions(run: &FinishedRun, settings: &Settings) -> Option<Violation> {
-    let (node, at) =
-        run.ledger.replica_expiries.iter().find(|(node, at)| {
-            settings.always(*node, *at..=*at, |config| config.replica_read_only)
-        })?;
-    let (at, name) = (seconds(*at), run.name(*node));
-    let detail = format!("at {at}, the read-only replica {name} deleted a key by its own clock");
-    Some(Violation::new(ViolationKind::Expiry, detail))
+pub(super) fn replica_deletions(run: &FinishedRun) -> Vec<Check> {
+    until_violated(run.ledger.replica_expiries.iter().map(|&(node, at)| {
+        if !run.settings.always(node, at..=at, |config| config.replica_read_only) {
+            return Check::Held;
+        }
+        let (when, name) = (seconds(at), run.name(node));
+        let detail =
+            format!("at {when}, the read-only replica {name} deleted a key by its own clock");
+        Check::violated(ViolationKind::Expiry, node, at, detail)
+    }))
 }

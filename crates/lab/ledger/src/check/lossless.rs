@@ -5,7 +5,7 @@ use std::time::Duration;
 use lastwrite_scenario::tcp::Outages;
 use lastwrite_scenario::{Action, NodeId, ViolationKind};
 use lastwrite_verdict::words::{count, seconds};
-use lastwrite_verdict::{Loss, Violation};
+use lastwrite_verdict::{Check, Excuse, Loss};
 
 use super::FinishedRun;
 use super::progress::allowance;
@@ -17,31 +17,42 @@ const TILT: Duration = Duration::from_secs(30);
 const PERIODS_TO_ELECT: u32 = 12;
 const SHORTEST_PERIOD: Duration = Duration::from_secs(2);
 
-pub(super) fn losses(run: &FinishedRun, losses: &[Loss]) -> Option<Violation> {
-    let Loss { node, first_key, why, from_ms, .. } = losses.first().filter(|_| is_promised(run))?;
-    let writes = count(losses.iter().map(|loss| loss.count).sum::<u64>(), "acknowledged write");
-    let from = seconds(Duration::from_millis(*from_ms));
-    let detail = format!("lossless lost {writes}, first {first_key} on {node} at {from}: {why}");
-    Some(Violation::new(ViolationKind::Loss, detail))
+pub(super) fn losses(run: &FinishedRun) -> Vec<Check> {
+    let Some(first) = run.losses.first().filter(|_| run.scenario.is_lossless()) else {
+        return vec![Check::Held];
+    };
+    if is_voided(run) {
+        return vec![Check::Excused(Excuse::PromiseVoided)];
+    }
+    let (Loss { node: name, first_key, why, .. }, (node, at)) = (first, run.place_of(first));
+    let lost: u64 = run.losses.iter().map(|loss| loss.count).sum();
+    let (writes, from) = (count(lost, "acknowledged write"), seconds(at));
+    let detail = format!("lossless lost {writes}, first {first_key} on {name} at {from}: {why}");
+    vec![Check::violated(ViolationKind::Loss, node, at, detail)]
 }
 
-pub(super) fn stall(run: &FinishedRun) -> Option<Violation> {
-    let running = run.leaderless.filter(|_| is_promised(run))?;
+pub(super) fn stall(run: &FinishedRun) -> Vec<Check> {
+    let Some((running, sentinel)) = run.leaderless.zip(run.scenario.sentinel.as_ref()) else {
+        return vec![Check::Held];
+    };
+    if is_voided(run) {
+        return vec![Check::Excused(Excuse::PromiseVoided)];
+    }
     let (scenario, ledger) = (run.scenario, run.ledger);
     let is_healthy = |node: &NodeId| {
         running.contains(node)
             && !ledger.nodes[node.0].is_wiped
             && ledger.faults.over_at(*node, |_| true) <= run.end
     };
-    let spec = &scenario.sentinel.as_ref()?.options;
+    let spec = &sentinel.options;
     let (members, sentinels) = (scenario.data_nodes().count(), scenario.sentinels().count());
     let healthy: Vec<_> = scenario.node_ids().filter(is_healthy).collect();
     let voters = healthy.iter().filter(|node| scenario.is_sentinel(**node)).count();
     if healthy.len() - voters <= members / 2 || voters < spec.quorum.max(sentinels / 2 + 1) {
-        return None;
+        return vec![Check::Excused(Excuse::NoMajority)];
     }
     // A connection whose other end lost power stays open until it times out.
-    let timeout = ledger.nodes.iter().map(|node| node.config().repl_timeout).take(members).max()?;
+    let timeout = ledger.nodes.iter().map(|node| node.config().repl_timeout).take(members).max();
     let over = healthy.iter().map(|node| ledger.faults.over_at(*node, |_| true));
     let last_step = run.history.steps().last().map(|step| step.at);
     let retried = Outages::of(scenario, run.history.steps()).over_among(|it| healthy.contains(&it));
@@ -49,14 +60,19 @@ pub(super) fn stall(run: &FinishedRun) -> Option<Violation> {
     let calm = over.chain(last_step).chain([retried]).chain(tilted).max();
     let was_cut = |node| ledger.faults.touched(node, Duration::ZERO..=run.end, is_power_cut);
     let calm = calm.unwrap_or_default()
-        + if scenario.data_nodes().any(was_cut) { timeout } else { Duration::ZERO };
+        + if scenario.data_nodes().any(was_cut) {
+            timeout.unwrap_or_default()
+        } else {
+            Duration::ZERO
+        };
     let enough = spec.down_after.max(SHORTEST_PERIOD) * PERIODS_TO_ELECT + allowance(run);
-    (run.end.saturating_sub(calm) >= enough).then(|| {
-        let names: Vec<_> = healthy.iter().map(|node| run.name(*node)).collect();
-        let (names, end, calm) = (names.join(", "), seconds(run.end), seconds(calm));
-        let detail = format!("no write was taken by {end}, with {names} healthy since {calm}");
-        Violation::new(ViolationKind::Stall, detail)
-    })
+    if run.end.saturating_sub(calm) < enough {
+        return vec![Check::Excused(Excuse::TooLittleTime)];
+    }
+    let names: Vec<_> = healthy.iter().map(|node| run.name(*node)).collect();
+    let (names, end, calm) = (names.join(", "), seconds(run.end), seconds(calm));
+    let detail = format!("no write was taken by {end}, with {names} healthy since {calm}");
+    vec![Check::violated(ViolationKind::Stall, healthy[0], run.end, detail)]
 }
 
 fn is_power_cut(kind: FaultKind) -> bool {
@@ -64,8 +80,7 @@ fn is_power_cut(kind: FaultKind) -> bool {
 }
 
 /// The manual lists what voids the promise.
-fn is_promised(run: &FinishedRun) -> bool {
-    let actions = || run.history.steps().iter().map(|step| &run.scenario.steps[step.index].action);
+fn is_voided(run: &FinishedRun) -> bool {
     let voids = |action: &Action| match action {
         Action::Promote(_) | Action::Corrupt { .. } => true,
         Action::Start { config: Some(config), .. } => !config.lossless,
@@ -78,6 +93,6 @@ fn is_promised(run: &FinishedRun) -> bool {
         _ => false,
     };
     let was_wiped =
-        |node| actions().any(|it| matches!(it, Action::WipeDisk(wiped) if *wiped == node));
-    run.scenario.is_lossless() && !actions().any(voids) && !run.scenario.data_nodes().all(was_wiped)
+        |node| run.actions().any(|it| matches!(it, Action::WipeDisk(wiped) if *wiped == node));
+    run.actions().any(voids) || run.scenario.data_nodes().all(was_wiped)
 }

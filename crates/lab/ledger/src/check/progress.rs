@@ -6,12 +6,12 @@ use lastwrite_config::Fsync;
 use lastwrite_history::Operation;
 use lastwrite_scenario::tcp::Outages;
 use lastwrite_scenario::{Confirm, NodeId, ViolationKind};
-use lastwrite_verdict::Violation;
 use lastwrite_verdict::words::{count, seconds};
+use lastwrite_verdict::{Check, Excuse};
 
-use super::FinishedRun;
 use super::confirmation::copy_in_incarnation;
 use super::durability::was_blocked;
+use super::{FinishedRun, until_violated};
 use crate::ledger::{Applied, FaultKind, NodeRecord};
 
 /// For a replica to notice, reconnect and shake hands, each of which waits for a whole second.
@@ -21,13 +21,13 @@ const STEPS_IN_A_RESYNC: u32 = 32;
 /// A replica acknowledges every second, even unasked.
 const TO_WAKE_A_WAITER: Duration = Duration::from_secs(2);
 
-pub(super) fn replicas(run: &FinishedRun) -> Vec<Violation> {
+pub(super) fn replicas(run: &FinishedRun) -> Vec<Check> {
     let stuck = run.laggards.iter().filter_map(|&replica| {
         let master = run.ledger.nodes[replica.0].master()?;
-        let calm = calm_since(run, replica, master)?;
-        if run.laggards.contains(&master) || run.end.saturating_sub(calm) < allowance(run) {
-            return None;
-        }
+        let calm = match calm_since(run, replica, master) {
+            Ok(calm) => calm,
+            Err(excuse) => return Some(Check::Excused(excuse)),
+        };
         let resyncs =
             run.ledger.resyncs.iter().filter(|grant| grant.master == master && calm <= grant.at);
         let detail = format!(
@@ -38,19 +38,26 @@ pub(super) fn replicas(run: &FinishedRun) -> Vec<Violation> {
             seconds(calm),
             count(resyncs.count() as u64, "resync"),
         );
-        Some(Violation::new(ViolationKind::Progress, detail))
+        Some(Check::violated(ViolationKind::Progress, replica, run.end, detail))
     });
     stuck.collect()
 }
 
-/// When the last thing that could keep the replica behind was over; `None` if one never is.
-fn calm_since(run: &FinishedRun, replica: NodeId, master: NodeId) -> Option<Duration> {
+/// When the last thing that could keep the replica behind was over, if that was long
+/// enough before the end.
+fn calm_since(run: &FinishedRun, replica: NodeId, master: NodeId) -> Result<Duration, Excuse> {
     let (ours, theirs) =
         (run.ledger.nodes[replica.0].config(), run.ledger.nodes[master.0].config());
     let has_room = ours.replica_ignore_maxmemory || ours.maxmemory == 0;
     let fits = ours.can_log_in_to(theirs) && ours.databases >= theirs.databases && has_room;
-    if !fits || run.ledger.nodes[replica.0].refuses_resync || may_refuse_pings(run, master) {
-        return None;
+    let obstacles = [
+        (!fits, Excuse::Settings),
+        (run.ledger.nodes[replica.0].refuses_resync, Excuse::RollbackRefused),
+        (may_refuse_pings(run, master), Excuse::Fault),
+        (run.laggards.contains(&master), Excuse::MasterBehind),
+    ];
+    if let Some((_, excuse)) = obstacles.into_iter().find(|(applies, _)| *applies) {
+        return Err(excuse);
     }
     let faults = &run.ledger.faults;
     let over = run.scenario.data_nodes().map(|node| {
@@ -65,9 +72,12 @@ fn calm_since(run: &FinishedRun, replica: NodeId, master: NodeId) -> Option<Dura
     let last_step = run.history.steps().last().map(|step| step.at);
     let outages = Outages::of(run.scenario, run.history.steps());
     let retried = outages.over_among(|node| !run.scenario.is_sentinel(node));
-    over.chain(last_step)
-        .chain([retried, run.scenario.duration, run.ledger.failovers.last_order])
-        .max()
+    let others = [retried, run.scenario.duration, run.ledger.failovers.last_order];
+    match over.chain(last_step).chain(others).fold(Duration::ZERO, Duration::max) {
+        calm if calm > run.end => Err(Excuse::Fault),
+        calm if run.end - calm < allowance(run) => Err(Excuse::TooLittleTime),
+        calm => Ok(calm),
+    }
 }
 
 /// After a save has failed, and until one succeeds, `MISCONF` answers the handshake's `PING` too.
@@ -95,24 +105,13 @@ pub(super) fn allowance(run: &FinishedRun) -> Duration {
     TO_RECONNECT + resync.saturating_mul(run.laggards.iter().map(depth).max().unwrap_or(1))
 }
 
-pub(super) fn waiters(run: &FinishedRun) -> Option<Violation> {
+pub(super) fn waiters(run: &FinishedRun) -> Vec<Check> {
     let outages = Outages::of(run.scenario, run.history.steps());
-    run.acknowledged_writes().find_map(|write| {
-        let since = met_in_vain_since(run, &outages, write)?;
-        let (name, asked) =
-            (run.name(run.history.node_of(write)), write.confirmation.as_ref()?.asked);
-        let (key, since) = (write.effect.key()?, seconds(since));
-        let detail = format!("{name} never answered {asked} for {key}, which was met by {since}");
-        Some(Violation::new(ViolationKind::Progress, detail))
-    })
+    until_violated(run.acknowledged_writes().filter_map(|write| waiter(run, &outages, write)))
 }
 
-/// A time by which the confirmation's copies existed, long and quietly before the client gave up.
-fn met_in_vain_since(
-    run: &FinishedRun,
-    outages: &Outages,
-    operation: &Operation,
-) -> Option<Duration> {
+/// Checks a confirmation that got no answer, if its copies existed long before the client gave up.
+fn waiter(run: &FinishedRun, outages: &Outages, operation: &Operation) -> Option<Check> {
     let confirmation = operation.confirmation.as_ref().filter(|asked| asked.answer.is_none())?;
     let connection = run.history.connection(operation.connection);
     let (master, gave_up) = (connection.node, connection.closed?);
@@ -151,5 +150,14 @@ fn met_in_vain_since(
     let wanted = confirmation.wanted();
     let is_met =
         replicas.count() >= wanted.replicas as usize && (wanted.local == 0 || counts(master));
-    (answered <= met && is_up && is_quiet(master) && is_met).then_some(met)
+    if answered > met || !is_met {
+        return Some(Check::Held);
+    }
+    if !is_up || !is_quiet(master) {
+        return Some(Check::Excused(Excuse::Fault));
+    }
+    let (name, asked) = (run.name(master), confirmation.asked);
+    let (key, since) = (operation.effect.key()?, seconds(met));
+    let detail = format!("{name} never answered {asked} for {key}, which was met by {since}");
+    Some(Check::violated(ViolationKind::Progress, master, gave_up, detail))
 }

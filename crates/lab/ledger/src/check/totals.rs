@@ -6,57 +6,70 @@ use lastwrite_history::{Effect, FinalRead, Key};
 use lastwrite_resp::parse_i64;
 use lastwrite_scenario::ViolationKind;
 use lastwrite_verdict::words::count;
-use lastwrite_verdict::{Commands, Violation, writes_by_key};
+use lastwrite_verdict::{Check, Commands, Excuse, writes_by_key};
 
-use super::FinishedRun;
+use super::{FinishedRun, until_violated};
 use crate::ledger::Taint;
 
 /// No counter is higher than the number of `INCR`s that were sent to it.
-pub(super) fn counters(run: &FinishedRun) -> Option<Violation> {
-    let (read, commands) = (sound_read(run)?, Commands::of(run.history));
-    writes_by_key(run.history).into_iter().find_map(|(key, writes)| {
-        let is_counter =
-            matches!(writes[0].effect, Effect::Increment(_)) && !commands.may_single_out(key);
-        let (value, sent) = (number(read, key).filter(|_| is_counter)?, writes.len() as u64);
-        (value > sent.cast_signed()).then(|| {
-            let (name, sent) = (run.name(read.node), count(sent, "INCR"));
-            let detail = format!("{key} is {value} on {name} after {sent}: one was applied twice");
-            Violation::new(ViolationKind::Divergence, detail)
-        })
-    })
+pub(super) fn counters(run: &FinishedRun) -> Vec<Check> {
+    let (writes, commands) = (writes_by_key(run.history), Commands::of(run.history));
+    let counters =
+        writes.into_iter().filter(|(_, it)| matches!(it[0].effect, Effect::Increment(_)));
+    until_violated(counters.map(|(key, writes)| {
+        let Some(read) = run.read else { return Check::Excused(Excuse::NoFinalRead) };
+        let sent = writes.len() as u64;
+        let Some(value) = number(read, key).filter(|value| *value > sent.cast_signed()) else {
+            return Check::Held;
+        };
+        let by_user = commands.may_single_out(key).then_some(Excuse::UserCommand);
+        if let Some(excuse) = unsound(run, read).or(by_user) {
+            return Check::Excused(excuse);
+        }
+        let (name, sent) = (run.name(read.node), count(sent, "INCR"));
+        let detail = format!("{key} is {value} on {name} after {sent}: one was applied twice");
+        Check::violated(ViolationKind::Divergence, read.node, read.at, detail)
+    }))
 }
 
 /// Each balance is the sum of the transfers whose receipts survived.
-pub(super) fn balances(run: &FinishedRun) -> Option<Violation> {
-    let (read, commands) = (sound_read(run)?, Commands::of(run.history));
-    if run.ledger.has_evictions() {
-        return None;
-    }
-    let mut balances: BTreeMap<&Key, i64> = BTreeMap::new();
+pub(super) fn balances(run: &FinishedRun) -> Vec<Check> {
+    let (mut balances, mut by_user) = (BTreeMap::<&Key, i64>::new(), None);
+    let commands = Commands::of(run.history);
     for operation in run.history.operations() {
         let Effect::Transfer { from, to, amount, receipt, .. } = &operation.effect else {
             continue;
         };
         if [from, to, receipt].iter().any(|key| commands.may_single_out(key)) {
-            return None;
+            by_user = Some(Excuse::UserCommand);
         }
-        let moved = if read.values.contains_key(receipt) { *amount } else { 0 };
+        let has_survived = run.read.is_some_and(|read| read.values.contains_key(receipt));
+        let moved = if has_survived { *amount } else { 0 };
         *balances.entry(from).or_default() -= moved;
         *balances.entry(to).or_default() += moved;
     }
-    let (key, due) = balances.into_iter().find(|(key, due)| number(read, key) != Some(*due))?;
-    let name = run.name(read.node);
-    let detail = format!(
-        "{key} on {name} is not the {due} that the surviving transfers add up to: \
-         a transaction was applied in part, or twice"
-    );
-    Some(Violation::new(ViolationKind::Recovery, detail))
+    let evicted = run.ledger.has_evictions().then_some(Excuse::Eviction);
+    until_violated(balances.into_iter().map(|(key, due)| {
+        let Some(read) = run.read else { return Check::Excused(Excuse::NoFinalRead) };
+        if number(read, key) == Some(due) {
+            return Check::Held;
+        }
+        if let Some(excuse) = unsound(run, read).or(evicted).or(by_user) {
+            return Check::Excused(excuse);
+        }
+        let name = run.name(read.node);
+        let detail = format!(
+            "{key} on {name} is not the {due} that the surviving transfers add up to: \
+             a transaction was applied in part, or twice"
+        );
+        Check::violated(ViolationKind::Recovery, read.node, read.at, detail)
+    }))
 }
 
-/// The final read, unless its data came from a harmed or torn file.
-fn sound_read<'a>(run: &FinishedRun<'a>) -> Option<&'a FinalRead> {
-    let taint = |read: &FinalRead| run.ledger.nodes[read.node.0].state().taint;
-    run.read.filter(|read| !matches!(taint(read), Some(Taint::Damage | Taint::Gap)))
+/// Data that came from a damaged or torn file need not add up.
+fn unsound(run: &FinishedRun, read: &FinalRead) -> Option<Excuse> {
+    let taint = run.ledger.nodes[read.node.0].state().taint;
+    taint.filter(|taint| matches!(taint, Taint::Damage | Taint::Gap)).map(Taint::excuse)
 }
 
 /// A missing key counts as zero, as it does for `INCR`.

@@ -6,6 +6,7 @@ use lastwrite_config::DisklessLoad;
 use lastwrite_node::{LoadSource, Position};
 use lastwrite_scenario::{Damage, NodeId, ViolationKind};
 use lastwrite_store::Keyspace;
+use lastwrite_verdict::Excuse;
 use lastwrite_verdict::words::count;
 
 use super::fingerprint::{CollectionHash, Fingerprint};
@@ -97,6 +98,7 @@ impl Ledger {
         // A master that syncs from disk sends its RDB file as it finds it.
         let rdb = master.map(|master| self.nodes[master.0].storage.files.rdb);
         if rdb.is_some_and(|rdb| rdb.corruption.is_some()) {
+            self.excuse(Excuse::DamagedFile);
             return State { fingerprint, taint: Some(Taint::Damage), ..latest };
         }
         let keys = count(record.key_hashes.key_count(), "key");
@@ -173,7 +175,10 @@ impl Ledger {
         // The server's own fault explains what is lost, but does not excuse it.
         let is_own_fault =
             file.corruption.is_some_and(|corruption| corruption.fault.is_some()) && taint.is_none();
-        if excuse.is_none() || is_own_fault {
+        if let Some(excuse) = excuse.filter(|_| !is_own_fault) {
+            let is_renamed = excuse == Taint::Local && file.may_be_renamed;
+            self.excuse(if is_renamed { Excuse::RenamedFile } else { excuse.excuse() });
+        } else {
             let keys = count(record.key_hashes.key_count(), "key");
             let what = match found {
                 Some(_) => format!("booted with older data ({keys}) than it had stored"),
@@ -189,23 +194,29 @@ impl Ledger {
         let record = &self.nodes[node.0];
         let (config, files) = (&record.boot_config().config, record.storage.files);
         let file = if config.appendonly { files.aof } else { files.rdb };
-        let booting = record.boot_config().at..=at;
-        let is_disk = |kind| kind == FaultKind::Disk;
         let reads_rdb = !config.appendonly || config.aof_adopt_rdb;
-        let excused = file.corruption.is_some()
+        let is_damaged = file.corruption.is_some()
             || (reads_rdb && files.rdb.corruption.is_some())
             // The manifest is read even with the AOF off.
-            || files.aof.corruption.is_some_and(|corruption| corruption.how == Some(Damage::Garbage))
-            || (record.seeded && files.rdb.durable.is_none() && reads_rdb)
-            || (config.appendonly && files.power_cut >= Some(PowerCut::Tear))
-            || self.faults.touched(node, booting, is_disk)
-            // A full disk can leave half a command, and the setting forbids cutting it off.
-            || (!config.aof_load_truncated && self.faults.touched(node, Duration::ZERO..=at, is_disk))
-            || record.configs.iter().any(|earlier| earlier.config.databases > config.databases);
-        if !excused {
-            let what = format!("refused to boot from files that nothing had harmed: {reason}");
-            self.violate(ViolationKind::Recovery, node, at, &what);
+            || files.aof.corruption.is_some_and(|it| it.how == Some(Damage::Garbage));
+        // A full disk can leave half a command, and the setting forbids cutting it off.
+        let since =
+            if config.aof_load_truncated { record.boot_config().at } else { Duration::ZERO };
+        let excuses = [
+            (is_damaged, Excuse::DamagedFile),
+            (record.seeded && files.rdb.durable.is_none() && reads_rdb, Excuse::UnknownRdb),
+            (config.appendonly && files.power_cut >= Some(PowerCut::Tear), Excuse::TornFile),
+            (self.faults.touched(node, since..=at, |kind| kind == FaultKind::Disk), Excuse::Fault),
+            (
+                record.configs.iter().any(|it| it.config.databases > config.databases),
+                Excuse::Settings,
+            ),
+        ];
+        if let Some((_, excuse)) = excuses.into_iter().find(|(applies, _)| *applies) {
+            return self.excuse(excuse);
         }
+        let what = format!("refused to boot from files that nothing had harmed: {reason}");
+        self.violate(ViolationKind::Recovery, node, at, &what);
     }
 }
 

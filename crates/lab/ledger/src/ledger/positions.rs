@@ -18,7 +18,7 @@ impl Ledger {
         write: Option<WriteId>,
         position: Position,
     ) {
-        if self.streams.reaches(position) && state.taint.is_none() {
+        if self.streams.reaches(position) && !self.is_excused(state.taint) {
             let what =
                 format!("wrote at offset {}, which its id had already used", position.offset);
             self.violate(ViolationKind::Divergence, node, at, &what);
@@ -48,7 +48,7 @@ impl Ledger {
             own.lineage = self.tree.extend(own.lineage, write);
         }
         own.taint = own.taint.max(place.state.taint);
-        if own.taint.is_none() {
+        if !self.is_excused(own.taint) {
             self.diverge(node, place.node, at, position);
             own.taint = Some(Taint::Reported);
         }
@@ -70,10 +70,15 @@ impl Ledger {
         if let Some(other) = self.streams.report(position, Sample { node, state, collection_hash })
             && (other.state.fingerprint, other.collection_hash)
                 != (state.fingerprint, collection_hash)
-            && other.state.taint.or(state.taint).is_none()
+            && !self.is_excused(other.state.taint.or(state.taint))
         {
             self.diverge(node, other.node, at, position);
         }
+    }
+
+    /// Tainted data may differ from any other. The excuse is counted.
+    fn is_excused(&mut self, taint: Option<Taint>) -> bool {
+        taint.inspect(|taint| self.excuse(taint.excuse())).is_some()
     }
 
     fn diverge(&mut self, node: NodeId, other: NodeId, at: Duration, position: Position) {

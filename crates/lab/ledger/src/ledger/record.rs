@@ -8,6 +8,7 @@ use lastwrite_base::Profile;
 use lastwrite_config::Config;
 use lastwrite_node::{AofOffset, LoadSource};
 use lastwrite_scenario::{Damage, NodeId, NodeSpec, StoredFile};
+use lastwrite_verdict::Excuse;
 
 use super::fingerprint::{Fingerprint, KeyHashes};
 use super::storage::{Files, MarkId, Storage};
@@ -30,6 +31,17 @@ pub(crate) enum Taint {
     /// A violation, which need not be reported again for each write that follows.
     Reported,
     Damage,
+}
+
+impl Taint {
+    pub(crate) fn excuse(self) -> Excuse {
+        match self {
+            Self::Local => Excuse::LocalWrite,
+            Self::Gap => Excuse::TornFile,
+            Self::Reported => Excuse::AlreadyReported,
+            Self::Damage => Excuse::DamagedFile,
+        }
+    }
 }
 
 /// The time from one load to the next, or to the end of the process. Within it writes only gather.

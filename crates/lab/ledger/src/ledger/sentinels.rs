@@ -8,6 +8,7 @@ use lastwrite_base::Endpoint;
 use lastwrite_config::Epoch;
 use lastwrite_scenario::{Action, NodeId, Scenario, ViolationKind};
 use lastwrite_sentinel::{Candidate, Event};
+use lastwrite_verdict::Excuse;
 
 use super::Ledger;
 
@@ -92,8 +93,12 @@ impl Ledger {
                 format!("finds the master down, and is elected in epoch {epoch}")
             }
             Event::Chose { replica, among, master_down_for } => {
-                if let Some(breach) = self.selection_error(replica, among, master_down_for) {
-                    self.violate(ViolationKind::Selection, sentinel, at, &breach);
+                match self.selection_error(replica, among, master_down_for) {
+                    Some(_) if self.failovers.are_periods_changed => {
+                        self.excuse(Excuse::PromiseVoided)
+                    }
+                    Some(error) => self.violate(ViolationKind::Selection, sentinel, at, &error),
+                    None => {}
                 }
                 let None = replica else { return };
                 "finds no replica fit to promote".to_owned()
@@ -113,7 +118,9 @@ impl Ledger {
 
     fn check_election(&mut self, leader: NodeId, at: Duration, epoch: Epoch) {
         let rival = *self.failovers.leaders.entry(epoch).or_insert(leader);
-        if rival != leader && !self.failovers.are_votes_void {
+        if rival != leader && self.failovers.are_votes_void {
+            self.excuse(Excuse::PromiseVoided);
+        } else if rival != leader {
             let what = format!("was elected in epoch {epoch}, and so was {}", self.name(rival));
             self.violate(ViolationKind::Election, leader, at, &what);
         }
@@ -125,9 +132,6 @@ impl Ledger {
         among: &[Candidate],
         master_down_for: Option<Duration>,
     ) -> Option<String> {
-        if self.failovers.are_periods_changed {
-            return None;
-        }
         let unfit = |candidate| self.failovers.unfit(candidate, master_down_for);
         let mut fit = among.iter().filter(|candidate| unfit(candidate).is_none());
         let Some(address) = chosen else {

@@ -6,6 +6,7 @@ use lastwrite_history::Effect;
 use lastwrite_node::{AofOffset, Event, LoadSource, Origin};
 use lastwrite_resp::Frame;
 use lastwrite_scenario::{Action, Confirm, Damage, DiskFault, StoredFile, Unsynced};
+use lastwrite_verdict::{Excuse, Excuses};
 
 use super::rig::{A, AOF, B, C, Rig, Unit, key, ok, value};
 use crate::Exit;
@@ -285,15 +286,21 @@ fn only_a_writable_replica_may_expire_a_key_itself() {
 #[test]
 fn a_replica_must_catch_up_when_it_has_had_the_time() {
     let stall = || Action::DiskFault { node: B, fault: DiskFault::StallFsync, span: None };
-    for (fault, ms, summary) in
-        [(None, 30_000, "progress"), (None, 3000, ""), (Some(stall()), 30_000, "")]
-    {
+    let cases = [
+        (None, 30_000, "progress", None),
+        (None, 3000, "", Some(Excuse::TooLittleTime)),
+        (Some(stall()), 30_000, "", Some(Excuse::Fault)),
+    ];
+    for (fault, ms, summary, excuse) in cases {
         let mut rig = Rig::new("");
         rig.set(A, 1);
         fault.into_iter().for_each(|fault| rig.act(fault));
         rig.wait(ms);
         rig.laggards.push(B);
         assert_eq!(rig.summary(A), summary);
+        let outcome = rig.finish(A);
+        assert_eq!(outcome.excuses, Excuses::from_iter(excuse.map(|excuse| (excuse, 1))));
+        assert!(outcome.violations.iter().all(|it| (it.node, it.at) == (B, rig.now)));
     }
 }
 

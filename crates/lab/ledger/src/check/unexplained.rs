@@ -1,0 +1,31 @@
+//! The audit checks itself: it read a master, and every loss has a cause.
+
+use lastwrite_scenario::{Cause, ViolationKind};
+use lastwrite_verdict::words::{count, seconds};
+use lastwrite_verdict::{Check, Loss};
+
+use super::FinishedRun;
+
+/// The verdict is only as good as the choice of the node that was read.
+pub(super) fn wrong_master(run: &FinishedRun) -> Vec<Check> {
+    let Some(read) = run.read.filter(|read| run.ledger.nodes[read.node.0].is_replica()) else {
+        return vec![Check::Held];
+    };
+    let name = run.name(read.node);
+    let detail = format!("{name} was read as the surviving master, but is a replica");
+    vec![Check::violated(ViolationKind::Unexplained, read.node, read.at, detail)]
+}
+
+pub(super) fn losses(run: &FinishedRun) -> Vec<Check> {
+    let causeless = run.losses.iter().filter(|loss| loss.cause == Cause::Unexplained);
+    let violation = |loss @ Loss { node: name, first_key, why, .. }: &Loss| {
+        let (node, at) = run.place_of(loss);
+        let (writes, from) = (count(loss.count, "write"), seconds(at));
+        let detail =
+            format!("{name} acknowledged {writes} from {from} on, first to {first_key}: {why}");
+        Check::violated(ViolationKind::Unexplained, node, at, detail)
+    };
+    let checks: Vec<_> = causeless.map(violation).collect();
+    // A loss that only the verdict sees has no cause either, and is reported once.
+    if checks.is_empty() { run.disagreements.clone() } else { checks }
+}
