@@ -8,7 +8,7 @@ use std::time::Duration;
 use lastwrite_base::Endpoint;
 use lastwrite_config::Config;
 use lastwrite_history::History;
-use lastwrite_scenario::{Action, Confirm, NodeId, Scenario, Target};
+use lastwrite_scenario::{Action, Confirm, LinkState, NodeId, Scenario, Target};
 use tokio::sync::Notify;
 
 use crate::connection::Connection;
@@ -187,6 +187,15 @@ impl<'a> RunContext<'a> {
     /// Keeps track of the roles, settings and link faults that a step brings.
     pub(crate) fn note(&self, action: &Action) {
         let (mut configs, mut broken) = (self.configs.borrow_mut(), self.broken_links.borrow_mut());
+        for a in self.scenario.node_ids() {
+            for b in self.scenario.node_ids() {
+                match action.link_change(a, b) {
+                    Some(LinkState::Open) => _ = broken.remove(&(a, b)),
+                    Some(LinkState::Silent | LinkState::Reset) => _ = broken.insert((a, b)),
+                    None => {}
+                }
+            }
+        }
         match *action {
             Action::Start { node, config: Some(ref config) } => {
                 let former = std::mem::replace(&mut configs[node.0], Config::clone(config));
@@ -201,14 +210,6 @@ impl<'a> RunContext<'a> {
                 configs[replica.0].replicaof = Some(self.world.endpoint(master));
                 self.unstored_roles.borrow_mut().insert(replica);
             }
-            Action::Cut { from: a, to: b, .. } | Action::Sever(a, b) => {
-                broken.extend([(a, b), (b, a)]);
-            }
-            Action::Isolate(a) => {
-                broken.extend(self.scenario.node_ids().flat_map(|b| [(a, b), (b, a)]));
-            }
-            Action::Heal(a, b) => broken.retain(|link| ![(a, b), (b, a)].contains(link)),
-            Action::HealAll => broken.clear(),
             _ => {}
         }
     }

@@ -197,7 +197,20 @@ impl Ledger {
             Action::Corrupt { node, file, how } => self.nodes[node.0].corrupt(*file, *how),
             Action::WipeDisk(node) => self.nodes[node.0].wipe(),
             Action::Send { node, command, .. } => self.nodes[node.0].reconfigure(at, command),
-            _ => {}
+            // The node's own events tell what these do to its data.
+            Action::Pause(_)
+            | Action::Resume(_)
+            | Action::Clock { .. }
+            | Action::Cut { .. }
+            | Action::Sever(..)
+            | Action::Isolate(_)
+            | Action::Heal(..)
+            | Action::HealAll
+            | Action::DiskFault { .. }
+            | Action::Shutdown(_)
+            | Action::Start { .. }
+            | Action::Promote(_)
+            | Action::Follow { .. } => {}
         }
     }
 

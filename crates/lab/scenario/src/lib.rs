@@ -27,5 +27,6 @@ pub use names::{Cause, Damage, Named, StoredFile, ViolationKind, WorkloadKind};
 pub use preload::{Preload, StoredKey, ValueDigest, key_name};
 pub use seed::Seed;
 pub use step::{
-    Action, Direction, DiskFault, Expected, FiredStep, Step, Trigger, Unsynced, reply_list, seconds,
+    Action, Direction, DiskFault, Expected, FiredStep, LinkState, Step, Trigger, Unsynced,
+    reply_list, seconds,
 };

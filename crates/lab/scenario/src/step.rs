@@ -61,6 +61,12 @@ impl Timing {
     }
 }
 
+/// What a step does.
+///
+/// To add a fault, give it a variant here, a key in `load::raw::Step` and a row in
+/// `load::steps::actions`. The compiler then finds each place that must decide about it: how it
+/// reads, how each world injects it, whether it cuts a link, what it excuses, and whether it can
+/// change a node's data. Those matches have no wildcard for that reason.
 #[derive(Clone)]
 pub enum Action {
     Kill(NodeId),
@@ -112,6 +118,15 @@ pub enum Action {
         command: Vec<Vec<u8>>,
         expected: Option<Expected>,
     },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LinkState {
+    Open,
+    /// Packets are dropped, and connections wait.
+    Silent,
+    /// Connections are reset, and new ones are refused.
+    Reset,
 }
 
 /// What a power cut does to data that was not fsynced.
@@ -180,6 +195,31 @@ impl Action {
     pub fn sets_role(&self) -> bool {
         matches!(self, Self::Promote(_) | Self::Follow { .. })
             || self.sends(&["replicaof", "slaveof"])
+    }
+
+    /// What it does to the link between two nodes, in either direction.
+    pub fn link_change(&self, a: NodeId, b: NodeId) -> Option<LinkState> {
+        let joins = |x, y| [(a, b), (b, a)].contains(&(x, y));
+        match *self {
+            Self::Cut { from, to, .. } => joins(from, to).then_some(LinkState::Silent),
+            Self::Isolate(node) => [a, b].contains(&node).then_some(LinkState::Silent),
+            Self::Sever(x, y) => joins(x, y).then_some(LinkState::Reset),
+            Self::Heal(x, y) => joins(x, y).then_some(LinkState::Open),
+            Self::HealAll => Some(LinkState::Open),
+            Self::Kill(_)
+            | Self::PowerOff { .. }
+            | Self::Shutdown(_)
+            | Self::Start { .. }
+            | Self::Pause(_)
+            | Self::Resume(_)
+            | Self::Clock { .. }
+            | Self::DiskFault { .. }
+            | Self::Corrupt { .. }
+            | Self::WipeDisk(_)
+            | Self::Promote(_)
+            | Self::Follow { .. }
+            | Self::Send { .. } => None,
+        }
     }
 
     /// The action in plain words, such as "a loses power".

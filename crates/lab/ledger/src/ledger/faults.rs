@@ -53,7 +53,14 @@ impl Faults {
                 self.end(at, |fault| fault.node == b && fault.kind == FaultKind::Link(Some(a)));
             }
             Action::HealAll => self.end(at, |fault| matches!(fault.kind, FaultKind::Link(_))),
-            _ => {}
+            Action::Shutdown(_)
+            | Action::Start { .. }
+            | Action::Clock { .. }
+            | Action::Corrupt { .. }
+            | Action::WipeDisk(_)
+            | Action::Promote(_)
+            | Action::Follow { .. }
+            | Action::Send { .. } => {}
         }
     }
 

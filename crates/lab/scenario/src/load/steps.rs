@@ -19,6 +19,8 @@ use crate::{
 type RawStep = Located<raw::Step>;
 /// A key of a step, and where it is if the step has it.
 type Key = (&'static str, Option<Range<usize>>);
+/// The key of an action, and what it means if the step has it.
+type Candidate = (Key, Option<Result<Action, Problem>>);
 
 pub(super) fn resolve(
     raw: &[RawStep],
@@ -27,7 +29,8 @@ pub(super) fn resolve(
 ) -> Result<(Vec<Step>, Vec<Timing>), Problem> {
     let (mut steps, mut timings) = (Vec::<Step>::new(), Vec::new());
     for step in raw {
-        check_keys(step)?;
+        let actions = actions(step, nodes);
+        check_keys(step, &actions)?;
         let previous = steps.last().map(|step| step.trigger);
         let timing = timing(step, previous, nodes)?;
         // Until the seed draws, each step is as late as it may be.
@@ -37,7 +40,7 @@ pub(super) fn resolve(
         {
             no_later_than(duration, time, text)?;
         }
-        steps.push(Step { trigger, action: action(step, nodes)? });
+        steps.push(Step { trigger, action: only_action(step, actions)? });
         timings.push(timing);
     }
     carry_configs_forward(raw, &mut steps, nodes)?;
@@ -46,30 +49,6 @@ pub(super) fn resolve(
 
 fn key<T>(name: &'static str, value: &Option<Located<T>>) -> Key {
     (name, value.as_ref().map(Located::span))
-}
-
-fn action_keys(step: &raw::Step) -> [Key; 19] {
-    [
-        key("kill", &step.kill),
-        key("power-off", &step.power_off),
-        key("shutdown", &step.shutdown),
-        key("start", &step.start),
-        key("pause", &step.pause),
-        key("resume", &step.resume),
-        key("clock", &step.clock),
-        key("cut", &step.cut),
-        key("sever", &step.sever),
-        key("isolate", &step.isolate),
-        key("heal", &step.heal),
-        key("stall-fsync", &step.stall_fsync),
-        key("fail-fsync", &step.fail_fsync),
-        key("fill-disk", &step.fill_disk),
-        key("corrupt", &step.corrupt),
-        key("wipe-disk", &step.wipe_disk),
-        key("promote", &step.promote),
-        key("follow", &step.follow),
-        key("on", &step.on),
-    ]
 }
 
 /// Each option, with the actions that take it.
@@ -88,10 +67,10 @@ fn option_keys(step: &raw::Step) -> [(Key, &'static [&'static str]); 10] {
     ]
 }
 
-fn check_keys(step: &RawStep) -> Result<(), Problem> {
+fn check_keys(step: &RawStep, actions: &[Candidate]) -> Result<(), Problem> {
     at_most_one(&[key("at", &step.at), key("when", &step.when), key("after", &step.after)])?;
     at_most_one(&[key("reply", &step.reply), key("error", &step.error)])?;
-    let action = at_most_one(&action_keys(step))?;
+    let action = at_most_one(&actions.iter().map(|(key, _)| key.clone()).collect::<Vec<_>>())?;
     for ((option, span), actions) in option_keys(step) {
         if let Some(span) = span
             && !action.is_some_and(|action| actions.contains(&action))
@@ -144,73 +123,85 @@ fn crash_point(when: &Text, nodes: &[NodeSpec]) -> Result<Timing, Problem> {
     Ok(Timing::When(node, point))
 }
 
-fn action(step: &RawStep, nodes: &[NodeSpec]) -> Result<Action, Problem> {
+/// One row for each key that names an action.
+fn actions(step: &RawStep, nodes: &[NodeSpec]) -> Vec<Candidate> {
     let node = |name: &Text| nodes::find(nodes, name);
     let data_node = |name: &Text| nodes::find_data_node(nodes, name);
     let pair =
         |names: &Located<[Text; 2]>| distinct(node(&names[0])?, node(&names[1])?, names.span());
     let is_set = |switch: &Option<Located<bool>>| switch.as_deref() == Some(&true);
-    let disk_fault = |name, fault| {
+    let disk_fault = |name: &Text, fault| {
         let span = step.span.as_ref().map(|span| time(span, limits::SPAN)).transpose()?;
-        Ok::<_, Problem>(Action::DiskFault { node: node(name)?, fault, span })
+        Ok(Action::DiskFault { node: node(name)?, fault, span })
     };
-    use raw::Step as Has;
-    Ok(match &**step {
-        Has { kill: Some(name), .. } => Action::Kill(node(name)?),
-        Has { power_off: Some(name), tear, .. } => {
-            let unsynced = if is_set(tear) { Unsynced::Torn } else { Unsynced::Dropped };
-            Action::PowerOff { node: node(name)?, unsynced }
-        }
-        Has { shutdown: Some(name), .. } => Action::Shutdown(node(name)?),
-        Has { start: Some(name), config: Some(_), .. } => {
-            Action::Start { node: data_node(name)?, config: None }
-        }
-        Has { start: Some(name), .. } => Action::Start { node: node(name)?, config: None },
-        Has { pause: Some(name), .. } => Action::Pause(node(name)?),
-        Has { resume: Some(name), .. } => Action::Resume(node(name)?),
-        Has { clock: Some(name), by: Some(by), .. } => {
-            Action::Clock { node: node(name)?, by_ms: clock_step_ms(by)? }
-        }
-        Has { cut: Some(names), one_way, .. } => {
-            let direction = if is_set(one_way) { Direction::OneWay } else { Direction::Both };
-            pair(names).map(|(from, to)| Action::Cut { from, to, direction })?
-        }
-        Has { sever: Some(names), .. } => pair(names).map(|(a, b)| Action::Sever(a, b))?,
-        Has { isolate: Some(name), .. } => Action::Isolate(node(name)?),
-        Has { heal: Some(links), .. } => heal(links, nodes)?,
-        Has { stall_fsync: Some(name), .. } => disk_fault(name, DiskFault::StallFsync)?,
-        Has { fail_fsync: Some(name), .. } => disk_fault(name, DiskFault::FailFsync)?,
-        Has { fill_disk: Some(name), .. } => disk_fault(name, DiskFault::Full)?,
-        Has { corrupt: Some(name), file: Some(file), how, .. } => {
-            let how = how.as_deref().copied().unwrap_or(Damage::FlipValue);
-            Action::Corrupt { node: data_node(name)?, file: **file, how }
-        }
-        Has { wipe_disk: Some(name), .. } => Action::WipeDisk(node(name)?),
-        Has { promote: Some(name), .. } => Action::Promote(data_node(name)?),
-        Has { follow: Some(names), .. } => {
-            let (replica, master) =
-                distinct(data_node(&names[0])?, data_node(&names[1])?, names.span())?;
-            Action::Follow { replica, master }
-        }
-        Has { on: Some(name), send: Some(text), .. } => {
-            Action::Send { node: node(name)?, command: command(text)?, expected: expected(step) }
-        }
-        _ => return Err(incomplete(step)),
-    })
+    vec![
+        row("kill", &step.kill, |name| node(name).map(Action::Kill)),
+        row("power-off", &step.power_off, |name| {
+            let unsynced = if is_set(&step.tear) { Unsynced::Torn } else { Unsynced::Dropped };
+            Ok(Action::PowerOff { node: node(name)?, unsynced })
+        }),
+        row("shutdown", &step.shutdown, |name| node(name).map(Action::Shutdown)),
+        row("start", &step.start, |name| {
+            let node = if step.config.is_some() { data_node(name)? } else { node(name)? };
+            Ok(Action::Start { node, config: None })
+        }),
+        row("pause", &step.pause, |name| node(name).map(Action::Pause)),
+        row("resume", &step.resume, |name| node(name).map(Action::Resume)),
+        row("clock", &step.clock, |name| {
+            let by = step
+                .by
+                .as_ref()
+                .ok_or_else(|| step.problem("`clock` needs `by`, such as \"-30s\""))?;
+            Ok(Action::Clock { node: node(name)?, by_ms: clock_step_ms(by)? })
+        }),
+        row("cut", &step.cut, |names| {
+            let direction = if is_set(&step.one_way) { Direction::OneWay } else { Direction::Both };
+            pair(names).map(|(from, to)| Action::Cut { from, to, direction })
+        }),
+        row("sever", &step.sever, |names| pair(names).map(|(a, b)| Action::Sever(a, b))),
+        row("isolate", &step.isolate, |name| node(name).map(Action::Isolate)),
+        row("heal", &step.heal, |links| heal(links, nodes)),
+        row("stall-fsync", &step.stall_fsync, |name| disk_fault(name, DiskFault::StallFsync)),
+        row("fail-fsync", &step.fail_fsync, |name| disk_fault(name, DiskFault::FailFsync)),
+        row("fill-disk", &step.fill_disk, |name| disk_fault(name, DiskFault::Full)),
+        row("corrupt", &step.corrupt, |name| {
+            let missing =
+                || step.problem("`corrupt` needs `file`: \"aof\", \"rdb\" or \"manifest\"");
+            let file = *step.file.as_deref().ok_or_else(missing)?;
+            let how = step.how.as_deref().copied().unwrap_or(Damage::FlipValue);
+            Ok(Action::Corrupt { node: data_node(name)?, file, how })
+        }),
+        row("wipe-disk", &step.wipe_disk, |name| node(name).map(Action::WipeDisk)),
+        row("promote", &step.promote, |name| data_node(name).map(Action::Promote)),
+        row("follow", &step.follow, |names| {
+            let nodes = distinct(data_node(&names[0])?, data_node(&names[1])?, names.span());
+            nodes.map(|(replica, master)| Action::Follow { replica, master })
+        }),
+        row("on", &step.on, |name| {
+            let missing = || step.problem("`on` needs `send`, such as \"GET k\"");
+            let text = step.send.as_ref().ok_or_else(missing)?;
+            Ok(Action::Send {
+                node: node(name)?,
+                command: command(text)?,
+                expected: expected(step),
+            })
+        }),
+    ]
 }
 
-fn incomplete(step: &RawStep) -> Problem {
-    match &**step {
-        raw::Step { clock: Some(_), .. } => step.problem("`clock` needs `by`, such as \"-30s\""),
-        raw::Step { corrupt: Some(_), .. } => {
-            step.problem("`corrupt` needs `file`: \"aof\", \"rdb\" or \"manifest\"")
-        }
-        raw::Step { on: Some(_), .. } => step.problem("`on` needs `send`, such as \"GET k\""),
-        _ => {
-            let actions = action_keys(step).map(|(name, _)| name).join(", ");
-            step.problem("the step does nothing").help(format!("add one of {actions}"))
-        }
-    }
+fn row<T>(
+    name: &'static str,
+    value: &Option<Located<T>>,
+    parse: impl FnOnce(&Located<T>) -> Result<Action, Problem>,
+) -> Candidate {
+    (key(name, value), value.as_ref().map(parse))
+}
+
+fn only_action(step: &RawStep, actions: Vec<Candidate>) -> Result<Action, Problem> {
+    let names: Vec<_> = actions.iter().map(|((name, _), _)| *name).collect();
+    actions.into_iter().find_map(|(_, action)| action).unwrap_or_else(|| {
+        Err(step.problem("the step does nothing").help(format!("add one of {}", names.join(", "))))
+    })
 }
 
 fn distinct(a: NodeId, b: NodeId, span: Range<usize>) -> Result<(NodeId, NodeId), Problem> {

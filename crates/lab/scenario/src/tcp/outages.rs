@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::longest_wait;
 use crate::model::{NodeId, Scenario};
-use crate::step::{Action, FiredStep};
+use crate::step::{Action, FiredStep, LinkState};
 
 /// The spans in which a path was open again, but TCP may not have tried it yet.
 pub struct Outages(Vec<([NodeId; 2], RangeInclusive<Duration>)>);
@@ -35,7 +35,8 @@ impl Outages {
                 _ => {}
             }
             for (ends, path) in &mut paths {
-                path.is_cut = cuts(action, *ends).unwrap_or(path.is_cut);
+                let change = action.link_change(ends[0], ends[1]);
+                path.is_cut = change.map_or(path.is_cut, |state| state == LinkState::Silent);
                 let is_silent = path.is_cut || ends.iter().any(|end| unpowered.contains(end));
                 match (std::mem::replace(&mut path.is_silent, is_silent), is_silent) {
                     // A path that was open too briefly for a retransmission keeps its long timeout.
@@ -69,18 +70,6 @@ impl Outages {
                 && wait.start() <= span.end()
                 && span.start() <= wait.end()
         })
-    }
-}
-
-/// Whether the action leaves a black hole between the two, if it concerns their link.
-fn cuts(action: &Action, ends: [NodeId; 2]) -> Option<bool> {
-    let joins = |a: NodeId, b: NodeId| ends == [a.min(b), a.max(b)];
-    match *action {
-        Action::Cut { from, to, .. } if joins(from, to) => Some(true),
-        Action::Isolate(node) if ends.contains(&node) => Some(true),
-        Action::Sever(a, b) | Action::Heal(a, b) if joins(a, b) => Some(false),
-        Action::HealAll => Some(false),
-        _ => None,
     }
 }
 

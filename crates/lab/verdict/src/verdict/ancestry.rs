@@ -127,6 +127,20 @@ fn disrupts(action: &Action, subject: NodeId) -> bool {
         Action::Send { node, .. } => {
             node == subject && (action.sets_role() || action.sends(&["debug", "lossless"]))
         }
-        _ => false,
+        // Data that a crash or damage takes is missed only at the next start.
+        Action::Pause(_)
+        | Action::Resume(_)
+        | Action::Clock { .. }
+        | Action::Cut { .. }
+        | Action::Sever(..)
+        | Action::Isolate(_)
+        | Action::Heal(..)
+        | Action::HealAll
+        | Action::DiskFault { .. }
+        | Action::Shutdown(_)
+        | Action::Kill(_)
+        | Action::PowerOff { .. }
+        | Action::Corrupt { .. }
+        | Action::WipeDisk(_) => false,
     }
 }
