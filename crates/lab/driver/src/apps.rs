@@ -89,7 +89,7 @@ impl<'a, S, E> App<'a, S, E> {
         self.context.sleep_until(deadline).await;
     }
 
-    /// `None` if the deadline comes first. A client that is cut short in a call reconnects.
+    /// Gives `None` if the deadline comes first. A client that is cut short in a call reconnects.
     async fn before<F: Future>(&self, deadline: Duration, work: F) -> Option<F::Output> {
         self.context.before(deadline, work).await
     }

@@ -23,7 +23,7 @@ pub struct Client<'a> {
     author: Author,
     target: Target,
     route: Route,
-    /// Taken out during a call, so that one which is cut short leaves no reply behind.
+    /// A call takes the session out, so that one which is cut short leaves no reply behind.
     open: Option<Session<'a>>,
     /// The last request that was answered, if the history keeps it.
     last_write: Option<OperationId>,
@@ -51,7 +51,7 @@ impl<'a> Client<'a> {
         self.call_blocking(command, Duration::ZERO).await
     }
 
-    /// For a command that may block this long.
+    /// Sends a command that may block for `blocks`, and waits that much longer.
     pub(crate) async fn call_blocking(
         &mut self,
         command: Command,
@@ -221,7 +221,7 @@ pub(crate) fn number(frame: &Frame) -> Option<u64> {
     }
 }
 
-/// Nothing, unless the frame is an array.
+/// The items of an array. Any other frame has none.
 pub(crate) fn items(frame: Frame) -> Vec<Frame> {
     match frame {
         Frame::Array(items) => items,

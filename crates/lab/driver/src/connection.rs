@@ -17,7 +17,7 @@ const READ_BYTES: usize = 16 << 10;
 
 pub(crate) struct Connection {
     stream: Box<dyn Stream>,
-    /// By which the node knows this end.
+    /// The address by which the node knows this end.
     pub(crate) address: SocketAddr,
     /// How many requests the connection made by itself, ahead of its user's.
     pub(crate) own_requests: u64,

@@ -27,7 +27,7 @@ pub struct RunContext<'a> {
     /// What each running process asks for. `CONFIG SET` changes it until the next boot.
     passwords: RefCell<Vec<Option<Vec<u8>>>>,
     master: Cell<NodeId>,
-    /// Like `master`, but also a replica that a command promoted when it had lost its master.
+    /// This is `master`, or a replica that a command promoted after it had lost its master.
     last_promoted: Cell<NodeId>,
     promotion: Notify,
     /// Replication needs both directions, so each pair is here both ways round.
@@ -93,7 +93,7 @@ impl<'a> RunContext<'a> {
         self.sleep_until(self.now() + span).await;
     }
 
-    /// `None` if the deadline comes first.
+    /// Gives `None` if the deadline comes first.
     pub(crate) async fn before<F: Future>(&self, deadline: Duration, work: F) -> Option<F::Output> {
         tokio::select! {
             biased;

@@ -1,4 +1,4 @@
-//! After the clients have stopped: a failover that is due runs to its end, and replicas catch up.
+//! After the clients have stopped, a failover that is due runs to its end, and replicas catch up.
 
 use std::time::Duration;
 
@@ -16,7 +16,7 @@ const IDLE_WRITE: [&[u8]; 2] = [b"DEL", b"lastwrite:no-such-key"];
 const FAILOVER_POLL: [Duration; 2] = [Duration::from_millis(100), Duration::from_secs(2)];
 
 pub(crate) enum Settled {
-    /// With the replicas that could have caught up, and have not.
+    /// The laggards are the replicas that could have caught up, and have not.
     Done { laggards: Vec<NodeId>, has_failed_over: bool },
     /// A `lossless` group takes no write.
     Leaderless,

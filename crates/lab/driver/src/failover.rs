@@ -13,7 +13,7 @@ use crate::topology::Topology;
 
 /// A split vote costs an attempt. Five in a row mean that something else is wrong.
 const ATTEMPTS: u32 = 5;
-/// For a Sentinel to leave TILT, and to take a master that says it is a replica for down.
+/// A Sentinel takes this long to leave TILT, and to mark as down a master that reports as a replica.
 const SLOWEST_TO_NOTICE: Duration = Duration::from_secs(30 + 20);
 const LONGEST_ELECTION: Duration = Duration::from_secs(10);
 /// A replica's link may have been down for this many `down-after` periods longer than its master.

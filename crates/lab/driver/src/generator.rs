@@ -15,7 +15,7 @@ const MIXED_DATABASES: [u32; 4] = [0, 1, 5, 9];
 const MIXED_STRINGS: u32 = 6;
 const MIXED_MEMBERS: u32 = 3;
 const SHORT_LIFETIME_MS: std::ops::RangeInclusive<u64> = 100..=2000;
-/// Outlasts a run, so that the loss of such a key shows.
+/// This outlasts a run, so that the loss of such a key shows.
 const LONG_LIFETIME: Duration = Duration::from_secs(365 * 24 * 3600);
 
 pub(crate) struct WriteGenerator {

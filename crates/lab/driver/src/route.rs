@@ -30,7 +30,7 @@ impl Route {
         context.handshake() * if self.target == Target::Sentinel { 4 } else { 1 }
     }
 
-    /// `None` if no Sentinel answers.
+    /// Gives `None` if no Sentinel answers.
     pub(crate) async fn find(
         &mut self,
         context: &RunContext<'_>,
@@ -43,7 +43,7 @@ impl Route {
         };
         for _ in &all {
             let sentinel = all[self.skipped_sentinels % all.len()];
-            // It is forgiven when the node that it names proves to be a master.
+            // The count is taken back when the node that it names proves to be a master.
             self.skipped_sentinels += 1;
             if let Some(master) = sentinels::ask_for_master(context, caller, sentinel).await {
                 return Some(master);

@@ -49,7 +49,7 @@ pub(crate) struct MasterView {
     pub(crate) master: NodeId,
     epoch: Epoch,
     pub(crate) quorum: usize,
-    /// It is one of them.
+    /// The count includes this Sentinel.
     pub(crate) known_sentinels: usize,
     pub(crate) down_after: Duration,
     pub(crate) failover_timeout: Duration,
@@ -68,7 +68,7 @@ pub(crate) struct ReplicaView {
     pub(crate) info_age: Duration,
 }
 
-/// Of the Sentinels that answer.
+/// Gives the view of each Sentinel that answers.
 pub(crate) async fn views(context: &RunContext<'_>, probe: &mut Probe<'_>) -> Vec<MasterView> {
     let mut views = Vec::new();
     for sentinel in context.scenario.sentinels() {

@@ -10,7 +10,7 @@ use crate::probe::Probe;
 use crate::topology::Topology;
 use crate::world::{Caller, NodeStatus};
 
-/// For each reply of the final read.
+/// The final read waits this long for each reply.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(crate) async fn find_and_read(context: &RunContext<'_>) -> Survivor {
@@ -61,7 +61,7 @@ fn find(context: &RunContext<'_>, topology: &Topology<'_>) -> Result<NodeId, Sur
     Err(Survivor::Absent(ReadError::OnlyReplicas(context.name(last_promoted).to_owned())))
 }
 
-/// In place of a master that is down, the replica that a command has promoted.
+/// Finds the replica that a command has promoted in place of a master that is down.
 fn promoted_replica(
     context: &RunContext<'_>,
     topology: &Topology<'_>,

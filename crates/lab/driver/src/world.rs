@@ -54,7 +54,7 @@ pub trait World {
     /// What `CONFIG REWRITE`, the last `start` or a Sentinel itself left in its file. Only asked
     /// for when there are Sentinels.
     fn config_file(&self, node: NodeId) -> Option<String>;
-    /// Called for every step as it fires. The world does whatever needs no command and no boot, or
+    /// The driver calls this for every step. The world does whatever needs no command and no boot, or
     /// says why it cannot.
     async fn apply(&self, action: &Action) -> Result<(), String>;
     /// Ends when the node next reaches the point. It stays there until the result is dropped.

@@ -65,9 +65,9 @@ pub enum Effect {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Call {
     pub keys: Vec<Key>,
-    /// If not, as with a pop, an eviction cannot undo it.
+    /// An eviction cannot undo a call that adds no data, such as a pop.
     pub adds_data: bool,
-    /// Only those of a library's user are kept.
+    /// The words are kept only if a user of the library wrote them.
     pub words: Option<Vec<Vec<u8>>>,
 }
 
@@ -93,7 +93,7 @@ impl Effect {
         }
     }
 
-    /// Like `key`, but all of an application's.
+    /// The same as `key`, except that an application's call can have several.
     pub fn keys(&self) -> &[Key] {
         match self {
             Self::Call(call) => &call.keys,

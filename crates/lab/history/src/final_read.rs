@@ -9,7 +9,7 @@ use lastwrite_scenario::{NodeId, ValueDigest};
 
 use crate::{CallError, Effect, History, Key, Part};
 
-/// Keeps each reply well inside a client's output-buffer limit.
+/// This keeps each reply well inside a client's output-buffer limit.
 const BYTES_PER_QUERY: usize = 16 * 1024;
 
 #[derive(Debug)]
@@ -33,11 +33,11 @@ pub struct FinalRead {
 #[derive(Debug)]
 pub enum Query {
     Select(u32),
-    /// Of strings.
+    /// One `MGET` reads these strings.
     Values(Vec<Key>),
     Part(Key),
     Lifetime(Key),
-    /// With the name as it is stored.
+    /// The bytes are the key's name as it is stored.
     Dump(Key, Vec<u8>),
     Time,
 }

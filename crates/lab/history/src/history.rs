@@ -12,7 +12,7 @@ use lastwrite_scenario::{Confirm, FiredStep, NodeId, StoredKey};
 
 use crate::{Effect, Key};
 
-/// Stands for the client of the keys that were on disk at the start. No client can have this name.
+/// This stands for the client of the keys that were on disk at the start. No client can have this name.
 const PRELOAD_CLIENT: &str = "(rdb file)";
 
 #[derive(Clone, Debug, Default)]
@@ -248,12 +248,12 @@ impl History {
         self.connection(operation.connection).node
     }
 
-    /// In the order they were sent.
+    /// The operations, in the order they were sent.
     pub fn operations(&self) -> &[Operation] {
         &self.operations
     }
 
-    /// In the order they fired.
+    /// The steps, in the order they fired.
     pub fn steps(&self) -> &[FiredStep] {
         &self.steps
     }
@@ -311,7 +311,7 @@ impl Confirmation {
         }
     }
 
-    /// `None` after an error or silence.
+    /// The counts in the reply. There are none after an error or silence.
     pub fn reported(&self) -> Option<Copies> {
         let count = |frame: &Frame| match frame {
             Frame::Integer(count) => u32::try_from(*count).ok(),

@@ -31,7 +31,7 @@ impl Key {
         Self { db, name, part: Part::String }
     }
 
-    /// For a name that need not be UTF-8.
+    /// Makes the key of a string, and escapes a name that is not UTF-8.
     pub fn named(db: u32, name: &[u8]) -> Self {
         Self::string(db, lastwrite_scenario::key_name(name))
     }

@@ -17,7 +17,7 @@ pub struct RunRecord {
     /// If a `lossless` group took no write within `settle`, the processes that were running.
     pub leaderless: Option<Vec<NodeId>>,
     pub survivor: Survivor,
-    /// Empty if the surviving master could not be read.
+    /// There are no reports if the surviving master could not be read.
     pub apps: AppReports,
     /// How long after time zero the run ended.
     pub at: Duration,

@@ -10,12 +10,12 @@ use lastwrite_verdict::words::seconds;
 
 use crate::ledger::{KeyId, Ledger, LoadKind, Restart, Stop, Taint, WriteId};
 
-/// Equal for the writes that were lost together.
+/// Writes that were lost together have equal explanations.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Explanation {
     survivor: NodeId,
     reason: Reason,
-    /// For each master and replica.
+    /// There is one for each master and replica.
     pub(crate) copies: Vec<CopyState>,
 }
 

@@ -58,7 +58,7 @@ pub trait DiskView {
 
 /// Where a node runs.
 pub struct NodeHost {
-    /// As it appears in `replicaof`.
+    /// The host's name, as it appears in `replicaof`.
     pub host: String,
     pub disk: Rc<dyn DiskView>,
 }

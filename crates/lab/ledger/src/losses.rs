@@ -12,7 +12,7 @@ use crate::ledger::Ledger;
 
 struct LossGroup<'a> {
     explanation: Explanation,
-    /// Never empty.
+    /// There is always at least one.
     writes: Vec<&'a Operation>,
 }
 

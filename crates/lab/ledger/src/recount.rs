@@ -18,7 +18,7 @@ use crate::ledger::{KeyId, Ledger, Lineage, Taint, WriteId};
 pub(crate) enum Finding {
     Kept,
     Lost,
-    /// Lost, though a user's command has changed its key, and so can have hidden that.
+    /// It is lost, though a user's command has changed its key, and so can have hidden that.
     LostButHidden,
     /// It changed nothing on the node that acknowledged it.
     NoEffect,

@@ -12,7 +12,7 @@ pub struct Builtin {
 }
 
 impl Builtin {
-    /// In order of topic, then name.
+    /// Lists them in order of topic, then name.
     pub fn all() -> Vec<Self> {
         let files = TOPICS.dirs().flat_map(Dir::files);
         let mut all: Vec<_> = files

@@ -41,7 +41,7 @@ pub(crate) struct Load {
     pub(crate) logged_bytes: f64,
 }
 
-/// In bytes.
+/// The memory that a run needs, in bytes.
 #[derive(Clone, Copy, Debug)]
 pub struct Footprint {
     /// The nodes' data and buffers, and the record of the run.

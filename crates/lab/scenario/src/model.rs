@@ -26,7 +26,7 @@ pub struct Scenario {
     pub tick: Duration,
     /// How long replicas get to catch up after `duration`.
     pub settle: Duration,
-    /// In file order, and then the Sentinels. At least one of the former has no master.
+    /// The nodes in file order, and then the Sentinels. At least one node has no master.
     pub nodes: Vec<NodeSpec>,
     pub sentinel: Option<SentinelSpec>,
     pub preload: Option<Preload>,
@@ -34,7 +34,7 @@ pub struct Scenario {
     pub disk: DiskSpec,
     pub clients: Vec<ClientSpec>,
     pub apps: Apps,
-    /// In file order, which is also the order of steps that fall due together.
+    /// The steps in file order, which is also the order of those that fall due together.
     pub steps: Vec<Step>,
     /// For each step that was loaded, its time as the file gives it.
     pub(crate) timings: Vec<Timing>,
@@ -44,7 +44,7 @@ pub struct Scenario {
 }
 
 impl Scenario {
-    /// Also draws the times that are ranges anew.
+    /// Sets the seed, and draws the times that are ranges anew.
     pub fn reseed(&mut self, seed: u64) {
         self.seed = seed;
         self.time_steps(|index, range| {
@@ -142,9 +142,9 @@ pub struct SentinelSpec {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NetworkSpec {
-    /// One way; never under a millisecond.
+    /// The latency is one way, and never under a millisecond.
     pub latency: RangeInclusive<Duration>,
-    /// For each link and direction; never zero.
+    /// Each direction of each link has this bandwidth, which is never zero.
     pub bytes_per_second: u64,
 }
 
@@ -166,11 +166,11 @@ pub struct ClientSpec {
     pub name: String,
     pub target: Target,
     pub workload: WorkloadKind,
-    /// Writes a second; never zero.
+    /// The writes in a second, which are never zero.
     pub rate: u32,
     pub value_size: usize,
     pub from: Duration,
-    /// After `from`, and no later than the scenario's duration.
+    /// This is after `from`, and no later than the scenario's duration.
     pub until: Duration,
     /// How long the client waits for a reply before it reconnects.
     pub timeout: Duration,
@@ -213,14 +213,14 @@ pub struct Expect {
     pub rejected: Option<CountRange>,
     pub full_syncs: Option<CountRange>,
     pub partial_syncs: Option<CountRange>,
-    /// Exactly this set.
+    /// The outcome must have exactly this set.
     pub causes: Option<BTreeSet<Cause>>,
-    /// Exactly this set.
+    /// The outcome must have exactly this set.
     pub violations: BTreeSet<ViolationKind>,
     pub master: Option<ExpectedMaster>,
     /// The nodes that must refuse to boot.
     pub refused: BTreeSet<NodeId>,
-    /// By application and figure.
+    /// The key is an application's name and one of its figures.
     pub apps: BTreeMap<(&'static str, String), CountRange>,
 }
 

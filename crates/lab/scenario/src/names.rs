@@ -73,9 +73,9 @@ named! {
         NotReplicated = "not-replicated",
         /// It dropped the write in a full resync from a node that lacked it.
         RolledBack = "rolled-back",
-        /// Stored bytes were harmed, cut off or wiped.
+        /// Stored bytes were corrupted, cut off or wiped.
         Damaged = "damaged",
-        /// The file that held the write was passed over at boot.
+        /// The file that held the write was skipped at boot.
         NotLoaded = "not-loaded",
         /// The key was evicted under `maxmemory`.
         Evicted = "evicted",

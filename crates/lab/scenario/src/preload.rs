@@ -26,7 +26,7 @@ pub struct StoredKey {
     pub deadline: Option<UnixMillis>,
 }
 
-/// Equal for equal values, however they are encoded.
+/// Equal values have equal digests, however they are encoded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ValueDigest([u8; 20]);
 
@@ -47,7 +47,7 @@ impl Preload {
 }
 
 impl ValueDigest {
-    /// Of a reply to `DUMP`. `None` if that is in the format of a newer server.
+    /// Digests a reply to `DUMP`, unless that is in the format of a newer server.
     pub fn of_payload(payload: &[u8]) -> Option<Self> {
         let restored = lastwrite_format::restore(payload, Keyspace::new(1, [0; 16]).layout());
         Some(Self(Entry::new(b"", restored.ok()?.value(), None).digest()))

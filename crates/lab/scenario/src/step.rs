@@ -19,7 +19,7 @@ pub struct Step {
 /// A step fires once. One that has not fired by the end is a failed expectation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Trigger {
-    /// No later than the scenario's duration.
+    /// The time is no later than the scenario's duration.
     At(Duration),
     /// The first time after time zero that the node reaches the point.
     When(NodeId, CrashPoint),

@@ -25,7 +25,7 @@ pub fn judge(scenario: &Scenario, survivor: &Survivor, outcome: &mut Outcome) {
     outcome.passed = outcome.failed_expectations.is_empty();
 }
 
-/// Without a word on it, a run must end with a master, or with one that refused to boot.
+/// Unless `[expect]` says otherwise, a run must end with a master, or with one that refused to boot.
 fn master(scenario: &Scenario, survivor: &Survivor) -> Option<String> {
     let name = |node| scenario.node(node).name.as_str();
     let expected = scenario.expect.master.map(|master| match master {

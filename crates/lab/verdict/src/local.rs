@@ -29,7 +29,7 @@ pub struct Observed {
 /// A fault that was not the real thing.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Emulated {
-    /// Counted from 1. A slow disk is no step.
+    /// Steps count from 1. A slow disk is not a step.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub step: Option<usize>,
     pub what: String,

@@ -89,17 +89,17 @@ impl Serialize for Outcome {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Writes {
     pub acknowledged: u64,
-    /// Acknowledged, yet missing from the surviving master.
+    /// These were acknowledged, yet are missing from the surviving master.
     pub lost: Option<u64>,
-    /// Lost, although the `confirm` command reached its count.
+    /// These are lost, although the `confirm` command reached its count.
     pub confirmed_lost: Option<u64>,
-    /// Acknowledged, and neither known to be kept nor known to be lost.
+    /// These were acknowledged, and are not known to be kept or to be lost.
     pub undecided: u64,
-    /// Answered with an error.
+    /// These were answered with an error.
     pub rejected: u64,
-    /// Never answered, so neither lost nor promised.
+    /// These were never answered, so they are neither lost nor promised.
     pub unknown: u64,
-    /// Fell due while their client had no connection.
+    /// These fell due while their client had no connection.
     pub unsent: u64,
     #[serde(skip)]
     pub confirmed: u64,
@@ -134,7 +134,7 @@ pub struct Syncs {
     pub partial: u64,
 }
 
-/// A run of one client's lost writes that share a story.
+/// Consecutive lost writes of one client that share an explanation.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Loss {
     pub count: u64,
@@ -212,7 +212,7 @@ impl Outcome {
         self.violations.iter().map(|violation| violation.kind).collect()
     }
 
-    /// Such as "300 of 700 acknowledged writes lost (2.00 s to 3.50 s)".
+    /// The count of losses, such as "300 of 700 acknowledged writes lost (2.00 s to 3.50 s)".
     pub fn headline(&self) -> String {
         let Writes { acknowledged, lost, undecided, .. } = self.writes;
         let writes = if acknowledged == 1 { "write" } else { "writes" };

@@ -31,7 +31,7 @@ pub fn checkable<'a>(scenario: &Scenario, record: &'a RunRecord) -> Result<&'a F
 
 pub struct Tally<'a> {
     pub writes: Writes,
-    /// In the order they were acknowledged.
+    /// The writes are in the order they were acknowledged.
     pub lost: Vec<&'a Operation>,
 }
 

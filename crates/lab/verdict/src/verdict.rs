@@ -67,7 +67,7 @@ impl Verdict {
         Self(answers)
     }
 
-    /// In the order they were acknowledged.
+    /// The writes are in the order they were acknowledged.
     pub fn writes<'a>(&self, history: &'a History, answer: Survival) -> Vec<&'a Operation> {
         let all = history.operations().iter();
         let mut writes: Vec<_> = all.filter(|write| self.0[write.id.0] == answer).collect();

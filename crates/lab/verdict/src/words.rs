@@ -14,7 +14,7 @@ pub fn span(from: Duration, to: Duration) -> String {
     }
 }
 
-/// Such as "a, b and c".
+/// Joins the items, as in "a, b and c".
 pub fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
     let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
     match items.as_slice() {
@@ -24,7 +24,7 @@ pub fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
     }
 }
 
-/// Such as "1 key" or "2 keys".
+/// Puts a number before a noun, as in "1 key" or "2 keys".
 pub fn count(number: impl Into<u64>, noun: &str) -> String {
     match number.into() {
         1 => format!("1 {noun}"),

@@ -118,7 +118,7 @@ impl<'a> Reader<'a> {
         reader
     }
 
-    /// Never ends.
+    /// Listens without end, and subscribes again after each failure.
     async fn follow(&mut self) {
         loop {
             let Ok(frame) = self.subscriber.listen().await else {

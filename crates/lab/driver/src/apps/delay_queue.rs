@@ -68,7 +68,7 @@ impl Queue for DelayQueue<'_> {
             self.sleep(POLL).await;
             return Ok(None);
         };
-        // Of the consumers that saw it, the job is the one's whose ZREM removes it.
+        // Of the consumers that saw it, the one whose ZREM removes it gets the job.
         let is_ours = self.spec.keep_until_done
             || number(&client.call(cmd!["ZREM", KEY, id]).await?) == Some(1);
         Ok(is_ours.then(|| Job { id, handle: id.to_string() }))

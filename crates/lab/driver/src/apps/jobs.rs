@@ -23,7 +23,7 @@ const PAGE: usize = 1000;
 #[derive(Clone, Copy)]
 pub(super) enum Event {
     Made(u64),
-    /// Acknowledged, and confirmed if the scenario asks for that.
+    /// The job was acknowledged, and confirmed if the scenario asks for that.
     Queued(u64),
     Began(u64),
     Ran(u64),

@@ -76,7 +76,7 @@ fn obeys(config: &Config, policy: Fsync) -> bool {
     config.appendonly && config.appendfsync == policy && !config.no_appendfsync_on_rewrite
 }
 
-/// The incarnation whose boot from an unharmed AOF lacked the write.
+/// The incarnation whose boot from an undamaged AOF lacked the write.
 fn boot_that_dropped(run: &FinishedRun, node: NodeId, applied: Applied) -> Option<usize> {
     let record = &run.ledger.nodes[node.0];
     for (index, incarnation) in record.incarnations.iter().enumerate().skip(applied.incarnation + 1)

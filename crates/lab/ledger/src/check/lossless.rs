@@ -13,7 +13,7 @@ use crate::ledger::FaultKind;
 
 /// How long a Sentinel stands aside after a step of its clock or a pause.
 const TILT: Duration = Duration::from_secs(30);
-/// To notice, and for split votes and failed elections, each in periods of `down-after`.
+/// Noticing, split votes and failed elections take at most this many periods of `down-after`.
 const PERIODS_TO_ELECT: u32 = 12;
 const SHORTEST_PERIOD: Duration = Duration::from_secs(2);
 

@@ -14,7 +14,7 @@ use super::durability::was_blocked;
 use super::{FinishedRun, until_violated};
 use crate::ledger::{Applied, FaultKind, NodeRecord};
 
-/// For a replica to notice, reconnect and shake hands, each of which waits for a whole second.
+/// A replica must notice, reconnect and shake hands, and each of those waits for a whole second.
 const TO_RECONNECT: Duration = Duration::from_secs(4);
 /// The round trips and fsyncs of a handshake, a save and a load, generously counted.
 const STEPS_IN_A_RESYNC: u32 = 32;

@@ -16,13 +16,13 @@ struct Fault {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum FaultKind {
-    /// To this node, or to all.
+    /// The link to this node is broken, or the links to all.
     Link(Option<NodeId>),
     Pause,
     Disk,
-    /// Lasts until the clock is again where it was.
+    /// This lasts until the clock is again where it was.
     ClockBack,
-    /// Takes no time, but its peers learn of it only by timing out.
+    /// This takes no time, but the node's peers learn of it only by timing out.
     PowerCut,
 }
 

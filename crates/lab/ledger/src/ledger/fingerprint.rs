@@ -13,11 +13,11 @@ use lastwrite_store::{DbIndex, Entry, Keyspace, Object, Stream, Value};
 /// A collection with more elements is large.
 const SMALL: usize = 32;
 
-/// Covers every key, its database, its value and its exact deadline. The default is no keys.
+/// A hash of every key, its database, its value and its exact deadline. The default is no keys.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Fingerprint(u64);
 
-/// Covers the elements of the large collections, which a [`Fingerprint`] leaves out. The default is none.
+/// A hash of the elements of the large collections, which a [`Fingerprint`] leaves out.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct CollectionHash(u64);
 
@@ -54,7 +54,7 @@ impl KeyId {
 /// The hash of each of a node's entries, so that a change can take the old one out of the sum.
 pub(crate) struct KeyHashes {
     server: Profile,
-    /// By the hash of the database and the key.
+    /// The map's key is the hash of the database and the key.
     entries: BTreeMap<u64, u64>,
     sum: u64,
 }

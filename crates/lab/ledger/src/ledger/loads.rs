@@ -41,7 +41,7 @@ impl Ledger {
                 let appendonly = config.appendonly && !adopts;
                 let restart = Restart { source, appendonly, files };
                 let mut state = self.recovered(node, at, restart, fingerprint);
-                // Harm inside a large collection leaves its outline as it was.
+                // Corruption inside a large collection leaves its outline as it was.
                 if restart
                     .expected()
                     .0

@@ -55,7 +55,7 @@ pub(crate) struct Incarnation {
 #[derive(Clone, Copy)]
 pub(crate) enum LoadKind {
     Boot(Restart),
-    /// From this node, if it is one of the scenario's.
+    /// A full resync came from this node, if it is one of the scenario's.
     Resync(Option<NodeId>),
     /// `DEBUG RELOAD` or `DEBUG LOADAOF`.
     Reload,
@@ -106,7 +106,7 @@ pub(crate) struct NodeRecord {
     trail: Vec<(Duration, State)>,
     pub(crate) incarnations: Vec<Incarnation>,
     pub(crate) storage: Storage,
-    /// Never empty.
+    /// There is always at least one.
     pub(crate) configs: Vec<ConfigChange>,
     /// `Some(None)` follows a host that is not in the scenario.
     following: Option<Option<NodeId>>,

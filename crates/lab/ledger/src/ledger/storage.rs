@@ -277,7 +277,7 @@ impl Storage {
                 self.saved_at = at;
             }
             Some((Purpose::Rewrite, mark)) => {
-                // Later harm may have hit the increment that goes with this base.
+                // Later corruption may have hit the increment that goes with this base.
                 self.files.aof.corruption.take_if(|corruption| corruption.mark < mark);
                 (self.files.power_cut, self.is_manifest_in_doubt) = (None, false);
                 self.make_durable(at, mark);

@@ -61,7 +61,7 @@ impl Problem {
         Self { help, ..Self::new(span, format!("unknown {kind} {}", quoted(name))) }
     }
 
-    /// For where only one message can be passed on.
+    /// Gives the problem as one string, for callers that can pass on only one message.
     pub(super) fn in_words(self) -> String {
         [self.cause].into_iter().chain(self.help).collect::<Vec<_>>().join("; ")
     }

@@ -69,7 +69,7 @@ pub(super) fn find(nodes: &[NodeSpec], name: &Text) -> Result<NodeId, Problem> {
     find_at(nodes, name, name.span())
 }
 
-/// For a place where a Sentinel makes no sense.
+/// Refuses a Sentinel, for a key where one makes no sense.
 pub(super) fn find_data_node(nodes: &[NodeSpec], name: &Text) -> Result<NodeId, Problem> {
     unless_sentinel(nodes, find(nodes, name)?, name)
 }

@@ -26,7 +26,7 @@ pub struct Setting {
     pub value: String,
 }
 
-/// Without a password, since this ends up in logs and reports.
+/// It shows no password, since this ends up in logs and reports.
 impl fmt::Display for Setting {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let is_secret = may_hold_password(&self.key) || may_hold_password(&self.value);

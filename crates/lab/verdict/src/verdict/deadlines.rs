@@ -34,7 +34,7 @@ impl<'a> Deadlines<'a> {
         }
     }
 
-    /// On a clock that read zero at time zero.
+    /// The earliest deadline that the key can have, on a clock that read zero at time zero.
     fn earliest(&self, write: &Operation) -> Option<i128> {
         let Effect::Preloaded(_, stored) = &write.effect else {
             return self.clocks.deadline(self.history, write).map(|range| *range.start());

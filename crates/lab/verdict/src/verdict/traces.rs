@@ -27,7 +27,7 @@ pub fn has_effect(write: &Operation) -> bool {
     write.is_acknowledged_write() && !(is_conditional && write.reply() == Some(&Frame::Integer(0)))
 }
 
-/// Of the applications' writes and the preloaded keys, each of which stands by itself.
+/// Traces the applications' writes and the preloaded keys, each of which stands by itself.
 pub(super) fn of_unkeyed_writes<'a>(
     history: &'a History,
     read: &FinalRead,
