@@ -207,7 +207,7 @@ async fn attempt<T>(
 ) -> Option<T> {
     tokio::select! {
         biased;
-        result = context.before(context.now() + extra + context.scenario.apps.timeout, io) => result?.ok(),
+        result = context.within(extra + context.scenario.apps.timeout, io) => result.ok(),
         () = context.moved(target, node) => None,
     }
 }

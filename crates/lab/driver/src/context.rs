@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use lastwrite_base::Endpoint;
 use lastwrite_config::Config;
-use lastwrite_history::History;
+use lastwrite_history::{CallError, History};
 use lastwrite_scenario::{Action, Confirm, LinkState, NodeId, Scenario, Target};
 use tokio::sync::Notify;
 
@@ -100,6 +100,15 @@ impl<'a> RunContext<'a> {
             output = work => Some(output),
             () = self.sleep_until(deadline) => None,
         }
+    }
+
+    /// Waits at most this long for a connection or a reply.
+    pub(crate) async fn within<T>(
+        &self,
+        timeout: Duration,
+        io: impl Future<Output = io::Result<T>>,
+    ) -> Result<T, CallError> {
+        Ok(self.before(self.now() + timeout, io).await.ok_or(CallError::Unanswered)??)
     }
 
     pub(crate) async fn connect(&self, caller: Caller<'_>, node: NodeId) -> io::Result<Connection> {

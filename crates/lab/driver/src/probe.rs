@@ -42,10 +42,9 @@ impl<'a> Probe<'a> {
             };
             let reply = connection.call(command).await?;
             self.connections.insert(node, connection);
-            std::io::Result::Ok(reply)
+            Ok(reply)
         };
-        let reply = context.before(context.now() + PROBE_TIMEOUT, exchange).await;
-        Ok(reply.ok_or(CallError::Unanswered)??)
+        context.within(PROBE_TIMEOUT, exchange).await
     }
 
     pub(crate) async fn info(&mut self, node: NodeId) -> Result<Info, CallError> {

@@ -38,9 +38,7 @@ pub(crate) async fn ask_for_master(
     sentinel: NodeId,
 ) -> Option<NodeId> {
     let ask = async { context.connect(caller, sentinel).await?.call(&WHERE_IS_THE_MASTER).await };
-    let reply =
-        context.before(context.now() + context.handshake() * 2 + SENTINEL_TIMEOUT, ask).await?;
-    node_at(context, &reply.ok()?)
+    node_at(context, &context.within(context.handshake() * 2 + SENTINEL_TIMEOUT, ask).await.ok()?)
 }
 
 /// What one Sentinel says of the master that it watches.

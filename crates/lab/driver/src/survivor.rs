@@ -17,7 +17,8 @@ pub(crate) async fn find_and_read(context: &RunContext<'_>) -> Survivor {
     let topology = Topology::take(context, &mut Probe::new(context)).await;
     let master = match find(context, &topology) {
         Ok(master) => master,
-        Err(survivor) => return survivor,
+        Err(why @ ReadError::TwoMasters { .. }) => return Survivor::Unread(why),
+        Err(why) => return Survivor::Absent(why),
     };
     context.set_master(master);
     let status = context.world.status(master);
@@ -36,7 +37,7 @@ pub(crate) fn cannot_read(context: &RunContext<'_>, why: CallError) -> ReadError
 }
 
 /// Starts from the node that was last made master, which may have handed its role on since.
-fn find(context: &RunContext<'_>, topology: &Topology<'_>) -> Result<NodeId, Survivor> {
+fn find(context: &RunContext<'_>, topology: &Topology<'_>) -> Result<NodeId, ReadError> {
     let (last_promoted, has_sentinels) =
         (context.last_promoted(), context.scenario.sentinel.is_some());
     let mut node = last_promoted;
@@ -58,7 +59,7 @@ fn find(context: &RunContext<'_>, topology: &Topology<'_>) -> Result<NodeId, Sur
         let Some(next) = next else { break };
         node = next;
     }
-    Err(Survivor::Absent(ReadError::OnlyReplicas(context.name(last_promoted).to_owned())))
+    Err(ReadError::OnlyReplicas(context.name(last_promoted).to_owned()))
 }
 
 /// Finds the replica that a command has promoted in place of a master that is down.
@@ -66,35 +67,28 @@ fn promoted_replica(
     context: &RunContext<'_>,
     topology: &Topology<'_>,
     down: NodeId,
-) -> Result<NodeId, Survivor> {
+) -> Result<NodeId, ReadError> {
     let is_promoted =
         |node: &NodeId| topology.is_master(*node) && context.master_at_boot(*node).is_some();
     let mut promoted = context.scenario.data_nodes().filter(is_promoted);
     match (promoted.next(), promoted.next()) {
         (Some(one), Some(other)) => {
             let [down, one, other] = [down, one, other].map(|node| context.name(node).to_owned());
-            Err(Survivor::Unread(ReadError::TwoMasters { down, one, other }))
+            Err(ReadError::TwoMasters { down, one, other })
         }
         (only, _) => Ok(only.unwrap_or(down)),
     }
 }
 
 async fn read(context: &RunContext<'_>, master: NodeId) -> Result<FinalRead, CallError> {
-    let mut connection = with_timeout(context, context.connect(Caller::Driver, master)).await?;
+    let mut connection =
+        context.within(REPLY_TIMEOUT, context.connect(Caller::Driver, master)).await?;
     let mut read = FinalRead::new(master, context.now());
     let queries = context.history.borrow().final_queries();
     for query in queries {
         query.encode(connection.output());
-        let reply = with_timeout(context, connection.receive()).await?;
+        let reply = context.within(REPLY_TIMEOUT, connection.receive()).await?;
         read.receive(query, reply, context.now())?;
     }
     Ok(read)
-}
-
-async fn with_timeout<T>(
-    context: &RunContext<'_>,
-    io: impl Future<Output = std::io::Result<T>>,
-) -> Result<T, CallError> {
-    let result = context.before(context.now() + REPLY_TIMEOUT, io).await;
-    Ok(result.ok_or(CallError::Unanswered)??)
 }

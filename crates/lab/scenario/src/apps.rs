@@ -98,25 +98,34 @@ apps! {
     time_series = "time-series": TimeSeries,
 }
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Lock {
-    /// How many compete for the lock. Default 2.
-    #[schemars(range(min = 1, max = 16))]
-    pub contenders: u32,
-    /// When the lock expires. Default "2s".
-    pub lease: Span,
-    /// How long a holder works. Default "500ms".
-    pub hold: Span,
-    /// Whether a holder renews its lease, and stops working once it has lost it. Default false.
-    pub renew: bool,
+/// Declares an application's settings, each with its default.
+macro_rules! settings {
+    ($app:ident { $($(#[$doc:meta])* $field:ident: $type:ty = $default:expr,)* }) => {
+        #[derive(Clone, Debug, Deserialize, JsonSchema)]
+        #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+        pub struct $app {
+            $($(#[$doc])* pub $field: $type,)*
+        }
+
+        impl Default for $app {
+            fn default() -> Self {
+                Self { $($field: $default,)* }
+            }
+        }
+    };
 }
 
-impl Default for Lock {
-    fn default() -> Self {
-        Self { contenders: 2, lease: Span::ms(2000), hold: Span::ms(500), renew: false }
-    }
-}
+settings!(Lock {
+    /// How many compete for the lock. Default 2.
+    #[schemars(range(min = 1, max = 16))]
+    contenders: u32 = 2,
+    /// When the lock expires. Default "2s".
+    lease: Span = Span::ms(2000),
+    /// How long a holder works. Default "500ms".
+    hold: Span = Span::ms(500),
+    /// Whether a holder renews its lease, and stops working once it has lost it. Default false.
+    renew: bool = false,
+});
 
 impl Lock {
     const FIGURES: &[&str] = &["acquisitions", "overlaps", "two-holders-ms"];
@@ -132,24 +141,16 @@ impl Lock {
     }
 }
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Producer {
+settings!(Producer {
     /// Messages a second. Default 100.
     #[schemars(range(min = 1, max = 1000))]
-    pub rate: u32,
+    rate: u32 = 100,
     /// How many messages may wait. Those that find no room are dropped. Default 10000.
     #[schemars(range(min = 1))]
-    pub buffer: usize,
+    buffer: usize = 10_000,
     /// Whether messages go to a sorted set, where a retry changes nothing, or to a list. Default false.
-    pub idempotent: bool,
-}
-
-impl Default for Producer {
-    fn default() -> Self {
-        Self { rate: 100, buffer: 10_000, idempotent: false }
-    }
-}
+    idempotent: bool = false,
+});
 
 impl Producer {
     const FIGURES: &[&str] = &["delivered", "dropped", "duplicated", "lost", "retries", "waiting"];
@@ -159,29 +160,21 @@ impl Producer {
     }
 }
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Chat {
+settings!(Chat {
     /// Messages a second. Default 20.
     #[schemars(range(min = 1, max = 1000))]
-    pub rate: u32,
+    rate: u32 = 20,
     /// How many subscribe. Default 2.
     #[schemars(range(min = 1, max = 16))]
-    pub readers: u32,
+    readers: u32 = 2,
     /// How many messages the history keeps. Default 100.
     #[schemars(range(min = 1, max = 10_000))]
-    pub history: u32,
+    history: u32 = 100,
     /// When the readers go offline, such as "2s". Default: never.
-    pub away_at: Option<Span>,
+    away_at: Option<Span> = None,
     /// With away-at: for how long. Default "1s".
-    pub away_for: Span,
-}
-
-impl Default for Chat {
-    fn default() -> Self {
-        Self { rate: 20, readers: 2, history: 100, away_at: None, away_for: Span::ms(1000) }
-    }
-}
+    away_for: Span = Span::ms(1000),
+});
 
 impl Chat {
     const FIGURES: &[&str] = &["missed-live", "never-seen", "recovered", "sent"];
@@ -192,25 +185,17 @@ impl Chat {
     }
 }
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Cache {
+settings!(Cache {
     /// Lookups a second, at most. Default 200.
     #[schemars(range(min = 1, max = 1000))]
-    pub rate: u32,
+    rate: u32 = 200,
     /// How many records the database holds at first. Default 2000.
     #[schemars(range(min = 1, max = 100_000))]
-    pub records: u64,
+    records: u64 = 2000,
     /// New records a second. Default 5.
     #[schemars(range(min = 1, max = 100))]
-    pub inserts: u32,
-}
-
-impl Default for Cache {
-    fn default() -> Self {
-        Self { rate: 200, records: 2000, inserts: 5 }
-    }
-}
+    inserts: u32 = 5,
+});
 
 impl Cache {
     pub const VALUE_BYTES: usize = 1000;
@@ -228,15 +213,13 @@ impl Cache {
     }
 }
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct BigKey {
+settings!(BigKey {
     /// How many fields the hash has. Default 100000.
     #[schemars(range(min = 1, max = 2_000_000))]
-    pub fields: u32,
+    fields: u32 = 100_000,
     /// How it is removed. Default "del".
-    pub removal: Removal,
-}
+    removal: Removal = Removal::Del,
+});
 
 named! {
     /// How a big key is removed.
@@ -244,12 +227,6 @@ named! {
         Del = "del",
         Unlink = "unlink",
         Batches = "batches",
-    }
-}
-
-impl Default for BigKey {
-    fn default() -> Self {
-        Self { fields: 100_000, removal: Removal::Del }
     }
 }
 
@@ -266,38 +243,23 @@ impl BigKey {
 
 /// Declares a queue's settings: those that all have, and then its own with their defaults.
 macro_rules! queue_settings {
-    ($queue:ident { $($(#[$doc:meta])* $field:ident: $type:ty = $default:expr,)* }) => {
-        #[derive(Clone, Debug, serde::Deserialize, schemars::JsonSchema)]
-        #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-        pub struct $queue {
+    ($queue:ident { $($own:tt)* }) => {
+        settings!($queue {
             /// Jobs a second. Default 20.
             #[schemars(range(min = 1, max = 1000))]
-            rate: u32,
+            rate: u32 = 20,
             /// How many consumers share the queue. Default 1.
             #[schemars(range(min = 1, max = 16))]
-            pub consumers: u32,
+            consumers: u32 = 1,
             /// How long a job takes. Default "10ms".
-            work: Span,
+            work: Span = Span::ms(10),
             /// Every so many jobs, one crashes the first consumer to take it. Default: none does.
             #[schemars(range(min = 1))]
-            crash_every: Option<u64>,
+            crash_every: Option<u64> = None,
             /// When the consumer crashes. Default "before-work".
-            crash: Crash,
-            $($(#[$doc])* pub $field: $type,)*
-        }
-
-        impl Default for $queue {
-            fn default() -> Self {
-                Self {
-                    rate: 20,
-                    consumers: 1,
-                    work: Span::ms(10),
-                    crash_every: None,
-                    crash: Crash::BeforeWork,
-                    $($field: $default,)*
-                }
-            }
-        }
+            crash: Crash = Crash::BeforeWork,
+            $($own)*
+        });
 
         impl $queue {
             pub fn workers(&self) -> Workers {
@@ -363,22 +325,14 @@ impl DelayQueue {
     const FIGURES: &[&str] = &["early", "lost", "out-of-order", "queued", "repeated", "waiting"];
 }
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct ActiveUsers {
+settings!(ActiveUsers {
     /// How many users there are. Their ids start at 400000. Default 100000.
     #[schemars(range(min = 1, max = 1_000_000))]
-    pub users: u32,
+    users: u32 = 100_000,
     /// Visits a second, each by a random user. Default 2000.
     #[schemars(range(min = 20, max = 20_000))]
-    pub rate: u32,
-}
-
-impl Default for ActiveUsers {
-    fn default() -> Self {
-        Self { users: 100_000, rate: 2000 }
-    }
-}
+    rate: u32 = 2000,
+});
 
 impl ActiveUsers {
     pub const BATCHES_PER_SECOND: u32 = 20;
@@ -405,21 +359,13 @@ impl ActiveUsers {
     }
 }
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct TimeSeries {
+settings!(TimeSeries {
     /// Samples a second. Default 20.
     #[schemars(range(min = 1, max = 1000))]
-    pub rate: u32,
+    rate: u32 = 20,
     /// Whether the hash and the sorted set are written in one transaction. Default true.
-    pub transaction: bool,
-}
-
-impl Default for TimeSeries {
-    fn default() -> Self {
-        Self { rate: 20, transaction: true }
-    }
-}
+    transaction: bool = true,
+});
 
 impl TimeSeries {
     const FIGURES: &[&str] =

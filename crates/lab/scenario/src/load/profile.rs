@@ -7,8 +7,10 @@ use super::error::Problem;
 use super::raw::Text;
 use crate::{Action, Scenario};
 
+type IsOn = fn(&Config) -> bool;
+
 /// The directives that Redis lacks, each with a test of whether it is on.
-const SAFEGUARDS: [(&str, fn(&Config) -> bool); 5] = [
+const SAFEGUARDS: [(&str, IsOn); 5] = [
     ("lossless", |config| config.lossless),
     ("aof-replication-offsets", |config| config.aof_replication_offsets),
     ("aof-checksums", |config| config.aof_checksums),

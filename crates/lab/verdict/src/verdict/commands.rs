@@ -124,13 +124,14 @@ impl<'a> Session<'a> {
         if !is("exec") {
             return self.scopes(words, reply);
         }
-        let queued = std::mem::take(&mut self.queued).into_iter().enumerate();
+        let queued = std::mem::take(&mut self.queued).into_iter();
         match reply {
             Some(Frame::Array(replies)) => {
+                let queued = queued.enumerate();
                 queued.flat_map(|(index, words)| self.scopes(words, replies.get(index))).collect()
             }
             Some(_) => Vec::new(),
-            None => queued.flat_map(|(_, words)| self.scopes(words, None)).collect(),
+            None => queued.flat_map(|words| self.scopes(words, None)).collect(),
         }
     }
 
