@@ -26,7 +26,7 @@ use std::time::Duration;
 use lastwrite_base::{Profile, Quirk};
 use lastwrite_config::Config;
 use lastwrite_history::{Effect, History, Operation};
-use lastwrite_node::{AofOffset, Event, Incident, Origin, Position, Purpose, Resync};
+use lastwrite_node::{AofOffset, CoveragePoint, Event, Origin, Position, Purpose, Resync};
 use lastwrite_scenario::{Action, NodeId, Scenario, ViolationKind};
 use lastwrite_store::Keyspace;
 use lastwrite_verdict::words::seconds;
@@ -229,15 +229,24 @@ impl Ledger {
         }
     }
 
-    /// `data` is the node's keyspace at the moment of the event.
-    pub fn observe(&mut self, node: NodeId, at: Duration, event: &Event<'_>, data: &Keyspace) {
+    /// `data` is the node's keyspace, for the events that come with it.
+    pub fn observe(
+        &mut self,
+        node: NodeId,
+        at: Duration,
+        event: &Event<'_>,
+        data: Option<&Keyspace>,
+    ) {
         let at = self.since_zero(at);
         let record = &mut self.nodes[node.0];
-        record.peak_bytes = record.peak_bytes.max(data.used_memory() as u64);
+        record.peak_bytes = record.peak_bytes.max(data.map_or(0, Keyspace::used_memory) as u64);
+        let keyspace = || data.expect("the node sends its data with this event");
         match *event {
-            Event::Loaded { source, position } => self.on_load(node, at, source, position, data),
+            Event::Loaded { source, position } => {
+                self.on_load(node, at, source, position, keyspace())
+            }
             Event::Applied { origin, keys, expired, position, logged } => {
-                let changed = record.key_hashes.update(data, keys);
+                let changed = record.key_hashes.update(keyspace(), keys);
                 if expired > 0 && record.is_replica() {
                     self.replica_expiries.push((node, at));
                 }
@@ -272,7 +281,7 @@ impl Ledger {
                     self.sync_snapshots.push(Sample {
                         node,
                         state: record.state(),
-                        collection_hash: CollectionHash::of(data),
+                        collection_hash: CollectionHash::of(keyspace()),
                     });
                 }
             }
@@ -288,18 +297,18 @@ impl Ledger {
             Event::LinkUp => record.link_up(at),
             Event::LinkDown => record.link_down(at),
             Event::RoleReported { position: Some(position) } => {
-                self.on_report(node, at, position, CollectionHash::of(data))
+                self.on_report(node, at, position, CollectionHash::of(keyspace()))
             }
             Event::Discarding => record.storage.files.resync = Some((at, record.master())),
-            Event::Incident(Incident::RollbackRefused) => {
+            Event::Covered(CoveragePoint::RollbackRefused) => {
                 record.refuses_resync = record.config().replica_refuse_rollback;
             }
-            Event::Incident(Incident::MemberCaughtUp) => record.is_wiped = false,
+            Event::Covered(CoveragePoint::MemberCaughtUp) => record.is_wiped = false,
             Event::FaultStruck(fault) => {
                 record.storage.on_fault(fault, record.mark());
                 self.on_server_fault(node, at, fault);
             }
-            Event::RoleReported { position: None } | Event::Incident(_) => {}
+            Event::RoleReported { position: None } | Event::Covered(_) => {}
         }
         self.note_event(node, at, event, data);
     }

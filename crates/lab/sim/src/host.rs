@@ -312,7 +312,7 @@ fn describe(exit: &Exit) -> String {
 struct Reporter(Rc<Host>);
 
 impl Observer for Reporter {
-    fn observe(&mut self, event: &Event<'_>, data: &Keyspace) {
+    fn observe(&mut self, event: &Event<'_>, data: Option<&Keyspace>) {
         let host = &self.0;
         host.context.ledger.borrow_mut().observe(host.node, host.now(), event, data);
         host.context.show(Sight::Node(host.node, event, host.wall_clock()));

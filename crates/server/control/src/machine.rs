@@ -89,7 +89,7 @@ impl Controlled {
 }
 
 impl Observer for Controlled {
-    fn observe(&mut self, event: &Event<'_>, _: &Keyspace) {
+    fn observe(&mut self, event: &Event<'_>, _: Option<&Keyspace>) {
         if self.is_watching() {
             self.plane.events.publish(event, self.now().wall);
         }

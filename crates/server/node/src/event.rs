@@ -6,13 +6,14 @@ use std::path::Path;
 use lastwrite_base::Quirk;
 use lastwrite_store::{DbIndex, Keyspace};
 
-use crate::incident::Incident;
+use crate::coverage::CoveragePoint;
 use crate::position::{AofOffset, Position, ReplicationId, StreamOffset};
 
 /// Watches one process from its start to its end.
 pub trait Observer {
-    /// `data` is the node's keyspace at the moment of the event.
-    fn observe(&mut self, event: &Event<'_>, data: &Keyspace);
+    /// `data` is the keyspace at that moment. It comes with the events that change it or vouch for
+    /// it: `Loaded`, `Applied`, `SnapshotTaken` and `RoleReported`.
+    fn observe(&mut self, event: &Event<'_>, data: Option<&Keyspace>);
 
     /// While this is false, the node may skip the events that take work to prepare.
     fn is_watching(&self) -> bool {
@@ -87,14 +88,15 @@ pub enum Event<'a> {
     RoleReported {
         position: Option<Position>,
     },
-    Incident(Incident),
+    /// The node took a path that is seldom taken.
+    Covered(CoveragePoint),
     /// The node did what Redis does, where that harms data or breaks a promise.
     FaultStruck(Quirk),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LoadSource {
-    /// There was no file to load, or only an RDB that `appendonly yes` passes over.
+    /// There was no file to load, or only an RDB that `appendonly yes` skips.
     Nothing {
         passed_over_rdb: bool,
     },

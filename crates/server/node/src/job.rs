@@ -1,5 +1,6 @@
 //! Disk work, as data. The node decides every step and its order; the runtime carries them out.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fmt, io};
@@ -8,7 +9,7 @@ use bytes::Bytes;
 use lastwrite_base::CrashPoint;
 use lastwrite_format::Checksum;
 
-use crate::persistence::{Blocks, LoadError, Loaded, Loader};
+use crate::files::{Blocks, LoadError, Loaded, Loader};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct JobId(pub(crate) u64);
@@ -186,6 +187,30 @@ impl DiskError {
 impl fmt::Display for DiskError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "cannot {} {}: {}", self.verb, self.path.display(), self.reason())
+    }
+}
+
+/// The jobs whose results one part of the node waits for, and what each job is for.
+pub(crate) struct PendingJobs<J>(BTreeMap<JobId, J>);
+
+impl<J> Default for PendingJobs<J> {
+    fn default() -> Self {
+        Self(BTreeMap::new())
+    }
+}
+
+impl<J> PendingJobs<J> {
+    pub(crate) fn add(&mut self, id: JobId, job: J) -> JobId {
+        self.0.insert(id, job);
+        id
+    }
+
+    pub(crate) fn has(&self, id: JobId) -> bool {
+        self.0.contains_key(&id)
+    }
+
+    pub(crate) fn take(&mut self, id: JobId) -> Option<J> {
+        self.0.remove(&id)
     }
 }
 

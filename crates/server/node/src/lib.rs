@@ -3,48 +3,41 @@
 //! Bytes, finished jobs and the time go into a [`Node`]; bytes, [`Action`]s and the next deadline
 //! come out. Internal to Lastwrite: this interface may change in any release.
 
-mod admission;
-mod blocking;
-mod boot;
-mod clients;
-mod commit;
-mod data;
-mod dispatch;
-mod env;
-mod event;
-mod eviction;
-mod expiry;
-mod incident;
-mod job;
-mod lookahead;
-mod lossless;
-mod memory;
-mod monitor;
-mod node;
-mod pause;
-mod persistence;
+// The modules are in layers, and none imports one that is listed after it. A test holds them to that.
 mod position;
-mod pubsub;
+
+mod coverage;
+mod event;
+
+mod lookahead;
+
+mod files;
+
+mod job;
+
+mod action;
+
+mod context;
+
+mod clients;
+
+mod data;
+
+mod persistence;
+
 mod replication;
-mod scripts;
-mod server;
-mod shutdown;
-mod slowlog;
-mod stats;
-mod status;
+
+mod node;
+
 #[cfg(test)]
 mod tests;
-mod time;
-mod waiters;
-mod watch;
 
-pub use clients::ClientId;
-pub use env::Action;
+pub use action::{Action, ClientId};
+pub use context::Boot;
+pub use coverage::CoveragePoint;
 pub use event::{Event, LoadSource, Observer, Origin, Purpose, Refusal, Resync, SnapshotId};
-pub use incident::Incident;
+pub use files::{Blocks, Fault, LoadError, Loaded, Loader};
 pub use job::{DiskError, FileId, Job, JobId, JobResult, Output, Prefix, Step};
-pub use node::{Boot, Node};
-pub use persistence::{Blocks, Fault, LoadError, Loaded, Loader};
+pub use node::{Node, Signal, Status};
+pub use persistence::AofStatus;
 pub use position::{AofOffset, Position, ReplicationId, StreamOffset};
-pub use shutdown::Signal;
-pub use status::{AofStatus, Status};

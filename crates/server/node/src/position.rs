@@ -1,4 +1,4 @@
-//! Places in the replication stream and in the AOF.
+//! Positions in the replication stream and in the AOF.
 
 use std::fmt;
 use std::ops::Add;
@@ -35,7 +35,7 @@ impl fmt::Debug for ReplicationId {
     }
 }
 
-/// How many bytes of the replication stream lie before a place: `master_repl_offset`.
+/// How many bytes of the replication stream lie before a position: `master_repl_offset`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct StreamOffset(pub u64);
 
@@ -65,20 +65,20 @@ impl fmt::Display for StreamOffset {
     }
 }
 
-/// A place in a history.
+/// A position in a history.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Position {
     pub id: ReplicationId,
     pub offset: StreamOffset,
 }
 
-/// How many bytes this process had logged to its AOF before a place, across all increments.
+/// How many bytes this process had logged to its AOF before a position, across all increments.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct AofOffset(pub u64);
 
-/// One moment, as a place in each of the two logs.
+/// One moment, as an offset in each of the two logs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Mark {
+pub(crate) struct LogOffsets {
     pub(crate) aof: AofOffset,
     pub(crate) stream: StreamOffset,
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lastwrite_node::{Event, Incident, LoadSource, Refusal, Resync};
+use lastwrite_node::{CoveragePoint, Event, LoadSource, Refusal, Resync};
 use lastwrite_scenario::NodeId;
 use lastwrite_store::Keyspace;
 use lastwrite_verdict::TimelineEntry;
@@ -16,23 +16,27 @@ impl Ledger {
         node: NodeId,
         at: Duration,
         event: &Event<'_>,
-        data: &Keyspace,
+        data: Option<&Keyspace>,
     ) {
         let what = match *event {
             _ if self.zero.is_none() => return,
-            Event::Loaded { source, .. } => load(source, &count(data.key_count() as u64, "key")),
+            Event::Loaded { source, .. } => {
+                load(source, &count(data.map_or(0, Keyspace::key_count) as u64, "key"))
+            }
             Event::ResyncGranted { replica, resync } => {
                 let replica = self.find(&replica.ip().to_string());
                 grant(replica.map_or("a replica", |replica| self.name(replica)), resync)
             }
-            Event::Incident(Incident::RollbackRefused) => {
+            Event::Covered(CoveragePoint::RollbackRefused) => {
                 "refuses to resync from a master that has less than it".to_owned()
             }
-            Event::Incident(Incident::RdbAdopted) => "has made its AOF from that RDB".to_owned(),
-            Event::Incident(Incident::MemberCaughtUp) => {
+            Event::Covered(CoveragePoint::RdbAdopted) => {
+                "has made its AOF from that RDB".to_owned()
+            }
+            Event::Covered(CoveragePoint::MemberCaughtUp) => {
                 "has caught up, and counts again".to_owned()
             }
-            Event::Incident(Incident::RepliesAbandoned) => {
+            Event::Covered(CoveragePoint::RepliesAbandoned) => {
                 "steps down, and hangs up on the clients that were waiting for a majority"
                     .to_owned()
             }

@@ -113,7 +113,7 @@ impl Rig {
     }
 
     pub(crate) fn emit(&mut self, node: NodeId, event: Event) {
-        self.ledger.observe(node, self.now, &event, &self.nodes[node.0].data);
+        self.ledger.observe(node, self.now, &event, Some(&self.nodes[node.0].data));
     }
 
     pub(crate) fn act(&mut self, action: Action) {

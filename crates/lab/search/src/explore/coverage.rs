@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use lastwrite_base::CrashPoint;
-use lastwrite_node::{Event, Incident, LoadSource, Origin, Refusal, Resync};
+use lastwrite_node::{CoveragePoint, Event, LoadSource, Origin, Refusal, Resync};
 use lastwrite_scenario::{Action, NodeId, Scenario};
 use lastwrite_sentinel::Event as SentinelEvent;
 use lastwrite_sim::{Sight, Witness};
@@ -40,7 +40,7 @@ const SEEN: [(&str, Test); 9] = [
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum State {
     Seen(&'static str),
-    Incident(Incident),
+    Point(CoveragePoint),
     CrashAt(CrashPoint),
 }
 
@@ -53,16 +53,16 @@ pub(super) struct Coverage {
 }
 
 pub(super) fn all() -> impl Iterator<Item = String> {
-    let incidents = Incident::ALL.iter().copied().map(State::Incident);
+    let points = CoveragePoint::ALL.iter().copied().map(State::Point);
     let crashes = CrashPoint::ALL.iter().copied().map(State::CrashAt);
-    incidents.chain(SEEN.map(|(name, _)| State::Seen(name))).chain(crashes).map(State::name)
+    points.chain(SEEN.map(|(name, _)| State::Seen(name))).chain(crashes).map(State::name)
 }
 
 impl State {
     fn name(self) -> String {
         match self {
             Self::Seen(name) => name.to_owned(),
-            Self::Incident(incident) => incident.name().to_owned(),
+            Self::Point(point) => point.name().to_owned(),
             Self::CrashAt(point) => format!("crash-at-{point}"),
         }
     }
@@ -84,7 +84,7 @@ impl Witness for Coverage {
                 let held = self.last_points.remove(node).filter(|(since, _)| *since == at);
                 self.reached.extend(held.map(|(_, point)| State::CrashAt(point)));
             }
-            Sight::Node(_, Event::Incident(it), _) => _ = self.reached.insert(State::Incident(*it)),
+            Sight::Node(_, Event::Covered(it), _) => _ = self.reached.insert(State::Point(*it)),
             _ => {
                 let seen = SEEN.iter().filter(|(_, test)| test(sight));
                 self.reached.extend(seen.map(|(name, _)| State::Seen(name)));

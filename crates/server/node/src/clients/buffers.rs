@@ -4,8 +4,8 @@ use lastwrite_base::UnixSeconds;
 use lastwrite_config::BufferLimit;
 use lastwrite_resp::RequestParser;
 
-use crate::env::Env;
-use crate::time::SECOND;
+use crate::context::Context;
+use crate::context::SECOND;
 
 /// An idle connection gives back whatever a large request or reply made it allocate beyond this.
 const KEPT_CAPACITY: usize = 256 * 1024;
@@ -71,7 +71,7 @@ impl Overflow {
         self.above_soft_since.is_some()
     }
 
-    pub(crate) fn check(&mut self, unsent: u64, limit: &BufferLimit, env: &mut Env) -> bool {
+    pub(crate) fn check(&mut self, unsent: u64, limit: &BufferLimit, cx: &mut Context) -> bool {
         if limit.hard > 0 && unsent >= limit.hard {
             return true;
         }
@@ -80,7 +80,7 @@ impl Overflow {
             return false;
         }
         // As in Redis, more whole seconds of the clock than the period must have passed.
-        let since = *self.above_soft_since.get_or_insert(env.now.second());
-        env.elapsed(since.start(), limit.soft_period.saturating_add(SECOND))
+        let since = *self.above_soft_since.get_or_insert(cx.now.second());
+        cx.elapsed(since.start(), limit.soft_period.saturating_add(SECOND))
     }
 }

@@ -1,40 +1,20 @@
 //! One connection.
 
-use std::fmt;
 use std::net::SocketAddr;
 
 use lastwrite_base::UnixMillis;
-use lastwrite_commands::Command;
-use lastwrite_config::Member;
+use lastwrite_commands::{Command, Handler, ServerCommand};
+use lastwrite_config::{Access, Config, Member};
 use lastwrite_resp::{Args, OwnedArgs, Protocol, Reply};
 use lastwrite_store::DbIndex;
 
 use super::buffers::{Inbox, Overflow, Queue};
-use crate::lossless::Gate;
-use crate::position::Mark;
-use crate::pubsub::Subscriptions;
+use super::gate::Gate;
+use super::pubsub::Subscriptions;
+use crate::action::ClientId;
+use crate::position::LogOffsets;
 
 const MAX_UNREAD_REPLIES: usize = 64 << 20;
-
-/// Never reused within a process. Its number is the one that `CLIENT ID` reports.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct ClientId {
-    pub(crate) number: u64,
-    pub(super) slot: usize,
-}
-
-impl ClientId {
-    /// A small index that no other connection has until this one's `Action::Close`.
-    pub fn slot(self) -> usize {
-        self.slot
-    }
-}
-
-impl fmt::Display for ClientId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.number.fmt(f)
-    }
-}
 
 /// Who is at the other end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,9 +46,9 @@ pub(crate) struct Client {
 
     pub(crate) inbox: Inbox,
     pub(crate) outbox: Queue,
-    pub(crate) gate: Gate,
+    pub(super) gate: Gate,
     /// Messages that must follow the reply being written.
-    pub(crate) deferred: Vec<u8>,
+    pub(super) deferred: Vec<u8>,
     pub(crate) input_ended: bool,
     pub(super) overflow: Overflow,
     /// The size of its buffers, when they were last counted.
@@ -87,7 +67,7 @@ pub(crate) struct Client {
     pub(crate) requests: u64,
     pub(crate) last_command: Option<&'static Command>,
     /// The end of its last write.
-    pub(crate) last_write: Option<Mark>,
+    pub(crate) last_write: Option<LogOffsets>,
     pub(crate) missed_write: Option<MissedWrite>,
     pub(crate) library_name: String,
     pub(crate) library_version: String,
@@ -96,8 +76,8 @@ pub(crate) struct Client {
 /// A write that Redis does not note as its client's last.
 #[derive(Clone, Copy)]
 pub(crate) struct MissedWrite {
-    pub(crate) write: Option<Mark>,
-    pub(crate) noted_instead: Mark,
+    pub(crate) write: Option<LogOffsets>,
+    pub(crate) noted_instead: LogOffsets,
 }
 
 /// What `RESET` resets.
@@ -140,14 +120,6 @@ pub(crate) struct Transaction {
     pub(crate) doomed: bool,
 }
 
-impl Transaction {
-    pub(crate) fn queue(&mut self, command: &'static Command, args: Args<'_>) {
-        let arguments: usize = args.iter().map(|arg| arg.len() + size_of::<&[u8]>()).sum();
-        self.bytes += (size_of::<Queued>() + arguments) as u64;
-        self.queued.push((command, args.into()));
-    }
-}
-
 /// `CLIENT REPLY`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Replies {
@@ -186,8 +158,41 @@ impl Client {
         Reply::new(out, self.capture.unwrap_or(self.session.protocol))
     }
 
+    /// The part of the outbox that may leave now.
+    #[inline]
+    pub(crate) fn output(&self) -> &[u8] {
+        self.gate.open_part(self.outbox.front())
+    }
+
+    /// Whether the command joins the client's transaction instead of running now.
+    #[inline]
+    pub(crate) fn queues(&self, command: &Command) -> bool {
+        use ServerCommand::{Discard, Exec, Multi, Quit, Reset, Watch};
+        self.session.transaction.is_some()
+            && !matches!(
+                command.handler,
+                Handler::Server(Multi | Exec | Discard | Watch | Quit | Reset)
+            )
+    }
+
+    pub(crate) fn queue(&mut self, command: &'static Command, args: Args<'_>) {
+        let transaction = self.session.transaction.get_or_insert_default();
+        let arguments: usize = args.iter().map(|arg| arg.len() + size_of::<&[u8]>()).sum();
+        transaction.bytes += (size_of::<Queued>() + arguments) as u64;
+        transaction.queued.push((command, args.into()));
+        self.reply().simple("QUEUED");
+    }
+
+    pub(crate) fn must_authenticate(&self, config: &Config) -> bool {
+        !self.session.authenticated && config.needs_password()
+    }
+
+    pub(crate) fn may_access(&self, access: Access) -> bool {
+        access == Access::Yes || (access == Access::Local && self.is_local())
+    }
+
     /// What `WAIT` and `WAITAOF` go by.
-    pub(crate) fn noted_write(&self) -> Mark {
+    pub(crate) fn noted_write(&self) -> LogOffsets {
         let missed = self.missed_write.filter(|missed| missed.write == self.last_write);
         missed.map(|missed| missed.noted_instead).or(self.last_write).unwrap_or_default()
     }

@@ -3,13 +3,13 @@
 use lastwrite_base::Quirk;
 
 use super::{Client, ClientId, Clients, Peer, Status};
-use crate::env::Env;
+use crate::context::Context;
 
 /// What Redis keeps for a connection that is in use, even while it has nothing to read or send.
 const REDIS_PER_CONNECTION: u64 = 22_400;
 
-fn per_connection(env: &Env) -> u64 {
-    if env.profile.has(Quirk::RedisMemoryLayout) { REDIS_PER_CONNECTION } else { 0 }
+fn per_connection(cx: &Context) -> u64 {
+    if cx.profile.has(Quirk::RedisMemoryLayout) { REDIS_PER_CONNECTION } else { 0 }
 }
 
 impl Client {
@@ -26,8 +26,8 @@ impl Client {
 
 impl Clients {
     #[inline]
-    pub(crate) fn memory(&self, env: &Env) -> u64 {
-        self.buffered + self.count() as u64 * per_connection(env)
+    pub(crate) fn memory(&self, cx: &Context) -> u64 {
+        self.buffered + self.count() as u64 * per_connection(cx)
     }
 
     /// Brings the connection's share of `memory` up to date.
@@ -40,30 +40,30 @@ impl Clients {
     }
 
     #[inline]
-    pub(crate) fn enforce_memory_limit(&mut self, env: &mut Env) {
-        if let Some(limit) = env.config.maxmemory_clients.bytes(env.config.maxmemory) {
-            while self.memory(env) >= limit && self.evict_largest(env) {}
+    pub(super) fn enforce_memory_limit(&mut self, cx: &mut Context) {
+        if let Some(limit) = cx.config.maxmemory_clients.bytes(cx.config.maxmemory) {
+            while self.memory(cx) >= limit && self.evict_largest(cx) {}
         }
     }
 
     /// Returns false if closing a client would free nothing.
     #[cold]
-    fn evict_largest(&mut self, env: &mut Env) -> bool {
+    fn evict_largest(&mut self, cx: &mut Context) -> bool {
         let may_go = |client: &&Client| {
             client.peer_kind == Peer::Client
                 && !client.session.no_evict
-                && client.counted + per_connection(env) > 0
+                && client.counted + per_connection(cx) > 0
         };
         let Some(&Client { id, peer, counted, .. }) =
             self.iter().filter(may_go).max_by_key(|client| client.counted)
         else {
             return false;
         };
-        env.notice(format_args!(
+        cx.notice(format_args!(
             "Evicting client: id={id} addr={peer}, whose buffers take {counted} bytes. Clients \
              have reached maxmemory-clients"
         ));
-        self.evicted += 1;
+        cx.stats.evicted_clients += 1;
         self.close(id);
         true
     }

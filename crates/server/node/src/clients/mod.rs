@@ -1,23 +1,42 @@
-//! The table of connections, and the queues of those that have work.
+//! The connections, and all that a client can wait for or listen to.
 
+mod blocking;
 mod buffers;
 mod client;
+mod gate;
 mod memory;
+mod monitor;
+mod pause;
+mod pubsub;
+mod slowlog;
+mod waiters;
+mod watch;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::net::SocketAddr;
 use std::ops::{Index, IndexMut};
 
+use lastwrite_base::{PROTECTED_MODE, UnixMillis, Uptime};
+use lastwrite_commands::{Effects, Error};
 use lastwrite_resp::Reply;
+use lastwrite_store::Keyspace;
 use slab::Slab;
 
-pub(crate) use buffers::{Overflow, Queue};
-pub use client::ClientId;
-pub(crate) use client::{Client, MissedWrite, Peer, Queued, Replies, Session, Status, Transaction};
-
-use crate::env::Env;
-use crate::time::SECOND;
-use lastwrite_base::Uptime;
+pub(crate) use self::blocking::BlockedCommand;
+use self::blocking::Blocking;
+pub(crate) use self::buffers::Overflow;
+use self::client::Session;
+pub(crate) use self::client::{Client, MissedWrite, Peer, Queued, Replies, Status, Transaction};
+use self::pause::Pauses;
+pub(crate) use self::pause::{PauseCause, PauseScope};
+pub(crate) use self::pubsub::Kind;
+use self::pubsub::Subscribers;
+use self::slowlog::Slowlog;
+use self::waiters::Waiters;
+pub(crate) use self::waiters::{Goal, Waiter};
+use self::watch::Watches;
+use crate::action::ClientId;
+use crate::context::{Context, Fields, SECOND};
 
 const MAX_OUTPUT_BEFORE_AUTH: u64 = 64 << 10;
 
@@ -37,8 +56,16 @@ pub(crate) struct Clients {
     last_inspection: Uptime,
     /// The sum of each one's `counted`.
     buffered: u64,
-    /// How many `maxmemory-clients` has closed.
-    pub(crate) evicted: u64,
+    /// Those that have replies behind their gate.
+    gated: Vec<ClientId>,
+
+    blocking: Blocking,
+    waiters: Waiters,
+    watches: Watches,
+    pauses: Pauses,
+    subscribers: Subscribers,
+    monitors: BTreeSet<ClientId>,
+    slowlog: Slowlog,
 }
 
 impl Clients {
@@ -47,7 +74,7 @@ impl Clients {
         peer_kind: Peer,
         peer: SocketAddr,
         local: SocketAddr,
-        env: &Env,
+        cx: &Context,
     ) -> ClientId {
         self.opened += 1;
         let id = ClientId { number: self.opened, slot: self.table.vacant_key() };
@@ -57,10 +84,10 @@ impl Clients {
             peer,
             local,
             status: Status::Active,
-            session: Session::new(peer_kind == Peer::Master || !env.config.needs_password()),
+            session: Session::new(peer_kind == Peer::Master || !cx.config.needs_password()),
             announced: Default::default(),
             inbox: Default::default(),
-            outbox: Queue::default(),
+            outbox: Default::default(),
             gate: Default::default(),
             subscriptions: Default::default(),
             deferred: Vec::new(),
@@ -72,8 +99,8 @@ impl Clients {
             queued_to_write: false,
             unheard: Vec::new(),
             capture: None,
-            opened: env.now.wall,
-            last_heard: env.now.wall,
+            opened: cx.now.wall,
+            last_heard: cx.now.wall,
             requests: 0,
             last_command: None,
             last_write: None,
@@ -82,6 +109,61 @@ impl Clients {
             library_version: String::new(),
         });
         id
+    }
+
+    /// Opens a client's connection, and turns it away if it may not stay.
+    pub(crate) fn accept(
+        &mut self,
+        peer: SocketAddr,
+        local: SocketAddr,
+        cx: &mut Context,
+    ) -> ClientId {
+        let (id, config) = (self.open(Peer::Client, peer, local, cx), &cx.config);
+        let refusal = if self.count() > config.maxclients {
+            "ERR max number of clients reached"
+        } else if config.protected_mode && !config.needs_password() && !self[id].is_local() {
+            PROTECTED_MODE
+        } else {
+            cx.stats.connections += 1;
+            return id;
+        };
+        cx.stats.rejected_connections += 1;
+        self.reply(id).error(refusal);
+        self.close_after_replies(id);
+        id
+    }
+
+    /// `RESET`.
+    pub(crate) fn reset(&mut self, id: ClientId, cx: &Context) {
+        self[id].session = Session::new(!cx.config.needs_password());
+        self.unwatch(id);
+        self.unsubscribe_all(id);
+        self.monitors.remove(&id);
+    }
+
+    /// Tells the clients that watch or wait for keys what a unit has changed.
+    #[inline]
+    pub(crate) fn touch(&mut self, effects: &Effects, keyspace: &Keyspace, now: UnixMillis) {
+        self.watches.touch(effects, keyspace, now);
+        self.blocking.touch(effects);
+    }
+
+    /// Like `touch`, when the whole keyspace has been replaced.
+    pub(crate) fn touch_all(&mut self, keyspace: &Keyspace, now: UnixMillis) {
+        self.watches.touch_databases(|_| true, keyspace, now);
+        self.blocking.touch_databases(|_| true);
+    }
+
+    pub(crate) fn info(&self, fields: &mut Fields, cx: &Context) {
+        let count = |counts: fn(&&Client) -> bool| self.iter().filter(counts).count();
+        fields.add("connected_clients", count(|client| client.peer_kind != Peer::Replica));
+        fields.add("cluster_connections", 0);
+        fields.add("maxclients", cx.config.maxclients);
+        fields.add("blocked_clients", count(|client| client.status == Status::Blocked));
+        fields.add("tracking_clients", 0);
+        let with_deadline = self.waiters.with_deadline() + self.blocking.with_deadline();
+        fields.add("clients_in_timeout_table", with_deadline);
+        fields.add("total_blocking_keys", self.blocking.key_count());
     }
 
     /// The connection, unless it has been closed.
@@ -110,18 +192,18 @@ impl Clients {
 
     // Input
 
-    pub(crate) fn receive(&mut self, id: ClientId, bytes: &[u8], env: &mut Env) {
+    pub(crate) fn receive(&mut self, id: ClientId, bytes: &[u8], cx: &mut Context) {
         let Some(client) = self.get_mut(id).filter(|client| client.status != Status::Draining)
         else {
             return;
         };
-        client.last_heard = env.now.wall;
+        client.last_heard = cx.now.wall;
         client.inbox.bytes.push(bytes);
         let queued = client.session.transaction.as_ref().map_or(0, |open| open.bytes);
         if client.peer_kind != Peer::Master
-            && client.inbox.bytes.len() as u64 + queued > env.config.client_query_buffer_limit
+            && client.inbox.bytes.len() as u64 + queued > cx.config.client_query_buffer_limit
         {
-            env.warn(format_args!(
+            cx.warn(format_args!(
                 "Closing client that reached max query buffer length: id={id} addr={}",
                 client.peer
             ));
@@ -210,6 +292,12 @@ impl Clients {
         self[id].reply()
     }
 
+    pub(crate) fn reply_error(&mut self, id: ClientId, error: &Error, cx: &mut Context) {
+        let text = error.to_string();
+        cx.stats.count_error(&text);
+        self.reply(id).error(text);
+    }
+
     /// Sends bytes that are not a reply: the replication protocol.
     pub(crate) fn send(&mut self, id: ClientId, bytes: &[u8]) {
         if let Some(client) = self.get_mut(id) {
@@ -271,26 +359,32 @@ impl Clients {
         }
     }
 
+    /// Takes a closed connection out of the table. The caller then sends `Action::Close`.
     pub(crate) fn next_closed(&mut self) -> Option<Client> {
         let id = self.closed.pop_front()?;
         self.held.retain(|held| *held != id);
+        self.unsubscribe_all(id);
+        self.monitors.remove(&id);
+        self.blocking.forget(id);
+        self.unwatch(id);
+        self.take_waiter(id);
         Some(self.table.remove(id.slot))
     }
 
-    pub(crate) fn enforce_output_limit(&mut self, id: ClientId, env: &mut Env) {
+    pub(crate) fn enforce_output_limit(&mut self, id: ClientId, cx: &mut Context) {
         let Some(client) = self.get_mut(id).filter(|client| client.peer_kind == Peer::Client)
         else {
             return;
         };
-        let limits = &env.config.client_output_buffer_limit;
+        let limits = &cx.config.client_output_buffer_limit;
         let limit = if client.subscriptions.any() { limits.pubsub } else { limits.normal };
         let unsent = client.outbox.len() as u64;
-        let is_stranger = !client.session.authenticated && env.config.needs_password();
+        let is_stranger = client.must_authenticate(&cx.config);
         client.awaits_reader = limit.hard == 0;
-        if client.overflow.check(unsent, &limit, env)
+        if client.overflow.check(unsent, &limit, cx)
             || (is_stranger && unsent > MAX_OUTPUT_BEFORE_AUTH)
         {
-            env.warn(format_args!(
+            cx.warn(format_args!(
                 "Client id={id} addr={} closed for overcoming of output buffer limits.",
                 client.peer
             ));
@@ -299,22 +393,27 @@ impl Clients {
             self.above_soft_limit.insert(id);
         }
         self.recount(id);
-        self.enforce_memory_limit(env);
+        self.enforce_memory_limit(cx);
     }
 
-    /// Applies `timeout` and the soft output limits, which need no traffic to be broken.
-    pub(crate) fn enforce_time_limits(&mut self, env: &mut Env) {
+    /// Applies the limits that need no traffic to be broken.
+    pub(crate) fn enforce_limits(&mut self, cx: &mut Context) {
+        self.enforce_time_limits(cx);
+        self.enforce_memory_limit(cx);
+    }
+
+    fn enforce_time_limits(&mut self, cx: &mut Context) {
         for id in std::mem::take(&mut self.above_soft_limit) {
-            self.enforce_output_limit(id, env);
+            self.enforce_output_limit(id, cx);
         }
-        let timeout = env.config.timeout;
-        if timeout.is_zero() || !env.every(SECOND, &mut self.last_inspection) {
+        let timeout = cx.config.timeout;
+        if timeout.is_zero() || !cx.every(SECOND, &mut self.last_inspection) {
             return;
         }
         let is_idle =
-            |client: &&Client| client.may_time_out() && env.now.since(client.last_heard) > timeout;
+            |client: &&Client| client.may_time_out() && cx.now.since(client.last_heard) > timeout;
         for id in self.iter().filter(is_idle).map(|client| client.id).collect::<Vec<_>>() {
-            env.verbose("Closing idle client");
+            cx.verbose("Closing idle client");
             self.close(id);
         }
     }

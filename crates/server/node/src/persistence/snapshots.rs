@@ -1,4 +1,4 @@
-//! Which snapshot is taken next, and when. As in Redis, one is written at a time.
+//! The snapshot in progress, and which one is due next. As in Redis, one is written at a time.
 //!
 //! A master first deletes the keys that are due, a bounded number in each turn, so that it stores
 //! none of them and its replicas hear of each. Redis stores them.
@@ -6,20 +6,21 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use lastwrite_base::{Now, Quirk, Uptime};
+use lastwrite_base::{Now, Uptime};
+use lastwrite_store::Keyspace;
 
-use super::{aof, save};
+use super::Persistence;
+use crate::context::Context;
+use crate::coverage::CoveragePoint;
 use crate::event::{Event, Purpose, SnapshotId};
-use crate::incident::Incident;
+use crate::files::Blocks;
 use crate::job::{JobId, Plan, Step};
-use crate::node::Node;
-use crate::{expiry, replication};
 
 /// The bound doubles with each turn, so the sweep outruns any rate at which keys fall due.
 const FIRST_SWEEP: usize = 1000;
 
 #[derive(Default)]
-pub(crate) struct Snapshots {
+pub(super) struct Snapshots {
     current: Option<Current>,
     taken: u64,
 }
@@ -27,14 +28,24 @@ pub(crate) struct Snapshots {
 struct Current {
     purpose: Purpose,
     since: Uptime,
+    id: Option<SnapshotId>,
     stage: Stage,
 }
 
-enum Stage {
-    Sweeping { limit: usize },
-    Taken,
-    Writing { job: JobId, temp: PathBuf },
-    CleaningUp { job: JobId },
+pub(super) enum Stage {
+    Sweeping {
+        limit: usize,
+    },
+    /// A rewrite keeps its blocks here until writes have moved to a new increment.
+    Taken(Option<Box<Blocks>>),
+    /// This job is stopped, and this file removed, if the snapshot is cancelled.
+    Writing {
+        job: JobId,
+        temp: PathBuf,
+    },
+    CleaningUp {
+        job: JobId,
+    },
 }
 
 /// The moment of a snapshot.
@@ -46,119 +57,114 @@ pub(crate) struct Taken {
 }
 
 impl Snapshots {
-    pub(crate) fn purpose(&self) -> Option<Purpose> {
-        self.current.as_ref().map(|current| current.purpose)
-    }
-
     /// How long the snapshot in progress has been at it, if this is its purpose.
-    pub(crate) fn age(&self, purpose: Purpose, now: Now) -> Option<Duration> {
+    pub(super) fn age(&self, purpose: Purpose, now: Now) -> Option<Duration> {
         let current = self.current.as_ref().filter(|current| current.purpose == purpose)?;
         Some(now.uptime.since(current.since))
     }
 
-    pub(crate) fn begin(&mut self, purpose: Purpose, now: Now) {
-        debug_assert!(self.current.is_none());
-        let stage = Stage::Sweeping { limit: FIRST_SWEEP };
-        self.current = Some(Current { purpose, since: now.uptime, stage });
+    pub(super) fn enter(&mut self, stage: Stage) {
+        self.current.as_mut().expect("a snapshot is in progress").stage = stage;
     }
 
-    /// Notes the job to stop, and the file to remove, if the snapshot is cancelled.
-    pub(super) fn writing(&mut self, job: JobId, temp: PathBuf) {
-        self.enter(Stage::Writing { job, temp });
+    pub(super) fn current_id(&self) -> SnapshotId {
+        self.current.as_ref().and_then(|current| current.id).expect("a snapshot has been taken")
     }
 
-    pub(super) fn cleaning_up(&mut self, job: JobId) {
-        self.enter(Stage::CleaningUp { job });
-    }
-
-    fn enter(&mut self, stage: Stage) {
-        if let Some(current) = &mut self.current {
-            current.stage = stage;
+    pub(super) fn take_blocks(&mut self) -> Box<Blocks> {
+        match self.current.as_mut().map(|current| &mut current.stage) {
+            Some(Stage::Taken(blocks)) => blocks.take(),
+            _ => None,
         }
+        .expect("the node has stood still since the snapshot")
     }
 
     /// Returns how long the snapshot took.
-    pub(crate) fn end(&mut self, now: Now) -> Duration {
+    pub(super) fn end(&mut self, now: Now) -> Duration {
         self.current.take().map(|current| now.uptime.since(current.since)).unwrap_or_default()
     }
-}
 
-/// Gives an id to the snapshot that the caller takes at this moment.
-pub(super) fn announce(node: &mut Node, purpose: Purpose) -> Taken {
-    node.snapshots.taken += 1;
-    let id = SnapshotId(node.snapshots.taken);
-    node.emit(&Event::SnapshotTaken { id, purpose });
-    Taken { id, size_hint: node.data.keyspace.used_memory() as u64 }
-}
-
-/// Acts on what commands and triggers have asked for. No command may be half done.
-pub(crate) fn schedule_snapshots(node: &mut Node) {
-    if node.is_data_busy() {
-        return;
+    /// Gives an id to the snapshot that the caller takes at this moment.
+    pub(super) fn announce(
+        &mut self,
+        purpose: Purpose,
+        keyspace: &Keyspace,
+        cx: &mut Context,
+    ) -> Taken {
+        self.taken += 1;
+        let id = SnapshotId(self.taken);
+        cx.emit_with(keyspace, &Event::SnapshotTaken { id, purpose });
+        Taken { id, size_hint: keyspace.used_memory() as u64 }
     }
-    for stage in [aof::follow_config, save::save_if_flushed, take_when_swept] {
-        if !node.env.is_blocked() {
-            stage(node);
+}
+
+impl Persistence {
+    pub(crate) fn snapshot_purpose(&self) -> Option<Purpose> {
+        self.snapshots.current.as_ref().map(|current| current.purpose)
+    }
+
+    /// The snapshot that the AOF's growth or a save point calls for.
+    pub(crate) fn snapshot_due(&self, cx: &mut Context) -> Option<Purpose> {
+        let rewrite = self.is_rewrite_due(cx).then_some(Purpose::Rewrite);
+        rewrite.or_else(|| self.saves.is_due(cx).then_some(Purpose::Save))
+    }
+
+    pub(crate) fn begin_snapshot(&mut self, purpose: Purpose, now: Now) {
+        let stage = Stage::Sweeping { limit: FIRST_SWEEP };
+        let current = Current { purpose, since: now.uptime, id: None, stage };
+        assert!(self.snapshots.current.replace(current).is_none(), "one snapshot at a time");
+    }
+
+    /// How many due keys to delete now, if a snapshot waits for that.
+    #[inline]
+    pub(crate) fn next_sweep(&mut self) -> Option<usize> {
+        let Stage::Sweeping { limit } = &mut self.snapshots.current.as_mut()?.stage else {
+            return None;
+        };
+        Some(std::mem::replace(limit, limit.saturating_mul(2)))
+    }
+
+    /// Ends the sweep. The caller starts the work that the snapshot is for.
+    pub(crate) fn take_snapshot(
+        &mut self,
+        keyspace: &Keyspace,
+        cx: &mut Context,
+    ) -> Option<(Purpose, Taken)> {
+        let purpose = self.snapshot_purpose()?;
+        let taken = self.snapshots.announce(purpose, keyspace, cx);
+        let current = self.snapshots.current.as_mut()?;
+        (current.id, current.stage) = (Some(taken.id), Stage::Taken(None));
+        Some((purpose, taken))
+    }
+
+    pub(crate) fn end_diskless_sync(&mut self, succeeded: bool, now: Now) {
+        let took = self.snapshots.end(now);
+        if succeeded {
+            self.saves.last_duration = Some(took);
         }
     }
-}
 
-/// Deletes up to `limit` due keys ahead of a snapshot. Returns whether it can be taken now.
-pub(crate) fn sweep_due_keys(node: &mut Node, limit: usize) -> bool {
-    node.env.profile.has(Quirk::DueKeysStored) || expiry::sweep(node, limit)
-}
-
-fn take_when_swept(node: &mut Node) {
-    let Some(Current { purpose, stage: Stage::Sweeping { limit }, .. }) = node.snapshots.current
-    else {
-        return;
-    };
-    if !sweep_due_keys(node, limit) {
-        node.snapshots.enter(Stage::Sweeping { limit: limit.saturating_mul(2) });
-        return node.env.wake_now();
-    }
-    node.snapshots.enter(Stage::Taken);
-    let taken = announce(node, purpose);
-    match purpose {
-        Purpose::Save => save::start(node, taken),
-        Purpose::Rewrite => aof::start_rewrite(node, taken),
-        Purpose::DisklessSync => replication::start_diskless_sync(node, taken),
-    }
-}
-
-/// Begins the snapshot that waiting replicas, the AOF's growth or a save point calls for.
-pub(crate) fn schedule_triggers(node: &mut Node) {
-    if node.snapshots.current.is_some() || node.is_data_busy() {
-        return;
-    }
-    let wanted = replication::snapshot_wanted(node)
-        .or_else(|| aof::rewrite_is_due(node).then_some(Purpose::Rewrite))
-        .or_else(|| node.saves.is_due(&mut node.env).then_some(Purpose::Save));
-    if let Some(purpose) = wanted {
-        node.snapshots.begin(purpose, node.env.now);
-        node.env.wake_now();
-    }
-}
-
-/// Abandons the snapshot in progress. That is no failure: it stops no writes and delays no retry.
-pub(crate) fn cancel_snapshot(node: &mut Node) {
-    let Some(Current { purpose, stage, .. }) = node.snapshots.current.take() else { return };
-    node.env.notice(match purpose {
-        Purpose::Rewrite => "Background AOF rewrite cancelled",
-        Purpose::Save | Purpose::DisklessSync => "Background saving cancelled",
-    });
-    node.note(Incident::SnapshotCancelled);
-    match stage {
-        Stage::Sweeping { .. } | Stage::Taken => {}
-        Stage::Writing { job, temp } => {
-            node.env.cancel(job);
-            // The job would remove its file too, but the process may be gone by then.
-            node.env.run(Plan::of([Step::Remove(temp)]), |_, _| {});
+    /// Abandons the snapshot in progress, and returns what it was for. That is no failure: it
+    /// stops no writes and delays no retry.
+    pub(crate) fn cancel_snapshot(&mut self, cx: &mut Context) -> Option<Purpose> {
+        let Current { purpose, stage, .. } = self.snapshots.current.take()?;
+        cx.notice(match purpose {
+            Purpose::Rewrite => "Background AOF rewrite cancelled",
+            Purpose::Save | Purpose::DisklessSync => "Background saving cancelled",
+        });
+        cx.cover(CoveragePoint::SnapshotCancelled);
+        match stage {
+            Stage::Sweeping { .. } | Stage::Taken(_) => {}
+            Stage::Writing { job, temp } => {
+                cx.cancel(job, &mut self.jobs);
+                // The job would remove its file too, but the process may be gone by then.
+                cx.run(Plan::of([Step::Remove(temp)]));
+            }
+            Stage::CleaningUp { job } => cx.cancel(job, &mut self.jobs),
         }
-        Stage::CleaningUp { job } => node.env.cancel(job),
-    }
-    match purpose {
-        Purpose::Rewrite => node.aof.drop_priming(&mut node.env),
-        Purpose::Save | Purpose::DisklessSync => replication::on_snapshot_lost(node),
+        if purpose == Purpose::Rewrite {
+            self.drop_priming(cx);
+        }
+        Some(purpose)
     }
 }

@@ -52,7 +52,7 @@ impl Backlog {
 
     /// Some of the bytes from `offset` on, and none only at the end.
     pub(super) fn read(&self, offset: StreamOffset) -> &[u8] {
-        debug_assert!((self.start..=self.end).contains(&offset));
+        assert!((self.start..=self.end).contains(&offset), "a cursor is outside the backlog");
         let index = offset.since(self.start) as usize;
         self.blocks.get(index / BLOCK_LEN).map_or(&[], |block| &block[index % BLOCK_LEN..])
     }

@@ -8,9 +8,10 @@ use std::time::Duration;
 use lastwrite_base::{Endpoint, UnixMillis};
 use lastwrite_commands::Error;
 
-use super::role;
-use crate::node::Node;
-use crate::pause::{self, Cause, Scope};
+use super::Replication;
+use super::role::Role;
+use crate::clients::{Clients, PauseCause, PauseScope};
+use crate::context::Context;
 use crate::position::ReplicationId;
 
 pub(crate) struct Failover {
@@ -19,27 +20,11 @@ pub(crate) struct Failover {
     deadline: Option<UnixMillis>,
     /// At the deadline, hand over to the target even though it is behind.
     force: bool,
-    phase: Phase,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Phase {
-    AwaitingReplica,
-    /// We follow the target, which has yet to answer our `PSYNC`.
-    HandingOver,
 }
 
 impl Failover {
     pub(crate) fn new(target: Option<Endpoint>, deadline: Option<UnixMillis>, force: bool) -> Self {
-        Self { target, deadline, force, phase: Phase::AwaitingReplica }
-    }
-
-    /// The word that `INFO` uses.
-    pub(crate) fn state_name(&self) -> &'static str {
-        match self.phase {
-            Phase::AwaitingReplica => "waiting-for-sync",
-            Phase::HandingOver => "failover-in-progress",
-        }
+        Self { target, deadline, force }
     }
 
     /// As in Redis, only a failover with a timeout does without pings, since one that waited for
@@ -54,109 +39,130 @@ impl Failover {
     }
 }
 
-pub(crate) fn begin(node: &mut Node, failover: Failover) -> Result<(), Error> {
-    if let Some(reason) = obstacle(node, &failover) {
-        return Err(Error::custom(format!("ERR FAILOVER {reason}.")));
+impl Replication {
+    pub(crate) fn failover(&self) -> Option<&Failover> {
+        match &self.role {
+            Role::Master(master) => master.failover.as_ref(),
+            Role::Replica(upstream) => upstream.handover.as_ref(),
+            Role::Fenced => None,
+        }
     }
-    node.env.notice(format_args!("FAILOVER requested to {}.", failover.target_name()));
-    node.pauses.begin(Cause::Failover, Scope::Writes);
-    node.failover = Some(failover);
-    Ok(())
-}
 
-fn obstacle(node: &Node, failover: &Failover) -> Option<&'static str> {
-    if node.failover.is_some() {
-        return Some("already in progress");
+    /// Whether our `PSYNC` asks its receiver to take over.
+    pub(super) fn is_handing_over(&self) -> bool {
+        !self.is_master() && self.failover().is_some()
     }
-    if node.lossless.is_some() {
-        return Some("is not valid under lossless, where SENTINEL FAILOVER loses no write");
-    }
-    if !node.is_master() {
-        return Some("is not valid when server is a replica");
-    }
-    if node.replicas.is_empty() {
-        return Some("requires connected replicas");
-    }
-    if failover.force && (failover.deadline.is_none() || failover.target.is_none()) {
-        return Some("with force option requires both a timeout and target HOST and IP");
-    }
-    let target = failover.target.as_ref()?;
-    match node.replicas.iter().find(|replica| replica.listens_at(target)) {
-        None => Some("target HOST and PORT is not a replica"),
-        Some(replica) if !replica.is_online() => Some("target replica is not online"),
-        Some(_) => None,
-    }
-}
 
-pub(crate) fn proceed(node: &mut Node) {
-    let Some(failover) = &node.failover else { return };
-    // A script that began before the pause has writes that are in no stream yet.
-    if failover.phase != Phase::AwaitingReplica || node.is_data_busy() {
-        return;
+    pub(crate) fn begin_failover(
+        &mut self,
+        failover: Failover,
+        clients: &mut Clients,
+        cx: &mut Context,
+    ) -> Result<(), Error> {
+        if let Some(reason) = self.obstacle(&failover) {
+            return Err(Error::custom(format!("ERR FAILOVER {reason}.")));
+        }
+        cx.notice(format_args!("FAILOVER requested to {}.", failover.target_name()));
+        clients.pause(PauseCause::Failover, PauseScope::Writes);
+        self.set_failover(Some(failover));
+        Ok(())
     }
-    if failover.deadline.is_some_and(|deadline| node.env.elapsed(deadline, Duration::ZERO)) {
-        let Some(target) = failover.target.clone().filter(|_| failover.force) else {
-            return abort(node, "Replica never caught up before timeout");
+
+    fn set_failover(&mut self, failover: Option<Failover>) {
+        match &mut self.role {
+            Role::Master(master) => master.failover = failover,
+            Role::Replica(upstream) => upstream.handover = failover,
+            Role::Fenced => {}
+        }
+    }
+
+    fn obstacle(&self, failover: &Failover) -> Option<&'static str> {
+        if self.failover().is_some() {
+            return Some("already in progress");
+        }
+        if self.lossless.is_some() {
+            return Some("is not valid under lossless, where SENTINEL FAILOVER loses no write");
+        }
+        if !self.is_master() {
+            return Some("is not valid when server is a replica");
+        }
+        if self.replicas.is_empty() {
+            return Some("requires connected replicas");
+        }
+        if failover.force && (failover.deadline.is_none() || failover.target.is_none()) {
+            return Some("with force option requires both a timeout and target HOST and IP");
+        }
+        let target = failover.target.as_ref()?;
+        match self.replicas.iter().find(|replica| replica.listens_at(target)) {
+            None => Some("target HOST and PORT is not a replica"),
+            Some(replica) if !replica.is_online() => Some("target replica is not online"),
+            Some(_) => None,
+        }
+    }
+
+    /// No script may be half done, since its writes are in no stream yet.
+    pub(crate) fn tick_failover(&mut self, clients: &mut Clients, cx: &mut Context) {
+        let Some(failover) = self.failover().filter(|_| self.is_master()) else { return };
+        let target = if failover.deadline.is_some_and(|at| cx.elapsed(at, Duration::ZERO)) {
+            let Some(target) = failover.target.clone().filter(|_| failover.force) else {
+                return self.abort_failover("Replica never caught up before timeout", clients, cx);
+            };
+            let name = failover.target_name();
+            cx.notice(format_args!("FAILOVER to {name} time out exceeded, failing over."));
+            target
+        } else {
+            let in_step = self.replicas.iter().find(|replica| {
+                replica.received == Some(self.log.offset())
+                    && failover.target.as_ref().is_none_or(|target| replica.listens_at(target))
+            });
+            let Some(replica) = in_step else { return };
+            cx.notice(format_args!("Failover target {replica} is synced, failing over."));
+            Endpoint { host: replica.host.clone(), port: replica.port }
         };
-        let name = failover.target_name();
-        node.env.notice(format_args!("FAILOVER to {name} time out exceeded, failing over."));
-        return hand_over(node, target);
+        let handover = Failover { target: Some(target.clone()), ..*failover };
+        self.follow(target, clients, cx);
+        self.set_failover(Some(handover));
     }
-    let in_step = node.replicas.iter().find(|replica| {
-        replica.received == Some(node.history.offset())
-            && failover.target.as_ref().is_none_or(|target| replica.listens_at(target))
-    });
-    if let Some(replica) = in_step {
-        node.env.notice(format_args!("Failover target {replica} is synced, failing over."));
-        hand_over(node, Endpoint { host: replica.host.clone(), port: replica.port });
-    }
-}
 
-fn hand_over(node: &mut Node, target: Endpoint) {
-    if let Some(failover) = &mut node.failover {
-        (failover.target, failover.phase) = (Some(target.clone()), Phase::HandingOver);
+    /// The writes that waited go on. On a replica they are now refused.
+    pub(super) fn end_failover(&mut self, clients: &mut Clients, cx: &mut Context) {
+        self.set_failover(None);
+        clients.unpause(PauseCause::Failover, cx);
     }
-    role::follow(node, target);
-}
 
-/// Whether our `PSYNC` asks its receiver to take over.
-pub(super) fn is_handing_over(node: &Node) -> bool {
-    node.failover.as_ref().is_some_and(|failover| failover.phase == Phase::HandingOver)
-}
-
-/// The target has taken over. The writes that waited are now refused, as on any replica.
-pub(super) fn finish(node: &mut Node) {
-    node.failover = None;
-    pause::end(node, Cause::Failover);
-}
-
-pub(super) fn on_rejected(node: &mut Node) {
-    abort(node, "Failover target rejected psync request");
-}
-
-pub(crate) fn abort(node: &mut Node, why: &str) {
-    let Some(failover) = &node.failover else { return };
-    node.env.notice(format_args!("FAILOVER to {} aborted: {why}", failover.target_name()));
-    if is_handing_over(node) {
-        role::promote(node);
+    pub(super) fn on_handover_rejected(&mut self, clients: &mut Clients, cx: &mut Context) {
+        self.abort_failover("Failover target rejected psync request", clients, cx);
     }
-    finish(node);
-}
 
-/// The target's side: `PSYNC ... FAILOVER` from a master whose history is `history`.
-pub(crate) fn take_over(node: &mut Node, history: Option<ReplicationId>) -> Result<(), Error> {
-    if node.is_master() {
-        return Err(Error::custom("ERR PSYNC FAILOVER can't be sent to a master."));
+    pub(crate) fn abort_failover(&mut self, why: &str, clients: &mut Clients, cx: &mut Context) {
+        let Some(failover) = self.failover() else { return };
+        cx.notice(format_args!("FAILOVER to {} aborted: {why}", failover.target_name()));
+        if self.is_handing_over() {
+            self.promote(clients, cx);
+        }
+        self.end_failover(clients, cx);
     }
-    if node.lossless.is_some() {
-        return Err(Error::custom("ERR PSYNC FAILOVER is not valid under lossless."));
+
+    /// The target's side: `PSYNC ... FAILOVER` from a master whose history is `history`.
+    pub(crate) fn take_over(
+        &mut self,
+        history: Option<ReplicationId>,
+        clients: &mut Clients,
+        cx: &mut Context,
+    ) -> Result<(), Error> {
+        if self.is_master() {
+            return Err(Error::custom("ERR PSYNC FAILOVER can't be sent to a master."));
+        }
+        if self.lossless.is_some() {
+            return Err(Error::custom("ERR PSYNC FAILOVER is not valid under lossless."));
+        }
+        if history != Some(self.log.id()) {
+            return Err(Error::custom("ERR PSYNC FAILOVER replid must match my replid."));
+        }
+        self.promote(clients, cx);
+        cx.notice("MASTER MODE enabled (failover request from our master)");
+        // A failover of our own has nobody left to hand over to.
+        self.end_failover(clients, cx);
+        Ok(())
     }
-    if history != Some(node.history.id()) {
-        return Err(Error::custom("ERR PSYNC FAILOVER replid must match my replid."));
-    }
-    role::promote(node);
-    node.env.notice("MASTER MODE enabled (failover request from our master)");
-    // A failover of our own has nobody left to hand over to.
-    finish(node);
-    Ok(())
 }

@@ -6,46 +6,61 @@ use std::path::PathBuf;
 use lastwrite_base::CrashPoint;
 use lastwrite_format::aof::{Entry, Manifest};
 
-use crate::env::Env;
-use crate::job::{DiskError, Plan, Prefix, Step, write_file};
-use crate::node::Node;
+use super::increment::Increment;
+use crate::context::Context;
+use crate::job::{DiskError, JobResult, Plan, Prefix, Step, write_file};
+use crate::persistence::{Persisted, Persistence, PersistenceJob, Taken};
 
 #[derive(Default)]
-pub(crate) struct AofFolder {
+pub(in crate::persistence) struct AofFolder {
     pub(crate) manifest: Manifest,
     /// The AOF is still one file beside the folder, as before Redis 7.
     pub(crate) is_single_file: bool,
+    /// What follows the last recorded offset does not count, as on a `lossless` member.
+    pub(crate) must_be_sealed: bool,
     /// The files that the boot has written again, and what each holds.
-    pub(super) inherited: BTreeMap<PathBuf, Prefix>,
+    pub(crate) inherited: BTreeMap<PathBuf, Prefix>,
 }
 
 impl AofFolder {
-    pub(crate) fn manifest_path(env: &Env) -> PathBuf {
-        env.aof_dir().join(format!("{}.manifest", env.config.appendfilename))
+    pub(crate) fn manifest_path(cx: &Context) -> PathBuf {
+        cx.aof_dir().join(format!("{}.manifest", cx.config.appendfilename))
     }
 
-    pub(crate) fn path(env: &Env, entry: &Entry) -> PathBuf {
-        env.aof_dir().join(&entry.name)
+    pub(crate) fn path(cx: &Context, entry: &Entry) -> PathBuf {
+        cx.aof_dir().join(&entry.name)
+    }
+
+    pub(crate) fn single_file_path(cx: &Context) -> PathBuf {
+        cx.config.dir.join(&cx.config.appendfilename)
+    }
+
+    pub(crate) fn next_base(&self, cx: &Context) -> Entry {
+        self.manifest.next_base(&cx.config.appendfilename, cx.config.aof_use_rdb_preamble)
+    }
+
+    pub(crate) fn next_increment(&self, cx: &Context) -> Entry {
+        self.manifest.next_increment(&cx.config.appendfilename)
     }
 
     /// The files to load, in order.
-    pub(crate) fn files(&self, env: &Env) -> Vec<PathBuf> {
+    pub(crate) fn files(&self, cx: &Context) -> Vec<PathBuf> {
         if self.is_single_file {
-            return vec![super::single_file_path(env)];
+            return vec![Self::single_file_path(cx)];
         }
         self.manifest
             .base
             .iter()
             .chain(&self.manifest.increments)
-            .map(|entry| Self::path(env, entry))
+            .map(|entry| Self::path(cx, entry))
             .collect()
     }
 }
 
 /// Makes the folder, ours alone, and its name durable.
-pub(super) fn create(env: &Env) -> [Step; 3] {
-    let claim = Step::Claim(AofFolder::manifest_path(env));
-    [Step::CreateDir(env.aof_dir()), claim, Step::SyncDir(env.config.dir.clone())]
+pub(in crate::persistence) fn create_folder(cx: &Context) -> [Step; 3] {
+    let claim = Step::Claim(AofFolder::manifest_path(cx));
+    [Step::CreateDir(cx.aof_dir()), claim, Step::SyncDir(cx.config.dir.clone())]
 }
 
 /// Adds to `plan` the steps that replace the manifest, passing `written` just before they do.
@@ -53,27 +68,49 @@ fn replace_manifest(
     plan: Plan,
     manifest: &Manifest,
     written: Option<CrashPoint>,
-    env: &mut Env,
+    cx: &mut Context,
 ) -> Plan {
-    let temp = env.temp_path(&env.aof_dir(), "manifest");
-    plan.then(write_file(env.new_file(), &temp, manifest.to_bytes()))
+    let temp = cx.temp_path(&cx.aof_dir(), "manifest");
+    plan.then(write_file(cx.new_file(), &temp, manifest.to_bytes()))
         .then(written.map(Step::Reach))
-        .then([Step::Rename(temp.clone(), AofFolder::manifest_path(env))])
+        .then([Step::Rename(temp.clone(), AofFolder::manifest_path(cx))])
         .or_undo(Step::Remove(temp))
 }
 
 /// Adds the steps of a planted bug, which lists an increment that has no base yet.
-pub(super) fn list_too_early(plan: Plan, increment: Entry, node: &mut Node) -> Plan {
-    let mut manifest = node.aof_folder.manifest.clone();
+pub(super) fn list_too_early(
+    plan: Plan,
+    increment: Entry,
+    mut manifest: Manifest,
+    cx: &mut Context,
+) -> Plan {
     manifest.increments.push(increment);
-    replace_manifest(plan, &manifest, None, &mut node.env).then([Step::SyncDir(node.env.aof_dir())])
+    replace_manifest(plan, &manifest, None, cx).then([Step::SyncDir(cx.aof_dir())])
 }
 
-/// Whether a new manifest is the one that ends a rewrite, whose steps are crash points.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Occasion {
-    NewIncrement,
-    NewBase,
+/// A new manifest on its way into force, while the node stands still.
+pub(in crate::persistence) struct Publication {
+    /// This is `None` once the manifest has its name, and only the folder's fsync is left.
+    manifest: Option<Manifest>,
+    then: AfterPublish,
+}
+
+pub(in crate::persistence) enum AfterPublish {
+    /// A boot has made the first increment, and perhaps a base from this snapshot of an RDB.
+    Open(Increment, Option<Taken>),
+    /// A boot moves the single file of an old server into the folder, by these steps.
+    Upgrade(Plan, Vec<u64>),
+    /// A rewrite goes on in this increment.
+    Switch(Increment),
+    /// A rewrite ends with a base of this length.
+    Install(u64),
+}
+
+impl AfterPublish {
+    /// Only a manifest that brings in a new base passes crash points.
+    fn reaches(&self, point: CrashPoint) -> Option<CrashPoint> {
+        matches!(self, Self::Open(_, Some(_)) | Self::Install(_)).then_some(point)
+    }
 }
 
 /// How far a new manifest got.
@@ -84,37 +121,65 @@ pub(super) enum Published {
     Not(DiskError),
 }
 
-/// Takes the steps of `preparation`, then puts `manifest` in force while the node stands still.
-pub(super) fn publish(
-    node: &mut Node,
-    preparation: Plan,
-    manifest: Manifest,
-    occasion: Occasion,
-    then: impl FnOnce(&mut Node, Published) + 'static,
-) {
-    let point = move |point| (occasion == Occasion::NewBase).then_some(point);
-    let dir = node.env.aof_dir();
-    // The files' names must be durable before a manifest that lists them can be.
-    let plan = preparation.then([Step::SyncDir(dir.clone())]);
-    let plan =
-        replace_manifest(plan, &manifest, point(CrashPoint::RewriteManifestWritten), &mut node.env);
-    node.env.run(plan, move |node, result| {
-        if let Err(error) = result {
-            return then(node, Published::Not(error));
+impl Published {
+    fn into_result(self) -> Result<(), DiskError> {
+        if let Self::Unsynced(error) | Self::Not(error) = self { Err(error) } else { Ok(()) }
+    }
+}
+
+impl Persistence {
+    /// Takes the steps of `preparation`, and then puts `manifest` in force.
+    pub(in crate::persistence) fn publish(
+        &mut self,
+        preparation: Plan,
+        manifest: Manifest,
+        then: AfterPublish,
+        cx: &mut Context,
+    ) {
+        // The files' names must be durable before a manifest that lists them can be.
+        let plan = preparation.then([Step::SyncDir(cx.aof_dir())]);
+        let written = then.reaches(CrashPoint::RewriteManifestWritten);
+        let plan = replace_manifest(plan, &manifest, written, cx);
+        let publication = Publication { manifest: Some(manifest), then };
+        self.jobs.add(cx.run(plan), PersistenceJob::Manifest(publication.into()));
+    }
+
+    pub(in crate::persistence) fn on_manifest_job(
+        &mut self,
+        mut it: Publication,
+        result: JobResult,
+        cx: &mut Context,
+    ) -> Option<Persisted> {
+        let published = match (it.manifest.take(), result) {
+            (Some(manifest), Ok(_)) => {
+                self.folder.manifest = manifest;
+                let renamed = it.then.reaches(CrashPoint::RewriteManifestRenamed).map(Step::Reach);
+                let plan = Plan::of(renamed).then(cx.sync_rename(cx.aof_dir()));
+                self.jobs.add(cx.run(plan), PersistenceJob::Manifest(it.into()));
+                return None;
+            }
+            (Some(_), Err(error)) => Published::Not(error),
+            (None, Err(error)) => Published::Unsynced(error),
+            (None, Ok(_)) => Published::Durably,
+        };
+        match it.then {
+            AfterPublish::Open(increment, adopted) => {
+                return self.on_aof_created(increment, adopted, published.into_result(), cx);
+            }
+            AfterPublish::Upgrade(moving, lens) => {
+                self.move_single_file(moving, lens, published.into_result(), cx)
+            }
+            AfterPublish::Switch(increment) => self.on_increment_listed(increment, published, cx),
+            AfterPublish::Install(base_len) => self.on_base_listed(base_len, published, cx),
         }
-        node.aof_folder.manifest = manifest;
-        let plan = Plan::of(point(CrashPoint::RewriteManifestRenamed).map(Step::Reach))
-            .then(node.env.sync_rename(dir));
-        node.env.run(plan, |node, result| {
-            then(node, result.map_or_else(Published::Unsynced, |_| Published::Durably))
-        });
-    });
+        None
+    }
 }
 
 /// Removes the files that a durable manifest lists as history, and then their lines. Either
 /// version of the manifest loads the same data, so this may stop anywhere.
-pub(super) fn clear_history(manifest: &Manifest, env: &mut Env) -> Plan {
-    let removals = manifest.history.iter().map(|entry| Step::Remove(AofFolder::path(env, entry)));
+pub(super) fn clear_history(manifest: &Manifest, cx: &mut Context) -> Plan {
+    let removals = manifest.history.iter().map(|entry| Step::Remove(AofFolder::path(cx, entry)));
     let plan = Plan::of(removals);
-    replace_manifest(plan, &Manifest { history: Vec::new(), ..manifest.clone() }, None, env)
+    replace_manifest(plan, &Manifest { history: Vec::new(), ..manifest.clone() }, None, cx)
 }

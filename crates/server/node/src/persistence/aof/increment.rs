@@ -5,12 +5,12 @@
 
 use std::path::PathBuf;
 
-use crate::env::Env;
+use crate::context::Context;
 use crate::job::{FileId, Prefix, Step};
 
-pub(super) struct Increment {
-    pub(super) file: FileId,
-    pub(super) path: PathBuf,
+pub(in crate::persistence) struct Increment {
+    pub(in crate::persistence) file: FileId,
+    pub(in crate::persistence) path: PathBuf,
     /// All that the kernel has been given.
     pub(super) written: Prefix,
     /// What an fsync of this process has covered.
@@ -21,8 +21,8 @@ pub(super) struct Increment {
 
 impl Increment {
     /// The caller opens the file, which holds `written`.
-    pub(super) fn new(env: &mut Env, path: PathBuf, written: Prefix) -> Self {
-        Self { file: env.new_file(), path, written, durable: Prefix::default(), doubtful_len: 0 }
+    pub(in crate::persistence) fn new(cx: &mut Context, path: PathBuf, written: Prefix) -> Self {
+        Self { file: cx.new_file(), path, written, durable: Prefix::default(), doubtful_len: 0 }
     }
 
     pub(super) fn is_in_doubt(&self) -> bool {
@@ -41,12 +41,12 @@ impl Increment {
 
     /// The steps that make all that is written durable. If this fsync `overlaps` another, that one
     /// may take the report of a failure, so this one trusts nothing and has a descriptor of its own.
-    pub(super) fn fsync_steps(&self, overlaps: bool, env: &mut Env) -> Vec<Step> {
+    pub(super) fn fsync_steps(&self, overlaps: bool, cx: &mut Context) -> Vec<Step> {
         if !self.is_in_doubt() && !overlaps {
             return vec![Step::Sync(self.file)];
         }
         // The kernel may have evicted the pages since, which the checksum shows.
-        let (file, expected) = (env.new_file(), Some(self.written.clone()));
+        let (file, expected) = (cx.new_file(), Some(self.written.clone()));
         vec![
             Step::OpenToOverwrite(file, self.path.clone()),
             Step::WriteAgain { file, after: self.durable.clone(), expected },

@@ -12,18 +12,18 @@ use std::time::Duration;
 use lastwrite_base::{Bug, CrashPoint, Quirk, Uptime};
 use lastwrite_format::aof::{Entry, Manifest};
 
-use super::annotate::annotates;
-use super::flush::write_aof_now;
-use super::folder::{self, AofFolder, Occasion, Published};
-use super::fsync::sync_aof_now;
+use super::folder::{self, AfterPublish, AofFolder, Published, create_folder};
 use super::increment::Increment;
-use super::log::Phase;
-use crate::env::Env;
+use super::state::Phase;
+use super::write::Then;
+use crate::context::Context;
+use crate::coverage::CoveragePoint;
 use crate::event::Event;
-use crate::incident::Incident;
-use crate::job::{DiskError, Plan, Prefix, Step};
-use crate::node::Node;
-use crate::persistence::{Blocks, Taken};
+use crate::files::{Blocks, annotates};
+use crate::job::{DiskError, JobResult, Plan, Prefix, Step};
+use crate::persistence::encode::aof_base_blocks;
+use crate::persistence::snapshots::Stage;
+use crate::persistence::{Persisted, Persistence, PersistenceJob, Source};
 
 const QUICK_RETRIES: u32 = 2;
 const QUICK_RETRY: Duration = Duration::from_millis(100);
@@ -33,7 +33,7 @@ const SLOWEST_RETRY_MINUTES: u64 = 60;
 const SLOWEST_FIRST_RETRY: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
-pub(crate) struct Rewrites {
+pub(in crate::persistence) struct Rewrites {
     /// `BGREWRITEAOF` came while another snapshot was being written.
     pub(crate) scheduled: bool,
     pub(crate) count: u64,
@@ -42,9 +42,20 @@ pub(crate) struct Rewrites {
     retry_at: Uptime,
 }
 
+/// The jobs of a rewrite, in their order. A new manifest follows `Start` and `WriteBase`.
+pub(in crate::persistence) enum RewriteJob {
+    Start,
+    /// This takes the place of `Start` while there is no AOF yet.
+    Prime(Increment),
+    WriteBase(Entry),
+    RemoveHistory {
+        removes: bool,
+    },
+}
+
 impl Rewrites {
     /// Someone asks by hand and has presumably fixed the disk, or the AOF is turned on.
-    pub(crate) fn retry_at_once(&mut self) {
+    pub(super) fn retry_at_once(&mut self) {
         self.retry_at = Uptime::default();
     }
 
@@ -58,247 +69,260 @@ impl Rewrites {
     }
 }
 
-pub(crate) fn is_due(node: &mut Node) -> bool {
-    let Node { aof, env, rewrites, .. } = node;
-    if rewrites.scheduled || aof.awaits_first_base() {
-        return env.reached(rewrites.retry_at);
+impl Persistence {
+    /// `BGREWRITEAOF`, when it cannot begin at once.
+    pub(crate) fn schedule_rewrite(&mut self) {
+        self.rewrites.scheduled = true;
+        self.rewrites.retry_at_once();
     }
-    let threshold = env.config.auto_aof_rewrite_percentage;
-    if threshold == 0 || !aof.is_established() || aof.size <= env.config.auto_aof_rewrite_min_size {
-        return false;
-    }
-    let growth = (aof.size.saturating_mul(100) / aof.base_size.max(1)).saturating_sub(100);
-    let due = growth >= threshold && env.reached(rewrites.retry_at);
-    if due {
-        env.notice(format_args!("Starting automatic rewriting of AOF on {growth}% growth"));
-    }
-    due
-}
 
-pub(crate) fn start(node: &mut Node, taken: Taken) {
-    node.rewrites.scheduled = false;
-    node.rewrites.count += 1;
-    let blocks = Blocks::aof_base(node);
-    let next = move |node: &mut Node| write_base(node, taken, blocks);
-    let plan = Plan::of([Step::Reach(CrashPoint::RewriteStarted)]);
-    // A gap between two increments would make a recorded offset untrue, and hide from checksums.
-    node.aof.debts.before_switch |= node.aof.is_established() && annotates(&node.env.config);
-    match node.aof.phase {
-        Phase::On(_) if node.aof.debts.before_switch => {
-            node.env.run(plan, |node, _| sync_aof_now(node, |node| switch_increment(node, next)))
+    pub(in crate::persistence) fn is_rewrite_due(&self, cx: &mut Context) -> bool {
+        let Self { aof, rewrites, .. } = self;
+        if rewrites.scheduled || aof.awaits_first_base() {
+            return cx.reached(rewrites.retry_at);
         }
-        Phase::On(_) => {
-            node.env.run(plan, |node, _| write_aof_now(node, |node| switch_increment(node, next)))
+        let threshold = cx.config.auto_aof_rewrite_percentage;
+        if threshold == 0
+            || !aof.is_established()
+            || aof.size <= cx.config.auto_aof_rewrite_min_size
+        {
+            return false;
         }
-        Phase::Awaiting => prime(node, plan, next),
-        _ => node.env.run(plan, |node, _| next(node)),
+        let growth = (aof.size.saturating_mul(100) / aof.base_size.max(1)).saturating_sub(100);
+        let due = growth >= threshold && cx.reached(rewrites.retry_at);
+        if due {
+            cx.notice(format_args!("Starting automatic rewriting of AOF on {growth}% growth"));
+        }
+        due
     }
-}
 
-fn switch_increment(node: &mut Node, then: impl FnOnce(&mut Node) + 'static) {
-    // The snapshot holds these writes too, so in the new increment they would apply twice.
-    if node.aof.buffered() > 0 && !node.env.profile.has(Quirk::RewriteRepeatsWrites) {
-        return fail(node, "the current increment cannot be written");
+    pub(crate) fn start_rewrite(&mut self, source: &Source<'_>, cx: &mut Context) {
+        self.rewrites.scheduled = false;
+        self.rewrites.count += 1;
+        self.snapshots.enter(Stage::Taken(Some(aof_base_blocks(source, cx))));
+        // A gap between two increments would make a recorded offset untrue, and hide from checksums.
+        self.aof.pending.before_switch |= self.aof.is_established() && annotates(&cx.config);
+        let plan = Plan::of([Step::Reach(CrashPoint::RewriteStarted)]);
+        let (plan, job) = match self.aof.phase {
+            Phase::Awaiting => self.plan_priming(plan, cx),
+            _ => (plan, RewriteJob::Start),
+        };
+        self.jobs.add(cx.run(plan), PersistenceJob::Rewrite(job));
     }
-    if node.aof.debts.before_switch {
-        return fail(node, "the current increment cannot be fsynced");
+
+    pub(in crate::persistence) fn on_rewrite_job(
+        &mut self,
+        job: RewriteJob,
+        result: JobResult,
+        source: &Source<'_>,
+        cx: &mut Context,
+    ) -> Option<Persisted> {
+        match (job, result) {
+            (RewriteJob::Start, _) if !self.aof.is_established() => self.write_base(cx),
+            (RewriteJob::Start, _) if self.aof.pending.before_switch => {
+                return self.sync_then(Then::SwitchIncrement, source, cx);
+            }
+            (RewriteJob::Start, _) => {
+                return self.write_then(false, Then::SwitchIncrement, source, cx);
+            }
+            (RewriteJob::Prime(increment), Ok(_)) => {
+                self.aof.prime(increment, self.end(source));
+                self.write_base(cx);
+            }
+            (RewriteJob::WriteBase(base), Ok(output)) => self.list_base(base, output.written(), cx),
+            (RewriteJob::Prime(_) | RewriteJob::WriteBase(_), Err(error)) => {
+                self.fail_rewrite(error, cx)
+            }
+            (RewriteJob::RemoveHistory { removes }, result) => {
+                match result {
+                    Ok(_) if removes => self.folder.manifest.history.clear(),
+                    Ok(_) => {}
+                    Err(error) => cx.warn(format_args!(
+                        "The old AOF files stay until the next rewrite: {error}"
+                    )),
+                }
+                self.rewrites.last_duration = Some(self.snapshots.end(cx.now));
+                cx.notice("Background AOF rewrite finished successfully");
+            }
+        }
+        None
     }
-    let mut manifest = node.aof_folder.manifest.clone();
-    let entry = manifest.next_increment(&node.env.config.appendfilename);
-    let path = AofFolder::path(&node.env, &entry);
-    let increment = Increment::new(&mut node.env, path, Prefix::default());
-    node.env.notice(format_args!("Creating AOF incr file {} on background rewrite", entry.name));
-    manifest.increments.push(entry);
-    let plan = Plan::of([Step::Create(increment.file, increment.path.clone())]);
-    let plan = plan.or_undo(Step::Remove(increment.path.clone()));
-    folder::publish(
-        node,
-        plan,
-        manifest,
-        Occasion::NewIncrement,
-        |node, published| match published {
+
+    fn plan_priming(&self, plan: Plan, cx: &mut Context) -> (Plan, RewriteJob) {
+        let listed = cx.bugs.has(Bug::IncrWithoutBase).then(|| self.folder.next_increment(cx));
+        let path = match &listed {
+            Some(entry) => AofFolder::path(cx, entry),
+            None => cx.temp_path(&cx.aof_dir(), "incr"),
+        };
+        let increment = Increment::new(cx, path.clone(), Prefix::default());
+        let mut plan =
+            plan.then([Step::CreateDir(cx.aof_dir()), Step::Create(increment.file, path)]);
+        if let Some(entry) = listed {
+            plan = folder::list_too_early(plan, entry, self.folder.manifest.clone(), cx);
+        }
+        (plan.then([Step::Reach(CrashPoint::RewriteIncrOpened)]), RewriteJob::Prime(increment))
+    }
+
+    pub(super) fn switch_increment(&mut self, cx: &mut Context) {
+        // The snapshot holds these writes too, so in the new increment they would apply twice.
+        if self.aof.buffered() > 0 && !cx.profile.has(Quirk::RewriteRepeatsWrites) {
+            return self.fail_rewrite("the current increment cannot be written", cx);
+        }
+        if self.aof.pending.before_switch {
+            return self.fail_rewrite("the current increment cannot be fsynced", cx);
+        }
+        let (mut manifest, entry) = (self.folder.manifest.clone(), self.folder.next_increment(cx));
+        let path = AofFolder::path(cx, &entry);
+        let increment = Increment::new(cx, path.clone(), Prefix::default());
+        cx.notice(format_args!("Creating AOF incr file {} on background rewrite", entry.name));
+        manifest.increments.push(entry);
+        let plan =
+            Plan::of([Step::Create(increment.file, path.clone())]).or_undo(Step::Remove(path));
+        self.publish(plan, manifest, AfterPublish::Switch(increment), cx);
+    }
+
+    pub(super) fn on_increment_listed(
+        &mut self,
+        increment: Increment,
+        published: Published,
+        cx: &mut Context,
+    ) {
+        if let Published::Not(error) = published {
+            return self.fail_rewrite(error, cx);
+        }
+        if self.aof.buffered() > 0 {
+            cx.emit(&Event::FaultStruck(Quirk::RewriteRepeatsWrites));
+        }
+        self.aof.switch_to(increment, cx);
+        if let Published::Unsynced(error) = published {
+            return self.fail_owing_folder(&error, cx);
+        }
+        cx.reach(CrashPoint::RewriteIncrOpened);
+        self.write_base(cx);
+    }
+
+    fn write_base(&mut self, cx: &mut Context) {
+        let process_id = cx.process_id;
+        cx.notice(format_args!(
+            "Background append only file rewriting started by pid {process_id}"
+        ));
+        let base = self.folder.next_base(cx);
+        let (plan, temp) = plan_base(self.snapshots.take_blocks(), &base, cx);
+        let job =
+            self.jobs.add(cx.spawn(plan), PersistenceJob::Rewrite(RewriteJob::WriteBase(base)));
+        self.snapshots.enter(Stage::Writing { job, temp });
+    }
+
+    /// Publishes the manifest that has the new base, and after it only the increment in use.
+    fn list_base(&mut self, base: Entry, base_len: u64, cx: &mut Context) {
+        let (mut old, mut plan) = (self.folder.manifest.clone(), Plan::default());
+        let increment = match &self.aof.phase {
+            Phase::On(_) => old.increments.pop(),
+            Phase::Priming(increment) => {
+                let entry = self.folder.next_increment(cx);
+                plan.steps.push(Step::Rename(increment.path.clone(), AofFolder::path(cx, &entry)));
+                Some(entry)
+            }
+            _ => None,
+        };
+        let history = old.history.into_iter().chain(old.base).chain(old.increments).collect();
+        let manifest =
+            Manifest { base: Some(base), increments: increment.into_iter().collect(), history };
+        self.publish(plan, manifest, AfterPublish::Install(base_len), cx);
+    }
+
+    pub(super) fn on_base_listed(&mut self, base_len: u64, published: Published, cx: &mut Context) {
+        match published {
             Published::Durably => {
-                switch_to(node, increment);
-                node.env.reach(CrashPoint::RewriteIncrOpened);
-                then(node);
+                self.adopt_base(base_len, cx);
+                self.aof.close_old_increments(cx);
+                cx.emit(&Event::SnapshotStored { id: self.snapshots.current_id() });
+                self.remove_history(cx);
             }
             Published::Unsynced(error) => {
-                switch_to(node, increment);
-                fail_owing_folder(node, &error);
+                // A first base that a power cut could still take away establishes nothing.
+                if self.aof.is_established() {
+                    self.adopt_base(base_len, cx);
+                }
+                self.fail_owing_folder(&error, cx);
             }
-            Published::Not(error) => fail(node, error),
-        },
-    );
-}
-
-fn switch_to(node: &mut Node, increment: Increment) {
-    if node.aof.buffered() > 0 {
-        node.emit(&Event::FaultStruck(Quirk::RewriteRepeatsWrites));
-    }
-    node.aof.switch_to(increment, &mut node.env);
-}
-
-fn prime(node: &mut Node, plan: Plan, then: impl FnOnce(&mut Node) + 'static) {
-    let listed = (node.env.bugs.has(Bug::IncrWithoutBase))
-        .then(|| node.aof_folder.manifest.next_increment(&node.env.config.appendfilename));
-    let path = match &listed {
-        Some(entry) => AofFolder::path(&node.env, entry),
-        None => node.env.temp_path(&node.env.aof_dir(), "incr"),
-    };
-    let increment = Increment::new(&mut node.env, path.clone(), Prefix::default());
-    let mut plan =
-        plan.then([Step::CreateDir(node.env.aof_dir()), Step::Create(increment.file, path)]);
-    if let Some(entry) = listed {
-        plan = folder::list_too_early(plan, entry, node);
-    }
-    let plan = plan.then([Step::Reach(CrashPoint::RewriteIncrOpened)]);
-    node.env.run(plan, |node, result| match result {
-        Ok(_) => {
-            node.aof.prime(increment, node.mark());
-            then(node);
+            Published::Not(error) => self.fail_rewrite(error, cx),
         }
-        Err(error) => fail(node, error),
-    });
-}
+    }
 
-fn write_base(node: &mut Node, taken: Taken, blocks: Box<Blocks>) {
-    let env = &mut node.env;
-    let process_id = env.process_id;
-    env.notice(format_args!("Background append only file rewriting started by pid {process_id}"));
-    let base = node
-        .aof_folder
-        .manifest
-        .next_base(&env.config.appendfilename, env.config.aof_use_rdb_preamble);
-    let (plan, temp) = plan_base(blocks, &base, env);
-    let job = env.spawn(plan, move |node, result| match result {
-        Ok(output) => install(node, taken, base, output.written()),
-        Err(error) => fail(node, error),
-    });
-    node.snapshots.writing(job, temp);
+    fn adopt_base(&mut self, base_len: u64, cx: &mut Context) {
+        let aof = &mut self.aof;
+        aof.size = base_len + aof.increment().map_or(0, |increment| increment.written.len);
+        aof.base_size = aof.size;
+        match (mem::take(&mut aof.phase), self.folder.manifest.increments.last()) {
+            (Phase::Priming(mut increment), Some(entry)) => {
+                increment.path = AofFolder::path(cx, entry);
+                aof.phase = Phase::On(increment);
+                // If this increment has lost pages too, its next fsync finds that again.
+                aof.beyond_repair = None;
+                cx.emit(&Event::AofEstablished);
+            }
+            (phase, _) => aof.phase = phase,
+        }
+    }
+
+    fn remove_history(&mut self, cx: &mut Context) {
+        self.rewrites.failures_in_a_row = 0;
+        self.rewrites.retry_at_once();
+        cx.reach(CrashPoint::RewriteManifestFsynced);
+        let removes = !cx.config.aof_disable_auto_gc;
+        let plan = if removes {
+            folder::clear_history(&self.folder.manifest, cx)
+        } else {
+            Plan::default()
+        };
+        let job = cx.spawn(plan.then([Step::Reach(CrashPoint::RewriteFinished)]));
+        self.jobs.add(job, PersistenceJob::Rewrite(RewriteJob::RemoveHistory { removes }));
+        self.snapshots.enter(Stage::CleaningUp { job });
+    }
+
+    fn fail_owing_folder(&mut self, error: &DiskError, cx: &mut Context) {
+        if self.aof.is_established() {
+            (self.aof.pending.folder, self.aof.pending.urgent) = (true, true);
+        }
+        self.fail_rewrite(error, cx);
+    }
+
+    fn fail_rewrite(&mut self, why: impl Display, cx: &mut Context) {
+        cx.warn(format_args!("Background AOF rewrite terminated with error: {why}"));
+        cx.cover(CoveragePoint::RewriteFailed);
+        self.drop_priming(cx);
+        self.rewrites.last_duration = Some(self.snapshots.end(cx.now));
+        self.rewrites.failures_in_a_row += 1;
+        let mut delay = self.rewrites.retry_delay();
+        if self.aof.awaits_first_base() && !cx.profile.has(Quirk::FirstAofBacksOff) {
+            delay = delay.min(SLOWEST_FIRST_RETRY);
+        }
+        self.rewrites.retry_at = cx.now.uptime + delay;
+    }
 }
 
 /// The steps that write a base, which no manifest lists yet, and the temporary file that they use.
-pub(super) fn plan_base(blocks: Box<Blocks>, base: &Entry, env: &mut Env) -> (Plan, PathBuf) {
-    let (file, temp) = (env.new_file(), env.temp_path(&env.aof_dir(), "aof"));
-    let plan = Plan::of(folder::create(env)).or_undo(Step::Remove(temp.clone())).then([
+pub(in crate::persistence) fn plan_base(
+    blocks: Box<Blocks>,
+    base: &Entry,
+    cx: &mut Context,
+) -> (Plan, PathBuf) {
+    let (file, temp) = (cx.new_file(), cx.temp_path(&cx.aof_dir(), "aof"));
+    let plan = Plan::of(create_folder(cx)).or_undo(Step::Remove(temp.clone())).then([
         Step::Create(file, temp.clone()),
         Step::AppendSnapshot {
             to: file,
             blocks,
-            sync_as_it_goes: env.config.aof_rewrite_incremental_fsync,
+            sync_as_it_goes: cx.config.aof_rewrite_incremental_fsync,
             midway: CrashPoint::RewriteWriting,
         },
         Step::Reach(CrashPoint::RewriteBaseWritten),
         Step::Sync(file),
         Step::Close(file),
         Step::Reach(CrashPoint::RewriteBaseFsynced),
-        Step::Rename(temp.clone(), AofFolder::path(env, base)),
+        Step::Rename(temp.clone(), AofFolder::path(cx, base)),
         Step::Reach(CrashPoint::RewriteBaseRenamed),
     ]);
     (plan, temp)
-}
-
-/// Publishes the manifest that has the new base, and after it only the increment in use.
-fn install(node: &mut Node, taken: Taken, base: Entry, base_len: u64) {
-    let mut old = node.aof_folder.manifest.clone();
-    let mut plan = Plan::default();
-    let increment = match &node.aof.phase {
-        Phase::On(_) => old.increments.pop(),
-        Phase::Priming(increment) => {
-            let entry = old.next_increment(&node.env.config.appendfilename);
-            plan = Plan::of([Step::Rename(
-                increment.path.clone(),
-                AofFolder::path(&node.env, &entry),
-            )]);
-            Some(entry)
-        }
-        _ => None,
-    };
-    let history = old.history.into_iter().chain(old.base).chain(old.increments).collect();
-    let manifest =
-        Manifest { base: Some(base), increments: increment.into_iter().collect(), history };
-    folder::publish(
-        node,
-        plan,
-        manifest,
-        Occasion::NewBase,
-        move |node, published| match published {
-            Published::Durably => {
-                adopt(node, base_len);
-                node.aof.close_old_increments(&mut node.env);
-                node.emit(&Event::SnapshotStored { id: taken.id });
-                finish(node);
-            }
-            Published::Unsynced(error) => {
-                // A first base that a power cut could still take away establishes nothing.
-                if node.aof.is_established() {
-                    adopt(node, base_len);
-                }
-                fail_owing_folder(node, &error);
-            }
-            Published::Not(error) => fail(node, error),
-        },
-    );
-}
-
-fn adopt(node: &mut Node, base_len: u64) {
-    let aof = &mut node.aof;
-    aof.size = base_len + aof.increment().map_or(0, |increment| increment.written.len);
-    aof.base_size = aof.size;
-    match (mem::take(&mut aof.phase), node.aof_folder.manifest.increments.last()) {
-        (Phase::Priming(mut increment), Some(entry)) => {
-            increment.path = AofFolder::path(&node.env, entry);
-            aof.phase = Phase::On(increment);
-            // If this increment has lost pages too, its next fsync finds that again.
-            aof.beyond_repair = None;
-            node.emit(&Event::AofEstablished);
-        }
-        (phase, _) => aof.phase = phase,
-    }
-}
-
-fn finish(node: &mut Node) {
-    node.rewrites.failures_in_a_row = 0;
-    node.rewrites.retry_at_once();
-    node.env.reach(CrashPoint::RewriteManifestFsynced);
-    let keeps_history = node.env.config.aof_disable_auto_gc;
-    let plan = match keeps_history {
-        true => Plan::default(),
-        false => folder::clear_history(&node.aof_folder.manifest, &mut node.env),
-    };
-    let job = node.env.spawn(
-        plan.then([Step::Reach(CrashPoint::RewriteFinished)]),
-        move |node, result| {
-            match result {
-                Ok(_) if keeps_history => {}
-                Ok(_) => node.aof_folder.manifest.history.clear(),
-                Err(error) => node
-                    .env
-                    .warn(format_args!("The old AOF files stay until the next rewrite: {error}")),
-            }
-            node.rewrites.last_duration = Some(node.snapshots.end(node.env.now));
-            node.env.notice("Background AOF rewrite finished successfully");
-        },
-    );
-    node.snapshots.cleaning_up(job);
-}
-
-fn fail_owing_folder(node: &mut Node, error: &DiskError) {
-    if node.aof.is_established() {
-        (node.aof.debts.folder, node.aof.debts.urgent) = (true, true);
-    }
-    fail(node, error);
-}
-
-fn fail(node: &mut Node, why: impl Display) {
-    node.env.warn(format_args!("Background AOF rewrite terminated with error: {why}"));
-    node.note(Incident::RewriteFailed);
-    node.aof.drop_priming(&mut node.env);
-    node.rewrites.last_duration = Some(node.snapshots.end(node.env.now));
-    node.rewrites.failures_in_a_row += 1;
-    let mut delay = node.rewrites.retry_delay();
-    if node.aof.awaits_first_base() && !node.env.profile.has(Quirk::FirstAofBacksOff) {
-        delay = delay.min(SLOWEST_FIRST_RETRY);
-    }
-    node.rewrites.retry_at = node.env.now.uptime + delay;
 }

@@ -6,50 +6,55 @@ use lastwrite_base::{Bug, Quirk};
 use lastwrite_config::BufferLimit;
 
 use super::replica::{Dialect, FullSync, Replica, Stage};
-use crate::env::Env;
-use crate::event::Event;
-use crate::incident::Incident;
-use crate::node::Node;
+use crate::clients::Clients;
+use crate::context::Context;
+use crate::coverage::CoveragePoint;
 use crate::position::StreamOffset;
 use crate::replication::backlog::BLOCK_LEN;
-use crate::replication::timeout;
+use crate::replication::{Replication, timeout};
 
 const MB: u64 = 1 << 20;
 /// How much of the stream one block of Redis's buffer holds, and the memory that it takes.
 const REDIS_BLOCK_LEN: u64 = 20_440;
 const REDIS_BLOCK_MEMORY: u64 = 20_504;
 
-pub(super) fn enforce(node: &mut Node) {
-    let Node { replicas, history, clients, env, saves, data, .. } = node;
-    for replica in replicas.table.values_mut() {
-        let Some(client) = clients.get(replica.id) else { continue };
-        let mut behind = history.offset().since(replica.cursor);
-        if env.bugs.has(Bug::BigValueResyncLoop) {
-            behind += history.backlog().map_or(0, |backlog| backlog.last_oversized);
-        }
-        if replica.reads_stream() && overflows(replica, behind, env) {
-            env.warn(format_args!(
+impl Replication {
+    pub(super) fn enforce_limits(
+        &mut self,
+        last_save: Option<Duration>,
+        clients: &mut Clients,
+        cx: &mut Context,
+    ) {
+        for replica in self.replicas.table.values_mut() {
+            let Some(client) = clients.get(replica.id) else { continue };
+            let mut behind = self.log.offset().since(replica.cursor);
+            if cx.bugs.has(Bug::BigValueResyncLoop) {
+                behind += self.log.backlog().map_or(0, |backlog| backlog.last_oversized);
+            }
+            if replica.reads_stream() && overflows(replica, behind, cx) {
+                cx.warn(format_args!(
                 "Replica {replica} closed for overcoming of output buffer limits: it is {behind} \
                  bytes behind."
             ));
-            advise(replica, behind, saves.last_duration, env);
-            env.emit(&data.keyspace, &Event::Incident(Incident::ReplicaOverflow));
-            clients.close(replica.id);
-        } else if let Some(activity) = awaited(replica, client.outbox.is_empty(), env)
-            && env.silent_for(replica.last_heard, timeout(env))
-        {
-            env.warn(format_args!("Disconnecting timedout replica ({activity}): {replica}"));
-            env.emit(&data.keyspace, &Event::Incident(Incident::ReplicaTimeout));
-            clients.close(replica.id);
+                advise(replica, behind, last_save, cx);
+                cx.cover(CoveragePoint::ReplicaOverflow);
+                clients.close(replica.id);
+            } else if let Some(activity) = awaited(replica, client.outbox.is_empty(), cx)
+                && cx.silent_for(replica.last_heard, timeout(cx))
+            {
+                cx.warn(format_args!("Disconnecting timedout replica ({activity}): {replica}"));
+                cx.cover(CoveragePoint::ReplicaTimeout);
+                clients.close(replica.id);
+            }
         }
     }
 }
 
-fn overflows(replica: &mut Replica, behind: u64, env: &mut Env) -> bool {
-    let BufferLimit { hard, soft, soft_period } = env.config.client_output_buffer_limit.replica;
+fn overflows(replica: &mut Replica, behind: u64, cx: &mut Context) -> bool {
+    let BufferLimit { hard, soft, soft_period } = cx.config.client_output_buffer_limit.replica;
     // A replica must be allowed to be as far behind as a partial resync can leave it.
-    let backlog = env.config.repl_backlog_size;
-    let (size, hard) = if env.profile.has(Quirk::ReplicaBufferInBlocks) {
+    let backlog = cx.config.repl_backlog_size;
+    let (size, hard) = if cx.profile.has(Quirk::ReplicaBufferInBlocks) {
         let end = replica.cursor + behind as usize;
         let block = |offset: StreamOffset| offset.0 / REDIS_BLOCK_LEN;
         let has_grown = replica.measured_at.replace(end).is_some_and(|at| block(at) != block(end));
@@ -58,16 +63,16 @@ fn overflows(replica: &mut Replica, behind: u64, env: &mut Env) -> bool {
     } else {
         (behind, (hard > 0).then_some(hard.max(backlog.saturating_add(BLOCK_LEN as u64))))
     };
-    replica.overflow.check(size, &BufferLimit { hard: hard.unwrap_or(0), soft, soft_period }, env)
+    replica.overflow.check(size, &BufferLimit { hard: hard.unwrap_or(0), soft, soft_period }, cx)
 }
 
 /// What the replica owes us a sign of life in, if anything.
-fn awaited(replica: &Replica, all_sent: bool, env: &Env) -> Option<&'static str> {
+fn awaited(replica: &Replica, all_sent: bool, cx: &Context) -> Option<&'static str> {
     match replica.stage {
         Stage::AwaitingFirstAck | Stage::Streaming if replica.dialect == Dialect::Psync => {
             Some("streaming sync")
         }
-        Stage::ReceivingFile(_) if env.profile.has(Quirk::FileSyncNeverTimesOut) => None,
+        Stage::ReceivingFile(_) if cx.profile.has(Quirk::FileSyncNeverTimesOut) => None,
         Stage::ReceivingFile(_) | Stage::ReceivingBlocks | Stage::Served if !all_sent => {
             Some("full sync")
         }
@@ -76,13 +81,13 @@ fn awaited(replica: &Replica, all_sent: bool, env: &Env) -> Option<&'static str>
 }
 
 /// An overflow during a full sync leads to another full sync, which overflows in turn.
-fn advise(replica: &Replica, behind: u64, last_save: Option<Duration>, env: &mut Env) {
+fn advise(replica: &Replica, behind: u64, last_save: Option<Duration>, cx: &mut Context) {
     let Some(sync) = replica.full_sync else { return };
-    let elapsed = env.now.uptime.since(sync.snapshot_taken).max(Duration::from_millis(1));
+    let elapsed = cx.now.uptime.since(sync.snapshot_taken).max(Duration::from_millis(1));
     let whole = projected_duration(&replica.stage, sync, elapsed, last_save);
     let rate = behind as f64 / elapsed.as_secs_f64();
     let needed_mb = ((rate * whole.as_secs_f64()) as u64).div_ceil(MB);
-    env.warn(format_args!(
+    cx.warn(format_args!(
         "Replica {replica} was dropped {:.2} s into a full sync, and will be again while writes \
          arrive at {rate:.0} bytes a second. The sync needs about {:.2} s, so this would end the \
          resync loop: client-output-buffer-limit replica {needed_mb}mb 0 0",

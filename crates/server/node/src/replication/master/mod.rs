@@ -10,25 +10,17 @@ use std::time::Duration;
 
 use lastwrite_base::{Now, Quirk, Uptime};
 
-pub(crate) use grant::{Request, serve_sync};
-pub(crate) use transfer::{
-    on_save_started, on_saved, on_snapshot_lost, snapshot_wanted, start_diskless_sync,
-};
-
+pub(crate) use self::grant::Request;
 use self::replica::{Replica, Stage};
-use super::failover::Failover;
-use super::history::History;
-use crate::clients::{ClientId, Clients};
-use crate::env::Env;
-use crate::event::Purpose;
-use crate::incident::Incident;
-use crate::node::Node;
-use crate::persistence;
+use super::{Failover, Replication};
+use crate::action::ClientId;
+use crate::clients::Clients;
+use crate::context::{Context, SECOND};
+use crate::coverage::CoveragePoint;
 use crate::position::{Position, StreamOffset};
-use crate::time::SECOND;
 
 #[derive(Default)]
-pub(crate) struct Replicas {
+pub(super) struct Replicas {
     table: BTreeMap<ClientId, Replica>,
     diskless: Option<transfer::Diskless>,
     /// When the last replica left, or we became a master.
@@ -41,116 +33,133 @@ pub(crate) struct Replicas {
 }
 
 impl Replicas {
-    pub(crate) fn is_empty(&self) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
         self.table.is_empty()
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = &Replica> {
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Replica> {
         self.table.values()
     }
 
-    /// The next bytes of the stream for a replica.
-    pub(crate) fn unsent<'a>(&self, id: ClientId, history: &'a History) -> &'a [u8] {
-        match (self.table.get(&id), history.backlog()) {
-            (Some(replica), Some(backlog)) if matches!(replica.stage, Stage::Streaming) => {
-                backlog.read(replica.cursor)
-            }
-            _ => &[],
-        }
+    pub(super) fn streaming_cursor(&self, id: ClientId) -> Option<StreamOffset> {
+        self.table.get(&id).filter(|it| matches!(it.stage, Stage::Streaming)).map(|it| it.cursor)
     }
 
-    pub(crate) fn stream_sent(&mut self, id: ClientId, bytes: usize) {
-        if let Some(replica) = self.table.get_mut(&id) {
-            replica.cursor = replica.cursor + bytes;
-        }
+    /// The replicas that count for `min-replicas-to-write`, if that is set.
+    pub(super) fn count_good(&self, cx: &Context) -> Option<usize> {
+        let max_lag = cx.config.min_replicas_max_lag.as_secs();
+        let lag = |replica: &Replica| cx.now.since(replica.last_heard).as_nanos();
+        let lags = |replica: &Replica| match cx.profile.has(Quirk::LagCountedOnceASecond) {
+            true => replica.was_lagging,
+            false => lag(replica) / cx.cron.second.as_nanos() > max_lag.into(),
+        };
+        let good = |replica: &&Replica| replica.is_online() && !lags(replica);
+        (cx.config.min_replicas_to_write > 0 && max_lag > 0)
+            .then(|| self.iter().filter(good).count())
     }
 
-    pub(crate) fn snapshot_sent(&mut self, id: ClientId, bytes: usize, env: &mut Env) {
-        if let Some(replica) = self.table.get_mut(&id) {
-            replica.last_heard = env.now.wall;
-            if let Some(sync) = &mut replica.full_sync {
-                sync.delivered += bytes as u64;
-            }
-            // There may be room for the next block.
-            env.wake_now();
+    fn count_lag_each_second(&mut self, cx: &mut Context) {
+        if cx.config.min_replicas_to_write == 0 || !cx.reached(self.next_lag_count) {
+            return;
         }
+        let max_lag = cx.config.min_replicas_max_lag.as_secs() as i64;
+        for replica in self.table.values_mut() {
+            let lag = cx.now.second().0 - replica.last_heard.0.div_euclid(1000);
+            replica.was_lagging = replica.is_online() && lag > max_lag;
+        }
+        self.next_lag_count = cx.cron.next_tick(cx.now.uptime + Duration::from_millis(1), 1);
+        cx.wake_at(self.next_lag_count);
+    }
+
+    pub(super) fn disconnect(&self, clients: &mut Clients, chosen: impl Fn(&Replica) -> bool) {
+        self.iter().filter(|replica| chosen(replica)).for_each(|replica| clients.close(replica.id));
+    }
+
+    fn laggards(&self, offset: StreamOffset) -> impl Iterator<Item = &Replica> {
+        self.iter().filter(move |replica| replica.received < Some(offset))
+    }
+}
+
+impl Replication {
+    pub(crate) fn online_replicas(&self) -> usize {
+        self.replicas.iter().filter(|replica| replica.is_online()).count()
+    }
+
+    pub(crate) fn has_enough_replicas(&self, cx: &Context) -> bool {
+        self.replicas.count_good(cx).is_none_or(|good| good >= cx.config.min_replicas_to_write)
+    }
+
+    /// These bytes have left for a replica: of its snapshot, or else of the stream.
+    pub(crate) fn on_sent(
+        &mut self,
+        id: ClientId,
+        bytes: usize,
+        of_snapshot: bool,
+        cx: &mut Context,
+    ) {
+        let Some(replica) = self.replicas.table.get_mut(&id) else { return };
+        if !of_snapshot {
+            return replica.cursor = replica.cursor + bytes;
+        }
+        replica.last_heard = cx.now.wall;
+        if let Some(sync) = &mut replica.full_sync {
+            sync.delivered += bytes as u64;
+        }
+        // There may be room for the next block.
+        cx.wake_now();
     }
 
     /// A bare newline, which a replica sends while it loads.
-    pub(crate) fn heard_from(&mut self, id: ClientId, now: Now) {
-        if let Some(replica) = self.table.get_mut(&id) {
+    pub(crate) fn on_keepalive(&mut self, id: ClientId, now: Now) {
+        if let Some(replica) = self.replicas.table.get_mut(&id) {
             replica.last_heard = now.wall;
         }
     }
 
     /// `REPLCONF ACK`.
-    pub(crate) fn acknowledged(
+    pub(crate) fn on_ack(
         &mut self,
         id: ClientId,
         received: StreamOffset,
         fsynced: Option<StreamOffset>,
         now: Now,
     ) {
-        let Some(replica) = self.table.get_mut(&id).filter(|replica| replica.is_online()) else {
+        let Some(replica) = self.replicas.table.get_mut(&id).filter(|it| it.is_online()) else {
             return;
         };
-        replica.stage = Stage::Streaming;
-        replica.full_sync = None;
-        replica.last_heard = now.wall;
+        (replica.stage, replica.full_sync, replica.last_heard) = (Stage::Streaming, None, now.wall);
         replica.received = replica.received.max(Some(received));
         replica.fsynced = replica.fsynced.max(fsynced);
     }
 
-    pub(crate) fn count_received(&self, offset: StreamOffset) -> usize {
-        self.iter().filter(|replica| replica.received >= Some(offset)).count()
+    /// Returns whether it was the last replica that waited for the save in progress.
+    pub(crate) fn on_replica_closed(&mut self, id: ClientId, cx: &mut Context) -> bool {
+        let Some(replica) = self.replicas.table.remove(&id) else { return false };
+        cx.notice(format_args!("Connection with replica {replica} lost."));
+        self.replicas.alone_since = cx.now.uptime;
+        let awaits_file = |replica: &Replica| matches!(replica.stage, Stage::AwaitingFile);
+        let was_last = awaits_file(&replica) && !self.replicas.iter().any(awaits_file);
+        transfer::abandon(replica.stage, &mut self.jobs, cx);
+        was_last
     }
 
-    pub(crate) fn count_fsynced(&self, offset: StreamOffset) -> usize {
-        self.iter().filter(|replica| replica.fsynced >= Some(offset)).count()
-    }
-
-    /// The replicas that count for `min-replicas-to-write`, if that is set.
-    pub(crate) fn count_good(&self, env: &Env) -> Option<usize> {
-        let max_lag = env.config.min_replicas_max_lag.as_secs();
-        let lag = |replica: &Replica| env.now.since(replica.last_heard).as_nanos();
-        let lags = |replica: &Replica| match env.profile.has(Quirk::LagCountedOnceASecond) {
-            true => replica.was_lagging,
-            false => lag(replica) / env.cron.second.as_nanos() > max_lag.into(),
-        };
-        let good = |replica: &&Replica| replica.is_online() && !lags(replica);
-        (env.config.min_replicas_to_write > 0 && max_lag > 0)
-            .then(|| self.iter().filter(good).count())
-    }
-
-    fn count_lag_each_second(&mut self, env: &mut Env) {
-        if env.config.min_replicas_to_write == 0 || !env.reached(self.next_lag_count) {
-            return;
-        }
-        let max_lag = env.config.min_replicas_max_lag.as_secs() as i64;
-        for replica in self.table.values_mut() {
-            let lag = env.now.second().0 - replica.last_heard.0.div_euclid(1000);
-            replica.was_lagging = replica.is_online() && lag > max_lag;
-        }
-        self.next_lag_count = env.cron.next_tick(env.now.uptime + Duration::from_millis(1), 1);
-        env.wake_at(self.next_lag_count);
-    }
-
-    pub(crate) fn are_enough(&self, env: &Env) -> bool {
-        self.count_good(env).is_none_or(|good| good >= env.config.min_replicas_to_write)
-    }
-
-    fn laggards(&self, offset: StreamOffset) -> impl Iterator<Item = &Replica> {
-        self.iter().filter(move |replica| replica.received < Some(offset))
-    }
+    // A shutdown
 
     pub(crate) fn have_all_received(&self, offset: StreamOffset) -> bool {
-        self.laggards(offset).next().is_none()
+        self.replicas.laggards(offset).next().is_none()
     }
 
-    pub(crate) fn report_laggards(&self, offset: StreamOffset, env: &mut Env) {
-        for replica in self.laggards(offset) {
+    /// A replica cannot ask, since its stream is its master's.
+    pub(crate) fn request_acks(&mut self) {
+        if self.is_master() {
+            self.log.request_acks();
+        }
+    }
+
+    pub(crate) fn report_laggards(&self, offset: StreamOffset, cx: &mut Context) {
+        for replica in self.replicas.laggards(offset) {
             let reported = replica.received.unwrap_or_default();
-            env.notice(format_args!(
+            cx.notice(format_args!(
                 "Lagging replica {replica} reported offset {reported} behind master, state={}.",
                 replica.state_name()
             ));
@@ -158,87 +167,76 @@ impl Replicas {
     }
 
     pub(crate) fn flush_streams(&self, clients: &mut Clients) {
-        self.table.keys().for_each(|&id| clients.write_soon(id));
+        self.replicas.table.keys().for_each(|&id| clients.write_soon(id));
     }
 
-    pub(super) fn disconnect(&mut self, clients: &mut Clients, chosen: impl Fn(&Replica) -> bool) {
-        self.iter().filter(|replica| chosen(replica)).for_each(|replica| clients.close(replica.id));
-    }
-}
+    // Each turn
 
-pub(crate) fn on_replica_closed(node: &mut Node, id: ClientId) {
-    let Some(replica) = node.replicas.table.remove(&id) else { return };
-    node.env.notice(format_args!("Connection with replica {replica} lost."));
-    node.replicas.alone_since = node.env.now.uptime;
-    let awaits_file = |replica: &Replica| matches!(replica.stage, Stage::AwaitingFile);
-    if node.env.profile.has(Quirk::SaveStoppedWithReplica)
-        && node.env.config.save.is_empty()
-        && node.snapshots.purpose() == Some(Purpose::Save)
-        && awaits_file(&replica)
-        && !node.replicas.iter().any(awaits_file)
-    {
-        persistence::cancel_snapshot(node);
+    /// Returns true if a diskless sync has lost its last replica.
+    pub(crate) fn tick_replicas(
+        &mut self,
+        is_shutting_down: bool,
+        last_save: Option<Duration>,
+        clients: &mut Clients,
+        cx: &mut Context,
+    ) -> bool {
+        if self.replicas.is_empty() {
+            self.replicas.last_ping = cx.now.uptime;
+            self.expire_backlog(cx);
+        } else {
+            self.keep_alive(is_shutting_down, clients, cx);
+            self.enforce_limits(last_save, clients, cx);
+            if cx.profile.has(Quirk::LagCountedOnceASecond) {
+                self.replicas.count_lag_each_second(cx);
+            }
+        }
+        let is_abandoned = self.advance_transfers(clients, cx);
+        let cursors = self.replicas.iter().filter(|it| it.reads_stream()).map(|it| it.cursor);
+        self.log.trim(cx.config.repl_backlog_size, cursors.min().unwrap_or(self.log.offset()));
+        // The cursor of a replica that has been closed may belong to a stream that is gone.
+        for &id in self.replicas.table.keys() {
+            if clients.get(id).is_some() && !self.unsent(id).is_empty() {
+                clients.write_soon(id);
+            }
+        }
+        is_abandoned
     }
-    transfer::abandon(replica.stage, &mut node.env);
-}
 
-pub(crate) fn tend_replicas(node: &mut Node) {
-    if node.replicas.is_empty() {
-        node.replicas.last_ping = node.env.now.uptime;
-        expire_backlog(node);
-    } else {
-        keep_alive(node);
-        limits::enforce(node);
-        if node.env.profile.has(Quirk::LagCountedOnceASecond) {
-            node.replicas.count_lag_each_second(&mut node.env);
+    fn keep_alive(&mut self, is_shutting_down: bool, clients: &mut Clients, cx: &mut Context) {
+        // A ping would move the offset that we are waiting for the replicas to reach.
+        let pings = self.leads()
+            && !is_shutting_down
+            && !self.failover().is_some_and(Failover::silences_pings);
+        let replicas = &mut self.replicas;
+        if pings && cx.every(cx.config.repl_ping_replica_period, &mut replicas.last_ping) {
+            self.log.ping();
+        }
+        let waits = |replica: &&Replica| {
+            matches!(replica.stage, Stage::Queued { .. } | Stage::AwaitingFile)
+        };
+        if replicas.iter().any(|replica| waits(&replica))
+            && cx.every(SECOND, &mut replicas.last_keepalive)
+        {
+            replicas.iter().filter(waits).for_each(|replica| clients.send(replica.id, b"\n"));
         }
     }
-    transfer::advance(node);
 
-    let Node { replicas, history, clients, env, .. } = node;
-    let cursors =
-        replicas.iter().filter(|replica| replica.reads_stream()).map(|replica| replica.cursor);
-    history.trim(env.config.repl_backlog_size, cursors.min().unwrap_or(history.offset()));
-    for replica in
-        replicas.iter().filter(|replica| !replicas.unsent(replica.id, history).is_empty())
-    {
-        clients.write_soon(replica.id);
-    }
-}
-
-fn keep_alive(node: &mut Node) {
-    // A ping would move the offset that we are waiting for the replicas to reach.
-    let pings = node.leads()
-        && !node.shutdown.is_under_way()
-        && !node.failover.as_ref().is_some_and(Failover::silences_pings);
-    let Node { replicas, env, .. } = node;
-    if pings && env.every(env.config.repl_ping_replica_period, &mut replicas.last_ping) {
-        node.history.ping();
-    }
-    let waits =
-        |replica: &&Replica| matches!(replica.stage, Stage::Queued { .. } | Stage::AwaitingFile);
-    if replicas.iter().any(|replica| waits(&replica))
-        && env.every(SECOND, &mut replicas.last_keepalive)
-    {
-        replicas.iter().filter(waits).for_each(|replica| node.clients.send(replica.id, b"\n"));
-    }
-}
-
-/// A replica keeps its backlog for ever, since it may be promoted.
-fn expire_backlog(node: &mut Node) {
-    let ttl = node.env.config.repl_backlog_ttl;
-    if node.is_master()
-        && node.history.has_backlog()
+    /// A replica keeps its backlog for ever, since it may be promoted.
+    fn expire_backlog(&mut self, cx: &mut Context) {
+        let ttl = cx.config.repl_backlog_ttl;
+        if self.is_master()
+        && self.log.has_backlog()
         && !ttl.is_zero()
         // The id would go with it, and a replica that came back would take that for a rollback.
-        && !node.env.config.replica_refuse_rollback
-        && node.env.reached(node.replicas.alone_since + ttl)
-    {
-        node.history.stop_recording(&mut node.env);
-        node.note(Incident::BacklogFreed);
-        node.env.notice(format_args!(
-            "Replication backlog freed after {} seconds without connected replicas.",
-            ttl.as_secs()
-        ));
+        && !cx.config.replica_refuse_rollback
+        && cx.reached(self.replicas.alone_since + ttl)
+        {
+            self.log.stop_recording(cx);
+            cx.cover(CoveragePoint::BacklogFreed);
+            cx.notice(format_args!(
+                "Replication backlog freed after {} seconds without connected replicas.",
+                ttl.as_secs()
+            ));
+        }
     }
 }

@@ -4,7 +4,8 @@ use std::fmt;
 
 use lastwrite_base::{Endpoint, Now, UnixMillis, Uptime};
 
-use crate::clients::{Client, ClientId, Overflow};
+use crate::action::ClientId;
+use crate::clients::{Client, Overflow};
 use crate::job::{FileId, JobId};
 use crate::position::StreamOffset;
 
@@ -22,7 +23,7 @@ pub(crate) struct Replica {
     /// Until its first acknowledgement after one.
     pub(super) full_sync: Option<FullSync>,
     pub(crate) received: Option<StreamOffset>,
-    pub(super) fsynced: Option<StreamOffset>,
+    pub(crate) fsynced: Option<StreamOffset>,
     pub(super) last_heard: UnixMillis,
     pub(super) overflow: Overflow,
     /// The end of the stream when its buffer was last measured.

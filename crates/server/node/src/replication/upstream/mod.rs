@@ -2,7 +2,6 @@
 
 mod failure;
 mod handshake;
-mod install;
 mod receive;
 mod rollback;
 
@@ -13,33 +12,46 @@ use std::{io, mem};
 use lastwrite_base::{Bug, Endpoint, Quirk, UnixMillis, Uptime};
 use lastwrite_resp::encode_command;
 
+pub(crate) use self::failure::Cause;
 use self::failure::Stall;
-pub(crate) use self::failure::{Cause, on_command_failed};
 use self::handshake::Handshake;
+pub(crate) use self::receive::Sink;
 use self::receive::Transfer;
-use super::{failover, timeout};
-use crate::clients::{Client, ClientId, Clients, Peer};
-use crate::data::Availability;
-use crate::env::Action;
+use super::lossless::Following;
+use super::{Failover, Replication, timeout};
+use crate::action::{Action, ClientId};
+use crate::clients::{Client, Clients, Peer};
+use crate::context::{Context, SECOND};
+use crate::coverage::CoveragePoint;
 use crate::event::Event;
-use crate::incident::Incident;
-use crate::lossless;
-use crate::node::Node;
+use crate::persistence::Aof;
 use crate::position::StreamOffset;
-use crate::time::SECOND;
 
 pub(crate) struct Upstream {
-    pub(crate) master: Endpoint,
+    master: Endpoint,
     link: Link,
     /// When a link was last up, to this master or to an earlier one.
-    pub(crate) lost_at: Option<UnixMillis>,
+    pub(super) lost_at: Option<UnixMillis>,
     /// When we last sent a sign of life.
     last_spoke: Uptime,
     /// `REPLICAOF` has named this master since the link was last up.
-    pub(crate) is_ordered: bool,
+    is_ordered: bool,
     /// The last answer from the master showed that it has less than we do.
-    pub(crate) refuses_rollback: bool,
+    pub(super) refuses_rollback: bool,
     stall: Option<Stall>,
+    availability: Availability,
+    /// We were the master, and the target of this `FAILOVER` has yet to answer our `PSYNC`.
+    pub(super) handover: Option<Failover>,
+    pub(super) following: Option<Following>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Availability {
+    Serving,
+    /// Commands get `-LOADING`.
+    Loading,
+    /// The old data is served while `repl-diskless-load swapdb` loads the new beside it.
+    LoadingAside,
 }
 
 enum Link {
@@ -60,7 +72,7 @@ enum Phase {
 }
 
 impl Upstream {
-    pub(crate) fn new(master: Endpoint) -> Self {
+    pub(super) fn new(master: Endpoint) -> Self {
         let long_ago = Uptime::default();
         Self {
             master,
@@ -70,7 +82,30 @@ impl Upstream {
             is_ordered: false,
             refuses_rollback: false,
             stall: None,
+            availability: Availability::Serving,
+            handover: None,
+            following: None,
         }
+    }
+
+    /// The data is no fresher for having another master, and a Sentinel must know that.
+    pub(super) fn ordered(master: Endpoint, former: Option<&Self>) -> Self {
+        Self { is_ordered: true, lost_at: former.and_then(|it| it.lost_at), ..Self::new(master) }
+    }
+
+    pub(crate) fn master(&self) -> &Endpoint {
+        &self.master
+    }
+
+    #[inline]
+    pub(crate) fn availability(&self) -> Availability {
+        self.availability
+    }
+
+    /// Whether `REPLICAOF` with this master would change nothing.
+    pub(crate) fn is_settled_on(&self, master: &Endpoint) -> bool {
+        let is_same = self.master.host.eq_ignore_ascii_case(&master.host);
+        is_same && self.master.port == master.port && !self.refuses_rollback
     }
 
     /// What makes a replica that refuses a rollback accept it.
@@ -93,6 +128,13 @@ impl Upstream {
 
     pub(crate) fn holds_back(&self, id: ClientId) -> bool {
         matches!(self.link, Link::Open(client, Phase::Installing) if client == id)
+    }
+
+    fn phase(&mut self, id: ClientId) -> Option<&mut Phase> {
+        match &mut self.link {
+            Link::Open(client, phase) if *client == id => Some(phase),
+            _ => None,
+        }
     }
 
     pub(crate) fn client(&self) -> Option<ClientId> {
@@ -124,17 +166,209 @@ impl Upstream {
     }
 }
 
-/// The phase of the link, if it runs over this connection.
-fn phase(upstream: &mut Option<Upstream>, id: ClientId) -> Option<&mut Phase> {
-    match upstream {
-        Some(Upstream { link: Link::Open(client, phase), .. }) if *client == id => Some(phase),
-        _ => None,
+impl Replication {
+    /// The phase of the link, if it runs over this connection.
+    fn phase(&mut self, id: ClientId) -> Option<&mut Phase> {
+        self.role.upstream_mut()?.phase(id)
     }
-}
 
-fn enter(node: &mut Node, link: Link) {
-    if let Some(upstream) = &mut node.upstream {
-        upstream.link = link;
+    fn enter(&mut self, link: Link) {
+        self.role.upstream_mut().expect("only a replica has a link").link = link;
+    }
+
+    pub(crate) fn is_streaming(&mut self, id: ClientId) -> bool {
+        matches!(self.phase(id), Some(Phase::Streaming { .. }))
+    }
+
+    /// Counts a request from the master once it is applied, and passes it on to our own replicas.
+    pub(crate) fn on_applied(&mut self, master: &Client, request: &[u8], cx: &Context) {
+        let Some(Phase::Streaming { unit }) = self.phase(master.id) else { return };
+        if master.session.transaction.is_some() && !cx.bugs.has(Bug::OffsetCountsUnapplied) {
+            return unit.extend_from_slice(request);
+        }
+        let unit = mem::take(unit);
+        self.log.relay(&unit, master.session.db);
+        self.log.relay(request, master.session.db);
+    }
+
+    /// Tells the master how much of its stream we have applied, and how much our AOF has fsynced.
+    pub(crate) fn acknowledge(&mut self, aof: &Aof, clients: &mut Clients) {
+        let Some(id) = self.upstream().and_then(Upstream::client) else { return };
+        let applied = self.log.offset();
+        let fsynced = aof.durable_stream(applied).map(|offset| offset.to_string());
+        let stored = self.report_stored().map(|offset| offset.to_string());
+        let applied = applied.to_string();
+        let mut args: Vec<&[u8]> = vec![b"REPLCONF", b"ACK", applied.as_bytes()];
+        args.extend(fsynced.iter().flat_map(|offset| [b"FACK", offset.as_bytes()]));
+        args.extend(stored.iter().flat_map(|offset| [b"STORED", offset.as_bytes()]));
+        send(clients, id, &args);
+    }
+
+    pub(crate) fn tick_upstream(
+        &mut self,
+        is_booting: bool,
+        aof: &Aof,
+        clients: &mut Clients,
+        cx: &mut Context,
+    ) {
+        let Some(upstream) = self.role.upstream_mut() else { return };
+        match upstream.link {
+            Link::Down { retry_at } => {
+                if !is_booting && cx.reached(retry_at) {
+                    cx.notice(format_args!(
+                        "Connecting to MASTER {}:{}",
+                        upstream.master.host, upstream.master.port
+                    ));
+                    cx.act(Action::Dial(Some(upstream.master.clone())));
+                    upstream.link = Link::Dialling { since: cx.now.wall };
+                    cx.wake_now();
+                }
+            }
+            Link::Dialling { since } => {
+                if cx.elapsed(since, timeout(cx)) {
+                    cx.warn("Timeout connecting to the MASTER...");
+                    self.hang_up(clients, cx);
+                }
+            }
+            Link::Open(id, Phase::Installing) => {
+                if cx.every(SECOND, &mut upstream.last_spoke) {
+                    clients.send(id, b"\n");
+                }
+            }
+            Link::Open(id, _) => {
+                let Some(client) = clients.get(id) else { return };
+                if cx.silent_for(client.last_heard, timeout(cx)) {
+                    cx.warn("MASTER timeout: no data nor PING received...");
+                    self.hang_up(clients, cx);
+                } else if upstream.is_up() && cx.every(cx.cron.second, &mut upstream.last_spoke) {
+                    self.acknowledge(aof, clients);
+                }
+            }
+        }
+    }
+
+    fn is_dialling(&self) -> bool {
+        matches!(self.upstream(), Some(Upstream { link: Link::Dialling { .. }, .. }))
+    }
+
+    pub(crate) fn on_dialled(
+        &mut self,
+        peer: SocketAddr,
+        local: SocketAddr,
+        clients: &mut Clients,
+        cx: &mut Context,
+    ) -> Option<ClientId> {
+        self.is_dialling().then(|| {
+            cx.notice("MASTER <-> REPLICA sync started");
+            let id = clients.open(Peer::Master, peer, local, cx);
+            self.enter(Link::Open(id, Phase::Handshake(Handshake::begin(clients, id))));
+            id
+        })
+    }
+
+    pub(crate) fn on_dial_failed(
+        &mut self,
+        error: &io::Error,
+        clients: &mut Clients,
+        cx: &mut Context,
+    ) {
+        if self.is_dialling() {
+            self.give_up(format_args!("Error condition on socket for SYNC: {error}"), clients, cx);
+        }
+    }
+
+    pub(crate) fn start_streaming(
+        &mut self,
+        id: ClientId,
+        aof: &Aof,
+        clients: &mut Clients,
+        cx: &mut Context,
+    ) {
+        self.enter(Link::Open(id, Phase::Streaming { unit: Vec::new() }));
+        self.role.upstream_mut().into_iter().for_each(|upstream| upstream.is_ordered = false);
+        let Some(client) = clients.get_mut(id) else { return self.hang_up(clients, cx) };
+        (client.session.db, client.last_heard) = (self.log.selected_db(), cx.now.wall);
+        clients.serve_soon(id);
+        cx.emit(&Event::LinkUp);
+        self.acknowledge(aof, clients);
+    }
+
+    pub(crate) fn on_master_closed(
+        &mut self,
+        master: &Client,
+        clients: &mut Clients,
+        cx: &mut Context,
+    ) {
+        match self.phase(master.id) {
+            None | Some(Phase::Installing) => {}
+            Some(Phase::Handshake(handshake)) => {
+                if handshake.has_asked_to_sync() && self.is_handing_over() {
+                    return self.on_handover_rejected(clients, cx);
+                }
+                let why = "Master did not respond to command during SYNC handshake";
+                self.give_up(why, clients, cx);
+            }
+            Some(Phase::Receiving(_)) => {
+                cx.warn("I/O error trying to sync with MASTER: connection lost");
+                self.hang_up(clients, cx);
+            }
+            Some(Phase::Streaming { .. }) => {
+                cx.notice("Connection with master lost.");
+                if !master.inbox.bytes.is_empty() {
+                    cx.cover(CoveragePoint::CutInCommand);
+                }
+                self.hang_up(clients, cx);
+            }
+        }
+    }
+
+    /// Drops the link, and with it any part of a command or a snapshot. We dial again at once.
+    pub(super) fn hang_up(&mut self, clients: &mut Clients, cx: &mut Context) {
+        let Some(upstream) = self.role.upstream_mut() else { return };
+        upstream.availability = Availability::Serving;
+        cx.wake_now();
+        match mem::replace(&mut upstream.link, Link::Down { retry_at: cx.now.uptime }) {
+            Link::Down { .. } => {}
+            Link::Dialling { .. } => cx.act(Action::Dial(None)),
+            Link::Open(id, phase) => {
+                clients.close(id);
+                match phase {
+                    Phase::Handshake(_) | Phase::Installing => {}
+                    Phase::Receiving(transfer) => {
+                        transfer.abandon(cx);
+                        cx.cover(CoveragePoint::CutInSnapshot);
+                    }
+                    Phase::Streaming { unit } => {
+                        upstream.lost_at = Some(cx.now.wall);
+                        if !unit.is_empty() {
+                            cx.cover(CoveragePoint::CutInTransaction);
+                        }
+                        cx.emit(&Event::LinkDown);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Like `hang_up`, for a failure that would only repeat if we tried again at once.
+    fn give_up(&mut self, why: impl Display, clients: &mut Clients, cx: &mut Context) {
+        cx.warn(why);
+        self.retry_later(clients, cx);
+    }
+
+    /// Like `give_up`, for a snapshot that could not be stored or loaded.
+    pub(crate) fn fail_sync(&mut self, why: impl Display, clients: &mut Clients, cx: &mut Context) {
+        if cx.profile.has(Quirk::FailedSyncRetriedAtOnce) {
+            cx.warn(why);
+            self.hang_up(clients, cx);
+        } else {
+            self.give_up(why, clients, cx);
+        }
+    }
+
+    fn retry_later(&mut self, clients: &mut Clients, cx: &mut Context) {
+        self.hang_up(clients, cx);
+        self.enter(Link::Down { retry_at: cx.now.uptime + SECOND });
     }
 }
 
@@ -142,146 +376,6 @@ fn send(clients: &mut Clients, id: ClientId, args: &[&[u8]]) {
     let mut bytes = Vec::new();
     encode_command(&mut bytes, args);
     clients.send(id, &bytes);
-}
-
-pub(crate) fn tend_upstream(node: &mut Node) {
-    let Node { upstream: Some(upstream), env, clients, .. } = node else { return };
-    match upstream.link {
-        Link::Down { retry_at } => {
-            if !node.data.is_loading() && env.reached(retry_at) {
-                env.notice(format_args!(
-                    "Connecting to MASTER {}:{}",
-                    upstream.master.host, upstream.master.port
-                ));
-                env.act(Action::Dial(Some(upstream.master.clone())));
-                upstream.link = Link::Dialling { since: env.now.wall };
-                env.wake_now();
-            }
-        }
-        Link::Dialling { since } => {
-            if env.elapsed(since, timeout(env)) {
-                env.warn("Timeout connecting to the MASTER...");
-                hang_up(node);
-            }
-        }
-        Link::Open(id, Phase::Installing) => {
-            if env.every(SECOND, &mut upstream.last_spoke) {
-                clients.send(id, b"\n");
-            }
-        }
-        Link::Open(id, _) => {
-            let Some(client) = clients.get(id) else { return };
-            if env.silent_for(client.last_heard, timeout(env)) {
-                env.warn("MASTER timeout: no data nor PING received...");
-                hang_up(node);
-            } else if upstream.is_up() && env.every(env.cron.second, &mut upstream.last_spoke) {
-                acknowledge(node);
-            }
-        }
-    }
-}
-
-fn is_dialling(node: &Node) -> bool {
-    matches!(node.upstream, Some(Upstream { link: Link::Dialling { .. }, .. }))
-}
-
-pub(crate) fn on_dialled(node: &mut Node, peer: SocketAddr, local: SocketAddr) -> Option<ClientId> {
-    is_dialling(node).then(|| {
-        node.env.notice("MASTER <-> REPLICA sync started");
-        let id = node.clients.open(Peer::Master, peer, local, &node.env);
-        let handshake = Handshake::begin(&mut node.clients, id);
-        enter(node, Link::Open(id, Phase::Handshake(handshake)));
-        id
-    })
-}
-
-pub(crate) fn on_dial_failed(node: &mut Node, error: &io::Error) {
-    if is_dialling(node) {
-        give_up(node, format_args!("Error condition on socket for SYNC: {error}"));
-    }
-}
-
-pub(crate) fn on_master_closed(node: &mut Node, master: &Client) {
-    match phase(&mut node.upstream, master.id) {
-        None | Some(Phase::Installing) => {}
-        Some(Phase::Handshake(handshake)) => {
-            if handshake.has_asked_to_sync() && failover::is_handing_over(node) {
-                return failover::on_rejected(node);
-            }
-            give_up(node, "Master did not respond to command during SYNC handshake")
-        }
-        Some(Phase::Receiving(_)) => {
-            node.env.warn("I/O error trying to sync with MASTER: connection lost");
-            hang_up(node);
-        }
-        Some(Phase::Streaming { .. }) => {
-            node.env.notice("Connection with master lost.");
-            if !master.inbox.bytes.is_empty() {
-                node.note(Incident::CutInCommand);
-            }
-            hang_up(node);
-        }
-    }
-}
-
-/// Drops the link, and with it any part of a command or a snapshot. We dial again at once.
-pub(crate) fn hang_up(node: &mut Node) {
-    let Some(upstream) = &mut node.upstream else { return };
-    node.env.wake_now();
-    match mem::replace(&mut upstream.link, Link::Down { retry_at: node.env.now.uptime }) {
-        Link::Down { .. } => {}
-        Link::Dialling { .. } => node.env.act(Action::Dial(None)),
-        Link::Open(id, phase) => {
-            node.clients.close(id);
-            match phase {
-                Phase::Handshake(_) => {}
-                Phase::Installing => node.data.availability = Availability::Serving,
-                Phase::Receiving(transfer) => {
-                    node.data.availability = Availability::Serving;
-                    transfer.abandon(&mut node.env);
-                    node.note(Incident::CutInSnapshot);
-                }
-                Phase::Streaming { unit } => {
-                    upstream.lost_at = Some(node.env.now.wall);
-                    if !unit.is_empty() {
-                        node.note(Incident::CutInTransaction);
-                    }
-                    node.emit(&Event::LinkDown);
-                }
-            }
-        }
-    }
-}
-
-/// Like `hang_up`, for a failure that would only repeat if we tried again at once.
-fn give_up(node: &mut Node, why: impl Display) {
-    node.env.warn(why);
-    retry_later(node);
-}
-
-/// Like `give_up`, for a snapshot that could not be stored or loaded.
-fn fail_sync(node: &mut Node, why: impl Display) {
-    if node.env.profile.has(Quirk::FailedSyncRetriedAtOnce) {
-        node.env.warn(why);
-        hang_up(node);
-    } else {
-        give_up(node, why);
-    }
-}
-
-fn retry_later(node: &mut Node) {
-    hang_up(node);
-    enter(node, Link::Down { retry_at: node.env.now.uptime + SECOND });
-}
-
-/// Takes from the master's connection whatever comes before its stream of commands.
-pub(crate) fn read_from_master(node: &mut Node, id: ClientId) {
-    if let Some(Phase::Handshake(_)) = phase(&mut node.upstream, id) {
-        handshake::read(node, id);
-    }
-    if let Some(Phase::Receiving(_)) = phase(&mut node.upstream, id) {
-        receive::read(node, id);
-    }
 }
 
 /// Takes one line that is not blank. The master sends blank ones to keep the link alive.
@@ -300,48 +394,4 @@ fn take_line(clients: &mut Clients, id: ClientId) -> Result<Option<String>, &'st
     } else {
         Ok(None)
     }
-}
-
-fn start_streaming(node: &mut Node, id: ClientId) {
-    node.aof.resume();
-    if let Some(upstream) = &mut node.upstream {
-        upstream.is_ordered = false;
-    }
-    enter(node, Link::Open(id, Phase::Streaming { unit: Vec::new() }));
-    let Some(client) = node.clients.get_mut(id) else { return hang_up(node) };
-    client.session.db = node.history.selected_db();
-    client.last_heard = node.env.now.wall;
-    node.clients.serve_soon(id);
-    node.emit(&Event::LinkUp);
-    acknowledge(node);
-}
-
-pub(crate) fn is_streaming(node: &mut Node, id: ClientId) -> bool {
-    matches!(phase(&mut node.upstream, id), Some(Phase::Streaming { .. }))
-}
-
-/// Counts a request from the master, and passes it on to our own replicas.
-pub(crate) fn on_applied(node: &mut Node, id: ClientId, request: &[u8]) {
-    let Some(Phase::Streaming { unit }) = phase(&mut node.upstream, id) else { return };
-    let session = &node.clients[id].session;
-    if session.transaction.is_some() && !node.env.bugs.has(Bug::OffsetCountsUnapplied) {
-        return unit.extend_from_slice(request);
-    }
-    if !unit.is_empty() {
-        node.history.relay(&mem::take(unit), session.db);
-    }
-    node.history.relay(request, session.db);
-}
-
-/// Tells the master how much of its stream we have applied, and how much our AOF has fsynced.
-pub(crate) fn acknowledge(node: &mut Node) {
-    let Some(id) = node.upstream.as_ref().and_then(Upstream::client) else { return };
-    let applied = node.history.offset();
-    let fsynced = node.aof.durable_stream(applied).map(|offset| offset.to_string());
-    let stored = lossless::report(node).map(|offset| offset.to_string());
-    let applied = applied.to_string();
-    let mut args: Vec<&[u8]> = vec![b"REPLCONF", b"ACK", applied.as_bytes()];
-    args.extend(fsynced.iter().flat_map(|offset| [b"FACK", offset.as_bytes()]));
-    args.extend(stored.iter().flat_map(|offset| [b"STORED", offset.as_bytes()]));
-    send(&mut node.clients, id, &args);
 }

@@ -3,18 +3,18 @@
 use std::path::PathBuf;
 
 use bytes::Bytes;
-use lastwrite_base::{CrashPoint, Quirk};
+use lastwrite_base::{Bug, CrashPoint};
 use lastwrite_config::DisklessLoad;
 use lastwrite_format::rdb;
+use lastwrite_store::{DbIndex, Keyspace};
 
-use super::{Phase, fail_sync, give_up, install, phase, take_line};
-use crate::clients::ClientId;
-use crate::data::Availability;
-use crate::env::Env;
-use crate::job::{FileId, Plan, Step};
-use crate::node::Node;
+use super::{Availability, Link, Phase, take_line};
+use crate::action::ClientId;
+use crate::clients::Clients;
+use crate::context::Context;
+use crate::job::{FileId, PendingJobs, Plan, Step};
 use crate::position::Position;
-use crate::replication::END_MARK_LEN;
+use crate::replication::{END_MARK_LEN, Replication, ReplicationJob, ReplicationLog};
 
 /// Syncing now and then keeps the last fsync, which the node stands still for, short.
 const SYNC_EVERY: u64 = 32 << 20;
@@ -37,7 +37,7 @@ enum End {
     Mark([u8; END_MARK_LEN]),
 }
 
-pub(super) enum Sink {
+pub(crate) enum Sink {
     File(FileId, PathBuf),
     /// `repl-diskless-load`.
     Memory(Box<rdb::Decoder>),
@@ -56,10 +56,10 @@ impl Transfer {
         }
     }
 
-    pub(super) fn abandon(self, env: &mut Env) {
+    pub(super) fn abandon(self, cx: &mut Context) {
         match self.body.map(|body| body.sink) {
-            Some(Sink::File(file, path)) => env.tidy([Step::Remove(path), Step::Close(file)]),
-            Some(Sink::Memory(decoder)) => env.tidy([Step::Free(decoder)]),
+            Some(Sink::File(file, path)) => cx.clean_up([Step::Remove(path), Step::Close(file)]),
+            Some(Sink::Memory(decoder)) => cx.clean_up([Step::Free(decoder)]),
             None => {}
         }
     }
@@ -88,113 +88,126 @@ impl End {
     }
 }
 
-fn transfer(upstream: &mut Option<super::Upstream>, id: ClientId) -> Option<&mut Transfer> {
-    if let Some(Phase::Receiving(transfer)) = phase(upstream, id) { Some(transfer) } else { None }
-}
-
-pub(super) fn read(node: &mut Node, id: ClientId) {
-    if let Some(&mut Transfer { position, body: None }) = transfer(&mut node.upstream, id) {
-        read_header(node, id, position);
+impl Replication {
+    fn transfer(&mut self, id: ClientId) -> Option<&mut Transfer> {
+        if let Some(Phase::Receiving(transfer)) = self.phase(id) { Some(transfer) } else { None }
     }
-    if !node.env.is_blocked() {
-        read_body(node, id);
+
+    /// Takes the line before the snapshot. Returns true if that begins a diskless load.
+    pub(crate) fn read_header(
+        &mut self,
+        id: ClientId,
+        keyspace: &Keyspace,
+        clients: &mut Clients,
+        cx: &mut Context,
+    ) -> bool {
+        let Some(&mut Transfer { position, body: None }) = self.transfer(id) else { return false };
+        let Some(line) = take_line(clients, id).transpose() else { return false };
+        let end = line.map_err(str::to_owned).and_then(|line| {
+            End::parse(&line).ok_or_else(|| format!("MASTER aborted replication: {line}"))
+        });
+        let Ok(end) = end.map_err(|why| self.give_up(why, clients, cx)) else { return false };
+        let sink = self.open_sink(position, keyspace, cx);
+        let is_diskless = matches!(sink, Sink::Memory(_));
+        let size =
+            if let End::Length(len) = end { format!("{len} bytes") } else { "streamed RDB".into() };
+        let target = if is_diskless { "parser" } else { "disk" };
+        cx.notice(format!("MASTER <-> REPLICA sync: receiving {size} from master to {target}"));
+        let body = Some(Body { end, received: 0, sink });
+        self.enter(Link::Open(id, Phase::Receiving(Transfer { position, body })));
+        is_diskless
     }
-}
 
-fn read_header(node: &mut Node, id: ClientId, position: Position) {
-    let line = match take_line(&mut node.clients, id) {
-        Ok(Some(line)) => line,
-        Ok(None) => return,
-        Err(error) => return give_up(node, error),
-    };
-    let Some(end) = End::parse(&line) else {
-        return give_up(node, format_args!("MASTER aborted replication: {line}"));
-    };
-    let sink = open_sink(node, position);
-    let size =
-        if let End::Length(len) = end { format!("{len} bytes") } else { "streamed RDB".to_owned() };
-    let target = if let Sink::File(..) = sink { "disk" } else { "parser" };
-    node.env
-        .notice(format_args!("MASTER <-> REPLICA sync: receiving {size} from master to {target}"));
-    if matches!(sink, Sink::Memory(_)) && node.env.profile.has(Quirk::DisklessLoadStopsAof) {
-        install::stop_persisting(node, |_| {});
+    fn open_sink(&mut self, position: Position, keyspace: &Keyspace, cx: &mut Context) -> Sink {
+        let availability = match cx.config.repl_diskless_load {
+            // Old data of the same history is merely stale, and so may be served meanwhile.
+            DisklessLoad::Swapdb if position.id == self.log.id() => Availability::LoadingAside,
+            DisklessLoad::Swapdb => Availability::Loading,
+            DisklessLoad::OnEmptyDb if keyspace.key_count() == 0 => Availability::Loading,
+            DisklessLoad::OnEmptyDb | DisklessLoad::Disabled => {
+                let (file, path) = (cx.new_file(), cx.temp_path(&cx.config.dir.clone(), "rdb"));
+                let plan = Plan::of([Step::Claim(cx.rdb_path()), Step::Create(file, path.clone())]);
+                self.jobs.add(cx.run(plan), ReplicationJob::WriteSnapshot);
+                return Sink::File(file, path);
+            }
+        };
+        self.set_availability(availability);
+        Sink::Memory(Box::new(rdb::Decoder::steady(keyspace.empty_like(), cx.config.rdbchecksum)))
     }
-    if let Some(transfer) = transfer(&mut node.upstream, id) {
-        transfer.body = Some(Body { end, received: 0, sink });
-    }
-}
 
-fn open_sink(node: &mut Node, position: Position) -> Sink {
-    let Node { env, data, history, .. } = node;
-    data.availability = match env.config.repl_diskless_load {
-        // Old data of the same history is merely stale, and so may be served meanwhile.
-        DisklessLoad::Swapdb if position.id == history.id() => Availability::LoadingAside,
-        DisklessLoad::Swapdb => Availability::Loading,
-        DisklessLoad::OnEmptyDb if data.keyspace.key_count() == 0 => Availability::Loading,
-        DisklessLoad::OnEmptyDb | DisklessLoad::Disabled => {
-            let (file, path) = (env.new_file(), env.temp_path(&env.config.dir.clone(), "rdb"));
-            write(env, Plan::of([Step::Claim(env.rdb_path()), Step::Create(file, path.clone())]));
-            return Sink::File(file, path);
-        }
-    };
-    Sink::Memory(Box::new(rdb::Decoder::steady(data.keyspace.empty_like(), env.config.rdbchecksum)))
-}
-
-fn write(env: &mut Env, plan: Plan) {
-    env.run(plan, |node, result| {
-        if let Err(error) = result {
-            fail_sync(node, format_args!("Failed to store the DB received from MASTER: {error}"));
-        }
-    });
-}
-
-fn read_body(node: &mut Node, id: ClientId) {
-    let Some(Transfer { position, body: slot }) = transfer(&mut node.upstream, id) else { return };
-    let Some(body) = slot else { return };
-    let input = &mut node.clients[id].inbox.bytes;
-    match body.end.find(body.received, input.front()) {
-        (0, None) => {}
-        (0, Some(skip)) => {
-            input.take(skip);
-            let (position, sink) = (*position, slot.take().expect("it was just matched").sink);
-            install::begin(node, id, position, sink);
-        }
-        (len, _) => {
-            let stored = body.store(&input.front()[..len], &mut node.env);
-            input.take(len);
-            match stored {
-                Ok(()) => node.clients.serve_soon(id),
-                Err(error) => fail_sync(
-                    node,
-                    format_args!(
-                        "Failed trying to load the MASTER synchronization DB from socket: {error}"
-                    ),
-                ),
+    /// Takes what has arrived of the snapshot. Returns it once it is whole, for the node to install.
+    pub(crate) fn read_body(
+        &mut self,
+        id: ClientId,
+        clients: &mut Clients,
+        cx: &mut Context,
+    ) -> Option<(Position, Sink)> {
+        let Phase::Receiving(transfer) = self.role.upstream_mut()?.phase(id)? else { return None };
+        let (body, input) = (transfer.body.as_mut()?, &mut clients[id].inbox.bytes);
+        match body.end.find(body.received, input.front()) {
+            (0, None) => {}
+            (0, Some(skip)) => {
+                input.take(skip);
+                let whole = (transfer.position, transfer.body.take()?.sink);
+                self.enter(Link::Open(id, Phase::Installing));
+                return Some(whole);
+            }
+            (len, _) => {
+                let stored = body.store(&input.front()[..len], &mut self.jobs, cx);
+                input.take(len);
+                let failed = "Failed trying to load the MASTER synchronization DB from socket";
+                match stored {
+                    Ok(()) => clients.serve_soon(id),
+                    Err(error) => self.fail_sync(format_args!("{failed}: {error}"), clients, cx),
+                }
             }
         }
+        None
+    }
+
+    /// The data is dropped, and with it its history and the replicas that followed us in that.
+    pub(crate) fn on_data_discarded(&mut self, clients: &mut Clients, cx: &mut Context) {
+        self.replicas.disconnect(clients, |_| true);
+        if cx.bugs.has(Bug::ChainKeepsBacklog) {
+            self.replicas.dropped_history = self.log.position();
+        }
+        self.log = ReplicationLog::new(&mut cx.rng);
+        self.set_availability(Availability::Loading);
+    }
+
+    pub(crate) fn on_snapshot_loaded(&mut self, position: Position, selected: DbIndex) {
+        self.log = ReplicationLog::at(position, selected);
+        self.set_availability(Availability::Serving);
+    }
+
+    fn set_availability(&mut self, availability: Availability) {
+        self.role.upstream_mut().expect("only a replica resyncs").availability = availability;
     }
 }
 
 impl Body {
-    fn store(&mut self, bytes: &[u8], env: &mut Env) -> Result<(), rdb::Error> {
+    fn store(
+        &mut self,
+        bytes: &[u8],
+        jobs: &mut PendingJobs<ReplicationJob>,
+        cx: &mut Context,
+    ) -> Result<(), rdb::Error> {
         let before = self.received;
         self.received += bytes.len() as u64;
         match &mut self.sink {
-            Sink::File(file, _) => {
-                let sync =
-                    (before / SYNC_EVERY < self.received / SYNC_EVERY).then_some(Step::Sync(*file));
-                write(
-                    env,
-                    Plan::of([Step::Append(*file, Bytes::copy_from_slice(bytes))]).then(sync),
-                );
+            &mut Sink::File(file, _) => {
+                let syncs = before / SYNC_EVERY < self.received / SYNC_EVERY;
+                let plan = Plan::of([Step::Append(file, Bytes::copy_from_slice(bytes))]);
+                let id = cx.run(plan.then(syncs.then_some(Step::Sync(file))));
+                jobs.add(id, ReplicationJob::WriteSnapshot);
             }
             Sink::Memory(decoder) => {
                 decoder.feed(bytes)?;
-                env.run(Plan::of([Step::Decoded(bytes.len())]), |_, _| {});
+                cx.run(Plan::of([Step::Decoded(bytes.len())]));
             }
         }
         if before == 0 {
-            env.reach(CrashPoint::SyncReceiving);
+            cx.reach(CrashPoint::SyncReceiving);
         }
         Ok(())
     }

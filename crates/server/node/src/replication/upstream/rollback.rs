@@ -3,14 +3,14 @@
 //! The master's `INFO` is read before `PSYNC` is sent, so a refusal costs it no snapshot, and any
 //! Redis can answer.
 
-use super::give_up;
-use crate::incident::Incident;
-use crate::node::Node;
+use crate::context::Context;
+use crate::coverage::CoveragePoint;
 use crate::position::{Position, ReplicationId, StreamOffset};
+use crate::replication::Replication;
 
 /// What a master's `INFO replication` says of its history.
 #[derive(Default)]
-pub(super) struct Credentials {
+pub(super) struct MasterInfo {
     id: Option<ReplicationId>,
     former_id: Option<ReplicationId>,
     /// The first byte that the former history lacks.
@@ -19,7 +19,7 @@ pub(super) struct Credentials {
     is_adrift: bool,
 }
 
-impl Credentials {
+impl MasterInfo {
     pub(super) fn note(&mut self, line: &str) {
         let Some((name, value)) = line.split_once(':') else { return };
         match name {
@@ -31,42 +31,43 @@ impl Credentials {
         }
     }
 
-    fn cover(&self, ours: Position) -> bool {
+    fn covers(&self, ours: Position) -> bool {
         self.id == Some(ours.id)
             || (self.former_id == Some(ours.id) && self.fork.is_some_and(|fork| ours.offset < fork))
     }
 }
 
-/// Our place, if a master must show that it has come that far.
-pub(super) fn guarded_position(node: &Node) -> Option<Position> {
-    let is_ordered = node.upstream.as_ref().is_some_and(|upstream| upstream.is_ordered);
-    node.history.position().filter(|_| node.env.config.replica_refuse_rollback && !is_ordered)
-}
+impl Replication {
+    /// Our position, if a master must show that it has come that far.
+    pub(super) fn guarded_position(&self, cx: &Context) -> Option<Position> {
+        let is_ordered = self.upstream().is_some_and(|upstream| upstream.is_ordered);
+        self.log.position().filter(|_| cx.config.replica_refuse_rollback && !is_ordered)
+    }
 
-/// Whether the handshake may go on. If not, we have hung up, and will ask again.
-pub(super) fn admit(node: &mut Node, master: Option<&Credentials>) -> bool {
-    let uncovered = guarded_position(node).filter(|ours| master.is_some_and(|it| !it.cover(*ours)));
-    let is_adrift = master.is_some_and(|master| master.is_adrift);
-    let Some(upstream) = &mut node.upstream else { return false };
-    let refuses = uncovered.is_some() && !is_adrift;
-    let is_news = !std::mem::replace(&mut upstream.refuses_rollback, refuses);
-    let command = upstream.override_command();
-    match uncovered {
-        None => return true,
-        Some(_) if is_adrift => give_up(node, "Master has lost its own master"),
-        Some(Position { id, offset }) if is_news => {
-            node.note(Incident::RollbackRefused);
-            give_up(
-                node,
-                format_args!(
+    /// Whether the handshake may go on. A refusal is an error only the first time, to spare the log.
+    pub(super) fn accepts_master(
+        &mut self,
+        master: Option<&MasterInfo>,
+        cx: &mut Context,
+    ) -> Result<bool, String> {
+        let uncovered =
+            self.guarded_position(cx).filter(|ours| master.is_some_and(|it| !it.covers(*ours)));
+        let is_adrift = master.is_some_and(|master| master.is_adrift);
+        let Some(upstream) = self.role.upstream_mut() else { return Ok(false) };
+        let refuses = uncovered.is_some() && !is_adrift;
+        let is_news = !std::mem::replace(&mut upstream.refuses_rollback, refuses);
+        match uncovered {
+            Some(_) if is_adrift => Err("Master has lost its own master".to_owned()),
+            Some(Position { id, offset }) if is_news => {
+                cx.cover(CoveragePoint::RollbackRefused);
+                Err(format!(
                     "Refusing a full resync, by replica-refuse-rollback: the master cannot show \
                      that it has our history, {id}, up to offset {offset}. Our data is kept. \
-                     REPLICAOF NO ONE makes this node a master; {command} takes the master's \
-                     data instead"
-                ),
-            );
+                     REPLICAOF NO ONE makes this node a master; {} takes the master's data instead",
+                    upstream.override_command()
+                ))
+            }
+            uncovered => Ok(uncovered.is_none()),
         }
-        Some(_) => super::retry_later(node),
     }
-    false
 }

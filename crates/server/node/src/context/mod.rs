@@ -1,0 +1,326 @@
+//! What every part of the node shares: its settings, the time, and the queue of its actions.
+
+mod cron;
+mod info;
+mod stats;
+
+use std::collections::{BTreeSet, VecDeque};
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use lastwrite_base::{
+    Bug, Bugs, CrashPoint, Exit, Level, LogLine, Now, Profile, UnixMillis, Uptime,
+};
+use lastwrite_commands::Settings;
+use lastwrite_config::{Config, LogLevel};
+use lastwrite_store::{Keyspace, Lfu};
+
+pub(crate) use self::cron::SECOND;
+use self::cron::{Cron, Stopwatch};
+pub(crate) use self::info::Fields;
+pub(crate) use self::stats::{CommandStats, Stats};
+use crate::action::Action;
+use crate::coverage::CoveragePoint;
+use crate::event::{Event, Observer};
+use crate::job::{FileId, Job, JobId, JobResult, PendingJobs, Plan, Step};
+
+/// What a process starts with.
+pub struct Boot {
+    pub config: Config,
+    /// Seeds the hash tables, the replication ids and every other random choice.
+    pub entropy: [u8; 32],
+    pub process_id: u32,
+    pub observer: Option<Box<dyn Observer>>,
+    /// Only the simulator plants any.
+    pub bugs: Bugs,
+    pub profile: Profile,
+}
+
+pub(crate) struct Context {
+    pub(crate) config: Config,
+    pub(crate) bugs: Bugs,
+    pub(crate) profile: Profile,
+    pub(crate) now: Now,
+    /// When the runtime last looked for input.
+    last_listened: Now,
+    pub(crate) stopwatch: Stopwatch,
+    pub(crate) cron: Cron,
+    pub(crate) rng: fastrand::Rng,
+    pub(crate) process_id: u32,
+    pub(crate) stats: Stats,
+    observer: Option<Box<dyn Observer>>,
+    actions: VecDeque<Action>,
+    foreground: VecDeque<JobId>,
+    background: BTreeSet<JobId>,
+    /// The background jobs whose failure is only logged.
+    clean_ups: BTreeSet<JobId>,
+    points_after_output: VecDeque<CrashPoint>,
+    exiting: bool,
+    serial: u64,
+    wake: Option<Uptime>,
+}
+
+impl Context {
+    pub(crate) fn new(boot: Boot, now: Now, stopwatch: Box<dyn Fn() -> Uptime>) -> Self {
+        let seed = boot.entropy[16..]
+            .iter()
+            .fold(0, |seed: u64, &byte| seed.rotate_left(8) ^ u64::from(byte));
+        let mut rng = fastrand::Rng::with_seed(seed);
+        Self {
+            config: boot.config,
+            bugs: boot.bugs,
+            profile: boot.profile,
+            now,
+            last_listened: now,
+            stopwatch: Stopwatch::new(stopwatch),
+            cron: Cron::new(&mut rng),
+            rng,
+            stats: Stats::new(),
+            process_id: boot.process_id,
+            observer: boot.observer,
+            actions: VecDeque::new(),
+            foreground: VecDeque::new(),
+            background: BTreeSet::new(),
+            clean_ups: BTreeSet::new(),
+            points_after_output: VecDeque::new(),
+            exiting: false,
+            serial: 0,
+            wake: None,
+        }
+    }
+
+    /// The settings that data commands go by.
+    pub(crate) fn settings(&self) -> Settings {
+        let config = &self.config;
+        let lfu = Lfu { log_factor: config.lfu_log_factor, decay_minutes: config.lfu_decay_time };
+        Settings {
+            max_bulk_len: usize::try_from(config.proto_max_bulk_len).unwrap_or(usize::MAX),
+            compress: config.rdbcompression,
+            lfu: config.maxmemory_policy.counts_uses().then_some(lfu),
+            lazy_del: config.lazyfree_lazy_user_del,
+            bugs: self.bugs,
+            profile: self.profile,
+            ..Settings::default()
+        }
+    }
+
+    pub(crate) fn act(&mut self, action: Action) {
+        self.actions.push_back(action);
+    }
+
+    pub(crate) fn next_action(&mut self) -> Option<Action> {
+        self.actions.pop_front()
+    }
+
+    pub(crate) fn exit(&mut self, exit: Exit) {
+        if let Exit::RefusedToBoot(why) | Exit::Fatal(why) = &exit {
+            self.warn(why);
+        }
+        self.exiting = true;
+        self.act(Action::Exit(exit));
+    }
+
+    /// Whether the node must stand still: no command runs and no byte leaves.
+    pub(crate) fn is_blocked(&self) -> bool {
+        self.exiting || !self.foreground.is_empty()
+    }
+
+    // Jobs. A part that needs a job's result keeps the id in its `PendingJobs`.
+
+    /// The node stands still until this job has ended.
+    pub(crate) fn run(&mut self, plan: Plan) -> JobId {
+        let job = self.job(plan);
+        let id = job.id;
+        self.foreground.push_back(id);
+        self.act(Action::Run(job));
+        id
+    }
+
+    pub(crate) fn spawn(&mut self, plan: Plan) -> JobId {
+        let job = self.job(plan);
+        let id = job.id;
+        self.background.insert(id);
+        self.act(Action::Spawn(job));
+        id
+    }
+
+    /// Starts work whose failure loses nothing.
+    pub(crate) fn clean_up(&mut self, steps: impl IntoIterator<Item = Step>) {
+        let plan = Plan::of(steps);
+        if !plan.steps.is_empty() {
+            let id = self.spawn(plan);
+            self.clean_ups.insert(id);
+        }
+    }
+
+    pub(crate) fn reach(&mut self, point: CrashPoint) {
+        self.run(Plan::of([Step::Reach(point)]));
+    }
+
+    pub(crate) fn reach_after_output(&mut self, point: CrashPoint) {
+        self.points_after_output.push_back(point);
+    }
+
+    pub(crate) fn next_point_after_output(&mut self) -> Option<CrashPoint> {
+        self.points_after_output.pop_front()
+    }
+
+    /// The job's result is never looked at, even if it has finished already.
+    pub(crate) fn cancel<J>(&mut self, id: JobId, jobs: &mut PendingJobs<J>) {
+        jobs.take(id);
+        if self.background.remove(&id) {
+            self.act(Action::Cancel(id));
+        }
+    }
+
+    pub(crate) fn on_job_done(&mut self, id: JobId, result: &JobResult) {
+        if self.foreground.pop_front_if(|first| *first == id).is_none() {
+            self.background.remove(&id);
+        }
+        if let (true, Err(error)) = (self.clean_ups.remove(&id), result) {
+            self.warn(format_args!("Cleaning up: {error}"));
+        }
+    }
+
+    fn job(&mut self, plan: Plan) -> Job {
+        Job { id: JobId(self.next_serial()), steps: plan.steps, undo: plan.undo }
+    }
+
+    fn next_serial(&mut self) -> u64 {
+        self.serial += 1;
+        self.serial
+    }
+
+    // Files
+
+    pub(crate) fn new_file(&mut self) -> FileId {
+        FileId(self.next_serial())
+    }
+
+    /// A name of its own for each job, so that a cancelled one cleans up only after itself.
+    pub(crate) fn temp_path(&mut self, folder: &Path, extension: &str) -> PathBuf {
+        let serial = self.next_serial();
+        folder.join(format!("temp-{}-{serial}.{extension}", self.process_id))
+    }
+
+    /// The step that makes a rename in the folder durable.
+    pub(crate) fn sync_rename(&self, folder: PathBuf) -> Option<Step> {
+        (!self.bugs.has(Bug::NoDirectoryFsync)).then_some(Step::SyncDir(folder))
+    }
+
+    pub(crate) fn rdb_path(&self) -> PathBuf {
+        self.config.dir.join(&self.config.dbfilename)
+    }
+
+    pub(crate) fn aof_dir(&self) -> PathBuf {
+        self.config.dir.join(&self.config.appenddirname)
+    }
+
+    // Timers. Each turn starts with none, and every part that waits for a time says so again.
+
+    pub(crate) fn begin_turn(&mut self, now: Now) {
+        self.now = now;
+        self.wake = None;
+    }
+
+    pub(crate) fn listen(&mut self, now: Now) {
+        (self.now, self.last_listened) = (now, now);
+    }
+
+    pub(crate) fn next_wake(&self) -> Option<Uptime> {
+        self.wake
+    }
+
+    pub(crate) fn wake_at(&mut self, at: Uptime) {
+        self.wake = Some(self.wake.map_or(at, |wake| wake.min(at)));
+    }
+
+    /// Asks for another turn at once.
+    pub(crate) fn wake_now(&mut self) {
+        self.wake_at(self.now.uptime);
+    }
+
+    /// Whether `at` has come. If not, the node is woken when it does.
+    pub(crate) fn reached(&mut self, at: Uptime) -> bool {
+        let reached = self.now.uptime >= at;
+        if !reached {
+            self.wake_at(at);
+        }
+        reached
+    }
+
+    /// Like `reached`, for a client's timeout. An idle Redis notices one only at its next tick.
+    pub(crate) fn timed_out(&mut self, at: Uptime) -> bool {
+        self.now.uptime >= at || self.reached(self.next_tick(at))
+    }
+
+    pub(crate) fn next_tick(&self, at: Uptime) -> Uptime {
+        self.cron.next_tick(at, self.config.hz)
+    }
+
+    /// Like `reached`, for `span` after a reading of the wall clock.
+    pub(crate) fn elapsed(&mut self, since: UnixMillis, span: Duration) -> bool {
+        let span_ms = i64::try_from(span.as_millis()).unwrap_or(i64::MAX);
+        let left_ms = since.0.saturating_add(span_ms).saturating_sub(self.now.wall.0);
+        self.reached(self.now.uptime + Duration::from_millis(left_ms.max(0).unsigned_abs()))
+    }
+
+    /// Like `elapsed`, for a peer's silence. After the node itself has stood still, it first looks
+    /// at what arrived meanwhile.
+    pub(crate) fn silent_for(&mut self, last_heard: UnixMillis, span: Duration) -> bool {
+        let elapsed = self.elapsed(last_heard, span);
+        let listened = self.last_listened.since(last_heard) >= span;
+        if elapsed && !listened {
+            self.wake_now();
+        }
+        elapsed && listened
+    }
+
+    /// True once each `period`; `last` keeps when.
+    pub(crate) fn every(&mut self, period: Duration, last: &mut Uptime) -> bool {
+        let due = self.reached(*last + period);
+        if due {
+            *last = self.now.uptime;
+            self.wake_at(*last + period);
+        }
+        due
+    }
+
+    // Reporting
+
+    pub(crate) fn is_observed(&self) -> bool {
+        self.observer.as_ref().is_some_and(|observer| observer.is_watching())
+    }
+
+    pub(crate) fn emit(&mut self, event: &Event<'_>) {
+        self.observer.iter_mut().for_each(|observer| observer.observe(event, None));
+    }
+
+    pub(crate) fn emit_with(&mut self, data: &Keyspace, event: &Event<'_>) {
+        self.observer.iter_mut().for_each(|observer| observer.observe(event, Some(data)));
+    }
+
+    pub(crate) fn cover(&mut self, point: CoveragePoint) {
+        self.emit(&Event::Covered(point));
+    }
+
+    pub(crate) fn verbose(&mut self, text: impl Display) {
+        self.log(Level::Verbose, LogLevel::Verbose, text);
+    }
+
+    pub(crate) fn notice(&mut self, text: impl Display) {
+        self.log(Level::Notice, LogLevel::Notice, text);
+    }
+
+    pub(crate) fn warn(&mut self, text: impl Display) {
+        self.log(Level::Warning, LogLevel::Warning, text);
+    }
+
+    fn log(&mut self, level: Level, shown_at: LogLevel, text: impl Display) {
+        if self.config.loglevel <= shown_at {
+            let (at, as_replica) = (self.now.wall, self.config.replicaof.is_some());
+            self.act(Action::Log(LogLine { at, level, as_replica, text: text.to_string() }));
+        }
+    }
+}

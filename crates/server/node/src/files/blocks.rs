@@ -1,0 +1,53 @@
+//! A snapshot, as the blocks of the file that it becomes.
+
+use std::time::Duration;
+
+use lastwrite_config::KeyDelay;
+use lastwrite_format::{aof, rdb};
+
+/// Blocks start small, so that a crash can land inside the snapshot of even a few keys.
+const FIRST_BLOCK_LEN: usize = 4 << 10;
+const LARGEST_BLOCK_LEN: usize = 1 << 20;
+
+pub struct Blocks {
+    encoder: Encoder,
+    next_len: usize,
+    key_delay: KeyDelay,
+    /// How much of the delay has been handed out.
+    delayed: Duration,
+}
+
+pub(crate) enum Encoder {
+    Rdb(Box<rdb::Encoder>),
+    Commands(Box<aof::PlainEncoder>),
+}
+
+impl Blocks {
+    pub(crate) fn new(encoder: Encoder, key_delay: KeyDelay) -> Box<Self> {
+        Box::new(Self { encoder, next_len: FIRST_BLOCK_LEN, key_delay, delayed: Duration::ZERO })
+    }
+
+    /// The pause that `rdb-key-save-delay` asks for, for the keys since the last call.
+    pub fn take_delay(&mut self) -> Duration {
+        let total = self.key_delay.for_keys(match &self.encoder {
+            Encoder::Rdb(encoder) => encoder.keys(),
+            Encoder::Commands(encoder) => encoder.keys(),
+        });
+        total - std::mem::replace(&mut self.delayed, total)
+    }
+
+    /// Appends the next block. Returns whether it was the last.
+    pub fn fill(&mut self, out: &mut Vec<u8>) -> bool {
+        let len = self.next_len;
+        // The pause after a large block could be long enough for a replica to time out.
+        if self.key_delay == KeyDelay::default() {
+            self.next_len = (len * 2).min(LARGEST_BLOCK_LEN);
+        }
+        // The last string of a block takes it a little past its length.
+        out.reserve(len + len / 8);
+        match &mut self.encoder {
+            Encoder::Rdb(encoder) => encoder.fill(out, len),
+            Encoder::Commands(encoder) => encoder.fill(out, len),
+        }
+    }
+}
