@@ -13,6 +13,7 @@ use super::{Node, deletion};
 use crate::action::ClientId;
 use crate::clients::{Client, Clients, Peer};
 use crate::context::Context;
+use crate::persistence::Persistence;
 use crate::replication::{Availability, Replication};
 
 const DEBUG_OFF: &str = "ERR DEBUG command not allowed. If the enable-debug-command option is set \
@@ -155,7 +156,7 @@ pub(super) fn check(
         return Err(out_of_memory());
     }
     if needs.writes {
-        check_may_write(node)?;
+        check_may_write(&node.persistence, &node.replication, &node.cx)?;
     }
     // So that health checks notice a disk that fails.
     if command.name == "ping"
@@ -216,7 +217,9 @@ pub(super) fn check_fresh(replication: &Replication, cx: &Context) -> Result<(),
 }
 
 pub(super) fn check_may_write(
-    Node { persistence, replication, cx, .. }: &Node,
+    persistence: &Persistence,
+    replication: &Replication,
+    cx: &Context,
 ) -> Result<(), Error> {
     if let Some(error) = persistence.disk_error(cx) {
         return Err(Error::custom(error));

@@ -120,7 +120,13 @@ fn serve_request(node: &mut Node, id: ClientId, args: Args<'_>, raw: &[u8]) -> b
             Err(error) => {
                 reject(id, args, &error, &mut node.clients, &mut node.cx);
                 if node.clients[id].peer_kind == Peer::Master && !node.cx.is_blocked() {
-                    fail_master(node, &error, Cause::Unsupported);
+                    node.replication.on_command_failed(
+                        &error,
+                        Cause::Unsupported,
+                        node.data.effects(),
+                        &mut node.clients,
+                        &mut node.cx,
+                    );
                 }
             }
         }
@@ -175,7 +181,13 @@ pub(super) fn execute(
             node.cx.stats.of(command).failed += 1;
             node.clients.reply_error(id, &error, &mut node.cx);
             if node.clients[id].peer_kind == Peer::Master {
-                fail_master(node, &error, Cause::of(&error));
+                node.replication.on_command_failed(
+                    &error,
+                    Cause::of(&error),
+                    node.data.effects(),
+                    &mut node.clients,
+                    &mut node.cx,
+                );
             }
         }
     }
@@ -221,17 +233,6 @@ fn commit_expiries_apart(node: &mut Node) {
         node.data.effects_mut().log_expiry(db, &key);
         commit::commit(node, Origin::Expiry);
     }
-}
-
-fn fail_master(node: &mut Node, error: &Error, cause: Cause) {
-    let is_half_applied = !node.data.effects().is_empty();
-    node.replication.on_command_failed(
-        error,
-        cause,
-        is_half_applied,
-        &mut node.clients,
-        &mut node.cx,
-    );
 }
 
 #[inline]

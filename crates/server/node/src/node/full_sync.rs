@@ -8,12 +8,15 @@ use lastwrite_store::DbIndex;
 use super::jobs::{Caller, NodeJob};
 use super::{Node, snapshots};
 use crate::action::ClientId;
+use crate::clients::Clients;
+use crate::context::Context;
+use crate::data::Data;
 use crate::event::{Event, LoadSource};
 use crate::files::{Kind, Loaded};
 use crate::job::{self, FileId, JobResult, Plan, Step};
 use crate::persistence::Persistence;
 use crate::position::Position;
-use crate::replication::{Sink, leaves_no_sync_files};
+use crate::replication::{Replication, Sink, leaves_no_sync_files};
 
 /// A snapshot that has arrived whole, over this connection and for this position.
 pub(super) struct Install {
@@ -70,7 +73,8 @@ pub(super) fn go_on(node: &mut Node, install: Install, result: JobResult) {
 fn next_phase(node: &mut Node, install: Install, result: JobResult) -> Result<(), String> {
     let Install { master, position, phase } = install;
     let at = |phase| Box::new(Install { master, position, phase });
-    let (rdb_path, cx) = (node.cx.rdb_path(), &mut node.cx);
+    let Node { data, persistence, replication, clients, cx, .. } = node;
+    let rdb_path = cx.rdb_path();
     let (job, next) = match (phase, result) {
         (Phase::Received(sink), _) => {
             let next = match sink {
@@ -103,11 +107,11 @@ fn next_phase(node: &mut Node, install: Install, result: JobResult) -> Result<()
             if let Err(error) = result {
                 cx.warn(format_args!("MASTER <-> REPLICA sync: {error}"));
             }
-            discard(node);
-            node.cx.notice("MASTER <-> REPLICA sync: Loading DB in memory");
-            let loader = node.persistence.loader(Kind::Rdb, node.data.keyspace(), &node.cx);
-            let removal = leaves_no_sync_files(&node.cx).then_some(Step::Remove(rdb_path));
-            (node.cx.spawn(Plan::of([Step::Load(loader)]).then(removal)), Phase::FileLoaded)
+            discard(data, replication, clients, cx);
+            cx.notice("MASTER <-> REPLICA sync: Loading DB in memory");
+            let loader = persistence.loader(Kind::Rdb, data.keyspace(), cx);
+            let removal = leaves_no_sync_files(cx).then_some(Step::Remove(rdb_path));
+            (cx.spawn(Plan::of([Step::Load(loader)]).then(removal)), Phase::FileLoaded)
         }
         (Phase::FileLoaded, result) => match job::loaded(result) {
             Ok(loaded) => (replace(node, position, loaded), Phase::Replaced),
@@ -120,7 +124,7 @@ fn next_phase(node: &mut Node, install: Install, result: JobResult) -> Result<()
                 return Ok(());
             }
             Err(error) => {
-                node.data.announce_load(LoadSource::Master, None, cx);
+                data.announce_load(LoadSource::Master, None, cx);
                 return Err(error);
             }
         },
@@ -130,9 +134,9 @@ fn next_phase(node: &mut Node, install: Install, result: JobResult) -> Result<()
         }
         (Phase::Delayed(loaded), _) => {
             cx.emit(&Event::Discarding);
-            discard(node);
+            discard(data, replication, clients, cx);
             // No RDB holds the new data, so a save point must see a change.
-            node.persistence.count_changes(1);
+            persistence.count_changes(1);
             (replace(node, position, loaded), Phase::Replaced)
         }
         (Phase::Replaced, _) => {
@@ -152,7 +156,12 @@ fn stop_persisting(node: &mut Node, caller: Option<Caller>) {
     node.on_persisted(persisted);
 }
 
-fn discard(Node { data, replication, clients, cx, .. }: &mut Node) {
+fn discard(
+    data: &mut Data,
+    replication: &mut Replication,
+    clients: &mut Clients,
+    cx: &mut Context,
+) {
     cx.notice("MASTER <-> REPLICA sync: Flushing old data");
     replication.on_data_discarded(clients, cx);
     data.replace(data.keyspace().empty_like(), clients, cx);

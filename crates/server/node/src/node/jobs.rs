@@ -82,9 +82,12 @@ impl Node {
                     full_sync::go_on(self, *install, Ok(Default::default()))
                 }
                 Some(Caller::ShutdownFsync(options)) => shutdown::save(self, options),
-                Some(Caller::ShutdownSave(options)) => {
-                    shutdown::finish(self, succeeded || options.force)
-                }
+                Some(Caller::ShutdownSave(options)) => self.shutdown.finish(
+                    succeeded || options.force,
+                    &self.replication,
+                    &mut self.clients,
+                    &mut self.cx,
+                ),
                 None => {}
             },
         }

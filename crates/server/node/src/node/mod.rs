@@ -63,7 +63,7 @@ pub struct Node {
 
 /// One turn. Nothing after the AOF flush changes the data, and bytes leave only between whole
 /// turns: together, these are the gate that holds replies until the fsync policy lets them go.
-const TURN: [fn(&mut Node); 18] = [
+const TURN: [fn(&mut Node); 17] = [
     reap_clients,
     snapshots::tick,
     dispatch::serve_clients,
@@ -76,7 +76,6 @@ const TURN: [fn(&mut Node); 18] = [
     serve_woken_too_late,
     |node| node.replication.tick_lossless(node.persistence.aof(), &mut node.clients, &mut node.cx),
     |node| node.replication.tick_waiters(node.persistence.aof(), &mut node.clients, &mut node.cx),
-    tick_failover,
     tick_replicas,
     |node| {
         node.replication.tick_upstream(
@@ -268,13 +267,11 @@ fn serve_woken_too_late(node: &mut Node) {
     }
 }
 
-fn tick_failover(node: &mut Node) {
+fn tick_replicas(node: &mut Node) {
     if !node.is_data_busy() {
         node.replication.tick_failover(&mut node.clients, &mut node.cx);
     }
-}
 
-fn tick_replicas(node: &mut Node) {
     let (is_ending, last_save) =
         (node.shutdown.is_under_way(), node.persistence.last_save_duration());
     if node.replication.tick_replicas(is_ending, last_save, &mut node.clients, &mut node.cx) {

@@ -18,8 +18,9 @@ use super::dispatch::{self, Nesting};
 use super::jobs::NodeJob;
 use super::{Node, admission, commands, deletion};
 use crate::action::ClientId;
-use crate::clients::Queued;
-use crate::job::{Plan, Step};
+use crate::clients::{Clients, Queued};
+use crate::context::Context;
+use crate::job::{JobId, Plan, Step};
 
 #[derive(Default)]
 pub(super) struct Scripts {
@@ -97,6 +98,25 @@ impl Scripts {
         }
     }
 
+    /// Returns the job that stands for the time of the slice.
+    fn suspend(&mut self, mut script: Script, clients: &mut Clients, cx: &mut Context) -> JobId {
+        let (elapsed, threshold) =
+            (cx.now.uptime.since(script.started.uptime), cx.config.busy_reply_threshold);
+        if script.state == State::InTime && elapsed >= Duration::from_millis(threshold) {
+            script.state = State::Overrunning;
+            cx.warn(format_args!(
+            "Slow script detected: still in execution after {} milliseconds. You can try killing \
+             the script using the SCRIPT KILL command.",
+            elapsed.as_millis()
+        ));
+            clients.release_held();
+        }
+        clients.pin(script.client);
+        self.suspended = Some(script);
+        // An instruction takes about as long as encoding a byte.
+        cx.spawn(Plan::of([Step::Work(TICK_INSTRUCTIONS as usize)]))
+    }
+
     pub(super) fn kill(&mut self) -> Result<(), Error> {
         match &mut self.suspended {
             None => Err(Error::custom("NOTBUSY No scripts in execution right now.")),
@@ -130,7 +150,7 @@ pub(super) fn check(
                 "ERR Can not execute a script with write flag using *_ro command.",
             ));
         }
-        admission::check_may_write(node)?;
+        admission::check_may_write(&node.persistence, &node.replication, &node.cx)?;
         if short_of_memory && !declared.allow_oom {
             return Err(admission::out_of_memory());
         }
@@ -182,7 +202,8 @@ fn run_slice(node: &mut Node, mut script: Script, mut pause: Pause) -> Result<()
                 script.ticks += 1;
                 // Lua counts on from one script to the next, so the first tick may come at once.
                 if script.ticks > 1 {
-                    suspend(node, script);
+                    let slice = node.scripts.suspend(script, &mut node.clients, &mut node.cx);
+                    node.jobs.add(slice, NodeJob::Script);
                     return Ok(());
                 }
                 Resume::Continue
@@ -196,25 +217,6 @@ fn run_slice(node: &mut Node, mut script: Script, mut pause: Pause) -> Result<()
         reply => node.clients.reply(script.client).frame(&reply),
     }
     Ok(())
-}
-
-fn suspend(node: &mut Node, mut script: Script) {
-    let (elapsed, threshold) =
-        (node.cx.now.uptime.since(script.started.uptime), node.cx.config.busy_reply_threshold);
-    if script.state == State::InTime && elapsed >= Duration::from_millis(threshold) {
-        script.state = State::Overrunning;
-        node.cx.warn(format_args!(
-            "Slow script detected: still in execution after {} milliseconds. You can try killing \
-             the script using the SCRIPT KILL command.",
-            elapsed.as_millis()
-        ));
-        node.clients.release_held();
-    }
-    node.clients.pin(script.client);
-    node.scripts.suspended = Some(script);
-    // An instruction takes about as long as encoding a byte.
-    let slice = node.cx.spawn(Plan::of([Step::Work(TICK_INSTRUCTIONS as usize)]));
-    node.jobs.add(slice, NodeJob::Script);
 }
 
 pub(super) fn resume(node: &mut Node) {
@@ -279,7 +281,7 @@ fn admit(node: &Node, script: &Script, args: Args<'_>) -> Result<&'static Comman
     }
     // Once it has written, stopping it would leave its work half done.
     if command.flags.contains(Flags::WRITE) && !script.has_written {
-        admission::check_may_write(node)?;
+        admission::check_may_write(&node.persistence, &node.replication, &node.cx)?;
         if command.flags.contains(Flags::DENYOOM) && !script.permits.memory {
             return Err(admission::out_of_memory());
         }

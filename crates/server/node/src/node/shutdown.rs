@@ -14,6 +14,7 @@ use crate::context::Context;
 use crate::event::{Event, Purpose};
 use crate::persistence::Persistence;
 use crate::position::StreamOffset;
+use crate::replication::Replication;
 
 /// A signal that asks the process to end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,6 +90,21 @@ impl Shutdown {
         cx.notice("Shutdown manually aborted.");
         self.resume(clients, cx);
         Ok(())
+    }
+
+    pub(super) fn finish(
+        &mut self,
+        may_exit: bool,
+        replication: &Replication,
+        clients: &mut Clients,
+        cx: &mut Context,
+    ) {
+        if !may_exit {
+            return self.fail("Error trying to save the DB, can't exit.", clients, cx);
+        }
+        replication.flush_streams(clients);
+        cx.warn("Redis is now ready to exit, bye bye...");
+        cx.exit(Exit::Clean);
     }
 
     fn fail(&mut self, why: &str, clients: &mut Clients, cx: &mut Context) {
@@ -168,18 +184,8 @@ pub(super) fn save(node: &mut Node, options: ShutdownFlags) {
     // Half a load is no dataset to replace the RDB with.
     let wanted = options.save.unwrap_or(!node.cx.config.save.is_empty()) && !node.is_loading();
     if !wanted {
-        return finish(node, true);
+        return node.shutdown.finish(true, &node.replication, &mut node.clients, &mut node.cx);
     }
     node.cx.notice("Saving the final RDB snapshot before exiting.");
     snapshots::save_now(node, Some(Caller::ShutdownSave(options)));
-}
-
-pub(super) fn finish(node: &mut Node, may_exit: bool) {
-    let Node { shutdown, replication, clients, cx, .. } = node;
-    if !may_exit {
-        return shutdown.fail("Error trying to save the DB, can't exit.", clients, cx);
-    }
-    replication.flush_streams(clients);
-    cx.warn("Redis is now ready to exit, bye bye...");
-    cx.exit(Exit::Clean);
 }

@@ -23,14 +23,13 @@ pub(super) fn tick(node: &mut Node) {
             save_now(node, None);
         }
     }
-    if !node.cx.is_blocked()
-        && let Some(limit) = node.persistence.next_sweep()
-    {
-        if deletion::sweep(node, limit) { take(node) } else { node.cx.wake_now() }
+    if node.cx.is_blocked() {
+        return;
     }
-}
-
-fn take(node: &mut Node) {
+    let Some(limit) = node.persistence.next_sweep() else { return };
+    if !deletion::sweep(node, limit) {
+        return node.cx.wake_now();
+    }
     match node.persistence.take_snapshot(node.data.keyspace(), &mut node.cx) {
         Some((Purpose::Save, taken)) => {
             let save = node.persist(|it, source, cx| it.plan_background_save(taken, source, cx));

@@ -8,8 +8,10 @@ use lastwrite_resp::Args;
 
 use super::{CommandJob, Handled, ok, pairs, refuse};
 use crate::action::ClientId;
-use crate::context::Stats;
-use crate::job::{JobResult, Output, Plan, Step, write_file};
+use crate::clients::Clients;
+use crate::context::{Context, Stats};
+use crate::data::Data;
+use crate::job::{JobResult, Output, PendingJobs, Plan, Step, write_file};
 use crate::node::Node;
 use crate::node::dispatch::Nesting;
 use crate::node::jobs::NodeJob;
@@ -84,12 +86,14 @@ fn set(node: &mut Node, id: ClientId, args: Args<'_>, nesting: Nesting) -> Handl
 }
 
 pub(super) fn on_job_done(
-    node: &mut Node,
     id: ClientId,
     done: ConfigJob,
     result: JobResult,
+    data: &mut Data,
+    jobs: &mut PendingJobs<NodeJob>,
+    clients: &mut Clients,
+    cx: &mut Context,
 ) -> Handled {
-    let Node { data, clients, jobs, cx, .. } = node;
     let is_missing = result.as_ref().is_err_and(|error| error.is_missing_file());
     let (nesting, handled) = match (done, result) {
         (ConfigJob::ChangeDir(_), Err(error)) => return refuse_dir(&error.reason()),

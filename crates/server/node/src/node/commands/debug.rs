@@ -4,14 +4,15 @@ use std::time::Duration;
 
 use lastwrite_commands::{Error, integer};
 use lastwrite_resp::Args;
-use lastwrite_store::Keyspace;
+use lastwrite_store::{DbIndex, Keyspace};
 
 use super::{CommandJob, Handled, Unanswered, keyword, non_negative, ok, refuse, shown, status};
 use crate::action::ClientId;
 use crate::clients::Clients;
-use crate::event::LoadSource;
+use crate::context::Context;
+use crate::data::Data;
 use crate::files::Kind;
-use crate::job::{self, JobResult, Plan, Step};
+use crate::job::{Plan, Step};
 use crate::node::dispatch::Nesting;
 use crate::node::jobs::{Caller, NodeJob};
 use crate::node::{Node, snapshots};
@@ -50,7 +51,10 @@ pub(super) fn execute(node: &mut Node, id: ClientId, args: Args<'_>, nesting: Ne
         ("reload" | "loadaof", _) if nesting == Nesting::Nested => {
             refuse("ERR Command not allowed inside a transaction")
         }
-        ("populate", 1..=3) => populate(node, id, args),
+        ("populate", 1..=3) => {
+            populate(&mut node.data, node.clients[id].session.db, args, &mut node.cx)?;
+            ok(&mut node.clients, id)
+        }
         ("reload", _) => reload(node, id, args),
         ("loadaof", 0) => load_aof(node, id),
         _ => refuse(format!(
@@ -82,11 +86,11 @@ fn digest_values(
     })
 }
 
-fn populate(node: &mut Node, id: ClientId, args: Args<'_>) -> Handled {
+fn populate(data: &mut Data, db: DbIndex, args: Args<'_>, cx: &mut Context) -> Handled {
     let count = non_negative(&args[0])?;
     let prefix = args.get(1).unwrap_or(b"key");
     let size = args.get(2).map_or(Ok(0), non_negative)?.unsigned_abs();
-    if size > node.cx.config.proto_max_bulk_len {
+    if size > cx.config.proto_max_bulk_len {
         return refuse("ERR string exceeds maximum allowed size (proto-max-bulk-len)");
     }
     let entries = (0..count).map(|number| {
@@ -96,8 +100,8 @@ fn populate(node: &mut Node, id: ClientId, args: Args<'_>) -> Handled {
         }
         [[prefix, format!(":{number}").as_bytes()].concat(), value]
     });
-    node.data.populate(node.clients[id].session.db, entries, &mut node.cx);
-    ok(&mut node.clients, id)
+    data.populate(db, entries, cx);
+    Ok(())
 }
 
 fn reload(node: &mut Node, id: ClientId, options: Args<'_>) -> Handled {
@@ -126,13 +130,4 @@ pub(super) fn load(node: &mut Node, id: ClientId, kind: Kind) {
     let loader = node.persistence.loader(kind, node.data.keyspace(), &node.cx);
     let job = node.cx.run(Plan::of([Step::Load(loader)]));
     node.jobs.add(job, NodeJob::Command(id, CommandJob::DebugLoad));
-}
-
-/// The data stays as it is unless the whole load has succeeded.
-pub(super) fn on_loaded(node: &mut Node, id: ClientId, result: JobResult) -> Handled {
-    let loaded =
-        job::loaded(result).or_else(|why| refuse(format!("ERR Error trying to load {why}")))?;
-    node.data.replace(loaded.keyspace, &mut node.clients, &mut node.cx);
-    node.data.announce_load(LoadSource::Debug, node.replication.log().position(), &mut node.cx);
-    ok(&mut node.clients, id)
 }

@@ -6,20 +6,31 @@ use lastwrite_resp::Args;
 
 use super::{Handled, keyword, ok, refuse, status};
 use crate::action::ClientId;
-use crate::node::Node;
+use crate::clients::Clients;
+use crate::context::Context;
+use crate::persistence::Aof;
+use crate::replication::Replication;
 
-pub(super) fn execute(node: &mut Node, id: ClientId, args: Args<'_>) -> Handled {
-    if !node.replication.is_member() {
+pub(super) fn execute(
+    clients: &mut Clients,
+    id: ClientId,
+    args: Args<'_>,
+    replication: &mut Replication,
+    aof: &Aof,
+    is_booting: bool,
+    cx: &mut Context,
+) -> Handled {
+    if !replication.is_member() {
         return refuse("ERR lossless is off");
     }
-    let is_installing = node.replication.upstream().is_some_and(|link| link.is_installing());
-    let Node { replication, persistence, clients, cx, is_booting, .. } = node;
+    let is_installing = replication.upstream().is_some_and(|link| link.is_installing());
+
     let epoch = || Epoch::parse(&args[2]).ok_or(Error::NotInteger);
     match (keyword(&args[1]).as_str(), args.len()) {
-        ("fence", 3) if *is_booting || is_installing => {
+        ("fence", 3) if is_booting || is_installing => {
             return epoch().and(refuse("LOADING Redis is loading the dataset in memory"));
         }
-        ("fence", 3) => replication.fence(epoch()?, persistence.aof(), clients, cx)?,
+        ("fence", 3) => replication.fence(epoch()?, aof, clients, cx)?,
         ("enrol", 3) => replication.enrol(epoch()?, cx)?,
         ("lead", 3) => replication.lead(epoch()?, clients, cx)?,
         ("join", 5) => {

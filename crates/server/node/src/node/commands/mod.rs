@@ -16,7 +16,7 @@ mod transaction;
 
 use std::time::Duration;
 
-use lastwrite_commands::{Error, ServerCommand};
+use lastwrite_commands::{Error, PubSubCommand, ServerCommand};
 use lastwrite_resp::Args;
 
 pub(super) use self::transaction::{abort as abort_transaction, run_queued};
@@ -25,8 +25,9 @@ use super::dispatch::{self, Nesting};
 use crate::action::ClientId;
 use crate::clients::Clients;
 use crate::context::Context;
+use crate::event::LoadSource;
 use crate::files::Kind;
-use crate::job::JobResult;
+use crate::job::{self, JobResult};
 use crate::replication::Request;
 
 /// A handler that fails has not replied.
@@ -62,7 +63,16 @@ pub(super) fn execute(
         Is::Quit => connection::quit(clients, id),
         Is::Reset => connection::reset(clients, id, cx),
         Is::Client(which) => client::execute(clients, id, which, args, repl, files.aof(), cx),
-        Is::PubSub(which) => pubsub::execute(node, id, which, args),
+        Is::PubSub(which) => {
+            pubsub::execute(clients, id, which, args, cx)?;
+            if matches!(which, PubSubCommand::Publish | PubSubCommand::SPublish)
+                && repl.is_recording()
+            {
+                data.effects_mut().set_recording(true);
+                data.effects_mut().log_for_replicas(clients[id].session.db, args);
+            }
+            Ok(())
+        }
 
         Is::Multi => transaction::multi(clients, id),
         Is::Exec => transaction::exec(node, id),
@@ -77,11 +87,15 @@ pub(super) fn execute(
         Is::LastSave => integer_reply(clients, id, files.last_save().0),
         Is::FlushAll => dispatch::call(node, id, args, nesting, lastwrite_commands::flush_all)
             .map(|()| node.persistence.on_flushall()),
-        Is::Shutdown => persistence::shutdown(node, id, args),
+        Is::Shutdown => {
+            persistence::shutdown(clients, id, args, &mut node.shutdown, &node.scripts, cx)
+        }
 
         Is::ReplicaOf => replication::replicaof(node, id, args),
         Is::Failover => failover::execute(clients, id, args, repl, cx),
-        Is::Lossless => lossless::execute(node, id, args),
+        Is::Lossless => {
+            lossless::execute(clients, id, args, repl, files.aof(), node.is_booting, cx)
+        }
         Is::Role => replication::role(clients, id, repl, data.keyspace(), cx),
         Is::Sync => repl.serve_sync(id, Request::Sync, clients, cx),
         Is::Psync => replication::psync(clients, id, args, repl, cx),
@@ -106,11 +120,20 @@ pub(super) fn execute(
 }
 
 pub(super) fn on_job_done(node: &mut Node, id: ClientId, job: CommandJob, result: JobResult) {
+    let Node { data, replication, clients, jobs, cx, .. } = node;
     let handled = match job {
-        CommandJob::Config(job) => config::on_job_done(node, id, job, result),
-        CommandJob::DebugLoad => debug::on_loaded(node, id, result),
+        CommandJob::Config(job) => config::on_job_done(id, job, result, data, jobs, clients, cx),
+        // The data stays as it is unless the whole load has succeeded.
+        CommandJob::DebugLoad => match job::loaded(result) {
+            Ok(loaded) => {
+                data.replace(loaded.keyspace, clients, cx);
+                data.announce_load(LoadSource::Debug, replication.log().position(), cx);
+                ok(clients, id)
+            }
+            Err(why) => refuse(format!("ERR Error trying to load {why}")),
+        },
     };
-    handled.unwrap_or_else(|error| node.clients.reply_error(id, &error, &mut node.cx));
+    handled.unwrap_or_else(|error| clients.reply_error(id, &error, cx));
 }
 
 pub(super) fn on_persisted(node: &mut Node, id: ClientId, command: Unanswered, succeeded: bool) {

@@ -6,10 +6,13 @@ use lastwrite_resp::Args;
 
 use super::{Handled, Unanswered, keyword, ok, refuse};
 use crate::action::ClientId;
+use crate::clients::Clients;
 use crate::context::Context;
 use crate::event::Purpose;
 use crate::node::dispatch::Nesting;
 use crate::node::jobs::Caller;
+use crate::node::scripts::Scripts;
+use crate::node::shutdown::Shutdown;
 use crate::node::{Node, admission, snapshots};
 use crate::persistence::Persistence;
 
@@ -75,15 +78,19 @@ pub(super) fn bgrewriteaof(
     }
 }
 
-pub(super) fn shutdown(node: &mut Node, id: ClientId, args: Args<'_>) -> Handled {
+pub(super) fn shutdown(
+    clients: &mut Clients,
+    id: ClientId,
+    args: Args<'_>,
+    shutdown: &mut Shutdown,
+    scripts: &Scripts,
+    cx: &mut Context,
+) -> Handled {
     let mut options = ShutdownFlags::default();
     for option in args.skip(1).iter() {
         match keyword(option).as_str() {
             "abort" if args.len() == 2 => {
-                return node
-                    .shutdown
-                    .abort(&mut node.clients, &mut node.cx)
-                    .and_then(|()| ok(&mut node.clients, id));
+                return shutdown.abort(clients, cx).and_then(|()| ok(clients, id));
             }
             "save" if options.save != Some(false) => options.save = Some(true),
             "nosave" if options.save != Some(true) => options.save = Some(false),
@@ -92,9 +99,9 @@ pub(super) fn shutdown(node: &mut Node, id: ClientId, args: Args<'_>) -> Handled
             _ => return Err(Error::Syntax),
         }
     }
-    if node.scripts.is_suspended() && options.save != Some(false) {
+    if scripts.is_suspended() && options.save != Some(false) {
         return Err(admission::busy());
     }
-    node.shutdown.request(id, options, &mut node.clients);
+    shutdown.request(id, options, clients);
     Ok(())
 }

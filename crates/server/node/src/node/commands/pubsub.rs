@@ -6,17 +6,18 @@ use lastwrite_resp::{Args, Reply, check_glob, glob_matches};
 use super::{Handled, integer_reply, refuse};
 use crate::action::ClientId;
 use crate::clients::{Client, Clients, Kind, Peer};
-use crate::node::{Node, commit};
+use crate::context::Context;
 
 pub(super) fn execute(
-    node: &mut Node,
+    clients: &mut Clients,
     id: ClientId,
     which: PubSubCommand,
     args: Args<'_>,
+    cx: &mut Context,
 ) -> Handled {
     use Kind::{Channel, Pattern, ShardChannel};
     use PubSubCommand as Is;
-    let clients = &mut node.clients;
+
     match which {
         Is::Subscribe => subscribe(clients, id, Channel, args),
         Is::PSubscribe => subscribe(clients, id, Pattern, args),
@@ -24,8 +25,11 @@ pub(super) fn execute(
         Is::Unsubscribe => unsubscribe(clients, id, Channel, args),
         Is::PUnsubscribe => unsubscribe(clients, id, Pattern, args),
         Is::SUnsubscribe => unsubscribe(clients, id, ShardChannel, args),
-        Is::Publish => publish(node, id, Channel, args),
-        Is::SPublish => publish(node, id, ShardChannel, args),
+        Is::Publish | Is::SPublish => {
+            let kind = if matches!(which, Is::Publish) { Channel } else { ShardChannel };
+            let count = clients.publish(Some(id), kind, &args[1], &args[2], cx);
+            integer_reply(clients, id, count as i64)
+        }
         Is::Channels => list(clients, id, Channel, args),
         Is::ShardChannels => list(clients, id, ShardChannel, args),
         Is::NumSub => count_listeners(clients, id, Channel, args),
@@ -80,15 +84,6 @@ fn confirm(client: &mut Client, kind: Kind, command: &[u8], name: Option<&[u8]>)
         None => reply.null(),
     }
     reply.integer(client.subscriptions.count(kind) as i64);
-}
-
-fn publish(node: &mut Node, id: ClientId, kind: Kind, args: Args<'_>) -> Handled {
-    let count = node.clients.publish(Some(id), kind, &args[1], &args[2], &mut node.cx);
-    if node.replication.is_recording() {
-        commit::prepare(node);
-        node.data.effects_mut().log_for_replicas(node.clients[id].session.db, args);
-    }
-    integer_reply(&mut node.clients, id, count as i64)
 }
 
 fn list(clients: &mut Clients, id: ClientId, kind: Kind, args: Args<'_>) -> Handled {

@@ -2,7 +2,7 @@
 //! nothing that it lacks.
 
 use lastwrite_base::{Exit, Quirk, UnixMillis};
-use lastwrite_commands::Error;
+use lastwrite_commands::{Effects, Error};
 use lastwrite_config::PropagationErrors;
 
 use crate::clients::Clients;
@@ -38,13 +38,13 @@ impl Cause {
 }
 
 impl Replication {
-    /// `is_half_applied` says that earlier commands of its transaction have changed the data.
+    /// `effects` are those of the earlier commands of its transaction.
     #[cold]
     pub(crate) fn on_command_failed(
         &mut self,
         error: &Error,
         cause: Cause,
-        is_half_applied: bool,
+        effects: &Effects,
         clients: &mut Clients,
         cx: &mut Context,
     ) {
@@ -58,7 +58,7 @@ impl Replication {
             return cx.emit(&Event::FaultStruck(Quirk::FailedCommandConfirmed));
         }
         // The commands before it in a transaction cannot be undone, nor applied a second time.
-        let needs_snapshot = cause == Cause::Diverged || is_half_applied;
+        let needs_snapshot = cause == Cause::Diverged || !effects.is_empty();
         if needs_snapshot {
             self.abandon_history(clients, cx);
         }
