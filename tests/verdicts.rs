@@ -152,6 +152,33 @@ fn a_second_master_with_its_own_writes_is_refused_by_name() {
 }
 
 #[test]
+fn a_second_master_with_another_rdb_is_refused_although_a_step_joins_it() {
+    let other = format!("{TESTS}/cases/files/one-string-redis88.rdb");
+    let steps = "duration = '2s'\nsteps = [{ at = '1s', follow = ['b', 'a'] }]";
+    let error = inline(&format!("{steps}\nnodes.a.rdb = '{RDB}'\nnodes.b.rdb = '{other}'"));
+    assert!(error.unwrap_err().to_string().contains("b is a second master with another `rdb`"));
+}
+
+#[test]
+fn an_application_that_got_nothing_done_has_not_shown_that_it_loses_nothing() {
+    let text = "duration = '1s'\nnodes.a = {}\n\
+                apps = { confirm = 'WAIT 1 50', producer = {}, lock = {}, list-queue = {} }\n\
+                [expect.apps]\nproducer = { lost = 0, delivered = 0 }\n\
+                lock.overlaps = 0\nlist-queue.lost = 0";
+    let unchecked = |figure, app, basis| {
+        format!(
+            "apps.{app}.{figure}: expected 0, but that was not checked: apps.{app}.{basis} is 0"
+        )
+    };
+    let expected = [
+        unchecked("lost", "list-queue", "queued"),
+        unchecked("overlaps", "lock", "acquisitions"),
+        unchecked("lost", "producer", "delivered"),
+    ];
+    assert_eq!(failures(&outcome(&inline(text).unwrap())), expected);
+}
+
+#[test]
 fn commands_and_deadlines_in_the_masters_own_history_are_no_loss() {
     for name in ["script-deletes", "swapped-twice", "failover-and-clock"] {
         let outcome = outcome(&case(name));

@@ -51,6 +51,15 @@ fn a_find_becomes_a_small_scenario_that_fails_in_the_same_way() {
 }
 
 #[test]
+fn a_search_of_redis_finds_the_torn_transaction_that_it_keeps() {
+    // The whole search takes 1,291 runs to get there, and this share of it has eleven.
+    let search =
+        ["explore", "--server=redis-7.2", "--seed=1", "--runs=1300", "--shard=41/125", "--json"];
+    let find = Desk::with(&[]).lastwrite(&search).exits(1).json()["violations"][0].take();
+    assert_eq!([&find["kind"], &find["server_fault"]], ["recovery", "torn-transaction-kept"]);
+}
+
+#[test]
 fn merged_shards_of_a_search_are_the_whole() {
     let desk = Desk::with(&[]);
     let search = ["explore", "--bug=idle-tail-not-fsynced", "--seed=6", "--runs=16", "--json"];

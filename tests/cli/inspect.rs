@@ -207,6 +207,15 @@ fn a_newer_format_is_named_once_and_is_neither_damaged_nor_repaired() {
 }
 
 #[test]
+fn an_aof_with_an_option_of_a_later_server_is_not_loaded_without_that_write() {
+    let folder = saved_files();
+    let set = b"*5\r\n$3\r\nSET\r\n$1\r\nn\r\n$1\r\n4\r\n$4\r\nIFEQ\r\n$1\r\n3\r\n";
+    folder.edit("incr.aof", |bytes| bytes.extend(set));
+    let refusal = inspect(&folder, "appendonlydir --repair").exits(2).stderr;
+    assert_contains(&refusal, &["of Valkey or of a module", "'set': ERR syntax error"]);
+}
+
+#[test]
 fn an_unknown_record_under_a_right_checksum_is_not_damage() {
     let folder = Folder::new();
     let checksum = 0xdaac_6d23_e7f5_566f_u64.to_le_bytes();

@@ -167,7 +167,17 @@ impl<'a> RunContext<'a> {
     /// A node has taken `REPLICAOF NO ONE`. Beside a master that works, it has only left the group.
     pub(crate) fn note_promotion_by_command(&self, node: NodeId) {
         let master = self.last_promoted();
-        if self.world.status(master) != NodeStatus::Running || !self.is_link_open(master, node) {
+        let is_cut_off = |replica, upstream| {
+            self.world.status(upstream) != NodeStatus::Running
+                || !self.is_link_open(upstream, replica)
+        };
+        // In a chain, the master's writes reach the node only through the replicas between them.
+        let upstream = |node: &NodeId| self.master_at_boot(*node).filter(|_| *node != master);
+        let chain = std::iter::successors(Some(node), upstream).take(self.scenario.nodes.len());
+        let chain: Vec<_> = chain.collect();
+        let is_chain_broken =
+            chain.contains(&master) && chain.windows(2).any(|it| is_cut_off(it[0], it[1]));
+        if is_chain_broken || is_cut_off(node, master) {
             self.last_promoted.set(node);
         }
     }

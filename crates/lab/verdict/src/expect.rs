@@ -9,6 +9,27 @@ use lastwrite_scenario::{CountRange, ExpectedMaster, Scenario};
 use crate::outcome::Outcome;
 use crate::words::{count, list};
 
+/// A figure that counts an application's work, and those that say nothing if it did none.
+const FIGURES_OF_WORK: [(&str, &[&str]); 7] = [
+    ("acquisitions", &["overlaps", "two-holders-ms"]),
+    ("delivered", &["lost", "duplicated"]),
+    ("sent", &["missed-live", "recovered", "never-seen"]),
+    ("lookups", &["hit-percent", "false-negatives", "false-positives"]),
+    ("queued", &["lost", "repeated", "out-of-order"]),
+    (
+        "users",
+        &[
+            "set-error",
+            "bitmap-error",
+            "hll-error",
+            "set-daily-error",
+            "bitmap-daily-error",
+            "hll-daily-error",
+        ],
+    ),
+    ("samples", &["lost-from-pair", "lost-from-series", "halves", "disagreeing"]),
+];
+
 /// Adds a sentence for each expectation that failed, and decides whether the run has passed.
 pub fn judge(scenario: &Scenario, survivor: &Survivor, outcome: &mut Outcome) {
     let mut failures: Vec<_> = outcome.step_failures().chain(master(scenario, survivor)).collect();
@@ -78,11 +99,23 @@ fn counts(scenario: &Scenario, outcome: &Outcome) -> impl Iterator<Item = String
     ];
     let figures = expect.apps.iter().filter_map(|((app, figure), range)| {
         let name = format!("apps.{app}.{figure}");
-        match outcome.apps.get(app) {
-            Some(report) => outside(&name, *range, report.figures[figure]),
-            None => {
-                Some(not_checked(&name, range, outcome.unchecked.as_deref().unwrap_or_default()))
+        let Some(figures) = outcome.apps.get(app).map(|report| &report.figures) else {
+            return Some(not_checked(
+                &name,
+                range,
+                outcome.unchecked.as_deref().unwrap_or_default(),
+            ));
+        };
+        let is_void = |(basis, about): &&(&str, &[&str])| {
+            figures.get(*basis) == Some(&0)
+                && figures[figure] == 0
+                && about.contains(&figure.as_str())
+        };
+        match FIGURES_OF_WORK.iter().find(is_void) {
+            Some((basis, _)) => {
+                Some(not_checked(&name, range, &format!("apps.{app}.{basis} is 0")))
             }
+            None => outside(&name, *range, figures[figure]),
         }
     });
     counts.into_iter().filter_map(|(name, range, got)| outside(name, range?, got)).chain(figures)

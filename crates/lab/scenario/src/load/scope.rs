@@ -32,6 +32,15 @@ pub(super) fn preload(
     let Some((node, rdb)) = nodes.find_map(|id| Some((id, scenario.node(id).rdb.as_ref()?))) else {
         return Ok(None);
     };
+    for other in scenario.data_nodes().filter(|id| scenario.node(*id).master.is_none()) {
+        if scenario.node(other).rdb.as_ref().is_some_and(|it| it != rdb)
+            && let (name, raw::Node { rdb: Some(path), .. }) = &raw.nodes.0[other.0]
+        {
+            let first = &scenario.node(node).name;
+            let cause = format!("{} is a second master with another `rdb` than {first}", **name);
+            return Err(path.problem(cause).help("the audit follows the keys of one file"));
+        }
+    }
     let databases = scenario.node(node).config.databases;
     let preload = Preload::read(node, rdb, databases);
     // A stored key could stand in for a lost write to the same name.

@@ -1,6 +1,6 @@
 //! Running the commands of an AOF.
 
-use lastwrite_base::{Bug, UnixMillis};
+use lastwrite_base::{Bug, Quirk, UnixMillis};
 use lastwrite_commands::{
     Call, Command, Counters, Effects, Error, Expiry, Handler, PubSubCommand, ServerCommand,
     Settings,
@@ -51,6 +51,7 @@ impl Replay {
     ) -> Result<(), String> {
         let command = lastwrite_commands::lookup(args)
             .map_err(|error| error.to_string().escape_debug().to_string())?;
+        let skips_failures = self.settings.profile.has(Quirk::FailedCommandConfirmed);
         let succeeded = match command.handler {
             Handler::Server(ServerCommand::Script(which)) => {
                 scripts.apply(which, args, self, loaded)?
@@ -59,6 +60,10 @@ impl Replay {
                 // Going on would put the writes that follow into the wrong database.
                 Err(error) if command.name == "select" => {
                     return Err(format!("{error}; raise 'databases'"));
+                }
+                // An option of a later server. Skipping the command would lose its write unnoticed.
+                Err(error @ Error::Syntax) if !skips_failures => {
+                    return Err(format!("'{}': {error}", command.name));
                 }
                 reply => reply.is_ok(),
             },
