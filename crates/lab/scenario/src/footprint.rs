@@ -1,6 +1,6 @@
 //! How much memory a run is expected to need, from its scenario alone.
 //!
-//! The figures are measured peaks, rounded up. `docs/model.md` sets them beside some real runs.
+//! The figures are measured peaks, rounded up. `docs/benchmarks.md` compares them with real runs.
 
 mod commands;
 

@@ -1,5 +1,5 @@
-//! The election of a `lossless` group's leader, as a state machine. `docs/lossless.md` says why it
-//! loses no acknowledged write.
+//! The election of a `lossless` group's leader, as a state machine. `docs/safeguards.md` says why
+//! it loses no acknowledged write.
 //!
 //! 1. **Fence.** Each member is asked to promise the epoch, and then for its `INFO`. A member that
 //!    has promised takes nothing more from an earlier leader, so its log stands still.
