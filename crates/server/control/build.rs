@@ -1,17 +1,8 @@
-//! Compiles the protos without `protoc`, and keeps their descriptors for reflection.
+//! Generates the gRPC client and server. Their messages are those of `lastwrite-proto`.
 
-use std::error::Error;
-use std::path::Path;
-
-fn main() -> Result<(), Box<dyn Error>> {
+fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=proto");
-    let mut compiler = protox::Compiler::new(["proto"])?;
-    compiler.include_imports(true).include_source_info(true);
-    compiler.open_file("lastwrite/v1/control.proto")?.open_file("lastwrite/v1/trace.proto")?;
-    let descriptors = Path::new(&std::env::var("OUT_DIR")?).join("descriptors.bin");
-    std::fs::write(descriptors, compiler.encode_file_descriptor_set())?;
-    tonic_prost_build::configure()
-        .build_transport(false)
-        .compile_fds(compiler.file_descriptor_set())?;
-    Ok(())
+    let descriptors = protox::compile(["lastwrite/v1/control.proto"], ["proto"])?;
+    let builder = tonic_prost_build::configure().build_transport(false);
+    Ok(builder.extern_path(".lastwrite.v1", "::lastwrite_proto").compile_fds(descriptors)?)
 }

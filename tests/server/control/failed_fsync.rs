@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lastwrite_control::DiskFault;
+use lastwrite_proto::DiskFault;
 use lastwrite_resp::Frame;
 use lastwrite_testkit::servers::{Client, Control, Server, bulk, wait_until};
 

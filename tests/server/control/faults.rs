@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use lastwrite_base::CrashPoint;
-use lastwrite_control::{Client, Code, DiskFault};
+use lastwrite_control::{Client, Code};
+use lastwrite_proto::DiskFault;
 use lastwrite_resp::Frame;
 use lastwrite_testkit::servers::Program::Lastwrite;
 use lastwrite_testkit::servers::{Control, Parts, Server, bulk, ok, wait_until};

@@ -4,7 +4,8 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::time::Duration;
 
 use lastwrite_base::CrashPoint;
-use lastwrite_control::{Client, Code, DiskFault};
+use lastwrite_control::{Client, Code};
+use lastwrite_proto::DiskFault;
 use lastwrite_resp::Frame;
 use lastwrite_testkit::servers::Program::Lastwrite;
 use lastwrite_testkit::servers::{Control, Folder, Server};

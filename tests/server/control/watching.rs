@@ -1,8 +1,8 @@
 //! Status, digests and events.
 
-use lastwrite_control::proto::event::{Applied, Kind, resync_granted};
-use lastwrite_control::proto::{Endpoint, WatchEventsResponse};
 use lastwrite_control::{Client, Streaming};
+use lastwrite_proto::event::{Applied, Kind, resync_granted};
+use lastwrite_proto::{Endpoint, WatchEventsResponse};
 use lastwrite_testkit::servers::Program::Lastwrite;
 use lastwrite_testkit::servers::{Control, Server, ok, wait_until};
 

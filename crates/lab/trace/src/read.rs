@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, Read};
 use std::sync::LazyLock;
 
-use lastwrite_control::proto::DESCRIPTORS;
+use lastwrite_proto::DESCRIPTORS;
 use prost_reflect::{
     DescriptorPool, DynamicMessage, FieldDescriptor, MessageDescriptor, ReflectMessage, Value,
 };

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use lastwrite_base::Endpoint;
-use lastwrite_control::proto::trace_entry::failover::Decision;
-use lastwrite_control::proto::trace_entry::{self as entry, Kind};
-use lastwrite_control::proto::{self, TraceEntry};
 use lastwrite_history::{Answer, Effect};
+use lastwrite_proto::trace_entry::failover::Decision;
+use lastwrite_proto::trace_entry::{self as entry, Kind};
+use lastwrite_proto::{self as proto, TraceEntry, translate};
 use lastwrite_resp::Frame;
 use lastwrite_scenario::Scenario;
 use lastwrite_sentinel::Event as SentinelEvent;
@@ -72,8 +72,7 @@ impl Witness for Recorder {
             Sight::CrashPoint(node, point) => {
                 (node, Kind::CrashPoint(entry::CrashPoint { name: point.name().into() }))
             }
-            Sight::Node(node, event, wall) => match lastwrite_control::translate_event(event, wall)
-            {
+            Sight::Node(node, event, wall) => match translate::event(event, wall) {
                 Some(event) => (node, Kind::Event(event)),
                 None => return,
             },

@@ -5,13 +5,12 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use lastwrite_base::CrashPoint;
+use lastwrite_proto::stop_at_response::State;
+use lastwrite_proto::*;
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Request, Status, Streaming};
 
-use crate::proto::control_client::ControlClient;
-use crate::proto::stop_at_response::State;
-use crate::proto::*;
-use crate::translate;
+use crate::grpc::control_client::ControlClient;
 
 /// A paused process accepts connections and never answers. Streams may stay silent for longer.
 const TIMEOUT: Duration = Duration::from_secs(30);

@@ -5,11 +5,9 @@ use std::sync::Arc;
 use futures_util::Stream;
 use lastwrite_base::UnixMillis;
 use lastwrite_node::Event;
+use lastwrite_proto::{self as proto, WatchEventsResponse, translate};
 use tokio::sync::broadcast;
 use tokio::sync::broadcast::error::RecvError;
-
-use crate::proto::{self, WatchEventsResponse};
-use crate::translate;
 
 /// How far a reader may fall behind, beyond what its connection holds.
 const KEPT_EVENTS: usize = 4096;

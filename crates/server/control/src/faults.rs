@@ -8,10 +8,10 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use jiff::Timestamp;
+use lastwrite_proto::DiskFault;
 use tokio::sync::Notify;
 
 use crate::gate::Gate;
-use crate::proto::DiskFault;
 use crate::volume::{Flush, Volume};
 
 pub(crate) struct Faults {

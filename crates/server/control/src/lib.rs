@@ -16,19 +16,14 @@ mod machine;
 mod questions;
 mod server;
 mod service;
-mod translate;
 mod volume;
 
 pub use client::{Armed, Client};
 pub use machine::Controlled;
-pub use proto::DiskFault;
 pub use tonic::{Code, Status, Streaming};
-pub use translate::event as translate_event;
 pub use volume::cut_power;
 
-/// The messages of `proto/lastwrite/v1`.
-pub mod proto {
+mod grpc {
+    #![allow(unreachable_pub, reason = "the code is generated")]
     tonic::include_proto!("lastwrite.v1");
-
-    pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors");
 }

@@ -18,8 +18,8 @@ use tower::ServiceExt;
 use tower::util::BoxCloneSyncService;
 
 use crate::access::Access;
+use crate::grpc::control_server;
 use crate::machine::Plane;
-use crate::proto::{self, control_server};
 use crate::service::Service;
 
 /// After `accept` fails, usually for lack of file descriptors.
@@ -98,7 +98,7 @@ async fn routes(plane: Arc<Plane>) -> Result<[Route; 4], tonic_reflection::serve
     reporter.set_service_status(control_server::SERVICE_NAME, ServingStatus::Serving).await;
     let reflection = || {
         tonic_reflection::server::Builder::configure()
-            .register_encoded_file_descriptor_set(proto::DESCRIPTORS)
+            .register_encoded_file_descriptor_set(lastwrite_proto::DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
             // Each version of reflection describes only itself, unless told of the other.
             .register_encoded_file_descriptor_set(tonic_reflection::pb::v1::FILE_DESCRIPTOR_SET)

@@ -7,15 +7,15 @@ use std::time::Duration;
 use futures_util::stream::{self, BoxStream, StreamExt};
 use lastwrite_base::CrashPoint;
 use lastwrite_node::Node;
+use lastwrite_proto::stop_at_response::State;
+use lastwrite_proto::{self as proto, *};
 use rustix::process::{Signal, getpid, kill_process};
 use tokio::sync::Mutex;
 use tonic::{Request, Response, Status};
 
 use crate::faults::Faults;
+use crate::grpc::control_server;
 use crate::machine::Plane;
-use crate::proto::stop_at_response::State;
-use crate::proto::{self, *};
-use crate::translate;
 
 /// How long a process that is about to die stands still, so that its answer can leave.
 const LAST_WORDS: Duration = Duration::from_millis(20);

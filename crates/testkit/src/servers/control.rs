@@ -3,8 +3,8 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
-use lastwrite_control::proto::GetStatusResponse;
 use lastwrite_control::{Client, Status};
+use lastwrite_proto::GetStatusResponse;
 use tokio::runtime::{Builder, Runtime};
 
 use super::{Server, TIMEOUT};

@@ -29,9 +29,9 @@ pub(super) async fn impair(
     span: Option<Duration>,
 ) -> Result<(), String> {
     let fault = match fault {
-        DiskFault::StallFsync => lastwrite_control::DiskFault::StallFsync,
-        DiskFault::FailFsync => lastwrite_control::DiskFault::FailFsync,
-        DiskFault::Full => lastwrite_control::DiskFault::Full,
+        DiskFault::StallFsync => lastwrite_proto::DiskFault::StallFsync,
+        DiskFault::FailFsync => lastwrite_proto::DiskFault::FailFsync,
+        DiskFault::Full => lastwrite_proto::DiskFault::Full,
     };
     connect(member).await?.impair_disk(fault, span).await.map_err(sentence)
 }

@@ -21,7 +21,7 @@ use rustix::io::Errno;
 
 pub use self::power::cut_power;
 use self::record::{Change, DirtyFile, FileId, Kept, Record, Serial};
-use crate::proto::DiskFault;
+use lastwrite_proto::DiskFault;
 
 /// A full disk still has room in the last block of each file.
 const BLOCK_BYTES: u64 = 4096;

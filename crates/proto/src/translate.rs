@@ -1,4 +1,4 @@
-//! From the node's types, which may change, to the protocol's, which may not.
+//! Translates the node's types, which may change, into the protocol's, which may not.
 
 use lastwrite_base::UnixMillis;
 use lastwrite_node::{
@@ -6,8 +6,8 @@ use lastwrite_node::{
 };
 use lastwrite_store::DbIndex;
 
-use crate::proto::event::{self, Kind, applied, loaded, resync_granted, snapshot_taken};
-use crate::proto::{self, Endpoint};
+use crate::event::{self, Kind, applied, loaded, resync_granted, snapshot_taken};
+use crate::{self as proto, Endpoint};
 
 /// With the number of events kept, these bound the memory that a slow reader can cost.
 const MAX_KEYS: usize = 16;
@@ -15,15 +15,15 @@ const MAX_KEY_BYTES: usize = 256;
 
 const NANOS_PER_MILLI: i32 = 1_000_000;
 
-pub(crate) fn duration(ms: i64) -> prost_types::Duration {
+pub fn duration(ms: i64) -> prost_types::Duration {
     prost_types::Duration { seconds: ms / 1000, nanos: (ms % 1000) as i32 * NANOS_PER_MILLI }
 }
 
-pub(crate) fn millis(span: prost_types::Duration) -> i64 {
+pub fn millis(span: prost_types::Duration) -> i64 {
     span.seconds.saturating_mul(1000).saturating_add((span.nanos / NANOS_PER_MILLI).into())
 }
 
-pub(crate) fn position(position: Position) -> proto::Position {
+pub fn position(position: Position) -> proto::Position {
     proto::Position { replication_id: position.id.to_string(), offset: position.offset.0 }
 }
 
@@ -31,7 +31,7 @@ fn endpoint(host: impl ToString, port: u16) -> Endpoint {
     Endpoint { host: host.to_string(), port: port.into() }
 }
 
-pub(crate) fn status(status: Status) -> proto::NodeStatus {
+pub fn status(status: Status) -> proto::NodeStatus {
     proto::NodeStatus {
         master: status.master.map(|master| endpoint(master.host, master.port)),
         link_up: status.link_up,
@@ -49,7 +49,7 @@ pub(crate) fn status(status: Status) -> proto::NodeStatus {
     }
 }
 
-/// `None` for an event that only the audit needs.
+/// Returns `None` for an event that only the audit needs.
 pub fn event(event: &Event<'_>, at: UnixMillis) -> Option<proto::Event> {
     let kind = match *event {
         Event::Loaded { source: from, position: at } => Kind::Loaded(event::Loaded {
