@@ -5,6 +5,7 @@
 pub mod apps;
 pub mod builder;
 mod builtin;
+mod damage;
 mod footprint;
 mod limits;
 mod load;
@@ -27,6 +28,5 @@ pub use names::{Cause, Damage, Named, StoredFile, ViolationKind, WorkloadKind};
 pub use preload::{Preload, StoredKey, ValueDigest, key_name};
 pub use seed::Seed;
 pub use step::{
-    Action, Direction, DiskFault, Expected, FiredStep, LinkState, Step, Trigger, Unsynced,
-    reply_list, seconds,
+    Action, Direction, Expected, FiredStep, LinkState, Step, Trigger, Unsynced, reply_list, seconds,
 };

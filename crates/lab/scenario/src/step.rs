@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use lastwrite_base::CrashPoint;
 use lastwrite_config::{Config, REDACTED, is_secret_setting, without_secrets};
+use lastwrite_disk::DiskFault;
 
 use crate::model::{NodeId, Scenario};
 use crate::names::{Damage, StoredFile};
@@ -143,13 +144,6 @@ pub enum Direction {
     OneWay,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum DiskFault {
-    StallFsync,
-    FailFsync,
-    Full,
-}
-
 /// The reply that a `send` step must get.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Expected {
@@ -255,7 +249,7 @@ impl Action {
             Self::HealAll => "every link heals".to_owned(),
             Self::DiskFault { node, fault, span } => {
                 let span = span.map(|span| format!(" for {}", seconds(span))).unwrap_or_default();
-                format!("{}'s {}{span}", name(node), fault.describe())
+                format!("{}'s {}{span}", name(node), describe_fault(*fault))
             }
             Self::Corrupt { node, file, how } => {
                 format!("{}'s {} {}", name(node), describe_file(*file), describe_damage(*how))
@@ -272,13 +266,11 @@ impl Action {
     }
 }
 
-impl DiskFault {
-    fn describe(self) -> &'static str {
-        match self {
-            Self::StallFsync => "fsyncs stall",
-            Self::FailFsync => "fsyncs fail",
-            Self::Full => "disk is full",
-        }
+fn describe_fault(fault: DiskFault) -> &'static str {
+    match fault {
+        DiskFault::StallFsync => "fsyncs stall",
+        DiskFault::FailFsync => "fsyncs fail",
+        DiskFault::Full => "disk is full",
     }
 }
 

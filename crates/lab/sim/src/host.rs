@@ -120,14 +120,14 @@ impl Host {
             self.install_config(first_directives.into());
         }
         let args = [config_path().display().to_string(), "--sentinel".to_owned()];
-        match Config::from_args(&args, |path| self.disk.contents(path)) {
+        match Config::from_args(&args, |path| self.disk.read_all(path)) {
             Ok(config) => self.start(config),
             Err(error) => self.exit(Exit::Refused(error.to_string())),
         }
     }
 
     pub(crate) fn config_file(&self) -> Option<String> {
-        let bytes = self.disk.contents(&config_path()).ok()?;
+        let bytes = self.disk.read_all(&config_path()).ok()?;
         Some(String::from_utf8_lossy(&bytes).into_owned())
     }
 
@@ -189,7 +189,7 @@ impl Host {
     }
 
     pub(crate) fn corrupt(&self, file: StoredFile, how: Damage) -> Result<(), String> {
-        let path = self.disk.locate(file, &self.config.borrow());
+        let path = file.locate(&self.config.borrow(), |manifest| self.disk.read_all(manifest));
         let path = path.map_err(|error| format!("its manifest names no increment: {error}"))?;
         self.disk.corrupt(&path, how).map_err(|error| format!("{}: {error}", path.display()))
     }

@@ -18,7 +18,6 @@ mod trace;
 mod witness;
 mod world;
 
-pub use disk::damage::{Harm, locate};
 pub use log::Log;
 pub use process::panic_message;
 pub use run::{Options, RunError, run, run_with, run_with_log};

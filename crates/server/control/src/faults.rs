@@ -8,11 +8,19 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use jiff::Timestamp;
-use lastwrite_proto::DiskFault;
+use lastwrite_disk::DiskFault;
+use lastwrite_proto as proto;
 use tokio::sync::Notify;
 
 use crate::gate::Gate;
-use crate::volume::{Flush, Volume};
+use crate::volume::{Fsync, Volume};
+
+/// The protocol has its own names for the disk's faults.
+pub(crate) const DISK_FAULTS: [(proto::DiskFault, DiskFault); 3] = [
+    (proto::DiskFault::StallFsync, DiskFault::StallFsync),
+    (proto::DiskFault::FailFsync, DiskFault::FailFsync),
+    (proto::DiskFault::Full, DiskFault::Full),
+];
 
 pub(crate) struct Faults {
     pub(crate) gate: Gate,
@@ -44,9 +52,9 @@ impl Faults {
         impaired
     }
 
-    pub(crate) fn disk_faults(&self) -> Vec<DiskFault> {
-        let all = [DiskFault::StallFsync, DiskFault::FailFsync, DiskFault::Full];
-        all.into_iter().filter(|&fault| self.volume().time_left(fault).is_some()).collect()
+    pub(crate) fn disk_faults(&self) -> Vec<proto::DiskFault> {
+        let in_force = |(name, fault)| self.volume().time_left(fault).map(|_| name);
+        DISK_FAULTS.into_iter().filter_map(in_force).collect()
     }
 
     pub(crate) fn delay_fsync(&self, delay: Duration) -> io::Result<()> {
@@ -98,12 +106,12 @@ impl Faults {
     /// Waits out any delay or stall, and then has `sync` make the real call on `file`.
     pub(crate) fn fsync(
         &self,
-        flush: Flush,
+        fsync: Fsync,
         file: &File,
         sync: fn(&File) -> io::Result<()>,
     ) -> io::Result<()> {
         let synced = self.await_medium().and_then(|()| sync(file));
-        self.change().end_flush(flush, file, synced)
+        self.change().end_fsync(fsync, file, synced)
     }
 
     fn await_medium(&self) -> io::Result<()> {

@@ -168,8 +168,8 @@ impl Disk for Controlled {
 
     async fn sync(&self, file: &Self::File) -> io::Result<()> {
         let Some(faults) = self.faults() else { return self.os.sync(file).await };
-        let flush = faults.change().begin_flush(file)?;
-        faults.fsync(flush, file, File::sync_data)
+        let fsync = faults.change().begin_fsync(file)?;
+        faults.fsync(fsync, file, File::sync_data)
     }
 
     async fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
@@ -187,8 +187,8 @@ impl Disk for Controlled {
     async fn sync_dir(&self, path: &Path) -> io::Result<()> {
         let Some(faults) = self.faults() else { return self.os.sync_dir(path).await };
         let directory = File::open(path)?;
-        let flush = faults.change().begin_directory_flush(path);
-        faults.fsync(flush, &directory, File::sync_all)
+        let fsync = faults.change().begin_directory_fsync(path);
+        faults.fsync(fsync, &directory, File::sync_all)
     }
 }
 

@@ -13,7 +13,7 @@ use rustix::process::{Signal, getpid, kill_process};
 use tokio::sync::Mutex;
 use tonic::{Request, Response, Status};
 
-use crate::faults::Faults;
+use crate::faults::{DISK_FAULTS, Faults};
 use crate::grpc::control_server;
 use crate::machine::Plane;
 
@@ -102,14 +102,14 @@ impl control_server::Control for Service {
 
     async fn impair_disk(&self, request: Request<ImpairDiskRequest>) -> Answer<ImpairDiskResponse> {
         let (faults, request) = (self.faults()?, request.into_inner());
-        if request.fault() == DiskFault::Unspecified {
+        let Some((_, fault)) = DISK_FAULTS.into_iter().find(|it| it.0 == request.fault()) else {
             return Err(Status::invalid_argument(
                 "set 'fault' to DISK_FAULT_STALL_FSYNC, DISK_FAULT_FAIL_FSYNC or DISK_FAULT_FULL",
             ));
-        }
+        };
         let span = request.span.map(Duration::try_from).transpose();
         let span = span.map_err(|_| Status::invalid_argument("'span' must not be negative"))?;
-        faults.impair(request.fault(), span).map_err(failed)?;
+        faults.impair(fault, span).map_err(failed)?;
         Ok(Response::new(ImpairDiskResponse {}))
     }
 

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use lastwrite_disk::DiskFault;
 use lastwrite_history::Effect;
 use lastwrite_node::{AofOffset, Event, LoadSource, Origin};
 use lastwrite_resp::Frame;
-use lastwrite_scenario::{Action, Confirm, Damage, DiskFault, StoredFile, Unsynced};
+use lastwrite_scenario::{Action, Confirm, Damage, StoredFile, Unsynced};
 use lastwrite_verdict::{Excuse, Excuses};
 
 use super::rig::{A, AOF, B, C, Rig, Unit, key, ok, value};

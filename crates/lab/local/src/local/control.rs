@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use lastwrite_base::CrashPoint;
 use lastwrite_control::{Armed, Client, Status};
-use lastwrite_scenario::DiskFault;
+use lastwrite_disk::DiskFault;
 
 use crate::process::POLL_PERIOD;
 use crate::supervisor::Member;

@@ -7,7 +7,6 @@ use std::{fs, io};
 use fastrand::Rng;
 use lastwrite_config::Config;
 use lastwrite_scenario::{Damage, StoredFile, Unsynced};
-use lastwrite_sim::Harm;
 
 pub(super) struct Disk {
     folder: PathBuf,
@@ -33,15 +32,14 @@ impl Disk {
     }
 
     pub(super) fn corrupt(&self, file: StoredFile, how: Damage) -> Result<(), String> {
-        let path =
-            lastwrite_sim::locate(file, &self.config.borrow(), |manifest| fs::read(manifest));
+        let path = file.locate(&self.config.borrow(), |manifest| fs::read(manifest));
         let path = path.map_err(|error| format!("its manifest names no increment: {error}"))?;
         let damage = || {
             if how == Damage::Remove {
                 return fs::remove_file(&path);
             }
             let mut bytes = fs::read(&path)?;
-            Harm::choose(&bytes, how, &mut self.rng.borrow_mut())?.apply(&mut bytes);
+            how.apply(&mut bytes, &mut self.rng.borrow_mut())?;
             fs::write(&path, bytes)
         };
         damage().map_err(|error| format!("{}: {error}", path.display()))

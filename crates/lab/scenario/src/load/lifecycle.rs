@@ -3,7 +3,9 @@
 //! It follows a node only while its state is certain. Whatever depends on the run (a crash
 //! point, a refusal to boot, an exit on a disk error) is left for the run to judge.
 
-use crate::{Action, DiskFault, NodeId, Scenario, Trigger};
+use lastwrite_disk::DiskFault;
+
+use crate::{Action, NodeId, Scenario, Trigger};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum State {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use lastwrite_base::CrashPoint;
 use lastwrite_config::Config;
+use lastwrite_disk::DiskFault;
 
 use super::error::{Problem, quoted};
 use super::nodes;
@@ -12,8 +13,7 @@ use super::quantity::{clock_step_ms, no_later_than, time, time_range};
 use super::raw::{self, Links, Located, Reply, Text};
 use crate::step::Timing;
 use crate::{
-    Action, Damage, Direction, DiskFault, Expected, NodeId, NodeSpec, Step, Trigger, Unsynced,
-    limits,
+    Action, Damage, Direction, Expected, NodeId, NodeSpec, Step, Trigger, Unsynced, limits,
 };
 
 type RawStep = Located<raw::Step>;

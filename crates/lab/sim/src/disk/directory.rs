@@ -1,7 +1,9 @@
-//! The names in one directory: those that programs see, and those that the medium holds.
+//! The names in one directory, and how to undo the changes that are not durable.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
+
+use lastwrite_disk::Journal;
 
 use super::File;
 use crate::timeline::Moment;
@@ -12,86 +14,49 @@ pub(super) enum Entry {
     Directory,
 }
 
-type Entries = BTreeMap<OsString, Entry>;
-
-/// One atomic change. A rename within the directory has both parts.
-pub(super) struct Change {
-    pub(super) unlink: Option<OsString>,
-    pub(super) link: Option<(OsString, Entry)>,
-}
-
-impl Change {
-    fn apply(&self, entries: &mut Entries) {
-        if let Some(name) = &self.unlink {
-            entries.remove(name);
-        }
-        entries.extend(self.link.clone());
-    }
-}
-
 #[derive(Default)]
 pub(super) struct Directory {
-    visible: Entries,
-    durable: Entries,
-    /// The changes that lead from `durable` to `visible`. They reach the medium in order.
-    journal: VecDeque<(Moment, Change)>,
-    committed: u64,
+    pub(super) entries: BTreeMap<OsString, Entry>,
+    /// Each change lists what its names led to before.
+    pub(super) journal: Journal<Moment, Vec<(OsString, Option<Entry>)>>,
+}
+
+impl Entry {
+    pub(super) fn file(&self) -> Option<&File> {
+        if let Self::File(file) = self { Some(file) } else { None }
+    }
 }
 
 impl Directory {
-    pub(super) fn get(&self, name: &OsStr) -> Option<&Entry> {
-        self.visible.get(name)
-    }
-
-    pub(super) fn entries(&self) -> impl Iterator<Item = (&OsString, &Entry)> {
-        self.visible.iter()
-    }
-
-    /// Every file that a power cut could leave here, some of them more than once.
-    pub(super) fn possible_files(&self) -> impl Iterator<Item = &File> {
-        let linked = self.journal.iter().filter_map(|(_, change)| Some(&change.link.as_ref()?.1));
-        self.durable.values().chain(linked).filter_map(|entry| match entry {
-            Entry::File(file) => Some(file),
-            Entry::Directory => None,
-        })
-    }
-
-    pub(super) fn change(&mut self, change: Change, now: Moment) {
-        change.apply(&mut self.visible);
-        self.journal.push_back((now, change));
+    /// Makes one atomic change, which links or unlinks each of the names in turn.
+    pub(super) fn change(&mut self, names: Vec<(&OsStr, Option<Entry>)>, now: Moment) {
+        let old = names.into_iter().map(|(name, entry)| (name.to_owned(), self.set(name, entry)));
+        let undo = old.collect();
+        self.journal.record(undo, now);
     }
 
     /// Changes a name behind the kernel's back, so that no power cut undoes it.
     pub(super) fn force(&mut self, name: &OsStr, entry: Option<Entry>) {
-        let link = entry.map(|entry| (name.to_owned(), entry));
-        self.change(Change { unlink: Some(name.to_owned()), link }, Moment::default());
-        self.commit(self.changes_made());
+        self.change(vec![(name, entry)], Moment::default());
+        self.journal.commit(self.journal.end());
     }
 
-    pub(super) fn changes_made(&self) -> u64 {
-        self.committed + self.journal.len() as u64
+    /// Lists every file that a power cut could leave here, some of them more than once.
+    pub(super) fn possible_files(&self) -> impl Iterator<Item = &File> {
+        let replaced = self.journal.pending().flatten().filter_map(|(_, old)| old.as_ref());
+        self.entries.values().chain(replaced).filter_map(Entry::file)
     }
 
-    pub(super) fn changes_committed(&self) -> u64 {
-        self.committed
-    }
-
-    pub(super) fn dirty_since(&self) -> Option<Moment> {
-        self.journal.front().map(|(made, _)| *made)
-    }
-
-    /// Makes the first `changes` ever made durable.
-    pub(super) fn commit(&mut self, changes: u64) {
-        while self.committed < changes
-            && let Some((_, change)) = self.journal.pop_front()
-        {
-            change.apply(&mut self.durable);
-            self.committed += 1;
+    pub(super) fn undo_pending(&mut self) {
+        while let Some(undo) = self.journal.take_newest() {
+            undo.into_iter().rev().for_each(|(name, old)| _ = self.set(&name, old));
         }
     }
 
-    pub(super) fn lose_power(&mut self) {
-        self.journal.clear();
-        self.visible = self.durable.clone();
+    fn set(&mut self, name: &OsStr, entry: Option<Entry>) -> Option<Entry> {
+        match entry {
+            Some(entry) => self.entries.insert(name.to_owned(), entry),
+            None => self.entries.remove(name),
+        }
     }
 }

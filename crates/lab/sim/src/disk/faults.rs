@@ -4,10 +4,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use lastwrite_config::Config;
-use lastwrite_scenario::{Damage, DiskFault, StoredFile, Unsynced};
+use lastwrite_disk::DiskFault;
+use lastwrite_scenario::{Damage, Unsynced};
 
-use super::damage::{self, Harm};
 use super::directory::Entry;
 use super::{ROOT, SimDisk, empty_volume};
 
@@ -16,30 +15,26 @@ impl SimDisk {
     pub(crate) fn impair(&self, fault: DiskFault, span: Option<Duration>) {
         // What was due before the fault began is not held up by it.
         self.catch_up_on_writeback();
-        let until = match fault {
-            DiskFault::StallFsync => &self.stalled_until,
-            DiskFault::FailFsync => &self.failing_until,
-            DiskFault::Full => &self.full_until,
-        };
-        until.update(|until| until.max(self.timeline.now() + span.unwrap_or(FOR_EVER)));
+        let mut faults = self.faults.get();
+        faults.inject(fault, span, self.timeline.now());
+        self.faults.set(faults);
     }
 
     pub(crate) fn lose_power(&self, unsynced: Unsynced) {
         self.catch_up_on_writeback();
-        let mut rng = self.fault_rng.borrow_mut();
+        let mut tear = (unsynced == Unsynced::Torn).then(|| self.fault_rng.borrow_mut());
         let mut before = self.directories.take();
         let mut reachable = vec![PathBuf::from(ROOT)];
         while let Some(path) = reachable.pop() {
             let mut directory = before.remove(&path).unwrap_or_default();
-            if unsynced == Unsynced::Torn {
-                directory.commit(rng.u64(directory.changes_committed()..=directory.changes_made()));
+            if let Some(rng) = &mut tear {
+                directory.journal.tear(rng);
             }
-            directory.lose_power();
-            for (name, entry) in directory.entries() {
-                match (entry, unsynced) {
-                    (Entry::Directory, _) => reachable.push(path.join(name)),
-                    (Entry::File(file), Unsynced::Dropped) => self.inode(file).lose_power(),
-                    (Entry::File(file), Unsynced::Torn) => self.inode(file).tear(&mut rng),
+            directory.undo_pending();
+            for (name, entry) in &directory.entries {
+                match entry {
+                    Entry::Directory => reachable.push(path.join(name)),
+                    Entry::File(file) => self.contents(file).lose_power(tear.as_deref_mut()),
                 }
             }
             self.directories.borrow_mut().insert(path, directory);
@@ -51,14 +46,7 @@ impl SimDisk {
         self.directories.replace(empty_volume());
     }
 
-    pub(crate) fn locate(&self, file: StoredFile, config: &Config) -> io::Result<PathBuf> {
-        damage::locate(file, config, |manifest| self.contents(manifest))
-    }
-
-    pub(crate) fn contents(&self, path: &Path) -> io::Result<Vec<u8>> {
-        Ok(self.inode(&self.file(path)?).bytes().to_vec())
-    }
-
+    /// Changes stored bytes behind the kernel's back, so whatever was durable stays so.
     pub(crate) fn corrupt(&self, path: &Path, how: Damage) -> io::Result<()> {
         let file = self.file(path)?;
         if how == Damage::Remove {
@@ -66,19 +54,16 @@ impl SimDisk {
             directory.force(name, None);
             return Ok(());
         }
-        let mut inode = self.inode(&file);
-        let harm = Harm::choose(inode.bytes(), how, &mut self.fault_rng.borrow_mut())?;
-        inode.damage(|bytes| harm.apply(bytes));
+        let contents = &mut *self.contents(&file);
+        how.apply(&mut contents.cache, &mut self.fault_rng.borrow_mut())?;
+        contents.inode.shorten(contents.len());
         Ok(())
     }
 
     fn catch_up_on_writeback(&self) {
         for directory in self.directories.borrow_mut().values_mut() {
-            self.write_back_directory(directory);
-            directory.possible_files().for_each(|file| drop(self.inode(file)));
+            directory.journal.write_back(&self.writeback, self.faults.get(), self.timeline.now());
+            directory.possible_files().for_each(|file| drop(self.contents(file)));
         }
     }
 }
-
-/// Longer than any run, and short enough to count in ticks.
-const FOR_EVER: Duration = Duration::from_secs(u32::MAX as u64);

@@ -1,17 +1,10 @@
-//! A file system that knows what a power cut would leave of it.
-//!
-//! It promises what POSIX promises and no more: contents are durable after an fsync of the file,
-//! names after an fsync of their directory, and both once the kernel has written them back. Only
-//! an fsync takes time.
+//! A file system in memory, which follows the rules of `lastwrite-disk`. Only an fsync takes time.
 
-pub(crate) mod damage;
+mod contents;
 mod directory;
-mod dropped;
 mod faults;
-mod inode;
 #[cfg(test)]
 mod tests;
-mod writeback;
 
 use std::cell::{Cell, RefCell, RefMut};
 use std::collections::BTreeMap;
@@ -23,23 +16,21 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use fastrand::Rng;
+use lastwrite_disk::{DiskFault, Faults, Time, Writeback};
 use lastwrite_ledger::DiskView;
 use lastwrite_runtime::Disk;
 use lastwrite_scenario::{DiskSpec, Seed};
 
-use self::directory::{Change, Directory, Entry};
-use self::inode::Inode;
-use self::writeback::Writeback;
+use self::contents::Contents;
+use self::directory::{Directory, Entry};
 use crate::timeline::{Moment, Timeline};
 
 /// The directory at which the volume is mounted.
 pub(crate) const ROOT: &str = "/data";
-/// A full disk still has room in the last block of each file.
-const BLOCK_BYTES: usize = 4096;
 
-/// An open file. The inode lives for as long as a handle or a name leads to it.
+/// An open file. The contents live for as long as a handle or a name leads to them.
 #[derive(Clone, Default)]
-pub(crate) struct File(Rc<RefCell<Inode>>);
+pub(crate) struct File(Rc<RefCell<Contents>>);
 
 pub(crate) struct SimDisk {
     timeline: Rc<Timeline>,
@@ -48,9 +39,13 @@ pub(crate) struct SimDisk {
     latency_rng: RefCell<Rng>,
     fault_rng: RefCell<Rng>,
     directories: RefCell<BTreeMap<PathBuf, Directory>>,
-    stalled_until: Cell<Moment>,
-    failing_until: Cell<Moment>,
-    full_until: Cell<Moment>,
+    faults: Cell<Faults<Moment>>,
+}
+
+impl Time for Moment {
+    fn since_origin(self) -> Duration {
+        self.0
+    }
 }
 
 impl SimDisk {
@@ -62,47 +57,34 @@ impl SimDisk {
             latency_rng: seed.stream(&format!("disk latency {name}")).into(),
             fault_rng: seed.stream(&format!("disk faults {name}")).into(),
             directories: RefCell::new(empty_volume()),
-            stalled_until: Cell::default(),
-            failing_until: Cell::default(),
-            full_until: Cell::default(),
+            faults: Cell::default(),
         }
     }
 
     /// Puts a file on the medium, as if it had always been there.
     pub(crate) fn install(&self, path: &Path, bytes: Vec<u8>) -> io::Result<()> {
         let (mut directory, name) = self.parent(path)?;
-        directory.force(name, Some(Entry::File(File(Rc::new(Inode::durable(bytes).into())))));
+        let contents = Contents { cache: bytes, ..Contents::default() };
+        directory.force(name, Some(Entry::File(File(Rc::new(contents.into())))));
         Ok(())
     }
 
-    /// Whether the kernel has by now written back what has been dirty `since`.
-    ///
-    /// Writeback needs no timer: whoever touches a file or a directory first catches up on it.
-    fn is_written_back(&self, since: Option<Moment>) -> bool {
-        let working_from = self.stalled_until.get().max(self.failing_until.get());
-        since.is_some_and(|since| {
-            self.writeback.time_for(since).max(working_from) <= self.timeline.now()
-        })
+    pub(crate) fn read_all(&self, path: &Path) -> io::Result<Vec<u8>> {
+        Ok(self.contents(&self.file(path)?).cache.clone())
     }
 
-    fn inode<'a>(&self, file: &'a File) -> RefMut<'a, Inode> {
-        let mut inode = file.0.borrow_mut();
-        if self.is_written_back(inode.dirty_since()) {
-            inode.write_back();
-        }
-        inode
-    }
-
-    fn write_back_directory(&self, directory: &mut Directory) {
-        if self.is_written_back(directory.dirty_since()) {
-            directory.commit(directory.changes_made());
-        }
+    /// Every read and every write goes through here.
+    fn contents<'a>(&self, file: &'a File) -> RefMut<'a, Contents> {
+        let mut contents = file.0.borrow_mut();
+        contents.inode.write_back(&self.writeback, self.faults.get(), self.timeline.now());
+        contents.inode.assert_fits(contents.len());
+        contents
     }
 
     fn directory(&self, path: &Path) -> io::Result<RefMut<'_, Directory>> {
         let found = RefMut::filter_map(self.directories.borrow_mut(), |all| all.get_mut(path));
         let mut directory = found.map_err(|_| not_found())?;
-        self.write_back_directory(&mut directory);
+        directory.journal.write_back(&self.writeback, self.faults.get(), self.timeline.now());
         Ok(directory)
     }
 
@@ -113,10 +95,10 @@ impl SimDisk {
 
     fn entry(&self, path: &Path) -> io::Result<Option<Entry>> {
         let (directory, name) = self.parent(path)?;
-        Ok(directory.get(name).cloned())
+        Ok(directory.entries.get(name).cloned())
     }
 
-    /// The file at `path`, or `None` if the name is free.
+    /// Returns the file at `path`, or `None` if the name is free.
     fn file_if_any(&self, path: &Path) -> io::Result<Option<File>> {
         match self.entry(path)? {
             None => Ok(None),
@@ -131,30 +113,25 @@ impl SimDisk {
         self.file_if_any(path)?.ok_or_else(not_found)
     }
 
-    fn link(&self, path: &Path, entry: Entry, replacing: Option<&OsStr>) -> io::Result<()> {
+    fn link(&self, path: &Path, entry: Option<Entry>) -> io::Result<()> {
         let (mut directory, name) = self.parent(path)?;
-        let change =
-            Change { unlink: replacing.map(OsStr::to_owned), link: Some((name.to_owned(), entry)) };
-        directory.change(change, self.timeline.now());
+        directory.change(vec![(name, entry)], self.timeline.now());
         Ok(())
     }
 
     /// Waits as long as an fsync takes, and says whether it worked.
-    async fn flush_medium(&self) -> io::Result<()> {
+    async fn flush_medium(&self) -> bool {
         let (fastest, slowest) = (self.fsync_latency.start(), self.fsync_latency.end());
         let nanos = self.latency_rng.borrow_mut().u128(fastest.as_nanos()..=slowest.as_nanos());
         self.timeline.sleep(Duration::from_nanos_u128(nanos)).await;
-        while self.timeline.now() < self.stalled_until.get() {
-            self.timeline.sleep_until(self.stalled_until.get()).await;
+        while let Some(end) = self.until(DiskFault::StallFsync) {
+            self.timeline.sleep_until(end).await;
         }
-        if self.timeline.now() < self.failing_until.get() {
-            return Err(io_error());
-        }
-        Ok(())
+        self.until(DiskFault::FailFsync).is_none()
     }
 
-    fn is_full(&self) -> bool {
-        self.timeline.now() < self.full_until.get()
+    fn until(&self, fault: DiskFault) -> Option<Moment> {
+        self.faults.get().until(fault, self.timeline.now())
     }
 }
 
@@ -167,7 +144,7 @@ impl Disk for SimDisk {
             return Ok(file);
         }
         let file = File::default();
-        self.link(path, Entry::File(file.clone()), None)?;
+        self.link(path, Some(Entry::File(file.clone())))?;
         Ok(file)
     }
 
@@ -176,60 +153,54 @@ impl Disk for SimDisk {
     }
 
     async fn read(&self, file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
-        let inode = self.inode(file);
-        io::Read::read(&mut inode.bytes().get(offset as usize..).unwrap_or_default(), buffer)
+        let contents = self.contents(file);
+        io::Read::read(&mut contents.cache.get(offset as usize..).unwrap_or_default(), buffer)
     }
 
     async fn append(&self, file: &File, bytes: &[u8]) -> io::Result<()> {
-        let mut inode = self.inode(file);
-        let len = inode.bytes().len();
-        let room =
-            if self.is_full() { len.next_multiple_of(BLOCK_BYTES) - len } else { usize::MAX };
-        inode.append(&bytes[..bytes.len().min(room)], self.timeline.now());
-        if bytes.len() > room { Err(no_space()) } else { Ok(()) }
+        let (contents, now) = (&mut *self.contents(file), self.timeline.now());
+        let room = self.faults.get().room(contents.len(), bytes.len(), now);
+        contents.inode.append(contents.len(), room as u64, now);
+        contents.cache.extend_from_slice(&bytes[..room]);
+        if room < bytes.len() { Err(no_space()) } else { Ok(()) }
     }
 
     async fn overwrite(&self, file: &File, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        self.inode(file).write_again(offset as usize, bytes.len(), self.timeline.now());
+        let (contents, range) = (&mut *self.contents(file), offset..offset + bytes.len() as u64);
+        contents.inode.write_again(contents.len(), range, self.timeline.now());
         Ok(())
     }
 
     async fn truncate(&self, file: &File, len: u64) -> io::Result<()> {
-        self.inode(file).truncate(len as usize, self.timeline.now());
-        Ok(())
+        self.contents(file).truncate(len, self.timeline.now())
     }
 
     async fn len(&self, file: &File) -> io::Result<u64> {
-        Ok(self.inode(file).bytes().len() as u64)
+        Ok(self.contents(file).len())
     }
 
     async fn sync(&self, file: &File) -> io::Result<()> {
-        let flush = self.inode(file).begin_flush(self.timeline.now());
-        let result = self.flush_medium().await;
-        let mut inode = self.inode(file);
-        match result {
-            Ok(()) if inode.has_failed_since(flush) => return Err(io_error()),
-            Ok(()) => inode.finish_flush(flush),
-            Err(_) => inode.fail_flush(flush),
-        }
-        result
+        let len = self.contents(file).len();
+        let fsync = self.contents(file).inode.begin_fsync(len, self.timeline.now());
+        let worked = self.flush_medium().await;
+        let contents = &mut *self.contents(file);
+        contents.inode.end_fsync(fsync, contents.len(), worked).then_some(()).ok_or_else(io_error)
     }
 
     async fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        let entry = Entry::File(self.file(from)?);
+        let entry = Some(Entry::File(self.file(from)?));
         self.file_if_any(to)?;
-        if from.parent() == to.parent() {
-            return self.link(to, entry, from.file_name());
+        if from.parent() != to.parent() {
+            return self.link(to, entry).and_then(|()| self.link(from, None));
         }
-        self.link(to, entry, None)?;
-        self.remove(from).await
+        let old_name = self.parent(from)?.1;
+        let (mut directory, name) = self.parent(to)?;
+        directory.change(vec![(old_name, None), (name, entry)], self.timeline.now());
+        Ok(())
     }
 
     async fn remove(&self, path: &Path) -> io::Result<()> {
-        self.file(path)?;
-        let (mut directory, name) = self.parent(path)?;
-        directory.change(Change { unlink: Some(name.to_owned()), link: None }, self.timeline.now());
-        Ok(())
+        self.file(path).and_then(|_| self.link(path, None))
     }
 
     async fn create_dir(&self, path: &Path) -> io::Result<()> {
@@ -239,32 +210,33 @@ impl Disk for SimDisk {
         if self.entry(path)?.is_some() {
             return Err(io::Error::new(ErrorKind::AlreadyExists, "File exists"));
         }
-        if self.is_full() {
+        if self.until(DiskFault::Full).is_some() {
             return Err(no_space());
         }
-        self.link(path, Entry::Directory, None)?;
+        self.link(path, Some(Entry::Directory))?;
         self.directories.borrow_mut().insert(path.to_owned(), Directory::default());
         Ok(())
     }
 
     async fn sync_dir(&self, path: &Path) -> io::Result<()> {
-        let changes = self.directory(path)?.changes_made();
-        self.flush_medium().await?;
-        self.directory(path)?.commit(changes);
+        let end = self.directory(path)?.journal.end();
+        self.flush_medium().await.then_some(()).ok_or_else(io_error)?;
+        self.directory(path)?.journal.commit(end);
         Ok(())
     }
 }
 
 impl DiskView for SimDisk {
     fn durable_len(&self, path: &Path) -> Option<u64> {
-        Some(self.inode(&self.file(path).ok()?).durable_len() as u64)
+        let file = self.file(path).ok()?;
+        let contents = self.contents(&file);
+        Some(contents.inode.durable_len(contents.len()))
     }
 
     fn has_dropped_pages(&self) -> bool {
         let directories = self.directories.borrow();
-        let mut entries = directories.values().flat_map(Directory::entries);
-        entries
-            .any(|(_, it)| matches!(it, Entry::File(file) if self.inode(file).has_dropped_pages()))
+        let entries = directories.values().flat_map(|directory| directory.entries.values());
+        entries.filter_map(Entry::file).any(|file| self.contents(file).inode.has_holes())
     }
 }
 

@@ -1,12 +1,13 @@
 use std::collections::BTreeSet;
 use std::io::{Read, Seek, SeekFrom, Write};
 
-use lastwrite_scenario::{Damage, DiskFault, Unsynced};
+use lastwrite_scenario::{Damage, Unsynced};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
 
+const PAGE_BYTES: usize = lastwrite_disk::PAGE_BYTES as usize;
 const FSYNC: Duration = Duration::from_millis(2);
 const WRITEBACK_AFTER: Duration = Duration::from_secs(30);
 const LOG: &[u8] = b"*2\r\n$6\r\nSELECT\r\n$1\r\n0\r\n*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$2\r\nv2\r\n";
@@ -69,7 +70,7 @@ impl Rig {
     }
 
     fn text(&self, name: &str) -> Option<String> {
-        Some(self.disk.contents(&path(name)).ok()?.escape_ascii().to_string())
+        Some(self.disk.read_all(&path(name)).ok()?.escape_ascii().to_string())
     }
 }
 
@@ -222,23 +223,23 @@ fn what_a_failed_fsync_covered_is_zeros_until_it_is_written_again() {
 fn an_append_saves_only_the_dropped_page_that_it_goes_to() {
     let rig = Rig::new(1);
     let file = rig.durable("f", b"old");
-    rig.run(rig.disk.append(&file, &[b'x'; dropped::PAGE_BYTES - 2]));
+    rig.run(rig.disk.append(&file, &[b'x'; PAGE_BYTES - 2]));
     rig.fail_fsync(&file);
     rig.run(rig.disk.append(&file, b"y"));
     rig.run(rig.disk.sync(&file));
     assert_eq!(rig.disk.durable_len(&path("f")), Some(3));
-    let zeros = r"\x00".repeat(dropped::PAGE_BYTES - 3);
+    let zeros = r"\x00".repeat(PAGE_BYTES - 3);
     assert_eq!(rig.after_power_cut("f").unwrap(), format!("old{zeros}xy"));
 }
 
 #[test]
 fn a_full_disk_takes_the_rest_of_the_block_and_then_refuses() {
     let rig = Rig::new(1);
-    let file = rig.written("f", &[0; BLOCK_BYTES - 3]);
+    let file = rig.written("f", &[0; PAGE_BYTES - 3]);
     rig.disk.impair(DiskFault::Full, Some(secs(1)));
     let error = rig.timeline.block_on(rig.disk.append(&file, b"12345")).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::StorageFull);
-    assert_eq!(rig.run(rig.disk.len(&file)), BLOCK_BYTES as u64);
+    assert_eq!(rig.run(rig.disk.len(&file)), PAGE_BYTES as u64);
     rig.wait(secs(1));
     rig.run(rig.disk.append(&file, b"12345"));
 }
@@ -282,7 +283,7 @@ fn corrupted(bytes: &[u8], how: Damage, seed: u64) -> Option<Vec<u8>> {
     rig.durable("f", bytes);
     rig.disk.corrupt(&path("f"), how).unwrap();
     rig.disk.lose_power(Unsynced::Dropped);
-    rig.disk.contents(&path("f")).ok()
+    rig.disk.read_all(&path("f")).ok()
 }
 
 #[test]
@@ -414,7 +415,7 @@ proptest! {
         rig.disk.lose_power(Unsynced::Torn);
         for name in NAMES {
             let real = std::fs::read(root.path().join(name)).ok();
-            prop_assert_eq!(rig.disk.contents(&path(name)).ok(), real, "{}", name);
+            prop_assert_eq!(rig.disk.read_all(&path(name)).ok(), real, "{}", name);
         }
     }
 }

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use fastrand::Rng;
+use lastwrite_disk::Remains;
 
-use super::Volume;
-use super::record::{DirtyFile, FileId, Record};
+use super::record::{FileId, Kept, Record};
+use super::{Volume, zero};
 
 /// Drops what was never synced from the `dir` of a process that ran with `control-faults`.
 ///
@@ -28,40 +29,26 @@ impl Volume {
         self.now();
         let mut tear = tear_seed.map(Rng::with_seed);
         if let Some(rng) = &mut tear {
-            self.commit_some_changes(rng);
+            let journals = self.record.changes.0.values_mut();
+            journals.filter(|it| it.pending().next().is_some()).for_each(|it| it.tear(rng));
         }
         self.undo_changes()?;
         for path in self.files_in_reach()? {
-            let id = FileId::of(&path.metadata()?);
-            if let Some(index) = self.record.files.iter().position(|file| file.id == id) {
-                let file = self.record.files.swap_remove(index);
-                self.restore_contents(&path, &file, tear.as_mut())?;
-            }
-            if self.record.dropped.has_any(id) {
-                self.record.dropped.reveal(&File::options().write(true).open(&path)?)?;
+            let metadata = path.metadata()?;
+            let inode = std::mem::take(self.inode(&metadata));
+            if inode.dirty().is_some() || inode.has_holes() {
+                self.restore_contents(&path, inode.lose_power(metadata.len(), tear.as_mut()))?;
             }
         }
-        self.record.files.clear();
-        self.record.dropped = Default::default();
+        self.record.inodes.0.clear();
         self.save()
     }
 
-    /// Each directory's changes reach the medium in order.
-    fn commit_some_changes(&mut self, rng: &mut Rng) {
-        let changes = &mut self.record.changes;
-        let directories: BTreeSet<_> = changes.iter().map(|it| it.directory.clone()).collect();
-        for directory in directories {
-            let made = changes.iter().filter(|change| change.directory == directory).count();
-            let mut committed = 0..rng.u64(..=made as u64);
-            changes.retain(|change| change.directory != directory || committed.next().is_none());
-        }
-    }
-
     fn undo_changes(&mut self) -> io::Result<()> {
-        while let Some(change) = self.record.changes.pop() {
+        while let Some(change) = self.record.changes.take_newest() {
             for (path, old) in change.names {
                 unless_gone(match old {
-                    Some(old) => put_back(&self.record.path_of(old), &path),
+                    Some(old) => put_back(&old.path(&self.record.dir), &path),
                     None if path.is_dir() => fs::remove_dir_all(path),
                     None => fs::remove_file(path),
                 })?;
@@ -72,7 +59,7 @@ impl Volume {
         Ok(())
     }
 
-    /// In order of name, so that one seed gives one tear.
+    /// Lists them in order of name, so that one seed gives one tear.
     fn files_in_reach(&self) -> io::Result<BTreeSet<PathBuf>> {
         let mut paths = BTreeSet::new();
         for directory in self.record.directories.iter().filter(|directory| directory.is_dir()) {
@@ -83,25 +70,14 @@ impl Volume {
         Ok(paths)
     }
 
-    fn restore_contents(
-        &self,
-        path: &Path,
-        dirty: &DirtyFile,
-        mut tear: Option<&mut Rng>,
-    ) -> io::Result<()> {
+    fn restore_contents(&self, path: &Path, remains: Remains<Kept>) -> io::Result<()> {
         let mut file = File::options().write(true).open(path)?;
-        if let Some(uncut) = dirty.uncut
-            && tear.as_mut().is_none_or(|rng| rng.bool())
-        {
-            let len = io::copy(&mut File::open(self.record.path_of(uncut))?, &mut file)?;
-            return file.set_len(len);
-        }
-        let len = file.metadata()?.len();
-        let clean_len = dirty.clean_len.min(len);
-        let Some(rng) = tear else { return file.set_len(clean_len) };
-        file.set_len(rng.u64(clean_len..=len))?;
-        // The file's new length may have reached the medium ahead of its bytes.
-        if rng.bool() { file.set_len(len) } else { Ok(()) }
+        file.set_len(remains.len)?;
+        zero(&file, remains.zeros)?;
+        let Some(uncut) = remains.uncut else { return Ok(()) };
+        let mut uncut = File::open(uncut.path(&self.record.dir))?;
+        file.seek(SeekFrom::Start(uncut.seek(SeekFrom::Start(remains.len))?))?;
+        io::copy(&mut uncut, &mut file).map(drop)
     }
 }
 

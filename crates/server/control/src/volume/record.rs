@@ -3,48 +3,45 @@
 //! The record is replaced whole, ahead of each change that it must be able to undo. It needs no
 //! fsync: it has only SIGKILL to survive.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, Metadata};
 use std::io::{self, ErrorKind};
+use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime};
 
+use lastwrite_disk::{Dirty, Faults, Journal, Writeback};
 use serde::{Deserialize, Serialize};
-
-use super::dropped::Dropped;
 
 const FOLDER: &str = "lastwrite-faults";
 const NAME: &str = "record.json";
 const FORMAT: u32 = 1;
-/// Linux's `vm.dirty_expire_centisecs`.
-pub(super) const WRITEBACK_AFTER: Duration = Duration::from_secs(30);
-/// Linux's `vm.dirty_writeback_centisecs`, in seconds: how often it looks for what has expired.
-pub(super) const WRITEBACK_PERIOD: u64 = 5;
+/// No page cache holds more, so a record that claims more is damaged.
+const MAX_DROPPED_BYTES: u64 = 64 << 30;
+
+pub(super) type Inode = lastwrite_disk::Inode<SystemTime, Kept>;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Record {
     format: u32,
-    dir: PathBuf,
+    pub(super) dir: PathBuf,
     serial: u64,
 
     pub(super) clock_offset_ms: i64,
     pub(super) fsync_delay: Duration,
-    pub(super) stalled_until: Option<SystemTime>,
-    pub(super) failing_until: Option<SystemTime>,
-    pub(super) full_until: Option<SystemTime>,
+    #[serde(flatten)]
+    pub(super) faults: Faults<SystemTime>,
 
-    /// Where to look for the dirty files.
+    /// A power cut looks for the dirty files in these.
     pub(super) directories: BTreeSet<PathBuf>,
-    pub(super) files: Vec<DirtyFile>,
-    #[serde(default)]
-    pub(super) dropped: Dropped,
-    /// Oldest first.
-    pub(super) changes: Vec<Change>,
+    #[serde(flatten)]
+    pub(super) inodes: Inodes,
+    pub(super) changes: Journals,
 }
 
 /// Follows a file through renames. The time tells apart two files that had the same inode.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) struct FileId {
     device: u64,
     inode: u64,
@@ -57,23 +54,109 @@ impl FileId {
     }
 }
 
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(try_from = "StoredInodes", into = "StoredInodes")]
+pub(super) struct Inodes(pub(super) BTreeMap<FileId, Inode>);
+
+#[derive(Default, Serialize, Deserialize)]
+struct StoredInodes {
+    files: Vec<DirtyFile>,
+    #[serde(default)]
+    dropped: Vec<Hole>,
+}
+
 #[derive(Serialize, Deserialize)]
-pub(super) struct DirtyFile {
-    pub(super) id: FileId,
-    pub(super) since: SystemTime,
-    /// How much of the file the medium holds.
-    pub(super) clean_len: u64,
-    /// All that the medium holds, if an unsynced truncation has cut into that.
-    pub(super) uncut: Option<Kept>,
+struct DirtyFile {
+    id: FileId,
+    #[serde(flatten)]
+    dirty: Dirty<SystemTime, Kept>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Hole {
+    file: FileId,
+    bytes: Range<u64>,
+    /// Only its presence counts, since no fsync outlasts its process.
+    dirtied: Option<Serial>,
+}
+
+impl From<Inodes> for StoredInodes {
+    fn from(inodes: Inodes) -> Self {
+        let mut stored = Self::default();
+        for (id, inode) in inodes.0 {
+            stored.files.extend(inode.dirty().cloned().map(|dirty| DirtyFile { id, dirty }));
+            for (bytes, is_dirty) in inode.holes() {
+                stored.dropped.push(Hole {
+                    file: id,
+                    bytes,
+                    dirtied: is_dirty.then_some(Serial(0)),
+                });
+            }
+        }
+        stored
+    }
+}
+
+impl TryFrom<StoredInodes> for Inodes {
+    type Error = &'static str;
+
+    fn try_from(stored: StoredInodes) -> Result<Self, Self::Error> {
+        let (mut inodes, mut room) = (BTreeMap::<_, Inode>::new(), MAX_DROPPED_BYTES);
+        for DirtyFile { id, dirty } in stored.files {
+            inodes.entry(id).or_default().restore_dirty(dirty);
+        }
+        for Hole { file, bytes, dirtied } in stored.dropped {
+            let len = bytes.end.saturating_sub(bytes.start);
+            room = room.checked_sub(len).ok_or("it lists too many dropped pages")?;
+            inodes.entry(file).or_default().restore_hole(bytes, dirtied.is_some());
+        }
+        Ok(Self(inodes))
+    }
+}
+
+/// Each directory has a journal. They are stored as one list, with the oldest change first.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(from = "Vec<Change>", into = "Vec<Change>")]
+pub(super) struct Journals(pub(super) BTreeMap<PathBuf, Journal<SystemTime, Change>>);
+
+impl Journals {
+    pub(super) fn journal(&mut self, directory: &Path) -> &mut Journal<SystemTime, Change> {
+        self.0.entry(directory.to_owned()).or_default()
+    }
+
+    pub(super) fn record(&mut self, change: Change) {
+        let at = change.at;
+        self.journal(&change.directory).record(change, at);
+    }
+
+    pub(super) fn take_newest(&mut self) -> Option<Change> {
+        let journals = self.0.values_mut();
+        journals.max_by_key(|it| it.pending().next_back().map(|last| last.serial))?.take_newest()
+    }
+}
+
+impl From<Journals> for Vec<Change> {
+    fn from(mut journals: Journals) -> Self {
+        let newest_first: Self = std::iter::from_fn(|| journals.take_newest()).collect();
+        newest_first.into_iter().rev().collect()
+    }
+}
+
+impl From<Vec<Change>> for Journals {
+    fn from(changes: Vec<Change>) -> Self {
+        let mut journals = Self::default();
+        changes.into_iter().for_each(|change| journals.record(change));
+        journals
+    }
 }
 
 /// One atomic change to a directory.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Change {
     pub(super) serial: Serial,
     pub(super) at: SystemTime,
     pub(super) directory: PathBuf,
-    /// What each name led to before. Restoring that is right even if the change was never made.
+    /// Each name led to this before. Restoring that is right even if the change was never made.
     pub(super) names: Vec<(PathBuf, Option<Kept>)>,
 }
 
@@ -83,6 +166,12 @@ pub(super) struct Serial(u64);
 /// A file beside the record, which a power cut would bring back.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) struct Kept(Serial);
+
+impl Kept {
+    pub(super) fn path(self, dir: &Path) -> PathBuf {
+        folder(dir).join(format!("{}.kept", self.0.0))
+    }
+}
 
 pub(super) fn folder(dir: &Path) -> PathBuf {
     dir.join(FOLDER)
@@ -126,25 +215,20 @@ impl Record {
         Serial(self.serial)
     }
 
-    /// Has `make` put a new file beside the record.
-    pub(super) fn keep(&mut self, make: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<Kept> {
-        self.made_folder()?;
-        let kept = Kept(self.next_serial());
-        make(&self.path_of(kept)).map(|()| kept)
-    }
-
-    pub(super) fn path_of(&self, Kept(Serial(serial)): Kept) -> PathBuf {
-        folder(&self.dir).join(format!("{serial}.kept"))
+    /// Names a new file beside the record.
+    pub(super) fn next_kept(&mut self) -> io::Result<Kept> {
+        self.made_folder().map(|_| Kept(self.next_serial()))
     }
 
     pub(super) fn kept(&self) -> BTreeSet<Kept> {
-        let replaced = self.changes.iter().flat_map(|change| &change.names).map(|(_, old)| *old);
-        replaced.chain(self.files.iter().map(|file| file.uncut)).flatten().collect()
+        let changes = self.changes.0.values().flat_map(Journal::pending);
+        let replaced = changes.flat_map(|change| &change.names).filter_map(|(_, old)| *old);
+        replaced.chain(self.inodes.0.values().filter_map(|inode| inode.dirty()?.uncut)).collect()
     }
 
     /// Removes the kept files that no power cut would bring back any more.
     pub(super) fn sweep(&self) -> io::Result<()> {
-        let needed: Vec<_> = self.kept().into_iter().map(|kept| self.path_of(kept)).collect();
+        let needed: Vec<_> = self.kept().into_iter().map(|kept| kept.path(&self.dir)).collect();
         for entry in fs::read_dir(folder(&self.dir))? {
             let path = entry?.path();
             if path.extension().is_some_and(|it| it == "kept") && !needed.contains(&path) {
@@ -154,20 +238,10 @@ impl Record {
         Ok(())
     }
 
-    /// Forgets what the kernel has written back by `now`. That needs no timer: whoever uses the
-    /// record first catches up.
+    /// Forgets what the kernel has written back by `now`.
     pub(super) fn write_back(&mut self, now: SystemTime) {
-        if self.stalled_until.max(self.failing_until) > Some(now) {
-            return;
-        }
-        let seconds = now.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
-        let looked = UNIX_EPOCH + Duration::from_secs(seconds - seconds % WRITEBACK_PERIOD);
-        let is_due = |since| since + WRITEBACK_AFTER <= looked;
-        for file in self.files.extract_if(.., |file| is_due(file.since)) {
-            self.dropped.on_success(file.id, Serial(self.serial + 1));
-        }
-        let due = self.changes.iter().filter(|change| is_due(change.at));
-        let directories: BTreeSet<_> = due.map(|change| change.directory.clone()).collect();
-        self.changes.retain(|change| !directories.contains(&change.directory));
+        let (writeback, faults) = (&Writeback::LINUX, self.faults);
+        self.inodes.0.values_mut().for_each(|inode| inode.write_back(writeback, faults, now));
+        self.changes.0.values_mut().for_each(|journal| journal.write_back(writeback, faults, now));
     }
 }

@@ -1,6 +1,5 @@
 use tempfile::TempDir;
 
-use super::record::{WRITEBACK_AFTER, WRITEBACK_PERIOD};
 use super::*;
 
 /// Changes real files as `Controlled` does.
@@ -51,13 +50,13 @@ impl Disk {
                 self.volume.will_truncate(&file, len).and(file.set_len(len))
             }
             ["sync", name] => {
-                let flush = self.begin_flush(name);
-                self.volume.end_flush(flush, &File::open(path)?, Ok(()))
+                let fsync = self.begin_fsync(name);
+                self.volume.end_fsync(fsync, &File::open(path)?, Ok(()))
             }
             ["fail", name] => {
-                let flush = self.begin_flush(name);
+                let fsync = self.begin_fsync(name);
                 let failed =
-                    self.volume.end_flush(flush, &File::open(path)?, Err(Errno::IO.into()));
+                    self.volume.end_fsync(fsync, &File::open(path)?, Err(Errno::IO.into()));
                 assert!(failed.is_err());
                 Ok(())
             }
@@ -69,26 +68,32 @@ impl Disk {
         }
     }
 
-    fn begin_flush(&mut self, name: &str) -> Flush {
+    fn begin_fsync(&mut self, name: &str) -> Fsync {
         match self.dir.join(name) {
-            path if path.is_dir() => self.volume.begin_directory_flush(&path),
-            path => self.volume.begin_flush(&File::open(path).unwrap()).unwrap(),
+            path if path.is_dir() => self.volume.begin_directory_fsync(&path),
+            path => self.volume.begin_fsync(&File::open(path).unwrap()).unwrap(),
         }
     }
 
     /// Has an fsync of `name` begin before `steps`, and end after them.
     fn sync_during(mut self, name: &str, steps: &str) -> Self {
-        let (flush, file) = (self.begin_flush(name), File::open(self.dir.join(name)).unwrap());
+        let (fsync, file) = (self.begin_fsync(name), File::open(self.dir.join(name)).unwrap());
         self = self.run(steps);
-        self.volume.end_flush(flush, &file, Ok(())).unwrap();
+        self.volume.end_fsync(fsync, &file, Ok(())).unwrap();
         self
     }
 
     /// Makes what is dirty look as old as the kernel lets it get.
     fn age(mut self) -> Self {
-        let age = WRITEBACK_AFTER + Duration::from_secs(WRITEBACK_PERIOD);
-        self.volume.record.files.iter_mut().for_each(|file| file.since -= age);
-        self.volume.record.changes.iter_mut().for_each(|change| change.at -= age);
+        let (age, record) = (Duration::from_secs(35), &mut self.volume.record);
+        for inode in record.inodes.0.values_mut() {
+            let mut dirty = inode.dirty().unwrap().clone();
+            dirty.since -= age;
+            inode.restore_dirty(dirty);
+        }
+        let mut changes = Vec::from(record.changes.clone());
+        changes.iter_mut().for_each(|change| change.at -= age);
+        record.changes = changes.into();
         self.volume.save().unwrap();
         self
     }
@@ -148,6 +153,7 @@ fn what_a_failed_fsync_covered_is_zeros_until_it_is_written_again() {
         ("append a 12, fail a, sync a, again a", "a=old\0\0"),
         ("append a 12, fail a, sync a, again a, sync a", "a=old12"),
         ("append a 12, fail a, append a 3, sync a", "a=old123"),
+        ("append a 12, fail a, sync a, truncate a 1", "a=old\0\0"),
     ] {
         assert_eq!(Disk::new().run(steps).survivors(None), survivors, "{steps}");
     }
@@ -189,7 +195,7 @@ fn a_full_disk_takes_only_what_fits_in_the_last_block() {
     for step in [&format!("append a {}", "x".repeat(5000)), "mkdir d"] {
         assert_eq!(disk.take(step).unwrap_err().kind(), ErrorKind::StorageFull);
     }
-    assert_eq!(disk.dir.join("a").metadata().unwrap().len(), BLOCK_BYTES);
+    assert_eq!(disk.dir.join("a").metadata().unwrap().len(), lastwrite_disk::PAGE_BYTES);
 }
 
 #[test]
@@ -206,4 +212,40 @@ fn a_power_cut_in_a_copy_does_not_reach_the_original() {
     fs::rename(record::folder(&disk.dir), record::folder(copy.path())).unwrap();
     cut_power(copy.path(), None).unwrap();
     assert!(disk.dir.join("b").exists());
+}
+
+#[test]
+fn a_file_that_someone_else_cuts_short_trips_no_assertion() {
+    for step in ["append a 3", "again a", "sync a", "fail a", "truncate a 0"] {
+        let mut disk = Disk::new().run("append a 12, fail a, sync a, append a 3");
+        let (fsync, file) = (disk.begin_fsync("a"), disk.open("a"));
+        file.set_len(1).unwrap();
+        disk.volume.end_fsync(fsync, &file, Ok(())).unwrap();
+        assert_eq!(disk.run(step).survivors(None), "a=o", "{step}");
+    }
+}
+
+#[test]
+fn a_record_of_format_1_is_read_unless_its_holes_are_absurd() {
+    let record = |hole_end: u64| {
+        let Disk { dir, temp, .. } = Disk::new();
+        fs::write(dir.join("a"), "old123").unwrap();
+        let id = FileId::of(&dir.join("a").metadata().unwrap());
+        let record = serde_json::json!({
+            "format": 1, "dir": dir, "serial": 9, "clock_offset_ms": 0,
+            "fsync_delay": Duration::ZERO,
+            "stalled_until": null, "failing_until": null, "full_until": null,
+            "directories": [dir],
+            "files": [{ "id": id, "since": SystemTime::now(), "clean_len": 5, "uncut": null }],
+            "dropped": [{ "file": id, "bytes": { "start": 3, "end": hole_end }, "dirtied": 7 }],
+            "changes": [],
+        });
+        fs::write(record::folder(&dir).join("record.json"), record.to_string()).unwrap();
+        temp
+    };
+    let sound = record(5);
+    cut_power(sound.path(), None).unwrap();
+    assert_eq!(fs::read(sound.path().join("a")).unwrap(), b"old\0\0");
+    let error = cut_power(record(u64::MAX).path(), None).unwrap_err();
+    assert!(error.to_string().contains("too many dropped pages"), "{error}");
 }
