@@ -8,7 +8,7 @@
 use std::alloc::{GlobalAlloc, Layout};
 use std::cell::Cell;
 
-use lastwrite_sim::memory;
+use lastwrite_driver::memory;
 use mimalloc::MiMalloc;
 
 /// Each thread looks at the machine's memory whenever it has asked for this much.

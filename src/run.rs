@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
+use lastwrite_history::Log;
 use lastwrite_local::Server;
 use lastwrite_local::local::{self, Interrupt};
 use lastwrite_report::html::{self, Chart};
 use lastwrite_report::{RunReport, Verdict, json, junit, local_flags, replay_command, terminal};
 use lastwrite_scenario::Scenario as Model;
 use lastwrite_search::Monitor;
-use lastwrite_sim::Log;
 use lastwrite_trace::Recorder;
 
 use crate::error::Kind;
@@ -123,9 +123,9 @@ fn run_locally(model: &Model, server: &Server, interrupt: &Interrupt) -> Ended {
 
 fn simulate(model: &Model, wanted: &Options) -> Ended {
     let mut options = lastwrite_sim::Options::default();
-    let log = wanted.log.then(|| options.witness(Log::default()));
-    let chart = wanted.report.is_some().then(|| options.witness(Chart::default()));
-    let trace = wanted.trace.is_some().then(|| options.witness(Recorder::new(model)));
+    let log = wanted.log.then(|| options.observer(Log::default()));
+    let chart = wanted.report.is_some().then(|| options.observer(Chart::default()));
+    let trace = wanted.trace.is_some().then(|| options.observer(Recorder::new(model)));
     let result = lastwrite_sim::run_with(model, options).map_err(|why| why.to_string());
     let artifacts = Artifacts {
         log: log.map(|log| log.take().to_string()).unwrap_or_default(),

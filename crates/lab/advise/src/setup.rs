@@ -7,12 +7,12 @@ use std::time::Duration;
 
 use lastwrite_config::{Config, EvictionPolicy, Fsync};
 use lastwrite_history::Status;
+use lastwrite_ledger::{FinishedRun, Observer, SimEvent};
 use lastwrite_scenario::Scenario;
 use lastwrite_scenario::builder::{
     self, Action, Network, Node, ScenarioBuilder, Sentinels, Step, Time, Trigger,
 };
 use lastwrite_search::{CancelToken, JobError};
-use lastwrite_sim::{Evidence, Sight, Witness};
 
 use crate::failures::{MASTER, NODES, SECOND};
 use crate::finding::{Loss, Sample};
@@ -122,7 +122,7 @@ impl Setup {
         let (at, rate) = self.schedule(failure, moment);
         let scenario = self.scenario(failure, moment, at, rate)?;
         let mut options = token.options();
-        let client = options.witness(Client { fault: at, latency_ms: 0.0, trusted: 0 });
+        let client = options.observer(Client { fault: at, latency_ms: 0.0, trusted: 0 });
         let outcome = lastwrite_sim::run_with(&scenario, options)?;
         let broken = outcome.violations.first().map(|violation| &violation.detail);
         let unfired = outcome.unfired_steps().next().map(ToString::to_string);
@@ -252,12 +252,12 @@ struct Client {
     trusted: u64,
 }
 
-impl Witness for Client {
-    fn see(&mut self, _: &Scenario, _: Duration, _: Sight<'_>) {}
+impl Observer for Client {
+    fn observe(&mut self, _: &Scenario, _: Duration, _: SimEvent<'_>) {}
 
-    fn conclude(&mut self, evidence: &Evidence<'_>) {
+    fn finish(&mut self, run: &FinishedRun<'_>) {
         let writes =
-            evidence.history.operations().iter().filter(|it| it.status() == Status::Acknowledged);
+            run.history.operations().iter().filter(|it| it.status() == Status::Acknowledged);
         let trusted = writes.filter(|write| write.confirmation.is_none() || write.is_confirmed());
         self.trusted = trusted.clone().count() as u64;
         let waits = trusted.filter_map(|write| {

@@ -13,6 +13,7 @@ mod context;
 mod ending;
 mod failover;
 mod generator;
+pub mod memory;
 mod pace;
 mod probe;
 mod reply;

@@ -7,6 +7,7 @@ mod error;
 mod final_read;
 mod history;
 mod key;
+mod log;
 mod record;
 mod reply;
 
@@ -18,5 +19,6 @@ pub use history::{
     Status,
 };
 pub use key::{Key, Part};
+pub use log::Log;
 pub use record::{AppReport, AppReports, RunRecord, Survivor};
 pub use reply::show_reply;

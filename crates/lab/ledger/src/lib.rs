@@ -11,6 +11,7 @@ mod check;
 mod explain;
 mod ledger;
 mod losses;
+mod observer;
 mod offsets;
 mod recount;
 #[cfg(test)]
@@ -19,3 +20,4 @@ mod witnesses;
 
 pub use audit::audit;
 pub use ledger::{DiskView, Exit, Ledger, NodeHost};
+pub use observer::{FinishedRun, Observer, SimEvent};

@@ -9,10 +9,10 @@ mod world;
 
 use std::io;
 
+use lastwrite_driver::memory::{self, TooBig};
 use lastwrite_driver::{NoTimeZero, drive};
+use lastwrite_history::Log;
 use lastwrite_scenario::Scenario;
-use lastwrite_sim::Log;
-use lastwrite_sim::memory::{self, TooBig};
 use lastwrite_verdict::{Outcome, audit_local};
 
 pub use self::interrupt::Interrupt;

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use lastwrite_base::CrashPoint;
 use lastwrite_config::Config;
+use lastwrite_ledger::{Observer, SimEvent};
 use lastwrite_scenario::{Action, NodeId, Scenario, Step, Trigger, Unsynced};
-use lastwrite_sim::{Sight, Witness};
 use lastwrite_verdict::{Outcome, Violation};
 use serde::{Serialize, Serializer};
 
@@ -100,16 +100,16 @@ pub fn crash_everywhere(scenario: &Scenario, pool: &Pool<'_>) -> Result<CrashMat
 
 fn scout(scenario: &Scenario, token: &CancelToken) -> Result<Vec<Reached>, JobError> {
     let mut options = token.options();
-    let scout = options.witness(CrashPointObserver::default());
+    let scout = options.observer(CrashPointObserver::default());
     lastwrite_sim::run_with(scenario, options)?;
     Ok(scout.take().reached)
 }
 
-impl Witness for CrashPointObserver {
-    fn see(&mut self, scenario: &Scenario, at: Duration, sight: Sight<'_>) {
-        match (sight, self.zero) {
-            (Sight::TimeZero, _) => self.zero = Some(at),
-            (Sight::CrashPoint(node, point), Some(zero))
+impl Observer for CrashPointObserver {
+    fn observe(&mut self, scenario: &Scenario, at: Duration, event: SimEvent<'_>) {
+        match (event, self.zero) {
+            (SimEvent::TimeZero, _) => self.zero = Some(at),
+            (SimEvent::CrashPoint(node, point), Some(zero))
                 if at - zero <= scenario.duration
                     && !self.reached.iter().any(|it| (it.node, it.point) == (node, point)) =>
             {

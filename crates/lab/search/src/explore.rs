@@ -195,7 +195,7 @@ fn try_seed(
 ) -> Result<Finished, JobError> {
     let scenario = generate(seed, server).with_bugs(bugs).load()?;
     let mut options = token.options();
-    let coverage = options.witness(Coverage::default());
+    let coverage = options.observer(Coverage::default());
     let outcome = lastwrite_sim::run_with(&scenario, options)?;
     let (simulated_ms, violations) = (outcome.simulated_ms, outcome.violations);
     let server_fault = outcome.server_faults.first().map(|it| it.fault);

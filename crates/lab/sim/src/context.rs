@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use futures_util::future::LocalBoxFuture;
 use lastwrite_base::{Bugs, UnixMillis};
-use lastwrite_ledger::Ledger;
+use lastwrite_ledger::{Ledger, Observer, SimEvent};
 use lastwrite_runtime::{Boot, Exit};
 use lastwrite_scenario::Scenario;
 
@@ -13,7 +13,8 @@ use crate::machine::SimMachine;
 use crate::net::Network;
 use crate::timeline::Timeline;
 use crate::trace::Trace;
-use crate::witness::{SharedWitness, Sight};
+
+pub type SharedObserver = Rc<RefCell<dyn Observer>>;
 
 /// What a node's process runs.
 pub(crate) type Program = fn(SimMachine, Boot) -> LocalBoxFuture<'static, Exit>;
@@ -30,17 +31,17 @@ pub(crate) struct Context {
     pub(crate) network: Rc<Network>,
     pub(crate) trace: Rc<Trace>,
     pub(crate) ledger: RefCell<Ledger>,
-    pub(crate) witnesses: Vec<SharedWitness>,
+    pub(crate) observers: Vec<SharedObserver>,
 }
 
 impl Context {
-    pub(crate) fn show(&self, sight: Sight<'_>) {
+    pub(crate) fn emit(&self, event: SimEvent<'_>) {
         let now = self.timeline.now();
-        if let Some((source, text)) = sight.line(&self.scenario) {
+        if let Some((source, text)) = event.line(&self.scenario) {
             self.trace.record(now, &[source.as_bytes(), text.as_bytes()]);
         }
-        for witness in &self.witnesses {
-            witness.borrow_mut().see(&self.scenario, now.0, sight);
+        for observer in &self.observers {
+            observer.borrow_mut().observe(&self.scenario, now.0, event);
         }
     }
 }

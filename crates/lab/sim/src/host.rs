@@ -13,8 +13,8 @@ use futures_util::future::LocalBoxFuture;
 use lastwrite_base::{CrashPoint, UnixMillis};
 use lastwrite_config::Config;
 use lastwrite_driver::NodeStatus;
-use lastwrite_ledger::Exit;
-use lastwrite_node::{Event, Observer};
+use lastwrite_ledger::{Exit, SimEvent};
+use lastwrite_node::Event;
 use lastwrite_runtime::{Boot, Exit as ProcessExit};
 use lastwrite_scenario::{Damage, NodeId, StoredFile, Unsynced};
 use lastwrite_store::Keyspace;
@@ -27,7 +27,6 @@ use crate::gate::Hold;
 use crate::machine::SimMachine;
 use crate::net::{Endpoint, PORT};
 use crate::process::Process;
-use crate::witness::Sight;
 
 /// From the start of a process until it listens.
 const EXEC_MS: RangeInclusive<u64> = 2..=10;
@@ -203,7 +202,7 @@ impl Host {
 
     /// Shuts the process's gate if a step waits for the point.
     pub(crate) fn reach(&self, process: &Process, point: CrashPoint) {
-        self.context.show(Sight::CrashPoint(self.node, point));
+        self.context.emit(SimEvent::CrashPoint(self.node, point));
         if let Some(trap) = self.traps.borrow_mut().remove(&point) {
             // If the step has given up waiting, this drops the hold.
             let _ = trap.send(process.gate.hold(&self.context.timeline));
@@ -212,7 +211,7 @@ impl Host {
 
     /// The process has ended by itself.
     pub(crate) fn exit(&self, exit: Exit) {
-        self.context.show(Sight::Exit(self.node, &describe(&exit)));
+        self.context.emit(SimEvent::Exit(self.node, &describe(&exit)));
         self.context.ledger.borrow_mut().exited(self.node, self.now(), exit.clone());
         self.enter(State::Exited(exit));
     }
@@ -311,11 +310,11 @@ fn describe(exit: &Exit) -> String {
 /// Passes a process's events to the ledger.
 struct Reporter(Rc<Host>);
 
-impl Observer for Reporter {
+impl lastwrite_node::Observer for Reporter {
     fn observe(&mut self, event: &Event<'_>, data: Option<&Keyspace>) {
         let host = &self.0;
         host.context.ledger.borrow_mut().observe(host.node, host.now(), event, data);
-        host.context.show(Sight::Node(host.node, event, host.wall_clock()));
+        host.context.emit(SimEvent::Node(host.node, event, host.wall_clock()));
     }
 }
 
@@ -323,6 +322,6 @@ impl lastwrite_sentinel::Observer for Reporter {
     fn observe(&mut self, event: &lastwrite_sentinel::Event<'_>) {
         let host = &self.0;
         host.context.ledger.borrow_mut().observe_sentinel(host.node, host.now(), event);
-        host.context.show(Sight::Sentinel(host.node, event));
+        host.context.emit(SimEvent::Sentinel(host.node, event));
     }
 }

@@ -7,18 +7,13 @@ mod disk;
 mod engine;
 mod gate;
 mod host;
-mod log;
 mod machine;
-pub mod memory;
 mod net;
 mod process;
 mod run;
 mod timeline;
 mod trace;
-mod witness;
 mod world;
 
-pub use log::Log;
 pub use process::panic_message;
 pub use run::{Options, RunError, run, run_with, run_with_log};
-pub use witness::{Evidence, SharedWitness, Sight, Witness};

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use lastwrite_base::{CrashPoint, LogLine, Now, Uptime};
-use lastwrite_ledger::Exit;
+use lastwrite_ledger::{Exit, SimEvent};
 use lastwrite_node::Signal;
 use lastwrite_runtime::{Clock, Disk, Net, Socket, Task, Work};
 
@@ -15,7 +15,6 @@ use crate::host::Host;
 use crate::net::{Listener, Stream};
 use crate::process::Process;
 use crate::timeline::Timeline;
-use crate::witness::Sight;
 
 /// Redis 7.2 was measured to save and to load this many bytes of file for each second of processor.
 const SAVED_PER_SECOND: u64 = 74_000_000;
@@ -170,6 +169,6 @@ impl lastwrite_runtime::Process for SimMachine {
     }
 
     fn log(&self, line: &LogLine) {
-        self.host.context.show(Sight::Log(self.host.node, &line.text));
+        self.host.context.emit(SimEvent::Log(self.host.node, &line.text));
     }
 }

@@ -6,17 +6,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use lastwrite_driver::memory::{self, TooBig};
 use lastwrite_driver::{NoTimeZero, WorkloadFactory, drive};
-use lastwrite_history::{ReadError, RunRecord, Survivor};
-use lastwrite_ledger::audit;
+use lastwrite_history::{Log, ReadError, RunRecord, Survivor};
+use lastwrite_ledger::{FinishedRun, Observer, audit};
 use lastwrite_scenario::{Footprint, Scenario};
 use lastwrite_verdict::Outcome;
 
-use crate::context::Program;
+use crate::context::{Program, SharedObserver};
 use crate::engine;
-use crate::log::Log;
-use crate::memory::{self, TooBig};
-use crate::witness::{Evidence, SharedWitness, Witness};
 use crate::world::SimWorld;
 
 /// A run that could not be carried out.
@@ -33,7 +31,7 @@ pub enum RunError {
 /// What a run has besides its scenario.
 #[derive(Default)]
 pub struct Options {
-    pub witnesses: Vec<SharedWitness>,
+    pub observers: Vec<SharedObserver>,
     pub workloads: Vec<WorkloadFactory>,
     /// Another thread may set it, to end the run.
     pub cancelled: Arc<AtomicBool>,
@@ -42,10 +40,10 @@ pub struct Options {
 }
 
 impl Options {
-    /// Adds a witness, and gives the handle by which to hear it afterwards.
-    pub fn witness<W: Witness + 'static>(&mut self, witness: W) -> Rc<RefCell<W>> {
-        let shared = Rc::new(RefCell::new(witness));
-        self.witnesses.push(shared.clone());
+    /// Adds an observer, and gives the handle by which to read it afterwards.
+    pub fn observer<O: Observer + 'static>(&mut self, observer: O) -> Rc<RefCell<O>> {
+        let shared = Rc::new(RefCell::new(observer));
+        self.observers.push(shared.clone());
         shared
     }
 }
@@ -58,7 +56,7 @@ pub fn run(scenario: &Scenario) -> Result<Outcome, RunError> {
 /// Like [`run`], and also tells what the nodes logged, whether or not the run got to its end.
 pub fn run_with_log(scenario: &Scenario) -> (Result<Outcome, RunError>, Log) {
     let mut options = Options::default();
-    let log = options.witness(Log::default());
+    let log = options.observer(Log::default());
     (run_with(scenario, options), log.take())
 }
 
@@ -67,15 +65,15 @@ pub fn run_with(scenario: &Scenario, options: Options) -> Result<Outcome, RunErr
 }
 
 fn simulate(scenario: &Scenario, options: Options, program: Program) -> Result<Outcome, RunError> {
-    let Options { witnesses, workloads, cancelled, queued } = options;
+    let Options { observers, workloads, cancelled, queued } = options;
     let Footprint { run, disks, trace } = scenario.footprint();
     let needed =
-        run.saturating_add(disks).saturating_add(if witnesses.is_empty() { 0 } else { trace });
+        run.saturating_add(disks).saturating_add(if observers.is_empty() { 0 } else { trace });
     queued.store(true, Ordering::Relaxed);
     let reserved = memory::reserve(needed);
     queued.store(false, Ordering::Relaxed);
     let _reserved = reserved.map_err(RunError::TooBig)?;
-    let world = Rc::new(SimWorld::new(scenario.clone(), program, witnesses));
+    let world = Rc::new(SimWorld::new(scenario.clone(), program, observers));
     let (context, driven) = (&world.context, world.clone());
     let main = async move { drive(&*driven, &driven.context.scenario, workloads).await };
     let ended = engine::run(&context.timeline, &context.network, &world.hosts, &cancelled, main);
@@ -90,8 +88,8 @@ fn simulate(scenario: &Scenario, options: Options, program: Program) -> Result<O
     let (scenario, history, ledger) =
         (&context.scenario, &record.history, &*context.ledger.borrow());
     let outcome = audit(scenario, &record, ledger, context.trace.hash());
-    for witness in &context.witnesses {
-        witness.borrow_mut().conclude(&Evidence { scenario, history, ledger, outcome: &outcome });
+    for observer in &context.observers {
+        observer.borrow_mut().finish(&FinishedRun { scenario, history, ledger, outcome: &outcome });
     }
     Ok(outcome)
 }

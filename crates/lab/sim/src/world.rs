@@ -11,17 +11,16 @@ use async_trait::async_trait;
 use lastwrite_base::{CrashPoint, UnixMillis};
 use lastwrite_config::Config;
 use lastwrite_driver::{Caller, NodeStatus, Stream, World};
-use lastwrite_ledger::{Ledger, NodeHost};
+use lastwrite_ledger::{Ledger, NodeHost, SimEvent};
 use lastwrite_scenario::{Action, Direction, NetworkSpec, NodeId, NodeSpec, Scenario, Seed};
 
-use crate::context::{Context, Program};
+use crate::context::{Context, Program, SharedObserver};
 use crate::disk::{ROOT, SimDisk};
 use crate::engine::HARNESS_ADDRESS;
 use crate::host::Host;
 use crate::net::{Endpoint, Network, PORT, Quality};
 use crate::timeline::{Moment, Timeline};
 use crate::trace::Trace;
-use crate::witness::{SharedWitness, Sight};
 
 const NEW_YEAR_2025_MS: i64 = 1_735_689_600_000;
 
@@ -35,7 +34,7 @@ impl SimWorld {
     pub(crate) fn new(
         mut scenario: Scenario,
         program: Program,
-        witnesses: Vec<SharedWitness>,
+        observers: Vec<SharedObserver>,
     ) -> Self {
         let bugs = std::mem::take(&mut scenario.bugs);
         let seed = Seed(scenario.seed);
@@ -63,7 +62,7 @@ impl SimWorld {
             network,
             trace,
             ledger,
-            witnesses,
+            observers,
         });
 
         let scenario = &context.scenario;
@@ -136,7 +135,7 @@ impl World for SimWorld {
 
     fn mark_time_zero(&self) {
         self.context.ledger.borrow_mut().begin(self.now());
-        self.context.show(Sight::TimeZero);
+        self.context.emit(SimEvent::TimeZero);
     }
 
     fn endpoint(&self, node: NodeId) -> lastwrite_base::Endpoint {
@@ -190,7 +189,7 @@ impl World for SimWorld {
     }
 
     async fn apply(&self, action: &Action) -> Result<(), String> {
-        self.context.show(Sight::Step(action));
+        self.context.emit(SimEvent::Step(action));
         match *action {
             // Damage can fail, and the ledger must hear only of what happened.
             Action::Corrupt { node, file, how } => self.host(node).corrupt(file, how)?,

@@ -1,16 +1,16 @@
-//! From what a witness sees to the entries of a trace.
+//! Turns the events of a run into the entries of a trace.
 
 use std::time::Duration;
 
 use lastwrite_base::Endpoint;
 use lastwrite_history::{Answer, Effect};
+use lastwrite_ledger::{FinishedRun, Observer, SimEvent};
 use lastwrite_proto::trace_entry::failover::Decision;
 use lastwrite_proto::trace_entry::{self as entry, Kind};
 use lastwrite_proto::{self as proto, TraceEntry, translate};
 use lastwrite_resp::Frame;
 use lastwrite_scenario::Scenario;
 use lastwrite_sentinel::Event as SentinelEvent;
-use lastwrite_sim::{Evidence, Sight, Witness};
 use prost::Message;
 
 use crate::FORMAT;
@@ -56,27 +56,27 @@ impl Recorder {
     }
 }
 
-impl Witness for Recorder {
-    fn see(&mut self, scenario: &Scenario, at: Duration, sight: Sight<'_>) {
-        let (node, kind) = match sight {
-            Sight::TimeZero => return self.zero = at,
-            Sight::Step(action) => {
+impl Observer for Recorder {
+    fn observe(&mut self, scenario: &Scenario, at: Duration, event: SimEvent<'_>) {
+        let (node, kind) = match event {
+            SimEvent::TimeZero => return self.zero = at,
+            SimEvent::Step(action) => {
                 return self.add(
                     at,
                     "",
                     Kind::Step(entry::Step { text: action.describe(scenario) }),
                 );
             }
-            Sight::Log(node, text) => (node, Kind::Log(entry::Log { text: text.into() })),
-            Sight::Exit(node, text) => (node, Kind::Exit(entry::Exit { text: text.into() })),
-            Sight::CrashPoint(node, point) => {
+            SimEvent::Log(node, text) => (node, Kind::Log(entry::Log { text: text.into() })),
+            SimEvent::Exit(node, text) => (node, Kind::Exit(entry::Exit { text: text.into() })),
+            SimEvent::CrashPoint(node, point) => {
                 (node, Kind::CrashPoint(entry::CrashPoint { name: point.name().into() }))
             }
-            Sight::Node(node, event, wall) => match translate::event(event, wall) {
+            SimEvent::Node(node, event, wall) => match translate::event(event, wall) {
                 Some(event) => (node, Kind::Event(event)),
                 None => return,
             },
-            Sight::Sentinel(node, event) => match failover(event) {
+            SimEvent::Sentinel(node, event) => match failover(event) {
                 Some(failover) => (node, Kind::Failover(failover)),
                 None => return,
             },
@@ -84,7 +84,7 @@ impl Witness for Recorder {
         self.add(at, &scenario.node(node).name, kind);
     }
 
-    fn conclude(&mut self, &Evidence { scenario, history, outcome, .. }: &Evidence<'_>) {
+    fn finish(&mut self, &FinishedRun { scenario, history, outcome, .. }: &FinishedRun<'_>) {
         for (operation, id) in history.operations().iter().zip(1..) {
             let (connection, key) =
                 (history.connection(operation.connection), operation.effect.key());

@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use jiff::tz::TimeZone;
-use lastwrite_sim::Log;
+use lastwrite_history::Log;
 
 use crate::member_folder::parse_log_line;
 use crate::supervisor::Member;

@@ -11,8 +11,8 @@ use async_trait::async_trait;
 use lastwrite_base::{CrashPoint, Endpoint};
 use lastwrite_config::Config;
 use lastwrite_driver::{Caller, NodeStatus, Stream, World};
+use lastwrite_history::Log;
 use lastwrite_scenario::{Action, Direction, NodeId, Scenario, Seed};
-use lastwrite_sim::Log;
 use lastwrite_verdict::{Emulated, Observed, Syncs};
 use tokio::sync::Notify;
 

@@ -3,8 +3,8 @@
 use std::fmt::Write;
 use std::time::Duration;
 
+use lastwrite_ledger::{FinishedRun, Observer, SimEvent};
 use lastwrite_scenario::Scenario;
-use lastwrite_sim::{Evidence, Sight, Witness};
 use minijinja::{Value, context};
 
 use super::lanes::{Lane, Lanes};
@@ -27,17 +27,17 @@ pub struct Chart {
     pub(super) drawing: Option<Value>,
 }
 
-impl Witness for Chart {
-    fn see(&mut self, scenario: &Scenario, at: Duration, sight: Sight<'_>) {
-        if let Sight::TimeZero = sight {
+impl Observer for Chart {
+    fn observe(&mut self, scenario: &Scenario, at: Duration, event: SimEvent<'_>) {
+        if let SimEvent::TimeZero = event {
             self.zero = at;
             scenario.sentinels().for_each(|node| self.lanes.take_role(node, at, "sentinel"));
         }
-        self.lanes.see(scenario, at, sight);
+        self.lanes.observe(scenario, at, event);
     }
 
-    fn conclude(&mut self, evidence: &Evidence<'_>) {
-        let Evidence { scenario, outcome, .. } = *evidence;
+    fn finish(&mut self, run: &FinishedRun<'_>) {
+        let FinishedRun { scenario, outcome, .. } = *run;
         let end = Duration::from_millis(outcome.simulated_ms);
         let x = Scale { max: end.as_secs_f64(), from: LEFT, to: RIGHT };
         let lanes = self.lanes.0.iter().zip(0..).map(|((node, lane), index)| {
@@ -48,7 +48,7 @@ impl Witness for Chart {
             context! { x => from, width => (to - from).round().max(NARROWEST_LOSS), count => loss.count }
         });
         let top = self.lanes.0.len() as f64 * LANE_HEIGHT;
-        let plots = plots(evidence, top, end, x);
+        let plots = plots(run, top, end, x);
         self.drawing = Some(context! {
             left => LEFT,
             right => RIGHT,
@@ -90,8 +90,8 @@ impl Chart {
 }
 
 /// One for each master and replica, all on one scale, and each with what clients were told.
-fn plots(evidence: &Evidence<'_>, top: f64, end: Duration, x: Scale) -> Vec<Value> {
-    let Evidence { scenario, history, ledger, .. } = *evidence;
+fn plots(run: &FinishedRun<'_>, top: f64, end: Duration, x: Scale) -> Vec<Value> {
+    let FinishedRun { scenario, history, ledger, .. } = *run;
     let times: Vec<_> = (0..=SAMPLES).map(|index| end * index / SAMPLES).collect();
     let sample = |offset: &dyn Fn(Duration) -> Option<u64>| -> Vec<_> {
         times.iter().map(|at| offset(*at)).collect()

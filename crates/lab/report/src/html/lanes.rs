@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use lastwrite_ledger::SimEvent;
 use lastwrite_node::{Event, LoadSource, Resync};
 use lastwrite_scenario::{Action, NodeId, Scenario};
 use lastwrite_sentinel::Event as SentinelEvent;
-use lastwrite_sim::Sight;
 
 /// Its times count from the first boot.
 #[derive(Default)]
@@ -43,27 +43,29 @@ pub(super) struct Mark {
 }
 
 impl Lanes {
-    pub(super) fn see(&mut self, scenario: &Scenario, at: Duration, sight: Sight<'_>) {
-        let (node, symbol, what) = match sight {
-            Sight::Step(action) => return self.step(scenario, at, action),
-            Sight::Exit(node, _) => return self.take_role(node, at, "down"),
-            Sight::Node(node, Event::RoleChanged { master }, _) => {
+    pub(super) fn observe(&mut self, scenario: &Scenario, at: Duration, event: SimEvent<'_>) {
+        let (node, symbol, what) = match event {
+            SimEvent::Step(action) => return self.step(scenario, at, action),
+            SimEvent::Exit(node, _) => return self.take_role(node, at, "down"),
+            SimEvent::Node(node, Event::RoleChanged { master }, _) => {
                 return self.take_role(
                     node,
                     at,
                     if master.is_some() { "replica" } else { "master" },
                 );
             }
-            Sight::Node(node, Event::SnapshotStored { .. }, _) => {
+            SimEvent::Node(node, Event::SnapshotStored { .. }, _) => {
                 (node, "save", "stores a snapshot")
             }
-            Sight::Node(node, Event::Loaded { source: LoadSource::Master, .. }, _) => {
+            SimEvent::Node(node, Event::Loaded { source: LoadSource::Master, .. }, _) => {
                 (node, "full", "loads a full resync")
             }
-            Sight::Node(node, Event::ResyncGranted { resync: Resync::Partial { .. }, .. }, _) => {
-                (node, "partial", "grants a partial resync")
-            }
-            Sight::Sentinel(node, SentinelEvent::Leading { .. }) => {
+            SimEvent::Node(
+                node,
+                Event::ResyncGranted { resync: Resync::Partial { .. }, .. },
+                _,
+            ) => (node, "partial", "grants a partial resync"),
+            SimEvent::Sentinel(node, SentinelEvent::Leading { .. }) => {
                 (node, "leader", "leads a failover")
             }
             _ => return,

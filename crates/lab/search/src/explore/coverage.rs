@@ -4,37 +4,39 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use lastwrite_base::CrashPoint;
+use lastwrite_ledger::{Observer, SimEvent};
 use lastwrite_node::{CoveragePoint, Event, LoadSource, Origin, Refusal, Resync};
 use lastwrite_scenario::{Action, NodeId, Scenario};
 use lastwrite_sentinel::Event as SentinelEvent;
-use lastwrite_sim::{Sight, Witness};
 
-type Test = fn(Sight<'_>) -> bool;
+type Test = fn(SimEvent<'_>) -> bool;
 
 /// Those that ordinary events show.
 const SEEN: [(&str, Test); 9] = [
-    ("full-resync-past-fork", |sight| matches!(refusal(sight), Some(Refusal::PastFork { .. }))),
-    ("full-resync-unknown-id", |sight| matches!(refusal(sight), Some(Refusal::UnknownId))),
+    ("full-resync-past-fork", |event| matches!(refusal(event), Some(Refusal::PastFork { .. }))),
+    ("full-resync-unknown-id", |event| matches!(refusal(event), Some(Refusal::UnknownId))),
     ("full-resync-backlog-short", |it| {
         matches!(refusal(it), Some(Refusal::BacklogTooShort { .. }))
     }),
-    ("torn-tail", |sight| {
+    ("torn-tail", |event| {
         matches!(
-            event(sight),
+            node_event(event),
             Some(Event::Loaded { source: LoadSource::Aof { cut_bytes: 1.. }, .. })
         )
     }),
-    ("eviction", |it| matches!(event(it), Some(Event::Applied { origin: Origin::Eviction, .. }))),
+    ("eviction", |it| {
+        matches!(node_event(it), Some(Event::Applied { origin: Origin::Eviction, .. }))
+    }),
     ("sentinel-elected", |it| {
-        matches!(it, Sight::Sentinel(_, SentinelEvent::Leading { by_vote: true, .. }))
+        matches!(it, SimEvent::Sentinel(_, SentinelEvent::Leading { by_vote: true, .. }))
     }),
     ("sentinel-not-elected", |it| {
-        matches!(it, Sight::Sentinel(_, SentinelEvent::NotElected { .. }))
+        matches!(it, SimEvent::Sentinel(_, SentinelEvent::NotElected { .. }))
     }),
     ("sentinel-no-fit-replica", |it| {
-        matches!(it, Sight::Sentinel(_, SentinelEvent::Chose { replica: None, .. }))
+        matches!(it, SimEvent::Sentinel(_, SentinelEvent::Chose { replica: None, .. }))
     }),
-    ("sentinel-tilt", |sight| matches!(sight, Sight::Sentinel(_, SentinelEvent::Tilted))),
+    ("sentinel-tilt", |event| matches!(event, SimEvent::Sentinel(_, SentinelEvent::Tilted))),
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -74,31 +76,31 @@ impl Coverage {
     }
 }
 
-impl Witness for Coverage {
-    fn see(&mut self, _: &Scenario, at: Duration, sight: Sight<'_>) {
-        match sight {
-            Sight::TimeZero => self.has_begun = true,
+impl Observer for Coverage {
+    fn observe(&mut self, _: &Scenario, at: Duration, event: SimEvent<'_>) {
+        match event {
+            SimEvent::TimeZero => self.has_begun = true,
             _ if !self.has_begun => {}
-            Sight::CrashPoint(node, point) => _ = self.last_points.insert(node, (at, point)),
-            Sight::Step(Action::Kill(node) | Action::PowerOff { node, .. }) => {
+            SimEvent::CrashPoint(node, point) => _ = self.last_points.insert(node, (at, point)),
+            SimEvent::Step(Action::Kill(node) | Action::PowerOff { node, .. }) => {
                 let held = self.last_points.remove(node).filter(|(since, _)| *since == at);
                 self.reached.extend(held.map(|(_, point)| State::CrashAt(point)));
             }
-            Sight::Node(_, Event::Covered(it), _) => _ = self.reached.insert(State::Point(*it)),
+            SimEvent::Node(_, Event::Covered(it), _) => _ = self.reached.insert(State::Point(*it)),
             _ => {
-                let seen = SEEN.iter().filter(|(_, test)| test(sight));
+                let seen = SEEN.iter().filter(|(_, test)| test(event));
                 self.reached.extend(seen.map(|(name, _)| State::Seen(name)));
             }
         }
     }
 }
 
-fn event(sight: Sight<'_>) -> Option<&Event<'_>> {
-    if let Sight::Node(_, event, _) = sight { Some(event) } else { None }
+fn node_event(event: SimEvent<'_>) -> Option<&Event<'_>> {
+    if let SimEvent::Node(_, event, _) = event { Some(event) } else { None }
 }
 
-fn refusal(sight: Sight<'_>) -> Option<Refusal> {
-    match event(sight)? {
+fn refusal(event: SimEvent<'_>) -> Option<Refusal> {
+    match node_event(event)? {
         Event::ResyncGranted { resync: Resync::Full(refusal), .. } => Some(*refusal),
         _ => None,
     }

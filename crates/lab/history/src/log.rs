@@ -3,50 +3,28 @@
 use std::fmt;
 use std::time::Duration;
 
-use lastwrite_scenario::Scenario;
-
-use crate::timeline::Moment;
-use crate::witness::{Sight, Witness};
-
 /// Prints a line for each entry, with seconds from time zero.
 #[derive(Clone, Debug, Default)]
 pub struct Log {
-    zero: Moment,
-    entries: Vec<Entry>,
-}
-
-#[derive(Clone, Debug)]
-struct Entry {
-    at: Moment,
-    source: String,
-    text: String,
+    pub zero: Duration,
+    /// Each has a time, a source and a text.
+    pub lines: Vec<(Duration, String, String)>,
 }
 
 impl Log {
-    /// Of lines that were written elsewhere, each with its time and its source.
+    /// Sorts lines that were written in several places.
     pub fn merge(zero: Duration, lines: impl Iterator<Item = (Duration, String, String)>) -> Self {
-        let entries = lines.map(|(at, source, text)| Entry { at: Moment(at), source, text });
-        let mut entries: Vec<_> = entries.collect();
-        entries.sort_by_key(|entry| entry.at);
-        Self { zero: Moment(zero), entries }
-    }
-}
-
-impl Witness for Log {
-    fn see(&mut self, scenario: &Scenario, at: Duration, sight: Sight<'_>) {
-        if let Sight::TimeZero = sight {
-            self.zero = Moment(at);
-        } else if let Some((source, text)) = sight.line(scenario) {
-            self.entries.push(Entry { at: Moment(at), source: source.to_owned(), text });
-        }
+        let mut lines: Vec<_> = lines.collect();
+        lines.sort_by_key(|(at, ..)| *at);
+        Self { zero, lines }
     }
 }
 
 impl fmt::Display for Log {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let width = self.entries.iter().map(|entry| entry.source.len()).max().unwrap_or(0);
-        for Entry { at, source, text } in &self.entries {
-            let seconds = at.0.as_secs_f64() - self.zero.0.as_secs_f64();
+        let width = self.lines.iter().map(|(_, source, _)| source.len()).max().unwrap_or(0);
+        for (at, source, text) in &self.lines {
+            let seconds = at.as_secs_f64() - self.zero.as_secs_f64();
             // A line may quote what a scenario sent.
             let text = text.replace(char::is_control, "\u{fffd}");
             writeln!(f, "{seconds:8.3}  {source:width$}  {text}")?;
