@@ -19,7 +19,6 @@ mod touches;
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
-use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -44,17 +43,7 @@ pub(crate) use self::fingerprint::KeyId;
 pub(crate) use self::lineage::{Lineage, WriteId};
 pub(crate) use self::record::{ConfigChange, LoadKind, NodeRecord, Restart, State, Stop, Taint};
 pub(crate) use self::storage::MarkId;
-
-/// A disk's own account of what would survive a power cut.
-pub trait DiskView {
-    /// How much of the file is durable, or `None` if there is no such file.
-    fn durable_len(&self, path: &Path) -> Option<u64>;
-
-    /// Whether a failed fsync has dropped pages of any file, which the disk still lacks.
-    fn has_dropped_pages(&self) -> bool {
-        false
-    }
-}
+pub use self::storage::{DiskView, FileLen, InodeId};
 
 /// Where a node runs.
 pub struct NodeHost {
@@ -262,9 +251,6 @@ impl Ledger {
             Event::AofStopped => record.storage.stop_logging(at),
             Event::AofWritten { end, file, file_len } => {
                 record.storage.on_written(at, end, file, file_len);
-                if record.config().aof_replication_offsets {
-                    record.storage.on_offset_recorded();
-                }
             }
             Event::AofSynced { end } => {
                 record.storage.on_synced(at, end);

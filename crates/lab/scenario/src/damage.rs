@@ -18,15 +18,14 @@ impl StoredFile {
         config: &Config,
         read: impl FnOnce(&Path) -> io::Result<Vec<u8>>,
     ) -> io::Result<PathBuf> {
-        let folder = config.dir.join(&config.appenddirname);
-        let manifest = folder.join(format!("{}.manifest", config.appendfilename));
+        let manifest = config.aof_manifest_path();
         let none = || io::Error::new(ErrorKind::NotFound, "No such file or directory");
         match self {
             Self::Rdb => Ok(config.dir.join(&config.dbfilename)),
             Self::Manifest => Ok(manifest),
             Self::Aof => {
                 let listed = Manifest::parse(&read(&manifest)?).map_err(io::Error::other)?;
-                Ok(folder.join(&listed.increments.last().ok_or_else(none)?.name))
+                Ok(manifest.with_file_name(&listed.increments.last().ok_or_else(none)?.name))
             }
         }
     }

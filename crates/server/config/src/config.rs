@@ -2,6 +2,7 @@
 //! `Config` itself.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::{Config, table};
@@ -9,6 +10,10 @@ use crate::{Config, table};
 pub(crate) const MB: u64 = 1 << 20;
 
 impl Config {
+    pub fn aof_manifest_path(&self) -> PathBuf {
+        self.dir.join(&self.appenddirname).join(format!("{}.manifest", self.appendfilename))
+    }
+
     /// The defaults that `--sentinel` brings.
     pub fn for_sentinel() -> Self {
         Self {

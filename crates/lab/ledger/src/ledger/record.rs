@@ -247,7 +247,7 @@ impl NodeRecord {
     pub(super) fn stop(&mut self, at: Duration, stop: Stop) {
         self.end_incarnation(at, stop);
         self.link_down(at);
-        self.storage.end_process(at);
+        self.storage.end_process(at, self.boot_config().config.aof_manifest_path());
     }
 
     pub(super) fn corrupt(&mut self, file: StoredFile, how: Damage) {

@@ -1,6 +1,8 @@
 //! How far along a node's trail its AOF and its RDB reach.
 //!
-//! The node says what it wrote where. Whether those bytes are durable, the disk says.
+//! The node says what it wrote to which increment. The disk says which inode that is, how much of
+//! it is durable, and which manifest a power cut would leave. A stored snapshot is the node's
+//! promise instead: the ledger takes it at its word, and holds the next boot to it.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
@@ -12,10 +14,30 @@ use lastwrite_base::Quirk;
 use lastwrite_node::{AofOffset, Purpose, SnapshotId};
 use lastwrite_scenario::{Damage, NodeId, Unsynced};
 
-use super::DiskView;
-
 /// A shorter wait for an fsync is within every policy's promise.
 const NOTABLE_WAIT: Duration = Duration::from_secs(1);
+
+/// A disk's own account of what would survive a power cut.
+pub trait DiskView {
+    /// Returns the file that the name leads to now.
+    fn inode(&self, path: &Path) -> Option<InodeId>;
+    /// Returns the file that the name would lead to after a power cut.
+    fn durable_inode(&self, path: &Path) -> Option<InodeId>;
+    /// Returns `None` if no name leads to the file any more.
+    fn len_of(&self, inode: InodeId) -> Option<FileLen>;
+    /// Returns whether a failed fsync has dropped pages of any file, which the disk still lacks.
+    fn has_dropped_pages(&self) -> bool;
+}
+
+/// Follows a file through renames. No other file of its disk ever has the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct InodeId(pub u64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FileLen {
+    pub written: u64,
+    pub durable: u64,
+}
 
 /// A point of one node's trail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -68,7 +90,8 @@ pub(crate) enum PowerCut {
 struct UnsyncedWrite {
     mark: MarkId,
     end: AofOffset,
-    file: PathBuf,
+    /// A file that was wiped or deleted under the process has none.
+    inode: Option<InodeId>,
     file_len: u64,
     fsync_owed: FsyncOwed,
 }
@@ -93,12 +116,12 @@ pub(crate) struct Storage {
     logging: bool,
     buffered: VecDeque<(AofOffset, MarkId)>,
     dirty: VecDeque<UnsyncedWrite>,
-    /// There are unsynced bytes that `dirty` lacks, such as those of a first rewrite that ended, and
-    /// may have got as far as listing their file.
-    has_untracked_writes: bool,
-    /// A process died in a rewrite, so the manifest that lists the increment in use may not be durable.
-    is_manifest_in_doubt: bool,
-    /// How far the process says that it has fsynced.
+    /// The node has written to these since the last power cut, if only a record of its offset.
+    increments: Vec<InodeId>,
+    /// A process has ended while a power cut would have brought back this older manifest, or none.
+    /// That one may not list the increment in use.
+    stale_manifest: Option<(PathBuf, Option<InodeId>)>,
+    /// The process says that it has fsynced this far.
     claimed: AofOffset,
     snapshots: BTreeMap<SnapshotId, (Purpose, MarkId)>,
     /// Each advance of the AOF's durable end.
@@ -127,8 +150,8 @@ impl Storage {
             logging: false,
             buffered: VecDeque::new(),
             dirty: VecDeque::new(),
-            has_untracked_writes: false,
-            is_manifest_in_doubt: false,
+            increments: Vec::new(),
+            stale_manifest: None,
             claimed: AofOffset::default(),
             snapshots: BTreeMap::new(),
             durable_since: Vec::new(),
@@ -176,6 +199,8 @@ impl Storage {
     }
 
     pub(super) fn on_written(&mut self, at: Duration, end: AofOffset, file: &Path, file_len: u64) {
+        let inode = self.disk.inode(file);
+        self.increments.extend(inode.filter(|inode| self.increments.last() != Some(inode)));
         let count = self.buffered.partition_point(|(logged, _)| *logged <= end);
         let last = self.buffered.drain(..count).next_back().map(|(_, mark)| mark);
         let Some(mark) = last.or_else(|| self.inherited()) else { return };
@@ -183,13 +208,7 @@ impl Storage {
             self.files.written = self.files.written.max(Some(mark));
         }
         let fsync_owed = if self.logging { FsyncOwed::Since(at) } else { FsyncOwed::Unlisted };
-        self.dirty.push_back(UnsyncedWrite {
-            mark,
-            end,
-            file: file.to_owned(),
-            file_len,
-            fsync_owed,
-        });
+        self.dirty.push_back(UnsyncedWrite { mark, end, inode, file_len, fsync_owed });
     }
 
     /// What a boot has loaded, while nothing tells when that is durable. A record of the replication
@@ -199,15 +218,8 @@ impl Storage {
         self.files.written.filter(|mark| self.logging && Some(*mark) > followed)
     }
 
-    /// A record of the replication offset can be written without any command, and torn too.
-    pub(super) fn on_offset_recorded(&mut self) {
-        self.has_untracked_writes = true;
-    }
-
     pub(super) fn on_synced(&mut self, at: Duration, end: AofOffset) {
         self.claimed = end;
-        self.has_untracked_writes &= !self.logging;
-        self.is_manifest_in_doubt = false;
         self.ask_disk(at);
         let is_claimed =
             |dirty: &UnsyncedWrite| dirty.fsync_owed == FsyncOwed::Lapsed || dirty.end <= end;
@@ -231,20 +243,23 @@ impl Storage {
         }
     }
 
-    /// The node's claim counts only for a file that has been renamed since it was written.
+    /// The node's claim counts only for a file without a name. No boot will read that, and the
+    /// node cannot know.
     fn ask_disk(&mut self, at: Duration) {
-        if self.is_manifest_in_doubt {
+        self.stale_manifest.take_if(|(path, stale)| {
+            let durable = self.disk.durable_inode(path);
+            durable != *stale || durable == self.disk.inode(path)
+        });
+        if self.stale_manifest.is_some() {
             return;
         }
-        let is_durable = |dirty: &&UnsyncedWrite| {
+        let len_of = |dirty: &UnsyncedWrite| self.disk.len_of(dirty.inode?);
+        let is_durable = |dirty: &&UnsyncedWrite| match (dirty.fsync_owed, len_of(dirty)) {
+            (FsyncOwed::Unlisted, _) => false,
+            (_, Some(len)) => dirty.file_len <= len.durable,
             // Offsets begin anew with each process, whose first fsync covers what it inherits.
-            let by_claim = match dirty.fsync_owed {
-                FsyncOwed::Lapsed => self.claimed > AofOffset::default(),
-                _ => dirty.end <= self.claimed,
-            };
-            let len = self.disk.durable_len(&dirty.file);
-            dirty.fsync_owed != FsyncOwed::Unlisted
-                && len.map_or(by_claim, |len| dirty.file_len <= len)
+            (FsyncOwed::Lapsed, None) => self.claimed > AofOffset::default(),
+            (FsyncOwed::Since(_), None) => dirty.end <= self.claimed,
         };
         if let Some(mark) = self.dirty.iter().take_while(is_durable).last().map(|last| last.mark) {
             self.make_durable(at, mark);
@@ -279,7 +294,7 @@ impl Storage {
             Some((Purpose::Rewrite, mark)) => {
                 // Later corruption may have hit the increment that goes with this base.
                 self.files.aof.corruption.take_if(|corruption| corruption.mark < mark);
-                (self.files.power_cut, self.is_manifest_in_doubt) = (None, false);
+                (self.files.power_cut, self.stale_manifest) = (None, None);
                 self.make_durable(at, mark);
                 self.ask_disk(at);
             }
@@ -301,7 +316,7 @@ impl Storage {
             self.make_durable(at, mark);
         } else if is_corrupt || self.files.aof.may_be_renamed {
             self.dirty.clear();
-            self.files.aof.durable = None;
+            (self.files.aof.durable, self.stale_manifest) = (None, None);
         }
         (self.files.logged, self.files.written) = (Some(mark), Some(mark));
     }
@@ -322,34 +337,31 @@ impl Storage {
         self.long_waits.extend(self.long_wait(at));
         (self.logging, self.claimed) = (false, AofOffset::default());
         self.buffered.clear();
-        self.has_untracked_writes |=
-            self.dirty.iter().any(|dirty| dirty.fsync_owed == FsyncOwed::Unlisted);
         self.dirty.retain(|dirty| dirty.fsync_owed != FsyncOwed::Unlisted);
         self.dirty.iter_mut().for_each(|dirty| dirty.fsync_owed = FsyncOwed::Lapsed);
     }
 
-    pub(super) fn end_process(&mut self, at: Duration) {
+    pub(super) fn end_process(&mut self, at: Duration, manifest: PathBuf) {
         self.stop_logging(at);
-        self.is_manifest_in_doubt |= self.snapshots.values().any(|it| it.0 == Purpose::Rewrite);
         self.snapshots.clear();
+        let durable = self.disk.durable_inode(&manifest);
+        self.stale_manifest =
+            (durable != self.disk.inode(&manifest)).then_some((manifest, durable));
     }
 
     pub(super) fn lose_power(&mut self, at: Duration, unsynced: Unsynced) {
         self.ask_disk(at);
-        // The process may have died between a write and its event.
-        let unreported = self.files.written < self.files.logged;
-        let stray = std::mem::take(&mut self.has_untracked_writes);
+        let is_unsynced = |inode| self.disk.len_of(inode).is_some_and(|it| it.durable < it.written);
+        let has_tail = self.increments.drain(..).any(is_unsynced);
         // Dropped pages are missing from between others, as if a tear had taken them.
-        let has_holes = self.disk.has_dropped_pages();
-        let tears = unsynced == Unsynced::Torn || has_holes;
+        let tears = self.disk.has_dropped_pages() || (unsynced == Unsynced::Torn && has_tail);
         let cut = match self.dirty.front().zip(self.dirty.back()) {
-            Some((first, last)) if tears && first.file != last.file => PowerCut::Gap,
-            Some(_) if tears => PowerCut::Tear,
-            None if has_holes || (tears && (unreported || stray)) => PowerCut::Tear,
-            _ => PowerCut::Clean,
+            _ if !tears => PowerCut::Clean,
+            Some((first, last)) if first.inode != last.inode => PowerCut::Gap,
+            _ => PowerCut::Tear,
         };
         self.files.power_cut = self.files.power_cut.max(Some(cut));
-        self.is_manifest_in_doubt = false;
+        self.stale_manifest = None;
         self.dirty.clear();
     }
 }

@@ -196,6 +196,23 @@ fn under_always_the_fsync_must_come_before_the_reply() {
 }
 
 #[test]
+fn an_fsync_is_not_enough_while_an_inherited_manifest_is_not_durable() {
+    for (is_still_unsynced, summary) in [(false, ""), (true, "durability")] {
+        let mut rig = Rig::new(ALWAYS);
+        rig.nodes[A.0].disk.has_unsynced_manifest.set(true);
+        rig.act(Action::Kill(A));
+        rig.boot(A, AOF, 0);
+        rig.nodes[A.0].disk.has_unsynced_manifest.set(is_still_unsynced);
+        let effect = rig.new_key();
+        rig.send(A, effect, None);
+        let reply = rig.execute();
+        rig.fsync(A);
+        rig.answer(reply);
+        assert_eq!(rig.summary(A), summary);
+    }
+}
+
+#[test]
 fn waitaof_must_not_count_an_unsynced_file() {
     for (synced, summary) in [
         (&[A, B][..], ""),
@@ -334,15 +351,17 @@ fn a_panic_is_a_violation_and_an_orderly_exit_is_not() {
 }
 
 #[test]
-fn an_fsync_during_the_first_rewrite_counts_once_that_has_finished() {
-    for (finished, summary) in [(true, ""), (false, "confirmation")] {
+fn an_fsync_during_the_first_rewrite_counts_once_that_has_finished_if_the_disk_agrees() {
+    let cases = [(true, 1, ""), (false, 1, "confirmation"), (true, 0, "confirmation")];
+    for (finished, durable, summary) in cases {
         let mut rig = Rig::new("appendonly = true");
         rig.emit(B, Event::AofStopped);
         let (effect, confirm) =
             (rig.new_key(), Confirm::WaitAof { local: 0, replicas: 1, timeout_ms: 0 });
         let connection = rig.write(A, effect, Some(confirm));
         rig.catch_up(B, A);
-        rig.write_aof(B, "renamed");
+        rig.write_aof(B, "temp");
+        rig.nodes[B.0].disk.durable.set(durable);
         rig.emit(B, Event::AofSynced { end: AofOffset(1) });
         if finished {
             rig.emit(B, Event::AofEstablished);

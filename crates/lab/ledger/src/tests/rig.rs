@@ -1,8 +1,8 @@
 //! Make-believe nodes that do as a test says, right or wrong, and report it as real ones would.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::net::SocketAddr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -21,7 +21,7 @@ use lastwrite_scenario::{
 use lastwrite_store::{DbIndex, Keyspace};
 use lastwrite_verdict::Outcome;
 
-use crate::{DiskView, Ledger, NodeHost, audit};
+use crate::{DiskView, FileLen, InodeId, Ledger, NodeHost, audit};
 
 pub(crate) const A: NodeId = NodeId(0);
 pub(crate) const B: NodeId = NodeId(1);
@@ -47,15 +47,37 @@ pub(crate) struct Node {
     pub(crate) units: Vec<Unit>,
     pub(crate) id: ReplicationId,
     pub(crate) data: Keyspace,
-    disk: Rc<Disk>,
+    pub(crate) disk: Rc<Disk>,
 }
 
 #[derive(Default)]
-struct Disk(Cell<u64>);
+pub(crate) struct Disk {
+    /// The increments, by name and length. Their inodes are their places here.
+    files: RefCell<Vec<(PathBuf, u64)>>,
+    /// Every increment is durable this far.
+    pub(crate) durable: Cell<u64>,
+    pub(crate) has_unsynced_manifest: Cell<bool>,
+}
 
 impl DiskView for Disk {
-    fn durable_len(&self, path: &Path) -> Option<u64> {
-        (path != "renamed").then(|| self.0.get())
+    fn inode(&self, path: &Path) -> Option<InodeId> {
+        if path.extension().is_some_and(|it| it == "manifest") {
+            return Some(InodeId(u64::MAX));
+        }
+        self.files.borrow().iter().position(|it| it.0 == path).map(|index| InodeId(index as u64))
+    }
+
+    fn durable_inode(&self, path: &Path) -> Option<InodeId> {
+        self.inode(path).filter(|_| !self.has_unsynced_manifest.get())
+    }
+
+    fn len_of(&self, inode: InodeId) -> Option<FileLen> {
+        let written = self.files.borrow()[inode.0 as usize].1;
+        Some(FileLen { written, durable: self.durable.get().min(written) })
+    }
+
+    fn has_dropped_pages(&self) -> bool {
+        false
     }
 }
 
@@ -191,7 +213,11 @@ impl Rig {
     }
 
     pub(crate) fn write_aof(&mut self, node: NodeId, file: &str) {
-        let file_len = self.position(node).offset.0;
+        let (file_len, disk) = (self.position(node).offset.0, &self.nodes[node.0].disk);
+        match disk.inode(file.as_ref()) {
+            Some(inode) => disk.files.borrow_mut()[inode.0 as usize].1 = file_len,
+            None => disk.files.borrow_mut().push((file.into(), file_len)),
+        }
         self.emit(
             node,
             Event::AofWritten { end: AofOffset(file_len), file: file.as_ref(), file_len },
@@ -201,7 +227,7 @@ impl Rig {
     pub(crate) fn fsync(&mut self, node: NodeId) {
         self.write_aof(node, "incr");
         let len = self.position(node).offset.0;
-        self.nodes[node.0].disk.0.set(len);
+        self.nodes[node.0].disk.durable.set(len);
         self.emit(node, Event::AofSynced { end: AofOffset(len) });
     }
 

@@ -41,6 +41,12 @@ impl Directory {
         self.journal.commit(self.journal.end());
     }
 
+    /// Returns what the name would lead to if all pending changes were undone.
+    pub(super) fn durable_entry(&self, name: &OsStr) -> Option<&Entry> {
+        let first_change = self.journal.pending().flatten().find(|(changed, _)| changed == name);
+        first_change.map_or(self.entries.get(name), |(_, old)| old.as_ref())
+    }
+
     /// Lists every file that a power cut could leave here, some of them more than once.
     pub(super) fn possible_files(&self) -> impl Iterator<Item = &File> {
         let replaced = self.journal.pending().flatten().filter_map(|(_, old)| old.as_ref());

@@ -17,7 +17,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use lastwrite_disk::{DiskFault, Faults, Time, Writeback};
-use lastwrite_ledger::DiskView;
+use lastwrite_ledger::{DiskView, FileLen, InodeId};
 use lastwrite_runtime::Disk;
 use lastwrite_scenario::{DiskSpec, Seed};
 
@@ -29,8 +29,11 @@ use crate::timeline::{Moment, Timeline};
 pub(crate) const ROOT: &str = "/data";
 
 /// An open file. The contents live for as long as a handle or a name leads to them.
-#[derive(Clone, Default)]
-pub(crate) struct File(Rc<RefCell<Contents>>);
+#[derive(Clone)]
+pub(crate) struct File {
+    id: InodeId,
+    contents: Rc<RefCell<Contents>>,
+}
 
 pub(crate) struct SimDisk {
     timeline: Rc<Timeline>,
@@ -40,6 +43,7 @@ pub(crate) struct SimDisk {
     fault_rng: RefCell<Rng>,
     directories: RefCell<BTreeMap<PathBuf, Directory>>,
     faults: Cell<Faults<Moment>>,
+    files_made: Cell<u64>,
 }
 
 impl Time for Moment {
@@ -58,14 +62,14 @@ impl SimDisk {
             fault_rng: seed.stream(&format!("disk faults {name}")).into(),
             directories: RefCell::new(empty_volume()),
             faults: Cell::default(),
+            files_made: Cell::new(0),
         }
     }
 
     /// Puts a file on the medium, as if it had always been there.
     pub(crate) fn install(&self, path: &Path, bytes: Vec<u8>) -> io::Result<()> {
         let (mut directory, name) = self.parent(path)?;
-        let contents = Contents { cache: bytes, ..Contents::default() };
-        directory.force(name, Some(Entry::File(File(Rc::new(contents.into())))));
+        directory.force(name, Some(Entry::File(self.new_file(bytes))));
         Ok(())
     }
 
@@ -75,7 +79,7 @@ impl SimDisk {
 
     /// Every read and every write goes through here.
     fn contents<'a>(&self, file: &'a File) -> RefMut<'a, Contents> {
-        let mut contents = file.0.borrow_mut();
+        let mut contents = file.contents.borrow_mut();
         contents.inode.write_back(&self.writeback, self.faults.get(), self.timeline.now());
         contents.inode.assert_fits(contents.len());
         contents
@@ -113,6 +117,19 @@ impl SimDisk {
         self.file_if_any(path)?.ok_or_else(not_found)
     }
 
+    /// Searches the files that have a name.
+    fn find(&self, is_wanted: impl FnMut(&&File) -> bool) -> Option<File> {
+        let directories = self.directories.borrow();
+        let entries = directories.values().flat_map(|directory| directory.entries.values());
+        entries.filter_map(Entry::file).find(is_wanted).cloned()
+    }
+
+    fn new_file(&self, cache: Vec<u8>) -> File {
+        self.files_made.update(|count| count + 1);
+        let contents = Contents { cache, ..Contents::default() };
+        File { id: InodeId(self.files_made.get()), contents: Rc::new(contents.into()) }
+    }
+
     fn link(&self, path: &Path, entry: Option<Entry>) -> io::Result<()> {
         let (mut directory, name) = self.parent(path)?;
         directory.change(vec![(name, entry)], self.timeline.now());
@@ -143,7 +160,7 @@ impl Disk for SimDisk {
             self.truncate(&file, 0).await?;
             return Ok(file);
         }
-        let file = File::default();
+        let file = self.new_file(Vec::new());
         self.link(path, Some(Entry::File(file.clone())))?;
         Ok(file)
     }
@@ -227,16 +244,26 @@ impl Disk for SimDisk {
 }
 
 impl DiskView for SimDisk {
-    fn durable_len(&self, path: &Path) -> Option<u64> {
-        let file = self.file(path).ok()?;
+    fn inode(&self, path: &Path) -> Option<InodeId> {
+        Some(self.file(path).ok()?.id)
+    }
+
+    fn durable_inode(&self, path: &Path) -> Option<InodeId> {
+        let (directory, name) = self.parent(path).ok()?;
+        Some(directory.durable_entry(name)?.file()?.id)
+    }
+
+    fn len_of(&self, inode: InodeId) -> Option<FileLen> {
+        let file = self.find(|file| file.id == inode)?;
         let contents = self.contents(&file);
-        Some(contents.inode.durable_len(contents.len()))
+        Some(FileLen {
+            written: contents.len(),
+            durable: contents.inode.durable_len(contents.len()),
+        })
     }
 
     fn has_dropped_pages(&self) -> bool {
-        let directories = self.directories.borrow();
-        let entries = directories.values().flat_map(|directory| directory.entries.values());
-        entries.filter_map(Entry::file).any(|file| self.contents(file).inode.has_holes())
+        self.find(|file| self.contents(file).inode.has_holes()).is_some()
     }
 }
 

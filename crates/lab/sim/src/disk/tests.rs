@@ -120,6 +120,20 @@ fn an_unsynced_rename_rolls_back_to_the_old_file() {
 }
 
 #[test]
+fn the_ledger_can_follow_a_file_through_a_rename() {
+    let rig = Rig::new(1);
+    let (old, new) = (rig.durable("f", b"old").id, rig.durable("temp", b"new"));
+    rig.run(rig.disk.append(&new, b"er"));
+    rig.run(rig.disk.rename(&path("temp"), &path("f")));
+    assert_eq!(rig.disk.len_of(new.id), Some(FileLen { written: 5, durable: 3 }));
+    assert_eq!(rig.disk.len_of(old), None);
+    assert_eq!(rig.disk.inode(&path("f")), Some(new.id));
+    assert_eq!(rig.disk.durable_inode(&path("f")), Some(old));
+    rig.run(rig.disk.sync_dir(Path::new(ROOT)));
+    assert_eq!(rig.disk.durable_inode(&path("f")), Some(new.id));
+}
+
+#[test]
 fn a_synced_rename_of_unsynced_contents_leaves_an_empty_file() {
     let rig = Rig::new(1);
     rig.durable("f", b"old");
@@ -227,7 +241,7 @@ fn an_append_saves_only_the_dropped_page_that_it_goes_to() {
     rig.fail_fsync(&file);
     rig.run(rig.disk.append(&file, b"y"));
     rig.run(rig.disk.sync(&file));
-    assert_eq!(rig.disk.durable_len(&path("f")), Some(3));
+    assert_eq!(rig.disk.len_of(file.id).unwrap().durable, 3);
     let zeros = r"\x00".repeat(PAGE_BYTES - 3);
     assert_eq!(rig.after_power_cut("f").unwrap(), format!("old{zeros}xy"));
 }
