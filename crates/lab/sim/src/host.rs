@@ -17,6 +17,7 @@ use lastwrite_ledger::{Exit, SimEvent};
 use lastwrite_node::Event;
 use lastwrite_runtime::{Boot, Exit as ProcessExit};
 use lastwrite_scenario::{Damage, NodeId, StoredFile, Unsynced};
+use lastwrite_sentinel::Boot as SentinelBoot;
 use lastwrite_store::Keyspace;
 use tokio::sync::{Notify, oneshot};
 
@@ -240,29 +241,17 @@ impl Host {
         let mut rng = self.entropy.borrow_mut();
         let (config, reporter) = (self.config.borrow().clone(), Box::new(Reporter(self.clone())));
         let (entropy, process_id) = (std::array::from_fn(|_| rng.u8(..)), rng.u32(2..1 << 22));
+        let (bugs, profile) = (self.context.bugs, self.context.scenario.server);
         if config.sentinel.is_some() {
-            let boot = lastwrite_sentinel::Boot {
-                config,
-                entropy,
-                process_id,
-                observer: Some(reporter),
-                bugs: self.context.bugs,
-                profile: self.context.scenario.server,
-            };
-            Box::pin(lastwrite_runtime::watch(machine, boot, config_path()))
-        } else {
-            (self.context.program)(
-                machine,
-                Boot {
-                    config,
-                    entropy,
-                    process_id,
-                    observer: Some(reporter),
-                    bugs: self.context.bugs,
-                    profile: self.context.scenario.server,
-                },
-            )
+            let observer = Some(reporter as _);
+            let boot = SentinelBoot { config, entropy, process_id, observer, bugs, profile };
+            return Box::pin(lastwrite_runtime::watch(machine, boot, config_path()));
         }
+        let observer = Some(reporter as _);
+        (self.context.program)(
+            machine,
+            Boot { config, entropy, process_id, observer, bugs, profile },
+        )
     }
 }
 
@@ -283,7 +272,8 @@ impl Software for Host {
         let Some(process) = self.process() else { return };
         self.context.timeline.sleep_until(process.started).await;
         let listener = self.context.network.listen(self.endpoint, process.gate.clone()).await;
-        let machine = SimMachine::new(self.clone(), process.clone(), listener.clone());
+        let machine =
+            SimMachine { host: self.clone(), process: process.clone(), listener: listener.clone() };
         let ended = tokio::select! {
             biased;
             never = listener.answer() => match never {},

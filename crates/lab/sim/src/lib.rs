@@ -16,4 +16,4 @@ mod trace;
 mod world;
 
 pub use process::panic_message;
-pub use run::{Options, RunError, run, run_with, run_with_log};
+pub use run::{Options, RunError, run, run_with};

@@ -23,16 +23,12 @@ const OTHER_WORK_PER_SECOND: u64 = 200_000_000;
 
 #[derive(Clone)]
 pub(crate) struct SimMachine {
-    host: Rc<Host>,
-    process: Rc<Process>,
-    listener: Rc<Listener>,
+    pub(crate) host: Rc<Host>,
+    pub(crate) process: Rc<Process>,
+    pub(crate) listener: Rc<Listener>,
 }
 
 impl SimMachine {
-    pub(crate) fn new(host: Rc<Host>, process: Rc<Process>, listener: Rc<Listener>) -> Self {
-        Self { host, process, listener }
-    }
-
     fn timeline(&self) -> &Timeline {
         &self.host.context.timeline
     }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use lastwrite_driver::memory::{self, TooBig};
 use lastwrite_driver::{NoTimeZero, WorkloadFactory, drive};
-use lastwrite_history::{Log, ReadError, RunRecord, Survivor};
+use lastwrite_history::{ReadError, RunRecord, Survivor};
 use lastwrite_ledger::{FinishedRun, Observer, audit};
 use lastwrite_scenario::{Footprint, Scenario};
 use lastwrite_verdict::Outcome;
@@ -51,13 +51,6 @@ impl Options {
 /// Simulates a scenario on the calling thread. One seed always gives one outcome.
 pub fn run(scenario: &Scenario) -> Result<Outcome, RunError> {
     run_with(scenario, Options::default())
-}
-
-/// Like [`run`], and also tells what the nodes logged, whether or not the run got to its end.
-pub fn run_with_log(scenario: &Scenario) -> (Result<Outcome, RunError>, Log) {
-    let mut options = Options::default();
-    let log = options.observer(Log::default());
-    (run_with(scenario, options), log.take())
 }
 
 pub fn run_with(scenario: &Scenario, options: Options) -> Result<Outcome, RunError> {

@@ -38,7 +38,7 @@ impl Faults {
         Ok(Self {
             gate: Gate::default(),
             clock_stepped: Notify::new(),
-            clock_offset_ms: volume.clock_offset_ms().into(),
+            clock_offset_ms: volume.record.clock_offset_ms.into(),
             volume: Mutex::new(volume),
             impaired: Condvar::new(),
         })
@@ -58,11 +58,13 @@ impl Faults {
     }
 
     pub(crate) fn delay_fsync(&self, delay: Duration) -> io::Result<()> {
-        self.volume().set_fsync_delay(delay)
+        let mut volume = self.volume();
+        volume.record.fsync_delay = delay;
+        volume.save()
     }
 
     pub(crate) fn fsync_delay(&self) -> Duration {
-        self.volume().fsync_delay()
+        self.volume().record.fsync_delay
     }
 
     /// Returns false, and changes nothing, if the clock would leave the calendar.
@@ -72,7 +74,9 @@ impl Faults {
         if !(0..=Timestamp::MAX.as_millisecond()).contains(&shown_ms) {
             return Ok(false);
         }
-        self.volume().set_clock_offset_ms(offset_ms)?;
+        let mut volume = self.volume();
+        volume.record.clock_offset_ms = offset_ms;
+        volume.save()?;
         self.clock_offset_ms.store(offset_ms, Relaxed);
         self.clock_stepped.notify_waiters();
         // For a sleeper that has read the old clock, and is not yet asleep.

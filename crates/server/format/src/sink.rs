@@ -2,6 +2,7 @@
 
 use lastwrite_store::Str;
 
+use crate::checksum::Checksum;
 use crate::coroutine::{Coroutine, Hatch};
 
 /// The caller's buffer, and the length at which it wants it back.
@@ -62,7 +63,12 @@ impl Sink {
 }
 
 /// An encoder under way, or finished.
-pub(crate) struct Steps(Option<Coroutine<Block, ()>>);
+pub(crate) struct Steps {
+    encoder: Option<Coroutine<Block, ()>>,
+    /// This covers all that has been written, if the file is to end with a checksum.
+    pub(crate) checksum: Option<Checksum>,
+    pub(crate) keys: u64,
+}
 
 impl Steps {
     /// `encode` gives its sink back when it is done.
@@ -70,25 +76,31 @@ impl Steps {
     where
         F: Future<Output = Sink> + Send,
     {
-        Self(Some(Coroutine::new(|hatch| async move {
+        let encoder = Coroutine::new(|hatch| async move {
             let mut block = Block::default();
             hatch.swap(&mut block);
             let Sink { mut block, hatch } = encode(Sink { block, hatch: Some(hatch) }).await;
             hatch.inspect(|hatch| hatch.swap(&mut block));
-        })))
+        });
+        Self { encoder: Some(encoder), checksum: None, keys: 0 }
     }
 
-    pub(crate) fn is_finished(&self) -> bool {
-        self.0.is_none()
-    }
-
-    /// Appends `at_least` bytes, or the rest. Every step writes something. Returns how many keys
-    /// ended in it.
-    pub(crate) fn fill(&mut self, out: &mut Vec<u8>, at_least: usize) -> u64 {
-        let goal = out.len().saturating_add(at_least.max(1));
+    /// Appends `at_least` bytes, or the rest and the file's `trailer`. Every step writes something.
+    /// Returns true once the file is complete.
+    pub(crate) fn fill(
+        &mut self,
+        out: &mut Vec<u8>,
+        at_least: usize,
+        trailer: fn(Option<Checksum>) -> Vec<u8>,
+    ) -> bool {
+        let (start, goal) = (out.len(), out.len().saturating_add(at_least.max(1)));
         let mut block = Block { bytes: std::mem::take(out), goal, keys: 0 };
-        self.0.take_if(|encoder| encoder.resume(&mut block).is_some());
-        *out = block.bytes;
-        block.keys
+        let ended = self.encoder.take_if(|encoder| encoder.resume(&mut block).is_some());
+        (*out, self.keys) = (block.bytes, self.keys + block.keys);
+        self.checksum.iter_mut().for_each(|checksum| checksum.add(&out[start..]));
+        if ended.is_some() {
+            out.extend(trailer(self.checksum.take()));
+        }
+        self.encoder.is_none()
     }
 }

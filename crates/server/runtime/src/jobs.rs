@@ -41,12 +41,8 @@ impl<M: Machine> Jobs<M> {
 
     pub(crate) fn spawn(&mut self, job: Job, machine: &M) {
         let cancelled = self.running.entry(job.id).or_default().clone();
-        machine.spawn(Task {
-            files: self.lend_files(&job),
-            job,
-            cancelled,
-            results: self.results.0.clone(),
-        });
+        let (files, results) = (self.lend_files(&job), self.results.0.clone());
+        machine.spawn(Task { job, files, cancelled, results });
     }
 
     pub(crate) async fn cancel(&mut self, id: JobId) {

@@ -1,7 +1,6 @@
 //! The main loop: take in what has arrived, give the node a turn, write out what it has to say.
 
-use std::future::{pending, poll_fn};
-use std::io;
+use std::future::poll_fn;
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::task::{Context, Poll};
 
@@ -9,9 +8,9 @@ use lastwrite_base::Exit;
 use lastwrite_node::{Action, Boot, ClientId, JobId, JobResult, Node};
 
 use crate::connections::Connections;
-use crate::inputs::{Inputs, Pending};
+use crate::inputs::Inputs;
 use crate::jobs::Jobs;
-use crate::machine::{Machine, Socket};
+use crate::machine::Machine;
 
 /// Runs a node until it exits. Dropping the future, and its tasks, is SIGKILL.
 pub async fn serve<M: Machine>(machine: M, boot: Boot) -> Exit {
@@ -20,7 +19,6 @@ pub async fn serve<M: Machine>(machine: M, boot: Boot) -> Exit {
         node: Node::new(boot, machine.now(), Box::new(move || clock.uptime())),
         connections: Connections::default(),
         jobs: Jobs::default(),
-        dialling: Box::pin(pending()),
         inputs: Inputs::new(machine.clone()),
         machine,
     };
@@ -38,8 +36,8 @@ struct Shell<M: Machine> {
     node: Node,
     connections: Connections<ClientId, M::Stream>,
     jobs: Jobs<M>,
-    dialling: Pending<io::Result<Socket<M::Stream>>>,
-    inputs: Inputs<M>,
+    /// A node dials only its master.
+    inputs: Inputs<M, ()>,
 }
 
 impl<M: Machine> Shell<M> {
@@ -80,12 +78,8 @@ impl<M: Machine> Shell<M> {
                 }
                 Action::Spawn(job) => self.jobs.spawn(job, &self.machine),
                 Action::Cancel(id) => self.jobs.cancel(id).await,
-                Action::Dial(None) => self.dialling = Box::pin(pending()),
-                Action::Dial(Some(master)) => {
-                    let machine = self.machine.clone();
-                    self.dialling =
-                        Box::pin(async move { machine.connect(&master.host, master.port).await });
-                }
+                Action::Dial(None) => _ = self.inputs.cancel_dial(()),
+                Action::Dial(Some(master)) => self.inputs.dial((), master),
                 Action::Close(id) => self.connections.close(id),
                 Action::Log(line) => self.machine.log(&line),
                 Action::Exit(exit) => return Break(exit),
@@ -97,14 +91,7 @@ impl<M: Machine> Shell<M> {
     /// Waits for a reason to take a turn, and passes on all but the results of background jobs.
     async fn listen(&mut self) -> Vec<(JobId, JobResult)> {
         let deadline = self.node.next_deadline();
-        let overdue = deadline.is_some_and(|deadline| deadline <= self.machine.now().uptime);
-        if overdue || self.connections.any_ready() {
-            // Lets tokio look at the sockets, which a busy node would otherwise never hear from.
-            tokio::task::yield_now().await;
-        }
-        if !overdue && let Some(deadline) = deadline {
-            self.inputs.set_alarm(deadline);
-        }
+        let overdue = self.inputs.prepare_to_wait(deadline, self.connections.any_ready()).await;
         let mut results = Vec::new();
         poll_fn(|cx| {
             self.node.listen(self.machine.now());
@@ -134,16 +121,13 @@ impl<M: Machine> Shell<M> {
             self.connections.open(self.node.accepted(socket.peer, socket.local), socket.stream);
             any = true;
         }
-        let Poll::Ready(dialled) = self.dialling.as_mut().poll(cx) else { return any };
-        self.dialling = Box::pin(pending());
-        match dialled {
+        any | self.inputs.poll_dials(cx, |(), dialled| match dialled {
             Ok(socket) => {
                 if let Some(id) = self.node.dialled(socket.peer, socket.local) {
                     self.connections.open(id, socket.stream);
                 }
             }
             Err(error) => self.node.dial_failed(&error),
-        }
-        true
+        })
     }
 }

@@ -42,11 +42,8 @@ fn failed_to<'a>(verb: &'static str, path: &'a Path) -> impl FnOnce(io::Error) -
 }
 
 fn unless(cancelled: bool) -> Result<(), DiskError> {
-    if cancelled {
-        Err(failed_to("finish", Path::new("a cancelled job"))(ErrorKind::Interrupted.into()))
-    } else {
-        Ok(())
-    }
+    let interrupted = failed_to("finish", Path::new("a cancelled job"));
+    if cancelled { Err(interrupted(ErrorKind::Interrupted.into())) } else { Ok(()) }
 }
 
 impl<M: Machine> Worker<'_, M> {
@@ -90,11 +87,8 @@ impl<M: Machine> Worker<'_, M> {
             Step::Append(id, bytes) => self.append(id, &bytes).await?,
             Step::AppendFile { to, from, skip } => self.append_file(to, from, skip).await?,
             Step::Truncate(id, len) => {
-                let file = self.file(id)?;
-                machine
-                    .truncate(&file.handle, len)
-                    .await
-                    .map_err(failed_to("truncate", &file.path))?;
+                let OpenFile { handle, path } = self.file(id)?;
+                machine.truncate(handle, len).await.map_err(failed_to("truncate", path))?;
             }
             Step::Sync(id) => self.sync(id).await?,
             Step::Close(id) => _ = self.files.remove(&id),
@@ -278,14 +272,10 @@ impl<M: Machine> Worker<'_, M> {
             let file = self.machine.open(&path, false).await.map_err(failed_to("open", &path))?;
             let mut offset = 0;
             loop {
-                let len = self
-                    .machine
-                    .read(&file, offset, &mut buffer)
-                    .await
-                    .map_err(failed_to("read", &path))?;
-                if let Err(damage) =
-                    if len == 0 { loader.end_file() } else { loader.feed(&buffer[..len]) }
-                {
+                let read = self.machine.read(&file, offset, &mut buffer).await;
+                let len = read.map_err(failed_to("read", &path))?;
+                let fed = if len == 0 { loader.end_file() } else { loader.feed(&buffer[..len]) };
+                if let Err(damage) = fed {
                     return Ok(Err(damage));
                 }
                 if len == 0 {

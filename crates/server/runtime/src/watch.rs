@@ -1,6 +1,5 @@
 //! A Sentinel's main loop.
 
-use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::io;
 use std::ops::ControlFlow::{self, Break, Continue};
@@ -12,15 +11,14 @@ use lastwrite_config::SentinelFile;
 use lastwrite_sentinel::{Action, Boot, ConnectionId, Sentinel};
 
 use crate::connections::Connections;
-use crate::inputs::{Inputs, Pending};
-use crate::machine::{Machine, Socket};
+use crate::inputs::Inputs;
+use crate::machine::Machine;
 
 /// Runs a Sentinel until it exits. It keeps its state in `file`.
 pub async fn watch<M: Machine>(machine: M, boot: Boot, file: PathBuf) -> Exit {
     let mut shell = Shell {
         sentinel: Sentinel::new(boot, machine.now()),
         connections: Connections::default(),
-        dialling: BTreeMap::new(),
         inputs: Inputs::new(machine.clone()),
         machine,
         file,
@@ -39,8 +37,7 @@ struct Shell<M: Machine> {
     sentinel: Sentinel,
     file: PathBuf,
     connections: Connections<ConnectionId, M::Stream>,
-    dialling: BTreeMap<ConnectionId, Pending<io::Result<Socket<M::Stream>>>>,
-    inputs: Inputs<M>,
+    inputs: Inputs<M, ConnectionId>,
 }
 
 impl<M: Machine> Shell<M> {
@@ -49,12 +46,8 @@ impl<M: Machine> Shell<M> {
         self.sentinel.advance(self.machine.now());
         while let Some(action) = self.sentinel.poll_action() {
             match action {
-                Action::Dial(id, to) => {
-                    let machine = self.machine.clone();
-                    let connect = async move { machine.connect(&to.host, to.port).await };
-                    self.dialling.insert(id, Box::pin(connect));
-                }
-                Action::Close(id) if self.dialling.remove(&id).is_some() => {}
+                Action::Dial(id, to) => self.inputs.dial(id, to),
+                Action::Close(id) if self.inputs.cancel_dial(id) => {}
                 Action::Close(id) => self.connections.close(id),
                 Action::Save(state) => {
                     let result = save(&self.machine, &self.file, &state).await;
@@ -68,14 +61,8 @@ impl<M: Machine> Shell<M> {
     }
 
     async fn listen(&mut self) {
-        let deadline = self.sentinel.next_deadline();
-        let overdue = deadline <= self.machine.now().uptime;
-        if overdue || self.connections.any_ready() {
-            tokio::task::yield_now().await;
-        }
-        if !overdue {
-            self.inputs.set_alarm(deadline);
-        }
+        let deadline = Some(self.sentinel.next_deadline());
+        let overdue = self.inputs.prepare_to_wait(deadline, self.connections.any_ready()).await;
         poll_fn(|cx| {
             let signalled = self.inputs.poll_signal(cx).is_some();
             if signalled {
@@ -99,19 +86,13 @@ impl<M: Machine> Shell<M> {
             self.connections.open(self.sentinel.accepted(socket.peer, socket.local), socket.stream);
             any = true;
         }
-        self.dialling.retain(|&id, dialling| {
-            match dialling.as_mut().poll(cx) {
-                Poll::Pending => return true,
-                Poll::Ready(Ok(socket)) => {
-                    self.sentinel.connections().connected(id, socket.local);
-                    self.connections.open(id, socket.stream);
-                }
-                Poll::Ready(Err(_)) => self.sentinel.connections().output_failed(id),
+        any | self.inputs.poll_dials(cx, |id, dialled| match dialled {
+            Ok(socket) => {
+                self.sentinel.connections().connected(id, socket.local);
+                self.connections.open(id, socket.stream);
             }
-            any = true;
-            false
-        });
-        any
+            Err(_) => self.sentinel.connections().output_failed(id),
+        })
     }
 }
 

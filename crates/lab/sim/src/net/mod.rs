@@ -182,8 +182,7 @@ impl Network {
         if is_held {
             from.hold(payload);
         } else {
-            let to = from.peer();
-            self.link(from.endpoint(), to.endpoint()).push(to, payload, self.timeline.now());
+            self.link_from(from).push(from.peer(), payload, self.timeline.now());
         }
     }
 
@@ -193,12 +192,12 @@ impl Network {
             self.timeline.now(),
             &[sender.name.as_bytes(), receiver.name.as_bytes(), bytes],
         );
-        let segments = self.link(from.endpoint(), from.peer().endpoint()).split(bytes.len());
+        let segments = self.link_from(from).split(bytes.len());
         segments.for_each(|payload| self.send(from, payload));
     }
 
-    fn window(&self, from: &End) -> usize {
-        self.link(from.endpoint(), from.peer().endpoint()).window
+    fn link_from(&self, from: &End) -> RefMut<'_, Link> {
+        self.link(from.endpoint(), from.peer().endpoint())
     }
 
     fn track(&self, connection: &Rc<Connection>) {

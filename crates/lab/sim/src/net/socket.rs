@@ -232,7 +232,7 @@ impl AsyncWrite for Stream {
             return Poll::Ready(Err(io::ErrorKind::BrokenPipe.into()));
         }
         let peer = self.end.peer();
-        let room = self.network.window(&self.end).saturating_sub(peer.side().unread);
+        let room = self.network.link_from(&self.end).window.saturating_sub(peer.side().unread);
         if room == 0 {
             self.end.side().writer = Some(cx.waker().clone());
             return Poll::Pending;

@@ -80,7 +80,7 @@ impl Network {
             from.stall().iter_mut().for_each(|stall| stall.backoff.lose_ack(segment.payload.len()));
             return true;
         }
-        let behind = self.link(from.endpoint(), to.endpoint()).withdraw(to, self.timeline.now());
+        let behind = self.link_from(&from).withdraw(to, self.timeline.now());
         for payload in [segment.payload].into_iter().chain(behind) {
             if payload != Payload::Reset {
                 from.hold(payload);
@@ -108,7 +108,7 @@ impl Network {
 
     fn stall(&self, from: &End, sent: Moment) {
         if from.stall().is_none() {
-            let round_trip = self.link(from.endpoint(), from.peer().endpoint()).round_trip();
+            let round_trip = self.link_from(from).round_trip();
             let backoff = Backoff::new(sent.0, round_trip);
             from.stall().replace(Stall { backoff, held: VecDeque::new() });
             self.set_timer(Moment(backoff.due()), from, Timer::Retransmit);
@@ -131,13 +131,9 @@ impl Network {
     }
 
     fn resume(&self, from: &End) {
-        let (stall, to) = (from.stall().take(), from.peer());
+        let stall = from.stall().take();
         for payload in stall.into_iter().flat_map(|stall| stall.held) {
-            self.link(from.endpoint(), to.endpoint()).push(
-                to.clone(),
-                payload,
-                self.timeline.now(),
-            );
+            self.link_from(from).push(from.peer(), payload, self.timeline.now());
         }
     }
 

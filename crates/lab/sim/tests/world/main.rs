@@ -12,7 +12,9 @@ mod sentinels;
 
 use std::ops::RangeBounds;
 
+use lastwrite_history::Log;
 use lastwrite_scenario::{Overrides, Scenario, Source};
+use lastwrite_sim::{Options, RunError};
 use lastwrite_verdict::Outcome;
 
 const ALONE: &str = "[nodes.a]\n";
@@ -39,7 +41,7 @@ fn lasting(duration: &str, steps: &str, rest: &[&str]) -> Scenario {
 
 /// The log goes to the test's output, which shows if it fails.
 fn outcome(scenario: &Scenario) -> Outcome {
-    let (outcome, log) = lastwrite_sim::run_with_log(scenario);
+    let (outcome, log) = run_with_log(scenario);
     println!("{log}");
     outcome.unwrap()
 }
@@ -63,4 +65,10 @@ fn failures(steps: &str, rest: &[&str]) -> Vec<String> {
 #[track_caller]
 fn assert_within(count: u64, range: impl RangeBounds<u64> + std::fmt::Debug) {
     assert!(range.contains(&count), "{count} is not in {range:?}");
+}
+
+fn run_with_log(scenario: &Scenario) -> (Result<Outcome, RunError>, Log) {
+    let mut options = Options::default();
+    let log = options.observer(Log::default());
+    (lastwrite_sim::run_with(scenario, options), log.take())
 }

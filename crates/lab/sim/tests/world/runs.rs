@@ -33,7 +33,7 @@ fn a_fault_leaves_the_draws_of_other_nodes_alone() {
     let lines_of_b = |steps| {
         let mut scenario = scenario(steps, &[TRIO, WRITER]);
         scenario.network.latency = Duration::from_millis(1)..=Duration::from_millis(50);
-        let log = lastwrite_sim::run_with_log(&scenario).1.to_string();
+        let log = crate::run_with_log(&scenario).1.to_string();
         log.lines().filter(|line| line.contains("  b  ")).map(String::from).collect::<Vec<_>>()
     };
     let restart = "{ at = '2s', shutdown = 'b' }, { at = '3s', start = 'b' },";

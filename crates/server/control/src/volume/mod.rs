@@ -24,7 +24,7 @@ pub use self::power::cut_power;
 use self::record::{Change, FileId, Inode, Kept, Record};
 
 pub(crate) struct Volume {
-    record: Record,
+    pub(crate) record: Record,
     /// These files were kept at the last sweep.
     kept: BTreeSet<Kept>,
     _lock: Lock,
@@ -90,7 +90,7 @@ impl Volume {
         Ok(Self { kept: record.kept(), record, _lock: lock })
     }
 
-    fn save(&mut self) -> io::Result<()> {
+    pub(crate) fn save(&mut self) -> io::Result<()> {
         self.record.inodes.0.retain(|_, inode| !inode.is_idle());
         self.record.save()?;
         let kept = self.record.kept();
@@ -107,8 +107,6 @@ impl Volume {
         now
     }
 
-    // Faults
-
     /// A `span` of zero lifts the fault.
     pub(crate) fn impair(&mut self, fault: DiskFault, span: Option<Duration>) -> io::Result<()> {
         let now = self.now();
@@ -122,24 +120,6 @@ impl Volume {
     pub(crate) fn time_left(&self, fault: DiskFault) -> Option<Duration> {
         let now = SystemTime::now();
         self.record.faults.until(fault, now)?.duration_since(now).ok()
-    }
-
-    pub(crate) fn fsync_delay(&self) -> Duration {
-        self.record.fsync_delay
-    }
-
-    pub(crate) fn set_fsync_delay(&mut self, delay: Duration) -> io::Result<()> {
-        self.record.fsync_delay = delay;
-        self.save()
-    }
-
-    pub(crate) fn clock_offset_ms(&self) -> i64 {
-        self.record.clock_offset_ms
-    }
-
-    pub(crate) fn set_clock_offset_ms(&mut self, offset_ms: i64) -> io::Result<()> {
-        self.record.clock_offset_ms = offset_ms;
-        self.save()
     }
 
     // Contents

@@ -23,13 +23,13 @@ const MAX_DROPPED_BYTES: u64 = 64 << 30;
 pub(super) type Inode = lastwrite_disk::Inode<SystemTime, Kept>;
 
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Record {
+pub(crate) struct Record {
     format: u32,
     pub(super) dir: PathBuf,
     serial: u64,
 
-    pub(super) clock_offset_ms: i64,
-    pub(super) fsync_delay: Duration,
+    pub(crate) clock_offset_ms: i64,
+    pub(crate) fsync_delay: Duration,
     #[serde(flatten)]
     pub(super) faults: Faults<SystemTime>,
 

@@ -34,12 +34,7 @@ pub fn has_deleted_pending(snapshot: Snapshot) -> bool {
 }
 
 /// Writes the base of an AOF under `aof-use-rdb-preamble no`.
-pub struct PlainEncoder {
-    steps: Steps,
-    /// Of all that is written, until the line that gives it.
-    checksum: Option<Checksum>,
-    keys: u64,
-}
+pub struct PlainEncoder(Steps);
 
 impl PlainEncoder {
     pub fn new(snapshot: Snapshot) -> Self {
@@ -47,30 +42,26 @@ impl PlainEncoder {
     }
 
     pub fn with(snapshot: Snapshot, options: PlainOptions) -> Self {
-        let steps = Steps::of(move |sink| encode(snapshot, Commands(sink, options)));
-        Self { steps, checksum: None, keys: 0 }
+        Self(Steps::of(move |sink| encode(snapshot, Commands(sink, options))))
     }
 
     /// Makes the whole file one batch, as `aof-checksums` asks.
-    pub fn with_checksum(self) -> Self {
-        Self { checksum: Some(Checksum::new()), ..self }
+    pub fn with_checksum(mut self) -> Self {
+        self.0.checksum = Some(Checksum::new());
+        self
     }
 
-    /// How many whole keys it has written.
+    /// Counts the whole keys that it has written.
     pub fn keys(&self) -> u64 {
-        self.keys
+        self.0.keys
     }
 
-    /// Appends `at_least` bytes or a few more, or else the rest of the file. True once the file is
-    /// complete.
+    /// Appends `at_least` bytes or a few more, or else the rest of the file. Returns true once the
+    /// file is complete.
     pub fn fill(&mut self, out: &mut Vec<u8>, at_least: usize) -> bool {
-        let start = out.len();
-        self.keys += self.steps.fill(out, at_least);
-        self.checksum.iter_mut().for_each(|checksum| checksum.add(&out[start..]));
-        if let Some(checksum) = self.checksum.take_if(|_| self.steps.is_finished()) {
-            out.extend(annotation::batch_of(checksum, None));
-        }
-        self.steps.is_finished()
+        self.0.fill(out, at_least, |sum| {
+            sum.map_or(Vec::new(), |sum| annotation::batch_of(sum, None))
+        })
     }
 }
 

@@ -43,7 +43,9 @@ impl Decoder {
 
     fn start(keyspace: Keyspace, verify_checksum: bool, bulk: Option<Bulk>) -> Self {
         let reader = Coroutine::new(|hatch| async move {
-            Reader::new(Input::in_pieces(hatch, verify_checksum), keyspace, bulk).read().await
+            let (input, db) = (Input::in_pieces(hatch, verify_checksum), DbIndex(0));
+            let (record, fields, deadline, key, string) = Default::default();
+            Reader { input, record, keyspace, fields, db, deadline, key, string, bulk }.read().await
         });
         Self { reader, outcome: None, piece: Vec::new(), fed: 0 }
     }
@@ -90,21 +92,6 @@ struct Reader {
 }
 
 impl Reader {
-    fn new(input: Input, keyspace: Keyspace, bulk: Option<Bulk>) -> Self {
-        let (fields, key, string) = Default::default();
-        Self {
-            input,
-            record: 0,
-            keyspace,
-            fields,
-            db: DbIndex(0),
-            deadline: None,
-            key,
-            string,
-            bulk,
-        }
-    }
-
     async fn read(mut self) -> Outcome {
         let read = self.read_file().await;
         self.store_bulk().and(read).map_err(|cause| Error { offset: self.record, cause })?;

@@ -14,43 +14,26 @@ pub struct Options {
     pub checksum: bool,
 }
 
-pub struct Encoder {
-    steps: Steps,
-    /// Of everything written so far, if checksums are on.
-    checksum: Option<Checksum>,
-    keys: u64,
-}
+pub struct Encoder(Steps);
 
 impl Encoder {
     pub fn new(snapshot: Snapshot, metadata: Metadata, options: Options) -> Self {
         let Options { compress, checksum } = options;
-        Self {
-            steps: Steps::of(move |sink| encode(snapshot, metadata, Output::new(sink, compress))),
-            checksum: checksum.then(Checksum::new),
-            keys: 0,
-        }
+        let mut steps =
+            Steps::of(move |sink| encode(snapshot, metadata, Output::new(sink, compress)));
+        steps.checksum = checksum.then(Checksum::new);
+        Self(steps)
     }
 
-    /// How many whole keys it has written.
+    /// Counts the whole keys that it has written.
     pub fn keys(&self) -> u64 {
-        self.keys
+        self.0.keys
     }
 
-    /// Appends `at_least` bytes or a few more, or else the rest of the file. True once the file is
-    /// complete.
+    /// Appends `at_least` bytes or a few more, or else the rest of the file. Returns true once the
+    /// file is complete.
     pub fn fill(&mut self, out: &mut Vec<u8>, at_least: usize) -> bool {
-        if self.steps.is_finished() {
-            return true;
-        }
-        let start = out.len();
-        self.keys += self.steps.fill(out, at_least);
-        if let Some(checksum) = &mut self.checksum {
-            checksum.add(&out[start..]);
-        }
-        if self.steps.is_finished() {
-            out.extend_from_slice(&self.checksum.as_ref().map_or(0, Checksum::value).to_le_bytes());
-        }
-        self.steps.is_finished()
+        self.0.fill(out, at_least, |sum| sum.map_or(0, |sum| sum.value()).to_le_bytes().into())
     }
 }
 

@@ -97,15 +97,8 @@ async fn run(
     {
         os.log(&own_line(Level::Notice, format!("Failed to write PID file: {error}")));
     }
-    let boot = Boot {
-        config,
-        entropy,
-        process_id,
-        observer: None,
-        bugs: Default::default(),
-        profile: Default::default(),
-    };
-    let exit = main(os, boot).await;
+    let (observer, bugs, profile) = Default::default();
+    let exit = main(os, Boot { config, entropy, process_id, observer, bugs, profile }).await;
     if let Some(path) = pidfile {
         let _ = std::fs::remove_file(path);
     }
@@ -113,30 +106,24 @@ async fn run(
 }
 
 impl Os {
-    fn introduce(&self, config: &Config, process_id: u32) {
+    fn introduce(&self, config: &Config, pid: u32) {
         if config.loglevel <= LogLevel::Notice {
             let version = env!("CARGO_PKG_VERSION");
-            self.log(&own_line(
-                Level::Notice,
-                format!(
-                    "Lastwrite {version}, as Redis version={REDIS_VERSION}, pid={process_id}, \
-                     just started"
-                ),
-            ));
             let mode = if self.0.is_sentinel { "sentinel" } else { "standalone" };
-            self.log(&own_line(
-                Level::Notice,
+            let lines = [
+                format!(
+                    "Lastwrite {version}, as Redis version={REDIS_VERSION}, pid={pid}, just started"
+                ),
                 format!("Running mode={mode}, port={}.", config.port),
-            ));
-            // Test harnesses for Redis wait for these words.
-            self.log(&own_line(Level::Notice, format!("PID: {process_id}")));
+                // Test harnesses for Redis wait for these words.
+                format!("PID: {pid}"),
+            ];
+            lines.into_iter().for_each(|text| self.log(&own_line(Level::Notice, text)));
         }
         let inert = config.inert();
         if config.loglevel <= LogLevel::Warning && !inert.is_empty() {
-            self.log(&own_line(
-                Level::Warning,
-                format!("These directives do nothing here: {}", inert.join(", ")),
-            ));
+            let text = format!("These directives do nothing here: {}", inert.join(", "));
+            self.log(&own_line(Level::Warning, text));
         }
     }
 }

@@ -27,13 +27,8 @@ impl Network {
                 Ok(listener) => listeners.push(listener),
                 Err(error) if host != entry && error.kind() != ErrorKind::AddrInUse => {}
                 Err(error) => {
-                    return Err(explain(
-                        &error,
-                        format_args!(
-                            "Could not create server TCP listening socket {host}:{}",
-                            config.port
-                        ),
-                    ));
+                    let what = "Could not create server TCP listening socket";
+                    return Err(explain(&error, format_args!("{what} {host}:{}", config.port)));
                 }
             }
         }
@@ -91,15 +86,11 @@ impl Net for Os {
 
     async fn accept(&self) -> io::Result<Socket<TcpStream>> {
         let network = &self.0.network;
-        let next = poll_fn(|cx| {
-            network
-                .listeners
-                .iter()
-                .map(|each| each.poll_accept(cx))
-                .find(Poll::is_ready)
-                .unwrap_or(Poll::Pending)
-        });
-        let (stream, peer) = next.await?;
+        let (stream, peer) = poll_fn(|cx| {
+            let mut polls = network.listeners.iter().map(|each| each.poll_accept(cx));
+            polls.find(Poll::is_ready).unwrap_or(Poll::Pending)
+        })
+        .await?;
         network.adopt(stream, peer)
     }
 
