@@ -48,7 +48,7 @@ pub fn truncate(bytes: &mut Vec<u8>, rng: &mut Rng) -> Option<()> {
     Some(())
 }
 
-/// Damage to an RDB or a manifest lands here. That is past an RDB's header, unless it holds no keys.
+/// Damage to an RDB or a manifest lands here. That is past the header of an RDB that has keys.
 fn second_half(bytes: &[u8]) -> Range<usize> {
     let trailer = if bytes.starts_with(RDB_MAGIC) { RDB_CHECKSUM_BYTES } else { 1 };
     bytes.len() / 2..bytes.len().saturating_sub(trailer)

@@ -9,10 +9,10 @@ use lastwrite_ledger::{Ledger, Observer, SimEvent};
 use lastwrite_runtime::{Boot, Exit};
 use lastwrite_scenario::Scenario;
 
+use crate::clock::VirtualClock;
 use crate::machine::SimMachine;
 use crate::net::Network;
-use crate::timeline::Timeline;
-use crate::trace::Trace;
+use crate::trace_hash::TraceHash;
 
 pub type SharedObserver = Rc<RefCell<dyn Observer>>;
 
@@ -21,22 +21,22 @@ pub(crate) type Program = fn(SimMachine, Boot) -> LocalBoxFuture<'static, Exit>;
 
 pub(crate) struct Context {
     pub(crate) program: Program,
-    /// Without its bugs, so that no checker can know of them.
+    /// Its bugs are taken out, so that no checker can know of them.
     pub(crate) scenario: Scenario,
     pub(crate) bugs: Bugs,
-    /// What every wall clock shows at first. Its milliseconds are seeded, because they decide
+    /// Every wall clock shows this at first. Its milliseconds are seeded, because they decide
     /// where in a run the once-a-second work falls.
     pub(crate) epoch: UnixMillis,
-    pub(crate) timeline: Rc<Timeline>,
+    pub(crate) clock: Rc<VirtualClock>,
     pub(crate) network: Rc<Network>,
-    pub(crate) trace: Rc<Trace>,
+    pub(crate) trace: Rc<TraceHash>,
     pub(crate) ledger: RefCell<Ledger>,
     pub(crate) observers: Vec<SharedObserver>,
 }
 
 impl Context {
     pub(crate) fn emit(&self, event: SimEvent<'_>) {
-        let now = self.timeline.now();
+        let now = self.clock.now();
         if let Some((source, text)) = event.line(&self.scenario) {
             self.trace.record(now, &[source.as_bytes(), text.as_bytes()]);
         }

@@ -10,8 +10,8 @@ use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
 
+use crate::clock::VirtualClock;
 use crate::net::Network;
-use crate::timeline::Timeline;
 
 /// The host of the driver and of all clients.
 pub(crate) const HARNESS_ADDRESS: IpAddr = IpAddr::V4(Ipv4Addr::new(10, 0, 1, 1));
@@ -19,7 +19,7 @@ pub(crate) const HARNESS_ADDRESS: IpAddr = IpAddr::V4(Ipv4Addr::new(10, 0, 1, 1)
 /// What runs on one of turmoil's hosts.
 pub(crate) trait Software: 'static {
     fn address(&self) -> IpAddr;
-    /// Asked after each turn. If so, every task of the host is dropped, and `run` begins again.
+    /// If this is true after a turn, every task of the host is dropped, and `run` begins again.
     fn take_restart(&self) -> bool;
     async fn run(self: Rc<Self>);
 }
@@ -27,7 +27,7 @@ pub(crate) trait Software: 'static {
 /// Runs the hosts until `main` ends on the harness's host, whose turn comes last. Gives up
 /// as soon as `cancelled` is set.
 pub(crate) fn run<T: 'static>(
-    timeline: &Timeline,
+    clock: &VirtualClock,
     network: &Network,
     hosts: &[Rc<impl Software>],
     cancelled: &AtomicBool,
@@ -59,10 +59,10 @@ pub(crate) fn run<T: 'static>(
         }
         for host in hosts.iter().filter(|host| host.take_restart()) {
             sim.bounce(host.address());
-            timeline.stir();
+            clock.request_step();
         }
-        let due = [timeline.next_due(), network.next_due()].into_iter().flatten().min();
-        timeline.advance_to(due.expect("every wait of the harness has a deadline"));
+        let due = [clock.next_due(), network.next_due()].into_iter().flatten().min();
+        clock.advance_to(due.expect("every wait of the harness has a deadline"));
         network.deliver();
     }
     None

@@ -5,7 +5,7 @@ use std::future::poll_fn;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 
-use crate::timeline::Timeline;
+use crate::clock::VirtualClock;
 
 /// None of a process's tasks is polled while anything holds its gate shut.
 #[derive(Default)]
@@ -17,23 +17,23 @@ pub(crate) struct Gate {
 /// Holds a gate shut until it is dropped.
 pub(crate) struct Hold {
     gate: Rc<Gate>,
-    timeline: Rc<Timeline>,
+    clock: Rc<VirtualClock>,
 }
 
 impl Drop for Hold {
     fn drop(&mut self) {
         self.gate.holds.update(|holds| holds - 1);
-        self.gate.waiting.take().iter().for_each(|task| self.timeline.wake_next_turn(task));
+        self.gate.waiting.take().iter().for_each(|task| self.clock.wake_next_turn(task));
     }
 }
 
 impl Gate {
-    pub(crate) fn hold(self: &Rc<Self>, timeline: &Rc<Timeline>) -> Hold {
+    pub(crate) fn hold(self: &Rc<Self>, clock: &Rc<VirtualClock>) -> Hold {
         self.holds.update(|holds| holds + 1);
-        Hold { gate: self.clone(), timeline: timeline.clone() }
+        Hold { gate: self.clone(), clock: clock.clone() }
     }
 
-    pub(crate) fn shut_for_good(&self) {
+    pub(crate) fn close_permanently(&self) {
         self.holds.update(|holds| holds + 1);
     }
 

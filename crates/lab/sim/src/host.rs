@@ -26,28 +26,28 @@ use crate::disk::{ROOT, SimDisk};
 use crate::engine::Software;
 use crate::gate::Hold;
 use crate::machine::SimMachine;
-use crate::net::{Endpoint, PORT};
+use crate::net::{InterfaceId, PORT};
 use crate::process::Process;
 
-/// From the start of a process until it listens.
+/// A process takes this long from its start until it listens.
 const EXEC_MS: RangeInclusive<u64> = 2..=10;
 
 pub(crate) struct Host {
     pub(crate) context: Rc<Context>,
     pub(crate) name: String,
-    pub(crate) endpoint: Endpoint,
+    pub(crate) endpoint: InterfaceId,
     pub(crate) disk: Rc<SimDisk>,
     pub(crate) clock_stepped: Notify,
     pub(crate) node: NodeId,
     clock_offset_ms: Cell<i64>,
     entropy: RefCell<Rng>,
-    /// Of the last process to start.
+    /// The last process started with this.
     config: RefCell<Config>,
     state: RefCell<State>,
     stopped: Notify,
     /// The tasks that turmoil has are not those of the present state.
     restart: Cell<bool>,
-    traps: RefCell<BTreeMap<CrashPoint, oneshot::Sender<Hold>>>,
+    breakpoints: RefCell<BTreeMap<CrashPoint, oneshot::Sender<Hold>>>,
 }
 
 enum State {
@@ -61,7 +61,7 @@ impl Host {
     pub(crate) fn new(
         context: Rc<Context>,
         (node, name): (NodeId, &str),
-        endpoint: Endpoint,
+        endpoint: InterfaceId,
         disk: Rc<SimDisk>,
         entropy: Rng,
     ) -> Self {
@@ -78,7 +78,7 @@ impl Host {
             state: State::PoweredOff.into(),
             stopped: Notify::new(),
             restart: Cell::new(false),
-            traps: RefCell::default(),
+            breakpoints: RefCell::default(),
         }
     }
 
@@ -143,7 +143,8 @@ impl Host {
         self.config.replace(config);
         self.context.network.power_on(self.endpoint);
         let delay = Duration::from_millis(self.entropy.borrow_mut().u64(EXEC_MS));
-        let process = Rc::new(Process::new(self.context.timeline.now() + delay));
+        let started = self.context.clock.now() + delay;
+        let process = Rc::new(Process { started, ..Process::default() });
         self.enter(State::Up { process, pause: None });
     }
 
@@ -167,7 +168,7 @@ impl Host {
 
     pub(crate) fn pause(&self) {
         if let State::Up { process, pause } = &mut *self.state.borrow_mut() {
-            *pause = Some(process.gate.hold(&self.context.timeline));
+            *pause = Some(process.gate.hold(&self.context.clock));
         }
     }
 
@@ -196,17 +197,17 @@ impl Host {
 
     /// Ends when a process of this host next reaches the point.
     pub(crate) async fn stop_at(&self, point: CrashPoint) -> Hold {
-        let (trap, sprung) = oneshot::channel();
-        self.traps.borrow_mut().insert(point, trap);
-        sprung.await.expect("a point has one trap, which stays until it is sprung")
+        let (breakpoint, hit) = oneshot::channel();
+        self.breakpoints.borrow_mut().insert(point, breakpoint);
+        hit.await.expect("a point has one breakpoint, which stays until it is hit")
     }
 
     /// Shuts the process's gate if a step waits for the point.
     pub(crate) fn reach(&self, process: &Process, point: CrashPoint) {
         self.context.emit(SimEvent::CrashPoint(self.node, point));
-        if let Some(trap) = self.traps.borrow_mut().remove(&point) {
+        if let Some(breakpoint) = self.breakpoints.borrow_mut().remove(&point) {
             // If the step has given up waiting, this drops the hold.
-            let _ = trap.send(process.gate.hold(&self.context.timeline));
+            let _ = breakpoint.send(process.gate.hold(&self.context.clock));
         }
     }
 
@@ -219,7 +220,7 @@ impl Host {
 
     fn enter(&self, state: State) {
         if let Some(process) = self.process() {
-            process.gate.shut_for_good();
+            process.gate.close_permanently();
         }
         self.state.replace(state);
         self.restart.set(true);
@@ -234,20 +235,21 @@ impl Host {
     }
 
     fn now(&self) -> Duration {
-        self.context.timeline.now().0
+        self.context.clock.now().0
     }
 
     fn launch(self: &Rc<Self>, machine: SimMachine) -> LocalBoxFuture<'static, ProcessExit> {
         let mut rng = self.entropy.borrow_mut();
-        let (config, reporter) = (self.config.borrow().clone(), Box::new(Reporter(self.clone())));
+        let (config, forwarder) =
+            (self.config.borrow().clone(), Box::new(EventForwarder(self.clone())));
         let (entropy, process_id) = (std::array::from_fn(|_| rng.u8(..)), rng.u32(2..1 << 22));
         let (bugs, profile) = (self.context.bugs, self.context.scenario.server);
         if config.sentinel.is_some() {
-            let observer = Some(reporter as _);
+            let observer = Some(forwarder as _);
             let boot = SentinelBoot { config, entropy, process_id, observer, bugs, profile };
             return Box::pin(lastwrite_runtime::watch(machine, boot, config_path()));
         }
-        let observer = Some(reporter as _);
+        let observer = Some(forwarder as _);
         (self.context.program)(
             machine,
             Boot { config, entropy, process_id, observer, bugs, profile },
@@ -270,7 +272,7 @@ impl Software for Host {
 
     async fn run(self: Rc<Self>) {
         let Some(process) = self.process() else { return };
-        self.context.timeline.sleep_until(process.started).await;
+        self.context.clock.sleep_until(process.started).await;
         let listener = self.context.network.listen(self.endpoint, process.gate.clone()).await;
         let machine =
             SimMachine { host: self.clone(), process: process.clone(), listener: listener.clone() };
@@ -298,9 +300,9 @@ fn describe(exit: &Exit) -> String {
 }
 
 /// Passes a process's events to the ledger.
-struct Reporter(Rc<Host>);
+struct EventForwarder(Rc<Host>);
 
-impl lastwrite_node::Observer for Reporter {
+impl lastwrite_node::Observer for EventForwarder {
     fn observe(&mut self, event: &Event<'_>, data: Option<&Keyspace>) {
         let host = &self.0;
         host.context.ledger.borrow_mut().observe(host.node, host.now(), event, data);
@@ -308,7 +310,7 @@ impl lastwrite_node::Observer for Reporter {
     }
 }
 
-impl lastwrite_sentinel::Observer for Reporter {
+impl lastwrite_sentinel::Observer for EventForwarder {
     fn observe(&mut self, event: &lastwrite_sentinel::Event<'_>) {
         let host = &self.0;
         host.context.ledger.borrow_mut().observe_sentinel(host.node, host.now(), event);

@@ -2,6 +2,7 @@
 //!
 //! Internal to Lastwrite: this interface may change in any release.
 
+mod clock;
 mod context;
 mod disk;
 mod engine;
@@ -11,8 +12,7 @@ mod machine;
 mod net;
 mod process;
 mod run;
-mod timeline;
-mod trace;
+mod trace_hash;
 mod world;
 
 pub use process::panic_message;

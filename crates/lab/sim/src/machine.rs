@@ -10,11 +10,11 @@ use lastwrite_ledger::{Exit, SimEvent};
 use lastwrite_node::Signal;
 use lastwrite_runtime::{Clock, Disk, Net, Socket, Task, Work};
 
+use crate::clock::VirtualClock;
 use crate::disk::{File, SimDisk};
 use crate::host::Host;
 use crate::net::{Listener, Stream};
 use crate::process::Process;
-use crate::timeline::Timeline;
 
 /// Redis 7.2 was measured to save and to load this many bytes of file for each second of processor.
 const SAVED_PER_SECOND: u64 = 74_000_000;
@@ -29,16 +29,16 @@ pub(crate) struct SimMachine {
 }
 
 impl SimMachine {
-    fn timeline(&self) -> &Timeline {
-        &self.host.context.timeline
+    fn clock(&self) -> &VirtualClock {
+        &self.host.context.clock
     }
 
-    /// The disk, for a change. The task that stopped at a crash point may go on to poll other work,
-    /// which must leave the disk alone meanwhile.
+    /// Returns the disk for a change. The task that stopped at a crash point may go on to poll
+    /// other work, which must leave the disk alone meanwhile.
     async fn change(&self, what: &str, detail: &[u8]) -> &SimDisk {
         self.process.gate.open().await;
         let fields = [self.host.name.as_bytes(), what.as_bytes(), detail];
-        self.host.context.trace.record(self.timeline().now(), &fields);
+        self.host.context.trace.record(self.clock().now(), &fields);
         &self.host.disk
     }
 
@@ -125,14 +125,14 @@ impl Disk for SimMachine {
 
 impl Clock for SimMachine {
     fn now(&self) -> Now {
-        let uptime = Uptime(self.timeline().now().since(self.process.started));
+        let uptime = Uptime(self.clock().now().since(self.process.started));
         Now { uptime, wall: self.host.wall_clock() }
     }
 
     async fn sleep_until(&self, deadline: Uptime) {
         tokio::select! {
             biased;
-            () = self.timeline().sleep_until(self.process.started + deadline.0) => {}
+            () = self.clock().sleep_until(self.process.started + deadline.0) => {}
             () = self.host.clock_stepped.notified() => {}
         }
     }
@@ -151,7 +151,7 @@ impl lastwrite_runtime::Process for SimMachine {
             Work::Other(units) => (units, OTHER_WORK_PER_SECOND),
         };
         let cost = Duration::from_nanos(amount.max(1) as u64 * 1_000_000_000 / per_second);
-        self.timeline().sleep(cost).await;
+        self.clock().sleep(cost).await;
     }
 
     async fn reach(&self, point: CrashPoint) {

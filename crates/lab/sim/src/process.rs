@@ -10,21 +10,18 @@ use std::task::ready;
 use futures_util::FutureExt;
 use tokio::sync::Notify;
 
+use crate::clock::SimTime;
 use crate::gate::Gate;
-use crate::timeline::Moment;
 
+#[derive(Default)]
 pub(crate) struct Process {
-    pub(crate) started: Moment,
+    pub(crate) started: SimTime,
     pub(crate) gate: Rc<Gate>,
     /// As with a real signal, several that wait count as one.
     pub(crate) sigterm: Notify,
 }
 
 impl Process {
-    pub(crate) fn new(started: Moment) -> Self {
-        Self { started, gate: Rc::default(), sigterm: Notify::new() }
-    }
-
     /// Runs one of its tasks while the gate is open. The error is the message of a panic, which
     /// tokio would swallow.
     pub(crate) async fn run<T>(&self, task: impl Future<Output = T>) -> Result<T, String> {

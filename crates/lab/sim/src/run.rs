@@ -69,7 +69,7 @@ fn simulate(scenario: &Scenario, options: Options, program: Program) -> Result<O
     let world = Rc::new(SimWorld::new(scenario.clone(), program, observers));
     let (context, driven) = (&world.context, world.clone());
     let main = async move { drive(&*driven, &driven.context.scenario, workloads).await };
-    let ended = engine::run(&context.timeline, &context.network, &world.hosts, &cancelled, main);
+    let ended = engine::run(&context.clock, &context.network, &world.hosts, &cancelled, main);
     let record = match ended.ok_or(RunError::Cancelled)? {
         Ok(record) => record,
         // A panic is the node's fault and not the scenario's, however early it comes.

@@ -14,20 +14,20 @@ use lastwrite_driver::{Caller, NodeStatus, Stream, World};
 use lastwrite_ledger::{Ledger, NodeHost, SimEvent};
 use lastwrite_scenario::{Action, Direction, NetworkSpec, NodeId, NodeSpec, Scenario, Seed};
 
+use crate::clock::{SimTime, VirtualClock};
 use crate::context::{Context, Program, SharedObserver};
 use crate::disk::{ROOT, SimDisk};
 use crate::engine::HARNESS_ADDRESS;
 use crate::host::Host;
-use crate::net::{Endpoint, Network, PORT, Quality};
-use crate::timeline::{Moment, Timeline};
-use crate::trace::Trace;
+use crate::net::{InterfaceId, LinkSpec, Network, PORT};
+use crate::trace_hash::TraceHash;
 
 const NEW_YEAR_2025_MS: i64 = 1_735_689_600_000;
 
 pub(crate) struct SimWorld {
     pub(crate) context: Rc<Context>,
     pub(crate) hosts: Vec<Rc<Host>>,
-    driver: Endpoint,
+    driver: InterfaceId,
 }
 
 impl SimWorld {
@@ -38,14 +38,15 @@ impl SimWorld {
     ) -> Self {
         let bugs = std::mem::take(&mut scenario.bugs);
         let seed = Seed(scenario.seed);
-        let (timeline, trace) = (Rc::new(Timeline::new(scenario.tick)), Rc::<Trace>::default());
+        let (clock, trace) =
+            (Rc::new(VirtualClock::new(scenario.tick)), Rc::<TraceHash>::default());
 
-        let network = Network::new(timeline.clone(), trace.clone(), seed, quality(&scenario));
+        let network = Network::new(clock.clone(), trace.clone(), seed, link_spec(&scenario));
         let add_node = |id| network.add(&scenario.node(id).name, node_address(id), None);
         let nodes: Vec<_> = scenario.node_ids().map(add_node).collect();
-        let driver = network.add("the driver", HARNESS_ADDRESS, Some(Quality::INSTANT));
+        let driver = network.add("the driver", HARNESS_ADDRESS, Some(LinkSpec::INSTANT));
 
-        let disks: Vec<_> = scenario.nodes.iter().map(|n| disk(&scenario, n, &timeline)).collect();
+        let disks: Vec<_> = scenario.nodes.iter().map(|n| disk(&scenario, n, &clock)).collect();
         let sites = scenario.nodes.iter().zip(&disks);
         let sites =
             sites.map(|(node, disk)| NodeHost { host: node.name.clone(), disk: disk.clone() });
@@ -58,7 +59,7 @@ impl SimWorld {
             scenario,
             bugs,
             epoch,
-            timeline,
+            clock,
             network,
             trace,
             ledger,
@@ -78,7 +79,7 @@ impl SimWorld {
         &self.hosts[node.0]
     }
 
-    fn client(&self, name: &str) -> Endpoint {
+    fn client(&self, name: &str) -> InterfaceId {
         // The space keeps the name apart from those of nodes.
         let (network, name) = (&self.context.network, format!("client {name}"));
         network.resolve(&name).unwrap_or_else(|| network.add(&name, HARNESS_ADDRESS, None))
@@ -92,7 +93,7 @@ impl SimWorld {
         }
     }
 
-    fn inflict(&self, action: &Action) {
+    fn inject(&self, action: &Action) {
         let network = &self.context.network;
         match *action {
             Action::Kill(node) => self.host(node).kill(),
@@ -126,11 +127,11 @@ impl SimWorld {
 #[async_trait(?Send)]
 impl World for SimWorld {
     fn now(&self) -> Duration {
-        self.context.timeline.now().0
+        self.context.clock.now().0
     }
 
     async fn sleep_until(&self, deadline: Duration) {
-        self.context.timeline.sleep_until(Moment(deadline)).await;
+        self.context.clock.sleep_until(SimTime(deadline)).await;
     }
 
     fn mark_time_zero(&self) {
@@ -176,12 +177,12 @@ impl World for SimWorld {
 
     async fn start(&self, node: NodeId, config: Config) {
         self.host(node).start_node(config, self.context.scenario.sentinel.is_some());
-        self.context.timeline.next_turn().await;
+        self.context.clock.next_turn().await;
     }
 
     async fn start_sentinel(&self, node: NodeId, directives: &str) {
         self.host(node).start_sentinel(directives);
-        self.context.timeline.next_turn().await;
+        self.context.clock.next_turn().await;
     }
 
     fn config_file(&self, node: NodeId) -> Option<String> {
@@ -199,9 +200,9 @@ impl World for SimWorld {
             _ => {}
         }
         self.context.ledger.borrow_mut().act(self.now(), action);
-        self.inflict(action);
+        self.inject(action);
         // A dead process's connections must be gone before the next step brings the power back.
-        self.context.timeline.next_turn().await;
+        self.context.clock.next_turn().await;
         Ok(())
     }
 
@@ -214,13 +215,13 @@ fn node_address(node: NodeId) -> IpAddr {
     [10, 0, 0, node.0 as u8 + 1].into()
 }
 
-fn quality(scenario: &Scenario) -> Quality {
+fn link_spec(scenario: &Scenario) -> LinkSpec {
     let NetworkSpec { ref latency, bytes_per_second } = scenario.network;
-    Quality { min_latency: *latency.start(), max_latency: *latency.end(), bytes_per_second }
+    LinkSpec { min_latency: *latency.start(), max_latency: *latency.end(), bytes_per_second }
 }
 
-fn disk(scenario: &Scenario, node: &NodeSpec, timeline: &Rc<Timeline>) -> Rc<SimDisk> {
-    let disk = SimDisk::new(timeline.clone(), &scenario.disk, Seed(scenario.seed), &node.name);
+fn disk(scenario: &Scenario, node: &NodeSpec, clock: &Rc<VirtualClock>) -> Rc<SimDisk> {
+    let disk = SimDisk::new(clock.clone(), &scenario.disk, Seed(scenario.seed), &node.name);
     if let Some(rdb) = &node.rdb {
         let path = Path::new(ROOT).join(&node.config.dbfilename);
         disk.install(&path, rdb.to_vec()).expect("dbfilename names a file, not a path");

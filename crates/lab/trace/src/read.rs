@@ -73,7 +73,7 @@ impl<R: BufRead> Reader<R> {
         Ok(None)
     }
 
-    /// `None` if the bytes are no entry.
+    /// Returns `None` if the bytes are no entry.
     fn entry(&mut self) -> io::Result<Option<DynamicMessage>> {
         let mut varint = Vec::new();
         for byte in self.input.by_ref().take(LONGEST_VARINT).bytes() {
@@ -89,7 +89,7 @@ impl<R: BufRead> Reader<R> {
     }
 }
 
-/// Every `kind` that an entry may have.
+/// Lists every `kind` that an entry may have.
 pub fn kinds() -> Vec<String> {
     fn of(message: &MessageDescriptor) -> Vec<String> {
         let names = kind_fields(message).into_iter().flat_map(|field| {

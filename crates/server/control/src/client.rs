@@ -43,7 +43,7 @@ impl Client {
         Ok(self.stub().get_digest(self.request(GetDigestRequest {})?).await?.into_inner())
     }
 
-    /// The events that follow the return of this call.
+    /// Streams the events that follow the return of this call.
     pub async fn events(&self) -> Result<Streaming<WatchEventsResponse>, Status> {
         Ok(self.stub().watch_events(self.request(WatchEventsRequest {})?).await?.into_inner())
     }

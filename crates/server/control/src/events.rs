@@ -9,11 +9,11 @@ use lastwrite_proto::{self as proto, WatchEventsResponse, translate};
 use tokio::sync::broadcast;
 use tokio::sync::broadcast::error::RecvError;
 
-/// How far a reader may fall behind, beyond what its connection holds.
-const KEPT_EVENTS: usize = 4096;
+/// A reader may fall this far behind, beyond what its connection holds.
+const BUFFERED_EVENTS: usize = 4096;
 
 pub(crate) struct Events {
-    /// Shared, so that a reader copies no event while it holds the channel's lock.
+    /// Events are shared, so that a reader copies none while it holds the channel's lock.
     channel: broadcast::Sender<Arc<proto::Event>>,
     /// Each reader holds a clone. The channel knows their number too, but only under its lock.
     readers: Arc<()>,
@@ -21,7 +21,7 @@ pub(crate) struct Events {
 
 impl Events {
     pub(crate) fn new() -> Self {
-        Self { channel: broadcast::Sender::new(KEPT_EVENTS), readers: Arc::default() }
+        Self { channel: broadcast::Sender::new(BUFFERED_EVENTS), readers: Arc::default() }
     }
 
     pub(crate) fn are_read(&self) -> bool {

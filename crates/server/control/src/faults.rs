@@ -25,9 +25,9 @@ pub(crate) const DISK_FAULTS: [(proto::DiskFault, DiskFault); 3] = [
 pub(crate) struct Faults {
     pub(crate) gate: Gate,
     pub(crate) clock_stepped: Notify,
-    /// The volume's figure, where reading the clock need not wait for the disk.
+    /// This copies the volume's figure, so that reading the clock need not wait for the disk.
     clock_offset_ms: AtomicI64,
-    /// Locked throughout each change, so that a power cut falls between two of them.
+    /// It is locked throughout each change, so that a power cut falls between two of them.
     volume: Mutex<Volume>,
     impaired: Condvar,
 }
@@ -90,13 +90,13 @@ impl Faults {
 
     /// No change is made, and no fsync counts, after this.
     pub(crate) fn cut_power(&self, tear_seed: Option<u64>) -> io::Result<()> {
-        self.gate.close_for_good();
+        self.gate.close_permanently();
         self.volume().cut_power(tear_seed)
     }
 
     // For the process
 
-    /// The volume, once the process may change it.
+    /// Returns the volume, once the process may change it.
     pub(crate) fn change(&self) -> MutexGuard<'_, Volume> {
         loop {
             self.gate.pass();

@@ -64,7 +64,7 @@ impl Gate {
         was_held
     }
 
-    pub(crate) fn close_for_good(&self) {
+    pub(crate) fn close_permanently(&self) {
         self.state().ending = true;
     }
 

@@ -13,7 +13,7 @@ mod events;
 mod faults;
 mod gate;
 mod machine;
-mod questions;
+mod queries;
 mod server;
 mod service;
 mod volume;

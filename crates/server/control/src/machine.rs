@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, MutexGuard};
 use std::task::Context;
 
@@ -14,15 +15,15 @@ use lastwrite_store::Keyspace;
 
 use crate::events::Events;
 use crate::faults::Faults;
-use crate::questions::Questions;
+use crate::queries::NodeQueries;
 use crate::server::Server;
 use crate::volume::{self, Volume};
 
 /// What the control plane's thread shares with the rest of the process.
-pub(crate) struct Plane {
-    pub(crate) questions: Questions,
+pub(crate) struct Shared {
+    pub(crate) queries: NodeQueries,
     pub(crate) events: Events,
-    /// `None` unless `control-faults` allows them.
+    /// This is `None` unless `control-faults` allows them.
     pub(crate) faults: Option<Faults>,
 }
 
@@ -30,7 +31,7 @@ pub(crate) struct Plane {
 #[derive(Clone)]
 pub struct Controlled {
     os: Os,
-    plane: Arc<Plane>,
+    shared: Arc<Shared>,
 }
 
 impl Controlled {
@@ -42,23 +43,23 @@ impl Controlled {
             volume::forget(&config.dir)?;
         }
         let Some(server) = server else { return Ok(None) };
-        let plane = Plane { questions: Questions::new(), events: Events::new(), faults };
-        let machine = Self { os: os.clone(), plane: Arc::new(plane) };
-        machine.introduce(config, &server);
-        server.spawn(machine.plane.clone())?;
+        let shared = Shared { queries: NodeQueries::new(), events: Events::new(), faults };
+        let machine = Self { os: os.clone(), shared: Arc::new(shared) };
+        machine.log_startup(config, &server);
+        server.spawn(machine.shared.clone())?;
         Ok(Some(machine))
     }
 
     /// Runs a node that the control plane can watch.
     pub async fn serve_node(self, boot: Boot) -> Exit {
-        self.plane.questions.expect_node();
+        self.shared.queries.has_node.store(true, Relaxed);
         let observer: Box<dyn Observer> = Box::new(self.clone());
         lastwrite_runtime::serve(self, Boot { observer: Some(observer), ..boot }).await
     }
 
-    fn introduce(&self, config: &Config, server: &Server) {
+    fn log_startup(&self, config: &Config, server: &Server) {
         let mut text = format!("The control plane listens on {}", server.address);
-        if let Some(faults) = &self.plane.faults {
+        if let Some(faults) = &self.shared.faults {
             text += &format!(", and may inject faults. In force: {faults}");
         }
         if config.loglevel <= LogLevel::Notice {
@@ -68,7 +69,7 @@ impl Controlled {
     }
 
     fn faults(&self) -> Option<&Faults> {
-        self.plane.faults.as_ref()
+        self.shared.faults.as_ref()
     }
 
     fn volume(&self) -> Option<MutexGuard<'_, Volume>> {
@@ -91,12 +92,12 @@ impl Controlled {
 impl Observer for Controlled {
     fn observe(&mut self, event: &Event<'_>, _: Option<&Keyspace>) {
         if self.is_watching() {
-            self.plane.events.publish(event, self.now().wall);
+            self.shared.events.publish(event, self.now().wall);
         }
     }
 
     fn is_watching(&self) -> bool {
-        self.plane.events.are_read()
+        self.shared.events.are_read()
     }
 }
 
@@ -235,6 +236,6 @@ impl Process for Controlled {
     }
 
     fn inspect(&self, node: &Node, cx: &mut Context<'_>) {
-        self.plane.questions.answer(node, cx);
+        self.shared.queries.answer(node, cx);
     }
 }

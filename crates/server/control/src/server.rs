@@ -19,10 +19,10 @@ use tower::util::BoxCloneSyncService;
 
 use crate::access::Access;
 use crate::grpc::control_server;
-use crate::machine::Plane;
+use crate::machine::Shared;
 use crate::service::Service;
 
-/// After `accept` fails, usually for lack of file descriptors.
+/// The listener waits this long after `accept` fails, usually for lack of file descriptors.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 type Route = (&'static str, BoxCloneSyncService<Request<Body>, Response<Body>, Infallible>);
@@ -34,7 +34,7 @@ pub(crate) struct Server {
 }
 
 impl Server {
-    /// `None` if the control plane is off.
+    /// Returns `None` if the control plane is off.
     pub(crate) fn bind(config: &Config) -> io::Result<Option<Self>> {
         if config.control_port == 0 {
             return match config.control_faults {
@@ -56,15 +56,15 @@ impl Server {
     }
 
     /// Serves until the process ends.
-    pub(crate) fn spawn(self, plane: Arc<Plane>) -> io::Result<()> {
+    pub(crate) fn spawn(self, shared: Arc<Shared>) -> io::Result<()> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let thread = std::thread::Builder::new().name("control".to_owned());
-        let serve = move || runtime.block_on(self.serve(plane)).expect("the control plane serves");
+        let serve = move || runtime.block_on(self.serve(shared)).expect("the control plane serves");
         thread.spawn(serve).map(drop)
     }
 
-    async fn serve(self, plane: Arc<Plane>) -> io::Result<()> {
-        let routes = routes(plane).await.map_err(io::Error::other)?;
+    async fn serve(self, shared: Arc<Shared>) -> io::Result<()> {
+        let routes = routes(shared).await.map_err(io::Error::other)?;
         let (routes, access) = (Arc::new(routes), self.access);
         let router = tower::service_fn(move |request: Request<Body>| {
             let service = access.check(request.headers()).and_then(|()| {
@@ -92,8 +92,8 @@ impl Server {
     }
 }
 
-/// Listed by hand, since tonic's own router would bring in all of axum.
-async fn routes(plane: Arc<Plane>) -> Result<[Route; 4], tonic_reflection::server::Error> {
+/// The routes are listed by hand, since tonic's own router would bring in all of axum.
+async fn routes(shared: Arc<Shared>) -> Result<[Route; 4], tonic_reflection::server::Error> {
     let (reporter, health) = tonic_health::server::health_reporter();
     reporter.set_service_status(control_server::SERVICE_NAME, ServingStatus::Serving).await;
     let reflection = || {
@@ -108,7 +108,7 @@ async fn routes(plane: Arc<Plane>) -> Result<[Route; 4], tonic_reflection::serve
             .include_reflection_service(false)
     };
     Ok([
-        route(control_server::ControlServer::new(Service::new(plane))),
+        route(control_server::ControlServer::new(Service::new(shared))),
         route(health),
         route(reflection().build_v1()?),
         route(reflection().build_v1alpha()?),

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures_util::stream::{self, BoxStream, StreamExt};
@@ -15,45 +16,45 @@ use tonic::{Request, Response, Status};
 
 use crate::faults::{DISK_FAULTS, Faults};
 use crate::grpc::control_server;
-use crate::machine::Plane;
+use crate::machine::Shared;
 
-/// How long a process that is about to die stands still, so that its answer can leave.
-const LAST_WORDS: Duration = Duration::from_millis(20);
+/// A process that is about to die stands still for this long, so that its answer can leave.
+const EXIT_DELAY: Duration = Duration::from_millis(20);
 /// An fsync that has begun its delay sits it out, whatever is set meanwhile.
 const MAX_FSYNC_DELAY: Duration = Duration::from_secs(60);
 
 type Answer<T> = Result<Response<T>, Status>;
 
 pub(crate) struct Service {
-    plane: Arc<Plane>,
+    shared: Arc<Shared>,
     /// A snapshot costs memory for as long as it lives, so there is one at a time.
     digesting: Arc<Mutex<()>>,
 }
 
 impl Service {
-    pub(crate) fn new(plane: Arc<Plane>) -> Self {
-        Self { plane, digesting: Arc::default() }
+    pub(crate) fn new(shared: Arc<Shared>) -> Self {
+        Self { shared, digesting: Arc::default() }
     }
 
     fn faults(&self) -> Result<&Faults, Status> {
-        self.plane.faults.as_ref().ok_or_else(|| {
+        self.shared.faults.as_ref().ok_or_else(|| {
             Status::permission_denied("faults are off: start the server with 'control-faults yes'")
         })
     }
 
     fn require_node(&self) -> Result<(), Status> {
-        match self.plane.questions.has_node() {
+        match self.shared.queries.has_node.load(Relaxed) {
             true => Ok(()),
             false => Err(Status::failed_precondition("a Sentinel has no data: call a node")),
         }
     }
 
-    async fn ask<T: Send + 'static>(&self, question: fn(&Node) -> T) -> Option<T> {
+    async fn ask<T: Send + 'static>(&self, query: fn(&Node) -> T) -> Option<T> {
         let is_held = self.faults().is_ok_and(|faults| !faults.gate.is_open());
-        if is_held || !self.plane.questions.has_node() {
+        if is_held || self.require_node().is_err() {
             return None;
         }
-        self.plane.questions.ask(question).await
+        self.shared.queries.ask(query).await
     }
 }
 
@@ -97,7 +98,7 @@ impl control_server::Control for Service {
         _: Request<WatchEventsRequest>,
     ) -> Answer<Self::WatchEventsStream> {
         self.require_node()?;
-        Ok(Response::new(self.plane.events.read().map(Ok).boxed()))
+        Ok(Response::new(self.shared.events.read().map(Ok).boxed()))
     }
 
     async fn impair_disk(&self, request: Request<ImpairDiskRequest>) -> Answer<ImpairDiskResponse> {
@@ -154,7 +155,7 @@ impl control_server::Control for Service {
     }
 
     async fn kill(&self, _: Request<KillRequest>) -> Answer<KillResponse> {
-        self.faults()?.gate.close_for_good();
+        self.faults()?.gate.close_permanently();
         die_after_answering();
         Ok(Response::new(KillResponse {}))
     }
@@ -168,7 +169,7 @@ impl control_server::Control for Service {
 
 fn die_after_answering() {
     tokio::spawn(async {
-        tokio::time::sleep(LAST_WORDS).await;
+        tokio::time::sleep(EXIT_DELAY).await;
         kill_process(getpid(), Signal::KILL).expect("a process may signal itself");
     });
 }

@@ -6,22 +6,22 @@ use std::pin::{Pin, pin};
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker};
 
-/// A function under way, which trades an `M` with its caller at every stop.
+/// A function under way, which exchanges an `M` with its caller at every stop.
 pub(crate) struct Coroutine<M, T> {
     future: Pin<Box<dyn Future<Output = T> + Send>>,
-    hatch: Hatch<M>,
+    mailbox: Mailbox<M>,
 }
 
 /// Where a coroutine and its caller leave things for each other.
-pub(crate) struct Hatch<M>(Arc<Mutex<M>>);
+pub(crate) struct Mailbox<M>(Arc<Mutex<M>>);
 
-impl<M> Hatch<M> {
+impl<M> Mailbox<M> {
     pub(crate) fn swap(&self, message: &mut M) {
         std::mem::swap(message, &mut self.0.lock().expect("a swap cannot panic"));
     }
 
     /// Hands `message` to the caller, and replaces it with the one the caller resumes with.
-    pub(crate) async fn trade(&self, message: &mut M) {
+    pub(crate) async fn exchange(&self, message: &mut M) {
         self.swap(message);
         let mut has_stopped = false;
         std::future::poll_fn(|_| match std::mem::replace(&mut has_stopped, true) {
@@ -34,26 +34,26 @@ impl<M> Hatch<M> {
 }
 
 impl<M: Default, T> Coroutine<M, T> {
-    pub(crate) fn new<F>(start: impl FnOnce(Hatch<M>) -> F) -> Self
+    pub(crate) fn new<F>(start: impl FnOnce(Mailbox<M>) -> F) -> Self
     where
         F: Future<Output = T> + Send + 'static,
     {
-        let hatch = Hatch(Arc::default());
-        Self { future: Box::pin(start(Hatch(hatch.0.clone()))), hatch }
+        let mailbox = Mailbox(Arc::default());
+        Self { future: Box::pin(start(Mailbox(mailbox.0.clone()))), mailbox }
     }
 
     /// Runs to the next stop, or to the end. After the end, it must not be resumed.
     pub(crate) fn resume(&mut self, message: &mut M) -> Option<T> {
-        self.hatch.swap(message);
+        self.mailbox.swap(message);
         let result = poll(self.future.as_mut());
-        self.hatch.swap(message);
+        self.mailbox.swap(message);
         result
     }
 }
 
-/// Runs a function that has no hatch, and so never stops.
-pub(crate) fn run_through<T>(future: impl Future<Output = T>) -> T {
-    poll(pin!(future)).expect("only a hatch stops a function")
+/// Runs a function that has no mailbox, and so never stops.
+pub(crate) fn run_to_end<T>(future: impl Future<Output = T>) -> T {
+    poll(pin!(future)).expect("only a mailbox stops a function")
 }
 
 fn poll<T>(future: Pin<&mut (impl Future<Output = T> + ?Sized)>) -> Option<T> {

@@ -29,7 +29,7 @@ pub struct Error<Cause> {
 }
 
 /// A name from a file, made short and safe enough for a message.
-fn shown(name: &[u8]) -> String {
+fn quote_name(name: &[u8]) -> String {
     const MAX_LEN: usize = 64;
     match name.split_at_checked(MAX_LEN) {
         Some((head, [_, ..])) => lastwrite_resp::quote(head) + "...",

@@ -21,16 +21,16 @@ const MAX_EXPANSION: usize = MAX_MATCH / 3;
 const BLOCK_LEN: usize = 1 << 16;
 const MAX_TABLE_LEN: usize = 1 << 13;
 /// The search skips one more byte for each this many it has passed since the last match.
-const PATIENCE: usize = 64;
+const MAX_MISSES: usize = 64;
 
 #[derive(Default)]
 pub(crate) struct Compressor {
-    /// Where each hash of three bytes was last seen.
+    /// Each hash of three bytes was last seen at this position.
     table: Vec<u16>,
 }
 
 impl Compressor {
-    /// Appends to a stream. Bytes that do not repeat are passed over quickly, and grow by a 32nd.
+    /// Appends to a stream. Bytes that do not repeat are skipped quickly, and grow by a 32nd.
     pub(crate) fn compress(&mut self, input: &[u8], out: &mut Vec<u8>) {
         input.chunks(BLOCK_LEN).for_each(|block| self.compress_block(block, out));
     }
@@ -48,7 +48,7 @@ impl Compressor {
             let earlier = usize::from(std::mem::replace(seen, position as u16));
             let distance = position - earlier;
             if distance > MAX_DISTANCE || block[earlier..earlier + MIN_MATCH] != [a, b, c] {
-                position += 1 + (position - written) / PATIENCE;
+                position += 1 + (position - written) / MAX_MISSES;
                 continue;
             }
             let pairs = block[earlier..].iter().zip(&block[position..]).take(MAX_MATCH);

@@ -9,7 +9,7 @@ pub(crate) mod zipmap;
 
 /// The last byte of every form but the intset.
 const END: u8 = 0xFF;
-/// What a 16-bit count says when the elements are too many for it.
+/// A 16-bit count says this when the elements are too many for it.
 const UNCOUNTED: u16 = u16::MAX;
 
 /// Removes the first `N` bytes.

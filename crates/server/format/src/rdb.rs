@@ -4,12 +4,12 @@
 //! record starts with an opcode or, if it is a key, with the type of its value.
 
 mod cause;
+mod compression;
 mod decoder;
 mod encoder;
 mod input;
 mod metadata;
 mod module;
-mod odds;
 mod output;
 pub(crate) mod payload;
 mod seal;
@@ -26,10 +26,10 @@ pub use seal::Seal;
 
 pub type Error = crate::Error<Cause>;
 
-/// What every RDB starts with, and so what tells an AOF's base in this format from a plain one.
+/// Every RDB starts with this, which tells an AOF's base in this format from a plain one.
 pub const MAGIC: &[u8] = b"REDIS";
 
-/// What Valkey starts an RDB with, from release 9 on.
+/// Valkey starts an RDB with this, from release 9 on.
 pub const VALKEY_MAGIC: &[u8] = b"VALKEY";
 
 const VERSION: u16 = 11;

@@ -3,26 +3,26 @@
 use lastwrite_store::Str;
 
 use crate::checksum::Checksum;
-use crate::coroutine::{Coroutine, Hatch};
+use crate::coroutine::{Coroutine, Mailbox};
 
 /// The caller's buffer, and the length at which it wants it back.
 #[derive(Default)]
 pub(crate) struct Block {
     bytes: Vec<u8>,
     goal: usize,
-    /// How many keys have ended in this block.
+    /// This many keys have ended in this block.
     keys: u64,
 }
 
 pub(crate) struct Sink {
     block: Block,
-    hatch: Option<Hatch<Block>>,
+    mailbox: Option<Mailbox<Block>>,
 }
 
 impl Sink {
     /// A sink that takes everything in one block.
     pub(crate) fn unbounded() -> Self {
-        Self { block: Block { bytes: Vec::new(), goal: usize::MAX, keys: 0 }, hatch: None }
+        Self { block: Block { bytes: Vec::new(), goal: usize::MAX, keys: 0 }, mailbox: None }
     }
 
     pub(crate) fn into_bytes(self) -> Vec<u8> {
@@ -43,9 +43,9 @@ impl Sink {
     #[inline]
     pub(crate) async fn pause(&mut self) {
         if self.block.bytes.len() >= self.block.goal
-            && let Some(hatch) = &self.hatch
+            && let Some(mailbox) = &self.mailbox
         {
-            hatch.trade(&mut self.block).await;
+            mailbox.exchange(&mut self.block).await;
         }
     }
 
@@ -63,24 +63,24 @@ impl Sink {
 }
 
 /// An encoder under way, or finished.
-pub(crate) struct Steps {
+pub(crate) struct StepEncoder {
     encoder: Option<Coroutine<Block, ()>>,
     /// This covers all that has been written, if the file is to end with a checksum.
     pub(crate) checksum: Option<Checksum>,
     pub(crate) keys: u64,
 }
 
-impl Steps {
+impl StepEncoder {
     /// `encode` gives its sink back when it is done.
     pub(crate) fn of<F>(encode: impl FnOnce(Sink) -> F + Send + 'static) -> Self
     where
         F: Future<Output = Sink> + Send,
     {
-        let encoder = Coroutine::new(|hatch| async move {
+        let encoder = Coroutine::new(|mailbox| async move {
             let mut block = Block::default();
-            hatch.swap(&mut block);
-            let Sink { mut block, hatch } = encode(Sink { block, hatch: Some(hatch) }).await;
-            hatch.inspect(|hatch| hatch.swap(&mut block));
+            mailbox.swap(&mut block);
+            let Sink { mut block, mailbox } = encode(Sink { block, mailbox: Some(mailbox) }).await;
+            mailbox.inspect(|mailbox| mailbox.swap(&mut block));
         });
         Self { encoder: Some(encoder), checksum: None, keys: 0 }
     }

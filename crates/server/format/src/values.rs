@@ -102,19 +102,19 @@ pub(crate) async fn read(
 ) -> Result<Option<Object>, Cause> {
     match kind {
         kind::HASH | kind::HASH_ZIPMAP | kind::HASH_ZIPLIST | kind::HASH_LISTPACK => {
-            hash::read(kind, input, &layout).await.map(unless_vacant)
+            hash::read(kind, input, &layout).await.map(unless_empty)
         }
         kind::SET | kind::SET_INTSET | kind::SET_LISTPACK => {
-            set::read(kind, input, &layout).await.map(unless_vacant)
+            set::read(kind, input, &layout).await.map(unless_empty)
         }
         kind::LIST | kind::LIST_ZIPLIST | kind::LIST_OF_ZIPLISTS | kind::LIST_OF_LISTPACKS => {
-            list::read(kind, input, &layout).await.map(unless_vacant)
+            list::read(kind, input, &layout).await.map(unless_empty)
         }
         kind::ZSET | kind::ZSET_TEXT_SCORES | kind::ZSET_ZIPLIST | kind::ZSET_LISTPACK => {
-            sorted_set::read(kind, input, &layout).await.map(unless_vacant)
+            sorted_set::read(kind, input, &layout).await.map(unless_empty)
         }
         kind::STREAM_1 | kind::STREAM_2 | kind::STREAM_3 => {
-            stream::read(kind, input).await.map(unless_vacant)
+            stream::read(kind, input).await.map(unless_empty)
         }
         kind::MODULE => read_module(input).await.map(Some),
         kind::DRAFT_MODULE => Err(Cause::Module(ModuleId::read(input).await?)),
@@ -132,11 +132,11 @@ async fn read_module(input: &mut Input) -> Result<Object, Cause> {
     }
 }
 
-fn unless_vacant(value: impl Variant) -> Option<Object> {
+fn unless_empty(value: impl Variant) -> Option<Object> {
     (!value.is_vacant()).then(|| value.into())
 }
 
-/// Whether a value goes into an RDB as one string. That takes one step, so it must be small.
+/// Returns whether a value goes into an RDB as one string, in one step. Only a small one may.
 fn is_written_packed(value: &impl Collection) -> bool {
     const MAX_FOOTPRINT: usize = 128 * 1024;
     matches!(value.encoding(), "listpack" | "intset") && value.footprint() <= MAX_FOOTPRINT

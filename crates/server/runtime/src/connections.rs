@@ -7,19 +7,19 @@ use std::task::{Context, Poll, Wake, Waker};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use crate::talker::{Id, Talker};
+use crate::handler::{ConnectionHandler, ConnectionKey};
 
 const READ_LEN: usize = 64 * 1024;
-/// What one connection may bring in a turn, so that it cannot hold up the others.
+/// One connection may bring this much in a turn, so that it cannot hold up the others.
 const READ_LEN_PER_TURN: usize = 4 * READ_LEN;
 
 pub(crate) struct Connections<I, S> {
-    /// By `Id::slot`.
+    /// The index is `ConnectionKey::slot`.
     table: Vec<Option<Connection<I, S>>>,
     ready: Arc<Ready<I>>,
-    /// Those whose sockets are not to be read for now.
+    /// These sockets are not to be read for now.
     held_back: Vec<I>,
-    /// Those whose sockets were full and may have room now.
+    /// These sockets were full and may have room now.
     unblocked: Vec<I>,
     batch: Vec<I>,
     buffer: Vec<u8>,
@@ -46,12 +46,12 @@ impl<I> Ready<I> {
     }
 }
 
-struct Bell<I> {
+struct ConnectionWaker<I> {
     id: I,
     ready: Arc<Ready<I>>,
 }
 
-impl<I: Id> Wake for Bell<I> {
+impl<I: ConnectionKey> Wake for ConnectionWaker<I> {
     fn wake(self: Arc<Self>) {
         let mut ready = self.ready.lock();
         ready.ids.push(self.id);
@@ -74,9 +74,9 @@ impl<I, S> Default for Connections<I, S> {
     }
 }
 
-impl<I: Id, S: AsyncRead + AsyncWrite + Unpin> Connections<I, S> {
+impl<I: ConnectionKey, S: AsyncRead + AsyncWrite + Unpin> Connections<I, S> {
     pub(crate) fn open(&mut self, id: I, stream: S) {
-        let waker = Waker::from(Arc::new(Bell { id, ready: self.ready.clone() }));
+        let waker = Waker::from(Arc::new(ConnectionWaker { id, ready: self.ready.clone() }));
         waker.wake_by_ref();
         if self.table.len() <= id.slot() {
             self.table.resize_with(id.slot() + 1, || None);
@@ -96,8 +96,12 @@ impl<I: Id, S: AsyncRead + AsyncWrite + Unpin> Connections<I, S> {
     }
 
     /// Passes on what has arrived. Returns whether any connection had news.
-    pub(crate) fn read(&mut self, cx: &Context<'_>, talker: &mut impl Talker<I>) -> bool {
-        self.batch.extend(self.held_back.extract_if(.., |id| talker.wants_input(*id)));
+    pub(crate) fn read(
+        &mut self,
+        cx: &Context<'_>,
+        handler: &mut impl ConnectionHandler<I>,
+    ) -> bool {
+        self.batch.extend(self.held_back.extract_if(.., |id| handler.wants_input(*id)));
         let mut ready = self.ready.lock();
         self.batch.append(&mut ready.ids);
         if self.batch.is_empty() {
@@ -110,8 +114,8 @@ impl<I: Id, S: AsyncRead + AsyncWrite + Unpin> Connections<I, S> {
             if mem::take(&mut connection.output_blocked) {
                 self.unblocked.push(id);
             }
-            if talker.wants_input(id) {
-                connection.read(&mut self.buffer, talker);
+            if handler.wants_input(id) {
+                connection.read(&mut self.buffer, handler);
             } else {
                 self.held_back.push(id);
             }
@@ -119,22 +123,25 @@ impl<I: Id, S: AsyncRead + AsyncWrite + Unpin> Connections<I, S> {
         true
     }
 
-    pub(crate) fn write(&mut self, talker: &mut impl Talker<I>) {
-        while let Some(id) = self.unblocked.pop().or_else(|| talker.poll_writable()) {
+    pub(crate) fn write(&mut self, handler: &mut impl ConnectionHandler<I>) {
+        while let Some(id) = self.unblocked.pop().or_else(|| handler.poll_writable()) {
             if let Some(connection) = find(&mut self.table, id).filter(|each| !each.output_blocked)
             {
-                connection.write(talker);
+                connection.write(handler);
             }
         }
     }
 }
 
-fn find<I: Id, S>(table: &mut [Option<Connection<I, S>>], id: I) -> Option<&mut Connection<I, S>> {
+fn find<I: ConnectionKey, S>(
+    table: &mut [Option<Connection<I, S>>],
+    id: I,
+) -> Option<&mut Connection<I, S>> {
     table.get_mut(id.slot())?.as_mut().filter(|connection| connection.id == id)
 }
 
-impl<I: Id, S: AsyncRead + AsyncWrite + Unpin> Connection<I, S> {
-    fn read(&mut self, buffer: &mut [u8], talker: &mut impl Talker<I>) {
+impl<I: ConnectionKey, S: AsyncRead + AsyncWrite + Unpin> Connection<I, S> {
+    fn read(&mut self, buffer: &mut [u8], handler: &mut impl ConnectionHandler<I>) {
         let mut total = 0;
         while !self.input_ended {
             if total >= READ_LEN_PER_TURN {
@@ -147,23 +154,23 @@ impl<I: Id, S: AsyncRead + AsyncWrite + Unpin> Connection<I, S> {
                 Poll::Pending => return,
                 Poll::Ready(Ok(())) if !buffer.filled().is_empty() => {
                     total += buffer.filled().len();
-                    talker.received(self.id, buffer.filled());
+                    handler.received(self.id, buffer.filled());
                 }
                 Poll::Ready(_) => {
                     self.input_ended = true;
-                    talker.input_ended(self.id);
+                    handler.input_ended(self.id);
                 }
             }
         }
     }
 
-    fn write(&mut self, talker: &mut impl Talker<I>) {
-        while let bytes @ [_, ..] = talker.output(self.id) {
+    fn write(&mut self, handler: &mut impl ConnectionHandler<I>) {
+        while let bytes @ [_, ..] = handler.output(self.id) {
             match Pin::new(&mut self.stream)
                 .poll_write(&mut Context::from_waker(&self.waker), bytes)
             {
-                Poll::Ready(Ok(sent @ 1..)) => talker.sent(self.id, sent),
-                Poll::Ready(_) => return talker.output_failed(self.id),
+                Poll::Ready(Ok(sent @ 1..)) => handler.sent(self.id, sent),
+                Poll::Ready(_) => return handler.output_failed(self.id),
                 Poll::Pending => {
                     self.output_blocked = true;
                     return;

@@ -11,7 +11,7 @@ use lastwrite_node::Signal;
 
 use crate::machine::{Machine, Net, Socket};
 
-/// After `accept` fails, usually for lack of file descriptors.
+/// The listener waits this long after `accept` fails, usually for lack of file descriptors.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 type Pending<T> = Pin<Box<dyn Future<Output = T>>>;

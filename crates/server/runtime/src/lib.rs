@@ -1,15 +1,15 @@
-//! The shell that connects a node or a Sentinel to a network, a disk and a clock.
+//! The main loop that connects a node or a Sentinel to a network, a disk and a clock.
 //!
 //! Internal to Lastwrite: this interface may change in any release.
 
 mod connections;
+mod handler;
 mod inputs;
 mod jobs;
 mod machine;
 mod os;
 mod serve;
 mod steps;
-mod talker;
 mod watch;
 
 pub use jobs::Task;

@@ -28,7 +28,7 @@ pub struct Socket<S> {
 pub trait Net {
     type Stream: AsyncRead + AsyncWrite + Unpin + 'static;
 
-    /// The next connection to the node's port.
+    /// Waits for the next connection to the node's port.
     async fn accept(&self) -> io::Result<Socket<Self::Stream>>;
     /// The future may be dropped before it ends.
     async fn connect(&self, host: &str, port: u16) -> io::Result<Socket<Self::Stream>>;
@@ -74,7 +74,7 @@ pub trait Disk {
 
 pub trait Clock {
     fn now(&self) -> Now;
-    /// Read after every command, so worth making cheaper than `now`.
+    /// This is read after every command, so it is worth making cheaper than `now`.
     fn uptime(&self) -> Uptime {
         self.now().uptime
     }
@@ -104,7 +104,7 @@ pub trait Process: Disk + Sized {
     async fn signalled(&self) -> Signal;
     fn log(&self, line: &LogLine);
     /// Disposes of a node that has exited.
-    fn bury(&self, _node: Node) {}
+    fn dispose(&self, _node: Node) {}
     /// Shows the node between its turns. Wake `cx` to see it again.
     fn inspect(&self, _node: &Node, _cx: &mut Context<'_>) {}
 }

@@ -15,7 +15,7 @@ use crate::machine::Machine;
 /// Runs a node until it exits. Dropping the future, and its tasks, is SIGKILL.
 pub async fn serve<M: Machine>(machine: M, boot: Boot) -> Exit {
     let clock = machine.clone();
-    let mut shell = Shell {
+    let mut main_loop = MainLoop {
         node: Node::new(boot, machine.now(), Box::new(move || clock.uptime())),
         connections: Connections::default(),
         jobs: Jobs::default(),
@@ -23,15 +23,15 @@ pub async fn serve<M: Machine>(machine: M, boot: Boot) -> Exit {
         machine,
     };
     // The loop yields between turns, so tokio's budget would only cut batches short.
-    let Break(exit) = tokio::task::unconstrained(shell.run()).await;
+    let Break(exit) = tokio::task::unconstrained(main_loop.run()).await;
     if exit == Exit::Clean {
-        shell.connections.write(&mut shell.node);
+        main_loop.connections.write(&mut main_loop.node);
     }
-    shell.machine.bury(shell.node);
+    main_loop.machine.dispose(main_loop.node);
     exit
 }
 
-struct Shell<M: Machine> {
+struct MainLoop<M: Machine> {
     machine: M,
     node: Node,
     connections: Connections<ClientId, M::Stream>,
@@ -40,7 +40,7 @@ struct Shell<M: Machine> {
     inputs: Inputs<M, ()>,
 }
 
-impl<M: Machine> Shell<M> {
+impl<M: Machine> MainLoop<M> {
     async fn run(&mut self) -> ControlFlow<Exit, std::convert::Infallible> {
         loop {
             self.take_turn().await?;
@@ -50,7 +50,7 @@ impl<M: Machine> Shell<M> {
             }
             for (id, result) in self.listen().await {
                 self.node.job_done(id, result, self.machine.now());
-                self.carry_out_actions().await?;
+                self.run_actions().await?;
             }
         }
     }
@@ -59,22 +59,22 @@ impl<M: Machine> Shell<M> {
     async fn take_turn(&mut self) -> ControlFlow<Exit> {
         loop {
             self.node.advance(self.machine.now());
-            if !self.carry_out_actions().await? {
+            if !self.run_actions().await? {
                 return Continue(());
             }
         }
     }
 
     /// Returns whether any of them was a foreground job.
-    async fn carry_out_actions(&mut self) -> ControlFlow<Exit, bool> {
-        let mut stood_still = false;
+    async fn run_actions(&mut self) -> ControlFlow<Exit, bool> {
+        let mut has_blocked = false;
         while let Some(action) = self.node.poll_action() {
             match action {
                 Action::Run(job) => {
                     let id = job.id;
                     let result = self.jobs.run(job, &self.machine).await;
                     self.node.job_done(id, result, self.machine.now());
-                    stood_still = true;
+                    has_blocked = true;
                 }
                 Action::Spawn(job) => self.jobs.spawn(job, &self.machine),
                 Action::Cancel(id) => self.jobs.cancel(id).await,
@@ -85,7 +85,7 @@ impl<M: Machine> Shell<M> {
                 Action::Exit(exit) => return Break(exit),
             }
         }
-        Continue(stood_still)
+        Continue(has_blocked)
     }
 
     /// Waits for a reason to take a turn, and passes on all but the results of background jobs.

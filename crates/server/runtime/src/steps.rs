@@ -19,7 +19,7 @@ const SYNC_EVERY: u64 = 32 << 20;
 /// The disk works while the next blocks are encoded, which leaves an fsync little to wait for.
 const WRITE_BEHIND_EVERY: u64 = 4 << 20;
 
-/// Held across a rename, so that whoever sets it knows that no rename is under way or to come.
+/// A rename holds the lock, so whoever sets this knows that no rename is under way or to come.
 pub(crate) type Cancelled = tokio::sync::Mutex<bool>;
 
 pub(crate) type Files<M> = BTreeMap<FileId, OpenFile<<M as Disk>::File>>;
@@ -27,7 +27,7 @@ pub(crate) type Files<M> = BTreeMap<FileId, OpenFile<<M as Disk>::File>>;
 #[derive(Clone)]
 pub(crate) struct OpenFile<F> {
     handle: F,
-    /// The name that it was opened under, for errors.
+    /// Errors give the name that it was opened under.
     path: Arc<Path>,
 }
 
@@ -41,7 +41,7 @@ fn failed_to<'a>(verb: &'static str, path: &'a Path) -> impl FnOnce(io::Error) -
     move |cause| DiskError { verb, path: path.to_owned(), cause }
 }
 
-fn unless(cancelled: bool) -> Result<(), DiskError> {
+fn fail_if_cancelled(cancelled: bool) -> Result<(), DiskError> {
     let interrupted = failed_to("finish", Path::new("a cancelled job"));
     if cancelled { Err(interrupted(ErrorKind::Interrupted.into())) } else { Ok(()) }
 }
@@ -60,7 +60,7 @@ impl<M: Machine> Worker<'_, M> {
     async fn take_all(&mut self, steps: Vec<Step>) -> JobResult {
         let mut output = Output::Nothing;
         for step in steps {
-            unless(*self.cancelled.lock().await)?;
+            fail_if_cancelled(*self.cancelled.lock().await)?;
             output = self.take(step).await?.unwrap_or(output);
         }
         Ok(output)
@@ -94,7 +94,7 @@ impl<M: Machine> Worker<'_, M> {
             Step::Close(id) => _ = self.files.remove(&id),
             Step::Rename(from, to) => {
                 let cancelled = self.cancelled.lock().await;
-                unless(*cancelled)?;
+                fail_if_cancelled(*cancelled)?;
                 machine.rename(&from, &to).await.map_err(failed_to("rename a file to", &to))?;
             }
             Step::Remove(path) => self.remove(&path).await.map_err(failed_to("remove", &path))?,
@@ -245,7 +245,7 @@ impl<M: Machine> Worker<'_, M> {
     ) -> JobResult {
         let (mut block, mut written) = (Vec::new(), 0);
         loop {
-            unless(*self.cancelled.lock().await)?;
+            fail_if_cancelled(*self.cancelled.lock().await)?;
             block.clear();
             let was_last = self.encode(&mut blocks, &mut block).await;
             self.append(to, &block).await?;

@@ -16,7 +16,7 @@ use crate::machine::Machine;
 
 /// Runs a Sentinel until it exits. It keeps its state in `file`.
 pub async fn watch<M: Machine>(machine: M, boot: Boot, file: PathBuf) -> Exit {
-    let mut shell = Shell {
+    let mut main_loop = MainLoop {
         sentinel: Sentinel::new(boot, machine.now()),
         connections: Connections::default(),
         inputs: Inputs::new(machine.clone()),
@@ -24,15 +24,15 @@ pub async fn watch<M: Machine>(machine: M, boot: Boot, file: PathBuf) -> Exit {
         file,
     };
     loop {
-        if let Break(exit) = shell.take_turn().await {
+        if let Break(exit) = main_loop.take_turn().await {
             return exit;
         }
-        shell.connections.write(shell.sentinel.connections());
-        shell.listen().await;
+        main_loop.connections.write(main_loop.sentinel.connections());
+        main_loop.listen().await;
     }
 }
 
-struct Shell<M: Machine> {
+struct MainLoop<M: Machine> {
     machine: M,
     sentinel: Sentinel,
     file: PathBuf,
@@ -40,7 +40,7 @@ struct Shell<M: Machine> {
     inputs: Inputs<M, ConnectionId>,
 }
 
-impl<M: Machine> Shell<M> {
+impl<M: Machine> MainLoop<M> {
     /// Bytes leave only between turns, so no vote is told before it is on disk.
     async fn take_turn(&mut self) -> ControlFlow<Exit> {
         self.sentinel.advance(self.machine.now());

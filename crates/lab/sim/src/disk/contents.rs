@@ -6,12 +6,12 @@ use std::ops::Range;
 use fastrand::Rng;
 use lastwrite_disk::{Inode, Remains};
 
-use crate::timeline::Moment;
+use crate::clock::SimTime;
 
 #[derive(Default)]
 pub(super) struct Contents {
     pub(super) cache: Vec<u8>,
-    pub(super) inode: Inode<Moment, Vec<u8>>,
+    pub(super) inode: Inode<SimTime, Vec<u8>>,
 }
 
 impl Contents {
@@ -19,7 +19,7 @@ impl Contents {
         self.cache.len() as u64
     }
 
-    pub(super) fn truncate(&mut self, new_len: u64, now: Moment) -> io::Result<()> {
+    pub(super) fn truncate(&mut self, new_len: u64, now: SimTime) -> io::Result<()> {
         self.inode.truncate(self.len(), new_len, now, |uncut, cut, holes| {
             zero(&mut self.cache, holes);
             let cut = &self.cache[cut.start as usize..cut.end as usize];

@@ -6,7 +6,7 @@ use std::ffi::{OsStr, OsString};
 use lastwrite_disk::Journal;
 
 use super::File;
-use crate::timeline::Moment;
+use crate::clock::SimTime;
 
 #[derive(Clone)]
 pub(super) enum Entry {
@@ -18,7 +18,7 @@ pub(super) enum Entry {
 pub(super) struct Directory {
     pub(super) entries: BTreeMap<OsString, Entry>,
     /// Each change lists what its names led to before.
-    pub(super) journal: Journal<Moment, Vec<(OsString, Option<Entry>)>>,
+    pub(super) journal: Journal<SimTime, Vec<(OsString, Option<Entry>)>>,
 }
 
 impl Entry {
@@ -29,7 +29,7 @@ impl Entry {
 
 impl Directory {
     /// Makes one atomic change, which links or unlinks each of the names in turn.
-    pub(super) fn change(&mut self, names: Vec<(&OsStr, Option<Entry>)>, now: Moment) {
+    pub(super) fn change(&mut self, names: Vec<(&OsStr, Option<Entry>)>, now: SimTime) {
         let old = names.into_iter().map(|(name, entry)| (name.to_owned(), self.set(name, entry)));
         let undo = old.collect();
         self.journal.record(undo, now);
@@ -37,7 +37,7 @@ impl Directory {
 
     /// Changes a name behind the kernel's back, so that no power cut undoes it.
     pub(super) fn force(&mut self, name: &OsStr, entry: Option<Entry>) {
-        self.change(vec![(name, entry)], Moment::default());
+        self.change(vec![(name, entry)], SimTime::default());
         self.journal.commit(self.journal.end());
     }
 

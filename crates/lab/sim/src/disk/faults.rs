@@ -16,7 +16,7 @@ impl SimDisk {
         // What was due before the fault began is not held up by it.
         self.catch_up_on_writeback();
         let mut faults = self.faults.get();
-        faults.inject(fault, span, self.timeline.now());
+        faults.inject(fault, span, self.clock.now());
         self.faults.set(faults);
     }
 
@@ -62,7 +62,7 @@ impl SimDisk {
 
     fn catch_up_on_writeback(&self) {
         for directory in self.directories.borrow_mut().values_mut() {
-            directory.journal.write_back(&self.writeback, self.faults.get(), self.timeline.now());
+            directory.journal.write_back(&self.writeback, self.faults.get(), self.clock.now());
             directory.possible_files().for_each(|file| drop(self.contents(file)));
         }
     }

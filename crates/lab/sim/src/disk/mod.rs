@@ -23,7 +23,7 @@ use lastwrite_scenario::{DiskSpec, Seed};
 
 use self::contents::Contents;
 use self::directory::{Directory, Entry};
-use crate::timeline::{Moment, Timeline};
+use crate::clock::{SimTime, VirtualClock};
 
 /// The directory at which the volume is mounted.
 pub(crate) const ROOT: &str = "/data";
@@ -36,26 +36,26 @@ pub(crate) struct File {
 }
 
 pub(crate) struct SimDisk {
-    timeline: Rc<Timeline>,
+    clock: Rc<VirtualClock>,
     fsync_latency: RangeInclusive<Duration>,
     writeback: Writeback,
     latency_rng: RefCell<Rng>,
     fault_rng: RefCell<Rng>,
     directories: RefCell<BTreeMap<PathBuf, Directory>>,
-    faults: Cell<Faults<Moment>>,
+    faults: Cell<Faults<SimTime>>,
     files_made: Cell<u64>,
 }
 
-impl Time for Moment {
+impl Time for SimTime {
     fn since_origin(self) -> Duration {
         self.0
     }
 }
 
 impl SimDisk {
-    pub(crate) fn new(timeline: Rc<Timeline>, spec: &DiskSpec, seed: Seed, name: &str) -> Self {
+    pub(crate) fn new(clock: Rc<VirtualClock>, spec: &DiskSpec, seed: Seed, name: &str) -> Self {
         Self {
-            timeline,
+            clock,
             fsync_latency: spec.fsync.clone(),
             writeback: Writeback::new(&spec.writeback, seed.stream(&format!("writeback {name}"))),
             latency_rng: seed.stream(&format!("disk latency {name}")).into(),
@@ -80,7 +80,7 @@ impl SimDisk {
     /// Every read and every write goes through here.
     fn contents<'a>(&self, file: &'a File) -> RefMut<'a, Contents> {
         let mut contents = file.contents.borrow_mut();
-        contents.inode.write_back(&self.writeback, self.faults.get(), self.timeline.now());
+        contents.inode.write_back(&self.writeback, self.faults.get(), self.clock.now());
         contents.inode.assert_fits(contents.len());
         contents
     }
@@ -88,7 +88,7 @@ impl SimDisk {
     fn directory(&self, path: &Path) -> io::Result<RefMut<'_, Directory>> {
         let found = RefMut::filter_map(self.directories.borrow_mut(), |all| all.get_mut(path));
         let mut directory = found.map_err(|_| not_found())?;
-        directory.journal.write_back(&self.writeback, self.faults.get(), self.timeline.now());
+        directory.journal.write_back(&self.writeback, self.faults.get(), self.clock.now());
         Ok(directory)
     }
 
@@ -132,7 +132,7 @@ impl SimDisk {
 
     fn link(&self, path: &Path, entry: Option<Entry>) -> io::Result<()> {
         let (mut directory, name) = self.parent(path)?;
-        directory.change(vec![(name, entry)], self.timeline.now());
+        directory.change(vec![(name, entry)], self.clock.now());
         Ok(())
     }
 
@@ -140,15 +140,15 @@ impl SimDisk {
     async fn flush_medium(&self) -> bool {
         let (fastest, slowest) = (self.fsync_latency.start(), self.fsync_latency.end());
         let nanos = self.latency_rng.borrow_mut().u128(fastest.as_nanos()..=slowest.as_nanos());
-        self.timeline.sleep(Duration::from_nanos_u128(nanos)).await;
+        self.clock.sleep(Duration::from_nanos_u128(nanos)).await;
         while let Some(end) = self.until(DiskFault::StallFsync) {
-            self.timeline.sleep_until(end).await;
+            self.clock.sleep_until(end).await;
         }
         self.until(DiskFault::FailFsync).is_none()
     }
 
-    fn until(&self, fault: DiskFault) -> Option<Moment> {
-        self.faults.get().until(fault, self.timeline.now())
+    fn until(&self, fault: DiskFault) -> Option<SimTime> {
+        self.faults.get().until(fault, self.clock.now())
     }
 }
 
@@ -175,7 +175,7 @@ impl Disk for SimDisk {
     }
 
     async fn append(&self, file: &File, bytes: &[u8]) -> io::Result<()> {
-        let (contents, now) = (&mut *self.contents(file), self.timeline.now());
+        let (contents, now) = (&mut *self.contents(file), self.clock.now());
         let room = self.faults.get().room(contents.len(), bytes.len(), now);
         contents.inode.append(contents.len(), room as u64, now);
         contents.cache.extend_from_slice(&bytes[..room]);
@@ -184,12 +184,12 @@ impl Disk for SimDisk {
 
     async fn overwrite(&self, file: &File, offset: u64, bytes: &[u8]) -> io::Result<()> {
         let (contents, range) = (&mut *self.contents(file), offset..offset + bytes.len() as u64);
-        contents.inode.write_again(contents.len(), range, self.timeline.now());
+        contents.inode.write_again(contents.len(), range, self.clock.now());
         Ok(())
     }
 
     async fn truncate(&self, file: &File, len: u64) -> io::Result<()> {
-        self.contents(file).truncate(len, self.timeline.now())
+        self.contents(file).truncate(len, self.clock.now())
     }
 
     async fn len(&self, file: &File) -> io::Result<u64> {
@@ -198,7 +198,7 @@ impl Disk for SimDisk {
 
     async fn sync(&self, file: &File) -> io::Result<()> {
         let len = self.contents(file).len();
-        let fsync = self.contents(file).inode.begin_fsync(len, self.timeline.now());
+        let fsync = self.contents(file).inode.begin_fsync(len, self.clock.now());
         let worked = self.flush_medium().await;
         let contents = &mut *self.contents(file);
         contents.inode.end_fsync(fsync, contents.len(), worked).then_some(()).ok_or_else(io_error)
@@ -212,7 +212,7 @@ impl Disk for SimDisk {
         }
         let old_name = self.parent(from)?.1;
         let (mut directory, name) = self.parent(to)?;
-        directory.change(vec![(old_name, None), (name, entry)], self.timeline.now());
+        directory.change(vec![(old_name, None), (name, entry)], self.clock.now());
         Ok(())
     }
 

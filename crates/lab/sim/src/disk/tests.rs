@@ -14,7 +14,7 @@ const LOG: &[u8] = b"*2\r\n$6\r\nSELECT\r\n$1\r\n0\r\n*3\r\n$3\r\nSET\r\n$1\r\nk
 
 /// A disk, and ways to use it that take as long as they would.
 struct Rig {
-    timeline: Rc<Timeline>,
+    clock: Rc<VirtualClock>,
     disk: SimDisk,
 }
 
@@ -33,16 +33,16 @@ impl Rig {
 
     fn with_writeback(seed: u64, writeback: RangeInclusive<Duration>) -> Self {
         let spec = DiskSpec { fsync: FSYNC..=FSYNC, writeback };
-        let timeline = Rc::new(Timeline::new(Duration::from_millis(1)));
-        Self { disk: SimDisk::new(timeline.clone(), &spec, Seed(seed), "a"), timeline }
+        let clock = Rc::new(VirtualClock::new(Duration::from_millis(1)));
+        Self { disk: SimDisk::new(clock.clone(), &spec, Seed(seed), "a"), clock }
     }
 
     fn run<T>(&self, operation: impl Future<Output = io::Result<T>>) -> T {
-        self.timeline.block_on(operation).unwrap()
+        self.clock.block_on(operation).unwrap()
     }
 
     fn wait(&self, span: Duration) {
-        self.timeline.block_on(self.timeline.sleep(span));
+        self.clock.block_on(self.clock.sleep(span));
     }
 
     fn written(&self, name: &str, bytes: &[u8]) -> File {
@@ -60,7 +60,7 @@ impl Rig {
 
     fn fail_fsync(&self, file: &File) {
         self.disk.impair(DiskFault::FailFsync, Some(secs(1)));
-        assert!(self.timeline.block_on(self.disk.sync(file)).is_err());
+        assert!(self.clock.block_on(self.disk.sync(file)).is_err());
         self.wait(secs(1));
     }
 
@@ -173,9 +173,9 @@ fn a_stall_holds_up_fsync_but_not_writes() {
     let rig = Rig::new(1);
     rig.disk.impair(DiskFault::StallFsync, Some(secs(5)));
     let file = rig.written("f", b"x");
-    assert_eq!(rig.timeline.now(), Moment::default());
+    assert_eq!(rig.clock.now(), SimTime::default());
     rig.run(rig.disk.sync(&file));
-    assert_eq!(rig.timeline.now(), Moment(secs(5)));
+    assert_eq!(rig.clock.now(), SimTime(secs(5)));
 }
 
 #[test]
@@ -251,7 +251,7 @@ fn a_full_disk_takes_the_rest_of_the_block_and_then_refuses() {
     let rig = Rig::new(1);
     let file = rig.written("f", &[0; PAGE_BYTES - 3]);
     rig.disk.impair(DiskFault::Full, Some(secs(1)));
-    let error = rig.timeline.block_on(rig.disk.append(&file, b"12345")).unwrap_err();
+    let error = rig.clock.block_on(rig.disk.append(&file, b"12345")).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::StorageFull);
     assert_eq!(rig.run(rig.disk.len(&file)), PAGE_BYTES as u64);
     rig.wait(secs(1));
@@ -421,7 +421,7 @@ proptest! {
         let (rig, root) = (Rig::new(1), tempfile::tempdir().unwrap());
         let (mut sim_files, mut real_files) = (Vec::new(), Vec::new());
         for op in &operations {
-            let sim = rig.timeline.block_on(on_sim(&rig.disk, &mut sim_files, op));
+            let sim = rig.clock.block_on(on_sim(&rig.disk, &mut sim_files, op));
             let real = on_real(root.path(), &mut real_files, op);
             prop_assert_eq!(sim.map_err(|e| e.kind()), real.map_err(|e| e.kind()), "{:?}", op);
         }

@@ -14,16 +14,16 @@ use lastwrite_scenario::tcp::syn_timeouts;
 use tokio::sync::Notify;
 use turmoil::net::{TcpListener, TcpStream};
 
-use super::link::Condition;
+use super::link::LinkState;
 use super::socket::{Connection, Stream};
-use super::{Endpoint, Network, PORT};
+use super::{InterfaceId, Network, PORT};
 use crate::gate::Gate;
 
 /// The kernel's side of a listening socket. It takes connections even while the process is stopped.
 pub(crate) struct Listener {
     socket: TcpListener,
     gate: Rc<Gate>,
-    /// Accepted by turmoil, by the caller's address, until the caller pairs them with its own end.
+    /// turmoil has accepted these. Each waits under its caller's address until that pairs it.
     unpaired: RefCell<BTreeMap<SocketAddr, TcpStream>>,
     backlog: RefCell<VecDeque<Socket<Stream>>>,
     called: Notify,
@@ -33,8 +33,8 @@ impl Listener {
     /// Answers handshakes. It must be polled on the listener's host, whatever the gate says.
     pub(crate) async fn answer(&self) -> Infallible {
         loop {
-            let (wire, caller) = self.socket.accept().await.expect("turmoil accepts all");
-            self.unpaired.borrow_mut().insert(caller, wire);
+            let (transport, caller) = self.socket.accept().await.expect("turmoil accepts all");
+            self.unpaired.borrow_mut().insert(caller, transport);
         }
     }
 
@@ -50,7 +50,7 @@ impl Listener {
 
 impl Network {
     /// Listens on [`PORT`] until the listener is dropped.
-    pub(crate) async fn listen(&self, at: Endpoint, gate: Rc<Gate>) -> Rc<Listener> {
+    pub(crate) async fn listen(&self, at: InterfaceId, gate: Rc<Gate>) -> Rc<Listener> {
         let socket = TcpListener::bind((Ipv4Addr::UNSPECIFIED, PORT)).await;
         let listener = Rc::new(Listener {
             socket: socket.expect("a host runs one process at a time"),
@@ -59,64 +59,64 @@ impl Network {
             backlog: RefCell::default(),
             called: Notify::new(),
         });
-        self.site(at).listener.replace(Rc::downgrade(&listener));
+        self.interface(at).listener.replace(Rc::downgrade(&listener));
         listener
     }
 
     /// A black hole or a host without power gives no answer, so the SYN is sent again and again.
     pub(crate) async fn connect(
         self: &Rc<Self>,
-        from: Endpoint,
-        (to, port): (Endpoint, u16),
+        from: InterfaceId,
+        (to, port): (InterfaceId, u16),
         gate: Rc<Gate>,
     ) -> io::Result<Socket<Stream>> {
         let refused = || io::Error::new(io::ErrorKind::ConnectionRefused, "Connection refused");
         self.handshake(from, to).await?;
-        if self.link(from, to).condition == Condition::Severed
+        if self.link(from, to).state == LinkState::Severed
             || port != PORT
-            || self.site(to).listener.borrow().strong_count() == 0
+            || self.interface(to).listener.borrow().strong_count() == 0
         {
             return Err(refused());
         }
-        let peer = SocketAddr::new(self.site(to).address, PORT);
-        let wire = self.without_time_passing(TcpStream::connect(peer)).await?;
-        let local = wire.local_addr()?;
-        let listener = self.site(to).listener.borrow().upgrade().ok_or_else(refused)?;
-        let far_wire = listener.unpaired.borrow_mut().remove(&local).ok_or_else(refused)?;
+        let peer = SocketAddr::new(self.interface(to).address, PORT);
+        let transport = self.in_zero_time(TcpStream::connect(peer)).await?;
+        let local = transport.local_addr()?;
+        let listener = self.interface(to).listener.borrow().upgrade().ok_or_else(refused)?;
+        let far_transport = listener.unpaired.borrow_mut().remove(&local).ok_or_else(refused)?;
 
         let connection = Connection::new(from, to);
         self.track(&connection);
         let [near, far] = connection.ends();
-        let stream = Stream::new(far, far_wire, self.clone(), listener.gate.clone());
+        let stream = Stream::new(far, far_transport, self.clone(), listener.gate.clone());
         listener.backlog.borrow_mut().push_back(Socket { stream, peer: local, local: peer });
         listener.called.notify_one();
-        self.timeline.stir();
-        Ok(Socket { stream: Stream::new(near, wire, self.clone(), gate), peer, local })
+        self.clock.request_step();
+        Ok(Socket { stream: Stream::new(near, transport, self.clone(), gate), peer, local })
     }
 
-    async fn handshake(&self, from: Endpoint, to: Endpoint) -> io::Result<()> {
-        let began = self.timeline.now();
+    async fn handshake(&self, from: InterfaceId, to: InterfaceId) -> io::Result<()> {
+        let began = self.clock.now();
         for timeout in syn_timeouts() {
             if self.is_open(from, to) {
                 let there = self.link(from, to).latency();
                 let back = self.link(to, from).latency();
-                self.timeline.sleep(there + back).await;
+                self.clock.sleep(there + back).await;
                 if self.is_open(from, to) {
                     return Ok(());
                 }
             }
-            self.timeline.sleep_until(began + timeout).await;
+            self.clock.sleep_until(began + timeout).await;
         }
         Err(io::Error::new(io::ErrorKind::TimedOut, "Connection timed out"))
     }
 
     /// turmoil's own handshake takes a few turns of the hosts.
-    async fn without_time_passing<T>(&self, handshake: impl Future<Output = T>) -> T {
+    async fn in_zero_time<T>(&self, handshake: impl Future<Output = T>) -> T {
         let mut handshake = pin!(handshake);
         poll_fn(|cx| {
             let poll = handshake.as_mut().poll(cx);
             if poll.is_pending() {
-                self.timeline.wake_next_turn(cx.waker());
+                self.clock.wake_next_turn(cx.waker());
             }
             poll
         })

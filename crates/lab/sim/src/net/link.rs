@@ -8,24 +8,24 @@ use fastrand::Rng;
 use lastwrite_scenario::tcp::PACKET_BYTES;
 
 use super::socket::End;
-use crate::timeline::Moment;
+use crate::clock::SimTime;
 
-/// What Linux lets a connection's two buffers hold even on a slow link. It depends on how the
+/// Linux lets a connection's two buffers hold this even on a slow link. It depends on how the
 /// congestion window has grown, so each link draws its own.
 const LEAST_WINDOW_BYTES: RangeInclusive<u64> = 256 << 10..=1 << 20;
 const LARGEST_WINDOW_BYTES: u64 = 6 << 20;
-/// From one Ethernet frame to what a network card takes at once.
+/// A segment ranges from one Ethernet frame to what a network card takes at once.
 const SEGMENT_BYTES: (u64, u64) = (PACKET_BYTES as u64, 64 << 10);
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Quality {
+pub(crate) struct LinkSpec {
     pub(crate) min_latency: Duration,
     pub(crate) max_latency: Duration,
     pub(crate) bytes_per_second: u64,
 }
 
-impl Quality {
-    /// For the harness's own connections, whose commands take effect at the time of their step.
+impl LinkSpec {
+    /// The harness's own connections use this, so that a command takes effect at its step's time.
     pub(crate) const INSTANT: Self = Self {
         min_latency: Duration::ZERO,
         max_latency: Duration::ZERO,
@@ -58,39 +58,39 @@ impl Payload {
 pub(super) struct Segment {
     pub(super) to: End,
     pub(super) payload: Payload,
-    /// When its last byte has left the sender.
-    pub(super) departs: Moment,
-    arrives: Moment,
+    /// Its last byte leaves the sender at this time.
+    pub(super) departs: SimTime,
+    arrives: SimTime,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Condition {
+pub(super) enum LinkState {
     Open,
     Cut,
     Severed,
 }
 
 pub(super) struct Link {
-    pub(super) condition: Condition,
-    quality: Quality,
+    pub(super) state: LinkState,
+    link_spec: LinkSpec,
     tick: Duration,
-    /// How many bytes a connection may have written that its peer has not read.
+    /// A connection may have written this many bytes that its peer has not read.
     pub(super) window: usize,
     rng: Rng,
     segments: VecDeque<Segment>,
 }
 
 impl Link {
-    pub(super) fn new(quality: Quality, tick: Duration, mut rng: Rng) -> Self {
+    pub(super) fn new(link_spec: LinkSpec, tick: Duration, mut rng: Rng) -> Self {
         // Linux tunes its buffers to keep the link busy.
         let bounds = (rng.u64(LEAST_WINDOW_BYTES), LARGEST_WINDOW_BYTES);
-        let window = quality.bytes_in(quality.max_latency.max(tick) * 2, bounds);
-        Self { condition: Condition::Open, quality, tick, window, rng, segments: VecDeque::new() }
+        let window = link_spec.bytes_in(link_spec.max_latency.max(tick) * 2, bounds);
+        Self { state: LinkState::Open, link_spec, tick, window, rng, segments: VecDeque::new() }
     }
 
     /// Draws a latency, in whole ticks.
     pub(super) fn latency(&mut self) -> Duration {
-        let Quality { min_latency, max_latency, .. } = self.quality;
+        let LinkSpec { min_latency, max_latency, .. } = self.link_spec;
         if max_latency.is_zero() {
             return Duration::ZERO;
         }
@@ -99,21 +99,21 @@ impl Link {
         Duration::from_nanos_u128(((drawn + tick / 2) / tick).max(1) * tick)
     }
 
-    /// The mean, which is what a sender's estimate settles on.
+    /// Returns the mean, which is what a sender's estimate settles on.
     pub(super) fn round_trip(&self) -> Duration {
-        self.quality.min_latency + self.quality.max_latency
+        self.link_spec.min_latency + self.link_spec.max_latency
     }
 
     /// Splits a write into segments.
     pub(super) fn split(&self, len: usize) -> impl Iterator<Item = Payload> + use<> {
-        let most = self.quality.bytes_in(self.tick, SEGMENT_BYTES);
+        let most = self.link_spec.bytes_in(self.tick, SEGMENT_BYTES);
         (0..len).step_by(most).map(move |start| Payload::Bytes(most.min(len - start)))
     }
 
-    pub(super) fn push(&mut self, to: End, payload: Payload, now: Moment) {
+    pub(super) fn push(&mut self, to: End, payload: Payload, now: SimTime) {
         let ahead = self.segments.back().map(|last| (last.departs, last.arrives));
         let (free_at, not_before) = ahead.unwrap_or((now, now));
-        let departs = free_at.max(now) + self.quality.time_for(payload.len());
+        let departs = free_at.max(now) + self.link_spec.time_for(payload.len());
         // Time moves in ticks, and a few microseconds on the wire must not cost a whole one.
         let ticks_queued = departs.since(now).as_nanos() / self.tick.as_nanos();
         let queued = Duration::from_nanos_u128(ticks_queued * self.tick.as_nanos());
@@ -121,24 +121,24 @@ impl Link {
         self.segments.push_back(Segment { to, payload, departs, arrives });
     }
 
-    pub(super) fn next_arrival(&self) -> Option<Moment> {
+    pub(super) fn next_arrival(&self) -> Option<SimTime> {
         self.segments.front().map(|first| first.arrives)
     }
 
-    pub(super) fn take_arrived(&mut self, now: Moment) -> Option<Segment> {
+    pub(super) fn take_arrived(&mut self, now: SimTime) -> Option<Segment> {
         self.next_arrival().filter(|arrives| *arrives <= now)?;
         self.segments.pop_front()
     }
 
     /// Drops what was still in the sender's memory.
-    pub(super) fn lose_unsent(&mut self, now: Moment) {
-        let open = self.condition != Condition::Cut;
+    pub(super) fn lose_unsent(&mut self, now: SimTime) {
+        let open = self.state != LinkState::Cut;
         self.segments.retain(|segment| open && segment.departs < now);
     }
 
     /// Takes back what is bound for an end. Other connections' segments that were queued behind it
     /// move up.
-    pub(super) fn withdraw(&mut self, to: &End, now: Moment) -> Vec<Payload> {
+    pub(super) fn withdraw(&mut self, to: &End, now: SimTime) -> Vec<Payload> {
         let (taken, others): (Vec<_>, Vec<_>) =
             self.segments.drain(..).partition(|segment| segment.to.is(to));
         for segment in others {
@@ -153,9 +153,9 @@ impl Link {
 
     /// Empties the link, and returns the bytes that got through first: up to any byte of those on
     /// their way.
-    pub(super) fn sever(&mut self, now: Moment) -> Vec<(End, usize)> {
+    pub(super) fn sever(&mut self, now: SimTime) -> Vec<(End, usize)> {
         self.lose_unsent(now);
-        self.condition = Condition::Severed;
+        self.state = LinkState::Severed;
         let mut passed: Vec<_> = (self.segments.drain(..))
             .filter_map(|segment| match segment.payload {
                 Payload::Bytes(len) => Some((segment.to, len)),

@@ -21,89 +21,94 @@ use lastwrite_config::Keepalive;
 use lastwrite_scenario::Seed;
 
 pub(crate) use self::connect::Listener;
-pub(crate) use self::link::Quality;
-use self::link::{Condition, Link, Payload};
+pub(crate) use self::link::LinkSpec;
+use self::link::{Link, LinkState, Payload};
 pub(crate) use self::socket::Stream;
 use self::socket::{Connection, End};
 use self::timers::Timers;
-use crate::timeline::{Moment, Timeline};
-use crate::trace::Trace;
+use crate::clock::{SimTime, VirtualClock};
+use crate::trace_hash::TraceHash;
 
 /// Every node listens here, each on a host of its own.
 pub(crate) const PORT: u16 = 6379;
 
 /// A node or a client. Clients share a host, but each has links of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Endpoint(usize);
+pub(crate) struct InterfaceId(usize);
 
-struct Site {
+struct Interface {
     name: String,
     address: IpAddr,
-    /// Takes the place of the network's, on every link to and from here.
-    quality: Option<Quality>,
+    /// This replaces the network's, on every link to and from here.
+    link_spec: Option<LinkSpec>,
     powered: Cell<bool>,
-    /// What its process asks for on each new connection.
+    /// Its process asks for this on each new connection.
     keepalive: Cell<Option<Keepalive>>,
     listener: RefCell<Weak<Listener>>,
 }
 
 pub(crate) struct Network {
-    timeline: Rc<Timeline>,
-    trace: Rc<Trace>,
+    clock: Rc<VirtualClock>,
+    trace: Rc<TraceHash>,
     seed: Seed,
-    quality: Quality,
-    sites: RefCell<Vec<Site>>,
-    /// By sender and receiver.
-    links: RefCell<BTreeMap<(Endpoint, Endpoint), Link>>,
+    link_spec: LinkSpec,
+    interfaces: RefCell<Vec<Interface>>,
+    /// The key is the sender and the receiver.
+    links: RefCell<BTreeMap<(InterfaceId, InterfaceId), Link>>,
     connections: RefCell<Vec<Weak<Connection>>>,
     timers: RefCell<Timers>,
 }
 
 impl Network {
     pub(crate) fn new(
-        timeline: Rc<Timeline>,
-        trace: Rc<Trace>,
+        clock: Rc<VirtualClock>,
+        trace: Rc<TraceHash>,
         seed: Seed,
-        quality: Quality,
+        link_spec: LinkSpec,
     ) -> Self {
-        Self {
-            timeline,
-            trace,
-            seed,
-            quality,
-            sites: RefCell::default(),
-            links: RefCell::default(),
-            connections: RefCell::default(),
-            timers: RefCell::default(),
-        }
+        let (interfaces, links, connections, timers) = Default::default();
+        Self { clock, trace, seed, link_spec, interfaces, links, connections, timers }
     }
 
-    pub(crate) fn add(&self, name: &str, address: IpAddr, quality: Option<Quality>) -> Endpoint {
+    pub(crate) fn add(
+        &self,
+        name: &str,
+        address: IpAddr,
+        link_spec: Option<LinkSpec>,
+    ) -> InterfaceId {
         let (powered, keepalive, listener) = (Cell::new(true), Cell::default(), RefCell::default());
-        let mut sites = self.sites.borrow_mut();
-        sites.push(Site { name: name.to_owned(), address, quality, powered, keepalive, listener });
-        Endpoint(sites.len() - 1)
+        let mut interfaces = self.interfaces.borrow_mut();
+        interfaces.push(Interface {
+            name: name.to_owned(),
+            address,
+            link_spec,
+            powered,
+            keepalive,
+            listener,
+        });
+        InterfaceId(interfaces.len() - 1)
     }
 
-    pub(crate) fn address(&self, endpoint: Endpoint) -> IpAddr {
-        self.site(endpoint).address
+    pub(crate) fn address(&self, endpoint: InterfaceId) -> IpAddr {
+        self.interface(endpoint).address
     }
 
     /// Finds a host by its name or its address.
-    pub(crate) fn resolve(&self, host: &str) -> Option<Endpoint> {
-        let matches = |site: &Site| site.name == host || host.parse() == Ok(site.address);
-        self.sites.borrow().iter().position(matches).map(Endpoint)
+    pub(crate) fn resolve(&self, host: &str) -> Option<InterfaceId> {
+        let matches =
+            |interface: &Interface| interface.name == host || host.parse() == Ok(interface.address);
+        self.interfaces.borrow().iter().position(matches).map(InterfaceId)
     }
 
     /// Makes a black hole of one direction.
-    pub(crate) fn cut(&self, from: Endpoint, to: Endpoint) {
-        self.link(from, to).condition = Condition::Cut;
+    pub(crate) fn cut(&self, from: InterfaceId, to: InterfaceId) {
+        self.link(from, to).state = LinkState::Cut;
     }
 
     /// Resets every connection between the two, and refuses new ones.
-    pub(crate) fn sever(&self, a: Endpoint, b: Endpoint) {
+    pub(crate) fn sever(&self, a: InterfaceId, b: InterfaceId) {
         for (from, to) in [(a, b), (b, a)] {
-            for (end, len) in self.link(from, to).sever(self.timeline.now()) {
+            for (end, len) in self.link(from, to).sever(self.clock.now()) {
                 end.receive(Payload::Bytes(len));
             }
         }
@@ -111,46 +116,47 @@ impl Network {
             end.receive(Payload::Reset);
             end.peer().receive(Payload::Reset);
         }
-        self.timeline.stir();
+        self.clock.request_step();
     }
 
     /// Lifts the faults of each link whose sender and receiver are `chosen`. Nobody is told: what
     /// was dropped waits for its next retransmission.
-    pub(crate) fn heal(&self, chosen: impl Fn(Endpoint, Endpoint) -> bool) {
+    pub(crate) fn heal(&self, chosen: impl Fn(InterfaceId, InterfaceId) -> bool) {
         for (&(from, to), link) in self.links.borrow_mut().iter_mut() {
             if chosen(from, to) {
-                link.condition = Condition::Open;
+                link.state = LinkState::Open;
             }
         }
     }
 
     /// From now on the host says nothing, not even that its connections are gone.
-    pub(crate) fn power_off(&self, host: Endpoint) {
-        self.site(host).powered.set(false);
+    pub(crate) fn power_off(&self, host: InterfaceId) {
+        self.interface(host).powered.set(false);
         for (_, link) in self.links.borrow_mut().iter_mut().filter(|((from, _), _)| *from == host) {
-            link.lose_unsent(self.timeline.now());
+            link.lose_unsent(self.clock.now());
         }
         self.ends_at(host).iter().for_each(End::lose_power);
     }
 
-    pub(crate) fn power_on(&self, host: Endpoint) {
-        self.site(host).powered.set(true);
+    pub(crate) fn power_on(&self, host: InterfaceId) {
+        self.interface(host).powered.set(true);
     }
 
-    pub(crate) fn set_keepalive(&self, host: Endpoint, keepalive: Option<Keepalive>) {
-        self.site(host).keepalive.set(keepalive);
+    pub(crate) fn set_keepalive(&self, host: InterfaceId, keepalive: Option<Keepalive>) {
+        self.interface(host).keepalive.set(keepalive);
     }
 
-    /// When a segment next arrives, or a kernel's timer fires.
-    pub(crate) fn next_due(&self) -> Option<Moment> {
+    /// Returns when a segment next arrives, or a kernel's timer fires.
+    pub(crate) fn next_due(&self) -> Option<SimTime> {
         let links = self.links.borrow();
-        links.values().filter_map(Link::next_arrival).chain(self.timers.borrow().next_due()).min()
+        let next_timer = self.timers.borrow().keys().next().copied();
+        links.values().filter_map(Link::next_arrival).chain(next_timer).min()
     }
 
     /// Hands over what has arrived by now. Bytes for a socket that is gone are answered by a reset.
     pub(crate) fn deliver(&self) {
         self.fire_timers();
-        let now = self.timeline.now();
+        let now = self.clock.now();
         let has_arrival = |link: &Link| link.next_arrival().is_some_and(|at| at <= now);
         let busy: Vec<_> = (self.links.borrow().iter())
             .filter_map(|(ends, link)| has_arrival(link).then_some(*ends))
@@ -160,7 +166,7 @@ impl Network {
             for segment in std::iter::from_fn(next).filter(|segment| self.admit(segment)) {
                 if !segment.to.is_gone() || segment.payload == Payload::Reset {
                     segment.to.receive(segment.payload);
-                    self.hear(&segment.to);
+                    self.on_packet(&segment.to);
                 } else if let Payload::Bytes(_) = segment.payload {
                     self.link(from, to).withdraw(&segment.to, now);
                     self.send(&segment.to, Payload::Reset);
@@ -171,7 +177,7 @@ impl Network {
 
     fn send(&self, from: &End, payload: Payload) {
         let is_reset = payload == Payload::Reset;
-        if !self.site(from.endpoint()).powered.get() || !(is_reset || from.can_send()) {
+        if !self.interface(from.endpoint()).powered.get() || !(is_reset || from.can_send()) {
             return;
         }
         if is_reset {
@@ -182,16 +188,15 @@ impl Network {
         if is_held {
             from.hold(payload);
         } else {
-            self.link_from(from).push(from.peer(), payload, self.timeline.now());
+            self.link_from(from).push(from.peer(), payload, self.clock.now());
         }
     }
 
     fn send_bytes(&self, from: &End, bytes: &[u8]) {
-        let (sender, receiver) = (self.site(from.endpoint()), self.site(from.peer().endpoint()));
-        self.trace.record(
-            self.timeline.now(),
-            &[sender.name.as_bytes(), receiver.name.as_bytes(), bytes],
-        );
+        let (sender, receiver) =
+            (self.interface(from.endpoint()), self.interface(from.peer().endpoint()));
+        self.trace
+            .record(self.clock.now(), &[sender.name.as_bytes(), receiver.name.as_bytes(), bytes]);
         let segments = self.link_from(from).split(bytes.len());
         segments.for_each(|payload| self.send(from, payload));
     }
@@ -206,32 +211,32 @@ impl Network {
         connections.push(Rc::downgrade(connection));
     }
 
-    fn is_passable(&self, from: Endpoint, to: Endpoint) -> bool {
-        self.site(to).powered.get() && self.link(from, to).condition != Condition::Cut
+    fn is_passable(&self, from: InterfaceId, to: InterfaceId) -> bool {
+        self.interface(to).powered.get() && self.link(from, to).state != LinkState::Cut
     }
 
-    /// Whether a packet would arrive, and its answer too.
-    fn is_open(&self, a: Endpoint, b: Endpoint) -> bool {
+    /// Returns whether a packet would arrive, and its answer too.
+    fn is_open(&self, a: InterfaceId, b: InterfaceId) -> bool {
         self.is_passable(a, b) && self.is_passable(b, a)
     }
 
-    fn ends_at(&self, host: Endpoint) -> Vec<End> {
+    fn ends_at(&self, host: InterfaceId) -> Vec<End> {
         let connections = self.connections.borrow();
         let ends = connections.iter().filter_map(Weak::upgrade).flat_map(|it| it.ends());
         ends.filter(|end| end.endpoint() == host).collect()
     }
 
-    fn site(&self, endpoint: Endpoint) -> Ref<'_, Site> {
-        Ref::map(self.sites.borrow(), |sites| &sites[endpoint.0])
+    fn interface(&self, endpoint: InterfaceId) -> Ref<'_, Interface> {
+        Ref::map(self.interfaces.borrow(), |interfaces| &interfaces[endpoint.0])
     }
 
-    fn link(&self, from: Endpoint, to: Endpoint) -> RefMut<'_, Link> {
+    fn link(&self, from: InterfaceId, to: InterfaceId) -> RefMut<'_, Link> {
         RefMut::map(self.links.borrow_mut(), |links| {
             links.entry((from, to)).or_insert_with(|| {
-                let (from, to) = (self.site(from), self.site(to));
-                let quality = from.quality.or(to.quality).unwrap_or(self.quality);
+                let (from, to) = (self.interface(from), self.interface(to));
+                let link_spec = from.link_spec.or(to.link_spec).unwrap_or(self.link_spec);
                 let rng = self.seed.stream(&format!("link {} {}", from.name, to.name));
-                Link::new(quality, self.timeline.tick(), rng)
+                Link::new(link_spec, self.clock.tick(), rng)
             })
         })
     }

@@ -11,36 +11,35 @@ use turmoil::net::TcpStream;
 
 use super::link::Payload;
 use super::timers::Stall;
-use super::{Endpoint, Network};
+use super::{InterfaceId, Network};
+use crate::clock::SimTime;
 use crate::gate::Gate;
-use crate::timeline::Moment;
 
 #[derive(Default)]
 struct Side {
-    /// Bytes that the peer has written and this side has not read, wherever they are.
+    /// The peer has written this many bytes that this side has not read, wherever they are.
     unread: usize,
-    /// How many of those have arrived.
+    /// This many of those have arrived.
     readable: usize,
     got_fin: bool,
     /// The kernel has ended the connection: a reset came, or it gave up.
     got_reset: bool,
     closed: bool,
     lost_power: bool,
-    /// When the last packet came.
-    heard: Moment,
-    /// Of the bytes that this side sends.
+    last_received: SimTime,
+    /// This concerns the bytes that this side sends.
     stall: Option<Stall>,
     reader: Option<Waker>,
     writer: Option<Waker>,
 }
 
 pub(super) struct Connection {
-    endpoints: [Endpoint; 2],
+    endpoints: [InterfaceId; 2],
     sides: [RefCell<Side>; 2],
 }
 
 impl Connection {
-    pub(super) fn new(caller: Endpoint, callee: Endpoint) -> Rc<Self> {
+    pub(super) fn new(caller: InterfaceId, callee: InterfaceId) -> Rc<Self> {
         Rc::new(Self { endpoints: [caller, callee], sides: Default::default() })
     }
 
@@ -79,7 +78,7 @@ impl End {
         Self { connection: self.connection.clone(), index: 1 - self.index }
     }
 
-    pub(super) fn endpoint(&self) -> Endpoint {
+    pub(super) fn endpoint(&self) -> InterfaceId {
         self.connection.endpoints[self.index]
     }
 
@@ -87,13 +86,13 @@ impl End {
         self.side().closed
     }
 
-    /// Whether its kernel still has the connection, which it may after the process has closed it.
+    /// Returns whether its kernel still has the connection, which can outlast the process's close.
     pub(super) fn can_send(&self) -> bool {
         let side = self.side();
         !side.got_reset && !side.lost_power
     }
 
-    /// Whether bytes that arrive here are answered by a reset.
+    /// Returns whether bytes that arrive here are answered by a reset.
     pub(super) fn is_gone(&self) -> bool {
         self.is_closed() || !self.can_send()
     }
@@ -107,12 +106,12 @@ impl End {
         self.side().unread > 0
     }
 
-    pub(super) fn heard(&self) -> Moment {
-        self.side().heard
+    pub(super) fn last_received(&self) -> SimTime {
+        self.side().last_received
     }
 
-    pub(super) fn set_heard(&self, at: Moment) {
-        self.side().heard = at;
+    pub(super) fn set_last_received(&self, at: SimTime) {
+        self.side().last_received = at;
     }
 
     pub(super) fn stall(&self) -> RefMut<'_, Option<Stall>> {
@@ -152,16 +151,21 @@ fn wake(waiter: &mut Option<Waker>) {
 /// turmoil's stream carries the bytes at once; the links decide when the reader may have them.
 pub(crate) struct Stream {
     end: End,
-    wire: TcpStream,
+    transport: TcpStream,
     network: Rc<Network>,
     gate: Rc<Gate>,
     sent_fin: bool,
 }
 
 impl Stream {
-    pub(super) fn new(end: End, wire: TcpStream, network: Rc<Network>, gate: Rc<Gate>) -> Self {
+    pub(super) fn new(
+        end: End,
+        transport: TcpStream,
+        network: Rc<Network>,
+        gate: Rc<Gate>,
+    ) -> Self {
         network.start_keepalive(&end);
-        Self { end, wire, network, gate, sent_fin: false }
+        Self { end, transport, network, gate, sent_fin: false }
     }
 
     fn send_fin(&mut self) {
@@ -170,15 +174,19 @@ impl Stream {
         }
     }
 
-    /// Moves bytes that have arrived from the wire to `buffer`, and counts them.
-    fn read_wire(&mut self, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> io::Result<usize> {
+    /// Moves bytes that have arrived from the transport to `buffer`, and counts them.
+    fn read_transport(
+        &mut self,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> io::Result<usize> {
         let readable = self.end.side().readable;
         let mut room =
             ReadBuf::new(buffer.initialize_unfilled_to(readable.min(buffer.remaining())));
         while room.remaining() > 0 {
             let before = room.remaining();
-            match Pin::new(&mut self.wire).poll_read(cx, &mut room)? {
-                Poll::Ready(()) => assert!(room.remaining() < before, "the wire lost bytes"),
+            match Pin::new(&mut self.transport).poll_read(cx, &mut room)? {
+                Poll::Ready(()) => assert!(room.remaining() < before, "the transport lost bytes"),
                 Poll::Pending => break,
             }
         }
@@ -205,16 +213,16 @@ impl AsyncRead for Stream {
             }
             _ => drop(side),
         }
-        let len = self.read_wire(cx, buffer)?;
+        let len = self.read_transport(cx, buffer)?;
         if len == 0 {
-            self.network.timeline.wake_next_turn(cx.waker());
+            self.network.clock.wake_next_turn(cx.waker());
             return Poll::Pending;
         }
         let mut side = self.end.side();
         side.readable -= len;
         side.unread -= len;
         if let Some(writer) = self.end.peer().side().writer.take() {
-            self.network.timeline.wake_next_turn(&writer);
+            self.network.clock.wake_next_turn(&writer);
         }
         Poll::Ready(Ok(()))
     }
@@ -238,10 +246,10 @@ impl AsyncWrite for Stream {
             return Poll::Pending;
         }
         let len = bytes.len().min(room);
-        // The wire breaks the moment the peer is gone, but the writer must not know before a
+        // The transport breaks the moment the peer is gone, but the writer must not know before a
         // reset has come back over the link.
         if !peer.is_closed() {
-            self.wire.try_write(&bytes[..len])?;
+            self.transport.try_write(&bytes[..len])?;
         }
         peer.side().unread += len;
         self.network.send_bytes(&self.end, &bytes[..len]);

@@ -16,10 +16,10 @@ fn ms(millis: u64) -> Duration {
 
 /// A client, and a server that echoes what it reads and keeps a copy.
 struct Rig {
-    timeline: Rc<Timeline>,
+    clock: Rc<VirtualClock>,
     network: Rc<Network>,
-    client: Endpoint,
-    server: Endpoint,
+    client: InterfaceId,
+    server: InterfaceId,
     received: RefCell<Vec<u8>>,
     running: Cell<bool>,
     restart: Cell<bool>,
@@ -73,27 +73,27 @@ impl Rig {
         tokio::select! {
             biased;
             result = io => result,
-            () = self.timeline.sleep(ms(60_000)) => Err(ErrorKind::TimedOut.into()),
+            () = self.clock.sleep(ms(60_000)) => Err(ErrorKind::TimedOut.into()),
         }
     }
 
     async fn set_running(&self, running: bool) {
         self.running.set(running);
         self.restart.set(true);
-        self.timeline.next_turn().await;
+        self.clock.next_turn().await;
     }
 }
 
 fn simulate<T: 'static>(seed: u64, test: impl AsyncFnOnce(&Rig) -> T + 'static) -> T {
-    let timeline = Rc::new(Timeline::new(ms(1)));
-    let quality =
-        Quality { min_latency: LATENCY, max_latency: LATENCY, bytes_per_second: MEGABYTE as u64 };
-    let network = Network::new(timeline.clone(), Rc::default(), Seed(seed), quality);
+    let clock = Rc::new(VirtualClock::new(ms(1)));
+    let link_spec =
+        LinkSpec { min_latency: LATENCY, max_latency: LATENCY, bytes_per_second: MEGABYTE as u64 };
+    let network = Network::new(clock.clone(), Rc::default(), Seed(seed), link_spec);
     let server = network.add("server", [10, 0, 0, 1].into(), None);
     let client = network.add("client", HARNESS_ADDRESS, None);
     let network = Rc::new(network);
     let rig = Rc::new(Rig {
-        timeline: timeline.clone(),
+        clock: clock.clone(),
         network: network.clone(),
         client,
         server,
@@ -102,8 +102,7 @@ fn simulate<T: 'static>(seed: u64, test: impl AsyncFnOnce(&Rig) -> T + 'static) 
         restart: Cell::new(false),
     });
     let hosts = [rig.clone()];
-    engine::run(&timeline, &network, &hosts, &false.into(), async move { test(&rig).await })
-        .unwrap()
+    engine::run(&clock, &network, &hosts, &false.into(), async move { test(&rig).await }).unwrap()
 }
 
 fn kind<T>(result: io::Result<T>) -> Option<ErrorKind> {
@@ -114,10 +113,10 @@ fn kind<T>(result: io::Result<T>) -> Option<ErrorKind> {
 fn a_handshake_and_an_answer_each_take_a_round_trip() {
     simulate(1, async |rig| {
         let mut stream = rig.connect().await.unwrap();
-        assert_eq!(rig.timeline.now(), Moment(LATENCY * 2));
+        assert_eq!(rig.clock.now(), SimTime(LATENCY * 2));
         stream.write_all(b"hello").await.unwrap();
         assert_eq!(rig.read(&mut stream).await.unwrap(), b"hello");
-        assert_eq!(rig.timeline.now(), Moment(LATENCY * 4));
+        assert_eq!(rig.clock.now(), SimTime(LATENCY * 4));
     });
 }
 
@@ -129,7 +128,7 @@ fn a_transfer_takes_as_long_as_the_bandwidth_says() {
         let mut echoed = vec![0; sent.len()];
         tokio::try_join!(biased; writer.write_all(&sent), reader.read_exact(&mut echoed)).unwrap();
         assert!(echoed == sent);
-        assert!((ms(2000)..ms(2030)).contains(&rig.timeline.now().0), "{:?}", rig.timeline.now());
+        assert!((ms(2000)..ms(2030)).contains(&rig.clock.now().0), "{:?}", rig.clock.now());
     });
 }
 
@@ -155,14 +154,14 @@ fn after_a_cut_bytes_wait_for_the_next_retransmission() {
     for (cut, resumes) in [(100, 219), (1000, 1533), (8000, 13_790), (30_000, 55_814)] {
         simulate(1, async move |rig| {
             let mut stream = rig.connect().await.unwrap();
-            let began = rig.timeline.now();
+            let began = rig.clock.now();
             rig.network.cut(rig.client, rig.server);
             stream.write_all(b"first").await.unwrap();
-            rig.timeline.sleep(ms(cut)).await;
+            rig.clock.sleep(ms(cut)).await;
             rig.network.heal(|_, _| true);
             stream.write_all(b" second").await.unwrap();
             assert_eq!(rig.read(&mut stream).await.unwrap(), b"first second");
-            assert_eq!(rig.timeline.now().since(began), ms(resumes) + LATENCY * 2);
+            assert_eq!(rig.clock.now().since(began), ms(resumes) + LATENCY * 2);
         });
     }
 }
@@ -173,13 +172,13 @@ fn a_caller_waits_for_its_next_syn_and_gives_up_in_the_end() {
         rig.network.cut(rig.server, rig.client);
         let call = || rig.network.connect(rig.client, (rig.server, PORT), Rc::default());
         assert_eq!(kind(call().await), Some(ErrorKind::TimedOut));
-        assert_eq!(rig.timeline.now(), Moment(ms(131_000)));
+        assert_eq!(rig.clock.now(), SimTime(ms(131_000)));
         let heal = async {
-            rig.timeline.sleep(ms(12_000)).await;
+            rig.clock.sleep(ms(12_000)).await;
             rig.network.heal(|_, _| true);
         };
         tokio::join!(biased; call(), heal).0.unwrap();
-        assert_eq!(rig.timeline.now(), Moment(ms(131_000 + 19_000) + LATENCY * 2));
+        assert_eq!(rig.clock.now(), SimTime(ms(131_000 + 19_000) + LATENCY * 2));
     });
 }
 
@@ -190,9 +189,9 @@ fn the_kernel_gives_up_on_bytes_that_are_never_acknowledged() {
         rig.network.cut(rig.client, rig.server);
         stream.write_all(b"lost").await.unwrap();
         assert_eq!(kind(stream.read_u8().await), Some(ErrorKind::ConnectionReset));
-        assert_eq!(rig.timeline.now().0.as_secs() / 60, 16);
+        assert_eq!(rig.clock.now().0.as_secs() / 60, 16);
         rig.network.heal(|_, _| true);
-        rig.timeline.sleep(ms(600_000)).await;
+        rig.clock.sleep(ms(600_000)).await;
         assert!(rig.received.borrow().is_empty());
     });
 }
@@ -204,12 +203,12 @@ fn a_sender_whose_acks_are_dropped_stops_after_one_window() {
         rig.network.cut(rig.server, rig.client);
         for byte in 0..30 {
             stream.write_u8(byte).await.unwrap();
-            rig.timeline.sleep(ms(5)).await;
+            rig.clock.sleep(ms(5)).await;
         }
-        rig.timeline.sleep(ms(1000)).await;
+        rig.clock.sleep(ms(1000)).await;
         assert_eq!(*rig.received.borrow(), Vec::from_iter(0..10));
         rig.network.heal(|_, _| true);
-        rig.timeline.sleep(ms(1000)).await;
+        rig.clock.sleep(ms(1000)).await;
         assert_eq!(*rig.received.borrow(), Vec::from_iter(0..30));
     });
 }
@@ -223,14 +222,14 @@ fn keepalive_notices_a_dead_peer_after_three_probes_and_a_rebooted_one_at_the_fi
             let mut stream = rig.connect().await.unwrap();
             // A peer that is alive answers the probes at 30 s and 60 s.
             assert_eq!(kind(rig.read(&mut stream).await), Some(ErrorKind::TimedOut));
-            let began = rig.timeline.now();
+            let began = rig.clock.now();
             rig.network.power_off(rig.server);
             rig.set_running(false).await;
             if boots {
                 rig.network.power_on(rig.server);
             }
             assert_eq!(kind(stream.read_u8().await), Some(ErrorKind::ConnectionReset));
-            assert_eq!(rig.timeline.now().since(began), noticed);
+            assert_eq!(rig.clock.now().since(began), noticed);
         });
     }
 }
@@ -241,11 +240,11 @@ fn what_a_host_had_yet_to_send_again_is_lost_with_its_power() {
         let mut stream = rig.connect().await.unwrap();
         rig.network.cut(rig.client, rig.server);
         stream.write_all(b"lost").await.unwrap();
-        rig.timeline.sleep(ms(1000)).await;
+        rig.clock.sleep(ms(1000)).await;
         rig.network.heal(|_, _| true);
         rig.network.power_off(rig.client);
         rig.network.power_on(rig.client);
-        rig.timeline.sleep(ms(10_000)).await;
+        rig.clock.sleep(ms(10_000)).await;
         assert!(rig.received.borrow().is_empty());
     });
 }
@@ -293,9 +292,9 @@ fn a_link_is_severed_at_any_byte_on_its_way() {
         simulate(seed, async |rig| {
             let mut stream = rig.connect().await.unwrap();
             stream.write_all(b"abc").await.unwrap();
-            rig.timeline.sleep(ms(1)).await;
+            rig.clock.sleep(ms(1)).await;
             rig.network.sever(rig.client, rig.server);
-            rig.timeline.sleep(ms(10)).await;
+            rig.clock.sleep(ms(10)).await;
             String::from_utf8(rig.received.take()).unwrap()
         })
     });
@@ -335,7 +334,7 @@ fn a_host_without_power_is_silent_and_resets_old_connections_after_its_boot() {
 fn bytes_written_before_a_close_still_arrive() {
     simulate(1, async |rig| {
         rig.connect().await.unwrap().write_all(b"last words").await.unwrap();
-        rig.timeline.sleep(ms(10)).await;
+        rig.clock.sleep(ms(10)).await;
         assert_eq!(*rig.received.borrow(), b"last words");
     });
 }

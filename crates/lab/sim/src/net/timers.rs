@@ -8,7 +8,7 @@ use lastwrite_scenario::tcp::Backoff;
 use super::Network;
 use super::link::{Payload, Segment};
 use super::socket::{End, WeakEnd};
-use crate::timeline::Moment;
+use crate::clock::SimTime;
 
 /// A sender that waits for an ACK. Once it holds a payload back, it holds all later ones too.
 pub(super) struct Stall {
@@ -17,29 +17,20 @@ pub(super) struct Stall {
 }
 
 #[derive(Clone, Copy)]
-enum Timer {
+pub(super) enum Timer {
     Retransmit,
     Probe { keepalive: Keepalive, unanswered: u32 },
 }
 
 /// A timer is never cancelled. When it fires, it looks whether it is still wanted.
-#[derive(Default)]
-pub(super) struct Timers(BTreeMap<Moment, Vec<(WeakEnd, Timer)>>);
-
-impl Timers {
-    pub(super) fn next_due(&self) -> Option<Moment> {
-        self.0.keys().next().copied()
-    }
-
-    fn take_due(&mut self, now: Moment) -> Option<Vec<(WeakEnd, Timer)>> {
-        self.0.first_entry().filter(|first| *first.key() <= now).map(|first| first.remove())
-    }
-}
+pub(super) type Timers = BTreeMap<SimTime, Vec<(WeakEnd, Timer)>>;
 
 impl Network {
     pub(super) fn fire_timers(&self) {
-        loop {
-            let Some(due) = self.timers.borrow_mut().take_due(self.timeline.now()) else { return };
+        let now = self.clock.now();
+        let take_due =
+            || Some(self.timers.borrow_mut().first_entry().filter(|it| *it.key() <= now)?.remove());
+        while let Some(due) = take_due() {
             for (end, timer) in due {
                 match (end.upgrade().filter(End::can_send), timer) {
                     (Some(end), Timer::Retransmit) => self.retransmit(&end),
@@ -60,7 +51,7 @@ impl Network {
         if segment.payload == Payload::Reset {
             // A reset is sent only once, but bytes that wait for an ACK will draw another.
             if !arrives && from.has_unread() && to.can_send() && to.stall().is_none() {
-                self.stall(to, self.timeline.now());
+                self.stall(to, self.clock.now());
                 to.hold(Payload::Bytes(0));
             }
             return arrives;
@@ -80,7 +71,7 @@ impl Network {
             from.stall().iter_mut().for_each(|stall| stall.backoff.lose_ack(segment.payload.len()));
             return true;
         }
-        let behind = self.link_from(&from).withdraw(to, self.timeline.now());
+        let behind = self.link_from(&from).withdraw(to, self.clock.now());
         for payload in [segment.payload].into_iter().chain(behind) {
             if payload != Payload::Reset {
                 from.hold(payload);
@@ -90,8 +81,8 @@ impl Network {
     }
 
     /// Every packet carries an ACK, and shows that the peer is alive.
-    pub(super) fn hear(&self, end: &End) {
-        end.set_heard(self.timeline.now());
+    pub(super) fn on_packet(&self, end: &End) {
+        end.set_last_received(self.clock.now());
         let lacks_ack = end.stall().as_ref().is_some_and(|stall| stall.backoff.lacks_ack());
         if lacks_ack {
             self.resume(end);
@@ -99,32 +90,32 @@ impl Network {
     }
 
     pub(super) fn start_keepalive(&self, end: &End) {
-        end.set_heard(self.timeline.now());
-        if let Some(keepalive) = self.site(end.endpoint()).keepalive.get() {
-            let due = end.heard() + keepalive.idle;
+        end.set_last_received(self.clock.now());
+        if let Some(keepalive) = self.interface(end.endpoint()).keepalive.get() {
+            let due = end.last_received() + keepalive.idle;
             self.set_timer(due, end, Timer::Probe { keepalive, unanswered: 0 });
         }
     }
 
-    fn stall(&self, from: &End, sent: Moment) {
+    fn stall(&self, from: &End, sent: SimTime) {
         if from.stall().is_none() {
             let round_trip = self.link_from(from).round_trip();
             let backoff = Backoff::new(sent.0, round_trip);
             from.stall().replace(Stall { backoff, held: VecDeque::new() });
-            self.set_timer(Moment(backoff.due()), from, Timer::Retransmit);
+            self.set_timer(SimTime(backoff.due()), from, Timer::Retransmit);
         }
     }
 
     fn retransmit(&self, from: &End) {
         let backoff = from.stall().as_ref().map(|stall| stall.backoff);
-        let Some(mut backoff) = backoff.filter(|it| it.due() <= self.timeline.now().0) else {
+        let Some(mut backoff) = backoff.filter(|it| it.due() <= self.clock.now().0) else {
             return;
         };
         if self.is_open(from.endpoint(), from.peer().endpoint()) {
             self.resume(from);
         } else if backoff.retry(from.is_closed()) {
             from.stall().iter_mut().for_each(|stall| stall.backoff = backoff);
-            self.set_timer(Moment(backoff.due()), from, Timer::Retransmit);
+            self.set_timer(SimTime(backoff.due()), from, Timer::Retransmit);
         } else {
             self.give_up(from);
         }
@@ -133,20 +124,20 @@ impl Network {
     fn resume(&self, from: &End) {
         let stall = from.stall().take();
         for payload in stall.into_iter().flat_map(|stall| stall.held) {
-            self.link_from(from).push(from.peer(), payload, self.timeline.now());
+            self.link_from(from).push(from.peer(), payload, self.clock.now());
         }
     }
 
     fn probe(&self, from: &End, keepalive: Keepalive, unanswered: u32) {
-        let (now, to) = (self.timeline.now(), from.peer());
+        let (now, to) = (self.clock.now(), from.peer());
         let again = |due, unanswered| {
             self.set_timer(due, from, Timer::Probe { keepalive, unanswered });
         };
         if from.is_closed() {
             return;
         }
-        if now < from.heard() + keepalive.idle {
-            again(from.heard() + keepalive.idle, 0);
+        if now < from.last_received() + keepalive.idle {
+            again(from.last_received() + keepalive.idle, 0);
         } else if from.stall().is_some() {
             // Bytes without an ACK leave the connection's fate to their retransmissions.
             again(now + keepalive.idle, 0);
@@ -167,7 +158,7 @@ impl Network {
         end.receive(Payload::Reset);
     }
 
-    fn set_timer(&self, due: Moment, end: &End, timer: Timer) {
-        self.timers.borrow_mut().0.entry(due).or_default().push((end.downgrade(), timer));
+    fn set_timer(&self, due: SimTime, end: &End, timer: Timer) {
+        self.timers.borrow_mut().entry(due).or_default().push((end.downgrade(), timer));
     }
 }

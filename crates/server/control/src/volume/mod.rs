@@ -1,6 +1,6 @@
 //! Knows what a power cut would leave of the real files, by the rules of `lastwrite-disk`.
 //!
-//! Every change goes to the real file system at once. Beside the data, a [`Record`] says how to
+//! Every change goes to the real file system at once. Beside the data, a [`UndoRecord`] says how to
 //! undo those that no fsync has covered: how much of each file is durable, and what each changed
 //! name led to before.
 
@@ -21,12 +21,12 @@ use lastwrite_disk::{DiskFault, FsyncId, JournalPosition};
 use rustix::io::Errno;
 
 pub use self::power::cut_power;
-use self::record::{Change, FileId, Inode, Kept, Record};
+use self::record::{Backup, Change, FileId, Inode, UndoRecord};
 
 pub(crate) struct Volume {
-    pub(crate) record: Record,
-    /// These files were kept at the last sweep.
-    kept: BTreeSet<Kept>,
+    pub(crate) record: UndoRecord,
+    /// These backups were in use at the last save.
+    kept: BTreeSet<Backup>,
     _lock: Lock,
 }
 
@@ -59,7 +59,7 @@ impl Drop for Lock {
 
 /// Drops the record in `dir`, which a process that does not keep it would make untrue.
 pub(crate) fn forget(dir: &Path) -> io::Result<()> {
-    if Record::exists(dir)
+    if UndoRecord::exists(dir)
         && let Some(_lock) = Lock::take(dir)?
     {
         fs::remove_dir_all(record::folder(dir)).map_err(|error| unusable(dir, &error))?;
@@ -84,8 +84,10 @@ impl Volume {
                 dir.display()
             ))
         })?;
-        let record = Record::load(dir)
-            .and_then(|record| record.save().and_then(|()| record.sweep()).map(|()| record))
+        let record = UndoRecord::load(dir)
+            .and_then(|record| {
+                record.save().and_then(|()| record.remove_unused_backups()).map(|()| record)
+            })
             .map_err(|error| unusable(dir, &error))?;
         Ok(Self { kept: record.kept(), record, _lock: lock })
     }
@@ -97,7 +99,7 @@ impl Volume {
         if std::mem::replace(&mut self.kept, kept) == self.kept {
             return Ok(());
         }
-        self.record.sweep()
+        self.record.remove_unused_backups()
     }
 
     /// Returns the time, once the record has caught up with it.
@@ -154,7 +156,7 @@ impl Volume {
 
     pub(crate) fn will_truncate(&mut self, mut file: &File, len: u64) -> io::Result<()> {
         let (metadata, now, dir) = (file.metadata()?, self.now(), self.record.dir.clone());
-        let spare = self.record.next_kept()?;
+        let spare = self.record.next_backup()?;
         self.inode(&metadata).truncate(metadata.len(), len, now, |uncut, cut, holes| {
             // The first copy is of the whole clean prefix, so it serves for later cuts too.
             if uncut.is_none() {
@@ -209,7 +211,7 @@ impl Volume {
     fn will_change(&mut self, paths: &[&Path]) -> io::Result<()> {
         let (at, mut names) = (self.now(), Vec::new());
         for &path in paths {
-            let old = path.symlink_metadata().is_ok().then(|| self.keep(path));
+            let old = path.symlink_metadata().is_ok().then(|| self.back_up(path));
             names.push((path.to_owned(), old.transpose()?));
         }
         let directory = paths[0].parent().unwrap_or(paths[0]).to_owned();
@@ -218,8 +220,8 @@ impl Volume {
         self.save()
     }
 
-    fn keep(&mut self, path: &Path) -> io::Result<Kept> {
-        let kept = self.record.next_kept()?;
+    fn back_up(&mut self, path: &Path) -> io::Result<Backup> {
+        let kept = self.record.next_backup()?;
         let to = kept.path(&self.record.dir);
         // A link cannot cross file systems, and the configuration file may be on another.
         fs::hard_link(path, &to).or_else(|_| fs::copy(path, &to).map(drop)).map(|()| kept)

@@ -8,14 +8,14 @@ use std::path::{Path, PathBuf};
 use fastrand::Rng;
 use lastwrite_disk::Remains;
 
-use super::record::{FileId, Kept, Record};
+use super::record::{Backup, UndoRecord};
 use super::{Volume, zero};
 
 /// Drops what was never synced from the `dir` of a process that ran with `control-faults`.
 ///
 /// The process must have ended. One that is paused can be killed first, which syncs nothing.
 pub fn cut_power(dir: &Path, tear_seed: Option<u64>) -> io::Result<()> {
-    if !Record::exists(dir) {
+    if !UndoRecord::exists(dir) {
         return Err(io::Error::new(
             ErrorKind::NotFound,
             format!("The last server in {} did not run with control-faults.", dir.display()),
@@ -70,7 +70,7 @@ impl Volume {
         Ok(paths)
     }
 
-    fn restore_contents(&self, path: &Path, remains: Remains<Kept>) -> io::Result<()> {
+    fn restore_contents(&self, path: &Path, remains: Remains<Backup>) -> io::Result<()> {
         let mut file = File::options().write(true).open(path)?;
         file.set_len(remains.len)?;
         zero(&file, remains.zeros)?;

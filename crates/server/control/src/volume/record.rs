@@ -20,10 +20,10 @@ const FORMAT: u32 = 1;
 /// No page cache holds more, so a record that claims more is damaged.
 const MAX_DROPPED_BYTES: u64 = 64 << 30;
 
-pub(super) type Inode = lastwrite_disk::Inode<SystemTime, Kept>;
+pub(super) type Inode = lastwrite_disk::Inode<SystemTime, Backup>;
 
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Record {
+pub(crate) struct UndoRecord {
     format: u32,
     pub(super) dir: PathBuf,
     serial: u64,
@@ -69,7 +69,7 @@ struct StoredInodes {
 struct DirtyFile {
     id: FileId,
     #[serde(flatten)]
-    dirty: Dirty<SystemTime, Kept>,
+    dirty: Dirty<SystemTime, Backup>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -157,7 +157,7 @@ pub(super) struct Change {
     pub(super) at: SystemTime,
     pub(super) directory: PathBuf,
     /// Each name led to this before. Restoring that is right even if the change was never made.
-    pub(super) names: Vec<(PathBuf, Option<Kept>)>,
+    pub(super) names: Vec<(PathBuf, Option<Backup>)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -165,9 +165,9 @@ pub(super) struct Serial(u64);
 
 /// A file beside the record, which a power cut would bring back.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(super) struct Kept(Serial);
+pub(super) struct Backup(Serial);
 
-impl Kept {
+impl Backup {
     pub(super) fn path(self, dir: &Path) -> PathBuf {
         folder(dir).join(format!("{}.kept", self.0.0))
     }
@@ -177,7 +177,7 @@ pub(super) fn folder(dir: &Path) -> PathBuf {
     dir.join(FOLDER)
 }
 
-impl Record {
+impl UndoRecord {
     pub(super) fn exists(dir: &Path) -> bool {
         folder(dir).join(NAME).exists()
     }
@@ -216,18 +216,18 @@ impl Record {
     }
 
     /// Names a new file beside the record.
-    pub(super) fn next_kept(&mut self) -> io::Result<Kept> {
-        self.made_folder().map(|_| Kept(self.next_serial()))
+    pub(super) fn next_backup(&mut self) -> io::Result<Backup> {
+        self.made_folder().map(|_| Backup(self.next_serial()))
     }
 
-    pub(super) fn kept(&self) -> BTreeSet<Kept> {
+    pub(super) fn kept(&self) -> BTreeSet<Backup> {
         let changes = self.changes.0.values().flat_map(Journal::pending);
         let replaced = changes.flat_map(|change| &change.names).filter_map(|(_, old)| *old);
         replaced.chain(self.inodes.0.values().filter_map(|inode| inode.dirty()?.uncut)).collect()
     }
 
-    /// Removes the kept files that no power cut would bring back any more.
-    pub(super) fn sweep(&self) -> io::Result<()> {
+    /// Removes the backups that no power cut would bring back any more.
+    pub(super) fn remove_unused_backups(&self) -> io::Result<()> {
         let needed: Vec<_> = self.kept().into_iter().map(|kept| kept.path(&self.dir)).collect();
         for entry in fs::read_dir(folder(&self.dir))? {
             let path = entry?.path();

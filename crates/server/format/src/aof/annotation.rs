@@ -1,4 +1,4 @@
-//! Our own lines in an AOF, which Redis passes over as it does any that starts with `#`.
+//! Our own lines in an AOF, which Redis skips as it does any that starts with `#`.
 //!
 //! `#LW:batch id=ID offset=N db=N crc=HEX` follows the commands of one write. Its CRC64 covers all
 //! since the last such line, or since the file's commands began, and then the line up to `crc=`.
@@ -51,7 +51,7 @@ fn line(kind: &str, mut checksum: Checksum, place: Option<Replication>) -> Vec<u
 
 /// A whole line that starts with `PREFIX`.
 pub(super) struct Annotation<'a> {
-    /// Up to the digits of the checksum.
+    /// This is the line up to the digits of the checksum.
     summed: &'a [u8],
     checksum: u64,
 }
@@ -68,13 +68,13 @@ impl<'a> Annotation<'a> {
     }
 
     /// `commands` is the checksum of what came since the last line.
-    pub(super) fn is_sound(&self, commands: Checksum) -> bool {
+    pub(super) fn is_valid(&self, commands: Checksum) -> bool {
         let mut checksum = if self.is_batch() { commands } else { Checksum::new() };
         checksum.add(self.summed);
         checksum.value() == self.checksum
     }
 
-    /// Fields of other names are passed over, so that a later release can add some.
+    /// Fields of other names are skipped, so that a later release can add some.
     pub(super) fn place(&self) -> Option<Replication> {
         let field = |name: &[u8]| {
             self.summed.split(|&byte| byte == b' ').find_map(|word| word.strip_prefix(name))

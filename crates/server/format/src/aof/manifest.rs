@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use lastwrite_resp::{parse_i64, quote, split_args};
 
-use crate::shown;
+use crate::quote_name;
 
 pub type ManifestError = crate::Error<ManifestCause>;
 
@@ -29,7 +29,7 @@ pub enum ManifestCause {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Manifest {
     pub base: Option<Entry>,
-    /// Oldest first.
+    /// The oldest comes first.
     pub increments: Vec<Entry>,
     /// Files that a rewrite has replaced, and that may be deleted.
     pub history: Vec<Entry>,
@@ -44,13 +44,13 @@ pub struct Entry {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Role {
+enum FileType {
     Base,
     History,
     Increment,
 }
 
-impl Role {
+impl FileType {
     const ALL: [Self; 3] = [Self::Base, Self::History, Self::Increment];
 
     fn letter(self) -> &'static str {
@@ -82,21 +82,21 @@ impl Manifest {
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
-        let line = |(role, Entry { name, sequence }): (Role, &Entry)| {
+        let line = |(file_type, Entry { name, sequence }): (FileType, &Entry)| {
             let is_plain = name.bytes().all(|b| b.is_ascii_graphic() && !b"\"'\\".contains(&b));
             let name = if is_plain { name.clone() } else { quote(name.as_bytes()) };
-            format!("file {name} seq {sequence} type {}\n", role.letter())
+            format!("file {name} seq {sequence} type {}\n", file_type.letter())
         };
         self.entries().map(line).collect::<String>().into_bytes()
     }
 
-    /// The entry for the base that follows this one, which the caller is left to add. `prefix` is
+    /// Returns the entry for the next base, which the caller is left to add. `prefix` is
     /// `appendfilename`, and `rdb` says whether the base is an RDB.
     pub fn next_base(&self, prefix: &str, rdb: bool) -> Entry {
         self.unlisted_after(self.base.as_ref(), prefix, if rdb { "base.rdb" } else { "base.aof" })
     }
 
-    /// The entry for the increment that follows the last, which the caller is left to add.
+    /// Returns the entry for the next increment, which the caller is left to add.
     pub fn next_increment(&self, prefix: &str) -> Entry {
         self.unlisted_after(self.increments.last(), prefix, "incr.aof")
     }
@@ -108,36 +108,38 @@ impl Manifest {
             .expect("a manifest lists only so many names")
     }
 
-    /// In the order that Redis writes them.
-    fn entries(&self) -> impl Iterator<Item = (Role, &Entry)> {
+    /// Lists them in the order that Redis writes them.
+    fn entries(&self) -> impl Iterator<Item = (FileType, &Entry)> {
         let lists = [self.base.as_slice(), &self.history, &self.increments];
-        Role::ALL
+        FileType::ALL
             .into_iter()
             .zip(lists)
-            .flat_map(|(role, list)| list.iter().map(move |e| (role, e)))
+            .flat_map(|(file_type, list)| list.iter().map(move |e| (file_type, e)))
     }
 
     fn add(&mut self, line: &[u8], in_use: &mut BTreeSet<String>) -> Result<(), ManifestCause> {
-        let (role, name, sequence) = fields(line).ok_or(ManifestCause::Malformed)?;
+        let (file_type, name, sequence) = fields(line).ok_or(ManifestCause::Malformed)?;
         let entry = Entry { name: file_name(&name)?, sequence };
-        if role != Role::History && !in_use.insert(entry.name.clone()) {
-            return Err(ManifestCause::Repeated(shown(&name)));
+        if file_type != FileType::History && !in_use.insert(entry.name.clone()) {
+            return Err(ManifestCause::Repeated(quote_name(&name)));
         }
-        match role {
-            Role::Base if self.base.is_some() => return Err(ManifestCause::SecondBase),
-            Role::Base => self.base = Some(entry),
-            Role::History => self.history.push(entry),
-            Role::Increment if self.increments.last().is_some_and(|e| e.sequence >= sequence) => {
+        match file_type {
+            FileType::Base if self.base.is_some() => return Err(ManifestCause::SecondBase),
+            FileType::Base => self.base = Some(entry),
+            FileType::History => self.history.push(entry),
+            FileType::Increment
+                if self.increments.last().is_some_and(|e| e.sequence >= sequence) =>
+            {
                 return Err(ManifestCause::OutOfOrder(sequence));
             }
-            Role::Increment => self.increments.push(entry),
+            FileType::Increment => self.increments.push(entry),
         }
         Ok(())
     }
 }
 
 /// A line is pairs of words in any order. Later versions of Redis add pairs of their own.
-fn fields(line: &[u8]) -> Option<(Role, Vec<u8>, u64)> {
+fn fields(line: &[u8]) -> Option<(FileType, Vec<u8>, u64)> {
     let words = split_args(line).ok()?;
     let (pairs, []) = words.as_chunks() else { return None };
     let field = |wanted: &str| {
@@ -146,10 +148,11 @@ fn fields(line: &[u8]) -> Option<(Role, Vec<u8>, u64)> {
         // A repeated key means that two lines have run together, and one file would be lost.
         values.next().filter(|_| values.next().is_none()).map(|[_, value]| value.as_slice())
     };
-    let role =
-        Role::ALL.into_iter().find(|role| field("type") == Some(role.letter().as_bytes()))?;
+    let file_type = FileType::ALL
+        .into_iter()
+        .find(|file_type| field("type") == Some(file_type.letter().as_bytes()))?;
     let sequence = parse_i64(field("seq")?).filter(|&sequence| sequence > 0)?;
-    Some((role, field("file")?.to_vec(), sequence.unsigned_abs()))
+    Some((file_type, field("file")?.to_vec(), sequence.unsigned_abs()))
 }
 
 fn file_name(name: &[u8]) -> Result<String, ManifestCause> {
@@ -157,6 +160,6 @@ fn file_name(name: &[u8]) -> Result<String, ManifestCause> {
         Ok(name) if !name.contains(['/', '\\', '\0']) && !matches!(name, "" | "." | "..") => {
             Ok(name.to_owned())
         }
-        _ => Err(ManifestCause::NotAFileName(shown(name))),
+        _ => Err(ManifestCause::NotAFileName(quote_name(name))),
     }
 }

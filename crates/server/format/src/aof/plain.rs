@@ -7,10 +7,10 @@ use lastwrite_store::{Object, Snapshot, Value};
 
 use super::annotation;
 use crate::checksum::Checksum;
-use crate::sink::{Sink, Steps};
+use crate::sink::{Sink, StepEncoder};
 use crate::values;
 
-/// As in Redis, which keeps each command cheap to parse however large its key.
+/// Redis uses this limit, which keeps each command cheap to parse however large its key.
 const ITEMS_PER_COMMAND: usize = 64;
 
 #[derive(Clone, Copy, Default)]
@@ -21,7 +21,7 @@ pub struct PlainOptions {
     pub drops_deleted_pending: bool,
 }
 
-/// Whether `drops_deleted_pending` would lose anything.
+/// Returns whether `drops_deleted_pending` would lose anything.
 pub fn has_deleted_pending(snapshot: Snapshot) -> bool {
     snapshot.into_iter().flatten().any(|batch| {
         batch.iter().any(|entry| match entry.value() {
@@ -34,7 +34,7 @@ pub fn has_deleted_pending(snapshot: Snapshot) -> bool {
 }
 
 /// Writes the base of an AOF under `aof-use-rdb-preamble no`.
-pub struct PlainEncoder(Steps);
+pub struct PlainEncoder(StepEncoder);
 
 impl PlainEncoder {
     pub fn new(snapshot: Snapshot) -> Self {
@@ -42,7 +42,7 @@ impl PlainEncoder {
     }
 
     pub fn with(snapshot: Snapshot, options: PlainOptions) -> Self {
-        Self(Steps::of(move |sink| encode(snapshot, Commands(sink, options))))
+        Self(StepEncoder::of(move |sink| encode(snapshot, Commands(sink, options))))
     }
 
     /// Makes the whole file one batch, as `aof-checksums` asks.
@@ -114,7 +114,7 @@ impl Commands {
         self.0.put(b"\r\n");
     }
 
-    /// Called before each of a key's `len` items, which are `width` arguments each. Starts
+    /// This precedes each of a key's `len` items, which are `width` arguments each. It starts
     /// `name key` anew whenever the last command is full.
     pub(crate) async fn before_item(&mut self, batch: Batch<'_>, index: usize) {
         if index.is_multiple_of(ITEMS_PER_COMMAND) {
@@ -124,7 +124,7 @@ impl Commands {
         }
     }
 
-    /// For a value that no ordinary command can rebuild. Its payload is made in one step.
+    /// Writes a value that no ordinary command can rebuild. Its payload is made in one step.
     pub(crate) async fn restore(&mut self, key: &[u8], value: Value<'_>) {
         let payload = crate::dump(value, true);
         self.command(&[Bytes(b"RESTORE"), Bytes(key), Integer(0), Bytes(&payload)]).await;

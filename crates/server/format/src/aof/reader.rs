@@ -32,7 +32,7 @@ pub enum Cause {
     Overrun,
     #[error("it ends inside a command, yet it is not the last file")]
     TornTooEarly,
-    /// In the words of whoever was to apply the command.
+    /// The words are those of whoever was to apply the command.
     #[error("{0}")]
     Refused(String),
 }
@@ -42,7 +42,7 @@ pub enum Cause {
 pub struct End {
     /// The length of the file up to the end of its last whole command or transaction.
     pub valid_len: u64,
-    /// How many bytes follow that. None of them was applied.
+    /// This many bytes follow that. None of them was applied.
     pub torn_bytes: u64,
 }
 
@@ -59,32 +59,32 @@ pub struct Reader {
     parser: RequestParser,
     /// The start of a command whose end has not arrived.
     partial: Vec<u8>,
-    /// Where in the file `partial` starts.
+    /// `partial` starts at this offset in the file.
     offset: u64,
     transaction: Option<Transaction>,
     checks: Checks,
     joins_transactions: bool,
     /// The zeros that the input ends with so far. They follow `partial`.
     zeros: u64,
-    /// Where the bytes since our last line start, and their checksum up to `partial`.
+    /// The bytes since our last line start here, and have this checksum up to `partial`.
     batch: (u64, Checksum),
-    place: Place,
+    place: PositionState,
     placed_len: u64,
 }
 
 /// What the file says of the data's place in the replication stream.
 #[derive(Clone, Copy)]
-enum Place {
+enum PositionState {
     /// It has had neither a command nor a line of ours.
     Unchanged,
     Recorded(Option<Replication>),
     /// A line failed its checksum, so none of this file's can be trusted.
-    Spoiled,
+    Corrupt,
 }
 
-impl Place {
+impl PositionState {
     fn set(&mut self, place: Option<Replication>) {
-        if !matches!(self, Self::Spoiled) {
+        if !matches!(self, Self::Corrupt) {
             *self = Self::Recorded(place);
         }
     }
@@ -108,7 +108,7 @@ impl Reader {
             joins_transactions: false,
             zeros: 0,
             batch: (offset, Checksum::new()),
-            place: Place::Unchanged,
+            place: PositionState::Unchanged,
             placed_len: offset,
         }
     }
@@ -179,12 +179,12 @@ impl Reader {
             Some(line) if !line.is_batch() => self.offset + span.start as u64,
             _ => start,
         };
-        match line.filter(|line| line.is_sound(commands)) {
+        match line.filter(|line| line.is_valid(commands)) {
             Some(line) => self.place.set(line.place().filter(|_| self.transaction.is_none())),
             None if self.checks.checksums => {
                 return Err(Error { offset, cause: Cause::Checksum { end } });
             }
-            None => self.place = Place::Spoiled,
+            None => self.place = PositionState::Corrupt,
         }
         if self.place(None).is_some() {
             self.placed_len = end;
@@ -192,17 +192,17 @@ impl Reader {
         Ok(())
     }
 
-    /// Where the data stands in the replication stream, if it stood at `before` without this file.
+    /// Returns the data's position in the replication stream, if it was `before` without this file.
     /// A command that no line follows leaves that unknown.
     pub fn place(&self, before: Option<Replication>) -> Option<Replication> {
         match self.place {
-            Place::Unchanged => before,
-            Place::Recorded(place) => place,
-            Place::Spoiled => None,
+            PositionState::Unchanged => before,
+            PositionState::Recorded(place) => place,
+            PositionState::Corrupt => None,
         }
     }
 
-    /// Where the last line that gave a place ends, or else where the commands begin.
+    /// Returns where the last line that gave a position ends, or else where the commands begin.
     pub fn placed_len(&self) -> u64 {
         self.placed_len
     }
@@ -217,7 +217,7 @@ impl Reader {
         }
     }
 
-    /// How many bytes of whole commands wait for an `EXEC`, with their `MULTI`.
+    /// Counts the bytes of whole commands that wait for an `EXEC`, with their `MULTI`.
     pub fn open_transaction_len(&self) -> u64 {
         self.transaction.as_ref().map_or(0, |open| self.offset - open.start)
     }

@@ -17,8 +17,8 @@ fn integers(mut bytes: &[u8]) -> Option<Vec<i64>> {
         Some(u32::from_le_bytes(take(&mut bytes)?) as usize).filter(|w| WIDTHS.contains(w))?;
     let count = u32::from_le_bytes(take(&mut bytes)?) as usize;
     let integers: Vec<_> = std::iter::from_fn(|| take_integer(&mut bytes, width)).collect();
-    let is_sound = bytes.is_empty() && integers.len() == count;
-    (is_sound && integers.is_sorted_by(|a, b| a < b)).then_some(integers)
+    let is_valid = bytes.is_empty() && integers.len() == count;
+    (is_valid && integers.is_sorted_by(|a, b| a < b)).then_some(integers)
 }
 
 /// The integers must be distinct, and in rising order.

@@ -33,9 +33,9 @@ fn elements(bytes: &[u8]) -> Option<Vec<Str<'_>>> {
         elements.push(take_element(&mut rest)?);
         last = start;
     }
-    let is_sound =
+    let is_valid =
         size == bytes.len() && claimed_last == last && is_count_of(count, elements.len());
-    is_sound.then_some(elements)
+    is_valid.then_some(elements)
 }
 
 fn take_element<'a>(bytes: &mut &'a [u8]) -> Option<Str<'a>> {

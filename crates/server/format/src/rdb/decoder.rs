@@ -7,7 +7,7 @@ use super::metadata::Fields;
 use super::{Cause, Error, Input, MAGIC, Metadata, ModuleId, VALKEY_MAGIC, VERSION, opcode};
 use crate::coroutine::Coroutine;
 use crate::values::{self, kind};
-use crate::{add_library, shown};
+use crate::{add_library, quote_name};
 
 pub(super) const HEADER_LEN: usize = 9;
 pub(super) const FIRST_VERSION_WITH_CHECKSUM: u16 = 5;
@@ -19,12 +19,12 @@ pub struct Loaded {
 }
 
 /// What was loaded, and the length of the RDB.
-type Outcome = Result<(Loaded, u64), Error>;
+type Decoded = Result<(Loaded, u64), Error>;
 
 pub struct Decoder {
-    reader: Coroutine<Vec<u8>, Outcome>,
-    outcome: Option<Outcome>,
-    /// Kept between pieces for its room.
+    reader: Coroutine<Vec<u8>, Decoded>,
+    outcome: Option<Decoded>,
+    /// The buffer is kept between pieces, to save allocating it.
     piece: Vec<u8>,
     fed: u64,
 }
@@ -36,14 +36,14 @@ impl Decoder {
         Self::start(keyspace, verify_checksum, Some(Bulk::default()))
     }
 
-    /// Like `new`, but slower, and with no step much longer than another.
+    /// This decoder is slower than that of `new`, but no step is much longer than another.
     pub fn steady(keyspace: Keyspace, verify_checksum: bool) -> Self {
         Self::start(keyspace, verify_checksum, None)
     }
 
     fn start(keyspace: Keyspace, verify_checksum: bool, bulk: Option<Bulk>) -> Self {
-        let reader = Coroutine::new(|hatch| async move {
-            let (input, db) = (Input::in_pieces(hatch, verify_checksum), DbIndex(0));
+        let reader = Coroutine::new(|mailbox| async move {
+            let (input, db) = (Input::in_pieces(mailbox, verify_checksum), DbIndex(0));
             let (record, fields, deadline, key, string) = Default::default();
             Reader { input, record, keyspace, fields, db, deadline, key, string, bulk }.read().await
         });
@@ -78,12 +78,12 @@ impl Decoder {
 
 struct Reader {
     input: Input,
-    /// Where the record being read starts.
+    /// The record being read starts at this offset.
     record: u64,
     keyspace: Keyspace,
     fields: Fields,
     db: DbIndex,
-    /// Of the next key.
+    /// This belongs to the next key.
     deadline: Option<UnixMillis>,
     key: Vec<u8>,
     string: Vec<u8>,
@@ -92,7 +92,7 @@ struct Reader {
 }
 
 impl Reader {
-    async fn read(mut self) -> Outcome {
+    async fn read(mut self) -> Decoded {
         let read = self.read_file().await;
         self.store_bulk().and(read).map_err(|cause| Error { offset: self.record, cause })?;
         let metadata = self.fields.into_metadata(self.keyspace.databases());
@@ -126,7 +126,7 @@ impl Reader {
         let deadline = self.deadline.take();
         let in_value = |cause| match cause {
             Cause::Truncated { .. } => cause,
-            _ => Cause::InValue { key: shown(&self.key), cause: Box::new(cause) },
+            _ => Cause::InValue { key: quote_name(&self.key), cause: Box::new(cause) },
         };
         let entry = if kind == kind::STRING {
             match self.input.plain_string() {
@@ -139,7 +139,7 @@ impl Reader {
         } else {
             let layout = self.keyspace.layout();
             let object = values::read(kind, &mut self.input, layout).await.map_err(in_value)?;
-            // Bugs in old releases of Redis left empty collections behind, so it passes them over.
+            // Bugs in old releases of Redis left empty collections behind, so it skips them.
             let Some(object) = object else { return Ok(()) };
             Entry::holding(&self.key, object, deadline)
         };
@@ -147,7 +147,9 @@ impl Reader {
         match &mut self.bulk {
             Some(bulk) => bulk.push(db, self.record, entry),
             None => {
-                _ = db.insert(entry).map_err(|entry| Cause::DuplicateKey(shown(entry.key())))?
+                _ = db
+                    .insert(entry)
+                    .map_err(|entry| Cause::DuplicateKey(quote_name(entry.key())))?
             }
         }
         Ok(())
@@ -157,7 +159,7 @@ impl Reader {
         let Some(bulk) = self.bulk.as_mut().map(std::mem::take) else { return Ok(()) };
         bulk.store(self.keyspace.db_mut(self.db)).map_err(|(record, entry)| {
             self.record = record;
-            Cause::DuplicateKey(shown(entry.key()))
+            Cause::DuplicateKey(quote_name(entry.key()))
         })
     }
 

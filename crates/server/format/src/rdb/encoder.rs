@@ -4,7 +4,7 @@ use lastwrite_store::{DbSnapshot, Snapshot};
 
 use super::{MAGIC, Metadata, Output, VERSION, opcode};
 use crate::checksum::Checksum;
-use crate::sink::{Sink, Steps};
+use crate::sink::{Sink, StepEncoder};
 use crate::values;
 
 /// The directives `rdbcompression` and `rdbchecksum`.
@@ -14,13 +14,13 @@ pub struct Options {
     pub checksum: bool,
 }
 
-pub struct Encoder(Steps);
+pub struct Encoder(StepEncoder);
 
 impl Encoder {
     pub fn new(snapshot: Snapshot, metadata: Metadata, options: Options) -> Self {
         let Options { compress, checksum } = options;
         let mut steps =
-            Steps::of(move |sink| encode(snapshot, metadata, Output::new(sink, compress)));
+            StepEncoder::of(move |sink| encode(snapshot, metadata, Output::new(sink, compress)));
         steps.checksum = checksum.then(Checksum::new);
         Self(steps)
     }

@@ -2,40 +2,40 @@
 
 use super::{Cause, prefix};
 use crate::checksum::Checksum;
-use crate::coroutine::Hatch;
+use crate::coroutine::Mailbox;
 use crate::lzf;
 
 /// Memory grows only with the bytes that have come, never with a length that they claim.
 pub(crate) struct Input {
     piece: Vec<u8>,
     position: usize,
-    /// Where further pieces come from. An empty one means that there are no more.
-    hatch: Option<Hatch<Vec<u8>>>,
-    /// How many bytes came before `piece`.
+    /// Further pieces come from here. An empty one means that there are no more.
+    mailbox: Option<Mailbox<Vec<u8>>>,
+    /// This many bytes came before `piece`.
     passed: u64,
-    /// Of those bytes, if anyone will ask for it.
+    /// This covers those bytes, if anyone will ask for it.
     checksum: Option<Checksum>,
 }
 
 impl Input {
-    /// Starts with the piece that waits in the hatch.
-    pub(super) fn in_pieces(hatch: Hatch<Vec<u8>>, keeps_checksum: bool) -> Self {
+    /// Starts with the piece that waits in the mailbox.
+    pub(super) fn in_pieces(mailbox: Mailbox<Vec<u8>>, keeps_checksum: bool) -> Self {
         let mut piece = Vec::new();
-        hatch.swap(&mut piece);
-        let hatch = (!piece.is_empty()).then_some(hatch);
-        Self { hatch, checksum: keeps_checksum.then(Checksum::new), ..Self::whole(piece) }
+        mailbox.swap(&mut piece);
+        let mailbox = (!piece.is_empty()).then_some(mailbox);
+        Self { mailbox, checksum: keeps_checksum.then(Checksum::new), ..Self::whole(piece) }
     }
 
     pub(super) fn whole(bytes: Vec<u8>) -> Self {
-        Self { piece: bytes, position: 0, hatch: None, passed: 0, checksum: None }
+        Self { piece: bytes, position: 0, mailbox: None, passed: 0, checksum: None }
     }
 
-    /// How many bytes have been read.
+    /// Counts the bytes that have been read.
     pub(super) fn offset(&self) -> u64 {
         self.passed + self.position as u64
     }
 
-    /// Of the bytes that have been read.
+    /// Returns the checksum of the bytes that have been read.
     pub(super) fn checksum(&self) -> Option<u64> {
         let mut checksum = self.checksum.clone()?;
         checksum.add(&self.piece[..self.position]);
@@ -49,8 +49,8 @@ impl Input {
         }
         (self.passed, self.position) = (self.offset(), 0);
         self.piece.clear();
-        if let Some(hatch) = &self.hatch {
-            hatch.trade(&mut self.piece).await;
+        if let Some(mailbox) = &self.mailbox {
+            mailbox.exchange(&mut self.piece).await;
         }
         if self.piece.is_empty() { Err(Cause::Truncated { end: self.passed }) } else { Ok(()) }
     }
@@ -64,7 +64,7 @@ impl Input {
         Ok(self.piece[self.position - 1])
     }
 
-    /// Bytes with no length before them.
+    /// Reads bytes with no length before them.
     #[inline]
     pub(crate) async fn array<const N: usize>(&mut self) -> Result<[u8; N], Cause> {
         if let Some(&array) = self.piece[self.position..].first_chunk() {
@@ -94,7 +94,7 @@ impl Input {
         }
     }
 
-    /// A number in the form of a length. If it counts something, never reserve room by it.
+    /// Reads a number in the form of a length. If it counts something, never reserve room by it.
     pub(crate) async fn number(&mut self) -> Result<u64, Cause> {
         let first = self.byte().await?;
         self.number_from(first).await
@@ -113,7 +113,7 @@ impl Input {
         })
     }
 
-    /// The short way to a small string that lies in this piece, whole and as it is.
+    /// Reads without copying a small string that lies in this piece, whole and as it is.
     #[inline]
     pub(super) fn plain_string(&mut self) -> Option<&[u8]> {
         let (len, rest) = match &self.piece[self.position..] {
@@ -133,7 +133,7 @@ impl Input {
         self.string_into(&mut string).await.map(|()| string)
     }
 
-    /// Like `string`, but replaces the contents of a buffer that the caller uses again.
+    /// Works like `string`, but replaces the contents of a buffer that the caller uses again.
     #[inline]
     pub(crate) async fn string_into(&mut self, out: &mut Vec<u8>) -> Result<(), Cause> {
         out.clear();

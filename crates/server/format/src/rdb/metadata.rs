@@ -7,10 +7,10 @@ use lastwrite_store::DbIndex;
 /// What a file lacks, as old ones do, is read as zero.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Metadata {
-    /// Kept to the second.
+    /// The file keeps it to the second.
     pub created: UnixMillis,
     pub used_memory: u64,
-    /// Whether the file is the base of an AOF.
+    /// The file is the base of an AOF.
     pub aof_base: bool,
     pub replication: Option<Replication>,
 }
@@ -53,7 +53,7 @@ pub(super) struct Fields {
 }
 
 impl Fields {
-    /// The format lets a reader pass over any field that it does not understand.
+    /// The format lets a reader skip any field that it does not understand.
     pub(super) fn note(&mut self, name: &[u8], value: &[u8]) {
         let number = parse_i64(value);
         let count = number.and_then(|number| u64::try_from(number).ok());

@@ -2,21 +2,21 @@
 
 use lastwrite_store::Str;
 
-use super::odds::Odds;
+use super::compression::CompressionHeuristic;
 use super::prefix;
 use crate::lzf::Compressor;
 use crate::sink::Sink;
 
 /// Shorter strings are not worth compressing.
 const MIN_COMPRESSED_LEN: usize = 21;
-/// What compression must save to pay for its prefix and its second length.
+/// Compression must save this much to pay for its prefix and its second length.
 const MIN_SAVING: usize = 4;
 
 /// A step can end at any string. A long run of anything else must call `pause` itself.
 pub(crate) struct Output {
     pub(super) sink: Sink,
     compressor: Option<Compressor>,
-    odds: Odds,
+    heuristic: CompressionHeuristic,
     stream: Vec<u8>,
 }
 
@@ -25,7 +25,7 @@ impl Output {
         Self {
             sink,
             compressor: compress.then(Compressor::default),
-            odds: Odds::new(),
+            heuristic: CompressionHeuristic::new(),
             stream: Vec::new(),
         }
     }
@@ -34,7 +34,7 @@ impl Output {
         self.sink.pause().await;
     }
 
-    /// Bytes with no length before them.
+    /// Writes bytes with no length before them.
     #[inline]
     pub(crate) fn raw(&mut self, bytes: &[u8]) {
         self.sink.put(bytes);
@@ -45,7 +45,7 @@ impl Output {
         self.number(count as u64);
     }
 
-    /// A number in the form of a length.
+    /// Writes a number in the form of a length.
     #[inline]
     pub(crate) fn number(&mut self, number: u64) {
         if number < prefix::LEN_14.into() {
@@ -98,7 +98,7 @@ impl Output {
     /// Compresses into `stream`, giving up at the first piece that leaves nothing saved.
     fn compress(&mut self, string: Str) -> bool {
         let Some(compressor) = &mut self.compressor else { return false };
-        self.odds.try_with(string.len(), || {
+        self.heuristic.try_with(string.len(), || {
             self.stream.clear();
             let (mut read, mut pays) = (0, true);
             string.for_each_piece(|piece| {

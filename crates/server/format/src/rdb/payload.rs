@@ -4,7 +4,7 @@ use crc64::crc64;
 use lastwrite_store::{Layout, Object, Value};
 
 use super::{Cause, Input, ModuleId, Output, VERSION, opcode};
-use crate::coroutine::run_through;
+use crate::coroutine::run_to_end;
 use crate::sink::Sink;
 use crate::values::{self, kind};
 
@@ -38,7 +38,7 @@ impl Restored {
 pub fn dump(value: Value, compress: bool) -> Vec<u8> {
     let mut out = Output::new(Sink::unbounded(), compress);
     out.raw(&[values::kind_of(value)]);
-    run_through(values::write(value, &mut out));
+    run_to_end(values::write(value, &mut out));
     out.raw(&VERSION.to_le_bytes());
     let mut payload = out.sink.into_bytes();
     payload.extend_from_slice(&crc64(0, &payload).to_le_bytes());
@@ -47,7 +47,7 @@ pub fn dump(value: Value, compress: bool) -> Vec<u8> {
 
 pub fn restore(payload: &[u8], layout: Layout) -> Result<Restored, RestoreError> {
     let mut input = Input::whole(verified(payload)?.into());
-    let restored = run_through(async {
+    let restored = run_to_end(async {
         Ok(match input.byte().await? {
             kind::STRING => Some(Restored::String(input.string().await?)),
             kind => values::read(kind, &mut input, layout).await?.map(Restored::Object),
@@ -63,7 +63,7 @@ pub fn restore(payload: &[u8], layout: Layout) -> Result<Restored, RestoreError>
 /// The code of each library in a payload of `FUNCTION DUMP`.
 pub fn libraries_in(payload: &[u8]) -> Result<Vec<Vec<u8>>, RestoreError> {
     let (mut input, mut codes) = (Input::whole(verified(payload)?.into()), Vec::new());
-    run_through(async {
+    run_to_end(async {
         while let Ok(opcode) = input.byte().await {
             let code = input.string().await.ok().filter(|_| opcode == opcode::FUNCTION);
             codes.push(code.ok_or(RestoreError::Malformed)?);

@@ -8,9 +8,9 @@ pub(super) const BLOOM: ModuleId = id_of::<Bloom>();
 pub(super) const COUNTING_BLOOM: ModuleId = id_of::<CountingBloom>();
 pub(super) const CUCKOO: ModuleId = id_of::<Cuckoo>();
 
-/// More numbers or layers than any filter has.
+/// No filter has this many numbers or layers.
 const MAX_PARTS: u64 = 4096;
-const MISSHAPEN: Cause = Cause::Damaged("the parts of a filter do not fit together");
+const MALFORMED: Cause = Cause::Damaged("the parts of a filter do not fit together");
 
 /// The first encoding of the type, under the name that `TYPE` gives it.
 pub(super) const fn id_of<T: Collection>() -> ModuleId {
@@ -40,15 +40,15 @@ pub(super) async fn read<T: Filter>(input: &mut Input) -> Result<T, Cause> {
         let mut layer = Layer::default();
         for _ in 0..fields.unsigned().await? {
             if !layer.push_page(&layers, fields.bytes().await?) {
-                return Err(MISSHAPEN);
+                return Err(MALFORMED);
             }
         }
         layers.push(layer);
     }
     fields.end().await?;
-    T::assemble(&numbers, layers).ok_or(MISSHAPEN)
+    T::assemble(&numbers, layers).ok_or(MALFORMED)
 }
 
 async fn part_count(fields: &mut FieldReader<'_>) -> Result<u64, Cause> {
-    Some(fields.unsigned().await?).filter(|&count| count <= MAX_PARTS).ok_or(MISSHAPEN)
+    Some(fields.unsigned().await?).filter(|&count| count <= MAX_PARTS).ok_or(MALFORMED)
 }

@@ -56,7 +56,7 @@ fn append(series: &mut Series, bytes: &[u8]) -> Option<()> {
     (series.sample_count() == count).then_some(())
 }
 
-/// Not a `RESTORE`, since a series may outgrow any one argument.
+/// This writes no `RESTORE`, since a series may outgrow any one argument.
 pub(super) async fn write_commands(key: &[u8], series: &Series, out: &mut Commands) {
     let SeriesOptions { retention_ms, duplicates, labels } = series.options();
     let mut create =

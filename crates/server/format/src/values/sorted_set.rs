@@ -61,7 +61,7 @@ pub(super) async fn read(kind: u8, input: &mut Input, layout: &Layout) -> Result
     Ok(set)
 }
 
-/// One byte of length, whose three highest values stand for themselves.
+/// The score has one byte of length, whose three highest values stand for themselves.
 async fn read_text_score(input: &mut Input) -> Result<f64, Cause> {
     Ok(match input.byte().await? {
         253 => f64::NAN,

@@ -12,7 +12,7 @@ use std::sync::Mutex;
 
 use lastwrite_config::Config;
 
-/// The open folder that holds the lock, for each file that is ours.
+/// For each file that is ours, an open folder holds the lock.
 #[derive(Default)]
 pub(super) struct Claims(Mutex<BTreeMap<PathBuf, File>>);
 

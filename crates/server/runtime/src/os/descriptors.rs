@@ -5,7 +5,7 @@ use std::io;
 use lastwrite_config::Config;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-/// For listeners, the link to a master, and the files of a save, a rewrite and a sync.
+/// These are for listeners, the link to a master, and the files of a save, a rewrite and a sync.
 const RESERVED: u64 = 32;
 
 /// Raises the limit as far as it goes. If that is too little, lowers `maxclients` and says so.

@@ -55,7 +55,7 @@ pub fn run_process(config: Config, main: impl AsyncFnOnce(Os, Boot) -> io::Resul
         served
     });
     served.unwrap_or_else(|error| {
-        write_log(&own_line(Level::Warning, error.to_string()), 'M', &TimeZone::system());
+        write_log(&log_line(Level::Warning, error.to_string()), 'M', &TimeZone::system());
         Exit::RefusedToBoot(error.to_string())
     })
 }
@@ -65,9 +65,9 @@ async fn run(
     main: impl AsyncFnOnce(Os, Boot) -> io::Result<Exit>,
 ) -> io::Result<Exit> {
     let dir = &config.dir;
-    config.dir = dir
-        .canonicalize()
-        .map_err(|error| explain(&error, format_args!("Can't chdir to '{}'", dir.display())))?;
+    config.dir = dir.canonicalize().map_err(|error| {
+        with_context(&error, format_args!("Can't chdir to '{}'", dir.display()))
+    })?;
     config.file = config.file.map(std::fs::canonicalize).transpose()?;
     let mut entropy = [0; 32];
     getrandom::fill(&mut entropy).map_err(io::Error::other)?;
@@ -85,9 +85,9 @@ async fn run(
         is_sentinel: config.sentinel.is_some(),
     }));
     let process_id = std::process::id();
-    os.introduce(&config, process_id);
+    os.log_startup(&config, process_id);
     if let Some(warning) = lowered {
-        os.log(&own_line(Level::Warning, warning));
+        os.log(&log_line(Level::Warning, warning));
     }
     os.0.claims.claim_at_start(&config)?;
 
@@ -95,7 +95,7 @@ async fn run(
     if let Some(Err(error)) =
         pidfile.as_ref().map(|path| std::fs::write(path, format!("{process_id}\n")))
     {
-        os.log(&own_line(Level::Notice, format!("Failed to write PID file: {error}")));
+        os.log(&log_line(Level::Notice, format!("Failed to write PID file: {error}")));
     }
     let (observer, bugs, profile) = Default::default();
     let exit = main(os, Boot { config, entropy, process_id, observer, bugs, profile }).await;
@@ -106,7 +106,7 @@ async fn run(
 }
 
 impl Os {
-    fn introduce(&self, config: &Config, pid: u32) {
+    fn log_startup(&self, config: &Config, pid: u32) {
         if config.loglevel <= LogLevel::Notice {
             let version = env!("CARGO_PKG_VERSION");
             let mode = if self.0.is_sentinel { "sentinel" } else { "standalone" };
@@ -118,17 +118,17 @@ impl Os {
                 // Test harnesses for Redis wait for these words.
                 format!("PID: {pid}"),
             ];
-            lines.into_iter().for_each(|text| self.log(&own_line(Level::Notice, text)));
+            lines.into_iter().for_each(|text| self.log(&log_line(Level::Notice, text)));
         }
         let inert = config.inert();
         if config.loglevel <= LogLevel::Warning && !inert.is_empty() {
             let text = format!("These directives do nothing here: {}", inert.join(", "));
-            self.log(&own_line(Level::Warning, text));
+            self.log(&log_line(Level::Warning, text));
         }
     }
 }
 
-fn explain(error: &io::Error, what: impl std::fmt::Display) -> io::Error {
+fn with_context(error: &io::Error, what: impl std::fmt::Display) -> io::Error {
     io::Error::new(error.kind(), format!("{what}: {error}"))
 }
 
@@ -136,7 +136,7 @@ fn wall_clock() -> UnixMillis {
     UnixMillis(Timestamp::now().as_millisecond())
 }
 
-fn own_line(level: Level, text: String) -> LogLine {
+fn log_line(level: Level, text: String) -> LogLine {
     LogLine { at: wall_clock(), level, as_replica: false, text }
 }
 
@@ -190,7 +190,7 @@ impl Process for Os {
     }
 
     /// The process is about to end, and freeing each key would only delay that.
-    fn bury(&self, node: Node) {
+    fn dispose(&self, node: Node) {
         std::mem::forget(node);
     }
 

@@ -9,7 +9,7 @@ use lastwrite_config::{Config, Keepalive};
 use socket2::{Domain, SockRef, TcpKeepalive, Type};
 use tokio::net::{TcpListener, TcpSocket, TcpStream, lookup_host};
 
-use super::{Os, explain};
+use super::{Os, with_context};
 use crate::machine::{Net, Socket};
 
 pub(super) struct Network {
@@ -28,7 +28,10 @@ impl Network {
                 Err(error) if host != entry && error.kind() != ErrorKind::AddrInUse => {}
                 Err(error) => {
                     let what = "Could not create server TCP listening socket";
-                    return Err(explain(&error, format_args!("{what} {host}:{}", config.port)));
+                    return Err(with_context(
+                        &error,
+                        format_args!("{what} {host}:{}", config.port),
+                    ));
                 }
             }
         }

@@ -11,16 +11,16 @@ use lastwrite_store::stream::{Group, Pending, StreamEntry, StreamId};
 use crate::aof::Commands;
 
 pub(in crate::values) async fn write_commands(key: &[u8], stream: &Stream, out: &mut Commands) {
-    let (mut script, entries) = (Script { key: Bytes(key), out }, &stream.entries);
+    let (mut script, entries) = (StreamCommands { key: Bytes(key), out }, &stream.entries);
     if entries.is_empty() && stream.group_count() == 0 {
-        script.add_stand_in(StreamId::MAX).await;
+        script.add_placeholder(StreamId::MAX).await;
         script.clear().await;
     }
     for (name, group) in stream.groups() {
         script.create_group(name, group).await;
         for (id, pending) in group.pending_from(StreamId::ZERO) {
             if entries.get(id).is_none() && !script.out.options().drops_deleted_pending {
-                script.add_stand_in(id).await;
+                script.add_placeholder(id).await;
                 script.claim(name, id, pending).await;
                 script.clear().await;
             }
@@ -39,12 +39,12 @@ pub(in crate::values) async fn write_commands(key: &[u8], stream: &Stream, out: 
     script.set_history(stream).await;
 }
 
-struct Script<'a> {
+struct StreamCommands<'a> {
     key: Str<'a>,
     out: &'a mut Commands,
 }
 
-impl Script<'_> {
+impl StreamCommands<'_> {
     async fn add(&mut self, entry: StreamEntry<'_>) {
         self.out.begin(3 + 2 * entry.fields().len());
         for argument in [word("XADD"), self.key, word(&entry.id.text())] {
@@ -56,7 +56,7 @@ impl Script<'_> {
         }
     }
 
-    async fn add_stand_in(&mut self, id: StreamId) {
+    async fn add_placeholder(&mut self, id: StreamId) {
         self.out.command(&[word("XADD"), self.key, word(&id.text()), word(""), word("")]).await;
     }
 

@@ -13,15 +13,15 @@ use std::time::Duration;
 
 /// How long ago the world began.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Moment(pub(crate) Duration);
+pub(crate) struct SimTime(pub(crate) Duration);
 
-impl Moment {
+impl SimTime {
     pub(crate) fn since(self, earlier: Self) -> Duration {
         self.0.saturating_sub(earlier.0)
     }
 }
 
-impl Add<Duration> for Moment {
+impl Add<Duration> for SimTime {
     type Output = Self;
 
     fn add(self, span: Duration) -> Self {
@@ -30,38 +30,33 @@ impl Add<Duration> for Moment {
 }
 
 /// Timers that are due together ring in the order in which they were set.
-type TimerKey = (Moment, u64);
+type TimerKey = (SimTime, u64);
 
-pub(crate) struct Timeline {
+#[derive(Default)]
+pub(crate) struct VirtualClock {
     tick: Duration,
-    now: Cell<Moment>,
+    now: Cell<SimTime>,
     timers: RefCell<BTreeMap<TimerKey, Waker>>,
     timers_set: Cell<u64>,
-    stirred: Cell<bool>,
+    is_step_requested: Cell<bool>,
 }
 
-impl Timeline {
+impl VirtualClock {
     pub(crate) fn new(tick: Duration) -> Self {
-        Self {
-            tick,
-            now: Cell::default(),
-            timers: RefCell::default(),
-            timers_set: Cell::new(0),
-            stirred: Cell::new(true),
-        }
+        Self { tick, is_step_requested: Cell::new(true), ..Self::default() }
     }
 
     pub(crate) fn tick(&self) -> Duration {
         self.tick
     }
 
-    pub(crate) fn now(&self) -> Moment {
+    pub(crate) fn now(&self) -> SimTime {
         self.now.get()
     }
 
     /// Ends at the first tick that is not before `deadline`.
-    pub(crate) fn sleep_until(&self, deadline: Moment) -> Sleep<'_> {
-        Sleep { timeline: self, deadline, timer: None }
+    pub(crate) fn sleep_until(&self, deadline: SimTime) -> Sleep<'_> {
+        Sleep { clock: self, deadline, timer: None }
     }
 
     pub(crate) fn sleep(&self, span: Duration) -> Sleep<'_> {
@@ -70,8 +65,8 @@ impl Timeline {
 
     /// Gives every host another turn before time moves. Whoever wakes a task of another host must
     /// call this, because that host may have had its turn already.
-    pub(crate) fn stir(&self) {
-        self.stirred.set(true);
+    pub(crate) fn request_step(&self) {
+        self.is_step_requested.set(true);
     }
 
     /// Wakes a task on its host's next turn, before time moves.
@@ -92,25 +87,25 @@ impl Timeline {
         .await;
     }
 
-    fn new_timer(&self, deadline: Moment) -> TimerKey {
+    fn new_timer(&self, deadline: SimTime) -> TimerKey {
         self.timers_set.update(|count| count + 1);
         (deadline, self.timers_set.get())
     }
 
-    /// When the hosts next need a turn, if ever.
-    pub(crate) fn next_due(&self) -> Option<Moment> {
-        if self.stirred.get() {
+    /// Returns when the hosts next need a turn, if ever.
+    pub(crate) fn next_due(&self) -> Option<SimTime> {
+        if self.is_step_requested.get() {
             return Some(self.now());
         }
         self.timers.borrow().first_key_value().map(|((deadline, _), _)| *deadline)
     }
 
     /// Moves to the first tick that is not before `due`, and rings the timers on the way.
-    pub(crate) fn advance_to(&self, due: Moment) {
+    pub(crate) fn advance_to(&self, due: SimTime) {
         let tick = self.tick.as_nanos();
         let on_tick = Duration::from_nanos_u128(due.0.as_nanos().div_ceil(tick) * tick);
-        self.now.set(self.now().max(Moment(on_tick)));
-        self.stirred.set(false);
+        self.now.set(self.now().max(SimTime(on_tick)));
+        self.is_step_requested.set(false);
         let mut timers = self.timers.borrow_mut();
         while let Some(timer) = timers.first_entry().filter(|timer| timer.key().0 <= self.now()) {
             timer.remove().wake();
@@ -119,8 +114,8 @@ impl Timeline {
 }
 
 pub(crate) struct Sleep<'a> {
-    timeline: &'a Timeline,
-    deadline: Moment,
+    clock: &'a VirtualClock,
+    deadline: SimTime,
     timer: Option<TimerKey>,
 }
 
@@ -128,12 +123,12 @@ impl Future for Sleep<'_> {
     type Output = ();
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        let Self { timeline, deadline, .. } = *self;
-        if deadline <= timeline.now() {
+        let Self { clock, deadline, .. } = *self;
+        if deadline <= clock.now() {
             return Poll::Ready(());
         }
-        let key = *self.timer.get_or_insert_with(|| timeline.new_timer(deadline));
-        timeline.timers.borrow_mut().insert(key, cx.waker().clone());
+        let key = *self.timer.get_or_insert_with(|| clock.new_timer(deadline));
+        clock.timers.borrow_mut().insert(key, cx.waker().clone());
         Poll::Pending
     }
 }
@@ -141,14 +136,14 @@ impl Future for Sleep<'_> {
 impl Drop for Sleep<'_> {
     fn drop(&mut self) {
         if let Some(key) = self.timer {
-            self.timeline.timers.borrow_mut().remove(&key);
+            self.clock.timers.borrow_mut().remove(&key);
         }
     }
 }
 
 #[cfg(test)]
-impl Timeline {
-    /// Runs a future that waits for nothing but this timeline.
+impl VirtualClock {
+    /// Runs a future that waits for nothing but this clock.
     pub(crate) fn block_on<T>(&self, future: impl Future<Output = T>) -> T {
         let mut future = std::pin::pin!(future);
         loop {
@@ -166,19 +161,19 @@ mod tests {
 
     #[test]
     fn a_sleep_ends_on_the_next_tick() {
-        let timeline = Timeline::new(Duration::from_millis(5));
-        timeline.block_on(timeline.sleep(Duration::from_millis(11)));
-        assert_eq!(timeline.now(), Moment(Duration::from_millis(15)));
+        let clock = VirtualClock::new(Duration::from_millis(5));
+        clock.block_on(clock.sleep(Duration::from_millis(11)));
+        assert_eq!(clock.now(), SimTime(Duration::from_millis(15)));
     }
 
     #[test]
     fn an_abandoned_sleep_wakes_nobody() {
-        let timeline = Timeline::new(Duration::from_millis(1));
-        timeline.advance_to(Moment::default());
-        let mut sleep = timeline.sleep(Duration::from_secs(1));
+        let clock = VirtualClock::new(Duration::from_millis(1));
+        clock.advance_to(SimTime::default());
+        let mut sleep = clock.sleep(Duration::from_secs(1));
         assert!(Pin::new(&mut sleep).poll(&mut Context::from_waker(Waker::noop())).is_pending());
-        assert_eq!(timeline.next_due(), Some(Moment(Duration::from_secs(1))));
+        assert_eq!(clock.next_due(), Some(SimTime(Duration::from_secs(1))));
         drop(sleep);
-        assert_eq!(timeline.next_due(), None);
+        assert_eq!(clock.next_due(), None);
     }
 }

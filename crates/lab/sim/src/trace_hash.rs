@@ -5,14 +5,14 @@ use std::hash::Hasher;
 
 use siphasher::sip::SipHasher13;
 
-use crate::timeline::Moment;
+use crate::clock::SimTime;
 
 #[derive(Default)]
-pub(crate) struct Trace(RefCell<SipHasher13>);
+pub(crate) struct TraceHash(RefCell<SipHasher13>);
 
-impl Trace {
+impl TraceHash {
     /// Numbers go in with a fixed width and byte order, so that every platform gives one hash.
-    pub(crate) fn record(&self, at: Moment, fields: &[&[u8]]) {
+    pub(crate) fn record(&self, at: SimTime, fields: &[&[u8]]) {
         let mut hasher = self.0.borrow_mut();
         hasher.write(&at.0.as_nanos().to_le_bytes());
         for field in fields {

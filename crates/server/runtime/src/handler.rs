@@ -4,12 +4,12 @@ use lastwrite_node::{ClientId, Node};
 use lastwrite_sentinel::{ConnectionId, Connections};
 
 /// Names a connection.
-pub(crate) trait Id: Copy + Eq + Send + Sync + 'static {
-    /// Small, and unique among the open connections.
+pub(crate) trait ConnectionKey: Copy + Eq + Send + Sync + 'static {
+    /// A slot is small, and unique among the open connections.
     fn slot(self) -> usize;
 }
 
-pub(crate) trait Talker<I> {
+pub(crate) trait ConnectionHandler<I> {
     fn wants_input(&self, id: I) -> bool;
     fn received(&mut self, id: I, bytes: &[u8]);
     fn input_ended(&mut self, id: I);
@@ -21,14 +21,14 @@ pub(crate) trait Talker<I> {
 
 /// Both have methods of these names already.
 macro_rules! forward {
-    ($talker:ty, $id:ty) => {
-        impl Id for $id {
+    ($handler:ty, $id:ty) => {
+        impl ConnectionKey for $id {
             fn slot(self) -> usize {
                 self.slot()
             }
         }
 
-        impl Talker<$id> for $talker {
+        impl ConnectionHandler<$id> for $handler {
             fn wants_input(&self, id: $id) -> bool {
                 self.wants_input(id)
             }
