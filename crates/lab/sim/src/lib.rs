@@ -12,6 +12,8 @@ mod machine;
 mod net;
 mod process;
 mod run;
+#[cfg(test)]
+mod tests;
 mod trace_hash;
 mod world;
 

@@ -13,6 +13,8 @@ mod lzf;
 mod packed;
 pub mod rdb;
 mod sink;
+#[cfg(test)]
+mod tests;
 mod values;
 
 pub use checksum::Checksum;

@@ -1,4 +1,4 @@
-use lastwrite_format::aof::{Entry, Manifest};
+use crate::aof::{Entry, Manifest};
 
 const FROM_REDIS: &str = "file \"a b.2.base.aof\" seq 2 type b\n\
                           file \"a b.1.incr.aof\" seq 1 type h\n\

@@ -33,7 +33,7 @@ fn a_fault_leaves_the_draws_of_other_nodes_alone() {
     let lines_of_b = |steps| {
         let mut scenario = scenario(steps, &[TRIO, WRITER]);
         scenario.network.latency = Duration::from_millis(1)..=Duration::from_millis(50);
-        let log = crate::run_with_log(&scenario).1.to_string();
+        let log = super::run_with_log(&scenario).1.to_string();
         log.lines().filter(|line| line.contains("  b  ")).map(String::from).collect::<Vec<_>>()
     };
     let restart = "{ at = '2s', shutdown = 'b' }, { at = '3s', start = 'b' },";
@@ -53,7 +53,7 @@ fn time_zero_comes_after_the_first_sync_of_a_whole_chain() {
 
 #[test]
 fn a_replica_that_can_never_sync_is_an_error() {
-    let error = lastwrite_sim::run(&scenario("", &["requirepass = 'secret'\n", PAIR])).unwrap_err();
+    let error = crate::run(&scenario("", &["requirepass = 'secret'\n", PAIR])).unwrap_err();
     let text = "b was not ready 10 minutes after the first boot: it has not synced with a";
     assert_eq!(error.to_string(), text);
 }
@@ -63,7 +63,7 @@ fn a_refusal_at_the_first_boot_is_an_error_unless_it_is_expected() {
     let with_bad_rdb = |expect| {
         let mut scenario = scenario("", &[PAIR, expect]);
         scenario.nodes[0].rdb = Some(b"not an RDB".as_slice().into());
-        lastwrite_sim::run(&scenario)
+        crate::run(&scenario)
     };
     let error = with_bad_rdb("").unwrap_err().to_string();
     assert!(error.starts_with("a stopped before time zero: it refused to boot"), "{error}");

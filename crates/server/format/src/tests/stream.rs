@@ -1,12 +1,12 @@
 use lastwrite_base::UnixMillis;
-use lastwrite_format::aof::PlainEncoder;
-use lastwrite_format::rdb::Encoder;
-use lastwrite_format::{RestoreError, dump};
 use lastwrite_store::stream::{Delivery, StreamId};
 use lastwrite_store::{Collection, DbIndex, Keyspace, Object, Stream, Value};
 
-use crate::rdb::{DEFAULTS, METADATA};
-use crate::{restore, steps};
+use super::rdb::{DEFAULTS, METADATA};
+use super::{restore, steps};
+use crate::aof::PlainEncoder;
+use crate::rdb::Encoder;
+use crate::{RestoreError, dump};
 
 // The parts of a stream with the entries `1-1 a x`, `2-0 a 5` and `3-0 b y`, whose group `g` has
 // delivered the first two to `c`.

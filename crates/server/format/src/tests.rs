@@ -11,11 +11,12 @@ mod stream;
 use std::collections::BTreeMap;
 
 use lastwrite_base::UnixMillis;
-use lastwrite_format::{RestoreError, Restored};
 use lastwrite_store::{DbIndex, Keyspace};
 use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+
+use crate::{RestoreError, Restored};
 
 const DATABASES: u32 = 100;
 
@@ -83,5 +84,5 @@ fn steps(mut fill: impl FnMut(&mut Vec<u8>) -> bool) -> Vec<Vec<u8>> {
 }
 
 fn restore(payload: &[u8]) -> Result<Restored, RestoreError> {
-    lastwrite_format::restore(payload, keyspace(&Dataset::new()).layout())
+    crate::restore(payload, keyspace(&Dataset::new()).layout())
 }

@@ -1,15 +1,13 @@
 use lastwrite_base::UnixMillis;
-use lastwrite_format::rdb::{
-    Cause, Decoder, Encoder, Error, Loaded, Metadata, Options, Replication,
-};
-use lastwrite_format::{RestoreError, dump};
 use lastwrite_store::{DbIndex, Value};
 use proptest::prelude::*;
 use proptest::sample::Index;
 
-use crate::{
+use super::{
     Dataset, dataset, datasets, keyspace, noise, one_key, restore, seeded, steps, strings,
 };
+use crate::rdb::{Cause, Decoder, Encoder, Error, Loaded, Metadata, Options, Replication};
+use crate::{RestoreError, dump};
 
 pub(crate) const DEFAULTS: Options = Options { compress: true, checksum: true };
 pub(crate) const METADATA: Metadata = Metadata {

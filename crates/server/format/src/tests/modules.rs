@@ -3,13 +3,13 @@
 use std::num::NonZero;
 
 use lastwrite_base::UnixMillis;
-use lastwrite_format::dump;
 use lastwrite_store::{
     Bloom, CountingBloom, Cuckoo, CuckooOptions, DbIndex, DuplicatePolicy, Object, Sample, Series,
     SeriesOptions, Shape, Value,
 };
 
-use crate::{Dataset, keyspace, restore};
+use super::{Dataset, keyspace, restore};
+use crate::dump;
 
 /// One of each type, with about this many items.
 fn objects(items: u32) -> [Object; 4] {

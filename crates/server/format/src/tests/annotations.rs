@@ -1,11 +1,11 @@
 //! Our own lines in an AOF: checksums, and places in the replication stream.
 
-use lastwrite_format::aof::annotation::{batch, mark};
-use lastwrite_format::aof::{Checks, End, Error, PlainEncoder, Reader};
-use lastwrite_format::rdb::Replication;
 use lastwrite_store::DbIndex;
 
-use crate::{keyspace, one_key, steps};
+use super::{keyspace, one_key, steps};
+use crate::aof::annotation::{batch, mark};
+use crate::aof::{Checks, End, Error, PlainEncoder, Reader};
+use crate::rdb::Replication;
 
 const ALL: Checks = Checks { checksums: true, zero_tail: true };
 const SET: &[u8] = b"*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$12\r\n\0\0a value\0\0\0\r\n";

@@ -1,14 +1,14 @@
 //! Lists, hashes, sets and sorted sets.
 
-use lastwrite_format::aof::{PlainEncoder, Reader};
-use lastwrite_format::rdb::{Decoder, Encoder, Error, Metadata, Options};
-use lastwrite_format::{RestoreError, dump};
 use lastwrite_store::{DbIndex, End, Hash, Keyspace, List, Object, Set, SortedSet, Value};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::Index;
 
-use crate::{Dataset, keyspace, noise, restore, seeded, steps, strings};
+use super::{Dataset, keyspace, noise, restore, seeded, steps, strings};
+use crate::aof::{PlainEncoder, Reader};
+use crate::rdb::{Decoder, Encoder, Error, Metadata, Options};
+use crate::{RestoreError, dump};
 
 /// Each of the four types, under its name, made from the same items.
 fn collections(items: &[(Vec<u8>, f64)]) -> Keyspace {

@@ -14,8 +14,9 @@ use std::ops::RangeBounds;
 
 use lastwrite_history::Log;
 use lastwrite_scenario::{Overrides, Scenario, Source};
-use lastwrite_sim::{Options, RunError};
 use lastwrite_verdict::Outcome;
+
+use crate::{Options, RunError};
 
 const ALONE: &str = "[nodes.a]\n";
 const PAIR: &str = "[nodes.a]\n[nodes.b]\nreplicaof = 'a'\n";
@@ -70,5 +71,5 @@ fn assert_within(count: u64, range: impl RangeBounds<u64> + std::fmt::Debug) {
 fn run_with_log(scenario: &Scenario) -> (Result<Outcome, RunError>, Log) {
     let mut options = Options::default();
     let log = options.observer(Log::default());
-    (lastwrite_sim::run_with(scenario, options), log.take())
+    (crate::run_with(scenario, options), log.take())
 }

@@ -1,10 +1,10 @@
-use lastwrite_format::aof::{End, Error, PlainEncoder, Reader};
 use lastwrite_resp::encode_command;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::Index;
 
-use crate::{Dataset, datasets, keyspace, noise, one_key, seeded, steps, strings};
+use super::{Dataset, datasets, keyspace, noise, one_key, seeded, steps, strings};
+use crate::aof::{End, Error, PlainEncoder, Reader};
 
 type Command = Vec<Vec<u8>>;
 
