@@ -45,12 +45,7 @@ fn serve(args: &[String]) -> ExitCode {
             return ExitCode::FAILURE;
         }
     };
-    // A background job that panicked would never finish, and the node would wait for it for ever.
-    let report = std::panic::take_hook();
-    std::panic::set_hook(Box::new(move |panic| {
-        report(panic);
-        std::process::abort();
-    }));
+    lastwrite_runtime::abort_on_panic();
     let exit = match config.sentinel {
         None => lastwrite_runtime::run_process(config, run_node),
         Some(_) => lastwrite_runtime::run_process(config, run_sentinel),

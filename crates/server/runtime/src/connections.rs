@@ -7,6 +7,7 @@ use std::task::{Context, Poll, Wake, Waker};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
+use crate::halt::halt_if_panicked;
 use crate::handler::{ConnectionHandler, ConnectionKey};
 
 const READ_LEN: usize = 64 * 1024;
@@ -166,6 +167,7 @@ impl<I: ConnectionKey, S: AsyncRead + AsyncWrite + Unpin> Connection<I, S> {
 
     fn write(&mut self, handler: &mut impl ConnectionHandler<I>) {
         while let bytes @ [_, ..] = handler.output(self.id) {
+            halt_if_panicked();
             match Pin::new(&mut self.stream)
                 .poll_write(&mut Context::from_waker(&self.waker), bytes)
             {

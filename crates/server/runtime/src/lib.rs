@@ -3,6 +3,7 @@
 //! Internal to Lastwrite: this interface may change in any release.
 
 mod connections;
+mod halt;
 mod handler;
 mod inputs;
 mod jobs;
@@ -12,6 +13,7 @@ mod serve;
 mod steps;
 mod watch;
 
+pub use halt::abort_on_panic;
 pub use jobs::Task;
 pub use lastwrite_base::Exit;
 pub use lastwrite_node::Boot;

@@ -11,6 +11,7 @@ use lastwrite_node::{
     Blocks, DiskError, FileId, Job, JobResult, LoadError, Loaded, Loader, Output, Prefix, Step,
 };
 
+use crate::halt::halt_if_panicked;
 use crate::machine::{Disk, Machine, Work};
 
 const READ_LEN: usize = 256 * 1024;
@@ -67,6 +68,7 @@ impl<M: Machine> Worker<'_, M> {
     }
 
     async fn take(&mut self, step: Step) -> Result<Option<Output>, DiskError> {
+        halt_if_panicked();
         let machine = self.machine;
         match step {
             Step::Claim(path) => machine.claim(&path).map_err(failed_to("write", &path))?,
@@ -164,6 +166,7 @@ impl<M: Machine> Worker<'_, M> {
     }
 
     async fn append(&self, id: FileId, bytes: &[u8]) -> Result<(), DiskError> {
+        halt_if_panicked();
         let file = self.file(id)?;
         self.machine.append(&file.handle, bytes).await.map_err(failed_to("write", &file.path))
     }

@@ -11,6 +11,7 @@ use lastwrite_config::SentinelFile;
 use lastwrite_sentinel::{Action, Boot, ConnectionId, Sentinel};
 
 use crate::connections::Connections;
+use crate::halt::halt_if_panicked;
 use crate::inputs::Inputs;
 use crate::machine::Machine;
 
@@ -107,6 +108,7 @@ async fn save(disk: &impl Machine, path: &Path, state: &SentinelFile) -> io::Res
     let file = disk.create(&draft).await?;
     disk.append(&file, &state.rewrite(&old_text)).await?;
     disk.sync(&file).await?;
+    halt_if_panicked();
     disk.rename(&draft, path).await?;
     disk.sync_dir(path.parent().unwrap_or(path)).await
 }

@@ -1,5 +1,6 @@
 //! The whole node, on a machine in memory.
 
+mod panics;
 mod protection;
 mod recovery;
 
