@@ -17,5 +17,6 @@ mod tests;
 mod trace_hash;
 mod world;
 
+pub use context::SharedObserver;
 pub use process::panic_message;
 pub use run::{Options, RunError, run, run_with};
