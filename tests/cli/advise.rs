@@ -163,7 +163,7 @@ fn a_restart_without_a_save_loses_up_to_a_period_and_two_saves() {
 
 #[test]
 fn eviction_is_a_loss_and_no_backlog_is_recommended_that_causes_it() {
-    let advice = advise_on("small-maxmemory.conf", "--rate=5000 --json").exits(0).json();
+    let advice = advise_on("small-maxmemory.conf", "--rate=5 --value-size=149950 --json").exits(0).json();
     // Memory is full after about 7 of the 14 seconds of a run.
     assert!(seconds(&advice["failures"], "memory-full")[0] > 6.0);
     assert_eq!(seconds(change(&advice, "maxmemory-policy noeviction"), "memory-full"), [0.0, 0.0]);
@@ -173,7 +173,9 @@ fn eviction_is_a_loss_and_no_backlog_is_recommended_that_causes_it() {
 #[test]
 fn a_recommended_buffer_holds_out_for_longer_than_the_present_one() {
     let text = format!("{}appendonly yes\nappendfsync always\n", case("debian.conf"));
-    let arguments = ["advise", "debian.conf", "--rate=6000", "--dataset=2gb", "--json"];
+    // Few large writes make the same stream as many small ones, and are quicker to simulate.
+    let flags = ["--rate=6", "--value-size=149950", "--dataset=2gb", "--json"];
+    let arguments = [&["advise", "debian.conf"][..], &flags].concat();
     let advice = Desk::with(&[("debian.conf", &text)]).lastwrite(&arguments).exits(0).json();
     // At 900 kB a second, the soft limit lasts 64 MB and 60 s. Twice a full sync is 146 s.
     let buffer = json!({
