@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use lastwrite_base::Profile;
 use lastwrite_local::Server;
-use lastwrite_local::local::{self, Interrupt, RunError};
+use lastwrite_local::local::{self, Interrupt, RunError, Unsupported};
 use lastwrite_report::comparison::{self, Method};
 use lastwrite_scenario::{Scenario as Model, Setting};
 use lastwrite_search::compare::{
-    Comparison, Figures, Prediction, RealRun, Trial, Verdict, predict,
+    Comparison, Figures, Obstacle, Prediction, RealRun, Trial, Verdict, predict,
 };
 use lastwrite_search::{Monitor, Pool};
 use lastwrite_verdict::Outcome;
@@ -40,9 +40,6 @@ impl Default for Options {
         Self { servers: Vec::new(), seeds: 20, runs: 3, markdown: false }
     }
 }
-
-/// Why a server has no figures.
-type Obstacle = (Verdict, String);
 
 /// A scenario with the `server` that stands for a real one, and what the simulator says of it.
 #[derive(Clone)]
@@ -131,7 +128,7 @@ impl Runner<'_> {
 }
 
 fn obstacle(error: impl std::fmt::Display) -> Obstacle {
-    (Verdict::Error, error.to_string())
+    Obstacle::Failed(error.to_string())
 }
 
 /// Servers with the same profile share one forecast.
@@ -145,7 +142,7 @@ fn forecasts(
     for server in servers {
         let alike = forecasts.iter().flatten().find(|it| it.model.server == server.profile());
         forecasts.push(match (local::check(as_written, server), alike.cloned()) {
-            (Err(what), _) => Err((Verdict::Unsupported, what.to_string())),
+            (Err(Unsupported { part, reason }), _) => Err(Obstacle::Unsupported { part, reason }),
             (Ok(_), Some(alike)) => Ok(alike),
             (Ok(_), None) => forecast(scenario, server.profile(), seeds),
         });
@@ -188,7 +185,7 @@ fn judge(
         let predictions = forecast.as_ref().map_or(&[][..], |it| &it.predictions);
         match runs.iter().cloned().collect::<Result<Vec<_>, _>>() {
             Ok(runs) => Trial::judge(name, profile, predictions, &runs),
-            Err((verdict, reason)) => Trial::without_runs(name, profile, verdict, reason),
+            Err(obstacle) => Trial::without_runs(name, profile, obstacle),
         }
     });
     let servers: Vec<_> = trials.collect();

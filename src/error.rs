@@ -24,8 +24,10 @@ pub(crate) enum Kind {
     EmptyFolder(PathBuf),
     #[error("there is no scenario to run")]
     NoScenario,
-    #[error("{0}")]
-    Experiment(String),
+    #[error("the rate of {0:?} is outside {1:?}")]
+    WorkloadRate(String, RangeInclusive<u32>),
+    #[error("two workloads are named {0:?}")]
+    WorkloadName(String),
     #[error("{} must be from {} to {}", .0, .1.start(), .1.end())]
     OutOfRange(&'static str, RangeInclusive<u64>),
     #[error("no {0} is named {1:?}")]
@@ -96,10 +98,6 @@ impl Error {
     /// The error for [`miette`] to draw, with its help apart and the scenario's line marked.
     pub fn diagnostic(&self) -> &dyn Diagnostic {
         &*self.0
-    }
-
-    pub(crate) fn new(message: String) -> Self {
-        Kind::Experiment(message).into()
     }
 
     pub(crate) fn reading(path: &Path) -> impl Fn(io::Error) -> Self {

@@ -9,6 +9,7 @@ use lastwrite_history::CallError;
 use lastwrite_resp::Frame;
 use lastwrite_scenario::Target;
 
+use crate::error::Kind;
 use crate::evidence::{Evidence, Exchange, Reply, Transcript};
 use crate::{Error, Outcome, Scenario};
 
@@ -72,10 +73,10 @@ impl Experiment {
         let mut transcripts = BTreeMap::new();
         for UserClient { name, rate, transcript, .. } in &self.clients {
             if !RATES.contains(rate) {
-                return Err(Error::new(format!("the rate of {name:?} is outside {RATES:?}")));
+                return Err(Kind::WorkloadRate(name.clone(), RATES).into());
             }
             if transcripts.insert(name.clone(), transcript.clone()).is_some() {
-                return Err(Error::new(format!("two workloads are named {name:?}")));
+                return Err(Kind::WorkloadName(name.clone()).into());
             }
         }
         let factory = |user: UserClient| -> WorkloadFactory {

@@ -163,7 +163,8 @@ fn a_restart_without_a_save_loses_up_to_a_period_and_two_saves() {
 
 #[test]
 fn eviction_is_a_loss_and_no_backlog_is_recommended_that_causes_it() {
-    let advice = advise_on("small-maxmemory.conf", "--rate=5 --value-size=149950 --json").exits(0).json();
+    let advice =
+        advise_on("small-maxmemory.conf", "--rate=5 --value-size=149950 --json").exits(0).json();
     // Memory is full after about 7 of the 14 seconds of a run.
     assert!(seconds(&advice["failures"], "memory-full")[0] > 6.0);
     assert_eq!(seconds(change(&advice, "maxmemory-policy noeviction"), "memory-full"), [0.0, 0.0]);

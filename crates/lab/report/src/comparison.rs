@@ -4,7 +4,7 @@ use std::iter;
 
 use anstyle::Style;
 use lastwrite_scenario::printable;
-use lastwrite_search::compare::{Comparison, Prediction, Range, SLIP, Trial, Verdict};
+use lastwrite_search::compare::{Comparison, Obstacle, Prediction, Range, SLIP, Trial, Verdict};
 use serde::Serialize;
 
 use crate::json;
@@ -136,12 +136,10 @@ fn cells(comparison: &Comparison, notes: &mut Vec<String>) -> Vec<String> {
         each(&mut |it| it.range.to_string()),
     ];
     for trial in &comparison.servers {
-        cells.push(match (&trial.reason, trial.verdict) {
-            (Some(reason), Verdict::Unsupported) => {
-                format!("not run ({})", refer(reason.rsplit_once(": ").map_or(reason, |it| it.1)))
-            }
-            (Some(reason), _) => format!("**error** ({})", refer(reason)),
-            (None, _) => {
+        cells.push(match &trial.reason {
+            Some(Obstacle::Unsupported { reason, .. }) => format!("not run ({})", refer(reason)),
+            Some(Obstacle::Failed(reason)) => format!("**error** ({})", refer(reason)),
+            None => {
                 let figures = each(&mut |prediction| {
                     let Some(measured) = trial.figures.get(&prediction.figure) else {
                         return "-".to_owned();
@@ -182,7 +180,7 @@ fn finding(trial: &Trial) -> String {
         None => name.clone(),
     });
     let figures = figures.collect::<Vec<_>>().join(", ");
-    let reason = trial.reason.as_deref().unwrap_or_default();
+    let reason = trial.reason.as_ref().map(Obstacle::to_string).unwrap_or_default();
     match trial.verdict {
         Verdict::Agrees => "agrees".to_owned(),
         Verdict::Departs => format!("differs by a listed departure on {figures}"),

@@ -13,7 +13,7 @@ use serde::Serialize;
 pub use self::figures::Figures;
 pub use self::prediction::{Prediction, SLIP, predict};
 pub use self::range::Range;
-pub use self::trial::{Measured, RealRun, Trial, Verdict};
+pub use self::trial::{Measured, Obstacle, RealRun, Trial, Verdict};
 
 /// One scenario, in the simulator and on each server.
 #[derive(Debug, Serialize)]

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use lastwrite_base::Profile;
 use lastwrite_verdict::{Emulated, Outcome};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::departures;
 use super::figures::Figures;
@@ -27,6 +27,22 @@ pub enum Verdict {
     Error,
 }
 
+/// Why a server has no figures.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Obstacle {
+    /// The server cannot carry out this part of the scenario.
+    #[error("{part}: {reason}")]
+    Unsupported { part: String, reason: String },
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl Serialize for Obstacle {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
 #[derive(Debug, Serialize)]
 pub struct Trial {
     pub server: String,
@@ -34,9 +50,8 @@ pub struct Trial {
     /// The `server` that was simulated for it, and what that gave.
     pub simulated_as: &'static str,
     pub simulator: Vec<Prediction>,
-    /// Why there are no figures.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub reason: Option<String>,
+    pub reason: Option<Obstacle>,
     pub figures: BTreeMap<String, Measured>,
     pub emulated: Vec<Emulated>,
     /// Each sentence that any run gave about a step.
@@ -84,12 +99,11 @@ impl RealRun {
 }
 
 impl Trial {
-    pub fn without_runs(
-        server: String,
-        profile: Profile,
-        verdict: Verdict,
-        reason: String,
-    ) -> Self {
+    pub fn without_runs(server: String, profile: Profile, reason: Obstacle) -> Self {
+        let verdict = match reason {
+            Obstacle::Unsupported { .. } => Verdict::Unsupported,
+            Obstacle::Failed(_) => Verdict::Error,
+        };
         let (simulator, figures, emulated, failed_steps) = Default::default();
         let (simulated_as, reason) = (profile.name(), Some(reason));
         Self {
