@@ -79,7 +79,7 @@ pub(crate) enum Kind {
     #[error("{}", escaped(.0))]
     Advice(lastwrite_advise::Error),
     #[error("cannot read {}: {}", shown(.0), .1)]
-    Trace(PathBuf, lastwrite_trace::ReadError),
+    Trace(PathBuf, lastwrite_report::trace::ReadError),
     #[error("{}", escaped(.0))]
     Inspect(lastwrite_inspect::Error),
     #[error(transparent)]

@@ -6,10 +6,10 @@ use lastwrite_history::Log;
 use lastwrite_local::Server;
 use lastwrite_local::local::{self, Interrupt};
 use lastwrite_report::html::{self, Chart};
+use lastwrite_report::trace::Recorder;
 use lastwrite_report::{RunReport, Verdict, json, junit, local_flags, replay_command, terminal};
 use lastwrite_scenario::Scenario as Model;
 use lastwrite_search::Monitor;
-use lastwrite_trace::Recorder;
 
 use crate::error::Kind;
 use crate::{Error, Outcome, Progress, Report, Runner, Scenario, Status, files};

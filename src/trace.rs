@@ -4,8 +4,8 @@ use std::fs::File;
 use std::io::BufReader;
 use std::path::Path;
 
-use lastwrite_trace::Reader;
-pub use lastwrite_trace::{Entry, kinds};
+use lastwrite_report::trace::Reader;
+pub use lastwrite_report::trace::{Entry, kinds};
 
 use crate::error::{Error, Kind};
 

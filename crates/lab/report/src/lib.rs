@@ -1,4 +1,4 @@
-//! Outcomes as terminal text, JSON, JUnit and HTML.
+//! Outcomes as terminal text, JSON, JUnit, HTML and traces.
 //!
 //! Internal to Lastwrite: this interface may change in any release.
 
@@ -15,6 +15,7 @@ mod replay;
 pub mod sweep;
 pub mod table;
 pub mod terminal;
+pub mod trace;
 
 use lastwrite_scenario::Scenario;
 use lastwrite_verdict::Outcome;

@@ -13,7 +13,7 @@ use lastwrite_scenario::Scenario;
 use lastwrite_sentinel::Event as SentinelEvent;
 use prost::Message;
 
-use crate::FORMAT;
+use super::FORMAT;
 
 /// Until they are encoded, its entries' times count from the first boot.
 pub struct Recorder {

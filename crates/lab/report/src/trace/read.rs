@@ -9,7 +9,7 @@ use prost_reflect::{
 };
 use serde_json::{Map, Value as Json};
 
-use crate::FORMAT;
+use super::FORMAT;
 
 const LONGEST_VARINT: u64 = 10;
 
