@@ -3,6 +3,7 @@
 mod cli;
 mod cluster;
 mod interop;
+mod layering;
 mod library;
 mod memory;
 mod quirks;
