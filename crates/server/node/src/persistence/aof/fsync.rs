@@ -3,6 +3,7 @@
 use std::io::ErrorKind;
 
 use lastwrite_base::{Bug, Exit, Quirk};
+use lastwrite_config::Fsync;
 
 use super::state::Aof;
 use super::write::Then;
@@ -68,13 +69,25 @@ impl Persistence {
         cx: &mut Context,
     ) -> Option<Persisted> {
         self.aof.running_sync.take_if(|_| matches!(fsync.mode, FsyncMode::Background));
-        match (result.err().filter(|_| !cx.bugs.has(Bug::FsyncErrorIgnored)), fsync.mode) {
-            (None, _) => self.aof.count_fsynced(&fsync, cx),
-            (Some(error), FsyncMode::OrExit) => cx.exit(Exit::Fatal(format!(
-                "Can't persist AOF for fsync error when the AOF fsync policy is 'always': \
-                 {error}. Exiting..."
-            ))),
-            (Some(error), _) => self.aof.on_fsync_failed(&error, cx),
+        // A reply may wait for this fsync, even if a shutdown or a rewrite has asked for it.
+        let is_promised = cx.config.appendfsync == Fsync::Always
+            && !cx.config.no_appendfsync_on_rewrite
+            && self.aof.synced.aof < fsync.end.aof;
+        let is_fatal = match fsync.mode {
+            FsyncMode::Background => false,
+            FsyncMode::OrExit => true,
+            FsyncMode::Then(_) => is_promised,
+        };
+        match result.err().filter(|_| !cx.bugs.has(Bug::FsyncErrorIgnored)) {
+            None => self.aof.count_fsynced(&fsync, cx),
+            Some(error) if is_fatal => {
+                cx.exit(Exit::Fatal(format!(
+                    "Can't persist AOF for fsync error when the AOF fsync policy is 'always': \
+                     {error}. Exiting..."
+                )));
+                return None;
+            }
+            Some(error) => self.aof.on_fsync_failed(&error, cx),
         }
         if let FsyncMode::Then(then) = fsync.mode { self.go_on(then, cx) } else { None }
     }
