@@ -9,6 +9,9 @@ use crate::{PAGE_BYTES, Time};
 /// This is longer than any run, and short enough to add to any time.
 const FOR_EVER: Duration = Duration::from_secs(u32::MAX as u64);
 
+/// A new variant does nothing until both disks ask for it: the simulator's `SimDisk`, and the
+/// control plane's `Faults` or `Volume`. The control plane also needs it in `control.proto` and in
+/// `DISK_FAULTS`, and the compiler does not check that list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DiskFault {
     StallFsync,

@@ -2,8 +2,9 @@
 //!
 //! A checker is a function from a [`FinishedRun`] to its checks, each of which is held, violated or
 //! excused. To add one, write it in a module here and list it in [`CHECKERS`]; until it is listed,
-//! the compiler reports it as unused. A new promise also needs a `ViolationKind`, and a new reason
-//! to let a node off needs an `Excuse`.
+//! the compiler reports it as unused. A new promise also needs a `ViolationKind`, in the scenario
+//! crate's `names.rs`, and a new reason to let a node off needs an `Excuse`, in the verdict crate's
+//! `check.rs`.
 //!
 //! The ledger checks `divergence`, `recovery` and the Sentinels' rules as it goes, since it cannot
 //! place a node's state without doing so. What a node promised is taken from its configuration and
@@ -70,7 +71,7 @@ impl Checks {
     }
 }
 
-/// Everything that a checker may look at.
+/// Everything that a checker may look at. `crate::FinishedRun` is another type, for observers.
 pub(crate) struct FinishedRun<'a> {
     scenario: &'a Scenario,
     history: &'a History,

@@ -62,12 +62,16 @@ impl Timing {
     }
 }
 
-/// What a step does.
+/// What a step does, once loaded. `builder::Action` is another type, which writes a step.
 ///
 /// To add a fault, give it a variant here, a key in `load::raw::Step` and a row in
 /// `load::steps::actions`. The compiler then finds each place that must decide about it: how it
 /// reads, how each world injects it, whether it cuts a link, what it excuses, and whether it can
 /// change a node's data. Those matches have no wildcard for that reason.
+///
+/// It does not find `load::steps::option_keys`, `load::lifecycle`, `builder::Action`, what real
+/// processes support, the report's lanes, or the faults that `explore` draws. A lasting fault of a
+/// disk is a new [`DiskFault`] instead, and inherits all that is decided for `Action::DiskFault`.
 #[derive(Clone)]
 pub enum Action {
     Kill(NodeId),
