@@ -1,6 +1,6 @@
 //! The promises that are checked once the run is over.
 //!
-//! A checker is a function from a [`FinishedRun`] to its checks, each of which is held, violated or
+//! A checker is a function from a [`CheckedRun`] to its checks, each of which is held, violated or
 //! excused. To add one, write it in a module here and list it in [`CHECKERS`]; until it is listed,
 //! the compiler reports it as unused. A new promise also needs a `ViolationKind`, in the scenario
 //! crate's `names.rs`, and a new reason to let a node off needs an `Excuse`, in the verdict crate's
@@ -32,7 +32,7 @@ use crate::ledger::Ledger;
 const SHOWN_OF_EACH_KIND: usize = 5;
 
 /// Violations are reported in this order.
-const CHECKERS: &[fn(&FinishedRun) -> Vec<Check>] = &[
+const CHECKERS: &[fn(&CheckedRun) -> Vec<Check>] = &[
     totals::counters,
     totals::balances,
     durability::promised_writes,
@@ -71,8 +71,8 @@ impl Checks {
     }
 }
 
-/// Everything that a checker may look at. `crate::FinishedRun` is another type, for observers.
-pub(crate) struct FinishedRun<'a> {
+/// Everything that a checker may look at.
+pub(crate) struct CheckedRun<'a> {
     scenario: &'a Scenario,
     history: &'a History,
     ledger: &'a Ledger,
@@ -94,7 +94,7 @@ pub(crate) fn all(
     losses: &[Loss],
     disagreements: Vec<Check>,
 ) -> Checks {
-    let run = FinishedRun {
+    let run = CheckedRun {
         scenario,
         history: &record.history,
         ledger,
@@ -118,7 +118,7 @@ fn until_violated(checks: impl IntoIterator<Item = Check>) -> Vec<Check> {
     checks.into_iter().filter(|check| *check != Check::Held).take_while(is_wanted).collect()
 }
 
-impl FinishedRun<'_> {
+impl CheckedRun<'_> {
     fn name(&self, node: NodeId) -> &str {
         self.ledger.name(node)
     }

@@ -69,8 +69,8 @@ impl Timing {
 /// reads, how each world injects it, whether it cuts a link, what it excuses, and whether it can
 /// change a node's data. Those matches have no wildcard for that reason.
 ///
-/// It does not find `load::steps::option_keys`, `load::lifecycle`, `builder::Action`, what real
-/// processes support, the report's lanes, or the faults that `explore` draws. A lasting fault of a
+/// It does not find `load::steps::option_keys`, `load::lifecycle`, `builder::Action`, the report's
+/// lanes, or the faults that `explore` draws. A lasting fault of a
 /// disk is a new [`DiskFault`] instead, and inherits all that is decided for `Action::DiskFault`.
 #[derive(Clone)]
 pub enum Action {

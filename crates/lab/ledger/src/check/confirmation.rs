@@ -7,10 +7,10 @@ use lastwrite_scenario::{Confirm, NodeId, ViolationKind};
 use lastwrite_verdict::words::{count, seconds};
 use lastwrite_verdict::{Check, Violation};
 
-use super::FinishedRun;
+use super::CheckedRun;
 use crate::ledger::WriteId;
 
-pub(super) fn counts(run: &FinishedRun) -> Vec<Check> {
+pub(super) fn counts(run: &CheckedRun) -> Vec<Check> {
     let mut false_counts = run.acknowledged_writes().filter_map(|write| false_count(run, write));
     let Some(mut first) = false_counts.next() else { return vec![Check::Held] };
     if let others @ 1.. = false_counts.count() as u64 {
@@ -19,7 +19,7 @@ pub(super) fn counts(run: &FinishedRun) -> Vec<Check> {
     vec![Check::Violated(first)]
 }
 
-fn false_count(run: &FinishedRun, operation: &Operation) -> Option<Violation> {
+fn false_count(run: &CheckedRun, operation: &Operation) -> Option<Violation> {
     let confirmation = operation.confirmation.as_ref()?;
     let (reported, at) = (confirmation.reported()?, confirmation.answer.as_ref()?.stamp.at);
     let write = run.ledger.applied(run.history, operation)?.write;
@@ -48,14 +48,14 @@ fn false_count(run: &FinishedRun, operation: &Operation) -> Option<Violation> {
 }
 
 /// Whether, at some time up to `at`, the node had a copy of the kind that the command counts.
-fn had_copy(run: &FinishedRun, node: NodeId, write: WriteId, asked: Confirm, at: Duration) -> bool {
+fn had_copy(run: &CheckedRun, node: NodeId, write: WriteId, asked: Confirm, at: Duration) -> bool {
     (0..run.ledger.nodes[node.0].incarnations.len())
         .rev()
         .any(|incarnation| copy_in_incarnation(run, node, incarnation, write, asked, at))
 }
 
 pub(super) fn copy_in_incarnation(
-    run: &FinishedRun,
+    run: &CheckedRun,
     node: NodeId,
     incarnation: usize,
     write: WriteId,

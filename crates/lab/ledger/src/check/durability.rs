@@ -11,7 +11,7 @@ use lastwrite_verdict::Check;
 use lastwrite_verdict::words::{count, seconds};
 
 use super::confirmation::copy_in_incarnation;
-use super::{FinishedRun, commands, until_violated};
+use super::{CheckedRun, commands, until_violated};
 use crate::ledger::{Applied, FaultKind, LoadKind, Taint};
 
 /// The second that `everysec` names, and the "about" that goes with it.
@@ -20,7 +20,7 @@ const EVERYSEC: Duration = Duration::from_millis(1250);
 const FSYNCS_IN_A_ROW: u32 = 8;
 
 /// A write acknowledged under `always`, or confirmed by `WAITAOF`, survives its node's restarts.
-pub(super) fn promised_writes(run: &FinishedRun) -> Vec<Check> {
+pub(super) fn promised_writes(run: &CheckedRun) -> Vec<Check> {
     let mut broken: BTreeMap<(NodeId, usize), (&Operation, u64)> = BTreeMap::new();
     for write in run.acknowledged_writes() {
         let node = run.history.node_of(write);
@@ -46,7 +46,7 @@ pub(super) fn promised_writes(run: &FinishedRun) -> Vec<Check> {
 }
 
 /// Under `always`, the disk has a write by the time that its client hears of it.
-pub(super) fn early_reply(run: &FinishedRun) -> Vec<Check> {
+pub(super) fn early_reply(run: &CheckedRun) -> Vec<Check> {
     let fsynced = Confirm::WaitAof { local: 1, replicas: 0, timeout_ms: 0 };
     until_violated(run.acknowledged_writes().filter_map(|write| {
         let (node, at) = (run.history.node_of(write), write.answered()?.at);
@@ -64,7 +64,7 @@ pub(super) fn early_reply(run: &FinishedRun) -> Vec<Check> {
     }))
 }
 
-fn is_promised(run: &FinishedRun, write: &Operation, node: NodeId, applied: Applied) -> bool {
+fn is_promised(run: &CheckedRun, write: &Operation, node: NodeId, applied: Applied) -> bool {
     let reported = write.confirmation.as_ref().and_then(|confirmation| confirmation.reported());
     let span = write.sent.at..=write.answered().unwrap_or(write.sent).at;
     let by_policy =
@@ -77,7 +77,7 @@ fn obeys(config: &Config, policy: Fsync) -> bool {
 }
 
 /// The incarnation whose boot from an undamaged AOF lacked the write.
-fn boot_that_dropped(run: &FinishedRun, node: NodeId, applied: Applied) -> Option<usize> {
+fn boot_that_dropped(run: &CheckedRun, node: NodeId, applied: Applied) -> Option<usize> {
     let record = &run.ledger.nodes[node.0];
     for (index, incarnation) in record.incarnations.iter().enumerate().skip(applied.incarnation + 1)
     {
@@ -98,7 +98,7 @@ fn boot_that_dropped(run: &FinishedRun, node: NodeId, applied: Applied) -> Optio
 }
 
 /// Under `everysec`, what is written becomes durable within about a second.
-pub(super) fn fsync_pace(run: &FinishedRun) -> Vec<Check> {
+pub(super) fn fsync_pace(run: &CheckedRun) -> Vec<Check> {
     let limit = EVERYSEC + run.slowest_step() * FSYNCS_IN_A_ROW;
     let hinders = |kind| matches!(kind, FaultKind::Disk | FaultKind::Pause | FaultKind::ClockBack);
     let mut violations = Vec::new();
@@ -126,7 +126,7 @@ pub(super) fn fsync_pace(run: &FinishedRun) -> Vec<Check> {
 }
 
 /// Whether a step's command, such as `SAVE` or `DEBUG SLEEP`, kept the node from its timers.
-pub(super) fn was_blocked(run: &FinishedRun, node: NodeId, from: Duration, to: Duration) -> bool {
+pub(super) fn was_blocked(run: &CheckedRun, node: NodeId, from: Duration, to: Duration) -> bool {
     commands(run.history).filter(|(command, _)| run.history.node_of(command) == node).any(
         |(command, _)| {
             let closed = run.history.connection(command.connection).closed;

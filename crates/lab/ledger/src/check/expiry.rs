@@ -6,9 +6,9 @@ use lastwrite_scenario::{Action, ViolationKind};
 use lastwrite_verdict::words::seconds;
 use lastwrite_verdict::{Check, Clocks, Commands, Excuse, writes_by_key};
 
-use super::{FinishedRun, until_violated};
+use super::{CheckedRun, until_violated};
 
-pub(super) fn reads(run: &FinishedRun) -> Vec<Check> {
+pub(super) fn reads(run: &CheckedRun) -> Vec<Check> {
     let history = run.history;
     let mut sightings = history.operations().iter().filter_map(sighting).peekable();
     if sightings.peek().is_none() {
@@ -49,7 +49,7 @@ fn sighting(operation: &Operation) -> Option<(&Operation, &Key)> {
     found.then_some((operation, key))
 }
 
-pub(super) fn replica_deletions(run: &FinishedRun) -> Vec<Check> {
+pub(super) fn replica_deletions(run: &CheckedRun) -> Vec<Check> {
     until_violated(run.ledger.replica_expiries.iter().map(|&(node, at)| {
         if !run.settings.always(node, at..=at, |config| config.replica_read_only) {
             return Check::Held;

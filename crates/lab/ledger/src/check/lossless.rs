@@ -7,7 +7,7 @@ use lastwrite_scenario::{Action, NodeId, ViolationKind};
 use lastwrite_verdict::words::{count, seconds};
 use lastwrite_verdict::{Check, Excuse, Loss};
 
-use super::FinishedRun;
+use super::CheckedRun;
 use super::progress::allowance;
 use crate::ledger::FaultKind;
 
@@ -17,7 +17,7 @@ const TILT: Duration = Duration::from_secs(30);
 const PERIODS_TO_ELECT: u32 = 12;
 const SHORTEST_PERIOD: Duration = Duration::from_secs(2);
 
-pub(super) fn losses(run: &FinishedRun) -> Vec<Check> {
+pub(super) fn losses(run: &CheckedRun) -> Vec<Check> {
     let Some(first) = run.losses.first().filter(|_| run.scenario.is_lossless()) else {
         return vec![Check::Held];
     };
@@ -31,7 +31,7 @@ pub(super) fn losses(run: &FinishedRun) -> Vec<Check> {
     vec![Check::violated(ViolationKind::Loss, node, at, detail)]
 }
 
-pub(super) fn stall(run: &FinishedRun) -> Vec<Check> {
+pub(super) fn stall(run: &CheckedRun) -> Vec<Check> {
     let Some((running, sentinel)) = run.leaderless.zip(run.scenario.sentinel.as_ref()) else {
         return vec![Check::Held];
     };
@@ -80,7 +80,7 @@ fn is_power_cut(kind: FaultKind) -> bool {
 }
 
 /// The manual lists what voids the promise.
-fn is_voided(run: &FinishedRun) -> bool {
+fn is_voided(run: &CheckedRun) -> bool {
     let voids = |action: &Action| match action {
         Action::Promote(_) | Action::Corrupt { .. } => true,
         Action::Start { config: Some(config), .. } => !config.lossless,

@@ -11,7 +11,7 @@ use lastwrite_verdict::{Check, Excuse};
 
 use super::confirmation::copy_in_incarnation;
 use super::durability::was_blocked;
-use super::{FinishedRun, until_violated};
+use super::{CheckedRun, until_violated};
 use crate::ledger::{Applied, FaultKind, NodeRecord};
 
 /// A replica must notice, reconnect and shake hands, and each of those waits for a whole second.
@@ -21,7 +21,7 @@ const STEPS_IN_A_RESYNC: u32 = 32;
 /// A replica acknowledges every second, even unasked.
 const TO_WAKE_A_WAITER: Duration = Duration::from_secs(2);
 
-pub(super) fn replicas(run: &FinishedRun) -> Vec<Check> {
+pub(super) fn replicas(run: &CheckedRun) -> Vec<Check> {
     let stuck = run.laggards.iter().filter_map(|&replica| {
         let master = run.ledger.nodes[replica.0].master()?;
         let calm = match calm_since(run, replica, master) {
@@ -45,7 +45,7 @@ pub(super) fn replicas(run: &FinishedRun) -> Vec<Check> {
 
 /// When the last thing that could keep the replica behind was over, if that was long
 /// enough before the end.
-fn calm_since(run: &FinishedRun, replica: NodeId, master: NodeId) -> Result<Duration, Excuse> {
+fn calm_since(run: &CheckedRun, replica: NodeId, master: NodeId) -> Result<Duration, Excuse> {
     let (ours, theirs) =
         (run.ledger.nodes[replica.0].config(), run.ledger.nodes[master.0].config());
     let has_room = ours.replica_ignore_maxmemory || ours.maxmemory == 0;
@@ -81,7 +81,7 @@ fn calm_since(run: &FinishedRun, replica: NodeId, master: NodeId) -> Result<Dura
 }
 
 /// After a save has failed, and until one succeeds, `MISCONF` answers the handshake's `PING` too.
-fn may_refuse_pings(run: &FinishedRun, master: NodeId) -> bool {
+fn may_refuse_pings(run: &CheckedRun, master: NodeId) -> bool {
     let record = &run.ledger.nodes[master.0];
     let boots =
         record.configs.iter().filter(|change| change.command.is_none()).map(|change| change.at);
@@ -92,7 +92,7 @@ fn may_refuse_pings(run: &FinishedRun, master: NodeId) -> bool {
 }
 
 /// Enough for every replica in turn to finish a resync that was doomed, and then another.
-pub(super) fn allowance(run: &FinishedRun) -> Duration {
+pub(super) fn allowance(run: &CheckedRun) -> Duration {
     let nodes = &run.ledger.nodes;
     let bytes = nodes.iter().map(|node| node.peak_bytes + node.stream_bytes).max().unwrap_or(0);
     let transfer = Duration::from_secs(bytes / run.scenario.network.bytes_per_second + 1);
@@ -105,13 +105,13 @@ pub(super) fn allowance(run: &FinishedRun) -> Duration {
     TO_RECONNECT + resync.saturating_mul(run.laggards.iter().map(depth).max().unwrap_or(1))
 }
 
-pub(super) fn waiters(run: &FinishedRun) -> Vec<Check> {
+pub(super) fn waiters(run: &CheckedRun) -> Vec<Check> {
     let outages = Outages::of(run.scenario, run.history.steps());
     until_violated(run.acknowledged_writes().filter_map(|write| waiter(run, &outages, write)))
 }
 
 /// Checks a confirmation that got no answer, if its copies existed long before the client gave up.
-fn waiter(run: &FinishedRun, outages: &Outages, operation: &Operation) -> Option<Check> {
+fn waiter(run: &CheckedRun, outages: &Outages, operation: &Operation) -> Option<Check> {
     let confirmation = operation.confirmation.as_ref().filter(|asked| asked.answer.is_none())?;
     let connection = run.history.connection(operation.connection);
     let (master, gave_up) = (connection.node, connection.closed?);

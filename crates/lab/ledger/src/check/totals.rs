@@ -8,11 +8,11 @@ use lastwrite_scenario::ViolationKind;
 use lastwrite_verdict::words::count;
 use lastwrite_verdict::{Check, Commands, Excuse, writes_by_key};
 
-use super::{FinishedRun, until_violated};
+use super::{CheckedRun, until_violated};
 use crate::ledger::Taint;
 
 /// No counter is higher than the number of `INCR`s that were sent to it.
-pub(super) fn counters(run: &FinishedRun) -> Vec<Check> {
+pub(super) fn counters(run: &CheckedRun) -> Vec<Check> {
     let (writes, commands) = (writes_by_key(run.history), Commands::of(run.history));
     let counters =
         writes.into_iter().filter(|(_, it)| matches!(it[0].effect, Effect::Increment(_)));
@@ -33,7 +33,7 @@ pub(super) fn counters(run: &FinishedRun) -> Vec<Check> {
 }
 
 /// Each balance is the sum of the transfers whose receipts survived.
-pub(super) fn balances(run: &FinishedRun) -> Vec<Check> {
+pub(super) fn balances(run: &CheckedRun) -> Vec<Check> {
     let (mut balances, mut by_user) = (BTreeMap::<&Key, i64>::new(), None);
     let commands = Commands::of(run.history);
     for operation in run.history.operations() {
@@ -67,7 +67,7 @@ pub(super) fn balances(run: &FinishedRun) -> Vec<Check> {
 }
 
 /// Data that came from a damaged or torn file need not add up.
-fn unsound(run: &FinishedRun, read: &FinalRead) -> Option<Excuse> {
+fn unsound(run: &CheckedRun, read: &FinalRead) -> Option<Excuse> {
     let taint = run.ledger.nodes[read.node.0].state().taint;
     taint.filter(|taint| matches!(taint, Taint::Damage | Taint::Gap)).map(Taint::excuse)
 }

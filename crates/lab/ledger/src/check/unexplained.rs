@@ -4,10 +4,10 @@ use lastwrite_scenario::{Cause, ViolationKind};
 use lastwrite_verdict::words::{count, seconds};
 use lastwrite_verdict::{Check, Loss};
 
-use super::FinishedRun;
+use super::CheckedRun;
 
 /// The verdict is only as good as the choice of the node that was read.
-pub(super) fn wrong_master(run: &FinishedRun) -> Vec<Check> {
+pub(super) fn wrong_master(run: &CheckedRun) -> Vec<Check> {
     let Some(read) = run.read.filter(|read| run.ledger.nodes[read.node.0].is_replica()) else {
         return vec![Check::Held];
     };
@@ -16,7 +16,7 @@ pub(super) fn wrong_master(run: &FinishedRun) -> Vec<Check> {
     vec![Check::violated(ViolationKind::Unexplained, read.node, read.at, detail)]
 }
 
-pub(super) fn losses(run: &FinishedRun) -> Vec<Check> {
+pub(super) fn losses(run: &CheckedRun) -> Vec<Check> {
     let causeless = run.losses.iter().filter(|loss| loss.cause == Cause::Unexplained);
     let violation = |loss @ Loss { node: name, first_key, why, .. }: &Loss| {
         let (node, at) = run.place_of(loss);

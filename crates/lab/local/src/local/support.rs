@@ -138,7 +138,17 @@ fn emulation(
             return Err(NO_SAFEGUARDS);
         }
         Action::Send { ref command, .. } => return why_it_escapes(command).map_or(Ok(None), Err),
-        _ => return Ok(None),
+        Action::Kill(_)
+        | Action::Shutdown(_)
+        | Action::Start { .. }
+        | Action::Pause(_)
+        | Action::Resume(_)
+        | Action::Heal(..)
+        | Action::HealAll
+        | Action::Corrupt { .. }
+        | Action::WipeDisk(_)
+        | Action::Promote(_)
+        | Action::Follow { .. } => return Ok(None),
     }))
 }
 

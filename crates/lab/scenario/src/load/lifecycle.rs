@@ -68,7 +68,10 @@ fn subject(action: &Action) -> Option<NodeId> {
 
 fn is_predictable(scenario: &Scenario, id: NodeId) -> bool {
     let leaves_doubt = |trigger, action: &Action| match action {
-        Action::DiskFault { node, fault, .. } => *node == id && *fault != DiskFault::StallFsync,
+        Action::DiskFault { node, fault, .. } => match fault {
+            DiskFault::StallFsync => false,
+            DiskFault::FailFsync | DiskFault::Full => *node == id,
+        },
         Action::Send { node, command, .. } => {
             *node == id && command[0].eq_ignore_ascii_case(b"shutdown")
         }
