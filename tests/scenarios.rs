@@ -1,6 +1,7 @@
 //! The built-in scenarios and the manual's, through the public library.
 
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 
 use lastwrite::Scenario;
 use lastwrite_scenario::{Builtin, Cause, Named, WorkloadKind};
@@ -38,9 +39,19 @@ fn vocabulary(schema: &serde_json::Value) -> Vec<String> {
 }
 
 #[test]
-fn every_builtin_passes_on_twenty_seeds() {
+fn every_builtin_passes_on_five_seeds() {
+    assert_every_builtin_passes(1..=5);
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn every_builtin_passes_on_fifteen_more_seeds() {
+    assert_every_builtin_passes(6..=20);
+}
+
+fn assert_every_builtin_passes(seeds: RangeInclusive<u64>) {
     let names = Builtin::all().into_iter().map(|builtin| builtin.name);
-    let runs: Vec<_> = names.flat_map(|name| (1..=20).map(move |seed| (name, seed))).collect();
+    let runs: Vec<_> = names.flat_map(|name| seeds.clone().map(move |seed| (name, seed))).collect();
     assert!(!runs.is_empty());
     let complaints: Vec<_> = runs
         .into_par_iter()

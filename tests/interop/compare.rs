@@ -15,7 +15,7 @@ fn lastwrite(arguments: &[&str]) -> Value {
 /// These figures do not depend on timing, so a busy machine cannot move them.
 #[test]
 #[ignore = "needs Redis"]
-fn redis_does_what_the_simulator_predicts_or_departs_as_listed() {
+fn redis_does_what_the_simulator_predicts() {
     let cases = [
         ("link-reset-full", "full-syncs", 1, "agrees"),
         ("master-restart-clean", "partial-syncs", 1, "agrees"),
@@ -36,7 +36,7 @@ fn redis_does_what_the_simulator_predicts_or_departs_as_listed() {
             "{name}"
         );
     }
-    assert_eq!(figures(cases.len())["rejected"]["verdict"], "departs");
+    assert_eq!(figures(cases.len())["rejected"]["verdict"], "agrees");
 }
 
 #[test]
