@@ -306,3 +306,9 @@ fn the_json_says_when_the_writes_could_not_be_checked() {
     assert_eq!(outcome("aof-garbage")["unchecked"], "a refused to boot");
     assert_eq!(outcome("replica-behind").get("unchecked"), None);
 }
+
+#[test]
+fn a_cluster_is_looked_for_in_the_folder_of_the_first_release() {
+    let refusal = Desk::with(&[]).lastwrite(&["cluster", "status"]).exits(2).stderr;
+    assert_contains(&refusal, &["lastwrite-cluster"]);
+}

@@ -19,7 +19,7 @@ const CLEAR_SCREEN: &str = "\x1b[H\x1b[J";
                         Example: lastwrite cluster up")]
 pub(crate) struct Arguments {
     /// The cluster's folder
-    #[arg(long, global = true, default_value = "lastwrite-local", display_order = 100)]
+    #[arg(long, global = true, default_value = "lastwrite-cluster", display_order = 100)]
     dir: PathBuf,
     #[command(subcommand)]
     command: Command,
