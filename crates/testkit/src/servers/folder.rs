@@ -29,10 +29,11 @@ impl Folder {
     /// The path and contents of the only file whose name ends in `suffix`.
     #[track_caller]
     pub fn file(&self, suffix: &str) -> (PathBuf, Vec<u8>) {
-        let mut files = self.files();
-        files.retain(|path, _| path.to_string_lossy().ends_with(suffix));
-        assert_eq!(files.len(), 1, "files that end in {suffix}: {:?}", files.keys());
-        files.pop_first().unwrap()
+        // It reads no other, since a running server's temporary files come and go.
+        let mut paths = files_in(self.path());
+        paths.retain(|path| path.to_string_lossy().ends_with(suffix));
+        let [path] = &paths[..] else { panic!("files that end in {suffix}: {paths:?}") };
+        (path.clone(), fs::read(path).unwrap())
     }
 
     /// Changes that file, and gives its name.
