@@ -16,7 +16,7 @@ use lastwrite_report::{advice, html, json};
 use lastwrite_scenario::read_at_most;
 
 use crate::error::{Kind, check_range, shown};
-use crate::{Error, Report, Runner, Status, files};
+use crate::{Binaries, Error, Report, Runner, Status, files};
 
 const LARGEST_FILE: u64 = 1 << 20;
 const USUAL_DATASET: u64 = 1 << 30;
@@ -34,6 +34,8 @@ pub struct Options {
     pub value_bytes: u64,
     /// The size of all the data. The default is `maxmemory`, or else 1 GiB.
     pub dataset_bytes: Option<u64>,
+    /// A real binary without a name, to try the failures on.
+    pub binaries: Binaries,
     /// A file for the advice as an HTML page.
     pub report: Option<PathBuf>,
 }
@@ -46,6 +48,7 @@ impl Default for Options {
             rate: 1000,
             value_bytes: 100,
             dataset_bytes: None,
+            binaries: Binaries::default(),
             report: None,
         }
     }
@@ -74,8 +77,9 @@ impl Runner<'_> {
         let dataset_bytes = dataset_bytes.or(limit).unwrap_or(USUAL_DATASET);
         let (replicas, sentinels) = (replicas.into(), sentinels.into());
         let deployment = Deployment { replicas, sentinels, rate, value_bytes, dataset_bytes };
+        let binaries = options.binaries.only_unnamed("advise")?;
         let found =
-            lastwrite_advise::advise(&config, deployment, &self.pool()?).map_err(Kind::Advice)?;
+            lastwrite_advise::advise(&config, deployment, &binaries, &self.pool()?).map_err(Kind::Advice)?;
         files::write(&options.report, || html::advice(&name, &found))?;
         Ok(Report::new(Status::Passed, advice::text(&name, &found), json::pretty(&found)))
     }

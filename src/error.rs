@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use lastwrite_local::local::Unsupported;
-use lastwrite_scenario::{LoadError, printable};
+use lastwrite_scenario::{LoadError, Release, printable};
 use lastwrite_search::{FileError, Interrupted};
 use miette::Diagnostic;
 
@@ -40,6 +40,23 @@ pub(crate) enum Kind {
     #[error("{}: {} cannot carry out {}", shown(.0), .1, .2)]
     #[diagnostic(help("change that part, or run the scenario without --target local"))]
     Unsupported(PathBuf, String, Unsupported),
+    #[error("{} cannot be simulated: {}", shown(.0), .1)]
+    Binary(PathBuf, lastwrite_foreign::Error),
+    #[error("our own node is built into the simulator")]
+    #[diagnostic(help("leave out --server-bin, and write server = \"lastwrite\" in the scenario"))]
+    OwnBinary,
+    #[error("{0} is too old to be simulated")]
+    #[diagnostic(help("use Redis 6.2 or later, or Valkey"))]
+    OldBinary(Release),
+    #[error("two binaries have {}", .0.as_ref().map_or("no name".into(), |it| format!("the name {it:?}")))]
+    #[diagnostic(help("give each a name of its own with --server-bin NAME=PATH"))]
+    TwoBinaries(Option<String>),
+    #[error("a scenario with binaries runs only in the simulator")]
+    #[diagnostic(help("for real processes, name the program in the target instead"))]
+    BinariesOnLoopback,
+    #[error("{0} makes its own scenarios, which name no server")]
+    #[diagnostic(help("give one --server-bin PATH, without a name"))]
+    NamedBinary(&'static str),
     #[error("real processes give no events for --report or --trace")]
     #[diagnostic(help("leave out --target local"))]
     NoEvents,

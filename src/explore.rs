@@ -17,11 +17,11 @@ use std::time::Duration;
 use lastwrite_base::{Bug, Profile};
 use lastwrite_report::{exploration, json};
 pub use lastwrite_search::explore::Extent;
-use lastwrite_search::explore::{Exploration, Findings};
+use lastwrite_search::explore::{Exploration, Findings, Subject};
 use lastwrite_search::{Interrupted, Monitor};
 
 use crate::error::Kind;
-use crate::{Error, Report, Runner, Status, files};
+use crate::{Binaries, Error, Report, Runner, Status, files};
 
 /// The options of [`Runner::explore`].
 #[derive(Clone, Debug)]
@@ -32,6 +32,8 @@ pub struct Options {
     pub extent: Extent,
     /// The server that the nodes behave as, from [`server_names`](crate::catalogue::server_names).
     pub server: String,
+    /// A real binary without a name, which then runs in place of `server`.
+    pub binaries: Binaries,
     /// The bugs to plant, from [`bug_names`](crate::catalogue::bug_names).
     pub bugs: Vec<String>,
     /// Whether every run is of a `lossless` group, instead of one in sixteen.
@@ -46,6 +48,7 @@ impl Default for Options {
             seed: None,
             extent: Extent::Time { limit: Duration::from_mins(1), stops_at_violation: true },
             server: Profile::Lastwrite.name().to_owned(),
+            binaries: Binaries::default(),
             bugs: Vec::new(),
             only_lossless: false,
             out: "lastwrite-found".into(),
@@ -56,15 +59,18 @@ impl Default for Options {
 impl Runner<'_> {
     /// Searches for violations, and saves a small scenario for each kind, like `lastwrite explore`.
     pub fn explore(&self, options: &Options) -> Result<Report, Error> {
-        let Options { seed, extent, server, bugs, only_lossless, out } = options;
+        let Options { seed, extent, server, binaries, bugs, only_lossless, out } = options;
         let bug = |name: &String| Bug::from_name(name).ok_or(Kind::Unknown("bug", name.clone()));
         let exploration = Exploration {
             seed: seed
                 .map_or_else(|| getrandom::u32().map(u64::from), Ok)
                 .map_err(Kind::Entropy)?,
             extent: *extent,
-            server: Profile::from_name(server).ok_or(Kind::Unknown("server", server.clone()))?,
-            bugs: bugs.iter().map(bug).collect::<Result<_, _>>()?,
+            subject: Subject {
+                server: Profile::from_name(server).ok_or(Kind::Unknown("server", server.clone()))?,
+                binaries: binaries.only_unnamed("explore")?,
+                bugs: bugs.iter().map(bug).collect::<Result<_, _>>()?,
+            },
             only_lossless: *only_lossless,
             out,
         };

@@ -21,7 +21,7 @@ impl Scenario {
         };
         let settings =
             settings.iter().cloned().map(|(key, value)| Setting { key, value }).collect();
-        Ok(Self { source, overrides: Overrides { seed: None, settings } })
+        Ok(Self { source, overrides: Overrides { settings, ..Overrides::default() } })
     }
 
     /// Like [`Self::find`], but a folder stands for all the `.toml` files in it, at any depth.

@@ -17,7 +17,8 @@
 //! # Ok::<(), lastwrite::Error>(())
 //! ```
 //!
-//! An [`Experiment`] adds workloads and checkers of your own.
+//! An [`Experiment`] adds workloads and checkers of your own. With [`Binaries`], a real Redis or
+//! Valkey runs in the simulator in place of our node.
 //!
 //! # The commands
 //!
@@ -55,6 +56,7 @@
 
 pub mod advise;
 pub mod allocator;
+mod binaries;
 pub mod catalogue;
 pub mod cluster;
 pub mod compare;
@@ -74,6 +76,7 @@ mod scenario;
 pub mod sweep;
 pub mod trace;
 
+pub use binaries::Binaries;
 pub use error::Error;
 pub use evidence::{Evidence, Exchange, Reply};
 pub use experiment::{Experiment, Workload};

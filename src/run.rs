@@ -7,7 +7,7 @@ use lastwrite_local::Server;
 use lastwrite_local::local::{self, Interrupt};
 use lastwrite_report::html::{self, Chart};
 use lastwrite_report::trace::Recorder;
-use lastwrite_report::{RunReport, Verdict, json, junit, local_flags, replay_command, terminal};
+use lastwrite_report::{RunReport, Verdict, binary_flags, json, junit, local_flags, replay_command, terminal};
 use lastwrite_scenario::Scenario as Model;
 use lastwrite_search::Monitor;
 
@@ -61,6 +61,9 @@ impl Runner<'_> {
             Target::Local(_) if options.report.is_some() || options.trace.is_some() => {
                 return Err(Kind::NoEvents.into());
             }
+            Target::Local(_) if jobs.iter().any(|(_, model)| model.has_binaries()) => {
+                return Err(Kind::BinariesOnLoopback.into());
+            }
             Target::Local(path) => (Some(able_server(path, &jobs)?), local_flags(path.as_deref())),
         };
         let pool = if server.is_some() { self.real_pool()? } else { self.pool()? };
@@ -77,7 +80,9 @@ impl Runner<'_> {
         pool.in_order(jobs, work, |(Scenario { source, overrides }, model), ended| {
             let (result, artifacts) =
                 ended.unwrap_or_else(|why| (Err(why.to_string()), Artifacts::default()));
-            let replay = replay_command(source.origin(), model.seed, &overrides.settings) + &flags;
+            let replay = replay_command(source.origin(), model.seed, &overrides.settings)
+                + &binary_flags(&overrides.binaries)
+                + &flags;
             let run = RunReport { scenario: model.clone(), replay, result };
             if options.log {
                 self.tell(Progress::Log(&artifacts.log));

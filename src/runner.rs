@@ -109,9 +109,15 @@ impl<'a> Runner<'a> {
                 Action::Start { config, .. } => config.as_deref(),
                 _ => None,
             });
-            model.nodes.iter().map(|node| &node.config).chain(later)
+            let configs = model.nodes.iter().map(|node| &node.config).chain(later);
+            let has_own_node = model.programs().any(|program| program.binary().is_none());
+            configs.map(move |config| (config, has_own_node))
         });
-        let inert: BTreeSet<_> = configs.flat_map(|config| config.inert()).collect();
+        let inert = configs.flat_map(|(config, has_own_node)| match has_own_node {
+            true => config.inert(),
+            false => config.withheld().collect(),
+        });
+        let inert: BTreeSet<_> = inert.collect();
         if !inert.is_empty() {
             let (origin, names) =
                 (shown(scenario.source.origin()), Vec::from_iter(inert).join(", "));

@@ -4,7 +4,7 @@ use lastwrite_driver::WorkloadFactory;
 use lastwrite_scenario::{Overrides, Setting, Source};
 use lastwrite_sim::Options;
 
-use crate::{Error, Experiment, Outcome};
+use crate::{Binaries, Error, Experiment, Outcome};
 
 /// A deployment, its clients, and the failures that strike it.
 ///
@@ -45,6 +45,16 @@ impl Scenario {
         let mut copy = self.clone();
         copy.overrides.settings.push(Setting { key: key.to_owned(), value: value.to_owned() });
         copy.checked()
+    }
+
+    /// A copy in which real binaries run, like `--server-bin`. The job that takes it checks it.
+    ///
+    /// Use [`Self::find`] for a file that names a binary, since it is not valid without one.
+    #[must_use]
+    pub fn with_binaries(&self, binaries: &Binaries) -> Self {
+        let mut copy = self.clone();
+        copy.overrides.binaries = binaries.0.clone();
+        copy
     }
 
     /// Simulates the scenario. Runs share nothing, so many may go on in parallel.

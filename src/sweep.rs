@@ -18,7 +18,7 @@ use std::fs;
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use lastwrite_report::{html, json, run_command, set_flags};
+use lastwrite_report::{binary_flags, html, json, run_command, set_flags};
 use lastwrite_search::FileError;
 pub use lastwrite_search::sweep::Axis;
 use lastwrite_search::sweep::{Sweep, Table};
@@ -61,7 +61,7 @@ impl Runner<'_> {
     pub fn sweep(&self, scenario: &Scenario, options: &Options) -> Result<Report, Error> {
         let (Scenario { source, overrides }, Options { seeds, axes, shard, outputs }) =
             (scenario, options);
-        let command = run_command(source.origin()) + &set_flags(&overrides.settings);
+        let command = run_command(source.origin()) + &set_flags(&overrides.settings) + &binary_flags(&overrides.binaries);
         let sweep = Sweep::plan(source, overrides, axes, *seeds, *shard, command)?;
         self.warn_of_inert_directives(scenario, sweep.scenarios());
         files::check_writable(&outputs.report)?;

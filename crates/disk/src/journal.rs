@@ -44,6 +44,11 @@ impl<T: Time, U> Journal<T, U> {
         }
     }
 
+    pub fn commit_while(&mut self, is_covered: impl Fn(&U) -> bool) {
+        let count = self.pending().take_while(|undo| is_covered(undo)).count();
+        self.commit(JournalPosition(self.committed + count as u64));
+    }
+
     pub fn write_back(&mut self, writeback: &Writeback, faults: Faults<T>, now: T) {
         if self.pending.front().is_some_and(|(since, _)| writeback.is_due(*since, faults, now)) {
             self.commit(self.end());

@@ -6,6 +6,7 @@ use clap::value_parser;
 use lastwrite::Status;
 use lastwrite::advise::{self, Options};
 
+use crate::binaries::ServerBins;
 use crate::failure::Failure;
 use crate::output;
 use crate::progress::Effort;
@@ -33,6 +34,8 @@ pub(crate) struct Arguments {
     /// The size of all the data [default: maxmemory, or else 1gb]
     #[arg(long, value_name = "SIZE", value_parser = |it: &str| parse_size(it, 1 << 50))]
     dataset: Option<u64>,
+    #[command(flatten)]
+    server_bins: ServerBins,
     /// Also write the advice as a page
     #[arg(long, value_name = "FILE.html")]
     report: Option<PathBuf>,
@@ -49,7 +52,7 @@ fn parse_size(text: &str, most: u64) -> Result<u64, String> {
 }
 
 pub(crate) fn advise(arguments: Arguments) -> Result<Status, Failure> {
-    let Arguments { file, replicas, sentinels, rate, value_size, dataset, report, json, effort } =
+    let Arguments { file, replicas, sentinels, rate, value_size, dataset, report, json, effort, .. } =
         arguments;
     let options = Options {
         replicas,
@@ -57,6 +60,7 @@ pub(crate) fn advise(arguments: Arguments) -> Result<Status, Failure> {
         rate,
         value_bytes: value_size,
         dataset_bytes: dataset,
+        binaries: arguments.server_bins.examine()?,
         report,
     };
     output::report(&effort.search(|runner| runner.advise(file, &options))?, json)

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use lastwrite::Status;
 
+use crate::binaries::ServerBins;
 use crate::failure::Failure;
 use crate::output;
 use crate::progress::Effort;
@@ -16,6 +17,8 @@ pub(crate) struct Arguments {
     scenario: PathBuf,
     #[command(flatten)]
     changes: Changes,
+    #[command(flatten)]
+    server_bins: ServerBins,
     /// Print one JSON document instead of text
     #[arg(long)]
     json: bool,
@@ -24,7 +27,7 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn crashpoints(arguments: Arguments) -> Result<Status, Failure> {
-    let Arguments { scenario, changes, json, effort } = arguments;
-    let scenario = changes.find(&scenario)?;
+    let Arguments { scenario, changes, server_bins, json, effort } = arguments;
+    let scenario = changes.find(&scenario)?.with_binaries(&server_bins.examine()?);
     output::report(&effort.search(|runner| runner.crash_points(&scenario))?, json)
 }

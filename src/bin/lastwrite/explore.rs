@@ -8,6 +8,7 @@ use lastwrite::catalogue::{bug_names, server_names};
 use lastwrite::explore::{Extent, Options};
 use lastwrite::{Shard, Status};
 
+use crate::binaries::ServerBins;
 use crate::failure::Failure;
 use crate::output;
 use crate::progress::{Effort, parse_span};
@@ -20,7 +21,7 @@ pub(crate) struct Arguments {
     /// Search for this long, or until the first violation
     #[arg(long, value_name = "TIME", default_value = "60s", value_parser = parse_span)]
     time: Duration,
-    /// With --time: go on after a violation
+    /// With --time: go on after a violation, as a search with --server-bin always does
     #[arg(long, conflicts_with = "runs")]
     keep_going: bool,
     /// Instead, do this many runs, whatever they find
@@ -32,6 +33,8 @@ pub(crate) struct Arguments {
     /// The server that the nodes behave as. Redis has faults of its own for the search to find
     #[arg(long, value_name = "NAME", default_value = "lastwrite", value_parser = PossibleValuesParser::new(server_names()))]
     server: String,
+    #[command(flatten)]
+    server_bins: ServerBins,
     /// Plant a bug that `lastwrite bugs` lists; repeatable
     #[arg(long = "bug", value_name = "NAME", value_parser = PossibleValuesParser::new(bug_names()), hide_possible_values = true)]
     bugs: Vec<String>,
@@ -52,11 +55,14 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn explore(arguments: Arguments) -> Result<Status, Failure> {
-    let Arguments { seed, server, bugs, lossless, out, json, effort, .. } = arguments;
+    let Arguments { seed, server, server_bins, bugs, lossless, out, json, effort, .. } = arguments;
+    let binaries = server_bins.examine()?;
+    // A real server has known faults, which would end every search within seconds.
+    let stops_at_violation = !arguments.keep_going && server_bins.arguments.is_empty();
     let extent = match arguments.runs {
         Some(runs) => Extent::Runs(runs, arguments.shard.unwrap_or(Shard::WHOLE)),
-        None => Extent::Time { limit: arguments.time, stops_at_violation: !arguments.keep_going },
+        None => Extent::Time { limit: arguments.time, stops_at_violation },
     };
-    let options = Options { seed, extent, server, bugs, only_lossless: lossless, out };
+    let options = Options { seed, extent, server, binaries, bugs, only_lossless: lossless, out };
     output::report(&effort.search(|runner| runner.explore(&options))?, json)
 }

@@ -10,9 +10,9 @@ use crate::output;
 pub(crate) enum Failure {
     #[error(transparent)]
     Library(#[from] lastwrite::Error),
-    #[error("the simulator runs no server program")]
-    #[diagnostic(help("add --target local, or leave out --server-bin"))]
-    ServerInSimulator,
+    #[error("real processes all run one program, which has no name")]
+    #[diagnostic(help("leave out --target local, or give one --server-bin PATH"))]
+    SeveralServers,
     #[error("--csv, --report and --check are for the shards of a sweep")]
     NotASweep,
     #[error("--from is later than --to")]

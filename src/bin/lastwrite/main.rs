@@ -1,6 +1,7 @@
 //! The `lastwrite` command.
 
 mod advise;
+mod binaries;
 mod cluster;
 mod compare;
 mod crashpoints;

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use lastwrite::run::{self, Options};
 use lastwrite::{Runner, Status};
 
+use crate::binaries::{ServerBins, split_name};
 use crate::failure::Failure;
 use crate::selection::Selection;
 use crate::{output, progress};
@@ -17,9 +18,8 @@ pub(crate) struct Arguments {
     /// Where to run
     #[arg(long, value_enum, default_value_t = Target::Sim)]
     target: Target,
-    /// With --target local: lastwrite-server (the default), redis-server or valkey-server
-    #[arg(long = "server-bin", value_name = "PATH")]
-    server: Option<PathBuf>,
+    #[command(flatten)]
+    server: ServerBins,
     /// Print one JSON document instead of text
     #[arg(long)]
     json: bool,
@@ -47,12 +47,21 @@ enum Target {
 
 pub(crate) fn run(arguments: Arguments) -> Result<Status, Failure> {
     let Arguments { selection, target, server, json, junit, report, trace, log } = arguments;
-    let scenarios = selection.scenarios()?;
+    let mut scenarios = selection.scenarios()?;
     // Only real processes leave anything to clean up after Ctrl-C.
-    let (target, runner) = match (target, server) {
-        (Target::Sim, None) => (run::Target::Simulator, Runner::default()),
-        (Target::Sim, Some(_)) => return Err(Failure::ServerInSimulator),
-        (Target::Local, server) => (run::Target::Local(server), Runner::default().catch_signals()),
+    let (target, runner) = match (target, &server.arguments[..]) {
+        (Target::Sim, _) => {
+            let binaries = server.examine()?;
+            scenarios.iter_mut().for_each(|it| *it = it.with_binaries(&binaries));
+            (run::Target::Simulator, Runner::default())
+        }
+        (Target::Local, [_, _, ..]) => return Err(Failure::SeveralServers),
+        (Target::Local, [one]) if split_name(one).is_some() && !one.exists() => {
+            return Err(Failure::SeveralServers);
+        }
+        (Target::Local, one) => {
+            (run::Target::Local(one.first().cloned()), Runner::default().catch_signals())
+        }
     };
     let options = Options { target, log, junit, report, trace };
     output::report(&progress::show(runner, !json, |it| it.run(&scenarios, &options))?, json)

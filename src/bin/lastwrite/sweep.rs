@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use lastwrite::sweep::{self, Axis, Options};
 use lastwrite::{Shard, Status};
 
+use crate::binaries::ServerBins;
 use crate::failure::Failure;
 use crate::output;
 use crate::progress::Effort;
@@ -24,6 +25,8 @@ pub(crate) struct Arguments {
     axes: Vec<Axis>,
     #[command(flatten)]
     changes: Changes,
+    #[command(flatten)]
+    server_bins: ServerBins,
     /// Do only this share of the runs, for `merge` to join
     #[arg(long, value_name = "K/N", default_value = "1/1")]
     shard: Shard,
@@ -50,8 +53,9 @@ pub(crate) struct Outputs {
 }
 
 pub(crate) fn sweep(arguments: Arguments) -> Result<Status, Failure> {
-    let Arguments { scenario, seeds, axes, changes, shard, outputs, effort } = arguments;
-    let (scenario, (json, outputs)) = (changes.find(&scenario)?, outputs.split());
+    let Arguments { scenario, seeds, axes, changes, server_bins, shard, outputs, effort } = arguments;
+    let scenario = changes.find(&scenario)?.with_binaries(&server_bins.examine()?);
+    let (json, outputs) = outputs.split();
     let options = Options { seeds, axes, shard, outputs };
     output::report(&effort.search(|runner| runner.sweep(&scenario, &options))?, json)
 }

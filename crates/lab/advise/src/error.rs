@@ -8,6 +8,8 @@ const NO_WRITE: &str = "this deployment accepts no write at all";
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
+    #[error("{0} does not have {1}; leave out --server-bin, or that directive")]
+    NoSafeguard(lastwrite_scenario::Release, &'static str),
     #[error("{0}")]
     LosslessConflict(&'static str),
     #[error("lossless needs two replicas or more, and Sentinels; add --replicas and --sentinels")]

@@ -13,6 +13,7 @@ mod sizing;
 
 use lastwrite_base::Profile;
 use lastwrite_config::{Config, FEWEST_MEMBERS};
+use lastwrite_scenario::Binaries;
 use serde::Serialize;
 
 pub use crate::caveats::Caveat;
@@ -49,7 +50,7 @@ impl Deployment {
 pub struct Advice {
     format: u32,
     /// The server whose behaviour the failures show.
-    pub server: &'static str,
+    pub server: String,
     pub deployment: Deployment,
     /// The directives that play no part.
     pub passed_over: Vec<String>,
@@ -83,9 +84,14 @@ struct Trial {
     moments: Vec<Moment>,
 }
 
-pub fn advise(config: &Config, deployment: Deployment, pool: &Pool<'_>) -> Result<Advice, Error> {
+/// `binaries` has at most one, without a name.
+pub fn advise(config: &Config, deployment: Deployment, binaries: &Binaries, pool: &Pool<'_>) -> Result<Advice, Error> {
     check(config, deployment)?;
-    let present = Setup::new(config, deployment, None);
+    let release = binaries.unnamed.as_ref().map(|binary| &binary.release);
+    if let Some((release, safeguard)) = release.zip(config.safeguards().next()) {
+        return Err(Error::NoSafeguard(release.clone(), safeguard));
+    }
+    let present = Setup::new(config, deployment, binaries, None);
     let possible = Failure::ALL.into_iter().filter(|it| it.can_strike(config, deployment));
     let trial =
         |failure| Trial { setup: present.clone(), failure, moments: present.moments(failure) };
@@ -93,18 +99,25 @@ pub fn advise(config: &Config, deployment: Deployment, pool: &Pool<'_>) -> Resul
 
     let sizing = (deployment.replicas > 0).then(|| Sizing::of(config, deployment));
     let remedies = changes::remedies(config, deployment, sizing.as_ref());
-    let trials = remedies.iter().flat_map(|remedy| trials(remedy, config, deployment, &failures));
+    let trials = remedies.iter().flat_map(|remedy| trials(remedy, config, deployment, binaries, &failures));
     let mut findings = measure("trying changes", trials.collect(), pool)?.into_iter();
     let changes = remedies.into_iter().filter_map(|remedy| {
         Change::if_helpful(remedy, &failures, findings.by_ref().take(failures.len()).collect())
     });
     let (lossless, changes): (Vec<_>, _) = changes.partition(Change::is_lossless);
+    let mut passed_over: Vec<_> = config.left_out().map(|(name, _)| name).collect();
+    let mut not_simulated = caveats::of(config, deployment);
+    if release.is_some() {
+        // A real binary is given the directives of its own release.
+        let given: Vec<_> = passed_over.extract_if(.., |it| config.withheld().all(|name| name != *it)).collect();
+        not_simulated.retain(|caveat| !given.contains(&caveat.directive.as_str()));
+    }
     Ok(Advice {
         format: FORMAT,
-        server: profile(config).title(),
+        server: release.map_or(profile(config).title().to_owned(), ToString::to_string),
         deployment,
-        passed_over: config.left_out().map(|(name, _)| name.to_owned()).collect(),
-        not_simulated: caveats::of(config, deployment),
+        passed_over: passed_over.into_iter().map(str::to_owned).collect(),
+        not_simulated,
         failures,
         changes,
         safeguards: safeguards::offers(config, deployment, lossless.into_iter().next()),
@@ -138,9 +151,10 @@ fn trials(
     remedy: &Remedy,
     config: &Config,
     deployment: Deployment,
+    binaries: &Binaries,
     before: &[Finding],
 ) -> Vec<Trial> {
-    let setup = Setup::new(&remedy.apply(config), deployment, remedy.confirm.clone());
+    let setup = Setup::new(&remedy.apply(config), deployment, binaries, remedy.confirm.clone());
     let trial = |&Finding { failure, worst_moment, .. }: &Finding| {
         let bears_on_it = remedy.bears_on.contains(&failure);
         let moments = if bears_on_it { setup.moments(failure) } else { vec![worst_moment] };

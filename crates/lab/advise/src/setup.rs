@@ -5,10 +5,11 @@
 
 use std::time::Duration;
 
+use lastwrite_base::Profile;
 use lastwrite_config::{Config, EvictionPolicy, Fsync};
 use lastwrite_history::Status;
 use lastwrite_ledger::{FinishedRun, Observer, SimEvent};
-use lastwrite_scenario::Scenario;
+use lastwrite_scenario::{Binaries, Scenario};
 use lastwrite_scenario::builder::{
     self, Action, Network, Node, ScenarioBuilder, Sentinels, Step, Time, Trigger,
 };
@@ -42,6 +43,7 @@ mod filling {
 pub(crate) struct Setup {
     config: Config,
     deployment: Deployment,
+    binaries: Binaries,
     confirm: Option<String>,
 }
 
@@ -55,7 +57,7 @@ pub(crate) struct Moment {
 impl Setup {
     /// Takes out what ties the configuration to its machine and its dataset, passwords first.
     /// `caveats` tells the user of each of these that can change a loss.
-    pub(crate) fn new(config: &Config, deployment: Deployment, confirm: Option<String>) -> Self {
+    pub(crate) fn new(config: &Config, deployment: Deployment, binaries: &Binaries, confirm: Option<String>) -> Self {
         let (mut config, usual) = (config.clone(), Config::of_redis());
         config.drop_passwords();
         (config.control_token, config.replicaof, config.bind_source_addr) = (None, None, None);
@@ -65,7 +67,12 @@ impl Setup {
         config.rdb_key_save_delay = usual.rdb_key_save_delay;
         config.key_load_delay = usual.key_load_delay;
         config.imply_lossless();
-        Self { config, deployment, confirm }
+        // A safeguard can be tried only on our own node.
+        let is_ours = crate::profile(&config) == Profile::Lastwrite;
+        let binaries = if is_ours { Binaries::default() } else { binaries.clone() };
+        // They change no write's fate, and those of Redis 7 cannot be simulated.
+        config.set_line("io-threads", "1").expect("one thread is the default");
+        Self { config, deployment, binaries, confirm }
     }
 
     pub(crate) fn moments(&self, failure: Failure) -> Vec<Moment> {
@@ -205,7 +212,7 @@ impl Setup {
             steps,
             ..ScenarioBuilder::default()
         };
-        let mut scenario = builder.document().load()?;
+        let mut scenario = builder.document().load_with(&self.binaries)?;
         scenario.nodes.iter_mut().take(replicas + 1).for_each(|node| node.config = config.clone());
         Ok(scenario)
     }

@@ -216,7 +216,7 @@ impl<'a> RunContext<'a> {
             }
         }
         match *action {
-            Action::Start { node, config: Some(ref config) } => {
+            Action::Start { node, config: Some(ref config), .. } => {
                 let former = std::mem::replace(&mut configs[node.0], Config::clone(config));
                 configs[node.0].replicaof = former.replicaof;
             }

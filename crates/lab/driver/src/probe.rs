@@ -48,7 +48,14 @@ impl<'a> Probe<'a> {
     }
 
     pub(crate) async fn info(&mut self, node: NodeId) -> Result<Info, CallError> {
-        match self.ask(node, &[b"INFO", b"replication", b"persistence"]).await? {
+        // Only its `stats` show that a real binary has evicted keys, and Redis 6 takes one section.
+        let are_old = self.context.scenario.binaries().map(|it| it.release.is_redis_before(7, 0));
+        let command: &[&[u8]] = match are_old.max() {
+            None => &[b"INFO", b"replication", b"persistence"],
+            Some(true) => &[b"INFO"],
+            Some(false) => &[b"INFO", b"replication", b"persistence", b"stats"],
+        };
+        match self.ask(node, command).await? {
             Frame::Bulk(text) => Ok(Info::new(&text)),
             reply => Err(CallError::NotInfo(show_reply(&reply))),
         }

@@ -34,6 +34,7 @@ pub fn audit(scenario: &Scenario, record: &RunRecord, ledger: &Ledger, trace_has
         violations: checks.violations,
         excuses: checks.excuses,
         server_faults: ledger.server_faults.clone(),
+        unchecked_promises: unchecked_promises(scenario),
         losses,
         trace_hash: format!("{trace_hash:016x}"),
         refused: refused.map(|node| ledger.name(node).to_owned()).collect(),
@@ -41,6 +42,19 @@ pub fn audit(scenario: &Scenario, record: &RunRecord, ledger: &Ledger, trace_has
     };
     judge(scenario, &record.survivor, &mut outcome);
     outcome
+}
+
+/// These need a look inside the server. `docs/binaries.md` says what each means.
+fn unchecked_promises(scenario: &Scenario) -> Vec<&'static str> {
+    let has_replicas = scenario.data_nodes().count() > 1;
+    let promises = [
+        ("recovered-values", true),
+        ("divergence-during-run", has_replicas),
+        ("replica-expiry", has_replicas),
+        ("selection", scenario.sentinel.is_some()),
+    ];
+    let apply = promises.into_iter().filter(|(_, applies)| *applies && scenario.has_binaries());
+    apply.map(|(name, _)| name).collect()
 }
 
 fn count_syncs(ledger: &Ledger) -> Syncs {

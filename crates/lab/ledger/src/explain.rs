@@ -8,7 +8,7 @@ use lastwrite_node::LoadSource;
 use lastwrite_scenario::{Cause, Damage, NodeId};
 use lastwrite_verdict::words::seconds;
 
-use crate::ledger::{KeyId, Ledger, LoadKind, Restart, Stop, Taint, WriteId};
+use crate::ledger::{Incarnation, KeyId, Ledger, LoadKind, Restart, Stop, Taint, WriteId};
 
 /// Writes that were lost together have equal explanations.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -82,13 +82,21 @@ impl Ledger {
                 .iter()
                 .rposition(|incarnation| self.held(node, Some(incarnation.last()), write))
         };
+        // The write is lost, though the survivor's data has been through it and is undamaged.
+        let state = self.nodes[survivor.0].state();
+        let is_evicted_unseen = |incarnation: &Incarnation| {
+            self.may_evict_unseen
+                && incarnation.end.is_none()
+                && state.taint != Some(Taint::Damage)
+                && write.is_some_and(|write| self.holds(state.lineage, write))
+        };
         let copy = |node: NodeId| {
             let Some(incarnation) = last_incarnation(node)
                 .map(|incarnation| &self.nodes[node.0].incarnations[incarnation])
             else {
                 return CopyState::Never;
             };
-            if is_evicted(node, incarnation.last()) {
+            if is_evicted(node, incarnation.last()) || is_evicted_unseen(incarnation) {
                 return CopyState::Evicted;
             }
             incarnation.end.map_or(CopyState::Kept, |(at, stop)| CopyState::Until(at, stop))

@@ -15,6 +15,7 @@ mod record;
 mod sentinels;
 mod storage;
 mod streams;
+mod tap;
 mod touches;
 
 use std::collections::BTreeMap;
@@ -41,9 +42,10 @@ use crate::check::Checks;
 pub(crate) use self::faults::{FaultKind, Faults};
 pub(crate) use self::fingerprint::KeyId;
 pub(crate) use self::lineage::{Lineage, WriteId};
-pub(crate) use self::record::{ConfigChange, LoadKind, NodeRecord, Restart, State, Stop, Taint};
+pub(crate) use self::record::{ConfigChange, Incarnation, LoadKind, NodeRecord, Restart, State, Stop, Taint};
 pub(crate) use self::storage::MarkId;
 pub use self::storage::{DiskView, FileLen, InodeId};
+pub use self::tap::{Sighting, Tap};
 
 /// Where a node runs.
 pub struct NodeHost {
@@ -81,6 +83,8 @@ pub struct Ledger {
     pub(crate) resyncs: Vec<GrantedResync>,
     /// When a replica deleted due keys by itself, which only a writable one may do.
     pub(crate) replica_expiries: Vec<(NodeId, Duration)>,
+    /// A real binary may have evicted keys, and which ones cannot be seen from outside.
+    pub(crate) may_evict_unseen: bool,
     pub(crate) checks: Checks,
     pub(crate) server_faults: Vec<ServerFault>,
     pub(crate) timeline: Vec<TimelineEntry>,
@@ -149,6 +153,7 @@ impl Ledger {
             requests: BTreeMap::new(),
             resyncs: Vec::new(),
             replica_expiries: Vec::new(),
+            may_evict_unseen: false,
             checks: Checks::default(),
             server_faults: Vec::new(),
             timeline: Vec::new(),
@@ -170,6 +175,16 @@ impl Ledger {
     pub fn booted(&mut self, node: NodeId, at: Duration, config: &Config) {
         let at = self.since_zero(at);
         self.nodes[node.0].boot(at, config);
+    }
+
+    /// The node's present process is a real binary, which a [`Tap`] follows, or else ours.
+    pub fn set_opaque(&mut self, node: NodeId, is_opaque: bool) {
+        self.nodes[node.0].is_opaque = is_opaque;
+    }
+
+    /// The node is upgraded or downgraded, and so may find files that it cannot read.
+    pub fn change_program(&mut self, node: NodeId) {
+        self.nodes[node.0].has_changed_program = true;
     }
 
     /// A step takes effect. A power cut is told before the disk forgets anything.
@@ -250,7 +265,8 @@ impl Ledger {
             Event::AofEstablished => record.storage.establish(at),
             Event::AofStopped => record.storage.stop_logging(at),
             Event::AofWritten { end, file, file_len } => {
-                record.storage.on_written(at, end, file, file_len);
+                let inode = record.storage.disk.inode(file);
+                record.storage.on_written(at, end, inode, file_len);
             }
             Event::AofSynced { end } => {
                 record.storage.on_synced(at, end);

@@ -19,5 +19,5 @@ mod tests;
 mod witnesses;
 
 pub use audit::audit;
-pub use ledger::{DiskView, Exit, FileLen, InodeId, Ledger, NodeHost};
+pub use ledger::{DiskView, Exit, FileLen, InodeId, Ledger, NodeHost, Sighting, Tap};
 pub use observer::{FinishedRun, Observer, SimEvent};

@@ -48,7 +48,7 @@ pub(crate) fn findings(
             covered.iter().for_each(|write| findings[write.id.0] = Finding::Kept);
         }
         // The read can have seen the key before this eviction, or after it.
-        if recount.is_evicted_during_read(KeyId::of(key)) {
+        if ledger.may_evict_unseen || recount.is_evicted_during_read(KeyId::of(key)) {
             writes.iter().for_each(|write| findings[write.id.0] = Finding::Unknown);
         }
     }
@@ -114,7 +114,9 @@ impl<'a> Recount<'a> {
             return if may_be_idle { Finding::NoEffect } else { Finding::Lost };
         };
         let is_gone = !self.ledger.holds(self.lineage, unit) || self.is_evicted(write, unit, &keys);
-        if !is_gone
+        if !is_gone && self.ledger.may_evict_unseen {
+            Finding::Unknown
+        } else if !is_gone
             || self.deadlines.has_come(write) == Certainty::Yes
             || self.is_replaced(write, unit)
         {

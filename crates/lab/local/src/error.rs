@@ -4,7 +4,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
-use lastwrite_scenario::printable;
+use lastwrite_scenario::{Release, printable};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum Error {
@@ -13,11 +13,14 @@ pub enum Error {
         "give --server-bin the path of lastwrite-server, redis-server or valkey-server"
     ))]
     NoProgram(PathBuf, io::Error),
-    #[error("{} is not Lastwrite, Valkey, or Redis 7 or later: --version says {:?}", shown(.0), .1)]
+    #[error("{} is not Lastwrite, Redis or Valkey: --version says {:?}", shown(.0), .1)]
     #[diagnostic(help(
         "give --server-bin the path of lastwrite-server, redis-server or valkey-server"
     ))]
     WrongProgram(PathBuf, String),
+    #[error("{0} cannot run as real processes here, which takes Redis 7 or later")]
+    #[diagnostic(help("run it in the simulator, with `run --server-bin` and no --target"))]
+    TooOld(Release),
     #[error("port {} is taken at {}", .0.port(), .0.ip())]
     #[diagnostic(help("`ss -ltnp` shows what listens there; stop that, or use another port"))]
     PortTaken(SocketAddr),

@@ -9,56 +9,11 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use jiff::civil::DateTime;
-use lastwrite_config::{Config, LogLevel};
+use lastwrite_config::Config;
 use lastwrite_scenario::printable;
 
 use crate::{Address, Error, Process, Server};
 
-/// The directives that tie a server to its machine. Whatever a configuration says of them is
-/// replaced, so that a process writes only in its folder and talks only to its cluster.
-const RESERVED: [&str; 32] = [
-    "aof-rewrite-cpulist",
-    "aof_rewrite_cpulist",
-    "bgsave-cpulist",
-    "bgsave_cpulist",
-    "bind",
-    "bind-source-addr",
-    "bio-cpulist",
-    "bio_cpulist",
-    "cluster-config-file",
-    "control-bind",
-    "control-faults",
-    "control-port",
-    "control-token",
-    "daemonize",
-    "dir",
-    "enable-module-command",
-    "logfile",
-    "lossless-members",
-    "lossless-self",
-    "oom-score-adj",
-    "pidfile",
-    "port",
-    "protected-mode",
-    "replica-announce-ip",
-    "replica-announce-port",
-    "server-cpulist",
-    "server_cpulist",
-    "slave-announce-ip",
-    "slave-announce-port",
-    "socket-mark-id",
-    "supervised",
-    "unixsocket",
-];
-const RESERVED_FAMILIES: [&str; 2] = ["syslog-", "tls-"];
-/// The other directives that only our server knows. Redis would refuse to start.
-const SAFEGUARDS: [&str; 5] = [
-    "aof-adopt-rdb",
-    "aof-checksums",
-    "aof-replication-offsets",
-    "lossless",
-    "replica-refuse-rollback",
-];
 /// What a node and a Sentinel log once they have loaded their files.
 const READY: [&str; 2] = ["Ready to accept connections", "Sentinel ID is"];
 
@@ -102,24 +57,11 @@ impl MemberFolder {
     /// Writes a node's file anew. Of the addresses in `config`, only `replicaof` and the members
     /// of a `lossless` group are kept, which the caller has chosen.
     pub(crate) fn configure_node(&self, server: &Server, config: &Config) -> Result<(), Error> {
-        let mut config = config.clone();
-        // The log must show whether it got past its boot.
-        config.loglevel = config.loglevel.min(LogLevel::Notice);
-        // Another server has other defaults, so whatever was set must be written, even if it is
-        // our default. A rewrite does that below an `include`, which may have set anything.
-        let text = config.rewrite(b"include defaults\n");
-        let lines = text.split_inclusive(|byte| *byte == b'\n');
-        let name = |line| <[u8]>::split(line, |byte| *byte == b' ').next().unwrap_or_default();
-        let mut text = lines
-            .skip(1)
-            .filter(|line| server.is_ours() || !is_safeguard(name(line)))
-            .filter(|line| !line.starts_with(b"#") && !is_reserved(name(line)))
-            .collect::<Vec<_>>()
-            .concat();
+        let mut text = config.portable_file(server.is_ours());
         let host = self.address.public().ip();
         text.extend(format!("{}replica-announce-ip {host}\n", self.placement(server)).bytes());
-        if let Some(own) = config.lossless_self.filter(|_| config.lossless) {
-            let members = config.lossless_members;
+        if let Some(own) = config.lossless_self.as_ref().filter(|_| config.lossless) {
+            let members = &config.lossless_members;
             text.extend(format!("lossless-self {own}\nlossless-members {members}\n").bytes());
         }
         fs::write(self.config_file(), text).map_err(Error::writing(&self.config_file()))
@@ -199,13 +141,4 @@ pub(crate) fn parse_log_line(line: &str) -> Option<(DateTime, &str)> {
         line.split_once(' ')?.1.split_at_checked("05 Jan 2025 10:00:00.123".len())?;
     let text = rest.get(" * ".len()..).unwrap_or_default();
     Some((DateTime::strptime("%d %b %Y %H:%M:%S%.f", time).ok()?, text))
-}
-
-pub(crate) fn is_safeguard(directive: &[u8]) -> bool {
-    SAFEGUARDS.iter().any(|name| directive.eq_ignore_ascii_case(name.as_bytes()))
-}
-
-pub(crate) fn is_reserved(directive: &[u8]) -> bool {
-    let name = String::from_utf8_lossy(directive).to_ascii_lowercase();
-    RESERVED.contains(&name.as_str()) || RESERVED_FAMILIES.iter().any(|it| name.starts_with(it))
 }

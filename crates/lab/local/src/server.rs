@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use lastwrite_base::Profile;
+use lastwrite_scenario::{Release, Vendor};
 
 use crate::{Error, Process};
 
@@ -16,35 +17,45 @@ const OLDEST_REDIS: u32 = 7;
 const VERSION_TIMEOUT: Duration = Duration::from_secs(10);
 const LONGEST_VERSION_LINE: u64 = 200;
 
-/// It displays as its name and version, such as "Redis 7.2.11".
+/// A program that has said which server it is.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Server {
     path: PathBuf,
-    vendor: Vendor,
-    version: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Vendor {
-    Lastwrite,
-    Redis,
-    Valkey,
+    release: Release,
 }
 
 impl Server {
-    /// Asks the program for its version. A bare name is looked up in `PATH`. Without a path, it is
-    /// the `lastwrite-server` beside this program.
+    /// Like [`Self::identify`], for a server that is to run on loopback.
     pub fn find(path: Option<&Path>) -> Result<Self, Error> {
-        let path = match path {
-            Some(name) if name.components().count() == 1 && !name.exists() => Ok(name.to_owned()),
-            // A server starts in its own folder.
-            Some(path) => std::path::absolute(path),
-            None => std::env::current_exe().map(|program| program.with_file_name(OURS)),
+        let server = Self::identify(path)?;
+        match server.release.is_redis_before(OLDEST_REDIS, 0) {
+            true => Err(Error::TooOld(server.release)),
+            false => Ok(server),
         }
-        .map_err(|cause| Error::NoProgram(path.unwrap_or(OURS.as_ref()).to_owned(), cause))?;
+    }
+
+    /// Gives the program's absolute path, since a server starts in a folder of its own. A bare name
+    /// that is not a file here is looked up in `PATH`.
+    pub fn locate(program: &Path) -> Result<PathBuf, Error> {
+        let is_bare = program.components().count() == 1 && !program.exists();
+        let folders = std::env::var_os("PATH").filter(|_| is_bare).unwrap_or_default();
+        let found = std::env::split_paths(&folders).map(|it| it.join(program)).find(|it| it.is_file());
+        let path = found.as_deref().unwrap_or(program);
+        let absolute = path.metadata().and_then(|_| std::path::absolute(path));
+        absolute.map_err(|cause| Error::NoProgram(program.to_owned(), cause))
+    }
+
+    /// Asks the program for its version. Without a path, it is the `lastwrite-server` beside this
+    /// program.
+    pub fn identify(path: Option<&Path>) -> Result<Self, Error> {
+        let path = match path {
+            Some(path) => Self::locate(path)?,
+            None => (std::env::current_exe().map(|program| program.with_file_name(OURS)))
+                .map_err(|cause| Error::NoProgram(OURS.into(), cause))?,
+        };
         let line = ask_version(&path).map_err(|cause| Error::NoProgram(path.clone(), cause))?;
-        match identify(&line) {
-            Some((vendor, version)) => Ok(Self { path, vendor, version: version.to_owned() }),
+        match Release::parse(&line) {
+            Some(release) => Ok(Self { path, release }),
             None => Err(Error::WrongProgram(path, line)),
         }
     }
@@ -53,9 +64,13 @@ impl Server {
         &self.path
     }
 
+    pub fn release(&self) -> &Release {
+        &self.release
+    }
+
     /// Only ours has a control plane.
     pub fn is_ours(&self) -> bool {
-        self.vendor == Vendor::Lastwrite
+        self.release.vendor == Vendor::Lastwrite
     }
 
     /// The `server` of the simulator that comes closest to it.
@@ -66,7 +81,7 @@ impl Server {
 
 impl fmt::Display for Server {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?} {}", self.vendor, self.version)
+        self.release.fmt(f)
     }
 }
 
@@ -85,34 +100,4 @@ fn ask_version(path: &Path) -> io::Result<String> {
     let mut line = Vec::new();
     output.take(LONGEST_VERSION_LINE).read_to_end(&mut line)?;
     Ok(String::from_utf8_lossy(&line).lines().next().unwrap_or_default().to_owned())
-}
-
-fn identify(line: &str) -> Option<(Vendor, &str)> {
-    let (vendor, version) = match line.split(' ').collect::<Vec<_>>()[..] {
-        [OURS, version] => (Vendor::Lastwrite, version),
-        ["Redis", "server", version, ..] => (Vendor::Redis, version.strip_prefix("v=")?),
-        ["Valkey", "server", version, ..] | ["Server", version, ..] => {
-            (Vendor::Valkey, version.strip_prefix("v=")?)
-        }
-        _ => return None,
-    };
-    let major: u32 = version.split('.').next()?.parse().ok()?;
-    let is_plain =
-        version.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-".contains(&byte));
-    (is_plain && (vendor != Vendor::Redis || major >= OLDEST_REDIS)).then_some((vendor, version))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_server_is_known_by_its_version_line() {
-        assert_eq!(identify("lastwrite-server 0.1.0"), Some((Vendor::Lastwrite, "0.1.0")));
-        assert_eq!(identify("Redis server v=7.2.11 sha=0:1"), Some((Vendor::Redis, "7.2.11")));
-        assert_eq!(identify("Valkey server v=9.1.0 sha=0:1"), Some((Vendor::Valkey, "9.1.0")));
-        for other in ["", "redis-cli 7.2.11", "Redis server v=6.2.14 sha=0:1", "Redis server v="] {
-            assert_eq!(identify(other), None, "{other}");
-        }
-    }
 }

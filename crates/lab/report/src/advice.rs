@@ -64,7 +64,7 @@ pub(crate) fn setting(advice: &Advice) -> String {
     let Deployment { replicas, sentinels, rate, dataset_bytes, .. } = advice.deployment;
     let (replicas, sentinels) =
         (count(replicas as u64, "replica"), count(sentinels as u64, "Sentinel"));
-    let (server, dataset, writes) = (advice.server, bytes(dataset_bytes), count(rate, "write"));
+    let (server, dataset, writes) = (&advice.server, bytes(dataset_bytes), count(rate, "write"));
     format!(
         "on {server} with {replicas} and {sentinels}, at {writes} a second and {dataset} of data"
     )

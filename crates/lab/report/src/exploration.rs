@@ -6,6 +6,7 @@ use crate::run_command;
 use crate::terminal::{BAD, GOOD, QUIET, count, paint};
 
 const MS_PER_HOUR: f64 = 3_600_000.0;
+const BINARY_FLAG: &str = " --server-bin PATH";
 
 pub fn text(findings: &Findings) -> String {
     let (reached, unreached) = (findings.reached.len(), findings.unreached.len());
@@ -23,11 +24,17 @@ pub fn text(findings: &Findings) -> String {
     }
     let bugs: String = findings.plan.bugs.iter().map(|bug| format!(" --bug {bug}")).collect();
     let server = &findings.plan.server;
+    // The binary may lie elsewhere on the machine that reads this.
+    let (flag, replay_flag) = match findings.plan.binaries.is_empty() {
+        true => (format!(" --server {server}"), ""),
+        false => (BINARY_FLAG.to_owned(), BINARY_FLAG),
+    };
+    lines.extend(findings.plan.binaries.iter().map(|it| paint(QUIET, &format!("PATH is {it}"))));
     for RunError { seed, error, .. } in &findings.errors {
         lines.push(paint(BAD, &format!("! a run was not carried out: {error}")));
         lines.push(paint(
             QUIET,
-            &format!("  replay: lastwrite explore --seed {seed} --runs 1 --server {server}{bugs}"),
+            &format!("  replay: lastwrite explore --seed {seed} --runs 1{flag}{bugs}"),
         ));
     }
     for find in &findings.violations {
@@ -38,7 +45,7 @@ pub fn text(findings: &Findings) -> String {
         let (runs, steps) = (count(find.runs, "run"), count(find.steps as u64, "step"));
         let replay = run_command(&find.scenario);
         lines.push(format!("  seen in {runs}, first with seed {}; shrunk to {steps}", find.seed));
-        lines.push(paint(QUIET, &format!("  replay: {replay}")));
+        lines.push(paint(QUIET, &format!("  replay: {replay}{replay_flag}")));
     }
     if findings.violations.is_empty() {
         lines.push(paint(GOOD, "No violation"));

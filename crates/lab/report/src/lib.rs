@@ -20,7 +20,7 @@ pub mod trace;
 use lastwrite_scenario::Scenario;
 use lastwrite_verdict::Outcome;
 
-pub use replay::{local_flags, replay_command, run_command, set_flags};
+pub use replay::{binary_flags, local_flags, replay_command, run_command, set_flags};
 
 /// One scenario, and what came of running it.
 pub struct RunReport {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use lastwrite_scenario::Setting;
+use lastwrite_scenario::{Binaries, Binary, Setting};
 
 pub fn run_command(origin: &Path) -> String {
     let origin = origin.as_os_str().as_encoded_bytes();
@@ -16,6 +16,15 @@ pub fn replay_command(origin: &Path, seed: u64, settings: &[Setting]) -> String 
 
 pub fn set_flags(settings: &[Setting]) -> String {
     settings.iter().map(|it| format!(" --set {}", quote(it.to_string().as_bytes()))).collect()
+}
+
+pub fn binary_flags(binaries: &Binaries) -> String {
+    let flag = |(name, binary): (Option<&str>, &Binary)| {
+        let name = name.map(|name| format!("{name}=")).unwrap_or_default();
+        let path = binary.argument.as_os_str().as_encoded_bytes();
+        format!(" --server-bin {}", quote(&[name.as_bytes(), path].concat()))
+    };
+    binaries.iter().map(flag).collect()
 }
 
 /// What a command line needs besides, to run on real processes.

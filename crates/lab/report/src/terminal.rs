@@ -22,6 +22,11 @@ pub fn story(run: &RunReport) -> String {
     if let Ok(outcome) = &run.result {
         lines.extend(timeline(&outcome.timeline));
         lines.extend(findings(outcome));
+        if let unchecked @ [_, ..] = &outcome.unchecked_promises[..] {
+            let (server, unchecked) = (&outcome.server, unchecked.join(", "));
+            let line = format!("ran {server}; not checked from outside: {unchecked}");
+            lines.push(format!("  {}", paint(QUIET, &line)));
+        }
         lines.extend(outcome.local.iter().flat_map(caveats));
     }
     let verdict = match run.verdict() {

@@ -24,6 +24,12 @@ pub struct Apps {
 }
 
 impl Apps {
+    /// An application that needs a module's commands, and those commands.
+    pub fn needed_module(&self) -> Option<(&'static str, &'static str)> {
+        let needs = [("cache", "BF.*"), ("time-series", "TS.*")];
+        needs.into_iter().find(|(app, _)| self.names().any(|name| name == *app))
+    }
+
     pub fn names(&self) -> impl Iterator<Item = &'static str> {
         self.chosen.iter().map(AppSpec::name)
     }

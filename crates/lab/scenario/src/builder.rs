@@ -61,6 +61,7 @@ pub struct Network<'a> {
 #[derive(Clone, Default, Serialize)]
 pub struct Disk<'a> {
     pub fsync: Option<&'a str>,
+    pub filesystem: Option<crate::Filesystem>,
 }
 
 #[derive(Clone, Default, Serialize)]

@@ -3,6 +3,7 @@
 //! Internal to Lastwrite: this interface may change in any release.
 
 pub mod apps;
+mod binary;
 pub mod builder;
 mod builtin;
 mod damage;
@@ -17,6 +18,7 @@ mod step;
 pub mod tcp;
 
 pub use apps::Apps;
+pub use binary::{Binaries, Binary, Program, Release, Vendor};
 pub use builtin::Builtin;
 pub use footprint::Footprint;
 pub use load::{LoadError, Overrides, Setting, Source, json_schema, printable, read_at_most};
@@ -24,7 +26,7 @@ pub use model::{
     ClientSpec, Confirm, CountRange, DiskSpec, Expect, ExpectedMaster, NetworkSpec, NodeId,
     NodeSpec, Scenario, SentinelSpec, Target,
 };
-pub use names::{Cause, Damage, Named, StoredFile, ViolationKind, WorkloadKind};
+pub use names::{Cause, Damage, Filesystem, Named, StoredFile, ViolationKind, WorkloadKind};
 pub use preload::{Preload, StoredKey, ValueDigest, key_name};
 pub use seed::Seed;
 pub use step::{

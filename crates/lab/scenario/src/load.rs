@@ -13,6 +13,7 @@ mod nodes;
 mod overrides;
 mod passwords;
 mod profile;
+mod programs;
 mod quantity;
 mod raw;
 mod resolve;
@@ -97,7 +98,7 @@ impl Source {
         shape::check(&document)?;
         let raw = raw::Scenario::deserialize(ValueDeserializer::from(document))?;
         let folder = self.origin.parent().unwrap_or(Path::new(""));
-        let mut scenario = resolve::scenario(&raw, &self.name, folder)?;
+        let mut scenario = resolve::scenario(&raw, &self.name, folder, &overrides.binaries)?;
         scenario.reseed(overrides.seed.unwrap_or(scenario.seed));
         Ok(scenario)
     }

@@ -10,7 +10,8 @@ use lastwrite_base::{Bugs, Profile};
 use lastwrite_config::{Config, GroupOptions};
 
 use crate::apps::Apps;
-use crate::names::{Cause, ViolationKind, WorkloadKind};
+use crate::binary::{Binary, Program};
+use crate::names::{Cause, Filesystem, ViolationKind, WorkloadKind};
 use crate::preload::Preload;
 use crate::seed::Seed;
 use crate::step::{Action, Step, TimeRange, Timing};
@@ -107,6 +108,39 @@ impl Scenario {
         self.data_nodes().any(|id| test(&self.node(id).config)) || self.steps.iter().any(by_step)
     }
 
+    /// Lists what the nodes run at first, and then what steps make them run.
+    pub fn programs(&self) -> impl Iterator<Item = &Program> {
+        let later = self.steps.iter().filter_map(|step| match &step.action {
+            Action::Start { program, .. } => program.as_ref(),
+            _ => None,
+        });
+        self.nodes.iter().map(|node| &node.program).chain(later)
+    }
+
+    /// Lists the real binaries that any node runs at any time, some of them more than once.
+    pub fn binaries(&self) -> impl Iterator<Item = &Binary> {
+        self.programs().filter_map(Program::binary)
+    }
+
+    pub fn has_binaries(&self) -> bool {
+        self.binaries().next().is_some()
+    }
+
+    pub fn title_of(&self, program: &Program) -> String {
+        program.binary().map_or(self.server.title().to_owned(), |it| it.release.to_string())
+    }
+
+    /// Names the servers of the run, such as "Redis 7.2.11 and Valkey 9.1.0".
+    pub fn server_title(&self) -> String {
+        let mut titles = Vec::new();
+        for title in self.programs().map(|program| self.title_of(program)) {
+            if !titles.contains(&title) {
+                titles.push(title);
+            }
+        }
+        titles.join(" and ")
+    }
+
     /// The master until a step promotes another: the first node that follows none.
     pub fn first_master(&self) -> NodeId {
         let index = self.nodes.iter().position(|node| node.master.is_none());
@@ -124,6 +158,8 @@ pub struct NodeSpec {
     /// Whoever runs the node still has to set its address and its master's.
     pub config: Config,
     pub master: Option<NodeId>,
+    /// What it runs until a step says otherwise.
+    pub program: Program,
     /// The RDB file on its disk before the first boot.
     pub rdb: Option<Arc<[u8]>>,
 }
@@ -153,6 +189,7 @@ pub struct DiskSpec {
     pub fsync: RangeInclusive<Duration>,
     /// How long a change stays dirty before the kernel writes it back by itself.
     pub writeback: RangeInclusive<Duration>,
+    pub filesystem: Filesystem,
 }
 
 impl DiskSpec {

@@ -115,6 +115,16 @@ named! {
 }
 
 named! {
+    /// When a change of a name in a directory becomes durable.
+    pub Filesystem, "file system" {
+        /// With any later fsync, of whatever file. XFS does the same.
+        Ext4 = "ext4",
+        /// Only with an fsync of that directory.
+        Posix = "posix",
+    }
+}
+
+named! {
     /// A file that a `corrupt` step can damage.
     pub StoredFile, "file" {
         /// The AOF's last increment.

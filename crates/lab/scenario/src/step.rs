@@ -8,6 +8,7 @@ use lastwrite_base::CrashPoint;
 use lastwrite_config::{Config, REDACTED, is_secret_setting, without_secrets};
 use lastwrite_disk::DiskFault;
 
+use crate::binary::Program;
 use crate::model::{NodeId, Scenario};
 use crate::names::{Damage, StoredFile};
 
@@ -80,10 +81,11 @@ pub enum Action {
         unsynced: Unsynced,
     },
     Shutdown(NodeId),
-    /// A `config` replaces the node's, for this start and the following ones.
+    /// A `config` or a `program` replaces the node's, for this start and the following ones.
     Start {
         node: NodeId,
         config: Option<Box<Config>>,
+        program: Option<Program>,
     },
     Pause(NodeId),
     Resume(NodeId),
@@ -232,7 +234,11 @@ impl Action {
                 format!("{} loses power, tearing what was not fsynced", name(node))
             }
             Self::Shutdown(node) => format!("{} shuts down", name(node)),
-            Self::Start { node, config: None } => format!("{} starts", name(node)),
+            Self::Start { node, program: Some(program), config } => {
+                let settings = if config.is_some() { ", with new settings" } else { "" };
+                format!("{} starts as {}{settings}", name(node), scenario.title_of(program))
+            }
+            Self::Start { node, config: None, .. } => format!("{} starts", name(node)),
             Self::Start { node, .. } => format!("{} starts with new settings", name(node)),
             Self::Pause(node) => format!("{} is paused", name(node)),
             Self::Resume(node) => format!("{} resumes", name(node)),

@@ -127,7 +127,7 @@ fn strike(scenario: &Scenario, reached: Reached, crash: Crash) -> Scenario {
     // First, so that the crash comes before any step of the scenario's own at that point.
     let steps = [
         Step { trigger: Trigger::When(node, reached.point), action: crash.action(node) },
-        Step { trigger: Trigger::After(DOWNTIME), action: Action::Start { node, config } },
+        Step { trigger: Trigger::After(DOWNTIME), action: Action::Start { node, config, program: None } },
     ];
     struck.steps.splice(..0, steps);
     struck
@@ -143,7 +143,7 @@ fn settings_by(scenario: &Scenario, Reached { node, at, .. }: Reached) -> Config
     let mut timed: Vec<_> = timed.collect();
     timed.sort_by_key(|(time, _)| *time);
     timed.into_iter().fold(scenario.node(node).config.clone(), |config, (_, action)| match action {
-        Action::Start { node: to, config: Some(given) } if *to == node => Config::clone(given),
+        Action::Start { node: to, config: Some(given), .. } if *to == node => Config::clone(given),
         Action::Send { node: to, command, .. } if *to == node => {
             config.after_command(command).unwrap_or(config)
         }

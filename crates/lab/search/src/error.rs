@@ -22,7 +22,7 @@ pub enum Error {
     #[error("these runs do not record whether they met [expect]; sweep again")]
     NoVerdicts,
     #[error("{0} has neither lossless nor planted bugs")]
-    NotOurServer(&'static str),
+    NotOurServer(String),
     #[error(transparent)]
     Job(#[from] JobError),
     #[error(transparent)]
@@ -63,7 +63,7 @@ pub enum FileError {
     Line(u64, csv::Error),
     #[error("line {0} repeats a run, or is from another sweep")]
     ForeignLine(u64),
-    #[error("its scenario, grid, seeds or shard are not these")]
+    #[error("its scenario, grid, seeds, shard or server binaries are not these")]
     OtherSweep,
     #[error("it has no run")]
     Empty,

@@ -4,20 +4,23 @@ mod coverage;
 mod findings;
 mod generate;
 mod shrink;
+mod subject;
 
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use lastwrite_base::{Bugs, Profile};
+use lastwrite_base::Profile;
 use lastwrite_scenario::builder::Document;
-use lastwrite_scenario::{Seed, ViolationKind, printable};
+use lastwrite_scenario::{Seed, printable};
 use lastwrite_verdict::Violation;
 
 use self::coverage::Coverage;
 pub use self::findings::{Counterexample, Findings, Plan, RunError};
 use self::generate::{LOSSLESS_BITS, generate};
+pub use self::subject::Subject;
+use self::subject::Symptom;
 use crate::pool::CancelToken;
 use crate::{Error, JobError, Pool, Shard};
 
@@ -43,33 +46,25 @@ pub enum Extent {
 pub struct Exploration<'a> {
     pub seed: u64,
     pub extent: Extent,
-    pub server: Profile,
-    pub bugs: Bugs,
+    pub subject: Subject,
     /// Whether every run is of a `lossless` group, instead of one in sixteen.
     pub only_lossless: bool,
     /// Where the scenario files are to go.
     pub out: &'a Path,
 }
 
-/// What tells one find from another: the kind of violation, and the first of Redis's own faults that
-/// struck in its run.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Symptom {
-    kind: ViolationKind,
-    server_fault: Option<&'static str>,
-}
-
 struct Finished {
     simulated_ms: u64,
-    violations: Vec<Violation>,
-    server_fault: Option<&'static str>,
+    /// It has the first violation with each symptom.
+    violations: BTreeMap<Symptom, Violation>,
     reached: Vec<String>,
 }
 
 impl Exploration<'_> {
     pub fn check(&self) -> Result<(), Error> {
-        if self.server != Profile::Lastwrite && (self.only_lossless || !self.bugs.is_empty()) {
-            return Err(Error::NotOurServer(self.server.title()));
+        let needs_ours = self.only_lossless || !self.subject.bugs.is_empty();
+        if needs_ours && self.subject.profile() != Profile::Lastwrite {
+            return Err(Error::NotOurServer(self.subject.title()));
         }
         match self.extent {
             Extent::Runs(total, shard) => shard.check_size(total),
@@ -102,7 +97,7 @@ impl Exploration<'_> {
         pool: &Pool<'_>,
         findings: &mut Findings,
     ) -> BTreeMap<Symptom, (u64, Violation, u64)> {
-        let (began, seed_of, server, bugs) = (Instant::now(), self.seeds(), self.server, self.bugs);
+        let (began, seed_of, subject) = (Instant::now(), self.seeds(), self.subject.clone());
         let runs: Box<dyn Iterator<Item = u64>> = match self.extent {
             Extent::Runs(total, shard) => Box::new(shard.runs(total)),
             Extent::Time { limit, .. } => {
@@ -110,7 +105,7 @@ impl Exploration<'_> {
             }
         };
         let mut found = BTreeMap::<_, (u64, Violation, u64)>::new();
-        let work = move |run, token: &CancelToken| try_seed(seed_of(run), server, bugs, token);
+        let work = move |run, token: &CancelToken| try_seed(seed_of(run), &subject, token);
         pool.run(runs, work, |run, result| {
             findings.runs += 1;
             match result {
@@ -119,12 +114,9 @@ impl Exploration<'_> {
                     seed: seed_of(run),
                     error: error.to_string(),
                 }),
-                Ok(Finished { simulated_ms, mut violations, server_fault, reached }) => {
+                Ok(Finished { simulated_ms, violations, reached }) => {
                     findings.count(simulated_ms, reached.into_iter().map(|state| (state, 1)));
-                    violations.sort_by_key(|violation| violation.kind);
-                    violations.dedup_by_key(|violation| violation.kind);
-                    for violation in violations {
-                        let symptom = Symptom { kind: violation.kind, server_fault };
+                    for (symptom, violation) in violations {
                         let first = found.entry(symptom).or_insert((run, violation.clone(), 0));
                         if run < first.0 {
                             (first.0, first.1) = (run, violation);
@@ -155,22 +147,24 @@ impl Exploration<'_> {
         violation: Violation,
         runs: u64,
     ) -> Counterexample {
-        let (seed, bugs) = (self.seeds()(run), self.bugs);
+        let (seed, subject, sought) = (self.seeds()(run), self.subject.clone(), symptom.clone());
+        let drawn = generate(seed, &subject);
         let pool = Pool { timeout: pool.timeout.saturating_mul(SHRINK_TIMEOUT_FACTOR), ..*pool };
         pool.monitor.progress("shrinking", 0, 1);
         let shrunk =
-            pool.map("shrinking", vec![generate(seed, self.server)], move |draft, token| {
-                Ok(shrink::shrink(draft.clone(), bugs, symptom, token))
+            pool.map("shrinking", vec![drawn.clone()], move |draft, token| {
+                Ok(shrink::shrink(draft.clone(), &subject, &sought, token))
             });
         let shrunk = shrunk.ok().and_then(|mut results| results.pop()?.ok()?);
-        let (draft, violation) = shrunk.unwrap_or_else(|| (generate(seed, self.server), violation));
+        let (draft, violation) = shrunk.unwrap_or((drawn, violation));
         Counterexample {
             kind: symptom.kind,
             server_fault: symptom.server_fault.map(str::to_owned),
+            scenario: Counterexample::path(self.out, symptom.kind, seed, &symptom.mechanism),
+            mechanism: symptom.mechanism,
             seed,
-            scenario: Counterexample::path(self.out, symptom.kind, seed),
             steps: draft.steps().len(),
-            toml: annotate(&draft.with_bugs(bugs), &violation, seed),
+            toml: annotate(&draft, &self.subject, &violation, seed),
             detail: violation.detail,
             run,
             runs,
@@ -179,27 +173,25 @@ impl Exploration<'_> {
 }
 
 /// Writes a counterexample's file, with comments on what it shows.
-fn annotate(draft: &Document, Violation { kind, detail, .. }: &Violation, seed: u64) -> String {
-    let body = draft.with("about", format!("A violation of the kind `{kind}`.")).commented();
-    let detail = printable(&detail.replace('\n', " "));
+fn annotate(draft: &Document, subject: &Subject, violation: &Violation, seed: u64) -> String {
+    let about = format!("A violation of the kind `{}`.", violation.kind);
+    let body = draft.with_bugs(subject.bugs).with("about", about).commented();
+    let detail = printable(&violation.detail.replace('\n', " "));
+    let needs = subject.binaries.identities().into_iter();
+    let needs: String = needs.map(|it| format!("# Run it with --server-bin of {it}\n")).collect();
     format!(
-        "# Shrunk from the run of `lastwrite explore` with seed {seed}. The audit says:\n# {detail}\n{body}"
+        "# Shrunk from the run of `lastwrite explore` with seed {seed}. The audit says:\n# {detail}\n{needs}{body}"
     )
 }
 
-fn try_seed(
-    seed: u64,
-    server: Profile,
-    bugs: Bugs,
-    token: &CancelToken,
-) -> Result<Finished, JobError> {
-    let scenario = generate(seed, server).with_bugs(bugs).load()?;
+fn try_seed(seed: u64, subject: &Subject, token: &CancelToken) -> Result<Finished, JobError> {
+    let scenario = subject.load(&generate(seed, subject))?;
     let mut options = token.options();
     let coverage = options.observer(Coverage::default());
     let outcome = lastwrite_sim::run_with(&scenario, options)?;
-    let (simulated_ms, violations) = (outcome.simulated_ms, outcome.violations);
-    let server_fault = outcome.server_faults.first().map(|it| it.fault);
-    Ok(Finished { simulated_ms, violations, server_fault, reached: coverage.take().names() })
+    let violations = outcome.violations.iter().rev();
+    let violations = violations.map(|it| (subject.symptom(&outcome, it), it.clone())).collect();
+    Ok(Finished { simulated_ms: outcome.simulated_ms, violations, reached: coverage.take().names() })
 }
 
 #[cfg(test)]
@@ -212,19 +204,18 @@ mod tests {
         for (seed, server) in (0..3000)
             .zip([Profile::Lastwrite, Profile::Lastwrite, Profile::Redis72].into_iter().cycle())
         {
-            let draft = generate(seed, server);
+            let draft = generate(seed, &Subject { server, ..Subject::default() });
             assert!(draft.load().is_ok(), "{:?}\n{}", draft.load().err(), draft.toml());
         }
     }
 
     #[test]
     fn the_node_keeps_its_promises_in_a_short_search() {
-        let (extent, bugs) = (Extent::Runs(200, Shard::WHOLE), Bugs::default());
+        let extent = Extent::Runs(200, Shard::WHOLE);
         let findings = Exploration {
             seed: 1,
             extent,
-            server: Profile::Lastwrite,
-            bugs,
+            subject: Subject::default(),
             only_lossless: false,
             out: Path::new(""),
         }

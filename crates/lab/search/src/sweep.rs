@@ -52,17 +52,18 @@ impl Sweep {
             let values = settings.iter().map(|setting| setting.value.clone()).collect();
             let settings = [overrides.settings.clone(), settings].concat();
             settings.iter().for_each(|setting| note(setting.to_string().as_bytes()));
-            let scenario = source.load(&Overrides { settings, ..*overrides })?;
+            let scenario = source.load(&Overrides { settings, ..overrides.clone() })?;
             note(&scenario.seed.to_le_bytes());
             // These may come from other files.
             for node in &scenario.nodes {
-                note(&node.config.rewrite(b""));
+                note(&[node.config.rewrite(b""), node.config.lines_of_other_releases()].concat());
                 note(node.rdb.as_deref().unwrap_or_default());
             }
             cells.push((values, scenario));
         }
         // Line ends may differ between two machines' checkouts.
         source.toml().lines().chain([RELEASE]).for_each(|line| note(line.as_bytes()));
+        overrides.binaries.identities().iter().for_each(|binary| note(binary.as_bytes()));
         note(&runs.to_le_bytes());
         note(Row::COLUMNS.concat().as_bytes());
 

@@ -8,7 +8,9 @@ use lastwrite_base::{Bugs, UnixMillis};
 use lastwrite_ledger::{Ledger, Observer, SimEvent};
 use lastwrite_runtime::{Boot, Exit};
 use lastwrite_scenario::Scenario;
+use tokio::sync::SetOnce;
 
+use crate::RunError;
 use crate::clock::VirtualClock;
 use crate::machine::SimMachine;
 use crate::net::Network;
@@ -16,11 +18,11 @@ use crate::trace_hash::TraceHash;
 
 pub type SharedObserver = Rc<RefCell<dyn Observer>>;
 
-/// What a node's process runs.
-pub(crate) type Program = fn(SimMachine, Boot) -> LocalBoxFuture<'static, Exit>;
+/// What our own node's process runs.
+pub(crate) type OwnProgram = fn(SimMachine, Boot) -> LocalBoxFuture<'static, Exit>;
 
 pub(crate) struct Context {
-    pub(crate) program: Program,
+    pub(crate) program: OwnProgram,
     /// Its bugs are taken out, so that no checker can know of them.
     pub(crate) scenario: Scenario,
     pub(crate) bugs: Bugs,
@@ -32,6 +34,8 @@ pub(crate) struct Context {
     pub(crate) trace: Rc<TraceHash>,
     pub(crate) ledger: RefCell<Ledger>,
     pub(crate) observers: Vec<SharedObserver>,
+    /// A host sets it if its binary cannot be simulated, which ends the run.
+    pub(crate) failure: SetOnce<RunError>,
 }
 
 impl Context {

@@ -1,5 +1,7 @@
 //! A node's computer: its disk and its clock, which last, and the processes that come and go.
 
+mod binary;
+
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -9,14 +11,15 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use fastrand::Rng;
+use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use lastwrite_base::{CrashPoint, UnixMillis};
 use lastwrite_config::Config;
 use lastwrite_driver::NodeStatus;
-use lastwrite_ledger::{Exit, SimEvent};
+use lastwrite_ledger::{Exit, SimEvent, Tap};
 use lastwrite_node::Event;
 use lastwrite_runtime::{Boot, Exit as ProcessExit};
-use lastwrite_scenario::{Damage, NodeId, StoredFile, Unsynced};
+use lastwrite_scenario::{Damage, NodeId, Program, StoredFile, Unsynced};
 use lastwrite_sentinel::Boot as SentinelBoot;
 use lastwrite_store::Keyspace;
 use tokio::sync::{Notify, oneshot};
@@ -41,6 +44,9 @@ pub(crate) struct Host {
     pub(crate) node: NodeId,
     clock_offset_ms: Cell<i64>,
     entropy: RefCell<Rng>,
+    program: RefCell<Program>,
+    /// It follows the processes of a real binary.
+    tap: RefCell<Tap>,
     /// The last process started with this.
     config: RefCell<Config>,
     state: RefCell<State>,
@@ -66,6 +72,8 @@ impl Host {
         entropy: Rng,
     ) -> Self {
         Self {
+            program: context.scenario.node(node).program.clone().into(),
+            tap: Tap::new(node).into(),
             context,
             name: name.to_owned(),
             endpoint,
@@ -109,15 +117,22 @@ impl Host {
         config.protected_mode = false;
         config.pidfile = None;
         config.file = has_file.then(config_path);
-        if has_file {
+        if let Some(binary) = self.program.borrow().binary() {
+            self.install_config(binary::config_file(binary, &config));
+        } else if has_file {
             self.install_config(config.rewrite(b""));
         }
         self.start(config);
     }
 
     pub(crate) fn start_sentinel(&self, first_directives: &str) {
+        let is_binary = self.program.borrow().binary().is_some();
         if self.config_file().is_none() {
-            self.install_config(first_directives.into());
+            let placement = if is_binary { binary::placement() } else { String::new() };
+            self.install_config((placement + first_directives).into());
+        }
+        if is_binary {
+            return self.start(Config::for_sentinel());
         }
         let args = [config_path().display().to_string(), "--sentinel".to_owned()];
         match Config::from_args(&args, |path| self.disk.read_all(path)) {
@@ -138,7 +153,9 @@ impl Host {
     fn start(&self, mut config: Config) {
         config.port = PORT;
         config.dir = ROOT.into();
+        let is_opaque = self.program.borrow().binary().is_some();
         self.context.ledger.borrow_mut().booted(self.node, self.now(), &config);
+        self.context.ledger.borrow_mut().set_opaque(self.node, is_opaque);
         self.context.network.set_keepalive(self.endpoint, config.keepalive());
         self.config.replace(config);
         self.context.network.power_on(self.endpoint);
@@ -146,6 +163,13 @@ impl Host {
         let started = self.context.clock.now() + delay;
         let process = Rc::new(Process { started, ..Process::default() });
         self.enter(State::Up { process, pause: None });
+    }
+
+    /// The next process runs this.
+    pub(crate) fn install(&self, program: Program) {
+        if self.program.replace(program) != *self.program.borrow() {
+            self.context.ledger.borrow_mut().change_program(self.node);
+        }
     }
 
     pub(crate) fn kill(&self) {
@@ -238,7 +262,18 @@ impl Host {
         self.context.clock.now().0
     }
 
-    fn launch(self: &Rc<Self>, machine: SimMachine) -> LocalBoxFuture<'static, ProcessExit> {
+    fn launch(self: &Rc<Self>, machine: SimMachine) -> LocalBoxFuture<'static, Exit> {
+        if let Program::Binary(binary) = self.program.borrow().clone() {
+            return Box::pin(self.clone().run_binary(binary, machine));
+        }
+        Box::pin(self.launch_own(machine).map(|exit| match exit {
+            ProcessExit::Clean => Exit::Clean,
+            ProcessExit::RefusedToBoot(why) => Exit::Refused(why),
+            ProcessExit::Fatal(why) => Exit::Failed(why),
+        }))
+    }
+
+    fn launch_own(self: &Rc<Self>, machine: SimMachine) -> LocalBoxFuture<'static, ProcessExit> {
         let mut rng = self.entropy.borrow_mut();
         let (config, forwarder) =
             (self.config.borrow().clone(), Box::new(EventForwarder(self.clone())));
@@ -281,12 +316,7 @@ impl Software for Host {
             never = listener.answer() => match never {},
             ended = process.run(self.launch(machine)) => ended,
         };
-        self.exit(match ended {
-            Ok(ProcessExit::Clean) => Exit::Clean,
-            Ok(ProcessExit::RefusedToBoot(why)) => Exit::Refused(why),
-            Ok(ProcessExit::Fatal(why)) => Exit::Failed(why),
-            Err(message) => Exit::Panicked(message),
-        });
+        self.exit(ended.unwrap_or_else(Exit::Panicked));
     }
 }
 

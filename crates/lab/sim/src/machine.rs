@@ -1,11 +1,14 @@
 //! The simulated world as one process sees it.
 
 use std::io;
+use std::net::IpAddr;
 use std::path::Path;
 use std::rc::Rc;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use lastwrite_base::{CrashPoint, LogLine, Now, Uptime};
+use lastwrite_foreign::{Activity, Computer, FileId, Pid};
 use lastwrite_ledger::{Exit, SimEvent};
 use lastwrite_node::Signal;
 use lastwrite_runtime::{Clock, Disk, Net, Socket, Task, Work};
@@ -15,6 +18,7 @@ use crate::disk::{File, SimDisk};
 use crate::host::Host;
 use crate::net::{Listener, Stream};
 use crate::process::Process;
+use crate::world::node_address;
 
 /// Redis 7.2 was measured to save and to load this many bytes of file for each second of processor.
 const SAVED_PER_SECOND: u64 = 74_000_000;
@@ -145,13 +149,7 @@ impl lastwrite_runtime::Process for SimMachine {
     }
 
     async fn work(&self, work: Work) {
-        let (amount, per_second) = match work {
-            Work::Saving(bytes) => (bytes, SAVED_PER_SECOND),
-            Work::Loading(bytes) => (bytes, LOADED_PER_SECOND),
-            Work::Other(units) => (units, OTHER_WORK_PER_SECOND),
-        };
-        let cost = Duration::from_nanos(amount.max(1) as u64 * 1_000_000_000 / per_second);
-        self.clock().sleep(cost).await;
+        self.clock().sleep(self.cost(work)).await;
     }
 
     async fn reach(&self, point: CrashPoint) {
@@ -166,5 +164,37 @@ impl lastwrite_runtime::Process for SimMachine {
 
     fn log(&self, line: &LogLine) {
         self.host.context.emit(SimEvent::Log(self.host.node, &line.text));
+    }
+}
+
+impl Computer for SimMachine {
+    fn file_id(&self, file: &File) -> FileId {
+        FileId(file.id.0)
+    }
+
+    fn is_directory(&self, path: &Path) -> bool {
+        self.host.disk.is_directory(path)
+    }
+
+    fn hosts(&self) -> Vec<(String, IpAddr)> {
+        let scenario = &self.host.context.scenario;
+        scenario.node_ids().map(|id| (scenario.node(id).name.clone(), node_address(id))).collect()
+    }
+
+    fn cost(&self, work: Work) -> Duration {
+        let (amount, per_second) = match work {
+            Work::Saving(bytes) => (bytes, SAVED_PER_SECOND),
+            Work::Loading(bytes) => (bytes, LOADED_PER_SECOND),
+            Work::Other(units) => (units, OTHER_WORK_PER_SECOND),
+        };
+        Duration::from_nanos(amount.max(1) as u64 * 1_000_000_000 / per_second)
+    }
+
+    fn poll_running(&self, cx: &mut Context<'_>) -> Poll<()> {
+        self.process.gate.poll_open(cx)
+    }
+
+    fn observe(&self, process: Pid, activity: Activity<'_>) {
+        self.host.observe_binary(process, activity);
     }
 }

@@ -13,7 +13,7 @@ use lastwrite_ledger::{FinishedRun, Observer, audit};
 use lastwrite_scenario::{Footprint, Scenario};
 use lastwrite_verdict::Outcome;
 
-use crate::context::{Program, SharedObserver};
+use crate::context::{OwnProgram, SharedObserver};
 use crate::engine;
 use crate::world::SimWorld;
 
@@ -24,6 +24,8 @@ pub enum RunError {
     NoTimeZero(NoTimeZero),
     #[error(transparent)]
     TooBig(TooBig),
+    #[error("{server} cannot be simulated: {why}")]
+    Binary { server: String, why: lastwrite_foreign::Error },
     #[error("it was cancelled")]
     Cancelled,
 }
@@ -57,7 +59,7 @@ pub fn run_with(scenario: &Scenario, options: Options) -> Result<Outcome, RunErr
     simulate(scenario, options, |machine, boot| Box::pin(lastwrite_runtime::serve(machine, boot)))
 }
 
-fn simulate(scenario: &Scenario, options: Options, program: Program) -> Result<Outcome, RunError> {
+fn simulate(scenario: &Scenario, options: Options, program: OwnProgram) -> Result<Outcome, RunError> {
     let Options { observers, workloads, cancelled, queued } = options;
     let Footprint { run, disks, trace } = scenario.footprint();
     let needed =
@@ -68,9 +70,15 @@ fn simulate(scenario: &Scenario, options: Options, program: Program) -> Result<O
     let _reserved = reserved.map_err(RunError::TooBig)?;
     let world = Rc::new(SimWorld::new(scenario.clone(), program, observers));
     let (context, driven) = (&world.context, world.clone());
-    let main = async move { drive(&*driven, &driven.context.scenario, workloads).await };
+    let main = async move {
+        tokio::select! {
+            biased;
+            error = driven.context.failure.wait() => Err(error.clone()),
+            ended = drive(&*driven, &driven.context.scenario, workloads) => Ok(ended),
+        }
+    };
     let ended = engine::run(&context.clock, &context.network, &world.hosts, &cancelled, main);
-    let record = match ended.ok_or(RunError::Cancelled)? {
+    let record = match ended.ok_or(RunError::Cancelled)?? {
         Ok(record) => record,
         // A panic is the node's fault and not the scenario's, however early it comes.
         Err(why) if world.hosts.iter().any(|host| host.has_panicked()) => {
@@ -95,7 +103,7 @@ mod tests {
 
     use super::*;
 
-    fn assert_panics_with(message: &str, program: Program) {
+    fn assert_panics_with(message: &str, program: OwnProgram) {
         let text = "format = 1\nabout = 'A node panics.'\nduration = '2s'\n[nodes.a]";
         let scenario = Source::text("panic", text).load(&Overrides::default()).unwrap();
         let outcome = simulate(&scenario, Options::default(), program).unwrap();

@@ -13,9 +13,10 @@ use lastwrite_config::Config;
 use lastwrite_driver::{Caller, NodeStatus, Stream, World};
 use lastwrite_ledger::{Ledger, NodeHost, SimEvent};
 use lastwrite_scenario::{Action, Direction, NetworkSpec, NodeId, NodeSpec, Scenario, Seed};
+use tokio::sync::SetOnce;
 
 use crate::clock::{SimTime, VirtualClock};
-use crate::context::{Context, Program, SharedObserver};
+use crate::context::{Context, OwnProgram, SharedObserver};
 use crate::disk::{ROOT, SimDisk};
 use crate::engine::HARNESS_ADDRESS;
 use crate::host::Host;
@@ -33,7 +34,7 @@ pub(crate) struct SimWorld {
 impl SimWorld {
     pub(crate) fn new(
         mut scenario: Scenario,
-        program: Program,
+        program: OwnProgram,
         observers: Vec<SharedObserver>,
     ) -> Self {
         let bugs = std::mem::take(&mut scenario.bugs);
@@ -64,6 +65,7 @@ impl SimWorld {
             trace,
             ledger,
             observers,
+            failure: SetOnce::new(),
         });
 
         let scenario = &context.scenario;
@@ -115,6 +117,9 @@ impl SimWorld {
             Action::HealAll => network.heal(|_, _| true),
             Action::DiskFault { node, fault, span } => self.host(node).disk.impair(fault, span),
             Action::WipeDisk(node) => self.host(node).disk.wipe(),
+            Action::Start { node, program: Some(ref program), .. } => {
+                self.host(node).install(program.clone());
+            }
             Action::Corrupt { .. }
             | Action::Start { .. }
             | Action::Promote(_)
@@ -126,6 +131,10 @@ impl SimWorld {
 
 #[async_trait(?Send)]
 impl World for SimWorld {
+    fn forks(&self) -> bool {
+        self.context.scenario.has_binaries()
+    }
+
     fn now(&self) -> Duration {
         self.context.clock.now().0
     }
@@ -140,10 +149,12 @@ impl World for SimWorld {
     }
 
     fn endpoint(&self, node: NodeId) -> lastwrite_base::Endpoint {
-        // Names read better in logs, but a master lists its replicas by address.
-        let host = match self.context.scenario.sentinel {
-            Some(_) => node_address(node).to_string(),
-            None => self.host(node).name.clone(),
+        // Names read better in logs, but a master lists its replicas by address, and an older C
+        // library cannot resolve a name without loading a file.
+        let scenario = &self.context.scenario;
+        let host = match scenario.sentinel.is_some() || scenario.has_binaries() {
+            true => node_address(node).to_string(),
+            false => self.host(node).name.clone(),
         };
         lastwrite_base::Endpoint { host, port: PORT }
     }
@@ -197,6 +208,7 @@ impl World for SimWorld {
             Action::Kill(node) | Action::Pause(node) if !self.status(node).has_process() => {
                 return Ok(());
             }
+            Action::Kill(node) | Action::PowerOff { node, .. } => self.host(node).catch_up_tap(),
             _ => {}
         }
         self.context.ledger.borrow_mut().act(self.now(), action);
@@ -211,7 +223,7 @@ impl World for SimWorld {
     }
 }
 
-fn node_address(node: NodeId) -> IpAddr {
+pub(crate) fn node_address(node: NodeId) -> IpAddr {
     [10, 0, 0, node.0 as u8 + 1].into()
 }
 

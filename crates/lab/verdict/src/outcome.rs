@@ -40,6 +40,8 @@ pub struct Outcome {
     /// The JSON leaves these out.
     pub excuses: Excuses,
     pub server_faults: Vec<ServerFault>,
+    /// The promises that cannot be checked from outside a real binary.
+    pub unchecked_promises: Vec<&'static str>,
     pub failed_expectations: Vec<String>,
     pub simulated_ms: u64,
     pub trace_hash: String,
@@ -74,6 +76,7 @@ impl Serialize for Outcome {
         fields!(self => syncs);
         fields!(self => apps; if !self.apps.is_empty());
         fields!(self => violations, server_faults; if is_simulated);
+        fields!(self => unchecked_promises; if !self.unchecked_promises.is_empty());
         fields!(self => failed_expectations);
         fields!(self => simulated_ms, trace_hash; if is_simulated);
         fields!(self => unchecked; if self.unchecked.is_some());
@@ -182,7 +185,7 @@ impl Outcome {
         Self {
             scenario: scenario.name.clone(),
             seed: scenario.seed,
-            server: scenario.server.title().to_owned(),
+            server: scenario.server_title(),
             master: record.survivor.read().map(|read| name(&read.node)),
             writes: tally.writes,
             lost_between: tally.window(),

@@ -61,6 +61,8 @@ pub(crate) struct Provenance {
     pub(crate) given: BTreeSet<&'static str>,
     /// The directives that were not applied, and why that may change which writes survive.
     pub(crate) left_out: BTreeMap<String, Option<&'static str>>,
+    /// Those of them that another release may know, with their values as a file spells them.
+    pub(crate) of_other_releases: BTreeMap<String, Vec<u8>>,
     /// Whether the next `save` line adds to the save points instead of replacing them.
     pub(crate) save_lines_add_up: bool,
 }

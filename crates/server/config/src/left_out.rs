@@ -63,7 +63,10 @@ impl Config {
             {
                 return Err(problem);
             }
-            (_, Problem::Unknown { .. }) => Some("what it does is not known here"),
+            (_, Problem::Unknown { .. }) => {
+                self.keep_for_other_releases(&name, arguments);
+                Some("what it does is not known here")
+            }
             ("loadmodule", _) => Some("a module's data and commands are not simulated"),
             ("rename-command", _) => (REPLICATION_COMMANDS.iter())
                 .any(|command| first.eq_ignore_ascii_case(command.as_bytes()))

@@ -19,6 +19,7 @@ mod lossless;
 mod memory;
 mod password;
 mod persistence;
+mod portable;
 mod rewrite;
 mod sentinel;
 mod setting;
@@ -37,6 +38,7 @@ pub use lossless::{FEWEST_MEMBERS, Member, Membership};
 pub use memory::{Candidates, Choice, ClientMemoryLimit, EvictionPolicy, KeyspaceEvents};
 pub use password::{REDACTED, is_secret_setting, may_hold_password, without_secrets};
 pub use persistence::{KeyDelay, ShutdownFlags};
+pub use portable::{is_reserved, is_safeguard};
 pub use sentinel::{
     BadOption, Epoch, GroupOptions, GroupRecord, SentinelFile, SentinelId, SentinelOptions,
     plain_word,

@@ -96,6 +96,7 @@ impl Config {
                     Some(Ignoring::Skews(why)) => Some(why),
                     Some(Ignoring::Harmless) => None,
                 };
+                self.keep_for_other_releases(&lower, arguments);
                 self.leave_out(lower, risk);
                 return Ok(());
             }

@@ -17,11 +17,25 @@ const SMALL: usize = 32;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Fingerprint(u64);
 
+impl Fingerprint {
+    /// It stands for the data of a real binary, whatever that is.
+    pub(super) const UNSEEN: Self = Self(u64::MAX);
+
+    pub(super) fn may_equal(self, other: Self) -> bool {
+        self == other || self == Self::UNSEEN || other == Self::UNSEEN
+    }
+}
+
 /// A hash of the elements of the large collections, which a [`Fingerprint`] leaves out.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct CollectionHash(u64);
 
 impl CollectionHash {
+    /// A real binary's `DEBUG DIGEST` covers all of its data.
+    pub(super) fn of_digest(digest: &str) -> Self {
+        Self(crc64::crc64(0, digest.as_bytes()))
+    }
+
     pub(super) fn of(data: &Keyspace) -> Self {
         let entries =
             data.occupied().flat_map(|(index, db)| db.iter().map(move |entry| (index, entry)));
@@ -40,7 +54,11 @@ pub(crate) struct KeyId(u64);
 
 impl KeyId {
     pub(crate) fn of(key: &Key) -> Self {
-        Self(name(DbIndex(key.db), key.name.as_bytes()))
+        Self::of_name(DbIndex(key.db), key.name.as_bytes())
+    }
+
+    pub(super) fn of_name(db: DbIndex, key: &[u8]) -> Self {
+        Self(name(db, key))
     }
 
     pub(crate) fn all_of(effect: &Effect) -> Vec<Self> {

@@ -8,6 +8,10 @@ pub(crate) struct WriteId(usize);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Lineage(usize);
 
+impl Lineage {
+    pub(super) const ROOT: Self = Self(0);
+}
+
 pub(super) struct Tree {
     links: Vec<Link>,
     /// Where each write stands: once, unless a replica applied it on top of different data.

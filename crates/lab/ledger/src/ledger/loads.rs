@@ -26,9 +26,14 @@ impl Ledger {
         record.key_hashes.reset(data);
         let fingerprint = record.key_hashes.fingerprint();
         let (load, mut state) = match source {
-            LoadSource::Master => {
-                (LoadKind::Resync(record.master()), self.synced(node, at, CollectionHash::of(data)))
-            }
+            LoadSource::Master => match record.master() {
+                Some(master) if self.nodes[master.0].is_opaque => {
+                    let place = position.and_then(|position| self.streams.at(position));
+                    let state = place.map(|place| place.state).unwrap_or_default();
+                    (LoadKind::Resync(Some(master)), State { fingerprint, ..state })
+                }
+                master => (LoadKind::Resync(master), self.synced(node, at, CollectionHash::of(data))),
+            },
             LoadSource::Debug => (LoadKind::Reload, self.reloaded(node, fingerprint)),
             LoadSource::Nothing { .. } | LoadSource::Rdb | LoadSource::Aof { .. } => {
                 let (config, files) = (&record.boot_config().config, record.storage.files);
@@ -133,14 +138,17 @@ impl Ledger {
         // A replica can die between storing its master's snapshot and loading it.
         if let (LoadSource::Rdb, Some((_, Some(master)))) = (restart.source, restart.files.resync) {
             let mut offered = self.sync_snapshots.iter().rev().filter(|offer| offer.node == master);
-            if let Some(offer) = offered.find(|offer| offer.state.fingerprint == fingerprint) {
-                return offer.state;
+            if let Some(offer) = offered.find(|offer| offer.state.fingerprint.may_equal(fingerprint)) {
+                return State { fingerprint, ..offer.state };
             }
         }
-        let found = record.find(fingerprint);
+        // What a real binary has stored cannot be recognised, and is taken to be all there.
+        let is_unseen = |mark: &MarkId| record.state_at(*mark).fingerprint == Fingerprint::UNSEEN;
+        let found = record.find(fingerprint).max(floor.filter(is_unseen));
         if let Some(mark) = found.filter(|mark| Some(*mark) >= floor) {
             let is_empty = matches!(restart.source, LoadSource::Nothing { .. }) && floor.is_none();
-            return if is_empty { State::default() } else { record.state_at(mark) };
+            let state = if is_empty { State::default() } else { record.state_at(mark) };
+            return State { fingerprint, ..state };
         }
         if restart.source == LoadSource::Rdb {
             // Or it is from an earlier resync, whose name a disk fault kept from being fsynced.
@@ -157,7 +165,36 @@ impl Ledger {
                 _ => {}
             }
         }
+        self.judge_bad_boot(node, at, restart, found, fingerprint)
+    }
 
+    /// A real binary has read its files up to this mark, if they held anything.
+    pub(super) fn booted_at(
+        &mut self,
+        node: NodeId,
+        at: Duration,
+        restart: Restart,
+        reached: Option<MarkId>,
+    ) -> State {
+        let (record, mark) = (&self.nodes[node.0], reached.unwrap_or(MarkId(0)));
+        let stored = restart.expected().1.filter(|floor| mark < *floor);
+        let newest = stored.and_then(|floor| self.tree.last_write(record.state_at(floor).lineage));
+        match newest.is_none_or(|write| self.held(node, reached, write)) {
+            true => record.state_at(mark).unseen(),
+            false => self.judge_bad_boot(node, at, restart, Some(mark), Fingerprint::UNSEEN).unseen(),
+        }
+    }
+
+    /// The data is older than what was stored, or was never held.
+    fn judge_bad_boot(
+        &mut self,
+        node: NodeId,
+        at: Duration,
+        restart: Restart,
+        found: Option<MarkId>,
+        fingerprint: Fingerprint,
+    ) -> State {
+        let (record, (file, floor)) = (&self.nodes[node.0], restart.expected());
         let taint = record.taint_since(floor.unwrap_or(MarkId(0)));
         let excuse = match restart.files.power_cut {
             _ if file.corruption.is_some() => Some(Taint::Damage),
@@ -179,10 +216,10 @@ impl Ledger {
             let is_renamed = excuse == Taint::Local && file.may_be_renamed;
             self.excuse(if is_renamed { Excuse::RenamedFile } else { excuse.excuse() });
         } else {
-            let keys = count(record.key_hashes.key_count(), "key");
+            let keys = record.key_count_in_brackets();
             let what = match found {
-                Some(_) => format!("booted with older data ({keys}) than it had stored"),
-                None => format!("booted with data ({keys}) that it had never held"),
+                Some(_) => format!("booted with older data{keys} than it had stored"),
+                None => format!("booted with data{keys} that it had never held"),
             };
             self.violate(ViolationKind::Recovery, node, at, &what);
         }
@@ -208,7 +245,8 @@ impl Ledger {
             (config.appendonly && files.power_cut >= Some(PowerCut::Tear), Excuse::TornFile),
             (self.faults.touched(node, since..=at, |kind| kind == FaultKind::Disk), Excuse::Fault),
             (
-                record.configs.iter().any(|it| it.config.databases > config.databases),
+                record.has_changed_program
+                    || record.configs.iter().any(|it| it.config.databases > config.databases),
                 Excuse::Settings,
             ),
         ];

@@ -21,7 +21,7 @@ impl Ledger {
         let what = match *event {
             _ if self.zero.is_none() => return,
             Event::Loaded { source, .. } => {
-                load(source, &count(data.map_or(0, Keyspace::key_count) as u64, "key"))
+                load(source, &data.map_or("data".to_owned(), |it| count(it.key_count() as u64, "key")))
             }
             Event::ResyncGranted { replica, resync } => {
                 let replica = self.find(&replica.ip().to_string());

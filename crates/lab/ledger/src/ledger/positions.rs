@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use lastwrite_node::Position;
 use lastwrite_scenario::{NodeId, ViolationKind};
-use lastwrite_verdict::words::count;
 
+use super::fingerprint::Fingerprint;
 use super::{CollectionHash, Ledger, Sample, State, Taint, WriteId};
 
 impl Ledger {
@@ -40,9 +40,16 @@ impl Ledger {
             self.streams.record(position, node, own, None);
             return own;
         };
-        if place.state.fingerprint == own.fingerprint {
+        // Where the data cannot be compared, a replica's own writes are what sets it apart.
+        let is_unseen = [own.fingerprint, place.state.fingerprint].contains(&Fingerprint::UNSEEN);
+        let is_alike = match is_unseen {
+            true => own.taint != Some(Taint::Local) || place.state.taint == own.taint,
+            false => place.state.fingerprint == own.fingerprint,
+        };
+        if is_alike {
             // Large collections can differ under one fingerprint, so a taint is never shed here.
-            return State { taint: own.taint.max(place.state.taint), ..place.state };
+            let taint = own.taint.max(place.state.taint);
+            return State { taint, lineage: place.state.lineage, ..own };
         }
         if let Some(write) = place.write.filter(|write| !self.holds(own.lineage, *write)) {
             own.lineage = self.tree.extend(own.lineage, write);
@@ -68,6 +75,7 @@ impl Ledger {
             state.taint = self.follow(node, at, state, position).taint;
         }
         if let Some(other) = self.streams.report(position, Sample { node, state, collection_hash })
+            && self.nodes[other.node.0].is_opaque == self.nodes[node.0].is_opaque
             && (other.state.fingerprint, other.collection_hash)
                 != (state.fingerprint, collection_hash)
             && !self.is_excused(other.state.taint.or(state.taint))
@@ -83,8 +91,8 @@ impl Ledger {
 
     fn diverge(&mut self, node: NodeId, other: NodeId, at: Duration, position: Position) {
         let (other, Position { id, offset }) = (self.name(other), position);
-        let keys = count(self.nodes[node.0].key_hashes.key_count(), "key");
-        let what = format!("held other data ({keys}) than {other} did at offset {offset} of {id}");
+        let keys = self.nodes[node.0].key_count_in_brackets();
+        let what = format!("held other data{keys} than {other} did at offset {offset} of {id}");
         self.violate(ViolationKind::Divergence, node, at, &what);
     }
 }

@@ -9,6 +9,7 @@ use lastwrite_config::Config;
 use lastwrite_node::{AofOffset, LoadSource};
 use lastwrite_scenario::{Damage, NodeId, NodeSpec, StoredFile};
 use lastwrite_verdict::Excuse;
+use lastwrite_verdict::words::count;
 
 use super::fingerprint::{Fingerprint, KeyHashes};
 use super::storage::{Files, MarkId, Storage};
@@ -19,6 +20,17 @@ pub(crate) struct State {
     pub(crate) fingerprint: Fingerprint,
     pub(crate) lineage: Lineage,
     pub(crate) taint: Option<Taint>,
+}
+
+impl State {
+    /// This is a real binary without any data.
+    pub(super) const UNSEEN: Self =
+        Self { fingerprint: Fingerprint::UNSEEN, lineage: Lineage::ROOT, taint: None };
+
+    /// The same data, held by a real binary.
+    pub(super) fn unseen(self) -> Self {
+        Self { fingerprint: Fingerprint::UNSEEN, ..self }
+    }
 }
 
 /// Why data may differ from what its lineage implies. It passes to every copy of the data.
@@ -117,6 +129,9 @@ pub(crate) struct NodeRecord {
     pub(crate) refuses_resync: bool,
     /// Its disk was wiped, and it has not said since that it counts as a `lossless` member again.
     pub(crate) is_wiped: bool,
+    /// Its process is a real binary, whose data nobody can look at.
+    pub(crate) is_opaque: bool,
+    pub(super) has_changed_program: bool,
     pub(crate) peak_bytes: u64,
     pub(crate) stream_bytes: u64,
 }
@@ -144,6 +159,8 @@ impl NodeRecord {
             refused: false,
             refuses_resync: false,
             is_wiped: false,
+            is_opaque: false,
+            has_changed_program: false,
             peak_bytes: 0,
             stream_bytes: 0,
         }
@@ -156,6 +173,12 @@ impl NodeRecord {
     /// What its last process started with. A `CONFIG SET` during the boot does not change what it loads.
     pub(super) fn boot_config(&self) -> &ConfigChange {
         self.configs.iter().rfind(|change| change.command.is_none()).expect("the first is a boot's")
+    }
+
+    /// Gives " (3 keys)", unless that is not known.
+    pub(super) fn key_count_in_brackets(&self) -> String {
+        let keys = count(self.key_hashes.key_count(), "key");
+        if self.is_opaque { String::new() } else { format!(" ({keys})") }
     }
 
     pub(crate) fn is_replica(&self) -> bool {

@@ -107,7 +107,7 @@ enum FsyncOwed {
 }
 
 pub(crate) struct Storage {
-    disk: Rc<dyn DiskView>,
+    pub(super) disk: Rc<dyn DiskView>,
     pub(crate) files: Files,
     /// When a save last succeeded.
     pub(crate) saved_at: Duration,
@@ -198,8 +198,7 @@ impl Storage {
         }
     }
 
-    pub(super) fn on_written(&mut self, at: Duration, end: AofOffset, file: &Path, file_len: u64) {
-        let inode = self.disk.inode(file);
+    pub(super) fn on_written(&mut self, at: Duration, end: AofOffset, inode: Option<InodeId>, file_len: u64) {
         self.increments.extend(inode.filter(|inode| self.increments.last() != Some(inode)));
         let count = self.buffered.partition_point(|(logged, _)| *logged <= end);
         let last = self.buffered.drain(..count).next_back().map(|(_, mark)| mark);
@@ -344,6 +343,11 @@ impl Storage {
     pub(super) fn end_process(&mut self, at: Duration, manifest: PathBuf) {
         self.stop_logging(at);
         self.snapshots.clear();
+        self.doubt_name(manifest);
+    }
+
+    /// Nothing more becomes durable while a power cut would bring back an older manifest.
+    pub(super) fn doubt_name(&mut self, manifest: PathBuf) {
         let durable = self.disk.durable_inode(&manifest);
         self.stale_manifest =
             (durable != self.disk.inode(&manifest)).then_some((manifest, durable));

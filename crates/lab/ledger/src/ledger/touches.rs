@@ -46,7 +46,7 @@ impl Ledger {
     }
 
     pub(crate) fn has_evictions(&self) -> bool {
-        !self.touches.evictions.is_empty()
+        self.may_evict_unseen || !self.touches.evictions.is_empty()
     }
 
     /// The evictions of the key that did not come before the write, on any node.

@@ -32,7 +32,7 @@ fn restarted(saved: usize, effects: impl IntoIterator<Item = Effect>) -> Rig {
         }
     }
     rig.act(Action::Kill(A));
-    rig.act(Action::Start { node: A, config: None });
+    rig.act(Action::Start { node: A, config: None, program: None });
     rig.boot(A, LoadSource::Rdb, saved);
     rig
 }

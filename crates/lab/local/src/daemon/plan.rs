@@ -6,7 +6,7 @@ use lastwrite_config::{Config, FEWEST_MEMBERS};
 use serde::{Deserialize, Serialize};
 
 use super::problem::{Problem, Result};
-use crate::member_folder::is_reserved;
+use lastwrite_config::is_reserved;
 use crate::{Address, Server};
 
 /// The name under which the Sentinels know the master.

@@ -2,19 +2,17 @@
 
 use std::time::Duration;
 
-use lastwrite_config::{Config, Fsync};
+use lastwrite_config::{Config, Fsync, is_reserved, is_safeguard};
 use lastwrite_scenario::{Action, DiskSpec, NodeId, Scenario, Step, Trigger, printable};
 use lastwrite_verdict::Emulated;
 
 use crate::Server;
-use crate::member_folder::{is_reserved, is_safeguard};
 
 /// The simulator's default, which stands for any healthy disk.
 const HEALTHY_FSYNC: Duration = Duration::from_millis(2);
 const DISK_LAYER: &str = "the server's own disk layer plays it";
 const NO_DISK_FAULTS: &str = "only Lastwrite's server takes disk faults";
 const NO_SAFEGUARDS: &str = "only Lastwrite's server has this safeguard";
-const NEED_MODULES: [(&str, &str); 2] = [("cache", "BF.*"), ("time-series", "TS.*")];
 
 /// The first part of a scenario that a server cannot carry out.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -64,9 +62,7 @@ pub fn check(scenario: &Scenario, server: &Server) -> Result<Vec<Emulated>, Unsu
         let reason = NO_SAFEGUARDS.to_owned();
         return Err(Unsupported { part: part.to_owned(), reason });
     }
-    let needed =
-        NEED_MODULES.iter().find(|(app, _)| scenario.apps.names().any(|name| name == *app));
-    match needed.filter(|_| !server.is_ours()) {
+    match scenario.apps.needed_module().filter(|_| !server.is_ours()) {
         Some((app, commands)) => Err(Unsupported {
             part: format!("apps.{app}"),
             reason: format!("it needs {commands}, and no module is loaded"),
@@ -198,7 +194,7 @@ fn fsyncs_all_it_writes(scenario: &Scenario, node: NodeId) -> bool {
         |name: &[u8]| String::from_utf8_lossy(name).to_lowercase().contains("append");
     does(&scenario.node(node).config)
         && scenario.steps.iter().all(|step| match &step.action {
-            Action::Start { node: started, config: Some(config) } if *started == node => {
+            Action::Start { node: started, config: Some(config), .. } if *started == node => {
                 does(config)
             }
             Action::Send { node: to, command, .. } if *to == node => {

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use lastwrite_base::Bugs;
 use toml::{Table, Value};
 
-use crate::{LoadError, Overrides, Scenario, Source};
+use crate::{Binaries, LoadError, Overrides, Scenario, Source};
 
 /// The order of a file's keys, and of a step's. Any others follow by name.
 const FIRST_KEYS: [&str; 17] = [
@@ -36,7 +36,12 @@ impl Document {
     }
 
     pub fn load(&self) -> Result<Scenario, LoadError> {
-        Source::text("generated", &self.toml()).load(&Overrides::default())
+        self.load_with(&Binaries::default())
+    }
+
+    pub fn load_with(&self, binaries: &Binaries) -> Result<Scenario, LoadError> {
+        let overrides = Overrides { binaries: binaries.clone(), ..Overrides::default() };
+        Source::text("generated", &self.toml()).load(&overrides)
     }
 
     pub fn toml(&self) -> String {

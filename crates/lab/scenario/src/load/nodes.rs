@@ -10,7 +10,7 @@ use lastwrite_config::Config;
 use super::error::{Problem, quoted};
 use super::raw::{self, DirectiveValue, Directives, Entries, Text};
 use super::{passwords, read_at_most};
-use crate::{NodeId, NodeSpec, limits};
+use crate::{NodeId, NodeSpec, Program, limits};
 
 /// Words that mean something else where a node's name may stand.
 const RESERVED: [&str; 3] = ["all", "master", "sentinel"];
@@ -35,6 +35,7 @@ pub(super) fn resolve(
             name: name.to_string(),
             config: config(defaults.clone(), node, raw.config.as_ref(), folder)?,
             master: None,
+            program: Program::Own,
             rdb: node.rdb.as_ref().map(|path| rdb(path, folder)).transpose()?,
         });
     }

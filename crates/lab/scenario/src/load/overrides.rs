@@ -1,4 +1,4 @@
-//! `--seed` and `--set`: changes laid over a scenario's text before it is checked.
+//! `--seed`, `--set` and `--server-bin`: changes laid over a scenario's text before it is checked.
 
 use std::fmt;
 use std::ops::Range;
@@ -8,6 +8,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::error::{Problem, quoted};
+use crate::Binaries;
 
 /// No key of the format lies deeper than `steps.0.config.save.0`.
 const MAX_DEPTH: usize = 5;
@@ -16,6 +17,7 @@ const MAX_DEPTH: usize = 5;
 pub struct Overrides {
     pub seed: Option<u64>,
     pub settings: Vec<Setting>,
+    pub binaries: Binaries,
 }
 
 #[derive(Clone, Debug)]

@@ -4,8 +4,9 @@ use lastwrite_base::Profile;
 use lastwrite_config::Config;
 
 use super::error::Problem;
+use super::programs;
 use super::raw::Text;
-use crate::{Action, Scenario};
+use crate::{Action, Binaries, Scenario, Step};
 
 type IsOn = fn(&Config) -> bool;
 
@@ -26,14 +27,25 @@ pub(super) fn defaults(profile: Profile) -> Config {
 }
 
 /// `as_redis` is the scenario as it loads with Redis's defaults.
-pub(super) fn choose(server: Option<&Text>, as_redis: &Scenario) -> Result<Profile, Problem> {
-    let ours_alone = ours_alone(as_redis);
-    let Some(server) = server else {
+pub(super) fn choose(
+    server: Option<&Text>,
+    binaries: &Binaries,
+    as_redis: &Scenario,
+) -> Result<Profile, Problem> {
+    let named = match server {
+        Some(name) if binaries.named.contains_key(&**name) => return Ok(Profile::Redis72),
+        Some(name) => {
+            Some((name, Profile::from_name(name).ok_or_else(|| programs::unknown(name, binaries))?))
+        }
+        None => None,
+    };
+    if binaries.unnamed.is_some() {
+        return Ok(Profile::Redis72);
+    }
+    let ours_alone = safeguard_or_bugs(as_redis).or_else(|| coordinated_failover(as_redis));
+    let Some((server, profile)) = named else {
         return Ok(if ours_alone.is_some() { Profile::Lastwrite } else { Profile::Redis72 });
     };
-    let valid = Profile::ALL.iter().map(|profile| profile.name());
-    let profile = Profile::from_name(server)
-        .ok_or_else(|| Problem::unknown(server.span(), "server", server, valid))?;
     match ours_alone {
         Some(what) if profile != Profile::Lastwrite => {
             let problem = server.problem(format!("{} does not have {what}", profile.title()));
@@ -44,7 +56,7 @@ pub(super) fn choose(server: Option<&Text>, as_redis: &Scenario) -> Result<Profi
 }
 
 /// The first thing in the scenario that only our server has.
-fn ours_alone(scenario: &Scenario) -> Option<&'static str> {
+pub(super) fn safeguard_or_bugs(scenario: &Scenario) -> Option<&'static str> {
     // A Sentinel keeps our server's defaults for the directives that it has no use for.
     let is_on = |config: &Config| {
         SAFEGUARDS
@@ -63,18 +75,22 @@ fn ours_alone(scenario: &Scenario) -> Option<&'static str> {
 }
 
 fn in_command(command: &[Vec<u8>]) -> Option<&'static str> {
-    let is = |word: &[u8], name: &str| word.eq_ignore_ascii_case(name.as_bytes());
-    match command {
-        [config, set, pairs @ ..] if is(config, "config") && is(set, "set") => {
-            let turns_on =
-                |name| pairs.chunks_exact(2).any(|pair| is(&pair[0], name) && is(&pair[1], "yes"));
-            SAFEGUARDS.iter().map(|(name, _)| *name).find(|name| turns_on(name))
-        }
-        [sentinel, failover, _, mode]
-            if is(sentinel, "sentinel") && is(failover, "failover") && is(mode, "coordinated") =>
-        {
-            Some("a coordinated failover")
-        }
-        _ => None,
-    }
+    let [config, set, pairs @ ..] = command else { return None };
+    let turns_on = |name| pairs.chunks_exact(2).any(|it| is(&it[0], name) && is(&it[1], "yes"));
+    let mut names = SAFEGUARDS.iter().map(|(name, _)| *name);
+    names.find(|name| is(config, "config") && is(set, "set") && turns_on(name))
+}
+
+/// Redis lacks it, but Valkey has it too.
+fn coordinated_failover(scenario: &Scenario) -> Option<&'static str> {
+    let asks_for_one = |step: &Step| {
+        let Action::Send { command, .. } = &step.action else { return false };
+        let [sentinel, failover, _, mode] = &command[..] else { return false };
+        is(sentinel, "sentinel") && is(failover, "failover") && is(mode, "coordinated")
+    };
+    scenario.steps.iter().any(asks_for_one).then_some("a coordinated failover")
+}
+
+fn is(word: &[u8], name: &str) -> bool {
+    word.eq_ignore_ascii_case(name.as_bytes())
 }

@@ -13,7 +13,7 @@ use serde_json::Value;
 use toml::Spanned;
 
 use super::error::Problem;
-use crate::{Cause, Damage, StoredFile, ViolationKind, WorkloadKind, limits};
+use crate::{Cause, Damage, Filesystem, StoredFile, ViolationKind, WorkloadKind, limits};
 
 /// A failure to simulate, and what it is expected to lose.
 #[derive(Deserialize, JsonSchema)]
@@ -35,7 +35,7 @@ pub(super) struct Scenario {
     /// How long replicas get to catch up after the duration. Default "30s".
     pub settle: Option<Text>,
     /// The server that the nodes behave as: "redis-7.2", faults included, or "lastwrite". Default
-    /// "redis-7.2", unless a safeguard or a planted bug is on.
+    /// "redis-7.2", unless a safeguard or a planted bug is on. Or a name from --server-bin NAME=PATH.
     pub server: Option<Text>,
     /// Known bugs to plant in every node, by the names that `lastwrite bugs` lists.
     pub bugs: Option<Vec<Text>>,
@@ -71,6 +71,8 @@ pub(super) struct Node {
     pub config_file: Option<Text>,
     /// An RDB file to boot from, relative to the scenario file.
     pub rdb: Option<Text>,
+    /// The binary that this node runs, by its name from --server-bin NAME=PATH.
+    pub server: Option<Text>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -109,6 +111,8 @@ pub(super) struct Disk {
     pub fsync: Option<Text>,
     /// How long the kernel leaves a change unsynced: a time or a range. Default "30s..35s".
     pub writeback: Option<Text>,
+    /// On "ext4", the default, any fsync commits earlier changes of names. On "posix" it does not.
+    pub filesystem: Option<Filesystem>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -181,6 +185,8 @@ pub(super) struct Step {
     pub start: Option<Text>,
     /// With start: directives that hold from this boot on.
     pub config: Option<Located<Directives>>,
+    /// With start: the server that it runs from this boot on, by its name from --server-bin.
+    pub server: Option<Text>,
     /// SIGSTOP for this node.
     pub pause: Option<Text>,
     /// SIGCONT for this node.

@@ -9,20 +9,23 @@ use lastwrite_base::{Bug, Profile};
 use super::error::Problem;
 use super::quantity::{count_range, size, time, time_or, time_range};
 use super::raw::{self, Text};
-use super::{apps, clients, lifecycle, lossless, nodes, profile, scope, sentinels, steps};
-use crate::{Apps, DiskSpec, Expect, ExpectedMaster, NetworkSpec, NodeSpec, Scenario, limits};
+use super::{apps, clients, lifecycle, lossless, nodes, profile, programs, scope, sentinels, steps};
+use crate::{Apps, Binaries, DiskSpec, Expect, ExpectedMaster, Filesystem, NetworkSpec, NodeSpec, Scenario, limits};
 
 pub(super) fn scenario(
     raw: &raw::Scenario,
     name: &str,
     folder: &Path,
+    binaries: &Binaries,
 ) -> Result<Scenario, Problem> {
     // The settings can imply the server, whose defaults they are then laid over.
     let as_redis = for_server(raw, name, folder, Profile::Redis72)?;
-    let mut scenario = match profile::choose(raw.server.as_ref(), &as_redis)? {
-        Profile::Redis72 => as_redis,
+    let mut scenario = match profile::choose(raw.server.as_ref(), binaries, &as_redis)? {
+        Profile::Redis72 => as_redis.clone(),
         server => for_server(raw, name, folder, server)?,
     };
+    programs::assign(raw, binaries, &mut scenario)?;
+    programs::check(raw, &as_redis, &scenario)?;
     scope::check_one_group(raw, &scenario)?;
     scenario.preload = scope::preload(raw, &scenario)?;
     Ok(scenario)
@@ -103,7 +106,7 @@ fn disk(raw: &raw::Disk) -> Result<DiskSpec, Problem> {
         Some(text) => time_range(text, limits::SPAN)?,
         None => DiskSpec::LINUX_WRITEBACK,
     };
-    Ok(DiskSpec { fsync, writeback })
+    Ok(DiskSpec { fsync, writeback, filesystem: raw.filesystem.unwrap_or(Filesystem::Ext4) })
 }
 
 fn expect(raw: &raw::Expect, nodes: &[NodeSpec], apps: &Apps) -> Result<Expect, Problem> {

@@ -7,7 +7,7 @@ use lastwrite_config::{Config, GroupOptions};
 use super::error::{Problem, quoted};
 use super::quantity::time_or;
 use super::raw;
-use crate::{NodeSpec, SentinelSpec, limits};
+use crate::{NodeSpec, Program, SentinelSpec, limits};
 
 /// Adds the Sentinels to the nodes.
 pub(super) fn resolve(
@@ -21,7 +21,8 @@ pub(super) fn resolve(
             let problem = taken.problem(format!("{} is the name of a Sentinel", quoted(taken)));
             return Err(problem.help("Sentinels are named s1, s2 and so on; rename the node"));
         }
-        nodes.push(NodeSpec { name, config: Config::for_sentinel(), master: None, rdb: None });
+        let (config, program) = (Config::for_sentinel(), Program::Own);
+        nodes.push(NodeSpec { name, config, master: None, program, rdb: None });
     }
     let options = GroupOptions {
         quorum: raw.quorum.unwrap_or(count / 2 + 1),

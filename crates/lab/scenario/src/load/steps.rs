@@ -52,10 +52,11 @@ fn key<T>(name: &'static str, value: &Option<Located<T>>) -> Key {
 }
 
 /// Each option, with the actions that take it.
-fn option_keys(step: &raw::Step) -> [(Key, &'static [&'static str]); 10] {
+fn option_keys(step: &raw::Step) -> [(Key, &'static [&'static str]); 11] {
     [
         (key("tear", &step.tear), &["power-off"]),
         (key("config", &step.config), &["start"]),
+        (key("server", &step.server), &["start"]),
         (key("by", &step.by), &["clock"]),
         (key("one-way", &step.one_way), &["cut"]),
         (key("for", &step.span), &["stall-fsync", "fail-fsync", "fill-disk"]),
@@ -143,7 +144,7 @@ fn actions(step: &RawStep, nodes: &[NodeSpec]) -> Vec<Candidate> {
         row("shutdown", &step.shutdown, |name| node(name).map(Action::Shutdown)),
         row("start", &step.start, |name| {
             let node = if step.config.is_some() { data_node(name)? } else { node(name)? };
-            Ok(Action::Start { node, config: None })
+            Ok(Action::Start { node, config: None, program: None })
         }),
         row("pause", &step.pause, |name| node(name).map(Action::Pause)),
         row("resume", &step.resume, |name| node(name).map(Action::Resume)),
@@ -262,7 +263,7 @@ fn carry_configs_forward(
     }
     ordered.sort_by_key(|(time, ..)| *time);
     for (_, raw, step) in ordered {
-        if let (Some(directives), Action::Start { node, config }) = (&raw.config, &mut step.action)
+        if let (Some(directives), Action::Start { node, config, .. }) = (&raw.config, &mut step.action)
         {
             nodes::configure(&mut configs[node.0], directives)?;
             let next = &mut configs[node.0];

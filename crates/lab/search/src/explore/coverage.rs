@@ -54,10 +54,13 @@ pub(super) struct Coverage {
     last_points: BTreeMap<NodeId, (Duration, CrashPoint)>,
 }
 
-pub(super) fn all() -> impl Iterator<Item = String> {
+/// A real binary shows only some of them.
+pub(super) fn all(is_of_binary: bool) -> impl Iterator<Item = String> {
     let points = CoveragePoint::ALL.iter().copied().map(State::Point);
     let crashes = CrashPoint::ALL.iter().copied().map(State::CrashAt);
-    points.chain(SEEN.map(|(name, _)| State::Seen(name))).chain(crashes).map(State::name)
+    let all = points.chain(SEEN.map(|(name, _)| State::Seen(name))).chain(crashes);
+    let is_inner = |state: &State| matches!(state, State::Point(_) | State::Seen("eviction"));
+    all.filter(move |state| !is_of_binary || !is_inner(state)).map(State::name)
 }
 
 impl State {
@@ -111,7 +114,7 @@ mod tests {
     #[test]
     fn the_manual_names_every_rare_state() {
         let manual = std::fs::read_to_string("../../../docs/explore.md").unwrap();
-        for state in super::all().filter(|state| !state.starts_with("crash-at-")) {
+        for state in super::all(false).filter(|state| !state.starts_with("crash-at-")) {
             assert!(manual.contains(&format!("`{state}`")), "{state}");
         }
     }

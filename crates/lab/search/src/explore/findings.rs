@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use lastwrite_base::Profile;
 use lastwrite_scenario::ViolationKind;
 use serde::{Deserialize, Serialize};
+use siphasher::sip::SipHasher13;
 
 use super::{Exploration, Extent, coverage};
 use crate::shard::{Part, check_whole};
@@ -35,6 +36,9 @@ pub struct Plan {
     runs: Option<u64>,
     #[serde(default = "our_server")]
     pub server: String,
+    /// Each has its release and its SHA-256, so that shards of two builds are not joined.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub binaries: Vec<String>,
     pub bugs: Vec<String>,
     #[serde(default)]
     lossless: bool,
@@ -45,6 +49,9 @@ pub struct Counterexample {
     pub kind: ViolationKind,
     /// The first of Redis's own faults that struck in the run.
     pub server_fault: Option<String>,
+    /// How a real binary's fault shows, without the names and numbers of any one run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mechanism: Option<String>,
     pub seed: u64,
     pub scenario: PathBuf,
     pub detail: String,
@@ -71,8 +78,15 @@ fn our_server() -> String {
 }
 
 impl Counterexample {
-    pub(super) fn path(out: &Path, kind: ViolationKind, seed: u64) -> PathBuf {
-        out.join(format!("{kind}-{seed}.toml"))
+    pub(super) fn path(out: &Path, kind: ViolationKind, seed: u64, mechanism: &Option<String>) -> PathBuf {
+        // One run can show two mechanisms of one kind.
+        let hash = mechanism.as_ref().map(|it| SipHasher13::new().hash(it.as_bytes()) as u16);
+        let tag = hash.map(|hash| format!("-{hash:04x}")).unwrap_or_default();
+        out.join(format!("{kind}{tag}-{seed}.toml"))
+    }
+
+    fn symptom(&self) -> (ViolationKind, Option<String>, Option<String>) {
+        (self.kind, self.server_fault.clone(), self.mechanism.clone())
     }
 }
 
@@ -82,14 +96,16 @@ impl Findings {
             Extent::Runs(total, shard) => (Some(total), shard),
             Extent::Time { .. } => (None, Shard::WHOLE),
         };
-        let bugs = exploration.bugs.iter().map(|bug| bug.name().to_owned()).collect();
+        let subject = &exploration.subject;
+        let bugs = subject.bugs.iter().map(|bug| bug.name().to_owned()).collect();
         Self {
             format: FORMAT,
             plan: Plan {
                 release: RELEASE.to_owned(),
                 seed: exploration.seed,
                 runs,
-                server: exploration.server.name().to_owned(),
+                server: subject.release().map_or(subject.server.name().to_owned(), ToString::to_string),
+                binaries: subject.binaries.identities(),
                 bugs,
                 lossless: exploration.only_lossless,
             },
@@ -117,15 +133,15 @@ impl Findings {
 
     /// Leaves no trace of the order in which the runs ended.
     pub(super) fn sort(&mut self) {
-        self.violations.sort_by_key(|find| (find.kind, find.server_fault.clone(), find.run));
+        self.violations.sort_by_key(|find| (find.symptom(), find.run));
         self.violations.dedup_by(|later, first| {
-            let is_alike = (later.kind, &later.server_fault) == (first.kind, &first.server_fault);
+            let is_alike = later.symptom() == first.symptom();
             first.runs = first.runs.saturating_add(if is_alike { later.runs } else { 0 });
             is_alike
         });
         self.errors.sort_by_key(|error| error.run);
-        self.unreached =
-            coverage::all().filter(|state| !self.reached.contains_key(state)).collect();
+        let states = coverage::all(!self.plan.binaries.is_empty());
+        self.unreached = states.filter(|state| !self.reached.contains_key(state)).collect();
     }
 
     pub fn from_json(text: &str) -> Result<Self, FileError> {
@@ -145,7 +161,7 @@ impl Findings {
         let mut whole = Self { shard: Shard::WHOLE, ..whole.expect("a whole has a part") };
         whole.sort();
         for find in &mut whole.violations {
-            find.scenario = Counterexample::path(out, find.kind, find.seed);
+            find.scenario = Counterexample::path(out, find.kind, find.seed, &find.mechanism);
         }
         Ok(whole)
     }

@@ -15,7 +15,7 @@ use lastwrite_scenario::builder::{Document, ScenarioBuilder, Time};
 
 use self::deployment::Deployment;
 use self::rng::Rng;
-use super::SEED_MASK;
+use super::{SEED_MASK, Subject};
 
 /// Coarser than a scenario's default, since a search wants many runs more than exact times.
 const TICK: Duration = Duration::from_millis(10);
@@ -25,10 +25,11 @@ const SETTLE_OF_LOSSLESS: Duration = Duration::from_secs(100);
 /// One seed in sixteen has all of these, and gives a `lossless` group.
 pub(super) const LOSSLESS_BITS: u64 = 0b1111;
 
-pub(super) fn generate(seed: u64, server: Profile) -> Document {
+pub(super) fn generate(seed: u64, subject: &Subject) -> Document {
+    let server = subject.profile();
     let mut rng = Rng(Seed(seed).stream("generator"));
     let is_lossless = server == Profile::Lastwrite && seed & LOSSLESS_BITS == LOSSLESS_BITS;
-    let deployment = Deployment::draw(&mut rng, server, is_lossless);
+    let deployment = Deployment::draw(&mut rng, subject, is_lossless);
     let ends_abruptly = rng.chance(if is_lossless { 15 } else { 35 });
     let (steps, duration) = faults::draw(&mut rng, &deployment, ends_abruptly);
     let mut settle = if is_lossless { SETTLE_OF_LOSSLESS } else { SETTLE };

@@ -8,7 +8,7 @@ use lastwrite_scenario::builder::{Document, Time};
 use lastwrite_verdict::{Outcome, Violation};
 use toml::{Table, Value};
 
-use super::Symptom;
+use super::{Subject, Symptom};
 use crate::pool::CancelToken;
 
 /// Counted in tries and not in time, so that a violation shrinks alike on every machine.
@@ -20,8 +20,8 @@ type Pass = fn(&Document) -> Vec<Document>;
 const PASSES: [Pass; 5] = [fewer_steps, fewer_keys, shorter, slower_clients, rounder_times];
 
 struct Shrinker<'a> {
-    bugs: Bugs,
-    symptom: Symptom,
+    subject: &'a Subject,
+    symptom: &'a Symptom,
     token: &'a CancelToken,
 }
 
@@ -35,11 +35,11 @@ struct Failing {
 /// `None` if the draft does not fail so.
 pub(super) fn shrink(
     draft: Document,
-    bugs: Bugs,
-    symptom: Symptom,
+    subject: &Subject,
+    symptom: &Symptom,
     token: &CancelToken,
 ) -> Option<(Document, Violation)> {
-    let shrinker = Shrinker { bugs, symptom, token };
+    let shrinker = Shrinker { subject, symptom, token };
     let (mut best, mut tries) = (shrinker.judge(draft)?, 0);
     loop {
         let before = best.draft.clone();
@@ -58,23 +58,23 @@ pub(super) fn shrink(
             }
         }
         if best.draft == before {
-            return Some(best.finish(bugs));
+            return Some(best.finish(subject.bugs));
         }
     }
 }
 
 impl Shrinker<'_> {
     fn judge(&self, draft: Document) -> Option<Failing> {
-        let outcome = self.run(&draft.with_bugs(self.bugs))?;
-        let server_fault = outcome.server_faults.first().map(|it| it.fault);
-        let is_sought = |it: &&Violation| Symptom { kind: it.kind, server_fault } == self.symptom;
+        let outcome = self.run(&draft.with_bugs(self.subject.bugs))?;
+        let is_sought = |it: &&Violation| self.subject.symptom(&outcome, it) == *self.symptom;
         let violation = outcome.violations.iter().find(is_sought)?.clone();
-        let sound = if self.bugs.is_empty() { outcome } else { self.run(&draft)? };
+        let sound = if self.subject.bugs.is_empty() { outcome } else { self.run(&draft)? };
         Some(Failing { draft, violation, sound })
     }
 
     fn run(&self, draft: &Document) -> Option<Outcome> {
-        lastwrite_sim::run_with(&draft.load().ok()?, self.token.options()).ok()
+        let scenario = draft.load_with(&self.subject.binaries).ok()?;
+        lastwrite_sim::run_with(&scenario, self.token.options()).ok()
     }
 }
 

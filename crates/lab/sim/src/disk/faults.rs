@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use lastwrite_disk::DiskFault;
-use lastwrite_scenario::{Damage, Unsynced};
+use lastwrite_scenario::{Damage, Filesystem, Unsynced};
 
-use super::directory::Entry;
+use super::directory::{ChangeId, Entry};
 use super::{ROOT, SimDisk, empty_volume};
 
 impl SimDisk {
@@ -23,11 +23,14 @@ impl SimDisk {
     pub(crate) fn lose_power(&self, unsynced: Unsynced) {
         self.catch_up_on_writeback();
         let mut tear = (unsynced == Unsynced::Torn).then(|| self.fault_rng.borrow_mut());
+        if let (Some(rng), Filesystem::Ext4) = (&mut tear, self.filesystem) {
+            self.commit_all(rng.choice(self.tear_points()).unwrap_or_default());
+        }
         let mut before = self.directories.take();
         let mut reachable = vec![PathBuf::from(ROOT)];
         while let Some(path) = reachable.pop() {
             let mut directory = before.remove(&path).unwrap_or_default();
-            if let Some(rng) = &mut tear {
+            if let (Some(rng), Filesystem::Posix) = (&mut tear, self.filesystem) {
                 directory.journal.tear(rng);
             }
             directory.undo_pending();
@@ -58,6 +61,13 @@ impl SimDisk {
         how.apply(&mut contents.cache, &mut self.fault_rng.borrow_mut())?;
         contents.inode.shorten(contents.len());
         Ok(())
+    }
+
+    /// A shared journal can end after any of the pending changes, or before them all.
+    fn tear_points(&self) -> Vec<ChangeId> {
+        let directories = self.directories.borrow();
+        let pending = directories.values().flat_map(|directory| directory.journal.pending());
+        pending.map(|undo| undo.id).chain([ChangeId::default()]).collect()
     }
 
     fn catch_up_on_writeback(&self) {

@@ -19,10 +19,10 @@ use fastrand::Rng;
 use lastwrite_disk::{DiskFault, Faults, Time, Writeback};
 use lastwrite_ledger::{DiskView, FileLen, InodeId};
 use lastwrite_runtime::Disk;
-use lastwrite_scenario::{DiskSpec, Seed};
+use lastwrite_scenario::{DiskSpec, Filesystem, Seed};
 
 use self::contents::Contents;
-use self::directory::{Directory, Entry};
+use self::directory::{ChangeId, Directory, Entry};
 use crate::clock::{SimTime, VirtualClock};
 
 /// The directory at which the volume is mounted.
@@ -31,7 +31,7 @@ pub(crate) const ROOT: &str = "/data";
 /// An open file. The contents live for as long as a handle or a name leads to them.
 #[derive(Clone)]
 pub(crate) struct File {
-    id: InodeId,
+    pub(crate) id: InodeId,
     contents: Rc<RefCell<Contents>>,
 }
 
@@ -39,11 +39,14 @@ pub(crate) struct SimDisk {
     clock: Rc<VirtualClock>,
     fsync_latency: RangeInclusive<Duration>,
     writeback: Writeback,
+    filesystem: Filesystem,
     latency_rng: RefCell<Rng>,
     fault_rng: RefCell<Rng>,
     directories: RefCell<BTreeMap<PathBuf, Directory>>,
     faults: Cell<Faults<SimTime>>,
     files_made: Cell<u64>,
+    /// It orders the changes of names across the directories.
+    changes_made: Cell<u64>,
 }
 
 impl Time for SimTime {
@@ -58,11 +61,13 @@ impl SimDisk {
             clock,
             fsync_latency: spec.fsync.clone(),
             writeback: Writeback::new(&spec.writeback, seed.stream(&format!("writeback {name}"))),
+            filesystem: spec.filesystem,
             latency_rng: seed.stream(&format!("disk latency {name}")).into(),
             fault_rng: seed.stream(&format!("disk faults {name}")).into(),
             directories: RefCell::new(empty_volume()),
             faults: Cell::default(),
             files_made: Cell::new(0),
+            changes_made: Cell::new(0),
         }
     }
 
@@ -75,6 +80,10 @@ impl SimDisk {
 
     pub(crate) fn read_all(&self, path: &Path) -> io::Result<Vec<u8>> {
         Ok(self.contents(&self.file(path)?).cache.clone())
+    }
+
+    pub(crate) fn is_directory(&self, path: &Path) -> bool {
+        self.directories.borrow().contains_key(path)
     }
 
     /// Every read and every write goes through here.
@@ -132,19 +141,34 @@ impl SimDisk {
 
     fn link(&self, path: &Path, entry: Option<Entry>) -> io::Result<()> {
         let (mut directory, name) = self.parent(path)?;
-        directory.change(vec![(name, entry)], self.clock.now());
+        directory.change(self.new_change(), vec![(name, entry)], self.clock.now());
         Ok(())
+    }
+
+    fn new_change(&self) -> ChangeId {
+        self.changes_made.update(|count| count + 1);
+        ChangeId(self.changes_made.get())
+    }
+
+    /// On ext4, all directories share one journal.
+    fn commit_all(&self, last: ChangeId) {
+        self.directories.borrow_mut().values_mut().for_each(|directory| directory.commit(last));
     }
 
     /// Waits as long as an fsync takes, and says whether it worked.
     async fn flush_medium(&self) -> bool {
+        let last_change = ChangeId(self.changes_made.get());
         let (fastest, slowest) = (self.fsync_latency.start(), self.fsync_latency.end());
         let nanos = self.latency_rng.borrow_mut().u128(fastest.as_nanos()..=slowest.as_nanos());
         self.clock.sleep(Duration::from_nanos_u128(nanos)).await;
         while let Some(end) = self.until(DiskFault::StallFsync) {
             self.clock.sleep_until(end).await;
         }
-        self.until(DiskFault::FailFsync).is_none()
+        let worked = self.until(DiskFault::FailFsync).is_none();
+        if worked && self.filesystem == Filesystem::Ext4 {
+            self.commit_all(last_change);
+        }
+        worked
     }
 
     fn until(&self, fault: DiskFault) -> Option<SimTime> {
@@ -212,7 +236,8 @@ impl Disk for SimDisk {
         }
         let old_name = self.parent(from)?.1;
         let (mut directory, name) = self.parent(to)?;
-        directory.change(vec![(old_name, None), (name, entry)], self.clock.now());
+        let names = vec![(old_name, None), (name, entry)];
+        directory.change(self.new_change(), names, self.clock.now());
         Ok(())
     }
 
@@ -249,8 +274,13 @@ impl DiskView for SimDisk {
     }
 
     fn durable_inode(&self, path: &Path) -> Option<InodeId> {
-        let (directory, name) = self.parent(path).ok()?;
-        Some(directory.durable_entry(name)?.file()?.id)
+        let durable_entry = |path| {
+            let (directory, name) = self.parent(path).ok()?;
+            directory.durable_entry(name).cloned()
+        };
+        let mut folders = path.ancestors().skip(1).take_while(|it| *it != Path::new(ROOT));
+        folders.try_for_each(|folder| durable_entry(folder).map(drop))?;
+        Some(durable_entry(path)?.file()?.id)
     }
 
     fn len_of(&self, inode: InodeId) -> Option<FileLen> {

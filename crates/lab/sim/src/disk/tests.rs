@@ -32,7 +32,7 @@ impl Rig {
     }
 
     fn with_writeback(seed: u64, writeback: RangeInclusive<Duration>) -> Self {
-        let spec = DiskSpec { fsync: FSYNC..=FSYNC, writeback };
+        let spec = DiskSpec { fsync: FSYNC..=FSYNC, writeback, filesystem: Filesystem::Posix };
         let clock = Rc::new(VirtualClock::new(Duration::from_millis(1)));
         Self { disk: SimDisk::new(clock.clone(), &spec, Seed(seed), "a"), clock }
     }

@@ -6,6 +6,7 @@ use std::pin::Pin;
 use std::rc::{Rc, Weak};
 use std::task::{Context, Poll, Waker, ready};
 
+use lastwrite_foreign::Readiness;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use turmoil::net::TcpStream;
 
@@ -168,6 +169,14 @@ impl Stream {
         Self { end, transport, network, gate, sent_fin: false }
     }
 
+    fn is_broken(&self) -> bool {
+        self.sent_fin || self.end.side().got_reset
+    }
+
+    fn room(&self) -> usize {
+        self.network.link_from(&self.end).window.saturating_sub(self.end.peer().side().unread)
+    }
+
     fn send_fin(&mut self) {
         if !std::mem::replace(&mut self.sent_fin, true) {
             self.network.send(&self.end, Payload::Fin);
@@ -236,16 +245,11 @@ impl AsyncWrite for Stream {
     ) -> Poll<io::Result<usize>> {
         // The task that stopped at a crash point may go on to poll its connections.
         ready!(self.gate.poll_open(cx));
-        if self.sent_fin || self.end.side().got_reset {
+        ready!(self.poll_writable(cx));
+        if self.is_broken() {
             return Poll::Ready(Err(io::ErrorKind::BrokenPipe.into()));
         }
-        let peer = self.end.peer();
-        let room = self.network.link_from(&self.end).window.saturating_sub(peer.side().unread);
-        if room == 0 {
-            self.end.side().writer = Some(cx.waker().clone());
-            return Poll::Pending;
-        }
-        let len = bytes.len().min(room);
+        let (peer, len) = (self.end.peer(), bytes.len().min(self.room()));
         // The transport breaks the moment the peer is gone, but the writer must not know before a
         // reset has come back over the link.
         if !peer.is_closed() {
@@ -263,6 +267,25 @@ impl AsyncWrite for Stream {
     fn poll_shutdown(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
         self.send_fin();
         Poll::Ready(Ok(()))
+    }
+}
+
+impl Readiness for Stream {
+    fn poll_readable(&self, cx: &mut Context<'_>) -> Poll<()> {
+        let mut side = self.end.side();
+        if side.readable > 0 || side.got_fin || side.got_reset {
+            return Poll::Ready(());
+        }
+        side.reader = Some(cx.waker().clone());
+        Poll::Pending
+    }
+
+    fn poll_writable(&self, cx: &mut Context<'_>) -> Poll<()> {
+        if self.is_broken() || self.room() > 0 {
+            return Poll::Ready(());
+        }
+        self.end.side().writer = Some(cx.waker().clone());
+        Poll::Pending
     }
 }
 

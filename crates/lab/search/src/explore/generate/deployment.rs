@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use lastwrite_base::Profile;
 use lastwrite_scenario::builder::{Client, Disk, Network, Node, ScenarioBuilder, Sentinels, Time};
-use lastwrite_scenario::{Named, WorkloadKind};
+use lastwrite_scenario::{Filesystem, Named, WorkloadKind};
 use toml::Table;
 
 use super::rng::Rng;
+use crate::explore::Subject;
 
 pub(super) type Name = &'static str;
 
@@ -76,7 +77,8 @@ pub(super) struct Deployment {
 }
 
 impl Deployment {
-    pub(super) fn draw(rng: &mut Rng, server: Profile, is_lossless: bool) -> Self {
+    pub(super) fn draw(rng: &mut Rng, subject: &Subject, is_lossless: bool) -> Self {
+        let server = subject.profile();
         let has_safeguards = server == Profile::Lastwrite;
         let sizes: &[_] =
             if is_lossless { &[3, 3, 3, 3, 4, 5] } else { &[1, 1, 2, 2, 2, 3, 3, 3, 4] };
@@ -92,6 +94,9 @@ impl Deployment {
         let mut config = settings(rng, SNAPSHOTS);
         // A step may turn the AOF on later.
         config.extend(settings(rng, AOF));
+        if subject.release().is_some_and(|release| release.is_redis_before(7, 0)) {
+            config.remove("aof-timestamp-enabled");
+        }
         if has_aof {
             config.extend(directive("appendonly", "yes"));
         }
@@ -127,7 +132,12 @@ impl Deployment {
                 latency: rng.maybe(25, &["5ms..30ms"]),
                 bandwidth: rng.maybe(25, &["300kb", "2mb"]),
             },
-            disk: Disk { fsync: rng.maybe(50, &["1ms..15ms", "20ms", "10ms..80ms"]) },
+            disk: Disk {
+                fsync: rng.maybe(50, &["1ms..15ms", "20ms", "10ms..80ms"]),
+                // Our node must need no more than POSIX promises. Every real server does need more,
+                // at its first boot, and that would hide the rest.
+                filesystem: subject.release().is_none().then_some(Filesystem::Posix),
+            },
             sentinel: has_sentinels.then(|| Sentinels {
                 count: None,
                 quorum: Some(rng.pick(&[1, 2, 2])),

@@ -1,0 +1,48 @@
+//! What a real server needs from the simulator, beyond what our own node does.
+
+use std::net::IpAddr;
+use std::path::Path;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use fastrand::Rng;
+use lastwrite_runtime::{Machine, Net, Work};
+
+use crate::{Activity, FileId, Pid};
+
+pub trait Computer: Machine + Net<Stream: Readiness> {
+    fn file_id(&self, file: &Self::File) -> FileId;
+    fn is_directory(&self, path: &Path) -> bool;
+    /// Lists the names that can be resolved.
+    fn hosts(&self) -> Vec<(String, IpAddr)>;
+    fn cost(&self, work: Work) -> Duration;
+    /// Is pending while the server is stopped, as it may be after any activity.
+    fn poll_running(&self, cx: &mut Context<'_>) -> Poll<()>;
+    fn observe(&self, process: Pid, activity: Activity<'_>);
+}
+
+/// What `epoll` asks of a connection. A broken one is ready for both.
+pub trait Readiness {
+    fn poll_readable(&self, cx: &mut Context<'_>) -> Poll<()>;
+    fn poll_writable(&self, cx: &mut Context<'_>) -> Poll<()>;
+}
+
+pub struct Launch<'a> {
+    pub program: &'a Path,
+    /// The first is the name under which the program runs.
+    pub arguments: &'a [&'a str],
+    /// Its working directory, on the simulated disk.
+    pub directory: &'a Path,
+    /// The only port at which connections arrive.
+    pub port: u16,
+    pub pid: Pid,
+    /// It gives the server its entropy, and decides the order of its threads.
+    pub rng: Rng,
+}
+
+/// How a process ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ended {
+    Exited(u8),
+    Signalled(i32),
+}

@@ -1,0 +1,89 @@
+//! A server's log. It tells why the server exited, and when a replica swaps its data, which happens
+//! in memory alone.
+
+use lastwrite_foreign::Ended;
+
+use super::{Sighting, Tap, Watch};
+use crate::ledger::Exit;
+
+/// Every release since Redis 2 logs these words.
+const FLUSHED: &str = "Flushing old data";
+const LOADED: &str = "sync: Finished with success";
+const CRASH_WORDS: [&str; 3] = ["==> ", "Guru Meditation", "Out Of Memory"];
+const PREFIX: &str = "05 Jan 2025 10:00:00.123 * ";
+
+#[derive(Default)]
+pub(super) struct Messages {
+    last_warning: String,
+    /// The line of the configuration file that it complains of.
+    bad_line: Option<String>,
+    crash: Option<String>,
+}
+
+impl Watch<'_> {
+    pub(super) fn on_log(&mut self, line: &str) {
+        let (is_warning, text) = split(line);
+        if text.is_empty() {
+            return;
+        }
+        (self.tell)(Sighting::Log(text));
+        let messages = &mut self.process.messages;
+        if CRASH_WORDS.iter().any(|words| text.contains(words)) {
+            messages.crash = Some(text.to_owned());
+        } else if let Some(line) = text.strip_prefix(">>> ") {
+            messages.bad_line = Some(line.split(' ').next().unwrap_or(line).replace('\'', ""));
+        } else if is_warning {
+            text.clone_into(&mut messages.last_warning);
+        }
+        if self.is_sentinel() {
+            self.on_sentinel_log(text);
+        } else if text.contains(FLUSHED) {
+            self.on_data_flushed();
+        } else if text.contains(LOADED) {
+            self.on_snapshot_loaded();
+        }
+    }
+}
+
+/// Takes `71:M 05 Jan 2025 10:00:00.123 # ` off a line. What lacks that went to standard error.
+fn split(line: &str) -> (bool, &str) {
+    let (process, rest) = line.split_once(' ').unwrap_or_default();
+    match rest.split_at_checked(PREFIX.len()) {
+        _ if process.ends_with(":signal-handler") => {
+            (false, rest.split_once(") ").map_or(rest, |(_, text)| text))
+        }
+        Some((head, text)) if head.as_bytes()[PREFIX.find('.').unwrap_or(0)] == b'.' => {
+            (head.ends_with("# "), text)
+        }
+        _ => (true, line),
+    }
+}
+
+impl Tap {
+    pub fn exit(&self, ended: Ended) -> Exit {
+        let Messages { last_warning, bad_line, crash } = &self.process.messages;
+        match (ended, bad_line) {
+            (Ended::Exited(0), _) => Exit::Clean,
+            (Ended::Signalled(signal), _) => {
+                Exit::Panicked(crash.clone().unwrap_or_else(|| format!("signal {signal} ended it")))
+            }
+            (_, Some(name)) => Exit::Refused(format!("{name}: {last_warning}")),
+            _ if self.process.boot.is_some() => Exit::Refused(last_warning.clone()),
+            _ => Exit::Failed(last_warning.clone()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_loses_its_prefix() {
+        assert_eq!(split("71:M 05 Jan 2025 10:00:00.123 * Ready to go"), (false, "Ready to go"));
+        assert_eq!(split("71:S 05 Jan 2025 10:00:00.123 # Bad file"), (true, "Bad file"));
+        assert_eq!(split("71:signal-handler (1735689600) Received it"), (false, "Received it"));
+        let plain = "Bad directive or wrong number of arguments";
+        assert_eq!(split(plain), (true, plain));
+    }
+}

@@ -1,0 +1,158 @@
+//! A server as a replica: what it takes from its master.
+
+use std::net::SocketAddr;
+
+use lastwrite_base::CrashPoint;
+use lastwrite_foreign::SocketId;
+use lastwrite_node::{Event, LoadSource, Position};
+use lastwrite_scenario::NodeId;
+
+use super::feed::{Feed, Piece, Psync};
+use super::order::Cursor;
+use super::units::{Commands, Unit, is};
+use super::{Connection, Watch};
+use crate::ledger::{LoadKind, State};
+
+/// A connection that the server has opened. It may also be one of `MIGRATE`.
+pub(super) struct Upstream {
+    peer: SocketAddr,
+    requests: Commands,
+    feed: Option<Feed>,
+}
+
+#[derive(Default)]
+pub(super) struct Replica {
+    /// The connection that the stream comes over.
+    link: Option<SocketId>,
+    pub(super) incoming: Option<Incoming>,
+    /// How far it has followed a master.
+    pub(super) position: Option<Position>,
+    /// As a master, it last granted a full resync here.
+    pub(super) last_grant: Option<(Position, Cursor)>,
+    /// It counts all that was sent to replicas or received from a master.
+    pub(super) stream_bytes: u64,
+}
+
+/// A full resync that is under way.
+pub(super) struct Incoming {
+    position: Position,
+    pub(super) master: Option<NodeId>,
+    pub(super) state: State,
+    is_whole: bool,
+    /// The stream may arrive beside the snapshot, and waits until that is loaded.
+    waiting: Vec<(Unit, Position)>,
+}
+
+impl Upstream {
+    pub(super) fn new(peer: SocketAddr) -> Self {
+        Self { peer, requests: Commands::default(), feed: None }
+    }
+}
+
+impl Watch<'_> {
+    pub(super) fn on_bytes_to_master(&mut self, upstream: &mut Upstream, bytes: &[u8]) {
+        let Upstream { peer, requests, feed } = upstream;
+        requests.feed(bytes, |args, _| {
+            if let Some(psync) = Psync::parse(args) {
+                *feed = Some(Feed::new(psync));
+                self.take_role(Some((&peer.ip().to_string(), peer.port())));
+            } else if is(args, &["replconf", "ack"]) {
+                // A step may have turned the log down, which would have said so already.
+                self.on_snapshot_loaded();
+            }
+        });
+    }
+
+    pub(super) fn on_bytes_from_master(&mut self, socket: SocketId, upstream: &mut Upstream, bytes: &[u8]) {
+        let Some(feed) = &mut upstream.feed else { return };
+        self.process.replica.stream_bytes += bytes.len() as u64;
+        for piece in feed.read(bytes) {
+            let replica = &mut self.process.replica;
+            match piece {
+                Piece::Refused => return upstream.feed = None,
+                Piece::Continued => {
+                    (replica.link, replica.position) = (Some(socket), feed.position);
+                    // Valkey asks to go on from a snapshot that is still on its way.
+                    replica.incoming.take_if(|it| Some(it.position) != feed.position);
+                    if replica.incoming.is_none() {
+                        self.emit(&Event::LinkUp);
+                    }
+                }
+                Piece::FullResync(position) => self.expect_snapshot(socket, upstream.peer, position),
+                Piece::SnapshotBegan => {
+                    self.identify_snapshot();
+                    self.pass(CrashPoint::SyncReceiving);
+                }
+                Piece::SnapshotEnded => {
+                    replica.incoming.iter_mut().for_each(|it| it.is_whole = true);
+                    self.pass(CrashPoint::SyncReceived);
+                }
+                Piece::Unit(unit, end) => match &mut replica.incoming {
+                    Some(incoming) => incoming.waiting.push((unit, end)),
+                    None => self.follow(unit, end),
+                },
+            }
+        }
+    }
+
+    fn expect_snapshot(&mut self, socket: SocketId, master: SocketAddr, position: Position) {
+        let first = self.process.connections.iter_mut().find_map(|(id, connection)| {
+            let Connection::ToMaster(Upstream { feed: Some(feed), .. }) = connection else {
+                return None;
+            };
+            feed.awaits_position().then(|| feed.position = Some(position)).map(|()| *id)
+        });
+        let (master, state, waiting) = (self.node_at(master), State::UNSEEN, Vec::new());
+        let replica = &mut self.process.replica;
+        replica.link = first.or(Some(socket));
+        replica.incoming = Some(Incoming { position, master, state, is_whole: false, waiting });
+    }
+
+    /// Our own node's stream has no place yet if nothing has been written to it.
+    fn identify_snapshot(&mut self) {
+        let Some(incoming) = &mut self.process.replica.incoming else { return };
+        let mut offers = self.ledger.sync_snapshots.iter().rev();
+        let offered = offers.find(|offer| Some(offer.node) == incoming.master).map(|it| it.state);
+        let placed = self.ledger.streams.at(incoming.position).map(|place| place.state);
+        incoming.state = placed.or(offered).unwrap_or_default().unseen();
+    }
+
+    /// Should the load fail, the replica stays empty.
+    pub(super) fn on_data_flushed(&mut self) {
+        if let Some(master) = self.process.replica.incoming.as_ref().map(|it| it.master) {
+            self.begin_incarnation(LoadKind::Resync(master), State::UNSEEN);
+            self.pass(CrashPoint::SyncLoading);
+        }
+    }
+
+    pub(super) fn on_snapshot_loaded(&mut self) {
+        let replica = &mut self.process.replica;
+        let Some(incoming) = replica.incoming.take_if(|it| it.is_whole) else { return };
+        let Incoming { position, master, state, waiting, .. } = incoming;
+        (replica.position, replica.last_grant) = (Some(position), None);
+        self.begin_incarnation(LoadKind::Resync(master), state);
+        self.process.order.offsets.insert(position.offset, 0);
+        self.adopt_received_file();
+        self.note_load(LoadSource::Master, Some(position));
+        self.emit(&Event::LinkUp);
+        self.pass(CrashPoint::SyncLoaded);
+        waiting.into_iter().for_each(|(unit, end)| self.follow(unit, end));
+    }
+
+    pub(super) fn on_master_lost(&mut self, socket: SocketId) {
+        if self.process.replica.link.take_if(|link| *link == socket).is_some() {
+            self.emit(&Event::LinkDown);
+        }
+    }
+
+    fn follow(&mut self, unit: Unit, end: Position) {
+        if unit.is_write() {
+            let state = self.ledger.follow(self.node, self.at, self.record().state(), end);
+            let write = self.ledger.streams.at(end).and_then(|place| place.write);
+            self.advance(state, unit, write, true);
+        }
+        let order = &mut self.process.order;
+        order.offsets.insert(end.offset, order.end().passed);
+        self.process.replica.position = Some(end);
+    }
+}

@@ -1,0 +1,169 @@
+//! Commands in a stream of bytes, and the outline by which a write is recognised again.
+
+use lastwrite_commands::{Flags, resolve, written_keys};
+use lastwrite_resp::{Args, Limits, RequestParser, parse_i64};
+use lastwrite_store::DbIndex;
+
+use crate::ledger::KeyId;
+
+/// A server logs these under their own names, if at all. Any other may be logged as its effects.
+const LOGGED_BY_NAME: [&str; 22] = [
+    "append", "decr", "decrby", "del", "flushall", "flushdb", "hdel", "hincrby", "hset", "incr",
+    "incrby", "lpush", "mset", "persist", "rpush", "sadd", "set", "srem", "swapdb", "unlink",
+    "xadd", "zadd",
+];
+const SCRIPTS: [&str; 3] = ["eval", "evalsha", "fcall"];
+const MOST_PAIRS: usize = 4096;
+
+/// Takes the bytes of one direction of a connection, or of one file, in pieces of any size.
+#[derive(Default)]
+pub(super) struct Commands {
+    parser: RequestParser,
+    unparsed: Vec<u8>,
+    is_garbled: bool,
+}
+
+/// One command or transaction.
+#[derive(Clone, Default)]
+pub(super) struct Unit {
+    touches: Vec<Touch>,
+    /// A hash of all the words.
+    digest: u64,
+    pub(super) len: u64,
+    pub(super) may_block: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Touch {
+    /// It is `None` for a command that is not in `LOGGED_BY_NAME`.
+    name: Option<&'static str>,
+    key: Option<KeyId>,
+}
+
+/// How well a logged unit fits a request. The best comes last.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Likeness {
+    Key,
+    Name,
+    Words,
+}
+
+/// Follows `SELECT`, and joins the commands of a transaction.
+#[derive(Default)]
+pub(super) struct Units {
+    db: u32,
+    transaction: Option<Unit>,
+}
+
+impl Commands {
+    /// Calls `take` with each whole command and its length. Nothing follows bytes that are not RESP.
+    pub(super) fn feed(&mut self, bytes: &[u8], mut take: impl FnMut(Args<'_>, usize)) {
+        if self.is_garbled {
+            return;
+        }
+        self.unparsed.extend_from_slice(bytes);
+        let mut start = 0;
+        loop {
+            match self.parser.parse(&self.unparsed[start..], &Limits::NONE) {
+                Ok(Some(request)) => {
+                    take(request.args, request.len);
+                    start += request.len;
+                }
+                Ok(None) => break,
+                Err(_) => return self.is_garbled = true,
+            }
+        }
+        self.unparsed.drain(..start);
+    }
+
+    pub(super) fn unparsed_len(&self) -> u64 {
+        self.unparsed.len() as u64
+    }
+}
+
+/// Whether the command begins with these words, in any case.
+pub(super) fn is(args: Args<'_>, words: &[&str]) -> bool {
+    let is_there = |(index, word): (usize, &&str)| {
+        args.get(index).is_some_and(|arg| arg.eq_ignore_ascii_case(word.as_bytes()))
+    };
+    words.iter().enumerate().all(is_there)
+}
+
+impl Units {
+    /// Returns the unit that the command completes, which may write nothing.
+    pub(super) fn add(&mut self, args: Args<'_>) -> Option<Unit> {
+        if is(args, &["multi"]) {
+            self.transaction.get_or_insert_default();
+            return None;
+        } else if is(args, &["exec"]) {
+            return Some(self.transaction.take().unwrap_or_default());
+        } else if is(args, &["discard"]) {
+            self.transaction = None;
+        } else if is(args, &["select"]) {
+            let index = args.get(1).and_then(parse_i64).and_then(|it| it.try_into().ok());
+            self.db = index.unwrap_or(self.db);
+        }
+        let (mut alone, db) = (Unit::default(), DbIndex(self.db));
+        self.transaction.as_mut().unwrap_or(&mut alone).add(args, db);
+        self.transaction.is_none().then_some(alone)
+    }
+}
+
+impl Unit {
+    fn add(&mut self, args: Args<'_>, db: DbIndex) {
+        let command = args.get(0).and_then(|_| resolve(args).ok());
+        self.may_block |= command.is_some_and(|it| it.flags.contains(Flags::BLOCKING))
+            || is(args, &["wait"])
+            || is(args, &["waitaof"]);
+        let keys = match command {
+            Some(it) if it.flags.contains(Flags::WRITE) || SCRIPTS.contains(&it.name) => {
+                written_keys(args)
+            }
+            // A later release has commands that we do not know, most of them with the key first.
+            None if args.len() > 2 && !args.at(0).starts_with(b"#") => vec![args.at(1)],
+            _ => return,
+        };
+        let name = command.map(|it| it.name).filter(|name| LOGGED_BY_NAME.contains(name));
+        let ids = keys.iter().map(|key| Some(KeyId::of_name(db, key)));
+        let keys = ids.chain(keys.is_empty().then_some(None));
+        self.touches.extend(keys.map(|key| Touch { name, key }));
+        for word in args.iter().skip(1) {
+            self.digest = crc64::crc64(self.digest ^ word.len() as u64, word);
+            self.len += word.len() as u64;
+        }
+    }
+
+    pub(super) fn is_write(&self) -> bool {
+        !self.touches.is_empty()
+    }
+
+    /// Whether a reply that is neither empty nor an error proves that it has changed something.
+    pub(super) fn is_plain(&self) -> bool {
+        self.touches.iter().all(|touch| touch.name.is_some())
+    }
+
+    /// A server logs such a unit of its own accord, when a key expires or is evicted.
+    pub(super) fn is_lone_deletion(&self) -> bool {
+        matches!(self.touches[..], [Touch { name: Some("del" | "unlink"), .. }])
+    }
+
+    pub(super) fn keys(&self) -> impl Iterator<Item = KeyId> {
+        self.touches.iter().filter_map(|touch| touch.key)
+    }
+
+    /// Returns `None` if this logged unit cannot stem from the request.
+    pub(super) fn likeness(&self, request: &Self) -> Option<Likeness> {
+        let pairs = self.touches.iter().flat_map(|ours| request.touches.iter().map(move |it| (ours, it)));
+        let likeness = |(logged, asked): (&Touch, &Touch)| match (asked.name, asked.key) {
+            // A script need not declare its keys.
+            (None, None) => (!self.is_lone_deletion()).then_some(Likeness::Key),
+            _ if logged.key != asked.key => None,
+            _ if logged.name != asked.name => asked.name.is_none().then_some(Likeness::Key),
+            _ if self.digest == request.digest => Some(Likeness::Words),
+            (None, _) => Some(Likeness::Key),
+            _ => Some(Likeness::Name),
+        };
+        // The first keys of a large command are enough to tell it by.
+        pairs.take(MOST_PAIRS).filter_map(likeness).max()
+    }
+}

@@ -1,0 +1,82 @@
+//! The server that a search tries, and what tells one of its faults from another.
+
+use lastwrite_base::{Bugs, Profile};
+use lastwrite_scenario::builder::Document;
+use lastwrite_scenario::{Binaries, LoadError, Release, Scenario, ViolationKind};
+use lastwrite_verdict::{Outcome, Violation};
+
+#[derive(Clone, Default)]
+pub struct Subject {
+    /// This is ignored if there is a binary.
+    pub server: Profile,
+    pub binaries: Binaries,
+    pub bugs: Bugs,
+}
+
+/// Two violations with the same symptom are taken for the same fault.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Symptom {
+    pub(super) kind: ViolationKind,
+    /// The first of Redis's own faults that struck in the run.
+    pub(super) server_fault: Option<&'static str>,
+    /// A real binary does not name its faults, so they are told apart by how they show.
+    pub(super) mechanism: Option<String>,
+}
+
+impl Subject {
+    pub(super) fn release(&self) -> Option<&Release> {
+        self.binaries.unnamed.as_ref().map(|binary| &binary.release)
+    }
+
+    pub(super) fn profile(&self) -> Profile {
+        if self.release().is_some() { Profile::Redis72 } else { self.server }
+    }
+
+    pub(super) fn title(&self) -> String {
+        self.release().map_or(self.server.title().to_owned(), Release::to_string)
+    }
+
+    pub(super) fn load(&self, draft: &Document) -> Result<Scenario, LoadError> {
+        draft.with_bugs(self.bugs).load_with(&self.binaries)
+    }
+
+    pub(super) fn symptom(&self, outcome: &Outcome, violation: &Violation) -> Symptom {
+        Symptom {
+            kind: violation.kind,
+            server_fault: outcome.server_faults.first().map(|it| it.fault),
+            mechanism: self.release().map(|_| mechanism(&violation.detail)),
+        }
+    }
+}
+
+/// Keeps the words that do not differ from run to run. Those that do are times, counts, keys, the
+/// nodes' one-letter names, and asides in brackets.
+fn mechanism(detail: &str) -> String {
+    let outside_brackets = detail.split(['(', ')']).step_by(2).collect::<String>();
+    let words = outside_brackets.split([' ', ',']).map(|word| word.trim_end_matches([':', ';']));
+    let is_general = |word: &&str| {
+        word.len() > 1 && word.chars().all(|c| c.is_ascii_alphabetic() || "-'".contains(c))
+    };
+    let singular = |word| match word {
+        "writes" | "replicas" | "resyncs" | "INCRs" => &word[..word.len() - 1],
+        "them" => "it",
+        _ => word,
+    };
+    words.filter(is_general).map(singular).collect::<Vec<_>>().join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mechanism_is_the_same_on_any_node_at_any_time() {
+        let one = "at 1.20 s, a answered WAITAOF 1 0 3000 for u:7 by counting its own AOF";
+        let other = "at 0.01 s, c answered WAITAOF 1 2 3000 for v:receipt:12 by counting its own \
+                     AOF (and likewise 9 more writes)";
+        assert_eq!(mechanism(one), "at answered WAITAOF for by counting its own AOF");
+        assert_eq!(mechanism(one), mechanism(other));
+        let replicas = "at 1.20 s, a answered WAITAOF 1 1 3000 for u:7 by counting 1 replica";
+        assert_ne!(mechanism(one), mechanism(replicas));
+    }
+}
