@@ -78,8 +78,8 @@ impl Runner<'_> {
         let (replicas, sentinels) = (replicas.into(), sentinels.into());
         let deployment = Deployment { replicas, sentinels, rate, value_bytes, dataset_bytes };
         let binaries = options.binaries.only_unnamed("advise")?;
-        let found =
-            lastwrite_advise::advise(&config, deployment, &binaries, &self.pool()?).map_err(Kind::Advice)?;
+        let found = lastwrite_advise::advise(&config, deployment, &binaries, &self.pool()?)
+            .map_err(Kind::Advice)?;
         files::write(&options.report, || html::advice(&name, &found))?;
         Ok(Report::new(Status::Passed, advice::text(&name, &found), json::pretty(&found)))
     }

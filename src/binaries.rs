@@ -37,7 +37,10 @@ impl Binaries {
     }
 
     /// For a command whose scenarios are generated.
-    pub(crate) fn only_unnamed(&self, command: &'static str) -> Result<lastwrite_scenario::Binaries, Error> {
+    pub(crate) fn only_unnamed(
+        &self,
+        command: &'static str,
+    ) -> Result<lastwrite_scenario::Binaries, Error> {
         match self.0.named.is_empty() {
             true => Ok(self.0.clone()),
             false => Err(Kind::NamedBinary(command).into()),
@@ -47,7 +50,8 @@ impl Binaries {
 
 fn examine(argument: &Path) -> Result<Arc<Binary>, Error> {
     // A program for another architecture cannot be asked for its version, so this comes first.
-    let check = |path| lastwrite_foreign::check(path).map_err(|why| Kind::Binary(argument.into(), why));
+    let check =
+        |path| lastwrite_foreign::check(path).map_err(|why| Kind::Binary(argument.into(), why));
     let path = Server::locate(argument)?;
     check(&path)?;
     let release = Server::identify(Some(&path))?.release().clone();

@@ -67,7 +67,8 @@ impl Runner<'_> {
                 .map_err(Kind::Entropy)?,
             extent: *extent,
             subject: Subject {
-                server: Profile::from_name(server).ok_or(Kind::Unknown("server", server.clone()))?,
+                server: Profile::from_name(server)
+                    .ok_or(Kind::Unknown("server", server.clone()))?,
                 binaries: binaries.only_unnamed("explore")?,
                 bugs: bugs.iter().map(bug).collect::<Result<_, _>>()?,
             },

@@ -7,7 +7,9 @@ use lastwrite_local::Server;
 use lastwrite_local::local::{self, Interrupt};
 use lastwrite_report::html::{self, Chart};
 use lastwrite_report::trace::Recorder;
-use lastwrite_report::{RunReport, Verdict, binary_flags, json, junit, local_flags, replay_command, terminal};
+use lastwrite_report::{
+    RunReport, Verdict, binary_flags, json, junit, local_flags, replay_command, terminal,
+};
 use lastwrite_scenario::Scenario as Model;
 use lastwrite_search::Monitor;
 

@@ -61,7 +61,9 @@ impl Runner<'_> {
     pub fn sweep(&self, scenario: &Scenario, options: &Options) -> Result<Report, Error> {
         let (Scenario { source, overrides }, Options { seeds, axes, shard, outputs }) =
             (scenario, options);
-        let command = run_command(source.origin()) + &set_flags(&overrides.settings) + &binary_flags(&overrides.binaries);
+        let command = run_command(source.origin())
+            + &set_flags(&overrides.settings)
+            + &binary_flags(&overrides.binaries);
         let sweep = Sweep::plan(source, overrides, axes, *seeds, *shard, command)?;
         self.warn_of_inert_directives(scenario, sweep.scenarios());
         files::check_writable(&outputs.report)?;

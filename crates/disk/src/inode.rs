@@ -133,6 +133,11 @@ impl<T: Time, S> Inode<T, S> {
         Ok(())
     }
 
+    /// A file system that journals lengths has made the truncation durable.
+    pub fn commit_truncation(&mut self) {
+        self.dirty.iter_mut().for_each(|dirty| dirty.uncut = None);
+    }
+
     /// Forgets what lies past `len`. Damage can cut a file short behind the kernel's back.
     pub fn shorten(&mut self, len: u64) {
         self.dropped.truncate(len);

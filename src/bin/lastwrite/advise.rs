@@ -52,8 +52,18 @@ fn parse_size(text: &str, most: u64) -> Result<u64, String> {
 }
 
 pub(crate) fn advise(arguments: Arguments) -> Result<Status, Failure> {
-    let Arguments { file, replicas, sentinels, rate, value_size, dataset, report, json, effort, .. } =
-        arguments;
+    let Arguments {
+        file,
+        replicas,
+        sentinels,
+        rate,
+        value_size,
+        dataset,
+        report,
+        json,
+        effort,
+        ..
+    } = arguments;
     let options = Options {
         replicas,
         sentinels,

@@ -53,7 +53,8 @@ pub(crate) struct Outputs {
 }
 
 pub(crate) fn sweep(arguments: Arguments) -> Result<Status, Failure> {
-    let Arguments { scenario, seeds, axes, changes, server_bins, shard, outputs, effort } = arguments;
+    let Arguments { scenario, seeds, axes, changes, server_bins, shard, outputs, effort } =
+        arguments;
     let scenario = changes.find(&scenario)?.with_binaries(&server_bins.examine()?);
     let (json, outputs) = outputs.split();
     let options = Options { seeds, axes, shard, outputs };

@@ -85,7 +85,12 @@ struct Trial {
 }
 
 /// `binaries` has at most one, without a name.
-pub fn advise(config: &Config, deployment: Deployment, binaries: &Binaries, pool: &Pool<'_>) -> Result<Advice, Error> {
+pub fn advise(
+    config: &Config,
+    deployment: Deployment,
+    binaries: &Binaries,
+    pool: &Pool<'_>,
+) -> Result<Advice, Error> {
     check(config, deployment)?;
     let release = binaries.unnamed.as_ref().map(|binary| &binary.release);
     if let Some((release, safeguard)) = release.zip(config.safeguards().next()) {
@@ -99,7 +104,8 @@ pub fn advise(config: &Config, deployment: Deployment, binaries: &Binaries, pool
 
     let sizing = (deployment.replicas > 0).then(|| Sizing::of(config, deployment));
     let remedies = changes::remedies(config, deployment, sizing.as_ref());
-    let trials = remedies.iter().flat_map(|remedy| trials(remedy, config, deployment, binaries, &failures));
+    let trials =
+        remedies.iter().flat_map(|remedy| trials(remedy, config, deployment, binaries, &failures));
     let mut findings = measure("trying changes", trials.collect(), pool)?.into_iter();
     let changes = remedies.into_iter().filter_map(|remedy| {
         Change::if_helpful(remedy, &failures, findings.by_ref().take(failures.len()).collect())
@@ -109,7 +115,8 @@ pub fn advise(config: &Config, deployment: Deployment, binaries: &Binaries, pool
     let mut not_simulated = caveats::of(config, deployment);
     if release.is_some() {
         // A real binary is given the directives of its own release.
-        let given: Vec<_> = passed_over.extract_if(.., |it| config.withheld().all(|name| name != *it)).collect();
+        let given: Vec<_> =
+            passed_over.extract_if(.., |it| config.withheld().all(|name| name != *it)).collect();
         not_simulated.retain(|caveat| !given.contains(&caveat.directive.as_str()));
     }
     Ok(Advice {

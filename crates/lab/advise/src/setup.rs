@@ -9,10 +9,10 @@ use lastwrite_base::Profile;
 use lastwrite_config::{Config, EvictionPolicy, Fsync};
 use lastwrite_history::Status;
 use lastwrite_ledger::{FinishedRun, Observer, SimEvent};
-use lastwrite_scenario::{Binaries, Scenario};
 use lastwrite_scenario::builder::{
     self, Action, Network, Node, ScenarioBuilder, Sentinels, Step, Time, Trigger,
 };
+use lastwrite_scenario::{Binaries, Scenario};
 use lastwrite_search::{CancelToken, JobError};
 
 use crate::failures::{MASTER, NODES, SECOND};
@@ -57,7 +57,12 @@ pub(crate) struct Moment {
 impl Setup {
     /// Takes out what ties the configuration to its machine and its dataset, passwords first.
     /// `caveats` tells the user of each of these that can change a loss.
-    pub(crate) fn new(config: &Config, deployment: Deployment, binaries: &Binaries, confirm: Option<String>) -> Self {
+    pub(crate) fn new(
+        config: &Config,
+        deployment: Deployment,
+        binaries: &Binaries,
+        confirm: Option<String>,
+    ) -> Self {
         let (mut config, usual) = (config.clone(), Config::of_redis());
         config.drop_passwords();
         (config.control_token, config.replicaof, config.bind_source_addr) = (None, None, None);

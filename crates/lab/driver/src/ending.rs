@@ -72,14 +72,21 @@ pub(crate) async fn settle(context: &RunContext<'_>) -> Settled {
             // It makes each node tell its observer where it stands, so that they can be compared.
             for node in topology.answers.keys() {
                 let _ = probe.ask(*node, &[b"ROLE"]).await;
-                // A real binary has no observer inside it, and so must sum up its data itself.
-                if scenario.has_binaries() && probe.info(*node).await.is_ok() {
-                    let _ = probe.ask(*node, &[b"DEBUG", b"DIGEST"]).await;
-                }
             }
             let has_failed_over = named.is_some_and(|(epoch, _)| epoch.0 > 0);
             return Settled::Done { laggards, has_failed_over };
         }
         context.sleep(POLL_INTERVAL).await;
+    }
+}
+
+/// A real binary has no observer inside it, and so must sum up its data itself. This comes last,
+/// since a command that is new to a server takes memory, and can make it evict.
+pub(crate) async fn ask_for_digests(context: &RunContext<'_>) {
+    let mut probe = Probe::new(context);
+    for node in context.scenario.data_nodes() {
+        if probe.info(node).await.is_ok() {
+            let _ = probe.ask(node, &[b"DEBUG", b"DIGEST"]).await;
+        }
     }
 }

@@ -98,6 +98,9 @@ pub async fn drive(
             Err(why) => survivor = Survivor::Unread(survivor::cannot_read(&context, why)),
         }
     }
+    if scenario.has_binaries() && scenario.data_nodes().count() > 1 {
+        ending::ask_for_digests(&context).await;
+    }
     Ok(RunRecord {
         history: context.history.take(),
         failed_steps,

@@ -24,23 +24,58 @@ pub enum Activity<'a> {
     /// It wrote a line to its standard output or error.
     Logged(&'a str),
 
-    Accepted { socket: SocketId, peer: SocketAddr },
-    Connected { socket: SocketId, peer: SocketAddr },
-    Received { socket: SocketId, bytes: &'a [u8] },
+    Accepted {
+        socket: SocketId,
+        peer: SocketAddr,
+    },
+    Connected {
+        socket: SocketId,
+        peer: SocketAddr,
+    },
+    Received {
+        socket: SocketId,
+        bytes: &'a [u8],
+    },
     /// `is_all` is false if the connection took less than it was offered.
-    Sent { socket: SocketId, bytes: &'a [u8], is_all: bool },
+    Sent {
+        socket: SocketId,
+        bytes: &'a [u8],
+        is_all: bool,
+    },
     Disconnected(SocketId),
 
     /// It is about to open this file for writing.
     Creating(&'a Path),
-    Opened { file: FileId, path: &'a Path, is_writable: bool },
+    OpenedToWrite {
+        file: FileId,
+        path: &'a Path,
+    },
+    /// It has read the first bytes of the file.
+    Reading {
+        file: FileId,
+        path: &'a Path,
+    },
     /// The file now has `len` bytes, and ends with these. `is_all` is false if the disk was full.
-    Appended { file: FileId, bytes: &'a [u8], len: u64, is_all: bool },
-    Truncated { file: FileId, len: u64 },
+    Appended {
+        file: FileId,
+        bytes: &'a [u8],
+        len: u64,
+        is_all: bool,
+    },
+    Truncated {
+        file: FileId,
+        len: u64,
+    },
     /// It is about to fsync the file.
     Syncing(FileId),
     Synced(FileId),
     DirectorySynced,
-    Renamed { file: FileId, to: &'a Path },
-    Closed { file: FileId, is_writable: bool },
+    Renamed {
+        file: FileId,
+        to: &'a Path,
+    },
+    Closed {
+        file: FileId,
+        is_writable: bool,
+    },
 }

@@ -13,6 +13,7 @@ use crate::{Activity, FileId, Pid};
 pub trait Computer: Machine + Net<Stream: Readiness> {
     fn file_id(&self, file: &Self::File) -> FileId;
     fn is_directory(&self, path: &Path) -> bool;
+    fn address(&self) -> IpAddr;
     /// Lists the names that can be resolved.
     fn hosts(&self) -> Vec<(String, IpAddr)>;
     fn cost(&self, work: Work) -> Duration;

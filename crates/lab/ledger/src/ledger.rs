@@ -42,7 +42,9 @@ use crate::check::Checks;
 pub(crate) use self::faults::{FaultKind, Faults};
 pub(crate) use self::fingerprint::KeyId;
 pub(crate) use self::lineage::{Lineage, WriteId};
-pub(crate) use self::record::{ConfigChange, Incarnation, LoadKind, NodeRecord, Restart, State, Stop, Taint};
+pub(crate) use self::record::{
+    ConfigChange, Incarnation, LoadKind, NodeRecord, Restart, State, Stop, Taint,
+};
 pub(crate) use self::storage::MarkId;
 pub use self::storage::{DiskView, FileLen, InodeId};
 pub use self::tap::{Sighting, Tap};
@@ -99,7 +101,7 @@ struct Sample {
 }
 
 /// The time tells apart two connections that came from the same port.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Request {
     node: NodeId,
     peer: SocketAddr,
@@ -115,6 +117,8 @@ pub(crate) struct Applied {
     pub(crate) incarnation: usize,
     /// Whether the node had an AOF that a restart would find.
     pub(crate) had_aof: bool,
+    /// Seen from outside, it can be unclear whether a request has changed anything.
+    is_sure: bool,
 }
 
 pub(crate) struct GrantedResync {
@@ -337,7 +341,7 @@ impl Ledger {
         if let (Origin::Client { peer, request: number }, Some(write)) = (origin, write) {
             let (incarnation, had_aof) = (record.incarnation(), record.storage.is_logging());
             let request = Request { node, peer, number, at };
-            self.requests.insert(request, Applied { write, incarnation, had_aof });
+            self.requests.insert(request, Applied { write, incarnation, had_aof, is_sure: true });
         }
         match position {
             Some(position) if origin == Origin::Master => {
@@ -392,6 +396,15 @@ impl Ledger {
         // A command that blocks can change something before it waits, and again when it is served.
         let found = if operation.answer.is_some() { found.next_back() } else { found.next() };
         found.map(|(_, applied)| *applied)
+    }
+
+    /// A node promises nothing about a request that may have changed nothing.
+    pub(crate) fn surely_applied(
+        &self,
+        history: &History,
+        operation: &Operation,
+    ) -> Option<Applied> {
+        self.applied(history, operation).filter(|applied| applied.is_sure)
     }
 
     /// The operation's place in the tree; `None` if it changed nothing.

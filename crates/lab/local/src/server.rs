@@ -39,7 +39,8 @@ impl Server {
     pub fn locate(program: &Path) -> Result<PathBuf, Error> {
         let is_bare = program.components().count() == 1 && !program.exists();
         let folders = std::env::var_os("PATH").filter(|_| is_bare).unwrap_or_default();
-        let found = std::env::split_paths(&folders).map(|it| it.join(program)).find(|it| it.is_file());
+        let found =
+            std::env::split_paths(&folders).map(|it| it.join(program)).find(|it| it.is_file());
         let path = found.as_deref().unwrap_or(program);
         let absolute = path.metadata().and_then(|_| std::path::absolute(path));
         absolute.map_err(|cause| Error::NoProgram(program.to_owned(), cause))

@@ -16,13 +16,16 @@ impl StoredFile {
     pub fn locate(
         self,
         config: &Config,
-        read: impl FnOnce(&Path) -> io::Result<Vec<u8>>,
+        read: impl Fn(&Path) -> io::Result<Vec<u8>>,
     ) -> io::Result<PathBuf> {
         let manifest = config.aof_manifest_path();
+        let single = config.dir.join(&config.appendfilename);
         let none = || io::Error::new(ErrorKind::NotFound, "No such file or directory");
         match self {
             Self::Rdb => Ok(config.dir.join(&config.dbfilename)),
             Self::Manifest => Ok(manifest),
+            // Before Redis 7, the AOF is one file.
+            Self::Aof if read(&manifest).is_err() && read(&single).is_ok() => Ok(single),
             Self::Aof => {
                 let listed = Manifest::parse(&read(&manifest)?).map_err(io::Error::other)?;
                 Ok(manifest.with_file_name(&listed.increments.last().ok_or_else(none)?.name))

@@ -127,7 +127,10 @@ fn strike(scenario: &Scenario, reached: Reached, crash: Crash) -> Scenario {
     // First, so that the crash comes before any step of the scenario's own at that point.
     let steps = [
         Step { trigger: Trigger::When(node, reached.point), action: crash.action(node) },
-        Step { trigger: Trigger::After(DOWNTIME), action: Action::Start { node, config, program: None } },
+        Step {
+            trigger: Trigger::After(DOWNTIME),
+            action: Action::Start { node, config, program: None },
+        },
     ];
     struck.steps.splice(..0, steps);
     struck

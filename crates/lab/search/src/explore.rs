@@ -151,10 +151,9 @@ impl Exploration<'_> {
         let drawn = generate(seed, &subject);
         let pool = Pool { timeout: pool.timeout.saturating_mul(SHRINK_TIMEOUT_FACTOR), ..*pool };
         pool.monitor.progress("shrinking", 0, 1);
-        let shrunk =
-            pool.map("shrinking", vec![drawn.clone()], move |draft, token| {
-                Ok(shrink::shrink(draft.clone(), &subject, &sought, token))
-            });
+        let shrunk = pool.map("shrinking", vec![drawn.clone()], move |draft, token| {
+            Ok(shrink::shrink(draft.clone(), &subject, &sought, token))
+        });
         let shrunk = shrunk.ok().and_then(|mut results| results.pop()?.ok()?);
         let (draft, violation) = shrunk.unwrap_or((drawn, violation));
         Counterexample {
@@ -191,7 +190,11 @@ fn try_seed(seed: u64, subject: &Subject, token: &CancelToken) -> Result<Finishe
     let outcome = lastwrite_sim::run_with(&scenario, options)?;
     let violations = outcome.violations.iter().rev();
     let violations = violations.map(|it| (subject.symptom(&outcome, it), it.clone())).collect();
-    Ok(Finished { simulated_ms: outcome.simulated_ms, violations, reached: coverage.take().names() })
+    Ok(Finished {
+        simulated_ms: outcome.simulated_ms,
+        violations,
+        reached: coverage.take().names(),
+    })
 }
 
 #[cfg(test)]

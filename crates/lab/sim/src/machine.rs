@@ -176,6 +176,10 @@ impl Computer for SimMachine {
         self.host.disk.is_directory(path)
     }
 
+    fn address(&self) -> IpAddr {
+        node_address(self.host.node)
+    }
+
     fn hosts(&self) -> Vec<(String, IpAddr)> {
         let scenario = &self.host.context.scenario;
         scenario.node_ids().map(|id| (scenario.node(id).name.clone(), node_address(id))).collect()

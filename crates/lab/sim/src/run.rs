@@ -59,7 +59,11 @@ pub fn run_with(scenario: &Scenario, options: Options) -> Result<Outcome, RunErr
     simulate(scenario, options, |machine, boot| Box::pin(lastwrite_runtime::serve(machine, boot)))
 }
 
-fn simulate(scenario: &Scenario, options: Options, program: OwnProgram) -> Result<Outcome, RunError> {
+fn simulate(
+    scenario: &Scenario,
+    options: Options,
+    program: OwnProgram,
+) -> Result<Outcome, RunError> {
     let Options { observers, workloads, cancelled, queued } = options;
     let Footprint { run, disks, trace } = scenario.footprint();
     let needed =

@@ -44,7 +44,9 @@ impl<C: Computer> Description<C> {
 
 impl<C: Computer> Table<C> {
     pub(super) fn standard() -> Self {
-        Self([Object::Null, Object::Log, Object::Log].map(|it| Some(Description::new(it, 0))).into())
+        Self(
+            [Object::Null, Object::Log, Object::Log].map(|it| Some(Description::new(it, 0))).into(),
+        )
     }
 }
 

@@ -19,6 +19,7 @@ pub(super) struct OpenFile<C: Computer> {
     /// `SAVE` writes it, which takes as long as in a child.
     pub(super) is_own_snapshot: bool,
     file: C::File,
+    path: PathBuf,
     appends: bool,
     offset: Cell<u64>,
 }
@@ -56,13 +57,15 @@ impl<C: Computer> Thread<C> {
             found => found?,
         };
         let (id, appends) = (computer.file_id(&file), has(libc::O_APPEND));
-        self.tell(Activity::Opened { file: id, path: &path, is_writable });
+        if is_writable {
+            self.tell(Activity::OpenedToWrite { file: id, path: &path });
+        }
         if has(libc::O_TRUNC) {
             self.tell(Activity::Truncated { file: id, len: 0 });
         }
         let is_own_snapshot = path.ends_with(format!("temp-{}.rdb", self.process.pid.0));
         let offset = Cell::new(0);
-        let file = OpenFile { id, is_writable, is_own_snapshot, file, appends, offset };
+        let file = OpenFile { id, is_writable, is_own_snapshot, file, path, appends, offset };
         self.install(Object::File(file), 0)
     }
 
@@ -77,6 +80,9 @@ impl<C: Computer> Thread<C> {
     pub(super) async fn read_file(&self, file: &OpenFile<C>, len: usize) -> Result<Vec<u8>> {
         let (computer, mut bytes) = (&self.kernel.computer, vec![0; len]);
         let len = computer.read(&file.file, file.offset.get(), &mut bytes).await?;
+        if file.offset.get() == 0 {
+            self.tell(Activity::Reading { file: file.id, path: &file.path });
+        }
         file.offset.update(|offset| offset + len as u64);
         bytes.truncate(len);
         self.spend(computer.cost(Work::Loading(len))).await;
@@ -102,6 +108,12 @@ impl<C: Computer> Thread<C> {
             if start > old_len {
                 computer.truncate(file, old_len).await?;
             }
+            self.tell(Activity::Appended {
+                file: open.id,
+                bytes: &[],
+                len: old_len,
+                is_all: false,
+            });
             return Ok(result.map(|()| 0)?);
         }
         open.offset.set(len);

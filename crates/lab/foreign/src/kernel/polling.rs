@@ -52,7 +52,8 @@ impl<C: Computer> Thread<C> {
         let (epoll, description) = (self.description(epoll)?, self.description(target)?);
         let Object::Epoll(set) = &epoll.object else { return errno(libc::EINVAL) };
         let (mut set, description) = (set.borrow_mut(), Rc::downgrade(&description));
-        let is_known = set.get(&(target as i32)).is_some_and(|it| it.description.ptr_eq(&description));
+        let is_known =
+            set.get(&(target as i32)).is_some_and(|it| it.description.ptr_eq(&description));
         match (operation as i32, is_known) {
             (libc::EPOLL_CTL_ADD, true) => return errno(libc::EEXIST),
             (libc::EPOLL_CTL_DEL, true) => _ = set.remove(&(target as i32)),
@@ -89,7 +90,8 @@ impl<C: Computer> Thread<C> {
         let mut ready = self.wait_for_events(timeout, look).await?.unwrap_or_default();
         // Linux lists them in the order in which they became ready, which within a tick is any.
         self.kernel.order.borrow_mut().shuffle(&mut ready);
-        let encode = |(events, data): &(u32, [u8; 8])| events.to_le_bytes().into_iter().chain(*data);
+        let encode =
+            |(events, data): &(u32, [u8; 8])| events.to_le_bytes().into_iter().chain(*data);
         self.write_memory(out, &ready.iter().flat_map(encode).collect::<Vec<_>>())?;
         Ok(ready.len() as i64)
     }

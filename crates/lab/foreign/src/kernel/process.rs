@@ -26,7 +26,15 @@ pub(super) struct Process<C: Computer> {
 impl<C: Computer> Process<C> {
     pub(super) fn new(pid: Pid, tracee: Tracee, descriptors: Table<C>) -> Self {
         let (ended, pending_signals, clock, futexes) = Default::default();
-        Self { pid, tracee, descriptors: descriptors.into(), ended, pending_signals, clock, futexes }
+        Self {
+            pid,
+            tracee,
+            descriptors: descriptors.into(),
+            ended,
+            pending_signals,
+            clock,
+            futexes,
+        }
     }
 
     pub(super) fn is_alive(&self) -> bool {

@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
 use std::io::{self, ErrorKind};
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll};
@@ -32,7 +32,9 @@ pub(super) struct Socket<C: Computer> {
 }
 
 enum State<C: Computer> {
-    Unconnected { port: u16 },
+    Unconnected {
+        port: u16,
+    },
     Listening(Handshake<C>),
     /// It listens, and this connection is the next to be accepted.
     Called(Connection<C>),
@@ -121,7 +123,11 @@ impl<C: Computer> Kernel<C> {
 }
 
 impl<C: Computer> Thread<C> {
-    fn with_socket<T>(&self, descriptor: u64, f: impl FnOnce(&Socket<C>) -> Result<T>) -> Result<T> {
+    fn with_socket<T>(
+        &self,
+        descriptor: u64,
+        f: impl FnOnce(&Socket<C>) -> Result<T>,
+    ) -> Result<T> {
         match &self.description(descriptor)?.object {
             Object::Socket(socket) => f(socket),
             _ => errno(libc::ENOTSOCK),
@@ -221,7 +227,8 @@ impl<C: Computer> Thread<C> {
         let address = self.with_socket(descriptor, |socket| match &*socket.state.borrow() {
             State::Connected(it) => Ok(if is_peer { it.peer } else { it.local }),
             _ if is_peer => errno(libc::ENOTCONN),
-            _ => Ok((Ipv4Addr::UNSPECIFIED, 0).into()),
+            // A Sentinel announces this address before its handshake is over.
+            _ => Ok((self.kernel.computer.address(), 0).into()),
         })?;
         self.write_address(address, out)
     }

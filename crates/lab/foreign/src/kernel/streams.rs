@@ -83,7 +83,9 @@ impl<C: Computer> Thread<C> {
             Object::Log => self.log(bytes),
             Object::File(file) => return self.write_file(file, bytes).await,
             Object::Socket(socket) => return self.send(socket, bytes, offered).await,
-            Object::PipeInlet(buffer) if Rc::strong_count(buffer) == 1 => return errno(libc::EPIPE),
+            Object::PipeInlet(buffer) if Rc::strong_count(buffer) == 1 => {
+                return errno(libc::EPIPE);
+            }
             Object::PipeInlet(buffer) => {
                 let len = bytes.len().min(PIPE_CAPACITY - buffer.borrow().len());
                 buffer.borrow_mut().extend(&bytes[..len]);

@@ -22,7 +22,7 @@ pub(super) fn counts(run: &CheckedRun) -> Vec<Check> {
 fn false_count(run: &CheckedRun, operation: &Operation) -> Option<Violation> {
     let confirmation = operation.confirmation.as_ref()?;
     let (reported, at) = (confirmation.reported()?, confirmation.answer.as_ref()?.stamp.at);
-    let write = run.ledger.applied(run.history, operation)?.write;
+    let write = run.ledger.surely_applied(run.history, operation)?.write;
     let master = run.history.node_of(operation);
     let counts = |node| had_copy(run, node, write, confirmation.asked, at);
     // As in Redis, a link that has died unnoticed counts beside the one that replaced it.

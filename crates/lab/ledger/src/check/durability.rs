@@ -24,7 +24,7 @@ pub(super) fn promised_writes(run: &CheckedRun) -> Vec<Check> {
     let mut broken: BTreeMap<(NodeId, usize), (&Operation, u64)> = BTreeMap::new();
     for write in run.acknowledged_writes() {
         let node = run.history.node_of(write);
-        if let Some(applied) = run.ledger.applied(run.history, write)
+        if let Some(applied) = run.ledger.surely_applied(run.history, write)
             && is_promised(run, write, node, applied)
             && let Some(incarnation) = boot_that_dropped(run, node, applied)
         {
@@ -53,7 +53,7 @@ pub(super) fn early_reply(run: &CheckedRun) -> Vec<Check> {
         if !run.settings.always(node, write.sent.at..=at, |config| obeys(config, Fsync::Always)) {
             return None;
         }
-        let applied = run.ledger.applied(run.history, write).filter(|it| it.had_aof)?;
+        let applied = run.ledger.surely_applied(run.history, write).filter(|it| it.had_aof)?;
         if copy_in_incarnation(run, node, applied.incarnation, applied.write, fsynced, at) {
             return None;
         }

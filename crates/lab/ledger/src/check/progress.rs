@@ -116,7 +116,7 @@ fn waiter(run: &CheckedRun, outages: &Outages, operation: &Operation) -> Option<
     let connection = run.history.connection(operation.connection);
     let (master, gave_up) = (connection.node, connection.closed?);
     let met = gave_up.checked_sub(TO_WAKE_A_WAITER + run.slowest_step() * 4)?;
-    let Applied { write, incarnation, .. } = run.ledger.applied(run.history, operation)?;
+    let Applied { write, incarnation, .. } = run.ledger.surely_applied(run.history, operation)?;
     let answered = operation.answered()?.at;
     let counts = |node: NodeId| {
         let NodeRecord { incarnations, configs, .. } = &run.ledger.nodes[node.0];

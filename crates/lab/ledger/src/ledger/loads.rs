@@ -32,7 +32,9 @@ impl Ledger {
                     let state = place.map(|place| place.state).unwrap_or_default();
                     (LoadKind::Resync(Some(master)), State { fingerprint, ..state })
                 }
-                master => (LoadKind::Resync(master), self.synced(node, at, CollectionHash::of(data))),
+                master => {
+                    (LoadKind::Resync(master), self.synced(node, at, CollectionHash::of(data)))
+                }
             },
             LoadSource::Debug => (LoadKind::Reload, self.reloaded(node, fingerprint)),
             LoadSource::Nothing { .. } | LoadSource::Rdb | LoadSource::Aof { .. } => {
@@ -138,7 +140,9 @@ impl Ledger {
         // A replica can die between storing its master's snapshot and loading it.
         if let (LoadSource::Rdb, Some((_, Some(master)))) = (restart.source, restart.files.resync) {
             let mut offered = self.sync_snapshots.iter().rev().filter(|offer| offer.node == master);
-            if let Some(offer) = offered.find(|offer| offer.state.fingerprint.may_equal(fingerprint)) {
+            if let Some(offer) =
+                offered.find(|offer| offer.state.fingerprint.may_equal(fingerprint))
+            {
                 return State { fingerprint, ..offer.state };
             }
         }
@@ -181,7 +185,9 @@ impl Ledger {
         let newest = stored.and_then(|floor| self.tree.last_write(record.state_at(floor).lineage));
         match newest.is_none_or(|write| self.held(node, reached, write)) {
             true => record.state_at(mark).unseen(),
-            false => self.judge_bad_boot(node, at, restart, Some(mark), Fingerprint::UNSEEN).unseen(),
+            false => {
+                self.judge_bad_boot(node, at, restart, Some(mark), Fingerprint::UNSEEN).unseen()
+            }
         }
     }
 

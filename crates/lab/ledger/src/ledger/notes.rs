@@ -10,6 +10,9 @@ use lastwrite_verdict::words::count;
 
 use super::{Exit, Ledger};
 
+/// Nobody can count the keys of a real binary.
+const UNCOUNTED: &str = "data";
+
 impl Ledger {
     pub(super) fn note_event(
         &mut self,
@@ -20,9 +23,10 @@ impl Ledger {
     ) {
         let what = match *event {
             _ if self.zero.is_none() => return,
-            Event::Loaded { source, .. } => {
-                load(source, &data.map_or("data".to_owned(), |it| count(it.key_count() as u64, "key")))
-            }
+            Event::Loaded { source, .. } => load(
+                source,
+                &data.map_or(UNCOUNTED.to_owned(), |it| count(it.key_count() as u64, "key")),
+            ),
             Event::ResyncGranted { replica, resync } => {
                 let replica = self.find(&replica.ip().to_string());
                 grant(replica.map_or("a replica", |replica| self.name(replica)), resync)
@@ -70,6 +74,7 @@ fn load(source: LoadSource, keys: &str) -> String {
         LoadSource::Aof { cut_bytes } => {
             format!("loads {keys} from its AOF, cutting off a torn {}", count(cut_bytes, "byte"))
         }
+        LoadSource::Master if keys == UNCOUNTED => "replaces its data with its master's".to_owned(),
         LoadSource::Master => format!("replaces its data with its master's {keys}"),
         LoadSource::Debug => format!("reloads {keys}"),
     }

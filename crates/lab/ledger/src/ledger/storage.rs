@@ -198,7 +198,13 @@ impl Storage {
         }
     }
 
-    pub(super) fn on_written(&mut self, at: Duration, end: AofOffset, inode: Option<InodeId>, file_len: u64) {
+    pub(super) fn on_written(
+        &mut self,
+        at: Duration,
+        end: AofOffset,
+        inode: Option<InodeId>,
+        file_len: u64,
+    ) {
         self.increments.extend(inode.filter(|inode| self.increments.last() != Some(inode)));
         let count = self.buffered.partition_point(|(logged, _)| *logged <= end);
         let last = self.buffered.drain(..count).next_back().map(|(_, mark)| mark);

@@ -90,7 +90,8 @@ impl Tap {
     }
 
     pub fn begin_process(&mut self, pid: Pid) {
-        self.process = Process { pid: Some(pid), boot: Some(Boot::default()), ..Process::default() };
+        self.process =
+            Process { pid: Some(pid), boot: Some(Boot::default()), ..Process::default() };
     }
 
     pub fn observe(
@@ -136,6 +137,7 @@ impl Watch<'_> {
             Activity::TurnEnded => {
                 self.end_boot_unless_reading();
                 self.apply_answered();
+                self.report_partial_resync(None);
                 self.pass_end_of_turn();
             }
             Activity::Forked(child) => self.on_fork(child),
@@ -153,10 +155,8 @@ impl Watch<'_> {
                 Some(Connection::ToReplica(_)) | None => {}
             },
             Activity::Creating(path) => self.before_creation(path),
-            Activity::Opened { file, path, is_writable: true } => {
-                self.on_opened_to_write(process, file, path);
-            }
-            Activity::Opened { file, path, .. } => self.on_opened_to_read(file, path),
+            Activity::OpenedToWrite { file, path } => self.on_opened_to_write(process, file, path),
+            Activity::Reading { file, path } => self.on_reading(file, path),
             Activity::Appended { file, bytes, len, is_all } => {
                 self.on_appended(file, bytes, len, is_all);
             }

@@ -6,8 +6,8 @@ use lastwrite_config::{Config, FEWEST_MEMBERS};
 use serde::{Deserialize, Serialize};
 
 use super::problem::{Problem, Result};
-use lastwrite_config::is_reserved;
 use crate::{Address, Server};
+use lastwrite_config::is_reserved;
 
 /// The name under which the Sentinels know the master.
 pub const MASTER_NAME: &str = "mymaster";

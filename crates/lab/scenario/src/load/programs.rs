@@ -58,7 +58,11 @@ pub(super) fn unknown(name: &Text, binaries: &Binaries) -> Problem {
 }
 
 /// `as_redis` is the scenario as it loads with Redis's defaults.
-pub(super) fn check(raw: &raw::Scenario, as_redis: &Scenario, scenario: &Scenario) -> Result<(), Problem> {
+pub(super) fn check(
+    raw: &raw::Scenario,
+    as_redis: &Scenario,
+    scenario: &Scenario,
+) -> Result<(), Problem> {
     let refuse = |cause: String, help| Err(raw.nodes.problem(cause).help(help));
     for Binary { release, .. } in scenario.binaries() {
         if let Some(what) = profile::safeguard_or_bugs(as_redis) {

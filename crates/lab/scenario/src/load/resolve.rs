@@ -9,8 +9,13 @@ use lastwrite_base::{Bug, Profile};
 use super::error::Problem;
 use super::quantity::{count_range, size, time, time_or, time_range};
 use super::raw::{self, Text};
-use super::{apps, clients, lifecycle, lossless, nodes, profile, programs, scope, sentinels, steps};
-use crate::{Apps, Binaries, DiskSpec, Expect, ExpectedMaster, Filesystem, NetworkSpec, NodeSpec, Scenario, limits};
+use super::{
+    apps, clients, lifecycle, lossless, nodes, profile, programs, scope, sentinels, steps,
+};
+use crate::{
+    Apps, Binaries, DiskSpec, Expect, ExpectedMaster, Filesystem, NetworkSpec, NodeSpec, Scenario,
+    limits,
+};
 
 pub(super) fn scenario(
     raw: &raw::Scenario,

@@ -263,7 +263,8 @@ fn carry_configs_forward(
     }
     ordered.sort_by_key(|(time, ..)| *time);
     for (_, raw, step) in ordered {
-        if let (Some(directives), Action::Start { node, config, .. }) = (&raw.config, &mut step.action)
+        if let (Some(directives), Action::Start { node, config, .. }) =
+            (&raw.config, &mut step.action)
         {
             nodes::configure(&mut configs[node.0], directives)?;
             let next = &mut configs[node.0];

@@ -16,7 +16,8 @@ fn text(top: &str, tables: &str) -> String {
 
 fn load_with(text: &str, settings: &[(&str, &str)]) -> Result<Scenario, String> {
     let setting = |&(key, value): &(&str, &str)| Setting { key: key.into(), value: value.into() };
-    let overrides = Overrides { settings: settings.iter().map(setting).collect(), ..Overrides::default() };
+    let overrides =
+        Overrides { settings: settings.iter().map(setting).collect(), ..Overrides::default() };
     Source::text("s", text).load(&overrides).map_err(|error| match error.help() {
         Some(help) => format!("{error} | {help}"),
         None => error.to_string(),

@@ -78,7 +78,12 @@ fn our_server() -> String {
 }
 
 impl Counterexample {
-    pub(super) fn path(out: &Path, kind: ViolationKind, seed: u64, mechanism: &Option<String>) -> PathBuf {
+    pub(super) fn path(
+        out: &Path,
+        kind: ViolationKind,
+        seed: u64,
+        mechanism: &Option<String>,
+    ) -> PathBuf {
         // One run can show two mechanisms of one kind.
         let hash = mechanism.as_ref().map(|it| SipHasher13::new().hash(it.as_bytes()) as u16);
         let tag = hash.map(|hash| format!("-{hash:04x}")).unwrap_or_default();
@@ -104,7 +109,9 @@ impl Findings {
                 release: RELEASE.to_owned(),
                 seed: exploration.seed,
                 runs,
-                server: subject.release().map_or(subject.server.name().to_owned(), ToString::to_string),
+                server: subject
+                    .release()
+                    .map_or(subject.server.name().to_owned(), ToString::to_string),
                 binaries: subject.binaries.identities(),
                 bugs,
                 lossless: exploration.only_lossless,

@@ -53,6 +53,7 @@ impl Subject {
 /// nodes' one-letter names, and asides in brackets.
 fn mechanism(detail: &str) -> String {
     let outside_brackets = detail.split(['(', ')']).step_by(2).collect::<String>();
+    let outside_brackets = outside_brackets.replace(" in database ", " ");
     let words = outside_brackets.split([' ', ',']).map(|word| word.trim_end_matches([':', ';']));
     let is_general = |word: &&str| {
         word.len() > 1 && word.chars().all(|c| c.is_ascii_alphabetic() || "-'".contains(c))

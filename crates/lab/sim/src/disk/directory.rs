@@ -38,7 +38,12 @@ impl Entry {
 
 impl Directory {
     /// Makes one atomic change, which links or unlinks each of the names in turn.
-    pub(super) fn change(&mut self, id: ChangeId, names: Vec<(&OsStr, Option<Entry>)>, now: SimTime) {
+    pub(super) fn change(
+        &mut self,
+        id: ChangeId,
+        names: Vec<(&OsStr, Option<Entry>)>,
+        now: SimTime,
+    ) {
         let old = names.into_iter().map(|(name, entry)| (name.to_owned(), self.set(name, entry)));
         let undo = Undo { id, names: old.collect() };
         self.journal.record(undo, now);

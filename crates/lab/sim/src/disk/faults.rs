@@ -26,6 +26,7 @@ impl SimDisk {
         if let (Some(rng), Filesystem::Ext4) = (&mut tear, self.filesystem) {
             self.commit_all(rng.choice(self.tear_points()).unwrap_or_default());
         }
+        self.truncations.take();
         let mut before = self.directories.take();
         let mut reachable = vec![PathBuf::from(ROOT)];
         while let Some(path) = reachable.pop() {

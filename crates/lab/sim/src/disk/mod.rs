@@ -47,6 +47,8 @@ pub(crate) struct SimDisk {
     files_made: Cell<u64>,
     /// It orders the changes of names across the directories.
     changes_made: Cell<u64>,
+    /// The journal has yet to commit these.
+    truncations: RefCell<Vec<(ChangeId, File)>>,
 }
 
 impl Time for SimTime {
@@ -68,6 +70,7 @@ impl SimDisk {
             faults: Cell::default(),
             files_made: Cell::new(0),
             changes_made: Cell::new(0),
+            truncations: RefCell::default(),
         }
     }
 
@@ -150,8 +153,11 @@ impl SimDisk {
         ChangeId(self.changes_made.get())
     }
 
-    /// On ext4, all directories share one journal.
+    /// On ext4, all directories share one journal, which has the truncations too.
     fn commit_all(&self, last: ChangeId) {
+        for (_, file) in self.truncations.borrow_mut().extract_if(.., |(id, _)| *id <= last) {
+            self.contents(&file).inode.commit_truncation();
+        }
         self.directories.borrow_mut().values_mut().for_each(|directory| directory.commit(last));
     }
 
@@ -213,6 +219,11 @@ impl Disk for SimDisk {
     }
 
     async fn truncate(&self, file: &File, len: u64) -> io::Result<()> {
+        if self.filesystem == Filesystem::Ext4 {
+            let mut truncations = self.truncations.borrow_mut();
+            truncations.retain(|(_, earlier)| earlier.id != file.id);
+            truncations.push((self.new_change(), file.clone()));
+        }
         self.contents(file).truncate(len, self.clock.now())
     }
 

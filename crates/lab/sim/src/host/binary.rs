@@ -34,7 +34,11 @@ pub(super) fn config_file(binary: &Binary, config: &Config) -> Vec<u8> {
 }
 
 impl Host {
-    pub(super) async fn run_binary(self: Rc<Self>, binary: Arc<Binary>, machine: SimMachine) -> Exit {
+    pub(super) async fn run_binary(
+        self: Rc<Self>,
+        binary: Arc<Binary>,
+        machine: SimMachine,
+    ) -> Exit {
         let mut rng = self.entropy.borrow_mut().fork();
         let pid = Pid(rng.u32(100..30_000));
         let is_sentinel = self.config.borrow().sentinel.is_some();
@@ -57,14 +61,16 @@ impl Host {
     }
 
     pub(crate) fn observe_binary(&self, process: Pid, activity: Activity<'_>) {
-        let (ledger, tell) = (&mut self.context.ledger.borrow_mut(), &mut |it: Sighting<'_>| self.tell(it));
+        let (ledger, tell) =
+            (&mut self.context.ledger.borrow_mut(), &mut |it: Sighting<'_>| self.tell(it));
         self.tap.borrow_mut().observe(ledger, self.now(), tell, process, activity);
     }
 
     /// The tap reads a turn of the server as a whole, and the process is about to end in one.
     pub(crate) fn catch_up_tap(&self) {
         if self.program.borrow().binary().is_some() {
-            let (ledger, tell) = (&mut self.context.ledger.borrow_mut(), &mut |it: Sighting<'_>| self.tell(it));
+            let (ledger, tell) =
+                (&mut self.context.ledger.borrow_mut(), &mut |it: Sighting<'_>| self.tell(it));
             self.tap.borrow_mut().catch_up(ledger, self.now(), tell);
         }
     }

@@ -2,8 +2,10 @@
 
 use std::path::Path;
 
+use lastwrite_base::Quirk;
 use lastwrite_foreign::FileId;
 use lastwrite_node::{Event, LoadSource, Position};
+use lastwrite_scenario::ViolationKind;
 
 use super::files::Kind;
 use super::{Sighting, Watch};
@@ -11,16 +13,15 @@ use crate::ledger::{InodeId, LoadKind, MarkId, Restart, State, Taint};
 
 #[derive(Default)]
 pub(super) struct Boot {
-    /// These are in the order in which they were opened, each with its length then.
-    read: Vec<(FileId, u64)>,
-    reading: Option<FileId>,
+    /// It is reading this file, or has last read it, which had that length then.
+    last_read: Option<(FileId, u64)>,
+    is_reading: bool,
     has_read_rdb: bool,
-    cut_bytes: u64,
 }
 
 impl Boot {
     pub(super) fn close(&mut self, file: FileId) {
-        self.reading.take_if(|it| *it == file);
+        self.is_reading &= self.last_read.is_some_and(|(read, _)| read != file);
     }
 }
 
@@ -29,62 +30,68 @@ impl Watch<'_> {
         self.record().storage.disk.len_of(InodeId(inode)).map_or(0, |len| len.written)
     }
 
-    pub(super) fn on_opened_to_read(&mut self, file: FileId, path: &Path) {
+    pub(super) fn on_reading(&mut self, file: FileId, path: &Path) {
         let (kind, len) = (self.kind_of(path), self.len_of(file));
         let is_aof = matches!(kind, Kind::Base | Kind::Log)
             || path.ends_with(&self.record().config().appendfilename);
         if let Some(boot) = &mut self.process.boot
             && (is_aof || kind == Kind::Save)
         {
-            (boot.reading, boot.has_read_rdb) = (Some(file), !is_aof);
-            boot.read.retain(|(known, _)| *known != file);
-            boot.read.push((file, len));
+            (boot.last_read, boot.is_reading, boot.has_read_rdb) =
+                (Some((file, len)), true, !is_aof);
         }
     }
 
-    pub(super) fn note_cut(&mut self, file: FileId, len: u64) {
-        if let Some(boot) = &mut self.process.boot
-            && let Some((_, old_len)) = boot.read.iter_mut().find(|(known, _)| *known == file)
-        {
-            boot.cut_bytes += std::mem::replace(old_len, len).saturating_sub(len);
-        }
+    /// Lists them in the order in which they are loaded, each with its length now.
+    fn loaded_files(&self, boot: &Boot) -> Vec<(FileId, u64)> {
+        let files = match boot.has_read_rdb {
+            true => Vec::from_iter(self.file_at(&self.rdb_path())),
+            false if self.record().boot_config().config.appendonly => self.aof_files(),
+            false => Vec::new(),
+        };
+        files.into_iter().map(|file| (file, self.len_of(file))).collect()
     }
 
     /// A server answers clients now and then while it loads.
     pub(super) fn end_boot_unless_reading(&mut self) {
-        let Some(boot) = self.process.boot.take_if(|boot| boot.reading.is_none()) else { return };
+        let Some(boot) = self.process.boot.take_if(|boot| !boot.is_reading) else { return };
         let (node, at, record) = (self.node, self.at, self.record());
         let config = record.boot_config().config.clone();
-        let source = match (boot.read.iter().all(|(_, len)| *len == 0), boot.has_read_rdb) {
-            (_, true) => LoadSource::Rdb,
-            (true, _) if boot.cut_bytes == 0 => {
-                let passed_over_rdb = record.storage.disk.inode(&self.rdb_path()).is_some();
-                LoadSource::Nothing { passed_over_rdb }
+        let read = self.loaded_files(&boot);
+        let source = match boot.last_read {
+            _ if boot.has_read_rdb => LoadSource::Rdb,
+            Some((file, len @ 1..)) => {
+                LoadSource::Aof { cut_bytes: len.saturating_sub(self.len_of(file)) }
             }
-            _ => LoadSource::Aof { cut_bytes: boot.cut_bytes },
+            _ => LoadSource::Nothing { passed_over_rdb: self.file_at(&self.rdb_path()).is_some() },
         };
-        let restart = Restart { source, appendonly: config.appendonly, files: record.storage.files };
-        let state = self.loaded_state(&boot, restart);
+        let mut files = record.storage.files;
+        // Redis 6 does not fsync an RDB's name, so a boot can find more than was stored for sure.
+        let rdb = self.file_at(&self.rdb_path()).and_then(|id| self.files.get(&id));
+        files.rdb.durable = files.rdb.durable.max(rdb.and_then(|it| Some(it.ends.first()?.1)));
+        let restart = Restart { source, appendonly: config.appendonly, files };
+        let state = self.loaded_state(&read, restart);
         self.begin_incarnation(LoadKind::Boot(restart), state);
         let mark = self.record().mark();
-        self.relabel(&boot, mark);
+        self.relabel(&read, mark);
         let record = &mut self.ledger.nodes[node.0];
         if config.appendonly {
             record.storage.load_aof(at, mark);
         } else if source == LoadSource::Rdb && record.incarnations.len() == 1 {
             record.storage.store_rdb(at, mark);
         }
-        self.remember_base(boot.read.first().map(|(file, _)| *file));
+        self.look_for_open_transaction(&read);
+        self.remember_base(read.first().map(|(file, _)| *file));
         self.note_load(source, None);
         let master = config.replicaof.as_ref().map(|it| (it.host.as_str(), it.port));
         self.emit(&Event::RoleChanged { master });
         self.update_logging();
     }
 
-    fn loaded_state(&mut self, boot: &Boot, restart: Restart) -> State {
+    fn loaded_state(&mut self, read: &[(FileId, u64)], restart: Restart) -> State {
         let (mut reached, mut has_gap) = (None::<MarkId>, false);
         let (mut is_cut_short, mut inherited) = (false, None);
-        for &(id, len) in &boot.read {
+        for &(id, len) in read {
             let Some(file) = self.files.get(&id) else {
                 // No process has made it, so the scenario has put it there.
                 inherited = Some(State { lineage: self.record().seed, ..State::UNSEEN });
@@ -102,18 +109,45 @@ impl Watch<'_> {
             Some(state) => state,
             None => self.ledger.booted_at(self.node, self.at, restart, reached),
         };
-        let is_damaged = restart.expected().0.corruption.is_some_and(|it| !it.only_shortened);
-        let damage = (is_damaged && !boot.read.is_empty()).then_some(Taint::Damage);
+        let corruption = restart.expected().0.corruption.filter(|it| it.fault.is_none());
+        let is_damaged = corruption.is_some_and(|it| !it.only_shortened) && !read.is_empty();
+        let damage = (is_damaged || self.has_read_spoiled_writes(read)).then_some(Taint::Damage);
         state.taint = state.taint.max(has_gap.then_some(Taint::Gap)).max(damage);
         state
     }
 
+    /// What a server makes of such writes cannot be followed, but is not the data that it held.
+    fn has_read_spoiled_writes(&mut self, read: &[(FileId, u64)]) -> bool {
+        let fault = read.iter().find_map(|(id, len)| {
+            let file = self.files.get(id)?;
+            let (from, fault) = file.spoiled?;
+            file.ends.iter().any(|(end, _)| from < *end && end <= len).then_some(fault)
+        });
+        let Some(fault) = fault else { return false };
+        let what = format!("booted from an AOF that its fault {} had spoiled", fault.name());
+        self.ledger.violate(ViolationKind::Recovery, self.node, self.at, &what);
+        true
+    }
+
+    /// Whatever is logged behind a `MULTI` without its `EXEC` looks like more of that transaction.
+    fn look_for_open_transaction(&mut self, read: &[(FileId, u64)]) {
+        let Some(&(id, len)) = read.last() else { return };
+        let file = self.files.entry(id).or_default();
+        let is_open = file.transactions.iter().any(|it| it.contains(&len));
+        file.transactions.retain(|it| it.end <= len);
+        file.spoiled.take_if(|(from, _)| len < *from);
+        if is_open {
+            file.spoiled.get_or_insert((len, Quirk::TornTransactionKept));
+            self.emit(&Event::FaultStruck(Quirk::TornTransactionKept));
+        }
+    }
+
     /// From now on the files end at the state that has been made of them.
-    fn relabel(&mut self, boot: &Boot, mark: MarkId) {
-        for (id, len) in &boot.read {
+    fn relabel(&mut self, read: &[(FileId, u64)], mark: MarkId) {
+        for (id, len) in read {
             self.files.entry(*id).or_default().ends.retain(|(end, _)| end <= len);
         }
-        if let Some((id, len)) = boot.read.last() {
+        if let Some((id, len)) = read.last() {
             let file = self.files.entry(*id).or_default();
             file.received = None;
             file.ends.push((*len, mark));

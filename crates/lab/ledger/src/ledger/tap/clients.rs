@@ -130,9 +130,15 @@ impl Watch<'_> {
             }
             (Meaning::Info, Frame::Bulk(text)) => client.position = self.on_info(&Info::new(text)),
             (Meaning::Digest, Frame::Simple(digest)) => {
-                let is_current = |(_, bytes): &(_, u64)| *bytes == self.process.replica.stream_bytes;
+                let is_current =
+                    |(_, bytes): &(_, u64)| *bytes == self.process.replica.stream_bytes;
                 if let Some((position, _)) = client.position.take().filter(is_current) {
-                    self.ledger.on_report(self.node, self.at, position, CollectionHash::of_digest(digest));
+                    self.ledger.on_report(
+                        self.node,
+                        self.at,
+                        position,
+                        CollectionHash::of_digest(digest),
+                    );
                 }
             }
             (Meaning::Unfollowed, _) => return None,
@@ -149,7 +155,8 @@ impl Watch<'_> {
         }
         let id = ReplicationId::parse(info.get("master_replid")?.as_bytes())?;
         let offset = StreamOffset(info.number("master_repl_offset")?);
-        let is_settled = !info.is_set("loading") && (info.is_link_up() || !self.record().is_replica());
+        let is_settled =
+            !info.is_set("loading") && (info.is_link_up() || !self.record().is_replica());
         is_settled.then_some((Position { id, offset }, self.process.replica.stream_bytes))
     }
 

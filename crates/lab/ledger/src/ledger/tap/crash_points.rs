@@ -30,7 +30,7 @@ impl Watch<'_> {
             _ if self.process.stages.is_first_base => {}
             Kind::Save => self.pass(CrashPoint::SaveStarted),
             Kind::Log => self.pass_in_rewrite(CrashPoint::RewriteStarted),
-            Kind::Base if self.record().storage.disk.inode(path).is_none() => {
+            Kind::Base if self.file_at(path).is_none() => {
                 if stage != Some(CrashPoint::RewriteStarted) {
                     self.pass(CrashPoint::RewriteStarted);
                 }
@@ -43,7 +43,9 @@ impl Watch<'_> {
     pub(super) fn pass_first_write(&mut self, kind: Kind) {
         match kind {
             Kind::Save => self.pass(CrashPoint::SaveWriting),
-            Kind::Base => self.pass_after(CrashPoint::RewriteIncrOpened, CrashPoint::RewriteWriting),
+            Kind::Base => {
+                self.pass_after(CrashPoint::RewriteIncrOpened, CrashPoint::RewriteWriting)
+            }
             _ => {}
         }
     }
@@ -75,7 +77,8 @@ impl Watch<'_> {
     }
 
     pub(super) fn pass_rename(&mut self, process: Pid, kind: Kind, to: &Path) {
-        let is_temporary = to.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"temp-"));
+        let is_temporary =
+            to.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"temp-"));
         match kind {
             Kind::Save => {
                 self.process.stages.saver = Some(process);
@@ -86,7 +89,10 @@ impl Watch<'_> {
                 self.pass_after(CrashPoint::RewriteBaseFsynced, CrashPoint::RewriteBaseRenamed);
             }
             Kind::Manifest => {
-                self.pass_after(CrashPoint::RewriteManifestWritten, CrashPoint::RewriteManifestRenamed);
+                self.pass_after(
+                    CrashPoint::RewriteManifestWritten,
+                    CrashPoint::RewriteManifestRenamed,
+                );
             }
             _ => {}
         }

@@ -180,7 +180,8 @@ mod tests {
 
     #[test]
     fn the_stream_follows_a_snapshot_of_either_framing() {
-        let (answer, expected) = (format!("\n+FULLRESYNC {ID} 100\r\n\n"), ["full 100", "began", "ended", "unit 127"]);
+        let (answer, expected) =
+            (format!("\n+FULLRESYNC {ID} 100\r\n\n"), ["full 100", "began", "ended", "unit 127"]);
         assert_eq!(read(None, &[&format!("{answer}$5\r\nREDIS{SET}")]), expected);
         assert_eq!(read(None, &[&format!("{answer}$EOF:{ID}\r\nREDIS{ID}"), SET]), expected);
     }

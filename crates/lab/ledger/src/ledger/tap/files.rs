@@ -1,10 +1,12 @@
 //! Which writes each of a server's files holds, and when a restart would find them.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use lastwrite_format::aof::Manifest;
+use lastwrite_base::Quirk;
 use lastwrite_foreign::{FileId, Pid};
+use lastwrite_format::aof::Manifest;
 use lastwrite_node::{AofOffset, Event, Purpose, SnapshotId};
 
 use super::Watch;
@@ -30,6 +32,10 @@ pub(super) struct StoredFile {
     pub(super) kind: Kind,
     /// Loading the file up to each length brings the data to that mark.
     pub(super) ends: Vec<(u64, MarkId)>,
+    /// Each goes from the end of a `MULTI` to the end of its `EXEC`.
+    pub(super) transactions: Vec<Range<u64>>,
+    /// One of Redis's own faults has spoiled whatever follows this length.
+    pub(super) spoiled: Option<(u64, Quirk)>,
     /// The master's data, while the replica has yet to load it.
     pub(super) received: Option<State>,
     /// Only a manifest's bytes are kept.
@@ -52,10 +58,14 @@ struct OpenLog {
     commands: Commands,
     units: Units,
     cursor: Cursor,
+    /// The log before it had got no further than this, though the base has all up to `cursor`.
+    behind: Option<Cursor>,
     /// A restart would read it.
     is_listed: bool,
     /// A write fell short after these bytes. The server will most likely cut them off again.
     unconfirmed: Vec<u8>,
+    /// The last write to it did not go through.
+    has_failed: bool,
     written: AofOffset,
     /// What the fsync that is under way covers.
     syncing: Option<AofOffset>,
@@ -108,6 +118,21 @@ impl Watch<'_> {
         config.dir.join(&config.appendfilename)
     }
 
+    pub(super) fn file_at(&self, path: &Path) -> Option<FileId> {
+        self.record().storage.disk.inode(path).map(|InodeId(number)| FileId(number))
+    }
+
+    /// Lists the files that a boot would load, in that order.
+    pub(super) fn aof_files(&self) -> Vec<FileId> {
+        let path = self.record().config().aof_manifest_path();
+        let text = self.file_at(&path).and_then(|id| Some(&self.files.get(&id)?.text));
+        let Some(manifest) = text.and_then(|text| Manifest::parse(text).ok()) else {
+            return Vec::from_iter(self.file_at(&self.single_aof_path()));
+        };
+        let entries = manifest.base.iter().chain(&manifest.increments);
+        entries.filter_map(|entry| self.file_at(&path.with_file_name(&entry.name))).collect()
+    }
+
     pub(super) fn on_fork(&mut self, child: Pid) {
         self.apply_executed();
         self.process.open.forks.insert(child, self.record().mark());
@@ -119,15 +144,19 @@ impl Watch<'_> {
         if forked_at.is_none() && matches!(kind, Kind::Save | Kind::Base | Kind::Log) {
             self.apply_executed();
         }
-        let (mark, is_new) = (forked_at.unwrap_or(self.record().mark()), !self.files.contains_key(&id));
-        let file = self.files.entry(id).or_insert_with(|| StoredFile { kind, ..Default::default() });
+        let (mark, is_new) =
+            (forked_at.unwrap_or(self.record().mark()), !self.files.contains_key(&id));
+        let file =
+            self.files.entry(id).or_insert_with(|| StoredFile { kind, ..Default::default() });
         match kind {
             Kind::Save | Kind::Base if is_new => file.ends = vec![(0, mark)],
             Kind::Log => {
                 // Redis 6 opens its old AOF when a rewrite begins, but will not write there.
                 let is_listed = is_booting;
-                let cursor = self.process.order.end();
-                self.process.open.logs.insert(id, OpenLog { cursor, is_listed, ..OpenLog::default() });
+                let (cursor, logs) = (self.process.order.end(), &mut self.process.open.logs);
+                let failing = logs.values().rfind(|log| log.is_listed && log.has_failed);
+                let behind = failing.map(|log| log.cursor.clone());
+                logs.insert(id, OpenLog { cursor, behind, is_listed, ..OpenLog::default() });
                 self.update_logging();
             }
             _ => {}
@@ -137,6 +166,7 @@ impl Watch<'_> {
     pub(super) fn on_appended(&mut self, id: FileId, bytes: &[u8], len: u64, is_all: bool) {
         if let Some(mut log) = self.process.open.logs.remove(&id) {
             log.unconfirmed.extend_from_slice(bytes);
+            log.has_failed = !is_all;
             let whole = is_all.then(|| std::mem::take(&mut log.unconfirmed));
             // The log stays open meanwhile, for the writes that it brings to light.
             self.process.open.logs.insert(id, OpenLog::default());
@@ -147,28 +177,46 @@ impl Watch<'_> {
                 file.text.extend_from_slice(bytes);
             }
             let kind = file.kind;
-            if len == bytes.len() as u64 {
+            if len == bytes.len() as u64 && len > 0 {
                 self.pass_first_write(kind);
             }
         }
     }
 
     fn on_log_written(&mut self, id: FileId, log: &mut OpenLog, bytes: &[u8], len: u64) {
-        let OpenLog { commands, units, cursor, .. } = log;
-        let (mut end, mut ends) = (len - bytes.len() as u64 - commands.unparsed_len(), Vec::new());
+        let OpenLog { commands, units, cursor, behind, .. } = log;
+        let (mut file, mut last) = (self.files.remove(&id).unwrap_or_default(), None);
+        let mut end = len - bytes.len() as u64 - commands.unparsed_len();
         commands.feed(bytes, |args, len| {
+            let (start, was_in_transaction) = (end, units.is_in_transaction());
             end += len as u64;
-            if let Some(unit) = units.add(args).filter(|unit| unit.is_write()) {
-                self.on_logged(cursor, &unit);
-                ends.extend(self.process.order.mark(cursor).map(|mark| (end, mark)));
+            let unit = units.add(args);
+            match (was_in_transaction, units.is_in_transaction()) {
+                (false, true) => file.transactions.push(end..u64::MAX),
+                (true, false) => {
+                    file.transactions.last_mut().into_iter().for_each(|it| it.end = end)
+                }
+                _ => {}
             }
+            let Some(unit) = unit.filter(|unit| unit.is_write()) else { return };
+            let is_repeated = |from: &Cursor| self.process.order.has_between(from, cursor, &unit);
+            if behind.as_ref().is_some_and(is_repeated) {
+                file.spoiled.get_or_insert((start, Quirk::RewriteRepeatsWrites));
+                self.emit(&Event::FaultStruck(Quirk::RewriteRepeatsWrites));
+            } else {
+                self.on_logged(cursor, &unit);
+            }
+            last = self.process.order.mark(cursor);
+            file.ends.extend(last.map(|mark| (end, mark)));
         });
-        if let Some(&(_, mark)) = ends.last() {
+        // All that was waiting goes out in the first write.
+        *behind = None;
+        self.files.insert(id, file);
+        if let Some(mark) = last {
             log.written = offset(mark);
             let (at, inode) = (self.at, Some(InodeId(id.0)));
             self.record_mut().storage.on_written(at, log.written, inode, len);
         }
-        self.files.entry(id).or_default().ends.extend(ends);
     }
 
     pub(super) fn on_truncated(&mut self, id: FileId, len: u64) {
@@ -182,7 +230,6 @@ impl Watch<'_> {
                 file.ends.retain(|(end, _)| *end <= len);
             }
         }
-        self.note_cut(id, len);
     }
 
     pub(super) fn before_fsync(&mut self, id: FileId) {
@@ -212,10 +259,20 @@ impl Watch<'_> {
                 self.record_mut().storage.files.resync = Some((self.at, master.flatten()));
             }
             (Kind::Save, Some(mark)) => {
-                self.process.open.storing.push(Storing { path, file: id, purpose: Purpose::Save, mark });
+                self.process.open.storing.push(Storing {
+                    path,
+                    file: id,
+                    purpose: Purpose::Save,
+                    mark,
+                });
             }
             (Kind::Base, Some(mark)) if to == self.single_aof_path() => {
-                self.process.open.storing.push(Storing { path, file: id, purpose: Purpose::Rewrite, mark });
+                self.process.open.storing.push(Storing {
+                    path,
+                    file: id,
+                    purpose: Purpose::Rewrite,
+                    mark,
+                });
                 self.on_single_aof_replaced(id, to);
             }
             _ => {}
@@ -224,18 +281,20 @@ impl Watch<'_> {
     }
 
     fn on_manifest_replaced(&mut self, id: FileId, path: &Path) {
-        let Some(manifest) = self.files.get(&id).and_then(|it| Manifest::parse(&it.text).ok()) else {
-            return;
-        };
-        let storage = &mut self.ledger.nodes[self.node.0].storage;
-        let find = |name: &str| Some(FileId(storage.disk.inode(&path.with_file_name(name))?.0));
-        let (open, base) = (&mut self.process.open, manifest.base.and_then(|it| find(&it.name)));
-        let increments: Vec<_> = manifest.increments.iter().filter_map(|it| find(&it.name)).collect();
-        open.logs.iter_mut().for_each(|(id, log)| log.is_listed = increments.contains(id));
-        let mark = base.and_then(|base| Some(self.files.get(&base)?.ends.first()?.1));
+        let listed = self.aof_files();
+        let (open, storage) = (&mut self.process.open, &mut self.ledger.nodes[self.node.0].storage);
+        open.logs.iter_mut().for_each(|(id, log)| log.is_listed = listed.contains(id));
+        let base = listed.first().copied();
+        let file = base.and_then(|base| self.files.get(&base)).filter(|it| it.kind != Kind::Log);
+        let mark = file.and_then(|file| Some(file.ends.first()?.1));
         let is_new = std::mem::replace(&mut open.base, base) != base;
         if let Some(mark) = mark.filter(|_| is_new) {
-            open.storing.push(Storing { path: path.to_owned(), file: id, purpose: Purpose::Rewrite, mark });
+            open.storing.push(Storing {
+                path: path.to_owned(),
+                file: id,
+                purpose: Purpose::Rewrite,
+                mark,
+            });
         }
         storage.doubt_name(path.to_owned());
         self.update_logging();
@@ -250,7 +309,10 @@ impl Watch<'_> {
         self.files.entry(id).or_default().ends.push((len, mark));
         storage.doubt_name(path.to_owned());
         let (cursor, written) = (self.process.order.end(), offset(mark));
-        self.process.open.logs.insert(id, OpenLog { cursor, written, is_listed: true, ..OpenLog::default() });
+        self.process
+            .open
+            .logs
+            .insert(id, OpenLog { cursor, written, is_listed: true, ..OpenLog::default() });
         storage.on_logged(written, mark);
         storage.on_written(at, written, Some(inode), len);
         self.update_logging();
@@ -276,7 +338,8 @@ impl Watch<'_> {
 
     /// A server puts its AOF's writes off while an fsync hangs, and cannot make them on a full disk.
     pub(super) fn is_aof_up_to_date(&self) -> bool {
-        let is_impaired = self.ledger.faults.touched(self.node, self.at..=self.at, |it| it == FaultKind::Disk);
+        let is_impaired =
+            self.ledger.faults.touched(self.node, self.at..=self.at, |it| it == FaultKind::Disk);
         let logs = &self.process.open.logs;
         !is_impaired && logs.values().any(|log| log.is_listed && log.syncing.is_none())
     }
@@ -284,7 +347,9 @@ impl Watch<'_> {
     /// Later files have greater numbers, and a later manifest lists the same base or a newer one.
     pub(super) fn note_stored_snapshots(&mut self) {
         let disk = self.record().storage.disk.clone();
-        let is_durable = |it: &mut Storing| disk.durable_inode(&it.path).is_some_and(|inode| inode.0 >= it.file.0);
+        let is_durable = |it: &mut Storing| {
+            disk.durable_inode(&it.path).is_some_and(|inode| inode.0 >= it.file.0)
+        };
         let stored: Vec<_> = self.process.open.storing.extract_if(.., is_durable).collect();
         for Storing { purpose, mark, .. } in stored {
             self.process.open.snapshots_stored += 1;
@@ -297,12 +362,17 @@ impl Watch<'_> {
     /// The master's snapshot has been loaded, so its file holds a state of this node now.
     pub(super) fn adopt_received_file(&mut self) {
         let (mark, path) = (self.record().mark(), self.rdb_path());
-        let Some(id) = self.record().storage.disk.inode(&path).map(|it| FileId(it.0)) else { return };
+        let Some(id) = self.file_at(&path) else { return };
         if let Some(file) = self.files.get_mut(&id)
             && file.received.take().is_some()
         {
             file.ends = vec![(0, mark)];
-            self.process.open.storing.push(Storing { path, file: id, purpose: Purpose::Save, mark });
+            self.process.open.storing.push(Storing {
+                path,
+                file: id,
+                purpose: Purpose::Save,
+                mark,
+            });
             self.note_stored_snapshots();
         }
     }

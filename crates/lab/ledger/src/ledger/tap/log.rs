@@ -10,6 +10,9 @@ use crate::ledger::Exit;
 const FLUSHED: &str = "Flushing old data";
 const LOADED: &str = "sync: Finished with success";
 const CRASH_WORDS: [&str; 3] = ["==> ", "Guru Meditation", "Out Of Memory"];
+/// A server is meant to stop for these reasons, though it does so as if it had crashed.
+const DELIBERATE: [&str; 2] = ["unable to write command to disk", "panicked sending an error"];
+const BACKLOG_SENT: &str = "accepted. Sending ";
 const PREFIX: &str = "05 Jan 2025 10:00:00.123 * ";
 
 #[derive(Default)]
@@ -41,6 +44,8 @@ impl Watch<'_> {
             self.on_data_flushed();
         } else if text.contains(LOADED) {
             self.on_snapshot_loaded();
+        } else if let Some((_, rest)) = text.split_once(BACKLOG_SENT) {
+            self.report_partial_resync(rest.split(' ').next().and_then(|it| it.parse().ok()));
         }
     }
 }
@@ -65,7 +70,13 @@ impl Tap {
         match (ended, bad_line) {
             (Ended::Exited(0), _) => Exit::Clean,
             (Ended::Signalled(signal), _) => {
-                Exit::Panicked(crash.clone().unwrap_or_else(|| format!("signal {signal} ended it")))
+                let why = crash.clone().unwrap_or_else(|| format!("signal {signal} ended it"));
+                match self.process.boot {
+                    // Some releases stop in this way at a damaged file.
+                    Some(_) => Exit::Refused(why),
+                    None if DELIBERATE.iter().any(|words| why.contains(words)) => Exit::Failed(why),
+                    None => Exit::Panicked(why),
+                }
             }
             (_, Some(name)) => Exit::Refused(format!("{name}: {last_warning}")),
             _ if self.process.boot.is_some() => Exit::Refused(last_warning.clone()),

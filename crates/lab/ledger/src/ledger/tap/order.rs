@@ -64,7 +64,8 @@ struct Entry {
     mark: MarkId,
     write: Option<WriteId>,
     turn: u64,
-    is_sure: bool,
+    /// The request may have had no effect, until it shows in a log.
+    doubted: Option<Request>,
 }
 
 /// How far an AOF or a replication stream has got through the applied writes.
@@ -127,28 +128,33 @@ impl Order {
         self.applied.get(cursor.passed.checked_sub(1)?)
     }
 
-    /// Moves the cursor past the applied write that was logged as this unit, if there is one.
-    fn find_applied(&self, cursor: &mut Cursor, logged: &Unit) -> bool {
+    /// Whether the unit is one of the writes between two cursors, word for word.
+    pub(super) fn has_between(&self, from: &Cursor, to: &Cursor, logged: &Unit) -> bool {
+        let between = self.applied.get(from.passed..to.passed).unwrap_or_default();
+        between.iter().any(|entry| logged.likeness(&entry.unit) == Some(Likeness::Words))
+    }
+
+    /// Moves the cursor past the applied write that was logged as this unit, and returns its index.
+    fn find_applied(&self, cursor: &mut Cursor, logged: &Unit) -> Option<usize> {
         let likeness = |index: &usize| logged.likeness(&self.applied[*index].unit);
         let is_same = |index: &usize| likeness(index) == Some(Likeness::Words);
         if let Some(place) = cursor.skipped.iter().position(is_same) {
-            cursor.skipped.remove(place);
-            return true;
+            return Some(cursor.skipped.remove(place));
         }
         // A deletion may be the server's own, and must not be taken for a client's much later one.
         let ahead = cursor.passed.min(self.applied.len())..self.applied.len();
-        let first_sure = ahead.clone().find(|index| self.applied[*index].is_sure);
+        let first_sure = ahead.clone().find(|index| self.applied[*index].doubted.is_none());
         let limit = first_sure.filter(|_| logged.is_lone_deletion());
         let last_turn = limit.map_or(u64::MAX, |index| self.applied[index].turn);
         let mut near = ahead.clone().take_while(|index| self.applied[*index].turn <= last_turn);
-        let Some(first) = near.find(|index| likeness(index).is_some()) else { return false };
+        let first = near.find(|index| likeness(index).is_some())?;
         let is_in_turn = |index: &usize| self.applied[*index].turn == self.applied[first].turn;
         let rivals = (first..ahead.end).take_while(is_in_turn);
         let found = best(rivals, likeness).unwrap_or(first);
         cursor.skipped.extend(ahead.start..found);
         cursor.skipped.retain(is_in_turn);
         cursor.passed = found + 1;
-        true
+        Some(found)
     }
 }
 
@@ -172,8 +178,12 @@ impl Watch<'_> {
     /// The server has put a unit into an AOF or a replication stream.
     pub(super) fn on_logged(&mut self, cursor: &mut Cursor, logged: &Unit) {
         let order = &mut self.process.order;
-        if !logged.is_write() || order.find_applied(cursor, logged) {
+        if !logged.is_write() {
             return;
+        } else if let Some(index) = order.find_applied(cursor, logged) {
+            let doubted = order.applied[index].doubted.take();
+            let applied = doubted.and_then(|request| self.ledger.requests.get_mut(&request));
+            return applied.into_iter().for_each(|applied| applied.is_sure = true);
         }
         let likeness = |index: &usize| logged.likeness(&order.pending[*index].asked.unit);
         match best(0..order.pending.len(), likeness).and_then(|it| order.pending.remove(it)) {
@@ -196,7 +206,8 @@ impl Watch<'_> {
             let takes_doubtful = is_unlogged && !self.record().is_replica();
             self.ledger.may_evict_unseen |= is_unlogged && self.can_evict();
             for pending in answered.into_iter().filter(|it| it.reply != Some(Reply::Nothing)) {
-                let is_sure = pending.reply == Some(Reply::Something) && pending.asked.unit.is_plain();
+                let is_sure =
+                    pending.reply == Some(Reply::Something) && pending.asked.unit.is_plain();
                 if is_sure || takes_doubtful {
                     self.apply(pending, is_sure);
                 }
@@ -220,7 +231,8 @@ impl Watch<'_> {
     }
 
     fn apply(&mut self, Pending { asked, read_at: at, .. }: Pending, is_sure: bool) {
-        let (ledger, node, Asked { peer, number, unit, .. }) = (&mut *self.ledger, self.node, asked);
+        let (ledger, node, Asked { peer, number, unit, .. }) =
+            (&mut *self.ledger, self.node, asked);
         let (record, write) = (&mut ledger.nodes[node.0], ledger.tree.new_write());
         let mut state = record.state();
         state.lineage = ledger.tree.extend(state.lineage, write);
@@ -229,20 +241,26 @@ impl Watch<'_> {
         }
         let (incarnation, had_aof) = (record.incarnation(), record.storage.is_logging());
         let request = Request { node, peer, number, at };
-        ledger.requests.insert(request, Applied { write, incarnation, had_aof });
+        ledger.requests.insert(request, Applied { write, incarnation, had_aof, is_sure });
         ledger.touches.on_write(write, &Vec::from_iter(unit.keys().map(|key| (key, false))));
-        self.advance(state, unit, Some(write), is_sure);
+        self.advance(state, unit, Some(write), (!is_sure).then_some(request));
     }
 
     /// An offset in the AOF is the number of a mark here, since the bytes are not known yet.
-    pub(super) fn advance(&mut self, state: State, unit: Unit, write: Option<WriteId>, is_sure: bool) {
+    pub(super) fn advance(
+        &mut self,
+        state: State,
+        unit: Unit,
+        write: Option<WriteId>,
+        doubted: Option<Request>,
+    ) {
         let (at, has_log) = (self.at, self.process.open.has_log());
         let record = self.record_mut();
         let logged = has_log.then(|| AofOffset(record.mark().0 as u64 + 1));
         record.advance(at, state, logged);
         record.peak_bytes += unit.len;
         let (mark, order) = (record.mark(), &mut self.process.order);
-        order.applied.push(Entry { unit, mark, write, turn: order.turn, is_sure });
+        order.applied.push(Entry { unit, mark, write, turn: order.turn, doubted });
     }
 
     fn is_any_stream_up_to_date(&self) -> bool {

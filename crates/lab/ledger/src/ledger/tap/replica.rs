@@ -29,6 +29,8 @@ pub(super) struct Replica {
     pub(super) position: Option<Position>,
     /// As a master, it last granted a full resync here.
     pub(super) last_grant: Option<(Position, Cursor)>,
+    /// It has just granted a partial resync to this replica, of at least so many bytes.
+    pub(super) continued: Option<(SocketAddr, u64)>,
     /// It counts all that was sent to replicas or received from a master.
     pub(super) stream_bytes: u64,
 }
@@ -63,7 +65,12 @@ impl Watch<'_> {
         });
     }
 
-    pub(super) fn on_bytes_from_master(&mut self, socket: SocketId, upstream: &mut Upstream, bytes: &[u8]) {
+    pub(super) fn on_bytes_from_master(
+        &mut self,
+        socket: SocketId,
+        upstream: &mut Upstream,
+        bytes: &[u8],
+    ) {
         let Some(feed) = &mut upstream.feed else { return };
         self.process.replica.stream_bytes += bytes.len() as u64;
         for piece in feed.read(bytes) {
@@ -78,7 +85,9 @@ impl Watch<'_> {
                         self.emit(&Event::LinkUp);
                     }
                 }
-                Piece::FullResync(position) => self.expect_snapshot(socket, upstream.peer, position),
+                Piece::FullResync(position) => {
+                    self.expect_snapshot(socket, upstream.peer, position)
+                }
                 Piece::SnapshotBegan => {
                     self.identify_snapshot();
                     self.pass(CrashPoint::SyncReceiving);
@@ -149,7 +158,7 @@ impl Watch<'_> {
         if unit.is_write() {
             let state = self.ledger.follow(self.node, self.at, self.record().state(), end);
             let write = self.ledger.streams.at(end).and_then(|place| place.write);
-            self.advance(state, unit, write, true);
+            self.advance(state, unit, write, None);
         }
         let order = &mut self.process.order;
         order.offsets.insert(end.offset, order.end().passed);

@@ -22,7 +22,11 @@ impl Watch<'_> {
     /// `bytes` begin with the answer.
     pub(super) fn on_psync(&mut self, client: Client, psync: Psync, bytes: &[u8]) -> Connection {
         let (client, feed, cursor) = (Box::new(client), Feed::new(psync), Cursor::default());
-        self.on_bytes_to_replica(Downstream { client, feed, cursor, is_up_to_date: false }, bytes, true)
+        self.on_bytes_to_replica(
+            Downstream { client, feed, cursor, is_up_to_date: false },
+            bytes,
+            true,
+        )
     }
 
     pub(super) fn on_bytes_to_replica(
@@ -58,9 +62,23 @@ impl Watch<'_> {
         let offsets = &self.process.order.offsets;
         let before = offsets.range(..=position.offset).next_back();
         downstream.cursor = Cursor::at(before.map_or(0, |(_, passed)| *passed));
-        let bytes = offsets.keys().next_back().map_or(0, |end| end.0.saturating_sub(position.offset.0));
-        self.grant(downstream, Resync::Partial { bytes });
+        let bytes =
+            offsets.keys().next_back().map_or(0, |end| end.0.saturating_sub(position.offset.0));
+        self.report_partial_resync(None);
+        self.process.replica.continued = Some((downstream.client.peer, bytes));
+        if downstream.feed.asked.is_failover {
+            self.take_role(None);
+        }
         self.place(position, &downstream.cursor);
+    }
+
+    /// Only the log tells at once how much of the backlog is to be sent. Without it, the count
+    /// leaves out what no replica has been sent before.
+    pub(super) fn report_partial_resync(&mut self, logged: Option<u64>) {
+        if let Some((replica, seen)) = self.process.replica.continued.take() {
+            let resync = Resync::Partial { bytes: logged.unwrap_or(seen) };
+            self.emit(&Event::ResyncGranted { replica, resync });
+        }
     }
 
     fn grant_full(&mut self, downstream: &mut Downstream, position: Position) {
@@ -80,18 +98,15 @@ impl Watch<'_> {
                 asked = first.feed.asked.position;
             }
         }
-        self.grant(downstream, Resync::Full(self.refusal(asked, position)));
+        if downstream.feed.asked.is_failover {
+            self.take_role(None);
+        }
+        let resync = Resync::Full(self.refusal(asked, position));
+        self.emit(&Event::ResyncGranted { replica: downstream.client.peer, resync });
         let (node, state) = (self.node, self.place(position, &downstream.cursor));
         let collection_hash = CollectionHash::default();
         self.ledger.sync_snapshots.push(Sample { node, state, collection_hash });
         self.pass(CrashPoint::SyncSnapshotTaken);
-    }
-
-    fn grant(&mut self, downstream: &Downstream, resync: Resync) {
-        if downstream.feed.asked.is_failover {
-            self.take_role(None);
-        }
-        self.emit(&Event::ResyncGranted { replica: downstream.client.peer, resync });
     }
 
     fn refusal(&self, asked: Option<Position>, granted: Position) -> Refusal {

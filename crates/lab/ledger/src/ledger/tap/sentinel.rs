@@ -42,7 +42,11 @@ impl Watch<'_> {
             }
             ["-failover-abort-not-elected", ..] => self.emit_decision(&Event::NotElected { epoch }),
             ["-failover-abort-no-good-slave", ..] => {
-                self.emit_decision(&Event::Chose { replica: None, among: &[], master_down_for: None });
+                self.emit_decision(&Event::Chose {
+                    replica: None,
+                    among: &[],
+                    master_down_for: None,
+                });
             }
             ["+tilt", ..] => self.emit_decision(&Event::Tilted),
             ["+failover-state-wait-promotion", _, _, host, port, ..] => {

@@ -90,6 +90,10 @@ pub(super) fn is(args: Args<'_>, words: &[&str]) -> bool {
 }
 
 impl Units {
+    pub(super) fn is_in_transaction(&self) -> bool {
+        self.transaction.is_some()
+    }
+
     /// Returns the unit that the command completes, which may write nothing.
     pub(super) fn add(&mut self, args: Args<'_>) -> Option<Unit> {
         if is(args, &["multi"]) {
@@ -153,7 +157,8 @@ impl Unit {
 
     /// Returns `None` if this logged unit cannot stem from the request.
     pub(super) fn likeness(&self, request: &Self) -> Option<Likeness> {
-        let pairs = self.touches.iter().flat_map(|ours| request.touches.iter().map(move |it| (ours, it)));
+        let pairs =
+            self.touches.iter().flat_map(|ours| request.touches.iter().map(move |it| (ours, it)));
         let likeness = |(logged, asked): (&Touch, &Touch)| match (asked.name, asked.key) {
             // A script need not declare its keys.
             (None, None) => (!self.is_lone_deletion()).then_some(Likeness::Key),

@@ -102,7 +102,10 @@ impl Persistence {
         self.snapshots.enter(Stage::Taken(Some(aof_base_blocks(source, cx))));
         // A gap between two increments would make a recorded offset untrue, and hide from checksums.
         self.aof.pending.before_switch |= self.aof.is_established() && annotates(&cx.config);
-        let plan = Plan::of([Step::Reach(CrashPoint::RewriteStarted)]);
+        // Redis writes its buffer first, and does not try again before it switches.
+        let is_reached_later =
+            self.aof.is_established() && cx.profile.has(Quirk::RewriteRepeatsWrites);
+        let plan = Plan::of((!is_reached_later).then_some(Step::Reach(CrashPoint::RewriteStarted)));
         let (plan, job) = match self.aof.phase {
             Phase::Awaiting => self.plan_priming(plan, cx),
             _ => (plan, RewriteJob::Start),
@@ -176,8 +179,10 @@ impl Persistence {
         let increment = Increment::new(cx, path.clone(), Prefix::default());
         cx.notice(format_args!("Creating AOF incr file {} on background rewrite", entry.name));
         manifest.increments.push(entry);
-        let plan =
-            Plan::of([Step::Create(increment.file, path.clone())]).or_undo(Step::Remove(path));
+        let started = Step::Reach(CrashPoint::RewriteStarted);
+        let plan = Plan::of(cx.profile.has(Quirk::RewriteRepeatsWrites).then_some(started))
+            .then([Step::Create(increment.file, path.clone())])
+            .or_undo(Step::Remove(path));
         self.publish(plan, manifest, AfterPublish::Switch(increment), cx);
     }
 
