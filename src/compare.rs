@@ -1,23 +1,22 @@
 //! Holds the simulator's predictions against runs on real servers.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use lastwrite_base::Profile;
 use lastwrite_local::Server;
 use lastwrite_local::local::{self, Interrupt, RunError, Unsupported};
 use lastwrite_report::comparison::{self, Method};
-use lastwrite_scenario::{Scenario as Model, Setting};
+use lastwrite_scenario::{LoadError, Overrides, Scenario as Model, Setting};
 use lastwrite_search::compare::{
     Comparison, Figures, Obstacle, Prediction, RealRun, Trial, Verdict, predict,
 };
 use lastwrite_search::{Monitor, Pool};
 use lastwrite_verdict::Outcome;
 
-use crate::error::check_range;
+use crate::error::{Kind, check_range};
 use crate::runner::cores;
-use crate::{Error, Progress, Report, Runner, Scenario, Status};
+use crate::{Binaries, Error, Progress, Report, Runner, Scenario, Status};
 
 /// How often a run is begun, at most, while the machine is too busy to keep its time.
 const ATTEMPTS: usize = 3;
@@ -27,6 +26,8 @@ const ATTEMPTS: usize = 3;
 pub struct Options {
     /// The server programs. Without any, it is the `lastwrite-server` beside the running program.
     pub servers: Vec<PathBuf>,
+    /// Which two kinds of run are held against each other.
+    pub pairing: Pairing,
     /// How many seeds to simulate, up to 1000. The default is 20.
     pub seeds: u64,
     /// How often to run each scenario on each server, up to 100. The default is 3.
@@ -35,13 +36,41 @@ pub struct Options {
     pub markdown: bool,
 }
 
+/// What makes the prediction, and what it is held against.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Pairing {
+    /// Our node in the simulator, against each server as real processes.
+    #[default]
+    NodeAndProcesses,
+    /// Our node against each server, both in the simulator, like `--target sim`.
+    NodeAndBinary,
+    /// Each server in the simulator, against itself as real processes, like `--predict binary`.
+    BinaryAndProcesses,
+}
+
 impl Default for Options {
     fn default() -> Self {
-        Self { servers: Vec::new(), seeds: 20, runs: 3, markdown: false }
+        Self {
+            servers: Vec::new(),
+            pairing: Pairing::default(),
+            seeds: 20,
+            runs: 3,
+            markdown: false,
+        }
     }
 }
 
-/// A scenario with the `server` that stands for a real one, and what the simulator says of it.
+/// A server, and how it takes part.
+#[derive(Clone)]
+struct Rival {
+    server: Server,
+    pairing: Pairing,
+    /// It has the server, if that runs in the simulator.
+    binaries: Binaries,
+}
+
+/// A scenario as it is to run on a server, and what the simulator says of it.
 #[derive(Clone)]
 struct Forecast {
     model: Model,
@@ -59,8 +88,12 @@ impl Runner<'_> {
         check_range("runs", runs, 1..=100)?;
         let loaded = self.load_all(scenarios)?;
         let servers: Vec<_> = match &options.servers[..] {
-            [] => vec![Server::find(None)?],
-            paths => paths.iter().map(|path| Server::find(Some(path))).collect::<Result<_, _>>()?,
+            [] if options.pairing != Pairing::NodeAndProcesses => return Err(Kind::NoBinary.into()),
+            [] => vec![Rival::find(None, options.pairing)?],
+            paths => {
+                let rivals = paths.iter().map(|path| Rival::find(Some(path), options.pairing));
+                rivals.collect::<Result<_, _>>()?
+            }
         };
 
         // The simulator keeps every core busy, so it finishes before anything runs in real time.
@@ -72,7 +105,9 @@ impl Runner<'_> {
             let failed = |why| vec![Err(obstacle(why)); servers.len()];
             cases.push((model.name.clone(), forecasts.unwrap_or_else(failed)));
         })?;
-        let comparisons = self.measure(&cases, &servers, runs)?;
+        let is_simulated = options.pairing == Pairing::NodeAndBinary;
+        let pool = if is_simulated { self.pool()? } else { self.real_pool()? };
+        let comparisons = self.measure(&pool, &cases, &servers, runs)?;
 
         let method = Method { seeds, runs };
         let text = match markdown {
@@ -90,8 +125,9 @@ impl Runner<'_> {
 
     fn measure(
         &self,
+        pool: &Pool<'_>,
         cases: &[Case],
-        servers: &[Server],
+        servers: &[Rival],
         runs: u64,
     ) -> Result<Vec<Comparison>, Error> {
         let mut jobs = Vec::new();
@@ -103,12 +139,15 @@ impl Runner<'_> {
         }
         let interrupt = self.interrupt()?;
         let (mut results, mut comparisons) = (Vec::new(), Vec::new());
-        self.real_pool()?.in_order(
+        pool.in_order(
             jobs,
             move |(model, server, run)| {
                 let model = (**model).as_ref().map_err(Clone::clone)?;
                 let model = model.with_seed(model.seed.wrapping_add(*run));
-                run_on_time(&model, server, &interrupt).map_err(obstacle)
+                match server.pairing {
+                    Pairing::NodeAndBinary => lastwrite_sim::run(&model).map_err(obstacle),
+                    _ => run_on_time(&model, &server.server, &interrupt).map_err(obstacle),
+                }
             },
             |_, result| {
                 results.push(result.map_err(obstacle).flatten());
@@ -131,34 +170,69 @@ fn obstacle(error: impl std::fmt::Display) -> Obstacle {
     Obstacle::Failed(error.to_string())
 }
 
-/// Servers with the same profile share one forecast.
+impl Rival {
+    fn find(path: Option<&Path>, pairing: Pairing) -> Result<Self, Error> {
+        let binaries = match path.filter(|_| pairing != Pairing::NodeAndProcesses) {
+            Some(path) => Binaries::default().with(path)?,
+            None => Binaries::default(),
+        };
+        let find = if pairing == Pairing::NodeAndBinary { Server::identify } else { Server::find };
+        Ok(Self { server: find(path)?, pairing, binaries })
+    }
+
+    /// Gives the scenario for the prediction, and for the runs. It is loaded anew, since its
+    /// `server` also chooses its defaults.
+    fn load(&self, scenario: &Scenario, as_written: &Model) -> Result<[Model; 2], Obstacle> {
+        let unsupported = |Unsupported { part, reason }| Obstacle::Unsupported { part, reason };
+        if self.pairing != Pairing::NodeAndBinary {
+            local::check(as_written, &self.server).map_err(unsupported)?;
+        }
+        let mut overrides = scenario.overrides.clone();
+        let server = self.server.profile().name().into();
+        overrides.settings.push(Setting { key: "server".into(), value: server });
+        // It has loaded as it is written, so only this server can be what it does not fit.
+        let load = |overrides| {
+            let misfit = |why: LoadError| Unsupported {
+                part: "the scenario".into(),
+                reason: why.to_string(),
+            };
+            scenario.source.load(overrides).map_err(misfit).map_err(unsupported)
+        };
+        let with_binary = Overrides { binaries: self.binaries.0.clone(), ..overrides.clone() };
+        let (node, binary) = (load(&overrides)?, load(&with_binary)?);
+        Ok(if self.pairing == Pairing::BinaryAndProcesses {
+            [binary, node]
+        } else {
+            [node, binary]
+        })
+    }
+}
+
+/// Servers for which our node predicts with the same profile share their predictions.
 fn forecasts(
     scenario: &Scenario,
     as_written: &Model,
-    servers: &[Server],
+    rivals: &[Rival],
     seeds: u64,
 ) -> Vec<Result<Forecast, Obstacle>> {
     let mut forecasts: Vec<Result<Forecast, _>> = Vec::new();
-    for server in servers {
-        let alike = forecasts.iter().flatten().find(|it| it.model.server == server.profile());
-        forecasts.push(match (local::check(as_written, server), alike.cloned()) {
-            (Err(Unsupported { part, reason }), _) => Err(Obstacle::Unsupported { part, reason }),
-            (Ok(_), Some(alike)) => Ok(alike),
-            (Ok(_), None) => forecast(scenario, server.profile(), seeds),
+    for rival in rivals {
+        let forecast = rival.load(scenario, as_written).and_then(|[simulated, model]| {
+            let mut alike = forecasts.iter().flatten().filter(|_| !simulated.has_binaries());
+            let predictions = match alike.find(|it| it.model.server == model.server) {
+                Some(alike) => alike.predictions.clone(),
+                None => simulate(&simulated, seeds)?,
+            };
+            Ok(Forecast { model, predictions })
         });
+        forecasts.push(forecast);
     }
     forecasts
 }
 
-/// The scenario is loaded anew, since its `server` also chooses its defaults.
-fn forecast(scenario: &Scenario, server: Profile, seeds: u64) -> Result<Forecast, Obstacle> {
-    let mut overrides = scenario.overrides.clone();
-    overrides.settings.push(Setting { key: "server".into(), value: server.name().into() });
-    let model = scenario.source.load(&overrides).map_err(obstacle)?;
-    let simulate = |run: &Model| lastwrite_sim::run(run).map(|outcome| Figures::of(&outcome));
-    let predictions = predict(&model, seeds, simulate)
-        .map_err(|error| obstacle(format_args!("in the simulator, {error}")))?;
-    Ok(Forecast { model, predictions })
+fn simulate(model: &Model, seeds: u64) -> Result<Vec<Prediction>, Obstacle> {
+    let run = |run: &Model| lastwrite_sim::run(run).map(|outcome| Figures::of(&outcome));
+    predict(model, seeds, run).map_err(|error| obstacle(format_args!("in the simulator, {error}")))
 }
 
 /// Whether a run is repeated depends on its timing alone, never on its figures.
@@ -176,14 +250,17 @@ fn run_on_time(model: &Model, server: &Server, interrupt: &Interrupt) -> Result<
 /// `results` holds the runs of each server in turn.
 fn judge(
     (scenario, forecasts): &Case,
-    servers: &[Server],
+    servers: &[Rival],
     results: &[Result<Outcome, Obstacle>],
 ) -> Comparison {
     let runs = results.chunks(results.len() / servers.len());
-    let trials = servers.iter().zip(forecasts).zip(runs).map(|((server, forecast), runs)| {
-        let (name, profile) = (server.to_string(), server.profile());
+    let trials = servers.iter().zip(forecasts).zip(runs).map(|((rival, forecast), runs)| {
+        let (name, profile) = (rival.server.to_string(), rival.server.profile());
         let predictions = forecast.as_ref().map_or(&[][..], |it| &it.predictions);
         match runs.iter().cloned().collect::<Result<Vec<_>, _>>() {
+            Ok(runs) if rival.pairing == Pairing::BinaryAndProcesses => {
+                Trial { simulated_as: "binary", ..Trial::judge(name, profile, predictions, &runs) }
+            }
             Ok(runs) => Trial::judge(name, profile, predictions, &runs),
             Err(obstacle) => Trial::without_runs(name, profile, obstacle),
         }

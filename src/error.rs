@@ -42,6 +42,9 @@ pub(crate) enum Kind {
     Unsupported(PathBuf, String, Unsupported),
     #[error("{} cannot be simulated: {}", shown(.0), .1)]
     Binary(PathBuf, lastwrite_foreign::Error),
+    #[error("there is no binary to simulate")]
+    #[diagnostic(help("add --server-bin with the path of redis-server or valkey-server"))]
+    NoBinary,
     #[error("our own node is built into the simulator")]
     #[diagnostic(help("leave out --server-bin, and write server = \"lastwrite\" in the scenario"))]
     OwnBinary,

@@ -34,6 +34,8 @@ pub struct Options {
     pub server: String,
     /// A real binary without a name, which then runs in place of `server`.
     pub binaries: Binaries,
+    /// Whether to look for scenarios in which the binary and our node as Redis 7.2 lose other writes.
+    pub differences: bool,
     /// The bugs to plant, from [`bug_names`](crate::catalogue::bug_names).
     pub bugs: Vec<String>,
     /// Whether every run is of a `lossless` group, instead of one in sixteen.
@@ -49,6 +51,7 @@ impl Default for Options {
             extent: Extent::Time { limit: Duration::from_mins(1), stops_at_violation: true },
             server: Profile::Lastwrite.name().to_owned(),
             binaries: Binaries::default(),
+            differences: false,
             bugs: Vec::new(),
             only_lossless: false,
             out: "lastwrite-found".into(),
@@ -59,7 +62,8 @@ impl Default for Options {
 impl Runner<'_> {
     /// Searches for violations, and saves a small scenario for each kind, like `lastwrite explore`.
     pub fn explore(&self, options: &Options) -> Result<Report, Error> {
-        let Options { seed, extent, server, binaries, bugs, only_lossless, out } = options;
+        let Options { seed, extent, server, binaries, differences, bugs, only_lossless, out } =
+            options;
         let bug = |name: &String| Bug::from_name(name).ok_or(Kind::Unknown("bug", name.clone()));
         let exploration = Exploration {
             seed: seed
@@ -69,6 +73,7 @@ impl Runner<'_> {
             subject: Subject {
                 server: Profile::from_name(server)
                     .ok_or(Kind::Unknown("server", server.clone()))?,
+                is_held_to_node: *differences,
                 binaries: binaries.only_unnamed("explore")?,
                 bugs: bugs.iter().map(bug).collect::<Result<_, _>>()?,
             },

@@ -1,6 +1,7 @@
 //! The `lastwrite` binary, as people and scripts use it.
 
 mod advise;
+mod binaries;
 mod config_files;
 mod explore;
 mod inspect;
@@ -29,16 +30,16 @@ lost = 10
 "#;
 
 /// A working directory of its own.
-struct Desk(TempDir);
+pub(crate) struct Desk(pub(crate) TempDir);
 
-struct Finished {
+pub(crate) struct Finished {
     status: i32,
-    stdout: String,
-    stderr: String,
+    pub(crate) stdout: String,
+    pub(crate) stderr: String,
 }
 
 impl Desk {
-    fn with(files: &[(&str, &str)]) -> Self {
+    pub(crate) fn with(files: &[(&str, &str)]) -> Self {
         let folder = TempDir::new().unwrap();
         for (name, text) in files {
             let path = folder.path().join(name);
@@ -48,17 +49,17 @@ impl Desk {
         Self(folder)
     }
 
-    fn command(&self, arguments: &[&str]) -> Command {
+    pub(crate) fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_lastwrite"));
         command.args(arguments).current_dir(self.0.path()).env_remove("CLICOLOR_FORCE");
         command
     }
 
-    fn lastwrite(&self, arguments: &[&str]) -> Finished {
+    pub(crate) fn lastwrite(&self, arguments: &[&str]) -> Finished {
         self.command(arguments).output().unwrap().into()
     }
 
-    fn read(&self, name: &str) -> String {
+    pub(crate) fn read(&self, name: &str) -> String {
         fs::read_to_string(self.0.path().join(name)).unwrap()
     }
 }
@@ -73,18 +74,18 @@ impl From<Output> for Finished {
 
 impl Finished {
     #[track_caller]
-    fn exits(self, status: i32) -> Self {
+    pub(crate) fn exits(self, status: i32) -> Self {
         assert_eq!(self.status, status, "{}{}", self.stdout, self.stderr);
         self
     }
 
-    fn json(&self) -> Value {
+    pub(crate) fn json(&self) -> Value {
         serde_json::from_str(&self.stdout).unwrap()
     }
 }
 
 #[track_caller]
-fn assert_contains(text: &str, parts: &[&str]) {
+pub(crate) fn assert_contains(text: &str, parts: &[&str]) {
     for part in parts {
         assert!(text.contains(part), "{part:?} is missing from:\n{text}");
     }

@@ -1,8 +1,8 @@
 //! Lastwrite beside a real Redis 7.2.11, whose programs are in the folder `REDIS_BIN_DIR`.
 //!
 //! Run these with `cargo test --test integration interop -- --ignored`. One test also needs
-//! `REDIS_PY_PYTHON`, a Python that has redis-py, one `RDB_CORPUS_DIR`, and one `GRPCURL`;
-//! `.ci/run` sees to them.
+//! `REDIS_PY_PYTHON`, a Python that has redis-py, one `RDB_CORPUS_DIR`, and one `GRPCURL`. Some
+//! need `VALKEY_SERVER`, the path of Valkey 9.1.0's server. `.ci/run` sees to them.
 
 /// Makes two tests of each function that takes the program that gives and the one that receives.
 macro_rules! both_ways {
@@ -25,6 +25,7 @@ macro_rules! both_ways {
     )*};
 }
 
+mod binaries;
 mod compare;
 mod corpus;
 mod differential;

@@ -153,7 +153,7 @@ fn a_missing_program_a_wrong_one_and_a_death_at_boot_each_get_their_cause() {
     assert_contains(&missing.stderr, &["cannot run", "No such file", "give --server-bin"]);
     desk.install_server("echo Redis server v=6.2.14");
     let wrong = desk.run_locally(&["--server-bin", "./server"]).exits(2);
-    assert_contains(&wrong.stderr, &["Redis 7 or later", "v=6.2.14"]);
+    assert_contains(&wrong.stderr, &["Redis 7 or later", "Redis 6.2.14"]);
     let dead = desk.run_locally(&["--set", "nodes.a.rdb=bad.rdb"]).exits(2);
     assert_contains(
         &dead.stdout,

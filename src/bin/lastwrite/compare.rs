@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 
 use clap::value_parser;
-use lastwrite::compare::Options;
+use lastwrite::compare::{Options, Pairing};
 use lastwrite::{Runner, Status};
 
 use crate::failure::Failure;
+use crate::run::Target;
 use crate::selection::Selection;
 use crate::{output, progress};
 
@@ -23,6 +24,12 @@ pub(crate) struct Arguments {
     /// A server to run: lastwrite-server (the default), redis-server or valkey-server; repeatable
     #[arg(long = "server-bin", value_name = "PATH")]
     servers: Vec<PathBuf>,
+    /// Where the servers run
+    #[arg(long, value_enum, default_value_t = Target::Local)]
+    target: Target,
+    /// What makes the prediction, in the simulator
+    #[arg(long, value_enum, default_value_t = Predictor::Node)]
+    predict: Predictor,
     /// How many seeds to simulate
     #[arg(long, value_name = "N", default_value_t = 20, value_parser = value_parser!(u64).range(1..=1000))]
     seeds: u64,
@@ -40,9 +47,25 @@ pub(crate) struct Arguments {
     markdown: bool,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Predictor {
+    /// Our node
+    Node,
+    /// The server itself
+    Binary,
+}
+
 pub(crate) fn compare(arguments: Arguments) -> Result<Status, Failure> {
-    let Arguments { selection, servers, seeds, runs, jobs, json, markdown } = arguments;
-    let (scenarios, options) = (selection.scenarios()?, Options { servers, seeds, runs, markdown });
+    let Arguments { selection, servers, target, predict, seeds, runs, jobs, json, markdown } =
+        arguments;
+    let pairing = match (predict, target) {
+        (Predictor::Node, Target::Local) => Pairing::NodeAndProcesses,
+        (Predictor::Node, Target::Sim) => Pairing::NodeAndBinary,
+        (Predictor::Binary, Target::Local) => Pairing::BinaryAndProcesses,
+        (Predictor::Binary, Target::Sim) => return Err(Failure::ComparedWithItself),
+    };
+    let (scenarios, options) =
+        (selection.scenarios()?, Options { servers, pairing, seeds, runs, markdown });
     let runner = progress::with_jobs(Runner::default().catch_signals(), jobs.map(usize::from));
     let report = progress::show(runner, !json && !markdown, |it| it.compare(&scenarios, &options))?;
     output::report(&report, json)

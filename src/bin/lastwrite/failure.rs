@@ -13,6 +13,9 @@ pub(crate) enum Failure {
     #[error("real processes all run one program, which has no name")]
     #[diagnostic(help("leave out --target local, or give one --server-bin PATH"))]
     SeveralServers,
+    #[error("that would hold a binary in the simulator against itself")]
+    #[diagnostic(help("leave out --predict binary, or --target sim"))]
+    ComparedWithItself,
     #[error("--csv, --report and --check are for the shards of a sweep")]
     NotASweep,
     #[error("--from is later than --to")]

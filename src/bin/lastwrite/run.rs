@@ -38,7 +38,7 @@ pub(crate) struct Arguments {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Target {
+pub(crate) enum Target {
     /// The simulator
     Sim,
     /// Real processes on this machine

@@ -27,6 +27,10 @@ pub enum Error {
     Refused { what: &'static str, why: String },
     #[error("{what} failed: {why}; check the limits on processes, memory and open files")]
     Resources { what: &'static str, why: String },
+    #[error(
+        "something outside the simulation killed it; check that this machine has enough memory"
+    )]
+    Killed,
     #[error("it made a system call that is not simulated: {0}; use --target local for this run")]
     UnknownCall(String),
     #[error(

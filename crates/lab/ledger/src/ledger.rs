@@ -118,7 +118,7 @@ pub(crate) struct Applied {
     /// Whether the node had an AOF that a restart would find.
     pub(crate) had_aof: bool,
     /// Seen from outside, it can be unclear whether a request has changed anything.
-    is_sure: bool,
+    pub(crate) is_sure: bool,
 }
 
 pub(crate) struct GrantedResync {

@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use lastwrite_history::{Effect, FinalRead, History, Key, Operation, Part};
+use lastwrite_resp::Frame;
 use lastwrite_scenario::Scenario;
 use lastwrite_verdict::{
     Certainty, Change, ChangeKind, Commands, Deadlines, has_effect, writes_by_key,
@@ -121,13 +122,22 @@ impl<'a> Recount<'a> {
             || self.is_replaced(write, unit)
         {
             Finding::Kept
-        } else if keys.iter().any(|key| self.is_evicted_during_read(*key)) {
+        } else if keys.iter().any(|key| self.is_evicted_during_read(*key))
+            || self.may_be_idle(write)
+        {
             Finding::Unknown
         } else if keys.iter().any(|key| self.modified.contains(key)) {
             Finding::LostButHidden
         } else {
             Finding::Lost
         }
+    }
+
+    /// A real binary has answered the call with 0, and no log has shown whether it changed anything.
+    fn may_be_idle(&self, write: &Operation) -> bool {
+        matches!(write.effect, Effect::Call(_))
+            && write.reply() == Some(&Frame::Integer(0))
+            && self.ledger.surely_applied(self.history, write).is_none()
     }
 
     /// Whether an eviction on the path took the write's data, before anyone removed it on purpose.

@@ -23,10 +23,11 @@ pub fn text(findings: &Findings) -> String {
         lines.push(paint(QUIET, &format!("  never reached: {}", findings.unreached.join(", "))));
     }
     let bugs: String = findings.plan.bugs.iter().map(|bug| format!(" --bug {bug}")).collect();
-    let server = &findings.plan.server;
+    let (server, differences) = (&findings.plan.server, findings.plan.differences);
     // The binary may lie elsewhere on the machine that reads this.
     let (flag, replay_flag) = match findings.plan.binaries.is_empty() {
         true => (format!(" --server {server}"), ""),
+        false if differences => (format!("{BINARY_FLAG} --differences"), BINARY_FLAG),
         false => (BINARY_FLAG.to_owned(), BINARY_FLAG),
     };
     lines.extend(findings.plan.binaries.iter().map(|it| paint(QUIET, &format!("PATH is {it}"))));
@@ -38,17 +39,22 @@ pub fn text(findings: &Findings) -> String {
         ));
     }
     for find in &findings.violations {
-        lines.push(paint(BAD, &format!("! {} violation: {}", find.kind, find.detail)));
+        let what =
+            if differences { "difference".into() } else { format!("{} violation", find.kind) };
+        lines.push(paint(BAD, &format!("! {what}: {}", find.detail)));
         lines.extend(
             find.server_fault.iter().map(|it| format!("  after a fault of {server}: {it}")),
         );
         let (runs, steps) = (count(find.runs, "run"), count(find.steps as u64, "step"));
-        let replay = run_command(&find.scenario);
+        let replay = match run_command(&find.scenario) {
+            run if differences => run.replacen(" run ", " compare ", 1) + " --target sim",
+            run => run,
+        };
         lines.push(format!("  seen in {runs}, first with seed {}; shrunk to {steps}", find.seed));
         lines.push(paint(QUIET, &format!("  replay: {replay}{replay_flag}")));
     }
     if findings.violations.is_empty() {
-        lines.push(paint(GOOD, "No violation"));
+        lines.push(paint(GOOD, if differences { "No difference" } else { "No violation" }));
     }
     lines.join("\n") + "\n"
 }

@@ -23,6 +23,8 @@ pub enum Error {
     NoVerdicts,
     #[error("{0} has neither lossless nor planted bugs")]
     NotOurServer(String),
+    #[error("a search for differences needs a binary; add --server-bin")]
+    NothingToDifferFrom,
     #[error(transparent)]
     Job(#[from] JobError),
     #[error(transparent)]

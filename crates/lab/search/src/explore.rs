@@ -1,6 +1,7 @@
 //! Random scenarios, in search of a broken promise.
 
 mod coverage;
+mod difference;
 mod findings;
 mod generate;
 mod shrink;
@@ -65,6 +66,9 @@ impl Exploration<'_> {
         let needs_ours = self.only_lossless || !self.subject.bugs.is_empty();
         if needs_ours && self.subject.profile() != Profile::Lastwrite {
             return Err(Error::NotOurServer(self.subject.title()));
+        }
+        if self.subject.is_held_to_node && self.subject.release().is_none() {
+            return Err(Error::NothingToDifferFrom);
         }
         match self.extent {
             Extent::Runs(total, shard) => shard.check_size(total),
@@ -173,7 +177,10 @@ impl Exploration<'_> {
 
 /// Writes a counterexample's file, with comments on what it shows.
 fn annotate(draft: &Document, subject: &Subject, violation: &Violation, seed: u64) -> String {
-    let about = format!("A violation of the kind `{}`.", violation.kind);
+    let about = match subject.is_held_to_node {
+        true => format!("Our node and {} differ in what survives.", subject.title()),
+        false => format!("A violation of the kind `{}`.", violation.kind),
+    };
     let body = draft.with_bugs(subject.bugs).with("about", about).commented();
     let detail = printable(&violation.detail.replace('\n', " "));
     let needs = subject.binaries.identities().into_iter();
@@ -184,12 +191,12 @@ fn annotate(draft: &Document, subject: &Subject, violation: &Violation, seed: u6
 }
 
 fn try_seed(seed: u64, subject: &Subject, token: &CancelToken) -> Result<Finished, JobError> {
-    let scenario = subject.load(&generate(seed, subject))?;
+    let draft = generate(seed, subject);
+    let scenario = subject.load(&draft)?;
     let mut options = token.options();
     let coverage = options.observer(Coverage::default());
     let outcome = lastwrite_sim::run_with(&scenario, options)?;
-    let violations = outcome.violations.iter().rev();
-    let violations = violations.map(|it| (subject.symptom(&outcome, it), it.clone())).collect();
+    let violations = subject.finds(&draft, &outcome, token)?;
     Ok(Finished {
         simulated_ms: outcome.simulated_ms,
         violations,

@@ -1,8 +1,8 @@
 //! The library that is preloaded into a real server, and what it and the simulator agree on.
 //!
 //! It puts the process under the simulator's seccomp filter, and replaces the few functions of the C
-//! library whose results no system call decides. It holds no policy. The build script of
-//! `lastwrite-foreign` compiles it with `--cfg preload`; without that it exports no symbol.
+//! library whose results no system call decides. It holds no policy. The build script
+//! compiles it with `--cfg preload`; without that it exports no symbol.
 //!
 //! Internal to Lastwrite: this interface may change in any release.
 
@@ -10,6 +10,10 @@
 
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 pub mod preload;
+
+/// This crate as a shared library.
+#[cfg(all(target_os = "linux", target_arch = "x86_64", not(preload)))]
+pub const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libshim.so"));
 
 /// The shim reads the filter from this descriptor, and sends the filter's listener back over it.
 pub const CHANNEL: u32 = 0;

@@ -4,13 +4,15 @@ use std::cell::Cell;
 use std::future::poll_fn;
 use std::rc::Rc;
 use std::task::Poll;
+use std::time::Duration;
 
 use lastwrite_base::Uptime;
+use lastwrite_shim::SPIN;
 use syscalls::Sysno;
 
 use super::{Failure, Kernel, Process, Result};
-use crate::linux::{Answer, Call};
-use crate::{Activity, Computer, Pid};
+use crate::linux::{Answer, Call, Tracee};
+use crate::{Activity, Computer, Ended, Error, Pid};
 
 pub(super) struct Thread<C: Computer> {
     pub(super) kernel: Rc<Kernel<C>>,
@@ -20,6 +22,27 @@ pub(super) struct Thread<C: Computer> {
     pub(super) tid_address: Option<u64>,
     /// Its work so far would end at this time, which may lie between two ticks.
     pub(super) busy_until: Cell<Uptime>,
+}
+
+/// A thread that does nothing but read the clock, as in a script that never ends.
+#[derive(Default)]
+struct Spin {
+    calls: u32,
+    used_at_first: Option<Duration>,
+}
+
+impl Spin {
+    fn check(&mut self, call: Call, tracee: &Tracee) -> std::result::Result<(), Error> {
+        const CALLS_PER_LOOK: u32 = 8;
+        if call.number != SPIN {
+            *self = Self::default();
+        }
+        self.calls += 1;
+        match self.calls.is_multiple_of(CALLS_PER_LOOK) {
+            true => tracee.check_for_spin(&mut self.used_at_first),
+            false => Ok(()),
+        }
+    }
 }
 
 impl<C: Computer> Kernel<C> {
@@ -38,7 +61,11 @@ impl<C: Computer> Kernel<C> {
 
 impl<C: Computer> Thread<C> {
     pub(super) async fn run(self, mut call: Call) {
+        let mut spin = Spin::default();
         loop {
+            if let Err(error) = spin.check(call, &self.process.tracee) {
+                return self.kernel.error.set(Some(error));
+            }
             call = match self.step(call).await {
                 Ok(next) => next,
                 Err(Failure::Fatal(error)) => return self.kernel.error.set(Some(error)),
@@ -74,7 +101,10 @@ impl<C: Computer> Thread<C> {
 
     pub(super) fn next_call(&self) -> Result<Call> {
         let tracee = &self.process.tracee;
-        self.kernel.listener.next(tracee)?.ok_or_else(|| Failure::ProcessEnded(tracee.kill()))
+        self.kernel.listener.next(tracee)?.ok_or_else(|| match tracee.kill() {
+            Ended::Signalled(libc::SIGKILL) => Error::Killed.into(),
+            crash => Failure::ProcessEnded(crash),
+        })
     }
 
     /// Waits while the server is stopped.

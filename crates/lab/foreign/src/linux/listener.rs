@@ -4,7 +4,6 @@
 
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
@@ -12,8 +11,6 @@ use rustix::io::retry_on_intr;
 use super::{Tracee, failed, refused};
 use crate::Error;
 
-/// A thread may use this much CPU between two calls.
-const SPIN_LIMIT: Duration = Duration::from_secs(5);
 /// A thread that neither runs nor calls for this many seconds will never do so.
 const IDLE_SECONDS: u32 = 120;
 /// Since Linux 6.6, this has the two sides take turns on one core, which is much faster.
@@ -76,10 +73,7 @@ impl Listener {
             } else if !process.is_empty() || !listener.is_empty() {
                 return Ok(None);
             } else {
-                let used = running.cpu_time();
-                if used.saturating_sub(*used_at_first.get_or_insert(used)) >= SPIN_LIMIT {
-                    return Err(Error::Spins(SPIN_LIMIT));
-                }
+                running.check_for_spin(&mut used_at_first)?;
             }
         }
         Err(failed("waiting for the server")(io::ErrorKind::TimedOut))

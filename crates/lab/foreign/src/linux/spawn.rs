@@ -19,7 +19,6 @@ use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg}
 use super::{Answer, Call, Listener, Tracee, failed, filter, refused};
 use crate::{Ended, Error};
 
-const SHIM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libshim.so"));
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The process stands still in the call that is returned, and has run no code of its own.
@@ -68,7 +67,7 @@ fn shim() -> io::Result<File> {
         return file.try_clone();
     }
     let mut file = File::from(memfd_create("lastwrite-shim", MemfdFlags::CLOEXEC)?);
-    file.write_all(SHIM)?;
+    file.write_all(lastwrite_shim::LIBRARY)?;
     // A server that runs without the shim must not be able to write its log there.
     let read_only = File::open(format!("/proc/self/fd/{}", file.as_raw_fd()))?;
     FILE.get_or_init(|| read_only).try_clone()

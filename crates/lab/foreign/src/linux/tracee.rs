@@ -16,6 +16,9 @@ use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 use super::refused;
 use crate::{Ended, Error};
 
+/// A thread may use this much CPU between two calls.
+const SPIN_LIMIT: Duration = Duration::from_secs(5);
+
 /// Dropping it kills the process.
 pub(crate) struct Tracee {
     pid: i32,
@@ -83,7 +86,14 @@ impl Tracee {
         }
     }
 
-    pub(super) fn cpu_time(&self) -> Duration {
+    /// `used_at_first` is `None` at the first look since the process last made a real call.
+    pub(crate) fn check_for_spin(&self, used_at_first: &mut Option<Duration>) -> Result<(), Error> {
+        let used = self.cpu_time();
+        let spun = used.saturating_sub(*used_at_first.get_or_insert(used));
+        if spun < SPIN_LIMIT { Ok(()) } else { Err(Error::Spins(SPIN_LIMIT)) }
+    }
+
+    fn cpu_time(&self) -> Duration {
         const USER_TIME_FIELD: usize = 11;
         let stat = self.proc_file("stat");
         let fields = stat.rsplit(") ").next().unwrap_or_default().split(' ');

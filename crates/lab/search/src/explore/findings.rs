@@ -42,6 +42,8 @@ pub struct Plan {
     pub bugs: Vec<String>,
     #[serde(default)]
     lossless: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub differences: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -115,6 +117,7 @@ impl Findings {
                 binaries: subject.binaries.identities(),
                 bugs,
                 lossless: exploration.only_lossless,
+                differences: subject.is_held_to_node,
             },
             shard,
             runs: 0,

@@ -66,8 +66,8 @@ pub(super) fn shrink(
 impl Shrinker<'_> {
     fn judge(&self, draft: Document) -> Option<Failing> {
         let outcome = self.run(&draft.with_bugs(self.subject.bugs))?;
-        let is_sought = |it: &&Violation| self.subject.symptom(&outcome, it) == *self.symptom;
-        let violation = outcome.violations.iter().find(is_sought)?.clone();
+        let violation =
+            self.subject.finds(&draft, &outcome, self.token).ok()?.remove(self.symptom)?;
         let sound = if self.subject.bugs.is_empty() { outcome } else { self.run(&draft)? };
         Some(Failing { draft, violation, sound })
     }

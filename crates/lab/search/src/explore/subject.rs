@@ -1,9 +1,16 @@
 //! The server that a search tries, and what tells one of its faults from another.
 
+use std::collections::BTreeMap;
+use std::time::Duration;
+
 use lastwrite_base::{Bugs, Profile};
 use lastwrite_scenario::builder::Document;
-use lastwrite_scenario::{Binaries, LoadError, Release, Scenario, ViolationKind};
+use lastwrite_scenario::{Binaries, LoadError, NodeId, Release, Scenario, ViolationKind};
 use lastwrite_verdict::{Outcome, Violation};
+
+use super::difference::{self, Difference};
+use crate::JobError;
+use crate::pool::CancelToken;
 
 #[derive(Clone, Default)]
 pub struct Subject {
@@ -11,6 +18,8 @@ pub struct Subject {
     pub server: Profile,
     pub binaries: Binaries,
     pub bugs: Bugs,
+    /// The search is for runs in which the binary and our node differ, instead of for violations.
+    pub is_held_to_node: bool,
 }
 
 /// Two violations with the same symptom are taken for the same fault.
@@ -40,12 +49,28 @@ impl Subject {
         draft.with_bugs(self.bugs).load_with(&self.binaries)
     }
 
-    pub(super) fn symptom(&self, outcome: &Outcome, violation: &Violation) -> Symptom {
-        Symptom {
+    /// Gives the first violation with each symptom. `outcome` is that of the draft.
+    pub(super) fn finds(
+        &self,
+        draft: &Document,
+        outcome: &Outcome,
+        token: &CancelToken,
+    ) -> Result<BTreeMap<Symptom, Violation>, JobError> {
+        if self.is_held_to_node {
+            let found = difference::find(&draft.load()?, &self.load(draft)?, outcome, token)?;
+            let find = |Difference { mechanism, detail }| {
+                let (kind, node, at) = (ViolationKind::Unexplained, NodeId(0), Duration::ZERO);
+                let symptom = Symptom { kind, server_fault: None, mechanism: Some(mechanism) };
+                (symptom, Violation { kind, node, at, detail })
+            };
+            return Ok(found.map(find).into_iter().collect());
+        }
+        let symptom = |violation: &Violation| Symptom {
             kind: violation.kind,
             server_fault: outcome.server_faults.first().map(|it| it.fault),
             mechanism: self.release().map(|_| mechanism(&violation.detail)),
-        }
+        };
+        Ok(outcome.violations.iter().rev().map(|it| (symptom(it), it.clone())).collect())
     }
 }
 

@@ -32,7 +32,15 @@ impl Rig {
     }
 
     fn with_writeback(seed: u64, writeback: RangeInclusive<Duration>) -> Self {
-        let spec = DiskSpec { fsync: FSYNC..=FSYNC, writeback, filesystem: Filesystem::Posix };
+        Self::of(seed, DiskSpec { fsync: FSYNC..=FSYNC, writeback, filesystem: Filesystem::Posix })
+    }
+
+    fn ext4(seed: u64) -> Self {
+        let writeback = WRITEBACK_AFTER..=WRITEBACK_AFTER;
+        Self::of(seed, DiskSpec { fsync: FSYNC..=FSYNC, writeback, filesystem: Filesystem::Ext4 })
+    }
+
+    fn of(seed: u64, spec: DiskSpec) -> Self {
         let clock = Rc::new(VirtualClock::new(Duration::from_millis(1)));
         Self { disk: SimDisk::new(clock.clone(), &spec, Seed(seed), "a"), clock }
     }
@@ -99,6 +107,34 @@ fn a_name_needs_an_fsync_of_its_directory() {
     let rig = Rig::new(1);
     rig.run(rig.disk.sync(&rig.written("f", b"synced")));
     assert_eq!(rig.after_power_cut("f"), None);
+}
+
+#[test]
+fn on_ext4_any_fsync_commits_earlier_names_and_truncations_but_no_other_bytes() {
+    let rig = Rig::ext4(1);
+    let cut = rig.durable("cut", b"kept, and a torn tail");
+    rig.run(rig.disk.truncate(&cut, 4));
+    rig.run(rig.disk.create_dir(&path("d")));
+    rig.written("d/cached", b"cached");
+    rig.run(rig.disk.sync(&rig.written("synced", b"synced")));
+    rig.written("later", b"");
+    assert_eq!(rig.after_power_cut("synced").unwrap(), "synced");
+    assert_eq!(["cut", "d/cached"].map(|name| rig.text(name).unwrap()), ["kept", ""]);
+    assert_eq!(rig.text("later"), None);
+}
+
+#[test]
+fn on_ext4_a_tear_keeps_the_order_of_names_across_directories() {
+    let counts = (0..50).map(|seed| {
+        let (rig, names) = (Rig::ext4(seed), ["d/1", "2", "d/3"]);
+        rig.run(rig.disk.create_dir(&path("d")));
+        names.iter().for_each(|name| drop(rig.written(name, b"")));
+        rig.disk.lose_power(Unsynced::Torn);
+        let kept = names.map(|name| rig.text(name).is_some());
+        assert!(kept.is_sorted_by(|earlier, later| earlier >= later), "{kept:?}");
+        kept.into_iter().filter(|is_kept| *is_kept).count()
+    });
+    assert_eq!(counts.collect::<BTreeSet<_>>(), (0..=3).collect());
 }
 
 #[test]

@@ -288,7 +288,7 @@ impl Watch<'_> {
         let file = base.and_then(|base| self.files.get(&base)).filter(|it| it.kind != Kind::Log);
         let mark = file.and_then(|file| Some(file.ends.first()?.1));
         let is_new = std::mem::replace(&mut open.base, base) != base;
-        if let Some(mark) = mark.filter(|_| is_new) {
+        if let Some(mark) = mark.filter(|_| is_new && self.process.boot.is_none()) {
             open.storing.push(Storing {
                 path: path.to_owned(),
                 file: id,
@@ -341,7 +341,7 @@ impl Watch<'_> {
         let is_impaired =
             self.ledger.faults.touched(self.node, self.at..=self.at, |it| it == FaultKind::Disk);
         let logs = &self.process.open.logs;
-        !is_impaired && logs.values().any(|log| log.is_listed && log.syncing.is_none())
+        !is_impaired && logs.values().all(|log| log.syncing.is_none() && !log.has_failed)
     }
 
     /// Later files have greater numbers, and a later manifest lists the same base or a newer one.

@@ -27,6 +27,8 @@ pub(super) struct Order {
     last_request: RequestId,
     /// The writes since the last load.
     applied: Vec<Entry>,
+    /// These of them will be in the AOF if they had an effect. Each was applied at that time.
+    awaited: Vec<(usize, Duration)>,
     /// Where the node stood after that load.
     loaded: Option<MarkId>,
     /// How many of `applied` lie before each offset of the replication stream.
@@ -108,6 +110,7 @@ impl Order {
     }
 
     pub(super) fn restart_from(&mut self, loaded: MarkId) {
+        self.awaited.clear();
         (self.applied, self.offsets, self.loaded) = (Vec::new(), BTreeMap::new(), Some(loaded));
     }
 
@@ -195,25 +198,39 @@ impl Watch<'_> {
         }
     }
 
-    /// Ends a turn. Where a log is up to date, a write that is not in it may have had no effect.
+    /// Ends a turn. A write that a log leaves out, though that is up to date, has had no effect.
     pub(super) fn apply_answered(&mut self) {
         let order = &mut self.process.order;
         if order.pending.iter().any(|pending| pending.reply.is_some()) {
             let (answered, waiting): (VecDeque<_>, _) =
                 order.pending.drain(..).partition(|pending| pending.reply.is_some());
             order.pending = waiting;
-            let is_unlogged = !self.is_aof_up_to_date() && !self.is_any_stream_up_to_date();
-            let takes_doubtful = is_unlogged && !self.record().is_replica();
-            self.ledger.may_evict_unseen |= is_unlogged && self.can_evict();
+            let (is_streaming, is_logging) =
+                (self.is_any_stream_up_to_date(), self.record().storage.is_logging());
+            self.ledger.may_evict_unseen |= !is_streaming && !is_logging && self.can_evict();
             for pending in answered.into_iter().filter(|it| it.reply != Some(Reply::Nothing)) {
-                let is_sure =
-                    pending.reply == Some(Reply::Something) && pending.asked.unit.is_plain();
-                if is_sure || takes_doubtful {
-                    self.apply(pending, is_sure);
+                if pending.reply == Some(Reply::Something) && pending.asked.unit.is_plain() {
+                    self.apply(pending, true);
+                } else if !is_streaming && !self.record().is_replica() {
+                    let index = self.process.order.applied.len();
+                    self.process.order.awaited.extend(is_logging.then_some((index, self.at)));
+                    self.apply(pending, false);
                 }
             }
         }
+        self.forget_unlogged();
         self.process.order.turn += 1;
+    }
+
+    /// An fsync that was asked for in the same moment may not have begun, and yet holds the AOF up.
+    fn forget_unlogged(&mut self) {
+        let (is_logging, is_up_to_date) =
+            (self.record().storage.is_logging(), self.is_aof_up_to_date());
+        let Order { awaited, applied, .. } = &mut self.process.order;
+        awaited.retain(|_| is_logging);
+        for (index, _) in awaited.extract_if(.., |(_, since)| is_up_to_date && *since < self.at) {
+            applied[index].doubted.iter().for_each(|it| _ = self.ledger.requests.remove(it));
+        }
     }
 
     /// A snapshot is being taken in the middle of a turn. It has the writes that have been read in
