@@ -159,10 +159,8 @@ fn a_missing_program_a_wrong_one_and_a_death_at_boot_each_get_their_cause() {
         &dead.stdout,
         &["a stopped before time zero: it refused to boot", "dump.rdb", "--log"],
     );
-    assert_contains(
-        &desk.lastwrite(&["run", "f.toml", "--server-bin", "x"]).exits(2).stderr,
-        &["--target local"],
-    );
+    let two = ["run", "f.toml", "--target", "local", "--server-bin", "x", "--server-bin", "y"];
+    assert_contains(&desk.lastwrite(&two).exits(2).stderr, &["all run one program"]);
 }
 
 #[test]

@@ -245,10 +245,11 @@ impl Ledger {
         // A full disk can leave half a command, and the setting forbids cutting it off.
         let since =
             if config.aof_load_truncated { record.boot_config().at } else { Duration::ZERO };
+        let is_torn = config.appendonly && files.power_cut >= Some(PowerCut::Tear);
         let excuses = [
             (is_damaged, Excuse::DamagedFile),
             (record.seeded && files.rdb.durable.is_none() && reads_rdb, Excuse::UnknownRdb),
-            (config.appendonly && files.power_cut >= Some(PowerCut::Tear), Excuse::TornFile),
+            (is_torn && !record.has_early_tear, Excuse::TornFile),
             (self.faults.touched(node, since..=at, |kind| kind == FaultKind::Disk), Excuse::Fault),
             (
                 record.has_changed_program
@@ -259,7 +260,12 @@ impl Ledger {
         if let Some((_, excuse)) = excuses.into_iter().find(|(applies, _)| *applies) {
             return self.excuse(excuse);
         }
-        let what = format!("refused to boot from files that nothing had harmed: {reason}");
+        let what = match is_torn {
+            true => format!(
+                "refused to boot from an increment that it had not fsynced before it began the next: {reason}"
+            ),
+            false => format!("refused to boot from files that nothing had harmed: {reason}"),
+        };
         self.violate(ViolationKind::Recovery, node, at, &what);
     }
 }

@@ -132,6 +132,8 @@ pub(crate) struct NodeRecord {
     /// Its process is a real binary, whose data nobody can look at.
     pub(crate) is_opaque: bool,
     pub(super) has_changed_program: bool,
+    /// A real binary's last boot found an increment torn that was not its last.
+    pub(super) has_early_tear: bool,
     pub(crate) peak_bytes: u64,
     pub(crate) stream_bytes: u64,
 }
@@ -161,6 +163,7 @@ impl NodeRecord {
             is_wiped: false,
             is_opaque: false,
             has_changed_program: false,
+            has_early_tear: false,
             peak_bytes: 0,
             stream_bytes: 0,
         }

@@ -115,6 +115,9 @@ impl Tap {
         let mut watch = self.watch(ledger, now, tell);
         watch.apply_answered();
         watch.note_stored_snapshots();
+        if watch.process.boot.is_some() {
+            watch.look_for_early_tear();
+        }
     }
 
     fn watch<'a>(

@@ -67,7 +67,12 @@ impl Subject {
         }
         let symptom = |violation: &Violation| Symptom {
             kind: violation.kind,
-            server_fault: outcome.server_faults.first().map(|it| it.fault),
+            // With a binary's many faults, one that strikes later would only split a group.
+            server_fault: (outcome.server_faults.first())
+                .filter(|it| {
+                    self.release().is_none() || u128::from(it.at_ms) <= violation.at.as_millis()
+                })
+                .map(|it| it.fault),
             mechanism: self.release().map(|_| mechanism(&violation.detail)),
         };
         Ok(outcome.violations.iter().rev().map(|it| (symptom(it), it.clone())).collect())

@@ -88,6 +88,32 @@ impl Watch<'_> {
         self.update_logging();
     }
 
+    /// Mostly the server has saved just before, and then holds what it held.
+    pub(super) fn on_reload(&mut self, is_aof: bool) {
+        let files =
+            if is_aof { self.aof_files() } else { Vec::from_iter(self.file_at(&self.rdb_path())) };
+        let mark = files.iter().rev().find_map(|id| Some(self.files.get(id)?.ends.last()?.1));
+        let (before, found) = (self.record().state(), mark.map(|it| self.record().state_at(it)));
+        if let Some(found) = found.filter(|found| found.lineage != before.lineage) {
+            let taint = found.taint.max(Some(Taint::Local));
+            self.begin_incarnation(LoadKind::Reload, State { taint, ..found });
+        }
+        self.note_load(LoadSource::Debug, None);
+    }
+
+    /// A server takes a torn end only in its last increment, though it does not fsync one before it
+    /// begins the next.
+    pub(super) fn look_for_early_tear(&mut self) {
+        let files = self.aof_files();
+        let is_torn = |id: &FileId| {
+            let (len, ends) = (self.len_of(*id), self.files.get(id).map_or(&[][..], |it| &it.ends));
+            ends.last().is_some_and(|(end, _)| len < *end)
+                && ends.iter().all(|(end, _)| len != *end)
+        };
+        let is_early = files.iter().rev().skip(1).any(|id| self.len_of(*id) > 0 && is_torn(id));
+        self.record_mut().has_early_tear = is_early;
+    }
+
     fn loaded_state(&mut self, read: &[(FileId, u64)], restart: Restart) -> State {
         let (mut reached, mut has_gap) = (None::<MarkId>, false);
         let (mut is_cut_short, mut inherited) = (false, None);

@@ -46,6 +46,10 @@ enum Meaning {
     Psync(Psync),
     Info,
     Digest,
+    /// `DEBUG RELOAD` or `DEBUG LOADAOF`.
+    Reload {
+        is_aof: bool,
+    },
     Unfollowed,
 }
 
@@ -68,6 +72,8 @@ fn meaning(args: Args<'_>) -> Meaning {
         Some(psync) => Meaning::Psync(psync),
         None if is(args, &["info"]) => Meaning::Info,
         None if is(args, &["debug", "digest"]) => Meaning::Digest,
+        None if is(args, &["debug", "reload"]) => Meaning::Reload { is_aof: false },
+        None if is(args, &["debug", "loadaof"]) => Meaning::Reload { is_aof: true },
         None if UNFOLLOWED.iter().any(|words| is(args, words)) => Meaning::Unfollowed,
         None => Meaning::None,
     }
@@ -141,6 +147,7 @@ impl Watch<'_> {
                     );
                 }
             }
+            (Meaning::Reload { is_aof }, _) => self.on_reload(is_aof),
             (Meaning::Unfollowed, _) => return None,
             _ => {}
         }

@@ -12,20 +12,31 @@ const LOADED: &str = "sync: Finished with success";
 const CRASH_WORDS: [&str; 3] = ["==> ", "Guru Meditation", "Out Of Memory"];
 /// A server is meant to stop for these reasons, though it does so as if it had crashed.
 const DELIBERATE: [&str; 2] = ["unable to write command to disk", "panicked sending an error"];
+const BYE: &str = "ready to exit";
 const BACKLOG_SENT: &str = "accepted. Sending ";
 const PREFIX: &str = "05 Jan 2025 10:00:00.123 * ";
 
 #[derive(Default)]
 pub(super) struct Messages {
     last_warning: String,
+    /// From then on, lines without a level are only the output of its checker of files.
+    has_warned: bool,
     /// The line of the configuration file that it complains of.
     bad_line: Option<String>,
     crash: Option<String>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Level {
+    Notice,
+    Warning,
+    /// A fault in the configuration is reported so.
+    Unmarked,
+}
+
 impl Watch<'_> {
     pub(super) fn on_log(&mut self, line: &str) {
-        let (is_warning, text) = split(line);
+        let (level, text) = split(line);
         if text.is_empty() {
             return;
         }
@@ -35,8 +46,9 @@ impl Watch<'_> {
             messages.crash = Some(text.to_owned());
         } else if let Some(line) = text.strip_prefix(">>> ") {
             messages.bad_line = Some(line.split(' ').next().unwrap_or(line).replace('\'', ""));
-        } else if is_warning {
+        } else if level == Level::Warning || (level == Level::Unmarked && !messages.has_warned) {
             text.clone_into(&mut messages.last_warning);
+            messages.has_warned |= level == Level::Warning;
         }
         if self.is_sentinel() {
             self.on_sentinel_log(text);
@@ -50,25 +62,28 @@ impl Watch<'_> {
     }
 }
 
-/// Takes `71:M 05 Jan 2025 10:00:00.123 # ` off a line. What lacks that went to standard error.
-fn split(line: &str) -> (bool, &str) {
+/// Takes `71:M 05 Jan 2025 10:00:00.123 # ` off a line.
+fn split(line: &str) -> (Level, &str) {
     let (process, rest) = line.split_once(' ').unwrap_or_default();
     match rest.split_at_checked(PREFIX.len()) {
         _ if process.ends_with(":signal-handler") => {
-            (false, rest.split_once(") ").map_or(rest, |(_, text)| text))
+            (Level::Notice, rest.split_once(") ").map_or(rest, |(_, text)| text))
         }
         Some((head, text)) if head.as_bytes()[PREFIX.find('.').unwrap_or(0)] == b'.' => {
-            (head.ends_with("# "), text)
+            (if head.ends_with("# ") { Level::Warning } else { Level::Notice }, text)
         }
-        _ => (true, line),
+        _ => (Level::Unmarked, line),
     }
 }
 
 impl Tap {
     pub fn exit(&self, ended: Ended) -> Exit {
-        let Messages { last_warning, bad_line, crash } = &self.process.messages;
+        let Messages { last_warning, bad_line, crash, .. } = &self.process.messages;
         match (ended, bad_line) {
-            (Ended::Exited(0), _) => Exit::Clean,
+            // It also exits with 0 if it cannot load an RDB in which its checker finds no damage.
+            (Ended::Exited(0), _) if self.process.boot.is_none() || last_warning.contains(BYE) => {
+                Exit::Clean
+            }
             (Ended::Signalled(signal), _) => {
                 let why = crash.clone().unwrap_or_else(|| format!("signal {signal} ended it"));
                 match self.process.boot {
@@ -91,10 +106,16 @@ mod tests {
 
     #[test]
     fn a_line_loses_its_prefix() {
-        assert_eq!(split("71:M 05 Jan 2025 10:00:00.123 * Ready to go"), (false, "Ready to go"));
-        assert_eq!(split("71:S 05 Jan 2025 10:00:00.123 # Bad file"), (true, "Bad file"));
-        assert_eq!(split("71:signal-handler (1735689600) Received it"), (false, "Received it"));
+        assert_eq!(
+            split("71:M 05 Jan 2025 10:00:00.123 * Ready to go"),
+            (Level::Notice, "Ready to go")
+        );
+        assert_eq!(split("71:S 05 Jan 2025 10:00:00.123 # Bad file"), (Level::Warning, "Bad file"));
+        assert_eq!(
+            split("71:signal-handler (1735689600) Received it"),
+            (Level::Notice, "Received it")
+        );
         let plain = "Bad directive or wrong number of arguments";
-        assert_eq!(split(plain), (true, plain));
+        assert_eq!(split(plain), (Level::Unmarked, plain));
     }
 }

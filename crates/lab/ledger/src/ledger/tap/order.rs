@@ -139,7 +139,14 @@ impl Order {
 
     /// Moves the cursor past the applied write that was logged as this unit, and returns its index.
     fn find_applied(&self, cursor: &mut Cursor, logged: &Unit) -> Option<usize> {
-        let likeness = |index: &usize| logged.likeness(&self.applied[*index].unit);
+        let likeness = |index: &usize| {
+            let Entry { unit, doubted, .. } = &self.applied[*index];
+            // A command that did nothing must not be taken for a later one on the same key.
+            let is_enough = |it: &Likeness| {
+                *it == Likeness::Words || doubted.is_none() || unit.may_be_reworded()
+            };
+            logged.likeness(unit).filter(is_enough)
+        };
         let is_same = |index: &usize| likeness(index) == Some(Likeness::Words);
         if let Some(place) = cursor.skipped.iter().position(is_same) {
             return Some(cursor.skipped.remove(place));
@@ -188,7 +195,11 @@ impl Watch<'_> {
             let applied = doubted.and_then(|request| self.ledger.requests.get_mut(&request));
             return applied.into_iter().for_each(|applied| applied.is_sure = true);
         }
-        let likeness = |index: &usize| logged.likeness(&order.pending[*index].asked.unit);
+        let likeness = |index: &usize| {
+            let asked = &order.pending[*index].asked.unit;
+            let may_be_its_effect = asked.is_script && !logged.is_lone_deletion();
+            logged.likeness(asked).or(may_be_its_effect.then_some(Likeness::Script))
+        };
         match best(0..order.pending.len(), likeness).and_then(|it| order.pending.remove(it)) {
             Some(pending) => {
                 self.apply(pending, true);
@@ -229,7 +240,10 @@ impl Watch<'_> {
         let Order { awaited, applied, .. } = &mut self.process.order;
         awaited.retain(|_| is_logging);
         for (index, _) in awaited.extract_if(.., |(_, since)| is_up_to_date && *since < self.at) {
-            applied[index].doubted.iter().for_each(|it| _ = self.ledger.requests.remove(it));
+            if let Some(request) = &applied[index].doubted {
+                self.ledger.requests.remove(request);
+                applied[index].unit = Unit::default();
+            }
         }
     }
 

@@ -31,6 +31,7 @@ pub(super) struct Unit {
     digest: u64,
     pub(super) len: u64,
     pub(super) may_block: bool,
+    pub(super) is_script: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -43,6 +44,8 @@ struct Touch {
 /// How well a logged unit fits a request. The best comes last.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Likeness {
+    /// A script can write keys that it has not declared.
+    Script,
     Key,
     Name,
     Words,
@@ -127,6 +130,7 @@ impl Unit {
             None if args.len() > 2 && !args.at(0).starts_with(b"#") => vec![args.at(1)],
             _ => return,
         };
+        self.is_script |= command.is_some_and(|it| SCRIPTS.contains(&it.name));
         let name = command.map(|it| it.name).filter(|name| LOGGED_BY_NAME.contains(name));
         let ids = keys.iter().map(|key| Some(KeyId::of_name(db, key)));
         let keys = ids.chain(keys.is_empty().then_some(None));
@@ -146,6 +150,11 @@ impl Unit {
         self.touches.iter().all(|touch| touch.name.is_some())
     }
 
+    /// A log has absolute deadlines, chosen ids, and the effects of a command that is not plain.
+    pub(super) fn may_be_reworded(&self) -> bool {
+        self.touches.iter().any(|touch| matches!(touch.name, None | Some("set" | "xadd")))
+    }
+
     /// A server logs such a unit of its own accord, when a key expires or is evicted.
     pub(super) fn is_lone_deletion(&self) -> bool {
         matches!(self.touches[..], [Touch { name: Some("del" | "unlink"), .. }])
@@ -160,8 +169,7 @@ impl Unit {
         let pairs =
             self.touches.iter().flat_map(|ours| request.touches.iter().map(move |it| (ours, it)));
         let likeness = |(logged, asked): (&Touch, &Touch)| match (asked.name, asked.key) {
-            // A script need not declare its keys.
-            (None, None) => (!self.is_lone_deletion()).then_some(Likeness::Key),
+            (None, None) => (!self.is_lone_deletion()).then_some(Likeness::Script),
             _ if logged.key != asked.key => None,
             _ if logged.name != asked.name => asked.name.is_none().then_some(Likeness::Key),
             _ if self.digest == request.digest => Some(Likeness::Words),
