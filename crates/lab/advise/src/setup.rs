@@ -75,7 +75,7 @@ impl Setup {
         // A safeguard can be tried only on our own node.
         let is_ours = crate::profile(&config) == Profile::Lastwrite;
         let binaries = if is_ours { Binaries::default() } else { binaries.clone() };
-        // They change no write's fate, and those of Redis 7 cannot be simulated.
+        // They change no write's fate, and Redis's cannot be simulated.
         config.set_line("io-threads", "1").expect("one thread is the default");
         Self { config, deployment, binaries, confirm }
     }

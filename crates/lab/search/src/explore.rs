@@ -56,6 +56,7 @@ pub struct Exploration<'a> {
 
 struct Finished {
     simulated_ms: u64,
+    trace_hash: String,
     /// It has the first violation with each symptom.
     violations: BTreeMap<Symptom, Violation>,
     reached: Vec<String>,
@@ -118,8 +119,12 @@ impl Exploration<'_> {
                     seed: seed_of(run),
                     error: error.to_string(),
                 }),
-                Ok(Finished { simulated_ms, violations, reached }) => {
-                    findings.count(simulated_ms, reached.into_iter().map(|state| (state, 1)));
+                Ok(Finished { simulated_ms, trace_hash, violations, reached }) => {
+                    findings.count(
+                        simulated_ms,
+                        &trace_hash,
+                        reached.into_iter().map(|state| (state, 1)),
+                    );
                     for (symptom, violation) in violations {
                         let first = found.entry(symptom).or_insert((run, violation.clone(), 0));
                         if run < first.0 {
@@ -199,6 +204,7 @@ fn try_seed(seed: u64, subject: &Subject, token: &CancelToken) -> Result<Finishe
     let violations = subject.finds(&draft, &outcome, token)?;
     Ok(Finished {
         simulated_ms: outcome.simulated_ms,
+        trace_hash: outcome.trace_hash,
         violations,
         reached: coverage.take().names(),
     })

@@ -6,7 +6,7 @@ use lastwrite_config::Config;
 use super::error::{Problem, quoted};
 use super::profile;
 use super::raw::{self, Text};
-use crate::{Action, Binaries, Binary, Program, Scenario};
+use crate::{Action, Binaries, Binary, Program, Scenario, Vendor};
 
 /// Gives each node its program, and each `start` that names one.
 pub(super) fn assign(
@@ -72,7 +72,7 @@ pub(super) fn check(
             let cause = format!("apps.{app} needs {commands}, and {release} loads no module here");
             return refuse(cause, "leave out --server-bin");
         }
-        if release.is_redis_before(8, 0) && scenario.may_have(has_io_threads) {
+        if release.vendor == Vendor::Redis && scenario.may_have(has_io_threads) {
             let cause = format!("the io-threads of {release} spin, so they cannot be simulated");
             return refuse(cause, "add --set config.io-threads=1, which changes no write's fate");
         }

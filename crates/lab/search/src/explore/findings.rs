@@ -19,6 +19,9 @@ pub struct Findings {
     pub shard: Shard,
     pub runs: u64,
     pub simulated_ms: u64,
+    /// The sum of the runs' hashes, which shows whether a search has repeated exactly.
+    #[serde(default)]
+    trace_hash: String,
     /// The first of each kind, and of each fault of the server.
     pub violations: Vec<Counterexample>,
     pub errors: Vec<RunError>,
@@ -122,6 +125,7 @@ impl Findings {
             shard,
             runs: 0,
             simulated_ms: 0,
+            trace_hash: String::new(),
             violations: Vec::new(),
             errors: Vec::new(),
             reached: BTreeMap::new(),
@@ -132,9 +136,13 @@ impl Findings {
     pub(super) fn count(
         &mut self,
         simulated_ms: u64,
+        trace_hash: &str,
         reached: impl IntoIterator<Item = (String, u64)>,
     ) {
         self.simulated_ms = self.simulated_ms.saturating_add(simulated_ms);
+        let [sum, added] =
+            [&self.trace_hash, trace_hash].map(|it| u64::from_str_radix(it, 16).unwrap_or(0));
+        self.trace_hash = format!("{:016x}", sum.wrapping_add(added));
         for (state, runs) in reached {
             let count = self.reached.entry(state).or_default();
             *count = count.saturating_add(runs);
@@ -163,7 +171,7 @@ impl Findings {
         check_whole(&parts)?;
         let whole = parts.into_iter().map(|(_, part)| part).reduce(|mut whole, part| {
             whole.runs += part.runs;
-            whole.count(part.simulated_ms, part.reached);
+            whole.count(part.simulated_ms, &part.trace_hash, part.reached);
             whole.violations.extend(part.violations);
             whole.errors.extend(part.errors);
             whole

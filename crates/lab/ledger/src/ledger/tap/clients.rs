@@ -19,6 +19,8 @@ const UNFOLLOWED: [&[&str]; 5] =
 
 pub(super) struct Client {
     pub(super) peer: SocketAddr,
+    /// It has asked this, and is to get a snapshot on another connection.
+    pub(super) deferred: Option<Psync>,
     commands: Commands,
     units: Units,
     requests: u64,
@@ -57,7 +59,18 @@ impl Client {
     pub(super) fn new(peer: SocketAddr) -> Self {
         let (commands, units, requests, due, blocking, replies, queued_role, position) =
             Default::default();
-        Self { peer, commands, units, requests, due, blocking, replies, queued_role, position }
+        Self {
+            peer,
+            deferred: None,
+            commands,
+            units,
+            requests,
+            due,
+            blocking,
+            replies,
+            queued_role,
+            position,
+        }
     }
 }
 

@@ -20,6 +20,9 @@ pub(super) enum Piece {
     FullResync(Position),
     /// The connection goes back to requests and replies.
     Refused,
+    /// So it does here, and Valkey sends a snapshot on another. The replica then asks to go on from
+    /// that snapshot, which is no partial resync.
+    Deferred,
     SnapshotBegan,
     SnapshotEnded,
     /// The unit ends at this position.
@@ -123,6 +126,7 @@ impl Feed {
                 self.phase = Phase::Stream;
                 return None;
             }
+            ["+DUALCHANNELSYNC"] => return Some(Piece::Deferred),
             ["$EOF", mark] if !is_answer => {
                 self.phase = Phase::Marked(mark.into());
                 return Some(Piece::SnapshotBegan);
@@ -164,7 +168,7 @@ mod tests {
         let name = |piece| match piece {
             Piece::Continued => "continued".to_owned(),
             Piece::FullResync(it) => format!("full {}", it.offset),
-            Piece::Refused => "refused".to_owned(),
+            Piece::Refused | Piece::Deferred => "refused".to_owned(),
             Piece::SnapshotBegan => "began".to_owned(),
             Piece::SnapshotEnded => "ended".to_owned(),
             Piece::Unit(_, it) => format!("unit {}", it.offset),

@@ -12,6 +12,7 @@ const LOADED: &str = "sync: Finished with success";
 const CRASH_WORDS: [&str; 3] = ["==> ", "Guru Meditation", "Out Of Memory"];
 /// A server is meant to stop for these reasons, though it does so as if it had crashed.
 const DELIBERATE: [&str; 2] = ["unable to write command to disk", "panicked sending an error"];
+const LOAD_FAILED: &str = "Fatal error loading the DB";
 const BYE: &str = "ready to exit";
 const BACKLOG_SENT: &str = "accepted. Sending ";
 const PREFIX: &str = "05 Jan 2025 10:00:00.123 * ";
@@ -46,6 +47,8 @@ impl Watch<'_> {
             messages.crash = Some(text.to_owned());
         } else if let Some(line) = text.strip_prefix(">>> ") {
             messages.bad_line = Some(line.split(' ').next().unwrap_or(line).replace('\'', ""));
+        } else if text.starts_with(LOAD_FAILED) {
+            // The warning before this one has the cause.
         } else if level == Level::Warning || (level == Level::Unmarked && !messages.has_warned) {
             text.clone_into(&mut messages.last_warning);
             messages.has_warned |= level == Level::Warning;

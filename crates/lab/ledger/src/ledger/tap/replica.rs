@@ -76,7 +76,7 @@ impl Watch<'_> {
         for piece in feed.read(bytes) {
             let replica = &mut self.process.replica;
             match piece {
-                Piece::Refused => return upstream.feed = None,
+                Piece::Refused | Piece::Deferred => return upstream.feed = None,
                 Piece::Continued => {
                     (replica.link, replica.position) = (Some(socket), feed.position);
                     // Valkey asks to go on from a snapshot that is still on its way.

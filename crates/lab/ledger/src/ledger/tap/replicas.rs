@@ -40,6 +40,10 @@ impl Watch<'_> {
         for piece in downstream.feed.read(bytes) {
             match piece {
                 Piece::Refused => return Connection::Client(*downstream.client),
+                Piece::Deferred => {
+                    downstream.client.deferred = Some(downstream.feed.asked);
+                    return Connection::Client(*downstream.client);
+                }
                 Piece::Continued => self.grant_partial(&mut downstream),
                 Piece::FullResync(position) => self.grant_full(&mut downstream, position),
                 Piece::SnapshotBegan => self.pass(CrashPoint::SyncSending),
@@ -65,7 +69,8 @@ impl Watch<'_> {
         let bytes =
             offsets.keys().next_back().map_or(0, |end| end.0.saturating_sub(position.offset.0));
         self.report_partial_resync(None);
-        self.process.replica.continued = Some((downstream.client.peer, bytes));
+        let is_partial = downstream.client.deferred.is_none();
+        self.process.replica.continued = is_partial.then_some((downstream.client.peer, bytes));
         if downstream.feed.asked.is_failover {
             self.take_role(None);
         }
@@ -89,13 +94,20 @@ impl Watch<'_> {
         self.process.replica.last_grant = Some((position, downstream.cursor.clone()));
         // Redis 8 sends the stream meanwhile, on the connection that asked first.
         let mut asked = downstream.feed.asked.position;
+        let is_same_host = |client: &Client| client.peer.ip() == downstream.client.peer.ip();
         for connection in self.process.connections.values_mut() {
-            if let Connection::ToReplica(first) = connection
-                && first.feed.awaits_position()
-                && first.client.peer.ip() == downstream.client.peer.ip()
-            {
-                (first.feed.position, first.cursor) = (Some(position), downstream.cursor.clone());
-                asked = first.feed.asked.position;
+            match connection {
+                Connection::ToReplica(first)
+                    if first.feed.awaits_position() && is_same_host(&first.client) =>
+                {
+                    (first.feed.position, first.cursor) =
+                        (Some(position), downstream.cursor.clone());
+                    asked = first.feed.asked.position;
+                }
+                Connection::Client(first) if is_same_host(first) => {
+                    asked = first.deferred.map_or(asked, |psync| psync.position);
+                }
+                _ => {}
             }
         }
         if downstream.feed.asked.is_failover {
