@@ -8,7 +8,7 @@ use lastwrite_node::LoadSource;
 use lastwrite_scenario::{Cause, Damage, NodeId};
 use lastwrite_verdict::words::seconds;
 
-use crate::ledger::{Incarnation, KeyId, Ledger, LoadKind, Restart, Stop, Taint, WriteId};
+use crate::ledger::{KeyId, Ledger, LoadKind, Restart, Stop, Taint, WriteId};
 
 /// Writes that were lost together have equal explanations.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,6 +32,9 @@ enum Reason {
         at: Duration,
         from: Option<NodeId>,
     },
+    SnapshotNotLoaded {
+        at: Duration,
+    },
     Corrupted {
         file: &'static str,
         how: Option<Damage>,
@@ -53,6 +56,8 @@ pub(crate) enum CopyState {
     Never,
     Kept,
     Evicted,
+    /// Which of a real binary's nodes evicted the key cannot be seen.
+    MayBeEvicted,
     Until(Duration, Stop),
 }
 
@@ -84,20 +89,20 @@ impl Ledger {
         };
         // The write is lost, though the survivor's data has been through it and is undamaged.
         let state = self.nodes[survivor.0].state();
-        let is_evicted_unseen = |incarnation: &Incarnation| {
-            self.may_evict_unseen
-                && incarnation.end.is_none()
-                && state.taint != Some(Taint::Damage)
-                && write.is_some_and(|write| self.holds(state.lineage, write))
-        };
+        let is_evicted_unseen = self.may_evict_unseen
+            && state.taint != Some(Taint::Damage)
+            && write.is_some_and(|write| self.holds(state.lineage, write))
+            && !is_evicted(survivor, self.nodes[survivor.0].mark());
         let copy = |node: NodeId| {
             let Some(incarnation) = last_incarnation(node)
                 .map(|incarnation| &self.nodes[node.0].incarnations[incarnation])
             else {
                 return CopyState::Never;
             };
-            if is_evicted(node, incarnation.last()) || is_evicted_unseen(incarnation) {
+            if is_evicted(node, incarnation.last()) {
                 return CopyState::Evicted;
+            } else if is_evicted_unseen {
+                return if node == survivor { CopyState::Evicted } else { CopyState::MayBeEvicted };
             }
             incarnation.end.map_or(CopyState::Kept, |(at, stop)| CopyState::Until(at, stop))
         };
@@ -119,6 +124,7 @@ impl Ledger {
             (_, Some(None)) => Reason::Unexplained,
             (Some(write), Some(Some(incarnation))) => match incarnation.load {
                 LoadKind::Resync(from) => Reason::Resync { at: incarnation.began, from },
+                LoadKind::FailedResync => Reason::SnapshotNotLoaded { at: incarnation.began },
                 LoadKind::Reload => Reason::Reloaded,
                 LoadKind::Boot(restart) => self.lost_in_restart(survivor, write, restart),
             },
@@ -166,7 +172,7 @@ impl Explanation {
             Reason::PromotedWithout | Reason::NeverReceived => Cause::NotReplicated,
             Reason::Resync { .. } => Cause::RolledBack,
             Reason::Corrupted { .. } | Reason::Spoiled(_) | Reason::CorruptedData => Cause::Damaged,
-            Reason::Skipped { .. } | Reason::NeverLoaded(_) => Cause::NotLoaded,
+            Reason::Skipped { .. } | Reason::NeverLoaded(_) | Reason::SnapshotNotLoaded { .. } => Cause::NotLoaded,
             Reason::Evicted => Cause::Evicted,
             Reason::Unexplained => Cause::Unexplained,
         }
@@ -195,6 +201,9 @@ impl Explanation {
             Reason::Resync { at, from } => {
                 let from = from.map_or("its master", |from| ledger.name(from));
                 format!("dropped {them} at {} in a full resync from {from}", seconds(at))
+            }
+            Reason::SnapshotNotLoaded { at } => {
+                format!("dropped {them} at {} for a snapshot that it could not load", seconds(at))
             }
             Reason::Corrupted { file, how } => {
                 let what = match how {
@@ -227,6 +236,7 @@ impl CopyState {
             Self::Never => return format!("{node} never received {them}"),
             Self::Kept => return format!("{node} still holds {them}"),
             Self::Evicted => return format!("{node} held {them} until the eviction"),
+            Self::MayBeEvicted => return format!("{node} received {them}, and may have evicted {them}"),
             Self::Until(at, stop) => (at, stop),
         };
         let event = match stop {

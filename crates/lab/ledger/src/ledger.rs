@@ -43,7 +43,7 @@ pub(crate) use self::faults::{FaultKind, Faults};
 pub(crate) use self::fingerprint::KeyId;
 pub(crate) use self::lineage::{Lineage, WriteId};
 pub(crate) use self::record::{
-    ConfigChange, Incarnation, LoadKind, NodeRecord, Restart, State, Stop, Taint,
+    ConfigChange, LoadKind, NodeRecord, Restart, State, Stop, Taint,
 };
 pub(crate) use self::storage::MarkId;
 pub use self::storage::{DiskView, FileLen, InodeId};

@@ -24,6 +24,11 @@ const TO_WAKE_A_WAITER: Duration = Duration::from_secs(2);
 pub(super) fn replicas(run: &CheckedRun) -> Vec<Check> {
     let stuck = run.laggards.iter().filter_map(|&replica| {
         let master = run.ledger.nodes[replica.0].master()?;
+        if let Some(why) = &run.ledger.nodes[replica.0].unreadable_snapshot {
+            let (name, master) = (run.name(replica), run.name(master));
+            let detail = format!("{name} cannot load the snapshots of {master}: {why}");
+            return Some(Check::violated(ViolationKind::Progress, replica, run.end, detail));
+        }
         let calm = match calm_since(run, replica, master) {
             Ok(calm) => calm,
             Err(excuse) => return Some(Check::Excused(excuse)),

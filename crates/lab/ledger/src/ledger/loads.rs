@@ -82,7 +82,7 @@ impl Ledger {
             LoadKind::Resync(_) if stores_snapshots && disk_worked => {
                 record.storage.store_rdb(at, mark)
             }
-            LoadKind::Boot(_) | LoadKind::Resync(_) | LoadKind::Reload => {}
+            _ => {}
         }
     }
 

@@ -69,6 +69,8 @@ pub(crate) enum LoadKind {
     Boot(Restart),
     /// A full resync came from this node, if it is one of the scenario's.
     Resync(Option<NodeId>),
+    /// A real binary has dropped its data for a snapshot that it then could not load.
+    FailedResync,
     /// `DEBUG RELOAD` or `DEBUG LOADAOF`.
     Reload,
 }
@@ -134,6 +136,8 @@ pub(crate) struct NodeRecord {
     pub(super) has_changed_program: bool,
     /// A real binary's last boot found an increment torn that was not its last.
     pub(super) has_early_tear: bool,
+    /// Its master's snapshot has a format that it does not know, as these words of its log say.
+    pub(crate) unreadable_snapshot: Option<String>,
     pub(crate) peak_bytes: u64,
     pub(crate) stream_bytes: u64,
 }
@@ -164,6 +168,7 @@ impl NodeRecord {
             is_opaque: false,
             has_changed_program: false,
             has_early_tear: false,
+            unreadable_snapshot: None,
             peak_bytes: 0,
             stream_bytes: 0,
         }
@@ -196,7 +201,7 @@ impl NodeRecord {
         self.incarnations.len().saturating_sub(1)
     }
 
-    pub(super) fn mark(&self) -> MarkId {
+    pub(crate) fn mark(&self) -> MarkId {
         MarkId(self.trail.len() - 1)
     }
 
@@ -300,13 +305,14 @@ impl NodeRecord {
         }
         if self.following != following {
             self.link_down(at);
+            self.unreadable_snapshot = None;
         }
         (self.following, self.refuses_resync) = (following, false);
     }
 
     pub(super) fn link_up(&mut self, at: Duration) {
         self.link_down(at);
-        self.refuses_resync = false;
+        (self.refuses_resync, self.unreadable_snapshot) = (false, None);
         self.links.push(Link { master: self.master(), span: at..Duration::MAX });
     }
 

@@ -115,6 +115,7 @@ impl Tap {
         let mut watch = self.watch(ledger, now, tell);
         watch.apply_answered();
         watch.note_stored_snapshots();
+        watch.ledger.may_evict_unseen |= watch.process.order.may_evict_unseen;
         if watch.process.boot.is_some() {
             watch.look_for_early_tear();
         }

@@ -19,6 +19,14 @@ use crate::net::PORT;
 /// The path is relative, so that it names no real file should the server ever run unconfined.
 const ARGUMENTS: [&str; 3] = ["redis-server", "redis.conf", "--sentinel"];
 
+/// Our table knows both names of these, and writes the new one.
+const RENAMED_IN_7: [(&str, &str); 4] = [
+    ("busy-reply-threshold", "lua-time-limit"),
+    ("hash-max-listpack-", "hash-max-ziplist-"),
+    ("list-max-listpack-", "list-max-ziplist-"),
+    ("zset-max-listpack-", "zset-max-ziplist-"),
+];
+
 /// These lines say where every server runs. Its crash report would only probe the real machine.
 pub(super) fn placement() -> String {
     format!("port {PORT}\ndir {ROOT}\nprotected-mode no\ncrash-log-enabled no\n")
@@ -30,7 +38,18 @@ pub(super) fn config_file(binary: &Binary, config: &Config) -> Vec<u8> {
     if !binary.release.is_redis_before(7, 0) && !config.is_given("enable-debug-command") {
         ours += "enable-debug-command yes\n";
     }
-    [config.portable_file(false), config.lines_of_other_releases(), ours.into()].concat()
+    let mut given = config.portable_file(false);
+    if binary.release.is_redis_before(7, 0) {
+        given = given.split_inclusive(|byte| *byte == b'\n').flat_map(with_former_name).collect();
+    }
+    [given, config.lines_of_other_releases(), ours.into()].concat()
+}
+
+fn with_former_name(line: &[u8]) -> Vec<u8> {
+    let renamed = RENAMED_IN_7.iter().find_map(|(name, former)| {
+        Some([former.as_bytes(), line.strip_prefix(name.as_bytes())?].concat())
+    });
+    renamed.unwrap_or_else(|| line.to_vec())
 }
 
 impl Host {

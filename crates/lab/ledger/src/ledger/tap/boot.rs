@@ -32,6 +32,7 @@ impl Watch<'_> {
 
     pub(super) fn on_reading(&mut self, file: FileId, path: &Path) {
         let (kind, len) = (self.kind_of(path), self.len_of(file));
+        self.process.open.uses_manifest |= kind == Kind::Manifest;
         let is_aof = matches!(kind, Kind::Base | Kind::Log)
             || path.ends_with(&self.record().config().appendfilename);
         if let Some(boot) = &mut self.process.boot
@@ -55,6 +56,8 @@ impl Watch<'_> {
     /// A server answers clients now and then while it loads.
     pub(super) fn end_boot_unless_reading(&mut self) {
         let Some(boot) = self.process.boot.take_if(|boot| !boot.is_reading) else { return };
+        let has_manifest = self.file_at(&self.record().config().aof_manifest_path()).is_some();
+        self.record_mut().storage.files.aof.may_be_renamed |= has_manifest && !self.process.open.uses_manifest;
         let (node, at, record) = (self.node, self.at, self.record());
         let config = record.boot_config().config.clone();
         let read = self.loaded_files(&boot);

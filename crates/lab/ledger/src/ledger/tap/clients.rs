@@ -168,7 +168,9 @@ impl Watch<'_> {
     }
 
     fn on_info(&mut self, info: &Info) -> Option<(Position, u64)> {
-        self.ledger.may_evict_unseen |= info.number::<u64>("evicted_keys") > Some(0);
+        let has_evicted = info.number::<u64>("evicted_keys").map(|count| count > 0);
+        self.ledger.may_evict_unseen |= self.process.order.may_evict_unseen && has_evicted == Some(true);
+        self.process.order.may_evict_unseen &= has_evicted.is_none();
         // A `FAILOVER` that is given up shows in nothing else.
         if info.get("role") == Some("master") && self.record().is_replica() {
             self.take_role(None);

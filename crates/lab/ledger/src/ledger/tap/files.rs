@@ -50,6 +50,8 @@ pub(super) struct OpenFiles {
     /// These snapshots have their names, which may not be durable yet.
     storing: Vec<Storing>,
     base: Option<FileId>,
+    /// It has read or written one. Redis 6 does not look at a manifest that a later release has left.
+    pub(super) uses_manifest: bool,
     snapshots_stored: u64,
 }
 
@@ -125,7 +127,7 @@ impl Watch<'_> {
     /// Lists the files that a boot would load, in that order.
     pub(super) fn aof_files(&self) -> Vec<FileId> {
         let path = self.record().config().aof_manifest_path();
-        let text = self.file_at(&path).and_then(|id| Some(&self.files.get(&id)?.text));
+        let text = self.file_at(&path).filter(|_| self.process.open.uses_manifest).and_then(|id| Some(&self.files.get(&id)?.text));
         let Some(manifest) = text.and_then(|text| Manifest::parse(text).ok()) else {
             return Vec::from_iter(self.file_at(&self.single_aof_path()));
         };
@@ -281,6 +283,7 @@ impl Watch<'_> {
     }
 
     fn on_manifest_replaced(&mut self, id: FileId, path: &Path) {
+        self.process.open.uses_manifest = true;
         let listed = self.aof_files();
         let (open, storage) = (&mut self.process.open, &mut self.ledger.nodes[self.node.0].storage);
         open.logs.iter_mut().for_each(|(id, log)| log.is_listed = listed.contains(id));

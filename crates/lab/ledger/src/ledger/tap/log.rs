@@ -8,7 +8,11 @@ use crate::ledger::Exit;
 
 /// Every release since Redis 2 logs these words.
 const FLUSHED: &str = "Flushing old data";
+const NOT_LOADED: &str = "Failed trying to load the";
 const LOADED: &str = "sync: Finished with success";
+/// Under `swapdb`, the old data goes only once the new has been loaded beside it.
+const SWAPPING: &str = "Swapping active DB";
+const UNKNOWN_FORMAT: [&str; 2] = ["Can't handle RDB format", "Wrong signature"];
 const CRASH_WORDS: [&str; 3] = ["==> ", "Guru Meditation", "Out Of Memory"];
 /// A server is meant to stop for these reasons, though it does so as if it had crashed.
 const DELIBERATE: [&str; 2] = ["unable to write command to disk", "panicked sending an error"];
@@ -43,7 +47,11 @@ impl Watch<'_> {
         }
         (self.tell)(Sighting::Log(text));
         let messages = &mut self.process.messages;
-        if CRASH_WORDS.iter().any(|words| text.contains(words)) {
+        if text.contains(NOT_LOADED) {
+            let is_unknown = |why: &&String| UNKNOWN_FORMAT.iter().any(|words| why.contains(words));
+            let unknown_format = Some(&messages.last_warning).filter(is_unknown).cloned();
+            return self.on_load_failed(unknown_format);
+        } else if CRASH_WORDS.iter().any(|words| text.contains(words)) {
             messages.crash = Some(text.to_owned());
         } else if let Some(line) = text.strip_prefix(">>> ") {
             messages.bad_line = Some(line.split(' ').next().unwrap_or(line).replace('\'', ""));
@@ -55,7 +63,7 @@ impl Watch<'_> {
         }
         if self.is_sentinel() {
             self.on_sentinel_log(text);
-        } else if text.contains(FLUSHED) {
+        } else if text.contains(FLUSHED) || text.contains(SWAPPING) {
             self.on_data_flushed();
         } else if text.contains(LOADED) {
             self.on_snapshot_loaded();

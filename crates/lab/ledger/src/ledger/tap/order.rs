@@ -16,6 +16,9 @@ use super::units::{Likeness, Unit};
 use super::{Connection, Watch};
 use crate::ledger::{Applied, MarkId, Request, State, Taint, WriteId};
 
+/// So many writes are looked at, from the first that could have been logged as a unit.
+const MOST_RIVALS: usize = 256;
+
 /// Counts the writes that a process has been asked for.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct RequestId(u64);
@@ -34,6 +37,8 @@ pub(super) struct Order {
     /// How many of `applied` lie before each offset of the replication stream.
     pub(super) offsets: BTreeMap<StreamOffset, usize>,
     turn: u64,
+    /// It has taken writes under `maxmemory` while no log would have shown an eviction.
+    pub(super) may_evict_unseen: bool,
 }
 
 pub(super) struct Asked {
@@ -53,7 +58,7 @@ struct Pending {
     reply: Option<Reply>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Reply {
     /// It is an error or nil, or the connection has gone.
     Nothing,
@@ -78,6 +83,19 @@ pub(super) struct Cursor {
     skipped: Vec<usize>,
 }
 
+impl Reply {
+    fn of(reply: &Frame) -> Self {
+        match reply {
+            Frame::Error(_) | Frame::Null => Self::Nothing,
+            Frame::Integer(0) => Self::Zero,
+            Frame::Array(items) => {
+                items.iter().map(|it| Self::of(it).max(Self::Zero)).max().unwrap_or(Self::Nothing)
+            }
+            _ => Self::Something,
+        }
+    }
+}
+
 impl Cursor {
     pub(super) fn at(passed: usize) -> Self {
         Self { passed, skipped: Vec::new() }
@@ -94,12 +112,7 @@ impl Order {
 
     pub(super) fn answer(&mut self, id: RequestId, reply: &Frame) {
         if let Ok(index) = self.pending.binary_search_by_key(&id, |pending| pending.id) {
-            self.pending[index].reply = Some(match reply {
-                Frame::Error(_) | Frame::Null => Reply::Nothing,
-                Frame::Array(items) if items.is_empty() => Reply::Nothing,
-                Frame::Integer(0) => Reply::Zero,
-                _ => Reply::Something,
-            });
+            self.pending[index].reply = Some(Reply::of(reply));
         }
     }
 
@@ -137,76 +150,101 @@ impl Order {
         between.iter().any(|entry| logged.likeness(&entry.unit) == Some(Likeness::Words))
     }
 
-    /// Moves the cursor past the applied write that was logged as this unit, and returns its index.
-    fn find_applied(&self, cursor: &mut Cursor, logged: &Unit) -> Option<usize> {
-        let likeness = |index: &usize| {
-            let Entry { unit, doubted, .. } = &self.applied[*index];
+    /// Returns the applied write ahead of the cursor that is most like the unit.
+    fn find_applied(&self, cursor: &Cursor, logged: &Unit) -> Option<(Likeness, usize)> {
+        let likeness = |index: usize| {
+            let Entry { unit, doubted, .. } = &self.applied[index];
             // A command that did nothing must not be taken for a later one on the same key.
             let is_enough = |it: &Likeness| {
                 *it == Likeness::Words || doubted.is_none() || unit.may_be_reworded()
             };
             logged.likeness(unit).filter(is_enough)
         };
-        let is_same = |index: &usize| likeness(index) == Some(Likeness::Words);
-        if let Some(place) = cursor.skipped.iter().position(is_same) {
-            return Some(cursor.skipped.remove(place));
+        let is_same = |index: &&usize| likeness(**index) == Some(Likeness::Words);
+        if let Some(index) = cursor.skipped.iter().find(is_same) {
+            return Some((Likeness::Words, *index));
         }
+        let (turn, is_sure) = (
+            |index: usize| self.applied[index].turn,
+            |index: &usize| self.applied[*index].doubted.is_none(),
+        );
         // A deletion may be the server's own, and must not be taken for a client's much later one.
         let ahead = cursor.passed.min(self.applied.len())..self.applied.len();
-        let first_sure = ahead.clone().find(|index| self.applied[*index].doubted.is_none());
-        let limit = first_sure.filter(|_| logged.is_lone_deletion());
-        let last_turn = limit.map_or(u64::MAX, |index| self.applied[index].turn);
-        let mut near = ahead.clone().take_while(|index| self.applied[*index].turn <= last_turn);
-        let first = near.find(|index| likeness(index).is_some())?;
-        let is_in_turn = |index: &usize| self.applied[*index].turn == self.applied[first].turn;
-        let rivals = (first..ahead.end).take_while(is_in_turn);
-        let found = best(rivals, likeness).unwrap_or(first);
-        cursor.skipped.extend(ahead.start..found);
-        cursor.skipped.retain(is_in_turn);
-        cursor.passed = found + 1;
-        Some(found)
+        let limit = logged.is_lone_deletion().then(|| ahead.clone().find(is_sure)).flatten();
+        let mut near = ahead.clone().take_while(|it| limit.is_none_or(|last| turn(*it) <= turn(last)));
+        let first = near.find(|index| likeness(*index).is_some())?;
+        // No log can pass a write that is sure to have had an effect, but it can pass the others.
+        let rivals = first..ahead.end.min(first + MOST_RIVALS);
+        let last = rivals.clone().filter(is_sure).find(|index| likeness(*index).is_some());
+        best(rivals.take_while(|it| last.is_none_or(|last| turn(*it) <= turn(last))), likeness)
+    }
+
+    fn pass(&self, cursor: &mut Cursor, found: usize) {
+        cursor.skipped.extend(cursor.passed..found);
+        cursor.passed = cursor.passed.max(found + 1);
+        let last_turn = self.applied[cursor.passed - 1].turn;
+        cursor.skipped.retain(|it| *it != found && self.applied[*it].turn == last_turn);
     }
 }
 
 /// Returns the first of the most alike.
 fn best(
     candidates: impl Iterator<Item = usize>,
-    likeness: impl Fn(&usize) -> Option<Likeness>,
-) -> Option<usize> {
-    let mut best = (None, None);
+    likeness: impl Fn(usize) -> Option<Likeness>,
+) -> Option<(Likeness, usize)> {
+    let mut best = None;
     for candidate in candidates {
-        match likeness(&candidate) {
-            Some(Likeness::Words) => return Some(candidate),
-            found if found > best.0 => best = (found, Some(candidate)),
+        match likeness(candidate) {
+            Some(Likeness::Words) => return Some((Likeness::Words, candidate)),
+            Some(found) if best.is_none_or(|(most, _)| found > most) => best = Some((found, candidate)),
             _ => {}
         }
     }
-    best.1
+    best
 }
 
 impl Watch<'_> {
     /// The server has put a unit into an AOF or a replication stream.
     pub(super) fn on_logged(&mut self, cursor: &mut Cursor, logged: &Unit) {
-        let order = &mut self.process.order;
         if !logged.is_write() {
             return;
-        } else if let Some(index) = order.find_applied(cursor, logged) {
-            let doubted = order.applied[index].doubted.take();
-            let applied = doubted.and_then(|request| self.ledger.requests.get_mut(&request));
-            return applied.into_iter().for_each(|applied| applied.is_sure = true);
         }
-        let likeness = |index: &usize| {
-            let asked = &order.pending[*index].asked.unit;
+        let order = &mut self.process.order;
+        let applied = order.find_applied(cursor, logged);
+        let likeness = |index: usize| {
+            let asked = &order.pending[index].asked.unit;
             let may_be_its_effect = asked.is_script && !logged.is_lone_deletion();
             logged.likeness(asked).or(may_be_its_effect.then_some(Likeness::Script))
         };
-        match best(0..order.pending.len(), likeness).and_then(|it| order.pending.remove(it)) {
-            Some(pending) => {
-                self.apply(pending, true);
-                *cursor = self.process.order.end();
-            }
-            None => self.ledger.may_evict_unseen |= logged.is_lone_deletion() && self.can_evict(),
+        let is_open = applied.is_none_or(|(_, index)| order.applied[index].doubted.is_some());
+        let pending = is_open.then(|| best(0..order.pending.len(), likeness)).flatten();
+        let pending = pending.filter(|(it, _)| applied.is_none_or(|(rival, _)| *it > rival));
+        if let Some(pending) = pending.and_then(|(_, index)| order.pending.remove(index)) {
+            self.apply(pending, true);
+            *cursor = self.process.order.end();
+        } else if let Some((_, index)) = applied {
+            order.pass(cursor, index);
+            let doubted = order.applied[index].doubted.take();
+            let applied = doubted.and_then(|request| self.ledger.requests.get_mut(&request));
+            applied.into_iter().for_each(|applied| applied.is_sure = true);
+        } else if logged.is_lone_deletion() && self.can_evict() {
+            self.on_eviction(cursor, logged);
         }
+    }
+
+    /// A key that has expired looks the same, but the verdict does not count that as lost.
+    fn on_eviction(&mut self, cursor: &mut Cursor, deletion: &Unit) {
+        let ahead = self.process.order.applied.get(cursor.passed..).unwrap_or_default();
+        if ahead.iter().any(|entry| entry.doubted.is_none() && entry.unit.is_write()) {
+            // The log is behind, so the eviction's place among the writes has passed.
+            return self.ledger.may_evict_unseen = true;
+        }
+        let (write, mut state) = (self.ledger.tree.new_write(), self.record().state());
+        state.lineage = self.ledger.tree.extend(state.lineage, write);
+        let keys = Vec::from_iter(deletion.keys().map(|key| (key, true)));
+        self.ledger.touches.on_eviction(self.at, write, &keys);
+        self.advance(state, deletion.clone(), Some(write), None);
+        *cursor = self.process.order.end();
     }
 
     /// Ends a turn. A write that a log leaves out, though that is up to date, has had no effect.
@@ -218,7 +256,7 @@ impl Watch<'_> {
             order.pending = waiting;
             let (is_streaming, is_logging) =
                 (self.is_any_stream_up_to_date(), self.record().storage.is_logging());
-            self.ledger.may_evict_unseen |= !is_streaming && !is_logging && self.can_evict();
+            self.process.order.may_evict_unseen |= !is_streaming && !is_logging && self.can_evict();
             for pending in answered.into_iter().filter(|it| it.reply != Some(Reply::Nothing)) {
                 if pending.reply == Some(Reply::Something) && pending.asked.unit.is_plain() {
                     self.apply(pending, true);
@@ -301,6 +339,7 @@ impl Watch<'_> {
 
     fn can_evict(&self) -> bool {
         let config = self.record().config();
-        config.maxmemory > 0 && config.maxmemory_policy != EvictionPolicy::NoEviction
+        let is_its_own_master = !self.record().is_replica() || !config.replica_ignore_maxmemory;
+        is_its_own_master && config.maxmemory > 0 && config.maxmemory_policy != EvictionPolicy::NoEviction
     }
 }

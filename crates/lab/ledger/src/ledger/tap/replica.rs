@@ -41,6 +41,7 @@ pub(super) struct Incoming {
     pub(super) master: Option<NodeId>,
     pub(super) state: State,
     is_whole: bool,
+    has_flushed: bool,
     /// The stream may arrive beside the snapshot, and waits until that is loaded.
     waiting: Vec<(Unit, Position)>,
 }
@@ -114,7 +115,7 @@ impl Watch<'_> {
         let (master, state, waiting) = (self.node_at(master), State::UNSEEN, Vec::new());
         let replica = &mut self.process.replica;
         replica.link = first.or(Some(socket));
-        replica.incoming = Some(Incoming { position, master, state, is_whole: false, waiting });
+        replica.incoming = Some(Incoming { position, master, state, is_whole: false, has_flushed: false, waiting });
     }
 
     /// Our own node's stream has no place yet if nothing has been written to it.
@@ -126,11 +127,21 @@ impl Watch<'_> {
         incoming.state = placed.or(offered).unwrap_or_default().unseen();
     }
 
-    /// Should the load fail, the replica stays empty.
     pub(super) fn on_data_flushed(&mut self) {
-        if let Some(master) = self.process.replica.incoming.as_ref().map(|it| it.master) {
-            self.begin_incarnation(LoadKind::Resync(master), State::UNSEEN);
+        if let Some(incoming) = &mut self.process.replica.incoming {
+            incoming.has_flushed = true;
             self.pass(CrashPoint::SyncLoading);
+        }
+    }
+
+    /// `unknown_format` has the server's words, if that is the cause.
+    pub(super) fn on_load_failed(&mut self, unknown_format: Option<String>) {
+        if self.process.replica.incoming.take().is_some_and(|it| it.has_flushed) {
+            self.begin_incarnation(LoadKind::FailedResync, State::UNSEEN);
+        }
+        if let Some(why) = unknown_format.filter(|_| self.record().unreadable_snapshot.is_none()) {
+            self.ledger.note(self.node, self.at, &format!("cannot load its master's snapshot: {why}"));
+            self.record_mut().unreadable_snapshot = Some(why);
         }
     }
 
