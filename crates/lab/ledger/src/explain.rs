@@ -172,7 +172,9 @@ impl Explanation {
             Reason::PromotedWithout | Reason::NeverReceived => Cause::NotReplicated,
             Reason::Resync { .. } => Cause::RolledBack,
             Reason::Corrupted { .. } | Reason::Spoiled(_) | Reason::CorruptedData => Cause::Damaged,
-            Reason::Skipped { .. } | Reason::NeverLoaded(_) | Reason::SnapshotNotLoaded { .. } => Cause::NotLoaded,
+            Reason::Skipped { .. } | Reason::NeverLoaded(_) | Reason::SnapshotNotLoaded { .. } => {
+                Cause::NotLoaded
+            }
             Reason::Evicted => Cause::Evicted,
             Reason::Unexplained => Cause::Unexplained,
         }
@@ -236,7 +238,9 @@ impl CopyState {
             Self::Never => return format!("{node} never received {them}"),
             Self::Kept => return format!("{node} still holds {them}"),
             Self::Evicted => return format!("{node} held {them} until the eviction"),
-            Self::MayBeEvicted => return format!("{node} received {them}, and may have evicted {them}"),
+            Self::MayBeEvicted => {
+                return format!("{node} received {them}, and may have evicted {them}");
+            }
             Self::Until(at, stop) => (at, stop),
         };
         let event = match stop {

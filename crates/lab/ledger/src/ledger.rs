@@ -42,9 +42,7 @@ use crate::check::Checks;
 pub(crate) use self::faults::{FaultKind, Faults};
 pub(crate) use self::fingerprint::KeyId;
 pub(crate) use self::lineage::{Lineage, WriteId};
-pub(crate) use self::record::{
-    ConfigChange, LoadKind, NodeRecord, Restart, State, Stop, Taint,
-};
+pub(crate) use self::record::{ConfigChange, LoadKind, NodeRecord, Restart, State, Stop, Taint};
 pub(crate) use self::storage::MarkId;
 pub use self::storage::{DiskView, FileLen, InodeId};
 pub use self::tap::{Sighting, Tap};

@@ -133,10 +133,16 @@ impl<'a> Recount<'a> {
         }
     }
 
-    /// A real binary has answered the call with 0, and no log has shown whether it changed anything.
+    /// A real binary's reply leaves open whether the call changed anything, and no log has shown it.
     fn may_be_idle(&self, write: &Operation) -> bool {
+        fn is_open(reply: &Frame) -> bool {
+            match reply {
+                Frame::Array(items) => items.is_empty() || items.iter().any(is_open),
+                other => *other == Frame::Integer(0),
+            }
+        }
         matches!(write.effect, Effect::Call(_))
-            && write.reply() == Some(&Frame::Integer(0))
+            && write.reply().is_some_and(is_open)
             && self.ledger.surely_applied(self.history, write).is_none()
     }
 

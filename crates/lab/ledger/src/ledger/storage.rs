@@ -355,8 +355,9 @@ impl Storage {
     /// Nothing more becomes durable while a power cut would bring back an older manifest.
     pub(super) fn doubt_name(&mut self, manifest: PathBuf) {
         let durable = self.disk.durable_inode(&manifest);
-        self.stale_manifest =
-            (durable != self.disk.inode(&manifest)).then_some((manifest, durable));
+        if durable != self.disk.inode(&manifest) {
+            self.stale_manifest = Some((manifest, durable));
+        }
     }
 
     pub(super) fn lose_power(&mut self, at: Duration, unsynced: Unsynced) {

@@ -114,6 +114,7 @@ impl Tap {
     ) {
         let mut watch = self.watch(ledger, now, tell);
         watch.apply_answered();
+        watch.forget_unlogged_between_turns(Duration::MAX);
         watch.note_stored_snapshots();
         watch.ledger.may_evict_unseen |= watch.process.order.may_evict_unseen;
         if watch.process.boot.is_some() {

@@ -14,6 +14,7 @@ use crate::pool::CancelToken;
 const SEEDS: u64 = 12;
 /// The two may take this many ticks, fsyncs and messages more or less for the same work.
 const STEPS_OF_SLACK: u32 = 3;
+const LEAST_SETTLE: Duration = Duration::from_millis(300);
 
 pub(super) struct Difference {
     /// It is the same for all scenarios that differ in the same way.
@@ -64,7 +65,8 @@ pub(super) fn find(
     token: &CancelToken,
 ) -> Result<Option<Difference>, JobError> {
     // How many keys fit depends on each allocation, which `compare` judges instead.
-    if real.may_have(|config| config.maxmemory > 0) {
+    // Without time to settle, whether the master can be read depends on the ticks of its boot.
+    if real.may_have(|config| config.maxmemory > 0) || real.settle < LEAST_SETTLE {
         return Ok(None);
     }
     let (mut ours, mut theirs) = (Spread::default(), Spread::default());

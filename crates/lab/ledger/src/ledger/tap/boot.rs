@@ -57,7 +57,8 @@ impl Watch<'_> {
     pub(super) fn end_boot_unless_reading(&mut self) {
         let Some(boot) = self.process.boot.take_if(|boot| !boot.is_reading) else { return };
         let has_manifest = self.file_at(&self.record().config().aof_manifest_path()).is_some();
-        self.record_mut().storage.files.aof.may_be_renamed |= has_manifest && !self.process.open.uses_manifest;
+        self.record_mut().storage.files.aof.may_be_renamed |=
+            has_manifest && !self.process.open.uses_manifest;
         let (node, at, record) = (self.node, self.at, self.record());
         let config = record.boot_config().config.clone();
         let read = self.loaded_files(&boot);
@@ -131,6 +132,8 @@ impl Watch<'_> {
             if !is_cut_short {
                 reached = file.ends[..whole].last().map(|(_, mark)| *mark).or(reached);
             }
+            // Behind its snapshot, a rewrite of Redis 6 puts later writes, which are not followed.
+            has_gap |= file.kind == Kind::Base && whole == 1 && file.ends.len() > 1;
             is_cut_short |= whole < file.ends.len();
             inherited = file.received.or(inherited);
         }

@@ -94,6 +94,7 @@ fn meaning(args: Args<'_>) -> Meaning {
 
 impl Watch<'_> {
     pub(super) fn on_requests(&mut self, socket: SocketId, client: &mut Client, bytes: &[u8]) {
+        self.forget_unlogged_between_turns(self.at);
         let Client { peer, commands, units, requests, due, blocking, queued_role, .. } = client;
         commands.feed(bytes, |args, _| {
             if args.is_empty() {
@@ -169,7 +170,8 @@ impl Watch<'_> {
 
     fn on_info(&mut self, info: &Info) -> Option<(Position, u64)> {
         let has_evicted = info.number::<u64>("evicted_keys").map(|count| count > 0);
-        self.ledger.may_evict_unseen |= self.process.order.may_evict_unseen && has_evicted == Some(true);
+        self.ledger.may_evict_unseen |=
+            self.process.order.may_evict_unseen && has_evicted == Some(true);
         self.process.order.may_evict_unseen &= has_evicted.is_none();
         // A `FAILOVER` that is given up shows in nothing else.
         if info.get("role") == Some("master") && self.record().is_replica() {

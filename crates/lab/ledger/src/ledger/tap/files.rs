@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use lastwrite_base::Quirk;
 use lastwrite_foreign::{FileId, Pid};
@@ -53,6 +54,8 @@ pub(super) struct OpenFiles {
     /// It has read or written one. Redis 6 does not look at a manifest that a later release has left.
     pub(super) uses_manifest: bool,
     snapshots_stored: u64,
+    /// When an fsync of a log last ended.
+    pub(super) fsynced_at: Option<Duration>,
 }
 
 #[derive(Default)]
@@ -127,7 +130,10 @@ impl Watch<'_> {
     /// Lists the files that a boot would load, in that order.
     pub(super) fn aof_files(&self) -> Vec<FileId> {
         let path = self.record().config().aof_manifest_path();
-        let text = self.file_at(&path).filter(|_| self.process.open.uses_manifest).and_then(|id| Some(&self.files.get(&id)?.text));
+        let text = self
+            .file_at(&path)
+            .filter(|_| self.process.open.uses_manifest)
+            .and_then(|id| Some(&self.files.get(&id)?.text));
         let Some(manifest) = text.and_then(|text| Manifest::parse(text).ok()) else {
             return Vec::from_iter(self.file_at(&self.single_aof_path()));
         };
@@ -244,7 +250,10 @@ impl Watch<'_> {
     pub(super) fn on_fsynced(&mut self, id: FileId) {
         self.note_stored_snapshots();
         match self.process.open.logs.get_mut(&id).map(|log| log.syncing.take()) {
-            Some(covered) => self.emit(&Event::AofSynced { end: covered.unwrap_or_default() }),
+            Some(covered) => {
+                self.process.open.fsynced_at = Some(self.at);
+                self.emit(&Event::AofSynced { end: covered.unwrap_or_default() });
+            }
             None => self.pass_after_fsync(id),
         }
     }

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use lastwrite_config::EvictionPolicy;
+use lastwrite_config::{EvictionPolicy, Fsync};
 use lastwrite_foreign::SocketId;
 use lastwrite_node::{AofOffset, StreamOffset};
 use lastwrite_resp::Frame;
@@ -171,7 +171,8 @@ impl Order {
         // A deletion may be the server's own, and must not be taken for a client's much later one.
         let ahead = cursor.passed.min(self.applied.len())..self.applied.len();
         let limit = logged.is_lone_deletion().then(|| ahead.clone().find(is_sure)).flatten();
-        let mut near = ahead.clone().take_while(|it| limit.is_none_or(|last| turn(*it) <= turn(last)));
+        let mut near =
+            ahead.clone().take_while(|it| limit.is_none_or(|last| turn(*it) <= turn(last)));
         let first = near.find(|index| likeness(*index).is_some())?;
         // No log can pass a write that is sure to have had an effect, but it can pass the others.
         let rivals = first..ahead.end.min(first + MOST_RIVALS);
@@ -196,7 +197,9 @@ fn best(
     for candidate in candidates {
         match likeness(candidate) {
             Some(Likeness::Words) => return Some((Likeness::Words, candidate)),
-            Some(found) if best.is_none_or(|(most, _)| found > most) => best = Some((found, candidate)),
+            Some(found) if best.is_none_or(|(most, _)| found > most) => {
+                best = Some((found, candidate))
+            }
             _ => {}
         }
     }
@@ -222,9 +225,10 @@ impl Watch<'_> {
         if let Some(pending) = pending.and_then(|(_, index)| order.pending.remove(index)) {
             self.apply(pending, true);
             *cursor = self.process.order.end();
-        } else if let Some((_, index)) = applied {
+        } else if let Some((likeness, index)) = applied {
             order.pass(cursor, index);
-            let doubted = order.applied[index].doubted.take();
+            let entry = &mut order.applied[index];
+            let doubted = entry.doubted.take().filter(|_| likeness == Likeness::Words);
             let applied = doubted.and_then(|request| self.ledger.requests.get_mut(&request));
             applied.into_iter().for_each(|applied| applied.is_sure = true);
         } else if logged.is_lone_deletion() && self.can_evict() {
@@ -267,22 +271,34 @@ impl Watch<'_> {
                 }
             }
         }
-        self.forget_unlogged();
+        // An fsync that was asked for in this moment may not have begun, and yet holds the AOF up.
+        let (now, may_put_off) = (self.at, self.record().config().appendfsync == Fsync::Everysec);
+        self.forget_unlogged(|since| since < now || !may_put_off);
         self.process.order.turn += 1;
     }
 
-    /// An fsync that was asked for in the same moment may not have begun, and yet holds the AOF up.
-    fn forget_unlogged(&mut self) {
+    /// The server has tried to write its AOF since these were applied. `is_over` says, of the time
+    /// at which one was, that nothing can have put that off.
+    pub(super) fn forget_unlogged(&mut self, is_over: impl Fn(Duration) -> bool) {
+        if self.process.order.awaited.is_empty() {
+            return;
+        }
         let (is_logging, is_up_to_date) =
             (self.record().storage.is_logging(), self.is_aof_up_to_date());
         let Order { awaited, applied, .. } = &mut self.process.order;
         awaited.retain(|_| is_logging);
-        for (index, _) in awaited.extract_if(.., |(_, since)| is_up_to_date && *since < self.at) {
+        for (index, _) in awaited.extract_if(.., |(_, since)| is_up_to_date && is_over(*since)) {
             if let Some(request) = &applied[index].doubted {
                 self.ledger.requests.remove(request);
                 applied[index].unit = Unit::default();
             }
         }
+    }
+
+    /// Between two turns, only an fsync that ran at or after a write's time can have held it up.
+    pub(super) fn forget_unlogged_between_turns(&mut self, until: Duration) {
+        let fsynced_at = self.process.open.fsynced_at;
+        self.forget_unlogged(|since| fsynced_at < Some(since) && since < until);
     }
 
     /// A snapshot is being taken in the middle of a turn. It has the writes that have been read in
@@ -340,6 +356,8 @@ impl Watch<'_> {
     fn can_evict(&self) -> bool {
         let config = self.record().config();
         let is_its_own_master = !self.record().is_replica() || !config.replica_ignore_maxmemory;
-        is_its_own_master && config.maxmemory > 0 && config.maxmemory_policy != EvictionPolicy::NoEviction
+        is_its_own_master
+            && config.maxmemory > 0
+            && config.maxmemory_policy != EvictionPolicy::NoEviction
     }
 }

@@ -115,7 +115,14 @@ impl Watch<'_> {
         let (master, state, waiting) = (self.node_at(master), State::UNSEEN, Vec::new());
         let replica = &mut self.process.replica;
         replica.link = first.or(Some(socket));
-        replica.incoming = Some(Incoming { position, master, state, is_whole: false, has_flushed: false, waiting });
+        replica.incoming = Some(Incoming {
+            position,
+            master,
+            state,
+            is_whole: false,
+            has_flushed: false,
+            waiting,
+        });
     }
 
     /// Our own node's stream has no place yet if nothing has been written to it.
@@ -140,7 +147,11 @@ impl Watch<'_> {
             self.begin_incarnation(LoadKind::FailedResync, State::UNSEEN);
         }
         if let Some(why) = unknown_format.filter(|_| self.record().unreadable_snapshot.is_none()) {
-            self.ledger.note(self.node, self.at, &format!("cannot load its master's snapshot: {why}"));
+            self.ledger.note(
+                self.node,
+                self.at,
+                &format!("cannot load its master's snapshot: {why}"),
+            );
             self.record_mut().unreadable_snapshot = Some(why);
         }
     }
