@@ -13,7 +13,8 @@ use serde_json::Value;
 const MANUAL: &str = include_str!("../docs/departures.md");
 
 /// Those that only change when something happens, or how much room it takes.
-const HARMLESS: [Quirk; 6] = [
+const HARMLESS: [Quirk; 7] = [
+    Quirk::WaitaofAnsweredLate,
     Quirk::RedisMemoryLayout,
     Quirk::LagCountedOnceASecond,
     Quirk::ReplicaBufferInBlocks,

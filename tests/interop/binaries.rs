@@ -97,11 +97,43 @@ fn each_loss_has_its_cause_and_each_copy_its_fate() {
 #[test]
 #[ignore = "needs Redis and Valkey"]
 fn the_faults_of_real_servers_show_as_their_files_expect() {
-    let desk = Desk::with(&[]);
-    for (folder, server) in [("redis-7.2", redis()), ("valkey-9.1", valkey())] {
-        let folder = format!("{ROOT}/examples/server-faults/{folder}");
-        desk.lastwrite(&["run", &folder, "--server-bin", &server]).exits(0);
+    let (desk, folder) = (Desk::with(&[]), format!("{ROOT}/examples/server-faults"));
+    desk.lastwrite(&["run", &folder, "--server-bin", &valkey()]).exits(0);
+    for file in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+        let outcome = Scenario::from_file(&file).unwrap();
+        let outcome = outcome.with_binaries(&Binaries::default().with(redis()).unwrap()).run();
+        let json: Value = serde_json::from_str(&outcome.unwrap().to_json()).unwrap();
+        // Redis 7.2 has none of the faults in WAITAOF.
+        let is_sound = file.file_name().unwrap().to_str().unwrap().starts_with("waitaof-");
+        let verdict = (json["violations"] == json!([]), json["passed"] == true);
+        assert_eq!(verdict, (is_sound, !is_sound), "{}", file.display());
     }
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn commands_that_change_nothing_are_not_missed_in_the_aof() {
+    let steps = "{ at = '208ms', power-off = 'a' }, { after = '100ms', start = 'a' }";
+    let always = "config = { appendonly = true, appendfsync = 'always' }";
+    for app in ["stream-queue]\nconsumers = 2", "active-users]\nusers = 100\nrate = 20"] {
+        let desk = with_steps(steps, &format!("{always}\n[apps.{app}"));
+        let outcome = desk.lastwrite(&["run", "s.toml", "--json", "--server-bin", &redis()]);
+        assert_eq!(outcome.exits(0).json()["writes"]["lost"], 0, "{app}");
+    }
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn evictions_are_told_from_writes_that_were_not_replicated() {
+    let steps = "{ at = '2.5s', cut = ['a', 'b'] }, { at = '3s', kill = 'a' }, \
+                 { at = '3s', promote = 'b' }";
+    let rest = "config = { maxmemory = '3mb', maxmemory-policy = 'allkeys-lru' }\n\
+                [nodes.b]\nreplicaof = 'a'\n[clients.w]\nvalue-size = 10000";
+    let arguments = ["run", "s.toml", "--json", "--server-bin", &redis()];
+    let outcome = with_steps(steps, rest).lastwrite(&arguments).exits(0).json();
+    let causes = outcome["causes"].as_object().unwrap();
+    assert_eq!(Vec::from_iter(causes.keys()), ["not-replicated", "evicted"]);
+    assert_eq!(causes["not-replicated"], 50);
 }
 
 #[test]

@@ -25,6 +25,10 @@ catalogue! {
             "A diskless load stops the AOF when the transfer begins";
         FailedFsyncForgotten = "failed-fsync-forgotten",
             "What a failed fsync covered is not written again, yet counts as durable after the next";
+        RewriteDeletesBase = "rewrite-deletes-base",
+            "When its last fsync fails, a rewrite deletes the base that the new manifest names";
+        WaitaofAnsweredLate = "waitaof-answered-late",
+            "Under always, a WAITAOF sent together with its write is answered only at the next event";
 
         // Replication and memory
         RedisMemoryLayout = "redis-memory-layout",
@@ -43,6 +47,8 @@ catalogue! {
             "A replica that cannot store or load a snapshot asks for another at once";
         SaveStoppedWithReplica = "save-stopped-with-replica",
             "Without save points, a save is stopped when the last replica that waits for it leaves";
+        DataDroppedBeforeFsync = "data-dropped-before-fsync",
+            "A replica drops its data and its own replicas before it has stored the new snapshot";
         FileSyncNeverTimesOut = "file-sync-never-times-out",
             "A master keeps a replica that has stopped reading a snapshot file";
         BitfieldGrowthNotLogged = "bitfield-growth-not-logged",

@@ -224,7 +224,7 @@ impl Explanation {
             Reason::NeverLoaded(node) => {
                 return format!("{} booted without the RDB that held {them}", ledger.name(node));
             }
-            Reason::Evicted => format!("evicted {them} to stay within maxmemory"),
+            Reason::Evicted => format!("lost {them} to an eviction under maxmemory"),
             Reason::Unexplained => format!("lacks {them}, and nothing that happened explains why"),
         };
         format!("{} {what}", ledger.name(self.survivor))

@@ -37,7 +37,7 @@ impl<C: Computer> Thread<C> {
             Sysno::close => self.close(a),
             Sysno::dup => self.share(self.description(a)?),
             Sysno::fcntl => self.control(a, b, c),
-            Sysno::ioctl if b == libc::TCGETS as u64 => errno(libc::ENOTTY),
+            Sysno::ioctl if b == libc::TCGETS => errno(libc::ENOTTY),
             Sysno::pipe => self.make_pipe(a, 0),
             Sysno::pipe2 => self.make_pipe(a, b),
             Sysno::eventfd2 => self.install(Object::EventCounter(Cell::new(a)), b),

@@ -229,7 +229,7 @@ fn an_eviction_explains_a_loss_only_where_it_has_arrived() {
     [B, C].into_iter().for_each(|replica| rig.promote(replica));
     assert_eq!([rig.summary(A), rig.summary(B), rig.summary(C)], ["evicted 1", "evicted 1", ""]);
     let why =
-        "a evicted it to stay within maxmemory; b held it until the eviction; c still holds it";
+        "a lost it to an eviction under maxmemory; b held it until the eviction; c still holds it";
     assert_eq!(rig.finish(A).losses[0].why, why);
 
     rig.tamper(C, "k1", None);

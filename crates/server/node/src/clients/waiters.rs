@@ -14,6 +14,8 @@ pub(super) struct Waiters {
     waiting: BTreeMap<ClientId, Waiter>,
     /// One `GETACK` serves all the clients that began to wait in a turn.
     acks_wanted: bool,
+    /// The clients that began to wait in this turn.
+    newcomers: Vec<ClientId>,
 }
 
 #[derive(Clone, Copy)]
@@ -40,6 +42,11 @@ impl Clients {
         self.block(id);
         self.waiters.waiting.insert(id, waiter);
         self.waiters.acks_wanted = true;
+        self.waiters.newcomers.push(id);
+    }
+
+    pub(crate) fn take_new_waiters(&mut self) -> Vec<ClientId> {
+        std::mem::take(&mut self.waiters.newcomers)
     }
 
     pub(crate) fn waiters(&self) -> Vec<(ClientId, Waiter)> {

@@ -75,6 +75,7 @@ fn next_phase(node: &mut Node, install: Install, result: JobResult) -> Result<()
     let at = |phase| Box::new(Install { master, position, phase });
     let Node { data, persistence, replication, clients, cx, .. } = node;
     let rdb_path = cx.rdb_path();
+    let drops_early = cx.profile.has(Quirk::DataDroppedBeforeFsync) && !cx.config.lossless;
     let (job, next) = match (phase, result) {
         (Phase::Received(sink), _) => {
             let next = match sink {
@@ -87,12 +88,22 @@ fn next_phase(node: &mut Node, install: Install, result: JobResult) -> Result<()
             return Ok(());
         }
         (Phase::StoppedForFile(file, temp), _) => {
+            if drops_early {
+                discard(data, replication, clients, cx);
+            }
             let sync = (!cx.bugs.has(Bug::RenameBeforeFsync)).then_some(Step::Sync(file));
             let plan =
                 Plan::of(sync).then([Step::Close(file), Step::Reach(CrashPoint::SyncFsynced)]);
             (cx.run(plan.or_undo(Step::Remove(temp.clone()))), Phase::Fsynced(temp))
         }
-        (Phase::Fsynced(_) | Phase::Renamed, Err(error)) => return Err(error.to_string()),
+        (Phase::Fsynced(_) | Phase::Renamed, Err(error)) => {
+            if drops_early {
+                cx.emit(&Event::FaultStruck(Quirk::DataDroppedBeforeFsync));
+                cx.emit(&Event::Discarding);
+                data.announce_load(LoadSource::Master, None, cx);
+            }
+            return Err(error.to_string());
+        }
         (Phase::Fsynced(temp), Ok(_)) => {
             cx.emit(&Event::Discarding);
             let plan = Plan::of([Step::Rename(temp.clone(), rdb_path)]);
@@ -107,7 +118,10 @@ fn next_phase(node: &mut Node, install: Install, result: JobResult) -> Result<()
             if let Err(error) = result {
                 cx.warn(format_args!("MASTER <-> REPLICA sync: {error}"));
             }
-            discard(data, replication, clients, cx);
+            if !drops_early {
+                discard(data, replication, clients, cx);
+            }
+            cx.reach(CrashPoint::SyncLoading);
             cx.notice("MASTER <-> REPLICA sync: Loading DB in memory");
             let loader = persistence.loader(Kind::Rdb, data.keyspace(), cx);
             let removal = leaves_no_sync_files(cx).then_some(Step::Remove(rdb_path));
@@ -135,6 +149,7 @@ fn next_phase(node: &mut Node, install: Install, result: JobResult) -> Result<()
         (Phase::Delayed(loaded), _) => {
             cx.emit(&Event::Discarding);
             discard(data, replication, clients, cx);
+            cx.reach(CrashPoint::SyncLoading);
             // No RDB holds the new data, so a save point must see a change.
             persistence.count_changes(1);
             (replace(node, position, loaded), Phase::Replaced)
@@ -165,7 +180,6 @@ fn discard(
     cx.notice("MASTER <-> REPLICA sync: Flushing old data");
     replication.on_data_discarded(clients, cx);
     data.replace(data.keyspace().empty_like(), clients, cx);
-    cx.reach(CrashPoint::SyncLoading);
 }
 
 fn replace(node: &mut Node, position: Position, loaded: Loaded) -> job::JobId {

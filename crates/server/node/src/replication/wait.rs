@@ -2,6 +2,7 @@
 
 use lastwrite_base::Quirk;
 use lastwrite_commands::Error;
+use lastwrite_config::Fsync;
 
 use super::Replication;
 use crate::action::ClientId;
@@ -20,10 +21,17 @@ impl Replication {
         if clients.take_acks_wanted() && self.leads() && !self.replicas.is_empty() {
             self.log.request_acks();
         }
+        let newcomers = clients.take_new_waiters();
+        // Redis looks at its waiters before a turn's fsync, and then sleeps.
+        let looks_early =
+            cx.profile.has(Quirk::WaitaofAnsweredLate) && cx.config.appendfsync == Fsync::Always;
         for (id, waiter) in clients.waiters() {
-            if matches!(waiter.goal, Goal::Fsynced { locally: true, .. }) && !cx.config.appendonly {
+            let waits_for_own_disk = matches!(waiter.goal, Goal::Fsynced { locally: true, .. });
+            if waits_for_own_disk && !cx.config.appendonly {
                 clients.take_waiter(id);
                 clients.reply_error(id, &local_aof_is_off(), cx);
+            } else if waits_for_own_disk && looks_early && newcomers.contains(&id) {
+                cx.wake_at(cx.next_tick(cx.now.uptime));
             } else if self.is_met(waiter, aof, cx)
                 || waiter.deadline.is_some_and(|at| cx.timed_out(at))
             {

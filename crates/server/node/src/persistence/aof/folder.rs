@@ -102,14 +102,14 @@ pub(in crate::persistence) enum AfterPublish {
     Upgrade(Plan, Vec<u64>),
     /// A rewrite goes on in this increment.
     Switch(Increment),
-    /// A rewrite ends with a base of this length.
-    Install(u64),
+    /// A rewrite ends with a base of this length, and replaces this manifest.
+    Install(u64, Manifest),
 }
 
 impl AfterPublish {
     /// Only a manifest that brings in a new base passes crash points.
     fn reaches(&self, point: CrashPoint) -> Option<CrashPoint> {
-        matches!(self, Self::Open(_, Some(_)) | Self::Install(_)).then_some(point)
+        matches!(self, Self::Open(_, Some(_)) | Self::Install(..)).then_some(point)
     }
 }
 
@@ -170,7 +170,9 @@ impl Persistence {
                 self.move_single_file(moving, lens, published.into_result(), cx)
             }
             AfterPublish::Switch(increment) => self.on_increment_listed(increment, published, cx),
-            AfterPublish::Install(base_len) => self.on_base_listed(base_len, published, cx),
+            AfterPublish::Install(base_len, old) => {
+                self.on_base_listed(base_len, old, published, cx)
+            }
         }
         None
     }

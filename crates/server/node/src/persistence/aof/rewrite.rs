@@ -233,16 +233,32 @@ impl Persistence {
         let history = old.history.into_iter().chain(old.base).chain(old.increments).collect();
         let manifest =
             Manifest { base: Some(base), increments: increment.into_iter().collect(), history };
-        self.publish(plan, manifest, AfterPublish::Install(base_len), cx);
+        let then = AfterPublish::Install(base_len, self.folder.manifest.clone());
+        self.publish(plan, manifest, then, cx);
     }
 
-    pub(super) fn on_base_listed(&mut self, base_len: u64, published: Published, cx: &mut Context) {
+    pub(super) fn on_base_listed(
+        &mut self,
+        base_len: u64,
+        old: Manifest,
+        published: Published,
+        cx: &mut Context,
+    ) {
         match published {
             Published::Durably => {
                 self.adopt_base(base_len, cx);
                 self.aof.close_old_increments(cx);
                 cx.emit(&Event::SnapshotStored { id: self.snapshots.current_id() });
                 self.remove_history(cx);
+            }
+            Published::Unsynced(error)
+                if self.aof.is_established() && cx.profile.has(Quirk::RewriteDeletesBase) =>
+            {
+                // Redis goes back to the old manifest in memory, though the new one is on disk.
+                let base = mem::replace(&mut self.folder.manifest, old).base;
+                cx.clean_up(base.map(|base| Step::Remove(AofFolder::path(cx, &base))));
+                cx.emit(&Event::FaultStruck(Quirk::RewriteDeletesBase));
+                self.fail_rewrite(error, cx);
             }
             Published::Unsynced(error) => {
                 // A first base that a power cut could still take away establishes nothing.
