@@ -112,6 +112,13 @@ fn the_faults_of_real_servers_show_as_their_files_expect() {
 
 #[test]
 #[ignore = "needs Redis"]
+fn runs_that_are_hard_to_follow_from_outside_break_no_promise() {
+    let folder = format!("{ROOT}/tests/tap");
+    Desk::with(&[]).lastwrite(&["run", &folder, "--server-bin", &redis()]).exits(0);
+}
+
+#[test]
+#[ignore = "needs Redis"]
 fn commands_that_change_nothing_are_not_missed_in_the_aof() {
     let steps = "{ at = '208ms', power-off = 'a' }, { after = '100ms', start = 'a' }";
     let always = "config = { appendonly = true, appendfsync = 'always' }";

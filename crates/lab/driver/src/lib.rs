@@ -98,7 +98,7 @@ pub async fn drive(
             Err(why) => survivor = Survivor::Unread(survivor::cannot_read(&context, why)),
         }
     }
-    if scenario.has_binaries() && scenario.data_nodes().count() > 1 {
+    if scenario.has_binaries() {
         ending::ask_for_digests(&context).await;
     }
     Ok(RunRecord {

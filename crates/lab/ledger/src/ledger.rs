@@ -85,6 +85,7 @@ pub struct Ledger {
     pub(crate) replica_expiries: Vec<(NodeId, Duration)>,
     /// A real binary may have evicted keys, and which ones cannot be seen from outside.
     pub(crate) may_evict_unseen: bool,
+    selections: tap::Selections,
     pub(crate) checks: Checks,
     pub(crate) server_faults: Vec<ServerFault>,
     pub(crate) timeline: Vec<TimelineEntry>,
@@ -156,6 +157,7 @@ impl Ledger {
             resyncs: Vec::new(),
             replica_expiries: Vec::new(),
             may_evict_unseen: false,
+            selections: tap::Selections::default(),
             checks: Checks::default(),
             server_faults: Vec::new(),
             timeline: Vec::new(),

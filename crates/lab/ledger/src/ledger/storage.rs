@@ -27,6 +27,8 @@ pub trait DiskView {
     fn len_of(&self, inode: InodeId) -> Option<FileLen>;
     /// Returns whether a failed fsync has dropped pages of any file, which the disk still lacks.
     fn has_dropped_pages(&self) -> bool;
+    /// Returns how many zeros the file ends in.
+    fn trailing_zeros(&self, inode: InodeId) -> usize;
 }
 
 /// Follows a file through renames. No other file of its disk ever has the same.
@@ -102,7 +104,7 @@ enum FsyncOwed {
     Unlisted,
     /// The process has had them to fsync since this time.
     Since(Duration),
-    /// Nobody has: the process ended, or turned its AOF off.
+    /// Nobody has: the process ended, turned its AOF off, or has done its part.
     Lapsed,
 }
 
@@ -250,7 +252,7 @@ impl Storage {
 
     /// The node's claim counts only for a file without a name. No boot will read that, and the
     /// node cannot know.
-    fn ask_disk(&mut self, at: Duration) {
+    pub(super) fn ask_disk(&mut self, at: Duration) {
         self.stale_manifest.take_if(|(path, stale)| {
             let durable = self.disk.durable_inode(path);
             durable != *stale || durable == self.disk.inode(path)
@@ -268,6 +270,18 @@ impl Storage {
         };
         if let Some(mark) = self.dirty.iter().take_while(is_durable).last().map(|last| last.mark) {
             self.make_durable(at, mark);
+        }
+        // A process fsyncs its own increment, and leaves an earlier one that it inherits to the kernel.
+        let is_fsynced = |dirty: &UnsyncedWrite| {
+            let len = dirty.inode.and_then(|inode| self.disk.len_of(inode));
+            matches!(dirty.fsync_owed, FsyncOwed::Since(_))
+                && len.is_some_and(|len| dirty.file_len <= len.durable)
+        };
+        let inherits = self.dirty.front().is_some_and(|it| it.fsync_owed == FsyncOwed::Lapsed);
+        if inherits && self.dirty.iter().any(is_fsynced) {
+            self.long_waits.extend(self.long_wait(at));
+            let fsynced = self.dirty.iter_mut().filter(|dirty| is_fsynced(dirty));
+            fsynced.for_each(|dirty| dirty.fsync_owed = FsyncOwed::Lapsed);
         }
     }
 

@@ -28,6 +28,7 @@ use lastwrite_scenario::NodeId;
 use self::boot::Boot;
 use self::clients::Client;
 use self::crash_points::Stages;
+pub(super) use self::feed::Selections;
 use self::files::{OpenFiles, StoredFile};
 use self::log::Messages;
 use self::order::Order;
@@ -169,6 +170,7 @@ impl Watch<'_> {
             Activity::Syncing(file) => self.before_fsync(file),
             Activity::Synced(file) => self.on_fsynced(file),
             Activity::DirectorySynced => {
+                self.ledger.nodes[self.node.0].storage.ask_disk(self.at);
                 self.note_stored_snapshots();
                 self.pass_directory_fsync(process);
             }

@@ -76,6 +76,10 @@ impl DiskView for Disk {
         Some(FileLen { written, durable: self.durable.get().min(written) })
     }
 
+    fn trailing_zeros(&self, _: InodeId) -> usize {
+        0
+    }
+
     fn has_dropped_pages(&self) -> bool {
         false
     }

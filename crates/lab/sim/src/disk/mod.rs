@@ -303,6 +303,11 @@ impl DiskView for SimDisk {
         })
     }
 
+    fn trailing_zeros(&self, inode: InodeId) -> usize {
+        let count = |bytes: &[u8]| bytes.iter().rev().take_while(|byte| **byte == 0).count();
+        self.find(|file| file.id == inode).map_or(0, |file| count(&self.contents(&file).cache))
+    }
+
     fn has_dropped_pages(&self) -> bool {
         self.find(|file| self.contents(file).inode.has_holes()).is_some()
     }

@@ -17,6 +17,8 @@ use crate::ledger::CollectionHash;
 const UNFOLLOWED: [&[&str]; 5] =
     [&["subscribe"], &["psubscribe"], &["ssubscribe"], &["monitor"], &["client", "reply"]];
 
+const SNAPSHOTS: [&str; 3] = ["save", "bgsave", "bgrewriteaof"];
+
 pub(super) struct Client {
     pub(super) peer: SocketAddr,
     /// It has asked this, and is to get a snapshot on another connection.
@@ -29,8 +31,9 @@ pub(super) struct Client {
     blocking: usize,
     replies: Vec<u8>,
     queued_role: Option<Role>,
-    /// What the last `INFO` gave, and how many bytes of the stream had passed by then.
-    position: Option<(Position, u64)>,
+    /// What the last `INFO` gave, and a digest that has been asked for since.
+    position: Option<Position>,
+    digest: Option<CollectionHash>,
 }
 
 /// It names the master to follow, if any.
@@ -48,6 +51,7 @@ enum Meaning {
     Psync(Psync),
     Info,
     Digest,
+    Snapshot,
     /// `DEBUG RELOAD` or `DEBUG LOADAOF`.
     Reload {
         is_aof: bool,
@@ -70,6 +74,7 @@ impl Client {
             replies,
             queued_role,
             position,
+            digest: None,
         }
     }
 }
@@ -87,6 +92,7 @@ fn meaning(args: Args<'_>) -> Meaning {
         None if is(args, &["debug", "digest"]) => Meaning::Digest,
         None if is(args, &["debug", "reload"]) => Meaning::Reload { is_aof: false },
         None if is(args, &["debug", "loadaof"]) => Meaning::Reload { is_aof: true },
+        None if SNAPSHOTS.iter().any(|name| is(args, &[name])) => Meaning::Snapshot,
         None if UNFOLLOWED.iter().any(|words| is(args, words)) => Meaning::Unfollowed,
         None => Meaning::None,
     }
@@ -95,6 +101,7 @@ fn meaning(args: Args<'_>) -> Meaning {
 impl Watch<'_> {
     pub(super) fn on_requests(&mut self, socket: SocketId, client: &mut Client, bytes: &[u8]) {
         self.forget_unlogged_between_turns(self.at);
+        self.note_unseen_evictions();
         let Client { peer, commands, units, requests, due, blocking, queued_role, .. } = client;
         commands.feed(bytes, |args, _| {
             if args.is_empty() {
@@ -116,6 +123,9 @@ impl Watch<'_> {
                 }
                 None => meaning(args),
             };
+            if matches!(meaning, Meaning::Snapshot) {
+                self.process.order.ask_for_snapshot();
+            }
             due.push_back(Due { meaning, may_block });
         });
     }
@@ -143,23 +153,23 @@ impl Watch<'_> {
 
     fn on_reply(&mut self, client: &mut Client, meaning: Meaning, reply: &Frame) -> Option<()> {
         match (meaning, reply) {
-            (Meaning::Write(id), _) => self.process.order.answer(id, reply),
+            (Meaning::Write(id), _) => self.on_answer(id, reply),
+            (Meaning::Snapshot, _) => self.process.order.snapshot_asked = None,
             (_, Frame::Error(_) | Frame::Null) => {}
             (Meaning::Role(role), _) => {
                 self.take_role(role.as_ref().map(|(host, port)| (host.as_str(), *port)));
             }
-            (Meaning::Info, Frame::Bulk(text)) => client.position = self.on_info(&Info::new(text)),
-            (Meaning::Digest, Frame::Simple(digest)) => {
-                let is_current =
-                    |(_, bytes): &(_, u64)| *bytes == self.process.replica.stream_bytes;
-                if let Some((position, _)) = client.position.take().filter(is_current) {
-                    self.ledger.on_report(
-                        self.node,
-                        self.at,
-                        position,
-                        CollectionHash::of_digest(digest),
-                    );
+            (Meaning::Info, Frame::Bulk(text)) => {
+                let position = self.on_info(&Info::new(text));
+                let has_stayed = std::mem::replace(&mut client.position, position) == position;
+                if let Some((digest, position)) = client.digest.take().zip(position)
+                    && has_stayed
+                {
+                    self.ledger.on_report(self.node, self.at, position, digest);
                 }
+            }
+            (Meaning::Digest, Frame::Simple(digest)) => {
+                client.digest = Some(CollectionHash::of_digest(digest));
             }
             (Meaning::Reload { is_aof }, _) => self.on_reload(is_aof),
             (Meaning::Unfollowed, _) => return None,
@@ -168,7 +178,7 @@ impl Watch<'_> {
         Some(())
     }
 
-    fn on_info(&mut self, info: &Info) -> Option<(Position, u64)> {
+    fn on_info(&mut self, info: &Info) -> Option<Position> {
         let has_evicted = info.number::<u64>("evicted_keys").map(|count| count > 0);
         self.ledger.may_evict_unseen |=
             self.process.order.may_evict_unseen && has_evicted == Some(true);
@@ -181,7 +191,7 @@ impl Watch<'_> {
         let offset = StreamOffset(info.number("master_repl_offset")?);
         let is_settled =
             !info.is_set("loading") && (info.is_link_up() || !self.record().is_replica());
-        is_settled.then_some((Position { id, offset }, self.process.replica.stream_bytes))
+        is_settled.then_some(Position { id, offset })
     }
 
     pub(super) fn take_role(&mut self, master: Option<(&str, u16)>) {

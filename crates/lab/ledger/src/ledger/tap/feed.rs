@@ -1,5 +1,7 @@
 //! What a master sends after `PSYNC`: its answer, perhaps a snapshot, and then the stream.
 
+use std::collections::BTreeMap;
+
 use lastwrite_node::{Position, ReplicationId, StreamOffset};
 use lastwrite_resp::Args;
 
@@ -40,6 +42,17 @@ pub(super) struct Feed {
     units: Units,
 }
 
+/// The database that is selected from each position on. A stream that continues does not repeat it.
+#[derive(Default)]
+pub(in crate::ledger) struct Selections(BTreeMap<Position, u32>);
+
+impl Selections {
+    fn at(&self, position: Position) -> Option<u32> {
+        let (found, db) = self.0.range(..=position).next_back()?;
+        (found.id == position.id).then_some(*db)
+    }
+}
+
 enum Phase {
     Answer,
     Length,
@@ -74,7 +87,7 @@ impl Feed {
         matches!(self.phase, Phase::Stream) && self.position.is_none()
     }
 
-    pub(super) fn read(&mut self, mut bytes: &[u8]) -> Vec<Piece> {
+    pub(super) fn read(&mut self, mut bytes: &[u8], selections: &mut Selections) -> Vec<Piece> {
         let mut pieces = Vec::new();
         while !bytes.is_empty() {
             let taken = match &mut self.phase {
@@ -84,6 +97,7 @@ impl Feed {
                     if line.ends_with(b"\n") {
                         let line = std::mem::take(&mut self.tail);
                         pieces.extend(self.on_line(String::from_utf8_lossy(&line).trim_end()));
+                        self.resume_selection(selections);
                     }
                     line.len()
                 }
@@ -101,7 +115,7 @@ impl Feed {
                     bytes.len()
                 }
                 Phase::Stream => {
-                    self.read_stream(bytes, &mut pieces);
+                    self.read_stream(bytes, selections, &mut pieces);
                     bytes.len()
                 }
             };
@@ -142,16 +156,29 @@ impl Feed {
         Some(full.map_or(Piece::Refused, Piece::FullResync))
     }
 
+    /// After a promotion, the stream goes on under another id than the one that was asked for.
+    fn resume_selection(&mut self, selections: &mut Selections) {
+        let Some(position) = self.position else { return };
+        let asked = self.asked.position.filter(|it| it.offset == position.offset);
+        if let Some(db) = selections.at(position).or_else(|| selections.at(asked?)) {
+            self.units.db = db;
+            selections.0.insert(position, db);
+        }
+    }
+
     fn end_snapshot(&mut self) -> Piece {
         self.phase = Phase::Stream;
         Piece::SnapshotEnded
     }
 
-    fn read_stream(&mut self, bytes: &[u8], pieces: &mut Vec<Piece>) {
+    fn read_stream(&mut self, bytes: &[u8], selections: &mut Selections, pieces: &mut Vec<Piece>) {
         let Self { position: Some(position), commands, units, .. } = self else { return };
         commands.feed(bytes, |args, len| {
             position.offset = position.offset + len;
             pieces.extend(units.add(args).map(|unit| Piece::Unit(unit, *position)));
+            if is(args, &["select"]) {
+                selections.0.insert(*position, units.db);
+            }
         });
     }
 }
@@ -176,7 +203,10 @@ mod tests {
         let in_pieces = |size| -> Vec<_> {
             let mut feed = Feed::new(Psync { position: asked, is_failover: false });
             let chunks = parts.iter().flat_map(|part| part.as_bytes().chunks(size));
-            chunks.flat_map(|chunk| feed.read(chunk)).map(name).collect()
+            chunks
+                .flat_map(|chunk| feed.read(chunk, &mut Selections::default()))
+                .map(name)
+                .collect()
         };
         (1..100).for_each(|size| assert_eq!(in_pieces(size), in_pieces(1000), "{size}"));
         in_pieces(1000)
@@ -194,6 +224,24 @@ mod tests {
     fn a_transaction_ends_at_its_exec() {
         let stream = format!("+CONTINUE\r\n*1\r\n$5\r\nMULTI\r\n{SET}{SET}*1\r\n$4\r\nEXEC\r\n");
         assert_eq!(read(position(ID, "10"), &[&stream]), ["continued", "unit 93"]);
+    }
+
+    #[test]
+    fn a_stream_that_continues_stays_in_its_database() {
+        let mut selections = Selections::default();
+        let mut last_keys = |id, offset, stream: String| {
+            let mut feed = Feed::new(Psync { position: position(id, offset), is_failover: false });
+            let Some(Piece::Unit(unit, _)) = feed.read(stream.as_bytes(), &mut selections).pop()
+            else {
+                panic!("no unit in {stream:?}");
+            };
+            Vec::from_iter(unit.keys())
+        };
+        let (select, new_id) = ("*2\r\n$6\r\nSELECT\r\n$1\r\n5\r\n", "f".repeat(MARK_LEN));
+        let in_five = last_keys(ID, "10", format!("+CONTINUE\r\n{select}{SET}"));
+        assert!(last_keys(ID, "60", format!("+CONTINUE {new_id}\r\n{SET}")) == in_five);
+        assert!(last_keys(&new_id, "87", format!("+CONTINUE\r\n{SET}")) == in_five);
+        assert!(last_keys(ID, "5", format!("+CONTINUE\r\n{SET}")) != in_five);
     }
 
     #[test]

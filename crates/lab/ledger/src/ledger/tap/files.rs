@@ -37,6 +37,8 @@ pub(super) struct StoredFile {
     pub(super) transactions: Vec<Range<u64>>,
     /// One of Redis's own faults has spoiled whatever follows this length.
     pub(super) spoiled: Option<(u64, Quirk)>,
+    /// A boot has logged behind commands that it had not loaded, which the next boot revives.
+    pub(super) has_stale_start: bool,
     /// The master's data, while the replica has yet to load it.
     pub(super) received: Option<State>,
     /// Only a manifest's bytes are kept.
@@ -159,6 +161,8 @@ impl Watch<'_> {
         match kind {
             Kind::Save | Kind::Base if is_new => file.ends = vec![(0, mark)],
             Kind::Log => {
+                let has_loaded = is_booting || !path.to_string_lossy().contains(".incr");
+                file.has_stale_start |= !has_loaded && !file.ends.is_empty();
                 // Redis 6 opens its old AOF when a rewrite begins, but will not write there.
                 let is_listed = is_booting;
                 let (cursor, logs) = (self.process.order.end(), &mut self.process.open.logs);
@@ -233,6 +237,7 @@ impl Watch<'_> {
         }
         if let Some(file) = self.files.get_mut(&id) {
             file.text.truncate(len as usize);
+            file.has_stale_start &= len > 0;
             // What a boot cuts off is missing from its data, which the end of the boot works out.
             if self.process.boot.is_none() {
                 file.ends.retain(|(end, _)| *end <= len);

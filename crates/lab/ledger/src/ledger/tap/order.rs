@@ -37,7 +37,9 @@ pub(super) struct Order {
     /// How many of `applied` lie before each offset of the replication stream.
     pub(super) offsets: BTreeMap<StreamOffset, usize>,
     turn: u64,
-    /// It has taken writes under `maxmemory` while no log would have shown an eviction.
+    /// A request for a snapshot is unanswered. It came after this write, and in this turn.
+    pub(super) snapshot_asked: Option<(RequestId, u64)>,
+    /// It has taken requests under `maxmemory` while no log would have shown an eviction.
     pub(super) may_evict_unseen: bool,
 }
 
@@ -56,6 +58,8 @@ struct Pending {
     read_at: Duration,
     read_in_turn: u64,
     reply: Option<Reply>,
+    /// A later write of its connection has been logged, so this one will not be.
+    is_passed: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -73,6 +77,8 @@ struct Entry {
     turn: u64,
     /// The request may have had no effect, until it shows in a log.
     doubted: Option<Request>,
+    /// It is `None` for what no client has asked for.
+    asked: Option<RequestId>,
 }
 
 /// How far an AOF or a replication stream has got through the applied writes.
@@ -96,6 +102,16 @@ impl Reply {
     }
 }
 
+impl Entry {
+    /// The request has had no effect, unless a log has shown one.
+    fn retract(&mut self, requests: &mut BTreeMap<Request, Applied>) {
+        if let Some(request) = &self.doubted {
+            requests.remove(request);
+            self.unit = Unit::default();
+        }
+    }
+}
+
 impl Cursor {
     pub(super) fn at(passed: usize) -> Self {
         Self { passed, skipped: Vec::new() }
@@ -106,14 +122,19 @@ impl Order {
     pub(super) fn ask(&mut self, asked: Asked, read_at: Duration) -> RequestId {
         self.last_request.0 += 1;
         let (id, read_in_turn) = (self.last_request, self.turn);
-        self.pending.push_back(Pending { id, asked, read_at, read_in_turn, reply: None });
+        self.pending.push_back(Pending {
+            id,
+            asked,
+            read_at,
+            read_in_turn,
+            reply: None,
+            is_passed: false,
+        });
         id
     }
 
-    pub(super) fn answer(&mut self, id: RequestId, reply: &Frame) {
-        if let Ok(index) = self.pending.binary_search_by_key(&id, |pending| pending.id) {
-            self.pending[index].reply = Some(Reply::of(reply));
-        }
+    pub(super) fn ask_for_snapshot(&mut self) {
+        self.snapshot_asked.get_or_insert((self.last_request, self.turn));
     }
 
     pub(super) fn abandon(&mut self, socket: SocketId) {
@@ -215,14 +236,20 @@ impl Watch<'_> {
         let order = &mut self.process.order;
         let applied = order.find_applied(cursor, logged);
         let likeness = |index: usize| {
-            let asked = &order.pending[index].asked.unit;
+            let asked = &Some(&order.pending[index]).filter(|it| !it.is_passed)?.asked.unit;
             let may_be_its_effect = asked.is_script && !logged.is_lone_deletion();
             logged.likeness(asked).or(may_be_its_effect.then_some(Likeness::Script))
         };
         let is_open = applied.is_none_or(|(_, index)| order.applied[index].doubted.is_some());
         let pending = is_open.then(|| best(0..order.pending.len(), likeness)).flatten();
         let pending = pending.filter(|(it, _)| applied.is_none_or(|(rival, _)| *it > rival));
-        if let Some(pending) = pending.and_then(|(_, index)| order.pending.remove(index)) {
+        if let Some((likeness, index)) = pending
+            && let Some(pending) = order.pending.remove(index)
+        {
+            for earlier in order.pending.range_mut(..index) {
+                earlier.is_passed |=
+                    likeness == Likeness::Words && earlier.asked.socket == pending.asked.socket;
+            }
             self.apply(pending, true);
             *cursor = self.process.order.end();
         } else if let Some((likeness, index)) = applied {
@@ -234,6 +261,26 @@ impl Watch<'_> {
         } else if logged.is_lone_deletion() && self.can_evict() {
             self.on_eviction(cursor, logged);
         }
+    }
+
+    pub(super) fn on_answer(&mut self, id: RequestId, reply: &Frame) {
+        let order = &mut self.process.order;
+        if let Ok(index) = order.pending.binary_search_by_key(&id, |pending| pending.id) {
+            order.pending[index].reply = Some(Reply::of(reply));
+        } else if matches!(reply, Frame::Error(_)) {
+            // A fork in its turn has taken it for applied.
+            let mut recent = order.applied.iter_mut().rev().take(MOST_RIVALS);
+            if let Some(entry) = recent.find(|entry| entry.asked == Some(id)) {
+                entry.retract(&mut self.ledger.requests);
+            }
+        }
+    }
+
+    /// Any request can make a server evict, and only a log would show that.
+    pub(super) fn note_unseen_evictions(&mut self) {
+        self.process.order.may_evict_unseen |= self.can_evict()
+            && !self.is_any_stream_up_to_date()
+            && !self.record().storage.is_logging();
     }
 
     /// A key that has expired looks the same, but the verdict does not count that as lost.
@@ -260,7 +307,7 @@ impl Watch<'_> {
             order.pending = waiting;
             let (is_streaming, is_logging) =
                 (self.is_any_stream_up_to_date(), self.record().storage.is_logging());
-            self.process.order.may_evict_unseen |= !is_streaming && !is_logging && self.can_evict();
+            self.note_unseen_evictions();
             for pending in answered.into_iter().filter(|it| it.reply != Some(Reply::Nothing)) {
                 if pending.reply == Some(Reply::Something) && pending.asked.unit.is_plain() {
                     self.apply(pending, true);
@@ -288,10 +335,7 @@ impl Watch<'_> {
         let Order { awaited, applied, .. } = &mut self.process.order;
         awaited.retain(|_| is_logging);
         for (index, _) in awaited.extract_if(.., |(_, since)| is_up_to_date && is_over(*since)) {
-            if let Some(request) = &applied[index].doubted {
-                self.ledger.requests.remove(request);
-                applied[index].unit = Unit::default();
-            }
+            applied[index].retract(&mut self.ledger.requests);
         }
     }
 
@@ -305,9 +349,16 @@ impl Watch<'_> {
     /// this turn, though nothing shows them yet.
     pub(super) fn apply_executed(&mut self) {
         let (is_master, order) = (!self.record().is_replica(), &mut self.process.order);
+        // When a pause ends, the clients that it has held up run in the order in which they came.
+        let held_up = order.snapshot_asked.filter(|(_, turn)| *turn < order.turn);
+        let came_before = |it: &&Pending| held_up.is_some_and(|(last, _)| it.id <= last);
+        let resumed =
+            Vec::from_iter(order.pending.iter().filter(came_before).map(|it| it.asked.socket));
         let has_run = |pending: &Pending| match pending.reply {
+            _ if pending.is_passed && pending.asked.unit.is_plain() => false,
             Some(reply) => reply != Reply::Nothing,
-            None => pending.read_in_turn == order.turn && !pending.asked.may_wait,
+            None if pending.asked.may_wait => false,
+            None => pending.read_in_turn == order.turn || resumed.contains(&pending.asked.socket),
         };
         let (executed, others): (VecDeque<_>, _) =
             order.pending.drain(..).partition(|pending| is_master && has_run(pending));
@@ -315,9 +366,10 @@ impl Watch<'_> {
         executed.into_iter().for_each(|pending| self.apply(pending, false));
     }
 
-    fn apply(&mut self, Pending { asked, read_at: at, .. }: Pending, is_sure: bool) {
+    fn apply(&mut self, Pending { id, asked, read_at: at, .. }: Pending, is_sure: bool) {
         let (ledger, node, Asked { peer, number, unit, .. }) =
             (&mut *self.ledger, self.node, asked);
+        let request = Request { node, peer, number, at };
         let (record, write) = (&mut ledger.nodes[node.0], ledger.tree.new_write());
         let mut state = record.state();
         state.lineage = ledger.tree.extend(state.lineage, write);
@@ -325,10 +377,11 @@ impl Watch<'_> {
             state.taint.get_or_insert(Taint::Local);
         }
         let (incarnation, had_aof) = (record.incarnation(), record.storage.is_logging());
-        let request = Request { node, peer, number, at };
         ledger.requests.insert(request, Applied { write, incarnation, had_aof, is_sure });
         ledger.touches.on_write(write, &Vec::from_iter(unit.keys().map(|key| (key, false))));
         self.advance(state, unit, Some(write), (!is_sure).then_some(request));
+        let entry = self.process.order.applied.last_mut().expect("it has just been added");
+        entry.asked = Some(id);
     }
 
     /// An offset in the AOF is the number of a mark here, since the bytes are not known yet.
@@ -345,7 +398,7 @@ impl Watch<'_> {
         record.advance(at, state, logged);
         record.peak_bytes += unit.len;
         let (mark, order) = (record.mark(), &mut self.process.order);
-        order.applied.push(Entry { unit, mark, write, turn: order.turn, doubted });
+        order.applied.push(Entry { unit, mark, write, turn: order.turn, doubted, asked: None });
     }
 
     fn is_any_stream_up_to_date(&self) -> bool {

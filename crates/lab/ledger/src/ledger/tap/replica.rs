@@ -31,8 +31,6 @@ pub(super) struct Replica {
     pub(super) last_grant: Option<(Position, Cursor)>,
     /// It has just granted a partial resync to this replica, of at least so many bytes.
     pub(super) continued: Option<(SocketAddr, u64)>,
-    /// It counts all that was sent to replicas or received from a master.
-    pub(super) stream_bytes: u64,
 }
 
 /// A full resync that is under way.
@@ -73,8 +71,7 @@ impl Watch<'_> {
         bytes: &[u8],
     ) {
         let Some(feed) = &mut upstream.feed else { return };
-        self.process.replica.stream_bytes += bytes.len() as u64;
-        for piece in feed.read(bytes) {
+        for piece in feed.read(bytes, &mut self.ledger.selections) {
             let replica = &mut self.process.replica;
             match piece {
                 Piece::Refused | Piece::Deferred => return upstream.feed = None,

@@ -36,8 +36,7 @@ impl Watch<'_> {
         is_all: bool,
     ) -> Connection {
         downstream.is_up_to_date &= is_all;
-        self.process.replica.stream_bytes += bytes.len() as u64;
-        for piece in downstream.feed.read(bytes) {
+        for piece in downstream.feed.read(bytes, &mut self.ledger.selections) {
             match piece {
                 Piece::Refused => return Connection::Client(*downstream.client),
                 Piece::Deferred => {

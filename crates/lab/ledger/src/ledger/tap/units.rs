@@ -12,6 +12,9 @@ const LOGGED_BY_NAME: [&str; 22] = [
     "incrby", "lpush", "mset", "persist", "rpush", "sadd", "set", "srem", "swapdb", "unlink",
     "xadd", "zadd",
 ];
+/// Besides scripts, only these may be logged as a `DEL`.
+const MAY_DELETE: [&str; 9] =
+    ["expire", "expireat", "getdel", "getex", "migrate", "pexpire", "pexpireat", "restore", "spop"];
 const SCRIPTS: [&str; 3] = ["eval", "evalsha", "fcall"];
 const MOST_PAIRS: usize = 4096;
 
@@ -32,6 +35,7 @@ pub(super) struct Unit {
     pub(super) len: u64,
     pub(super) may_block: bool,
     pub(super) is_script: bool,
+    may_be_logged_as_deletion: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -54,7 +58,7 @@ pub(super) enum Likeness {
 /// Follows `SELECT`, and joins the commands of a transaction.
 #[derive(Default)]
 pub(super) struct Units {
-    db: u32,
+    pub(super) db: u32,
     transaction: Option<Unit>,
 }
 
@@ -131,6 +135,8 @@ impl Unit {
             _ => return,
         };
         self.is_script |= command.is_some_and(|it| SCRIPTS.contains(&it.name));
+        self.may_be_logged_as_deletion |=
+            self.is_script || command.is_none_or(|it| MAY_DELETE.contains(&it.name));
         let name = command.map(|it| it.name).filter(|name| LOGGED_BY_NAME.contains(name));
         let ids = keys.iter().map(|key| Some(KeyId::of_name(db, key)));
         let keys = ids.chain(keys.is_empty().then_some(None));
@@ -171,7 +177,10 @@ impl Unit {
         let likeness = |(logged, asked): (&Touch, &Touch)| match (asked.name, asked.key) {
             (None, None) => (!self.is_lone_deletion()).then_some(Likeness::Script),
             _ if logged.key != asked.key => None,
-            _ if logged.name != asked.name => asked.name.is_none().then_some(Likeness::Key),
+            _ if logged.name != asked.name => {
+                let fits = !self.is_lone_deletion() || request.may_be_logged_as_deletion;
+                (fits && asked.name.is_none()).then_some(Likeness::Key)
+            }
             _ if self.digest == request.digest => Some(Likeness::Words),
             (None, _) => Some(Likeness::Key),
             _ => Some(Likeness::Name),
