@@ -66,7 +66,8 @@ fn run_once(settings: &str) {
         scenario = scenario.with_binaries(&lastwrite::Binaries::default().with(path).unwrap());
     }
     let outcome: Value = serde_json::from_str(&scenario.run().unwrap().to_json()).unwrap();
-    assert_eq!(outcome["passed"], true);
+    // An idle run has no write to check, and so no count.
+    assert!(outcome["passed"] == true && outcome["writes"]["lost"].as_u64().unwrap_or(0) == 0);
     let simulated = outcome["simulated_ms"].as_f64().unwrap() / 1000.0;
     let cpu = number_in("schedstat", "") / 1e9 + cpu_of_children();
     println!("{:?}", [simulated, cpu, number_in("status", "VmHWM:") / 1024.0]);

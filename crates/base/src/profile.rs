@@ -27,6 +27,8 @@ catalogue! {
             "What a failed fsync covered is not written again, yet counts as durable after the next";
         RewriteDeletesBase = "rewrite-deletes-base",
             "When its last fsync fails, a rewrite deletes the base that the new manifest names";
+        ShortWriteLeavesHole = "short-write-leaves-hole",
+            "In an increment that a rewrite has opened, the write after a short one follows zeros";
         WaitaofAnsweredLate = "waitaof-answered-late",
             "Under always, a WAITAOF sent together with its write is answered only at the next event";
 

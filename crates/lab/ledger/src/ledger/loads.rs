@@ -27,6 +27,15 @@ impl Ledger {
         let fingerprint = record.key_hashes.fingerprint();
         let (load, mut state) = match source {
             LoadSource::Master => match record.master() {
+                // A snapshot that its master's disk has damaged is the damage's fault.
+                master
+                    if position.is_none()
+                        && master.is_none_or(|it| {
+                            self.nodes[it.0].storage.files.rdb.corruption.is_none()
+                        }) =>
+                {
+                    (LoadKind::FailedResync, State { fingerprint, ..State::default() })
+                }
                 Some(master) if self.nodes[master.0].is_opaque => {
                     let place = position.and_then(|position| self.streams.at(position));
                     let state = place.map(|place| place.state).unwrap_or_default();

@@ -69,7 +69,7 @@ pub(crate) enum LoadKind {
     Boot(Restart),
     /// A full resync came from this node, if it is one of the scenario's.
     Resync(Option<NodeId>),
-    /// A real binary has dropped its data for a snapshot that it then could not load.
+    /// It has dropped its data for a snapshot that it then could not store or load.
     FailedResync,
     /// `DEBUG RELOAD` or `DEBUG LOADAOF`.
     Reload,

@@ -118,9 +118,6 @@ impl Tap {
         watch.forget_unlogged_between_turns(Duration::MAX);
         watch.note_stored_snapshots();
         watch.ledger.may_evict_unseen |= watch.process.order.may_evict_unseen;
-        if watch.process.boot.is_some() {
-            watch.look_for_early_tear();
-        }
     }
 
     fn watch<'a>(

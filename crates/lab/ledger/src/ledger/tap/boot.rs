@@ -33,6 +33,9 @@ impl Watch<'_> {
     pub(super) fn on_reading(&mut self, file: FileId, path: &Path) {
         let (kind, len) = (self.kind_of(path), self.len_of(file));
         self.process.open.uses_manifest |= kind == Kind::Manifest;
+        if kind == Kind::Manifest && self.process.boot.is_some() {
+            self.look_for_early_tear();
+        }
         let is_aof = matches!(kind, Kind::Base | Kind::Log)
             || path.ends_with(&self.record().config().appendfilename);
         if let Some(boot) = &mut self.process.boot
@@ -107,7 +110,7 @@ impl Watch<'_> {
 
     /// A server takes a torn end only in its last increment, though it does not fsync one before it
     /// begins the next.
-    pub(super) fn look_for_early_tear(&mut self) {
+    fn look_for_early_tear(&mut self) {
         let files = self.aof_files();
         let is_torn = |id: &FileId| {
             let (len, ends) = (self.len_of(*id), self.files.get(id).map_or(&[][..], |it| &it.ends));

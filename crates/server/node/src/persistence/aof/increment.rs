@@ -17,12 +17,34 @@ pub(in crate::persistence) struct Increment {
     durable: Prefix,
     /// Up to here, a failed fsync may have dropped what is not durable.
     doubtful_len: u64,
+    /// Redis opens such a file without `O_APPEND`, so cutting it back does not move the position.
+    is_from_rewrite: bool,
+    /// A short write to such a file has been cut off, and nothing written since.
+    pub(super) is_past_end: bool,
 }
 
 impl Increment {
     /// The caller opens the file, which holds `written`.
     pub(in crate::persistence) fn new(cx: &mut Context, path: PathBuf, written: Prefix) -> Self {
-        Self { file: cx.new_file(), path, written, durable: Prefix::default(), doubtful_len: 0 }
+        let (file, durable) = (cx.new_file(), Prefix::default());
+        Self {
+            file,
+            path,
+            written,
+            durable,
+            doubtful_len: 0,
+            is_from_rewrite: false,
+            is_past_end: false,
+        }
+    }
+
+    pub(super) fn for_rewrite(cx: &mut Context, path: PathBuf) -> Self {
+        Self { is_from_rewrite: true, ..Self::new(cx, path, Prefix::default()) }
+    }
+
+    /// An empty file has no block with room left, so a full disk takes no part of the write.
+    pub(super) fn on_write_failed(&mut self) {
+        self.is_past_end = self.is_from_rewrite && self.written.len > 0;
     }
 
     pub(super) fn is_in_doubt(&self) -> bool {

@@ -20,7 +20,7 @@ use crate::context::Context;
 use crate::coverage::CoveragePoint;
 use crate::event::Event;
 use crate::files::{Blocks, annotates};
-use crate::job::{DiskError, JobResult, Plan, Prefix, Step};
+use crate::job::{DiskError, JobResult, Plan, Step};
 use crate::persistence::encode::aof_base_blocks;
 use crate::persistence::snapshots::Stage;
 use crate::persistence::{Persisted, Persistence, PersistenceJob, Source};
@@ -157,7 +157,7 @@ impl Persistence {
             Some(entry) => AofFolder::path(cx, entry),
             None => cx.temp_path(&cx.aof_dir(), "incr"),
         };
-        let increment = Increment::new(cx, path.clone(), Prefix::default());
+        let increment = Increment::for_rewrite(cx, path.clone());
         let mut plan =
             plan.then([Step::CreateDir(cx.aof_dir()), Step::Create(increment.file, path)]);
         if let Some(entry) = listed {
@@ -176,7 +176,7 @@ impl Persistence {
         }
         let (mut manifest, entry) = (self.folder.manifest.clone(), self.folder.next_increment(cx));
         let path = AofFolder::path(cx, &entry);
-        let increment = Increment::new(cx, path.clone(), Prefix::default());
+        let increment = Increment::for_rewrite(cx, path.clone());
         cx.notice(format_args!("Creating AOF incr file {} on background rewrite", entry.name));
         manifest.increments.push(entry);
         let started = Step::Reach(CrashPoint::RewriteStarted);

@@ -13,23 +13,27 @@ use lastwrite_commands::Effects;
 use lastwrite_config::Fsync;
 
 use super::fsync::FsyncMode;
+use super::increment::Increment;
 use super::state::WriteFailure;
 use crate::context::{Context, SECOND};
 use crate::coverage::CoveragePoint;
 use crate::event::Event;
-use crate::files::frame_unit;
+use crate::files::{annotates, frame_unit};
 use crate::job::{DiskError, JobResult, Plan, Step};
 use crate::persistence::{Persisted, Persistence, PersistenceJob, Source};
 use crate::position::{AofOffset, LogOffsets};
 
 const LONGEST_POSTPONEMENT: Duration = Duration::from_secs(2);
 const WRITE_RETRY: Duration = Duration::from_millis(100);
+/// In Redis it is as long as the short write was. One zero stops a load just as well.
+const HOLE: &[u8] = &[0];
 
 /// One write of the buffer, which ends at `end`.
 pub(in crate::persistence) struct AofWrite {
     bytes: Bytes,
     end: LogOffsets,
     fsyncs: bool,
+    leaves_hole: bool,
     then: Then,
 }
 
@@ -173,14 +177,18 @@ impl Persistence {
             return self.after_write(fsyncs, then, cx);
         };
         let (file, len) = (increment.file, increment.written.len);
+        let leaves_hole = increment.is_past_end
+            && cx.profile.has(Quirk::ShortWriteLeavesHole)
+            && !annotates(&cx.config);
         let bytes = aof.buffer.split().freeze();
         // Half a command must not stay in the file, even if taking it back failed the last time.
         let plan = Plan::of(is_retry.then_some(Step::Truncate(file, len)))
+            .then(leaves_hole.then(|| Step::Append(file, Bytes::from_static(HOLE))))
             .then([Step::Append(file, bytes.clone())])
             .or_undo(Step::Truncate(file, len));
         aof.postponed_since = None;
-        self.jobs
-            .add(cx.run(plan), PersistenceJob::AofWrite(AofWrite { bytes, end, fsyncs, then }));
+        let write = AofWrite { bytes, end, fsyncs, leaves_hole, then };
+        self.jobs.add(cx.run(plan), PersistenceJob::AofWrite(write));
         None
     }
 
@@ -190,6 +198,13 @@ impl Persistence {
         result: JobResult,
         cx: &mut Context,
     ) -> Option<Persisted> {
+        if let Some(increment) =
+            self.aof.increment().filter(|_| write.leaves_hole && result.is_ok())
+        {
+            increment.written.extend(HOLE);
+            increment.is_past_end = false;
+            cx.emit(&Event::FaultStruck(Quirk::ShortWriteLeavesHole));
+        }
         match result {
             Ok(_) => self.count_written(&write.bytes, write.end, cx),
             Err(error) => self.on_write_failed(write.bytes, &error, cx),
@@ -225,6 +240,7 @@ impl Persistence {
         if aof.write_failure.is_none() {
             cx.warn(format_args!("Error writing to the AOF file: {error}"));
         }
+        aof.increment().into_iter().for_each(Increment::on_write_failed);
         let mut unwritten = BytesMut::from(bytes);
         unwritten.extend_from_slice(&aof.buffer);
         aof.buffer = unwritten;
