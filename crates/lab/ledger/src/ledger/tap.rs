@@ -139,7 +139,7 @@ impl Watch<'_> {
             _ if self.is_sentinel() => {}
             Activity::TurnEnded => {
                 self.end_boot_unless_reading();
-                self.apply_answered();
+                self.end_turn();
                 self.report_partial_resync(None);
                 self.pass_end_of_turn();
             }

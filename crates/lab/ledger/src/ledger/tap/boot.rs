@@ -123,7 +123,7 @@ impl Watch<'_> {
 
     fn loaded_state(&mut self, read: &[(FileId, u64)], restart: Restart) -> State {
         let (mut reached, mut has_gap) = (None::<MarkId>, false);
-        let (mut is_cut_short, mut is_revived, mut inherited) = (false, false, None);
+        let (mut is_cut_short, mut is_garbled, mut inherited) = (false, false, None);
         for &(id, len) in read {
             let Some(file) = self.files.get(&id) else {
                 // No process has made it, so the scenario has put it there.
@@ -134,7 +134,7 @@ impl Watch<'_> {
             let zeros = self.record().storage.disk.trailing_zeros(InodeId(id.0));
             let is_torn = file.kind == Kind::Log && zeros > "\r\n".len();
             let whole = file.ends.partition_point(|(end, _)| *end + u64::from(is_torn) <= len);
-            is_revived |= file.has_stale_start;
+            is_garbled |= is_torn || file.has_stale_start;
             has_gap |= is_cut_short && whole > 0;
             if !is_cut_short {
                 reached = file.ends[..whole].last().map(|(_, mark)| *mark).or(reached);
@@ -150,7 +150,7 @@ impl Watch<'_> {
         };
         let corruption = restart.expected().0.corruption.filter(|it| it.fault.is_none());
         let is_damaged = corruption.is_some_and(|it| !it.only_shortened) && !read.is_empty();
-        let damage = (is_damaged || is_revived || self.has_read_spoiled_writes(read))
+        let damage = (is_damaged || is_garbled || self.has_read_spoiled_writes(read))
             .then_some(Taint::Damage);
         state.taint = state.taint.max(has_gap.then_some(Taint::Gap)).max(damage);
         state

@@ -298,7 +298,7 @@ impl Watch<'_> {
         *cursor = self.process.order.end();
     }
 
-    /// Ends a turn. A write that a log leaves out, though that is up to date, has had no effect.
+    /// A write that a log leaves out, though that is up to date, has had no effect.
     pub(super) fn apply_answered(&mut self) {
         let order = &mut self.process.order;
         if order.pending.iter().any(|pending| pending.reply.is_some()) {
@@ -318,6 +318,10 @@ impl Watch<'_> {
                 }
             }
         }
+    }
+
+    pub(super) fn end_turn(&mut self) {
+        self.apply_answered();
         // An fsync that was asked for in this moment may not have begun, and yet holds the AOF up.
         let (now, may_put_off) = (self.at, self.record().config().appendfsync == Fsync::Everysec);
         self.forget_unlogged(|since| since < now || !may_put_off);
