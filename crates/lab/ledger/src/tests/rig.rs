@@ -174,7 +174,9 @@ impl Rig {
         let Node { units, data, .. } = &mut self.nodes[node.0];
         *data = data.empty_like();
         units.iter().for_each(|unit| change(data, unit));
-        self.emit(node, Event::Loaded { source, position: None });
+        // Only a resync that has failed comes without a position.
+        let position = (source == LoadSource::Master).then(|| self.position(node));
+        self.emit(node, Event::Loaded { source, position });
     }
 
     pub(crate) fn resync(&mut self, replica: NodeId, master: NodeId) {
