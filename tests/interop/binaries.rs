@@ -139,7 +139,7 @@ fn evictions_are_told_from_writes_that_were_not_replicated() {
     let arguments = ["run", "s.toml", "--json", "--server-bin", &redis()];
     let outcome = with_steps(steps, rest).lastwrite(&arguments).exits(0).json();
     let causes = outcome["causes"].as_object().unwrap();
-    assert_eq!(Vec::from_iter(causes.keys()), ["not-replicated", "evicted"]);
+    assert_eq!(Vec::from_iter(causes.keys()), ["evicted", "not-replicated"]);
     assert_eq!(causes["not-replicated"], 50);
 }
 
