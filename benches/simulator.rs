@@ -66,8 +66,9 @@ fn run_once(settings: &str) {
         scenario = scenario.with_binaries(&lastwrite::Binaries::default().with(path).unwrap());
     }
     let outcome: Value = serde_json::from_str(&scenario.run().unwrap().to_json()).unwrap();
-    // An idle run has no write to check, and so no count.
-    assert!(outcome["passed"] == true && outcome["writes"]["lost"].as_u64().unwrap_or(0) == 0);
+    assert_eq!(outcome["passed"], true);
+    // Only the idle run may go without a count, since it has no write to check.
+    assert!(outcome["writes"]["lost"] == 0 || settings.contains("clients={}"));
     let simulated = outcome["simulated_ms"].as_f64().unwrap() / 1000.0;
     let cpu = number_in("schedstat", "") / 1e9 + cpu_of_children();
     println!("{:?}", [simulated, cpu, number_in("status", "VmHWM:") / 1024.0]);
