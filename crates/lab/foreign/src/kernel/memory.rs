@@ -21,9 +21,12 @@ impl<C: Computer> Thread<C> {
         if is_whole { Ok(bytes) } else { errno(libc::EFAULT) }
     }
 
+    /// The shim's clock is set in the same real call, which saves one in each turn of the server.
     pub(super) fn write_memory(&self, address: u64, bytes: &[u8]) -> Result<()> {
-        let len = bytes.len();
-        let is_whole = len == 0 || self.process.tracee.write(address, bytes) == Ok(len);
+        let news = self.take_clock_news();
+        let clock = news.as_ref().map_or((0, &[][..]), |(at, time)| (*at, time.as_flattened()));
+        let len = clock.1.len() + bytes.len();
+        let is_whole = len == 0 || self.process.tracee.write([clock, (address, bytes)]) == Ok(len);
         if is_whole { Ok(()) } else { errno(libc::EFAULT) }
     }
 

@@ -37,12 +37,16 @@ impl<C: Computer> Thread<C> {
 
     /// Sets the shim's clock, before the real thread runs.
     pub(super) fn show_time(&self) {
+        // This fails only if the process has died, which its next call shows.
+        let _ = self.write_memory(0, &[]);
+    }
+
+    /// Gives the address of the shim's clock and what it must show, unless it shows that already.
+    pub(super) fn take_clock_news(&self) -> Option<(u64, [[u8; 8]; 2])> {
         let now = self.clocks();
-        if let Some((address, _)) = self.process.clock.get().filter(|(_, shown)| *shown != now) {
-            self.process.clock.set(Some((address, now)));
-            // This fails only if the process has died, which its next call shows.
-            let _ = self.write_words(address, &now.map(i64::cast_unsigned));
-        }
+        let (address, _) = self.process.clock.get().filter(|(_, shown)| *shown != now)?;
+        self.process.clock.set(Some((address, now)));
+        Some((address, now.map(i64::to_le_bytes)))
     }
 
     pub(super) fn read_timespec(&self, address: u64) -> Result<Option<Duration>> {

@@ -58,9 +58,11 @@ impl Tracee {
         process_vm_readv(pid, &mut [IoSliceMut::new(buffer)], &[remote])
     }
 
-    pub(crate) fn write(&self, address: u64, bytes: &[u8]) -> nix::Result<usize> {
-        let remote = RemoteIoVec { base: address as usize, len: bytes.len() };
-        process_vm_writev(nix::unistd::Pid::from_raw(self.pid), &[IoSlice::new(bytes)], &[remote])
+    /// Writes each piece at its address, in one call, and counts the bytes.
+    pub(crate) fn write<const N: usize>(&self, pieces: [(u64, &[u8]); N]) -> nix::Result<usize> {
+        let remote = pieces.map(|(at, bytes)| RemoteIoVec { base: at as usize, len: bytes.len() });
+        let local = pieces.map(|(_, bytes)| IoSlice::new(bytes));
+        process_vm_writev(nix::unistd::Pid::from_raw(self.pid), &local, &remote)
     }
 
     pub(crate) fn disposition(&self, signal: i32) -> Disposition {
