@@ -7,7 +7,7 @@ use std::path::Path;
 use lastwrite_base::{Bug, Profile};
 use lastwrite_report::table::{columns, plain};
 use lastwrite_report::{json, run_command};
-use lastwrite_scenario::{Builtin, Overrides, Source};
+use lastwrite_scenario::{Builtin, Source};
 use serde_json::json;
 
 use crate::error::{Kind, shown};
@@ -20,8 +20,8 @@ pub fn scenarios() -> Result<Report, Error> {
     let (mut sections, mut entries) = (Vec::new(), Vec::new());
     for alike in all.chunk_by(|a, b| a.topic == b.topic) {
         let mut section = format!("{}\n", alike[0].topic);
-        for Builtin { topic, name, text } in alike {
-            let about = Source::text(name, text).load(&Overrides::default())?.about;
+        for builtin @ Builtin { topic, name, .. } in alike {
+            let about = builtin.about();
             section += &format!("  {name:width$}  {about}\n");
             entries.push(json!({ "name": name, "topic": topic, "about": about }));
         }

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use lastwrite_local::Address;
 use lastwrite_local::daemon::{self, Folder, Logs};
-pub use lastwrite_local::daemon::{MOST_REPLICAS, MOST_SENTINELS, Options, Order};
+pub use lastwrite_local::daemon::{MOST_REPLICAS, MOST_SENTINELS, Options, Order, SHARDS};
 use lastwrite_report::{cluster, json};
 use lastwrite_scenario::printable;
 
@@ -40,6 +40,8 @@ impl Cluster {
         let (first, last) = FIRST_PORTS.into_inner();
         check_range("replicas", options.replicas.unwrap_or(0), 0..=MOST_REPLICAS.into())?;
         check_range("sentinels", options.sentinels.unwrap_or(0), 0..=MOST_SENTINELS.into())?;
+        let (fewest, most) = SHARDS.into_inner();
+        check_range("shards", options.shards.unwrap_or(fewest), fewest.into()..=most.into())?;
         check_range("port", options.port.unwrap_or(first), first.into()..=last.into())?;
         let mut supervisor = Command::new(lastwrite);
         supervisor.args(["cluster", "supervise", "--dir"]).arg(self.0.path());

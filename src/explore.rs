@@ -36,6 +36,8 @@ pub struct Options {
     pub binaries: Binaries,
     /// Whether to look for scenarios in which the binary and our node as Redis 7.2 lose other writes.
     pub differences: bool,
+    /// Whether every run is of a Redis Cluster, which needs a binary.
+    pub cluster: bool,
     /// The bugs to plant, from [`bug_names`](crate::catalogue::bug_names).
     pub bugs: Vec<String>,
     /// Whether every run is of a `lossless` group, instead of one in sixteen.
@@ -52,6 +54,7 @@ impl Default for Options {
             server: Profile::Lastwrite.name().to_owned(),
             binaries: Binaries::default(),
             differences: false,
+            cluster: false,
             bugs: Vec::new(),
             only_lossless: false,
             out: "lastwrite-found".into(),
@@ -62,8 +65,17 @@ impl Default for Options {
 impl Runner<'_> {
     /// Searches for violations, and saves a small scenario for each kind, like `lastwrite explore`.
     pub fn explore(&self, options: &Options) -> Result<Report, Error> {
-        let Options { seed, extent, server, binaries, differences, bugs, only_lossless, out } =
-            options;
+        let Options {
+            seed,
+            extent,
+            server,
+            binaries,
+            differences,
+            cluster,
+            bugs,
+            only_lossless,
+            out,
+        } = options;
         let bug = |name: &String| Bug::from_name(name).ok_or(Kind::Unknown("bug", name.clone()));
         let exploration = Exploration {
             seed: seed
@@ -74,6 +86,7 @@ impl Runner<'_> {
                 server: Profile::from_name(server)
                     .ok_or(Kind::Unknown("server", server.clone()))?,
                 is_held_to_node: *differences,
+                is_cluster: *cluster,
                 binaries: binaries.only_unnamed("explore")?,
                 bugs: bugs.iter().map(bug).collect::<Result<_, _>>()?,
             },

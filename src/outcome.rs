@@ -1,5 +1,6 @@
 use std::fmt;
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use lastwrite_scenario::{Named, printable};
 
@@ -51,6 +52,22 @@ impl Outcome {
     /// How many writes were answered with an error.
     pub fn rejected(&self) -> u64 {
         self.0.writes.rejected
+    }
+
+    /// The writes that took effect twice because a client sent them again, unless that is not known.
+    pub fn duplicated(&self) -> Option<u64> {
+        self.0.writes.duplicated
+    }
+
+    /// The longest time in which clients wanted to write and none was acknowledged. It is `None` if
+    /// nobody wanted to write.
+    pub fn longest_outage(&self) -> Option<Duration> {
+        self.0.outage.as_ref().map(|outage| Duration::from_millis(outage.of_all.longest_ms))
+    }
+
+    /// The sum of all such times.
+    pub fn total_outage(&self) -> Option<Duration> {
+        self.0.outage.as_ref().map(|outage| Duration::from_millis(outage.of_all.total_ms))
     }
 
     /// Each cause of loss, such as `"not-fsynced"`, with the number of writes that it took.

@@ -105,7 +105,7 @@ impl<'a> Runner<'a> {
         models: impl IntoIterator<Item = &'m Model>,
     ) {
         let configs = models.into_iter().flat_map(|model| {
-            let later = model.steps.iter().filter_map(|step| match &step.action {
+            let later = model.actions().filter_map(|action| match action {
                 Action::Start { config, .. } => config.as_deref(),
                 _ => None,
             });

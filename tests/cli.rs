@@ -286,7 +286,7 @@ fn list_shows_each_builtin_with_what_it_is_about() {
 #[test]
 fn schema_describes_the_format() {
     let schema = Desk::with(&[]).lastwrite(&["schema"]).exits(0).json();
-    assert_eq!(schema["required"], serde_json::json!(["format", "duration", "nodes"]));
+    assert_eq!(schema["required"], serde_json::json!(["format", "duration"]));
     assert_eq!(schema["properties"]["steps"]["items"]["properties"]["kill"]["type"], "string");
 }
 

@@ -25,6 +25,29 @@ mod interop {
         let redis = lastwrite_testkit::servers::redis_tool("redis-server");
         super::fail_over(&["--server-bin", redis.get_program().to_str().unwrap()]);
     }
+
+    #[test]
+    #[ignore = "needs Redis"]
+    fn a_redis_cluster_keeps_its_data_through_a_promotion_and_a_dead_master() {
+        let (rig, redis) =
+            (super::Rig::new(), lastwrite_testkit::servers::redis_tool("redis-server"));
+        rig.refuses("up --shards 3", &["no cluster mode", "--server-bin"]);
+        let said =
+            rig.up(&["--shards", "3", "--server-bin", redis.get_program().to_str().unwrap()]);
+        assert!(said.contains("redis-cli -c -h") && rig.status()["shards"] == 3, "{said}");
+        rig.run("promote b2");
+        assert_eq!(rig.report("b2")["role"], "master");
+
+        // The key "b" is in the first shard. Its master has saved nothing when it dies.
+        let mut client = rig.client("a1");
+        client.run("SET b 1");
+        assert_eq!(client.run("WAIT 1 0"), lastwrite_resp::Frame::Integer(1));
+        rig.run("kill a1");
+        rig.run("down");
+        rig.run("up");
+        assert_eq!(rig.client("a2").run("GET b"), super::bulk("1"));
+        rig.run("down --delete");
+    }
 }
 
 fn fail_over(options: &[&str]) {

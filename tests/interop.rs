@@ -26,6 +26,7 @@ macro_rules! both_ways {
 }
 
 mod binaries;
+mod cluster;
 mod compare;
 mod corpus;
 mod differential;

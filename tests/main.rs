@@ -2,6 +2,7 @@
 
 mod cli;
 mod cluster;
+mod incidents;
 mod interop;
 mod layering;
 mod library;

@@ -50,7 +50,8 @@ fn every_builtin_passes_on_fifteen_more_seeds() {
 }
 
 fn assert_every_builtin_passes(seeds: RangeInclusive<u64>) {
-    let names = Builtin::all().into_iter().map(|builtin| builtin.name);
+    let names =
+        Builtin::all().into_iter().filter(|it| !it.needs_binary).map(|builtin| builtin.name);
     let runs: Vec<_> = names.flat_map(|name| seeds.clone().map(move |seed| (name, seed))).collect();
     assert!(!runs.is_empty());
     let complaints: Vec<_> = runs

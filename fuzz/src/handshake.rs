@@ -59,6 +59,7 @@ pub fn check(input: &[u8]) {
     let args: Vec<_> = flags.flat_map(|flags| flags.split(' ')).map(String::from).collect();
     let config = Config::from_args(&args, |_| unreachable!("no file is named")).unwrap();
     let boot = Boot {
+        block_limit: None,
         config,
         entropy: [1; 32],
         process_id: 1,

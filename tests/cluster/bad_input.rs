@@ -90,7 +90,7 @@ fn a_folder_that_is_stale_or_foreign_is_left_alone() {
     rig.refuses("down --delete", &["holds files"]);
     fs::write(&plan, "{").unwrap();
     rig.refuses("up", &["cluster.json is damaged", "--dir"]);
-    fs::write(&plan, r#"{ "format": 2 }"#).unwrap();
+    fs::write(&plan, r#"{ "format": 3 }"#).unwrap();
     rig.refuses("up", &["later version"]);
 
     [&plan, &notes].iter().for_each(|file| fs::remove_file(file).unwrap());

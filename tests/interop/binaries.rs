@@ -21,11 +21,11 @@ const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 /// changed a stream's group.
 const NEED_A_LOOK_INSIDE: [&str; 2] = ["big-key-del", "plain-rewrite-drops-pending"];
 
-fn redis() -> String {
+pub(super) fn redis() -> String {
     redis_tool("redis-server").get_program().to_str().unwrap().to_owned()
 }
 
-fn valkey() -> String {
+pub(super) fn valkey() -> String {
     std::env::var("VALKEY_SERVER").expect("set VALKEY_SERVER to the path of Valkey 9.1.0's server")
 }
 
@@ -44,7 +44,10 @@ fn redis_meets_the_expectations_of_every_builtin_that_predicts_it() {
         let model = model.load(&Default::default()).unwrap();
         model.server.name() == "redis-7.2" && model.apps.needed_module().is_none()
     };
-    let names = Builtin::all().into_iter().filter(predicts_redis).map(|builtin| builtin.name);
+    let names = Builtin::all()
+        .into_iter()
+        .filter(|it| !it.needs_binary && predicts_redis(it))
+        .map(|builtin| builtin.name);
     let names: Vec<_> = names.collect();
     let fails = |name: &&str| {
         !Scenario::builtin(name).unwrap().with_binaries(&binaries).run().unwrap().passed()

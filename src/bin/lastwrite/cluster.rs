@@ -97,12 +97,15 @@ enum Command {
 
 #[derive(Args)]
 struct Up {
-    /// [default: 2]
+    /// [default: 2, or 1 for each shard]
     #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(..=i64::from(MOST_REPLICAS)))]
     replicas: Option<u8>,
     /// [default: 3]
     #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(..=i64::from(MOST_SENTINELS)))]
     sentinels: Option<u8>,
+    /// With --server-bin: make a Redis Cluster of so many shards, named a1, a2, b1, ...
+    #[arg(long, value_name = "N")]
+    shards: Option<u8>,
     /// The first member's port; the others follow it [default: 7000]
     #[arg(long, value_name = "N", value_parser = first_port)]
     port: Option<u16>,
@@ -157,8 +160,8 @@ fn say(sentence: &str) {
 }
 
 fn up(cluster: &Cluster, arguments: Up) -> Result<(), Failure> {
-    let Up { replicas, sentinels, port, server_bin, config, json } = arguments;
-    let options = Options { replicas, sentinels, port, server_bin, config };
+    let Up { replicas, sentinels, shards, port, server_bin, config, json } = arguments;
+    let options = Options { replicas, sentinels, shards, port, server_bin, config };
     let program = std::env::current_exe().map_err(Failure::NoOwnPath)?;
     let report = cluster.up(&program, options, |news| output::warn(&format!("{news}\n")))?;
     output::report(&report, json).map(drop)

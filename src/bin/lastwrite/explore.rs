@@ -38,6 +38,9 @@ pub(crate) struct Arguments {
     /// With --server-bin: look for scenarios in which it and our node lose other writes
     #[arg(long)]
     differences: bool,
+    /// With --server-bin: draw Redis Clusters, with failovers and resharding
+    #[arg(long)]
+    cluster: bool,
     /// Plant a bug that `lastwrite bugs` lists; repeatable
     #[arg(long = "bug", value_name = "NAME", value_parser = PossibleValuesParser::new(bug_names()), hide_possible_values = true)]
     bugs: Vec<String>,
@@ -59,7 +62,17 @@ pub(crate) struct Arguments {
 
 pub(crate) fn explore(arguments: Arguments) -> Result<Status, Failure> {
     let Arguments {
-        seed, server, server_bins, differences, bugs, lossless, out, json, effort, ..
+        seed,
+        server,
+        server_bins,
+        differences,
+        cluster,
+        bugs,
+        lossless,
+        out,
+        json,
+        effort,
+        ..
     } = arguments;
     let binaries = server_bins.examine()?;
     // A real server has known faults, which would end every search within seconds.
@@ -68,7 +81,16 @@ pub(crate) fn explore(arguments: Arguments) -> Result<Status, Failure> {
         Some(runs) => Extent::Runs(runs, arguments.shard.unwrap_or(Shard::WHOLE)),
         None => Extent::Time { limit: arguments.time, stops_at_violation },
     };
-    let options =
-        Options { seed, extent, server, binaries, differences, bugs, only_lossless: lossless, out };
+    let options = Options {
+        seed,
+        extent,
+        server,
+        binaries,
+        differences,
+        cluster,
+        bugs,
+        only_lossless: lossless,
+        out,
+    };
     output::report(&effort.search(|runner| runner.explore(&options))?, json)
 }

@@ -10,8 +10,12 @@ use lastwrite_scenario::{Confirm, NodeId, Seed, Target};
 use crate::context::RunContext;
 use crate::pace::RetryDelay;
 use crate::route::Route;
-use crate::session::{Author, Session};
+use crate::session::{Author, Session, may_write};
 use crate::world::Caller;
+
+/// With these errors a server says that it takes no write now.
+const REFUSALS: [&str; 8] =
+    ["READONLY", "LOADING", "MISCONF", "NOREPLICAS", "OOM", "MASTERDOWN", "BUSY ", "EXECABORT"];
 
 pub(crate) type Command = Vec<String>;
 
@@ -125,8 +129,25 @@ impl<'a> Client<'a> {
         commands: &[Command],
         blocks: Duration,
     ) -> Result<Frame, CallError> {
+        let began = self.context.now();
         let reply = self.exchange(commands, blocks, None).await;
+        if self.name.is_some() && commands.iter().any(may_write) {
+            self.note_service(&reply, began, blocks);
+        }
         self.conclude(reply).await
+    }
+
+    /// A call that blocks on purpose was not held up, and an error such as `WRONGTYPE` is an answer.
+    fn note_service(&self, reply: &Result<Frame, CallError>, began: Duration, blocks: Duration) {
+        let (mut service, now) = (self.context.service_of_apps.borrow_mut(), self.context.now());
+        match reply {
+            Ok(Frame::Error(error)) if !REFUSALS.iter().any(|it| error.starts_with(it)) => {}
+            Ok(Frame::Error(_)) | Err(_) => service.fail((began + blocks).min(now)),
+            Ok(_) => {
+                service.want((began + blocks).min(now));
+                service.acknowledge(now);
+            }
+        }
     }
 
     /// Takes an error for a failure, and pauses after any failure.

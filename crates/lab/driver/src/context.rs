@@ -7,13 +7,19 @@ use std::time::Duration;
 
 use lastwrite_base::Endpoint;
 use lastwrite_config::Config;
-use lastwrite_history::{CallError, History};
-use lastwrite_scenario::{Action, Confirm, LinkState, NodeId, Scenario, Target};
+use lastwrite_history::{CallError, History, Service};
+use lastwrite_scenario::{Action, ClientId, Confirm, LinkState, NodeId, Scenario, Target};
 use tokio::sync::Notify;
 
 use crate::connection::Connection;
+use crate::probe::POLL_INTERVAL;
 use crate::sentinels;
 use crate::world::{Caller, NodeStatus, World};
+
+/// A write that takes this much longer than its round trip was held up.
+const NOTICEABLE: Duration = Duration::from_millis(100);
+/// With a dataset, what is waited for takes minutes.
+const DATASET_POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 pub struct RunContext<'a> {
     pub(crate) world: &'a dyn World,
@@ -32,6 +38,10 @@ pub struct RunContext<'a> {
     promotion: Notify,
     /// Replication needs both directions, so each pair is here both ways round.
     broken_links: RefCell<BTreeSet<(NodeId, NodeId)>>,
+    stopped_clients: RefCell<BTreeSet<ClientId>>,
+    client_switched: Notify,
+    /// The applications count as one client, since each has roles that seldom write.
+    pub(crate) service_of_apps: RefCell<Service>,
 }
 
 impl<'a> RunContext<'a> {
@@ -39,7 +49,10 @@ impl<'a> RunContext<'a> {
     pub(crate) fn new(world: &'a dyn World, scenario: &'a Scenario) -> Self {
         let configs = scenario.nodes.iter().map(|node| {
             let mut config = node.config.clone();
-            config.replicaof = node.master.map(|master| world.endpoint(master));
+            config.replicaof = node
+                .master
+                .filter(|_| scenario.cluster.is_none())
+                .map(|master| world.endpoint(master));
             config
         });
         let passwords = scenario.nodes.iter().map(|node| node.config.requirepass.clone());
@@ -55,6 +68,9 @@ impl<'a> RunContext<'a> {
             last_promoted: Cell::new(scenario.first_master()),
             promotion: Notify::new(),
             broken_links: RefCell::default(),
+            stopped_clients: RefCell::default(),
+            client_switched: Notify::new(),
+            service_of_apps: new_service(scenario, "(applications)", 0).into(),
         }
     }
 
@@ -73,7 +89,12 @@ impl<'a> RunContext<'a> {
 
     /// The longest that it takes a client to connect when nothing is wrong.
     pub(crate) fn handshake(&self) -> Duration {
-        (*self.scenario.network.latency.end() + self.scenario.tick) * 2
+        round_trip(self.scenario)
+    }
+
+    /// How long to leave between two looks at a save, a load or a sync.
+    pub(crate) fn poll_interval(&self) -> Duration {
+        if self.scenario.dataset.is_some() { DATASET_POLL_INTERVAL } else { POLL_INTERVAL }
     }
 
     /// When a confirmation stops blocking at the latest, as far as the run waits for it.
@@ -116,6 +137,10 @@ impl<'a> RunContext<'a> {
         Ok(Connection::new(stream, address, self.passwords.borrow()[node.0].as_deref()))
     }
 
+    pub(crate) fn password(&self, node: NodeId) -> Option<Vec<u8>> {
+        self.passwords.borrow()[node.0].clone()
+    }
+
     pub(crate) fn set_password(&self, node: NodeId, password: Option<&[u8]>) {
         self.passwords.borrow_mut()[node.0] = password.filter(|p| !p.is_empty()).map(Vec::from);
     }
@@ -124,7 +149,10 @@ impl<'a> RunContext<'a> {
     pub(crate) async fn start(&self, node: NodeId) {
         if let Some(spec) = &self.scenario.sentinel {
             if self.scenario.is_sentinel(node) {
-                return self.world.start_sentinel(node, &sentinels::directives(self, spec)).await;
+                return self
+                    .world
+                    .start_sentinel(node, &sentinels::directives(self, spec, node))
+                    .await;
             }
             if !self.unstored_roles.borrow_mut().remove(&node)
                 && let Some(file) = self.world.config_file(node)
@@ -199,6 +227,13 @@ impl<'a> RunContext<'a> {
         }
     }
 
+    /// Ends when the steps have stopped the client, or else started it.
+    pub(crate) async fn until_stopped_is(&self, client: ClientId, is_stopped: bool) {
+        while self.stopped_clients.borrow().contains(&client) != is_stopped {
+            self.client_switched.notified().await;
+        }
+    }
+
     pub(crate) fn is_link_open(&self, a: NodeId, b: NodeId) -> bool {
         !self.broken_links.borrow().contains(&(a, b))
     }
@@ -229,7 +264,23 @@ impl<'a> RunContext<'a> {
                 configs[replica.0].replicaof = Some(self.world.endpoint(master));
                 self.unstored_roles.borrow_mut().insert(replica);
             }
+            Action::StopClient(client) => {
+                self.stopped_clients.borrow_mut().insert(client);
+                self.client_switched.notify_waiters();
+            }
+            Action::StartClient(client) => {
+                self.stopped_clients.borrow_mut().remove(&client);
+                self.client_switched.notify_waiters();
+            }
             _ => {}
         }
     }
+}
+
+pub(crate) fn new_service(scenario: &Scenario, client: &str, shard: usize) -> Service {
+    Service::new(client, shard, NOTICEABLE + round_trip(scenario))
+}
+
+fn round_trip(scenario: &Scenario) -> Duration {
+    (*scenario.network.latency.end() + scenario.tick) * 2
 }

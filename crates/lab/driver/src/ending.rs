@@ -9,7 +9,7 @@ use lastwrite_scenario::tcp::Outages;
 use crate::context::RunContext;
 use crate::probe::{POLL_INTERVAL, Probe};
 use crate::topology::{TargetOffsets, Topology};
-use crate::{failover, sentinels};
+use crate::{cluster, failover, sentinels};
 
 const IDLE_WRITE: [&[u8]; 2] = [b"DEL", b"lastwrite:no-such-key"];
 /// The bounds on the time between two looks at a failover, which can take many minutes.
@@ -20,6 +20,8 @@ pub(crate) enum Settled {
     Done { laggards: Vec<NodeId>, has_failed_over: bool },
     /// A `lossless` group takes no write.
     Leaderless,
+    /// The Sentinels name the master at an address that leads nowhere.
+    MasterMoved,
     /// The Sentinels had not finished a failover after this long.
     FailoverPending(Duration),
 }
@@ -36,7 +38,18 @@ pub(crate) async fn settle(context: &RunContext<'_>) -> Settled {
     if let Some(spec) = scenario.sentinel.as_ref().filter(|_| scenario.is_lossless()) {
         deadline += spec.options.down_after;
     }
+    let cluster = scenario.cluster.map(|spec| cluster::Settling::new(context, spec, retried));
     loop {
+        if let Some(cluster) = &cluster
+            && cluster.goes_on(context, &mut probe).await
+        {
+            targets.clear();
+            context
+                .sleep(((context.now() - stopped) / 16).clamp(FAILOVER_POLL[0], FAILOVER_POLL[1]))
+                .await;
+            deadline = context.now().max(retried) + scenario.settle;
+            continue;
+        }
         let views = sentinels::views(context, &mut probe).await;
         let named = sentinels::latest_master(context, &views);
         named.into_iter().for_each(|(_, master)| context.set_master(master));
@@ -73,10 +86,15 @@ pub(crate) async fn settle(context: &RunContext<'_>) -> Settled {
             for node in topology.answers.keys() {
                 let _ = probe.ask(*node, &[b"ROLE"]).await;
             }
+            if !views.is_empty()
+                && !views.iter().any(|it| it.has_address && it.master == context.master())
+            {
+                return Settled::MasterMoved;
+            }
             let has_failed_over = named.is_some_and(|(epoch, _)| epoch.0 > 0);
             return Settled::Done { laggards, has_failed_over };
         }
-        context.sleep(POLL_INTERVAL).await;
+        context.sleep(context.poll_interval()).await;
     }
 }
 

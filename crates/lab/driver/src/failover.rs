@@ -44,6 +44,7 @@ pub(crate) async fn is_due(
     }
     let doubts = |view: &&MasterView| {
         view.is_master_down
+            || !view.has_address
             || view.master_answered_at <= stopped
             || !context.is_link_open(view.sentinel, view.master)
             || !topology.is_master(view.master)

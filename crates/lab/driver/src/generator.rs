@@ -7,7 +7,7 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use lastwrite_history::{ConnectionId, Effect, History, Key, Part, Payload};
+use lastwrite_history::{ConnectionId, Effect, History, Key, OperationId, Part, Payload};
 use lastwrite_scenario::{ClientSpec, Scenario, WorkloadKind};
 
 const ACCOUNTS: u32 = 8;
@@ -57,16 +57,44 @@ impl WriteGenerator {
         at: Duration,
         out: &mut Vec<u8>,
     ) {
-        if self.connection != Some(connection) {
-            self.leave_connection(history);
-            self.connection = Some(connection);
-            history.assign(connection, &self.client.name);
-        }
+        self.use_connection(history, connection);
         self.writes += 1;
         if self.client.workload == WorkloadKind::Ttl {
             history.send(connection, Effect::Read(self.key_near_its_deadline()), None, at, out);
         }
         history.send(connection, self.next_write(), self.client.confirm, at, out);
+    }
+
+    /// Does the same for a write that got no answer on an earlier connection.
+    pub(crate) fn send_again(
+        &mut self,
+        earlier: OperationId,
+        history: &mut History,
+        connection: ConnectionId,
+        at: Duration,
+        out: &mut Vec<u8>,
+    ) {
+        self.use_connection(history, connection);
+        let effect = match &history.operations()[earlier.0].effect {
+            Effect::Increment(_) => self.next_write(),
+            effect => for_retry(effect.clone()),
+        };
+        let later = history.send(connection, effect, self.client.confirm, at, out);
+        history.supersede(earlier, later);
+    }
+
+    /// Gives the next write of a `unique` workload, whichever connection it is for.
+    pub(crate) fn take_next(&mut self) -> Effect {
+        self.writes += 1;
+        self.next_write()
+    }
+
+    fn use_connection(&mut self, history: &mut History, connection: ConnectionId) {
+        if self.connection != Some(connection) {
+            self.leave_connection(history);
+            self.connection = Some(connection);
+            history.assign(connection, &self.client.name);
+        }
     }
 
     /// Replaces the keys that the old connection may yet write.
@@ -132,6 +160,17 @@ impl WriteGenerator {
         let written_ms = now_ms.saturating_sub(ms(owner.from) + age_ms);
         key(owner, 0, 1 + written_ms * u64::from(owner.rate) / 1000)
     }
+}
+
+/// Gives the attempt a key of its own, in the same slot: `w:7` becomes `{w:7}:1`, and then `{w:7}:2`.
+pub(crate) fn for_retry(mut effect: Effect) -> Effect {
+    if let Effect::Set { key, .. } | Effect::Transfer { receipt: key, .. } = &mut effect {
+        key.name = match key.name.split_once("}:") {
+            Some((tag, count)) => format!("{tag}}}:{}", count.parse().unwrap_or(0) + 1),
+            None => format!("{{{}}}:1", key.name),
+        };
+    }
+    effect
 }
 
 fn key(client: &ClientSpec, db: u32, name: impl std::fmt::Display) -> Key {

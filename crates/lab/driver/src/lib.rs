@@ -5,11 +5,14 @@
 //!
 //! Internal to Lastwrite: this interface may change in any release.
 
+mod announcements;
 mod apps;
 mod client;
+mod cluster;
 mod connection;
 mod console;
 mod context;
+mod dataset;
 mod ending;
 mod failover;
 mod generator;
@@ -32,15 +35,16 @@ use futures_util::StreamExt;
 use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
 use lastwrite_history::{AppReports, CallError, FinalRead, ReadError, RunRecord, Survivor};
-use lastwrite_scenario::{NodeId, Preload, Scenario};
+use lastwrite_scenario::{ClientId, NodeId, Preload, Scenario};
 
 pub use self::client::Client;
+use self::cluster::ClusterWriter;
 pub use self::context::RunContext;
 use self::ending::Settled;
 pub use self::pace::Pace;
 pub use self::warm_up::{NoTimeZero, NotReady};
 pub use self::workload::{Checked, Workload, WorkloadFactory};
-pub use self::world::{Caller, NodeStatus, Stream, World};
+pub use self::world::{Caller, NO_CHILD, NodeStatus, Stream, World};
 use self::writer::Writer;
 
 pub async fn drive(
@@ -48,16 +52,20 @@ pub async fn drive(
     scenario: &Scenario,
     extra: Vec<WorkloadFactory>,
 ) -> Result<RunRecord, NoTimeZero> {
-    warm_up::warm_up(&RunContext::new(world, scenario)).await?;
+    let before = RunContext::new(world, scenario);
+    warm_up::warm_up(&before).await?;
     world.mark_time_zero();
     let context = RunContext::new(world, scenario);
+    context.history.swap(&before.history);
     if let Some(Preload { node, keys: Ok(keys) }) = &scenario.preload {
         context.history.borrow_mut().preload(*node, keys);
     }
 
-    let mut writers: Vec<_> = (scenario.clients.iter())
-        .map(|spec| Box::new(Writer::new(&context, spec)) as Box<dyn Workload + '_>)
-        .collect();
+    let writer = |id| match scenario.cluster {
+        Some(spec) => Box::new(ClusterWriter::new(&context, id, spec)) as Box<dyn Workload + '_>,
+        None => Box::new(Writer::new(&context, id)),
+    };
+    let mut writers: Vec<_> = (0..scenario.clients.len()).map(ClientId).map(writer).collect();
     let mut apps: Vec<_> =
         scenario.apps.chosen.iter().map(|app| apps::start(&context, app)).collect();
     let mut extra: Vec<_> = extra.into_iter().map(|make| make(&context)).collect();
@@ -70,11 +78,19 @@ pub async fn drive(
         all(extra.iter_mut().map(|it| it.run())),
         context.sleep_until(scenario.duration),
     );
+    let mut service_of_apps = context.service_of_apps.borrow().clone();
+    service_of_apps.stop(scenario.apps.until);
+    context.history.borrow_mut().services.push(service_of_apps);
     let workloads = writers.into_iter().chain(extra).chain(apps);
 
     let (mut laggards, mut leaderless) = (Vec::new(), None);
     let master = || context.name(context.master()).to_owned();
     let mut survivor = match ending::settle(&context).await {
+        Settled::Done { laggards: behind, .. } if scenario.cluster.is_some() => {
+            laggards = behind;
+            cluster::read(&context).await
+        }
+        Settled::MasterMoved => Survivor::Absent(ReadError::Moved(master())),
         Settled::Done { laggards: behind, has_failed_over } => {
             laggards = behind;
             match survivor::find_and_read(&context).await {

@@ -32,6 +32,11 @@ impl Pace {
         (self.next - before) as u64
     }
 
+    /// Skips all the times before `time`.
+    pub(crate) fn resume_at(&mut self, time: Duration) {
+        self.next += u128::from(self.left_before(time));
+    }
+
     /// How many of the times to come are before `end`.
     pub(crate) fn left_before(&self, end: Duration) -> u64 {
         let span = end.saturating_sub(self.from).as_nanos();

@@ -18,12 +18,24 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(crate) struct Probe<'a> {
     context: &'a RunContext<'a>,
+    caller: Caller<'a>,
+    timeout: Duration,
     connections: BTreeMap<NodeId, Connection>,
 }
 
 impl<'a> Probe<'a> {
     pub(crate) fn new(context: &'a RunContext<'a>) -> Self {
-        Self { context, connections: BTreeMap::new() }
+        Self {
+            context,
+            caller: Caller::Driver,
+            timeout: PROBE_TIMEOUT,
+            connections: BTreeMap::new(),
+        }
+    }
+
+    /// It goes over the client's links, and so has to find out for itself whether a node is down.
+    pub(crate) fn of_client(context: &'a RunContext<'a>, name: &'a str, timeout: Duration) -> Self {
+        Self { caller: Caller::Client(name), timeout, ..Self::new(context) }
     }
 
     pub(crate) async fn ask(
@@ -32,19 +44,21 @@ impl<'a> Probe<'a> {
         command: &[&[u8]],
     ) -> Result<Frame, CallError> {
         let context = self.context;
-        if let Some(obstacle) = context.world.status(node).obstacle() {
+        if let Some(obstacle) =
+            context.world.status(node).obstacle().filter(|_| self.caller == Caller::Driver)
+        {
             return Err(obstacle);
         }
         let exchange = async {
             let mut connection = match self.connections.remove(&node) {
                 Some(connection) => connection,
-                None => context.connect(Caller::Driver, node).await?,
+                None => context.connect(self.caller, node).await?,
             };
             let reply = connection.call(command).await?;
             self.connections.insert(node, connection);
             Ok(reply)
         };
-        context.within(PROBE_TIMEOUT, exchange).await
+        context.within(self.timeout, exchange).await
     }
 
     pub(crate) async fn info(&mut self, node: NodeId) -> Result<Info, CallError> {
@@ -66,7 +80,10 @@ impl<'a> Probe<'a> {
         while self.context.world.status(node) == NodeStatus::Running
             && !self.info(node).await.is_ok_and(|info| !info.is_set("loading"))
         {
-            self.context.sleep(self.context.scenario.tick).await;
+            let (context, scenario) = (self.context, self.context.scenario);
+            context
+                .sleep(scenario.dataset.map_or(scenario.tick, |_| context.poll_interval()))
+                .await;
         }
     }
 }

@@ -30,6 +30,12 @@ impl Route {
         context.handshake() * if self.target == Target::Sentinel { 4 } else { 1 }
     }
 
+    /// A client that has been told the master asks no Sentinel.
+    pub(crate) fn take_announced(&mut self, master: NodeId) -> NodeId {
+        self.skipped_sentinels += 1;
+        master
+    }
+
     /// Gives `None` if no Sentinel answers.
     pub(crate) async fn find(
         &mut self,
@@ -58,6 +64,7 @@ impl Route {
         caller: Caller<'_>,
         node: NodeId,
     ) -> io::Result<Connection> {
+        let caller = if self.target == Target::Sentinel { caller } else { caller.by_name() };
         let mut connection = context.connect(caller, node).await?;
         if self.target == Target::Sentinel {
             match connection.call_as_own(&[b"ROLE"]).await? {

@@ -14,13 +14,17 @@ use crate::warm_up::NotReady;
 use crate::world::Caller;
 
 /// The name under which the Sentinels know the master.
-const GROUP: &str = "mymaster";
+pub(crate) const GROUP: &str = "mymaster";
 const WHERE_IS_THE_MASTER: [&[u8]; 3] = [b"SENTINEL", b"GET-MASTER-ADDR-BY-NAME", GROUP.as_bytes()];
 /// How long a client waits for one Sentinel, beyond the time that the network takes.
 const SENTINEL_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// What a Sentinel's file holds before its first boot.
-pub(crate) fn directives(context: &RunContext<'_>, spec: &SentinelSpec) -> String {
+pub(crate) fn directives(
+    context: &RunContext<'_>,
+    spec: &SentinelSpec,
+    sentinel: NodeId,
+) -> String {
     let master = context.scenario.first_master();
     let options = GroupOptions {
         auth_pass: context.scenario.node(master).config.requirepass.clone(),
@@ -28,7 +32,12 @@ pub(crate) fn directives(context: &RunContext<'_>, spec: &SentinelSpec) -> Strin
     };
     let group =
         GroupRecord { master: Some(context.world.endpoint(master)), options, ..Default::default() };
-    let file = SentinelFile { groups: [(GROUP.to_owned(), group)].into(), ..Default::default() };
+    let mut file =
+        SentinelFile { groups: [(GROUP.to_owned(), group)].into(), ..Default::default() };
+    if context.scenario.hostnames {
+        (file.options.resolve_hostnames, file.options.announce_hostnames) = (true, true);
+        file.options.announce_ip = Some(context.name(sentinel).to_owned());
+    }
     String::from_utf8_lossy(&file.rewrite(b"")).into_owned()
 }
 
@@ -37,14 +46,19 @@ pub(crate) async fn ask_for_master(
     caller: Caller<'_>,
     sentinel: NodeId,
 ) -> Option<NodeId> {
-    let ask = async { context.connect(caller, sentinel).await?.call(&WHERE_IS_THE_MASTER).await };
-    node_at(context, &context.within(context.handshake() * 2 + SENTINEL_TIMEOUT, ask).await.ok()?)
+    let connecting = context.connect(caller.by_name(), sentinel);
+    let ask = async { connecting.await?.call(&WHERE_IS_THE_MASTER).await };
+    let address = context.within(context.handshake() * 2 + SENTINEL_TIMEOUT, ask).await.ok()?;
+    let (master, is_there) = node_at(context, &address)?;
+    is_there.then_some(master)
 }
 
 /// What one Sentinel says of the master that it watches.
 pub(crate) struct MasterView {
     pub(crate) sentinel: NodeId,
     pub(crate) master: NodeId,
+    /// The address that it has for the master still leads there.
+    pub(crate) has_address: bool,
     epoch: Epoch,
     pub(crate) quorum: usize,
     /// The count includes this Sentinel.
@@ -83,7 +97,8 @@ async fn view(
     let asked = context.now();
     // In this order, a failover between the two cannot pair an old master with a new epoch.
     let row = describe(probe, sentinel, b"MASTER").await.ok()?;
-    let master = node_at(context, &probe.ask(sentinel, &WHERE_IS_THE_MASTER).await.ok()?)?;
+    let (master, has_address) =
+        node_at(context, &probe.ask(sentinel, &WHERE_IS_THE_MASTER).await.ok()?)?;
     let is_redirecting = field(&row, "failover-state") == Some(b"reconf_slaves");
     // Until the replicas are redirected, the row is still about the master that was replaced.
     let is_replaced = is_redirecting && row_node(context, &row) != Some(master);
@@ -91,6 +106,7 @@ async fn view(
     Some(MasterView {
         sentinel,
         master,
+        has_address,
         epoch: Epoch::parse(field(&row, "config-epoch")?)?,
         quorum: number(&row, "quorum") as usize,
         known_sentinels: number(&row, "num-other-sentinels") as usize + 1,
@@ -114,7 +130,7 @@ pub(crate) async fn replicas(
     };
     // The table leaves out the replicas that are not announced, which can be promoted all the same.
     let view = |node| {
-        let row = rows.iter().find(|row| row_node(context, row) == Some(node));
+        let row = rows.iter().find(|row| is_row_of(context, row, node));
         let span = |name| row.map_or(Duration::ZERO, |row| span(row, name));
         ReplicaView {
             node,
@@ -124,7 +140,7 @@ pub(crate) async fn replicas(
     };
     let is_known = |node: &NodeId| {
         !context.scenario.node(*node).config.replica_announced
-            || rows.iter().any(|row| row_node(context, row) == Some(*node))
+            || rows.iter().any(|row| is_row_of(context, row, *node))
     };
     context.scenario.data_nodes().filter(is_known).map(view).collect()
 }
@@ -208,10 +224,19 @@ fn row_node(context: &RunContext<'_>, row: &Frame) -> Option<NodeId> {
     context.node_at(text("ip")?, text("port")?)
 }
 
-fn node_at(context: &RunContext<'_>, address: &Frame) -> Option<NodeId> {
+/// A Sentinel also keeps the rows of addresses that its replicas no longer have.
+fn is_row_of(context: &RunContext<'_>, row: &Frame, node: NodeId) -> bool {
+    let host = field(row, "ip").map(String::from_utf8_lossy).unwrap_or_default();
+    row_node(context, row) == Some(node) && context.world.leads_to(node, &host)
+}
+
+/// Also tells whether the address still leads to the node.
+fn node_at(context: &RunContext<'_>, address: &Frame) -> Option<(NodeId, bool)> {
     let Frame::Array(parts) = address else { return None };
     let [Frame::Bulk(host), Frame::Bulk(port)] = &parts[..] else { return None };
-    context.node_at(str::from_utf8(host).ok()?, str::from_utf8(port).ok()?)
+    let host = str::from_utf8(host).ok()?;
+    let node = context.node_at(host, str::from_utf8(port).ok()?)?;
+    Some((node, context.world.leads_to(node, host)))
 }
 
 /// The master that a node's configuration file names, since a Sentinel may have rewritten it.

@@ -91,6 +91,12 @@ impl<'a> Session<'a> {
     }
 }
 
+pub(crate) fn may_write(command: &Command) -> bool {
+    let args: OwnedArgs = command.iter().map(String::as_bytes).collect();
+    let spec = command.first().and_then(|_| lastwrite_commands::resolve(args.args()).ok());
+    spec.is_some_and(|it| it.flags.contains(Flags::WRITE) || matches!(it.name, "eval" | "evalsha"))
+}
+
 impl Drop for Session<'_> {
     fn drop(&mut self) {
         self.context.history.borrow_mut().close(self.id, self.context.now());

@@ -4,62 +4,59 @@
 //! finished: a command has its reply, a shutdown has ended the process. No batch waits for another,
 //! so a command that blocks delays no later fault.
 
+mod perform;
+mod schedule;
+mod states;
+
 use std::any::Any;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
-use std::io;
 use std::time::Duration;
 
-use lastwrite_base::CrashPoint;
-use lastwrite_history::{FailedStep, StepError, show_reply};
-use lastwrite_resp::Frame;
-use lastwrite_scenario::{Action, Expected, NodeId, Step, Trigger};
+use lastwrite_history::{FailedStep, StepError};
+use lastwrite_scenario::{Action, Condition, NodeId, Plan, Step, Trigger};
+use tokio::sync::Notify;
 
-use crate::console::Console;
+use self::perform::Performer;
+use self::schedule::{Anchor, Batches, Firing, Phase, schedule};
+use crate::all;
 use crate::context::RunContext;
 use crate::probe::Probe;
-use crate::{all, reply};
 
-/// What a step's delay counts from: a crash point, or else time zero.
-type Anchor = Option<(NodeId, CrashPoint)>;
-/// Indexes of steps, by their delay.
-type Batches = BTreeMap<Duration, Vec<usize>>;
+/// It keeps a node at a crash point.
+type Hold = Option<(NodeId, Box<dyn Any>)>;
 
 /// Returns the steps that went wrong, in file order.
 pub(crate) async fn run(context: &RunContext<'_>) -> Vec<FailedStep> {
     let steps = &context.scenario.steps;
+    let firings = |index: usize| {
+        (0..steps[index].repeat.times).map(move |count| Firing { phase: Phase::Do, index, count })
+    };
+    let unfired = |firing: Firing| (firing, unfired(context, &steps[firing.index]));
     let runner = Runner {
         context,
-        problems: RefCell::new(steps.iter().map(|step| Some(unfired(context, step))).collect()),
-        console: Console::new(context),
-        shutting_down: RefCell::default(),
-        applied: RefCell::default(),
+        performer: Performer::new(context),
+        problems: RefCell::new((0..steps.len()).flat_map(firings).map(unfired).collect()),
+        begun: RefCell::default(),
+        finished: RefCell::default(),
+        progressed: Notify::new(),
     };
     let anchors = schedule(steps).into_iter().map(|(anchor, batches)| runner.run(anchor, batches));
     // A step at the very end still gets its reply, however short `settle` is.
     context.before(context.end_of_settling() + Duration::from_secs(1), all(anchors)).await;
 
-    let problems = steps.iter().zip(runner.problems.into_inner()).enumerate();
-    let applied = runner.applied.into_inner();
-    let failed = problems.filter_map(|(index, (step, problem))| {
-        let (error, action) = (problem?, step.action.describe(context.scenario));
-        Some(FailedStep { index, action, error, took_effect: applied.contains(&index) })
+    let applied = runner.performer.applied.take();
+    // Of a step's problems, that of its first firing stays.
+    let problems = runner.problems.take().into_iter().rev();
+    let mut problems =
+        Vec::from_iter(problems.map(|(firing, error)| (firing.index, firing.count, error)));
+    problems.sort_by_key(|(index, count, _)| (*index, *count));
+    problems.dedup_by_key(|(index, ..)| *index);
+    let failed = problems.into_iter().map(|(index, _, error)| {
+        let took_effect = firings(index).all(|firing| applied.contains(&firing));
+        FailedStep { index, action: steps[index].describe(context.scenario), error, took_effect }
     });
     failed.collect()
-}
-
-fn schedule(steps: &[Step]) -> BTreeMap<Anchor, Batches> {
-    let mut schedule = BTreeMap::<Anchor, Batches>::new();
-    let (mut anchor, mut delay) = (None, Duration::ZERO);
-    for (index, step) in steps.iter().enumerate() {
-        (anchor, delay) = match step.trigger {
-            Trigger::At(time) => (None, time),
-            Trigger::When(node, point) => (Some((node, point)), Duration::ZERO),
-            Trigger::After(span) => (anchor, delay + span),
-        };
-        schedule.entry(anchor).or_default().entry(delay).or_default().push(index);
-    }
-    schedule
 }
 
 fn unfired(context: &RunContext<'_>, step: &Step) -> StepError {
@@ -67,110 +64,144 @@ fn unfired(context: &RunContext<'_>, step: &Step) -> StepError {
         Trigger::When(node, point) => {
             StepError::NeverReached { node: context.name(node).to_owned(), point }
         }
-        _ => StepError::NotDue(context.scenario.duration),
+        Trigger::Once(..) => StepError::Blocked,
+        Trigger::At(_) | Trigger::After(_) => StepError::NotDue(context.scenario.duration),
     }
 }
 
 struct Runner<'a> {
     context: &'a RunContext<'a>,
-    /// What to say about each step if the run ended now.
-    problems: RefCell<Vec<Option<StepError>>>,
-    console: Console<'a>,
-    shutting_down: RefCell<BTreeSet<NodeId>>,
-    applied: RefCell<BTreeSet<usize>>,
+    performer: Performer<'a>,
+    /// What to say about each firing if the run ended now.
+    problems: RefCell<BTreeMap<Firing, StepError>>,
+    /// When each began, and with which plan.
+    begun: RefCell<BTreeMap<Firing, (Duration, &'a Plan)>>,
+    finished: RefCell<BTreeSet<Firing>>,
+    progressed: Notify,
 }
 
-impl Runner<'_> {
+impl<'a> Runner<'a> {
     async fn run(&self, anchor: Anchor, batches: Batches) {
         let (context, end) = (self.context, self.context.scenario.duration);
-        let (mut origin, mut hold) = (Duration::ZERO, None);
-        if let Some((node, point)) = anchor {
-            let Some(held) = context.before(end, context.world.stop_at(node, point)).await else {
-                return;
-            };
-            (origin, hold) = (context.now().min(end), Some((node, held)));
-        }
-        let in_time = batches.into_iter().filter(|(delay, _)| origin + *delay <= end);
-        all(in_time.map(|(delay, batch)| self.run_batch(origin + delay, batch, hold.take()))).await;
+        let Some(mut hold) = context.before(end, self.reach(anchor)).await else { return };
+        let origin =
+            if anchor == Anchor::TimeZero { Duration::ZERO } else { context.now().min(end) };
+        let in_time = batches.into_iter().filter_map(|(delay, mut batch)| {
+            // A fault may end after the clients have stopped, but none begins then.
+            if origin + delay > end {
+                for late in batch.extract_if(.., |firing| firing.phase == Phase::Do) {
+                    self.finish(late, Some(StepError::NotDue(end)));
+                }
+            }
+            let is_due = !batch.is_empty() && origin + delay <= context.end_of_settling();
+            is_due.then_some((origin + delay, batch))
+        });
+        all(in_time.map(|(due, batch)| self.run_batch(due, batch, hold.take()))).await;
     }
 
-    async fn run_batch(
-        &self,
-        due: Duration,
-        batch: Vec<usize>,
-        mut hold: Option<(NodeId, Box<dyn Any>)>,
-    ) {
+    async fn reach(&self, anchor: Anchor) -> Hold {
+        let steps = &self.context.scenario.steps;
+        match anchor {
+            Anchor::TimeZero => {}
+            Anchor::CrashPoint(node, point) => {
+                return Some((node, self.context.world.stop_at(node, point).await));
+            }
+            Anchor::Condition(index) => {
+                let Trigger::Once(condition, _) = steps[index].trigger else { unreachable!() };
+                if condition.follows_a_step {
+                    let previous = Firing::last_of(steps, index - 1);
+                    self.until(|| self.finished.borrow().contains(&previous)).await;
+                }
+                self.watch(condition, Firing { phase: Phase::Do, index, count: 0 }).await;
+            }
+        }
+        None
+    }
+
+    async fn watch(&self, condition: Condition, firing: Firing) {
+        let (context, state) = (self.context, condition.state);
+        let mut probe = Probe::new(context);
+        'looks: loop {
+            for node in condition.nodes() {
+                if let Err(found) = states::check(context, &mut probe, node, state).await {
+                    let node = context.name(node).to_owned();
+                    self.report(firing, Some(StepError::NeverTrue { node, state, found }));
+                    context.sleep(context.poll_interval()).await;
+                    continue 'looks;
+                }
+            }
+            return;
+        }
+    }
+
+    async fn run_batch(&self, due: Duration, batch: Vec<Firing>, mut hold: Hold) {
         let context = self.context;
         context.sleep_until(due).await;
-        for &index in &batch {
-            self.report(index, Some(StepError::Blocked));
+        for &firing in batch.iter().filter(|firing| firing.phase == Phase::Do) {
+            self.report(firing, Some(StepError::Blocked));
         }
         let mut booting = BTreeSet::new();
-        for index in batch {
-            let action = &context.scenario.steps[index].action;
-            self.report(index, unfinished(action));
-            if let Some(needed) = needs_to_run(action) {
+        for firing in batch {
+            let plan = match self.plan(firing).await {
+                Ok(plan) => plan,
+                Err(problem) => {
+                    self.finish(firing, problem);
+                    continue;
+                }
+            };
+            let actions = if firing.phase == Phase::Undo { &plan.undo } else { &plan.actions };
+            self.report(firing, unfinished(&actions[0]));
+            for needed in actions.iter().filter_map(needs_to_run) {
                 hold.take_if(|(node, _)| *node == needed);
                 if booting.remove(&needed) {
                     Probe::new(context).loaded(needed).await;
                 }
             }
-            if let Action::Start { node, .. } = *action {
-                booting.insert(node);
-            }
-            let result = self.fire(index, action).await;
-            self.report(index, result.err());
+            booting.extend(actions.iter().filter_map(|action| match *action {
+                Action::Start { node, .. } => Some(node),
+                _ => None,
+            }));
+            self.begun.borrow_mut().insert(firing, (context.now(), plan));
+            self.progressed.notify_waiters();
+            self.finish(firing, self.performer.perform(firing, plan).await.err());
         }
     }
 
-    fn report(&self, index: usize, problem: Option<StepError>) {
-        self.problems.borrow_mut()[index] = problem;
+    /// The end of a `for` strikes whom its beginning struck. If that never came, it has no error.
+    async fn plan(&self, firing: Firing) -> Result<&'a Plan, Option<StepError>> {
+        let (context, step) = (self.context, &self.context.scenario.steps[firing.index]);
+        if firing.phase == Phase::Undo {
+            let cause = Firing { phase: Phase::Do, ..firing };
+            let begun = || self.begun.borrow().get(&cause).copied();
+            self.until(|| begun().is_some() || self.finished.borrow().contains(&cause)).await;
+            let (began, plan) = begun().ok_or(None)?;
+            context.sleep_until(began + step.lasts.unwrap_or_default()).await;
+            return Ok(plan);
+        }
+        if !step.names_master() {
+            return Ok(&step.plans[0]);
+        }
+        let master = states::master(context).await.ok_or(StepError::NoMaster)?;
+        let plan = step.plans.iter().find(|plan| plan.master == Some(master));
+        plan.ok_or_else(|| Some(StepError::MasterIsOther(context.name(master).to_owned())))
     }
 
-    async fn fire(&self, index: usize, action: &Action) -> Result<(), StepError> {
-        let (context, world) = (self.context, self.context.world);
-        if let Action::Start { node, .. } = *action {
-            self.make_way_for_start(node).await?;
+    async fn until(&self, holds: impl Fn() -> bool) {
+        while !holds() {
+            self.progressed.notified().await;
         }
-        context.history.borrow_mut().step_fired(index, context.now());
-        context.note(action);
-        world.apply(action).await.map_err(StepError::World)?;
-        self.applied.borrow_mut().insert(index);
-        match *action {
-            Action::Start { node, .. } => context.start(node).await,
-            Action::Shutdown(node) => {
-                self.shutting_down.borrow_mut().insert(node);
-                world.stopped(node).await;
-            }
-            Action::Promote(node) => self.console.replica_of(node, ["NO", "ONE"]).await?,
-            Action::Follow { replica, master } => {
-                let master = world.endpoint(master);
-                self.console.replica_of(replica, [&master.host, &master.port.to_string()]).await?;
-            }
-            Action::Send { node, ref command, ref expected } => {
-                let reply = self.console.send(node, command).await;
-                let is_no_one = command.get(1).is_some_and(|word| word.eq_ignore_ascii_case(b"no"));
-                if action.sets_role() && is_no_one && matches!(reply, Ok(Frame::Simple(_))) {
-                    context.note_promotion_by_command(node);
-                }
-                check(expected.clone(), reply)?;
-            }
-            _ => {}
-        }
-        context.history.borrow_mut().step_finished(index, context.now());
-        Ok(())
     }
 
-    /// As a service manager does, it lets a shutdown run its course.
-    async fn make_way_for_start(&self, node: NodeId) -> Result<(), StepError> {
-        if self.shutting_down.borrow_mut().remove(&node) {
-            self.context.world.stopped(node).await;
-        }
-        if self.context.world.status(node).has_process() {
-            return Err(StepError::AlreadyRunning);
-        }
-        self.console.disconnect(node);
-        Ok(())
+    fn finish(&self, firing: Firing, problem: Option<StepError>) {
+        self.report(firing, problem);
+        self.finished.borrow_mut().insert(firing);
+        self.progressed.notify_waiters();
+    }
+
+    fn report(&self, firing: Firing, problem: Option<StepError>) {
+        let mut problems = self.problems.borrow_mut();
+        problems.remove(&firing);
+        problems.extend(problem.map(|problem| (firing, problem)));
     }
 }
 
@@ -193,14 +224,5 @@ fn needs_to_run(action: &Action) -> Option<NodeId> {
         | Action::Follow { replica: node, .. }
         | Action::Send { node, .. } => Some(node),
         _ => None,
-    }
-}
-
-fn check(expected: Option<Expected>, reply: io::Result<Frame>) -> Result<(), StepError> {
-    match (expected, reply) {
-        (None, _) => Ok(()),
-        (Some(expected), Ok(got)) if reply::matches(&expected, &got) => Ok(()),
-        (Some(expected), Ok(got)) => Err(StepError::WrongReply { expected, got: show_reply(&got) }),
-        (Some(expected), Err(why)) => Err(StepError::MissingReply { expected, why: why.into() }),
     }
 }

@@ -11,7 +11,7 @@ use crate::topology::Topology;
 use crate::world::{Caller, NodeStatus};
 
 /// The final read waits this long for each reply.
-const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
+pub(crate) const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(crate) async fn find_and_read(context: &RunContext<'_>) -> Survivor {
     let topology = Topology::take(context, &mut Probe::new(context)).await;
@@ -37,7 +37,7 @@ pub(crate) fn cannot_read(context: &RunContext<'_>, why: CallError) -> ReadError
 }
 
 /// Starts from the node that was last made master, which may have handed its role on since.
-fn find(context: &RunContext<'_>, topology: &Topology<'_>) -> Result<NodeId, ReadError> {
+pub(crate) fn find(context: &RunContext<'_>, topology: &Topology<'_>) -> Result<NodeId, ReadError> {
     let (last_promoted, has_sentinels) =
         (context.last_promoted(), context.scenario.sentinel.is_some());
     let mut node = last_promoted;

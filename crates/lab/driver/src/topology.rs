@@ -69,7 +69,10 @@ impl<'a> Topology<'a> {
         let mut node = replica;
         // Replicas may follow one another in a circle.
         for _ in 0..self.answers.len() {
-            node = self.upstream_of(node).filter(|next| self.context.is_link_open(node, *next))?;
+            let (context, host) = (self.context, self.field(node, "master_host")?);
+            let is_reached =
+                |it: &NodeId| context.is_link_open(node, *it) && context.world.leads_to(*it, host);
+            node = self.upstream_of(node).filter(is_reached)?;
             if self.is_master(node) {
                 return Some(node);
             }

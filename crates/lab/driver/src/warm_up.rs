@@ -9,8 +9,8 @@ use lastwrite_scenario::NodeId;
 
 use crate::context::RunContext;
 use crate::probe::{POLL_INTERVAL, Probe};
-use crate::sentinels;
 use crate::world::NodeStatus;
+use crate::{cluster, dataset, sentinels};
 
 const LIMIT: Duration = Duration::from_mins(10);
 /// A first sync is not over while the files that it brought about are being written.
@@ -42,6 +42,10 @@ pub enum NotReady {
     Busy(&'static str),
     #[error("SENTINEL {table} shows {known} of {wanted} in good order")]
     Undiscovered { table: &'static str, known: usize, wanted: usize },
+    #[error(
+        "it does not serve yet, and knows the roles of {known} of the Cluster's {wanted} nodes"
+    )]
+    Unformed { known: usize, wanted: usize },
 }
 
 pub(crate) async fn warm_up(context: &RunContext<'_>) -> Result<(), NoTimeZero> {
@@ -57,24 +61,17 @@ pub(crate) async fn warm_up(context: &RunContext<'_>) -> Result<(), NoTimeZero> 
         }
         start_sentinels(context).await;
     }
-    // Links come first, so that a replica which cannot sync is named, and not its master.
-    for check in [check_link, check_replicas, check_files] {
-        for node in scenario.data_nodes() {
-            while can_sync(context, node)
-                && let Err(why) = probe
-                    .info(node)
-                    .await
-                    .map_err(NotReady::Call)
-                    .and_then(|info| check(context, node, &info))
-            {
-                check_nobody_stopped(context, scenario.data_nodes())?;
-                wait_for(context, node, why).await?;
-            }
-        }
+    if let Some(spec) = scenario.cluster {
+        cluster::form(context, &mut probe, spec).await?;
+        cluster::await_agreement(context, &mut probe).await?;
     }
-    check_nobody_stopped(context, scenario.data_nodes())?;
+    await_syncs(context, &mut probe).await?;
     if context.world.forks() {
         await_streams(context, &mut probe).await?;
+    }
+    if let Some(dataset) = scenario.dataset {
+        dataset::write(context, &mut probe, dataset).await?;
+        await_syncs(context, &mut probe).await?;
     }
 
     // Started now, they find every replica in their first INFO, instead of ten seconds later.
@@ -92,6 +89,26 @@ pub(crate) async fn warm_up(context: &RunContext<'_>) -> Result<(), NoTimeZero> 
     Ok(())
 }
 
+async fn await_syncs(context: &RunContext<'_>, probe: &mut Probe<'_>) -> Result<(), NoTimeZero> {
+    let scenario = context.scenario;
+    // Links come first, so that a replica which cannot sync is named, and not its master.
+    for check in [check_link, check_replicas, check_files] {
+        for node in scenario.data_nodes() {
+            while can_sync(context, node)
+                && let Err(why) = probe
+                    .info(node)
+                    .await
+                    .map_err(NotReady::Call)
+                    .and_then(|info| check(context, node, &info))
+            {
+                check_nobody_stopped(context, scenario.data_nodes())?;
+                wait_for(context, node, why).await?;
+            }
+        }
+    }
+    check_nobody_stopped(context, scenario.data_nodes())
+}
+
 async fn start_sentinels(context: &RunContext<'_>) {
     for sentinel in context.scenario.sentinels() {
         context.start(sentinel).await;
@@ -105,8 +122,13 @@ async fn await_streams(context: &RunContext<'_>, probe: &mut Probe<'_>) -> Resul
         let chain = std::iter::successors(Some(replica), |node| scenario.node(*node).master);
         let Some(master) = chain.skip(1).last() else { continue };
         let before = probe.info(replica).await.map(|info| info.offset());
-        let sent = probe.ask(master, &[b"PUBLISH", b"lastwrite", b""]).await;
-        while matches!(sent, Ok(Frame::Integer(_)))
+        // A Cluster sends messages over its bus, but has no data yet that a flush could take.
+        let message: &[&[u8]] = match scenario.cluster {
+            Some(_) => &[b"FLUSHDB"],
+            None => &[b"PUBLISH", b"lastwrite", b""],
+        };
+        let sent = probe.ask(master, message).await;
+        while matches!(sent, Ok(Frame::Integer(_) | Frame::Simple(_)))
             && probe.info(replica).await.map(|info| info.offset()) == before
         {
             wait_for(context, replica, NotReady::SilentMaster).await?;
@@ -115,7 +137,11 @@ async fn await_streams(context: &RunContext<'_>, probe: &mut Probe<'_>) -> Resul
     Ok(())
 }
 
-async fn wait_for(context: &RunContext<'_>, node: NodeId, why: NotReady) -> Result<(), NoTimeZero> {
+pub(crate) async fn wait_for(
+    context: &RunContext<'_>,
+    node: NodeId,
+    why: NotReady,
+) -> Result<(), NoTimeZero> {
     if context.now() >= LIMIT {
         return Err(NoTimeZero::NotReady { node: context.name(node).into(), why });
     }
@@ -141,7 +167,7 @@ fn refused_as_expected(context: &RunContext<'_>, node: NodeId) -> bool {
 }
 
 /// Whether the node runs, and so does every node between it and its chain's master.
-fn can_sync(context: &RunContext<'_>, node: NodeId) -> bool {
+pub(crate) fn can_sync(context: &RunContext<'_>, node: NodeId) -> bool {
     let mut chain = std::iter::successors(Some(node), |node| context.scenario.node(*node).master);
     chain.all(|node| !refused_as_expected(context, node))
 }

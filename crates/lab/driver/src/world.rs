@@ -12,6 +12,9 @@ use lastwrite_history::CallError;
 use lastwrite_scenario::{Action, NodeId};
 use tokio::io::{AsyncRead, AsyncWrite};
 
+/// A world says this if a `kill-child` finds nothing to kill.
+pub const NO_CHILD: &str = "no save, rewrite or full sync was running; `when` can wait for one";
+
 /// The client's end of a connection.
 pub trait Stream: AsyncRead + AsyncWrite + Unpin {}
 
@@ -33,9 +36,15 @@ pub trait World {
 
     /// Where the other nodes find this one. With Sentinels, the host is an IP address.
     fn endpoint(&self, node: NodeId) -> Endpoint;
-    /// Whether that is where the node listens, by its name or by its address.
+    /// Where it gossips, if it is a node of a Cluster.
+    fn bus_port(&self, node: NodeId) -> u16;
+    /// Whether that is where the node listens or once did, by its name or by its address.
     fn is_at(&self, node: NodeId, endpoint: &Endpoint) -> bool {
         self.endpoint(node) == *endpoint
+    }
+    /// Whether a name or an address that [`Self::is_at`] the node still leads there.
+    fn leads_to(&self, _node: NodeId, _host: &str) -> bool {
+        true
     }
     /// Also gives the address by which the node knows the caller. The future may be dropped.
     async fn connect(
@@ -65,8 +74,16 @@ pub trait World {
 pub enum Caller<'a> {
     /// A client or an application's role, by name.
     Client(&'a str),
+    /// The same, if it has to look the node's name up.
+    ByName(&'a str),
     /// Steps and probes, which should meet as little delay as the world allows.
     Driver,
+}
+
+impl Caller<'_> {
+    pub(crate) fn by_name(self) -> Self {
+        if let Self::Client(name) = self { Self::ByName(name) } else { self }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -3,11 +3,13 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use lastwrite_history::ConnectionId;
-use lastwrite_scenario::{ClientSpec, NodeId, Seed};
+use lastwrite_history::{ConnectionId, OperationId, Service, Status};
+use lastwrite_resp::Frame;
+use lastwrite_scenario::{ClientId, ClientSpec, Confirm, Failover, NodeId, Seed};
 
+use crate::announcements::Announcements;
 use crate::connection::Connection;
-use crate::context::RunContext;
+use crate::context::{RunContext, new_service};
 use crate::generator::WriteGenerator;
 use crate::pace::{Pace, RetryDelay};
 use crate::route::Route;
@@ -16,26 +18,33 @@ use crate::world::Caller;
 
 pub(crate) struct Writer<'a> {
     context: &'a RunContext<'a>,
+    id: ClientId,
     spec: &'a ClientSpec,
     generator: WriteGenerator,
     pace: Pace,
     retry_delay: RetryDelay,
     route: Route,
     open: Option<ConnectionId>,
+    /// These got no answer, and go first on the next connection.
+    to_retry: Vec<OperationId>,
+    service: Service,
 }
 
 #[async_trait(?Send)]
 impl Workload for Writer<'_> {
     async fn run(&mut self) {
-        let (context, spec) = (self.context, self.spec);
+        let (context, id, spec) = (self.context, self.id, self.spec);
         context.sleep_until(spec.from).await;
         while context.now() < spec.until {
-            match self.route.find(context, Caller::Client(&spec.name)).await {
-                Some(node) => self.write_until_moved(node).await,
-                None => self.back_off().await,
+            tokio::select! {
+                biased;
+                () = context.until_stopped_is(id, true) => self.lie_still().await,
+                () = self.write_until_the_end() => {}
             }
         }
-        context.history.borrow_mut().unsent += self.pace.left_before(spec.until);
+        self.miss(self.pace.due(), self.pace.left_before(spec.until));
+        self.service.stop(spec.until);
+        context.history.borrow_mut().services.push(self.service.clone());
     }
 
     /// The final read covers every key that a writer uses, so the verdict needs nothing more.
@@ -45,25 +54,61 @@ impl Workload for Writer<'_> {
 }
 
 impl<'a> Writer<'a> {
-    pub(crate) fn new(context: &'a RunContext<'a>, spec: &'a ClientSpec) -> Self {
-        let seed = Seed(context.scenario.seed);
+    pub(crate) fn new(context: &'a RunContext<'a>, id: ClientId) -> Self {
+        let (seed, spec) = (Seed(context.scenario.seed), &context.scenario.clients[id.0]);
         let rng = seed.stream(&format!("client {}", spec.name));
         Self {
             context,
+            id,
             spec,
             generator: WriteGenerator::new(context.scenario, spec, rng),
             pace: Pace::new(spec.from, spec.rate),
             retry_delay: RetryDelay::new(seed, &spec.name),
             route: Route::new(spec.target),
             open: None,
+            to_retry: Vec::new(),
+            service: new_service(context.scenario, &spec.name, 0),
         }
     }
 
-    /// Uses one connection for as long as it lasts, or until a promotion moves the client.
-    async fn write_until_moved(&mut self, node: NodeId) {
+    /// A client that a step has stopped forgets its writes, and wants to make none.
+    async fn lie_still(&mut self) {
+        let (context, until) = (self.context, self.spec.until);
+        self.close();
+        self.skip_unsent(context.now().min(until));
+        self.to_retry.clear();
+        self.service.stop(context.now().min(until));
+        context.before(until, context.until_stopped_is(self.id, false)).await;
+        self.pace.resume_at(context.now());
+    }
+
+    async fn write_until_the_end(&mut self) {
+        let (context, spec, announcements) = (self.context, self.spec, Announcements::default());
+        let writing = async {
+            while context.now() < spec.until {
+                let master = match announcements.take() {
+                    Some(master) => Some(self.route.take_announced(master)),
+                    None => self.route.find(context, Caller::Client(&spec.name)).await,
+                };
+                match master {
+                    Some(node) => self.write_until_moved(node, &announcements).await,
+                    None => self.back_off().await,
+                }
+            }
+        };
+        tokio::select! {
+            biased;
+            () = announcements.listen(context, &spec.name), if spec.failover == Failover::OnEvent => {}
+            () = writing => {}
+        }
+    }
+
+    /// Uses one connection for as long as it lasts, or until the client hears of a promotion.
+    async fn write_until_moved(&mut self, node: NodeId, announcements: &Announcements) {
         tokio::select! {
             biased;
             () = self.context.moved(self.spec.target, node) => self.close(),
+            () = announcements.names_other_than(node) => self.close(),
             () = self.write_then_back_off(node) => {}
         }
     }
@@ -90,13 +135,20 @@ impl<'a> Writer<'a> {
         let id = history.borrow_mut().connect(node, connection.address, connection.own_requests);
         self.open = Some(id);
         // The writes that fell due during an ordinary handshake are late, not skipped.
-        let skipped =
-            self.pace.skip_to(context.now().saturating_sub(self.route.handshake(context)));
-        history.borrow_mut().unsent += skipped;
+        let handshake = self.route.handshake(context);
+        self.skip_unsent(context.now().saturating_sub(handshake));
+        if self.pace.due() + handshake < context.now() {
+            self.service.want(self.pace.due() + handshake);
+        }
+        for earlier in std::mem::take(&mut self.to_retry) {
+            let (history, output) = (&mut history.borrow_mut(), connection.output());
+            self.generator.send_again(earlier, history, id, context.now(), output);
+        }
         loop {
             while self.next_write(id).is_some_and(|due| due <= context.now()) {
                 let output = connection.output();
                 self.generator.send_next(&mut history.borrow_mut(), id, context.now(), output);
+                self.service.want(context.now());
                 self.pace.next();
             }
             let give_up = history.borrow().waiting_since(id).map(|sent| self.deadline(sent));
@@ -104,7 +156,7 @@ impl<'a> Writer<'a> {
             match context.before(wake, connection.receive()).await {
                 Some(Ok(reply)) => {
                     let is_redirected = self.route.is_redirected_by(&reply);
-                    history.borrow_mut().receive(id, reply, context.now());
+                    self.receive(id, reply);
                     if is_redirected {
                         return;
                     }
@@ -113,10 +165,49 @@ impl<'a> Writer<'a> {
                 None | Some(Err(_)) => return,
             }
             self.retry_delay.reset();
-            if self.spec.confirm.is_some() {
-                self.pace.skip_to(context.now());
-            }
+            self.skip_held_up();
         }
+    }
+
+    fn receive(&mut self, id: ConnectionId, reply: Frame) {
+        let (mut history, now) = (self.context.history.borrow_mut(), self.context.now());
+        let write = history.receive(id, reply, now).filter(|it| it.is_write());
+        match write.map(|write| (write.status(), write.sent.at)) {
+            Some((Status::Acknowledged, _)) => self.service.acknowledge(now),
+            Some((_, sent)) => self.service.fail(sent),
+            None => {}
+        }
+        if history.unanswered(id).any(|it| it.answer.is_none()) {
+            self.service.want(now);
+        }
+    }
+
+    fn skip_unsent(&mut self, until: Duration) {
+        let (due, skipped) = (self.pace.due(), self.pace.skip_to(until));
+        self.miss(due, skipped);
+    }
+
+    /// So many writes could not be sent, the first of which was `due` then.
+    fn miss(&mut self, due: Duration, writes: u64) {
+        self.context.history.borrow_mut().unsent += writes;
+        if writes > 0 {
+            self.service.fail(due);
+        }
+    }
+
+    /// What a confirmation held up was not for want of a connection. Nor was it an outage, unless
+    /// the wait was longer than the client is prepared for.
+    fn skip_held_up(&mut self) {
+        let (Some(confirm), now, due) = (self.spec.confirm, self.context.now(), self.pace.due())
+        else {
+            return;
+        };
+        let (Confirm::Wait { timeout_ms, .. } | Confirm::WaitAof { timeout_ms, .. }) = confirm;
+        let patience = Duration::from_millis(timeout_ms.into()) + self.spec.timeout;
+        if due < self.spec.until && due + patience < now {
+            self.service.want(due);
+        }
+        self.pace.skip_to(now);
     }
 
     /// When the next write is due, unless there is none or a confirmation holds it up.
@@ -135,12 +226,16 @@ impl<'a> Writer<'a> {
     }
 
     fn close(&mut self) {
-        if let Some(id) = self.open.take() {
-            self.context.history.borrow_mut().close(id, self.context.now());
-            // What a confirmation held up was not for want of a connection.
-            if self.spec.confirm.is_some() {
-                self.pace.skip_to(self.context.now());
+        let Some(id) = self.open.take() else { return };
+        let mut history = self.context.history.borrow_mut();
+        history.close(id, self.context.now());
+        for write in history.unanswered(id).filter(|it| it.is_write() && it.answer.is_none()) {
+            self.service.fail(write.sent.at);
+            // A write is listed once more for its confirmation.
+            if self.spec.retry && self.to_retry.last() != Some(&write.id) {
+                self.to_retry.push(write.id);
             }
         }
+        self.skip_held_up();
     }
 }

@@ -27,6 +27,7 @@ pub enum Activity<'a> {
     Accepted {
         socket: SocketId,
         peer: SocketAddr,
+        port: u16,
     },
     Connected {
         socket: SocketId,

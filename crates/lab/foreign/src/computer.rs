@@ -6,7 +6,8 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use fastrand::Rng;
-use lastwrite_runtime::{Machine, Net, Work};
+use futures_util::future::LocalBoxFuture;
+use lastwrite_runtime::{Machine, Net, Socket, Work};
 
 use crate::{Activity, FileId, Pid};
 
@@ -16,7 +17,11 @@ pub trait Computer: Machine + Net<Stream: Readiness> {
     fn address(&self) -> IpAddr;
     /// Lists the names that can be resolved.
     fn hosts(&self) -> Vec<(String, IpAddr)>;
-    fn cost(&self, work: Work) -> Duration;
+    /// A node of a Cluster listens at two ports.
+    fn accept_at(&self, port: u16) -> LocalBoxFuture<'static, Socket<Self::Stream>>;
+    fn cost(&self, work: Work<'_>) -> Duration;
+    /// Is told whenever the server waits.
+    fn note_child(&self, has_child: bool);
     /// Is pending while the server is stopped, as it may be after any activity.
     fn poll_running(&self, cx: &mut Context<'_>) -> Poll<()>;
     fn observe(&self, process: Pid, activity: Activity<'_>);
@@ -34,8 +39,6 @@ pub struct Launch<'a> {
     pub arguments: &'a [&'a str],
     /// Its working directory, on the simulated disk.
     pub directory: &'a Path,
-    /// The only port at which connections arrive.
-    pub port: u16,
     pub pid: Pid,
     /// It gives the server its entropy, and decides the order of its threads.
     pub rng: Rng,

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use lastwrite_base::CrashPoint;
-use lastwrite_scenario::{Expected, seconds};
+use lastwrite_scenario::{Expected, NodeState, seconds};
 use thiserror::Error;
 
 /// Why a request got no useful reply.
@@ -46,6 +46,10 @@ pub enum ReadError {
     TwoMasters { down: String, one: String, other: String },
     #[error("after {}, the Sentinels have yet to replace {master}", seconds(*waited))]
     FailoverPending { master: String, waited: Duration },
+    #[error("the Sentinels name {0} at an address that it no longer has")]
+    Moved(String),
+    #[error("no node of the Cluster serves slot {0}")]
+    Unserved(u16),
     #[error("{0}")]
     NoTimeZero(String),
 }
@@ -66,6 +70,14 @@ pub struct FailedStep {
 pub enum StepError {
     #[error("{node} never reached {point}")]
     NeverReached { node: String, point: CrashPoint },
+    #[error("{node} never became {state}; at the last look, {found}")]
+    NeverTrue { node: String, state: NodeState, found: String },
+    #[error("no node was master then")]
+    NoMaster,
+    #[error("the master was then {0}, which the step also names")]
+    MasterIsOther(String),
+    #[error("{0}")]
+    CannotReshard(String),
     #[error("it was not due within the {} of the run", seconds(*.0))]
     NotDue(Duration),
     #[error("the step before it never finished")]

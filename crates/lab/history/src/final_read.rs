@@ -7,14 +7,19 @@ use lastwrite_base::UnixMillis;
 use lastwrite_resp::{Frame, encode_command, parse_i64};
 use lastwrite_scenario::{NodeId, ValueDigest};
 
-use crate::{CallError, Effect, History, Key, Part};
+use crate::{CallError, Effect, History, Key, Operation, Part};
 
 /// This keeps each reply well inside a client's output-buffer limit.
 const BYTES_PER_QUERY: usize = 16 * 1024;
 
 #[derive(Debug)]
 pub struct FinalRead {
+    /// In a Cluster, this is the master of the first slot.
     pub node: NodeId,
+    /// There is only `node`, except in a Cluster.
+    pub masters: Vec<NodeId>,
+    /// In a Cluster, this has the node that answered for each key.
+    pub holders: BTreeMap<Key, NodeId>,
     pub began: Duration,
     /// When its last reply came.
     pub at: Duration,
@@ -101,7 +106,7 @@ impl History {
     }
 
     /// Every key that a workload tried to write, with the size of its value.
-    fn written_keys(&self) -> BTreeMap<&Key, usize> {
+    pub fn written_keys(&self) -> BTreeMap<&Key, usize> {
         let mut keys = BTreeMap::new();
         for operation in self.operations() {
             match &operation.effect {
@@ -126,6 +131,8 @@ impl FinalRead {
         let (values, expiring, dumps) = Default::default();
         Self {
             node,
+            masters: vec![node],
+            holders: BTreeMap::new(),
             began: at,
             at,
             values,
@@ -134,6 +141,11 @@ impl FinalRead {
             wall_clock: None,
             has_failed_over: false,
         }
+    }
+
+    /// The node at which a client would look for the operation's key.
+    pub fn holder_of(&self, operation: &Operation) -> NodeId {
+        operation.effect.key().and_then(|key| self.holders.get(key)).copied().unwrap_or(self.node)
     }
 
     /// Takes the reply to a query. The error is what the node said instead of answering.

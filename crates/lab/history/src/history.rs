@@ -8,14 +8,14 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use lastwrite_resp::{Frame, encode_command};
-use lastwrite_scenario::{Confirm, FiredStep, NodeId, StoredKey};
+use lastwrite_scenario::{Action, Confirm, FiredStep, NodeId, StoredKey};
 
-use crate::{Effect, Key};
+use crate::{Effect, Key, Service};
 
 /// This stands for the client of the keys that were on disk at the start. No client can have this name.
 const PRELOAD_CLIENT: &str = "(rdb file)";
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct History {
     connections: Vec<Connection>,
     operations: Vec<Operation>,
@@ -23,7 +23,13 @@ pub struct History {
     stamps: u64,
     /// The writes that fell due while their client had no connection.
     pub unsent: u64,
+    /// Each client adds its own when it has stopped.
+    pub services: Vec<Service>,
 }
+
+/// An index into [`History::steps`].
+#[derive(Clone, Copy)]
+pub struct Firing(usize);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ConnectionId(usize);
@@ -74,6 +80,10 @@ pub struct Operation {
     pub confirmation: Option<Confirmation>,
     /// Whether its application found its trace on the surviving master, if it can tell.
     pub was_found: Option<bool>,
+    /// The earlier attempt at the same write, which got no answer.
+    pub retry_of: Option<OperationId>,
+    /// Its client has sent the write again, so the later operation stands for it.
+    pub is_superseded: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -140,14 +150,24 @@ impl History {
         confirm: Option<Confirm>,
         at: Duration,
         out: &mut Vec<u8>,
-    ) {
+    ) -> OperationId {
         let commands = effect.encode(&mut self.connections[id.0].db, out);
         (1..commands).for_each(|_| self.expect_reply(id, Due::Ignored));
-        if let Some((write, confirm)) = self.record(id, Some(effect), at).zip(confirm) {
+        let write = self.record(id, Some(effect), at).expect("it has an effect");
+        if let Some(confirm) = confirm {
             let line = confirm.to_string();
             encode_command(out, &line.split(' ').map(str::as_bytes).collect::<Vec<_>>());
             self.record_confirmation(write, confirm);
         }
+        write
+    }
+
+    /// The same write was sent again, after silence or a redirect.
+    pub fn supersede(&mut self, earlier: OperationId, later: OperationId) {
+        let old = &mut self.operations[earlier.0];
+        old.is_superseded = true;
+        self.operations[later.0].retry_of =
+            if old.answer.is_none() { Some(earlier) } else { old.retry_of };
     }
 
     fn expect_reply(&mut self, id: ConnectionId, due: Due) {
@@ -180,7 +200,7 @@ impl History {
         at: Duration,
     ) -> OperationId {
         let (id, sent) = (OperationId(self.operations.len()), self.stamp(at));
-        let (answer, confirmation, was_found) = (None, None, None);
+        let (answer, confirmation, was_found, retry_of, is_superseded) = Default::default();
         self.operations.push(Operation {
             id,
             connection,
@@ -190,15 +210,21 @@ impl History {
             answer,
             confirmation,
             was_found,
+            retry_of,
+            is_superseded,
         });
         id
     }
 
-    /// Takes the connection's next reply. One that nothing asked for is skipped.
-    pub fn receive(&mut self, id: ConnectionId, reply: Frame, at: Duration) {
+    /// Takes the connection's next reply, and gives the operation that it answers. One that nothing
+    /// asked for is skipped.
+    pub fn receive(&mut self, id: ConnectionId, reply: Frame, at: Duration) -> Option<&Operation> {
         let answer = Some(Answer { stamp: self.stamp(at), reply });
         match self.connections[id.0].due.pop_front() {
-            Some(Due::Answer(write)) => self.operations[write.0].answer = answer,
+            Some(Due::Answer(write)) => {
+                self.operations[write.0].answer = answer;
+                return Some(&self.operations[write.0]);
+            }
             Some(Due::Confirmation(write)) => {
                 if let Some(confirmation) = &mut self.operations[write.0].confirmation {
                     confirmation.answer = answer;
@@ -206,6 +232,7 @@ impl History {
             }
             Some(Due::Ignored) | None => {}
         }
+        None
     }
 
     /// The client has stopped listening, so what is unanswered stays unknown.
@@ -217,13 +244,16 @@ impl History {
         self.connections[id.0].client = Some(client.to_owned());
     }
 
-    pub fn step_fired(&mut self, index: usize, at: Duration) {
-        self.steps.push(FiredStep { index, at, finished: None });
+    pub fn step_fired(&mut self, step: FiredStep) -> Firing {
+        self.steps.push(step);
+        Firing(self.steps.len() - 1)
     }
 
-    pub fn step_finished(&mut self, index: usize, at: Duration) {
-        let fired = self.steps.iter_mut().filter(|step| step.index == index);
-        fired.for_each(|step| step.finished = Some(at));
+    /// `remark` goes behind the step's words.
+    pub fn step_finished(&mut self, firing: Firing, at: Duration, remark: &str) {
+        let step = &mut self.steps[firing.0];
+        step.finished = Some(at);
+        step.words += remark;
     }
 
     /// When the oldest request that the connection has not answered was sent.
@@ -256,6 +286,11 @@ impl History {
     /// The steps, in the order they fired.
     pub fn steps(&self) -> &[FiredStep] {
         &self.steps
+    }
+
+    /// Lists what the steps did, in that order.
+    pub fn actions(&self) -> impl Iterator<Item = (&FiredStep, &Action)> {
+        self.steps.iter().flat_map(|step| step.actions.iter().map(move |action| (step, action)))
     }
 
     fn stamp(&mut self, at: Duration) -> Stamp {

@@ -10,15 +10,17 @@ mod key;
 mod log;
 mod record;
 mod reply;
+mod service;
 
 pub use effect::{Call, Effect, Payload};
 pub use error::{CallError, FailedStep, ReadError, StepError};
 pub use final_read::{FinalRead, Query};
 pub use history::{
-    Answer, Confirmation, Connection, ConnectionId, Copies, History, Operation, OperationId, Stamp,
-    Status,
+    Answer, Confirmation, Connection, ConnectionId, Copies, Firing, History, Operation,
+    OperationId, Stamp, Status,
 };
 pub use key::{Key, Part};
 pub use log::Log;
 pub use record::{AppReport, AppReports, RunRecord, Survivor};
 pub use reply::show_reply;
+pub use service::Service;

@@ -17,8 +17,9 @@ pub fn audit(scenario: &Scenario, record: &RunRecord, ledger: &Ledger, trace_has
         witnesses::reconcile(history, Verdict::of(scenario, history, read), &findings)
     });
     let (verdict, disagreements) = checked.unzip();
-    let (tally, read) = (Tally::of(history, verdict.as_ref()), record.survivor.read());
-    let losses = read.map(|read| losses::losses(history, ledger, read.node, &tally.lost));
+    let read = record.survivor.read();
+    let tally = Tally::of(history, verdict.as_ref().zip(read));
+    let losses = read.map(|read| losses::losses(history, ledger, read, &tally.lost));
     let (losses, mut causes) = (losses.unwrap_or_default(), BTreeMap::new());
     losses.iter().for_each(|loss| *causes.entry(loss.cause).or_default() += loss.count);
 

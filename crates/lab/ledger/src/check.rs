@@ -129,7 +129,7 @@ impl CheckedRun<'_> {
 
     /// The actions of the steps that fired, in order.
     fn actions(&self) -> impl Iterator<Item = &Action> {
-        self.history.steps().iter().map(|step| &self.scenario.steps[step.index].action)
+        self.history.actions().map(|(_, action)| action)
     }
 
     /// Which node acknowledged the first of the lost writes, and when.

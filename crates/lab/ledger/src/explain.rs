@@ -3,20 +3,20 @@
 use std::time::Duration;
 
 use lastwrite_base::Quirk;
-use lastwrite_history::{Effect, History, Operation};
+use lastwrite_history::{Effect, FinalRead, History, Operation};
 use lastwrite_node::LoadSource;
 use lastwrite_scenario::{Cause, Damage, NodeId};
 use lastwrite_verdict::words::seconds;
 
-use crate::ledger::{KeyId, Ledger, LoadKind, Restart, Stop, Taint, WriteId};
+use crate::ledger::{KeyId, Ledger, LoadKind, Moves, Restart, Stop, Taint, WriteId};
 
 /// Writes that were lost together have equal explanations.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Explanation {
     survivor: NodeId,
     reason: Reason,
-    /// There is one for each master and replica.
-    pub(crate) copies: Vec<CopyState>,
+    /// There is one for each master and replica. In a Cluster, other shards are left out.
+    pub(crate) copies: Vec<(NodeId, CopyState)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,6 +48,8 @@ enum Reason {
     /// This node's first boot did not load its RDB.
     NeverLoaded(NodeId),
     Evicted,
+    /// The survivor has the write, but this master of another shard has its slot.
+    Stranded(NodeId),
     Unexplained,
 }
 
@@ -64,15 +66,42 @@ pub(crate) enum CopyState {
 impl Ledger {
     pub(crate) fn explain(
         &self,
-        history: &History,
-        survivor: NodeId,
+        (history, read, moves): (&History, &FinalRead, &Moves),
         lost: &Operation,
     ) -> Explanation {
         let (origin, answered) = (history.node_of(lost), lost.answered().unwrap_or(lost.sent).at);
         // An application's write that changed nothing relied on the data that it found. Any other
         // has no unit only if the node never applied what it acknowledged.
         let found = || self.last_write_by(origin, answered).filter(|_| lost.was_found.is_some());
-        let write = self.unit_of(history, lost).or_else(found);
+        let (owner, write) = (read.holder_of(lost), self.unit_of(history, lost).or_else(found));
+        let Some(cluster) = self.cluster else {
+            return self.explain_on(owner, origin, lost, write);
+        };
+
+        let (origin, write) = moves.last_of(lost).map_or((origin, write), |it| (it.0, Some(it.1)));
+        let is_of_origin = |node: NodeId| cluster.shard_of(node) == cluster.shard_of(origin);
+        let holds = |it: &NodeId| {
+            write.is_some_and(|write| self.holds(self.nodes[it.0].state().lineage, write))
+        };
+        let masters = || [owner].into_iter().chain(read.masters.iter().copied());
+        let keeper = masters().find(holds);
+        let survivor = keeper.or_else(|| masters().find(|it| is_of_origin(*it))).unwrap_or(owner);
+        let mut explanation = self.explain_on(survivor, origin, lost, write);
+        if keeper.is_some_and(|keeper| keeper != owner) {
+            explanation.reason = Reason::Stranded(owner);
+        }
+        explanation.copies.retain(|(node, copy)| is_of_origin(*node) || *copy != CopyState::Never);
+        explanation
+    }
+
+    /// `origin` is the node that made the `write`.
+    fn explain_on(
+        &self,
+        survivor: NodeId,
+        origin: NodeId,
+        lost: &Operation,
+        write: Option<WriteId>,
+    ) -> Explanation {
         let keys = KeyId::all_of(&lost.effect);
         let is_evicted = |node, mark| {
             let evictions = write
@@ -130,7 +159,7 @@ impl Ledger {
             },
         };
         let nodes = (0..self.nodes.len()).map(NodeId).filter(|id| !self.failovers.is_sentinel(*id));
-        Explanation { survivor, reason, copies: nodes.map(copy).collect() }
+        Explanation { survivor, reason, copies: nodes.map(|node| (node, copy(node))).collect() }
     }
 
     /// The first place on its way to the disk that the write did not get past.
@@ -176,14 +205,14 @@ impl Explanation {
                 Cause::NotLoaded
             }
             Reason::Evicted => Cause::Evicted,
+            Reason::Stranded(_) => Cause::Stranded,
             Reason::Unexplained => Cause::Unexplained,
         }
     }
 
     /// The reason, then the other nodes that had a copy. `them` is "them" or "it".
     pub(crate) fn tell(&self, ledger: &Ledger, them: &str) -> String {
-        let copies = self.copies.iter().enumerate().map(|(index, copy)| (NodeId(index), *copy));
-        let others = copies
+        let others = (self.copies.iter().copied())
             .filter(|(node, copy)| *node != self.survivor && *copy != CopyState::Never)
             .map(|(node, copy)| copy.tell(ledger.name(node), them, |_| String::new()));
         [self.tell_reason(ledger, them)].into_iter().chain(others).collect::<Vec<_>>().join("; ")
@@ -225,6 +254,12 @@ impl Explanation {
                 return format!("{} booted without the RDB that held {them}", ledger.name(node));
             }
             Reason::Evicted => format!("lost {them} to an eviction under maxmemory"),
+            Reason::Stranded(owner) => {
+                format!(
+                    "got {them}, but clients are sent to {}, which has the slot",
+                    ledger.name(owner)
+                )
+            }
             Reason::Unexplained => format!("lacks {them}, and nothing that happened explains why"),
         };
         format!("{} {what}", ledger.name(self.survivor))

@@ -9,6 +9,7 @@ mod faults;
 mod fingerprint;
 mod lineage;
 mod loads;
+mod moves;
 mod notes;
 mod positions;
 mod record;
@@ -27,7 +28,7 @@ use lastwrite_base::{Profile, Quirk};
 use lastwrite_config::Config;
 use lastwrite_history::{Effect, History, Operation};
 use lastwrite_node::{AofOffset, CoveragePoint, Event, Origin, Position, Purpose, Resync};
-use lastwrite_scenario::{Action, NodeId, Scenario, ViolationKind};
+use lastwrite_scenario::{Action, ClusterSpec, NodeId, Scenario, ViolationKind};
 use lastwrite_store::Keyspace;
 use lastwrite_verdict::words::seconds;
 use lastwrite_verdict::{Check, Excuse, ServerFault, TimelineEntry};
@@ -42,6 +43,7 @@ use crate::check::Checks;
 pub(crate) use self::faults::{FaultKind, Faults};
 pub(crate) use self::fingerprint::KeyId;
 pub(crate) use self::lineage::{Lineage, WriteId};
+pub(crate) use self::moves::Moves;
 pub(crate) use self::record::{ConfigChange, LoadKind, NodeRecord, Restart, State, Stop, Taint};
 pub(crate) use self::storage::MarkId;
 pub use self::storage::{DiskView, FileLen, InodeId};
@@ -69,6 +71,7 @@ pub enum Exit {
 pub struct Ledger {
     zero: Option<Duration>,
     server: Profile,
+    pub(crate) cluster: Option<ClusterSpec>,
     pub(crate) nodes: Vec<NodeRecord>,
     pub(crate) faults: Faults,
     pub(crate) failovers: Failovers,
@@ -145,8 +148,9 @@ impl Ledger {
         Self {
             zero: None,
             server: scenario.server,
+            cluster: scenario.cluster,
             nodes,
-            faults: Faults::default(),
+            faults: Faults::new(scenario),
             failovers: Failovers::new(scenario),
             tree,
             streams: Streams::default(),
@@ -164,9 +168,9 @@ impl Ledger {
         }
     }
 
-    /// Tells which address the node's connections come from, so that the timeline can name it.
+    /// Tells which address the node's connections come from now, so that the timeline can name it.
     pub fn locate(&mut self, node: NodeId, address: IpAddr) {
-        self.nodes[node.0].address = Some(address);
+        self.nodes[node.0].addresses.push(address);
     }
 
     /// Marks time zero. The resyncs before it do not count.
@@ -208,6 +212,13 @@ impl Ledger {
             // The node's own events tell what these do to its data.
             Action::Pause(_)
             | Action::Resume(_)
+            | Action::KillChild(_)
+            | Action::Impair(..)
+            | Action::Relieve(..)
+            | Action::StopClient(_)
+            | Action::StartClient(_)
+            | Action::SlowLink(..)
+            | Action::Reshard { .. }
             | Action::Clock { .. }
             | Action::Cut { .. }
             | Action::Sever(..)
@@ -377,8 +388,9 @@ impl Ledger {
 
     fn find(&self, host: &str) -> Option<NodeId> {
         let address = host.parse().ok();
-        let is_there =
-            |node: &NodeRecord| node.host == host || (address.is_some() && node.address == address);
+        let is_there = |node: &NodeRecord| {
+            node.host == host || address.is_some_and(|it| node.addresses.contains(&it))
+        };
         self.nodes.iter().position(is_there).map(NodeId)
     }
 

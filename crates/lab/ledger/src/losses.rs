@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use lastwrite_history::{History, Operation};
-use lastwrite_scenario::NodeId;
+use lastwrite_history::{FinalRead, History, Operation};
 use lastwrite_verdict::words::seconds;
 use lastwrite_verdict::{Fate, Loss};
 
@@ -20,14 +19,14 @@ struct LossGroup<'a> {
 pub(crate) fn losses(
     history: &History,
     ledger: &Ledger,
-    survivor: NodeId,
+    read: &FinalRead,
     lost: &[&Operation],
 ) -> Vec<Loss> {
     let mut groups: Vec<LossGroup> = Vec::new();
-    let mut open_groups = BTreeMap::new();
+    let (mut open_groups, moves) = (BTreeMap::new(), ledger.moves());
     for write in lost {
         let connection = history.connection(write.connection);
-        let explanation = ledger.explain(history, survivor, write);
+        let explanation = ledger.explain((history, read, &moves), write);
         let open = open_groups.entry((&connection.client, connection.node)).or_insert(groups.len());
         match groups.get_mut(*open) {
             Some(group) if group.explanation == explanation => group.writes.push(write),
@@ -47,9 +46,9 @@ impl LossGroup<'_> {
         let ms = |write: &Operation| write.answered().unwrap_or(write.sent).at.as_millis() as u64;
         let key = |write: &Operation| write.effect.key().map(|key| key.name.clone());
         let them = if self.writes.len() == 1 { "it" } else { "them" };
-        let copies = self.explanation.copies.iter().zip(&ledger.nodes).map(|(copy, node)| Fate {
-            node: node.name.clone(),
-            fate: copy.tell(&node.name, them, |at| format!(" at {}", seconds(at))),
+        let copies = self.explanation.copies.iter().map(|(node, copy)| Fate {
+            node: ledger.name(*node).to_owned(),
+            fate: copy.tell(ledger.name(*node), them, |at| format!(" at {}", seconds(at))),
         });
         Loss {
             count: self.writes.len() as u64,

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use lastwrite_history::{Effect, FinalRead, History, Key, Operation, Part};
 use lastwrite_resp::Frame;
-use lastwrite_scenario::Scenario;
+use lastwrite_scenario::{NodeId, Scenario};
 use lastwrite_verdict::{
     Certainty, Change, ChangeKind, Commands, Deadlines, has_effect, writes_by_key,
 };
@@ -34,7 +34,28 @@ pub(crate) fn findings(
     ledger: &Ledger,
     read: &FinalRead,
 ) -> Vec<Finding> {
-    let (operations, state) = (history.operations(), ledger.nodes[read.node.0].state());
+    let mut all = vec![Finding::Unknown; history.operations().len()];
+    let moves = ledger.moves();
+    for &master in &read.masters {
+        let findings = findings_on(master, scenario, history, ledger, read);
+        // A key that has changed shards lies on two paths, so only the final read can tell.
+        let is_its_own =
+            |it: &&Operation| read.holder_of(it) == master && moves.last_of(it).is_none();
+        for write in history.operations().iter().filter(is_its_own) {
+            all[write.id.0] = findings[write.id.0];
+        }
+    }
+    all
+}
+
+fn findings_on(
+    master: NodeId,
+    scenario: &Scenario,
+    history: &History,
+    ledger: &Ledger,
+    read: &FinalRead,
+) -> Vec<Finding> {
+    let (operations, state) = (history.operations(), ledger.nodes[master.0].state());
     if state.taint > Some(Taint::Local) {
         return vec![Finding::Unknown; operations.len()];
     }

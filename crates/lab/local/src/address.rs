@@ -45,6 +45,11 @@ impl Address {
         self.at(APART, APART)
     }
 
+    /// A node of a Cluster gossips at this port, of its private host and of its public one.
+    pub(crate) fn bus_port(self) -> u16 {
+        self.control().port()
+    }
+
     /// Fails if a process could not listen where this one has to.
     pub(crate) fn check_vacant(self) -> Result<(), Error> {
         // It never listens: a child that another thread is starting may hold a copy for a moment.

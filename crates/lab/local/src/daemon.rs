@@ -17,13 +17,14 @@ mod problem;
 mod promote;
 mod remote;
 mod serve;
+mod shards;
 mod status;
 mod successor;
 
 pub use folder::Folder;
 pub use logs::Logs;
 pub use message::Order;
-pub use plan::{MASTER_NAME, MOST_REPLICAS, MOST_SENTINELS, Options};
+pub use plan::{MASTER_NAME, MOST_REPLICAS, MOST_SENTINELS, Options, SHARDS};
 pub use problem::Problem;
 pub use remote::{down, order, status, up};
 pub use serve::supervise;

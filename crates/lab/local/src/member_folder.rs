@@ -4,7 +4,7 @@
 //! is its state, and so is `data/sentinel.conf`.
 
 use std::fs::{self, File};
-use std::io::{Read, Seek, SeekFrom};
+use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -65,6 +65,19 @@ impl MemberFolder {
             text.extend(format!("lossless-self {own}\nlossless-members {members}\n").bytes());
         }
         fs::write(self.config_file(), text).map_err(Error::writing(&self.config_file()))
+    }
+
+    /// Makes it a node of a Cluster, which the others reach through the proxy.
+    pub(crate) fn enable_cluster(&self) -> Result<(), Error> {
+        let (public, bus, file) =
+            (self.address.public(), self.address.bus_port(), self.config_file());
+        let (host, port) = (public.ip(), public.port());
+        let lines = format!(
+            "cluster-enabled yes\ncluster-port {bus}\ncluster-announce-ip {host}\n\
+             cluster-announce-port {port}\ncluster-announce-bus-port {bus}\n"
+        );
+        let opened = File::options().append(true).open(&file);
+        opened.and_then(|mut it| it.write_all(lines.as_bytes())).map_err(Error::writing(&file))
     }
 
     /// Writes a Sentinel's file, with these `sentinel ...` lines, unless it has one.

@@ -10,7 +10,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use rustix::process::{Pid, Signal, getpgid, kill_process, kill_process_group};
 
 /// A group that holds a stopped process is sent SIGHUP when its parent dies.
 const GUARD: &str = "trap '' HUP INT TERM; read _; kill -s KILL 0";
@@ -40,6 +40,16 @@ impl Process {
     /// Sends SIGKILL to it and whatever it has forked.
     pub fn kill(&mut self) {
         self.guard.kill_group();
+    }
+
+    /// Sends SIGKILL to what it has forked, and says whether there was anything.
+    pub fn kill_children(&mut self) -> bool {
+        let listed = std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.id()));
+        let children = listed.iter().flat_map(|ids| ids.split_whitespace());
+        let children = children.filter_map(|id| Pid::from_raw(id.parse().ok()?));
+        // An id that has meanwhile passed to a stranger is not in the group.
+        let ours = children.filter(|it| getpgid(Some(*it)) == Ok(Pid::from_child(&self.guard.0)));
+        ours.filter(|child| kill_process(*child, Signal::KILL).is_ok()).count() > 0
     }
 
     pub fn terminate(&mut self) {

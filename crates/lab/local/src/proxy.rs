@@ -19,8 +19,8 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use lastwrite_config::Keepalive;
-use lastwrite_scenario::NetworkSpec;
 use lastwrite_scenario::tcp::{PACKET_BYTES, syn_timeouts};
+use lastwrite_scenario::{NetworkSpec, Slowdown};
 use socket2::SockRef;
 use tokio::io::{AsyncReadExt, DuplexStream};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
@@ -45,7 +45,7 @@ const BACKLOG: u32 = 1024;
 /// This gives file descriptors time to come free.
 const AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
 
-/// One end of a link. Faults strike only the links between members.
+/// One end of a link.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Party {
     /// An index into the addresses that the proxy was given.
@@ -56,10 +56,22 @@ pub enum Party {
     Outsider,
 }
 
+impl From<usize> for Party {
+    fn from(member: usize) -> Self {
+        Self::Member(member)
+    }
+}
+
 /// Dropping it closes its listeners and its connections.
 pub struct Proxy {
     shared: Arc<Shared>,
     _running: DropGuard,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Port {
+    Data,
+    Bus,
 }
 
 struct Shared {
@@ -75,15 +87,8 @@ struct Shared {
 impl Proxy {
     /// Runs on the current tokio runtime. Without a `network`, links are as fast as loopback.
     pub fn listen(addresses: &[Address], network: Option<NetworkSpec>) -> Result<Self, Error> {
-        let listen = |address: &Address| {
-            let listener = socket().and_then(|socket| {
-                socket.set_reuseaddr(true)?;
-                socket.bind(address.public())?;
-                socket.listen(BACKLOG)
-            });
-            listener.map_err(|cause| Error::listening(address.public(), cause))
-        };
-        let listeners: Vec<_> = addresses.iter().map(listen).collect::<Result<_, _>>()?;
+        let listeners = addresses.iter().map(|address| listen(address.public()));
+        let listeners: Vec<_> = listeners.collect::<Result<_, _>>()?;
         let shared = Arc::new(Shared {
             addresses: addresses.to_vec(),
             conditions: watch::Sender::default(),
@@ -93,9 +98,18 @@ impl Proxy {
             closed: CancellationToken::new(),
         });
         for (member, listener) in listeners.into_iter().enumerate() {
-            shared.spawn(shared.clone().accept(member, listener));
+            shared.spawn(shared.clone().accept(member, Port::Data, listener));
         }
         Ok(Self { _running: shared.closed.clone().drop_guard(), shared })
+    }
+
+    /// Also passes on the bus of a Cluster.
+    pub(crate) fn listen_to_bus(&self) -> Result<(), Error> {
+        for (member, address) in self.shared.addresses.iter().enumerate() {
+            let listener = listen((address.public().ip(), address.bus_port()).into())?;
+            self.shared.spawn(self.shared.clone().accept(member, Port::Bus, listener));
+        }
+        Ok(())
     }
 
     /// Like [`Self::listen`], from a first port that is free.
@@ -116,8 +130,8 @@ impl Proxy {
 
     /// A black hole in one direction: connections stay open, and bytes wait for the first
     /// retransmission after it heals.
-    pub fn cut(&self, from: usize, to: usize) {
-        self.change(|conditions| conditions.cut(from, to));
+    pub fn cut(&self, from: impl Into<Party>, to: impl Into<Party>) {
+        self.change(|conditions| conditions.cut(from.into(), to.into()));
     }
 
     pub(crate) fn is_cut(&self, from: usize, to: usize) -> bool {
@@ -125,17 +139,27 @@ impl Proxy {
     }
 
     /// Resets the connections between the two, and every new one.
-    pub fn sever(&self, a: usize, b: usize) {
-        self.change(|conditions| conditions.sever(a, b));
+    pub fn sever(&self, a: impl Into<Party>, b: impl Into<Party>) {
+        self.change(|conditions| conditions.sever(a.into(), b.into()));
+    }
+
+    pub(crate) fn slow_down(&self, a: Party, b: Party, slowdown: &Slowdown) {
+        self.shared.shaper().slow_down(a, b, slowdown);
     }
 
     /// Lifts the faults between the two, in both directions.
-    pub fn heal(&self, a: usize, b: usize) {
-        self.change(|conditions| conditions.heal(|link| link == (a, b) || link == (b, a)));
+    pub fn heal(&self, a: impl Into<Party>, b: impl Into<Party>) {
+        let (a, b) = (a.into(), b.into());
+        self.heal_where(|(from, to)| [from, to] == [&a, &b] || [to, from] == [&a, &b]);
     }
 
     pub fn heal_all(&self) {
-        self.change(|conditions| conditions.heal(|_| true));
+        self.heal_where(|_| true);
+    }
+
+    fn heal_where(&self, is_healed: impl Fn(&(Party, Party)) -> bool) {
+        self.shared.shaper().heal(&is_healed);
+        self.change(|conditions| conditions.heal(is_healed));
     }
 
     /// Silences the member. Call this before killing it, so that nobody sees its connections close.
@@ -160,7 +184,7 @@ impl Proxy {
         caller: Party,
         member: usize,
     ) -> io::Result<(DuplexStream, SocketAddr)> {
-        let (relay, far) = self.shared.dial(caller, member).await?;
+        let (relay, far) = self.shared.dial(caller, member, Port::Data).await?;
         let (ours, theirs) = tokio::io::duplex(BUFFER_BYTES as usize);
         let address = far.local_addr()?;
         self.shared.spawn(async move { drop(relay.run(tokio::io::split(ours), far).await) });
@@ -186,7 +210,7 @@ impl Shared {
         tokio::spawn(self.closed.clone().run_until_cancelled_owned(task));
     }
 
-    async fn accept(self: Arc<Self>, member: usize, listener: TcpListener) {
+    async fn accept(self: Arc<Self>, member: usize, port: Port, listener: TcpListener) {
         loop {
             let Ok((mut near, peer)) = listener.accept().await else {
                 tokio::time::sleep(AFTER_FAILED_ACCEPT).await;
@@ -194,7 +218,8 @@ impl Shared {
             };
             let shared = self.clone();
             self.spawn(async move {
-                if shared.serve(&mut near, shared.identify(peer.ip()), member).await.is_err() {
+                if shared.serve(&mut near, shared.identify(peer.ip()), member, port).await.is_err()
+                {
                     reset(&near);
                 }
             });
@@ -211,6 +236,7 @@ impl Shared {
         near: &mut TcpStream,
         caller: Party,
         member: usize,
+        port: Port,
     ) -> io::Result<()> {
         near.set_nodelay(true)?;
         let (mut reader, writer) = near.split();
@@ -222,7 +248,7 @@ impl Shared {
             answered = self.send_syn(&caller, member) => answered?,
             _ = bounded.read_to_end(&mut early) => return Err(io::ErrorKind::TimedOut.into()),
         }
-        let (relay, far) = self.dial(caller, member).await?;
+        let (relay, far) = self.dial(caller, member, port).await?;
         relay.run((early.as_slice().chain(reader), writer), far).await
     }
 
@@ -230,10 +256,11 @@ impl Shared {
         self: &Arc<Self>,
         caller: Party,
         member: usize,
+        port: Port,
     ) -> io::Result<(Relay, TcpStream)> {
         self.send_syn(&caller, member).await?;
         let relay = Relay::new(self.clone(), caller.clone(), Party::Member(member));
-        let round_trip = self.shaper().round_trip(&caller);
+        let round_trip = self.shaper().round_trip(&caller, &Party::Member(member));
         sleep_until(Instant::now() + round_trip).await;
         self.send_syn(&caller, member).await?;
         if self.conditions.borrow().is_severed(&caller, &Party::Member(member)) {
@@ -244,7 +271,11 @@ impl Shared {
             socket.set_recv_buffer_size(self.shaper().intake())?;
             socket.bind((self.addresses[caller].public().ip(), 0).into())?;
         }
-        let far = socket.connect(self.addresses[member].private()).await?;
+        let (address, mut far_end) = (self.addresses[member], self.addresses[member].private());
+        if port == Port::Bus {
+            far_end.set_port(address.bus_port());
+        }
+        let far = socket.connect(far_end).await?;
         far.set_nodelay(true)?;
         Ok((relay, far))
     }
@@ -264,6 +295,15 @@ impl Shared {
     async fn until(&self, holds: impl FnMut(&Conditions) -> bool) {
         self.conditions.subscribe().wait_for(holds).await.expect("the sender is ours");
     }
+}
+
+fn listen(address: SocketAddr) -> Result<TcpListener, Error> {
+    let listener = socket().and_then(|socket| {
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        socket.listen(BACKLOG)
+    });
+    listener.map_err(|cause| Error::listening(address, cause))
 }
 
 fn socket() -> io::Result<TcpSocket> {

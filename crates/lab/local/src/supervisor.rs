@@ -132,6 +132,10 @@ impl Member {
         self.with_process(|running| running.process.terminate());
     }
 
+    pub(crate) fn kill_child(&self) -> bool {
+        self.with_process(|running| running.process.kill_children()) == Some(true)
+    }
+
     pub(crate) fn set_paused(&self, is_paused: bool) {
         self.with_process(|running| {
             running.is_paused = is_paused;

@@ -21,6 +21,13 @@ pub fn text(status: &Status) -> String {
     notes.extend(problems(&status.sentinels));
     match &status.claimants()[..] {
         [] => notes.push("No master answers.".to_owned()),
+        masters if status.shards.is_some() => {
+            let (masters, shards) = (masters.len(), status.shards.unwrap_or_default());
+            notes.extend(
+                (masters != shards)
+                    .then(|| format!("{masters} masters answer, for {shards} shards.")),
+            );
+        }
         [_] => {}
         several => notes.push(format!("More than one master: {}.", several.join(", "))),
     }
@@ -36,10 +43,15 @@ pub fn text(status: &Status) -> String {
 
 /// How to connect, and what to try next.
 pub fn directions(status: &Status) -> String {
-    let name = status.master.as_deref().unwrap_or("a");
+    let name = status.master.as_deref().or(status.claimants().first().copied()).unwrap_or("a");
+    let follow = if status.shards.is_some() { " -c" } else { "" };
     let mut lines = Vec::new();
     if let Some(master) = status.node(name).map(|node| node.address) {
-        lines.push(format!("Connect:    redis-cli -h {} -p {}", master.ip(), master.port()));
+        lines.push(format!(
+            "Connect:    redis-cli{follow} -h {} -p {}",
+            master.ip(),
+            master.port()
+        ));
     }
     if let Some(sentinel) = status.sentinels.first().map(|sentinel| sentinel.address) {
         let (host, port) = (sentinel.ip(), sentinel.port());

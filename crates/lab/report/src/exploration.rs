@@ -28,6 +28,7 @@ pub fn text(findings: &Findings) -> String {
     let (flag, replay_flag) = match findings.plan.binaries.is_empty() {
         true => (format!(" --server {server}"), ""),
         false if differences => (format!("{BINARY_FLAG} --differences"), BINARY_FLAG),
+        false if findings.plan.cluster => (format!("{BINARY_FLAG} --cluster"), BINARY_FLAG),
         false => (BINARY_FLAG.to_owned(), BINARY_FLAG),
     };
     lines.extend(findings.plan.binaries.iter().map(|it| paint(QUIET, &format!("PATH is {it}"))));

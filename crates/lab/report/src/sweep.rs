@@ -1,8 +1,11 @@
 //! A sweep, as text.
 
+use std::time::Duration;
+
 use lastwrite_scenario::Setting;
 use lastwrite_search::Shard;
 use lastwrite_search::sweep::{Cell, FlaggedRun, Settings, Summary};
+use lastwrite_verdict::words::seconds;
 
 use crate::set_flags;
 use crate::table::{Row, heading, indented, plain};
@@ -24,6 +27,8 @@ pub fn text(summary: &Summary) -> String {
         "not known",
         "worst seed",
         "rejected: p50",
+        "outage: p50",
+        "max",
     ]);
     let rows: Vec<_> = [heading(titles)].into_iter().chain(summary.cells.iter().map(row)).collect();
     text += &indented(&rows);
@@ -121,6 +126,12 @@ pub(crate) fn percentiles(cell: &Cell) -> [Option<u64>; 4] {
     cell.lost.map_or([None; 4], |it| [Some(it.min), it.p50, it.p99, it.max])
 }
 
+/// The p50 and the most, of each run's longest outage.
+pub(crate) fn outages(cell: &Cell) -> [String; 2] {
+    let both = cell.outage_ms.map_or([None; 2], |it| [it.p50, it.max]);
+    both.map(|ms| ms.map_or(figure(None), |ms| seconds(Duration::from_millis(ms))))
+}
+
 pub(crate) fn figure(count: Option<u64>) -> String {
     count.map_or("?".to_owned(), |count| count.to_string())
 }
@@ -133,6 +144,7 @@ fn row(cell: &Cell) -> Row {
     });
     let not_known = if cell.not_known > 0 { (BAD, cell.not_known.to_string()) } else { plain(0) };
     let values = cell.settings.0.iter().map(|(_, value)| plain(value));
-    let rest = [figure(cell.worst_seed), figure(cell.rejected.map(|it| it.p50)), remarks(cell)];
+    let ([typical, worst], rejected) = (outages(cell), cell.rejected.map(|it| it.p50));
+    let rest = [figure(cell.worst_seed), figure(rejected), typical, worst, remarks(cell)];
     values.chain([plain(cell.runs)]).chain(lost).chain([not_known]).chain(rest.map(plain)).collect()
 }

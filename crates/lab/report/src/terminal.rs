@@ -84,6 +84,8 @@ fn findings(outcome: &Outcome) -> Vec<String> {
         (outcome.writes.rejected, "rejected"),
         (outcome.writes.unknown, "unanswered"),
         (outcome.writes.unsent, "unsent"),
+        (outcome.writes.retried, "retried"),
+        (outcome.writes.duplicated.unwrap_or_default(), "duplicated"),
     ];
     let tallies =
         tallies.into_iter().filter(|&(n, _)| n > 0).map(|(n, what)| format!("{n} {what}"));

@@ -49,6 +49,8 @@ pub struct Footprint {
     /// The files, which only the simulator keeps in memory.
     pub disks: u64,
     pub trace: u64,
+    /// The part of `run` that is one node's data.
+    pub(crate) node: u64,
 }
 
 impl Load {
@@ -86,6 +88,7 @@ impl Scenario {
             run: (record + data + buffers.sum::<f64>()) as u64,
             disks: (nodes * self.files(load) * FILE_COPIES) as u64,
             trace: (load.writes * (nodes + 1.0) * TRACE_BYTES) as u64,
+            node: (load.in_memory() + NODE_BYTES) as u64,
         }
     }
 
@@ -93,7 +96,10 @@ impl Scenario {
         let files = self.nodes.iter().filter_map(|node| Some(node.rdb.as_ref()?.len() as f64));
         let keys = self.preload.iter().flat_map(|preload| &preload.keys).map(|keys| keys.len());
         let stored_bytes = files.fold(0.0, f64::max) * RDB_EXPANSION;
-        Load { stored_bytes, ..Load::of(keys.sum::<usize>() as f64, 0.0) }
+        let dataset = self.dataset.map_or(Load::default(), |it| {
+            Load::of(it.keys().into(), it.stored_bytes() as f64 / f64::from(it.keys()))
+        });
+        Load { stored_bytes, ..Load::of(keys.sum::<usize>() as f64, 0.0) } + dataset
     }
 
     /// The backlog, and on a master what a replica may fall behind by.

@@ -2,11 +2,15 @@
 //!
 //! Internal to Lastwrite: this interface may change in any release.
 
+mod action;
 pub mod apps;
 mod binary;
 pub mod builder;
 mod builtin;
+mod cluster;
 mod damage;
+mod dataset;
+mod expected;
 mod footprint;
 mod limits;
 mod load;
@@ -17,18 +21,24 @@ mod seed;
 mod step;
 pub mod tcp;
 
+pub use action::{
+    Action, Direction, Impairment, LinkState, NewAddress, Slowdown, Unsynced, seconds,
+};
 pub use apps::Apps;
 pub use binary::{Binaries, Binary, Program, Release, Vendor};
 pub use builtin::Builtin;
+pub use cluster::{ClusterSpec, Slot};
+pub use dataset::Dataset;
+pub use expected::{Expected, reply_list};
 pub use footprint::Footprint;
 pub use load::{LoadError, Overrides, Setting, Source, json_schema, printable, read_at_most};
 pub use model::{
-    ClientSpec, Confirm, CountRange, DiskSpec, Expect, ExpectedMaster, NetworkSpec, NodeId,
-    NodeSpec, Scenario, SentinelSpec, Target,
+    ClientId, ClientSpec, Confirm, CountRange, DiskSpec, Expect, ExpectedMaster, NetworkSpec,
+    NodeId, NodeSpec, Party, Scenario, SentinelSpec, Target,
 };
-pub use names::{Cause, Damage, Filesystem, Named, StoredFile, ViolationKind, WorkloadKind};
+pub use names::{
+    Cause, Damage, Failover, Filesystem, Named, NodeState, StoredFile, ViolationKind, WorkloadKind,
+};
 pub use preload::{Preload, StoredKey, ValueDigest, key_name};
 pub use seed::Seed;
-pub use step::{
-    Action, Direction, Expected, FiredStep, LinkState, Step, Trigger, Unsynced, reply_list, seconds,
-};
+pub use step::{Condition, FiredStep, Plan, Repeat, Step, Trigger};

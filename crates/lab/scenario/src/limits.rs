@@ -12,6 +12,9 @@ pub(crate) const NODES: usize = 16;
 pub(crate) const SENTINELS: usize = 9;
 pub(crate) const CLIENTS: usize = 64;
 pub(crate) const STEPS: usize = 1_000;
+/// A step counts for each time that it fires, and for each node or link that it then strikes.
+pub(crate) const ACTIONS: usize = 100_000;
+pub(crate) const GROUPS: usize = 64;
 pub(crate) const NAME_LENGTH: usize = 32;
 
 pub(crate) const RATE: u32 = 100_000;
@@ -19,6 +22,7 @@ pub(crate) const VALUE_BYTES: RangeInclusive<u64> = 1..=16 * MIB;
 /// The audit remembers every write of every client.
 pub(crate) const TOTAL_WRITES: u64 = 2_000_000;
 pub(crate) const TOTAL_VALUE_BYTES: u64 = 512 * MIB;
+pub(crate) const DATASET_BYTES: RangeInclusive<u64> = 4 * MIB..=256 * 1024 * MIB;
 pub(crate) const BANDWIDTH: RangeInclusive<u64> = 1_000..=MIB * MIB;
 
 const MILLISECOND: Duration = Duration::from_millis(1);

@@ -6,7 +6,10 @@
 
 mod apps;
 mod clients;
+mod cluster;
+mod dataset;
 mod error;
+mod groups;
 mod lifecycle;
 mod lossless;
 mod nodes;

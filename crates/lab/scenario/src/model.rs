@@ -9,12 +9,15 @@ use std::time::Duration;
 use lastwrite_base::{Bugs, Profile};
 use lastwrite_config::{Config, GroupOptions};
 
+use crate::action::Action;
 use crate::apps::Apps;
 use crate::binary::{Binary, Program};
-use crate::names::{Cause, Filesystem, ViolationKind, WorkloadKind};
+use crate::cluster::ClusterSpec;
+use crate::dataset::Dataset;
+use crate::names::{Cause, Failover, Filesystem, ViolationKind, WorkloadKind};
 use crate::preload::Preload;
 use crate::seed::Seed;
-use crate::step::{Action, Step, TimeRange, Timing};
+use crate::step::{Step, TimeRange, Timing};
 
 #[derive(Clone)]
 pub struct Scenario {
@@ -30,7 +33,11 @@ pub struct Scenario {
     /// The nodes in file order, and then the Sentinels. At least one node has no master.
     pub nodes: Vec<NodeSpec>,
     pub sentinel: Option<SentinelSpec>,
+    pub cluster: Option<ClusterSpec>,
     pub preload: Option<Preload>,
+    pub dataset: Option<Dataset>,
+    /// Whether the nodes know each other by name, even where that is not the simulator's choice.
+    pub hostnames: bool,
     pub network: NetworkSpec,
     pub disk: DiskSpec,
     pub clients: Vec<ClientSpec>,
@@ -66,12 +73,33 @@ impl Scenario {
         let mut previous = None;
         for (index, (step, timing)) in self.steps.iter_mut().zip(&self.timings).enumerate() {
             step.trigger = timing.trigger(previous, |range| pick(index, range));
-            previous = Some(step.trigger);
+            previous = Some((step.trigger, step.repeat));
         }
     }
 
     pub fn node(&self, id: NodeId) -> &NodeSpec {
         &self.nodes[id.0]
+    }
+
+    pub fn name_of(&self, party: Party) -> &str {
+        match party {
+            Party::Node(node) => &self.node(node).name,
+            Party::Client(client) => &self.clients[client.0].name,
+        }
+    }
+
+    /// Lists all that the steps may do.
+    pub fn actions(&self) -> impl Iterator<Item = &Action> {
+        self.steps.iter().flat_map(Step::actions)
+    }
+
+    pub fn has_new_addresses(&self) -> bool {
+        self.actions().any(|action| matches!(action, Action::Start { address: Some(_), .. }))
+    }
+
+    /// What the dataset can add to a full sync.
+    pub fn dataset_sync(&self) -> Duration {
+        self.dataset.map_or(Duration::ZERO, |it| it.longest_sync(self.network.bytes_per_second))
     }
 
     pub fn node_ids(&self) -> impl Iterator<Item = NodeId> + use<> {
@@ -98,19 +126,19 @@ impl Scenario {
 
     /// Whether any node can have a configuration that passes the test, at any time.
     pub fn may_have(&self, test: impl Fn(&Config) -> bool) -> bool {
-        let by_step = |step: &Step| match &step.action {
+        let by_step = |action: &Action| match action {
             Action::Start { config: Some(config), .. } => test(config),
             Action::Send { node, command, .. } => {
                 self.node(*node).config.after_command(command).is_some_and(|config| test(&config))
             }
             _ => false,
         };
-        self.data_nodes().any(|id| test(&self.node(id).config)) || self.steps.iter().any(by_step)
+        self.data_nodes().any(|id| test(&self.node(id).config)) || self.actions().any(by_step)
     }
 
     /// Lists what the nodes run at first, and then what steps make them run.
     pub fn programs(&self) -> impl Iterator<Item = &Program> {
-        let later = self.steps.iter().filter_map(|step| match &step.action {
+        let later = self.actions().filter_map(|action| match action {
             Action::Start { program, .. } => program.as_ref(),
             _ => None,
         });
@@ -151,6 +179,29 @@ impl Scenario {
 /// An index into [`Scenario::nodes`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct NodeId(pub usize);
+
+/// An index into [`Scenario::clients`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ClientId(pub usize);
+
+/// One end of a link, or a member of a group.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Party {
+    Node(NodeId),
+    Client(ClientId),
+}
+
+impl Party {
+    pub fn node(self) -> Option<NodeId> {
+        if let Self::Node(node) = self { Some(node) } else { None }
+    }
+}
+
+impl From<NodeId> for Party {
+    fn from(node: NodeId) -> Self {
+        Self::Node(node)
+    }
+}
 
 #[derive(Clone)]
 pub struct NodeSpec {
@@ -212,6 +263,9 @@ pub struct ClientSpec {
     /// How long the client waits for a reply before it reconnects.
     pub timeout: Duration,
     pub confirm: Option<Confirm>,
+    /// Whether it sends its unanswered writes again when it reconnects.
+    pub retry: bool,
+    pub failover: Failover,
 }
 
 /// Where a client sends its writes.
@@ -248,6 +302,9 @@ pub struct Expect {
     pub lost: Option<CountRange>,
     pub confirmed_lost: Option<CountRange>,
     pub rejected: Option<CountRange>,
+    pub duplicated: Option<CountRange>,
+    /// This is about the longest outage.
+    pub outage_ms: Option<CountRange>,
     pub full_syncs: Option<CountRange>,
     pub partial_syncs: Option<CountRange>,
     /// The outcome must have exactly this set.

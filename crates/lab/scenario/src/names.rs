@@ -61,6 +61,32 @@ named! {
 }
 
 named! {
+    /// What makes a client of the Sentinels look for a new master.
+    pub Failover, "way to fail over" {
+        /// A broken connection, a timeout or a READONLY error.
+        OnError = "on-error",
+        /// Also a Sentinel's `+switch-master`.
+        OnEvent = "on-event",
+    }
+}
+
+named! {
+    /// What a `once` step waits for.
+    pub NodeState, "state" {
+        /// It answers, and has loaded its data.
+        Up = "up",
+        /// It has no process.
+        Down = "down",
+        /// It is up, and says that it is a master.
+        Master = "master",
+        /// It is up, and says that it is a replica.
+        Replica = "replica",
+        /// It is a replica, and says that its link to its master is up.
+        Synced = "synced",
+    }
+}
+
+named! {
     /// Why the surviving master lacks an acknowledged write.
     pub Cause, "cause" {
         /// It restarted without an AOF, and no snapshot held the write.
@@ -79,6 +105,8 @@ named! {
         NotLoaded = "not-loaded",
         /// The key was evicted under `maxmemory`.
         Evicted = "evicted",
+        /// In a Cluster, it was on a shard that did not end up with its slot.
+        Stranded = "stranded",
         /// None of the other causes.
         Unexplained = "unexplained",
     }
@@ -117,7 +145,7 @@ named! {
 named! {
     /// When a change of a name in a directory becomes durable.
     pub Filesystem, "file system" {
-        /// With any later fsync, of whatever file. XFS does the same.
+        /// With any later fsync, of whatever file.
         Ext4 = "ext4",
         /// Only with an fsync of that directory.
         Posix = "posix",

@@ -126,11 +126,11 @@ fn strike(scenario: &Scenario, reached: Reached, crash: Crash) -> Scenario {
     struck.duration = scenario.duration.max(reached.at + DOWNTIME);
     // First, so that the crash comes before any step of the scenario's own at that point.
     let steps = [
-        Step { trigger: Trigger::When(node, reached.point), action: crash.action(node) },
-        Step {
-            trigger: Trigger::After(DOWNTIME),
-            action: Action::Start { node, config, program: None },
-        },
+        Step::new(Trigger::When(node, reached.point), crash.action(node)),
+        Step::new(
+            Trigger::After(DOWNTIME),
+            Action::Start { node, config, program: None, address: None },
+        ),
     ];
     struck.steps.splice(..0, steps);
     struck
@@ -139,11 +139,8 @@ fn strike(scenario: &Scenario, reached: Reached, crash: Crash) -> Scenario {
 /// The node restarts as if each `CONFIG SET` so far had been put in its file. Otherwise a node that
 /// was turning its AOF on would never look at it.
 fn settings_by(scenario: &Scenario, Reached { node, at, .. }: Reached) -> Config {
-    let timed = scenario.steps.iter().filter_map(|step| match step.trigger {
-        Trigger::At(time) if time <= at => Some((time, &step.action)),
-        _ => None,
-    });
-    let mut timed: Vec<_> = timed.collect();
+    let timed = scenario.steps.iter().filter_map(Step::timetable).flatten();
+    let mut timed: Vec<_> = timed.filter(|(time, _)| *time <= at).collect();
     timed.sort_by_key(|(time, _)| *time);
     timed.into_iter().fold(scenario.node(node).config.clone(), |config, (_, action)| match action {
         Action::Start { node: to, config: Some(given), .. } if *to == node => Config::clone(given),

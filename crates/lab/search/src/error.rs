@@ -25,6 +25,8 @@ pub enum Error {
     NotOurServer(String),
     #[error("a search for differences needs a binary; add --server-bin")]
     NothingToDifferFrom,
+    #[error("our node has no cluster mode: --cluster needs --server-bin, without --differences")]
+    NoClusterMode,
     #[error(transparent)]
     Job(#[from] JobError),
     #[error(transparent)]

@@ -71,6 +71,10 @@ impl Exploration<'_> {
         if self.subject.is_held_to_node && self.subject.release().is_none() {
             return Err(Error::NothingToDifferFrom);
         }
+        let is_own_node = self.subject.release().is_none() || self.subject.is_held_to_node;
+        if self.subject.is_cluster && is_own_node {
+            return Err(Error::NoClusterMode);
+        }
         match self.extent {
             Extent::Runs(total, shard) => shard.check_size(total),
             Extent::Time { .. } => Ok(()),
@@ -186,7 +190,7 @@ fn annotate(draft: &Document, subject: &Subject, violation: &Violation, seed: u6
         true => format!("Our node and {} differ in what survives.", subject.title()),
         false => format!("A violation of the kind `{}`.", violation.kind),
     };
-    let body = draft.with_bugs(subject.bugs).with("about", about).commented();
+    let body = draft.with_bugs(subject.bugs).with("about", about).commented(&subject.binaries);
     let detail = printable(&violation.detail.replace('\n', " "));
     let needs = subject.binaries.identities().into_iter();
     let needs: String = needs.map(|it| format!("# Run it with --server-bin of {it}\n")).collect();

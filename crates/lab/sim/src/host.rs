@@ -17,9 +17,9 @@ use lastwrite_base::{CrashPoint, UnixMillis};
 use lastwrite_config::Config;
 use lastwrite_driver::NodeStatus;
 use lastwrite_ledger::{Exit, SimEvent, Tap};
-use lastwrite_node::Event;
+use lastwrite_node::{ChildFault, Event, Signal};
 use lastwrite_runtime::{Boot, Exit as ProcessExit};
-use lastwrite_scenario::{Damage, NodeId, Program, StoredFile, Unsynced};
+use lastwrite_scenario::{Damage, Dataset, Impairment, NodeId, Program, StoredFile, Unsynced};
 use lastwrite_sentinel::Boot as SentinelBoot;
 use lastwrite_store::Keyspace;
 use tokio::sync::{Notify, oneshot};
@@ -43,6 +43,7 @@ pub(crate) struct Host {
     pub(crate) clock_stepped: Notify,
     pub(crate) node: NodeId,
     clock_offset_ms: Cell<i64>,
+    do_forks_fail: Cell<bool>,
     entropy: RefCell<Rng>,
     program: RefCell<Program>,
     /// It follows the processes of a real binary.
@@ -81,6 +82,7 @@ impl Host {
             clock_stepped: Notify::new(),
             node,
             clock_offset_ms: Cell::new(0),
+            do_forks_fail: Cell::new(false),
             entropy: entropy.into(),
             config: RefCell::default(),
             state: State::PoweredOff.into(),
@@ -117,8 +119,11 @@ impl Host {
         config.protected_mode = false;
         config.pidfile = None;
         config.file = has_file.then(config_path);
+        if self.context.scenario.hostnames {
+            config.set_line("replica-announce-ip", &self.name).expect("a node's name is one word");
+        }
         if let Some(binary) = self.program.borrow().binary() {
-            self.install_config(binary::config_file(binary, &config));
+            self.install_config(self.binary_config_file(binary, &config));
         } else if has_file {
             self.install_config(config.rewrite(b""));
         }
@@ -161,7 +166,10 @@ impl Host {
         self.context.network.power_on(self.endpoint);
         let delay = Duration::from_millis(self.entropy.borrow_mut().u64(EXEC_MS));
         let started = self.context.clock.now() + delay;
-        let process = Rc::new(Process { started, ..Process::default() });
+        let process = Rc::new(Process::new(started));
+        if self.do_forks_fail.get() && self.config.borrow().sentinel.is_none() {
+            process.signal(Signal::Child(ChildFault::ForksFail));
+        }
         self.enter(State::Up { process, pause: None });
     }
 
@@ -184,9 +192,22 @@ impl Host {
         self.enter(State::PoweredOff);
     }
 
-    pub(crate) fn terminate(&self) {
-        if let Some(process) = self.process() {
-            process.sigterm.notify_one();
+    pub(crate) fn signal(&self, signal: Signal) {
+        self.process().iter().for_each(|process| process.signal(signal));
+    }
+
+    pub(crate) fn has_child(&self) -> bool {
+        self.process().is_some_and(|process| process.has_child.get())
+    }
+
+    pub(crate) fn set_impaired(&self, impairment: &Impairment, is_impaired: bool) {
+        match impairment {
+            Impairment::SlowDisk(fsync) => self.disk.slow_down(is_impaired.then(|| fsync.clone())),
+            Impairment::FailFork => {
+                self.do_forks_fail.set(is_impaired);
+                let fault = if is_impaired { ChildFault::ForksFail } else { ChildFault::ForksWork };
+                self.signal(Signal::Child(fault));
+            }
         }
     }
 
@@ -285,10 +306,9 @@ impl Host {
             return Box::pin(lastwrite_runtime::watch(machine, boot, config_path()));
         }
         let observer = Some(forwarder as _);
-        (self.context.program)(
-            machine,
-            Boot { config, entropy, process_id, observer, bugs, profile },
-        )
+        let block_limit = self.context.scenario.dataset.map(|_| Dataset::BLOCK_BYTES);
+        let boot = Boot { config, entropy, process_id, observer, bugs, profile, block_limit };
+        (self.context.program)(machine, boot)
     }
 }
 
@@ -298,7 +318,7 @@ fn config_path() -> PathBuf {
 
 impl Software for Host {
     fn address(&self) -> IpAddr {
-        self.context.network.address(self.endpoint)
+        self.context.network.transport_address(self.endpoint)
     }
 
     fn take_restart(&self) -> bool {

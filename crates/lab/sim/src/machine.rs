@@ -7,18 +7,19 @@ use std::rc::Rc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use futures_util::future::LocalBoxFuture;
 use lastwrite_base::{CrashPoint, LogLine, Now, Uptime};
 use lastwrite_foreign::{Activity, Computer, FileId, Pid};
 use lastwrite_ledger::{Exit, SimEvent};
-use lastwrite_node::Signal;
+use lastwrite_node::{Node, Signal};
 use lastwrite_runtime::{Clock, Disk, Net, Socket, Task, Work};
+use lastwrite_scenario::Dataset;
 
 use crate::clock::VirtualClock;
 use crate::disk::{File, SimDisk};
 use crate::host::Host;
-use crate::net::{Listener, Stream};
+use crate::net::{Listener, PORT, Stream};
 use crate::process::Process;
-use crate::world::node_address;
 
 /// Redis 7.2 was measured to save and to load this many bytes of file for each second of processor.
 const SAVED_PER_SECOND: u64 = 74_000_000;
@@ -64,7 +65,7 @@ impl Net for SimMachine {
     type Stream = Stream;
 
     async fn accept(&self) -> io::Result<Socket<Stream>> {
-        Ok(self.listener.accept().await)
+        Ok(self.listener.accept(PORT).await)
     }
 
     async fn connect(&self, host: &str, port: u16) -> io::Result<Socket<Stream>> {
@@ -148,18 +149,25 @@ impl lastwrite_runtime::Process for SimMachine {
         self.spawn_future(async move { task.run(&machine).await });
     }
 
-    async fn work(&self, work: Work) {
+    async fn work(&self, work: Work<'_>) {
         self.clock().sleep(self.cost(work)).await;
     }
 
     async fn reach(&self, point: CrashPoint) {
         self.host.reach(&self.process, point);
         self.process.gate.open().await;
+        // The main loop must learn of the kill before the job takes another step.
+        if self.process.is_child_doomed() {
+            self.clock().sleep(self.clock().tick()).await;
+        }
     }
 
     async fn signalled(&self) -> Signal {
-        self.process.sigterm.notified().await;
-        Signal::Terminate
+        self.process.next_signal().await
+    }
+
+    fn inspect(&self, node: &Node, _: &mut Context<'_>) {
+        self.note_child(node.has_child());
     }
 
     fn log(&self, line: &LogLine) {
@@ -177,21 +185,32 @@ impl Computer for SimMachine {
     }
 
     fn address(&self) -> IpAddr {
-        node_address(self.host.node)
+        self.host.context.network.address(self.host.endpoint)
     }
 
     fn hosts(&self) -> Vec<(String, IpAddr)> {
-        let scenario = &self.host.context.scenario;
-        scenario.node_ids().map(|id| (scenario.node(id).name.clone(), node_address(id))).collect()
+        let (scenario, network) = (&self.host.context.scenario, &self.host.context.network);
+        let entry = |name: &String| Some((name.clone(), network.address(network.resolve(name)?)));
+        scenario.nodes.iter().filter_map(|node| entry(&node.name)).collect()
     }
 
-    fn cost(&self, work: Work) -> Duration {
-        let (amount, per_second) = match work {
-            Work::Saving(bytes) => (bytes, SAVED_PER_SECOND),
-            Work::Loading(bytes) => (bytes, LOADED_PER_SECOND),
-            Work::Other(units) => (units, OTHER_WORK_PER_SECOND),
+    fn accept_at(&self, port: u16) -> LocalBoxFuture<'static, Socket<Stream>> {
+        let listener = self.listener.clone();
+        Box::pin(async move { listener.accept(port).await })
+    }
+
+    fn cost(&self, work: Work<'_>) -> Duration {
+        let (bytes, per_second, per_mark) = match work {
+            Work::Saving(bytes) => (bytes, SAVED_PER_SECOND, Dataset::SAVING_A_MARK),
+            Work::Loading(bytes) => (bytes, LOADED_PER_SECOND, Dataset::LOADING_A_MARK),
+            Work::Other(units) => return time_for(units, OTHER_WORK_PER_SECOND),
         };
-        Duration::from_nanos(amount.max(1) as u64 * 1_000_000_000 / per_second)
+        let marks = self.host.context.network.marks_in(bytes).count();
+        time_for(bytes.len(), per_second) + per_mark * marks as u32
+    }
+
+    fn note_child(&self, has_child: bool) {
+        self.process.has_child.set(has_child);
     }
 
     fn poll_running(&self, cx: &mut Context<'_>) -> Poll<()> {
@@ -201,4 +220,8 @@ impl Computer for SimMachine {
     fn observe(&self, process: Pid, activity: Activity<'_>) {
         self.host.observe_binary(process, activity);
     }
+}
+
+fn time_for(amount: usize, per_second: u64) -> Duration {
+    Duration::from_nanos(amount.max(1) as u64 * 1_000_000_000 / per_second)
 }

@@ -65,7 +65,7 @@ fn simulate(
     program: OwnProgram,
 ) -> Result<Outcome, RunError> {
     let Options { observers, workloads, cancelled, queued } = options;
-    let Footprint { run, disks, trace } = scenario.footprint();
+    let Footprint { run, disks, trace, .. } = scenario.footprint();
     let needed =
         run.saturating_add(disks).saturating_add(if observers.is_empty() { 0 } else { trace });
     queued.store(true, Ordering::Relaxed);

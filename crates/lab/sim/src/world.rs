@@ -1,6 +1,7 @@
 //! The simulated world as the driver sees it.
 
 use std::any::Any;
+use std::cell::RefCell;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::path::Path;
@@ -8,11 +9,15 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use lastwrite_base::{CrashPoint, UnixMillis};
+use lastwrite_base::{CrashPoint, Endpoint, UnixMillis};
 use lastwrite_config::Config;
-use lastwrite_driver::{Caller, NodeStatus, Stream, World};
+use lastwrite_driver::{Caller, NO_CHILD, NodeStatus, Stream, World};
 use lastwrite_ledger::{Ledger, NodeHost, SimEvent};
-use lastwrite_scenario::{Action, Direction, NetworkSpec, NodeId, NodeSpec, Scenario, Seed};
+use lastwrite_node::{ChildFault, Signal};
+use lastwrite_scenario::{
+    Action, ClusterSpec, Direction, NetworkSpec, NewAddress, NodeId, NodeSpec, Party, Scenario,
+    Seed,
+};
 use tokio::sync::SetOnce;
 
 use crate::clock::{SimTime, VirtualClock};
@@ -29,6 +34,10 @@ pub(crate) struct SimWorld {
     pub(crate) context: Rc<Context>,
     pub(crate) hosts: Vec<Rc<Host>>,
     driver: InterfaceId,
+    /// Whether the nodes are told of each other by name.
+    uses_names: bool,
+    /// Each node has had these, in this order.
+    addresses: RefCell<Vec<(NodeId, IpAddr)>>,
 }
 
 impl SimWorld {
@@ -74,7 +83,15 @@ impl SimWorld {
             let entropy = seed.stream(&format!("node {name}"));
             Rc::new(Host::new(context.clone(), (id, name), endpoint, disk, entropy))
         });
-        Self { hosts: hosts.collect(), context, driver }
+        // Names read better in logs, but a master lists its replicas by address, and an older C
+        // library cannot resolve a name without loading a file.
+        let uses_names = scenario.hostnames
+            || !(scenario.sentinel.is_some()
+                || scenario.has_binaries()
+                || scenario.has_new_addresses());
+        let addresses =
+            RefCell::new(scenario.node_ids().map(|id| (id, node_address(id))).collect());
+        Self { hosts: hosts.collect(), context, driver, uses_names, addresses }
     }
 
     fn host(&self, node: NodeId) -> &Host {
@@ -87,12 +104,29 @@ impl SimWorld {
         network.resolve(&name).unwrap_or_else(|| network.add(&name, HARNESS_ADDRESS, None))
     }
 
-    fn cut(&self, from: NodeId, to: NodeId, direction: Direction) {
-        let (from, to) = (self.host(from).endpoint, self.host(to).endpoint);
+    fn interface(&self, party: Party) -> InterfaceId {
+        match party {
+            Party::Node(node) => self.host(node).endpoint,
+            Party::Client(_) => self.client(self.context.scenario.name_of(party)),
+        }
+    }
+
+    fn cut(&self, from: Party, to: Party, direction: Direction) {
+        let (from, to) = (self.interface(from), self.interface(to));
         self.context.network.cut(from, to);
         if direction == Direction::Both {
             self.context.network.cut(to, from);
         }
+    }
+
+    fn move_host(&self, node: NodeId, NewAddress { resolves_after }: NewAddress) {
+        let mut addresses = self.addresses.borrow_mut();
+        let had = addresses.iter().filter(|(owner, _)| *owner == node).count() as u16;
+        let [high, low] = had.to_be_bytes();
+        let address = [10, 1 + high, low, node.0 as u8 + 1].into();
+        addresses.push((node, address));
+        self.context.network.move_host(self.host(node).endpoint, address, resolves_after);
+        self.context.ledger.borrow_mut().locate(node, address);
     }
 
     fn inject(&self, action: &Action) {
@@ -100,28 +134,37 @@ impl SimWorld {
         match *action {
             Action::Kill(node) => self.host(node).kill(),
             Action::PowerOff { node, unsynced } => self.host(node).power_off(unsynced),
-            Action::Shutdown(node) => self.host(node).terminate(),
+            Action::Shutdown(node) => self.host(node).signal(Signal::Terminate),
+            Action::KillChild(node) => self.host(node).signal(Signal::Child(ChildFault::Killed)),
+            Action::Impair(node, ref by) => self.host(node).set_impaired(by, true),
+            Action::Relieve(node, ref of) => self.host(node).set_impaired(of, false),
             Action::Pause(node) => self.host(node).pause(),
             Action::Resume(node) => self.host(node).resume(),
             Action::Clock { node, by_ms } => self.host(node).step_clock(by_ms),
             Action::Cut { from, to, direction } => self.cut(from, to, direction),
-            Action::Sever(a, b) => network.sever(self.host(a).endpoint, self.host(b).endpoint),
+            Action::Sever(a, b) => network.sever(self.interface(a), self.interface(b)),
+            Action::SlowLink(a, b, ref slowdown) => {
+                network.slow_down(self.interface(a), self.interface(b), slowdown)
+            }
             Action::Isolate(node) => {
                 let others = self.context.scenario.node_ids().filter(|other| *other != node);
-                others.for_each(|other| self.cut(node, other, Direction::Both));
+                others.for_each(|other| self.cut(node.into(), other.into(), Direction::Both));
             }
             Action::Heal(a, b) => {
-                let (a, b) = (self.host(a).endpoint, self.host(b).endpoint);
+                let (a, b) = (self.interface(a), self.interface(b));
                 network.heal(|from, to| [(a, b), (b, a)].contains(&(from, to)));
             }
             Action::HealAll => network.heal(|_, _| true),
             Action::DiskFault { node, fault, span } => self.host(node).disk.impair(fault, span),
             Action::WipeDisk(node) => self.host(node).disk.wipe(),
-            Action::Start { node, program: Some(ref program), .. } => {
-                self.host(node).install(program.clone());
+            Action::Start { node, ref program, address, .. } => {
+                program.iter().for_each(|program| self.host(node).install(program.clone()));
+                address.into_iter().for_each(|address| self.move_host(node, address));
             }
             Action::Corrupt { .. }
-            | Action::Start { .. }
+            | Action::StopClient(_)
+            | Action::StartClient(_)
+            | Action::Reshard { .. }
             | Action::Promote(_)
             | Action::Follow { .. }
             | Action::Send { .. } => {}
@@ -145,23 +188,30 @@ impl World for SimWorld {
 
     fn mark_time_zero(&self) {
         self.context.ledger.borrow_mut().begin(self.now());
+        // The dataset has been put in place at no cost.
+        self.context.network.has_dataset.set(self.context.scenario.dataset.is_some());
         self.context.emit(SimEvent::TimeZero);
     }
 
-    fn endpoint(&self, node: NodeId) -> lastwrite_base::Endpoint {
-        // Names read better in logs, but a master lists its replicas by address, and an older C
-        // library cannot resolve a name without loading a file.
-        let scenario = &self.context.scenario;
-        let host = match scenario.sentinel.is_some() || scenario.has_binaries() {
-            true => node_address(node).to_string(),
-            false => self.host(node).name.clone(),
-        };
-        lastwrite_base::Endpoint { host, port: PORT }
+    fn endpoint(&self, node: NodeId) -> Endpoint {
+        let Host { name, endpoint, .. } = self.host(node);
+        let address = || self.context.network.address(*endpoint).to_string();
+        Endpoint { host: if self.uses_names { name.clone() } else { address() }, port: PORT }
     }
 
-    fn is_at(&self, node: NodeId, endpoint: &lastwrite_base::Endpoint) -> bool {
-        let is_address = endpoint.host.parse() == Ok(node_address(node));
-        endpoint.port == PORT && (is_address || endpoint.host == self.host(node).name)
+    fn bus_port(&self, _: NodeId) -> u16 {
+        PORT + ClusterSpec::BUS_PORT_OFFSET
+    }
+
+    fn is_at(&self, node: NodeId, endpoint: &Endpoint) -> bool {
+        let is_address = |address| self.addresses.borrow().contains(&(node, address));
+        endpoint.port == PORT
+            && (endpoint.host.parse().is_ok_and(is_address)
+                || endpoint.host == self.host(node).name)
+    }
+
+    fn leads_to(&self, node: NodeId, host: &str) -> bool {
+        self.context.network.resolve(host) == Some(self.host(node).endpoint)
     }
 
     async fn connect(
@@ -169,12 +219,15 @@ impl World for SimWorld {
         caller: Caller<'_>,
         node: NodeId,
     ) -> io::Result<(Box<dyn Stream>, SocketAddr)> {
-        let from = match caller {
-            Caller::Client(name) => self.client(name),
-            Caller::Driver => self.driver,
+        let (network, Host { name, endpoint, .. }) = (&self.context.network, self.host(node));
+        let (from, to) = match caller {
+            Caller::Client(client) => (self.client(client), *endpoint),
+            Caller::ByName(client) => {
+                (self.client(client), network.resolve(name).unwrap_or(*endpoint))
+            }
+            Caller::Driver => (self.driver, *endpoint),
         };
-        let to = (self.host(node).endpoint, PORT);
-        let socket = self.context.network.connect(from, to, Rc::default()).await?;
+        let socket = network.connect(from, (to, PORT), Rc::default()).await?;
         Ok((Box::new(socket.stream), socket.local))
     }
 
@@ -208,6 +261,7 @@ impl World for SimWorld {
             Action::Kill(node) | Action::Pause(node) if !self.status(node).has_process() => {
                 return Ok(());
             }
+            Action::KillChild(node) if !self.host(node).has_child() => return Err(NO_CHILD.into()),
             Action::Kill(node) | Action::PowerOff { node, .. } => self.host(node).catch_up_tap(),
             _ => {}
         }
@@ -223,7 +277,7 @@ impl World for SimWorld {
     }
 }
 
-pub(crate) fn node_address(node: NodeId) -> IpAddr {
+fn node_address(node: NodeId) -> IpAddr {
     [10, 0, 0, node.0 as u8 + 1].into()
 }
 

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use lastwrite_history::{Effect, History, Operation};
-use lastwrite_scenario::{Action, NodeId, Scenario};
+use lastwrite_scenario::{Action, NodeId};
 
 /// Milliseconds on a wall clock that read zero at time zero.
 type WallMs = i128;
@@ -18,12 +18,11 @@ struct Jump {
 }
 
 impl Clocks {
-    pub fn of(scenario: &Scenario, history: &History) -> Self {
-        let jumps =
-            history.steps().iter().filter_map(|step| match scenario.steps[step.index].action {
-                Action::Clock { node, by_ms } => Some(Jump { node, at: step.at, by: by_ms.into() }),
-                _ => None,
-            });
+    pub fn of(history: &History) -> Self {
+        let jumps = history.actions().filter_map(|(step, action)| match *action {
+            Action::Clock { node, by_ms } => Some(Jump { node, at: step.at, by: by_ms.into() }),
+            _ => None,
+        });
         Self(jumps.collect())
     }
 

@@ -35,6 +35,7 @@ pub fn judge(scenario: &Scenario, survivor: &Survivor, outcome: &mut Outcome) {
     let mut failures: Vec<_> = outcome.step_failures().chain(master(scenario, survivor)).collect();
     failures.extend(losses(scenario, outcome));
     failures.extend(counts(scenario, outcome));
+    failures.extend(outage(scenario, outcome));
     let (expect, name) = (&scenario.expect, |id: &_| &scenario.node(*id).name);
     failures.extend(causes(scenario, outcome));
     if outcome.local.is_none() {
@@ -55,12 +56,19 @@ fn master(scenario: &Scenario, survivor: &Survivor) -> Option<String> {
     });
     let got = match (survivor, expected) {
         (Survivor::Unread(why), _) | (Survivor::Absent(why), None) => return Some(why.to_string()),
-        (Survivor::Read(read), _) => name(read.node),
-        (Survivor::Absent(_) | Survivor::Refused(_), _) => "none",
+        (Survivor::Read(read), _) => read.masters.iter().map(|node| name(*node)).collect(),
+        (Survivor::Absent(_) | Survivor::Refused(_), _) => vec!["none"],
     };
-    expected
-        .filter(|it| *it != got)
-        .map(|expected| format!("master: expected {expected}, got {got}"))
+    let expected = expected.filter(|it| !got.contains(it))?;
+    Some(format!("master: expected {expected}, got {}", list(got)))
+}
+
+fn outage(scenario: &Scenario, outcome: &Outcome) -> Option<String> {
+    let range = scenario.expect.outage_ms?;
+    match &outcome.outage {
+        Some(outage) => outside("outage-ms", range, outage.of_all.longest_ms),
+        None => Some(not_checked("outage-ms", range, "no client wanted to write")),
+    }
 }
 
 fn losses(scenario: &Scenario, outcome: &Outcome) -> impl Iterator<Item = String> {
@@ -76,6 +84,7 @@ fn losses(scenario: &Scenario, outcome: &Outcome) -> impl Iterator<Item = String
             writes.confirmed_undecided,
             unchecked.or(unconfirmed),
         ),
+        ("duplicated", expect.duplicated, writes.duplicated, 0, unchecked),
     ];
     figures.into_iter().filter_map(|(name, range, lost, undecided, unchecked)| {
         let range = range?;

@@ -5,10 +5,12 @@
 //!
 //! Internal to Lastwrite: this interface may change in any release.
 
+mod attempts;
 mod check;
 mod clocks;
 mod expect;
 mod local;
+mod outage;
 mod outcome;
 mod tally;
 mod timeline;
@@ -19,6 +21,7 @@ pub use check::{Check, Excuse, Excuses, Violation};
 pub use clocks::Clocks;
 pub use expect::judge;
 pub use local::{Emulated, Local, Observed, audit_local};
+pub use outage::{Downtime, Outage};
 pub use outcome::{Fate, Loss, Outcome, ServerFault, Syncs, TimelineEntry, Writes};
 pub use tally::{Tally, checkable};
 pub use verdict::{

@@ -61,7 +61,12 @@ pub fn audit_local(scenario: &Scenario, record: RunRecord, observed: Observed) -
         syncs,
         refused: refused.iter().map(|node| scenario.node(*node).name.clone()).collect(),
         local: Some(Local { server, emulated, unchecked_expectations, late_ms, crashes }),
-        ..Outcome::new(scenario, &record, &Tally::of(&record.history, verdict.as_ref()), &[])
+        ..Outcome::new(
+            scenario,
+            &record,
+            &Tally::of(&record.history, verdict.as_ref().zip(read)),
+            &[],
+        )
     };
     judge(scenario, &record.survivor, &mut outcome);
     outcome

@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use lastwrite_history::{AppReports, FailedStep, RunRecord};
-use lastwrite_scenario::{Cause, NodeId, Scenario, ViolationKind};
+use lastwrite_scenario::{Cause, Dataset, NodeId, Scenario, ViolationKind};
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
 use crate::check::{Excuses, Violation};
 use crate::local::Local;
+use crate::outage::Outage;
 use crate::tally::{Tally, checkable};
 use crate::timeline::timeline;
 use crate::words::{seconds, span};
@@ -26,12 +27,16 @@ pub struct Outcome {
     pub server: String,
     /// Whether every expectation held. A violation that was not expected fails one.
     pub passed: bool,
-    /// The node that was read.
+    /// The node that was read. In a Cluster, it is the master of the first slot.
     pub master: Option<String>,
+    /// All the masters of a Cluster that were read.
+    pub masters: Vec<String>,
     pub writes: Writes,
+    pub outage: Option<Outage>,
     /// The times of the first and the last lost acknowledgement.
     pub lost_between: Option<(Duration, Duration)>,
     pub loss_window_ms: Option<u64>,
+    pub has_lost_dataset: bool,
     pub causes: BTreeMap<Cause, u64>,
     pub losses: Vec<Loss>,
     pub syncs: Syncs,
@@ -71,7 +76,9 @@ impl Serialize for Outcome {
         fields!(self => scenario, seed);
         json.serialize_entry("target", if is_simulated { "sim" } else { "local" })?;
         fields!(self => server; if is_simulated);
-        fields!(self => passed, master, writes, loss_window_ms);
+        fields!(self => passed, master);
+        fields!(self => masters; if !self.masters.is_empty());
+        fields!(self => writes, loss_window_ms, outage);
         fields!(self => causes, losses; if is_simulated);
         fields!(self => syncs);
         fields!(self => apps; if !self.apps.is_empty());
@@ -104,6 +111,10 @@ pub struct Writes {
     pub unknown: u64,
     /// These fell due while their client had no connection.
     pub unsent: u64,
+    /// These were sent again, because they had got no answer.
+    pub retried: u64,
+    /// Of those, these took effect more than once in the data that survived.
+    pub duplicated: Option<u64>,
     #[serde(skip)]
     pub confirmed: u64,
     #[serde(skip)]
@@ -187,9 +198,14 @@ impl Outcome {
             seed: scenario.seed,
             server: scenario.server_title(),
             master: record.survivor.read().map(|read| name(&read.node)),
+            masters: (record.survivor.read().filter(|_| scenario.cluster.is_some()))
+                .map_or(Vec::new(), |read| read.masters.iter().map(name).collect()),
             writes: tally.writes,
+            outage: Outage::of(&record.history.services),
             lost_between: tally.window(),
             loss_window_ms: tally.window_ms(),
+            has_lost_dataset: (tally.lost.iter().filter_map(|write| write.effect.key()))
+                .any(|key| key.name == Dataset::NAME),
             apps: record.apps.clone(),
             simulated_ms: record.at.as_millis() as u64,
             timeline: timeline(scenario, &record.history, of_nodes),
@@ -240,14 +256,23 @@ impl Outcome {
         }
     }
 
-    /// What became of the writes and of each application, and which of the server's faults struck.
+    /// What became of the writes and of each application, the outage, and the server's faults.
     pub fn sentences(&self) -> Vec<String> {
         let faults = self.server_faults.iter().map(|ServerFault { fault, node, at_ms, what }| {
             let (server, at) = (&self.server, seconds(Duration::from_millis(*at_ms)));
             format!("A fault of {server} struck {node} at {at} ({fault}). {what}.")
         });
         let apps = self.apps.iter().map(|(name, report)| format!("{name}: {}.", report.sentence));
-        self.loss_sentences().into_iter().chain(apps).chain(faults).collect()
+        let dataset = (self.has_lost_dataset)
+            .then(|| "One of the lost writes stands for the whole dataset.".to_owned());
+        let outage = self.outage.iter().map(Outage::sentence);
+        self.loss_sentences()
+            .into_iter()
+            .chain(dataset)
+            .chain(outage)
+            .chain(apps)
+            .chain(faults)
+            .collect()
     }
 
     /// The headline with its reason or, if there are several, followed by one sentence for each.

@@ -5,6 +5,7 @@ use std::time::Duration;
 use lastwrite_history::{FinalRead, History, Operation, RunRecord, Status, Survivor};
 use lastwrite_scenario::{Preload, Scenario};
 
+use crate::attempts::Attempts;
 use crate::outcome::Writes;
 use crate::verdict::{Survival, Verdict};
 
@@ -36,26 +37,31 @@ pub struct Tally<'a> {
 }
 
 impl<'a> Tally<'a> {
-    pub fn of(history: &'a History, verdict: Option<&Verdict>) -> Self {
-        let all = history.operations().iter().filter(|operation| operation.is_write());
+    pub fn of(history: &'a History, checked: Option<(&Verdict, &FinalRead)>) -> Self {
+        let all = history.operations().iter().filter(|it| it.is_write() && !it.is_superseded);
+        let checked = checked.map(|(verdict, read)| (verdict, Attempts::of(history, read)));
         let count = |status| all.clone().filter(|write| write.status() == status).count() as u64;
         let acknowledged = all.clone().filter(|write| write.status() == Status::Acknowledged);
         let confirmed =
             |writes: &[&Operation]| writes.iter().filter(|it| it.is_confirmed()).count() as u64;
-        let (lost, undecided) = match verdict {
-            Some(it) => {
-                (it.writes(history, Survival::Lost), it.writes(history, Survival::Undecided))
-            }
-            None => (Vec::new(), acknowledged.clone().collect()),
+        let (lost, undecided) = match &checked {
+            Some((verdict, attempts)) => [Survival::Lost, Survival::Undecided]
+                .map(|answer| verdict.writes(history, answer).into_iter())
+                .map(|writes| writes.filter(|it| !attempts.has_earlier_survivor(it)).collect())
+                .into(),
+            None => (Vec::new(), Vec::from_iter(acknowledged.clone())),
         };
+        let retried = all.clone().filter(|write| write.retry_of.is_some()).count() as u64;
         let writes = Writes {
             acknowledged: count(Status::Acknowledged),
-            lost: verdict.map(|_| lost.len() as u64),
-            confirmed_lost: verdict.map(|_| confirmed(&lost)),
+            lost: checked.as_ref().map(|_| lost.len() as u64),
+            confirmed_lost: checked.as_ref().map(|_| confirmed(&lost)),
             undecided: undecided.len() as u64,
             rejected: count(Status::Rejected),
             unknown: count(Status::Unknown),
             unsent: history.unsent,
+            retried,
+            duplicated: checked.as_ref().map(|(_, attempts)| attempts.count_duplicates()),
             confirmed: acknowledged.filter(|write| write.is_confirmed()).count() as u64,
             confirmed_undecided: confirmed(&undecided),
         };

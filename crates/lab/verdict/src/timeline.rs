@@ -6,7 +6,7 @@ use lastwrite_history::{Answer, Effect, History, show_reply};
 use lastwrite_scenario::{Action, FiredStep, Scenario, Trigger};
 
 use crate::outcome::TimelineEntry;
-use crate::words::seconds;
+use crate::words::{list, seconds};
 
 const LONGEST_REPLY: usize = 60;
 /// A reply that takes longer is given with its time.
@@ -21,22 +21,36 @@ pub(crate) fn timeline(
     let mut commands: Vec<_> =
         history.operations().iter().filter(|sent| is_command(&sent.effect)).collect();
     let (mut timed, mut at_points) = (Vec::new(), Vec::new());
-    for &FiredStep { index, at, .. } in history.steps() {
-        let step = &scenario.steps[index];
-        let mut text = step.action.describe(scenario);
-        if let Trigger::When(node, point) = step.trigger {
-            text += &format!(" as {} reaches {point}", scenario.node(node).name);
+    for &FiredStep { index, at, ref actions, ref words, is_undo, .. } in history.steps() {
+        let (mut text, trigger) = (words.clone(), Some(scenario.steps[index].trigger));
+        let trigger = trigger.filter(|_| !is_undo);
+        match trigger {
+            Some(Trigger::When(node, point)) => {
+                text += &format!(" as {} reaches {point}", scenario.node(node).name);
+            }
+            Some(Trigger::Once(condition, Duration::ZERO)) => {
+                let names = Vec::from_iter(condition.nodes().map(|it| &scenario.node(it).name));
+                let are = if names.len() == 1 { "is" } else { "are" };
+                text = format!("{} {are} {}, so {text}", list(names), condition.state);
+            }
+            _ => {}
         }
-        if let Action::Send { node, command, .. } = &step.action {
+        let mut answers = Vec::new();
+        for action in actions {
+            let Action::Send { node, command, .. } = action else { continue };
             let effect = Effect::Command(command.clone());
             let sent = commands.iter().position(|sent| {
                 history.node_of(sent) == *node && sent.effect == effect && at <= sent.sent.at
             });
-            text += &tell_answer(sent.and_then(|sent| commands.remove(sent).answer.as_ref()), at);
+            answers.push(tell_answer(sent.and_then(|it| commands.remove(it).answer.as_ref()), at));
         }
-        let steps = match step.trigger {
-            Trigger::When(..) | Trigger::After(Duration::ZERO) => &mut at_points,
-            Trigger::At(_) | Trigger::After(_) => &mut timed,
+        answers.dedup();
+        text += &answers.concat();
+        let steps = match trigger {
+            Some(Trigger::When(..) | Trigger::Once(..) | Trigger::After(Duration::ZERO)) => {
+                &mut at_points
+            }
+            Some(Trigger::At(_) | Trigger::After(_)) | None => &mut timed,
         };
         steps.push(TimelineEntry { at, text });
     }

@@ -42,8 +42,7 @@ impl Verdict {
         let (commands, deadlines) =
             (Commands::of(history), Deadlines::new(scenario, history, read));
         let may_evict = scenario.may_have(|config| config.maxmemory > 0);
-        let may_be_damaged =
-            scenario.steps.iter().any(|it| matches!(it.action, Action::Corrupt { .. }));
+        let may_be_damaged = scenario.actions().any(|it| matches!(it, Action::Corrupt { .. }));
         let ancestry = Ancestry::new(scenario, history, read);
         let mut judge = Judge { commands, deadlines, ancestry, may_evict, may_be_damaged };
 

@@ -5,7 +5,7 @@ use crate::{Config, LogLevel};
 
 /// The directives that tie a server to its machine. Whatever a configuration says of them is
 /// replaced, so that a process writes only in its folder and talks only to its cluster.
-const RESERVED: [&str; 32] = [
+const RESERVED: [&str; 33] = [
     "aof-rewrite-cpulist",
     "aof_rewrite_cpulist",
     "bgsave-cpulist",
@@ -15,6 +15,7 @@ const RESERVED: [&str; 32] = [
     "bio-cpulist",
     "bio_cpulist",
     "cluster-config-file",
+    "cluster-port",
     "control-bind",
     "control-faults",
     "control-port",
@@ -39,7 +40,7 @@ const RESERVED: [&str; 32] = [
     "supervised",
     "unixsocket",
 ];
-const RESERVED_FAMILIES: [&str; 3] = ["rdma-", "syslog-", "tls-"];
+const RESERVED_FAMILIES: [&str; 4] = ["cluster-announce-", "rdma-", "syslog-", "tls-"];
 /// The other directives that only our server knows. Redis would refuse to start.
 const SAFEGUARDS: [&str; 5] = [
     "aof-adopt-rdb",

@@ -79,8 +79,8 @@ pub enum Step {
     Free(Box<dyn Send>),
     /// Accounts for time that the main loop has spent, in units of about a Lua instruction.
     Work(usize),
-    /// The same, for this many bytes of a snapshot that were loaded straight from a socket.
-    Decoded(usize),
+    /// The same, for these bytes of a snapshot, which were loaded straight from a socket.
+    Decoded(Bytes),
     Sleep(Duration),
     Reach(CrashPoint),
 }

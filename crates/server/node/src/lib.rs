@@ -38,6 +38,6 @@ pub use coverage::CoveragePoint;
 pub use event::{Event, LoadSource, Observer, Origin, Purpose, Refusal, Resync, SnapshotId};
 pub use files::{Blocks, Fault, LoadError, Loaded, Loader};
 pub use job::{DiskError, FileId, Job, JobId, JobResult, Output, Prefix, Step};
-pub use node::{Node, Signal, Status};
+pub use node::{ChildFault, Node, Signal, Status};
 pub use persistence::AofStatus;
 pub use position::{AofOffset, Position, ReplicationId, StreamOffset};

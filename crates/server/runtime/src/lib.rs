@@ -16,7 +16,7 @@ mod watch;
 pub use halt::abort_on_panic;
 pub use jobs::Task;
 pub use lastwrite_base::Exit;
-pub use lastwrite_node::Boot;
+pub use lastwrite_node::{Boot, ChildFault, Signal};
 pub use machine::{Clock, Disk, Machine, Net, Process, Socket, Work};
 pub use os::{Os, run_process};
 pub use serve::serve;

@@ -84,11 +84,11 @@ pub trait Clock {
 
 /// Something that has taken processor time.
 #[derive(Clone, Copy)]
-pub enum Work {
-    /// This many bytes of a snapshot were encoded.
-    Saving(usize),
-    /// This many bytes of a snapshot or a log were loaded.
-    Loading(usize),
+pub enum Work<'a> {
+    /// These bytes of a snapshot were encoded.
+    Saving(&'a [u8]),
+    /// These bytes of a snapshot or a log were loaded.
+    Loading(&'a [u8]),
     /// Anything else, in units of about a Lua instruction.
     Other(usize),
 }
@@ -97,7 +97,7 @@ pub trait Process: Disk + Sized {
     /// Drives `task.run(machine)` beside the main loop.
     fn spawn(&self, task: Task<Self>);
     /// Accounts for processor time, where that does not pass by itself.
-    async fn work(&self, _work: Work) {}
+    async fn work(&self, _work: Work<'_>) {}
     /// Lets a scenario strike before the process takes another step.
     async fn reach(&self, point: CrashPoint);
     /// Ends when SIGTERM or SIGINT arrives, once for each. The future may be dropped before that.

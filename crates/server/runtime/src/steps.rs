@@ -108,7 +108,7 @@ impl<M: Machine> Worker<'_, M> {
             }
             Step::Free(garbage) => drop(garbage),
             Step::Work(units) => machine.work(Work::Other(units)).await,
-            Step::Decoded(bytes) => machine.work(Work::Loading(bytes)).await,
+            Step::Decoded(bytes) => machine.work(Work::Loading(&bytes)).await,
             Step::Sleep(span) => self.sleep(span).await,
             Step::Reach(point) => machine.reach(point).await,
 
@@ -234,7 +234,7 @@ impl<M: Machine> Worker<'_, M> {
 
     async fn encode(&self, blocks: &mut Blocks, out: &mut Vec<u8>) -> bool {
         let was_last = blocks.fill(out);
-        self.machine.work(Work::Saving(out.len())).await;
+        self.machine.work(Work::Saving(out)).await;
         self.sleep(blocks.take_delay()).await;
         was_last
     }
@@ -284,7 +284,7 @@ impl<M: Machine> Worker<'_, M> {
                 if len == 0 {
                     break;
                 }
-                self.machine.work(Work::Loading(len)).await;
+                self.machine.work(Work::Loading(&buffer[..len])).await;
                 offset += len as u64;
             }
         }

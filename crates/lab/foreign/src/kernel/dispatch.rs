@@ -102,6 +102,7 @@ impl<C: Computer> Thread<C> {
             Sysno::getppid => Ok(1),
             // The C library then falls back on `clone`, whose flags are not in memory.
             Sysno::clone3 => errno(libc::ENOSYS),
+            Sysno::clone if self.kernel.do_forks_fail.get() => errno(libc::ENOMEM),
             // No program is run, and no module or other file is mapped.
             Sysno::clone | Sysno::vfork | Sysno::execve | Sysno::mmap => errno(libc::EPERM),
 

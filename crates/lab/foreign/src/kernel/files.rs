@@ -85,7 +85,7 @@ impl<C: Computer> Thread<C> {
         }
         file.offset.update(|offset| offset + len as u64);
         bytes.truncate(len);
-        self.spend(computer.cost(Work::Loading(len))).await;
+        self.spend(computer.cost(Work::Loading(&bytes))).await;
         Ok(bytes)
     }
 

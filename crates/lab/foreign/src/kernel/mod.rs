@@ -62,7 +62,6 @@ fn unknown<T>(call: impl ToString) -> Result<T> {
 struct Kernel<C: Computer> {
     computer: C,
     listener: Listener,
-    port: u16,
     server: Rc<Process<C>>,
     /// The processes that the server has forked, and not yet waited for.
     children: RefCell<Vec<Rc<Process<C>>>>,
@@ -77,6 +76,7 @@ struct Kernel<C: Computer> {
     order: RefCell<Rng>,
     /// A thread has done something that another may be waiting for.
     has_progressed: Cell<bool>,
+    do_forks_fail: Cell<bool>,
     error: Cell<Option<Error>>,
 }
 
@@ -91,13 +91,12 @@ pub async fn run<C: Computer>(
     computer: C,
     launch: Launch<'_>,
 ) -> std::result::Result<Ended, Error> {
-    let Launch { program, arguments, directory, port, pid, mut rng } = launch;
+    let Launch { program, arguments, directory, pid, mut rng } = launch;
     let (tracee, listener, hello) = linux::spawn(program, arguments)?;
     let server = Rc::new(Process::new(pid, tracee, Table::standard()));
     let kernel = Rc::new(Kernel {
         computer: computer.clone(),
         listener,
-        port,
         server: server.clone(),
         children: RefCell::default(),
         new_threads: RefCell::default(),
@@ -109,19 +108,21 @@ pub async fn run<C: Computer>(
         entropy: rng.fork().into(),
         order: rng.into(),
         has_progressed: Cell::new(false),
+        do_forks_fail: Cell::new(false),
         error: Cell::new(None),
     });
     kernel.add_thread(server.clone(), pid, None, hello);
-    let mut scheduler = Scheduler { kernel, threads: Vec::new() };
+    let mut scheduler = Scheduler { kernel: kernel.clone(), threads: Vec::new() };
     let mut signals = pin!(async {
         loop {
-            computer.signalled().await;
-            server.raise(libc::SIGTERM);
+            kernel.take_signal(computer.signalled().await);
         }
     });
     poll_fn(|cx| {
         let _: Poll<()> = signals.as_mut().poll(cx);
-        scheduler.poll(cx)
+        let poll = scheduler.poll(cx);
+        computer.note_child(kernel.children.borrow().iter().any(|child| child.is_alive()));
+        poll
     })
     .await
 }

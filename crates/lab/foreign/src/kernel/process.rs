@@ -7,7 +7,7 @@ use std::rc::Rc;
 use std::task::{Context, Poll};
 
 use super::descriptor::Table;
-use super::{Failure, Result, Thread, errno, unknown};
+use super::{Failure, Kernel, Result, Thread, errno, unknown};
 use crate::linux::{Answer, Call, Tracee};
 use crate::{Activity, Computer, Ended, Pid};
 
@@ -47,16 +47,18 @@ impl<C: Computer> Process<C> {
     }
 }
 
-impl<C: Computer> Thread<C> {
+impl<C: Computer> Kernel<C> {
     /// Its descriptors close in the same moment.
     pub(super) fn end_process(&self, process: &Process<C>, ended: Ended) {
         if process.is_alive() {
             process.ended.set(Some(ended));
             process.descriptors.take();
-            self.kernel.has_progressed.set(true);
+            self.has_progressed.set(true);
         }
     }
+}
 
+impl<C: Computer> Thread<C> {
     /// The real kernel makes the thread or the process. That does nothing but to set itself up
     /// before its first call, so it may run beside its parent until then. Returns the parent's
     /// next call.
@@ -90,7 +92,8 @@ impl<C: Computer> Thread<C> {
             | libc::CLONE_SETTLS
             | libc::CLONE_PARENT_SETTID
             | libc::CLONE_CHILD_CLEARTID;
-        flags == thread as u64 || (flags == fork as u64 && !self.is_in_child())
+        let may_fork = !self.is_in_child() && !self.kernel.do_forks_fail.get();
+        flags == thread as u64 || (flags == fork as u64 && may_fork)
     }
 
     pub(super) fn last_child(&self) -> Result {

@@ -4,7 +4,9 @@ use std::future::poll_fn;
 use std::pin::pin;
 use std::task::Poll;
 
-use super::{Failure, Process, Result, Thread, errno};
+use lastwrite_runtime::{ChildFault, Signal};
+
+use super::{Failure, Kernel, Process, Result, Thread, errno};
 use crate::linux::Disposition;
 use crate::{Computer, Ended};
 
@@ -16,6 +18,22 @@ impl<C: Computer> Process<C> {
     }
 }
 
+impl<C: Computer> Kernel<C> {
+    /// It comes from a step of the scenario.
+    pub(super) fn take_signal(&self, signal: Signal) {
+        match signal {
+            Signal::Terminate => self.server.raise(libc::SIGTERM),
+            Signal::Interrupt => self.server.raise(libc::SIGINT),
+            Signal::Child(ChildFault::Killed) => {
+                for child in self.children.borrow().iter() {
+                    self.end_process(child, Ended::Signalled(libc::SIGKILL));
+                }
+            }
+            Signal::Child(fault) => self.do_forks_fail.set(fault == ChildFault::ForksFail),
+        }
+    }
+}
+
 impl<C: Computer> Thread<C> {
     /// A server signals itself only to crash, so its handler is not run.
     pub(super) fn kill(&self, pid: u64, signal: u64) -> Result {
@@ -24,7 +42,9 @@ impl<C: Computer> Thread<C> {
         match (child, signal) {
             _ if !(0..=LAST_SIGNAL).contains(&signal) => return errno(libc::EINVAL),
             (Some(_), 0) => {}
-            (Some(child), libc::SIGKILL) => self.end_process(child, Ended::Signalled(signal)),
+            (Some(child), libc::SIGKILL) => {
+                self.kernel.end_process(child, Ended::Signalled(signal))
+            }
             (Some(child), _) => child.raise(signal),
             (None, 1..) if pid as u32 == self.process.pid.0 => {
                 return Err(Failure::ProcessEnded(Ended::Signalled(signal)));

@@ -9,6 +9,7 @@ use std::rc::Rc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use lastwrite_runtime::Net;
 use libc::{POLLERR, POLLHUP, POLLIN, POLLOUT};
@@ -113,12 +114,8 @@ impl<C: Computer> Kernel<C> {
         Socket { id, state: state.into(), receive_timeout, send_timeout }
     }
 
-    /// Nothing ever arrives at another port than the server's.
     fn listening(&self, port: u16) -> State<C> {
-        let (computer, is_reachable) = (self.computer.clone(), port == self.port);
-        State::Listening(Box::pin(async move {
-            if is_reachable { computer.accept().await } else { std::future::pending().await }
-        }))
+        State::Listening(Box::pin(self.computer.accept_at(port).map(Ok)))
     }
 }
 
@@ -165,13 +162,16 @@ impl<C: Computer> Thread<C> {
     pub(super) async fn accept(&self, listener: u64, [out, len]: [u64; 2], flags: u64) -> Result {
         self.await_readiness(&*self.description(listener)?, POLLIN).await?;
         let state = self.with_socket(listener, |socket| {
-            let is_called = matches!(*socket.state.borrow(), State::Called(_));
-            Ok(is_called.then(|| socket.state.replace(self.kernel.listening(self.kernel.port))))
+            let port = match &*socket.state.borrow() {
+                State::Called(connection) => connection.local.port(),
+                _ => return Ok(None),
+            };
+            Ok(Some(socket.state.replace(self.kernel.listening(port))))
         })?;
         let Some(State::Called(connection)) = state else { return errno(libc::EINVAL) };
-        let peer = connection.peer;
+        let (peer, port) = (connection.peer, connection.local.port());
         let socket = self.kernel.new_socket(State::Connected(connection));
-        self.tell(Activity::Accepted { socket: socket.id, peer });
+        self.tell(Activity::Accepted { socket: socket.id, peer, port });
         self.write_address(peer, [out, len])?;
         self.install(Object::Socket(socket), flags)
     }

@@ -37,6 +37,10 @@ impl<C: Computer> Thread<C> {
             Object::Directory(_) => return errno(libc::EISDIR),
             Object::PipeInlet(_) | Object::Epoll(_) => return errno(libc::EBADF),
         };
+        // A server blocks on a socket only to load a snapshot straight from it.
+        if matches!(description.object, Object::Socket(_)) && description.is_blocking.get() {
+            self.spend(self.kernel.computer.cost(Work::Loading(&bytes))).await;
+        }
         self.write_memory(address, &bytes)?;
         Ok(bytes.len() as i64)
     }
@@ -61,7 +65,7 @@ impl<C: Computer> Thread<C> {
         }
         let is_save = matches!(&description.object, Object::File(file) if file.is_own_snapshot);
         if is_save || self.is_in_child() {
-            self.spend(self.kernel.computer.cost(Work::Saving(written))).await;
+            self.spend(self.kernel.computer.cost(Work::Saving(&bytes[..written]))).await;
         }
         Ok(written as i64)
     }

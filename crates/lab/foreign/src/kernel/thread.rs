@@ -69,7 +69,9 @@ impl<C: Computer> Thread<C> {
             call = match self.step(call).await {
                 Ok(next) => next,
                 Err(Failure::Fatal(error)) => return self.kernel.error.set(Some(error)),
-                Err(Failure::ProcessEnded(ended)) => return self.end_process(&self.process, ended),
+                Err(Failure::ProcessEnded(ended)) => {
+                    return self.kernel.end_process(&self.process, ended);
+                }
                 Err(Failure::ThreadEnded | Failure::Errno(_) | Failure::Interrupted(_)) => return,
             };
             self.kernel.has_progressed.set(true);

@@ -100,7 +100,12 @@ fn boot_that_dropped(run: &CheckedRun, node: NodeId, applied: Applied) -> Option
 /// Under `everysec`, what is written becomes durable within about a second.
 pub(super) fn fsync_pace(run: &CheckedRun) -> Vec<Check> {
     let limit = EVERYSEC + run.slowest_step() * FSYNCS_IN_A_ROW;
-    let hinders = |kind| matches!(kind, FaultKind::Disk | FaultKind::Pause | FaultKind::ClockBack);
+    let hinders = |kind| {
+        matches!(
+            kind,
+            FaultKind::Disk | FaultKind::SlowDisk | FaultKind::Pause | FaultKind::ClockBack
+        )
+    };
     let mut violations = Vec::new();
     for node in run.scenario.node_ids() {
         let storage = &run.ledger.nodes[node.0].storage;

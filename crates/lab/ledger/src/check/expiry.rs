@@ -19,7 +19,7 @@ pub(super) fn reads(run: &CheckedRun) -> Vec<Check> {
         return vec![Check::Excused(Excuse::DamagedFile)];
     }
     let (writes, commands) = (writes_by_key(history), Commands::of(history));
-    let clocks = Clocks::of(run.scenario, history);
+    let clocks = Clocks::of(history);
     until_violated(sightings.filter_map(|(read, key)| {
         let (node, answered) = (history.node_of(read), read.answered()?);
         let [set, rescues @ ..] = writes.get(key)?.as_slice() else { return None };

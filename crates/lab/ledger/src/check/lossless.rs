@@ -76,7 +76,7 @@ pub(super) fn stall(run: &CheckedRun) -> Vec<Check> {
 }
 
 fn is_power_cut(kind: FaultKind) -> bool {
-    kind == FaultKind::PowerCut
+    kind == FaultKind::Vanished
 }
 
 /// The manual lists what voids the promise.

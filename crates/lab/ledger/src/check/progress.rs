@@ -66,9 +66,13 @@ fn calm_since(run: &CheckedRun, replica: NodeId, master: NodeId) -> Result<Durat
     }
     let faults = &run.ledger.faults;
     let over = run.scenario.data_nodes().map(|node| {
-        let hinders = |kind| matches!(kind, FaultKind::Disk | FaultKind::ClockBack);
+        let hinders = |kind| match kind {
+            FaultKind::SlowLink(peer) => peer.node().is_some(),
+            FaultKind::Disk | FaultKind::SlowDisk | FaultKind::Child | FaultKind::ClockBack => true,
+            FaultKind::Link(_) | FaultKind::Pause | FaultKind::Vanished => false,
+        };
         // A connection whose other end lost power stays open until it times out.
-        let is_cut = |kind| kind == FaultKind::PowerCut;
+        let is_cut = |kind| kind == FaultKind::Vanished;
         let was_cut = faults.touched(node, Duration::ZERO..=run.end, is_cut);
         let timeout =
             if was_cut { ours.repl_timeout.max(theirs.repl_timeout) } else { Duration::ZERO };
@@ -93,14 +97,17 @@ fn may_refuse_pings(run: &CheckedRun, master: NodeId) -> bool {
     let sound_at = boots.fold(record.storage.saved_at, Duration::max);
     record.config().stop_writes_on_bgsave_error
         && !record.config().save.is_empty()
-        && run.ledger.faults.touched(master, sound_at..=run.end, |kind| kind == FaultKind::Disk)
+        && run.ledger.faults.touched(master, sound_at..=run.end, |kind| {
+            matches!(kind, FaultKind::Disk | FaultKind::Child)
+        })
 }
 
 /// Enough for every replica in turn to finish a resync that was doomed, and then another.
 pub(super) fn allowance(run: &CheckedRun) -> Duration {
     let nodes = &run.ledger.nodes;
     let bytes = nodes.iter().map(|node| node.peak_bytes + node.stream_bytes).max().unwrap_or(0);
-    let transfer = Duration::from_secs(bytes / run.scenario.network.bytes_per_second + 1);
+    let transfer = Duration::from_secs(bytes / run.scenario.network.bytes_per_second + 1)
+        + run.scenario.dataset_sync() * 2;
     let delay = nodes.iter().map(|node| node.config().repl_diskless_sync_delay).max();
     let resync = delay.unwrap_or_default() + transfer + run.slowest_step() * STEPS_IN_A_RESYNC;
     let depth = |node: &NodeId| {

@@ -8,12 +8,13 @@ use super::CheckedRun;
 
 /// The verdict is only as good as the choice of the node that was read.
 pub(super) fn wrong_master(run: &CheckedRun) -> Vec<Check> {
-    let Some(read) = run.read.filter(|read| run.ledger.nodes[read.node.0].is_replica()) else {
-        return vec![Check::Held];
+    let masters = run.read.iter().flat_map(|read| read.masters.iter().map(|it| (*it, read.at)));
+    let violation = |(node, at)| {
+        let detail =
+            format!("{} was read as the surviving master, but is a replica", run.name(node));
+        Check::violated(ViolationKind::Unexplained, node, at, detail)
     };
-    let name = run.name(read.node);
-    let detail = format!("{name} was read as the surviving master, but is a replica");
-    vec![Check::violated(ViolationKind::Unexplained, read.node, read.at, detail)]
+    masters.filter(|(node, _)| run.ledger.nodes[node.0].is_replica()).map(violation).collect()
 }
 
 pub(super) fn losses(run: &CheckedRun) -> Vec<Check> {

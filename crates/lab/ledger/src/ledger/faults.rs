@@ -3,64 +3,122 @@
 use std::ops::{Range, RangeInclusive};
 use std::time::Duration;
 
-use lastwrite_scenario::{Action, NodeId};
+use lastwrite_scenario::{Action, Impairment, NodeId, Party, Scenario};
 
-#[derive(Default)]
-pub(crate) struct Faults(Vec<Fault>);
+pub(crate) struct Faults {
+    nodes: Vec<NodeId>,
+    all: Vec<Fault>,
+}
 
 struct Fault {
     kind: FaultKind,
     node: NodeId,
     span: Range<Duration>,
+    /// What was slow goes on for this long after the fault is lifted.
+    lingers: Duration,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum FaultKind {
-    /// The link to this node is broken, or the links to all.
-    Link(Option<NodeId>),
+    /// The link to this node or client is broken.
+    Link(Party),
+    SlowLink(Party),
     Pause,
     Disk,
+    SlowDisk,
+    /// Its child was killed, or it cannot fork.
+    Child,
     /// This lasts until the clock is again where it was.
     ClockBack,
-    /// This takes no time, but the node's peers learn of it only by timing out.
-    PowerCut,
+    /// Its power failed, or its address changed. Its peers learn of that only by timing out.
+    Vanished,
 }
 
 impl Faults {
+    pub(super) fn new(scenario: &Scenario) -> Self {
+        Self { nodes: scenario.node_ids().collect(), all: Vec::new() }
+    }
+
     pub(super) fn act(&mut self, at: Duration, action: &Action) {
-        let mut add = |kind, node, lasts: Option<Duration>| {
-            let span = at..at.saturating_add(lasts.unwrap_or(Duration::MAX));
-            self.0.push(Fault { kind, node, span });
-        };
+        let (instant, for_ever) = (Some(Duration::ZERO), None);
         match *action {
             Action::Cut { from: a, to: b, .. } | Action::Sever(a, b) => {
-                add(FaultKind::Link(Some(b)), a, None);
-                add(FaultKind::Link(Some(a)), b, None);
+                self.add_link(FaultKind::Link, [a, b], at, Duration::ZERO);
             }
-            Action::Isolate(node) => add(FaultKind::Link(None), node, None),
-            Action::Pause(node) => add(FaultKind::Pause, node, None),
-            Action::DiskFault { node, span, .. } => add(FaultKind::Disk, node, span),
+            Action::Isolate(node) => {
+                for other in self.nodes.clone().into_iter().filter(|other| *other != node) {
+                    self.add_link(FaultKind::Link, [node.into(), other.into()], at, Duration::ZERO);
+                }
+            }
+            Action::SlowLink(a, b, ref slowdown) => {
+                let latency = slowdown.latency.as_ref().map_or(Duration::ZERO, |it| *it.end());
+                self.add_link(FaultKind::SlowLink, [a, b], at, latency * 2);
+            }
+            Action::Pause(node) => _ = self.add(FaultKind::Pause, node, at, for_ever),
+            Action::DiskFault { node, span, .. } => _ = self.add(FaultKind::Disk, node, at, span),
+            Action::KillChild(node) => _ = self.add(FaultKind::Child, node, at, instant),
+            Action::Impair(node, ref by) => {
+                let fault = self.add(FaultKind::of(by), node, at, for_ever);
+                if let Impairment::SlowDisk(fsync) = by {
+                    fault.lingers = *fsync.end();
+                }
+            }
+            Action::Relieve(node, ref of) => {
+                self.end(at, |fault| fault.node == node && fault.kind == FaultKind::of(of));
+            }
             Action::Clock { node, by_ms } if by_ms < 0 => {
-                add(FaultKind::ClockBack, node, Some(Duration::from_millis(by_ms.unsigned_abs())));
+                let lasts = Duration::from_millis(by_ms.unsigned_abs());
+                self.add(FaultKind::ClockBack, node, at, Some(lasts));
             }
             Action::PowerOff { node, .. } => {
-                add(FaultKind::PowerCut, node, Some(Duration::ZERO));
+                self.add(FaultKind::Vanished, node, at, instant);
                 self.end_pause(node, at);
             }
-            Action::Resume(node) | Action::Kill(node) => self.end_pause(node, at),
-            Action::Heal(a, b) => {
-                self.end(at, |fault| fault.node == a && fault.kind == FaultKind::Link(Some(b)));
-                self.end(at, |fault| fault.node == b && fault.kind == FaultKind::Link(Some(a)));
+            Action::Start { node, address: Some(address), .. } => {
+                self.add(FaultKind::Vanished, node, at, address.resolves_after);
             }
-            Action::HealAll => self.end(at, |fault| matches!(fault.kind, FaultKind::Link(_))),
+            Action::Resume(node) | Action::Kill(node) => self.end_pause(node, at),
+            Action::Heal(a, b) => self.end(at, |fault| {
+                let ends = fault.kind.peer().map(|peer| [fault.node.into(), peer]);
+                ends == Some([a, b]) || ends == Some([b, a])
+            }),
+            Action::HealAll => self.end(at, |fault| fault.kind.peer().is_some()),
             Action::Shutdown(_)
             | Action::Start { .. }
             | Action::Clock { .. }
+            | Action::StopClient(_)
+            | Action::StartClient(_)
             | Action::Corrupt { .. }
             | Action::WipeDisk(_)
             | Action::Promote(_)
             | Action::Follow { .. }
+            | Action::Reshard { .. }
             | Action::Send { .. } => {}
+        }
+    }
+
+    fn add(
+        &mut self,
+        kind: FaultKind,
+        node: NodeId,
+        at: Duration,
+        lasts: Option<Duration>,
+    ) -> &mut Fault {
+        let span = at..at.saturating_add(lasts.unwrap_or(Duration::MAX));
+        self.all.push(Fault { kind, node, span, lingers: Duration::ZERO });
+        self.all.last_mut().expect("it has just been added")
+    }
+
+    fn add_link(
+        &mut self,
+        kind: fn(Party) -> FaultKind,
+        [a, b]: [Party; 2],
+        at: Duration,
+        lingers: Duration,
+    ) {
+        for (node, peer) in [(a.node(), b), (b.node(), a)] {
+            node.into_iter()
+                .for_each(|node| self.add(kind(peer), node, at, None).lingers = lingers);
         }
     }
 
@@ -69,8 +127,8 @@ impl Faults {
     }
 
     fn end(&mut self, at: Duration, is_over: impl Fn(&Fault) -> bool) {
-        for fault in self.0.iter_mut().filter(|fault| is_over(fault)) {
-            fault.span.end = fault.span.end.min(at);
+        for fault in self.all.iter_mut().filter(|fault| is_over(fault)) {
+            fault.span.end = fault.span.end.min(at + fault.lingers);
         }
     }
 
@@ -81,7 +139,7 @@ impl Faults {
         span: RangeInclusive<Duration>,
         matters: impl Fn(FaultKind) -> bool,
     ) -> bool {
-        self.0.iter().any(|fault| {
+        self.all.iter().any(|fault| {
             let overlaps = fault.span.start <= *span.end() && *span.start() <= fault.span.end;
             fault.node == node && overlaps && matters(fault.kind)
         })
@@ -89,7 +147,20 @@ impl Faults {
 
     /// When the last fault of a kind that matters ends; `Duration::MAX` if it never does.
     pub(crate) fn over_at(&self, node: NodeId, matters: impl Fn(FaultKind) -> bool) -> Duration {
-        let faults = self.0.iter().filter(|fault| fault.node == node && matters(fault.kind));
+        let faults = self.all.iter().filter(|fault| fault.node == node && matters(fault.kind));
         faults.map(|fault| fault.span.end).max().unwrap_or_default()
+    }
+}
+
+impl FaultKind {
+    fn of(impairment: &Impairment) -> Self {
+        match impairment {
+            Impairment::SlowDisk(_) => Self::SlowDisk,
+            Impairment::FailFork => Self::Child,
+        }
+    }
+
+    fn peer(self) -> Option<Party> {
+        if let Self::Link(peer) | Self::SlowLink(peer) = self { Some(peer) } else { None }
     }
 }

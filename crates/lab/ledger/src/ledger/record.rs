@@ -110,7 +110,8 @@ pub(crate) struct ConfigChange {
 pub(crate) struct NodeRecord {
     pub(crate) name: String,
     pub(super) host: String,
-    pub(super) address: Option<IpAddr>,
+    /// It has had each of these.
+    pub(super) addresses: Vec<IpAddr>,
     /// Whether its disk began with an RDB of unknown contents.
     pub(super) seeded: bool,
     /// The writes in that RDB: the preloaded keys, if it is the file that has them.
@@ -147,7 +148,7 @@ impl NodeRecord {
         Self {
             name: spec.name.clone(),
             host: site.host,
-            address: None,
+            addresses: Vec::new(),
             seeded: spec.rdb.is_some(),
             seed: Lineage::default(),
             key_hashes: KeyHashes::new(server),

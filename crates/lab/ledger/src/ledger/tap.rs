@@ -144,7 +144,10 @@ impl Watch<'_> {
                 self.pass_end_of_turn();
             }
             Activity::Forked(child) => self.on_fork(child),
-            Activity::Accepted { socket, peer } => {
+            // The bus of a Cluster carries no data.
+            Activity::Accepted { port, .. } if self.is_bus(port) => {}
+            Activity::Connected { peer, .. } if self.is_bus(peer.port()) => {}
+            Activity::Accepted { socket, peer, .. } => {
                 self.process.connections.insert(socket, Connection::Client(Client::new(peer)));
             }
             Activity::Connected { socket, peer } => {
@@ -211,6 +214,10 @@ impl Watch<'_> {
 
     fn record_mut(&mut self) -> &mut NodeRecord {
         &mut self.ledger.nodes[self.node.0]
+    }
+
+    fn is_bus(&self, port: u16) -> bool {
+        self.ledger.cluster.is_some() && port != self.record().config().port
     }
 
     fn is_sentinel(&self) -> bool {

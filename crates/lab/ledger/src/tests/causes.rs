@@ -30,7 +30,7 @@ fn the_json_holds_the_runs_and_the_fate_of_every_copy() {
         "server": "Redis 7.2", "master": "b", "server_faults": [],
         "writes": {
             "acknowledged": 5, "lost": 3, "confirmed_lost": 0, "undecided": 0,
-            "rejected": 0, "unknown": 0, "unsent": 0,
+            "rejected": 0, "unknown": 0, "unsent": 0, "retried": 0, "duplicated": 0,
         },
         "loss_window_ms": 20, "causes": { "not-replicated": 3 },
         "losses": [{
@@ -44,6 +44,7 @@ fn the_json_holds_the_runs_and_the_fate_of_every_copy() {
                 { "node": "c", "fate": "c held them until the full resync at 1.00 s" },
             ],
         }],
+        "outage": null,
         "syncs": { "full": 1, "partial": 0 }, "violations": [], "failed_expectations": [],
         "simulated_ms": 1000, "trace_hash": "0000000000000abc",
     });

@@ -16,7 +16,7 @@ use lastwrite_node::{
 };
 use lastwrite_resp::{Frame, parse_i64};
 use lastwrite_scenario::{
-    Action, Confirm, NodeId, Overrides, Scenario, Source, Step, Trigger, Unsynced,
+    Action, Confirm, FiredStep, NodeId, Overrides, Scenario, Source, Step, Trigger, Unsynced,
 };
 use lastwrite_store::{DbIndex, Keyspace};
 use lastwrite_verdict::Outcome;
@@ -144,9 +144,15 @@ impl Rig {
 
     pub(crate) fn act(&mut self, action: Action) {
         self.ledger.act(self.now, &action);
-        self.history.step_fired(self.scenario.steps.len(), self.now);
-        self.history.step_finished(self.scenario.steps.len(), self.now);
-        self.scenario.steps.push(Step { trigger: Trigger::At(self.now), action });
+        self.history.step_fired(FiredStep {
+            index: self.scenario.steps.len(),
+            at: self.now,
+            finished: Some(self.now),
+            actions: vec![action.clone()],
+            words: action.describe(&self.scenario),
+            is_undo: false,
+        });
+        self.scenario.steps.push(Step::new(Trigger::At(self.now), action));
     }
 
     pub(crate) fn power_off(&mut self, node: NodeId) {

@@ -32,7 +32,7 @@ fn restarted(saved: usize, effects: impl IntoIterator<Item = Effect>) -> Rig {
         }
     }
     rig.act(Action::Kill(A));
-    rig.act(Action::Start { node: A, config: None, program: None });
+    rig.act(Action::start(A));
     rig.boot(A, LoadSource::Rdb, saved);
     rig
 }

@@ -1,6 +1,7 @@
 //! The members, as the daemon sees them.
 
 use futures_util::future::join_all;
+use lastwrite_scenario::ClusterSpec;
 
 use super::folder::{Folder, replace_directives, replace_master};
 use super::plan::Plan;
@@ -14,6 +15,8 @@ pub(super) struct Cluster {
     /// Its members are the nodes, and then the Sentinels.
     pub(super) supervisor: Supervisor,
     pub(super) is_lossless: bool,
+    /// It is set for a Redis Cluster.
+    pub(super) shards: Option<ClusterSpec>,
 }
 
 impl Cluster {
@@ -24,12 +27,15 @@ impl Cluster {
             (0..plan.names().count()).map(|index| Address::new(plan.port, index)).collect();
         let proxy = Proxy::listen(&addresses, None)
             .and_then(|proxy| addresses.iter().try_for_each(|it| it.check_vacant()).map(|()| proxy))
+            .and_then(|proxy| {
+                plan.shards().map_or(Ok(()), |_| proxy.listen_to_bus()).map(|()| proxy)
+            })
             .map_err(|error| explain_address(error, plan))?;
         let config = plan.node_config()?;
         (0..plan.node_count()).for_each(|node| proxy.set_keepalive(node, config.keepalive()));
         let names = plan.names().enumerate().map(|(at, name)| (name, at >= plan.node_count()));
         let supervisor = Supervisor::new(server, proxy, folder.path(), names.zip(addresses))?;
-        let cluster = Self { supervisor, is_lossless: config.lossless };
+        let cluster = Self { supervisor, is_lossless: config.lossless, shards: plan.shards() };
         for member in cluster.members() {
             if plan.established { reuse_file(member) } else { cluster.configure(member, plan) }?;
         }
@@ -44,6 +50,12 @@ impl Cluster {
             return Ok(folder.configure_sentinel(server, &plan.sentinel_directives())?);
         }
         let mut config = plan.node_config()?;
+        if self.shards.is_some() {
+            let _ = std::fs::remove_file(folder.data().join("nodes.conf"));
+            return Ok(folder
+                .configure_node(server, &config)
+                .and_then(|()| folder.enable_cluster())?);
+        }
         config.replicaof = (member.index > 0).then(|| self.members()[0].endpoint());
         config.enlist(member.endpoint(), self.nodes().map(Member::endpoint));
         Ok(folder.configure_node(server, &config)?)
@@ -78,7 +90,11 @@ impl Cluster {
         let (nodes, sentinels) = tokio::join!(join_all(nodes), join_all(sentinels));
         let cuts = self.links().filter(|&(a, b)| self.supervisor.proxy.is_cut(a, b));
         let cuts = cuts.map(|(a, b)| [a, b].map(|end| self.members()[end].name.clone())).collect();
-        Status::new(self.supervisor.server.to_string(), nodes, sentinels, cuts)
+        let mut status = Status::new(self.supervisor.server.to_string(), nodes, sentinels, cuts);
+        if let Some(ClusterSpec { shards, .. }) = self.shards {
+            (status.shards, status.master) = (Some(shards), None);
+        }
+        status
     }
 }
 

@@ -4,11 +4,11 @@ use std::time::{Duration, Instant};
 
 use super::cluster::{Cluster, state_of, store_role};
 use super::message::Say;
-use super::priority;
 use super::probe::{POLL_PERIOD, RequestError, fields_of, poll_until, request, request_within};
 use super::problem::{Problem, Result};
 use super::status::{State, Status};
 use super::successor::{self, Succession};
+use super::{priority, shards};
 use crate::supervisor::{Ending, Member};
 
 /// This lets the Sentinels settle a failover that `down` had interrupted. Loading is not counted.
@@ -20,7 +20,7 @@ const QUIET_PERIOD: Duration = Duration::from_secs(5);
 
 /// The Sentinels come last. They would take a master that is loading for dead, and they look for
 /// new replicas only every ten seconds.
-pub(super) async fn boot(cluster: &Cluster, say: Say<'_>) -> Result<()> {
+pub(super) async fn boot(cluster: &Cluster, is_new: bool, say: Say<'_>) -> Result<()> {
     let (nodes, sentinels): (Vec<_>, Vec<_>) =
         (cluster.nodes().collect(), cluster.sentinels().collect());
     let names = |members: &[&Member]| {
@@ -30,6 +30,12 @@ pub(super) async fn boot(cluster: &Cluster, say: Say<'_>) -> Result<()> {
     // A replica that finds no master waits a second before it tries again.
     launch(cluster, &nodes[..1]).await?;
     launch(cluster, &nodes[1..]).await?;
+    if let Some(spec) = cluster.shards {
+        if is_new {
+            shards::form(cluster, spec).await?;
+        }
+        shards::await_serving(cluster).await?;
+    }
     // Members sync only with a leader, whom it takes Sentinels to elect.
     if !cluster.is_lossless {
         settle(cluster, &nodes, Status::check_nodes, say).await?;
@@ -144,6 +150,9 @@ async fn settle(
 /// since it waits for them to catch up. If a node cannot save, those after it keep running.
 pub(super) async fn stop(cluster: &Cluster, say: Say<'_>) -> Result<()> {
     cluster.members().iter().for_each(|member| member.set_paused(false));
+    if cluster.shards.is_some() {
+        shards::replace_dead_masters(cluster, say).await?;
+    }
     let status = cluster.status().await;
     cluster.sentinels().for_each(|member| member.kill_blocking(Ending::ShutDown));
     let succession = successor::find(cluster, &status).await;

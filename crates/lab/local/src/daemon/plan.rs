@@ -1,8 +1,11 @@
 //! What a cluster is made of: the options of its first `up`, kept for every later one.
 
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use lastwrite_config::{Config, FEWEST_MEMBERS};
+use lastwrite_scenario::ClusterSpec;
 use serde::{Deserialize, Serialize};
 
 use super::problem::{Problem, Result};
@@ -14,7 +17,12 @@ pub const MASTER_NAME: &str = "mymaster";
 /// Nodes are named `a` to `z`.
 pub const MOST_REPLICAS: u8 = 25;
 pub const MOST_SENTINELS: u8 = 9;
-pub(super) const FORMAT: u32 = 1;
+/// A Cluster elects by a majority of its masters, and its shards are named `a` to `z`.
+pub const SHARDS: RangeInclusive<u8> = 3..=26;
+/// Only the plan of a Redis Cluster has this version, so an earlier release still opens the others.
+pub(super) const FORMAT: u32 = 2;
+/// It is short, so that a failover can be watched.
+const NODE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// These are refused as well as the reserved ones: the daemon gives the roles, and knows no password.
 const REFUSED: [&str; 7] = [
@@ -32,6 +40,8 @@ const REFUSED: [&str; 7] = [
 pub struct Options {
     pub replicas: Option<u8>,
     pub sentinels: Option<u8>,
+    /// With this, it is a Redis Cluster, and `replicas` counts those of each shard.
+    pub shards: Option<u8>,
     pub port: Option<u16>,
     pub server_bin: Option<PathBuf>,
     pub config: Vec<(String, String)>,
@@ -43,6 +53,8 @@ pub(super) struct Plan {
     pub(super) format: u32,
     replicas: u8,
     sentinels: u8,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    shards: Option<u8>,
     pub(super) port: u16,
     /// Without one, the cluster runs the `lastwrite-server` beside this program.
     pub(super) server_bin: Option<PathBuf>,
@@ -65,16 +77,42 @@ impl Plan {
             return Ok(Self { server_bin, ..stored });
         }
         let plan = Self {
-            format: FORMAT,
-            replicas: options.replicas.unwrap_or(2),
-            sentinels: options.sentinels.unwrap_or(3),
+            format: options.shards.map_or(1, |_| FORMAT),
+            replicas: options.replicas.unwrap_or(options.shards.map_or(2, |_| 1)),
+            sentinels: options.sentinels.unwrap_or(options.shards.map_or(3, |_| 0)),
+            shards: options.shards,
             port: options.port.unwrap_or(7000),
             server_bin,
             runs_lastwrite: server.is_ours(),
             config: options.config,
             established: false,
         };
+        plan.check_shards()?;
         plan.node_config().map(|_| plan)
+    }
+
+    fn check_shards(&self) -> Result<()> {
+        let (why, remedy) = match self.shards {
+            None => return Ok(()),
+            Some(_) if self.runs_lastwrite => (
+                "Lastwrite's server has no cluster mode".to_owned(),
+                "add --server-bin with the path of Redis 7 or later, or Valkey",
+            ),
+            Some(_) if self.sentinels > 0 => {
+                ("a Redis Cluster fails over by itself".to_owned(), "leave out --sentinels")
+            }
+            Some(_) if !self.is_within_limits() => (
+                format!("that makes more than {} nodes", Address::MOST_MEMBERS),
+                "lower --shards or --replicas",
+            ),
+            Some(_) => return Ok(()),
+        };
+        Err(Problem::new(why, remedy))
+    }
+
+    pub(super) fn shards(&self) -> Option<ClusterSpec> {
+        let (replicas, node_timeout) = (self.replicas.into(), NODE_TIMEOUT);
+        self.shards.map(|shards| ClusterSpec { shards: shards.into(), replicas, node_timeout })
     }
 
     fn check_unchanged(&self, options: &Options, server: &Server) -> Result<()> {
@@ -89,6 +127,8 @@ impl Plan {
             made_with(format!("--replicas {}", self.replicas))
         } else if options.sentinels.is_some_and(|count| count != self.sentinels) {
             made_with(format!("--sentinels {}", self.sentinels))
+        } else if options.shards.is_some() && options.shards != self.shards {
+            made_with(self.shards.map_or("no --shards".to_owned(), |it| format!("--shards {it}")))
         } else if options.port.is_some_and(|port| port != self.port) {
             made_with(format!("--port {}", self.port))
         } else if server.is_ours() != self.runs_lastwrite {
@@ -106,23 +146,30 @@ impl Plan {
     pub(super) fn is_within_limits(&self) -> bool {
         self.replicas <= MOST_REPLICAS
             && self.sentinels <= MOST_SENTINELS
+            && self.shards.is_none_or(|shards| SHARDS.contains(&shards))
+            && self.node_count() <= Address::MOST_MEMBERS
             && Address::FIRST_PORTS.contains(&self.port)
     }
 
     pub(super) fn node_count(&self) -> usize {
-        usize::from(self.replicas) + 1
+        (usize::from(self.replicas) + 1) * usize::from(self.shards.unwrap_or(1))
     }
 
     /// The nodes, and then the Sentinels.
     pub(super) fn names(&self) -> impl Iterator<Item = String> + use<> {
-        let nodes = ('a'..='z').take(self.node_count()).map(String::from);
-        nodes.chain((1..=self.sentinels).map(|number| format!("s{number}")))
+        let letters = || ('a'..='z').take(self.node_count()).map(String::from).collect();
+        let nodes: Vec<_> = self.shards().map_or_else(letters, |it| it.node_names().collect());
+        nodes.into_iter().chain((1..=self.sentinels).map(|number| format!("s{number}")))
     }
 
     pub(super) fn node_config(&self) -> Result<Config> {
         let mut config = Config::default();
         // Redis would wait five seconds for more replicas.
         config.repl_diskless_sync_delay = Default::default();
+        if let Some(shards) = self.shards() {
+            let ms = shards.node_timeout.as_millis().to_string();
+            config.set_line("cluster-node-timeout", &ms).expect("it is a number");
+        }
         for (name, value) in &self.config {
             if is_reserved(name.as_bytes()) || REFUSED.contains(&&*name.to_ascii_lowercase()) {
                 return Err(Problem::new(

@@ -17,7 +17,7 @@ use super::folder::{Folder, Lock};
 use super::message::{Order, Reply, Request, Say, receive, send};
 use super::plan::Plan;
 use super::problem::{Problem, Result};
-use super::{faults, lifecycle, priority, promote};
+use super::{faults, lifecycle, priority, promote, shards};
 
 const FOLDER_CHECK_PERIOD: Duration = Duration::from_secs(1);
 
@@ -106,7 +106,7 @@ impl Daemon {
         let socket = ControlSocket::open(folder, say)?;
         folder.store(&plan)?;
         let cluster = Cluster::new(folder, &plan)?;
-        lifecycle::boot(&cluster, say).await?;
+        lifecycle::boot(&cluster, !plan.established, say).await?;
         plan.established = true;
         folder.store(&plan)?;
         Ok(Self { cluster, socket, busy: Mutex::new(()) })
@@ -182,7 +182,10 @@ impl Daemon {
             }
             Order::Promote(name) => {
                 let _busy = self.busy.lock().await;
-                promote::promote(cluster, cluster.find(&name)?, say).await?
+                match cluster.shards {
+                    Some(_) => shards::promote(cluster, cluster.find(&name)?).await?,
+                    None => promote::promote(cluster, cluster.find(&name)?, say).await?,
+                }
             }
         };
         say(&outcome);

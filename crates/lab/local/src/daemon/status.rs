@@ -12,6 +12,9 @@ pub struct Status {
     pub server: String,
     /// The node that the Sentinels name, or without them the only one that says it is master.
     pub master: Option<String>,
+    /// Only a Redis Cluster has them, and then no one `master`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shards: Option<usize>,
     pub nodes: Vec<MemberStatus<NodeReport>>,
     pub sentinels: Vec<MemberStatus<SentinelReport>>,
     pub cuts: Vec<[String; 2]>,
@@ -110,7 +113,8 @@ impl Status {
         sentinels: Vec<MemberStatus<SentinelReport>>,
         cuts: Vec<[String; 2]>,
     ) -> Self {
-        let mut status = Self { format: 1, server, master: None, nodes, sentinels, cuts };
+        let mut status =
+            Self { format: 1, server, master: None, shards: None, nodes, sentinels, cuts };
         status.master = status.find_master().map(str::to_owned);
         for index in 0..status.nodes.len() {
             let lag = status.nodes[index].report.as_ref().and_then(|node| status.lag(node));

@@ -14,11 +14,12 @@ pub(super) struct Succession<'a> {
 }
 
 /// `before` is how things stood while the Sentinels ran, which they no longer may. This leaves
-/// every link severed. A `lossless` group needs no help, since it elects the longest log.
+/// every link severed. A `lossless` group needs no help, since it elects the longest log,
+/// and a Redis Cluster has had its own.
 pub(super) async fn find<'a>(cluster: &'a Cluster, before: &Status) -> Option<Succession<'a>> {
     let named = before.master.as_deref().and_then(|name| cluster.find(name).ok());
     let has_master = named.map_or(!before.claimants().is_empty(), |it| it.has_process());
-    if has_master || cluster.is_lossless {
+    if has_master || cluster.is_lossless || cluster.shards.is_some() {
         return None;
     }
     let stored = survey_in_isolation(cluster).await;

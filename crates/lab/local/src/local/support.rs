@@ -1,9 +1,10 @@
 //! What real processes can carry out, and which of it is emulated.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use lastwrite_config::{Config, Fsync, is_reserved, is_safeguard};
-use lastwrite_scenario::{Action, DiskSpec, NodeId, Scenario, Step, Trigger, printable};
+use lastwrite_scenario::{Action, DiskSpec, Impairment, NodeId, Scenario, Trigger, printable};
 use lastwrite_verdict::Emulated;
 
 use crate::Server;
@@ -25,23 +26,29 @@ pub struct Unsupported {
 
 /// Gives the steps that would be emulated.
 pub fn check(scenario: &Scenario, server: &Server) -> Result<Vec<Emulated>, Unsupported> {
-    if !scenario.bugs.is_empty() {
-        let reason = "only the simulator can plant a bug".to_owned();
-        return Err(Unsupported { part: "bugs".to_owned(), reason });
+    let simulated = [
+        (!scenario.bugs.is_empty(), "bugs", "only the simulator can plant a bug"),
+        (scenario.dataset.is_some(), "dataset", "only the simulator has data that takes no memory"),
+        (scenario.hostnames, "network.hostnames", "only the simulator has a name service"),
+    ];
+    if let Some((_, part, reason)) = simulated.into_iter().find(|(is_used, ..)| *is_used) {
+        return Err(Unsupported { part: part.to_owned(), reason: reason.to_owned() });
     }
     let mut emulated = Vec::new();
-    for (index, Step { trigger, action }) in scenario.steps.iter().enumerate() {
-        let (step, what) = (index + 1, printable(&action.describe(scenario)));
+    for (index, written) in scenario.steps.iter().enumerate() {
+        let (step, what) = (index + 1, printable(&written.describe(scenario)));
         let refuse = |reason: &str| Unsupported {
             part: format!("step {step} ({what})"),
             reason: reason.to_owned(),
         };
-        let waiting = match trigger {
+        let waiting = match written.trigger {
             Trigger::When(..) if server.is_ours() => Some("the server waits at the crash point"),
             Trigger::When(..) => return Err(refuse("only Lastwrite's server has crash points")),
-            Trigger::At(_) | Trigger::After(_) => None,
+            Trigger::At(_) | Trigger::Once(..) | Trigger::After(_) => None,
         };
-        let emulation = emulation(scenario, server, index).map_err(refuse)?.or(waiting);
+        let ways = written.actions().map(|action| emulation(scenario, server, index, action));
+        let ways = ways.collect::<Result<Vec<_>, _>>().map_err(refuse)?;
+        let emulation = ways.into_iter().flatten().next().or(waiting);
         emulated.extend(emulation.map(|how| Emulated { step: Some(step), what, how }));
     }
     if let Some(delay) = fsync_delay(scenario) {
@@ -73,7 +80,7 @@ pub fn check(scenario: &Scenario, server: &Server) -> Result<Vec<Emulated>, Unsu
 
 /// The first safeguard that the scenario turns on, at any time.
 fn safeguard(scenario: &Scenario) -> Option<&'static str> {
-    let in_step = |step: &Step| match &step.action {
+    let in_step = |action: &Action| match action {
         Action::Start { config: Some(config), .. } => config.safeguards().next(),
         Action::Send { command, .. } => match &command[..] {
             [_, verb, _, manner]
@@ -87,13 +94,16 @@ fn safeguard(scenario: &Scenario) -> Option<&'static str> {
         _ => None,
     };
     let at_first = scenario.nodes.iter().find_map(|node| node.config.safeguards().next());
-    at_first.or_else(|| scenario.steps.iter().find_map(in_step))
+    at_first.or_else(|| scenario.actions().find_map(in_step))
 }
 
 /// What a slow disk adds to each real fsync: the middle of its range.
 pub(super) fn fsync_delay(scenario: &Scenario) -> Option<Duration> {
-    let (least, most) = scenario.disk.fsync.clone().into_inner();
-    (most > HEALTHY_FSYNC).then(|| (least + most) / 2)
+    (*scenario.disk.fsync.end() > HEALTHY_FSYNC).then(|| middle(&scenario.disk.fsync))
+}
+
+pub(super) fn middle(range: &RangeInclusive<Duration>) -> Duration {
+    (*range.start() + *range.end()) / 2
 }
 
 /// How a step is emulated, if it is, or else why it cannot be carried out.
@@ -101,8 +111,17 @@ fn emulation(
     scenario: &Scenario,
     server: &Server,
     index: usize,
+    action: &Action,
 ) -> Result<Option<&'static str>, &'static str> {
-    Ok(Some(match scenario.steps[index].action {
+    Ok(Some(match *action {
+        Action::SlowLink(..) => "a proxy delays the bytes",
+        Action::Start { address: Some(_), .. } => return Err("only the simulator can move a host"),
+        Action::KillChild(_) if server.is_ours() => return Err("Lastwrite's server has no child"),
+        Action::Impair(_, Impairment::FailFork) => {
+            return Err("only the simulator can make a fork fail");
+        }
+        Action::Impair(..) if !server.is_ours() => return Err(NO_DISK_FAULTS),
+        Action::Impair(..) => DISK_LAYER,
         Action::Cut { .. } | Action::Isolate(_) => {
             "a proxy holds the bytes until TCP would send them again"
         }
@@ -139,6 +158,11 @@ fn emulation(
         | Action::Start { .. }
         | Action::Pause(_)
         | Action::Resume(_)
+        | Action::KillChild(_)
+        | Action::Relieve(..)
+        | Action::StopClient(_)
+        | Action::StartClient(_)
+        | Action::Reshard { .. }
         | Action::Heal(..)
         | Action::HealAll
         | Action::Corrupt { .. }
@@ -148,18 +172,23 @@ fn emulation(
     }))
 }
 
-/// Where a step comes in the order of firing, unless that depends on the run.
-fn firing_order(scenario: &Scenario, index: usize) -> Option<(Duration, usize)> {
-    match scenario.steps[index].trigger {
-        Trigger::At(time) => Some((time, index)),
-        Trigger::When(..) | Trigger::After(_) => None,
+/// Where each action of a step comes in the order of firing, unless that depends on the run.
+fn firings(scenario: &Scenario, index: usize) -> Vec<(Option<(Duration, usize)>, &Action)> {
+    let step = &scenario.steps[index];
+    match step.timetable() {
+        Some(timed) => timed.into_iter().map(|(time, it)| (Some((time, index)), it)).collect(),
+        None => step.actions().map(|action| (None, action)).collect(),
     }
 }
 
-/// Whether the node is sure to be down or paused when a step fires.
+fn all_firings(scenario: &Scenario) -> impl Iterator<Item = (Option<(Duration, usize)>, &Action)> {
+    (0..scenario.steps.len()).flat_map(|index| firings(scenario, index))
+}
+
+/// Whether the node is sure to be down or paused when a step first fires.
 fn is_halted(scenario: &Scenario, node: NodeId, at: usize) -> bool {
-    let changes = scenario.steps.iter().enumerate().filter_map(|(index, step)| {
-        let (subject, halts) = match step.action {
+    let changes = all_firings(scenario).filter_map(|(order, action)| {
+        let (subject, halts) = match *action {
             Action::Kill(node)
             | Action::Shutdown(node)
             | Action::Pause(node)
@@ -167,20 +196,18 @@ fn is_halted(scenario: &Scenario, node: NodeId, at: usize) -> bool {
             Action::Start { node, .. } | Action::Resume(node) => (node, false),
             _ => return None,
         };
-        (subject == node)
-            .then(|| firing_order(scenario, index).map(|firing_order| (firing_order, halts)))
+        (subject == node).then(|| order.map(|order| (order, halts)))
     });
     let Some(changes) = changes.collect::<Option<Vec<_>>>() else { return false };
-    let earlier =
-        changes.into_iter().filter(|(change, _)| Some(*change) < firing_order(scenario, at));
-    earlier.max().is_some_and(|(_, halts)| halts)
+    let first = firings(scenario, at)[0].0;
+    changes.into_iter().filter(|(change, _)| Some(*change) < first).max().is_some_and(|it| it.1)
 }
 
 fn starts_again(scenario: &Scenario, node: NodeId, after: usize) -> bool {
-    scenario.steps.iter().enumerate().any(|(index, step)| {
-        let is_earlier = firing_order(scenario, index)
-            .is_some_and(|it| Some(it) < firing_order(scenario, after));
-        matches!(step.action, Action::Start { node: started, .. } if started == node) && !is_earlier
+    let first = firings(scenario, after)[0].0;
+    all_firings(scenario).any(|(order, action)| {
+        let is_earlier = order.is_some() && order < first;
+        matches!(*action, Action::Start { node: started, .. } if started == node) && !is_earlier
     })
 }
 
@@ -193,7 +220,7 @@ fn fsyncs_all_it_writes(scenario: &Scenario, node: NodeId) -> bool {
     let is_about_aof =
         |name: &[u8]| String::from_utf8_lossy(name).to_lowercase().contains("append");
     does(&scenario.node(node).config)
-        && scenario.steps.iter().all(|step| match &step.action {
+        && scenario.actions().all(|action| match action {
             Action::Start { node: started, config: Some(config), .. } if *started == node => {
                 does(config)
             }
@@ -211,6 +238,7 @@ fn why_it_escapes(command: &[Vec<u8>]) -> Option<&'static str> {
     let names_address = match words[..] {
         [b"replicaof" | b"slaveof", b"no", b"one"] => false,
         [b"replicaof" | b"slaveof" | b"migrate", ..] | [b"sentinel", b"monitor", ..] => true,
+        [b"cluster", b"meet", ..] | [b"cluster", b"migrateslots", ..] => true,
         [b"failover", ..] => words.contains(&b"to".as_slice()),
         [b"replconf", ..] => words.contains(&b"ip-address".as_slice()),
         [b"publish", b"__sentinel__:hello", ..] => true,

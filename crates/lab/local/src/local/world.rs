@@ -10,16 +10,16 @@ use std::{fs, io};
 use async_trait::async_trait;
 use lastwrite_base::{CrashPoint, Endpoint};
 use lastwrite_config::Config;
-use lastwrite_driver::{Caller, NodeStatus, Stream, World};
+use lastwrite_driver::{Caller, NO_CHILD, NodeStatus, Stream, World};
 use lastwrite_history::Log;
-use lastwrite_scenario::{Action, Direction, NodeId, Scenario, Seed};
+use lastwrite_scenario::{Action, Direction, Impairment, NodeId, Scenario, Seed};
 use lastwrite_verdict::{Emulated, Observed, Syncs};
 use tokio::sync::Notify;
 
 use super::control;
 use super::disk::Disk;
 use super::journal::Journal;
-use super::support::fsync_delay;
+use super::support::{fsync_delay, middle};
 use crate::proxy::Resyncs;
 use crate::supervisor::{Ending, Member, ProcessState, Supervisor};
 use crate::{Error, Party, Proxy, Server, time};
@@ -28,6 +28,8 @@ pub(super) struct LocalWorld<'a> {
     scenario: &'a Scenario,
     supervisor: Supervisor,
     disks: Vec<Disk>,
+    /// A `slow-disk` step has given a node this in place of the scenario's.
+    fsync_delays: Vec<Cell<Option<Duration>>>,
     origin: Instant,
     /// The most by which a wait has overrun since time zero.
     late: Cell<Duration>,
@@ -45,6 +47,9 @@ impl<'a> LocalWorld<'a> {
     ) -> Result<Self, Error> {
         let (proxy, addresses) =
             Proxy::anywhere(scenario.nodes.len(), Some(scenario.network.clone()))?;
+        if scenario.cluster.is_some() {
+            proxy.listen_to_bus()?;
+        }
         let names = scenario
             .node_ids()
             .map(|id| (scenario.node(id).name.clone(), scenario.is_sentinel(id)));
@@ -62,6 +67,7 @@ impl<'a> LocalWorld<'a> {
             scenario,
             supervisor,
             disks,
+            fsync_delays: vec![Cell::default(); scenario.nodes.len()],
             origin: Instant::now(),
             late: Cell::default(),
             journal: Journal::new().into(),
@@ -113,17 +119,29 @@ impl<'a> LocalWorld<'a> {
             self.failed.notify_one();
             // The driver must not go on to blame the scenario.
             std::future::pending::<()>().await;
-        } else if let Some(delay) = fsync_delay(self.scenario) {
+        } else if let Some(delay) = self.fsync_delays[node.0].get().or(fsync_delay(self.scenario)) {
             // It fails only if the process has ended, which its status tells.
             let _ = control::delay_fsync(self.member(node), delay).await;
         }
     }
 
-    fn cut(&self, from: NodeId, to: NodeId, direction: Direction) {
-        self.supervisor.proxy.cut(from.0, to.0);
+    fn party(&self, party: lastwrite_scenario::Party) -> Party {
+        let client = || Party::Client(self.scenario.name_of(party).to_owned());
+        party.node().map_or_else(client, |node| node.0.into())
+    }
+
+    fn cut(&self, from: Party, to: Party, direction: Direction) {
         if direction == Direction::Both {
-            self.supervisor.proxy.cut(to.0, from.0);
+            self.supervisor.proxy.cut(to.clone(), from.clone());
         }
+        self.supervisor.proxy.cut(from, to);
+    }
+
+    /// A node that is down takes the delay at its next start.
+    async fn slow_down_disk(&self, node: NodeId, delay: Option<Duration>) {
+        self.fsync_delays[node.0].set(delay);
+        let delay = delay.or(fsync_delay(self.scenario)).unwrap_or_default();
+        let _ = control::delay_fsync(self.member(node), delay).await;
     }
 }
 
@@ -154,13 +172,17 @@ impl World for LocalWorld<'_> {
         self.member(node).endpoint()
     }
 
+    fn bus_port(&self, node: NodeId) -> u16 {
+        self.member(node).folder.address.bus_port()
+    }
+
     async fn connect(
         &self,
         caller: Caller<'_>,
         node: NodeId,
     ) -> io::Result<(Box<dyn Stream>, SocketAddr)> {
         let caller = match caller {
-            Caller::Client(name) => Party::Client(name.to_owned()),
+            Caller::Client(name) | Caller::ByName(name) => Party::Client(name.to_owned()),
             Caller::Driver => Party::Outsider,
         };
         let (stream, address) = self.supervisor.proxy.connect(caller, node.0).await?;
@@ -190,7 +212,10 @@ impl World for LocalWorld<'_> {
 
     async fn start(&self, node: NodeId, config: Config) {
         self.supervisor.proxy.set_keepalive(node.0, config.keepalive());
-        let configured = self.member(node).folder.configure_node(&self.supervisor.server, &config);
+        let folder = &self.member(node).folder;
+        let configured = folder.configure_node(&self.supervisor.server, &config);
+        let configured =
+            configured.and(self.scenario.cluster.map_or(Ok(()), |_| folder.enable_cluster()));
         self.disks[node.0].set_config(config);
         self.boot(node, configured).await;
     }
@@ -221,13 +246,28 @@ impl World for LocalWorld<'_> {
             Action::Pause(node) => self.member(node).set_paused(true),
             Action::Resume(node) => self.member(node).set_paused(false),
             Action::Clock { node, by_ms } => control::step_clock(self.member(node), by_ms).await?,
-            Action::Cut { from, to, direction } => self.cut(from, to, direction),
-            Action::Sever(a, b) => self.supervisor.proxy.sever(a.0, b.0),
+            Action::Cut { from, to, direction } => {
+                self.cut(self.party(from), self.party(to), direction)
+            }
+            Action::Sever(a, b) => self.supervisor.proxy.sever(self.party(a), self.party(b)),
+            Action::SlowLink(a, b, ref slowdown) => {
+                self.supervisor.proxy.slow_down(self.party(a), self.party(b), slowdown)
+            }
+            Action::KillChild(node) => {
+                self.member(node).kill_child().then_some(()).ok_or(NO_CHILD)?
+            }
+            Action::Impair(node, Impairment::SlowDisk(ref fsync)) => {
+                self.slow_down_disk(node, Some(middle(fsync))).await
+            }
+            Action::Relieve(node, Impairment::SlowDisk(_)) => self.slow_down_disk(node, None).await,
+            Action::Impair(_, Impairment::FailFork) | Action::Relieve(_, Impairment::FailFork) => {
+                unreachable!("such a scenario is refused before it runs")
+            }
             Action::Isolate(node) => {
                 let others = self.scenario.node_ids().filter(|other| *other != node);
-                others.for_each(|other| self.cut(node, other, Direction::Both));
+                others.for_each(|other| self.cut(node.0.into(), other.0.into(), Direction::Both));
             }
-            Action::Heal(a, b) => self.supervisor.proxy.heal(a.0, b.0),
+            Action::Heal(a, b) => self.supervisor.proxy.heal(self.party(a), self.party(b)),
             Action::HealAll => self.supervisor.proxy.heal_all(),
             Action::DiskFault { node, fault, span } => {
                 control::impair(self.member(node), fault, span).await?
@@ -237,6 +277,9 @@ impl World for LocalWorld<'_> {
                 self.disks[node.0].wipe().map_err(|error| error.to_string())?
             }
             Action::Start { .. }
+            | Action::StopClient(_)
+            | Action::StartClient(_)
+            | Action::Reshard { .. }
             | Action::Promote(_)
             | Action::Follow { .. }
             | Action::Send { .. } => {}

@@ -6,8 +6,8 @@ use lastwrite_config::Keepalive;
 
 use super::Party;
 
-/// A link leads from one member to another.
-type Link = (usize, usize);
+/// A link leads from the first to the second.
+type Link = (Party, Party);
 
 #[derive(Default)]
 pub(super) struct Conditions {
@@ -25,19 +25,19 @@ enum Fault {
 }
 
 impl Conditions {
-    pub(super) fn cut(&mut self, from: usize, to: usize) {
+    pub(super) fn cut(&mut self, from: Party, to: Party) {
         self.faults.insert((from, to), Fault::Cut);
     }
 
-    pub(super) fn sever(&mut self, a: usize, b: usize) {
-        for link in [(a, b), (b, a)] {
-            self.faults.insert(link, Fault::Severed);
+    pub(super) fn sever(&mut self, a: Party, b: Party) {
+        for link in [(a.clone(), b.clone()), (b, a)] {
+            self.faults.insert(link.clone(), Fault::Severed);
             *self.resets.entry(link).or_default() += 1;
         }
     }
 
-    pub(super) fn heal(&mut self, is_healed: impl Fn(Link) -> bool) {
-        self.faults.retain(|link, _| !is_healed(*link));
+    pub(super) fn heal(&mut self, is_healed: impl Fn(&Link) -> bool) {
+        self.faults.retain(|link, _| !is_healed(link));
     }
 
     pub(super) fn power_off(&mut self, member: usize) {
@@ -76,7 +76,7 @@ impl Conditions {
     }
 
     pub(super) fn resets(&self, from: &Party, to: &Party) -> u64 {
-        link(from, to).and_then(|link| self.resets.get(&link).copied()).unwrap_or(0)
+        self.resets.get(&(from.clone(), to.clone())).copied().unwrap_or(0)
     }
 
     pub(super) fn power_cuts(&self, party: &Party) -> u64 {
@@ -84,7 +84,7 @@ impl Conditions {
     }
 
     fn fault(&self, from: &Party, to: &Party) -> Option<Fault> {
-        self.faults.get(&link(from, to)?).copied()
+        self.faults.get(&(from.clone(), to.clone())).copied()
     }
 }
 
@@ -93,8 +93,4 @@ fn member(party: &Party) -> Option<usize> {
         Party::Member(index) => Some(*index),
         Party::Client(_) | Party::Outsider => None,
     }
-}
-
-fn link(from: &Party, to: &Party) -> Option<Link> {
-    member(from).zip(member(to))
 }

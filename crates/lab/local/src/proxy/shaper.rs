@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use lastwrite_scenario::NetworkSpec;
+use lastwrite_scenario::{NetworkSpec, Slowdown};
 
 use super::{BUFFER_BYTES, Party, SEGMENT_BYTES};
 
@@ -17,12 +17,23 @@ pub(super) struct Shaper {
     network: Option<NetworkSpec>,
     /// When each wire will have sent all that it was given.
     free_at: BTreeMap<(Party, Party), Instant>,
+    slowed: BTreeMap<(Party, Party), Slowdown>,
     rng: Rng,
 }
 
 impl Shaper {
     pub(super) fn new(network: Option<NetworkSpec>) -> Self {
-        Self { network, free_at: BTreeMap::new(), rng: Rng::with_seed(0) }
+        Self { network, free_at: BTreeMap::new(), slowed: BTreeMap::new(), rng: Rng::with_seed(0) }
+    }
+
+    pub(super) fn slow_down(&mut self, a: Party, b: Party, slowdown: &Slowdown) {
+        self.slowed.extend([(a.clone(), b.clone()), (b, a)].map(|link| (link, slowdown.clone())));
+    }
+
+    pub(super) fn heal(&mut self, is_healed: impl Fn(&(Party, Party)) -> bool) {
+        for (link, _) in self.slowed.extract_if(.., |link, _| is_healed(link)) {
+            self.free_at.remove(&link);
+        }
     }
 
     /// How many bytes a connection may have on the wire: enough to keep it busy.
@@ -42,8 +53,13 @@ impl Shaper {
         self.bytes_in(SLICE).unwrap_or(u32::MAX).clamp(SEGMENT_BYTES, BUFFER_BYTES) as usize
     }
 
-    pub(super) fn round_trip(&mut self, caller: &Party) -> Duration {
-        if *caller == Party::Outsider { Duration::ZERO } else { self.latency() + self.latency() }
+    pub(super) fn round_trip(&mut self, caller: &Party, callee: &Party) -> Duration {
+        let link = (caller.clone(), callee.clone());
+        if *caller == Party::Outsider {
+            Duration::ZERO
+        } else {
+            self.latency(&link) + self.latency(&link)
+        }
     }
 
     /// What a sender's estimate of the round trip settles on.
@@ -57,14 +73,17 @@ impl Shaper {
         let now = Instant::now();
         let is_direct = [from, to].contains(&&Party::Outsider);
         let Some(network) = self.network.as_ref().filter(|_| !is_direct) else { return now };
-        let sending = Duration::from_secs_f64(bytes as f64 / network.bytes_per_second as f64);
-        let free_at = self.free_at.entry((from.clone(), to.clone())).or_insert(now);
-        *free_at = now.max(*free_at) + sending;
-        *free_at + self.latency()
+        let link = (from.clone(), to.clone());
+        let slowed = self.slowed.get(&link).and_then(|it| it.bytes_per_second);
+        let rate = slowed.unwrap_or(network.bytes_per_second);
+        let free_at = self.free_at.entry(link.clone()).or_insert(now);
+        *free_at = now.max(*free_at) + Duration::from_secs_f64(bytes as f64 / rate as f64);
+        *free_at + self.latency(&link)
     }
 
-    fn latency(&mut self) -> Duration {
+    fn latency(&mut self, link: &(Party, Party)) -> Duration {
         let Some(NetworkSpec { latency, .. }) = &self.network else { return Duration::ZERO };
+        let latency = self.slowed.get(link).and_then(|it| it.latency.as_ref()).unwrap_or(latency);
         Duration::from_nanos_u128(
             self.rng.u128(latency.start().as_nanos()..=latency.end().as_nanos()),
         )

@@ -1,10 +1,13 @@
 //! The drawing of a run: a lane for each node, and below them the offsets of each copy.
 
 use std::fmt::Write;
+use std::ops::Range;
 use std::time::Duration;
 
 use lastwrite_ledger::{FinishedRun, Observer, SimEvent};
-use lastwrite_scenario::Scenario;
+use lastwrite_scenario::{Scenario, Step};
+use lastwrite_verdict::Downtime;
+use lastwrite_verdict::words::seconds;
 use minijinja::{Value, context};
 
 use super::lanes::{Lane, Lanes};
@@ -13,6 +16,10 @@ use super::scale::Scale;
 const LEFT: f64 = 70.0;
 const RIGHT: f64 = 980.0;
 const LANE_HEIGHT: f64 = 50.0;
+const STEP_HEIGHT: f64 = 22.0;
+const CLIENT_HEIGHT: f64 = 28.0;
+/// The timeline below the chart has all the steps.
+const MOST_STEPS: usize = 8;
 const PLOT_HEIGHT: f64 = 130.0;
 const PLOT_GAP: f64 = 34.0;
 const SAMPLES: u32 = 900;
@@ -40,14 +47,18 @@ impl Observer for Chart {
         let FinishedRun { scenario, outcome, .. } = *run;
         let end = Duration::from_millis(outcome.simulated_ms);
         let x = Scale { max: end.as_secs_f64(), from: LEFT, to: RIGHT };
+        let steps = steps(run, x);
+        let lanes_top = steps.len() as f64 * STEP_HEIGHT;
         let lanes = self.lanes.0.iter().zip(0..).map(|((node, lane), index)| {
-            context! { name => scenario.node(*node).name, y => f64::from(index) * LANE_HEIGHT, ..self.lane(lane, x) }
+            context! { name => scenario.node(*node).name, y => lanes_top + f64::from(index) * LANE_HEIGHT, ..self.lane(lane, x) }
         });
         let losses = outcome.losses.iter().map(|loss| {
             let [from, to] = [loss.from_ms, loss.to_ms].map(|ms| x.place(ms as f64 / 1000.0));
             context! { x => from, width => (to - from).round().max(NARROWEST_LOSS), count => loss.count }
         });
-        let top = self.lanes.0.len() as f64 * LANE_HEIGHT;
+        let clients_top = lanes_top + self.lanes.0.len() as f64 * LANE_HEIGHT;
+        let clients = clients(run, clients_top, x);
+        let top = clients_top + clients.len() as f64 * CLIENT_HEIGHT;
         let plots = plots(run, top, end, x);
         self.drawing = Some(context! {
             left => LEFT,
@@ -56,6 +67,8 @@ impl Observer for Chart {
             ticks => x.ticks(0.001, " s"),
             lanes => lanes.collect::<Vec<_>>(),
             losses => losses.collect::<Vec<_>>(),
+            steps,
+            clients,
             plots,
         });
     }
@@ -75,8 +88,13 @@ impl Chart {
             .iter()
             .zip(ends)
             .filter_map(|((from, role), until)| span(*from, until, role));
-        let faults =
-            lane.faults.iter().filter_map(|fault| span(fault.from, fault.until, &fault.text));
+        // A step that strikes many links gets one bar.
+        let faults = lane.faults.chunk_by(|a, b| (a.from, a.until) == (b.from, b.until));
+        let faults = faults.filter_map(|alike| {
+            let mut texts = Vec::from_iter(alike.iter().map(|fault| fault.text.as_str()));
+            texts.dedup();
+            span(alike[0].from, alike[0].until, &texts.join("; "))
+        });
         let marks = lane.marks.iter().filter(|mark| mark.at >= self.zero).map(|mark| {
             let text = format!("{:.2} s: {}", seconds(mark.at), mark.text);
             context! { x => x.place(seconds(mark.at)), symbol => mark.symbol, text }
@@ -89,6 +107,37 @@ impl Chart {
     }
 }
 
+/// A row for each step, with a bar for each time that it fired.
+fn steps(run: &FinishedRun<'_>, x: Scale) -> Vec<Value> {
+    let row = |((index, step), row): ((usize, &Step), u32)| {
+        let fired = run.history.steps().iter().filter(|it| it.index == index && !it.is_undo);
+        let first = x.place(fired.clone().next()?.at.as_secs_f64());
+        let bars = fired.map(|it| bar(it.at..it.at + step.lasts.unwrap_or_default(), x));
+        let (bars, text) = (Vec::from_iter(bars), step.describe(run.scenario));
+        let is_late = first > f64::midpoint(LEFT, RIGHT);
+        Some(context! { y => f64::from(row) * STEP_HEIGHT, x => first, is_late, text, bars })
+    };
+    run.scenario.steps.iter().enumerate().zip(0..).take(MOST_STEPS).map_while(row).collect()
+}
+
+/// A row for each client, with a bar for each of its outages.
+fn clients(run: &FinishedRun<'_>, top: f64, x: Scale) -> Vec<Value> {
+    let row = |((name, downtime), row): ((&String, &Downtime), u32)| {
+        let spec = run.scenario.clients.iter().find(|client| client.name == *name);
+        let active = spec.map_or(Duration::ZERO..run.scenario.duration, |it| it.from..it.until);
+        let outages = Vec::from_iter(downtime.periods.iter().map(|period| bar(period.clone(), x)));
+        context! { name, y => top + f64::from(row) * CLIENT_HEIGHT, active => bar(active, x), outages }
+    };
+    run.outcome.outage.iter().flat_map(|outage| &outage.clients).zip(0..).map(row).collect()
+}
+
+fn bar(span: Range<Duration>, x: Scale) -> Value {
+    const NARROWEST: f64 = 2.0;
+    let [from, to] = [span.start, span.end].map(|at| x.place(at.as_secs_f64()));
+    let length = seconds(span.end - span.start);
+    context! { x => from, width => (to - from).round().max(NARROWEST), length }
+}
+
 /// One for each master and replica, all on one scale, and each with what clients were told.
 fn plots(run: &FinishedRun<'_>, top: f64, end: Duration, x: Scale) -> Vec<Value> {
     let FinishedRun { scenario, history, ledger, .. } = *run;
@@ -96,20 +145,17 @@ fn plots(run: &FinishedRun<'_>, top: f64, end: Duration, x: Scale) -> Vec<Value>
     let sample = |offset: &dyn Fn(Duration) -> Option<u64>| -> Vec<_> {
         times.iter().map(|at| offset(*at)).collect()
     };
-    let replies = ledger.acknowledged_offsets(history);
-    let acknowledged =
-        sample(&|at| Some(replies[..replies.partition_point(|it| it.0 <= at)].last()?.1));
     let copies = scenario.data_nodes().map(|node| {
-        (
-            node,
-            sample(&|at| ledger.held_offset(node, at)),
-            sample(&|at| ledger.fsynced_offset(node, at)),
-        )
+        let replies = ledger.acknowledged_offsets(history, node);
+        let acknowledged =
+            sample(&|at| Some(replies[..replies.partition_point(|it| it.0 <= at)].last()?.1));
+        let held = sample(&|at| ledger.held_offset(node, at));
+        (node, [acknowledged, held, sample(&|at| ledger.fsynced_offset(node, at))])
     });
     let copies: Vec<_> = copies.collect();
-    let highest = copies.iter().flat_map(|(_, held, _)| held).chain(&acknowledged).flatten().max();
+    let highest = copies.iter().flat_map(|(_, lines)| lines).flatten().flatten().max();
 
-    let plot = |((node, held, fsynced), index): (&(_, Vec<_>, Vec<_>), u32)| {
+    let plot = |((node, [acknowledged, held, fsynced]), index): (&(_, [Vec<_>; 3]), u32)| {
         let bottom = top + f64::from(index) * (PLOT_GAP + PLOT_HEIGHT);
         let y = Scale {
             max: highest.map_or(0.0, |it| *it as f64),
@@ -127,7 +173,7 @@ fn plots(run: &FinishedRun<'_>, top: f64, end: Duration, x: Scale) -> Vec<Value>
             name => scenario.node(*node).name,
             top => y.to,
             ticks => y.ticks((y.max / 4.0).max(1.0), ""),
-            acknowledged => line(&acknowledged),
+            acknowledged => line(acknowledged),
             held => line(held),
             fsynced => line(fsynced),
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use lastwrite_ledger::SimEvent;
 use lastwrite_node::{Event, LoadSource, Resync};
-use lastwrite_scenario::{Action, NodeId, Scenario};
+use lastwrite_scenario::{Action, NodeId, Party, Scenario};
 use lastwrite_sentinel::Event as SentinelEvent;
 
 /// Its times count from the first boot.
@@ -24,15 +24,8 @@ pub(super) struct Fault {
     pub(super) from: Duration,
     pub(super) until: Duration,
     pub(super) text: String,
-    lifted_by: Lift,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Lift {
-    Time,
-    Resumption,
-    /// Of the link to this node, or of all.
-    Healing(Option<NodeId>),
+    /// A pause has none.
+    cause: Option<Action>,
 }
 
 pub(super) struct Mark {
@@ -76,34 +69,35 @@ impl Lanes {
 
     fn step(&mut self, scenario: &Scenario, at: Duration, action: &Action) {
         let text = action.describe(scenario);
-        let mut impair = |node, span: Option<Duration>, lifted_by| {
+        let mut impair = |node, span: Option<Duration>, cause| {
             let until = span.map_or(Duration::MAX, |span| at + span);
-            self.lane(node).faults.push(Fault { from: at, until, text: text.clone(), lifted_by });
+            self.lane(node).faults.push(Fault { from: at, until, text: text.clone(), cause });
         };
+        for fault in action.lasting_faults(scenario) {
+            let struck = match (action, &fault) {
+                (Action::Isolate(node) | Action::Impair(node, _), _) => [Some(*node), None],
+                _ => fault.link().map_or([None; 2], |ends| ends.map(Party::node)),
+            };
+            struck.into_iter().flatten().for_each(|node| impair(node, None, Some(fault.clone())));
+        }
         match *action {
-            Action::Cut { from: a, to: b, .. } | Action::Sever(a, b) => {
-                impair(a, None, Lift::Healing(Some(b)));
-                impair(b, None, Lift::Healing(Some(a)));
-            }
-            Action::Isolate(node) => impair(node, None, Lift::Healing(None)),
-            Action::Pause(node) => impair(node, None, Lift::Resumption),
-            Action::DiskFault { node, span, .. } => impair(node, span, Lift::Time),
-            Action::Resume(node) => self.lift(node, at, |it| it == Lift::Resumption),
-            Action::Heal(a, b) => {
-                self.lift(a, at, |it| it == Lift::Healing(Some(b)));
-                self.lift(b, at, |it| it == Lift::Healing(Some(a)));
-            }
-            Action::HealAll => {
-                scenario
-                    .node_ids()
-                    .for_each(|node| self.lift(node, at, |it| matches!(it, Lift::Healing(_))));
+            Action::Pause(node) => impair(node, None, None),
+            Action::DiskFault { node, span, .. } => impair(node, span, Some(action.clone())),
+            Action::Resume(node) => self.lift(node, at, |it| it.is_none()),
+            Action::Heal(..) | Action::HealAll | Action::Relieve(..) => {
+                for node in scenario.node_ids() {
+                    self.lift(node, at, |fault| fault.is_some_and(|fault| action.lifts(fault)));
+                }
             }
             Action::Kill(node) | Action::PowerOff { node, .. } => {
                 self.take_role(node, at, "down");
-                self.lift(node, at, |it| it == Lift::Resumption);
+                self.lift(node, at, |it| it.is_none());
                 self.lane(node).marks.push(Mark { at, symbol: "blow", text });
             }
-            Action::Clock { node, .. } | Action::Corrupt { node, .. } | Action::WipeDisk(node) => {
+            Action::Clock { node, .. }
+            | Action::KillChild(node)
+            | Action::Corrupt { node, .. }
+            | Action::WipeDisk(node) => {
                 self.lane(node).marks.push(Mark { at, symbol: "blow", text });
             }
             Action::Start { node, .. } if scenario.is_sentinel(node) => {
@@ -120,8 +114,9 @@ impl Lanes {
         }
     }
 
-    fn lift(&mut self, node: NodeId, at: Duration, is_lifted: impl Fn(Lift) -> bool) {
-        let faults = self.lane(node).faults.iter_mut().filter(|fault| is_lifted(fault.lifted_by));
+    fn lift(&mut self, node: NodeId, at: Duration, is_lifted: impl Fn(Option<&Action>) -> bool) {
+        let faults =
+            self.lane(node).faults.iter_mut().filter(|fault| is_lifted(fault.cause.as_ref()));
         faults.for_each(|fault| fault.until = fault.until.min(at));
     }
 

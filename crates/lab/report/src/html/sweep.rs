@@ -4,7 +4,7 @@ use lastwrite_search::sweep::{Cell, Summary};
 use minijinja::{Value, context};
 
 use super::scale::Scale;
-use crate::sweep::{doubts, extent, figure, percentiles, remarks, replay, troubles};
+use crate::sweep::{doubts, extent, figure, outages, percentiles, remarks, replay, troubles};
 
 const BINS: u64 = 40;
 const WIDTH: f64 = 400.0;
@@ -26,6 +26,7 @@ pub(super) fn context(summary: &Summary) -> Value {
             runs => cell.runs,
             lost => percentiles(cell).map(figure),
             not_known => cell.not_known,
+            outages => outages(cell),
             bars => bars(cell, highest),
             remarks => remarks(cell),
             replay => cell.worst_seed.map(|seed| replay(summary, &cell.settings, seed)),

@@ -49,10 +49,9 @@ impl Document {
     }
 
     /// The text, with a comment on each step that says what it does.
-    pub fn commented(&self) -> String {
-        let describe =
-            |it: Scenario| it.steps.iter().map(|step| step.action.describe(&it)).collect();
-        self.render(&self.load().map_or(Vec::new(), describe))
+    pub fn commented(&self, binaries: &Binaries) -> String {
+        let describe = |it: Scenario| it.steps.iter().map(|step| step.describe(&it)).collect();
+        self.render(&self.load_with(binaries).map_or(Vec::new(), describe))
     }
 
     fn render(&self, comments: &[String]) -> String {

@@ -1,6 +1,6 @@
 //! The data that `send` steps make, where a few words can ask for gigabytes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use lastwrite_config::{Access, Config};
 
@@ -9,14 +9,18 @@ use crate::{Action, Scenario};
 
 pub(super) fn load(scenario: &Scenario) -> Load {
     let (mut load, mut strings) = (Load::default(), BTreeMap::<&[u8], f64>::new());
-    let mut other_steps = scenario.steps.len();
-    for step in &scenario.steps {
-        let Action::Send { node, command, .. } = &step.action else { continue };
+    let mut populated = BTreeSet::new();
+    let mut other_steps = scenario.actions().count();
+    for action in scenario.actions() {
+        let Action::Send { node, command, .. } = action else { continue };
         let (config, name) = (&scenario.node(*node).config, command[0].to_ascii_lowercase());
         let length = |key: &Vec<u8>| strings.get(key.as_slice()).copied().unwrap_or_default();
         let (key, reach) = match (name.as_slice(), &command[1..]) {
             (b"debug", [verb, arguments @ ..]) if verb.eq_ignore_ascii_case(b"populate") => {
-                load = load + populate(config, arguments);
+                // The same keys are made once, however many nodes may be sent the command.
+                if populated.insert(arguments) {
+                    load = load + populate(config, arguments);
+                }
                 continue;
             }
             (b"setrange", [key, offset, _]) => (key, number(offset)),

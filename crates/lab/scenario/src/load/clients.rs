@@ -6,7 +6,7 @@ use super::error::{Problem, quoted};
 use super::nodes;
 use super::quantity::{moment, size, time_or};
 use super::raw::{self, Text};
-use crate::{ClientSpec, Confirm, NodeSpec, Target, WorkloadKind, limits};
+use crate::{ClientSpec, Confirm, Failover, NodeSpec, Target, WorkloadKind, limits};
 
 pub(super) fn resolve(
     raw: &raw::Scenario,
@@ -55,16 +55,32 @@ fn client(
         Some(amount) => size(amount, limits::VALUE_BYTES)? as usize,
         None => 16,
     };
+    let (target, workload) =
+        (target(&raw.to, nodes)?, raw.workload.unwrap_or(WorkloadKind::Unique));
+    if let Some(retry) = raw.retry.as_ref().filter(|retry| ***retry)
+        && matches!(workload, WorkloadKind::Ttl | WorkloadKind::Mixed)
+    {
+        let problem = retry.problem(format!("the workload {workload} cannot show a duplicate"));
+        return Err(problem.help("use \"unique\", \"counter\" or \"transfer\""));
+    }
+    if let Some(failover) = raw.failover.as_ref().filter(|it| ***it == Failover::OnEvent)
+        && target != Target::Sentinel
+    {
+        let problem = failover.problem("only a client of the Sentinels gets their events");
+        return Err(problem.help("add [sentinel], and leave out `to`"));
+    }
     Ok(ClientSpec {
         name: name.to_string(),
-        target: target(&raw.to, nodes)?,
-        workload: raw.workload.unwrap_or(WorkloadKind::Unique),
+        target,
+        workload,
         rate: raw.rate.unwrap_or(100),
         value_size,
         from,
         until,
         timeout: time_or(&raw.timeout, Duration::from_secs(1), limits::SPAN)?,
         confirm: raw.confirm.as_ref().map(confirm).transpose()?,
+        retry: raw.retry.as_deref() == Some(&true),
+        failover: raw.failover.as_deref().copied().unwrap_or(Failover::OnError),
     })
 }
 

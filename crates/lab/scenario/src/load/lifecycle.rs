@@ -5,7 +5,7 @@
 
 use lastwrite_disk::DiskFault;
 
-use crate::{Action, NodeId, Scenario, Trigger};
+use crate::{Action, NodeId, Scenario, Step, Trigger};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum State {
@@ -16,13 +16,14 @@ enum State {
 
 /// On failure, gives the index of the step and what is wrong with it.
 pub(super) fn check(scenario: &Scenario) -> Result<(), (usize, String)> {
-    let mut timed: Vec<_> = (scenario.steps.iter().enumerate())
-        .filter_map(|(index, step)| match step.trigger {
-            Trigger::At(time) => Some((time, index, &step.action)),
-            _ => None,
-        })
-        .collect();
-    timed.sort_by_key(|&(time, ..)| time);
+    let timetables = scenario.steps.iter().enumerate().flat_map(|(index, step)| {
+        step.timetable().into_iter().flatten().map(move |(time, action)| (time, index, action))
+    });
+    let mut timed = Vec::from_iter(timetables);
+    // The end of a `for` comes before whatever else is due then.
+    timed.sort_by_key(|&(time, index, action)| {
+        (time, !scenario.steps[index].plans[0].undo.iter().any(|it| std::ptr::eq(it, action)))
+    });
 
     for node in scenario.node_ids().filter(|&node| is_predictable(scenario, node)) {
         let mut state = State::Running;
@@ -61,13 +62,14 @@ fn subject(action: &Action) -> Option<NodeId> {
         | Action::Start { node, .. }
         | Action::Pause(node)
         | Action::Resume(node)
+        | Action::KillChild(node)
         | Action::Send { node, .. } => Some(node),
         _ => None,
     }
 }
 
 fn is_predictable(scenario: &Scenario, id: NodeId) -> bool {
-    let leaves_doubt = |trigger, action: &Action| match action {
+    let leaves_doubt = |step: &Step, action: &Action| match action {
         Action::DiskFault { node, fault, .. } => match fault {
             DiskFault::StallFsync => false,
             DiskFault::FailFsync | DiskFault::Full => *node == id,
@@ -75,8 +77,14 @@ fn is_predictable(scenario: &Scenario, id: NodeId) -> bool {
         Action::Send { node, command, .. } => {
             *node == id && command[0].eq_ignore_ascii_case(b"shutdown")
         }
-        _ => subject(action) == Some(id) && !matches!(trigger, Trigger::At(_)),
+        _ => {
+            subject(action) == Some(id)
+                && (step.names_master() || !matches!(step.trigger, Trigger::At(_)))
+        }
     };
     !scenario.expect.refused.contains(&id)
-        && !scenario.steps.iter().any(|step| leaves_doubt(step.trigger, &step.action))
+        && !scenario
+            .steps
+            .iter()
+            .any(|step| step.actions().any(|action| leaves_doubt(step, action)))
 }

@@ -27,6 +27,9 @@ pub(super) fn check(raw: &raw::Scenario, nodes: &[NodeSpec]) -> Result<(), Probl
     if nodes.len() < FEWEST_MEMBERS {
         return Err(raw.nodes.problem(format!("lossless needs {FEWEST_MEMBERS} nodes or more")));
     }
+    if let Some(moved) = raw.steps.iter().flatten().find_map(|step| step.new_address.as_ref()) {
+        return Err(moved.problem("the members of a lossless group keep their addresses"));
+    }
     if raw.sentinel.is_none() {
         let problem = raw.nodes.problem("lossless needs Sentinels, to elect a leader");
         return Err(problem.help("add [sentinel]"));

@@ -13,7 +13,7 @@ use super::{passwords, read_at_most};
 use crate::{NodeId, NodeSpec, Program, limits};
 
 /// Words that mean something else where a node's name may stand.
-const RESERVED: [&str; 3] = ["all", "master", "sentinel"];
+pub(super) const RESERVED: [&str; 3] = ["all", "master", "sentinel"];
 
 pub(super) fn resolve(
     raw: &raw::Scenario,

@@ -6,7 +6,7 @@ use lastwrite_config::Config;
 use super::error::Problem;
 use super::programs;
 use super::raw::Text;
-use crate::{Action, Binaries, Scenario, Step};
+use crate::{Action, Binaries, Scenario};
 
 type IsOn = fn(&Config) -> bool;
 
@@ -64,7 +64,7 @@ pub(super) fn safeguard_or_bugs(scenario: &Scenario) -> Option<&'static str> {
             .find(|(_, is_on)| config.sentinel.is_none() && is_on(config))
             .map(|it| it.0)
     };
-    let in_steps = scenario.steps.iter().filter_map(|step| match &step.action {
+    let in_steps = scenario.actions().filter_map(|action| match action {
         Action::Start { config: Some(config), .. } => is_on(config),
         Action::Send { command, .. } => in_command(command),
         _ => None,
@@ -83,12 +83,12 @@ fn in_command(command: &[Vec<u8>]) -> Option<&'static str> {
 
 /// Redis lacks it, but Valkey has it too.
 fn coordinated_failover(scenario: &Scenario) -> Option<&'static str> {
-    let asks_for_one = |step: &Step| {
-        let Action::Send { command, .. } = &step.action else { return false };
+    let asks_for_one = |action: &Action| {
+        let Action::Send { command, .. } = action else { return false };
         let [sentinel, failover, _, mode] = &command[..] else { return false };
         is(sentinel, "sentinel") && is(failover, "failover") && is(mode, "coordinated")
     };
-    scenario.steps.iter().any(asks_for_one).then_some("a coordinated failover")
+    scenario.actions().any(asks_for_one).then_some("a coordinated failover")
 }
 
 fn is(word: &[u8], name: &str) -> bool {

@@ -31,8 +31,10 @@ pub(super) fn assign(
         node.program = name.map_or(Ok(usual.clone()), find)?;
     }
     for (raw, step) in raw.steps.iter().flatten().zip(&mut scenario.steps) {
-        if let (Some(name), Action::Start { program, .. }) = (&raw.server, &mut step.action) {
-            *program = Some(find(name)?);
+        for action in step.actions_mut() {
+            if let (Some(name), Action::Start { program, .. }) = (&raw.server, action) {
+                *program = Some(find(name)?);
+            }
         }
     }
     // A binary that nothing runs would leave the user believing that it had been tried.

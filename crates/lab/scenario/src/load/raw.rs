@@ -13,7 +13,7 @@ use serde_json::Value;
 use toml::Spanned;
 
 use super::error::Problem;
-use crate::{Cause, Damage, Filesystem, StoredFile, ViolationKind, WorkloadKind, limits};
+use crate::{Cause, Damage, Failover, Filesystem, StoredFile, ViolationKind, WorkloadKind, limits};
 
 /// A failure to simulate, and what it is expected to lose.
 #[derive(Deserialize, JsonSchema)]
@@ -39,13 +39,20 @@ pub(super) struct Scenario {
     pub server: Option<Text>,
     /// Known bugs to plant in every node, by the names that `lastwrite bugs` lists.
     pub bugs: Option<Vec<Text>>,
+    /// Data that is there at the start, such as "30gb". It costs time, but no memory.
+    pub dataset: Option<Located<Amount>>,
+    /// Names for sets of nodes, Sentinels and clients, such as { east = ["a", "s1", "app"] }.
+    pub groups: Option<Entries<Located<Vec<Text>>>>,
     /// What happens, and when, such as { at = "2s", kill = "a" }.
     #[schemars(length(max = limits::STEPS))]
     pub steps: Option<Vec<Located<Step>>>,
     /// redis.conf directives for every node.
     pub config: Option<Directives>,
     /// The nodes by name, such as [nodes.a].
+    #[serde(default)]
     pub nodes: Located<Entries<Node>>,
+    /// A Redis Cluster of a real binary, in place of [nodes].
+    pub cluster: Option<Located<Cluster>>,
     /// Sentinels that watch the first master, named s1, s2 and so on.
     pub sentinel: Option<Sentinel>,
     /// The links between machines.
@@ -77,6 +84,19 @@ pub(super) struct Node {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub(super) struct Cluster {
+    /// How many masters share the slots. They are named a1, b1 and so on. Default 3.
+    #[schemars(range(min = 3, max = limits::NODES))]
+    pub shards: Option<usize>,
+    /// How many replicas each master has. Those of a1 are named a2, a3 and so on. Default 1.
+    #[schemars(range(max = limits::NODES))]
+    pub replicas: Option<usize>,
+    /// How long a node may be silent before it is missed. Default "15s".
+    pub node_timeout: Option<Text>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub(super) struct Sentinel {
     /// How many there are. Default 3.
     #[schemars(range(min = 1, max = limits::SENTINELS))]
@@ -102,6 +122,8 @@ pub(super) struct Network {
     pub latency: Option<Text>,
     /// Bytes a second, per link. Default "100mb".
     pub bandwidth: Option<Located<Amount>>,
+    /// Whether nodes and Sentinels know each other by name, and not by address. Default false.
+    pub hostnames: Option<bool>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -136,6 +158,10 @@ pub(super) struct Client {
     pub timeout: Option<Text>,
     /// Sent after each write, such as "WAIT 1 100" or "WAITAOF 1 0 2000".
     pub confirm: Option<Text>,
+    /// Whether it sends its unanswered writes again when it reconnects. Default false.
+    pub retry: Option<Located<bool>>,
+    /// With Sentinels: "on-error", the default, or "on-event" to follow +switch-master as well.
+    pub failover: Option<Located<Failover>>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -147,6 +173,10 @@ pub(super) struct Expect {
     pub confirmed_lost: Option<Located<Amount>>,
     /// Writes answered with an error: a number or a range.
     pub rejected: Option<Located<Amount>>,
+    /// Writes that took effect twice, because they were sent again: a number or a range.
+    pub duplicated: Option<Located<Amount>>,
+    /// The longest time without an acknowledged write, in milliseconds: a number or a range.
+    pub outage_ms: Option<Located<Amount>>,
     /// Full resyncs granted: a number or a range.
     pub full_syncs: Option<Located<Amount>>,
     /// Partial resyncs granted: a number or a range.
@@ -172,6 +202,16 @@ pub(super) struct Step {
     pub when: Option<Text>,
     /// Fires this long after the step before it, such as "500ms" or "100ms..1s".
     pub after: Option<Text>,
+    /// Fires when a node is up, down, master, replica or synced, such as "c: synced".
+    pub once: Option<Text>,
+    /// With times: fires again at this interval, such as "10s".
+    pub every: Option<Text>,
+    /// With every: how often it fires in all.
+    #[schemars(range(min = 1, max = limits::STEPS))]
+    pub times: Option<Located<u32>>,
+    /// How long the fault lasts, such as "40s". Default: to the end, or until a step lifts it.
+    #[serde(rename = "for")]
+    pub span: Option<Text>,
 
     /// SIGKILL for this node: its memory goes, the page cache stays.
     pub kill: Option<Text>,
@@ -187,6 +227,14 @@ pub(super) struct Step {
     pub config: Option<Located<Directives>>,
     /// With start: the server that it runs from this boot on, by its name from --server-bin.
     pub server: Option<Text>,
+    /// With start: the node comes back under another IP address.
+    pub new_address: Option<Located<bool>>,
+    /// With new-address: how long its name still gives the old address, or "never". Default "0s".
+    pub resolves: Option<Text>,
+    /// The process that is writing this node's snapshot is killed.
+    pub kill_child: Option<Text>,
+    /// This node cannot fork, so no save, rewrite or full sync can begin.
+    pub fail_fork: Option<Text>,
     /// SIGSTOP for this node.
     pub pause: Option<Text>,
     /// SIGCONT for this node.
@@ -206,6 +254,12 @@ pub(super) struct Step {
     pub sever: Option<Located<[Text; 2]>>,
     /// This node is cut from every other. Clients still reach it.
     pub isolate: Option<Text>,
+    /// The link between two nodes, such as ["a", "b"], or every link of one, is slower.
+    pub slow_link: Option<Located<Links>>,
+    /// With slow-link: the latency one way, as a time or a range.
+    pub latency: Option<Text>,
+    /// With slow-link: bytes a second, such as "1mb".
+    pub bandwidth: Option<Located<Amount>>,
     /// Lifts link faults: between two nodes, such as ["a", "b"], or "all".
     pub heal: Option<Located<Links>>,
 
@@ -215,9 +269,10 @@ pub(super) struct Step {
     pub fail_fsync: Option<Text>,
     /// This node's disk has no space left.
     pub fill_disk: Option<Text>,
-    /// With stall-fsync, fail-fsync or fill-disk: how long. Default: to the end.
-    #[serde(rename = "for")]
-    pub span: Option<Text>,
+    /// This node's fsyncs take longer.
+    pub slow_disk: Option<Text>,
+    /// With slow-disk: how long an fsync takes, as a time or a range.
+    pub fsync: Option<Text>,
     /// A file on this node's disk is damaged.
     pub corrupt: Option<Text>,
     /// With corrupt: which file.
@@ -232,6 +287,12 @@ pub(super) struct Step {
     /// Two nodes, such as ["c", "b"]: the first becomes a replica of the second.
     #[schemars(length(equal = 2))]
     pub follow: Option<Located<[Text; 2]>>,
+    /// Two nodes of a Cluster, such as ["a1", "b1"]: slots move from the first shard to the second.
+    #[schemars(length(equal = 2))]
+    pub reshard: Option<Located<[Text; 2]>>,
+    /// With reshard: how many slots.
+    #[schemars(range(min = 1, max = crate::Slot::COUNT))]
+    pub slots: Option<Located<u16>>,
     /// This node is sent a command.
     pub on: Option<Text>,
     /// With on: the command, quoted as for redis-cli.
@@ -268,7 +329,7 @@ macro_rules! either {
 
 either!(Amount { Number(u64), Text(String) } { "type": ["integer", "string"], "minimum": 0 });
 
-either!(Links { All(String), Between([String; 2]) } {
+either!(Links { Of(String), Between([String; 2]) } {
     "type": ["string", "array"], "items": { "type": "string" }, "minItems": 2, "maxItems": 2
 });
 
@@ -294,6 +355,13 @@ impl<T> Located<T> {
 
     pub(super) fn problem(&self, cause: impl Display) -> Problem {
         Problem::new(self.span(), cause)
+    }
+}
+
+/// What is left out has no place in the file.
+impl<T> Default for Located<Entries<T>> {
+    fn default() -> Self {
+        Self(Spanned::new(0..0, Entries(Vec::new())))
     }
 }
 

@@ -7,10 +7,12 @@ use std::time::Duration;
 use lastwrite_base::{Bug, Profile};
 
 use super::error::Problem;
+use super::groups::Cast;
 use super::quantity::{count_range, size, time, time_or, time_range};
 use super::raw::{self, Text};
 use super::{
-    apps, clients, lifecycle, lossless, nodes, profile, programs, scope, sentinels, steps,
+    apps, clients, cluster, dataset, lifecycle, lossless, nodes, profile, programs, scope,
+    sentinels, steps,
 };
 use crate::{
     Apps, Binaries, DiskSpec, Expect, ExpectedMaster, Filesystem, NetworkSpec, NodeSpec, Scenario,
@@ -31,6 +33,8 @@ pub(super) fn scenario(
     };
     programs::assign(raw, binaries, &mut scenario)?;
     programs::check(raw, &as_redis, &scenario)?;
+    cluster::check(raw, &scenario)?;
+    dataset::resolve(raw, &mut scenario)?;
     scope::check_one_group(raw, &scenario)?;
     scenario.preload = scope::preload(raw, &scenario)?;
     Ok(scenario)
@@ -43,12 +47,17 @@ fn for_server(
     server: Profile,
 ) -> Result<Scenario, Problem> {
     let duration = time(&raw.duration, limits::SPAN)?;
-    let mut nodes = nodes::resolve(raw, folder, &profile::defaults(server))?;
+    let defaults = profile::defaults(server);
+    let (cluster, mut nodes) = match cluster::resolve(raw, &defaults)? {
+        Some((spec, nodes)) => (Some(spec), nodes),
+        None => (None, nodes::resolve(raw, folder, &defaults)?),
+    };
     lossless::check(raw, &nodes)?;
     let sentinel = sentinels::resolve(raw, &mut nodes)?;
     let raw_steps = raw.steps.as_deref().unwrap_or_default();
     let apps = apps::resolve(raw.apps.as_ref().unwrap_or(&Default::default()), &nodes, duration)?;
-    let (steps, timings) = steps::resolve(raw_steps, &nodes, duration)?;
+    let clients = clients::resolve(raw, &nodes, duration)?;
+    let (steps, timings) = steps::resolve(raw_steps, &Cast::new(raw, &nodes, &clients)?, duration)?;
     let mut scenario = Scenario {
         name: name.to_owned(),
         about: raw.about.clone().unwrap_or_default(),
@@ -58,7 +67,7 @@ fn for_server(
         settle: time_or(&raw.settle, Duration::from_secs(30), limits::OFFSET)?,
         network: network(raw.network.as_ref().unwrap_or(&raw::Network::default()))?,
         disk: disk(raw.disk.as_ref().unwrap_or(&raw::Disk::default()))?,
-        clients: clients::resolve(raw, &nodes, duration)?,
+        clients,
         steps,
         timings,
         server,
@@ -67,7 +76,10 @@ fn for_server(
         apps,
         nodes,
         sentinel,
+        cluster,
         preload: None,
+        dataset: None,
+        hostnames: raw.network.as_ref().is_some_and(|network| network.hostnames == Some(true)),
     };
     for extreme in [RangeInclusive::start, RangeInclusive::end] {
         scenario.time_steps(|_, range| *extreme(range));
@@ -121,6 +133,8 @@ fn expect(raw: &raw::Expect, nodes: &[NodeSpec], apps: &Apps) -> Result<Expect, 
         lost: count(&raw.lost)?,
         confirmed_lost: count(&raw.confirmed_lost)?,
         rejected: count(&raw.rejected)?,
+        duplicated: count(&raw.duplicated)?,
+        outage_ms: count(&raw.outage_ms)?,
         full_syncs: count(&raw.full_syncs)?,
         partial_syncs: count(&raw.partial_syncs)?,
         causes: raw.causes.as_ref().map(|causes| causes.iter().copied().collect()),

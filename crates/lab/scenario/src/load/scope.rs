@@ -66,10 +66,10 @@ fn root(scenario: &Scenario, node: NodeId) -> NodeId {
 /// For each node, whether replication or a change of roles can connect it to the first master.
 fn joined_to_first_master(scenario: &Scenario) -> Vec<bool> {
     let first = scenario.first_master();
-    let by_steps = scenario.steps.iter().filter_map(|step| match step.action {
+    let by_steps = scenario.actions().filter_map(|action| match *action {
         Action::Follow { replica, master } => Some((replica, master)),
         Action::Promote(node) => Some((node, first)),
-        Action::Send { node, .. } if step.action.sets_role() => Some((node, first)),
+        Action::Send { node, .. } if action.sets_role() => Some((node, first)),
         _ => None,
     });
     let from_start = scenario.data_nodes().filter_map(|id| Some((id, scenario.node(id).master?)));

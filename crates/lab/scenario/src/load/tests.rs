@@ -53,6 +53,8 @@ fn defaults_fill_what_is_left_out() {
         until: ms(8000),
         timeout: ms(1000),
         confirm: None,
+        retry: false,
+        failover: Failover::OnError,
     };
     assert_eq!(scenario.clients, [expected]);
     assert_eq!(scenario.expect, Expect::default());
@@ -109,7 +111,9 @@ fn the_config_of_a_start_builds_on_earlier_starts() {
         { at = "1s", kill = "a" }, { at = "2s", start = "a", config = { appendonly = true } },
     ]"#;
     let scenario = load(steps, "");
-    let Action::Start { config: Some(config), .. } = &scenario.steps[1].action else { panic!() };
+    let Action::Start { config: Some(config), .. } = &scenario.steps[1].plans[0].actions[0] else {
+        panic!()
+    };
     assert_eq!((config.hz, config.appendonly), (20, true));
 }
 
@@ -197,7 +201,7 @@ fn a_wrong_key_or_value_names_its_line_and_cause() {
 #[test]
 fn a_wrong_step_names_its_line_and_cause() {
     for (step, cause) in [
-        (r#"kill = "a""#, "the step needs `at`, `when` or `after`"),
+        (r#"kill = "a""#, "the step needs `at`, `when`, `once` or `after`"),
         (r#"at = "2s""#, "the step does nothing"),
         (r#"at = "9s", kill = "a""#, "9s is past the duration of 8s"),
         (r#"at = "2s", kill = "a", pause = "a""#, "one step cannot have both `kill` and `pause`"),

@@ -5,8 +5,9 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use super::longest_wait;
+use crate::action::{Action, LinkState};
 use crate::model::{NodeId, Scenario};
-use crate::step::{Action, FiredStep, LinkState};
+use crate::step::FiredStep;
 
 /// The spans in which a path was open again, but TCP may not have tried it yet.
 pub struct Outages(Vec<([NodeId; 2], RangeInclusive<Duration>)>);
@@ -27,8 +28,8 @@ impl Outages {
         let pairs = scenario.node_ids().flat_map(|b| (0..b.0).map(move |a| [NodeId(a), b]));
         let mut paths: BTreeMap<_, _> = pairs.map(|ends| (ends, Path::default())).collect();
         let (mut unpowered, mut waits) = (BTreeSet::new(), Vec::new());
-        for &FiredStep { index, at, .. } in fired {
-            let action = &scenario.steps[index].action;
+        let actions = fired.iter().flat_map(|step| step.actions.iter().map(|it| (step.at, it)));
+        for (at, action) in actions {
             match *action {
                 Action::PowerOff { node, .. } => drop(unpowered.insert(node)),
                 Action::Start { node, .. } => drop(unpowered.remove(&node)),
@@ -76,16 +77,17 @@ impl Outages {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Overrides, Source, Trigger};
+    use crate::{Overrides, Source};
 
     fn over_at_secs(steps: &str) -> u64 {
         let text = format!(
             "format = 1\nduration = '60s'\nsteps = [{steps}]\nnodes.a = {{}}\nnodes.b.replicaof = 'a'"
         );
         let scenario = Source::text("test", &text).load(&Overrides::default()).unwrap();
-        let fired = scenario.steps.iter().enumerate().map(|(index, step)| match step.trigger {
-            Trigger::At(at) => FiredStep { index, at, finished: Default::default() },
-            _ => unreachable!(),
+        let timetable = scenario.steps.iter().flat_map(|step| step.timetable().unwrap());
+        let fired = timetable.map(|(at, action)| {
+            let (index, finished, words, is_undo) = Default::default();
+            FiredStep { index, at, finished, actions: vec![action.clone()], words, is_undo }
         });
         Outages::of(&scenario, &fired.collect::<Vec<_>>()).over_at().as_secs()
     }

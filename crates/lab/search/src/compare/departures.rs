@@ -48,8 +48,8 @@ fn scale_maxmemory(mut scenario: Scenario, percent: u64) -> Option<Scenario> {
     };
     let mut configs: Vec<&mut Config> =
         scenario.nodes.iter_mut().map(|it| &mut it.config).collect();
-    for step in &mut scenario.steps {
-        match &mut step.action {
+    for action in scenario.steps.iter_mut().flat_map(|step| step.actions_mut()) {
+        match action {
             Action::Start { config: Some(config), .. } => configs.push(config),
             Action::Send { command, .. } if command[0].eq_ignore_ascii_case(b"config") => {
                 for [name, value] in command.as_chunks_mut().0 {

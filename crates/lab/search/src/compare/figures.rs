@@ -5,6 +5,8 @@ use lastwrite_verdict::Outcome;
 
 pub(crate) const LOST: &str = "lost";
 pub(crate) const CONFIRMED_LOST: &str = "confirmed-lost";
+/// These vary with every retry of a client, and so are compared only where a scenario expects them.
+pub(crate) const ONLY_IF_EXPECTED: [&str; 2] = ["outage-ms", "duplicated"];
 
 /// Those of one run. A figure that it could not tell is `None`.
 #[derive(Clone, Debug, Default)]
@@ -33,7 +35,9 @@ impl Figures {
             report.figures.iter().map(move |(name, count)| (format!("{app}.{name}"), Some(*count)))
         });
         let [acknowledged, others @ ..] = counted.map(|(name, count)| (name, Some(count)));
-        let own = [acknowledged].into_iter().chain(losses).chain(others);
+        let outage = outcome.outage.as_ref().map(|outage| outage.of_all.longest_ms);
+        let optional = ONLY_IF_EXPECTED.into_iter().zip([outage, writes.duplicated]);
+        let own = [acknowledged].into_iter().chain(losses).chain(optional).chain(others);
         let counts = own.map(|(name, count)| (name.to_owned(), count)).chain(apps).collect();
         Self {
             counts,
@@ -65,10 +69,13 @@ pub(crate) fn is_expected(scenario: &Scenario, figure: &str) -> bool {
         LOST => expect.lost.is_some(),
         CONFIRMED_LOST => expect.confirmed_lost.is_some(),
         "rejected" => expect.rejected.is_some(),
+        "outage-ms" => expect.outage_ms.is_some(),
+        "duplicated" => expect.duplicated.is_some(),
         "full-syncs" => expect.full_syncs.is_some(),
         "partial-syncs" => expect.partial_syncs.is_some(),
-        "failed-steps" => (scenario.steps.iter())
-            .any(|step| matches!(step.action, Action::Send { expected: Some(_), .. })),
+        "failed-steps" => scenario
+            .actions()
+            .any(|action| matches!(action, Action::Send { expected: Some(_), .. })),
         "refused" => !expect.refused.is_empty(),
         _ => expect.apps.keys().any(|(app, name)| figure.split_once('.') == Some((app, name))),
     }

@@ -11,7 +11,7 @@ use lastwrite_scenario::{Scenario, Seed, SentinelSpec, Trigger};
 use serde::Serialize;
 
 use super::departures::other_layouts;
-use super::figures::{CONFIRMED_LOST, Figures, LOST, is_expected};
+use super::figures::{CONFIRMED_LOST, Figures, LOST, ONLY_IF_EXPECTED, is_expected};
 use super::range::Range;
 
 /// How far from its time a real step or client may act.
@@ -77,7 +77,9 @@ pub fn predict<E>(
         let is_expected = is_expected(scenario, figure);
         Prediction { figure: figure.clone(), range, tolerated, by_layout, is_promise, is_expected }
     });
-    Ok(predictions.collect())
+    Ok(predictions
+        .filter(|it| it.is_expected || !ONLY_IF_EXPECTED.contains(&it.figure.as_str()))
+        .collect())
 }
 
 /// Redis's Sentinel sometimes does, if it can find a master down within the second before it dials it.

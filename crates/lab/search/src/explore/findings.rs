@@ -47,6 +47,8 @@ pub struct Plan {
     lossless: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub differences: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub cluster: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -121,6 +123,7 @@ impl Findings {
                 bugs,
                 lossless: exploration.only_lossless,
                 differences: subject.is_held_to_node,
+                cluster: subject.is_cluster,
             },
             shard,
             runs: 0,

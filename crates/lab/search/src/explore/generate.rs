@@ -3,6 +3,7 @@
 //! Each scenario leaves out a random part of the features, so that the rest meet often, and are not
 //! always masked by a third.
 
+mod cluster;
 mod deployment;
 mod faults;
 mod rng;
@@ -28,6 +29,9 @@ pub(super) const LOSSLESS_BITS: u64 = 0b1111;
 pub(super) fn generate(seed: u64, subject: &Subject) -> Document {
     let server = subject.profile();
     let mut rng = Rng(Seed(seed).stream("generator"));
+    if subject.is_cluster {
+        return cluster::draw(&mut rng, seed);
+    }
     let is_lossless = server == Profile::Lastwrite && seed & LOSSLESS_BITS == LOSSLESS_BITS;
     let deployment = Deployment::draw(&mut rng, subject, is_lossless);
     let ends_abruptly = rng.chance(if is_lossless { 15 } else { 35 });

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use lastwrite_base::Bugs;
-use lastwrite_scenario::Trigger;
 use lastwrite_scenario::builder::{Document, Time};
+use lastwrite_scenario::{Scenario, Trigger};
 use lastwrite_verdict::{Outcome, Violation};
 use toml::{Table, Value};
 
@@ -16,7 +16,7 @@ const MOST_TRIES: usize = 1500;
 const REQUIRED: [&str; 5] = ["format", "server", "seed", "duration", "steps"];
 
 /// Lists the drafts that are simpler in one respect, boldest first.
-type Pass = fn(&Document) -> Vec<Document>;
+type Pass = fn(&Document, &Scenario) -> Vec<Document>;
 const PASSES: [Pass; 5] = [fewer_steps, fewer_keys, shorter, slower_clients, rounder_times];
 
 struct Shrinker<'a> {
@@ -27,6 +27,7 @@ struct Shrinker<'a> {
 
 struct Failing {
     draft: Document,
+    scenario: Scenario,
     violation: Violation,
     /// The run without any planted bug.
     sound: Outcome,
@@ -45,12 +46,12 @@ pub(super) fn shrink(
         let before = best.draft.clone();
         for pass in PASSES {
             // After a success the list is made anew, and what has just failed is not tried again.
-            let (mut candidates, mut next) = (pass(&best.draft), 0);
+            let (mut candidates, mut next) = (pass(&best.draft, &best.scenario), 0);
             while next < candidates.len() && tries < MOST_TRIES {
                 tries += 1;
                 match shrinker.judge(candidates[next].clone()) {
                     Some(simpler) if simpler.defects() <= best.defects() => {
-                        candidates = pass(&simpler.draft);
+                        candidates = pass(&simpler.draft, &simpler.scenario);
                         best = simpler;
                     }
                     _ => next += 1,
@@ -69,7 +70,8 @@ impl Shrinker<'_> {
         let violation =
             self.subject.finds(&draft, &outcome, self.token).ok()?.remove(self.symptom)?;
         let sound = if self.subject.bugs.is_empty() { outcome } else { self.run(&draft)? };
-        Some(Failing { draft, violation, sound })
+        let scenario = draft.load_with(&self.subject.binaries).ok()?;
+        Some(Failing { draft, scenario, violation, sound })
     }
 
     fn run(&self, draft: &Document) -> Option<Outcome> {
@@ -99,7 +101,7 @@ impl Failing {
 }
 
 /// Without a run of steps, or a step and a later one that undoes it.
-fn fewer_steps(draft: &Document) -> Vec<Document> {
+fn fewer_steps(draft: &Document, _: &Scenario) -> Vec<Document> {
     let steps = draft.steps();
     let without = |is_dropped: &dyn Fn(usize) -> bool| {
         let kept = steps.iter().enumerate().filter(|(index, _)| !is_dropped(*index));
@@ -122,7 +124,7 @@ fn fewer_steps(draft: &Document) -> Vec<Document> {
 }
 
 /// Without one node, client, setting or option of a step.
-fn fewer_keys(draft: &Document) -> Vec<Document> {
+fn fewer_keys(draft: &Document, _: &Scenario) -> Vec<Document> {
     let simpler = without_one_key(&draft.0).into_iter().map(Document);
     let simpler = simpler.filter(|it| REQUIRED.iter().all(|key| it.0.contains_key(*key)));
     let untorn =
@@ -144,13 +146,12 @@ fn without_one_key(table: &Table) -> Vec<Table> {
     all
 }
 
-fn shorter(draft: &Document) -> Vec<Document> {
-    let Ok(scenario) = draft.load() else { return Vec::new() };
+fn shorter(draft: &Document, scenario: &Scenario) -> Vec<Document> {
     let seconds = (1..).map(Duration::from_secs).take_while(|span| *span < scenario.duration);
     seconds.map(|span| draft.with("duration", Time(span).to_string())).collect()
 }
 
-fn slower_clients(draft: &Document) -> Vec<Document> {
+fn slower_clients(draft: &Document, _: &Scenario) -> Vec<Document> {
     let clients = draft.0.get("clients").and_then(Value::as_table);
     let slower = clients.into_iter().flatten().filter_map(|(name, client)| {
         let rate = client.get("rate")?.as_integer().filter(|rate| *rate > 100)?;
@@ -161,8 +162,7 @@ fn slower_clients(draft: &Document) -> Vec<Document> {
     slower.collect()
 }
 
-fn rounder_times(draft: &Document) -> Vec<Document> {
-    let Ok(scenario) = draft.load() else { return Vec::new() };
+fn rounder_times(draft: &Document, scenario: &Scenario) -> Vec<Document> {
     let mut all = Vec::new();
     for (index, step) in scenario.steps.iter().enumerate() {
         let (key, span) = match step.trigger {

@@ -20,6 +20,8 @@ pub struct Subject {
     pub bugs: Bugs,
     /// The search is for runs in which the binary and our node differ, instead of for violations.
     pub is_held_to_node: bool,
+    /// Every run is of a Redis Cluster.
+    pub is_cluster: bool,
 }
 
 /// Two violations with the same symptom are taken for the same fault.

@@ -34,10 +34,14 @@ pub(super) struct Row {
     /// Whether it met `[expect]`.
     pub(super) passed: Option<bool>,
     pub(super) failed_expectations: String,
+    /// This is the longest.
+    outage_ms: Option<u64>,
+    outage_total_ms: Option<u64>,
+    duplicated: Option<u64>,
 }
 
 impl Row {
-    pub(super) const COLUMNS: [&str; 20] = [
+    pub(super) const COLUMNS: [&str; 23] = [
         "seed",
         "acknowledged",
         "lost",
@@ -58,6 +62,9 @@ impl Row {
         "unfired_steps",
         "passed",
         "failed_expectations",
+        "outage_ms",
+        "outage_total_ms",
+        "duplicated",
     ];
 
     /// Release 0.1 wrote only so many of the columns.
@@ -94,6 +101,9 @@ impl Row {
             unfired_steps: one_line(&unfired.join("; ")),
             passed: Some(outcome.passed),
             failed_expectations: one_line(&outcome.failed_expectations.join("; ")),
+            outage_ms: outcome.outage.as_ref().map(|it| it.of_all.longest_ms),
+            outage_total_ms: outcome.outage.as_ref().map(|it| it.of_all.total_ms),
+            duplicated: writes.duplicated,
         }
     }
 
@@ -129,6 +139,10 @@ impl Row {
     /// What the scenario's faults cost. A run that lacks one of them does not show that.
     pub(super) fn known_loss(&self) -> Option<u64> {
         self.lost.filter(|_| self.unfired_steps.is_empty())
+    }
+
+    pub(super) fn known_outage(&self) -> Option<u64> {
+        self.outage_ms.filter(|_| self.unfired_steps.is_empty())
     }
 
     /// Why there is no [`Self::known_loss`], or nothing.

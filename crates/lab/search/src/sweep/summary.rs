@@ -41,6 +41,8 @@ pub struct Cell {
     /// The first seed whose loss is not known, or else the first to lose the most.
     pub worst_seed: Option<u64>,
     pub rejected: Option<Spread>,
+    /// Each run counts with its longest. As for `lost`, one that is not known ranks above all others.
+    pub outage_ms: Option<Percentiles>,
     /// The runs that were unchecked, or had a step that never fired.
     pub not_known: u64,
     /// The reason of the first such run.
@@ -134,6 +136,7 @@ impl Cell {
             lost_where_known: Spread::of(losses.iter().copied()),
             worst_seed: worst.map(|row| row.seed),
             rejected: Spread::of(rows.iter().filter_map(|row| row.rejected)),
+            outage_ms: Percentiles::of(rows.iter().map(|row| row.known_outage())),
             not_known: count(|row| row.known_loss().is_none()),
             why_not_known: doubtful.map(|row| row.doubt().to_owned()),
             unchecked: count(|row| row.lost.is_none()),

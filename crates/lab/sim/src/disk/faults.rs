@@ -1,6 +1,7 @@
 //! What a scenario can do to a disk.
 
 use std::io;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -18,6 +19,11 @@ impl SimDisk {
         let mut faults = self.faults.get();
         faults.inject(fault, span, self.clock.now());
         self.faults.set(faults);
+    }
+
+    /// An fsync that has begun keeps its time.
+    pub(crate) fn slow_down(&self, fsync: Option<RangeInclusive<Duration>>) {
+        self.slow_fsync.replace(fsync);
     }
 
     pub(crate) fn lose_power(&self, unsynced: Unsynced) {

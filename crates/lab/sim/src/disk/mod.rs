@@ -38,6 +38,8 @@ pub(crate) struct File {
 pub(crate) struct SimDisk {
     clock: Rc<VirtualClock>,
     fsync_latency: RangeInclusive<Duration>,
+    /// A `slow-disk` step puts this in its place.
+    slow_fsync: RefCell<Option<RangeInclusive<Duration>>>,
     writeback: Writeback,
     filesystem: Filesystem,
     latency_rng: RefCell<Rng>,
@@ -62,6 +64,7 @@ impl SimDisk {
         Self {
             clock,
             fsync_latency: spec.fsync.clone(),
+            slow_fsync: RefCell::default(),
             writeback: Writeback::new(&spec.writeback, seed.stream(&format!("writeback {name}"))),
             filesystem: spec.filesystem,
             latency_rng: seed.stream(&format!("disk latency {name}")).into(),
@@ -164,7 +167,8 @@ impl SimDisk {
     /// Waits as long as an fsync takes, and says whether it worked.
     async fn flush_medium(&self) -> bool {
         let last_change = ChangeId(self.changes_made.get());
-        let (fastest, slowest) = (self.fsync_latency.start(), self.fsync_latency.end());
+        let latency = self.slow_fsync.borrow().clone().unwrap_or(self.fsync_latency.clone());
+        let (fastest, slowest) = latency.into_inner();
         let nanos = self.latency_rng.borrow_mut().u128(fastest.as_nanos()..=slowest.as_nanos());
         self.clock.sleep(Duration::from_nanos_u128(nanos)).await;
         while let Some(end) = self.until(DiskFault::StallFsync) {
@@ -240,8 +244,14 @@ impl Disk for SimDisk {
     }
 
     async fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        let entry = Some(Entry::File(self.file(from)?));
-        self.file_if_any(to)?;
+        let file = self.file(from)?;
+        // With `auto_da_alloc`, ext4 writes a file out before it lets it replace another.
+        if self.file_if_any(to)?.is_some() && self.filesystem == Filesystem::Ext4 {
+            let contents = &mut *self.contents(&file);
+            let fsync = contents.inode.begin_fsync(contents.len(), self.clock.now());
+            contents.inode.end_fsync(fsync, contents.len(), true);
+        }
+        let entry = Some(Entry::File(file));
         if from.parent() != to.parent() {
             return self.link(to, entry).and_then(|()| self.link(from, None));
         }

@@ -124,6 +124,19 @@ fn on_ext4_any_fsync_commits_earlier_names_and_truncations_but_no_other_bytes() 
 }
 
 #[test]
+fn on_ext4_a_file_that_replaces_another_is_written_out_first() {
+    let rig = Rig::ext4(1);
+    rig.durable("old", b"old");
+    for (from, to) in [("x", "old"), ("y", "new")] {
+        rig.written(from, b"unsynced");
+        rig.run(rig.disk.rename(&path(from), &path(to)));
+    }
+    rig.durable("commit", b"");
+    assert_eq!(rig.after_power_cut("old").unwrap(), "unsynced");
+    assert_eq!(rig.text("new").unwrap(), "");
+}
+
+#[test]
 fn on_ext4_a_tear_keeps_the_order_of_names_across_directories() {
     let counts = (0..50).map(|seed| {
         let (rig, names) = (Rig::ext4(seed), ["d/1", "2", "d/3"]);

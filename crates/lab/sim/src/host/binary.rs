@@ -8,7 +8,7 @@ use std::sync::Arc;
 use lastwrite_config::Config;
 use lastwrite_foreign::{Activity, Launch, Pid};
 use lastwrite_ledger::{Exit, Sighting, SimEvent};
-use lastwrite_scenario::Binary;
+use lastwrite_scenario::{Binary, Dataset};
 
 use super::Host;
 use crate::RunError;
@@ -32,19 +32,6 @@ pub(super) fn placement() -> String {
     format!("port {PORT}\ndir {ROOT}\nprotected-mode no\ncrash-log-enabled no\n")
 }
 
-pub(super) fn config_file(binary: &Binary, config: &Config) -> Vec<u8> {
-    let mut ours = placement();
-    // The replicas are compared by `DEBUG DIGEST`.
-    if !binary.release.is_redis_before(7, 0) && !config.is_given("enable-debug-command") {
-        ours += "enable-debug-command yes\n";
-    }
-    let mut given = config.portable_file(false);
-    if binary.release.is_redis_before(7, 0) {
-        given = given.split_inclusive(|byte| *byte == b'\n').flat_map(with_former_name).collect();
-    }
-    [given, config.lines_of_other_releases(), ours.into()].concat()
-}
-
 fn with_former_name(line: &[u8]) -> Vec<u8> {
     let renamed = RENAMED_IN_7.iter().find_map(|(name, former)| {
         Some([former.as_bytes(), line.strip_prefix(name.as_bytes())?].concat())
@@ -53,6 +40,31 @@ fn with_former_name(line: &[u8]) -> Vec<u8> {
 }
 
 impl Host {
+    pub(super) fn binary_config_file(&self, binary: &Binary, config: &Config) -> Vec<u8> {
+        let mut ours = placement();
+        // The replicas are compared by `DEBUG DIGEST`.
+        if !binary.release.is_redis_before(7, 0) && !config.is_given("enable-debug-command") {
+            ours += "enable-debug-command yes\n";
+        }
+        let scenario = &self.context.scenario;
+        if scenario.cluster.is_some() {
+            ours += "cluster-enabled yes\n";
+        }
+        if scenario.hostnames {
+            ours += &format!("replica-announce-ip {}\n", self.name);
+        }
+        if scenario.dataset.is_some() {
+            ours +=
+                &format!("loading-process-events-interval-bytes {}\n", Dataset::BLOCK_BYTES / 4);
+        }
+        let mut given = config.portable_file(false);
+        if binary.release.is_redis_before(7, 0) {
+            given =
+                given.split_inclusive(|byte| *byte == b'\n').flat_map(with_former_name).collect();
+        }
+        [given, config.lines_of_other_releases(), ours.into()].concat()
+    }
+
     pub(super) async fn run_binary(
         self: Rc<Self>,
         binary: Arc<Binary>,
@@ -64,7 +76,7 @@ impl Host {
         let arguments = &ARGUMENTS[..if is_sentinel { 3 } else { 2 }];
         self.tap.borrow_mut().begin_process(pid);
         let (program, directory) = (binary.path.as_path(), Path::new(ROOT));
-        let launch = Launch { program, arguments, directory, port: PORT, pid, rng };
+        let launch = Launch { program, arguments, directory, pid, rng };
         match lastwrite_foreign::run(machine, launch).await {
             Ok(ended) => {
                 self.catch_up_tap();

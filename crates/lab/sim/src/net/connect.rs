@@ -25,7 +25,13 @@ pub(crate) struct Listener {
     gate: Rc<Gate>,
     /// turmoil has accepted these. Each waits under its caller's address until that pairs it.
     unpaired: RefCell<BTreeMap<SocketAddr, TcpStream>>,
-    backlog: RefCell<VecDeque<Socket<Stream>>>,
+    /// [`PORT`] is open from the start, and any other once the process waits at it.
+    ports: RefCell<BTreeMap<u16, Rc<Backlog>>>,
+}
+
+#[derive(Default)]
+struct Backlog {
+    sockets: RefCell<VecDeque<Socket<Stream>>>,
     called: Notify,
 }
 
@@ -38,12 +44,13 @@ impl Listener {
         }
     }
 
-    pub(crate) async fn accept(&self) -> Socket<Stream> {
+    pub(crate) async fn accept(&self, port: u16) -> Socket<Stream> {
+        let backlog = self.ports.borrow_mut().entry(port).or_default().clone();
         loop {
-            if let Some(socket) = self.backlog.borrow_mut().pop_front() {
+            if let Some(socket) = backlog.sockets.borrow_mut().pop_front() {
                 return socket;
             }
-            self.called.notified().await;
+            backlog.called.notified().await;
         }
     }
 }
@@ -56,8 +63,7 @@ impl Network {
             socket: socket.expect("a host runs one process at a time"),
             gate,
             unpaired: RefCell::default(),
-            backlog: RefCell::default(),
-            called: Notify::new(),
+            ports: RefCell::new([(PORT, Rc::default())].into()),
         });
         self.interface(at).listener.replace(Rc::downgrade(&listener));
         listener
@@ -72,24 +78,25 @@ impl Network {
     ) -> io::Result<Socket<Stream>> {
         let refused = || io::Error::new(io::ErrorKind::ConnectionRefused, "Connection refused");
         self.handshake(from, to).await?;
-        if self.link(from, to).state == LinkState::Severed
-            || port != PORT
-            || self.interface(to).listener.borrow().strong_count() == 0
-        {
+        let listener = || self.interface(to).listener.borrow().upgrade();
+        let backlog = || listener()?.ports.borrow().get(&port).cloned();
+        if self.link(from, to).state == LinkState::Severed || backlog().is_none() {
             return Err(refused());
         }
-        let peer = SocketAddr::new(self.interface(to).address, PORT);
-        let transport = self.in_zero_time(TcpStream::connect(peer)).await?;
-        let local = transport.local_addr()?;
-        let listener = self.interface(to).listener.borrow().upgrade().ok_or_else(refused)?;
-        let far_transport = listener.unpaired.borrow_mut().remove(&local).ok_or_else(refused)?;
+        let far_end = SocketAddr::new(self.transport_address(to), PORT);
+        let transport = self.in_zero_time(TcpStream::connect(far_end)).await?;
+        let near_end = transport.local_addr()?;
+        let (listener, backlog) = listener().zip(backlog()).ok_or_else(refused)?;
+        let far_transport = listener.unpaired.borrow_mut().remove(&near_end).ok_or_else(refused)?;
+        let local = SocketAddr::new(self.address(from), near_end.port());
+        let peer = SocketAddr::new(self.address(to), port);
 
         let connection = Connection::new(from, to);
         self.track(&connection);
         let [near, far] = connection.ends();
         let stream = Stream::new(far, far_transport, self.clone(), listener.gate.clone());
-        listener.backlog.borrow_mut().push_back(Socket { stream, peer: local, local: peer });
-        listener.called.notify_one();
+        backlog.sockets.borrow_mut().push_back(Socket { stream, peer: local, local: peer });
+        backlog.called.notify_one();
         self.clock.request_step();
         Ok(Socket { stream: Stream::new(near, transport, self.clone(), gate), peer, local })
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use lastwrite_scenario::tcp::PACKET_BYTES;
+use lastwrite_scenario::{Dataset, Slowdown};
 
 use super::socket::End;
 use crate::clock::SimTime;
@@ -17,7 +18,7 @@ const LARGEST_WINDOW_BYTES: u64 = 6 << 20;
 /// A segment ranges from one Ethernet frame to what a network card takes at once.
 const SEGMENT_BYTES: (u64, u64) = (PACKET_BYTES as u64, 64 << 10);
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct LinkSpec {
     pub(crate) min_latency: Duration,
     pub(crate) max_latency: Duration,
@@ -32,6 +33,11 @@ impl LinkSpec {
         bytes_per_second: u64::MAX,
     };
 
+    /// Linux tunes its buffers to keep the link busy.
+    fn window(self, tick: Duration, least: u64) -> usize {
+        self.bytes_in(self.max_latency.max(tick) * 2, (least, LARGEST_WINDOW_BYTES))
+    }
+
     fn bytes_in(self, span: Duration, (least, most): (u64, u64)) -> usize {
         let bytes = u128::from(self.bytes_per_second).saturating_mul(span.as_micros()) / 1_000_000;
         bytes.clamp(least.into(), most.into()) as usize
@@ -45,6 +51,8 @@ impl LinkSpec {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Payload {
     Bytes(usize),
+    /// It takes the time of the bytes that one mark of a dataset stands for, and delivers nothing.
+    Bulk,
     Fin,
     Reset,
 }
@@ -52,6 +60,10 @@ pub(super) enum Payload {
 impl Payload {
     pub(super) fn len(self) -> usize {
         if let Self::Bytes(len) = self { len } else { 0 }
+    }
+
+    fn len_on_wire(self) -> usize {
+        if self == Self::Bulk { Dataset::ENCODED_BYTES_PER_MARK } else { self.len() }
     }
 }
 
@@ -73,7 +85,10 @@ pub(super) enum LinkState {
 pub(super) struct Link {
     pub(super) state: LinkState,
     link_spec: LinkSpec,
+    /// It has this unless it is slowed down.
+    usual_spec: LinkSpec,
     tick: Duration,
+    least_window: u64,
     /// A connection may have written this many bytes that its peer has not read.
     pub(super) window: usize,
     rng: Rng,
@@ -82,10 +97,27 @@ pub(super) struct Link {
 
 impl Link {
     pub(super) fn new(link_spec: LinkSpec, tick: Duration, mut rng: Rng) -> Self {
-        // Linux tunes its buffers to keep the link busy.
-        let bounds = (rng.u64(LEAST_WINDOW_BYTES), LARGEST_WINDOW_BYTES);
-        let window = link_spec.bytes_in(link_spec.max_latency.max(tick) * 2, bounds);
-        Self { state: LinkState::Open, link_spec, tick, window, rng, segments: VecDeque::new() }
+        let least_window = rng.u64(LEAST_WINDOW_BYTES);
+        let (state, window) = (LinkState::Open, link_spec.window(tick, least_window));
+        let (usual_spec, segments) = (link_spec, VecDeque::new());
+        Self { state, link_spec, usual_spec, tick, least_window, window, rng, segments }
+    }
+
+    /// What has not left yet goes at the new pace.
+    pub(super) fn slow_down(&mut self, slowdown: Option<&Slowdown>, now: SimTime) {
+        let mut spec = self.usual_spec;
+        if let Some(latency) = slowdown.and_then(|it| it.latency.clone()) {
+            (spec.min_latency, spec.max_latency) = latency.into_inner();
+        }
+        spec.bytes_per_second =
+            slowdown.and_then(|it| it.bytes_per_second).unwrap_or(spec.bytes_per_second);
+        if std::mem::replace(&mut self.link_spec, spec) != spec {
+            self.window = spec.window(self.tick, self.least_window);
+            let departed = self.segments.partition_point(|segment| segment.departs <= now);
+            for segment in self.segments.split_off(departed) {
+                self.push(segment.to, segment.payload, now);
+            }
+        }
     }
 
     /// Draws a latency, in whole ticks.
@@ -113,7 +145,7 @@ impl Link {
     pub(super) fn push(&mut self, to: End, payload: Payload, now: SimTime) {
         let ahead = self.segments.back().map(|last| (last.departs, last.arrives));
         let (free_at, not_before) = ahead.unwrap_or((now, now));
-        let departs = free_at.max(now) + self.link_spec.time_for(payload.len());
+        let departs = free_at.max(now) + self.link_spec.time_for(payload.len_on_wire());
         // Time moves in ticks, and a few microseconds on the wire must not cost a whole one.
         let ticks_queued = departs.since(now).as_nanos() / self.tick.as_nanos();
         let queued = Duration::from_nanos_u128(ticks_queued * self.tick.as_nanos());
@@ -159,7 +191,7 @@ impl Link {
         let mut passed: Vec<_> = (self.segments.drain(..))
             .filter_map(|segment| match segment.payload {
                 Payload::Bytes(len) => Some((segment.to, len)),
-                Payload::Fin | Payload::Reset => None,
+                Payload::Bulk | Payload::Fin | Payload::Reset => None,
             })
             .collect();
         let mut left =

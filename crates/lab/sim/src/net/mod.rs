@@ -5,6 +5,7 @@
 //! the bytes when that arrives. Delay, bandwidth and faults all act on the segments, because
 //! turmoil's own partitions drop data for good, and its latency has one random stream for all links.
 
+mod addresses;
 mod connect;
 mod link;
 mod socket;
@@ -18,7 +19,7 @@ use std::net::IpAddr;
 use std::rc::{Rc, Weak};
 
 use lastwrite_config::Keepalive;
-use lastwrite_scenario::Seed;
+use lastwrite_scenario::{Dataset, Seed, Slowdown};
 
 pub(crate) use self::connect::Listener;
 pub(crate) use self::link::LinkSpec;
@@ -38,7 +39,11 @@ pub(crate) struct InterfaceId(usize);
 
 struct Interface {
     name: String,
-    address: IpAddr,
+    address: Cell<IpAddr>,
+    /// turmoil knows the host by its first address for good.
+    transport_address: IpAddr,
+    /// Until that time, its name leads to this interface instead, which has its old address.
+    stale_name: Cell<Option<(InterfaceId, SimTime)>>,
     /// This replaces the network's, on every link to and from here.
     link_spec: Option<LinkSpec>,
     powered: Cell<bool>,
@@ -57,6 +62,8 @@ pub(crate) struct Network {
     links: RefCell<BTreeMap<(InterfaceId, InterfaceId), Link>>,
     connections: RefCell<Vec<Weak<Connection>>>,
     timers: RefCell<Timers>,
+    /// Whether the marks of a dataset count for what they stand for.
+    pub(crate) has_dataset: Cell<bool>,
 }
 
 impl Network {
@@ -66,8 +73,8 @@ impl Network {
         seed: Seed,
         link_spec: LinkSpec,
     ) -> Self {
-        let (interfaces, links, connections, timers) = Default::default();
-        Self { clock, trace, seed, link_spec, interfaces, links, connections, timers }
+        let (interfaces, links, connections, timers, has_dataset) = Default::default();
+        Self { clock, trace, seed, link_spec, interfaces, links, connections, timers, has_dataset }
     }
 
     pub(crate) fn add(
@@ -80,7 +87,9 @@ impl Network {
         let mut interfaces = self.interfaces.borrow_mut();
         interfaces.push(Interface {
             name: name.to_owned(),
-            address,
+            address: address.into(),
+            transport_address: address,
+            stale_name: Cell::default(),
             link_spec,
             powered,
             keepalive,
@@ -89,15 +98,9 @@ impl Network {
         InterfaceId(interfaces.len() - 1)
     }
 
-    pub(crate) fn address(&self, endpoint: InterfaceId) -> IpAddr {
-        self.interface(endpoint).address
-    }
-
-    /// Finds a host by its name or its address.
-    pub(crate) fn resolve(&self, host: &str) -> Option<InterfaceId> {
-        let matches =
-            |interface: &Interface| interface.name == host || host.parse() == Ok(interface.address);
-        self.interfaces.borrow().iter().position(matches).map(InterfaceId)
+    /// Gives the offset just behind each mark that counts.
+    pub(crate) fn marks_in(&self, bytes: &[u8]) -> impl Iterator<Item = usize> {
+        self.has_dataset.get().then(|| Dataset::marks_in(bytes)).into_iter().flatten()
     }
 
     /// Makes a black hole of one direction.
@@ -119,12 +122,19 @@ impl Network {
         self.clock.request_step();
     }
 
+    pub(crate) fn slow_down(&self, a: InterfaceId, b: InterfaceId, slowdown: &Slowdown) {
+        for (from, to) in [(a, b), (b, a)] {
+            self.link(from, to).slow_down(Some(slowdown), self.clock.now());
+        }
+    }
+
     /// Lifts the faults of each link whose sender and receiver are `chosen`. Nobody is told: what
     /// was dropped waits for its next retransmission.
     pub(crate) fn heal(&self, chosen: impl Fn(InterfaceId, InterfaceId) -> bool) {
         for (&(from, to), link) in self.links.borrow_mut().iter_mut() {
             if chosen(from, to) {
                 link.state = LinkState::Open;
+                link.slow_down(None, self.clock.now());
             }
         }
     }

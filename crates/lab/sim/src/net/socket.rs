@@ -16,12 +16,17 @@ use super::{InterfaceId, Network};
 use crate::clock::SimTime;
 use crate::gate::Gate;
 
+/// The bytes that so many marks stand for fill a connection's buffers.
+const MARKS_IN_WINDOW: usize = 3;
+
 #[derive(Default)]
 struct Side {
     /// The peer has written this many bytes that this side has not read, wherever they are.
     unread: usize,
     /// This many of those have arrived.
     readable: usize,
+    /// Each mark of a dataset among the unread bytes ends after so many of them.
+    marks: Vec<usize>,
     got_fin: bool,
     /// The kernel has ended the connection: a reset came, or it gave up.
     got_reset: bool,
@@ -132,6 +137,7 @@ impl End {
         let mut side = self.side();
         match payload {
             _ if side.got_reset => return,
+            Payload::Bulk => return,
             Payload::Bytes(len) => side.readable += len,
             Payload::Fin => side.got_fin = true,
             Payload::Reset => {
@@ -174,6 +180,9 @@ impl Stream {
     }
 
     fn room(&self) -> usize {
+        if self.end.peer().side().marks.len() >= MARKS_IN_WINDOW {
+            return 0;
+        }
         self.network.link_from(&self.end).window.saturating_sub(self.end.peer().side().unread)
     }
 
@@ -230,6 +239,8 @@ impl AsyncRead for Stream {
         let mut side = self.end.side();
         side.readable -= len;
         side.unread -= len;
+        side.marks.retain(|end| *end > len);
+        side.marks.iter_mut().for_each(|end| *end -= len);
         if let Some(writer) = self.end.peer().side().writer.take() {
             self.network.clock.wake_next_turn(&writer);
         }
@@ -250,6 +261,13 @@ impl AsyncWrite for Stream {
             return Poll::Ready(Err(io::ErrorKind::BrokenPipe.into()));
         }
         let (peer, len) = (self.end.peer(), bytes.len().min(self.room()));
+        let mark = self.network.marks_in(&bytes[..len]).next();
+        let len = mark.unwrap_or(len);
+        if let Some(end) = mark {
+            let unread = peer.side().unread;
+            peer.side().marks.push(unread + end);
+            self.network.send(&self.end, Payload::Bulk);
+        }
         // The transport breaks the moment the peer is gone, but the writer must not know before a
         // reset has come back over the link.
         if !peer.is_closed() {

@@ -41,7 +41,7 @@ impl Software for Rig {
         let listener = self.network.listen(self.server, Rc::default()).await;
         let serve = async {
             loop {
-                tokio::task::spawn_local(self.clone().echo(listener.accept().await.stream));
+                tokio::task::spawn_local(self.clone().echo(listener.accept(PORT).await.stream));
             }
         };
         tokio::select! { biased; _ = listener.answer() => {}, () = serve => {} }

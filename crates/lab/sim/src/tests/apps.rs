@@ -12,7 +12,10 @@ fn figures_are_reported_and_held_against_expectations() {
     let outcome = outcome(&scenario("", &[ALONE, lock, expect]));
     assert_eq!(outcome.failed_expectations, ["apps.lock.overlaps: expected 1 or more, got 0"]);
     let locking = "lock: 0 of 1 acquisitions found another holder at work.";
-    assert_eq!(outcome.sentences(), ["0 of 1 acknowledged write lost.", locking]);
+    assert_eq!(
+        outcome.sentences(),
+        ["0 of 1 acknowledged write lost.", "Writes were never down.", locking]
+    );
 }
 
 #[test]

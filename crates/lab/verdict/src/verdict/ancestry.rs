@@ -40,8 +40,7 @@ struct Chain {
 impl<'a> Ancestry<'a> {
     pub(super) fn new(scenario: &Scenario, history: &'a History, read: &'a FinalRead) -> Self {
         let disruptions = |node| {
-            let spans = history.steps().iter().filter_map(|step| {
-                let action = &scenario.steps[step.index].action;
+            let spans = history.actions().filter_map(|(step, action)| {
                 // A handover goes on after its reply, and changes two nodes' roles.
                 if action.sends(&["failover"]) {
                     return Some(step.at..=Duration::MAX);
@@ -130,6 +129,13 @@ fn disrupts(action: &Action, subject: NodeId) -> bool {
         // Data that a crash or damage takes is missed only at the next start.
         Action::Pause(_)
         | Action::Resume(_)
+        | Action::KillChild(_)
+        | Action::Impair(..)
+        | Action::Relieve(..)
+        | Action::StopClient(_)
+        | Action::StartClient(_)
+        | Action::SlowLink(..)
+        | Action::Reshard { .. }
         | Action::Clock { .. }
         | Action::Cut { .. }
         | Action::Sever(..)

@@ -15,7 +15,7 @@ pub struct Deadlines<'a> {
 
 impl<'a> Deadlines<'a> {
     pub fn new(scenario: &'a Scenario, history: &'a History, read: &'a FinalRead) -> Self {
-        Self { scenario, history, read, clocks: Clocks::of(scenario, history) }
+        Self { scenario, history, read, clocks: Clocks::of(history) }
     }
 
     /// It has, by the clock of the node that took the write or of the surviving master. By

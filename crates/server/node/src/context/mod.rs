@@ -35,12 +35,18 @@ pub struct Boot {
     /// Only the simulator plants any.
     pub bugs: Bugs,
     pub profile: Profile,
+    /// A snapshot is made and sent in blocks of at most this size. Only the simulator sets it, where
+    /// a few bytes stand for many.
+    pub block_limit: Option<usize>,
 }
 
 pub(crate) struct Context {
     pub(crate) config: Config,
     pub(crate) bugs: Bugs,
     pub(crate) profile: Profile,
+    pub(crate) block_limit: usize,
+    /// Redis could not fork now, so no snapshot can begin in the background.
+    pub(crate) do_forks_fail: bool,
     pub(crate) now: Now,
     /// When the runtime last looked for input.
     last_listened: Now,
@@ -71,6 +77,8 @@ impl Context {
             config: boot.config,
             bugs: boot.bugs,
             profile: boot.profile,
+            block_limit: boot.block_limit.unwrap_or(usize::MAX),
+            do_forks_fail: false,
             now,
             last_listened: now,
             stopwatch: Stopwatch::new(stopwatch),

@@ -12,6 +12,7 @@ const LARGEST_BLOCK_LEN: usize = 1 << 20;
 pub struct Blocks {
     encoder: Encoder,
     next_len: usize,
+    largest_len: usize,
     key_delay: KeyDelay,
     /// How much of the delay has been handed out.
     delayed: Duration,
@@ -23,8 +24,9 @@ pub(crate) enum Encoder {
 }
 
 impl Blocks {
-    pub(crate) fn new(encoder: Encoder, key_delay: KeyDelay) -> Box<Self> {
-        Box::new(Self { encoder, next_len: FIRST_BLOCK_LEN, key_delay, delayed: Duration::ZERO })
+    pub(crate) fn new(encoder: Encoder, key_delay: KeyDelay, limit: usize) -> Box<Self> {
+        let (next_len, largest_len) = (FIRST_BLOCK_LEN.min(limit), LARGEST_BLOCK_LEN.min(limit));
+        Box::new(Self { encoder, next_len, largest_len, key_delay, delayed: Duration::ZERO })
     }
 
     /// The pause that `rdb-key-save-delay` asks for, for the keys since the last call.
@@ -41,7 +43,7 @@ impl Blocks {
         let len = self.next_len;
         // The pause after a large block could be long enough for a replica to time out.
         if self.key_delay == KeyDelay::default() {
-            self.next_len = (len * 2).min(LARGEST_BLOCK_LEN);
+            self.next_len = (len * 2).min(self.largest_len);
         }
         // The last string of a block takes it a little past its length.
         out.reserve(len + len / 8);

@@ -33,6 +33,7 @@ use self::jobs::{Caller, NodeJob};
 use self::scripts::Scripts;
 use self::shutdown::Shutdown;
 pub use self::shutdown::Signal;
+pub use self::snapshots::ChildFault;
 pub use self::status::Status;
 use crate::action::{Action, ClientId};
 use crate::clients::{Clients, Peer};
@@ -143,8 +144,15 @@ impl Node {
     }
 
     pub fn signalled(&mut self, signal: Signal) {
-        let is_loading = self.is_loading();
-        self.shutdown.on_signal(signal, is_loading, &mut self.cx);
+        match signal {
+            Signal::Child(fault) => snapshots::on_child_fault(self, fault),
+            _ => self.shutdown.on_signal(signal, self.is_loading(), &mut self.cx),
+        }
+    }
+
+    /// Whether Redis would have a forked child now.
+    pub fn has_child(&self) -> bool {
+        self.persistence.has_child()
     }
 
     pub fn accepted(&mut self, peer: SocketAddr, local: SocketAddr) -> ClientId {

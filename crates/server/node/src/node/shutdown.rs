@@ -16,11 +16,12 @@ use crate::persistence::Persistence;
 use crate::position::StreamOffset;
 use crate::replication::Replication;
 
-/// A signal that asks the process to end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Signal {
     Terminate,
     Interrupt,
+    /// Only the simulator sends this.
+    Child(super::ChildFault),
 }
 
 #[derive(Default)]
@@ -54,6 +55,7 @@ impl Shutdown {
         let (name, options) = match signal {
             Signal::Terminate => ("SIGTERM", cx.config.shutdown_on_sigterm),
             Signal::Interrupt => ("SIGINT", cx.config.shutdown_on_sigint),
+            Signal::Child(_) => return,
         };
         if is_loading {
             cx.warn("Received shutdown signal during loading, scheduling shutdown.");

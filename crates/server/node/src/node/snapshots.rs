@@ -5,6 +5,17 @@ use super::{Node, deletion};
 use crate::event::Purpose;
 use crate::persistence::Persistence;
 
+const NO_FORK: &str = "fork: Cannot allocate memory";
+
+/// What can befall the child that Redis forks for a snapshot. This node has no child, but a
+/// scenario can make it take the same consequences.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ChildFault {
+    Killed,
+    ForksFail,
+    ForksWork,
+}
+
 /// Acts on what commands and triggers have asked for. No command may be half done.
 pub(super) fn tick(node: &mut Node) {
     if node.replication.is_master() {
@@ -27,6 +38,12 @@ pub(super) fn tick(node: &mut Node) {
         return;
     }
     let Some(limit) = node.persistence.next_sweep() else { return };
+    if node.cx.do_forks_fail {
+        if node.persistence.fail_snapshot(NO_FORK, &mut node.cx) != Some(Purpose::Rewrite) {
+            node.replication.turn_away_queued(&mut node.clients);
+        }
+        return;
+    }
     if !deletion::sweep(node, limit) {
         return node.cx.wake_now();
     }
@@ -61,6 +78,21 @@ pub(super) fn begin_if_due(node: &mut Node) {
 pub(super) fn cancel(node: &mut Node) {
     if node.persistence.cancel_snapshot(&mut node.cx).is_some_and(|it| it != Purpose::Rewrite) {
         node.replication.on_snapshot_lost(&mut node.clients, &mut node.cx);
+    }
+}
+
+pub(super) fn on_child_fault(node: &mut Node, fault: ChildFault) {
+    let Node { persistence, replication, clients, cx, .. } = node;
+    match fault {
+        ChildFault::ForksFail | ChildFault::ForksWork => {
+            cx.do_forks_fail = fault == ChildFault::ForksFail;
+        }
+        ChildFault::Killed if persistence.has_child() => {
+            if persistence.fail_snapshot("terminated by signal 9", cx) != Some(Purpose::Rewrite) {
+                replication.on_snapshot_lost(clients, cx);
+            }
+        }
+        ChildFault::Killed => {}
     }
 }
 

@@ -38,6 +38,11 @@ impl Saves {
         self.failed_at.is_some()
     }
 
+    pub(super) fn fail(&mut self, why: &str, cx: &mut Context) {
+        cx.warn(format_args!("Background saving error: {why}"));
+        self.failed_at = Some(cx.now.wall);
+    }
+
     pub(super) fn is_due(&self, cx: &mut Context) -> bool {
         let reached = cx.config.save.iter().filter(|point| self.changes >= point.changes);
         let point = reached.min_by_key(|point| point.after).copied();

@@ -147,12 +147,33 @@ impl Persistence {
     /// Abandons the snapshot in progress, and returns what it was for. That is no failure: it
     /// stops no writes and delays no retry.
     pub(crate) fn cancel_snapshot(&mut self, cx: &mut Context) -> Option<Purpose> {
-        let Current { purpose, stage, .. } = self.snapshots.current.take()?;
-        cx.notice(match purpose {
+        cx.notice(match self.snapshot_purpose()? {
             Purpose::Rewrite => "Background AOF rewrite cancelled",
             Purpose::Save | Purpose::DisklessSync => "Background saving cancelled",
         });
         cx.cover(CoveragePoint::SnapshotCancelled);
+        self.abandon_snapshot(cx)
+    }
+
+    /// Whether Redis would have a forked child now.
+    pub(crate) fn has_child(&self) -> bool {
+        let stage = self.snapshots.current.as_ref().map(|current| &current.stage);
+        matches!(stage, Some(Stage::Taken(_) | Stage::Writing { .. }))
+    }
+
+    /// Ends the snapshot in progress as a failure, and returns what it was for.
+    pub(crate) fn fail_snapshot(&mut self, why: &str, cx: &mut Context) -> Option<Purpose> {
+        let purpose = self.abandon_snapshot(cx)?;
+        match purpose {
+            Purpose::Rewrite => self.count_failed_rewrite(why, cx),
+            Purpose::Save => self.saves.fail(why, cx),
+            Purpose::DisklessSync => cx.warn(format_args!("Background transfer error: {why}")),
+        }
+        Some(purpose)
+    }
+
+    fn abandon_snapshot(&mut self, cx: &mut Context) -> Option<Purpose> {
+        let Current { purpose, stage, .. } = self.snapshots.current.take()?;
         match stage {
             Stage::Sweeping { .. } | Stage::Taken(_) => {}
             Stage::Writing { job, temp } => {

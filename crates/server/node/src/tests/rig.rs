@@ -82,7 +82,8 @@ impl Rig {
         self.boots += 1;
         let (config, entropy) = (self.config.clone(), [self.boots; 32]);
         let (observer, bugs, profile) = Default::default();
-        let boot = Boot { config, entropy, process_id: 1, observer, bugs, profile };
+        let boot =
+            Boot { config, entropy, process_id: 1, observer, bugs, profile, block_limit: None };
         (self.peers, self.background) = Default::default();
         self.node = Some(Node::new(boot, self.now(), Box::new(Uptime::default)));
         self.settle();

@@ -98,7 +98,8 @@ async fn run(
         os.log(&log_line(Level::Notice, format!("Failed to write PID file: {error}")));
     }
     let (observer, bugs, profile) = Default::default();
-    let exit = main(os, Boot { config, entropy, process_id, observer, bugs, profile }).await;
+    let boot = Boot { config, entropy, process_id, observer, bugs, profile, block_limit: None };
+    let exit = main(os, boot).await;
     if let Some(path) = pidfile {
         let _ = std::fs::remove_file(path);
     }

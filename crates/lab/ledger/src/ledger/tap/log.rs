@@ -19,6 +19,7 @@ const DELIBERATE: [&str; 2] = ["unable to write command to disk", "panicked send
 const LOAD_FAILED: &str = "Fatal error loading the DB";
 const BYE: &str = "ready to exit";
 const BACKLOG_SENT: &str = "accepted. Sending ";
+const CONNECTING: [&str; 2] = ["Connecting to MASTER ", "Connecting to PRIMARY "];
 const PREFIX: &str = "05 Jan 2025 10:00:00.123 * ";
 
 #[derive(Default)]
@@ -46,6 +47,9 @@ impl Watch<'_> {
             return;
         }
         (self.tell)(Sighting::Log(text));
+        if self.ledger.cluster.is_some() && self.process.boot.is_none() {
+            self.follow_cluster_role(line, text);
+        }
         let messages = &mut self.process.messages;
         if text.contains(NOT_LOADED) {
             let is_unknown = |why: &&String| UNKNOWN_FORMAT.iter().any(|words| why.contains(words));
@@ -69,6 +73,19 @@ impl Watch<'_> {
             self.on_snapshot_loaded();
         } else if let Some((_, rest)) = text.split_once(BACKLOG_SENT) {
             self.report_partial_resync(rest.split(' ').next().and_then(|it| it.parse().ok()));
+        }
+    }
+
+    /// No command gives a node of a Cluster its role, but each line of its log starts with it.
+    fn follow_cluster_role(&mut self, line: &str, text: &str) {
+        let master = CONNECTING.iter().find_map(|words| text.strip_prefix(words)?.split_once(':'));
+        let is_master = line.split(' ').next().is_some_and(|process| process.ends_with(":M"));
+        if let Some((host, port)) = master {
+            self.take_role(Some((host, port.parse().unwrap_or_default())));
+        } else if is_master && self.record().is_replica() {
+            self.take_role(None);
+            self.ledger.note(self.node, self.at, "takes over as the master of its shard");
+            self.ledger.failovers.last_order = self.at;
         }
     }
 }

@@ -55,7 +55,7 @@ pub(super) fn bgsave(
         );
     }
     persistence.begin_snapshot(Purpose::Save, cx.now);
-    Ok("Background saving started")
+    if cx.do_forks_fail { refuse("ERR") } else { Ok("Background saving started") }
 }
 
 pub(super) fn bgrewriteaof(
@@ -69,6 +69,12 @@ pub(super) fn bgrewriteaof(
         }
         (None, Nesting::Alone) => {
             persistence.begin_snapshot(Purpose::Rewrite, cx.now);
+            if cx.do_forks_fail {
+                return refuse(
+                    "ERR Can't execute an AOF background rewriting. Please check the server logs \
+                     for more information.",
+                );
+            }
             Ok("Background append only file rewriting started")
         }
         _ => {

@@ -310,10 +310,18 @@ impl Persistence {
     }
 
     fn fail_rewrite(&mut self, why: impl Display, cx: &mut Context) {
-        cx.warn(format_args!("Background AOF rewrite terminated with error: {why}"));
-        cx.cover(CoveragePoint::RewriteFailed);
+        self.count_failed_rewrite(why, cx);
         self.drop_priming(cx);
         self.rewrites.last_duration = Some(self.snapshots.end(cx.now));
+    }
+
+    pub(in crate::persistence) fn count_failed_rewrite(
+        &mut self,
+        why: impl Display,
+        cx: &mut Context,
+    ) {
+        cx.warn(format_args!("Background AOF rewrite terminated with error: {why}"));
+        cx.cover(CoveragePoint::RewriteFailed);
         self.rewrites.failures_in_a_row += 1;
         let mut delay = self.rewrites.retry_delay();
         if self.aof.awaits_first_base() && !cx.profile.has(Quirk::FirstAofBacksOff) {

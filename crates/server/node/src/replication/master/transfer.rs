@@ -96,6 +96,11 @@ impl Replication {
         });
     }
 
+    /// No snapshot can begin for the replicas that wait for one. They reconnect and ask again.
+    pub(crate) fn turn_away_queued(&mut self, clients: &mut Clients) {
+        self.replicas.disconnect(clients, |replica| matches!(replica.stage, Stage::Queued { .. }));
+    }
+
     /// Prepares the next block for whoever has room for one. Returns true if a diskless sync has lost
     /// its last replica.
     pub(super) fn advance_transfers(&mut self, clients: &mut Clients, cx: &mut Context) -> bool {
@@ -103,12 +108,12 @@ impl Replication {
             let (id, unsent) = (replica.id, clients[replica.id].outbox.len());
             match &mut replica.stage {
                 Stage::ReceivingFile(transfer @ FileTransfer { reading: None, .. })
-                    if unsent < LOW_WATER =>
+                    if unsent < LOW_WATER.min(cx.block_limit) =>
                 {
                     let read = Step::Read {
                         file: transfer.file,
                         offset: transfer.read,
-                        len: Some(FILE_BLOCK_LEN),
+                        len: Some(FILE_BLOCK_LEN.min(cx.block_limit)),
                     };
                     transfer.reading = Some(
                         self.jobs.add(cx.spawn(Plan::of([read])), ReplicationJob::ReadSnapshot(id)),
@@ -256,7 +261,7 @@ impl Replication {
         };
         self.replicas.diskless =
             self.replicas.diskless.take().map(|diskless| match diskless.next {
-                Next::Ready(blocks) if most_unsent < LOW_WATER => {
+                Next::Ready(blocks) if most_unsent < LOW_WATER.min(cx.block_limit) => {
                     let job = cx.spawn(Plan::of([Step::Encode(blocks)]));
                     self.jobs.add(job, ReplicationJob::EncodeSnapshot);
                     Diskless { next: Next::Encoding(job), ..diskless }

@@ -203,7 +203,7 @@ impl Body {
             }
             Sink::Memory(decoder) => {
                 decoder.feed(bytes)?;
-                cx.run(Plan::of([Step::Decoded(bytes.len())]));
+                cx.run(Plan::of([Step::Decoded(Bytes::copy_from_slice(bytes))]));
             }
         }
         if before == 0 {
