@@ -86,7 +86,7 @@ impl Runner<'_> {
         let Options { seeds, runs, markdown, .. } = *options;
         check_range("seeds", seeds, 1..=1000)?;
         check_range("runs", runs, 1..=100)?;
-        let loaded = self.load_all(scenarios)?;
+        let loaded = self.load_all_for_processes(scenarios)?;
         let servers: Vec<_> = match &options.servers[..] {
             [] if options.pairing != Pairing::NodeAndProcesses => return Err(Kind::NoBinary.into()),
             [] => vec![Rival::find(None, options.pairing)?],
@@ -186,6 +186,10 @@ impl Rival {
         let unsupported = |Unsupported { part, reason }| Obstacle::Unsupported { part, reason };
         if self.pairing != Pairing::NodeAndBinary {
             local::check(as_written, &self.server).map_err(unsupported)?;
+        }
+        if as_written.cluster.is_some() && self.pairing != Pairing::BinaryAndProcesses {
+            let reason = "our node cannot predict a Cluster; add --predict binary".into();
+            return Err(Obstacle::Unsupported { part: "[cluster]".into(), reason });
         }
         let mut overrides = scenario.overrides.clone();
         let server = self.server.profile().name().into();

@@ -57,7 +57,10 @@ impl Runner<'_> {
     /// Runs the scenarios side by side, like `lastwrite run`. Each outcome comes as a
     /// [`Progress::Finished`], and the report's text sums them up.
     pub fn run(&self, scenarios: &[Scenario], options: &Options) -> Result<Report, Error> {
-        let jobs = self.load_all(scenarios)?;
+        let jobs = match options.target {
+            Target::Simulator => self.load_all(scenarios)?,
+            Target::Local(_) => self.load_all_for_processes(scenarios)?,
+        };
         let (server, flags) = match &options.target {
             Target::Simulator => (None, String::new()),
             Target::Local(_) if options.report.is_some() || options.trace.is_some() => {

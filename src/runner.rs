@@ -98,6 +98,15 @@ impl<'a> Runner<'a> {
         scenarios.iter().map(|scenario| Ok((scenario.clone(), self.load(scenario)?))).collect()
     }
 
+    pub(crate) fn load_all_for_processes(
+        &self,
+        scenarios: &[Scenario],
+    ) -> Result<Vec<(Scenario, Model)>, Error> {
+        let mut scenarios = scenarios.to_vec();
+        scenarios.iter_mut().for_each(|it| it.overrides.is_for_processes = true);
+        self.load_all(&scenarios)
+    }
+
     /// A prediction that silently left out a directive would mislead.
     pub(crate) fn warn_of_inert_directives<'m>(
         &self,

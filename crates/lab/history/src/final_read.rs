@@ -20,6 +20,8 @@ pub struct FinalRead {
     pub masters: Vec<NodeId>,
     /// In a Cluster, this has the node that answered for each key.
     pub holders: BTreeMap<Key, NodeId>,
+    /// In a Cluster, each master that is asked for these keys names another.
+    pub disowned: BTreeSet<Key>,
     pub began: Duration,
     /// When its last reply came.
     pub at: Duration,
@@ -133,6 +135,7 @@ impl FinalRead {
             node,
             masters: vec![node],
             holders: BTreeMap::new(),
+            disowned: BTreeSet::new(),
             began: at,
             at,
             values,
@@ -146,6 +149,10 @@ impl FinalRead {
     /// The node at which a client would look for the operation's key.
     pub fn holder_of(&self, operation: &Operation) -> NodeId {
         operation.effect.key().and_then(|key| self.holders.get(key)).copied().unwrap_or(self.node)
+    }
+
+    pub fn is_disowned(&self, operation: &Operation) -> bool {
+        operation.effect.key().is_some_and(|key| self.disowned.contains(key))
     }
 
     /// Takes the reply to a query. The error is what the node said instead of answering.

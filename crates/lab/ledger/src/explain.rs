@@ -50,6 +50,8 @@ enum Reason {
     Evicted,
     /// The survivor has the write, but this master of another shard has its slot.
     Stranded(NodeId),
+    /// The survivor has the write, but no master admits to having its slot.
+    Disowned,
     Unexplained,
 }
 
@@ -87,7 +89,9 @@ impl Ledger {
         let keeper = masters().find(holds);
         let survivor = keeper.or_else(|| masters().find(|it| is_of_origin(*it))).unwrap_or(owner);
         let mut explanation = self.explain_on(survivor, origin, lost, write);
-        if keeper.is_some_and(|keeper| keeper != owner) {
+        if keeper.is_some() && read.is_disowned(lost) {
+            explanation.reason = Reason::Disowned;
+        } else if keeper.is_some_and(|keeper| keeper != owner) {
             explanation.reason = Reason::Stranded(owner);
         }
         explanation.copies.retain(|(node, copy)| is_of_origin(*node) || *copy != CopyState::Never);
@@ -205,7 +209,7 @@ impl Explanation {
                 Cause::NotLoaded
             }
             Reason::Evicted => Cause::Evicted,
-            Reason::Stranded(_) => Cause::Stranded,
+            Reason::Stranded(_) | Reason::Disowned => Cause::Stranded,
             Reason::Unexplained => Cause::Unexplained,
         }
     }
@@ -259,6 +263,9 @@ impl Explanation {
                     "got {them}, but clients are sent to {}, which has the slot",
                     ledger.name(owner)
                 )
+            }
+            Reason::Disowned => {
+                format!("got {them}, but the masters send clients to each other for the slot")
             }
             Reason::Unexplained => format!("lacks {them}, and nothing that happened explains why"),
         };

@@ -39,8 +39,10 @@ pub(crate) fn findings(
     for &master in &read.masters {
         let findings = findings_on(master, scenario, history, ledger, read);
         // A key that has changed shards lies on two paths, so only the final read can tell.
-        let is_its_own =
-            |it: &&Operation| read.holder_of(it) == master && moves.last_of(it).is_none();
+        // The same goes for one that no client can reach.
+        let is_its_own = |it: &&Operation| {
+            read.holder_of(it) == master && moves.last_of(it).is_none() && !read.is_disowned(it)
+        };
         for write in history.operations().iter().filter(is_its_own) {
             all[write.id.0] = findings[write.id.0];
         }

@@ -101,7 +101,7 @@ impl Source {
         shape::check(&document)?;
         let raw = raw::Scenario::deserialize(ValueDeserializer::from(document))?;
         let folder = self.origin.parent().unwrap_or(Path::new(""));
-        let mut scenario = resolve::scenario(&raw, &self.name, folder, &overrides.binaries)?;
+        let mut scenario = resolve::scenario(&raw, &self.name, folder, overrides)?;
         scenario.reseed(overrides.seed.unwrap_or(scenario.seed));
         Ok(scenario)
     }

@@ -52,6 +52,9 @@ impl Settling {
             rows.filter(|row| row.node == Some(owner) && !row.slots.is_empty())
                 .any(|row| row.has_failed)
         };
+        if views.has_unclaimed_slot() {
+            return true;
+        }
         let serves =
             |view: &View| view.is_ok && view.myself().is_some_and(|it| !it.slots.is_empty());
         !owners.into_iter().all(|owner| {
@@ -105,11 +108,10 @@ async fn read_shard(
         keys.iter().for_each(|key| encode_command(connection.output(), &get(key)));
         for key in keys {
             let reply = context.within(REPLY_TIMEOUT, connection.receive()).await?;
-            let (holder, reply) = match Redirect::of(context, &reply) {
-                Some(Redirect { to, is_ask: true }) => {
-                    ask(&mut others, to, key).await.unwrap_or((owner, Frame::Null))
-                }
-                _ => (owner, reply),
+            let Some((holder, reply)) = follow(context, &mut others, (owner, reply), key).await?
+            else {
+                read.disowned.insert(key.clone());
+                continue;
             };
             read.holders.insert(key.clone(), holder);
             match reply {
@@ -120,6 +122,28 @@ async fn read_shard(
         }
     }
     Ok(())
+}
+
+/// Follows redirects to the node that answers. Gives `None` if they go round in a circle, as after a
+/// crash that made a master forget the slots that it had just been given.
+async fn follow(
+    context: &RunContext<'_>,
+    probe: &mut Probe<'_>,
+    (mut node, mut reply): (NodeId, Frame),
+    key: &Key,
+) -> Result<Option<(NodeId, Frame)>, CallError> {
+    for _ in context.scenario.node_ids() {
+        match Redirect::of(context, &reply) {
+            Some(Redirect { to, is_ask: true }) => {
+                return Ok(ask(probe, to, key).await.or(Some((node, Frame::Null))));
+            }
+            Some(Redirect { to: Some(to), .. }) => {
+                (node, reply) = (to, probe.ask(to, &get(key)).await?)
+            }
+            _ => return Ok(Some((node, reply))),
+        }
+    }
+    Ok(None)
 }
 
 /// Gives `None` if the node that a migration names is down, or no longer knows of that migration.

@@ -105,6 +105,14 @@ impl Views {
         owners
     }
 
+    /// Whether a slot's owner does not know that it is, which gossip may yet put right.
+    pub(super) fn has_unclaimed_slot(&self) -> bool {
+        (0..).zip(self.owners()).any(|(slot, owner)| {
+            let own = owner.and_then(|owner| self.0.get(&owner)?.myself());
+            own.is_some_and(|own| !own.slots.iter().any(|range| range.contains(&slot)))
+        })
+    }
+
     /// Finds the node itself if it is a master, or else the one that it follows or that replaced it.
     pub(super) fn master_of(&self, node: NodeId) -> Option<NodeId> {
         let own = self.0.get(&node).and_then(View::myself);

@@ -26,12 +26,14 @@ pub struct Unsupported {
 
 /// Gives the steps that would be emulated.
 pub fn check(scenario: &Scenario, server: &Server) -> Result<Vec<Emulated>, Unsupported> {
-    let simulated = [
+    let lacks_cluster = scenario.cluster.is_some() && server.is_ours();
+    let obstacles = [
+        (lacks_cluster, "[cluster]", "Lastwrite's server has no cluster mode"),
         (!scenario.bugs.is_empty(), "bugs", "only the simulator can plant a bug"),
         (scenario.dataset.is_some(), "dataset", "only the simulator has data that takes no memory"),
         (scenario.hostnames, "network.hostnames", "only the simulator has a name service"),
     ];
-    if let Some((_, part, reason)) = simulated.into_iter().find(|(is_used, ..)| *is_used) {
+    if let Some((_, part, reason)) = obstacles.into_iter().find(|(is_used, ..)| *is_used) {
         return Err(Unsupported { part: part.to_owned(), reason: reason.to_owned() });
     }
     let mut emulated = Vec::new();

@@ -69,8 +69,8 @@ pub(super) fn check(raw: &raw::Scenario, scenario: &Scenario) -> Result<(), Prob
         };
         return Err(raw.problem(cause).help(help));
     }
-    let Some(table) = &raw.cluster else { return Ok(()) };
-    for (name, client) in raw.clients.iter().flat_map(|clients| &clients.0) {
+    let clients = raw.clients.iter().filter(|_| raw.cluster.is_some());
+    for (name, client) in clients.flat_map(|clients| &clients.0) {
         if let Some(to) = &client.to {
             return Err(to
                 .problem("a client of a Cluster finds each key's node")
@@ -81,6 +81,11 @@ pub(super) fn check(raw: &raw::Scenario, scenario: &Scenario) -> Result<(), Prob
             return Err(problem.help("remove `workload`"));
         }
     }
+    Ok(())
+}
+
+pub(super) fn check_programs(raw: &raw::Scenario, scenario: &Scenario) -> Result<(), Problem> {
+    let Some(table) = &raw.cluster else { return Ok(()) };
     for program in scenario.programs() {
         let cause = match program.binary() {
             None => {

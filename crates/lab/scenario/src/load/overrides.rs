@@ -18,6 +18,8 @@ pub struct Overrides {
     pub seed: Option<u64>,
     pub settings: Vec<Setting>,
     pub binaries: Binaries,
+    /// Real processes will run it, and their server is checked when it is known.
+    pub is_for_processes: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -15,7 +15,7 @@ use super::{
     sentinels, steps,
 };
 use crate::{
-    Apps, Binaries, DiskSpec, Expect, ExpectedMaster, Filesystem, NetworkSpec, NodeSpec, Scenario,
+    Apps, DiskSpec, Expect, ExpectedMaster, Filesystem, NetworkSpec, NodeSpec, Overrides, Scenario,
     limits,
 };
 
@@ -23,7 +23,7 @@ pub(super) fn scenario(
     raw: &raw::Scenario,
     name: &str,
     folder: &Path,
-    binaries: &Binaries,
+    Overrides { binaries, is_for_processes, .. }: &Overrides,
 ) -> Result<Scenario, Problem> {
     // The settings can imply the server, whose defaults they are then laid over.
     let as_redis = for_server(raw, name, folder, Profile::Redis72)?;
@@ -34,6 +34,9 @@ pub(super) fn scenario(
     programs::assign(raw, binaries, &mut scenario)?;
     programs::check(raw, &as_redis, &scenario)?;
     cluster::check(raw, &scenario)?;
+    if !is_for_processes {
+        cluster::check_programs(raw, &scenario)?;
+    }
     dataset::resolve(raw, &mut scenario)?;
     scope::check_one_group(raw, &scenario)?;
     scenario.preload = scope::preload(raw, &scenario)?;
