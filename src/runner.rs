@@ -119,7 +119,8 @@ impl<'a> Runner<'a> {
                 _ => None,
             });
             let configs = model.nodes.iter().map(|node| &node.config).chain(later);
-            let has_own_node = model.programs().any(|program| program.binary().is_none());
+            let has_own_node = model.cluster.is_none()
+                && model.programs().any(|program| program.binary().is_none());
             configs.map(move |config| (config, has_own_node))
         });
         let inert = configs.flat_map(|(config, has_own_node)| match has_own_node {

@@ -106,8 +106,9 @@ fn the_faults_of_real_servers_show_as_their_files_expect() {
         let outcome = Scenario::from_file(&file).unwrap();
         let outcome = outcome.with_binaries(&Binaries::default().with(redis()).unwrap()).run();
         let json: Value = serde_json::from_str(&outcome.unwrap().to_json()).unwrap();
-        // Redis 7.2 has none of the faults in WAITAOF.
-        let is_sound = file.file_name().unwrap().to_str().unwrap().starts_with("waitaof-");
+        // Redis 7.2 has none of the faults in WAITAOF, and survives a failed fork.
+        let name = file.file_name().unwrap().to_str().unwrap();
+        let is_sound = name.starts_with("waitaof-") || name == "failed-fork-crashes.toml";
         let verdict = (json["violations"] == json!([]), json["passed"] == true);
         assert_eq!(verdict, (is_sound, !is_sound), "{}", file.display());
     }

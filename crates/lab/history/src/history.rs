@@ -5,6 +5,7 @@
 
 use std::collections::VecDeque;
 use std::net::SocketAddr;
+use std::ops::Range;
 use std::time::Duration;
 
 use lastwrite_resp::{Frame, encode_command};
@@ -25,6 +26,8 @@ pub struct History {
     pub unsent: u64,
     /// Each client adds its own when it has stopped.
     pub services: Vec<Service>,
+    /// A node does nothing else while it runs a `MIGRATE`.
+    pub migrations: Vec<(NodeId, Range<Duration>)>,
 }
 
 /// An index into [`History::steps`].

@@ -21,7 +21,7 @@ mod volume;
 pub use client::{Armed, Client};
 pub use machine::Controlled;
 pub use tonic::{Code, Status, Streaming};
-pub use volume::cut_power;
+pub use volume::{cut_power, delay_fsync};
 
 mod grpc {
     #![allow(unreachable_pub, reason = "the code is generated")]

@@ -90,7 +90,10 @@ impl Tool<'_> {
             Frame::Bulk(name) => Some(&name[..]),
             _ => None,
         }));
-        self.call(from, &command).await
+        let began = self.context.now();
+        let reply = self.call(from, &command).await;
+        self.context.history.borrow_mut().migrations.push((from, began..self.context.now()));
+        reply
     }
 
     async fn call(

@@ -130,15 +130,15 @@ pub(super) fn fsync_pace(run: &CheckedRun) -> Vec<Check> {
     violations
 }
 
-/// Whether a step's command, such as `SAVE` or `DEBUG SLEEP`, kept the node from its timers.
+/// Whether a step's command, such as `SAVE` or `MIGRATE`, kept the node from its timers.
 pub(super) fn was_blocked(run: &CheckedRun, node: NodeId, from: Duration, to: Duration) -> bool {
-    commands(run.history).filter(|(command, _)| run.history.node_of(command) == node).any(
-        |(command, _)| {
-            let closed = run.history.connection(command.connection).closed;
-            let done = command.answered().map(|stamp| stamp.at).or(closed).unwrap_or(run.end);
-            done.saturating_sub(command.sent.at) > run.slowest_step() * FSYNCS_IN_A_ROW
-                && command.sent.at <= to
-                && from <= done
-        },
-    )
+    let sent = commands(run.history).map(|(command, _)| {
+        let closed = run.history.connection(command.connection).closed;
+        let done = command.answered().map(|stamp| stamp.at).or(closed).unwrap_or(run.end);
+        (run.history.node_of(command), command.sent.at..done)
+    });
+    sent.chain(run.history.migrations.iter().cloned()).any(|(busy, span)| {
+        let is_slow = span.end.saturating_sub(span.start) > run.slowest_step() * FSYNCS_IN_A_ROW;
+        busy == node && is_slow && span.start <= to && from <= span.end
+    })
 }

@@ -114,6 +114,10 @@ impl<'a> LocalWorld<'a> {
 
     /// `configured` says whether the member's file could be written.
     async fn boot(&self, node: NodeId, configured: Result<(), Error>) {
+        if let Some(delay) = self.fsync_delays[node.0].get() {
+            // The boot's own fsyncs come before any call could. If this fails, so does the boot.
+            let _ = lastwrite_control::delay_fsync(&self.member(node).folder.data(), delay);
+        }
         if let Err(error) = configured.and_then(|()| self.supervisor.start(self.member(node))) {
             self.failure.set(Some(error));
             self.failed.notify_one();
@@ -139,8 +143,8 @@ impl<'a> LocalWorld<'a> {
 
     /// A node that is down takes the delay at its next start.
     async fn slow_down_disk(&self, node: NodeId, delay: Option<Duration>) {
-        self.fsync_delays[node.0].set(delay);
         let delay = delay.or(fsync_delay(self.scenario)).unwrap_or_default();
+        self.fsync_delays[node.0].set(Some(delay));
         let _ = control::delay_fsync(self.member(node), delay).await;
     }
 }

@@ -75,6 +75,13 @@ fn unusable(dir: &Path, error: &io::Error) -> io::Error {
     io::Error::new(error.kind(), text)
 }
 
+/// Sets the delay that the next process with `control-faults` in `dir` starts with.
+pub fn delay_fsync(dir: &Path, delay: Duration) -> io::Result<()> {
+    let mut volume = Volume::open(&dir.canonicalize()?)?;
+    volume.record.fsync_delay = delay;
+    volume.save()
+}
+
 impl Volume {
     /// `dir` must be canonical.
     pub(crate) fn open(dir: &Path) -> io::Result<Self> {

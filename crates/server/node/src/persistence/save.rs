@@ -4,7 +4,7 @@ use std::mem;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use lastwrite_base::{CrashPoint, Now, UnixMillis, UnixSeconds};
+use lastwrite_base::{CrashPoint, Now, UnixSeconds};
 
 use super::snapshots::{Stage, Taken};
 use super::{Persisted, Persistence, PersistenceJob, Source};
@@ -12,7 +12,8 @@ use crate::context::{Context, SECOND};
 use crate::event::{Event, Purpose, SnapshotId};
 use crate::job::{JobResult, Plan, Step};
 
-const RETRY_DELAY: Duration = Duration::from_secs(5);
+/// Redis waits until more than five whole seconds have passed.
+const RETRY_DELAY: Duration = Duration::from_secs(6);
 
 #[derive(Default)]
 pub(super) struct Saves {
@@ -25,8 +26,10 @@ pub(super) struct Saves {
     scheduled: bool,
     /// `FLUSHALL` has emptied the data, and the RDB must follow before the reply leaves.
     after_flush: bool,
-    /// When the last background save failed, unless a save has succeeded since.
-    failed_at: Option<UnixMillis>,
+    /// When the last background save began.
+    last_try: UnixSeconds,
+    /// That save failed, and none has succeeded since.
+    has_failed: bool,
 }
 
 impl Saves {
@@ -35,19 +38,19 @@ impl Saves {
     }
 
     pub(super) fn last_failed(&self) -> bool {
-        self.failed_at.is_some()
+        self.has_failed
     }
 
     pub(super) fn fail(&mut self, why: &str, cx: &mut Context) {
         cx.warn(format_args!("Background saving error: {why}"));
-        self.failed_at = Some(cx.now.wall);
+        (self.has_failed, self.last_try) = (true, cx.now.second());
     }
 
     pub(super) fn is_due(&self, cx: &mut Context) -> bool {
         let reached = cx.config.save.iter().filter(|point| self.changes >= point.changes);
         let point = reached.min_by_key(|point| point.after).copied();
         if (point.is_none() && !self.scheduled)
-            || self.failed_at.is_some_and(|at| !cx.elapsed(at, RETRY_DELAY))
+            || (self.has_failed && !cx.elapsed(self.last_try.start(), RETRY_DELAY))
         {
             return false;
         }
@@ -121,7 +124,7 @@ impl Persistence {
         source: &Source<'_>,
         cx: &mut Context,
     ) -> (Save, Plan) {
-        self.saves.scheduled = false;
+        (self.saves.scheduled, self.saves.last_try) = (false, cx.now.second());
         let process_id = cx.process_id;
         cx.notice(format_args!("Background saving started by pid {process_id}"));
         self.plan_save(taken, true, source, cx)
@@ -177,7 +180,7 @@ impl Persistence {
             Ok(_) => {
                 cx.notice("DB saved on disk");
                 saves.changes = saves.changes.saturating_sub(save.changes);
-                (saves.last_success, saves.failed_at) = (cx.now.second(), None);
+                (saves.last_success, saves.has_failed) = (cx.now.second(), false);
                 cx.emit(&Event::SnapshotStored { id: save.id });
             }
             Err(error) => cx.warn(format_args!("Error saving DB on disk: {error}")),
@@ -191,7 +194,7 @@ impl Persistence {
             return Persisted::Saved { path: save.path, len: output.written() };
         }
         cx.warn("Background saving error");
-        saves.failed_at = Some(cx.now.wall);
+        saves.has_failed = true;
         Persisted::SaveFailed
     }
 }
