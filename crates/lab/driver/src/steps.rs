@@ -211,6 +211,7 @@ fn unfinished(action: &Action) -> Option<StepError> {
         // As in Redis, a node that cannot save refuses to shut down.
         Action::Send { expected: None, .. } | Action::Shutdown(_) => None,
         Action::Start { .. } => Some(StepError::StillShuttingDown),
+        Action::Reshard { .. } => Some(StepError::StillResharding),
         _ => Some(StepError::Unanswered),
     }
 }

@@ -86,6 +86,8 @@ pub enum StepError {
     AlreadyRunning,
     #[error("its shutdown never finished")]
     StillShuttingDown,
+    #[error("it had not moved them all when the run ended: raise `duration`, or lower `slots`")]
+    StillResharding,
     #[error("it got no reply")]
     Unanswered,
     #[error("REPLICAOF got {0}")]

@@ -28,13 +28,10 @@ impl Ledger {
         Some(self.offset(record.state_at(record.storage.stored_by(at)?).lineage))
     }
 
-    /// When each write was acknowledged, and its offset on the node that took it. In order of time.
-    /// In a Cluster, only the writes to the node's shard count.
+    /// When `node` acknowledged each write, and that write's offset. In order of time.
     pub fn acknowledged_offsets(&self, history: &History, node: NodeId) -> Vec<(Duration, u64)> {
-        let shard = |node| self.cluster.map(|cluster| cluster.shard_of(node));
         let writes = history.operations().iter().filter(|it| it.status() == Status::Acknowledged);
-        let writes = writes.filter(|write| shard(history.node_of(write)) == shard(node));
-        let offsets = writes.filter_map(|write| {
+        let offsets = writes.filter(|write| history.node_of(write) == node).filter_map(|write| {
             Some((write.answered()?.at, self.offset_of(self.applied(history, write)?.write)))
         });
         let mut offsets: Vec<_> = offsets.collect();

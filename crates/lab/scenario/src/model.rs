@@ -42,6 +42,8 @@ pub struct Scenario {
     pub disk: DiskSpec,
     pub clients: Vec<ClientSpec>,
     pub apps: Apps,
+    /// The steps have their members already, so this is only for reports.
+    pub groups: Vec<(String, Vec<Party>)>,
     /// The steps in file order, which is also the order of those that fall due together.
     pub steps: Vec<Step>,
     /// For each step that was loaded, its time as the file gives it.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use lastwrite_ledger::{FinishedRun, Observer, SimEvent};
-use lastwrite_scenario::{Scenario, Step};
+use lastwrite_scenario::{Party, Scenario, Step};
 use lastwrite_verdict::Downtime;
 use lastwrite_verdict::words::seconds;
 use minijinja::{Value, context};
@@ -25,6 +25,9 @@ const PLOT_GAP: f64 = 34.0;
 const SAMPLES: u32 = 900;
 /// Wide enough to be clicked.
 const NARROWEST_LOSS: f64 = 6.0;
+
+/// When a node acknowledged each write, with its offset.
+type Replies = [(Duration, u64)];
 
 /// Watches a run, to draw it at the end.
 #[derive(Default)]
@@ -67,6 +70,7 @@ impl Observer for Chart {
             ticks => x.ticks(0.001, " s"),
             lanes => lanes.collect::<Vec<_>>(),
             losses => losses.collect::<Vec<_>>(),
+            groups => groups(scenario),
             steps,
             clients,
             plots,
@@ -107,6 +111,13 @@ impl Chart {
     }
 }
 
+fn groups(scenario: &Scenario) -> Vec<Value> {
+    let group = |(name, members): &(String, Vec<Party>)| {
+        context! { name, members => Vec::from_iter(members.iter().map(|it| scenario.name_of(*it))) }
+    };
+    scenario.groups.iter().map(group).collect()
+}
+
 /// A row for each step, with a bar for each time that it fired.
 fn steps(run: &FinishedRun<'_>, x: Scale) -> Vec<Value> {
     let row = |((index, step), row): ((usize, &Step), u32)| {
@@ -145,12 +156,16 @@ fn plots(run: &FinishedRun<'_>, top: f64, end: Duration, x: Scale) -> Vec<Value>
     let sample = |offset: &dyn Fn(Duration) -> Option<u64>| -> Vec<_> {
         times.iter().map(|at| offset(*at)).collect()
     };
+    let replies = scenario.data_nodes().map(|it| (it, ledger.acknowledged_offsets(history, it)));
+    let replies = Vec::from_iter(replies);
+    let shard = |node| scenario.cluster.map(|cluster| cluster.shard_of(node));
     let copies = scenario.data_nodes().map(|node| {
-        let replies = ledger.acknowledged_offsets(history, node);
-        let acknowledged =
-            sample(&|at| Some(replies[..replies.partition_point(|it| it.0 <= at)].last()?.1));
+        let near = replies.iter().filter(|(other, _)| shard(*other) == shard(node));
+        let near = Vec::from_iter(near.map(|(_, replies)| &replies[..]));
+        // Each master has a stretch of its own, or a split brain would draw a smear.
+        let stretches = near.iter().flat_map(|own| sample(&|at| acknowledged(own, &near, at)));
         let held = sample(&|at| ledger.held_offset(node, at));
-        (node, [acknowledged, held, sample(&|at| ledger.fsynced_offset(node, at))])
+        (node, [stretches.collect(), held, sample(&|at| ledger.fsynced_offset(node, at))])
     });
     let copies: Vec<_> = copies.collect();
     let highest = copies.iter().flat_map(|(_, lines)| lines).flatten().flatten().max();
@@ -162,13 +177,12 @@ fn plots(run: &FinishedRun<'_>, top: f64, end: Duration, x: Scale) -> Vec<Value>
             from: bottom,
             to: bottom - PLOT_HEIGHT,
         };
-        let line =
-            |offsets: &[Option<u64>]| {
-                let points = times.iter().zip(offsets);
-                path(points.map(|(at, offset)| {
-                    Some((x.place(at.as_secs_f64()), y.place((*offset)? as f64)))
-                }))
-            };
+        let point = |(at, offset): (&Duration, &Option<u64>)| {
+            Some((x.place(at.as_secs_f64()), y.place((*offset)? as f64)))
+        };
+        let line = |offsets: &[Option<u64>]| -> String {
+            offsets.chunks(times.len()).map(|it| path(times.iter().zip(it).map(point))).collect()
+        };
         context! {
             name => scenario.node(*node).name,
             top => y.to,
@@ -179,6 +193,16 @@ fn plots(run: &FinishedRun<'_>, top: f64, end: Duration, x: Scale) -> Vec<Value>
         }
     };
     copies.iter().zip(1..).map(plot).collect()
+}
+
+/// The offset that a master has last acknowledged, until another has taken its place.
+fn acknowledged(own: &Replies, all: &[&Replies], at: Duration) -> Option<u64> {
+    const BRIEF_PAUSE: Duration = Duration::from_secs(1);
+    let count = |replies: &Replies| replies.partition_point(|it| it.0 <= at);
+    let (before, after) = own.split_at(count(own));
+    let &(last, offset) = before.last()?;
+    let is_latest = all.iter().all(|it| it[..count(it)].last().is_none_or(|it| it.0 <= last));
+    (is_latest || after.first().is_some_and(|next| next.0 - last <= BRIEF_PAUSE)).then_some(offset)
 }
 
 /// An SVG path, with a gap wherever a point is missing.

@@ -83,6 +83,10 @@ impl<'a> Cast<'a> {
         party.node().is_some() || self.groups.iter().any(|(_, members)| members.contains(&party))
     }
 
+    pub(super) fn into_groups(self) -> Vec<(String, Vec<Party>)> {
+        self.groups.into_iter().map(|(name, members)| (name.to_owned(), members)).collect()
+    }
+
     pub(super) fn data_nodes(&self) -> impl Iterator<Item = NodeId> {
         (0..self.nodes.len()).map(NodeId).filter(|node| !self.nodes[node.0].is_sentinel())
     }

@@ -60,7 +60,9 @@ fn for_server(
     let raw_steps = raw.steps.as_deref().unwrap_or_default();
     let apps = apps::resolve(raw.apps.as_ref().unwrap_or(&Default::default()), &nodes, duration)?;
     let clients = clients::resolve(raw, &nodes, duration)?;
-    let (steps, timings) = steps::resolve(raw_steps, &Cast::new(raw, &nodes, &clients)?, duration)?;
+    let cast = Cast::new(raw, &nodes, &clients)?;
+    let (steps, timings) = steps::resolve(raw_steps, &cast, duration)?;
+    let groups = cast.into_groups();
     let mut scenario = Scenario {
         name: name.to_owned(),
         about: raw.about.clone().unwrap_or_default(),
@@ -71,6 +73,7 @@ fn for_server(
         network: network(raw.network.as_ref().unwrap_or(&raw::Network::default()))?,
         disk: disk(raw.disk.as_ref().unwrap_or(&raw::Disk::default()))?,
         clients,
+        groups,
         steps,
         timings,
         server,
