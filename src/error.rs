@@ -96,6 +96,17 @@ pub(crate) enum Kind {
     Config(#[from] lastwrite_config::Error),
     #[error("Sentinels need a replica to promote; add --replicas")]
     NothingToPromote,
+    #[error("the nodes of a Redis Cluster trade roles, so they share one file")]
+    #[diagnostic(help("leave out --replica-conf"))]
+    ShardsDiffer,
+    #[error("a sentinel.conf stands where a master's or a replica's settings belong")]
+    #[diagnostic(help("give it with --sentinel-conf"))]
+    SentinelForNode,
+    #[error("{} has no `sentinel monitor` line", shown(.0))]
+    NothingMonitored(PathBuf),
+    #[error("{} is also read, and what it says would be lost", shown(.0))]
+    #[diagnostic(help("choose another name"))]
+    OverwritesInput(PathBuf),
     #[error("{}", escaped(.0))]
     Advice(lastwrite_advise::Error),
     #[error("cannot read {}: {}", shown(.0), .1)]

@@ -1,6 +1,9 @@
 //! The settings that can change what is lost, in ways that no run shows.
 
+use std::collections::BTreeMap;
+
 use lastwrite_config::{Config, KeyDelay};
+use lastwrite_scenario::Binaries;
 use serde::Serialize;
 
 use crate::Deployment;
@@ -15,7 +18,29 @@ pub(crate) fn evicts_only_keys_with_deadlines(config: &Config) -> bool {
     config.maxmemory_policy.name().starts_with("volatile")
 }
 
-pub(crate) fn of(config: &Config, deployment: Deployment) -> Vec<Caveat> {
+/// Also gives the names of all the directives that play no part.
+pub(crate) fn of(
+    master: &Config,
+    replica: &Config,
+    deployment: &Deployment,
+    binaries: &Binaries,
+) -> (Vec<String>, Vec<Caveat>) {
+    // A real binary is given the directives of other releases that are known here.
+    let given = [master, replica].map(|it| it.settings(binaries.unnamed.is_some())).concat();
+    let left_out = BTreeMap::from_iter(master.left_out().chain(replica.left_out()));
+    let left_out = left_out.iter().map(|(name, why)| (*name, *why));
+    let left_out = left_out.filter(|(name, _)| given.iter().all(|it| it.0 != *name));
+    let risks = left_out.clone().filter_map(|(name, why)| Some((name, why?)));
+    let caveats = risks.chain(unseen(master, replica, deployment));
+    let caveat = |(name, why): (&str, _)| Caveat { directive: name.to_owned(), why };
+    (left_out.map(|(name, _)| name.to_owned()).collect(), caveats.map(caveat).collect())
+}
+
+fn unseen<'a>(
+    config: &Config,
+    replica: &Config,
+    deployment: &Deployment,
+) -> Vec<(&'a str, &'static str)> {
     let (has_replicas, has_sentinels) = (deployment.replicas > 0, deployment.sentinels > 0);
     let rests_on_snapshots = !config.appendonly && !config.save.is_empty();
     let is_on =
@@ -23,22 +48,22 @@ pub(crate) fn of(config: &Config, deployment: Deployment) -> Vec<Caveat> {
     let all = [
         (
             // Another user's password is in a line that was left out.
-            has_replicas && config.masteruser.is_none() && !config.can_log_in_to(config),
+            has_replicas && replica.masteruser.is_none() && !replica.can_log_in_to(config),
             "masterauth",
             "it does not match the password, so a replica with this file cannot sync; in the runs it can",
         ),
         (
-            has_sentinels && config.replica_priority == 0,
+            has_sentinels && replica.replica_priority == 0,
             "replica-priority",
             "Sentinels never promote a replica with this file; in the runs they do",
         ),
         (
-            has_replicas && !config.replica_read_only,
+            has_replicas && !replica.replica_read_only,
             "replica-read-only",
             "a replica acknowledges writes that reach no other node; the runs write only to the master",
         ),
         (
-            has_replicas && config.replica_ignore_disk_write_errors,
+            has_replicas && replica.replica_ignore_disk_write_errors,
             "replica-ignore-disk-write-errors",
             "a replica confirms writes that it cannot store; no disk fails in the runs",
         ),
@@ -73,10 +98,7 @@ pub(crate) fn of(config: &Config, deployment: Deployment) -> Vec<Caveat> {
             "saves and rewrites take longer than in the runs",
         ),
     ];
-    let applied = all.into_iter().filter_map(|(applies, name, why)| applies.then_some((name, why)));
-    let left_out = config.left_out().filter_map(|(name, why)| Some((name, why?)));
-    let caveat = |(name, why): (&str, _)| Caveat { directive: name.to_owned(), why };
-    left_out.map(caveat).chain(applied.map(caveat)).collect()
+    all.into_iter().filter_map(|(applies, name, why)| applies.then_some((name, why))).collect()
 }
 
 #[cfg(test)]
@@ -85,8 +107,7 @@ mod tests {
 
     #[test]
     fn a_setting_is_named_only_where_it_can_change_a_loss() {
-        let deployment =
-            Deployment { replicas: 1, sentinels: 3, rate: 1, value_bytes: 1, dataset_bytes: 1 };
+        let deployment = Deployment::of(1, 3, 1, [1, 1]);
         for (text, expected) in [
             ("", None),
             ("requirepass a", Some("masterauth")),
@@ -101,8 +122,8 @@ mod tests {
         ] {
             let mut config = Config::of_redis();
             config.load_leniently(text.as_bytes(), "f".as_ref(), |_| unreachable!()).unwrap();
-            let names: Vec<_> =
-                of(&config, deployment).into_iter().map(|it| it.directive).collect();
+            let (_, caveats) = of(&config, &config, &deployment, &Binaries::default());
+            let names = Vec::from_iter(caveats.into_iter().map(|it| it.directive));
             assert_eq!(names, Vec::from_iter(expected), "{text}");
         }
     }

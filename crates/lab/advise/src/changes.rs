@@ -1,132 +1,129 @@
-//! The changes that are worth a try.
+//! Tries remedies, first alone and then the best together, and says what they cost.
 
-use std::time::Duration;
+use lastwrite_search::Interrupted;
+use serde::Serialize;
 
-use lastwrite_config::{Config, EvictionPolicy, Fsync};
+use crate::remedies::Remedy;
+use crate::runs::Runs;
+use crate::setup::Setup;
+use crate::{Failure, Figures, Finding};
 
-use crate::{Deployment, Failure, Sizing};
-
-const OF_THE_MASTER: [Failure; 4] =
-    [Failure::Kill, Failure::PowerCut, Failure::StalledDisk, Failure::Restart];
-const OF_THE_LINKS: [Failure; 2] = [Failure::Partition, Failure::ReplicaAway];
-const SHORT_LAG: Duration = Duration::from_secs(2);
-
-pub(crate) struct Remedy {
-    pub(crate) directives: Vec<(&'static str, String)>,
-    pub(crate) confirm: Option<String>,
-    pub(crate) why: &'static str,
-    pub(crate) bears_on: Vec<Failure>,
+#[derive(Debug, Serialize)]
+pub struct Change {
+    /// Lines for redis.conf.
+    pub directives: Vec<String>,
+    /// What clients must send after each write. Only the writes that it confirms then count.
+    pub confirm: Option<String>,
+    /// How long a stopped node must stay down.
+    pub restart_seconds: Option<f64>,
+    pub why: &'static str,
+    /// The failures that it bears on, simulated again.
+    pub failures: Vec<Finding>,
+    /// For each write, while nothing has failed.
+    pub extra_latency_ms: f64,
+    /// The backlog takes this much more on each node.
+    pub extra_memory_bytes: u64,
+    /// The failures that then lose more, or are no longer known.
+    pub greater_losses: Vec<Failure>,
+    pub longer_outages: Vec<Failure>,
+    #[serde(skip)]
+    pub(crate) remedy: Remedy,
 }
 
-pub(crate) fn remedies(
-    config: &Config,
-    deployment: Deployment,
-    sizing: Option<&Sizing>,
-) -> Vec<Remedy> {
-    let mut remedies = Vec::new();
-    if !config.lossless {
-        remedies.extend(for_storage(config));
-        remedies.extend(for_failovers(config, deployment));
-    }
-    if config.maxmemory > 0 && config.maxmemory_policy != EvictionPolicy::NoEviction {
-        let why = "Refuse writes when memory is full, instead of evicting keys. Not for a cache.";
-        let lines = [("maxmemory-policy", "noeviction")];
-        remedies.push(Remedy::of(config, &lines, why, &[Failure::MemoryFull]));
-    }
-    let backlog = sizing.and_then(|sizing| sizing.backlog.recommended.as_ref()?.split_once(' '));
-    if let Some((_, size)) = backlog {
-        let why = "Let a replica that was away resume, instead of copying the whole dataset.";
-        let lines = [("repl-backlog-size", size)];
-        remedies.push(Remedy::of(config, &lines, why, &[Failure::ReplicaAway]));
-    }
-    remedies
+/// Keeps those that help in some failure.
+pub(crate) fn try_each(
+    runs: &mut Runs<'_>,
+    activity: &str,
+    present: &Setup,
+    remedies: Vec<Remedy>,
+    before: &[Finding],
+) -> Result<Vec<Change>, Interrupted> {
+    let trial = |remedy: &Remedy| {
+        let failures = before.iter().map(|it| it.failure).filter(|it| remedy.bears_on.contains(it));
+        (remedy.apply(present), failures.collect())
+    };
+    let findings = runs.measure(activity, &Vec::from_iter(remedies.iter().map(trial)))?;
+    let changes = remedies.into_iter().zip(findings);
+    let changes = changes.map(|(remedy, after)| Change::new(present, remedy, before, after));
+    Ok(changes.filter(|change| pairs(before, &change.failures).any(helps)).collect())
 }
 
-fn for_storage(config: &Config) -> Vec<Remedy> {
-    let mut remedies = Vec::new();
-    let is_unlogged = !config.appendonly;
-    if Failure::Restart.tests_storage(config) {
-        let why = "Save when the server is stopped with SIGTERM.";
-        let lines = [("shutdown-on-sigterm", "save")];
-        remedies.push(Remedy::of(config, &lines, why, &[Failure::Restart]));
+/// Takes the changes that a file can hold, unless they lose more or stop writes for good.
+pub(crate) fn try_together(
+    runs: &mut Runs<'_>,
+    present: &Setup,
+    changes: &[Change],
+    before: &[Finding],
+) -> Result<Option<Change>, Interrupted> {
+    // A master whose memory is full must either evict or refuse.
+    let stops_writes = |(failure, old, new): (Failure, &Figures, &Figures)| {
+        new.outage.at_least && !old.outage.at_least && failure != Failure::MemoryFull
+    };
+    let sound = changes.iter().filter(|it| it.greater_losses.is_empty());
+    let sound = sound.filter(|it| !pairs(before, &it.failures).any(stops_writes));
+    let (storage, others): (Vec<_>, Vec<_>) =
+        sound.map(|it| &it.remedy).partition(|it| it.is_for_storage);
+    let chosen = storage.last().into_iter().chain(&others);
+    let mut directives = Vec::from_iter(chosen.flat_map(|remedy| remedy.directives.clone()));
+    // With a backlog that is large enough, the replica of that failure needs no full sync.
+    if directives.iter().any(|(name, _)| *name == "repl-backlog-size") {
+        directives.retain(|(name, _)| *name != "client-output-buffer-limit");
     }
-    if !is_unlogged && config.no_appendfsync_on_rewrite && config.appendfsync != Fsync::No {
-        let why = "Go on fsyncing during a rewrite or a save. A busy disk then delays clients.";
-        let lines = [("no-appendfsync-on-rewrite", "no")];
-        remedies.push(Remedy::of(config, &lines, why, &[Failure::PowerCut, Failure::StalledDisk]));
+    if directives.is_empty() {
+        return Ok(None);
     }
-    if is_unlogged || config.appendfsync == Fsync::No {
-        let why = match is_unlogged {
-            true => {
-                "Log every write. On a running server, use CONFIG SET first: one that boots with \
-                     appendonly yes and no AOF starts empty."
-            }
-            false => "Fsync the log each second, instead of leaving that to the kernel.",
+    let why = "The best of the changes that a file can hold, tried together on every failure.";
+    let remedy = Remedy { directives, why, bears_on: Failure::ALL.into(), ..Remedy::default() };
+    Ok(try_each(runs, "trying them together", present, vec![remedy], before)?.pop())
+}
+
+fn pairs<'a>(
+    before: &'a [Finding],
+    after: &'a [Finding],
+) -> impl Iterator<Item = (Failure, &'a Figures, &'a Figures)> + Clone {
+    after
+        .iter()
+        .filter_map(|it| Some((it.failure, it.counterpart(before)?, it.figures.as_ref().ok()?)))
+}
+
+fn helps((failure, old, new): (Failure, &Figures, &Figures)) -> bool {
+    let is_about_resyncs = matches!(failure, Failure::ReplicaAway | Failure::Restart);
+    old.worst.exceeds(new.worst) || (is_about_resyncs && new.full_syncs < old.full_syncs)
+}
+
+impl Change {
+    fn new(present: &Setup, remedy: Remedy, before: &[Finding], after: Vec<Finding>) -> Self {
+        let pairs = pairs(before, &after);
+        let extra = pairs.clone().map(|(_, old, new)| new.latency_ms - old.latency_ms);
+        let extra = extra.clone().sum::<f64>() / extra.count().max(1) as f64;
+        let loses_more = |it: &&Finding| {
+            let is_worse = |old: &Figures| {
+                it.figures.as_ref().map_or(true, |new| new.worst.exceeds(old.worst))
+            };
+            it.counterpart(before).is_some_and(is_worse)
         };
-        let lines = [
-            ("appendonly", "yes"),
-            ("appendfsync", "everysec"),
-            ("no-appendfsync-on-rewrite", "no"),
-        ];
-        remedies.push(Remedy::of(config, &lines, why, &OF_THE_MASTER));
-    }
-    if is_unlogged || config.appendfsync != Fsync::Always {
-        let why = "Answer only once a write is on the disk. While the disk stalls, so do clients.";
-        let lines =
-            [("appendonly", "yes"), ("appendfsync", "always"), ("no-appendfsync-on-rewrite", "no")];
-        remedies.push(Remedy::of(config, &lines, why, &OF_THE_MASTER));
-    }
-    remedies
-}
-
-fn for_failovers(config: &Config, deployment: Deployment) -> Vec<Remedy> {
-    let mut remedies = Vec::new();
-    if deployment.replicas == 0 {
-        return remedies;
-    }
-    let lag = config.min_replicas_max_lag;
-    if config.min_replicas_to_write == 0 || lag.is_zero() || lag > SHORT_LAG {
-        let why = "Have a master that is cut off from its replicas refuse writes.";
-        let (least, lag) =
-            (config.min_replicas_to_write.max(1).to_string(), SHORT_LAG.as_secs().to_string());
-        let lines = [("min-replicas-to-write", &*least), ("min-replicas-max-lag", &*lag)];
-        remedies.push(Remedy::of(config, &lines, why, &OF_THE_LINKS));
-    }
-    let why =
-        "Have clients wait for every replica, and treat a write that is not confirmed as failed.";
-    let confirm = Some(format!("WAIT {} 100", deployment.replicas));
-    remedies.push(Remedy { confirm, ..Remedy::of(config, &[], why, &OF_THE_LINKS) });
-    if deployment.suits_lossless() {
-        let why =
-            "Simulated on your file. Each node also needs lossless-members and lossless-self.";
-        let lines =
-            [("appendonly", "yes"), ("maxmemory-policy", "noeviction"), ("lossless", "yes")];
-        remedies.push(Remedy::of(config, &lines, why, &Failure::ALL));
-    }
-    remedies
-}
-
-impl Remedy {
-    /// Leaves out the lines that change nothing.
-    fn of(
-        config: &Config,
-        lines: &[(&'static str, &str)],
-        why: &'static str,
-        on: &[Failure],
-    ) -> Self {
-        let is_new = |(name, value): &&(&str, &str)| {
-            config.get([name.as_bytes()].into_iter()).iter().all(|(_, old)| old != value.as_bytes())
-        };
-        let directives =
-            lines.iter().filter(is_new).map(|(name, value)| (*name, (*value).to_owned()));
-        Self { directives: directives.collect(), confirm: None, why, bears_on: on.to_vec() }
-    }
-
-    pub(crate) fn apply(&self, config: &Config) -> Config {
-        let mut config = config.clone();
-        for (name, value) in &self.directives {
-            config.set_line(name, value).expect("a remedy's lines are valid");
+        let longer = pairs.filter(|(_, old, new)| new.outage.exceeds(old.outage));
+        let backlog = remedy.apply(present).master.repl_backlog_size;
+        Self {
+            directives: remedy
+                .directives
+                .iter()
+                .map(|(name, value)| format!("{name} {value}"))
+                .collect(),
+            confirm: remedy.confirm.clone(),
+            restart_seconds: remedy.restart_time.map(|it| it.as_secs_f64()),
+            why: remedy.why,
+            extra_latency_ms: (extra * 10.0).round().max(0.0) / 10.0,
+            extra_memory_bytes: backlog.saturating_sub(present.master.repl_backlog_size),
+            greater_losses: after.iter().filter(loses_more).map(|it| it.failure).collect(),
+            longer_outages: longer.map(|(failure, ..)| failure).collect(),
+            failures: after,
+            remedy,
         }
-        config
+    }
+
+    /// A server that boots with this and finds no AOF starts empty.
+    pub fn turns_the_aof_on(&self) -> bool {
+        self.remedy.directives.iter().any(|(name, _)| *name == "appendonly")
     }
 }

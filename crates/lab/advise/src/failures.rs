@@ -1,25 +1,11 @@
-//! The standard failures, as the steps of a scenario.
-
-use std::time::Duration;
+//! The standard failures.
 
 use lastwrite_config::Config;
-use lastwrite_scenario::builder::{Action, Step, Trigger};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use crate::Deployment;
 
-/// The master comes first.
-pub(crate) const NODES: [&str; 16] = [
-    "n0", "n1", "n2", "n3", "n4", "n5", "n6", "n7", "n8", "n9", "n10", "n11", "n12", "n13", "n14",
-    "n15",
-];
-pub(crate) const MASTER: &str = NODES[0];
-const REPLICA: &str = NODES[1];
-pub(crate) const AWAY: Duration = Duration::from_secs(30);
-pub(crate) const SECOND: Duration = Duration::from_secs(1);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Failure {
     Kill,
     PowerCut,
@@ -28,10 +14,14 @@ pub enum Failure {
     Partition,
     ReplicaAway,
     MemoryFull,
+    PowerCutInSnapshot,
+    RollingRestart,
+    HostDies,
+    LostVolume,
 }
 
 impl Failure {
-    pub(crate) const ALL: [Self; 7] = [
+    pub const ALL: [Self; 11] = [
         Self::Kill,
         Self::PowerCut,
         Self::StalledDisk,
@@ -39,73 +29,74 @@ impl Failure {
         Self::Partition,
         Self::ReplicaAway,
         Self::MemoryFull,
+        Self::PowerCutInSnapshot,
+        Self::RollingRestart,
+        Self::HostDies,
+        Self::LostVolume,
     ];
 
-    pub fn title(self) -> &'static str {
+    pub fn name(self) -> &'static str {
+        self.words().0
+    }
+
+    /// It follows the word "if".
+    pub fn clause(self) -> &'static str {
+        self.words().1
+    }
+
+    pub fn title(self) -> String {
+        let (first, rest) = self.clause().split_at(1);
+        first.to_uppercase() + rest
+    }
+
+    fn words(self) -> (&'static str, &'static str) {
         match self {
-            Self::Kill => "The master is killed",
-            Self::PowerCut => "The master loses power",
-            Self::StalledDisk => "Its disk stalls for 5 s, then power fails",
-            Self::Restart => "The master is restarted cleanly",
-            Self::Partition => "A 10 s partition, and a failover",
-            Self::ReplicaAway => "A replica is away for 30 s",
-            Self::MemoryFull => "Memory fills up, and writing goes on",
+            Self::Kill => ("kill", "the master is killed"),
+            Self::PowerCut => ("power-cut", "the master loses power"),
+            Self::StalledDisk => ("stalled-disk", "the disk stalls, then power fails"),
+            Self::Restart => ("restart", "the master is restarted cleanly"),
+            Self::Partition => ("partition", "the master is cut off and replaced"),
+            Self::ReplicaAway => ("replica-away", "a replica is away for 30 s"),
+            Self::MemoryFull => ("memory-full", "memory fills up"),
+            Self::PowerCutInSnapshot => ("power-cut-in-snapshot", "power fails during a snapshot"),
+            Self::RollingRestart => ("rolling-restart", "the nodes are restarted in turn"),
+            Self::HostDies => ("host-dies", "the master's host dies for good"),
+            Self::LostVolume => ("lost-volume", "the master returns without its disk"),
         }
     }
 
-    pub(crate) fn can_strike(self, config: &Config, deployment: Deployment) -> bool {
-        match self {
-            Self::Partition | Self::ReplicaAway => deployment.replicas > 0,
-            Self::MemoryFull => config.maxmemory > 0,
-            _ => true,
-        }
+    pub(crate) fn can_strike(self, deployment: &Deployment) -> bool {
+        deployment.replicas > 0
+            || !matches!(self, Self::Partition | Self::ReplicaAway | Self::RollingRestart)
     }
 
-    pub(crate) fn restarts_master(self) -> bool {
-        matches!(self, Self::Kill | Self::PowerCut | Self::StalledDisk | Self::Restart)
+    /// The failure that this one comes to in such a deployment.
+    pub(crate) fn in_effect(self, config: &Config, deployment: &Deployment) -> Self {
+        match self {
+            Self::MemoryFull if config.maxmemory == 0 => Self::Kill,
+            Self::HostDies if deployment.replicas == 0 => Self::LostVolume,
+            other => other,
+        }
     }
 
     /// Whether the master comes back with only what it had stored before the failure.
-    pub(crate) fn tests_storage(self, config: &Config) -> bool {
+    pub(crate) fn tests_storage(self, config: &Config, deployment: &Deployment) -> bool {
+        let skips_save = !config.appendonly && !saves_on_sigterm(config);
         match self {
-            Self::Kill | Self::PowerCut | Self::StalledDisk => true,
-            Self::Restart => !config.appendonly && config.shutdown_on_sigterm.save == Some(false),
-            Self::Partition | Self::ReplicaAway | Self::MemoryFull => false,
+            Self::Kill | Self::PowerCut | Self::StalledDisk | Self::PowerCutInSnapshot => true,
+            Self::Restart => skips_save,
+            Self::RollingRestart => skips_save && !deployment.fails_over_by_itself(),
+            _ => false,
         }
     }
+}
 
-    /// Its steps from the fault on, and how long the run goes on after the fault.
-    pub(crate) fn steps(
-        self,
-        at: Duration,
-        deployment: Deployment,
-    ) -> (Vec<Step<'static>>, Duration) {
-        let step = |after: u32, action| Step(Trigger::At(at + SECOND * after), action);
-        let (start, isolate) = (Action::Start(MASTER), Action::Isolate(MASTER));
-        let restart = |stop| (vec![step(0, stop), step(1, start)], SECOND * 2);
-        match self {
-            Self::Kill => restart(Action::Kill(MASTER)),
-            Self::PowerCut => restart(Action::PowerOff(MASTER)),
-            Self::Restart => restart(Action::Shutdown(MASTER)),
-            Self::StalledDisk => {
-                let stall = step(0, Action::StallFsync(MASTER, Duration::from_millis(5100)));
-                (vec![stall, step(5, Action::PowerOff(MASTER)), step(6, start)], SECOND * 7)
-            }
-            Self::Partition if deployment.sentinels > 0 => {
-                (vec![step(0, isolate), step(10, Action::HealAll)], SECOND * 30)
-            }
-            Self::Partition => {
-                let follow = |node| Action::Follow { node, master: REPLICA };
-                let mut steps = vec![step(0, isolate), step(5, Action::Promote(REPLICA))];
-                steps.extend((2..=deployment.replicas).map(|n| step(5, follow(NODES[n]))));
-                steps.extend([step(10, Action::HealAll), step(10, follow(MASTER))]);
-                (steps, SECOND * 10)
-            }
-            Self::ReplicaAway => {
-                let back = step(AWAY.as_secs() as u32, Action::HealAll);
-                (vec![step(0, Action::Sever([MASTER, REPLICA])), back], AWAY + SECOND * 2)
-            }
-            Self::MemoryFull => (Vec::new(), SECOND * 12),
-        }
+pub(crate) fn saves_on_sigterm(config: &Config) -> bool {
+    config.shutdown_on_sigterm.save.unwrap_or(!config.save.is_empty())
+}
+
+impl Serialize for Failure {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
     }
 }

@@ -1,106 +1,231 @@
-//! What the runs of one failure come to.
+//! What the runs of one failure come to, at full scale.
 
-use lastwrite_search::Spread;
-use serde::Serialize;
+use std::sync::Arc;
+use std::time::Duration;
+
+use lastwrite_scenario::Dataset;
+use serde::ser::SerializeMap;
+use serde::{Serialize, Serializer};
 
 use crate::Failure;
-use crate::setup::Moment;
+use crate::failures::saves_on_sigterm;
+use crate::moments::Moment;
+use crate::runs::Run;
+use crate::script::table;
+use crate::setup::{FILE_HEADING, SECOND, Setup};
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct Finding {
     pub failure: Failure,
+    /// The error says why they are not known.
+    pub figures: Result<Figures, String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Figures {
     pub typical: Loss,
     pub worst: Loss,
+    pub outage: Outage,
     /// In the typical run: writes that were refused, or not confirmed, or could not be sent.
     pub rejected: u64,
     /// In the typical run.
     pub full_syncs: u64,
-    #[serde(skip)]
+    pub remark: Option<&'static str>,
+    /// The scenario of the worst run.
+    pub evidence: String,
     pub(crate) latency_ms: f64,
-    #[serde(skip)]
-    pub(crate) worst_moment: Moment,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize)]
 pub struct Loss {
-    /// Nothing is stored, so the whole dataset goes and the other figures are only those of the run.
+    /// The whole dataset goes, and the other figures are only those of the run.
     pub everything: bool,
-    /// The loss goes on for longer than a run can last.
+    /// The loss goes on for longer than the run.
     pub at_least: bool,
     /// Of writing at the full rate.
     pub seconds: f64,
     pub writes: u64,
 }
 
-/// What one run showed, at full scale.
-pub(crate) struct Sample {
-    pub(crate) moment: Moment,
-    pub(crate) loss: Loss,
-    pub(crate) rejected: u64,
-    pub(crate) full_syncs: u64,
-    pub(crate) latency_ms: f64,
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize)]
+pub struct Outage {
+    /// Writes were still down at the end of the run.
+    pub at_least: bool,
+    pub seconds: f64,
+}
+
+impl Figures {
+    /// `runs` has the typical one, and the worst.
+    pub(crate) fn of(
+        setup: &Setup,
+        failure: Failure,
+        runs: [(Moment, Arc<Run>); 2],
+    ) -> Result<Self, String> {
+        let [typical, worst] = runs.each_ref().map(|(at, run)| Loss::of(setup, failure, *at, run));
+        let (typical, worst) = (typical?, worst?);
+        let [(_, usual), bad] = &runs;
+        let (worst, (moment, run)) =
+            if typical > worst { (typical, &runs[0]) } else { (worst, bad) };
+        let outages = [usual, &bad.1].map(|run| Outage::of(setup, failure, run, worst));
+        let by_shard = setup.deployment.shards.unwrap_or(1) as u64;
+        let rate = setup.scale(failure).rate * by_shard;
+        let full_syncs = usual.outcome.syncs.full;
+        let remark = match failure {
+            Failure::ReplicaAway if full_syncs == 0 => Some("it resumes"),
+            Failure::ReplicaAway if full_syncs == 1 => Some("it needs a full resync"),
+            Failure::ReplicaAway => Some("its full resync starts again and again"),
+            Failure::MemoryFull if worst.writes > 0 => Some("keys are evicted"),
+            Failure::MemoryFull => Some("writes are refused"),
+            Failure::PowerCutInSnapshot => None,
+            _ if run.outcome.master.as_ref() != setup.deployment.node_names().first() => matches!(
+                failure,
+                Failure::Kill
+                    | Failure::PowerCut
+                    | Failure::StalledDisk
+                    | Failure::Restart
+                    | Failure::LostVolume
+            )
+            .then_some("a replica takes over"),
+            _ => (moment.is_in_rewrite && worst.writes > 0).then_some("worst during a rewrite"),
+        };
+        Ok(Self {
+            typical,
+            worst: worst.with_timers_of(setup, failure),
+            outage: if outages[0] > outages[1] { outages[0] } else { outages[1] },
+            rejected: usual.client.turned_away * setup.deployment.rate * by_shard / rate,
+            full_syncs,
+            remark,
+            evidence: evidence(setup, failure, *moment, run),
+            latency_ms: usual.client.latency_ms,
+        })
+    }
+}
+
+impl Loss {
+    fn of(setup: &Setup, failure: Failure, moment: Moment, run: &Run) -> Result<Self, String> {
+        let (config, deployment, outcome) = (&setup.master, &setup.deployment, &run.outcome);
+        let lost = match deployment.confirm {
+            Some(_) => outcome.writes.exactly_confirmed_lost(),
+            None => outcome.writes.exactly_lost(),
+        };
+        let lost = lost.ok_or_else(|| outcome.headline())?;
+        let gap = 1.0 / setup.scale(failure).rate as f64;
+        let own = outcome.losses.iter().filter(|it| it.client != Dataset::NAME);
+        let span = own.clone().map(|it| it.from_ms).min().zip(own.map(|it| it.to_ms).max());
+        let span =
+            span.filter(|_| lost > 0).map(|it| <[_; 2]>::from(it).map(Duration::from_millis));
+        let seconds = match span {
+            // A shard gets a random share of the writes, so their times say more than their count.
+            Some([from, to]) if deployment.shards.is_some() => (to - from).as_secs_f64() + gap,
+            _ => lost as f64 * gap,
+        };
+        let is_unstored = span.is_some_and(|[from, _]| from < moment.at)
+            && failure.tests_storage(config, deployment);
+        let has_only_snapshots = is_unstored && !config.appendonly;
+        // A snapshot is older by the time that it took to write.
+        let seconds =
+            seconds + setup.unseen_work().save.as_secs_f64() * f64::from(has_only_snapshots);
+        let has_no_file =
+            failure == Failure::LostVolume || (has_only_snapshots && config.save.is_empty());
+        let is_from_start = span.is_some_and(|[from, _]| from < moment.at / 2);
+        let goes_on = span.is_some_and(|[_, to]| to + SECOND * 2 > run.client.stopped_at);
+        Ok(Self {
+            everything: outcome.has_lost_dataset || (has_no_file && is_from_start),
+            at_least: (is_unstored && moment.is_too_early)
+                || (lost > 0 && (goes_on || failure == Failure::MemoryFull)),
+            ..Self::lasting(seconds, setup)
+        })
+    }
+
+    fn lasting(seconds: f64, setup: &Setup) -> Self {
+        let seconds = (seconds * 1000.0).round() / 1000.0;
+        let writes = (seconds * setup.deployment.rate as f64 - 1e-6).ceil() as u64;
+        Self { everything: false, at_least: false, seconds, writes }
+    }
+
+    /// A master counts a replica's lag in whole seconds, and looks once a second. So it may notice
+    /// up to two seconds late, and a single run shows only one phase of those timers.
+    fn with_timers_of(self, setup: &Setup, failure: Failure) -> Self {
+        let bound = (setup.master.min_replicas_max_lag + SECOND * 2).as_secs_f64();
+        let is_bounded = failure == Failure::Partition && setup.limits_lag() && self.writes > 0;
+        match is_bounded && (bound - 3.5..bound).contains(&self.seconds) {
+            true => Self::lasting(bound, setup),
+            false => self,
+        }
+    }
+
+    pub fn is_something(self) -> bool {
+        self.everything || self.writes > 0
+    }
+
+    /// By more than the scatter of timers.
+    pub(crate) fn exceeds(self, other: Self) -> bool {
+        match (self.everything, other.everything) {
+            (false, false) => self > Self { seconds: other.seconds * 1.1 + 0.02, ..other },
+            (own, others) => own && !others,
+        }
+    }
+}
+
+impl Outage {
+    fn of(setup: &Setup, failure: Failure, run: &Run, loss: Loss) -> Self {
+        let downtime = run.outcome.outage.as_ref().map(|it| it.of_all.clone()).unwrap_or_default();
+        let (unseen, config) = (setup.unseen_work(), &setup.master);
+        let is_same_master = run.outcome.master.as_ref() == setup.deployment.node_names().first();
+        let is_clean = matches!(failure, Failure::Restart | Failure::RollingRestart);
+        let unseen = match failure {
+            Failure::ReplicaAway | Failure::MemoryFull => Duration::ZERO,
+            _ if !is_same_master || loss.everything => Duration::ZERO,
+            _ => {
+                unseen.load
+                    + unseen.save * (is_clean && saves_on_sigterm(config)).into()
+                    + unseen.sync * (setup.needs_a_replica() && run.outcome.syncs.full > 0).into()
+            }
+        };
+        let ms = downtime.longest_ms + unseen.as_millis() as u64;
+        Self { at_least: downtime.ongoing, seconds: ms as f64 / 1000.0 }
+    }
+
+    /// By more than a client's retries can explain.
+    pub(crate) fn exceeds(self, other: Self) -> bool {
+        !other.at_least && self > Self { seconds: other.seconds * 1.1 + 1.0, ..other }
+    }
+}
+
+fn evidence(setup: &Setup, failure: Failure, moment: Moment, run: &Run) -> String {
+    let (rate, writes) = (setup.scale(failure).rate, &run.outcome.writes);
+    let expect = match setup.deployment.confirm {
+        Some(_) => table!("confirmed-lost" => writes.confirmed_lost.unwrap_or_default() as i64),
+        None => table!("lost" => writes.lost.unwrap_or_default() as i64),
+    };
+    let scenario = setup.scenario(failure, moment).with("about", failure.title() + ".");
+    format!(
+        "{FILE_HEADING} It is a scale model of {}: {rate} writes a second\n\
+         # stand for {}, and the settings that count writes or bytes are shrunk to match.\n{}",
+        setup.server(),
+        setup.deployment.rate,
+        scenario.with("expect", expect).commented(&setup.binaries)
+    )
 }
 
 impl Finding {
-    /// A rewrite is rare, so the runs that strike during one count for the worst loss only.
-    pub(crate) fn of(failure: Failure, mut samples: Vec<Sample>) -> Self {
-        samples.sort_by(|a, b| a.loss.seconds.total_cmp(&b.loss.seconds));
-        let Sample { loss: worst, moment: worst_moment, .. } = samples[samples.len() - 1];
-        if samples.iter().any(|sample| !sample.moment.is_in_rewrite) {
-            samples.retain(|sample| !sample.moment.is_in_rewrite);
-        }
-        let typical = |count: fn(&Sample) -> u64| {
-            Spread::of(samples.iter().map(count)).expect("a failure has a run").p50
-        };
-        Self {
-            failure,
-            typical: samples[(samples.len() - 1) / 2].loss,
-            worst,
-            rejected: typical(|sample| sample.rejected),
-            full_syncs: typical(|sample| sample.full_syncs),
-            latency_ms: samples.iter().map(|it| it.latency_ms).sum::<f64>() / samples.len() as f64,
-            worst_moment,
-        }
-    }
-
-    pub fn is_worst_in_rewrite(&self) -> bool {
-        self.worst_moment.is_in_rewrite && self.worst.writes > 0
-    }
-
-    /// The finding about the same failure.
-    pub fn counterpart<'a>(&self, others: &'a [Self]) -> Option<&'a Self> {
-        others.iter().find(|other| other.failure == self.failure)
-    }
-
-    /// By more than the seeds' own scatter.
-    pub(crate) fn improves_on(&self, old: &Self) -> bool {
-        let is_spared = self.failure == Failure::ReplicaAway && self.full_syncs < old.full_syncs;
-        is_spared || self.worst < Loss { seconds: old.worst.seconds * 0.9, writes: 0, ..old.worst }
-    }
-
-    /// Likewise. A server's timers tick once a second, which moves any loss by as much.
-    pub(crate) fn is_worse_than(&self, old: &Self) -> bool {
-        let seconds = if old.worst.writes == 0 { 0.05 } else { old.worst.seconds * 1.1 + 1.0 };
-        self.worst > Loss { seconds, writes: u64::MAX, ..old.worst }
+    /// The figures of the same failure among `others`, if they are there and known.
+    pub fn counterpart<'a>(&self, others: &'a [Self]) -> Option<&'a Figures> {
+        others.iter().find(|other| other.failure == self.failure)?.figures.as_ref().ok()
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn losing(seconds: f64) -> Finding {
-        let writes = (seconds * 100.0) as u64;
-        let loss = Loss { everything: false, at_least: false, seconds, writes };
-        let moment = Moment { seed: 1, is_in_rewrite: false };
-        let sample = Sample { moment, loss, rejected: 0, full_syncs: 0, latency_ms: 0.0 };
-        Finding::of(Failure::Kill, vec![sample])
-    }
-
-    #[test]
-    fn a_new_loss_is_worse_and_so_is_a_longer_one_beyond_the_scatter() {
-        for (old, new, is_worse) in [(0.0, 0.5, true), (2.5, 3.0, false), (2.5, 4.0, true)] {
-            assert_eq!(losing(new).is_worse_than(&losing(old)), is_worse, "{old} to {new}");
-        }
+impl Serialize for Finding {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let (mut map, known) = (serializer.serialize_map(None)?, self.figures.as_ref().ok());
+        map.serialize_entry("failure", &self.failure)?;
+        map.serialize_entry("typical", &known.map(|it| it.typical))?;
+        map.serialize_entry("worst", &known.map(|it| it.worst))?;
+        map.serialize_entry("outage_seconds", &known.map(|it| it.outage.seconds))?;
+        map.serialize_entry("outage_at_least", &known.map(|it| it.outage.at_least))?;
+        map.serialize_entry("rejected", &known.map(|it| it.rejected))?;
+        map.serialize_entry("full_syncs", &known.map(|it| it.full_syncs))?;
+        map.serialize_entry("not_known", &self.figures.as_ref().err())?;
+        map.end()
     }
 }

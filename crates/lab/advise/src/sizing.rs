@@ -1,21 +1,15 @@
 //! How large the backlog and a replica's buffer must be for a write rate.
 
-use std::time::Duration;
-
 use lastwrite_config::{BufferLimit, Config};
 use serde::Serialize;
 
 use crate::Deployment;
-use crate::failures::AWAY;
-use crate::setup::VALUE_BYTES;
+use crate::deployment::Work;
+use crate::script::AWAY;
 
 /// What `SET` and a short key add to a value in the replication stream.
-const FRAMING_BYTES: u64 = 50;
+pub(crate) const FRAMING_BYTES: u64 = 50;
 const MB: u64 = 1 << 20;
-/// In bytes a second. Saving and loading are Redis 7.2's speeds, and sending is the simulator's.
-const SAVING: f64 = 74e6;
-const SENDING: f64 = (100 * MB) as f64;
-const LOADING: f64 = 92e6;
 const HEADROOM: u64 = 2;
 /// What counts against `maxmemory` in an empty server with a few clients.
 const IDLE_MEMORY: u64 = 2 * MB;
@@ -41,8 +35,8 @@ pub struct Size {
 }
 
 impl Sizing {
-    pub(crate) fn of(config: &Config, deployment: Deployment) -> Self {
-        let per_second = deployment.rate * (deployment.value_bytes + FRAMING_BYTES);
+    pub(crate) fn of(config: &Config, deployment: &Deployment) -> Self {
+        let per_second = deployment.stream_bytes_per_second();
         Self {
             stream_bytes_per_second: per_second,
             backlog: backlog(config, deployment, per_second),
@@ -52,7 +46,7 @@ impl Sizing {
 }
 
 /// The backlog counts against `maxmemory`, so a larger one would take the place of keys.
-fn backlog(config: &Config, deployment: Deployment, per_second: u64) -> Size {
+fn backlog(config: &Config, deployment: &Deployment, per_second: u64) -> Size {
     let size = Size::covering(AWAY.as_secs(), per_second, Some(config.repl_backlog_size));
     let mb = size.needed_bytes.div_ceil(MB);
     let memory = deployment.dataset_bytes + IDLE_MEMORY + mb * MB;
@@ -62,13 +56,12 @@ fn backlog(config: &Config, deployment: Deployment, per_second: u64) -> Size {
 }
 
 /// The soft limit's period starts only once the buffer is above it. No limit is ever lowered.
-fn replica_buffer(config: &Config, deployment: Deployment, per_second: u64) -> Size {
+fn replica_buffer(config: &Config, deployment: &Deployment, per_second: u64) -> Size {
     let BufferLimit { hard, soft, soft_period } = config.client_output_buffer_limit.replica;
     let in_period = soft_period.as_secs().saturating_mul(per_second);
     let by_hard = (hard > 0).then(|| hard.max(config.repl_backlog_size));
     let by_soft = (soft > 0).then(|| soft.saturating_add(in_period));
-    let bytes = deployment.dataset_bytes as f64;
-    let sync_seconds = (bytes / SAVING + bytes / SENDING + bytes / LOADING).ceil() as u64;
+    let sync_seconds = Work::on(deployment.dataset_bytes).sync.as_secs_f64().ceil() as u64;
     let size = Size::covering(sync_seconds, per_second, by_hard.into_iter().chain(by_soft).min());
     let raised = |limit: u64, least: u64| match limit {
         0 => "0".to_owned(),
@@ -93,14 +86,10 @@ impl Size {
     }
 }
 
-/// How long a snapshot or a rewrite takes, if its file is as large as the dataset.
-pub(crate) fn save_time(deployment: Deployment) -> Duration {
-    Duration::from_millis((deployment.dataset_bytes as f64 / SAVING * 1000.0) as u64)
-}
-
-/// How many bytes of the real stream one simulated byte stands for, if each write stood for one.
-pub(crate) fn byte_scale(deployment: Deployment) -> f64 {
-    (deployment.value_bytes + FRAMING_BYTES) as f64 / (VALUE_BYTES + FRAMING_BYTES) as f64
+impl Deployment {
+    pub(crate) fn stream_bytes_per_second(&self) -> u64 {
+        self.rate * (self.value_bytes + FRAMING_BYTES)
+    }
 }
 
 #[cfg(test)]
@@ -110,7 +99,7 @@ mod tests {
     use super::*;
 
     fn deployment(rate: u64, value_bytes: u64, dataset_bytes: u64) -> Deployment {
-        Deployment { replicas: 1, sentinels: 0, rate, value_bytes, dataset_bytes }
+        Deployment::of(1, 0, rate, [value_bytes, dataset_bytes])
     }
 
     fn with_line(mut config: Config, line: &str) -> Config {
@@ -126,9 +115,9 @@ mod tests {
             let line = format!("client-output-buffer-limit replica {limit}");
             let (before, deployment) =
                 (with_line(Config::default(), &line), deployment(rate, 100, 8 << 30));
-            let line = Sizing::of(&before, deployment).replica_buffer.recommended.unwrap();
+            let line = Sizing::of(&before, &deployment).replica_buffer.recommended.unwrap();
             let after = with_line(before.clone(), &line);
-            assert!(Sizing::of(&after, deployment).replica_buffer.is_enough(), "{line}");
+            assert!(Sizing::of(&after, &deployment).replica_buffer.is_enough(), "{line}");
             let [old, new] = [before, after].map(|it| it.client_output_buffer_limit.replica);
             let keeps = |old, new| new >= old && (old == 0) == (new == 0);
             assert!(keeps(old.hard, new.hard) && keeps(old.soft, new.soft), "{line}");
@@ -141,7 +130,8 @@ mod tests {
     #[test]
     fn a_recommended_buffer_lasts_through_a_sync_that_the_old_one_does_not() {
         let old = "client-output-buffer-limit replica 8mb 100kb 2";
-        let sizing = Sizing::of(&with_line(Config::default(), old), deployment(100, 950, 140 * MB));
+        let sizing =
+            Sizing::of(&with_line(Config::default(), old), &deployment(100, 950, 260 * MB));
         assert_eq!(sizing.replica_buffer.seconds, 5 * HEADROOM);
         let full_syncs = |line: &str| {
             let text = format!(
@@ -162,7 +152,7 @@ mod tests {
     #[test]
     fn a_backlog_is_recommended_only_if_it_fits_beside_the_data() {
         let config = with_line(Config::default(), "maxmemory 48mb");
-        let backlog = |dataset| Sizing::of(&config, deployment(5000, 100, dataset)).backlog;
+        let backlog = |dataset| Sizing::of(&config, &deployment(5000, 100, dataset)).backlog;
         assert_eq!(backlog(MB).recommended.as_deref(), Some("repl-backlog-size 43mb"));
         assert_eq!(backlog(4 * MB).recommended, None);
     }

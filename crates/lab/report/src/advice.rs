@@ -1,145 +1,123 @@
-//! What `advise` has to say: in words that the page shares, and as text.
+//! What `advise` has to say, as text for a terminal and as a file to `include`.
 
-use lastwrite_advise::{
-    Advice, Caveat, Change, Deployment, Failure, Finding, Loss, SEEDS, Safeguard, Size, Sizing,
-};
+pub(crate) mod words;
+
+use lastwrite_advise::{Advice, Assumption, Caveat, Change, FILE_HEADING, Finding};
 
 use crate::table::{Row, heading, indented, plain};
-use crate::terminal::{GOOD, QUIET, TITLE, WARNING, bytes, count, paint};
+use crate::terminal::{GOOD, QUIET, TITLE, WARNING, paint};
 
-pub fn text(file: &str, advice: &Advice) -> String {
-    let mut text = format!("{}  {}\n", paint(TITLE, file), setting(advice));
-    if let Some(sentence) = passed_over(advice) {
-        text += &format!("  {}\n", paint(QUIET, &sentence));
+const WIDTH: usize = 100;
+/// More would push the answer off the screen.
+const MOST_CAVEATS: usize = 2;
+
+pub fn text(file: &str, advice: &Advice, has_details: bool) -> String {
+    let mut text = format!("{} {}\n", paint(TITLE, file), words::setting(advice));
+    for (label, sentence) in words::answer(advice) {
+        text += &labelled(label, &sentence);
     }
-    if !advice.not_simulated.is_empty() {
-        text += &format!("\n{}\n", paint(TITLE, "Not in the figures below"));
+    let recommended = advice.recommended.as_ref().map(|it| &it.failures[..]);
+    text += &format!("\n{}", overview(&advice.failures, recommended));
+    let shown = if has_details { usize::MAX } else { MOST_CAVEATS };
+    for Caveat { directive, why } in advice.not_simulated.iter().take(shown) {
+        text += &labelled("Not simulated", &format!("{directive}: {why}."));
     }
-    for Caveat { directive, why } in &advice.not_simulated {
-        text += &format!("  {}: {why}.\n", paint(WARNING, directive));
+    if let more @ 1.. = advice.not_simulated.len().saturating_sub(shown) {
+        text += &labelled("", &format!("And {more} more; see --details."));
     }
-    text += &format!("\n{}\n{}", paint(TITLE, "Acknowledged writes lost"), table(&advice.failures));
-    text += &format!("\n{}\n", paint(TITLE, "What would help"));
-    if advice.changes.is_empty() {
-        text += "  None of the changes that were tried.\n";
+    if has_details {
+        return text + &details(advice);
     }
-    text.extend(advice.changes.iter().map(|change| trial(change, advice)));
-    if !advice.safeguards.is_empty() {
-        text += &format!("\n{}\n", paint(TITLE, "Only in Lastwrite's server, not in Redis"));
-    }
-    for safeguard @ Safeguard { line, why, scenarios, .. } in &advice.safeguards {
-        let see = paint(QUIET, &format!("See: lastwrite run {}", scenarios.join(" ")));
-        text += &format!("  {}\n    {why}\n    {see}\n", paint(GOOD, line));
-        text.extend(safeguard.trial.iter().map(|change| trial(change, advice)));
-    }
-    if let Some(sizing) = &advice.sizing {
-        text += &format!("\n{}\n", paint(TITLE, "Buffers"));
-        text.extend(buffers(sizing).iter().map(|sentence| format!("  {sentence}\n")));
-    }
-    text + &format!("\n{}\n", paint(QUIET, &method()))
+    // A flag stays on one line with its value.
+    let flags = advice.assumptions.iter().map(|it| format!("{}={}", it.flag, it.value));
+    text + &labelled("Assumed", &(Vec::from_iter(flags).join(" ") + "; see --details"))
 }
 
-fn trial(change: &Change, advice: &Advice) -> String {
-    let lines: String =
-        instructions(change).iter().map(|it| format!("  {}\n", paint(GOOD, it))).collect();
-    format!("\n{lines}  {}\n{}  {}\n", change.why, table(&change.failures), cost(change, advice))
+/// Only the directives take effect, so all else that is needed stands in comments.
+pub fn config(advice: &Advice) -> String {
+    let mut notes = vec![format!("For a deployment {}.", words::setting(advice))];
+    let Some(change) = &advice.recommended else {
+        return format!("{FILE_HEADING} No change to the file was found to help.\n");
+    };
+    notes.push("Include this at the end of the file of every master and replica.".to_owned());
+    notes.push(format!("The cost: {}", words::cost(change)));
+    notes.extend(words::caution(change).map(str::to_owned));
+    let options = textwrap::Options::new(WIDTH).initial_indent("# ").subsequent_indent("# ");
+    let notes = textwrap::fill(&notes.join("\n"), options);
+    format!("{FILE_HEADING}\n{notes}\n{}\n", change.directives.join("\n"))
+}
+
+fn labelled(label: &str, sentence: &str) -> String {
+    let (label, indent) = (format!("{label:<15}"), " ".repeat(15));
+    let options = textwrap::Options::new(WIDTH - indent.len())
+        .word_splitter(textwrap::WordSplitter::NoHyphenation)
+        .word_separator(textwrap::WordSeparator::AsciiSpace);
+    let lines = textwrap::wrap(sentence, options);
+    format!("{}{}\n", paint(TITLE, &label), lines.join(&format!("\n{indent}")))
+}
+
+fn overview(now: &[Finding], then: Option<&[Finding]>) -> String {
+    let row = |(index, finding): (usize, &Finding)| {
+        let both = [Some(finding), then.map(|then| &then[index])];
+        let cells = both.into_iter().flatten().flat_map(loss_and_outage);
+        Row::from_iter([plain(finding.failure.title())].into_iter().chain(cells))
+    };
+    let titles = ["", "worst loss", "outage", "with the change", "outage"];
+    let titles = heading(&titles[..if then.is_some() { 5 } else { 3 }]);
+    indented(&Vec::from_iter([titles].into_iter().chain(now.iter().enumerate().map(row))))
+}
+
+fn loss_and_outage(finding: &Finding) -> Row {
+    let is_safe = finding.figures.as_ref().is_ok_and(|it| !it.worst.is_something());
+    let [loss, outage] = words::loss_and_outage(finding);
+    vec![if is_safe { plain(loss) } else { (WARNING, loss) }, plain(outage)]
+}
+
+fn details(advice: &Advice) -> String {
+    let section = |title: &str, body: String| match body.is_empty() {
+        true => body,
+        false => format!("\n{}\n{body}", paint(TITLE, title)),
+    };
+    let assumption = |Assumption { flag, value, what }: &Assumption| {
+        vec![plain(format!("{flag} {value}")), plain(what)]
+    };
+    let safeguard = |it: &lastwrite_advise::Safeguard| {
+        let (servers, names) = (it.servers.join(" and "), it.scenarios.join(" "));
+        let see = paint(QUIET, &format!("In {servers}. See: lastwrite run {names}"));
+        format!("{}  {see}\n", trial(&it.trial))
+    };
+    let sentences = |all: &[String]| all.iter().map(|it| format!("  {it}\n")).collect();
+    [
+        section("Assumed", indented(&Vec::from_iter(advice.assumptions.iter().map(assumption)))),
+        section("Left out", sentences(words::passed_over(advice).as_slice())),
+        section("Each failure", table(&advice.failures)),
+        section("Each change alone", advice.changes.iter().map(trial).collect()),
+        section("What Redis lacks", advice.safeguards.iter().map(safeguard).collect()),
+        section("Buffers", advice.sizing.iter().map(|it| sentences(&words::buffers(it))).collect()),
+    ]
+    .concat()
+}
+
+fn trial(change: &Change) -> String {
+    let lines =
+        words::instructions(change).into_iter().map(|it| format!("  {}\n", paint(GOOD, &it)));
+    let (table, cost) = (table(&change.failures), words::cost(change));
+    format!("\n{}  {}\n{table}  Cost: {cost}\n", String::from_iter(lines), change.why)
 }
 
 fn table(findings: &[Finding]) -> String {
-    let styled = |it: Loss| if it.writes > 0 { (WARNING, loss(it)) } else { plain(loss(it)) };
-    let row = |it: &Finding| -> Row {
-        vec![
-            plain(it.failure.title()),
-            styled(it.typical),
-            styled(it.worst),
-            plain(it.rejected),
-            plain(remark(it)),
-        ]
-    };
-    let titles = heading(["", "typical", "worst", "turned away"]);
-    indented(&[titles].into_iter().chain(findings.iter().map(row)).collect::<Vec<_>>())
-}
-
-pub(crate) fn setting(advice: &Advice) -> String {
-    let Deployment { replicas, sentinels, rate, dataset_bytes, .. } = advice.deployment;
-    let (replicas, sentinels) =
-        (count(replicas as u64, "replica"), count(sentinels as u64, "Sentinel"));
-    let (server, dataset, writes) = (&advice.server, bytes(dataset_bytes), count(rate, "write"));
-    format!(
-        "on {server} with {replicas} and {sentinels}, at {writes} a second and {dataset} of data"
-    )
-}
-
-pub(crate) fn passed_over(advice: &Advice) -> Option<String> {
-    (!advice.passed_over.is_empty()).then(|| format!("Left out: {}", advice.passed_over.join(", ")))
-}
-
-pub(crate) fn method() -> String {
-    format!(
-        "Each figure is the median or the worst of {SEEDS} or more simulated runs. A worse case may exist."
-    )
-}
-
-pub(crate) fn loss(loss: Loss) -> String {
-    match loss {
-        Loss { everything: true, .. } => "everything".to_owned(),
-        Loss { writes: 0, .. } => "0".to_owned(),
-        Loss { at_least: true, writes, seconds, .. } => format!("over {writes} ({seconds:.0} s)"),
-        Loss { writes, seconds, .. } => format!("{writes} ({seconds:.2} s)"),
-    }
-}
-
-pub(crate) fn remark(finding: &Finding) -> &'static str {
-    match (finding.failure, finding.full_syncs) {
-        (Failure::ReplicaAway, 0) => "it resumes",
-        (Failure::ReplicaAway, _) => "it needs a full resync",
-        (Failure::MemoryFull, _) if finding.worst.writes > 0 => "keys are evicted",
-        (Failure::MemoryFull, _) => "writes are refused",
-        _ if finding.is_worst_in_rewrite() => "the worst is during a rewrite or a save",
-        _ => "",
-    }
-}
-
-pub(crate) fn instructions(change: &Change) -> Vec<String> {
-    let confirm = change.confirm.iter().map(|command| format!("{command}, after each write"));
-    change.directives.iter().cloned().chain(confirm).collect()
-}
-
-pub(crate) fn cost(change: &Change, advice: &Advice) -> String {
-    let extra = change.failures.iter().filter_map(|new| {
-        Some(new.rejected.saturating_sub(new.counterpart(&advice.failures)?.rejected))
-    });
-    // The client's retries alone move that figure by a fraction of a second.
-    let turned_away = extra.max().filter(|writes| *writes > advice.deployment.rate / 2);
-    let costs = [
-        (change.extra_latency_ms > 0.0)
-            .then(|| format!("{} ms more for each write", change.extra_latency_ms)),
-        turned_away.map(|writes| format!("up to {writes} more writes turned away in a failure")),
-    ];
-    match costs.into_iter().flatten().collect::<Vec<_>>() {
-        costs if costs.is_empty() => "Cost: none in latency or in writes turned away.".to_owned(),
-        costs => format!("Cost: {}.", costs.join(", and ")),
-    }
-}
-
-pub(crate) fn buffers(sizing: &Sizing) -> [String; 3] {
-    let sentence = |what: &str, purpose: &str, size: &Size| {
-        let has = (size.configured_bytes)
-            .map_or("has no limit".to_owned(), |it| format!("holds {}", bytes(it)));
-        let verdict = match &size.recommended {
-            Some(line) => format!("Set: {line}"),
-            None if size.is_enough() => "That is enough.".to_owned(),
-            None => {
-                "It counts against maxmemory, which has no room for that beside the data.".into()
+    let row = |finding: &Finding| {
+        let mut row = vec![plain(finding.failure.name())];
+        match &finding.figures {
+            Ok(it) => {
+                row.push(plain(words::loss(it.typical)));
+                row.extend(loss_and_outage(finding));
+                row.extend([plain(it.rejected), plain(it.remark.unwrap_or_default())]);
             }
-        };
-        let (seconds, needed) = (size.seconds, bytes(size.needed_bytes));
-        format!("{what} {has}, and {seconds} s {purpose} take {needed}. {verdict}")
+            Err(_) => row.push((WARNING, words::NOT_KNOWN.to_owned())),
+        }
+        row
     };
-    let Sizing { backlog, replica_buffer, stream_bytes_per_second } = sizing;
-    [
-        format!("The replication stream carries {} a second.", bytes(*stream_bytes_per_second)),
-        sentence("The backlog", "of absence", backlog),
-        sentence("A replica's buffer", "of full sync", replica_buffer),
-    ]
+    let titles = heading(["", "typical", "worst", "outage", "turned away"]);
+    indented(&Vec::from_iter([titles].into_iter().chain(findings.iter().map(row))))
 }

@@ -1,16 +1,17 @@
 //! Reports as single pages. They have no script and fetch nothing, and the templates escape all text.
 
+mod advice;
 mod chart;
 mod lanes;
 mod scale;
 mod sweep;
 
-use lastwrite_advise::{Advice, Change, Finding};
+use lastwrite_advise::Advice;
 use lastwrite_search::sweep::Summary;
 use minijinja::{Environment, UndefinedBehavior, Value, context};
 
 pub use self::chart::Chart;
-use crate::{RunReport, Verdict, advice};
+use crate::{RunReport, Verdict};
 
 const TEMPLATES: [(&str, &str); 5] = [
     ("style.css", include_str!("../templates/style.css")),
@@ -49,50 +50,7 @@ pub fn sweep(summary: &Summary) -> String {
 }
 
 pub fn advice(file: &str, advice: &Advice) -> String {
-    let all =
-        advice.failures.iter().chain(advice.changes.iter().flat_map(|change| &change.failures));
-    let longest = all.map(|finding| finding.worst.seconds).fold(f64::MIN_POSITIVE, f64::max);
-    let rows = |findings: &[Finding]| -> Vec<Value> {
-        let percent = |seconds: f64, everything| {
-            if everything { 100.0 } else { (seconds / longest * 1000.0).round() / 10.0 }
-        };
-        let row = |it: &Finding| {
-            context! {
-                title => it.failure.title(),
-                typical => advice::loss(it.typical),
-                worst => advice::loss(it.worst),
-                typical_percent => percent(it.typical.seconds, it.typical.everything),
-                worst_percent => percent(it.worst.seconds, it.worst.everything),
-                rejected => it.rejected,
-                remark => advice::remark(it),
-            }
-        };
-        findings.iter().map(row).collect()
-    };
-    let trial = |change: &Change| {
-        context! {
-            lines => advice::instructions(change),
-            why => change.why,
-            cost => advice::cost(change, advice),
-            failures => rows(&change.failures),
-        }
-    };
-    let safeguards = advice.safeguards.iter().map(|it| {
-        let trial = it.trial.as_ref().map(trial);
-        context! { line => it.line, why => it.why, scenarios => it.scenarios, trial }
-    });
-    let context = context! {
-        title => file,
-        setting => advice::setting(advice),
-        not_simulated => &advice.not_simulated,
-        passed_over => advice::passed_over(advice),
-        safeguards => safeguards.collect::<Vec<_>>(),
-        failures => rows(&advice.failures),
-        changes => advice.changes.iter().map(trial).collect::<Vec<_>>(),
-        buffers => advice.sizing.as_ref().map(advice::buffers),
-        method => advice::method(),
-    };
-    render("advice.html", context)
+    render("advice.html", advice::context(file, advice))
 }
 
 fn render(template: &str, context: Value) -> String {

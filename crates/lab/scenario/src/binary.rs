@@ -64,6 +64,10 @@ impl Release {
     }
 
     /// Whether it is a release of Redis from before this one. Valkey began where Redis 7.2 was.
+    pub fn major(&self) -> u32 {
+        self.version.split('.').next().and_then(|part| part.parse().ok()).unwrap_or(0)
+    }
+
     pub fn is_redis_before(&self, major: u32, minor: u32) -> bool {
         let numbers = self.version.split('.').map(|part| part.parse().unwrap_or(0));
         self.vendor == Vendor::Redis && numbers.take(2).lt([major, minor])

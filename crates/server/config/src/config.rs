@@ -40,6 +40,12 @@ impl Config {
             .collect()
     }
 
+    /// It has no effect on our node.
+    pub fn cluster_node_timeout(&self) -> Duration {
+        let value = self.get([&b"cluster-node-timeout"[..]].into_iter()).remove(0).1;
+        Duration::from_millis(lastwrite_resp::parse_i64(&value).unwrap_or_default().unsigned_abs())
+    }
+
     /// The directives that Redis lacks, and that someone has turned on.
     pub fn safeguards(&self) -> impl Iterator<Item = &'static str> {
         let is_given = |name| self.provenance.given.contains(name);
@@ -65,6 +71,8 @@ pub(crate) struct Provenance {
     pub(crate) of_other_releases: BTreeMap<String, Vec<u8>>,
     /// Whether the next `save` line adds to the save points instead of replacing them.
     pub(crate) save_lines_add_up: bool,
+    /// Whether `cluster-enabled` is on. It is `None` where that is refused.
+    pub(crate) is_sharded: Option<bool>,
 }
 
 /// Two configurations with the same settings are equal, however they were arrived at.

@@ -60,6 +60,10 @@ impl Problem {
 }
 
 impl Error {
+    pub(crate) fn into_problem(self) -> Problem {
+        self.problem
+    }
+
     /// Keeps the place and the cause, but of the line's words only a directive's name.
     pub(crate) fn without_text(self) -> Self {
         let problem = match self.problem {

@@ -45,7 +45,7 @@ fn is_mode_flag(words: &[Vec<u8>]) -> bool {
 }
 
 /// Groups flags and their values into the words of one line each.
-fn lines_of(flags: &[String]) -> Result<Vec<Vec<Vec<u8>>>, Error> {
+pub(crate) fn lines_of(flags: &[String]) -> Result<Vec<Vec<Vec<u8>>>, Error> {
     let mut lines = Vec::new();
     let mut flags = flags.iter().peekable();
     while let Some(flag) = flags.next() {

@@ -4,8 +4,8 @@ use crate::Config;
 use crate::error::Problem;
 use crate::table::{self, Ignoring};
 
-const CLUSTER: &str = "this is a node of a Redis Cluster, whose shards and failovers are not \
-                       simulated; without this line, the file describes a master and its replicas";
+const CLUSTER: &str = "this is a node of a Redis Cluster, which a scenario describes with \
+                       [cluster]; without this line, the file is for a master and its replicas";
 const COMMAND_LINE: &str = "this is a command line, not a configuration file; write each \
                             --directive on a line of its own, without the dashes";
 

@@ -11,6 +11,7 @@ mod default_user;
 mod directive;
 mod error;
 mod flags;
+mod forms;
 mod keepalive;
 mod left_out;
 mod lines;

@@ -8,7 +8,7 @@ use lastwrite_resp::split_args;
 use crate::error::{Error, Problem};
 use crate::syntax::Syntax;
 use crate::table::Ignoring;
-use crate::{Config, default_user, lines, table};
+use crate::{Config, default_user, forms, lines, table};
 
 /// Directives of older versions, which Redis 7.2 still skips in a file.
 const RETIRED: [&str; 3] =
@@ -37,6 +37,33 @@ impl Config {
         loader.load(text, origin).map_err(Error::without_text)
     }
 
+    /// Like `load_leniently`, for a sentinel.conf too, the output of `CONFIG GET *`, or a command
+    /// line. `is_sharded` then tells whether it turns on cluster mode.
+    pub fn from_any_form(
+        text: &[u8],
+        origin: &Path,
+        read: impl FnMut(&Path) -> io::Result<Vec<u8>>,
+    ) -> Result<Self, Error> {
+        let first_word = |line| words_of_line(line).ok()?.into_iter().next();
+        let mut names = lines::split(text).filter_map(first_word);
+        let is_sentinel = names.any(|name| name.eq_ignore_ascii_case(b"sentinel"));
+        let mut config = if is_sentinel { Self::for_sentinel() } else { Self::of_redis() };
+        config.provenance.is_sharded = Some(false);
+        let mut loader = Loader { is_lenient: true, ..Loader::new(&mut config, read) };
+        let loaded = match forms::directives(text) {
+            None => loader.load(text, origin),
+            Some(Err((number, problem))) => Err(problem.in_file(origin, number, b"")),
+            Some(Ok(directives)) => directives.iter().try_for_each(|(number, words)| {
+                loader.apply(words, |problem| problem.in_file(origin, *number, &words[0]))
+            }),
+        };
+        loaded.map_err(Error::without_text).map(|()| config)
+    }
+
+    pub fn is_sharded(&self) -> bool {
+        self.provenance.is_sharded == Some(true)
+    }
+
     /// Applies one directive as a line of a file would, but its value needs no quotes, and a new
     /// `requirepass` replaces the hashes of a `user` line.
     pub fn set_line(&mut self, name: &str, value: &str) -> Result<(), Error> {
@@ -51,6 +78,14 @@ impl Config {
             && name.eq_ignore_ascii_case(b"sentinel")
         {
             return file.apply(arguments).map_err(Problem::refused);
+        }
+        if let (Some(is_sharded), [value]) = (&mut self.provenance.is_sharded, arguments)
+            && name.eq_ignore_ascii_case(b"cluster-enabled")
+        {
+            *is_sharded = value.eq_ignore_ascii_case(b"yes");
+            if *is_sharded {
+                return Ok(());
+            }
         }
         let Some(directive) = table::find(name) else {
             return self.apply_outside_table(name, arguments);

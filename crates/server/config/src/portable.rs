@@ -1,7 +1,8 @@
 //! A configuration as a file for a process that the lab starts, which may be of another server.
 
+use crate::load::words_of;
 use crate::rewrite::format_word;
-use crate::{Config, LogLevel};
+use crate::{Config, LogLevel, is_secret_setting, table};
 
 /// The directives that tie a server to its machine. Whatever a configuration says of them is
 /// replaced, so that a process writes only in its folder and talks only to its cluster.
@@ -65,6 +66,28 @@ impl Config {
             .filter(|line| is_for_our_server || !is_safeguard(name(line)))
             .filter(|line| !line.starts_with(b"#") && !is_reserved(name(line)));
         lines.collect::<Vec<_>>().concat()
+    }
+
+    /// The names and values that `set_line` takes to arrive here from Redis's defaults, without
+    /// passwords and what ties a server to its machine. A real binary has defaults of its own, and
+    /// directives that do nothing here, so for one it gives all that were set.
+    pub fn settings(&self, is_for_a_binary: bool) -> Vec<(String, String)> {
+        let (defaults, text) = (Self::of_redis(), |it: &[u8]| String::from_utf8_lossy(it).into());
+        let known = table::all().filter(|it| {
+            let differs = it.get(self) != it.get(&defaults);
+            match is_for_a_binary {
+                true => differs || (self.is_given(it.name) && !is_safeguard(it.name.as_bytes())),
+                false => differs && !it.is_inert(),
+            }
+        });
+        let others = self.provenance.of_other_releases.iter().filter_map(|(name, value)| {
+            let value = words_of(value).ok()?.join(&b' ');
+            (is_for_a_binary && table::ignoring(name, &value).is_some()).then_some((&**name, value))
+        });
+        let all = known.map(|it| (it.name, it.get(self))).chain(others);
+        let is_private = |name: &[u8]| is_reserved(name) || is_secret_setting(name);
+        let shown = all.filter(|(name, _)| !is_private(name.as_bytes()) && *name != "replicaof");
+        shown.map(|(name, value)| (name.to_owned(), text(&value))).collect()
     }
 
     /// The lines that only another release than Redis 7.2 understands.

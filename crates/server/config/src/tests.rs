@@ -1,6 +1,7 @@
 //! Expected replies and defaults are those of Redis 7.2.11.
 
 mod command;
+mod forms;
 mod load;
 mod other_servers;
 mod rewrite;

@@ -1,9 +1,6 @@
 //! The `[cluster]` table, and what a Cluster rules out.
 
-use std::time::Duration;
-
 use lastwrite_config::Config;
-use lastwrite_resp::parse_i64;
 
 use super::error::Problem;
 use super::quantity::time;
@@ -39,9 +36,7 @@ pub(super) fn resolve(
         let ms = time(text, limits::SPAN)?.as_millis().to_string();
         config.set_line(NODE_TIMEOUT, &ms).map_err(|error| text.problem(error))?;
     }
-    let ms = config.get([NODE_TIMEOUT.as_bytes()].into_iter());
-    let ms = ms.first().and_then(|(_, ms)| parse_i64(ms)).unwrap_or_default();
-    let node_timeout = Duration::from_millis(ms.unsigned_abs()).min(*limits::SPAN.end());
+    let node_timeout = config.cluster_node_timeout().min(*limits::SPAN.end());
     let spec = ClusterSpec { shards, replicas, node_timeout };
     let node = |(index, name): (usize, String)| {
         let master = Some(NodeId(index - index % (1 + replicas))).filter(|it| it.0 != index);

@@ -1,0 +1,172 @@
+//! The steps of each failure, and how long a run must go on to see its end.
+
+use std::time::Duration;
+
+use lastwrite_scenario::builder::Time;
+use toml::Table;
+
+use crate::Failure;
+use crate::failures::saves_on_sigterm;
+use crate::setup::{SECOND, Setup};
+
+pub(crate) const AWAY: Duration = Duration::from_secs(30);
+const STALL: Duration = Duration::from_secs(5);
+/// Sentinels take this long to agree on a new master, or to demote an old one that they can reach.
+const RECONFIGURING: Duration = Duration::from_secs(13);
+/// A client is writing again this long after it could.
+const RECONNECTING: Duration = Duration::from_secs(3);
+
+macro_rules! table {
+    ($($key:literal => $value:expr),*) => {
+        toml::Table::from_iter([$((String::from($key), toml::Value::from($value))),*])
+    };
+}
+pub(crate) use table;
+
+pub(crate) struct Script {
+    /// The first has no trigger yet, and the others count from it.
+    pub(crate) steps: Vec<Table>,
+    pub(crate) lasts: Duration,
+}
+
+pub(crate) fn time(span: Duration) -> String {
+    Time(span).to_string()
+}
+
+impl Setup {
+    pub(crate) fn script(&self, failure: Failure) -> Script {
+        let (deployment, names) = (&self.deployment, self.deployment.node_names());
+        let (master, restart) = (&*names[0], time(deployment.restart_time));
+        let start = table!("after" => &*restart, "start" => master);
+        let back = self.silence(failure) + self.work().load + self.recovery(failure);
+        let (steps, lasts) = match failure {
+            Failure::Kill => (vec![table!("kill" => master), start], back),
+            Failure::PowerCut | Failure::PowerCutInSnapshot => {
+                (vec![table!("power-off" => master), start], back)
+            }
+            Failure::StalledDisk => {
+                let stall = table!("stall-fsync" => master, "for" => time(STALL + SECOND / 100));
+                (vec![stall, table!("after" => time(STALL), "power-off" => master), start], back)
+            }
+            Failure::LostVolume => {
+                let wipe = table!("after" => "0s", "wipe-disk" => master);
+                (vec![table!("kill" => master), wipe, start], back)
+            }
+            Failure::Restart => (self.clean_restart(master, Table::new()), back),
+            Failure::RollingRestart => return self.rolling_restart(&names),
+            Failure::HostDies => {
+                let cut = table!("isolate" => master);
+                let lag = time(deployment.replica_lag);
+                let mut steps = vec![cut, table!("after" => lag, "power-off" => master)];
+                steps.extend(self.promotion_by_hand(&names));
+                (steps, deployment.replica_lag + self.detection() + self.recovery(failure))
+            }
+            Failure::Partition => return self.partition(&names),
+            Failure::ReplicaAway => {
+                let sever = table!("sever" => vec![master, &names[1]], "for" => time(AWAY));
+                (vec![sever], AWAY + self.resync() + RECONNECTING)
+            }
+            Failure::MemoryFull => (Vec::new(), SECOND * 14),
+        };
+        Script { steps, lasts }
+    }
+
+    /// Sentinels cost much time, so they are left out of a run in which they would only look on.
+    pub(crate) fn needs_sentinels(&self, failure: Failure) -> bool {
+        let (config, deployment) = (&self.master, &self.deployment);
+        // After a power cut, TCP may stay silent for as long again.
+        let missed_for = self.silence(failure) + deployment.restart_time + SECOND * 2;
+        let has_failover = match failure {
+            Failure::Partition | Failure::HostDies | Failure::RollingRestart => true,
+            Failure::ReplicaAway | Failure::MemoryFull => false,
+            _ => {
+                missed_for >= deployment.watch.down_after
+                    || deployment.watch.reboot_down_after.is_some()
+                    || config.replica_refuse_rollback
+            }
+        };
+        deployment.sentinels > 0 && (has_failover || config.lossless)
+    }
+
+    /// For how long the master may give no answer.
+    fn silence(&self, failure: Failure) -> Duration {
+        let saving = self.work().save * saves_on_sigterm(&self.master).into();
+        self.deployment.restart_time
+            + match failure {
+                Failure::StalledDisk => STALL,
+                Failure::Restart | Failure::RollingRestart => saving + self.deployment.fsync * 3,
+                _ => Duration::ZERO,
+            }
+    }
+
+    /// A Cluster's nodes may need half a timeout more to tell each other.
+    fn detection(&self) -> Duration {
+        let down_after = self.deployment.watch.down_after;
+        down_after + down_after / 2 * self.deployment.shards.is_some().into()
+    }
+
+    fn resync(&self) -> Duration {
+        self.master.repl_diskless_sync_delay + self.work().sync + SECOND * 2
+    }
+
+    /// From when a master is there again until its client is done with the failure.
+    fn recovery(&self, failure: Failure) -> Duration {
+        let (config, deployment) = (&self.master, &self.deployment);
+        let may_fail_over = self.needs_sentinels(failure) || deployment.shards.is_some();
+        let is_refused = config.lossless || config.replica_refuse_rollback;
+        RECONNECTING
+            + deployment.fsync * 6
+            + RECONFIGURING * may_fail_over.into()
+            + self.detection() * (is_refused && failure != Failure::HostDies).into()
+            + self.resync() * self.needs_a_replica().into()
+    }
+
+    fn clean_restart(&self, node: &str, mut trigger: Table) -> Vec<Table> {
+        let (down, restart) = (format!("{node}: down"), time(self.deployment.restart_time));
+        trigger.extend(table!("shutdown" => node));
+        vec![trigger, table!("once" => down, "after" => restart, "start" => node)]
+    }
+
+    /// One replica stands for them all.
+    fn rolling_restart(&self, names: &[String]) -> Script {
+        let (deployment, failure) = (&self.deployment, Failure::RollingRestart);
+        let (master, replica) = (&*names[0], &*names[1]);
+        let mut steps = self.clean_restart(replica, Table::new());
+        let mut trigger = table!("once" => format!("{replica}: synced"), "after" => "3s");
+        if deployment.fails_over_by_itself() {
+            let mode = if deployment.watch.is_coordinated { " COORDINATED" } else { "" };
+            let (to, command) = match deployment.shards {
+                Some(_) => (replica, "CLUSTER FAILOVER".to_owned()),
+                None => ("s1", format!("SENTINEL FAILOVER mymaster{mode}")),
+            };
+            trigger.extend(table!("on" => to, "send" => command, "reply" => "OK"));
+            steps.push(trigger);
+            trigger = table!("once" => format!("{master}: replica"), "after" => "1s");
+        }
+        steps.extend(self.clean_restart(master, trigger));
+        let one_node = self.silence(failure) + self.work().load;
+        Script { steps, lasts: one_node * 2 + self.resync() + SECOND * 4 + self.recovery(failure) }
+    }
+
+    fn partition(&self, names: &[String]) -> Script {
+        let (deployment, master) = (&self.deployment, &*names[0]);
+        let span = deployment.partition();
+        let mut steps = vec![table!("isolate" => master, "for" => time(span))];
+        steps.extend(self.promotion_by_hand(names));
+        if !deployment.fails_over_by_itself() {
+            let rest = time(span - deployment.watch.down_after);
+            steps.push(table!("after" => rest, "follow" => vec![master, &names[1]]));
+        }
+        // A Sentinel's attempt to connect may wait this long for its next SYN.
+        let redialling = SECOND * 6 * (deployment.sentinels > 0).into();
+        Script { steps, lasts: span + redialling + self.recovery(Failure::Partition) }
+    }
+
+    fn promotion_by_hand(&self, names: &[String]) -> Vec<Table> {
+        let (wait, successor) = (time(self.deployment.watch.down_after), &*names[1]);
+        let follow = |it: &String| table!("after" => "0s", "follow" => vec![it, successor]);
+        let steps = [table!("after" => wait, "promote" => successor)].into_iter();
+        let steps = steps.chain(names[2..].iter().map(follow));
+        steps.filter(|_| !self.deployment.fails_over_by_itself()).collect()
+    }
+}
