@@ -236,6 +236,11 @@ impl<'a> Writer<'a> {
                 self.to_retry.push(write.id);
             }
         }
+        let due = self.pace.due();
+        let awaited_confirmation = history.unanswered(id).any(|it| it.answer.is_some());
+        if awaited_confirmation && due < self.spec.until.min(self.context.now()) {
+            self.service.fail(due);
+        }
         self.skip_held_up();
     }
 }

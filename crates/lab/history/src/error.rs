@@ -38,6 +38,8 @@ impl From<std::io::Error> for CallError {
 pub enum ReadError {
     #[error("the surviving master, {master}, cannot be read: {why}")]
     Call { master: String, why: CallError },
+    #[error("{master} is still the master of some slots, and cannot be read: {why}")]
+    Shard { master: String, why: CallError },
     #[error("the surviving master, {0}, cannot be read: no majority confirms that it leads")]
     Leaderless(String),
     #[error("there is no master: {0} is a replica, and follows none")]
@@ -82,6 +84,8 @@ pub enum StepError {
     NotDue(Duration),
     #[error("the step before it never finished")]
     Blocked,
+    #[error("it was stopped already")]
+    AlreadyStopped,
     #[error("it is running already")]
     AlreadyRunning,
     #[error("its shutdown never finished")]

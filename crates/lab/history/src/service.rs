@@ -44,6 +44,11 @@ impl Service {
         self.is_down = false;
     }
 
+    /// The shard has answered that the write is another's.
+    pub fn pass_on(&mut self, at: Duration) {
+        self.end_wait(at);
+    }
+
     /// The client wants nothing more, for now or for good.
     pub fn stop(&mut self, at: Duration) {
         self.is_down |= self.end_wait(at);

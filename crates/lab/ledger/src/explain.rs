@@ -89,6 +89,10 @@ impl Ledger {
         let keeper = masters().find(holds);
         let survivor = keeper.or_else(|| masters().find(|it| is_of_origin(*it))).unwrap_or(owner);
         let mut explanation = self.explain_on(survivor, origin, lost, write);
+        // A node has been through the write of a key that it has evicted since.
+        let is_evicted =
+            |(node, copy): &(_, _)| Some(*node) == keeper && *copy == CopyState::Evicted;
+        let keeper = keeper.filter(|_| !explanation.copies.iter().any(is_evicted));
         if keeper.is_some() && read.is_disowned(lost) {
             explanation.reason = Reason::Disowned;
         } else if keeper.is_some_and(|keeper| keeper != owner) {

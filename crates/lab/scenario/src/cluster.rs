@@ -34,10 +34,6 @@ impl ClusterSpec {
         start(shard)..start(shard + 1)
     }
 
-    pub fn first_shard_of(self, slot: Slot) -> usize {
-        usize::from(slot.0) * self.shards / Slot::COUNT
-    }
-
     /// Names the nodes a1, a2, b1 and so on.
     pub fn node_names(self) -> impl Iterator<Item = String> {
         let numbered = move |letter| (1..=1 + self.replicas).map(move |n| format!("{letter}{n}"));
@@ -71,8 +67,8 @@ mod tests {
     fn the_shards_share_out_every_slot() {
         for shards in 3..=16 {
             let spec = ClusterSpec { shards, replicas: 0, node_timeout: Duration::ZERO };
-            let slots = (0..shards).flat_map(|it| spec.slots_of(it).map(move |slot| (it, slot)));
-            assert!(slots.eq((0..1 << 14).map(|slot| (spec.first_shard_of(Slot(slot)), slot))));
+            let slots = (0..shards).flat_map(|it| spec.slots_of(it));
+            assert!(slots.eq(0..1 << 14));
         }
     }
 }

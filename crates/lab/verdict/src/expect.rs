@@ -66,6 +66,10 @@ fn master(scenario: &Scenario, survivor: &Survivor) -> Option<String> {
 fn outage(scenario: &Scenario, outcome: &Outcome) -> Option<String> {
     let range = scenario.expect.outage_ms?;
     match &outcome.outage {
+        Some(outage) if outage.of_all.ongoing && range.max >= Some(outage.of_all.longest_ms) => {
+            let why = "writes were still down when the clients stopped; raise `duration`";
+            Some(not_checked("outage-ms", range, why))
+        }
         Some(outage) => outside("outage-ms", range, outage.of_all.longest_ms),
         None => Some(not_checked("outage-ms", range, "no client wanted to write")),
     }

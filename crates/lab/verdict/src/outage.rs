@@ -23,7 +23,7 @@ pub struct Outage {
 pub struct Downtime {
     pub longest_ms: u64,
     pub total_ms: u64,
-    /// The last period ended only because the clients stopped.
+    /// A period ended only because the clients stopped.
     pub ongoing: bool,
     /// They are in order, and apart.
     #[serde(skip)]
@@ -44,11 +44,15 @@ impl Outage {
             clients.entry(service.client.clone()).or_default().push(service);
         }
         let periods = union(shards.values().flat_map(|services| shared_outages(services)));
-        let last_end = periods.last().map(|it| it.end).filter(|end| open_ends.contains(end));
-        let is_served_later = |it: &&Service| it.acknowledgements.last().copied() > last_end;
-        let ongoing = last_end.is_some()
-            && shards.values().any(|shard| {
-                !shard.iter().any(is_served_later) && shard.iter().any(|it| it.is_down)
+        // Another client may take over just as one stops.
+        let is_served = |it: &&Service, end| {
+            let next = it.acknowledgements.get(it.acknowledgements.partition_point(|at| *at < end));
+            next.is_some_and(|at| *at <= end + it.grace)
+        };
+        let ongoing =
+            periods.iter().map(|it| it.end).filter(|it| open_ends.contains(it)).any(|end| {
+                let is_down = |shard: &Vec<&Service>| shard.iter().any(|it| it.is_down);
+                shards.values().any(|all| is_down(all) && !all.iter().any(|it| is_served(it, end)))
             });
         let own = |(name, services): (String, Vec<&Service>)| {
             let periods = union(services.iter().flat_map(|it| it.outages.clone()));
@@ -87,7 +91,7 @@ impl Downtime {
         let when = longest.map(|it| span(it.start, it.end)).unwrap_or_default();
         let [longest, total] =
             [self.longest_ms, self.total_ms].map(|ms| seconds(Duration::from_millis(ms)));
-        let still = if self.ongoing { ", and still were at the end" } else { "" };
+        let still = if self.ongoing { ", and still were when the clients stopped" } else { "" };
         match self.periods.len() {
             1 => format!("for {longest} ({when}){still}"),
             times => {

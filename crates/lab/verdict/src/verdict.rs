@@ -44,7 +44,9 @@ impl Verdict {
         let may_evict = scenario.may_have(|config| config.maxmemory > 0);
         let may_be_damaged = scenario.actions().any(|it| matches!(it, Action::Corrupt { .. }));
         let ancestry = Ancestry::new(scenario, history, read);
-        let mut judge = Judge { commands, deadlines, ancestry, may_evict, may_be_damaged };
+        let is_sharded = scenario.cluster.is_some();
+        let mut judge =
+            Judge { commands, deadlines, ancestry, may_evict, may_be_damaged, is_sharded };
 
         let (counters, others): (Vec<_>, Vec<_>) = writes_by_key(history)
             .into_iter()
@@ -81,6 +83,7 @@ struct Judge<'a> {
     ancestry: Ancestry<'a>,
     may_evict: bool,
     may_be_damaged: bool,
+    is_sharded: bool,
 }
 
 impl<'a> Judge<'a> {
@@ -93,7 +96,9 @@ impl<'a> Judge<'a> {
             match trace {
                 Trace::Present if !may_be_moved => {
                     self.ancestry.note_included(write);
-                    let outlived = changes().filter(|change| change.surely_follows(write));
+                    // In a Cluster, a flush spares the keys of all other shards.
+                    let outlived =
+                        changes().filter(|it| it.surely_follows(write) && !self.is_sharded);
                     outlived.for_each(|change| self.ancestry.note_excluded(change.operation));
                 }
                 Trace::Missing

@@ -76,7 +76,7 @@ pub(crate) async fn read(context: &RunContext<'_>) -> Survivor {
     }
     let mut read = FinalRead::new(owners[0], context.now());
     (read.masters, read.has_failed_over) = (shards.keys().copied().collect(), true);
-    let failure = |owner, why| ReadError::Call { master: context.name(owner).to_owned(), why };
+    let failure = |owner, why| ReadError::Shard { master: context.name(owner).to_owned(), why };
     // While one master is down, the others refuse to answer, and would get the blame.
     for &owner in shards.keys() {
         let status = context.world.status(owner);

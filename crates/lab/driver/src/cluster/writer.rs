@@ -36,7 +36,7 @@ pub(crate) struct ClusterWriter<'a> {
     /// The writes that are queued or sent, and not done with.
     open_writes: Cell<usize>,
     write_closed: Notify,
-    /// There is one for the slots that each shard begins with.
+    /// There is one for each shard.
     services: RefCell<Vec<Service>>,
 }
 
@@ -50,6 +50,8 @@ struct Lane {
 struct Write {
     effect: Effect,
     slot: Slot,
+    /// The shard that has the slot, as far as the client knows.
+    shard: usize,
     due: Duration,
     /// The last time that it was sent.
     attempt: Option<OperationId>,
@@ -113,8 +115,9 @@ impl<'a> ClusterWriter<'a> {
             let slot = Slot::of(&effect.key().expect("a write has a key").name);
             let (due, attempt, redirects, is_asking) = (context.now(), None, 0, false);
             self.open_writes.update(|count| count + 1);
-            self.note(slot, |service| service.want(due));
-            self.route(Write { effect, slot, due, attempt, redirects, is_asking });
+            let shard = self.cluster.shard_of(self.owners.borrow()[usize::from(slot.0)]);
+            self.note(shard, |service| service.want(due));
+            self.route(Write { effect, slot, shard, due, attempt, redirects, is_asking });
             if spec.confirm.is_some() {
                 self.until_all_closed().await;
                 pace.skip_to(context.now());
@@ -146,7 +149,7 @@ impl<'a> ClusterWriter<'a> {
                     Err(_) => lane.queue.take(),
                 };
             self.map_is_doubted.notify_one();
-            unanswered.iter().for_each(|it| self.note(it.slot, |service| service.fail(it.due)));
+            unanswered.iter().for_each(|it| self.note(it.shard, |service| service.fail(it.due)));
             context.sleep(retry_delay.next()).await;
             unanswered.into_iter().for_each(|write| self.give_up_or_retry(write));
         }
@@ -186,9 +189,11 @@ impl<'a> ClusterWriter<'a> {
             }
         }
         history.borrow_mut().close(id, context.now());
-        // Only its confirmation may be missing.
+        // Only its confirmation may be missing, which has held the client up since the reply.
         if let Some(write) = sent.pop_front_if(|write| self.reply_to(write).is_some()) {
+            let shard = write.shard;
             self.on_answer(write);
+            self.note(shard, |service| service.fail(Duration::ZERO));
         }
         sent
     }
@@ -209,22 +214,28 @@ impl<'a> ClusterWriter<'a> {
         Write { attempt: Some(attempt), ..write }
     }
 
-    fn on_answer(&self, write: Write) {
-        let reply = self.reply_to(&write).expect("it has been answered");
+    fn on_answer(&self, mut write: Write) {
+        let (at, reply) = self.reply_to(&write).expect("it has been answered");
         match Redirect::of(self.context, &reply) {
             Some(Redirect { to: Some(node), is_ask }) if write.redirects < MOST_REDIRECTS => {
                 if !is_ask {
                     self.owners.borrow_mut()[usize::from(write.slot.0)] = node;
                     self.map_is_doubted.notify_one();
                 }
+                let shard = self.cluster.shard_of(node);
+                if !is_ask && shard != write.shard {
+                    self.note(write.shard, |service| service.pass_on(at));
+                    self.note(shard, |service| service.want(at));
+                    write.shard = shard;
+                }
                 let redirects = write.redirects + 1;
                 return self.enqueue(node, Write { redirects, is_asking: is_ask, ..write });
             }
             _ if matches!(reply, Frame::Error(_)) => {
-                self.note(write.slot, |service| service.fail(write.due));
+                self.note(write.shard, |service| service.fail(write.due));
                 self.map_is_doubted.notify_one();
             }
-            _ => self.note(write.slot, |service| service.acknowledge(self.context.now())),
+            _ => self.note(write.shard, |service| service.acknowledge(at)),
         }
         self.close_write();
     }
@@ -289,11 +300,13 @@ impl<'a> ClusterWriter<'a> {
         self.write_closed.notify_waiters();
     }
 
-    fn reply_to(&self, write: &Write) -> Option<Frame> {
-        self.context.history.borrow().operations()[write.attempt?.0].reply().cloned()
+    fn reply_to(&self, write: &Write) -> Option<(Duration, Frame)> {
+        let history = self.context.history.borrow();
+        let attempt = &history.operations()[write.attempt?.0];
+        Some((attempt.answered()?.at, attempt.reply()?.clone()))
     }
 
-    fn note(&self, slot: Slot, note: impl FnOnce(&mut Service)) {
-        note(&mut self.services.borrow_mut()[self.cluster.first_shard_of(slot)]);
+    fn note(&self, shard: usize, note: impl FnOnce(&mut Service)) {
+        note(&mut self.services.borrow_mut()[shard]);
     }
 }

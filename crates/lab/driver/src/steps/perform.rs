@@ -12,6 +12,7 @@ use lastwrite_scenario::{Action, Expected, FiredStep, NodeId, Plan};
 use super::schedule::{Firing, Phase};
 use crate::console::Console;
 use crate::context::RunContext;
+use crate::world::NodeStatus;
 use crate::{cluster, reply};
 
 pub(super) struct Performer<'a> {
@@ -20,21 +21,44 @@ pub(super) struct Performer<'a> {
     shutting_down: RefCell<BTreeSet<NodeId>>,
     /// The faults that last until they are lifted, each with the firing that brought it.
     in_force: RefCell<Vec<(Firing, Action)>>,
+    /// The nodes that a firing found stopped.
+    passed_over: RefCell<BTreeSet<(Firing, NodeId)>>,
     /// The world has taken at least one action of each.
     pub(super) applied: RefCell<BTreeSet<Firing>>,
 }
 
 impl<'a> Performer<'a> {
     pub(super) fn new(context: &'a RunContext<'a>) -> Self {
-        let (shutting_down, in_force, applied) = Default::default();
-        Self { context, console: Console::new(context), shutting_down, in_force, applied }
+        let (shutting_down, in_force, passed_over, applied) = Default::default();
+        Self {
+            context,
+            console: Console::new(context),
+            shutting_down,
+            in_force,
+            passed_over,
+            applied,
+        }
     }
 
     pub(super) async fn perform(&self, firing: Firing, plan: &Plan) -> Result<(), StepError> {
         let (context, is_undo) = (self.context, firing.phase == Phase::Undo);
-        let mut actions = Vec::new();
+        let (mut actions, cause) = (Vec::new(), Firing { phase: Phase::Do, ..firing });
+        let is_bound_to_its_effect = plan.master.is_some() || !plan.undo.is_empty();
         for action in if is_undo { &plan.undo } else { &plan.actions } {
             match *action {
+                // It would do nothing, and its end would lift the fault of another step.
+                Action::Kill(node) | Action::Shutdown(node) | Action::Pause(node)
+                    if is_bound_to_its_effect && self.is_stopped_already(node, action) =>
+                {
+                    self.passed_over.borrow_mut().insert((firing, node));
+                }
+                Action::PowerOff { node, .. }
+                    if plan.master.is_some() && self.is_stopped_already(node, action) =>
+                {
+                    self.passed_over.borrow_mut().insert((firing, node));
+                }
+                Action::Start { node, .. } | Action::Resume(node)
+                    if is_undo && self.passed_over.borrow().contains(&(cause, node)) => {}
                 // Another step may have started it before the `for` was over.
                 Action::Start { node, .. } if !self.make_way_for_start(node).await => {
                     is_undo.then_some(()).ok_or(StepError::AlreadyRunning)?;
@@ -42,9 +66,14 @@ impl<'a> Performer<'a> {
                 _ => actions.push(action.clone()),
             }
         }
-        let Some(first) = actions.first() else { return Ok(()) };
-        let words = plan.describe(first, context.scenario);
+        let Some(first) = actions.first() else {
+            return is_undo.then_some(()).ok_or(StepError::AlreadyStopped);
+        };
+        let mut words = plan.describe(first, context.scenario);
         let restored = self.track_faults(firing, &actions);
+        if !restored.is_empty() {
+            words += ", but for the fault of another step";
+        }
         actions.extend(restored);
         let (index, at) = (firing.index, context.now());
         let fired =
@@ -54,6 +83,12 @@ impl<'a> Performer<'a> {
         let remarks: String = results.into_iter().collect::<Result<_, _>>()?;
         context.history.borrow_mut().step_finished(fired, context.now(), &remarks);
         Ok(())
+    }
+
+    fn is_stopped_already(&self, node: NodeId, action: &Action) -> bool {
+        let status = self.context.world.status(node);
+        !status.has_process()
+            || (matches!(status, NodeStatus::Paused) && matches!(action, Action::Pause(_)))
     }
 
     /// The end of a `for` lifts only its own fault. So this gives the faults of other steps that

@@ -34,7 +34,7 @@ pub(super) struct Row {
     /// Whether it met `[expect]`.
     pub(super) passed: Option<bool>,
     pub(super) failed_expectations: String,
-    /// This is the longest.
+    /// This is the longest. Both are unknown if writes were still down in the end.
     outage_ms: Option<u64>,
     outage_total_ms: Option<u64>,
     duplicated: Option<u64>,
@@ -80,6 +80,7 @@ impl Row {
         let (writes, lost) = (outcome.writes, outcome.writes.exactly_lost());
         let unfired: Vec<_> = outcome.unfired_steps().map(ToString::to_string).collect();
         let unchecked = outcome.unchecked.clone().or(lost.is_none().then(|| outcome.headline()));
+        let ended = outcome.outage.as_ref().map(|it| &it.of_all).filter(|it| !it.ongoing);
         Self {
             seed: outcome.seed,
             acknowledged: Some(writes.acknowledged),
@@ -101,8 +102,8 @@ impl Row {
             unfired_steps: one_line(&unfired.join("; ")),
             passed: Some(outcome.passed),
             failed_expectations: one_line(&outcome.failed_expectations.join("; ")),
-            outage_ms: outcome.outage.as_ref().map(|it| it.of_all.longest_ms),
-            outage_total_ms: outcome.outage.as_ref().map(|it| it.of_all.total_ms),
+            outage_ms: ended.map(|it| it.longest_ms),
+            outage_total_ms: ended.map(|it| it.total_ms),
             duplicated: writes.duplicated,
         }
     }

@@ -19,6 +19,9 @@ const DELIBERATE: [&str; 2] = ["unable to write command to disk", "panicked send
 const LOAD_FAILED: &str = "Fatal error loading the DB";
 const BYE: &str = "ready to exit";
 const BACKLOG_SENT: &str = "accepted. Sending ";
+const ABANDONED: &str = "Aborting rdb channel sync while loading";
+const ALL_STREAMED: &str = "Successfully streamed replication buffer";
+const FORKED_AT: &str = "valid up to offset: ";
 const CONNECTING: [&str; 2] = ["Connecting to MASTER ", "Connecting to PRIMARY "];
 const PREFIX: &str = "05 Jan 2025 10:00:00.123 * ";
 
@@ -71,6 +74,13 @@ impl Watch<'_> {
             self.on_data_flushed();
         } else if text.contains(LOADED) {
             self.on_snapshot_loaded();
+        } else if text.starts_with(ABANDONED) {
+            self.process.replica.incoming.iter_mut().for_each(|it| it.is_abandoned = true);
+        } else if text.contains(ALL_STREAMED) {
+            self.on_waiting_stream_applied(|_| true);
+        } else if let Some((_, rest)) = text.split_once(FORKED_AT) {
+            let next = rest.split('.').next().and_then(|it| it.parse().ok()).unwrap_or(0);
+            self.on_waiting_stream_applied(|end| end.offset.0 < next);
         } else if let Some((_, rest)) = text.split_once(BACKLOG_SENT) {
             self.report_partial_resync(rest.split(' ').next().and_then(|it| it.parse().ok()));
         }

@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use lastwrite_base::CrashPoint;
 use lastwrite_foreign::SocketId;
 use lastwrite_node::{Event, LoadSource, Position};
+use lastwrite_resp::parse_i64;
 use lastwrite_scenario::NodeId;
 
 use super::feed::{Feed, Piece, Psync};
@@ -31,6 +32,9 @@ pub(super) struct Replica {
     pub(super) last_grant: Option<(Position, Cursor)>,
     /// It has just granted a partial resync to this replica, of at least so many bytes.
     pub(super) continued: Option<(SocketAddr, u64)>,
+    /// Redis 8 may apply only a part of what waited for a snapshot, if its master has gone since.
+    /// The stream stays here until the server says how far it got.
+    in_doubt: Vec<(Unit, Position)>,
 }
 
 /// A full resync that is under way.
@@ -40,6 +44,7 @@ pub(super) struct Incoming {
     pub(super) state: State,
     is_whole: bool,
     has_flushed: bool,
+    pub(super) is_abandoned: bool,
     /// The stream may arrive beside the snapshot, and waits until that is loaded.
     waiting: Vec<(Unit, Position)>,
 }
@@ -55,6 +60,8 @@ impl Watch<'_> {
         let Upstream { peer, requests, feed } = upstream;
         requests.feed(bytes, |args, _| {
             if let Some(psync) = Psync::parse(args) {
+                let next = args.get(2).and_then(|it| parse_i64(it)).unwrap_or_default();
+                self.on_waiting_stream_applied(|end| (end.offset.0 as i64) < next);
                 *feed = Some(Feed::new(psync));
                 self.take_role(Some((&peer.ip().to_string(), peer.port())));
             } else if is(args, &["replconf", "ack"]) {
@@ -118,6 +125,7 @@ impl Watch<'_> {
             state,
             is_whole: false,
             has_flushed: false,
+            is_abandoned: false,
             waiting,
         });
     }
@@ -156,7 +164,7 @@ impl Watch<'_> {
     pub(super) fn on_snapshot_loaded(&mut self) {
         let replica = &mut self.process.replica;
         let Some(incoming) = replica.incoming.take_if(|it| it.is_whole) else { return };
-        let Incoming { position, master, state, waiting, .. } = incoming;
+        let Incoming { position, master, state, waiting, is_abandoned, .. } = incoming;
         (replica.position, replica.last_grant) = (Some(position), None);
         self.begin_incarnation(LoadKind::Resync(master), state);
         self.process.order.offsets.insert(position.offset, 0);
@@ -164,7 +172,15 @@ impl Watch<'_> {
         self.note_load(LoadSource::Master, Some(position));
         self.emit(&Event::LinkUp);
         self.pass(CrashPoint::SyncLoaded);
-        waiting.into_iter().for_each(|(unit, end)| self.follow(unit, end));
+        self.process.replica.in_doubt = waiting;
+        if !is_abandoned {
+            self.on_waiting_stream_applied(|_| true);
+        }
+    }
+
+    pub(super) fn on_waiting_stream_applied(&mut self, is_applied: impl Fn(Position) -> bool) {
+        let waiting = std::mem::take(&mut self.process.replica.in_doubt).into_iter();
+        waiting.filter(|(_, end)| is_applied(*end)).for_each(|(unit, end)| self.follow(unit, end));
     }
 
     pub(super) fn on_master_lost(&mut self, socket: SocketId) {
