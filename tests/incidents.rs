@@ -249,3 +249,48 @@ fn what_cannot_be_meant_is_refused_with_what_to_write() {
     let error = load("", &["cluster = {}"]).and_then(|it| it.run()).unwrap_err().to_string();
     assert!(error.contains("needs a real Redis or Valkey") && error.contains("--server-bin"));
 }
+
+#[test]
+fn an_outage_that_has_not_ended_meets_no_upper_limit() {
+    let rest =
+        |range| format!("clients.w = {{}}\nexpect = {{ master = 'none', outage-ms = '{range}' }}");
+    let steps = "{ at = '9s', kill = 'a' }";
+    assert!(
+        failures(steps, &[PAIR, &rest("..2000")]).contains("still down when the clients stopped")
+    );
+    run(steps, &[PAIR, &rest("1000..")]);
+
+    let early = "clients.x.until = '3s'\nclients.y.from = '8s'";
+    let outcome = run("{ at = '2s', kill = 'a', for = '3s' }", &[PAIR, early]);
+    assert_eq!(json(&outcome)["outage"]["ongoing"], true);
+}
+
+#[test]
+fn a_confirmation_that_gets_no_answer_is_an_outage_from_its_start() {
+    let steps = "{ at = '1s', cut = ['a', 'b'] }, { at = '2s', power-off = 'a' }, \
+                 { at = '6.5s', promote = 'b' }";
+    assert_outage(&run(steps, &[PAIR, "clients.w.confirm = 'WAIT 1 5000'"]), 5450, 5550);
+}
+
+#[test]
+fn stopping_a_master_that_is_stopped_fails_and_revives_nothing() {
+    for fault in ["kill", "pause", "power-off"] {
+        let steps = format!(
+            "{{ at = '2s', {fault} = 'a', for = '6s' }}, {{ at = '4s', {fault} = 'master', for = '1s' }}"
+        );
+        let outcome =
+            load(&steps, &[PAIR, "clients.w = {}\nsentinel = {}"]).unwrap().run().unwrap();
+        assert!(
+            outcome.failed_expectations().any(|it| it.contains("stopped already")),
+            "{outcome}"
+        );
+        assert_outage(&outcome, 6000, 8000);
+    }
+}
+
+#[test]
+fn a_dataset_gets_onto_a_disk_whose_every_fsync_takes_seconds() {
+    let rest = "dataset = '1gb'\ndisk.fsync = '2s'\nnodes.a = {}\nclients.w.timeout = '9s'\n\
+                config = { appendonly = true, appendfsync = 'always' }";
+    assert_eq!(run("", &[rest]).lost(), Some(0));
+}

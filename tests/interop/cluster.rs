@@ -76,3 +76,19 @@ fn a_client_of_a_cluster_retries_and_the_audit_finds_its_duplicates() {
     let outcome = run(steps, "retry = true, timeout = '200ms'", &["--server-bin", &redis()]);
     assert!(outcome["writes"]["duplicated"].as_u64() > Some(0) && outcome["writes"]["lost"] == 0);
 }
+
+#[test]
+#[ignore = "needs Redis"]
+fn the_slots_that_a_shard_has_given_away_do_not_end_its_outage() {
+    let steps = "{ at = '0s', reshard = ['a1', 'b1'], slots = 50 }, { at = '2s', kill = 'a1' }";
+    let outage = &run(steps, "rate = 2000", &["--server-bin", &redis()])["outage"];
+    assert!(outage["longest_ms"].as_u64() > Some(1500), "{outage}");
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn neither_a_flush_of_one_shard_nor_an_unmet_wait_is_a_loss_or_an_outage() {
+    let steps = "{ at = '2s', on = 'b1', send = 'FLUSHALL' }, { at = '3s', cut = ['c1', 'c2'] }";
+    let outcome = run(steps, "confirm = 'WAIT 1 300'", &["--server-bin", &redis()]);
+    assert_eq!([&outcome["writes"]["lost"], &outcome["outage"]["total_ms"]], [0, 0]);
+}

@@ -1,6 +1,6 @@
 //! The standard failures.
 
-use lastwrite_config::Config;
+use lastwrite_config::{Config, Fsync};
 use serde::{Serialize, Serializer};
 
 use crate::Deployment;
@@ -74,18 +74,26 @@ impl Failure {
     pub(crate) fn in_effect(self, config: &Config, deployment: &Deployment) -> Self {
         match self {
             Self::MemoryFull if config.maxmemory == 0 => Self::Kill,
+            // A snapshot makes nothing of such an AOF durable, and a rewrite only shortens the wait.
+            Self::PowerCutInSnapshot if config.appendonly && config.appendfsync == Fsync::No => {
+                Self::PowerCut
+            }
             Self::HostDies if deployment.replicas == 0 => Self::LostVolume,
+            Self::RollingRestart
+                if !deployment.fails_over_by_itself() && Self::Restart.tests_storage(config) =>
+            {
+                Self::Restart
+            }
             other => other,
         }
     }
 
     /// Whether the master comes back with only what it had stored before the failure.
-    pub(crate) fn tests_storage(self, config: &Config, deployment: &Deployment) -> bool {
+    pub(crate) fn tests_storage(self, config: &Config) -> bool {
         let skips_save = !config.appendonly && !saves_on_sigterm(config);
         match self {
             Self::Kill | Self::PowerCut | Self::StalledDisk | Self::PowerCutInSnapshot => true,
             Self::Restart => skips_save,
-            Self::RollingRestart => skips_save && !deployment.fails_over_by_itself(),
             _ => false,
         }
     }

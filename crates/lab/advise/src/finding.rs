@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use lastwrite_config::Fsync;
 use lastwrite_scenario::Dataset;
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
 use crate::Failure;
 use crate::failures::saves_on_sigterm;
-use crate::moments::Moment;
+use crate::moments::{Moment, STOPPING};
 use crate::runs::Run;
 use crate::script::table;
 use crate::setup::{FILE_HEADING, SECOND, Setup};
@@ -55,18 +56,24 @@ pub struct Outage {
 }
 
 impl Figures {
-    /// `runs` has the typical one, and the worst.
+    /// The first of the `runs` is the typical one.
     pub(crate) fn of(
         setup: &Setup,
         failure: Failure,
-        runs: [(Moment, Arc<Run>); 2],
+        runs: &[(Moment, Arc<Run>)],
     ) -> Result<Self, String> {
-        let [typical, worst] = runs.each_ref().map(|(at, run)| Loss::of(setup, failure, *at, run));
-        let (typical, worst) = (typical?, worst?);
-        let [(_, usual), bad] = &runs;
-        let (worst, (moment, run)) =
-            if typical > worst { (typical, &runs[0]) } else { (worst, bad) };
-        let outages = [usual, &bad.1].map(|run| Outage::of(setup, failure, run, worst));
+        let (first, usual) = &runs[0];
+        let typical = Loss::of(setup, failure, *first, usual)?;
+        let (mut worst, mut moment, mut run) = (typical, first, usual);
+        let mut outage = Outage::of(setup, failure, usual, typical);
+        for (at, other) in &runs[1..] {
+            let loss = Loss::of(setup, failure, *at, other)?;
+            if loss > worst {
+                (worst, moment, run) = (loss, at, other);
+            }
+            let own = Outage::of(setup, failure, other, loss);
+            outage = if own > outage { own } else { outage };
+        }
         let by_shard = setup.deployment.shards.unwrap_or(1) as u64;
         let rate = setup.scale(failure).rate * by_shard;
         let full_syncs = usual.outcome.syncs.full;
@@ -91,7 +98,7 @@ impl Figures {
         Ok(Self {
             typical,
             worst: worst.with_timers_of(setup, failure),
-            outage: if outages[0] > outages[1] { outages[0] } else { outages[1] },
+            outage,
             rejected: usual.client.turned_away * setup.deployment.rate * by_shard / rate,
             full_syncs,
             remark,
@@ -119,8 +126,8 @@ impl Loss {
             Some([from, to]) if deployment.shards.is_some() => (to - from).as_secs_f64() + gap,
             _ => lost as f64 * gap,
         };
-        let is_unstored = span.is_some_and(|[from, _]| from < moment.at)
-            && failure.tests_storage(config, deployment);
+        let is_unstored =
+            span.is_some_and(|[from, _]| from < moment.at) && failure.tests_storage(config);
         let has_only_snapshots = is_unstored && !config.appendonly;
         // A snapshot is older by the time that it took to write.
         let seconds =
@@ -143,15 +150,29 @@ impl Loss {
         Self { everything: false, at_least: false, seconds, writes }
     }
 
-    /// A master counts a replica's lag in whole seconds, and looks once a second. So it may notice
-    /// up to two seconds late, and a single run shows only one phase of those timers.
+    /// One run shows only one phase of the timers that end a loss, so their worst is added.
     fn with_timers_of(self, setup: &Setup, failure: Failure) -> Self {
+        // A master counts a replica's lag in whole seconds, and looks once a second.
         let bound = (setup.master.min_replicas_max_lag + SECOND * 2).as_secs_f64();
-        let is_bounded = failure == Failure::Partition && setup.limits_lag() && self.writes > 0;
-        match is_bounded && (bound - 3.5..bound).contains(&self.seconds) {
-            true => Self::lasting(bound, setup),
-            false => self,
-        }
+        let is_bounded = setup.limits_lag() && (bound - 3.5..bound).contains(&self.seconds);
+        // Under `everysec`, a write waits in memory while an fsync runs, and a rewrite has four.
+        let holds_back = setup.master.appendonly && setup.master.appendfsync == Fsync::Everysec;
+        let held_back = (setup.deployment.fsync * 4).as_secs_f64() + 0.01;
+        let seconds = match failure {
+            Failure::Kill if holds_back && !self.everything && !setup.master.lossless => {
+                self.seconds.max(held_back)
+            }
+            _ if self.writes == 0 || self.everything || self.at_least => return self,
+            Failure::Partition if is_bounded => bound,
+            Failure::Partition | Failure::RollingRestart
+                if setup.deployment.fails_over_by_itself() =>
+            {
+                self.seconds + 1.0
+            }
+            Failure::Restart => self.seconds + STOPPING.as_secs_f64(),
+            _ => return self,
+        };
+        Self::lasting(seconds, setup)
     }
 
     pub fn is_something(self) -> bool {

@@ -3,6 +3,7 @@
 //! One run without a fault shows when each write became durable. A crash loses most just before one
 //! of those times. Its own run has the same seed, and so is the same up to there.
 
+use std::cmp::Reverse;
 use std::time::Duration;
 
 use lastwrite_ledger::{FinishedRun, Observer, SimEvent};
@@ -15,6 +16,8 @@ use crate::script::{table, time};
 use crate::setup::{EARLIEST_FAULT, SECOND, Setup, WRITEBACK};
 
 const TICK: Duration = Duration::from_millis(1);
+/// After SIGTERM, a master may wait this long for its replicas, while a save goes on.
+pub(crate) const STOPPING: Duration = Duration::from_millis(1200);
 /// The failure itself must fit into a scenario's hour too.
 const LONGEST_RUN: Duration = Duration::from_mins(59);
 
@@ -45,46 +48,58 @@ impl Moment {
 impl Setup {
     /// Gives `None` if one moment is as bad as another.
     pub(crate) fn scouting(&self, failure: Failure) -> Option<Document> {
-        self.period().filter(|_| failure.tests_storage(&self.master, &self.deployment))?;
+        self.period().filter(|_| failure.tests_storage(&self.master))?;
         let rewriting = self.rewrite_time() * self.master.appendonly.into();
         let end = self.steady_until(failure) + rewriting;
         let moment = Moment { is_in_rewrite: self.master.appendonly, ..Moment::ANY };
         Some(self.without_fault(failure, end, self.prelude(failure, moment)))
     }
 
-    /// Gives the typical moment and the worst.
-    pub(crate) fn moments(&self, failure: Failure, scout: &Scout) -> [Moment; 2] {
-        let (config, steady_until) = (&self.master, self.steady_until(failure));
-        let longest = |peaks: &[(Duration, Duration)]| {
-            let peaks = peaks.iter().filter(|(at, _)| *at >= EARLIEST_FAULT + SECOND);
-            peaks.max_by_key(|(_, waited)| *waited).copied()
-        };
-        let (steady, later) =
-            scout.peaks.split_at(scout.peaks.partition_point(|it| it.0 <= steady_until));
-        let (at, waited) = longest(steady).unwrap_or((EARLIEST_FAULT, Duration::ZERO));
+    /// Gives the typical moment, and then those that may be the worst.
+    pub(crate) fn moments(&self, failure: Failure, scout: &Scout) -> Vec<Moment> {
+        let (steady_until, fsync) = (self.steady_until(failure), self.deployment.fsync);
+        let mut peaks = Vec::from_iter(scout.peaks.iter().map(|peak| self.until_writeback(*peak)));
+        peaks.retain(|(at, _)| *at >= EARLIEST_FAULT + SECOND);
+        peaks.sort_by_key(|(at, waited)| Reverse((*waited, *at)));
+        let (steady, later): (Vec<_>, Vec<_>) =
+            peaks.into_iter().partition(|it| it.0 <= steady_until);
+        let (at, waited) = steady.first().copied().unwrap_or((EARLIEST_FAULT, Duration::ZERO));
         let before = |span| Moment::at(at.saturating_sub(span).max(EARLIEST_FAULT));
-        if !config.appendonly {
+        if !self.master.appendonly {
             // A snapshot has its name before that is durable, and a kill keeps names.
-            let margin = self.deployment.fsync + TICK * 2;
+            let lead = fsync + TICK * 2 + STOPPING * (failure == Failure::Restart).into();
             let is_too_early = self.period().is_some_and(|it| it + self.work().save > steady_until);
-            let typical = match failure {
+            let spread = match failure {
                 Failure::PowerCutInSnapshot => self.work().save,
                 _ => waited.saturating_sub(self.work().save),
             };
-            let lead = margin + self.lead(failure);
-            return [before(lead + typical / 2), before(lead)]
-                .map(|it| Moment { is_too_early, ..it });
+            let moments = [before(lead + spread / 2), before(lead)];
+            return moments.map(|it| Moment { is_too_early, ..it }).into();
         }
-        let (rewrite_at, rewrite_waited) =
-            longest(later).unwrap_or((steady_until + TICK, Duration::ZERO));
-        let in_rewrite = |at| Moment { is_in_rewrite: true, ..Moment::at(at) };
+        let in_rewrite = |at: Duration| Moment {
+            is_in_rewrite: true,
+            ..Moment::at(at.max(steady_until + TICK))
+        };
+        let (rewrite_at, rewrite_waited) = later.first().copied().unwrap_or_default();
         if failure == Failure::PowerCutInSnapshot {
-            let earlier = rewrite_at.saturating_sub(rewrite_waited / 2).max(steady_until + TICK);
-            return [earlier, rewrite_at].map(in_rewrite);
+            // With slow fsyncs, the disk may have had the writes of the first before the ledger knew.
+            let second = later.get(1).filter(|_| fsync > SECOND / 20).map(|it| it.0);
+            let moments = [rewrite_at.saturating_sub(rewrite_waited / 2), rewrite_at];
+            return moments.into_iter().chain(second).map(in_rewrite).collect();
         }
+        // A stall does most harm if it also holds up the rewrite, whose last fsyncs come earlier.
+        let lead = (fsync * 6 + SECOND / 8) * (failure == Failure::StalledDisk).into();
         // A rewrite is rare, so it counts only for the worst loss.
         let is_worse = rewrite_waited > waited.mul_f64(1.02) + TICK * 10;
-        [before(waited / 2), if is_worse { in_rewrite(rewrite_at) } else { Moment::at(at) }]
+        let rare = is_worse.then(|| in_rewrite(rewrite_at.saturating_sub(lead)));
+        [before(waited / 2), Moment::at(at)].into_iter().chain(rare).collect()
+    }
+
+    /// The kernel writes an AOF back without telling anyone, so no scout sees that.
+    fn until_writeback(&self, (at, waited): (Duration, Duration)) -> (Duration, Duration) {
+        let longest = WRITEBACK - self.deployment.latency * 2 - TICK * 5;
+        let excess = waited.saturating_sub(longest) * self.master.appendonly.into();
+        (at - excess, waited - excess)
     }
 
     /// The steps that come before the fault.
@@ -92,7 +107,7 @@ impl Setup {
         let (config, master) = (&self.master, &*self.deployment.node_names()[0]);
         let send = |at, command: &str| table!("at" => time(at), "on" => master, "send" => command);
         let (mut steps, has_no_dataset) = (Vec::new(), self.simulated_bytes() == 0);
-        if !config.save.is_empty() && failure.tests_storage(config, &self.deployment) {
+        if !config.save.is_empty() && failure.tests_storage(config) {
             match config.appendonly {
                 // No boot would read a snapshot, and one would put off the rewrite.
                 true => steps.push(send(Duration::ZERO, "CONFIG SET save ''")),
@@ -115,7 +130,7 @@ impl Setup {
     /// Short periods differ by much of their length, so a second one is watched too.
     fn steady_until(&self, failure: Failure) -> Duration {
         let period = self.period().unwrap_or_default();
-        let periods = if self.master.appendonly || period < SECOND * 30 { 2 } else { 1 };
+        let periods = if period < SECOND * 30 { 2 } else { 1 };
         let latest = LONGEST_RUN.saturating_sub(self.script(failure).lasts).max(EARLIEST_FAULT);
         let first_save = self.work().save * (!self.master.appendonly).into();
         (EARLIEST_FAULT + first_save + period * periods + SECOND).min(latest)
@@ -124,19 +139,9 @@ impl Setup {
     /// The kernel's writeback ends the longest wait, however long the rewrite goes on.
     fn rewrite_time(&self) -> Duration {
         let whole = self.work().save + self.unseen_work().save;
-        let skips_fsyncs = self.master.no_appendfsync_on_rewrite;
-        match self.period().filter(|period| *period >= WRITEBACK) {
-            Some(period) => whole.min(period),
-            None if skips_fsyncs => whole.mul_f64(1.2).min(WRITEBACK) + SECOND * 2,
-            None => whole.min(SECOND * 2) + self.deployment.fsync,
-        }
-    }
-
-    /// How long after its first step the failure stops the master, at most.
-    fn lead(&self, failure: Failure) -> Duration {
-        match failure {
-            Failure::Restart => SECOND / 5,
-            _ => Duration::ZERO,
+        match self.master.no_appendfsync_on_rewrite {
+            true => whole.mul_f64(1.2).min(WRITEBACK) + SECOND * 2,
+            false => SECOND * 2 + self.deployment.fsync * 4,
         }
     }
 }

@@ -39,7 +39,7 @@ pub(crate) fn all(
     let mut remedies = Vec::new();
     if !config.lossless {
         let mark = |remedy| Remedy { is_for_storage: true, ..remedy };
-        remedies.extend(for_storage(config, deployment).into_iter().map(mark));
+        remedies.extend(for_storage(config).into_iter().map(mark));
         remedies.extend(for_failovers(config, deployment));
     }
     if config.maxmemory > 0 && config.maxmemory_policy != EvictionPolicy::NoEviction {
@@ -62,10 +62,10 @@ pub(crate) fn all(
     remedies
 }
 
-fn for_storage(config: &Config, deployment: &Deployment) -> Vec<Remedy> {
+fn for_storage(config: &Config) -> Vec<Remedy> {
     let mut remedies = Vec::new();
     let is_unlogged = !config.appendonly;
-    if Failure::Restart.tests_storage(config, deployment) {
+    if Failure::Restart.tests_storage(config) {
         let why = "Save when the server is stopped with SIGTERM.";
         let lines = [("shutdown-on-sigterm", "save")];
         remedies.push(Remedy::of(config, &lines, why, &[Failure::Restart]));

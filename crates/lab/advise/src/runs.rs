@@ -70,19 +70,19 @@ impl<'a> Runs<'a> {
         Ok(trials.iter().map(findings).collect())
     }
 
-    fn moments(&self, setup: &Setup, failure: Failure) -> Result<[Moment; 2], String> {
+    fn moments(&self, setup: &Setup, failure: Failure) -> Result<Vec<Moment>, String> {
         match setup.scouting(failure) {
             Some(scenario) => Ok(setup.moments(failure, &self.get(setup, &scenario)?.scout)),
-            None => Ok([Moment::ANY; 2]),
+            None => Ok(vec![Moment::ANY]),
         }
     }
 
     fn figures(&self, setup: &Setup, failure: Failure) -> Result<Figures, String> {
         let failure = failure.in_effect(&setup.master, &setup.deployment);
-        let [typical, worst] = self.moments(setup, failure)?.map(|moment| {
-            self.get(setup, &setup.scenario(failure, moment)).map(|run| (moment, run))
-        });
-        Figures::of(setup, failure, [typical?, worst?])
+        let run = |moment| Ok((moment, self.get(setup, &setup.scenario(failure, moment))?));
+        let runs: Result<Vec<_>, String> =
+            self.moments(setup, failure)?.into_iter().map(run).collect();
+        Figures::of(setup, failure, &runs?)
     }
 
     fn get(&self, setup: &Setup, scenario: &Document) -> Result<Arc<Run>, String> {

@@ -108,7 +108,7 @@ impl Setup {
         let rate = match (failure, self.period()) {
             (Failure::MemoryFull, _) => return Scale::FILLING,
             (Failure::HostDies, _) => 100,
-            (_, Some(period)) if failure.tests_storage(&self.master, &self.deployment) => {
+            (_, Some(period)) if failure.tests_storage(&self.master) => {
                 (WRITES_IN_A_PERIOD / period.as_secs()).clamp(1, 100)
             }
             _ => 10,

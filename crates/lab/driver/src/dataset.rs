@@ -14,7 +14,7 @@ use crate::warm_up::{NoTimeZero, NotReady, can_sync, wait_for};
 use crate::world::Caller;
 
 /// After so many keys, the replicas get time to take them, so that no output buffer overflows.
-const KEYS_AT_ONCE: u32 = 64;
+const KEYS_AT_ONCE: u32 = 32;
 
 pub(crate) async fn write(
     context: &RunContext<'_>,
@@ -22,14 +22,15 @@ pub(crate) async fn write(
     dataset: Dataset,
 ) -> Result<(), NoTimeZero> {
     let master = context.scenario.first_master();
-    for index in 0..dataset.keys() {
-        let (key, value) = Dataset::entry(index);
-        while let Err(why) = accepted(probe.ask(master, &[b"SET", key.as_bytes(), &value]).await) {
+    for first in (0..dataset.keys()).step_by(KEYS_AT_ONCE as usize) {
+        let entries = (first..dataset.keys().min(first + KEYS_AT_ONCE)).map(Dataset::entry);
+        let words = Vec::from_iter(entries.flat_map(|(key, value)| [key.into_bytes(), value]));
+        let command =
+            Vec::from_iter([&b"MSET"[..]].into_iter().chain(words.iter().map(|it| &it[..])));
+        while let Err(why) = accepted(probe.ask(master, &command).await) {
             wait_for(context, master, why).await?;
         }
-        if index % KEYS_AT_ONCE == 0 {
-            await_replicas(context, probe).await?;
-        }
+        await_replicas(context, probe).await?;
     }
     while let Err(why) = accepted(write_witness(context, master).await) {
         wait_for(context, master, why).await?;

@@ -33,6 +33,12 @@ impl<'a> Probe<'a> {
         }
     }
 
+    /// Before any fault, a node that takes long is only slow.
+    pub(crate) fn patient(context: &'a RunContext<'a>) -> Self {
+        let timeout = PROBE_TIMEOUT + *context.scenario.disk.fsync.end() * 4;
+        Self { timeout, ..Self::new(context) }
+    }
+
     /// It goes over the client's links, and so has to find out for itself whether a node is down.
     pub(crate) fn of_client(context: &'a RunContext<'a>, name: &'a str, timeout: Duration) -> Self {
         Self { caller: Caller::Client(name), timeout, ..Self::new(context) }

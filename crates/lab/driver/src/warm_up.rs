@@ -70,7 +70,7 @@ pub(crate) async fn warm_up(context: &RunContext<'_>) -> Result<(), NoTimeZero> 
         await_streams(context, &mut probe).await?;
     }
     if let Some(dataset) = scenario.dataset {
-        dataset::write(context, &mut probe, dataset).await?;
+        dataset::write(context, &mut Probe::patient(context), dataset).await?;
         await_syncs(context, &mut probe).await?;
     }
 
