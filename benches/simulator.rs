@@ -3,6 +3,8 @@
 //! `cargo bench --bench simulator`. Each run is a process of its own, with its audit, and each figure
 //! is a median. Each path in `SERVER_BINS`, which is a list like `PATH`, adds a row for that binary.
 
+mod cpu;
+
 use std::path::Path;
 use std::process::Command;
 
@@ -70,16 +72,8 @@ fn run_once(settings: &str) {
     // Only the idle run may go without a count, since it has no write to check.
     assert!(outcome["writes"]["lost"] == 0 || settings.contains("clients={}"));
     let simulated = outcome["simulated_ms"].as_f64().unwrap() / 1000.0;
-    let cpu = number_in("schedstat", "") / 1e9 + cpu_of_children();
+    let cpu = number_in("schedstat", "") / 1e9 + cpu::of_children();
     println!("{:?}", [simulated, cpu, number_in("status", "VmHWM:") / 1024.0]);
-}
-
-/// Linux counts it in hundredths of a second, for the servers that have been waited for.
-fn cpu_of_children() -> f64 {
-    const CHILDREN_USER_TIME_FIELD: usize = 13;
-    let stat = std::fs::read_to_string("/proc/self/stat").unwrap();
-    let fields = stat.rsplit_once(") ").unwrap().1.split(' ').skip(CHILDREN_USER_TIME_FIELD);
-    fields.take(2).map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).sum()
 }
 
 /// The first number after a label, in one of Linux's files about this process.

@@ -92,3 +92,16 @@ fn neither_a_flush_of_one_shard_nor_an_unmet_wait_is_a_loss_or_an_outage() {
     let outcome = run(steps, "confirm = 'WAIT 1 300'", &["--server-bin", &redis()]);
     assert_eq!([&outcome["writes"]["lost"], &outcome["outage"]["total_ms"]], [0, 0]);
 }
+
+#[test]
+#[ignore = "needs Valkey"]
+fn advise_judges_a_cluster_on_a_binary() {
+    let desk =
+        Desk::with(&[("r.conf", "cluster-enabled yes\ncluster-node-timeout 2000\nappendonly yes")]);
+    let skip = "--skip=kill,stalled-disk,restart,replica-away,memory-full,power-cut-in-snapshot";
+    let advice = desk.lastwrite(&["advise", "r.conf", skip, "--json", "--server-bin", &valkey()]);
+    let advice = advice.exits(0).json();
+    let worst = |index: usize| advice["failures"][index]["worst"]["seconds"].as_f64().unwrap();
+    assert!((0.9..1.1).contains(&worst(0)) && (2.0..5.0).contains(&worst(1)), "{advice:#}");
+    assert_eq!((worst(2), &advice["deployment"]["shards"]), (0.0, &json!(3)));
+}

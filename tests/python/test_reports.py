@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import re
 import subprocess
 import tempfile
 import unittest
@@ -89,7 +90,8 @@ class Reports(unittest.TestCase):
     def test_advice_shows_the_losses_and_the_changes(self) -> None:
         (self.folder / "redis.conf").write_text("appendonly yes\nrequirepass hunter2\n")
         page = self.open("advise", str(self.folder / "redis.conf"), "--rate=20")
-        expect(page.locator(".change pre").first).to_have_text("appendfsync always")
+        expect(page.locator(".answer")).to_contain_text("appendfsync always")
+        self.assertEqual(len(re.findall(rb"/Type\s*/Page\b", page.pdf(format="A4"))), 1)
         self.assertNotIn("hunter2", page.content())
 
     def test_text_from_a_scenario_stays_text(self) -> None:

@@ -112,6 +112,7 @@ impl Loss {
     fn of(setup: &Setup, failure: Failure, moment: Moment, run: &Run) -> Result<Self, String> {
         let (config, deployment, outcome) = (&setup.master, &setup.deployment, &run.outcome);
         let lost = match deployment.confirm {
+            Some(_) if outcome.writes.confirmed == 0 => return Err("no write was confirmed".into()),
             Some(_) => outcome.writes.exactly_confirmed_lost(),
             None => outcome.writes.exactly_lost(),
         };
@@ -152,27 +153,35 @@ impl Loss {
 
     /// One run shows only one phase of the timers that end a loss, so their worst is added.
     fn with_timers_of(self, setup: &Setup, failure: Failure) -> Self {
+        let (config, deployment) = (&setup.master, &setup.deployment);
+        if self.everything || self.at_least || config.lossless {
+            return self;
+        }
+        let fsyncs = |policy| config.appendonly && config.appendfsync == policy;
+        let (own, is_unconfirmed) =
+            (Duration::from_secs_f64(self.seconds), deployment.confirm.is_none());
         // A master counts a replica's lag in whole seconds, and looks once a second.
-        let bound = (setup.master.min_replicas_max_lag + SECOND * 2).as_secs_f64();
-        let is_bounded = setup.limits_lag() && (bound - 3.5..bound).contains(&self.seconds);
-        // Under `everysec`, a write waits in memory while an fsync runs, and a rewrite has four.
-        let holds_back = setup.master.appendonly && setup.master.appendfsync == Fsync::Everysec;
-        let held_back = (setup.deployment.fsync * 4).as_secs_f64() + 0.01;
-        let seconds = match failure {
-            Failure::Kill if holds_back && !self.everything && !setup.master.lossless => {
-                self.seconds.max(held_back)
+        let lag = config.min_replicas_max_lag + SECOND * 2;
+        let worst = match failure {
+            // A write waits in memory while an fsync runs, and a rewrite has four in a row.
+            Failure::Kill if fsyncs(Fsync::Everysec) && is_unconfirmed => {
+                own.max(deployment.fsync * 4 + SECOND / 100)
             }
-            _ if self.writes == 0 || self.everything || self.at_least => return self,
-            Failure::Partition if is_bounded => bound,
-            Failure::Partition | Failure::RollingRestart
-                if setup.deployment.fails_over_by_itself() =>
-            {
-                self.seconds + 1.0
+            // The writes of one fsync are acknowledged together.
+            Failure::HostDies if is_unconfirmed => {
+                own.max(deployment.replica_lag + deployment.fsync * fsyncs(Fsync::Always).into())
             }
-            Failure::Restart => self.seconds + STOPPING.as_secs_f64(),
-            _ => return self,
+            _ if self.writes == 0 => own,
+            Failure::Partition if setup.limits_lag() && (own..own + SECOND * 4).contains(&lag) => {
+                lag
+            }
+            Failure::Partition | Failure::RollingRestart if deployment.fails_over_by_itself() => {
+                own + SECOND
+            }
+            Failure::Restart => own + STOPPING,
+            _ => own,
         };
-        Self::lasting(seconds, setup)
+        Self::lasting(worst.as_secs_f64(), setup)
     }
 
     pub fn is_something(self) -> bool {

@@ -106,7 +106,10 @@ impl Setup {
     }
 
     fn resync(&self) -> Duration {
-        self.master.repl_diskless_sync_delay + self.work().sync + SECOND * 2
+        self.master.repl_diskless_sync_delay
+            + self.work().sync
+            + self.deployment.fsync * 8
+            + SECOND * 2
     }
 
     /// From when a master is there again until its client is done with the failure.
@@ -118,7 +121,7 @@ impl Setup {
             + deployment.fsync * 6
             + RECONFIGURING * may_fail_over.into()
             + self.detection() * (is_refused && failure != Failure::HostDies).into()
-            + self.resync() * self.needs_a_replica().into()
+            + self.resync() * 3 / 2 * self.needs_a_replica().into()
     }
 
     fn clean_restart(&self, node: &str, mut trigger: Table) -> Vec<Table> {
