@@ -38,7 +38,7 @@ pub(crate) struct Scout {
 }
 
 impl Moment {
-    pub(crate) const ANY: Self = Self::at(EARLIEST_FAULT);
+    const ANY: Self = Self::at(EARLIEST_FAULT);
 
     const fn at(at: Duration) -> Self {
         Self { at, is_in_rewrite: false, is_too_early: false }
@@ -53,6 +53,16 @@ impl Setup {
         let end = self.steady_until(failure) + rewriting;
         let moment = Moment { is_in_rewrite: self.master.appendonly, ..Moment::ANY };
         Some(self.without_fault(failure, end, self.prelude(failure, moment)))
+    }
+
+    pub(crate) fn any_moment(&self, failure: Failure) -> Moment {
+        match failure == Failure::PowerCutInSnapshot && self.master.appendonly {
+            true => {
+                let at = self.steady_until(failure) + (self.work().save / 2).min(SECOND) + TICK;
+                Moment { is_in_rewrite: true, ..Moment::at(at) }
+            }
+            false => Moment::ANY,
+        }
     }
 
     /// Gives the typical moment, and then those that may be the worst.

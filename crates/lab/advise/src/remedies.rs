@@ -99,7 +99,10 @@ fn for_failovers(config: &Config, deployment: &Deployment) -> Vec<Remedy> {
         let (least, lag) =
             (config.min_replicas_to_write.max(1).to_string(), SHORT_LAG.as_secs().to_string());
         let lines = [("min-replicas-to-write", &*least), ("min-replicas-max-lag", &*lag)];
-        remedies.push(Remedy::of(config, &lines, why, &OF_REPLICAS));
+        // Without a spare replica, it also stops writes whenever a node is missing.
+        let has_spare = deployment.replicas > config.min_replicas_to_write.max(1);
+        let bears_on = if has_spare { &[Failure::Partition][..] } else { &OF_REPLICAS };
+        remedies.push(Remedy::of(config, &lines, why, bears_on));
     }
     if deployment.confirm.is_none() {
         let why = "Have clients wait for a replica, and treat a write that it lacks as failed.";

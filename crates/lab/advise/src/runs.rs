@@ -73,7 +73,7 @@ impl<'a> Runs<'a> {
     fn moments(&self, setup: &Setup, failure: Failure) -> Result<Vec<Moment>, String> {
         match setup.scouting(failure) {
             Some(scenario) => Ok(setup.moments(failure, &self.get(setup, &scenario)?.scout)),
-            None => Ok(vec![Moment::ANY]),
+            None => Ok(vec![setup.any_moment(failure)]),
         }
     }
 

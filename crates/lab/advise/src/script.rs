@@ -117,11 +117,15 @@ impl Setup {
         let (config, deployment) = (&self.master, &self.deployment);
         let may_fail_over = self.needs_sentinels(failure) || deployment.shards.is_some();
         let is_refused = config.lossless || config.replica_refuse_rollback;
+        // A replica that follows the new master needs no full sync.
+        let has_spare = matches!(failure, Failure::HostDies | Failure::Partition)
+            && deployment.replicas > config.min_replicas_to_write.max(1);
         RECONNECTING
             + deployment.fsync * 6
             + RECONFIGURING * may_fail_over.into()
-            + self.detection() * (is_refused && failure != Failure::HostDies).into()
-            + self.resync() * 3 / 2 * self.needs_a_replica().into()
+            + self.detection()
+                * (is_refused && !matches!(failure, Failure::HostDies | Failure::Partition)).into()
+            + self.resync() * 3 / 2 * (self.needs_a_replica() && !has_spare).into()
     }
 
     fn clean_restart(&self, node: &str, mut trigger: Table) -> Vec<Table> {

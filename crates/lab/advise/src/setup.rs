@@ -90,12 +90,14 @@ impl Setup {
         Work::on(self.deployment.dataset_bytes.saturating_sub(self.simulated_bytes()))
     }
 
-    /// About how long it is from one finished snapshot or fsync to the next, if there are any.
+    /// About how long it is from one finished snapshot or fsync to the next. There is none if
+    /// nothing is stored, or every write at once.
     pub(crate) fn period(&self) -> Option<Duration> {
         let (config, deployment) = (&self.master, &self.deployment);
         if config.appendonly {
             let wait = if config.appendfsync == Fsync::No { WRITEBACK } else { SECOND };
-            return Some(wait + deployment.fsync);
+            let can_wait = config.appendfsync != Fsync::Always || config.no_appendfsync_on_rewrite;
+            return can_wait.then_some(wait + deployment.fsync);
         }
         let periods = config.save.iter().map(|point| {
             let by_count = Duration::from_secs(point.changes.div_ceil(deployment.rate));
@@ -105,15 +107,20 @@ impl Setup {
     }
 
     pub(crate) fn scale(&self, failure: Failure) -> Scale {
+        let deployment = &self.deployment;
         let rate = match (failure, self.period()) {
             (Failure::MemoryFull, _) => return Scale::FILLING,
-            (Failure::HostDies, _) => 100,
+            (Failure::HostDies, _) => {
+                (2000 / deployment.replica_lag.as_millis().max(1)).clamp(10, 100) as u64
+            }
+            (Failure::Partition, _) => (300 / deployment.partition().as_secs()).clamp(5, 10),
+            (Failure::ReplicaAway, _) => 5,
             (_, Some(period)) if failure.tests_storage(&self.master) => {
                 (WRITES_IN_A_PERIOD / period.as_secs()).clamp(1, 100)
             }
             _ => 10,
         };
-        Scale::at_most(rate, &self.deployment)
+        Scale::at_most(rate, deployment)
     }
 
     pub(crate) fn scenario(&self, failure: Failure, moment: Moment) -> Document {
