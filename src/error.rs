@@ -104,7 +104,7 @@ pub(crate) enum Kind {
     SentinelForNode,
     #[error("{} has no `sentinel monitor` line", shown(.0))]
     NothingMonitored(PathBuf),
-    #[error("{} is also read, and what it says would be lost", shown(.0))]
+    #[error("{} is also read or written, and what it says would be lost", shown(.0))]
     #[diagnostic(help("choose another name"))]
     OverwritesInput(PathBuf),
     #[error("{}", escaped(.0))]

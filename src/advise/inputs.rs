@@ -30,6 +30,9 @@ impl Inputs {
         let mut paths = Vec::new();
         let (mut master, mut name) = (read(file, &mut paths)?, shown(origin(file)));
         let mut group = None;
+        if file.metadata().is_ok_and(|it| it.is_file() && it.len() == 0) {
+            name += " (empty, so all defaults)";
+        }
         if master.sentinel.is_some() && options.sentinel_conf.is_none() {
             group = Some(slowest_group(&master, file)?);
             (master, name) = (Config::of_redis(), format!("Redis's default file under {name}"));
@@ -67,6 +70,12 @@ impl Inputs {
             failover_timeout: of_file.map(|it| it.failover_timeout.min(Duration::from_hours(1))),
             parallel_syncs: of_file.map(|it| it.parallel_syncs.min(options.replicas.into())),
             reboot_down_after: of_file.map(|it| it.reboot_down_after).filter(|it| !it.is_zero()),
+            is_locked_out: of_file.is_some_and(|it| {
+                let is_admitted = |password: &Vec<u8>| self.master.admits(b"default", password);
+                self.master.needs_password()
+                    && it.auth_user.is_none()
+                    && !it.auth_pass.as_ref().is_some_and(is_admitted)
+            }),
             is_coordinated: false,
         }
     }

@@ -1,4 +1,4 @@
-//! The files that `advise` writes. None takes the place of a file that someone else wrote by hand.
+//! The files that `advise` writes. None takes the place of one that it reads.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -12,12 +12,15 @@ use crate::error::Kind;
 use crate::{Error, files};
 
 pub(super) fn check(options: &Options, inputs: &Inputs) -> Result<(), Error> {
-    let read = Vec::from_iter(inputs.paths.iter().flat_map(fs::canonicalize));
+    let mut taken = Vec::from_iter(inputs.paths.iter().flat_map(fs::canonicalize));
     let single = [&options.report, &options.junit, &options.write_config];
     for path in single.into_iter().flatten() {
-        if fs::canonicalize(path).is_ok_and(|path| read.contains(&path)) {
+        let whole = fs::canonicalize(path).or_else(|_| std::path::absolute(path));
+        let whole = whole.map_err(Error::writing(path))?;
+        if taken.contains(&whole) {
             return Err(Kind::OverwritesInput(path.clone()).into());
         }
+        taken.push(whole);
     }
     let scenarios = options.write_scenarios.iter().flat_map(|folder| {
         Failure::ALL

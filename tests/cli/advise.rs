@@ -66,7 +66,8 @@ fn it_says_what_is_lost_and_simulates_each_change() {
     assert_outage(&advice, "host-dies", 5.0, 5.1);
     assert_eq!(advice["verdict"]["worst_loss"]["failure"], "lost-volume");
 
-    let [always, bounded, confirmed, backlog] = &advice["changes"].as_array().unwrap()[..] else {
+    let [always, bounded, confirmed, late, backlog] = &advice["changes"].as_array().unwrap()[..]
+    else {
         panic!("{advice:#}");
     };
     assert_eq!(
@@ -76,6 +77,7 @@ fn it_says_what_is_lost_and_simulates_each_change() {
     assert_worst(always, "stalled-disk", 0.0, 0.0);
     assert_worst(bounded, "partition", 4.0, 4.0);
     assert_worst(confirmed, "partition", 0.0, 0.0);
+    assert_worst(late, "lost-volume", 0.0, 0.0);
     // Twice 30 s, at 2,000 writes of 150 bytes.
     assert_eq!(advice["sizing"]["backlog"]["needed_bytes"], 18_000_000);
     assert_eq!(backlog["failures"][0]["full_syncs"], 0);
@@ -218,4 +220,38 @@ fn a_budget_fails_on_a_greater_loss_and_on_one_that_is_not_known() {
         (&json!(null), &json!(["kill"]))
     );
     desk.lastwrite(&unmet).exits(2);
+}
+
+#[test]
+fn a_restart_that_races_the_failover_gets_the_worse_ending() {
+    let kill = |restart| {
+        let flags = format!(
+            "--replicas=2 --sentinels=3 --dataset=4mb --down-after=3s --restart-time={restart}"
+        );
+        advice_on("save ''", "kill", &flags)
+    };
+    assert_eq!(kill("3s")["failures"][0]["worst"]["everything"], true);
+    assert_worst(&kill("5500ms"), "kill", 13.0, 15.0);
+    assert_worst(&kill("13s"), "kill", 0.0, 0.0);
+}
+
+#[test]
+fn neither_a_lagging_replica_nor_a_confirmation_hides_an_outage() {
+    let flags = "--sentinels=3 --dataset=4mb --down-after=4s";
+    assert_outage(
+        &advice_on("", "host-dies", &format!("{flags} --replica-lag=3s")),
+        "host-dies",
+        4.0,
+        6.5,
+    );
+
+    let skip = only("replica-away partition");
+    let desk = Desk::with(&[("r.conf", "repl-backlog-size 1gb")]);
+    let arguments = ["advise", "r.conf", &skip, "--json", "--confirm=WAIT 1 100"];
+    let advice = desk
+        .lastwrite(&Vec::from_iter(arguments.into_iter().chain(flags.split(' '))))
+        .exits(0)
+        .json();
+    assert_outage(&advice, "replica-away", 30.0, 32.0);
+    assert_eq!(advice["recommended"], json!(null));
 }

@@ -51,6 +51,7 @@ fn it_writes_over_nothing_that_it_reads_or_that_a_person_wrote() {
     for (flag, cause) in [
         ("--write-config=./more.conf", "is also read"),
         ("--report=r.conf", "is also read"),
+        ("--report=same --junit=same", "is also read or written"),
         ("--write-config=s/kill.toml", "already exists"),
         ("--write-scenarios=s", "already exists"),
     ] {

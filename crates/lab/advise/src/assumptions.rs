@@ -1,7 +1,5 @@
 //! All that moves a figure and that no file has said, with the flag that sets it.
 
-use std::time::Duration;
-
 use serde::Serialize;
 
 use crate::Failure;
@@ -18,54 +16,37 @@ pub struct Assumption {
 
 pub(crate) fn of(setup: &Setup, skipped: &[Failure]) -> Vec<Assumption> {
     let (it, mut all) = (&setup.deployment, Vec::new());
+    // The value takes the place of the underscore.
     let mut add = |flag, value: String, what: &str| {
-        all.push(Assumption { flag, value, what: what.to_owned() })
+        all.push(Assumption { flag, what: what.replacen('_', &value, 1), value });
     };
-    let (shards, has_replicas) = (it.shards.unwrap_or(1) as u64, it.replicas > 0);
-    match it.shards {
-        Some(shards) => add(
-            "--shards",
-            shards.to_string(),
-            "Masters, which share the writes and the data evenly",
-        ),
-        None => {
-            add("--sentinels", it.sentinels.to_string(), "With none, a replica is promoted by hand")
-        }
+    let shards = it.shards.unwrap_or(1) as u64;
+    match (it.shards, it.sentinels) {
+        (Some(shards), _) => add("--shards", shards.to_string(), "_ shards share the load evenly"),
+        (_, 0) => add("--sentinels", "0".into(), "A person promotes a replica"),
+        (_, count) => add("--sentinels", count.to_string(), "Sentinels that watch the master: _"),
     }
-    add("--replicas", it.replicas.to_string(), "Replicas of each master");
-    add("--rate", (it.rate * shards).to_string(), "Writes a second");
-    add("--value-size", size(it.value_bytes), "Bytes in each write");
-    let (save, load) = (
-        setup.work().save + setup.unseen_work().save,
-        setup.work().load + setup.unseen_work().load,
-    );
-    let whole = |span: Duration| span.as_secs_f64().ceil();
-    let how = if setup.unseen_work().save.is_zero() { "" } else { ", in part calculated" };
-    let what = format!("A save takes {} s and a load {} s{how}", whole(save), whole(load));
+    add("--replicas", it.replicas.to_string(), "Replicas of each master: _");
+    add("--rate", (it.rate * shards).to_string(), "Writes a second: _");
+    add("--value-size", size(it.value_bytes), "Bytes in each write: _");
+    let (seen, unseen) = (setup.work(), setup.unseen_work());
+    let [save, load] =
+        [seen.save + unseen.save, seen.load + unseen.load].map(|it| it.as_secs_f64());
+    let what = format!("The data is _: a save takes {save:.1} s, and a load {load:.1} s");
     add("--dataset", size(it.dataset_bytes * shards), &what);
-    add(
-        "--restart-time",
-        time(it.restart_time),
-        "A node starts again this long after a stop or a power cut",
-    );
-    if has_replicas {
-        let what = format!(
-            "A silent master is replaced after this. A partition lasts {}",
-            time(it.partition())
-        );
+    add("--restart-time", time(it.restart_time), "A node starts _ after a stop or a power cut");
+    if it.replicas > 0 {
+        let what =
+            format!("A master is replaced after _, and cut off for {}", time(it.partition()));
         add("--down-after", time(it.watch.down_after), &what);
-        add(
-            "--replica-lag",
-            time(it.replica_lag),
-            "The replicas are this far behind when a host dies",
-        );
+        add("--replica-lag", time(it.replica_lag), "The replicas are _ behind when a host dies");
     }
-    add("--fsync", time(it.fsync), "Each fsync takes this long");
-    add("--latency", time(it.latency), "One way, between any two hosts");
+    add("--fsync", time(it.fsync), "An fsync takes _");
+    add("--latency", time(it.latency), "A message takes _");
     if let Some(confirm) = &it.confirm {
-        add("--confirm", format!("'{confirm}'"), "Only the writes that this confirms count");
+        add("--confirm", format!("'{confirm}'"), "Only the writes that _ confirms count");
     }
-    skipped.iter().for_each(|it| add("--skip", it.name().to_owned(), "This failure was not tried"));
+    skipped.iter().for_each(|it| add("--skip", it.name().to_owned(), "_ was not tried"));
     all
 }
 

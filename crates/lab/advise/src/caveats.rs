@@ -48,9 +48,17 @@ fn unseen<'a>(
     let all = [
         (
             // Another user's password is in a line that was left out.
-            has_replicas && replica.masteruser.is_none() && !replica.can_log_in_to(config),
+            has_replicas
+                && [(replica, config), (config, replica)]
+                    .iter()
+                    .any(|(own, master)| own.masteruser.is_none() && !own.can_log_in_to(master)),
             "masterauth",
             "it does not match the password, so a replica with this file cannot sync; in the runs it can",
+        ),
+        (
+            deployment.watch.is_locked_out,
+            "auth-pass",
+            "it does not match the password, so these Sentinels never fail over; in the runs they do",
         ),
         (
             has_sentinels && replica.replica_priority == 0,

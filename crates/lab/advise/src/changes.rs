@@ -1,5 +1,6 @@
 //! Tries remedies, first alone and then the best together, and says what they cost.
 
+use lastwrite_config::Config;
 use lastwrite_search::Interrupted;
 use serde::Serialize;
 
@@ -21,7 +22,7 @@ pub struct Change {
     pub failures: Vec<Finding>,
     /// For each write, while nothing has failed.
     pub extra_latency_ms: f64,
-    /// The backlog takes this much more on each node.
+    /// The backlog and the replicas' buffer may take this much more on a node.
     pub extra_memory_bytes: u64,
     /// The failures that then lose more, or are no longer known.
     pub greater_losses: Vec<Failure>,
@@ -45,7 +46,7 @@ pub(crate) fn try_each(
     let findings = runs.measure(activity, &Vec::from_iter(remedies.iter().map(trial)))?;
     let changes = remedies.into_iter().zip(findings);
     let changes = changes.map(|(remedy, after)| Change::new(present, remedy, before, after));
-    Ok(changes.filter(|change| pairs(before, &change.failures).any(helps)).collect())
+    Ok(changes.filter(|change| change.helps(before)).collect())
 }
 
 /// Takes the changes that a file can hold, unless they lose more or stop writes for good.
@@ -73,7 +74,8 @@ pub(crate) fn try_together(
         return Ok(None);
     }
     let why = "The best of the changes that a file can hold, tried together on every failure.";
-    let remedy = Remedy { directives, why, bears_on: Failure::ALL.into(), ..Remedy::default() };
+    let (bears_on, is_for_resyncs) = (Failure::ALL.into(), true);
+    let remedy = Remedy { directives, why, bears_on, is_for_resyncs, ..Remedy::default() };
     Ok(try_each(runs, "trying them together", present, vec![remedy], before)?.pop())
 }
 
@@ -84,11 +86,6 @@ fn pairs<'a>(
     after
         .iter()
         .filter_map(|it| Some((it.failure, it.counterpart(before)?, it.figures.as_ref().ok()?)))
-}
-
-fn helps((failure, old, new): (Failure, &Figures, &Figures)) -> bool {
-    let is_about_resyncs = matches!(failure, Failure::ReplicaAway | Failure::Restart);
-    old.worst.exceeds(new.worst) || (is_about_resyncs && new.full_syncs < old.full_syncs)
 }
 
 impl Change {
@@ -103,7 +100,9 @@ impl Change {
             it.counterpart(before).is_some_and(is_worse)
         };
         let longer = pairs.filter(|(_, old, new)| new.outage.exceeds(old.outage));
-        let backlog = remedy.apply(present).master.repl_backlog_size;
+        let buffers = |it: &Config| {
+            it.repl_backlog_size.saturating_add(it.client_output_buffer_limit.replica.hard)
+        };
         Self {
             directives: remedy
                 .directives
@@ -114,12 +113,20 @@ impl Change {
             restart_seconds: remedy.restart_time.map(|it| it.as_secs_f64()),
             why: remedy.why,
             extra_latency_ms: (extra * 10.0).round().max(0.0) / 10.0,
-            extra_memory_bytes: backlog.saturating_sub(present.master.repl_backlog_size),
+            extra_memory_bytes: buffers(&remedy.apply(present).master)
+                .saturating_sub(buffers(&present.master)),
             greater_losses: after.iter().filter(loses_more).map(|it| it.failure).collect(),
             longer_outages: longer.map(|(failure, ..)| failure).collect(),
             failures: after,
             remedy,
         }
+    }
+
+    fn helps(&self, before: &[Finding]) -> bool {
+        pairs(before, &self.failures).any(|(_, old, new)| {
+            old.worst.exceeds(new.worst)
+                || (self.remedy.is_for_resyncs && new.full_syncs < old.full_syncs)
+        })
     }
 
     /// A server that boots with this and finds no AOF starts empty.

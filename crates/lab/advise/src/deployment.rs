@@ -44,6 +44,8 @@ pub struct Watch {
     pub failover_timeout: Option<Duration>,
     pub parallel_syncs: Option<usize>,
     pub reboot_down_after: Option<Duration>,
+    /// The Sentinels lack the password of the nodes.
+    pub is_locked_out: bool,
     /// A planned failover pauses the old master first.
     pub is_coordinated: bool,
 }

@@ -12,7 +12,7 @@ use crate::Failure;
 use crate::failures::saves_on_sigterm;
 use crate::moments::{Moment, STOPPING};
 use crate::runs::Run;
-use crate::script::table;
+use crate::script::{RECONFIGURING, table};
 use crate::setup::{FILE_HEADING, SECOND, Setup};
 
 #[derive(Clone, Debug)]
@@ -106,6 +106,11 @@ impl Figures {
             latency_ms: usual.client.latency_ms,
         })
     }
+
+    pub(crate) fn or_worse(self, other: Self) -> Self {
+        let outage = if other.outage > self.outage { other.outage } else { self.outage };
+        Self { outage, ..if other.worst > self.worst { other } else { self } }
+    }
 }
 
 impl Loss {
@@ -162,13 +167,18 @@ impl Loss {
             (Duration::from_secs_f64(self.seconds), deployment.confirm.is_none());
         // A master counts a replica's lag in whole seconds, and looks once a second.
         let lag = config.min_replicas_max_lag + SECOND * 2;
+        let can_split = deployment.sentinels > 0 && !setup.needs_a_replica();
         let worst = match failure {
+            // A client that is sent to the old master writes there until that is demoted.
+            _ if can_split && setup.races_a_failover(failure) => own.max(RECONFIGURING),
             // A write waits in memory while an fsync runs, and a rewrite has four in a row.
             Failure::Kill if fsyncs(Fsync::Everysec) && is_unconfirmed => {
                 own.max(deployment.fsync * 4 + SECOND / 100)
             }
             // The writes of one fsync are acknowledged together.
-            Failure::HostDies if is_unconfirmed => {
+            Failure::HostDies
+                if is_unconfirmed && !(setup.limits_lag() && lag < deployment.replica_lag) =>
+            {
                 own.max(deployment.replica_lag + deployment.fsync * fsyncs(Fsync::Always).into())
             }
             _ if self.writes == 0 => own,
@@ -213,7 +223,13 @@ impl Outage {
             }
         };
         let ms = downtime.longest_ms + unseen.as_millis() as u64;
-        Self { at_least: downtime.ongoing, seconds: ms as f64 / 1000.0 }
+        let down = Self { at_least: downtime.ongoing, seconds: ms as f64 / 1000.0 };
+        // A client that needs a confirmation gets nothing done without one.
+        let (gap, at_least) = run.client.longest_gap;
+        let pause = 2.0 / setup.scale(failure).rate as f64 + 1.0;
+        let is_unconfirmed =
+            setup.deployment.confirm.is_some() && gap.as_secs_f64() > down.seconds + pause;
+        if is_unconfirmed { Self { at_least, seconds: gap.as_secs_f64() } } else { down }
     }
 
     /// By more than a client's retries can explain.

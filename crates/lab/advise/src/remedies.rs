@@ -27,6 +27,8 @@ pub(crate) struct Remedy {
     pub(crate) is_coordinated: bool,
     pub(crate) why: &'static str,
     pub(crate) bears_on: Vec<Failure>,
+    /// It helps if there is one full resync less, whatever is lost.
+    pub(crate) is_for_resyncs: bool,
     /// Each of these does all that the one before it does.
     pub(crate) is_for_storage: bool,
 }
@@ -57,7 +59,7 @@ pub(crate) fn all(
         let value = size.recommended.as_ref().and_then(|line| line.strip_prefix(name));
         let of =
             |value: &str| Remedy::of(config, &[(name, value.trim())], why, &[Failure::ReplicaAway]);
-        remedies.extend(value.map(of));
+        remedies.extend(value.map(of).map(|it| Remedy { is_for_resyncs: true, ..it }));
     }
     remedies
 }
@@ -113,8 +115,8 @@ fn for_failovers(config: &Config, deployment: &Deployment) -> Vec<Remedy> {
         remedies.push(Remedy { confirm, ..Remedy::of(config, &[], why, &OF_REPLICAS) });
     }
     let late = deployment.watch.down_after + FAILING_OVER;
-    if deployment.sentinels > 0 && deployment.restart_time < late {
-        let why = "Let the Sentinels replace a master before it comes back with less than it had.";
+    if deployment.shards.is_none() && deployment.restart_time < late {
+        let why = "Let a replica take over before the master comes back with less than it had.";
         let remedy = Remedy::of(config, &[], why, &[Failure::LostVolume]);
         remedies.push(Remedy { restart_time: Some(late), ..remedy });
     }

@@ -38,6 +38,8 @@ pub(crate) struct Client {
     /// The writes that were due, but were not acknowledged, or not confirmed if it asked for that.
     pub(crate) turned_away: u64,
     pub(crate) stopped_at: Duration,
+    /// The longest time between two writes that it could trust, and whether that ended the run.
+    pub(crate) longest_gap: (Duration, bool),
 }
 
 impl<'a> Runs<'a> {
@@ -51,9 +53,11 @@ impl<'a> Runs<'a> {
         activity: &str,
         trials: &[(Setup, Vec<Failure>)],
     ) -> Result<Vec<Vec<Finding>>, Interrupted> {
-        let cases = trials.iter().flat_map(|(setup, failures)| {
-            failures.iter().map(move |it| (setup, it.in_effect(&setup.master, &setup.deployment)))
-        });
+        let cases = trials
+            .iter()
+            .flat_map(|(setup, failures)| failures.iter().flat_map(|it| cases(setup, *it)));
+        let cases = Vec::from_iter(cases);
+        let cases = cases.iter().map(|(setup, failure)| (setup, *failure));
         let scouts = cases.clone().filter_map(|(setup, it)| Some((setup, setup.scouting(it)?)));
         self.run_all(activity, scouts.collect())?;
         let strikes = cases.flat_map(|(setup, failure)| {
@@ -78,7 +82,13 @@ impl<'a> Runs<'a> {
     }
 
     fn figures(&self, setup: &Setup, failure: Failure) -> Result<Figures, String> {
-        let failure = failure.in_effect(&setup.master, &setup.deployment);
+        let mut all =
+            cases(setup, failure).map(|(setup, failure)| self.figures_of(&setup, failure));
+        let first = all.next().expect("there is the setup itself")?;
+        all.try_fold(first, |worst, other| Ok(worst.or_worse(other?)))
+    }
+
+    fn figures_of(&self, setup: &Setup, failure: Failure) -> Result<Figures, String> {
         let run = |moment| Ok((moment, self.get(setup, &setup.scenario(failure, moment))?));
         let runs: Result<Vec<_>, String> =
             self.moments(setup, failure)?.into_iter().map(run).collect();
@@ -103,6 +113,11 @@ impl<'a> Runs<'a> {
         self.done.extend(keys.into_iter().zip(results));
         Ok(())
     }
+}
+
+fn cases(setup: &Setup, failure: Failure) -> impl Iterator<Item = (Setup, Failure)> {
+    let failure = failure.in_effect(&setup.master, &setup.deployment);
+    setup.outcomes(failure).into_iter().map(move |setup| (setup, failure))
 }
 
 fn key(setup: &Setup, scenario: &Document) -> Key {
@@ -135,6 +150,11 @@ impl Observer for Client {
         let due = run.scenario.duration.as_secs_f64() * f64::from(run.scenario.clients[0].rate);
         self.turned_away = (due as u64).saturating_sub(trusted.clone().count() as u64);
         self.stopped_at = run.scenario.duration;
+        let mut times = Vec::from_iter(trusted.clone().map(|write| write.sent.at));
+        times.push(self.stopped_at);
+        let gaps =
+            times.windows(2).map(|it| (it[1].saturating_sub(it[0]), it[1] == self.stopped_at));
+        self.longest_gap = gaps.max().unwrap_or_default();
         let waits = trusted.filter_map(|write| {
             let last = write.confirmation.as_ref().map_or(&write.answer, |it| &it.answer);
             let at = last.as_ref()?.stamp.at;

@@ -67,12 +67,13 @@ fn candidates(Setup { master: config, deployment, .. }: &Setup, before: &[Findin
             remedy: Remedy::of(config, &[(name, value)], why, on),
         }
     };
-    let resume = switch(
+    let mut resume = switch(
         "aof-replication-offsets yes",
         "Resume after a restart from the AOF, instead of copying the whole dataset.",
         &[Failure::Restart],
         ["master-restart-aof", "master-restart-aof-resumes"],
     );
+    resume.remedy.is_for_resyncs = true;
     let refuse = switch(
         "replica-refuse-rollback yes",
         "Have replicas keep their data when the master comes back with less, and replace it.",

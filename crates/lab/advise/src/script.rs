@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use lastwrite_config::Fsync;
 use lastwrite_scenario::builder::Time;
 use toml::Table;
 
@@ -12,7 +13,9 @@ use crate::setup::{SECOND, Setup};
 pub(crate) const AWAY: Duration = Duration::from_secs(30);
 const STALL: Duration = Duration::from_secs(5);
 /// Sentinels take this long to agree on a new master, or to demote an old one that they can reach.
-const RECONFIGURING: Duration = Duration::from_secs(13);
+pub(crate) const RECONFIGURING: Duration = Duration::from_secs(13);
+/// From missing a master until every Sentinel names its successor.
+const SPREADING: Duration = Duration::from_secs(4);
 /// A client is writing again this long after it could.
 const RECONNECTING: Duration = Duration::from_secs(3);
 
@@ -36,28 +39,29 @@ pub(crate) fn time(span: Duration) -> String {
 impl Setup {
     pub(crate) fn script(&self, failure: Failure) -> Script {
         let (deployment, names) = (&self.deployment, self.deployment.node_names());
-        let (master, restart) = (&*names[0], time(deployment.restart_time));
-        let start = table!("after" => &*restart, "start" => master);
+        let master = &*names[0];
         let back = self.silence(failure) + self.work().load + self.recovery(failure);
+        let then_start = |steps: &[Table]| ([steps, &self.start_again(&names)].concat(), back);
         let (steps, lasts) = match failure {
-            Failure::Kill => (vec![table!("kill" => master), start], back),
+            Failure::Kill => then_start(&[table!("kill" => master)]),
             Failure::PowerCut | Failure::PowerCutInSnapshot => {
-                (vec![table!("power-off" => master), start], back)
+                then_start(&[table!("power-off" => master)])
             }
-            Failure::StalledDisk => {
-                let stall = table!("stall-fsync" => master, "for" => time(STALL + SECOND / 100));
-                (vec![stall, table!("after" => time(STALL), "power-off" => master), start], back)
-            }
-            Failure::LostVolume => {
-                let wipe = table!("after" => "0s", "wipe-disk" => master);
-                (vec![table!("kill" => master), wipe, start], back)
-            }
+            Failure::StalledDisk => then_start(&[
+                table!("stall-fsync" => master, "for" => time(STALL + SECOND / 100)),
+                table!("after" => time(STALL), "power-off" => master),
+            ]),
+            Failure::LostVolume => then_start(&[
+                table!("kill" => master),
+                table!("after" => "0s", "wipe-disk" => master),
+            ]),
             Failure::Restart => (self.clean_restart(master, Table::new()), back),
             Failure::RollingRestart => return self.rolling_restart(&names),
             Failure::HostDies => {
-                let cut = table!("isolate" => master);
-                let lag = time(deployment.replica_lag);
-                let mut steps = vec![cut, table!("after" => lag, "power-off" => master)];
+                let cut = |it: &String| table!("after" => "0s", "cut" => vec![master, it]);
+                let mut steps = Vec::from_iter(names[1..].iter().map(cut));
+                steps[0].remove("after");
+                steps.push(table!("after" => time(deployment.replica_lag), "power-off" => master));
                 steps.extend(self.promotion_by_hand(&names));
                 (steps, deployment.replica_lag + self.detection() + self.recovery(failure))
             }
@@ -126,6 +130,52 @@ impl Setup {
             + self.detection()
                 * (is_refused && !matches!(failure, Failure::HostDies | Failure::Partition)).into()
             + self.resync() * 3 / 2 * (self.needs_a_replica() && !has_spare).into()
+    }
+
+    /// An operator replaces a master that is down for too long, and has it return as a replica.
+    fn start_again(&self, names: &[String]) -> Vec<Table> {
+        let (deployment, master) = (&self.deployment, &*names[0]);
+        let (mut steps, mut wait) = (Vec::new(), deployment.restart_time);
+        let is_by_hand = deployment.replicas > 0 && !deployment.fails_over_by_itself();
+        if is_by_hand && wait > deployment.watch.down_after {
+            steps = self.promotion_by_hand(names);
+            steps.push(table!("after" => "0s", "follow" => vec![master, &names[1]]));
+            wait -= deployment.watch.down_after;
+        }
+        steps.push(table!("after" => time(wait), "start" => master));
+        steps
+    }
+
+    /// Whether the master may come back either before its failover, or in the middle of it.
+    pub(crate) fn races_a_failover(&self, failure: Failure) -> bool {
+        let (config, deployment) = (&self.master, &self.deployment);
+        let is_blocked = config.appendonly && config.appendfsync == Fsync::Always;
+        let (silence, redialling) = match failure {
+            Failure::Kill | Failure::LostVolume | Failure::Restart => {
+                (self.silence(failure), Duration::ZERO)
+            }
+            Failure::StalledDisk if is_blocked => (self.silence(failure), deployment.restart_time),
+            Failure::StalledDisk | Failure::PowerCut | Failure::PowerCutInSnapshot => {
+                (deployment.restart_time, deployment.restart_time)
+            }
+            _ => return false,
+        };
+        deployment.fails_over_by_itself()
+            && !config.lossless
+            && silence + redialling + SECOND > deployment.watch.down_after
+            && silence < self.detection() + SPREADING
+    }
+
+    /// Gives this deployment, and after it any in which the master surely wins that race.
+    pub(crate) fn outcomes(&self, failure: Failure) -> Vec<Self> {
+        let mut all = vec![self.clone()];
+        if self.races_a_failover(failure)
+            && self.silence(failure) < self.detection() + SPREADING / 2
+        {
+            all.push(self.clone());
+            all[1].deployment.watch.down_after += self.silence(failure) * 2 + SPREADING;
+        }
+        all
     }
 
     fn clean_restart(&self, node: &str, mut trigger: Table) -> Vec<Table> {

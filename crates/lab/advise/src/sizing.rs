@@ -30,7 +30,7 @@ pub struct Size {
     pub needed_bytes: u64,
     /// How much of the stream it holds at this rate. Absent if there is no limit.
     pub configured_bytes: Option<u64>,
-    /// The line that makes it enough. Absent if it is, or if `maxmemory` has no room for more.
+    /// The line that makes it enough. Absent if it is, or if there is no room for more.
     pub recommended: Option<String>,
 }
 
@@ -49,8 +49,7 @@ impl Sizing {
 fn backlog(config: &Config, deployment: &Deployment, per_second: u64) -> Size {
     let size = Size::covering(AWAY.as_secs(), per_second, Some(config.repl_backlog_size));
     let mb = size.needed_bytes.div_ceil(MB);
-    let memory = deployment.dataset_bytes + IDLE_MEMORY + mb * MB;
-    let has_room = config.maxmemory == 0 || memory <= config.maxmemory;
+    let has_room = has_room(config, deployment, mb * MB);
     let recommended = (has_room && !size.is_enough()).then(|| format!("repl-backlog-size {mb}mb"));
     Size { recommended, ..size }
 }
@@ -71,7 +70,18 @@ fn replica_buffer(config: &Config, deployment: &Deployment, per_second: u64) -> 
     let soft = raised(soft, size.needed_bytes.saturating_sub(in_period));
     let line =
         format!("client-output-buffer-limit replica {hard} {soft} {}", soft_period.as_secs());
-    Size { recommended: (!size.is_enough()).then_some(line), ..size }
+    Size {
+        recommended: (!size.is_enough() && has_room(config, deployment, size.needed_bytes))
+            .then_some(line),
+        ..size
+    }
+}
+
+/// A buffer that is larger than the data costs more than the resync that it spares.
+fn has_room(config: &Config, deployment: &Deployment, bytes: u64) -> bool {
+    let memory = deployment.dataset_bytes.saturating_add(bytes) + IDLE_MEMORY;
+    (config.maxmemory == 0 || memory <= config.maxmemory)
+        && bytes <= deployment.dataset_bytes.max(1 << 30)
 }
 
 impl Size {
@@ -114,7 +124,7 @@ mod tests {
         for (limit, rate) in limits.iter().flat_map(|it| [6000, 50_000].map(|rate| (it, rate))) {
             let line = format!("client-output-buffer-limit replica {limit}");
             let (before, deployment) =
-                (with_line(Config::default(), &line), deployment(rate, 100, 8 << 30));
+                (with_line(Config::default(), &line), deployment(rate, 100, 16 << 30));
             let line = Sizing::of(&before, &deployment).replica_buffer.recommended.unwrap();
             let after = with_line(before.clone(), &line);
             assert!(Sizing::of(&after, &deployment).replica_buffer.is_enough(), "{line}");

@@ -45,7 +45,7 @@ impl Announcements {
                 context.sleep(BEFORE_RECONNECTING).await;
             }
         };
-        all(context.scenario.sentinels().map(|sentinel| listen_to(sentinel))).await;
+        all(context.scenario.sentinels().map(listen_to)).await;
     }
 
     async fn subscribe(

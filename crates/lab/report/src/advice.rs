@@ -30,7 +30,7 @@ pub fn text(file: &str, advice: &Advice, has_details: bool) -> String {
     }
     // A flag stays on one line with its value.
     let flags = advice.assumptions.iter().map(|it| format!("{}={}", it.flag, it.value));
-    text + &labelled("Assumed", &(Vec::from_iter(flags).join(" ") + "; see --details"))
+    text + &labelled("Assumed", &Vec::from_iter(flags).join(" "))
 }
 
 /// Only the directives take effect, so all else that is needed stands in comments.

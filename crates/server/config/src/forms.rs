@@ -20,6 +20,13 @@ pub(crate) fn directives(text: &[u8]) -> Option<Directives> {
     let mut lines = Vec::from_iter(lines);
     lines.pop_if(|(_, line)| is_prompt(line));
     let first = lines.first()?.1.trim_ascii();
+    if ["(error) ", "ERR ", "NOAUTH ", "NOPERM ", "AUTH failed"]
+        .iter()
+        .any(|it| first.starts_with(it.as_bytes()))
+    {
+        let cause = "this is an error that the server gave, and not its settings";
+        return Some(Err((lines[0].0, Problem::refused(cause))));
+    }
     let after_digits = first.iter().find(|byte| !byte.is_ascii_digit());
     let is_numbered = first[0].is_ascii_digit() && matches!(after_digits, Some(b')' | b'#'));
     let is_csv = first[0] == b'"' && first.windows(3).any(|it| it == b"\",\"");
@@ -31,8 +38,9 @@ pub(crate) fn directives(text: &[u8]) -> Option<Directives> {
     if is_command_line(first) {
         return Some(shell_words(&lines).and_then(of_command));
     }
-    if lines.len() > 1 && lines.iter().step_by(2).all(|(_, line)| is_name_or_blank(line)) {
-        return Some(of_pairs(lines.iter().map(|(at, line)| (*at, line.to_vec())).collect()));
+    if lines.len() > 1 && lines.iter().step_by(2).all(|it| is_name_or_blank(it.1.trim_ascii())) {
+        let words = lines.iter().map(|(at, line)| (*at, line.trim_ascii().to_vec()));
+        return Some(of_pairs(words.collect()));
     }
     let is_dump = lines.len() >= FEWEST_LINES_OF_A_DUMP
         && lines.iter().all(|(_, line)| !line.starts_with(b"#"))
@@ -103,8 +111,8 @@ fn of_pairs(words: Vec<Placed<Word>>) -> Directives {
     let mut directives = Vec::new();
     for pair in words.chunks(2) {
         match pair {
-            [(_, name), ..] if name.is_empty() => {}
-            [(at, name), (_, value)] if is_name_or_blank(name) => {
+            _ if pair.iter().all(|(_, word)| word.is_empty()) => {}
+            [(at, name), (_, value)] if !name.is_empty() && is_name_or_blank(name) => {
                 let is_set = !value.is_empty() || name == b"save";
                 directives.extend(is_set.then(|| (*at, vec![name.clone(), value.clone()])));
             }
@@ -137,6 +145,12 @@ fn of_command(words: Vec<Placed<Word>>) -> Directives {
         let cause = "a file that the command line names is not read; write --include before it, \
                      or give the output of CONFIG GET * instead";
         return Err((at, Problem::refused(cause)));
+    }
+    let is_joined = |flag: &String| {
+        flag.starts_with("--") && flag.split(' ').next().is_some_and(|it| it.contains('='))
+    };
+    if flags.iter().any(is_joined) {
+        return Err((at, Problem::refused("a server takes --name value, and not --name=value")));
     }
     let lines = flags::lines_of(&flags).map_err(|error| (at, error.into_problem()))?;
     Ok(lines.into_iter().map(|words| (at, words)).collect())

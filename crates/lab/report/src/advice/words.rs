@@ -60,7 +60,8 @@ pub(crate) fn answer(advice: &Advice) -> Vec<(&'static str, String)> {
         } else {
             format!("nothing in {}", names(&helped))
         };
-        format!("{} loses {gain}", instructions(it).join(", "))
+        let price = if it.longer_outages.is_empty() { "" } else { ", with a longer outage" };
+        format!("{} loses {gain}{price}", instructions(it).join(", "))
     }));
     lines.extend((!practices.is_empty()).then(|| ("Besides", practices.join("; ") + ".")));
     lines
@@ -159,9 +160,7 @@ pub(crate) fn buffers(sizing: &Sizing) -> [String; 3] {
         let verdict = match &size.recommended {
             Some(line) => format!("Set: {line}"),
             None if size.is_enough() => "That is enough.".to_owned(),
-            None => {
-                "It counts against maxmemory, which has no room for that beside the data.".into()
-            }
+            None => "That is more than the data, or than maxmemory has room for.".into(),
         };
         let (seconds, needed) = (size.seconds, bytes(size.needed_bytes));
         format!("{what} {has}, and {seconds} s {purpose} take {needed}. {verdict}")

@@ -44,6 +44,9 @@ fn a_form_that_is_cut_off_or_names_a_file_is_refused_without_its_words() {
         ("redis-server /etc/redis.conf --requirepass hunter2", "write --include before it"),
         ("docker run redis --requirepass hunter2", "must name redis-server"),
         ("redis-server --requirepass hunter2 hunter2", "wrong number of arguments"),
+        ("appendonly \nyes\n\nsave\n1\n", "line 3: '...': expected a directive and its value"),
+        ("NOAUTH Authentication required.", "an error that the server gave"),
+        ("redis-server --requirepass=hunter2 --port 1", "not --name=value"),
         ("[]", "no directive"),
     ] {
         let refusal = read(text).unwrap_err();

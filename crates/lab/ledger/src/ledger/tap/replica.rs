@@ -60,7 +60,7 @@ impl Watch<'_> {
         let Upstream { peer, requests, feed } = upstream;
         requests.feed(bytes, |args, _| {
             if let Some(psync) = Psync::parse(args) {
-                let next = args.get(2).and_then(|it| parse_i64(it)).unwrap_or_default();
+                let next = args.get(2).and_then(parse_i64).unwrap_or_default();
                 self.on_waiting_stream_applied(|end| (end.offset.0 as i64) < next);
                 *feed = Some(Feed::new(psync));
                 self.take_role(Some((&peer.ip().to_string(), peer.port())));
