@@ -7,7 +7,7 @@ use lastwrite_config::{Config, EvictionPolicy, Fsync};
 use crate::setup::Setup;
 use crate::{Deployment, Failure, Sizing};
 
-pub(crate) const OF_STORAGE: [Failure; 5] = [
+const OF_STORAGE: [Failure; 5] = [
     Failure::Kill,
     Failure::PowerCut,
     Failure::StalledDisk,
@@ -81,7 +81,8 @@ fn for_storage(config: &Config) -> Vec<Remedy> {
     };
     if is_unlogged || config.appendfsync == Fsync::No {
         let why = "Log every write, and fsync the log each second.";
-        remedies.push(Remedy::of(config, &logging("everysec"), why, &OF_STORAGE));
+        let bears_on = [Failure::Kill, Failure::PowerCut, Failure::Restart];
+        remedies.push(Remedy::of(config, &logging("everysec"), why, &bears_on));
     }
     if is_unlogged || config.appendfsync != Fsync::Always {
         let why = "Answer only once a write is on the disk. While the disk stalls, so do clients.";

@@ -52,11 +52,9 @@ pub(crate) fn offers(
 fn candidates(Setup { master: config, deployment, .. }: &Setup, before: &[Finding]) -> Vec<Offer> {
     let losing =
         before.iter().filter(|it| it.figures.as_ref().is_ok_and(|it| it.worst.is_something()));
-    // The others are milder than a power cut, or a matter of `maxmemory`.
-    let is_distinct = |it: &Failure| {
-        use Failure::{HostDies, LostVolume, Partition, PowerCut, RollingRestart, StalledDisk};
-        matches!(it, PowerCut | StalledDisk | Partition | RollingRestart | HostDies | LostVolume)
-    };
+    // Its runs are slow, so one failure each stands for the disk, the links and the volume.
+    let is_distinct =
+        |it: &Failure| matches!(it, Failure::PowerCut | Failure::Partition | Failure::LostVolume);
     let losing = Vec::from_iter(losing.map(|it| it.failure).filter(is_distinct));
     let switch = |line: &'static str, why, on: &[Failure], scenarios| {
         let (name, value) = line.split_once(' ').expect("it is a directive");

@@ -121,15 +121,18 @@ impl Setup {
         let (config, deployment) = (&self.master, &self.deployment);
         let may_fail_over = self.needs_sentinels(failure) || deployment.shards.is_some();
         let is_refused = config.lossless || config.replica_refuse_rollback;
+        let is_replaced = matches!(failure, Failure::HostDies | Failure::Partition);
         // A replica that follows the new master needs no full sync.
-        let has_spare = matches!(failure, Failure::HostDies | Failure::Partition)
-            && deployment.replicas > config.min_replicas_to_write.max(1);
+        let has_spare = is_replaced && deployment.replicas > config.min_replicas_to_write.max(1);
+        let reconfiguring = match failure {
+            Failure::HostDies => SPREADING,
+            _ => RECONFIGURING * may_fail_over.into(),
+        };
+        let electing = self.detection() * (is_refused && !is_replaced).into();
+        let syncing = self.resync() * 3 / 2 * (self.needs_a_replica() && !has_spare).into();
         RECONNECTING
             + deployment.fsync * 6
-            + RECONFIGURING * may_fail_over.into()
-            + self.detection()
-                * (is_refused && !matches!(failure, Failure::HostDies | Failure::Partition)).into()
-            + self.resync() * 3 / 2 * (self.needs_a_replica() && !has_spare).into()
+            + (reconfiguring + electing).max(syncing + reconfiguring / 2)
     }
 
     /// An operator replaces a master that is down for too long, and has it return as a replica.
