@@ -1,8 +1,8 @@
 """The HTML reports, in Chromium. With SCREENSHOTS set to a folder, it leaves pictures there."""
 
 import os
-import shutil
 import re
+import shutil
 import subprocess
 import tempfile
 import unittest

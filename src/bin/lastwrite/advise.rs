@@ -16,10 +16,9 @@ const DEPLOYMENT: &str = "The deployment";
 const FILES: &str = "Files to write";
 
 #[derive(clap::Args)]
-#[command(after_help = "\
-Examples:
-  lastwrite advise redis.conf --replicas 2 --sentinels 3 --rate 5000
-  redis-cli CONFIG GET '*' | lastwrite advise - --budget 1s --skip lost-volume")]
+#[command(
+    after_help = "Example: lastwrite advise redis.conf --replicas 2 --sentinels 3 --rate 5000"
+)]
 pub(crate) struct Arguments {
     /// A redis.conf, the output of CONFIG GET *, or a server's command line; - is standard input
     #[arg(value_name = "FILE")]
