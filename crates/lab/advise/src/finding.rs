@@ -74,8 +74,6 @@ impl Figures {
             let own = Outage::of(setup, failure, other, loss);
             outage = if own > outage { own } else { outage };
         }
-        let by_shard = setup.deployment.shards.unwrap_or(1) as u64;
-        let rate = setup.scale(failure).rate * by_shard;
         let full_syncs = usual.outcome.syncs.full;
         let remark = match failure {
             Failure::ReplicaAway if full_syncs == 0 => Some("it resumes"),
@@ -99,7 +97,7 @@ impl Figures {
             typical,
             worst: worst.with_timers_of(setup, failure),
             outage,
-            rejected: usual.client.turned_away * setup.deployment.rate * by_shard / rate,
+            rejected: usual.client.turned_away * setup.deployment.rate / setup.scale(failure).rate,
             full_syncs,
             remark,
             evidence: evidence(setup, failure, *moment, run),

@@ -118,12 +118,10 @@ impl Setup {
         let send = |at, command: &str| table!("at" => time(at), "on" => master, "send" => command);
         let (mut steps, has_no_dataset) = (Vec::new(), self.simulated_bytes() == 0);
         if !config.save.is_empty() && failure.tests_storage(config) {
-            match config.appendonly {
-                // No boot would read a snapshot, and one would put off the rewrite.
-                true => steps.push(send(Duration::ZERO, "CONFIG SET save ''")),
-                // A period begins with a save, which lacks the writes that come during it.
-                false => steps.push(send(Duration::ZERO, "BGSAVE")),
-            }
+            // With an AOF no boot would read a snapshot, and one would put off the rewrite. Without,
+            // a period begins with a save, which lacks the writes that come during it.
+            let command = if config.appendonly { "CONFIG SET save ''" } else { "BGSAVE" };
+            steps.push(send(Duration::ZERO, command));
         }
         if moment.is_in_rewrite {
             let at = self.steady_until(failure);
