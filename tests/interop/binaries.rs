@@ -25,6 +25,10 @@ pub(super) fn redis() -> String {
     redis_tool("redis-server").get_program().to_str().unwrap().to_owned()
 }
 
+pub(super) fn redis_8() -> String {
+    std::env::var("REDIS_8_SERVER").expect("set REDIS_8_SERVER to the path of Redis 8.8.0's server")
+}
+
 pub(super) fn valkey() -> String {
     std::env::var("VALKEY_SERVER").expect("set VALKEY_SERVER to the path of Valkey 9.1.0's server")
 }
@@ -117,8 +121,11 @@ fn the_faults_of_real_servers_show_as_their_files_expect() {
 #[test]
 #[ignore = "needs Redis"]
 fn runs_that_are_hard_to_follow_from_outside_break_no_promise() {
-    let folder = format!("{ROOT}/tests/tap");
-    Desk::with(&[]).lastwrite(&["run", &folder, "--server-bin", &redis()]).exits(0);
+    let servers = [("redis-7.2", redis()), ("redis-8.8", redis_8()), ("valkey-9.1", valkey())];
+    for (name, server) in servers {
+        let folder = format!("{ROOT}/tests/tap/{name}");
+        Desk::with(&[]).lastwrite(&["run", &folder, "--server-bin", &server]).exits(0);
+    }
 }
 
 #[test]

@@ -149,11 +149,22 @@ impl<'a> Recount<'a> {
             || self.may_be_idle(write)
         {
             Finding::Unknown
-        } else if keys.iter().any(|key| self.modified.contains(key)) {
+        } else if keys.iter().any(|key| self.modified.contains(key)) || self.is_swept(write) {
             Finding::LostButHidden
         } else {
             Finding::Lost
         }
+    }
+
+    /// From outside, `SWAPDB` and a script do not show which keys they have touched.
+    fn is_swept(&self, write: &Operation) -> bool {
+        let may_hide = |change: &Change| {
+            change.kind == ChangeKind::Modifies
+                && self
+                    .on_path(change.operation)
+                    .is_some_and(|it| self.ledger.touches_of(it).next().is_none())
+        };
+        write.effect.keys().iter().any(|key| self.commands.covering(key).any(may_hide))
     }
 
     /// A real binary's reply leaves open whether the call changed anything, and no log has shown it.

@@ -11,6 +11,7 @@ mod feed;
 mod files;
 mod log;
 mod order;
+mod pause;
 mod replica;
 mod replicas;
 mod sentinel;
@@ -32,6 +33,7 @@ pub(super) use self::feed::Selections;
 use self::files::{OpenFiles, StoredFile};
 use self::log::Messages;
 use self::order::Order;
+use self::pause::Pause;
 use self::replica::{Replica, Upstream};
 use self::replicas::Downstream;
 use self::sentinel::Failover;
@@ -60,6 +62,7 @@ struct Process {
     boot: Option<Boot>,
     connections: BTreeMap<SocketId, Connection>,
     order: Order,
+    pause: Pause,
     replica: Replica,
     open: OpenFiles,
     stages: Stages,
@@ -139,6 +142,7 @@ impl Watch<'_> {
             _ if self.is_sentinel() => {}
             Activity::TurnEnded => {
                 self.end_boot_unless_reading();
+                self.resume_stream_at_tick();
                 self.end_turn();
                 self.report_partial_resync(None);
                 self.pass_end_of_turn();
@@ -164,6 +168,7 @@ impl Watch<'_> {
             Activity::OpenedToWrite { file, path } => self.on_opened_to_write(process, file, path),
             Activity::Reading { file, path } => self.on_reading(file, path),
             Activity::Appended { file, bytes, len, is_all } => {
+                self.resume_stream_at_output();
                 self.on_appended(file, bytes, len, is_all);
             }
             Activity::Truncated { file, len } => self.on_truncated(file, len),
@@ -197,6 +202,7 @@ impl Watch<'_> {
         let kept = match self.process.connections.remove(&socket) {
             Some(Connection::Client(client)) => self.on_replies(client, bytes),
             Some(Connection::ToReplica(downstream)) => {
+                self.resume_stream_at_output();
                 Some(self.on_bytes_to_replica(downstream, bytes, is_all))
             }
             Some(Connection::ToMaster(mut upstream)) => {

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use lastwrite_foreign::SocketId;
 use lastwrite_node::{Event, Position, ReplicationId, StreamOffset};
@@ -10,7 +11,7 @@ use lastwrite_resp::{Args, Frame, Info};
 use super::feed::Psync;
 use super::order::{Asked, RequestId};
 use super::units::{Commands, Units, is};
-use super::{Connection, Watch};
+use super::{Connection, Watch, pause};
 use crate::ledger::CollectionHash;
 
 /// After one of these, replies no longer come one for each request.
@@ -52,6 +53,7 @@ enum Meaning {
     Info,
     Digest,
     Snapshot,
+    Pause(Duration),
     /// `DEBUG RELOAD` or `DEBUG LOADAOF`.
     Reload {
         is_aof: bool,
@@ -94,7 +96,7 @@ fn meaning(args: Args<'_>) -> Meaning {
         None if is(args, &["debug", "loadaof"]) => Meaning::Reload { is_aof: true },
         None if SNAPSHOTS.iter().any(|name| is(args, &[name])) => Meaning::Snapshot,
         None if UNFOLLOWED.iter().any(|words| is(args, words)) => Meaning::Unfollowed,
-        None => Meaning::None,
+        None => pause::length(args).map_or(Meaning::None, Meaning::Pause),
     }
 }
 
@@ -171,6 +173,7 @@ impl Watch<'_> {
             (Meaning::Digest, Frame::Simple(digest)) => {
                 client.digest = Some(CollectionHash::of_digest(digest));
             }
+            (Meaning::Pause(length), _) => self.on_pause(length),
             (Meaning::Reload { is_aof }, _) => self.on_reload(is_aof),
             (Meaning::Unfollowed, _) => return None,
             _ => {}
@@ -179,11 +182,8 @@ impl Watch<'_> {
     }
 
     fn on_info(&mut self, info: &Info) -> Option<Position> {
-        let has_evicted = info.number::<u64>("evicted_keys").map(|count| count > 0);
-        self.ledger.may_evict_unseen |=
-            self.process.order.may_evict_unseen && has_evicted == Some(true);
-        self.process.order.may_evict_unseen &= has_evicted.is_none();
-        // A `FAILOVER` that is given up shows in nothing else.
+        self.count_evictions(info);
+        // With the log turned down, a `FAILOVER` that is given up shows in nothing else.
         if info.get("role") == Some("master") && self.record().is_replica() {
             self.take_role(None);
         }
@@ -199,6 +199,7 @@ impl Watch<'_> {
         let following = master.map(|(host, _)| self.ledger.find(host));
         let record = self.record();
         if following != record.is_replica().then(|| record.master()) {
+            self.process.pause.awaits_replicas = false;
             self.emit(&Event::RoleChanged { master });
         }
     }

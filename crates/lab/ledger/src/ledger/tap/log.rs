@@ -19,6 +19,9 @@ const DELIBERATE: [&str; 2] = ["unable to write command to disk", "panicked send
 const LOAD_FAILED: &str = "Fatal error loading the DB";
 const BYE: &str = "ready to exit";
 const BACKLOG_SENT: &str = "accepted. Sending ";
+const BUFFERING: &str = "Starting to receive RDB and replication stream in parallel";
+const AWAITS_REPLICAS: [&str; 2] = ["Waiting for replicas before shutting", "FAILOVER requested"];
+const STAYS_UP: [&str; 2] = ["Shutdown manually aborted", "Errors trying to shut down"];
 const ABANDONED: &str = "Aborting rdb channel sync while loading";
 const ALL_STREAMED: &str = "Successfully streamed replication buffer";
 const FORKED_AT: &str = "valid up to offset: ";
@@ -74,6 +77,15 @@ impl Watch<'_> {
             self.on_data_flushed();
         } else if text.contains(LOADED) {
             self.on_snapshot_loaded();
+        } else if AWAITS_REPLICAS.iter().any(|words| text.starts_with(words)) {
+            self.process.pause.awaits_replicas = true;
+        } else if STAYS_UP.iter().any(|words| text.starts_with(words)) {
+            self.process.pause.awaits_replicas = false;
+        } else if text.starts_with("FAILOVER to") && text.contains("aborted") {
+            self.process.pause.awaits_replicas = false;
+            self.take_role(None);
+        } else if text.starts_with(BUFFERING) {
+            self.process.replica.incoming.iter_mut().for_each(|it| it.is_buffered = true);
         } else if text.starts_with(ABANDONED) {
             self.process.replica.incoming.iter_mut().for_each(|it| it.is_abandoned = true);
         } else if text.contains(ALL_STREAMED) {

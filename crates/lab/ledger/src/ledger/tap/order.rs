@@ -3,11 +3,13 @@
 //! A write counts as applied when it first shows in the AOF or in a replication stream, since those
 //! have the true order. One that has only been answered by the end of the turn is applied then.
 
+mod evictions;
+mod turns;
+
 use std::collections::{BTreeMap, VecDeque};
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use lastwrite_config::{EvictionPolicy, Fsync};
 use lastwrite_foreign::SocketId;
 use lastwrite_node::{AofOffset, StreamOffset};
 use lastwrite_resp::Frame;
@@ -41,6 +43,8 @@ pub(super) struct Order {
     pub(super) snapshot_asked: Option<(RequestId, u64)>,
     /// It has taken requests under `maxmemory` while no log would have shown an eviction.
     pub(super) may_evict_unseen: bool,
+    /// The logs have shown so many keys that were evicted, or had expired.
+    removals_seen: u64,
 }
 
 pub(super) struct Asked {
@@ -78,7 +82,7 @@ struct Entry {
     /// The request may have had no effect, until it shows in a log.
     doubted: Option<Request>,
     /// It is `None` for what no client has asked for.
-    asked: Option<RequestId>,
+    asked: Option<(RequestId, Request)>,
 }
 
 /// How far an AOF or a replication stream has got through the applied writes.
@@ -268,106 +272,44 @@ impl Watch<'_> {
         if let Ok(index) = order.pending.binary_search_by_key(&id, |pending| pending.id) {
             order.pending[index].reply = Some(Reply::of(reply));
         } else if matches!(reply, Frame::Error(_)) {
-            // A fork in its turn has taken it for applied.
-            let mut recent = order.applied.iter_mut().rev().take(MOST_RIVALS);
-            if let Some(entry) = recent.find(|entry| entry.asked == Some(id)) {
+            let is_its = |it: &usize| order.applied[*it].asked.is_some_and(|(own, _)| own == id);
+            let Some(index) = (0..order.applied.len()).rev().take(MOST_RIVALS).find(is_its) else {
+                return;
+            };
+            let entry = &mut order.applied[index];
+            if entry.doubted.is_some() {
+                // A fork in its turn has taken it for applied.
                 entry.retract(&mut self.ledger.requests);
+            } else if entry.unit.is_plain() {
+                self.pass_to_twins(index);
             }
         }
     }
 
-    /// Any request can make a server evict, and only a log would show that.
-    pub(super) fn note_unseen_evictions(&mut self) {
-        self.process.order.may_evict_unseen |= self.can_evict()
-            && !self.is_any_stream_up_to_date()
-            && !self.record().storage.is_logging();
-    }
-
-    /// A key that has expired looks the same, but the verdict does not count that as lost.
-    fn on_eviction(&mut self, cursor: &mut Cursor, deletion: &Unit) {
-        let ahead = self.process.order.applied.get(cursor.passed..).unwrap_or_default();
-        if ahead.iter().any(|entry| entry.doubted.is_none() && entry.unit.is_write()) {
-            // The log is behind, so the eviction's place among the writes has passed.
-            return self.ledger.may_evict_unseen = true;
-        }
-        let (write, mut state) = (self.ledger.tree.new_write(), self.record().state());
-        state.lineage = self.ledger.tree.extend(state.lineage, write);
-        let keys = Vec::from_iter(deletion.keys().map(|key| (key, true)));
-        self.ledger.touches.on_eviction(self.at, write, &keys);
-        self.advance(state, deletion.clone(), Some(write), None);
-        *cursor = self.process.order.end();
-    }
-
-    /// A write that a log leaves out, though that is up to date, has had no effect.
-    pub(super) fn apply_answered(&mut self) {
-        let order = &mut self.process.order;
-        if order.pending.iter().any(|pending| pending.reply.is_some()) {
-            let (answered, waiting): (VecDeque<_>, _) =
-                order.pending.drain(..).partition(|pending| pending.reply.is_some());
-            order.pending = waiting;
-            let (is_streaming, is_logging) =
-                (self.is_any_stream_up_to_date(), self.record().storage.is_logging());
-            self.note_unseen_evictions();
-            for pending in answered.into_iter().filter(|it| it.reply != Some(Reply::Nothing)) {
-                if pending.reply == Some(Reply::Something) && pending.asked.unit.is_plain() {
-                    self.apply(pending, true);
-                } else if !is_streaming && !self.record().is_replica() {
-                    let index = self.process.order.applied.len();
-                    self.process.order.awaited.extend(is_logging.then_some((index, self.at)));
-                    self.apply(pending, false);
-                }
-            }
-        }
-    }
-
-    pub(super) fn end_turn(&mut self) {
-        self.apply_answered();
-        // An fsync that was asked for in this moment may not have begun, and yet holds the AOF up.
-        let (now, may_put_off) = (self.at, self.record().config().appendfsync == Fsync::Everysec);
-        self.forget_unlogged(|since| since < now || !may_put_off);
-        self.process.order.turn += 1;
-    }
-
-    /// The server has tried to write its AOF since these were applied. `is_over` says, of the time
-    /// at which one was, that nothing can have put that off.
-    pub(super) fn forget_unlogged(&mut self, is_over: impl Fn(Duration) -> bool) {
-        if self.process.order.awaited.is_empty() {
+    /// The request of this entry was refused, so what was logged stems from its connection's next
+    /// request with the same words. That moves each later one up as well.
+    fn pass_to_twins(&mut self, index: usize) {
+        let Order { applied, pending, .. } = &mut self.process.order;
+        let (Some((_, refused)), words) = (applied[index].asked, applied[index].unit.clone())
+        else {
             return;
-        }
-        let (is_logging, is_up_to_date) =
-            (self.record().storage.is_logging(), self.is_aof_up_to_date());
-        let Order { awaited, applied, .. } = &mut self.process.order;
-        awaited.retain(|_| is_logging);
-        for (index, _) in awaited.extract_if(.., |(_, since)| is_up_to_date && is_over(*since)) {
-            applied[index].retract(&mut self.ledger.requests);
-        }
-    }
-
-    /// Between two turns, only an fsync that ran at or after a write's time can have held it up.
-    pub(super) fn forget_unlogged_between_turns(&mut self, until: Duration) {
-        let fsynced_at = self.process.open.fsynced_at;
-        self.forget_unlogged(|since| fsynced_at < Some(since) && since < until);
-    }
-
-    /// A snapshot is being taken in the middle of a turn. It has the writes that have been read in
-    /// this turn, though nothing shows them yet.
-    pub(super) fn apply_executed(&mut self) {
-        let (is_master, order) = (!self.record().is_replica(), &mut self.process.order);
-        // When a pause ends, the clients that it has held up run in the order in which they came.
-        let held_up = order.snapshot_asked.filter(|(_, turn)| *turn < order.turn);
-        let came_before = |it: &&Pending| held_up.is_some_and(|(last, _)| it.id <= last);
-        let resumed =
-            Vec::from_iter(order.pending.iter().filter(came_before).map(|it| it.asked.socket));
-        let has_run = |pending: &Pending| match pending.reply {
-            _ if pending.is_passed && pending.asked.unit.is_plain() => false,
-            Some(reply) => reply != Reply::Nothing,
-            None if pending.asked.may_wait => false,
-            None => pending.read_in_turn == order.turn || resumed.contains(&pending.asked.socket),
         };
-        let (executed, others): (VecDeque<_>, _) =
-            order.pending.drain(..).partition(|pending| is_master && has_run(pending));
-        order.pending = others;
-        executed.into_iter().for_each(|pending| self.apply(pending, false));
+        let is_twin = |peer, unit: &Unit| {
+            peer == refused.peer && words.likeness(unit) == Some(Likeness::Words)
+        };
+        let next = pending.iter().position(|it| is_twin(it.asked.peer, &it.asked.unit));
+        let mut heir = next
+            .and_then(|it| pending.remove(it))
+            .map(|it| (it.id, Request { number: it.asked.number, at: it.read_at, ..refused }));
+        for entry in applied[index..].iter_mut().rev() {
+            let Some((_, own)) = entry.asked.filter(|(_, it)| is_twin(it.peer, &entry.unit)) else {
+                continue;
+            };
+            let found = self.ledger.requests.remove(&own);
+            self.ledger.requests.extend(heir.map(|(_, request)| request).zip(found));
+            entry.doubted = entry.doubted.and(heir.map(|(_, request)| request));
+            heir = std::mem::replace(&mut entry.asked, heir);
+        }
     }
 
     fn apply(&mut self, Pending { id, asked, read_at: at, .. }: Pending, is_sure: bool) {
@@ -385,7 +327,7 @@ impl Watch<'_> {
         ledger.touches.on_write(write, &Vec::from_iter(unit.keys().map(|key| (key, false))));
         self.advance(state, unit, Some(write), (!is_sure).then_some(request));
         let entry = self.process.order.applied.last_mut().expect("it has just been added");
-        entry.asked = Some(id);
+        entry.asked = Some((id, request));
     }
 
     /// An offset in the AOF is the number of a mark here, since the bytes are not known yet.
@@ -408,13 +350,5 @@ impl Watch<'_> {
     fn is_any_stream_up_to_date(&self) -> bool {
         let mut connections = self.process.connections.values();
         connections.any(|it| matches!(it, Connection::ToReplica(it) if it.is_up_to_date))
-    }
-
-    fn can_evict(&self) -> bool {
-        let config = self.record().config();
-        let is_its_own_master = !self.record().is_replica() || !config.replica_ignore_maxmemory;
-        is_its_own_master
-            && config.maxmemory > 0
-            && config.maxmemory_policy != EvictionPolicy::NoEviction
     }
 }

@@ -32,8 +32,8 @@ pub(super) struct Replica {
     pub(super) last_grant: Option<(Position, Cursor)>,
     /// It has just granted a partial resync to this replica, of at least so many bytes.
     pub(super) continued: Option<(SocketAddr, u64)>,
-    /// Redis 8 may apply only a part of what waited for a snapshot, if its master has gone since.
-    /// The stream stays here until the server says how far it got.
+    /// A replica may apply only a part of what waited for a snapshot or for the end of a pause, if
+    /// its master has gone since. The stream stays here until the server shows how far it got.
     in_doubt: Vec<(Unit, Position)>,
 }
 
@@ -44,6 +44,8 @@ pub(super) struct Incoming {
     pub(super) state: State,
     is_whole: bool,
     has_flushed: bool,
+    /// The log will say when the stream that came beside the snapshot is applied.
+    pub(super) is_buffered: bool,
     pub(super) is_abandoned: bool,
     /// The stream may arrive beside the snapshot, and waits until that is loaded.
     waiting: Vec<(Unit, Position)>,
@@ -103,7 +105,7 @@ impl Watch<'_> {
                 }
                 Piece::Unit(unit, end) => match &mut replica.incoming {
                     Some(incoming) => incoming.waiting.push((unit, end)),
-                    None => self.follow(unit, end),
+                    None => self.follow_unless_paused(unit, end),
                 },
             }
         }
@@ -125,6 +127,7 @@ impl Watch<'_> {
             state,
             is_whole: false,
             has_flushed: false,
+            is_buffered: false,
             is_abandoned: false,
             waiting,
         });
@@ -164,7 +167,7 @@ impl Watch<'_> {
     pub(super) fn on_snapshot_loaded(&mut self) {
         let replica = &mut self.process.replica;
         let Some(incoming) = replica.incoming.take_if(|it| it.is_whole) else { return };
-        let Incoming { position, master, state, waiting, is_abandoned, .. } = incoming;
+        let Incoming { position, master, state, waiting, is_buffered, is_abandoned, .. } = incoming;
         (replica.position, replica.last_grant) = (Some(position), None);
         self.begin_incarnation(LoadKind::Resync(master), state);
         self.process.order.offsets.insert(position.offset, 0);
@@ -173,7 +176,7 @@ impl Watch<'_> {
         self.emit(&Event::LinkUp);
         self.pass(CrashPoint::SyncLoaded);
         self.process.replica.in_doubt = waiting;
-        if !is_abandoned {
+        if !is_buffered && !is_abandoned {
             self.on_waiting_stream_applied(|_| true);
         }
     }
@@ -185,8 +188,17 @@ impl Watch<'_> {
 
     pub(super) fn on_master_lost(&mut self, socket: SocketId) {
         if self.process.replica.link.take_if(|link| *link == socket).is_some() {
+            self.doubt_held_stream();
             self.emit(&Event::LinkDown);
         }
+    }
+
+    fn follow_unless_paused(&mut self, unit: Unit, end: Position) {
+        if self.holds_stream() {
+            return self.process.replica.in_doubt.push((unit, end));
+        }
+        self.on_waiting_stream_applied(|_| true);
+        self.follow(unit, end);
     }
 
     fn follow(&mut self, unit: Unit, end: Position) {

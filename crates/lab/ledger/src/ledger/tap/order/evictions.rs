@@ -1,0 +1,48 @@
+//! The keys that a server has evicted, as far as its logs and its counters show them.
+
+use lastwrite_config::EvictionPolicy;
+use lastwrite_resp::Info;
+
+use super::{Cursor, Unit, Watch};
+
+impl Watch<'_> {
+    /// Any request can make a server evict, and only a log would show that.
+    pub(in crate::ledger::tap) fn note_unseen_evictions(&mut self) {
+        self.process.order.may_evict_unseen |= self.can_evict()
+            && !self.is_any_stream_up_to_date()
+            && !self.record().storage.is_logging();
+    }
+
+    /// A key that has expired looks the same, but the verdict does not count that as lost.
+    pub(super) fn on_eviction(&mut self, cursor: &mut Cursor, deletion: &Unit) {
+        let ahead = self.process.order.applied.get(cursor.passed..).unwrap_or_default();
+        if ahead.iter().any(|entry| entry.doubted.is_none() && entry.unit.is_write()) {
+            // The log is behind, so the eviction's place among the writes has passed.
+            return self.ledger.may_evict_unseen = true;
+        }
+        self.process.order.removals_seen += deletion.keys().count() as u64;
+        let (write, mut state) = (self.ledger.tree.new_write(), self.record().state());
+        state.lineage = self.ledger.tree.extend(state.lineage, write);
+        let keys = Vec::from_iter(deletion.keys().map(|key| (key, true)));
+        self.ledger.touches.on_eviction(self.at, write, &keys);
+        self.advance(state, deletion.clone(), Some(write), None);
+        *cursor = self.process.order.end();
+    }
+
+    /// A log may be held up, or its deletion may have been taken for a client's.
+    pub(in crate::ledger::tap) fn count_evictions(&mut self, info: &Info) {
+        let Some(evicted) = info.number::<u64>("evicted_keys") else { return };
+        let (order, expired) = (&mut self.process.order, info.number("expired_keys").unwrap_or(0));
+        let was_blind = std::mem::take(&mut order.may_evict_unseen);
+        self.ledger.may_evict_unseen |=
+            evicted > 0 && (was_blind || order.removals_seen < evicted + expired);
+    }
+
+    pub(super) fn can_evict(&self) -> bool {
+        let config = self.record().config();
+        let is_its_own_master = !self.record().is_replica() || !config.replica_ignore_maxmemory;
+        is_its_own_master
+            && config.maxmemory > 0
+            && config.maxmemory_policy != EvictionPolicy::NoEviction
+    }
+}

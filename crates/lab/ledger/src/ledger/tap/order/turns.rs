@@ -1,0 +1,83 @@
+//! The writes that no log has shown, which count as applied or not by how far a turn has got.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use lastwrite_config::Fsync;
+
+use super::{Order, Pending, Reply, Watch};
+
+impl Watch<'_> {
+    /// A write that a log leaves out, though that is up to date, has had no effect.
+    pub(in crate::ledger::tap) fn apply_answered(&mut self) {
+        let order = &mut self.process.order;
+        if order.pending.iter().any(|pending| pending.reply.is_some()) {
+            let (answered, waiting): (VecDeque<_>, _) =
+                order.pending.drain(..).partition(|pending| pending.reply.is_some());
+            order.pending = waiting;
+            let (is_streaming, is_logging) =
+                (self.is_any_stream_up_to_date(), self.record().storage.is_logging());
+            self.note_unseen_evictions();
+            for pending in answered.into_iter().filter(|it| it.reply != Some(Reply::Nothing)) {
+                if pending.reply == Some(Reply::Something) && pending.asked.unit.is_plain() {
+                    self.apply(pending, true);
+                } else if !is_streaming && !self.record().is_replica() {
+                    let index = self.process.order.applied.len();
+                    self.process.order.awaited.extend(is_logging.then_some((index, self.at)));
+                    self.apply(pending, false);
+                }
+            }
+        }
+    }
+
+    pub(in crate::ledger::tap) fn end_turn(&mut self) {
+        self.apply_answered();
+        // An fsync that was asked for in this moment may not have begun, and yet holds the AOF up.
+        let (now, may_put_off) = (self.at, self.record().config().appendfsync == Fsync::Everysec);
+        self.forget_unlogged(|since| since < now || !may_put_off);
+        self.process.order.turn += 1;
+    }
+
+    /// The server has tried to write its AOF since these were applied. `is_over` says, of the time
+    /// at which one was, that nothing can have put that off.
+    pub(in crate::ledger::tap) fn forget_unlogged(&mut self, is_over: impl Fn(Duration) -> bool) {
+        if self.process.order.awaited.is_empty() {
+            return;
+        }
+        let (is_logging, is_up_to_date) =
+            (self.record().storage.is_logging(), self.is_aof_up_to_date());
+        let Order { awaited, applied, .. } = &mut self.process.order;
+        awaited.retain(|_| is_logging);
+        for (index, _) in awaited.extract_if(.., |(_, since)| is_up_to_date && is_over(*since)) {
+            applied[index].retract(&mut self.ledger.requests);
+        }
+    }
+
+    /// Between two turns, only an fsync that ran at or after a write's time can have held it up.
+    pub(in crate::ledger::tap) fn forget_unlogged_between_turns(&mut self, until: Duration) {
+        let fsynced_at = self.process.open.fsynced_at;
+        self.forget_unlogged(|since| fsynced_at < Some(since) && since < until);
+    }
+
+    /// A snapshot is being taken in the middle of a turn. It has the writes that have been read in
+    /// this turn, though nothing shows them yet.
+    pub(in crate::ledger::tap) fn apply_executed(&mut self) {
+        let (is_master, is_paused) = (!self.record().is_replica(), self.is_paused());
+        let order = &mut self.process.order;
+        // When a pause ends, the clients that it has held up run in the order in which they came.
+        let held_up = order.snapshot_asked.filter(|(_, turn)| *turn < order.turn);
+        let came_before = |it: &&Pending| held_up.is_some_and(|(last, _)| it.id <= last);
+        let resumed =
+            Vec::from_iter(order.pending.iter().filter(came_before).map(|it| it.asked.socket));
+        let has_run = |pending: &Pending| match pending.reply {
+            _ if pending.is_passed && pending.asked.unit.is_plain() => false,
+            Some(reply) => reply != Reply::Nothing,
+            None if pending.asked.may_wait || is_paused => false,
+            None => pending.read_in_turn == order.turn || resumed.contains(&pending.asked.socket),
+        };
+        let (executed, others): (VecDeque<_>, _) =
+            order.pending.drain(..).partition(|pending| is_master && has_run(pending));
+        order.pending = others;
+        executed.into_iter().for_each(|pending| self.apply(pending, false));
+    }
+}
