@@ -212,6 +212,10 @@ fn a_dataset_takes_time_to_load_and_counts_when_it_is_lost() {
     assert_outage(&kept, 5300, 5600);
     assert_eq!(kept.lost(), Some(0));
 
+    let few_keys =
+        "dataset = '1gb'\ndataset-value-size = 1000\nnodes.a = {}\nclients.w.from = '1s'";
+    assert_outage(&run(restart, &[few_keys]), 3500, 3800);
+
     let lost = run(restart, &["dataset = '1gb'\nconfig.save = ''\n", PAIR]);
     assert!(lost.causes().eq([("not-saved", 1)]), "{lost}");
     assert!(lost.to_string().contains("stands for the whole dataset"));

@@ -104,11 +104,11 @@ impl Deployment {
 }
 
 impl Work {
-    pub(crate) fn on(bytes: u64) -> Self {
-        let dataset = Dataset { bytes };
+    pub(crate) fn on(bytes: u64, deployment: &Deployment) -> Self {
+        let dataset = Dataset { bytes, value_bytes: deployment.value_bytes };
         Self {
-            save: Dataset::SAVING_A_MARK * dataset.keys(),
-            load: Dataset::LOADING_A_MARK * dataset.keys(),
+            save: dataset.saving_a_mark() * dataset.keys(),
+            load: dataset.loading_a_mark() * dataset.keys(),
             sync: dataset.longest_sync(BANDWIDTH),
         }
     }

@@ -83,11 +83,14 @@ impl Setup {
     }
 
     pub(crate) fn work(&self) -> Work {
-        Work::on(self.simulated_bytes())
+        Work::on(self.simulated_bytes(), &self.deployment)
     }
 
     pub(crate) fn unseen_work(&self) -> Work {
-        Work::on(self.deployment.dataset_bytes.saturating_sub(self.simulated_bytes()))
+        Work::on(
+            self.deployment.dataset_bytes.saturating_sub(self.simulated_bytes()),
+            &self.deployment,
+        )
     }
 
     /// About how long it is from one finished snapshot or fsync to the next. There is none if
@@ -175,7 +178,8 @@ impl Setup {
             file.extend(table!("config" => master));
         }
         if self.simulated_bytes() > 0 && failure != Failure::MemoryFull {
-            file.extend(table!("dataset" => self.simulated_bytes() as i64));
+            let (bytes, value) = (self.simulated_bytes(), self.deployment.value_bytes);
+            file.extend(table!("dataset" => bytes as i64, "dataset-value-size" => value as i64));
         }
         if self.needs_sentinels(failure) {
             file.extend(table!("sentinel" => self.sentinels()));

@@ -60,7 +60,8 @@ fn replica_buffer(config: &Config, deployment: &Deployment, per_second: u64) -> 
     let in_period = soft_period.as_secs().saturating_mul(per_second);
     let by_hard = (hard > 0).then(|| hard.max(config.repl_backlog_size));
     let by_soft = (soft > 0).then(|| soft.saturating_add(in_period));
-    let sync_seconds = Work::on(deployment.dataset_bytes).sync.as_secs_f64().ceil() as u64;
+    let sync_seconds =
+        Work::on(deployment.dataset_bytes, deployment).sync.as_secs_f64().ceil() as u64;
     let size = Size::covering(sync_seconds, per_second, by_hard.into_iter().chain(by_soft).min());
     let raised = |limit: u64, least: u64| match limit {
         0 => "0".to_owned(),

@@ -200,13 +200,16 @@ impl Computer for SimMachine {
     }
 
     fn cost(&self, work: Work<'_>) -> Duration {
+        let dataset = self.host.context.scenario.dataset;
         let (bytes, per_second, per_mark) = match work {
-            Work::Saving(bytes) => (bytes, SAVED_PER_SECOND, Dataset::SAVING_A_MARK),
-            Work::Loading(bytes) => (bytes, LOADED_PER_SECOND, Dataset::LOADING_A_MARK),
+            Work::Saving(bytes) => (bytes, SAVED_PER_SECOND, dataset.map(Dataset::saving_a_mark)),
+            Work::Loading(bytes) => {
+                (bytes, LOADED_PER_SECOND, dataset.map(Dataset::loading_a_mark))
+            }
             Work::Other(units) => return time_for(units, OTHER_WORK_PER_SECOND),
         };
         let marks = self.host.context.network.marks_in(bytes).count();
-        time_for(bytes.len(), per_second) + per_mark * marks as u32
+        time_for(bytes.len(), per_second) + per_mark.unwrap_or_default() * marks as u32
     }
 
     fn note_child(&self, has_child: bool) {

@@ -189,7 +189,7 @@ impl World for SimWorld {
     fn mark_time_zero(&self) {
         self.context.ledger.borrow_mut().begin(self.now());
         // The dataset has been put in place at no cost.
-        self.context.network.has_dataset.set(self.context.scenario.dataset.is_some());
+        self.context.network.dataset.set(self.context.scenario.dataset);
         self.context.emit(SimEvent::TimeZero);
     }
 

@@ -7,7 +7,12 @@ use crate::{Dataset, Scenario, limits};
 
 /// Sets the dataset, and gives a default `settle` the time that its syncs take.
 pub(super) fn resolve(raw: &raw::Scenario, scenario: &mut Scenario) -> Result<(), Problem> {
-    let Some(amount) = &raw.dataset else { return Ok(()) };
+    let (amount, value_bytes) = match (&raw.dataset, &raw.dataset_value_size) {
+        (None, None) => return Ok(()),
+        (None, Some(alone)) => return Err(alone.problem("there is no `dataset`")),
+        (Some(amount), None) => (amount, Dataset::USUAL_VALUE_BYTES),
+        (Some(amount), Some(value)) => (amount, size(value, limits::VALUE_BYTES)?),
+    };
     let bytes = size(amount, limits::DATASET_BYTES)?;
     let needed = bytes + scenario.footprint().node;
     if scenario.may_have(|config| (1..needed).contains(&config.maxmemory)) {
@@ -18,7 +23,7 @@ pub(super) fn resolve(raw: &raw::Scenario, scenario: &mut Scenario) -> Result<()
         let cause = format!("{} would not answer while it loads a `dataset`", old.release);
         return Err(amount.problem(cause).help("use Redis 7 or later, or Valkey"));
     }
-    scenario.dataset = Some(Dataset { bytes });
+    scenario.dataset = Some(Dataset { bytes, value_bytes });
     if raw.settle.is_none() {
         // A replica may have to see a doomed sync out, and then wait for another's.
         scenario.settle =

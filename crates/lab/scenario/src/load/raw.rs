@@ -41,6 +41,8 @@ pub(super) struct Scenario {
     pub bugs: Option<Vec<Text>>,
     /// Data that is there at the start, such as "30gb". It costs time, but no memory.
     pub dataset: Option<Located<Amount>>,
+    /// The size of a typical value in the dataset. Default 100 bytes.
+    pub dataset_value_size: Option<Located<Amount>>,
     /// Names for sets of nodes, Sentinels and clients, such as { east = ["a", "s1", "app"] }.
     pub groups: Option<Entries<Located<Vec<Text>>>>,
     /// What happens, and when, such as { at = "2s", kill = "a" }.

@@ -5,8 +5,8 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use fastrand::Rng;
+use lastwrite_scenario::Slowdown;
 use lastwrite_scenario::tcp::PACKET_BYTES;
-use lastwrite_scenario::{Dataset, Slowdown};
 
 use super::socket::End;
 use crate::clock::SimTime;
@@ -52,7 +52,7 @@ impl LinkSpec {
 pub(super) enum Payload {
     Bytes(usize),
     /// It takes the time of the bytes that one mark of a dataset stands for, and delivers nothing.
-    Bulk,
+    Bulk(usize),
     Fin,
     Reset,
 }
@@ -63,7 +63,7 @@ impl Payload {
     }
 
     fn len_on_wire(self) -> usize {
-        if self == Self::Bulk { Dataset::ENCODED_BYTES_PER_MARK } else { self.len() }
+        if let Self::Bulk(len) = self { len } else { self.len() }
     }
 }
 
@@ -191,7 +191,7 @@ impl Link {
         let mut passed: Vec<_> = (self.segments.drain(..))
             .filter_map(|segment| match segment.payload {
                 Payload::Bytes(len) => Some((segment.to, len)),
-                Payload::Bulk | Payload::Fin | Payload::Reset => None,
+                Payload::Bulk(_) | Payload::Fin | Payload::Reset => None,
             })
             .collect();
         let mut left =

@@ -62,8 +62,8 @@ pub(crate) struct Network {
     links: RefCell<BTreeMap<(InterfaceId, InterfaceId), Link>>,
     connections: RefCell<Vec<Weak<Connection>>>,
     timers: RefCell<Timers>,
-    /// Whether the marks of a dataset count for what they stand for.
-    pub(crate) has_dataset: Cell<bool>,
+    /// It is there once its marks count for what they stand for.
+    pub(crate) dataset: Cell<Option<Dataset>>,
 }
 
 impl Network {
@@ -73,8 +73,8 @@ impl Network {
         seed: Seed,
         link_spec: LinkSpec,
     ) -> Self {
-        let (interfaces, links, connections, timers, has_dataset) = Default::default();
-        Self { clock, trace, seed, link_spec, interfaces, links, connections, timers, has_dataset }
+        let (interfaces, links, connections, timers, dataset) = Default::default();
+        Self { clock, trace, seed, link_spec, interfaces, links, connections, timers, dataset }
     }
 
     pub(crate) fn add(
@@ -100,7 +100,11 @@ impl Network {
 
     /// Gives the offset just behind each mark that counts.
     pub(crate) fn marks_in(&self, bytes: &[u8]) -> impl Iterator<Item = usize> {
-        self.has_dataset.get().then(|| Dataset::marks_in(bytes)).into_iter().flatten()
+        self.dataset.get().map(|_| Dataset::marks_in(bytes)).into_iter().flatten()
+    }
+
+    fn bytes_per_mark(&self) -> usize {
+        self.dataset.get().map_or(0, Dataset::encoded_bytes_per_mark)
     }
 
     /// Makes a black hole of one direction.

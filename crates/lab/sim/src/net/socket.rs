@@ -137,7 +137,7 @@ impl End {
         let mut side = self.side();
         match payload {
             _ if side.got_reset => return,
-            Payload::Bulk => return,
+            Payload::Bulk(_) => return,
             Payload::Bytes(len) => side.readable += len,
             Payload::Fin => side.got_fin = true,
             Payload::Reset => {
@@ -266,7 +266,7 @@ impl AsyncWrite for Stream {
         if let Some(end) = mark {
             let unread = peer.side().unread;
             peer.side().marks.push(unread + end);
-            self.network.send(&self.end, Payload::Bulk);
+            self.network.send(&self.end, Payload::Bulk(self.network.bytes_per_mark()));
         }
         // The transport breaks the moment the peer is gone, but the writer must not know before a
         // reset has come back over the link.
