@@ -13,7 +13,7 @@ const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 const LAYERS: &str = "
     base resp store format config commands script node sentinel disk proto runtime control inspect
     testkit
-    scenario history driver verdict shim foreign ledger sim local search advise report
+    scenario history driver verdict wire recording shim foreign ledger sim local search advise report
     lastwrite";
 
 /// Imports that the order would allow, each with the reason against it.

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use clap::value_parser;
 use lastwrite::Status;
-use lastwrite::advise::{self, Options};
+use lastwrite::advise::Options;
 
 use crate::binaries::ServerBins;
 use crate::failure::Failure;
 use crate::output;
-use crate::progress::{Effort, parse_time};
+use crate::progress::{Effort, parse_length, parse_size};
 
 const DEPLOYMENT: &str = "The deployment";
 const FILES: &str = "Files to write";
@@ -74,10 +74,10 @@ pub(crate) struct Arguments {
     #[arg(long, help_heading = DEPLOYMENT, value_name = "N", default_value_t = 1000, value_parser = value_parser!(u64).range(1..=10_000_000))]
     rate: u64,
     /// The size of a value that is written
-    #[arg(long, help_heading = DEPLOYMENT, value_name = "SIZE", default_value = "100", value_parser = |it: &str| parse_size(it, 512 << 20))]
+    #[arg(long, help_heading = DEPLOYMENT, value_name = "SIZE", default_value = "100", value_parser = |it: &str| parse_size(it, 1..=512 << 20))]
     value_size: u64,
     /// The size of all the data [default: maxmemory, or else 1gb]
-    #[arg(long, help_heading = DEPLOYMENT, value_name = "SIZE", value_parser = |it: &str| parse_size(it, 1 << 50))]
+    #[arg(long, help_heading = DEPLOYMENT, value_name = "SIZE", value_parser = |it: &str| parse_size(it, 1..=1 << 50))]
     dataset: Option<u64>,
     /// What clients send after each write, such as "WAIT 1 100"
     #[arg(long, help_heading = DEPLOYMENT, value_name = "COMMAND")]
@@ -95,15 +95,6 @@ pub(crate) struct Arguments {
     /// The scenario behind each row, to replay or edit
     #[arg(long, help_heading = FILES, value_name = "DIR")]
     write_scenarios: Option<PathBuf>,
-}
-
-fn parse_length(text: &str) -> Result<Duration, &'static str> {
-    Duration::try_from(parse_time(text)?).map_err(|_| "it cannot be negative")
-}
-
-fn parse_size(text: &str, most: u64) -> Result<u64, String> {
-    let size = advise::parse_size(text).filter(|size| (1..=most).contains(size));
-    size.ok_or(format!("write 1 to {most} bytes, as a number alone or with kb, mb or gb"))
 }
 
 pub(crate) fn advise(it: Arguments) -> Result<Status, Failure> {

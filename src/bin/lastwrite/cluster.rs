@@ -1,15 +1,21 @@
 //! `lastwrite cluster`.
 
+mod orders;
+
 use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::thread;
 use std::time::Duration;
 
 use clap::{Args, Subcommand, value_parser};
-use lastwrite::cluster::{Cluster, FIRST_PORTS, MOST_REPLICAS, MOST_SENTINELS, Options, Order};
+use lastwrite::Status;
+use lastwrite::cluster::{
+    Cluster, FIRST_PORTS, MOST_REPLICAS, MOST_SENTINELS, Options, RECORD_LIMITS,
+};
 
 use crate::failure::Failure;
 use crate::output;
+use crate::progress::{parse_length, parse_size};
 
 const REFRESH_PERIOD: Duration = Duration::from_millis(250);
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[J";
@@ -40,36 +46,26 @@ enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// Send a member SIGKILL
-    #[command(after_help = "Example: lastwrite cluster kill a")]
-    Kill { name: String },
-    /// Emulate a power cut: the member falls silent, and loses what it had not fsynced
-    #[command(after_help = "Example: lastwrite cluster power-off a")]
-    PowerOff { name: String },
-    /// Start a member that is down, from its files
-    #[command(after_help = "Example: lastwrite cluster start a")]
-    Start { name: String },
-    /// Send a member SIGSTOP
-    #[command(after_help = "Example: lastwrite cluster pause b")]
-    Pause { name: String },
-    /// Send a member SIGCONT
-    #[command(after_help = "Example: lastwrite cluster resume b")]
-    Resume { name: String },
-    /// Turn the link between two members, or every link of one, into a black hole
-    #[command(after_help = "Example: lastwrite cluster cut a b")]
-    Cut {
-        #[arg(value_name = "NAME", required = true, num_args = 1..=2, action = clap::ArgAction::Set)]
-        names: Vec<String>,
+    /// Say which writes that clients were told had succeeded are missing from the master
+    #[command(
+        after_help = "Exits 1 if any write is lost or undecided.\n\nExample: lastwrite cluster audit --report audit.html"
+    )]
+    Audit {
+        /// Only the writes from this time of the recording on, such as an earlier audit's now_ms
+        #[arg(long, value_name = "TIME", value_parser = parse_length)]
+        since: Option<Duration>,
+        /// Print one JSON document instead of text
+        #[arg(long)]
+        json: bool,
+        /// Also write a page that shows the timeline
+        #[arg(long, value_name = "FILE.html")]
+        report: Option<PathBuf>,
     },
-    /// Mend the link between two members, every link of one, or all links
-    #[command(after_help = "Example: lastwrite cluster heal a b")]
-    Heal {
-        #[arg(value_name = "NAME", num_args = 1..=2, action = clap::ArgAction::Set)]
-        names: Vec<String>,
-    },
-    /// Make a node the master, and the others its replicas
-    #[command(after_help = "Example: lastwrite cluster promote b")]
-    Promote { name: String },
+    /// Write the recorded writes to a new file, for a scenario's replay workload
+    #[command(after_help = "Example: lastwrite cluster traffic traffic.txt")]
+    Traffic { file: PathBuf },
+    #[command(flatten)]
+    Order(orders::Command),
     /// Print the members' logs, merged by time
     #[command(after_help = "Example: lastwrite cluster logs a s1 --follow")]
     Logs {
@@ -115,6 +111,21 @@ struct Up {
     /// A directive for every node, such as appendonly=yes
     #[arg(long, value_name = "NAME=VALUE", value_parser = directive)]
     config: Vec<(String, String)>,
+    /// A redis.conf or valkey.conf for every node; --config overrides it
+    #[arg(long, value_name = "FILE")]
+    config_file: Option<PathBuf>,
+    /// A file whose one line is the password of the nodes and Sentinels
+    #[arg(long, value_name = "FILE")]
+    password_file: Option<PathBuf>,
+    /// Do not record clients' writes, so that there is no audit
+    #[arg(long)]
+    no_record: bool,
+    /// Record again, after a --no-record
+    #[arg(long, conflicts_with = "no_record")]
+    record: bool,
+    /// The most disk space that the recording may take [default: 1gb]
+    #[arg(long, value_name = "SIZE", value_parser = |it: &str| parse_size(it, RECORD_LIMITS))]
+    record_limit: Option<u64>,
     /// Print the status as one JSON document instead of text
     #[arg(long)]
     json: bool,
@@ -131,27 +142,31 @@ fn directive(text: &str) -> Result<(String, String), &'static str> {
     Ok((name.to_owned(), value.to_owned()))
 }
 
-pub(crate) fn run(Arguments { dir, command }: Arguments) -> Result<(), Failure> {
+pub(crate) fn run(Arguments { dir, command }: Arguments) -> Result<Status, Failure> {
     let cluster = Cluster::new(dir)?;
-    let order = match command {
-        Command::Up(arguments) => return up(&cluster, arguments),
-        Command::Status { watch: true, .. } => return watch(&cluster),
-        Command::Status { json, .. } => return output::report(&cluster.status()?, json).map(drop),
-        Command::Logs { names, lines, follow } => return logs(&cluster, &names, lines, follow),
-        Command::Down { delete } => return Ok(cluster.down(delete, say)?),
-        Command::Supervise => return Ok(cluster.supervise()?),
-        Command::Kill { name } => Order::Kill(name),
-        Command::PowerOff { name } => Order::PowerOff(name),
-        Command::Start { name } => Order::Start(name),
-        Command::Pause { name } => Order::Pause(name),
-        Command::Resume { name } => Order::Resume(name),
-        Command::Cut { names } => Order::Cut(names),
-        // As in a scenario.
-        Command::Heal { names } if names == ["all"] => Order::Heal(Vec::new()),
-        Command::Heal { names } => Order::Heal(names),
-        Command::Promote { name } => Order::Promote(name),
-    };
-    Ok(cluster.order(order, say)?)
+    match command {
+        Command::Up(arguments) => up(&cluster, arguments)?,
+        Command::Status { watch: true, .. } => watch(&cluster)?,
+        Command::Status { json, .. } => return output::report(&cluster.status()?, json),
+        Command::Audit { since, json, report } => {
+            return output::report(
+                &cluster.audit(since.unwrap_or_default(), report.as_deref(), warn)?,
+                json,
+            );
+        }
+        Command::Traffic { file } => {
+            say(&format!("Wrote {} writes.", cluster.write_traffic(&file)?))
+        }
+        Command::Order(order) => cluster.order(order.into(), say)?,
+        Command::Logs { names, lines, follow } => logs(&cluster, &names, lines, follow)?,
+        Command::Down { delete } => cluster.down(delete, say)?,
+        Command::Supervise => cluster.supervise()?,
+    }
+    Ok(Status::Passed)
+}
+
+fn warn(sentence: &str) {
+    output::warn(&format!("{sentence}\n"));
 }
 
 fn say(sentence: &str) {
@@ -160,10 +175,23 @@ fn say(sentence: &str) {
 }
 
 fn up(cluster: &Cluster, arguments: Up) -> Result<(), Failure> {
-    let Up { replicas, sentinels, shards, port, server_bin, config, json } = arguments;
-    let options = Options { replicas, sentinels, shards, port, server_bin, config };
+    let Up { replicas, sentinels, shards, port, server_bin, config, json, .. } = arguments;
+    let Up { config_file, password_file, record, no_record, record_limit, .. } = arguments;
+    let record = (record || no_record).then_some(record);
+    let options = Options {
+        replicas,
+        sentinels,
+        shards,
+        port,
+        server_bin,
+        config,
+        config_file,
+        password_file,
+        record,
+        record_limit,
+    };
     let program = std::env::current_exe().map_err(Failure::NoOwnPath)?;
-    let report = cluster.up(&program, options, |news| output::warn(&format!("{news}\n")))?;
+    let report = cluster.up(&program, options, warn)?;
     output::report(&report, json).map(drop)
 }
 

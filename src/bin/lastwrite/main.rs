@@ -118,7 +118,7 @@ fn execute(command: Command) -> Result<Status, Failure> {
         Command::Bugs { json } => output::report(&catalogue::bugs(), json),
         Command::List { json } => output::report(&catalogue::scenarios()?, json),
         Command::Trace(arguments) => trace::trace(&arguments).map(passed),
-        Command::Cluster(arguments) => cluster::run(arguments).map(passed),
+        Command::Cluster(arguments) => cluster::run(arguments),
         Command::New { file, from } => output::print(&catalogue::copy(&from, &file)?).map(passed),
         Command::Schema => output::print(&catalogue::schema()).map(passed),
         Command::Completions { shell } => output::print(&completions(shell)).map(passed),

@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, OnceCell};
 use std::num::NonZero;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
@@ -76,4 +77,14 @@ pub(crate) fn parse_span(text: &str) -> Result<Duration, &'static str> {
     let span = Duration::try_from(parse_time(text)?).ok();
     span.filter(|span| !span.is_zero() && *span <= LONGEST_TIME)
         .ok_or("it must be above zero, and within a year")
+}
+
+pub(crate) fn parse_length(text: &str) -> Result<Duration, &'static str> {
+    Duration::try_from(parse_time(text)?).map_err(|_| "it cannot be negative")
+}
+
+pub(crate) fn parse_size(text: &str, limits: RangeInclusive<u64>) -> Result<u64, String> {
+    let size = lastwrite::advise::parse_size(text).filter(|size| limits.contains(size));
+    let (least, most) = limits.into_inner();
+    size.ok_or(format!("write {least} to {most} bytes, as a number alone or with kb, mb or gb"))
 }

@@ -3,7 +3,7 @@
 use std::io;
 use std::time::Duration;
 
-use lastwrite_history::{CallError, OperationId};
+use lastwrite_history::{CallError, OperationId, is_refusal};
 use lastwrite_resp::{Frame, encode_command, parse_i64};
 use lastwrite_scenario::{Confirm, NodeId, Seed, Target};
 
@@ -12,10 +12,6 @@ use crate::pace::RetryDelay;
 use crate::route::Route;
 use crate::session::{Author, Session, may_write};
 use crate::world::Caller;
-
-/// With these errors a server says that it takes no write now.
-const REFUSALS: [&str; 8] =
-    ["READONLY", "LOADING", "MISCONF", "NOREPLICAS", "OOM", "MASTERDOWN", "BUSY ", "EXECABORT"];
 
 pub(crate) type Command = Vec<String>;
 
@@ -141,7 +137,7 @@ impl<'a> Client<'a> {
     fn note_service(&self, reply: &Result<Frame, CallError>, began: Duration, blocks: Duration) {
         let (mut service, now) = (self.context.service_of_apps.borrow_mut(), self.context.now());
         match reply {
-            Ok(Frame::Error(error)) if !REFUSALS.iter().any(|it| error.starts_with(it)) => {}
+            Ok(Frame::Error(error)) if !is_refusal(error) => {}
             Ok(Frame::Error(_)) | Err(_) => service.fail((began + blocks).min(now)),
             Ok(_) => {
                 service.want((began + blocks).min(now));

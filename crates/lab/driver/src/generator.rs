@@ -10,6 +10,8 @@ use fastrand::Rng;
 use lastwrite_history::{ConnectionId, Effect, History, Key, OperationId, Part, Payload};
 use lastwrite_scenario::{ClientSpec, Scenario, WorkloadKind};
 
+use crate::replay::Replay;
+
 const ACCOUNTS: u32 = 8;
 const MIXED_DATABASES: [u32; 4] = [0, 1, 5, 9];
 const MIXED_STRINGS: u32 = 6;
@@ -28,6 +30,7 @@ pub(crate) struct WriteGenerator {
     live_keys: Vec<Key>,
     /// The `ttl` clients, whose keys this one reads.
     expiring_clients: Vec<ClientSpec>,
+    replay: Option<Replay>,
 }
 
 impl WriteGenerator {
@@ -45,7 +48,13 @@ impl WriteGenerator {
             connections: 0,
             live_keys: live_keys.collect(),
             expiring_clients: expiring.cloned().collect(),
+            replay: client.traffic.clone().map(|traffic| Replay::new(scenario, traffic)),
         }
+    }
+
+    /// A replay leaves out the writes that it could not send. The others only count on.
+    pub(crate) fn skip_to(&mut self, index: u64) {
+        self.writes = if self.replay.is_some() { index } else { self.writes };
     }
 
     /// Records the next write as sent, and appends it to `out` with the client's confirmation
@@ -120,6 +129,9 @@ impl WriteGenerator {
                 Effect::Increment(key(&self.client, 0, format_args!("count:{}", self.connections)))
             }
             WorkloadKind::Transfer => self.transfer(new_key, value),
+            WorkloadKind::Replay => {
+                self.replay.as_ref().expect("it has a file").write(self.writes as usize - 1)
+            }
             WorkloadKind::Ttl => self.expiring_write(new_key, value),
             WorkloadKind::Mixed => {
                 let key = pick(&mut self.rng, &self.live_keys).clone();

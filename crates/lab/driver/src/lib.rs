@@ -19,6 +19,7 @@ mod generator;
 pub mod memory;
 mod pace;
 mod probe;
+mod replay;
 mod reply;
 mod route;
 mod sentinels;

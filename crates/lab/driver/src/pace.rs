@@ -1,34 +1,57 @@
 //! When a client acts: on a steady beat, or after a pause that grows.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use lastwrite_scenario::Seed;
+use lastwrite_scenario::{ClientSpec, Seed, Traffic};
 
 const FIRST_DELAY: Duration = Duration::from_millis(10);
 const LONGEST_DELAY: Duration = Duration::from_millis(100);
+/// This is past the end of any run, and can still be added to.
+const NEVER: Duration = Duration::from_secs(u32::MAX as u64);
 const NANOS_PER_SECOND: u128 = 1_000_000_000;
 
-/// Evenly spaced times, which do not drift.
+/// Evenly spaced times, which do not drift, or those of recorded traffic.
 pub struct Pace {
     from: Duration,
     rate: u128,
     next: u128,
+    /// There is one time for each of its writes.
+    traffic: Option<Arc<Traffic>>,
 }
 
 impl Pace {
     pub fn new(from: Duration, rate: u32) -> Self {
-        Self { from, rate: rate.into(), next: 0 }
+        Self { from, rate: rate.into(), next: 0, traffic: None }
+    }
+
+    pub(crate) fn of(client: &ClientSpec) -> Self {
+        Self { traffic: client.traffic.clone(), ..Self::new(client.from, client.rate) }
+    }
+
+    /// So many times have passed, or were skipped.
+    pub(crate) fn index(&self) -> u64 {
+        self.next as u64
     }
 
     pub(crate) fn due(&self) -> Duration {
-        self.from + Duration::from_nanos_u128(self.next * NANOS_PER_SECOND / self.rate)
+        let offset = match self.times() {
+            _ if self.next >= self.total() => NEVER,
+            Some(times) => times[self.next as usize],
+            None => Duration::from_nanos_u128(self.next * NANOS_PER_SECOND / self.rate),
+        };
+        self.from + offset
     }
 
     /// Skips all but the last of the times up to `time`, and says how many those were.
     pub fn skip_to(&mut self, time: Duration) -> u64 {
-        let (elapsed, before) = (time.saturating_sub(self.from).as_nanos(), self.next);
-        self.next = self.next.max(elapsed * self.rate / NANOS_PER_SECOND);
+        let (elapsed, before) = (time.saturating_sub(self.from), self.next);
+        let last = match self.times() {
+            Some(times) => times.partition_point(|it| *it < elapsed) as u128,
+            None => elapsed.as_nanos() * self.rate / NANOS_PER_SECOND,
+        };
+        self.next = self.next.max(last.min(self.total()));
         (self.next - before) as u64
     }
 
@@ -39,8 +62,20 @@ impl Pace {
 
     /// How many of the times to come are before `end`.
     pub(crate) fn left_before(&self, end: Duration) -> u64 {
-        let span = end.saturating_sub(self.from).as_nanos();
-        (span * self.rate).div_ceil(NANOS_PER_SECOND).saturating_sub(self.next) as u64
+        let span = end.saturating_sub(self.from);
+        let before = match self.times() {
+            Some(times) => times.partition_point(|it| *it < span) as u128,
+            None => (span.as_nanos() * self.rate).div_ceil(NANOS_PER_SECOND),
+        };
+        before.min(self.total()).saturating_sub(self.next) as u64
+    }
+
+    fn times(&self) -> Option<&[Duration]> {
+        self.traffic.as_ref()?.times.as_deref()
+    }
+
+    fn total(&self) -> u128 {
+        self.traffic.as_ref().map_or(u128::MAX, |traffic| traffic.writes.len() as u128)
     }
 }
 

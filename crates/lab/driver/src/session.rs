@@ -80,7 +80,7 @@ impl<'a> Session<'a> {
                 let keys = keys.into_iter().map(|name| Key::named(self.db, name));
                 let adds_data = is_script || spec.flags.contains(Flags::DENYOOM);
                 let Some(queued) = &mut self.queued else {
-                    return Some(Call { keys: keys.collect(), adds_data, words: None });
+                    return Some(Call { keys: keys.collect(), adds_data, ..Call::default() });
                 };
                 queued.keys.extend(keys);
                 queued.adds_data |= adds_data;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use lastwrite_history::{ConnectionId, OperationId, Service, Status};
+use lastwrite_history::{ConnectionId, Operation, OperationId, Service, is_refusal};
 use lastwrite_resp::Frame;
 use lastwrite_scenario::{ClientId, ClientSpec, Confirm, Failover, NodeId, Seed};
 
@@ -62,7 +62,7 @@ impl<'a> Writer<'a> {
             id,
             spec,
             generator: WriteGenerator::new(context.scenario, spec, rng),
-            pace: Pace::new(spec.from, spec.rate),
+            pace: Pace::of(spec),
             retry_delay: RetryDelay::new(seed, &spec.name),
             route: Route::new(spec.target),
             open: None,
@@ -147,6 +147,7 @@ impl<'a> Writer<'a> {
         loop {
             while self.next_write(id).is_some_and(|due| due <= context.now()) {
                 let output = connection.output();
+                self.generator.skip_to(self.pace.index());
                 self.generator.send_next(&mut history.borrow_mut(), id, context.now(), output);
                 self.service.want(context.now());
                 self.pace.next();
@@ -171,10 +172,15 @@ impl<'a> Writer<'a> {
 
     fn receive(&mut self, id: ConnectionId, reply: Frame) {
         let (mut history, now) = (self.context.history.borrow_mut(), self.context.now());
-        let write = history.receive(id, reply, now).filter(|it| it.is_write());
-        match write.map(|write| (write.status(), write.sent.at)) {
-            Some((Status::Acknowledged, _)) => self.service.acknowledge(now),
-            Some((_, sent)) => self.service.fail(sent),
+        let write = history.receive(id, reply, now).filter(|it| it.effect.is_write());
+        // A recorded write may get an error of its own making, such as `WRONGTYPE`.
+        let is_served = |write: &Operation| match write.reply() {
+            Some(Frame::Error(error)) => write.effect.recorded().is_some() && !is_refusal(error),
+            _ => true,
+        };
+        match write {
+            Some(write) if is_served(write) => self.service.acknowledge(now),
+            Some(write) => self.service.fail(write.sent.at),
             None => {}
         }
         if history.unanswered(id).any(|it| it.answer.is_none()) {
@@ -207,7 +213,10 @@ impl<'a> Writer<'a> {
         if due < self.spec.until && due + patience < now {
             self.service.want(due);
         }
-        self.pace.skip_to(now);
+        // A replay falls behind instead, since each of its writes is one of a kind.
+        if self.spec.traffic.is_none() {
+            self.pace.skip_to(now);
+        }
     }
 
     /// When the next write is due, unless there is none or a confirmation holds it up.

@@ -1,9 +1,10 @@
 //! What an operation is meant to do, and the commands that do it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use lastwrite_resp::encode_command;
-use lastwrite_scenario::StoredKey;
+use lastwrite_scenario::{RecordedWrite, StoredKey};
 
 use crate::Key;
 
@@ -69,6 +70,8 @@ pub struct Call {
     pub adds_data: bool,
     /// The words are kept only if a user of the library wrote them.
     pub words: Option<Vec<Vec<u8>>>,
+    /// The history can send only such a call.
+    pub recorded: Option<Arc<RecordedWrite>>,
 }
 
 impl Effect {
@@ -109,6 +112,10 @@ impl Effect {
         }
     }
 
+    pub fn recorded(&self) -> Option<&RecordedWrite> {
+        if let Self::Call(call) = self { call.recorded.as_deref() } else { None }
+    }
+
     /// Appends the commands, and gives their number. `selected` is the connection's database.
     pub(crate) fn encode(&self, selected: &mut u32, out: &mut Vec<u8>) -> u64 {
         let mut count = 0;
@@ -116,9 +123,12 @@ impl Effect {
             encode_command(out, args);
             count += 1;
         };
-        if let Some(key) = self.key().filter(|key| key.db != *selected) {
-            *selected = key.db;
-            command(&[b"SELECT", key.db.to_string().as_bytes()]);
+        let [first, last] = match self.recorded() {
+            Some(write) => write.dbs,
+            None => [self.key().map_or(*selected, |key| key.db); 2],
+        };
+        if std::mem::replace(selected, last) != first {
+            command(&[b"SELECT", first.to_string().as_bytes()]);
         }
         self.commands(command);
         count
@@ -144,6 +154,12 @@ impl Effect {
             }
             Self::Read(key) => command(&[b"EXISTS", key.name.as_bytes()]),
             Self::Command(args) => command(&args.iter().map(Vec::as_slice).collect::<Vec<_>>()),
+            Self::Call(Call { recorded: Some(write), .. }) => {
+                write
+                    .commands
+                    .iter()
+                    .for_each(|it| command(&Vec::from_iter(it.iter().map(Vec::as_slice))));
+            }
             Self::Call(_) | Self::Preloaded(..) => unreachable!("the history does not send these"),
         }
     }

@@ -306,8 +306,29 @@ impl Operation {
     /// Whether the outcome counts it. An application's command that was answered with nil, such as
     /// a pop from an empty list, wrote nothing.
     pub fn is_write(&self) -> bool {
-        let is_idle = matches!(self.effect, Effect::Call(_)) && self.reply() == Some(&Frame::Null);
+        let is_idle = match self.reply() {
+            Some(Frame::Null) => matches!(self.effect, Effect::Call(_)) && !self.may_answer_nil(),
+            // A replay sends a blocking pop in a transaction.
+            Some(Frame::Array(replies)) => {
+                let is_pop = self
+                    .effect
+                    .recorded()
+                    .is_some_and(|it| !["MULTI", "EVAL"].contains(&it.command.as_str()));
+                is_pop && replies[..] == [Frame::Null]
+            }
+            _ => false,
+        };
         self.effect.is_write() && !is_idle
+    }
+
+    /// A script may write and return nothing, and some commands return the value that was there.
+    fn may_answer_nil(&self) -> bool {
+        self.effect.recorded().is_some_and(|write| {
+            let gives_old =
+                || write.commands[0].iter().skip(3).any(|it| it.eq_ignore_ascii_case(b"get"));
+            matches!(write.command.as_str(), "EVAL" | "GETSET")
+                || (write.command == "SET" && gives_old())
+        })
     }
 
     pub fn is_acknowledged_write(&self) -> bool {

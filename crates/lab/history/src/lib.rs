@@ -22,5 +22,5 @@ pub use history::{
 pub use key::{Key, Part};
 pub use log::Log;
 pub use record::{AppReport, AppReports, RunRecord, Survivor};
-pub use reply::show_reply;
+pub use reply::{is_refusal, show_reply};
 pub use service::Service;

@@ -4,6 +4,24 @@ use lastwrite_config::{REDACTED, is_secret_setting};
 use lastwrite_resp::Frame;
 use lastwrite_scenario::reply_list;
 
+/// With these errors a server says that it takes no write now.
+const REFUSALS: [&str; 10] = [
+    "READONLY",
+    "LOADING",
+    "MISCONF",
+    "NOREPLICAS",
+    "OOM",
+    "MASTERDOWN",
+    "BUSY ",
+    "EXECABORT",
+    "CLUSTERDOWN",
+    "UNBLOCKED",
+];
+
+pub fn is_refusal(error: &str) -> bool {
+    REFUSALS.iter().any(|start| error.starts_with(start))
+}
+
 /// Writes a reply in the notation of a step's `reply`, with control characters escaped.
 pub fn show_reply(reply: &Frame) -> String {
     match reply {

@@ -5,7 +5,9 @@
 #![expect(clippy::disallowed_methods, reason = "real processes run in real time")]
 
 mod address;
+mod control;
 pub mod daemon;
+mod disk;
 mod error;
 pub mod local;
 mod member_folder;

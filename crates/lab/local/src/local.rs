@@ -1,7 +1,5 @@
 //! Runs a scenario on real processes, and has the result audited. `docs/compare.md` describes it.
 
-mod control;
-mod disk;
 mod interrupt;
 mod journal;
 mod support;

@@ -3,8 +3,9 @@
 //! The folder holds `redis.conf`, `log`, and `data`, which is the member's disk. A Sentinel's file
 //! is its state, and so is `data/sentinel.conf`.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io::{Read, Seek, SeekFrom, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -20,6 +21,8 @@ const READY: [&str; 2] = ["Ready to accept connections", "Sentinel ID is"];
 pub(crate) struct MemberFolder {
     pub(crate) address: Address,
     pub(crate) is_sentinel: bool,
+    /// The process asks for it, and logs in to the others with it.
+    pub(crate) password: Option<Vec<u8>>,
     path: PathBuf,
 }
 
@@ -30,11 +33,22 @@ impl MemberFolder {
         name: &str,
         address: Address,
         is_sentinel: bool,
+        password: Option<&[u8]>,
     ) -> Result<Self, Error> {
         let path = std::path::absolute(under.join(name)).map_err(Error::writing(under))?;
-        let folder = Self { address, is_sentinel, path };
+        let folder = Self { address, is_sentinel, password: password.map(<[u8]>::to_vec), path };
         fs::create_dir_all(folder.data()).map_err(Error::writing(&folder.data()))?;
+        if password.is_some() {
+            // A server rewrites its file, with the password, for all to read.
+            let private = Permissions::from_mode(0o700);
+            fs::set_permissions(&folder.path, private).map_err(Error::writing(&folder.path))?;
+        }
         Ok(folder)
+    }
+
+    /// A token must be ASCII, which a password need not be.
+    pub(crate) fn control_token(&self) -> Option<String> {
+        Some(self.password.as_ref()?.iter().map(|byte| format!("{byte:02x}")).collect())
     }
 
     pub(crate) fn data(&self) -> PathBuf {
@@ -69,15 +83,19 @@ impl MemberFolder {
 
     /// Makes it a node of a Cluster, which the others reach through the proxy.
     pub(crate) fn enable_cluster(&self) -> Result<(), Error> {
-        let (public, bus, file) =
-            (self.address.public(), self.address.bus_port(), self.config_file());
+        let (public, bus) = (self.address.public(), self.address.bus_port());
         let (host, port) = (public.ip(), public.port());
         let lines = format!(
             "cluster-enabled yes\ncluster-port {bus}\ncluster-announce-ip {host}\n\
              cluster-announce-port {port}\ncluster-announce-bus-port {bus}\n"
         );
+        self.add_lines(lines.as_bytes())
+    }
+
+    pub(crate) fn add_lines(&self, lines: &[u8]) -> Result<(), Error> {
+        let file = self.config_file();
         let opened = File::options().append(true).open(&file);
-        opened.and_then(|mut it| it.write_all(lines.as_bytes())).map_err(Error::writing(&file))
+        opened.and_then(|mut it| it.write_all(lines)).map_err(Error::writing(&file))
     }
 
     /// Writes a Sentinel's file, with these `sentinel ...` lines, unless it has one.
@@ -143,6 +161,7 @@ impl MemberFolder {
         if server.is_ours() {
             let (host, port) = (self.address.control().ip(), self.address.control().port());
             lines += &format!("control-bind {host}\ncontrol-port {port}\ncontrol-faults yes\n");
+            lines.extend(self.control_token().map(|token| format!("control-token {token}\n")));
         }
         lines
     }

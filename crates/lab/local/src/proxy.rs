@@ -8,17 +8,19 @@ mod flow;
 mod relay;
 mod resyncs;
 mod shaper;
+mod tap;
 #[cfg(test)]
 mod tests;
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use lastwrite_config::Keepalive;
+use lastwrite_recording::{MemberId, Recorder};
 use lastwrite_scenario::tcp::{PACKET_BYTES, syn_timeouts};
 use lastwrite_scenario::{NetworkSpec, Slowdown};
 use socket2::SockRef;
@@ -52,7 +54,7 @@ pub enum Party {
     Member(usize),
     /// Its links have the network's latency and bandwidth.
     Client(String),
-    /// Its links have no delay.
+    /// Its links have no delay, unless they are slowed down.
     Outsider,
 }
 
@@ -79,6 +81,7 @@ struct Shared {
     conditions: watch::Sender<Conditions>,
     shaper: Mutex<Shaper>,
     resyncs: Mutex<Resyncs>,
+    recorder: OnceLock<Mutex<Recorder>>,
     /// The times of retransmissions count from here.
     origin: Instant,
     closed: CancellationToken,
@@ -94,6 +97,7 @@ impl Proxy {
             conditions: watch::Sender::default(),
             shaper: Shaper::new(network).into(),
             resyncs: Mutex::default(),
+            recorder: OnceLock::new(),
             origin: Instant::now(),
             closed: CancellationToken::new(),
         });
@@ -101,6 +105,15 @@ impl Proxy {
             shared.spawn(shared.clone().accept(member, Port::Data, listener));
         }
         Ok(Self { _running: shared.closed.clone().drop_guard(), shared })
+    }
+
+    /// Shows the recorder every connection from now on.
+    pub(crate) fn record(&self, recorder: Recorder) {
+        self.shared.recorder.get_or_init(|| recorder.into());
+    }
+
+    pub(crate) fn recorder(&self) -> Option<MutexGuard<'_, Recorder>> {
+        self.shared.recorder()
     }
 
     /// Also passes on the bus of a Cluster.
@@ -134,8 +147,14 @@ impl Proxy {
         self.change(|conditions| conditions.cut(from.into(), to.into()));
     }
 
-    pub(crate) fn is_cut(&self, from: usize, to: usize) -> bool {
-        self.shared.conditions.borrow().is_cut(&Party::Member(from), &Party::Member(to))
+    /// Whether either direction is cut, or the link is severed.
+    pub(crate) fn is_broken(&self, a: &Party, b: &Party) -> bool {
+        let now = self.shared.conditions.borrow();
+        now.is_cut(a, b) || now.is_cut(b, a) || now.is_severed(a, b)
+    }
+
+    pub(crate) fn is_slow(&self, a: &Party, b: &Party) -> bool {
+        self.shared.shaper().is_slow(a, b)
     }
 
     /// Resets the connections between the two, and every new one.
@@ -187,7 +206,7 @@ impl Proxy {
         let (relay, far) = self.shared.dial(caller, member, Port::Data).await?;
         let (ours, theirs) = tokio::io::duplex(BUFFER_BYTES as usize);
         let address = far.local_addr()?;
-        self.shared.spawn(async move { drop(relay.run(tokio::io::split(ours), far).await) });
+        self.shared.spawn(async move { drop(relay.run(tokio::io::split(ours), far, None).await) });
         Ok((theirs, address))
     }
 
@@ -204,6 +223,22 @@ impl Proxy {
 impl Shared {
     fn shaper(&self) -> MutexGuard<'_, Shaper> {
         self.shaper.lock().expect("no holder panics")
+    }
+
+    fn recorder(&self) -> Option<MutexGuard<'_, Recorder>> {
+        Some(self.recorder.get()?.lock().expect("no holder panics"))
+    }
+
+    fn note_if_unreachable(&self, caller: &Party, member: usize) {
+        if !self.conditions.borrow().is_open(caller, &Party::Member(member)) {
+            self.note_unreachable(caller, member);
+        }
+    }
+
+    fn note_unreachable(&self, caller: &Party, member: usize) {
+        if let Some(mut recorder) = self.recorder().filter(|_| *caller == Party::Outsider) {
+            recorder.unreachable(MemberId(member));
+        }
     }
 
     fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
@@ -239,6 +274,8 @@ impl Shared {
         port: Port,
     ) -> io::Result<()> {
         near.set_nodelay(true)?;
+        let address = near.peer_addr().ok().filter(|_| port == Port::Data);
+        self.note_if_unreachable(&caller, member);
         let (mut reader, writer) = near.split();
         let mut early = Vec::new();
         // What a caller sends before it gives up on a handshake never arrives.
@@ -248,8 +285,9 @@ impl Shared {
             answered = self.send_syn(&caller, member) => answered?,
             _ = bounded.read_to_end(&mut early) => return Err(io::ErrorKind::TimedOut.into()),
         }
-        let (relay, far) = self.dial(caller, member, port).await?;
-        relay.run((early.as_slice().chain(reader), writer), far).await
+        let dialled = self.dial(caller.clone(), member, port).await;
+        let (relay, far) = dialled.inspect_err(|_| self.note_unreachable(&caller, member))?;
+        relay.run((early.as_slice().chain(reader), writer), far, address).await
     }
 
     async fn dial(
@@ -259,7 +297,7 @@ impl Shared {
         port: Port,
     ) -> io::Result<(Relay, TcpStream)> {
         self.send_syn(&caller, member).await?;
-        let relay = Relay::new(self.clone(), caller.clone(), Party::Member(member));
+        let relay = Relay::new(self.clone(), caller.clone(), member);
         let round_trip = self.shaper().round_trip(&caller, &Party::Member(member));
         sleep_until(Instant::now() + round_trip).await;
         self.send_syn(&caller, member).await?;

@@ -65,9 +65,10 @@ impl Supervisor {
         proxy: Proxy,
         folder: &Path,
         members: impl Iterator<Item = ((String, bool), Address)>,
+        password: Option<&[u8]>,
     ) -> Result<Self, Error> {
         let members = members.enumerate().map(|(index, ((name, is_sentinel), address))| {
-            let folder = MemberFolder::new(folder, &name, address, is_sentinel)?;
+            let folder = MemberFolder::new(folder, &name, address, is_sentinel, password)?;
             Ok(Member { index, name, folder, running: None.into(), endings: Vec::new().into() })
         });
         Ok(Self { members: members.collect::<Result<_, Error>>()?, server, proxy })

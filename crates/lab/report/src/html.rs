@@ -1,13 +1,17 @@
 //! Reports as single pages. They have no script and fetch nothing, and the templates escape all text.
 
 mod advice;
+mod audit;
 mod chart;
+mod drawing;
 mod lanes;
 mod scale;
 mod sweep;
 
 use lastwrite_advise::Advice;
+use lastwrite_recording::Audit;
 use lastwrite_search::sweep::Summary;
+use lastwrite_verdict::TimelineEntry;
 use minijinja::{Environment, UndefinedBehavior, Value, context};
 
 pub use self::chart::Chart;
@@ -24,8 +28,6 @@ const TEMPLATES: [(&str, &str); 5] = [
 pub fn runs(runs: &[(&RunReport, &Chart)]) -> String {
     let sections = runs.iter().map(|(run, chart)| {
         let outcome = run.result.as_ref().ok();
-        let timeline = outcome.iter().flat_map(|outcome| &outcome.timeline);
-        let timeline = timeline.map(|it| (format!("{:.2} s", it.at.as_secs_f64()), &it.text));
         context! {
             name => run.scenario.name,
             about => run.scenario.about,
@@ -35,7 +37,7 @@ pub fn runs(runs: &[(&RunReport, &Chart)]) -> String {
             sentences => outcome.map(|it| it.sentences()).unwrap_or_default(),
             outcome,
             chart => outcome.and(chart.drawing.as_ref()),
-            timeline => timeline.collect::<Vec<_>>(),
+            timeline => outcome.map(|it| timeline(&it.timeline)).unwrap_or_default(),
         }
     });
     let title = match runs {
@@ -45,12 +47,20 @@ pub fn runs(runs: &[(&RunReport, &Chart)]) -> String {
     render("runs.html", context! { title, runs => sections.collect::<Vec<_>>() })
 }
 
+pub fn audit(audit: &Audit) -> String {
+    render("runs.html", context! { title => "Audit", runs => [audit::context(audit)] })
+}
+
 pub fn sweep(summary: &Summary) -> String {
     render("sweep.html", sweep::context(summary))
 }
 
 pub fn advice(file: &str, advice: &Advice) -> String {
     render("advice.html", advice::context(file, advice))
+}
+
+fn timeline(entries: &[TimelineEntry]) -> Vec<(String, &str)> {
+    entries.iter().map(|it| (format!("{:.2} s", it.at.as_secs_f64()), it.text.as_str())).collect()
 }
 
 fn render(template: &str, context: Value) -> String {

@@ -3,6 +3,7 @@
 //! Internal to Lastwrite: this interface may change in any release.
 
 pub mod advice;
+pub mod audit;
 pub mod cluster;
 pub mod comparison;
 pub mod crashpoints;

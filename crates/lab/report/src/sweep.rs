@@ -32,6 +32,11 @@ pub fn text(summary: &Summary) -> String {
     ]);
     let rows: Vec<_> = [heading(titles)].into_iter().chain(summary.cells.iter().map(row)).collect();
     text += &indented(&rows);
+    for (titles, rows) in breakdowns(summary) {
+        let rows = rows.into_iter().map(|row| row.into_iter().map(plain).collect());
+        text +=
+            &format!("\n{}", indented(&Vec::from_iter([heading(titles)].into_iter().chain(rows))));
+    }
 
     let known =
         summary.cells.iter().filter_map(|cell| Some((cell.lost?.max?, cell.worst_seed?, cell)));
@@ -54,6 +59,38 @@ pub fn text(summary: &Summary) -> String {
         }
     }
     text
+}
+
+/// Gives the titles and the rows of a table for the commands of a replay, and of one for its prefixes.
+pub(crate) fn breakdowns(summary: &Summary) -> Vec<(Vec<String>, Vec<Vec<String>>)> {
+    let table = |index: usize| {
+        let (mut titles, mut rows) = (Vec::new(), Vec::new());
+        for cell in &summary.cells {
+            let Some((title, shares)) = cell.replayed.as_ref().map(|it| it.tables()[index]) else {
+                continue;
+            };
+            let (keys, values): (Vec<_>, Vec<_>) = cell.settings.0.iter().cloned().unzip();
+            titles = [
+                keys,
+                [title, "acknowledged", "lost", "share", "runs with a loss", "most in a run"]
+                    .map(String::from)
+                    .into(),
+            ]
+            .concat();
+            let mut shares = Vec::from_iter(shares);
+            shares.sort_by_key(|(_, it)| std::cmp::Reverse(it.lost));
+            rows.extend(shares.into_iter().map(|(name, it)| {
+                let share =
+                    format!("{:.2}%", it.lost as f64 * 100.0 / it.acknowledged.max(1) as f64);
+                let [acknowledged, lost, runs, most] =
+                    [it.acknowledged, it.lost, it.runs_with_loss, it.most_lost]
+                        .map(|it| it.to_string());
+                [values.clone(), vec![name.clone(), acknowledged, lost, share, runs, most]].concat()
+            }));
+        }
+        (!rows.is_empty()).then_some((titles, rows))
+    };
+    (0..2).filter_map(table).collect()
 }
 
 /// Each kind of trouble, under its label.

@@ -2,7 +2,7 @@
 
 use anstyle::{AnsiColor, Style};
 use lastwrite_scenario::printable;
-use lastwrite_verdict::{Local, Outcome, TimelineEntry};
+use lastwrite_verdict::{Breakdown, Local, Outcome, TimelineEntry};
 
 use crate::{RunReport, Verdict};
 
@@ -20,7 +20,7 @@ pub fn story(run: &RunReport) -> String {
     let (name, about) = (&run.scenario.name, &run.scenario.about);
     let mut lines = vec![format!("{}  {}", paint(TITLE, name), one_line(about))];
     if let Ok(outcome) = &run.result {
-        lines.extend(timeline(&outcome.timeline));
+        lines.extend(timeline(&outcome.timeline, "--log"));
         lines.extend(findings(outcome));
         if let unchecked @ [_, ..] = &outcome.unchecked_promises[..] {
             let (server, unchecked) = (&outcome.server, unchecked.join(", "));
@@ -59,7 +59,8 @@ pub fn total(runs: &[RunReport]) -> String {
     paint(if passed == runs.len() { GOOD } else { BAD }, &text) + "\n"
 }
 
-fn timeline(entries: &[TimelineEntry]) -> Vec<String> {
+/// `option` is the one that shows all entries.
+pub(crate) fn timeline(entries: &[TimelineEntry], option: &str) -> Vec<String> {
     let line = |entry: &TimelineEntry| {
         let time = format!("{:>7.2} s", entry.at.as_secs_f64());
         format!("{}  {}", paint(QUIET, &time), printable(&entry.text))
@@ -67,7 +68,7 @@ fn timeline(entries: &[TimelineEntry]) -> Vec<String> {
     let mut lines: Vec<_> = entries.iter().map(line).collect();
     if lines.len() > TIMELINE_LINES {
         let middle = TIMELINE_LINES / 2..lines.len() - TIMELINE_LINES / 2 + 1;
-        let gap = format!("{:>9}  {} more; --log shows everything", "...", middle.len());
+        let gap = format!("{:>9}  {} more; {option} shows everything", "...", middle.len());
         lines.splice(middle, [paint(QUIET, &gap)]);
     }
     lines
@@ -78,6 +79,16 @@ fn findings(outcome: &Outcome) -> Vec<String> {
     let mut lines: Vec<_> =
         outcome.sentences().iter().map(|text| format!("  {}", paint(style, text))).collect();
 
+    for (title, shares) in outcome.replayed.iter().flat_map(Breakdown::tables) {
+        let losing = shares.iter().filter(|(_, share)| share.lost > 0);
+        let losing = Vec::from_iter(
+            losing.map(|(name, it)| format!("{name} {} of {}", it.lost, it.acknowledged)),
+        );
+        lines.extend(
+            (!losing.is_empty())
+                .then(|| printable(&format!("  Lost by {title}: {}", losing.join(", ")))),
+        );
+    }
     let causes = outcome.causes.iter().map(|(cause, lost)| format!("{lost} {cause}"));
     let tallies = [
         (outcome.writes.confirmed_lost.unwrap_or_default(), "lost though confirmed"),

@@ -20,6 +20,7 @@ mod preload;
 mod seed;
 mod step;
 pub mod tcp;
+mod traffic;
 
 pub use action::{
     Action, Direction, Impairment, LinkState, NewAddress, Slowdown, Unsynced, seconds,
@@ -42,3 +43,4 @@ pub use names::{
 pub use preload::{Preload, StoredKey, ValueDigest, key_name};
 pub use seed::Seed;
 pub use step::{Condition, FiredStep, Plan, Repeat, Step, Trigger};
+pub use traffic::{RecordedWrite, Traffic};

@@ -22,6 +22,7 @@ pub(crate) const VALUE_BYTES: RangeInclusive<u64> = 1..=16 * MIB;
 /// The audit remembers every write of every client.
 pub(crate) const TOTAL_WRITES: u64 = 2_000_000;
 pub(crate) const TOTAL_VALUE_BYTES: u64 = 512 * MIB;
+pub(crate) const TRAFFIC_BYTES: u64 = 64 * MIB;
 pub(crate) const DATASET_BYTES: RangeInclusive<u64> = 4 * MIB..=256 * 1024 * MIB;
 pub(crate) const BANDWIDTH: RangeInclusive<u64> = 1_000..=MIB * MIB;
 

@@ -18,6 +18,7 @@ use crate::names::{Cause, Failover, Filesystem, ViolationKind, WorkloadKind};
 use crate::preload::Preload;
 use crate::seed::Seed;
 use crate::step::{Step, TimeRange, Timing};
+use crate::traffic::Traffic;
 
 #[derive(Clone)]
 pub struct Scenario {
@@ -268,6 +269,8 @@ pub struct ClientSpec {
     /// Whether it sends its unanswered writes again when it reconnects.
     pub retry: bool,
     pub failover: Failover,
+    /// Only the workload `replay` has it. Its times count unless the scenario gives a `rate`.
+    pub traffic: Option<Arc<Traffic>>,
 }
 
 /// Where a client sends its writes.

@@ -57,6 +57,8 @@ named! {
         Ttl = "ttl",
         /// Overwrites and deletes, across databases.
         Mixed = "mixed",
+        /// The writes in a `file`.
+        Replay = "replay",
     }
 }
 

@@ -59,6 +59,8 @@ impl Sweep {
                 note(&[node.config.rewrite(b""), node.config.lines_of_other_releases()].concat());
                 note(node.rdb.as_deref().unwrap_or_default());
             }
+            let files = scenario.clients.iter().flat_map(|client| &client.traffic);
+            files.for_each(|traffic| note(&traffic.checksum.to_le_bytes()));
             cells.push((values, scenario));
         }
         // Line ends may differ between two machines' checkouts.

@@ -6,6 +6,7 @@
 //! Internal to Lastwrite: this interface may change in any release.
 
 mod attempts;
+mod breakdown;
 mod check;
 mod clocks;
 mod expect;
@@ -17,6 +18,7 @@ mod timeline;
 mod verdict;
 pub mod words;
 
+pub use breakdown::{Breakdown, Share};
 pub use check::{Check, Excuse, Excuses, Violation};
 pub use clocks::Clocks;
 pub use expect::judge;

@@ -62,8 +62,13 @@ impl Outage {
         (!services.is_empty()).then(|| Self { of_all: Downtime::of(periods, ongoing), clients })
     }
 
+    /// For clients that cannot be told apart. The periods may overlap.
+    pub fn of_periods(periods: Vec<Span>, ongoing: bool) -> Self {
+        Self { of_all: Downtime::of(union(periods.into_iter()), ongoing), clients: BTreeMap::new() }
+    }
+
     /// A client that fared much worse than the rest gets a sentence of its own.
-    pub(crate) fn sentence(&self) -> String {
+    pub fn sentence(&self) -> String {
         const NOTABLY_LONGER_MS: u64 = 1000;
         let is_worse = |it: &Downtime| it.total_ms > self.of_all.total_ms + NOTABLY_LONGER_MS;
         let worse = self.clients.iter().filter(|(_, downtime)| is_worse(downtime));

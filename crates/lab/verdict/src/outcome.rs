@@ -8,6 +8,7 @@ use lastwrite_scenario::{Cause, Dataset, NodeId, Scenario, ViolationKind};
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
+use crate::breakdown::Breakdown;
 use crate::check::{Excuses, Violation};
 use crate::local::Local;
 use crate::outage::Outage;
@@ -39,6 +40,7 @@ pub struct Outcome {
     pub has_lost_dataset: bool,
     pub causes: BTreeMap<Cause, u64>,
     pub losses: Vec<Loss>,
+    pub replayed: Option<Breakdown>,
     pub syncs: Syncs,
     pub apps: AppReports,
     pub violations: Vec<Violation>,
@@ -80,6 +82,7 @@ impl Serialize for Outcome {
         fields!(self => masters; if !self.masters.is_empty());
         fields!(self => writes, loss_window_ms, outage);
         fields!(self => causes, losses; if is_simulated);
+        fields!(self => replayed; if self.replayed.is_some());
         fields!(self => syncs);
         fields!(self => apps; if !self.apps.is_empty());
         fields!(self => violations, server_faults; if is_simulated);
@@ -206,6 +209,7 @@ impl Outcome {
             loss_window_ms: tally.window_ms(),
             has_lost_dataset: (tally.lost.iter().filter_map(|write| write.effect.key()))
                 .any(|key| key.name == Dataset::NAME),
+            replayed: tally.replayed.clone(),
             apps: record.apps.clone(),
             simulated_ms: record.at.as_millis() as u64,
             timeline: timeline(scenario, &record.history, of_nodes),

@@ -6,6 +6,7 @@ use lastwrite_history::{FinalRead, History, Operation, RunRecord, Status, Surviv
 use lastwrite_scenario::{Preload, Scenario};
 
 use crate::attempts::Attempts;
+use crate::breakdown::Breakdown;
 use crate::outcome::Writes;
 use crate::verdict::{Survival, Verdict};
 
@@ -34,6 +35,7 @@ pub struct Tally<'a> {
     pub writes: Writes,
     /// The writes are in the order they were acknowledged.
     pub lost: Vec<&'a Operation>,
+    pub(crate) replayed: Option<Breakdown>,
 }
 
 impl<'a> Tally<'a> {
@@ -62,10 +64,11 @@ impl<'a> Tally<'a> {
             unsent: history.unsent,
             retried,
             duplicated: checked.as_ref().map(|(_, attempts)| attempts.count_duplicates()),
-            confirmed: acknowledged.filter(|write| write.is_confirmed()).count() as u64,
+            confirmed: acknowledged.clone().filter(|write| write.is_confirmed()).count() as u64,
             confirmed_undecided: confirmed(&undecided),
         };
-        Self { writes, lost }
+        let replayed = checked.and_then(|_| Breakdown::of(acknowledged, &lost, &undecided));
+        Self { writes, lost, replayed }
     }
 
     /// The first and the last lost acknowledgement.

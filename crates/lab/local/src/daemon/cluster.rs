@@ -1,13 +1,19 @@
 //! The members, as the daemon sees them.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+
 use futures_util::future::join_all;
+use lastwrite_config::Config;
 use lastwrite_scenario::ClusterSpec;
 
 use super::folder::{Folder, replace_directives, replace_master};
+use super::links;
 use super::plan::Plan;
 use super::probe::{self, RequestError};
 use super::problem::{Problem, Result};
 use super::status::{MemberStatus, State, Status};
+use super::watch::{self, Watch};
 use crate::supervisor::{Ending, Member, ProcessState, Supervisor};
 use crate::{Address, Error, Proxy, Server};
 
@@ -17,6 +23,18 @@ pub(super) struct Cluster {
     pub(super) is_lossless: bool,
     /// It is set for a Redis Cluster.
     pub(super) shards: Option<ClusterSpec>,
+    /// The nodes' files were first written from this.
+    pub(super) config: Config,
+    pub(super) watches: Vec<Watch>,
+    /// Those with a fault of the disk, by their indexes.
+    pub(super) impaired_disks: RefCell<BTreeSet<usize>>,
+    pub(super) record_limit: u64,
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        watch::end(self);
+    }
 }
 
 impl Cluster {
@@ -34,8 +52,24 @@ impl Cluster {
         let config = plan.node_config()?;
         (0..plan.node_count()).for_each(|node| proxy.set_keepalive(node, config.keepalive()));
         let names = plan.names().enumerate().map(|(at, name)| (name, at >= plan.node_count()));
-        let supervisor = Supervisor::new(server, proxy, folder.path(), names.zip(addresses))?;
-        let cluster = Self { supervisor, is_lossless: config.lossless, shards: plan.shards() };
+        let password = folder.password(plan)?;
+        let supervisor = Supervisor::new(
+            server,
+            proxy,
+            folder.path(),
+            names.zip(addresses),
+            password.as_deref(),
+        )?;
+        watch::begin(&supervisor, folder, plan)?;
+        let cluster = Self {
+            watches: plan.names().map(|_| Watch::default()).collect(),
+            supervisor,
+            is_lossless: config.lossless,
+            shards: plan.shards(),
+            config,
+            impaired_disks: RefCell::default(),
+            record_limit: plan.record_limit(),
+        };
         for member in cluster.members() {
             if plan.established { reuse_file(member) } else { cluster.configure(member, plan) }?;
         }
@@ -47,18 +81,25 @@ impl Cluster {
         if folder.is_sentinel {
             // A first `up` that failed may have left a file, with other addresses.
             let _ = std::fs::remove_file(folder.config_file());
-            return Ok(folder.configure_sentinel(server, &plan.sentinel_directives())?);
+            let directives = plan.sentinel_directives(folder.password.as_deref());
+            return Ok(folder.configure_sentinel(server, &directives)?);
         }
-        let mut config = plan.node_config()?;
+        let mut config = self.config.clone();
+        (config.requirepass, config.masterauth) =
+            (folder.password.clone(), folder.password.clone());
+        if self.shards.is_none() {
+            config.replicaof = (member.index > 0).then(|| self.members()[0].endpoint());
+            config.enlist(member.endpoint(), self.nodes().map(Member::endpoint));
+        }
+        folder.configure_node(server, &config)?;
+        if !server.is_ours() {
+            folder.add_lines(&config.lines_of_other_releases())?;
+        }
         if self.shards.is_some() {
             let _ = std::fs::remove_file(folder.data().join("nodes.conf"));
-            return Ok(folder
-                .configure_node(server, &config)
-                .and_then(|()| folder.enable_cluster())?);
+            folder.enable_cluster()?;
         }
-        config.replicaof = (member.index > 0).then(|| self.members()[0].endpoint());
-        config.enlist(member.endpoint(), self.nodes().map(Member::endpoint));
-        Ok(folder.configure_node(server, &config)?)
+        Ok(())
     }
 
     pub(super) fn members(&self) -> &[Member] {
@@ -69,7 +110,7 @@ impl Cluster {
         self.members().iter().filter(|member| !member.folder.is_sentinel)
     }
 
-    pub(super) fn sentinels(&self) -> impl Iterator<Item = &Member> {
+    pub(super) fn sentinels(&self) -> impl Iterator<Item = &Member> + Clone {
         self.members().iter().filter(|member| member.folder.is_sentinel)
     }
 
@@ -78,18 +119,11 @@ impl Cluster {
         found.ok_or_else(|| no_such_member(name, self.members().iter().map(|it| &*it.name)))
     }
 
-    /// Gives each pair of indexes once, the lower first.
-    pub(super) fn links(&self) -> impl Iterator<Item = (usize, usize)> {
-        let count = self.members().len();
-        (0..count).flat_map(move |a| (a + 1..count).map(move |b| (a, b)))
-    }
-
     pub(super) async fn status(&self) -> Status {
         let nodes = self.nodes().map(|it| status_of(it, probe::node(self, it)));
         let sentinels = self.sentinels().map(|it| status_of(it, probe::sentinel(self, it)));
         let (nodes, sentinels) = tokio::join!(join_all(nodes), join_all(sentinels));
-        let cuts = self.links().filter(|&(a, b)| self.supervisor.proxy.is_cut(a, b));
-        let cuts = cuts.map(|(a, b)| [a, b].map(|end| self.members()[end].name.clone())).collect();
+        let cuts = links::broken(self);
         let mut status = Status::new(self.supervisor.server.to_string(), nodes, sentinels, cuts);
         if let Some(ClusterSpec { shards, .. }) = self.shards {
             (status.shards, status.master) = (Some(shards), None);

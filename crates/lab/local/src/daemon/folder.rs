@@ -1,4 +1,4 @@
-//! A cluster's folder: `cluster.json`, a folder for each member, and the supervisor's own.
+//! A cluster's folder: `cluster.json`, a folder for each member, the recording's and the supervisor's own.
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, ErrorKind, Write};
@@ -16,6 +16,7 @@ use super::problem::{Problem, Result};
 const PLAN: &str = "cluster.json";
 /// Only its owner may enter it, so nobody else can give the supervisor orders.
 const PRIVATE: &str = "supervisor";
+const RECORDING: &str = "recording";
 
 #[derive(Clone, Debug)]
 pub struct Folder(PathBuf);
@@ -38,6 +39,20 @@ impl Folder {
 
     pub(super) fn socket(&self) -> PathBuf {
         self.private("socket")
+    }
+
+    pub(super) fn recording(&self) -> PathBuf {
+        self.0.join(RECORDING)
+    }
+
+    pub(super) fn password(&self, plan: &Plan) -> Result<Option<Vec<u8>>> {
+        let path = self.private("password");
+        plan.has_password.then(|| fs::read(&path).map_err(Problem::using(&path))).transpose()
+    }
+
+    pub(super) fn store_password(&self, password: &[u8]) -> Result<()> {
+        let path = self.private("password");
+        replace(&path, password).map_err(Problem::using(&path))
     }
 
     fn private(&self, name: &str) -> PathBuf {
@@ -138,7 +153,9 @@ impl Folder {
 
     /// Removes what a cluster has put here, and the folder too if that leaves it empty.
     pub(super) fn delete(&self, plan: &Plan, _: Lock) -> Result<()> {
-        for path in plan.names().chain([PRIVATE.to_owned()]).map(|name| self.0.join(name)) {
+        for path in
+            plan.names().chain([RECORDING, PRIVATE].map(String::from)).map(|name| self.0.join(name))
+        {
             if path.exists() {
                 fs::remove_dir_all(&path).map_err(Problem::using(&path))?;
             }

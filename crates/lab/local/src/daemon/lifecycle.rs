@@ -2,13 +2,15 @@
 
 use std::time::{Duration, Instant};
 
+use lastwrite_recording::StepKind;
+
 use super::cluster::{Cluster, state_of, store_role};
 use super::message::Say;
 use super::probe::{POLL_PERIOD, RequestError, fields_of, poll_until, request, request_within};
 use super::problem::{Problem, Result};
 use super::status::{State, Status};
 use super::successor::{self, Succession};
-use super::{priority, shards};
+use super::{faults, priority, shards, watch};
 use crate::supervisor::{Ending, Member};
 
 /// This lets the Sentinels settle a failover that `down` had interrupted. Loading is not counted.
@@ -29,6 +31,7 @@ pub(super) async fn boot(cluster: &Cluster, is_new: bool, say: Say<'_>) -> Resul
     say(&format!("Starting {} on {}", names(&nodes), cluster.supervisor.server));
     // A replica that finds no master waits a second before it tries again.
     launch(cluster, &nodes[..1]).await?;
+    watch::learn_commands(cluster, nodes[0]).await;
     launch(cluster, &nodes[1..]).await?;
     if let Some(spec) = cluster.shards {
         if is_new {
@@ -79,6 +82,7 @@ pub(super) async fn start(cluster: &Cluster, member: &Member) -> Result<String> 
 pub(super) async fn launch(cluster: &Cluster, members: &[&Member]) -> Result<()> {
     for member in members {
         priority::restore_in_file(member)?;
+        watch::note_start(cluster, member).await;
         cluster.supervisor.start(member)?;
     }
     for member in members {
@@ -96,6 +100,7 @@ pub(super) async fn launch(cluster: &Cluster, members: &[&Member]) -> Result<()>
         }
         check_survived(member)?;
     }
+    watch::sample_all(cluster).await;
     Ok(())
 }
 
@@ -149,7 +154,16 @@ async fn settle(
 /// The Sentinels go first, or they would fail the master over. A master goes before its replicas,
 /// since it waits for them to catch up. If a node cannot save, those after it keep running.
 pub(super) async fn stop(cluster: &Cluster, say: Say<'_>) -> Result<()> {
-    cluster.members().iter().for_each(|member| member.set_paused(false));
+    watch::note_step(
+        cluster,
+        "the cluster goes down",
+        StepKind::Lifts,
+        &Vec::from_iter(cluster.members()),
+    );
+    for member in cluster.members() {
+        member.set_paused(false);
+        faults::heal_disk(cluster, member).await?;
+    }
     if cluster.shards.is_some() {
         shards::replace_dead_masters(cluster, say).await?;
     }
@@ -172,6 +186,7 @@ pub(super) async fn stop(cluster: &Cluster, say: Say<'_>) -> Result<()> {
     }
     running.sort_by_key(|member| !claimants.contains(&&*member.name));
     for member in running {
+        watch::sample_all(cluster).await;
         stop_node(member).await?;
         priority::restore_in_file(member)?;
     }

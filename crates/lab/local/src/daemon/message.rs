@@ -1,7 +1,10 @@
 //! What a command and the daemon say to each other: one JSON value to a line.
 
 use std::io::{self, Write};
+use std::time::Duration;
 
+use lastwrite_recording::Cut;
+use lastwrite_scenario::{Damage, StoredFile};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufRead, AsyncBufReadExt};
@@ -9,19 +12,53 @@ use tokio::io::{AsyncBufRead, AsyncBufReadExt};
 use super::problem::Problem;
 use super::status::Status;
 
-/// Something to do to members, which are given by name.
+/// Something to do to members, which are given by name. At the end of a link, `clients` stands for
+/// everyone who is no member.
 #[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Order {
     Kill(String),
     PowerOff(String),
+    /// This is a power cut that leaves a random part of what was not fsynced.
+    PowerOffTorn(String),
+    Shutdown(String),
     Start(String),
     Pause(String),
     Resume(String),
-    /// This cuts the link between two members, or all the links of one.
+    KillChild(String),
+    /// This cuts the link between two members, or the links of one to all the others.
     Cut(Vec<String>),
-    /// This heals the same links, or without a name every link.
+    /// This cuts only what the first sends to the second.
+    CutOneWay(String, String),
+    /// This resets the connections on those links, and every new one.
+    Sever(Vec<String>),
+    SlowLink {
+        names: Vec<String>,
+        latency: Option<Duration>,
+        bytes_per_second: Option<u64>,
+    },
+    /// This heals one link, or a member's links and disk, or without a name everything.
     Heal(Vec<String>),
+    /// Each fsync takes this much longer.
+    SlowDisk(String, Duration),
+    StallFsync(String),
+    FailFsync(String),
+    FillDisk(String),
+    /// This moves the wall clock by so many milliseconds.
+    Clock(String, i64),
+    Corrupt(String, StoredFile, Damage),
+    WipeDisk(String),
     Promote(String),
+    /// The first becomes a replica of the second.
+    Follow(String, String),
+    /// This moves so many slots from the first node's shard to the second's.
+    Reshard(String, String, u16),
+    /// This carries the order out once the node has reached the crash point, and waits there.
+    When {
+        node: String,
+        point: String,
+        order: Box<Order>,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -30,6 +67,10 @@ pub(super) enum Request {
     Order(Order),
     /// A later version must still be able to ask this of an earlier one's daemon.
     Down,
+    /// The daemon waits for a failover to end, and then writes its recording out.
+    Present,
+    /// It does the latter alone.
+    Cut,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -39,6 +80,11 @@ pub(super) enum Reply {
     Done,
     Status(Status),
     Failed(Problem),
+    Present {
+        cut: Cut,
+        masters: Vec<usize>,
+        problem: Option<String>,
+    },
 }
 
 /// Takes a sentence for the user.

@@ -1,16 +1,18 @@
 //! What a cluster is made of: the options of its first `up`, kept for every later one.
 
+use std::io;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use lastwrite_config::{Config, FEWEST_MEMBERS};
+use lastwrite_config::{Config, FEWEST_MEMBERS, is_reserved};
+use lastwrite_resp::quote;
 use lastwrite_scenario::ClusterSpec;
 use serde::{Deserialize, Serialize};
 
 use super::problem::{Problem, Result};
+use super::settings::Settings;
 use crate::{Address, Server};
-use lastwrite_config::is_reserved;
 
 /// The name under which the Sentinels know the master.
 pub const MASTER_NAME: &str = "mymaster";
@@ -19,12 +21,16 @@ pub const MOST_REPLICAS: u8 = 25;
 pub const MOST_SENTINELS: u8 = 9;
 /// A Cluster elects by a majority of its masters, and its shards are named `a` to `z`.
 pub const SHARDS: RangeInclusive<u8> = 3..=26;
-/// Only the plan of a Redis Cluster has this version, so an earlier release still opens the others.
+/// Only a plan with shards, a file or a password has this version, so an earlier release still opens the others.
 pub(super) const FORMAT: u32 = 2;
 /// It is short, so that a failover can be watched.
 const NODE_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// These are refused as well as the reserved ones: the daemon gives the roles, and knows no password.
+/// The recording may be limited to so many bytes.
+pub const RECORD_LIMITS: RangeInclusive<u64> = 1 << 20..=16 << 30;
+const USUAL_RECORD_LIMIT: u64 = 1 << 30;
+
+/// These are refused as well as the reserved ones: the daemon gives the roles and the password.
 const REFUSED: [&str; 7] = [
     "replicaof",
     "slaveof",
@@ -44,7 +50,13 @@ pub struct Options {
     pub shards: Option<u8>,
     pub port: Option<u16>,
     pub server_bin: Option<PathBuf>,
+    /// These override the directives of `config_file`.
     pub config: Vec<(String, String)>,
+    pub config_file: Option<PathBuf>,
+    pub password_file: Option<PathBuf>,
+    /// Whether clients' writes are recorded for the audit. A later `up` may change this, and the limit.
+    pub record: Option<bool>,
+    pub record_limit: Option<u64>,
 }
 
 /// The content of `cluster.json`.
@@ -61,23 +73,44 @@ pub(super) struct Plan {
     /// The members' files hold directives that only one kind of server knows.
     runs_lastwrite: bool,
     config: Vec<(String, String)>,
+    /// What [`Settings`] has kept of the file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    config_file: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) has_password: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) no_record: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    record_limit: Option<u64>,
     /// Whether an `up` has ever succeeded. From then on, the members' files are their own.
     pub(super) established: bool,
 }
 
 impl Plan {
-    pub(super) fn new(options: Options, stored: Option<Self>) -> Result<Self> {
-        let stored = stored.filter(|plan| plan.established);
+    /// `stored` is the plan of a cluster that has been up before.
+    pub(super) fn new(options: Options, settings: &Settings, stored: Option<Self>) -> Result<Self> {
         let stored_bin = stored.as_ref().and_then(|plan| plan.server_bin.clone());
         let given_bin = options.server_bin.clone().or(stored_bin);
         let server = Server::find(given_bin.as_deref())?;
         let server_bin = given_bin.map(|_| server.path().to_owned());
         if let Some(stored) = stored {
-            stored.check_unchanged(&options, &server)?;
-            return Ok(Self { server_bin, ..stored });
+            stored.check_unchanged(&options, settings, &server)?;
+            let no_record = options.record.map_or(stored.no_record, |record| !record);
+            let record_limit = options.record_limit.or(stored.record_limit);
+            return Ok(Self { server_bin, no_record, record_limit, ..stored });
         }
+        if settings.is_sharded && options.shards.is_none() {
+            let cause = "the file is for a node of a Redis Cluster";
+            return Err(Problem::new(
+                cause,
+                "add --shards 3, and --server-bin with Redis or Valkey",
+            ));
+        }
+        let is_plain = options.shards.is_none()
+            && settings.directives.is_none()
+            && settings.password.is_none();
         let plan = Self {
-            format: options.shards.map_or(1, |_| FORMAT),
+            format: if is_plain { 1 } else { FORMAT },
             replicas: options.replicas.unwrap_or(options.shards.map_or(2, |_| 1)),
             sentinels: options.sentinels.unwrap_or(options.shards.map_or(3, |_| 0)),
             shards: options.shards,
@@ -85,6 +118,10 @@ impl Plan {
             server_bin,
             runs_lastwrite: server.is_ours(),
             config: options.config,
+            config_file: settings.directives.clone(),
+            has_password: settings.password.is_some(),
+            no_record: options.record == Some(false),
+            record_limit: options.record_limit,
             established: false,
         };
         plan.check_shards()?;
@@ -115,7 +152,12 @@ impl Plan {
         self.shards.map(|shards| ClusterSpec { shards: shards.into(), replicas, node_timeout })
     }
 
-    fn check_unchanged(&self, options: &Options, server: &Server) -> Result<()> {
+    fn check_unchanged(
+        &self,
+        options: &Options,
+        settings: &Settings,
+        server: &Server,
+    ) -> Result<()> {
         let made_with = |what: String| {
             Err(Problem::new(
                 format_args!("this cluster was made with {what}"),
@@ -133,9 +175,11 @@ impl Plan {
             made_with(format!("--port {}", self.port))
         } else if server.is_ours() != self.runs_lastwrite {
             made_with(format!("another kind of server than {server}"))
-        } else if !options.config.is_empty() && options.config != self.config {
+        } else if (!options.config.is_empty() && options.config != self.config)
+            || (settings.directives.is_some() && settings.directives != self.config_file)
+        {
             Err(Problem::new(
-                "this cluster was made with another --config",
+                "this cluster was made with another --config or --config-file",
                 "leave the option out, and use CONFIG SET on the running nodes: `down` keeps that",
             ))
         } else {
@@ -151,8 +195,16 @@ impl Plan {
             && Address::FIRST_PORTS.contains(&self.port)
     }
 
+    pub(super) fn record_limit(&self) -> u64 {
+        self.record_limit.unwrap_or(USUAL_RECORD_LIMIT)
+    }
+
+    pub(super) fn nodes_per_shard(&self) -> usize {
+        usize::from(self.replicas) + 1
+    }
+
     pub(super) fn node_count(&self) -> usize {
-        (usize::from(self.replicas) + 1) * usize::from(self.shards.unwrap_or(1))
+        self.nodes_per_shard() * usize::from(self.shards.unwrap_or(1))
     }
 
     /// The nodes, and then the Sentinels.
@@ -170,12 +222,18 @@ impl Plan {
             let ms = shards.node_timeout.as_millis().to_string();
             config.set_line("cluster-node-timeout", &ms).expect("it is a number");
         }
+        if let Some(text) = &self.config_file {
+            let loaded = config.load_leniently(text.as_bytes(), "--config-file".as_ref(), |_| {
+                Err(io::ErrorKind::NotFound.into())
+            });
+            loaded.map_err(|error| Problem::new(error, "make the cluster anew, from its file"))?;
+        }
         for (name, value) in &self.config {
             if is_reserved(name.as_bytes()) || REFUSED.contains(&&*name.to_ascii_lowercase()) {
                 return Err(Problem::new(
                     format_args!("--config cannot set {name}"),
-                    "a cluster chooses its own addresses, folders and roles, and has no password; \
-                     see --port and --dir",
+                    "a cluster chooses its own addresses, folders and roles; see --port, --dir \
+                     and --password-file",
                 ));
             }
             config.set_line(name, value).map_err(|error| {
@@ -214,12 +272,15 @@ impl Plan {
     }
 
     /// The times are short, so that a failover can be watched.
-    pub(super) fn sentinel_directives(&self) -> String {
+    pub(super) fn sentinel_directives(&self, password: Option<&[u8]>) -> String {
+        let login = password.map(quote).map_or(String::new(), |it| {
+            format!("\nsentinel auth-pass {MASTER_NAME} {it}\nrequirepass {it}")
+        });
         let (master, quorum) = (Address::new(self.port, 0).public(), self.sentinels / 2 + 1);
         format!(
             "sentinel monitor {MASTER_NAME} {} {} {quorum}\n\
              sentinel down-after-milliseconds {MASTER_NAME} 2000\n\
-             sentinel failover-timeout {MASTER_NAME} 5000",
+             sentinel failover-timeout {MASTER_NAME} 5000{login}",
             master.ip(),
             master.port()
         )

@@ -16,6 +16,8 @@ use crate::supervisor::Member;
 /// A status should not hang on a node that is busy.
 const STATUS_TIMEOUT: Duration = Duration::from_secs(1);
 const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
+/// Most replies fit into this.
+const REPLY_BYTES: usize = 8 << 10;
 pub(super) const POLL_PERIOD: Duration = Duration::from_millis(25);
 
 #[derive(Debug, thiserror::Error)]
@@ -80,17 +82,34 @@ pub(super) async fn request_within(
 }
 
 async fn call(member: &Member, command: &[&str]) -> io::Result<Frame> {
-    let mut stream = TcpStream::connect(member.folder.address.private()).await?;
-    let mut bytes = Vec::new();
-    encode_command(&mut bytes, &command.iter().map(|word| word.as_bytes()).collect::<Vec<_>>());
-    stream.write_all(&bytes).await?;
-    bytes.clear();
-    while stream.read_buf(&mut bytes).await? > 0 {
-        if let Some((reply, _)) = Frame::parse(&bytes).map_err(io::Error::other)? {
-            return Ok(reply);
+    Link::open(member).await?.call(command).await
+}
+
+/// A connection that has logged in.
+pub(super) struct Link(TcpStream);
+
+impl Link {
+    pub(super) async fn open(member: &Member) -> io::Result<Self> {
+        let mut link = Self(TcpStream::connect(member.folder.address.private()).await?);
+        if let Some(password) = &member.folder.password {
+            // If it is refused, so is the next command.
+            link.call(&[&b"AUTH"[..], password]).await?;
         }
+        Ok(link)
     }
-    Err(io::ErrorKind::UnexpectedEof.into())
+
+    pub(super) async fn call(&mut self, command: &[impl AsRef<[u8]>]) -> io::Result<Frame> {
+        let mut bytes = Vec::with_capacity(REPLY_BYTES);
+        encode_command(&mut bytes, &Vec::from_iter(command.iter().map(AsRef::as_ref)));
+        self.0.write_all(&bytes).await?;
+        bytes.clear();
+        while self.0.read_buf(&mut bytes).await? > 0 {
+            if let Some((reply, _)) = Frame::parse(&bytes).map_err(io::Error::other)? {
+                return Ok(reply);
+            }
+        }
+        Err(io::ErrorKind::UnexpectedEof.into())
+    }
 }
 
 /// Whether the condition came to hold in time.
@@ -109,6 +128,11 @@ async fn fields(member: &Member, command: &[&str]) -> Answer<Info> {
     Ok(fields_of(&request_within(STATUS_TIMEOUT, member, command).await?))
 }
 
+pub(super) fn count_keys(info: &Info) -> u64 {
+    let keys = |(_, line): (_, &str)| line.strip_prefix("keys=")?.split(',').next()?.parse().ok();
+    info.fields().filter_map::<u64, _>(keys).sum()
+}
+
 pub(super) async fn node(cluster: &Cluster, member: &Member) -> Answer<NodeReport> {
     let info = fields(member, &["INFO"]).await?;
     let appendfsync = match info.is_set("aof_enabled") {
@@ -118,7 +142,6 @@ pub(super) async fn node(cluster: &Cluster, member: &Member) -> Answer<NodeRepor
         false => None,
     };
     let is_master = info.get("role") == Some("master");
-    let keys = |(_, line): (_, &str)| line.strip_prefix("keys=")?.split(',').next()?.parse().ok();
     let outcomes = ["rdb_last_bgsave_status", "aof_last_bgrewrite_status", "aof_last_write_status"];
     Ok(NodeReport {
         role: if is_master { Role::Master } else { Role::Replica },
@@ -128,7 +151,7 @@ pub(super) async fn node(cluster: &Cluster, member: &Member) -> Answer<NodeRepor
         replication_id: text(&info, "master_replid"),
         offset: info.offset().unwrap_or(0),
         lag_bytes: None,
-        keys: info.fields().filter_map::<u64, _>(keys).sum(),
+        keys: count_keys(&info),
         appendfsync,
         unsaved_changes: info.number("rdb_changes_since_last_save").unwrap_or(0),
         disk_error: outcomes.iter().any(|name| info.get(name) == Some("err")),

@@ -166,6 +166,28 @@ async fn hand_over(
     })
 }
 
+/// Sentinels may undo this.
+pub(super) async fn follow_by_hand(
+    cluster: &Cluster,
+    replica: &Member,
+    master: &Member,
+) -> Result<String> {
+    let (name, master_name) = (&replica.name, &master.name);
+    let are_nodes = !replica.folder.is_sentinel && !master.folder.is_sentinel;
+    if !are_nodes || replica.index == master.index || cluster.shards.is_some() {
+        let cause = format!("{name} cannot follow {master_name}");
+        return Err(Problem::new(
+            cause,
+            "name two nodes; in a Redis Cluster, send CLUSTER REPLICATE",
+        ));
+    }
+    match replica.has_process() {
+        true => follow(replica, master).await?,
+        false => store_role(replica, master)?,
+    }
+    Ok(format!("{name} follows {master_name}."))
+}
+
 async fn follow(member: &Member, master: &Member) -> Result<()> {
     let (host, port) = (master.address().ip().to_string(), master.address().port().to_string());
     run_command(member, &["REPLICAOF", &host, &port]).await?;

@@ -11,6 +11,7 @@ use super::folder::Folder;
 use super::message::{Order, Reply, Request, Say, send};
 use super::plan::{Options, Plan};
 use super::problem::{Problem, Result};
+use super::settings::Settings;
 use super::status::Status;
 
 /// Returns once the cluster is in sync. `supervisor` must run [`super::supervise`] on the folder.
@@ -20,8 +21,21 @@ pub fn up(folder: &Folder, options: Options, mut supervisor: Command, say: Say) 
     if connect(folder)?.is_some() {
         return Err(folder.already_up());
     }
-    let plan = Plan::new(options, folder.stored_plan()?)?;
+    let (settings, stored) = (Settings::read(&options, say)?, folder.stored_plan()?);
+    let stored = stored.filter(|plan| plan.established);
+    if let Some(stored) = &stored
+        && settings.password.is_some()
+        && settings.password != folder.password(stored)?
+    {
+        let cause = "this cluster was made with another password, or with none";
+        return Err(Problem::new(
+            cause,
+            "leave the option out, or make another cluster with --dir",
+        ));
+    }
+    let plan = Plan::new(options, &settings, stored)?;
     folder.create()?;
+    settings.password.iter().try_for_each(|password| folder.store_password(password))?;
     let spawn = move || {
         let log = File::options().create(true).append(true).open(folder.supervisor_log())?;
         let (ours, theirs) = UnixStream::pair()?;
@@ -39,11 +53,15 @@ pub fn up(folder: &Folder, options: Options, mut supervisor: Command, say: Say) 
 }
 
 pub fn status(folder: &Folder) -> Result<Status> {
-    into_status(folder, exchange(folder, &running(folder)?, &Request::Status, &|_| {})?)
+    into_status(folder, ask(folder, &Request::Status, &|_| {})?)
 }
 
 pub fn order(folder: &Folder, order: Order, say: Say) -> Result<()> {
-    exchange(folder, &running(folder)?, &Request::Order(order), say).map(drop)
+    ask(folder, &Request::Order(order), say).map(drop)
+}
+
+pub(super) fn ask(folder: &Folder, request: &Request, say: Say) -> Result<Reply> {
+    exchange(folder, &running(folder)?, request, say)
 }
 
 /// Returns once every process has ended.

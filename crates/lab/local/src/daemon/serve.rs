@@ -12,12 +12,13 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Mutex;
 
+use super::audit::not_recording;
 use super::cluster::Cluster;
 use super::folder::{Folder, Lock};
-use super::message::{Order, Reply, Request, Say, receive, send};
+use super::message::{Reply, Request, Say, receive, send};
 use super::plan::Plan;
 use super::problem::{Problem, Result};
-use super::{faults, lifecycle, priority, promote, shards};
+use super::{lifecycle, orders, present, watch};
 
 const FOLDER_CHECK_PERIOD: Duration = Duration::from_secs(1);
 
@@ -37,7 +38,10 @@ pub fn supervise(folder: &Folder) -> io::Result<()> {
         match started {
             Ok(daemon) => {
                 send(&caller.writer, &Reply::Status(daemon.cluster.status().await))?;
-                daemon.serve().await
+                tokio::select! {
+                    served = daemon.serve() => served,
+                    never = watch::run(&daemon.cluster) => match never {},
+                }
             }
             Err(problem) => send(&caller.writer, &Reply::Failed(problem)),
         }
@@ -66,7 +70,6 @@ fn say(writer: &net::UnixStream, sentence: &str) {
 struct Daemon {
     cluster: Cluster,
     socket: ControlSocket,
-    /// An order that takes several steps holds this. Faults can strike meanwhile.
     busy: Mutex<()>,
 }
 
@@ -106,13 +109,16 @@ impl Daemon {
         let socket = ControlSocket::open(folder, say)?;
         folder.store(&plan)?;
         let cluster = Cluster::new(folder, &plan)?;
-        lifecycle::boot(&cluster, !plan.established, say).await?;
+        tokio::select! {
+            booted = lifecycle::boot(&cluster, !plan.established, say) => booted?,
+            never = watch::run(&cluster) => match never {},
+        }
         plan.established = true;
         folder.store(&plan)?;
         Ok(Self { cluster, socket, busy: Mutex::new(()) })
     }
 
-    async fn serve(self) -> io::Result<()> {
+    async fn serve(&self) -> io::Result<()> {
         // A folder that it stood in could not be unmounted.
         std::env::set_current_dir("/")?;
         let mut terminate = signal(SignalKind::terminate())?;
@@ -145,7 +151,11 @@ impl Daemon {
         let is_down = matches!(request, Ok(Request::Down));
         let reply = match request {
             Ok(Request::Status) => Ok(Reply::Status(self.cluster.status().await)),
-            Ok(Request::Order(order)) => self.carry_out(order, &say).await.map(|()| Reply::Done),
+            Ok(Request::Order(order)) => orders::carry_out(&self.cluster, &self.busy, order, &say)
+                .await
+                .map(|()| Reply::Done),
+            Ok(Request::Present) => self.present(&say).await,
+            Ok(Request::Cut) => self.cut(Default::default()),
             Ok(Request::Down) => {
                 let _busy = self.busy.lock().await;
                 lifecycle::stop(&self.cluster, &say).await.map(|()| Reply::Done)
@@ -160,35 +170,16 @@ impl Daemon {
         Ok(has_ended.then_some(writer))
     }
 
-    async fn carry_out(&self, order: Order, say: Say<'_>) -> Result<()> {
-        let cluster = &self.cluster;
-        let outcome = match order {
-            Order::Kill(name) => faults::kill(cluster.find(&name)?)?,
-            Order::PowerOff(name) => faults::power_off(cluster, cluster.find(&name)?)?,
-            Order::Pause(name) => faults::pause(cluster.find(&name)?)?,
-            Order::Resume(name) => {
-                let sentence = faults::resume(cluster.find(&name)?)?;
-                // A promotion that is still under way does this itself.
-                if let Ok(_busy) = self.busy.try_lock() {
-                    priority::restore(cluster.find(&name)?).await?;
-                }
-                sentence
-            }
-            Order::Cut(names) => faults::cut(cluster, &names)?,
-            Order::Heal(names) => faults::heal(cluster, &names)?,
-            Order::Start(name) => {
-                let _busy = self.busy.lock().await;
-                lifecycle::start(cluster, cluster.find(&name)?).await?
-            }
-            Order::Promote(name) => {
-                let _busy = self.busy.lock().await;
-                match cluster.shards {
-                    Some(_) => shards::promote(cluster, cluster.find(&name)?).await?,
-                    None => promote::promote(cluster, cluster.find(&name)?, say).await?,
-                }
-            }
-        };
-        say(&outcome);
-        Ok(())
+    /// `masters` are those that the audit is to read.
+    fn cut(&self, (masters, problem): (Vec<usize>, Option<String>)) -> Result<Reply> {
+        let cut = self.cluster.supervisor.proxy.recorder().ok_or_else(not_recording)?.cut();
+        Ok(Reply::Present { cut, masters, problem })
+    }
+
+    async fn present(&self, say: Say<'_>) -> Result<Reply> {
+        self.cut(Default::default())?;
+        let masters = present::masters(&self.cluster, say).await;
+        watch::sample_all(&self.cluster).await;
+        self.cut(masters)
     }
 }

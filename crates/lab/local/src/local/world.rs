@@ -16,13 +16,12 @@ use lastwrite_scenario::{Action, Direction, Impairment, NodeId, Scenario, Seed};
 use lastwrite_verdict::{Emulated, Observed, Syncs};
 use tokio::sync::Notify;
 
-use super::control;
-use super::disk::Disk;
 use super::journal::Journal;
 use super::support::{fsync_delay, middle};
+use crate::disk::Disk;
 use crate::proxy::Resyncs;
 use crate::supervisor::{Ending, Member, ProcessState, Supervisor};
-use crate::{Error, Party, Proxy, Server, time};
+use crate::{Error, Party, Proxy, Server, control, time};
 
 pub(super) struct LocalWorld<'a> {
     scenario: &'a Scenario,
@@ -53,7 +52,8 @@ impl<'a> LocalWorld<'a> {
         let names = scenario
             .node_ids()
             .map(|id| (scenario.node(id).name.clone(), scenario.is_sentinel(id)));
-        let supervisor = Supervisor::new(server.clone(), proxy, folder, names.zip(addresses))?;
+        let supervisor =
+            Supervisor::new(server.clone(), proxy, folder, names.zip(addresses), None)?;
         let mut disks = Vec::new();
         for (node, member) in scenario.nodes.iter().zip(supervisor.members()) {
             if let Some(rdb) = &node.rdb {

@@ -17,6 +17,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::{Semaphore, mpsc, watch};
 
 use super::conditions::Conditions;
+use super::tap::Passage;
 use super::{Party, Shared};
 use crate::time::sleep_until;
 
@@ -77,13 +78,13 @@ impl<'a> Flow<'a> {
         self,
         reader: impl AsyncRead + Unpin,
         writer: impl AsyncWrite + Unpin,
-        inspect: impl FnMut(&[u8]),
+        watch: impl Fn(Passage<'_>) + Copy,
     ) -> io::Result<()> {
         let (sender, receiver) = mpsc::unbounded_channel();
         tokio::select! {
             biased;
-            never = self.take(reader, sender, inspect) => match never {},
-            result = self.deliver(receiver, writer) => result,
+            never = self.take(reader, sender, watch) => match never {},
+            result = self.deliver(receiver, writer, watch) => result,
             error = self.keep_alive() => Err(error.into()),
         }
     }
@@ -92,7 +93,7 @@ impl<'a> Flow<'a> {
         &self,
         mut reader: impl AsyncRead + Unpin,
         wire: mpsc::UnboundedSender<Segment>,
-        mut inspect: impl FnMut(&[u8]),
+        watch: impl Fn(Passage<'_>),
     ) -> Infallible {
         let mut buffer = vec![0; self.shared.shaper().slice()];
         loop {
@@ -102,7 +103,7 @@ impl<'a> Flow<'a> {
             if self.has_lost_power(self.from) {
                 break;
             }
-            inspect(read.as_deref().unwrap_or_default());
+            watch(Passage::Read(read.as_deref().unwrap_or_default()));
             let _ = wire.send(Segment { read, arrives: self.send(len) });
             if len == 0 {
                 self.from.has_closed.store(true, Relaxed);
@@ -116,6 +117,7 @@ impl<'a> Flow<'a> {
         &self,
         mut wire: mpsc::UnboundedReceiver<Segment>,
         mut writer: impl AsyncWrite + Unpin,
+        watch: impl Fn(Passage<'_>),
     ) -> io::Result<()> {
         loop {
             let segment = tokio::select! {
@@ -139,10 +141,12 @@ impl<'a> Flow<'a> {
                 return Err(ErrorKind::ConnectionReset.into());
             }
             self.to.heard.send_replace(Instant::now());
+            watch(Passage::Delivering(&bytes));
             // That the receiver is gone is for the other direction to tell.
             if bytes.is_empty() || writer.write_all(&bytes).await.is_err() {
                 break;
             }
+            watch(Passage::Delivered(bytes.len()));
             self.window.add_permits(bytes.len());
         }
         let _ = writer.shutdown().await;

@@ -55,11 +55,11 @@ impl Shaper {
 
     pub(super) fn round_trip(&mut self, caller: &Party, callee: &Party) -> Duration {
         let link = (caller.clone(), callee.clone());
-        if *caller == Party::Outsider {
-            Duration::ZERO
-        } else {
-            self.latency(&link) + self.latency(&link)
-        }
+        self.latency(&link) + self.latency(&link)
+    }
+
+    pub(super) fn is_slow(&self, from: &Party, to: &Party) -> bool {
+        self.slowed.contains_key(&(from.clone(), to.clone()))
     }
 
     /// What a sender's estimate of the round trip settles on.
@@ -70,20 +70,25 @@ impl Shaper {
 
     /// Puts bytes on a wire, and says when they arrive.
     pub(super) fn send(&mut self, from: &Party, to: &Party, bytes: usize) -> Instant {
-        let now = Instant::now();
-        let is_direct = [from, to].contains(&&Party::Outsider);
-        let Some(network) = self.network.as_ref().filter(|_| !is_direct) else { return now };
-        let link = (from.clone(), to.clone());
+        let (now, link) = (Instant::now(), (from.clone(), to.clone()));
         let slowed = self.slowed.get(&link).and_then(|it| it.bytes_per_second);
-        let rate = slowed.unwrap_or(network.bytes_per_second);
+        let Some(rate) = slowed.or(self.network_of(&link).map(|it| it.bytes_per_second)) else {
+            return now + self.latency(&link);
+        };
         let free_at = self.free_at.entry(link.clone()).or_insert(now);
         *free_at = now.max(*free_at) + Duration::from_secs_f64(bytes as f64 / rate as f64);
         *free_at + self.latency(&link)
     }
 
+    fn network_of(&self, (from, to): &(Party, Party)) -> Option<&NetworkSpec> {
+        self.network.as_ref().filter(|_| ![from, to].contains(&&Party::Outsider))
+    }
+
     fn latency(&mut self, link: &(Party, Party)) -> Duration {
-        let Some(NetworkSpec { latency, .. }) = &self.network else { return Duration::ZERO };
-        let latency = self.slowed.get(link).and_then(|it| it.latency.as_ref()).unwrap_or(latency);
+        let slowed = self.slowed.get(link).and_then(|it| it.latency.as_ref());
+        let Some(latency) = slowed.or(self.network_of(link).map(|it| &it.latency)).cloned() else {
+            return Duration::ZERO;
+        };
         Duration::from_nanos_u128(
             self.rng.u128(latency.start().as_nanos()..=latency.end().as_nanos()),
         )

@@ -25,7 +25,7 @@ pub(super) struct Fault {
     pub(super) until: Duration,
     pub(super) text: String,
     /// A pause has none.
-    cause: Option<Action>,
+    pub(super) cause: Option<Action>,
 }
 
 pub(super) struct Mark {

@@ -4,7 +4,9 @@ use lastwrite_search::sweep::{Cell, Summary};
 use minijinja::{Value, context};
 
 use super::scale::Scale;
-use crate::sweep::{doubts, extent, figure, outages, percentiles, remarks, replay, troubles};
+use crate::sweep::{
+    breakdowns, doubts, extent, figure, outages, percentiles, remarks, replay, troubles,
+};
 
 const BINS: u64 = 40;
 const WIDTH: f64 = 400.0;
@@ -43,6 +45,7 @@ pub(super) fn context(summary: &Summary) -> Value {
         extent => extent(summary),
         heat => heat_map(&summary.cells, highest),
         highest,
+        breakdowns => breakdowns(summary),
         cells => cells.collect::<Vec<_>>(),
         troubles => troubles.collect::<Vec<_>>(),
     }

@@ -1,27 +1,35 @@
 //! The `[clients.*]` tables.
 
+use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::error::{Problem, quoted};
 use super::nodes;
 use super::quantity::{moment, size, time_or};
 use super::raw::{self, Text};
-use crate::{ClientSpec, Confirm, Failover, NodeSpec, Target, WorkloadKind, limits};
+use crate::traffic::{BadLine, Reader};
+use crate::{
+    ClientSpec, Confirm, Failover, NodeSpec, Scenario, Target, Traffic, WorkloadKind, limits,
+};
 
 pub(super) fn resolve(
     raw: &raw::Scenario,
     nodes: &[NodeSpec],
     duration: Duration,
+    folder: &Path,
 ) -> Result<Vec<ClientSpec>, Problem> {
     let Some(entries) = &raw.clients else { return Ok(Vec::new()) };
     nodes::check_names(entries, "client", limits::CLIENTS)?;
     let (mut writes, mut bytes) = (0, 0);
     let mut clients = Vec::new();
     for (name, raw) in &entries.0 {
-        let client = client(name, raw, nodes, duration)?;
+        let client = client(name, raw, nodes, duration, folder)?;
         let own_writes = ((client.until - client.from) * client.rate).as_secs();
-        writes += own_writes;
-        bytes += own_writes * client.value_size as u64;
+        let recorded = client.traffic.as_ref().map(|it| (it.writes.len() as u64, it.len));
+        let (own_writes, own_bytes) =
+            recorded.unwrap_or((own_writes, own_writes * client.value_size as u64));
+        (writes, bytes) = (writes + own_writes, bytes + own_bytes);
         check_total(name, writes, limits::TOTAL_WRITES, "writes")?;
         check_total(name, bytes, limits::TOTAL_VALUE_BYTES, "bytes of values")?;
         clients.push(client);
@@ -42,6 +50,7 @@ fn client(
     raw: &raw::Client,
     nodes: &[NodeSpec],
     duration: Duration,
+    folder: &Path,
 ) -> Result<ClientSpec, Problem> {
     let moment_or = |text: &Option<Text>, default| {
         text.as_ref().map_or(Ok(default), |text| moment(text, duration))
@@ -58,7 +67,7 @@ fn client(
     let (target, workload) =
         (target(&raw.to, nodes)?, raw.workload.unwrap_or(WorkloadKind::Unique));
     if let Some(retry) = raw.retry.as_ref().filter(|retry| ***retry)
-        && matches!(workload, WorkloadKind::Ttl | WorkloadKind::Mixed)
+        && matches!(workload, WorkloadKind::Ttl | WorkloadKind::Mixed | WorkloadKind::Replay)
     {
         let problem = retry.problem(format!("the workload {workload} cannot show a duplicate"));
         return Err(problem.help("use \"unique\", \"counter\" or \"transfer\""));
@@ -81,7 +90,50 @@ fn client(
         confirm: raw.confirm.as_ref().map(confirm).transpose()?,
         retry: raw.retry.as_deref() == Some(&true),
         failover: raw.failover.as_deref().copied().unwrap_or(Failover::OnError),
+        traffic: traffic(name, raw, folder)?.map(Arc::new),
     })
+}
+
+fn traffic(client: &Text, raw: &raw::Client, folder: &Path) -> Result<Option<Traffic>, Problem> {
+    let name = match (&raw.file, raw.workload == Some(WorkloadKind::Replay), &raw.value_size) {
+        (None, false, _) => return Ok(None),
+        (None, true, _) => return Err(client.problem("the workload replay needs a `file`")),
+        (Some(name), false, _) => {
+            return Err(name
+                .problem("only a replay reads a file")
+                .help("add workload = \"replay\""));
+        }
+        (_, true, Some(size)) => {
+            return Err(size.problem("a replay's values are those of its file"));
+        }
+        (Some(name), true, None) => name,
+    };
+    let path = folder.join(name.as_str());
+    let text = nodes::read(name, &path, limits::TRAFFIC_BYTES)?;
+    let traffic = Reader::read(&text).map_err(|BadLine { number, cause }| {
+        name.problem(format!("line {number} of {} cannot be replayed: {cause}", path.display()))
+    })?;
+    if traffic.writes.is_empty() {
+        return Err(name.problem(format!("{} has no write", path.display())));
+    }
+    Ok(Some(Traffic { times: traffic.times.filter(|_| raw.rate.is_none()), ..traffic }))
+}
+
+/// Only a binary may know a command that our node lacks.
+pub(super) fn check_commands(raw: &raw::Scenario, scenario: &Scenario) -> Result<(), Problem> {
+    let files = raw.clients.iter().flat_map(|entries| &entries.0).map(|(_, it)| it.file.as_ref());
+    for (name, client) in files.zip(&scenario.clients).filter(|_| !scenario.has_binaries()) {
+        if let Some((name, number)) =
+            name.zip(client.traffic.as_ref().and_then(|it| it.foreign_line))
+        {
+            let problem = name.problem(format!(
+                "line {number} of {} has a command that our node lacks",
+                quoted(name)
+            ));
+            return Err(problem.help("check its spelling, or run the scenario with --server-bin"));
+        }
+    }
+    Ok(())
 }
 
 pub(super) fn target(to: &Option<Text>, nodes: &[NodeSpec]) -> Result<Target, Problem> {

@@ -173,7 +173,7 @@ fn rdb(name: &Text, folder: &Path) -> Result<Arc<[u8]>, Problem> {
     Ok(read(name, &folder.join(name.as_str()), limits::RDB_BYTES)?.into())
 }
 
-fn read(name: &Text, path: &Path, limit: u64) -> Result<Vec<u8>, Problem> {
+pub(super) fn read(name: &Text, path: &Path, limit: u64) -> Result<Vec<u8>, Problem> {
     read_at_most(path, limit)
         .map_err(|cause| name.problem(format!("cannot read {}: {cause}", path.display())))
 }

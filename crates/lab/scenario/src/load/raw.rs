@@ -147,7 +147,9 @@ pub(super) struct Client {
     pub to: Option<Text>,
     /// What the client writes. Default "unique".
     pub workload: Option<WorkloadKind>,
-    /// Writes a second. Default 100.
+    /// For the workload "replay": what MONITOR has printed, or one command a line.
+    pub file: Option<Text>,
+    /// Writes a second. Default 100, or the times in a replayed file.
     #[schemars(range(min = 1, max = limits::RATE))]
     pub rate: Option<u32>,
     /// Bytes in each value, such as 16 (the default) or "1kb".

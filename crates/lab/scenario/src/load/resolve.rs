@@ -37,6 +37,7 @@ pub(super) fn scenario(
     if !is_for_processes {
         cluster::check_programs(raw, &scenario)?;
     }
+    clients::check_commands(raw, &scenario)?;
     dataset::resolve(raw, &mut scenario)?;
     scope::check_one_group(raw, &scenario)?;
     scenario.preload = scope::preload(raw, &scenario)?;
@@ -59,7 +60,7 @@ fn for_server(
     let sentinel = sentinels::resolve(raw, &mut nodes)?;
     let raw_steps = raw.steps.as_deref().unwrap_or_default();
     let apps = apps::resolve(raw.apps.as_ref().unwrap_or(&Default::default()), &nodes, duration)?;
-    let clients = clients::resolve(raw, &nodes, duration)?;
+    let clients = clients::resolve(raw, &nodes, duration, folder)?;
     let cast = Cast::new(raw, &nodes, &clients)?;
     let (steps, timings) = steps::resolve(raw_steps, &cast, duration)?;
     let groups = cast.into_groups();

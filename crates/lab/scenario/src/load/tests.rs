@@ -44,6 +44,7 @@ fn defaults_fill_what_is_left_out() {
     assert_eq!((scenario.seed, scenario.tick, scenario.settle), (1, ms(1), ms(30_000)));
     assert_eq!(scenario.network.latency, ms(1)..=ms(3));
     let expected = ClientSpec {
+        traffic: None,
         name: "w".into(),
         target: Target::Master,
         workload: WorkloadKind::Unique,

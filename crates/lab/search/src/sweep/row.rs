@@ -1,7 +1,7 @@
 //! What a sweep keeps of one run.
 
 use lastwrite_scenario::{Scenario, printable};
-use lastwrite_verdict::Outcome;
+use lastwrite_verdict::{Breakdown, Outcome};
 use serde::{Deserialize, Serialize};
 
 /// Its fields are the columns of the CSV, in which a figure that is not known is empty. Lists have
@@ -38,10 +38,12 @@ pub(super) struct Row {
     outage_ms: Option<u64>,
     outage_total_ms: Option<u64>,
     duplicated: Option<u64>,
+    /// This is the outcome's, as JSON.
+    replayed: String,
 }
 
 impl Row {
-    pub(super) const COLUMNS: [&str; 23] = [
+    pub(super) const COLUMNS: [&str; 24] = [
         "seed",
         "acknowledged",
         "lost",
@@ -65,6 +67,7 @@ impl Row {
         "outage_ms",
         "outage_total_ms",
         "duplicated",
+        "replayed",
     ];
 
     /// Release 0.1 wrote only so many of the columns.
@@ -105,6 +108,7 @@ impl Row {
             outage_ms: ended.map(|it| it.longest_ms),
             outage_total_ms: ended.map(|it| it.total_ms),
             duplicated: writes.duplicated,
+            replayed: outcome.replayed.iter().flat_map(serde_json::to_string).collect(),
         }
     }
 
@@ -140,6 +144,10 @@ impl Row {
     /// What the scenario's faults cost. A run that lacks one of them does not show that.
     pub(super) fn known_loss(&self) -> Option<u64> {
         self.lost.filter(|_| self.unfired_steps.is_empty())
+    }
+
+    pub(super) fn known_breakdown(&self) -> Option<Breakdown> {
+        self.known_loss().and_then(|_| serde_json::from_str(&self.replayed).ok())
     }
 
     pub(super) fn known_outage(&self) -> Option<u64> {

@@ -1,5 +1,6 @@
 //! What the runs of each cell come to.
 
+use lastwrite_verdict::{Breakdown, Share};
 use serde::{Serialize, Serializer};
 
 use super::{Row, Table};
@@ -52,8 +53,21 @@ pub struct Cell {
     pub with_unfired_steps: u64,
     /// The runs in which a step did not happen, or got a wrong reply.
     pub with_failed_steps: u64,
+    /// This is over the runs whose loss is known, if they replay a file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replayed: Option<Breakdown<Suffering>>,
     #[serde(skip)]
     pub losses: Vec<u64>,
+}
+
+/// What the replayed writes of one command, or with one prefix, have lost.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Suffering {
+    /// These two are sums over the runs.
+    pub acknowledged: u64,
+    pub lost: u64,
+    pub runs_with_loss: u64,
+    pub most_lost: u64,
 }
 
 /// A run whose loss is not known ranks above every other, and a figure that falls on one is `None`.
@@ -142,9 +156,27 @@ impl Cell {
             unchecked: count(|row| row.lost.is_none()),
             with_unfired_steps: count(|row| !row.unfired_steps.is_empty()),
             with_failed_steps: count(Row::has_failed_steps),
+            replayed: add_up(rows.iter().filter_map(|row| row.known_breakdown())),
             losses,
         }
     }
+}
+
+fn add_up(runs: impl Iterator<Item = Breakdown>) -> Option<Breakdown<Suffering>> {
+    let mut sum = None::<Breakdown<Suffering>>;
+    for run in runs {
+        let Breakdown { commands, prefixes } = sum.get_or_insert_default();
+        for (sums, shares) in [(commands, run.commands), (prefixes, run.prefixes)] {
+            for (name, Share { acknowledged, lost, .. }) in shares {
+                let sum = sums.entry(name).or_default();
+                sum.acknowledged = sum.acknowledged.saturating_add(acknowledged);
+                sum.lost = sum.lost.saturating_add(lost);
+                sum.runs_with_loss += u64::from(lost > 0);
+                sum.most_lost = sum.most_lost.max(lost);
+            }
+        }
+    }
+    sum
 }
 
 impl Serialize for Settings {

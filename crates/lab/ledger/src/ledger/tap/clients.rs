@@ -7,10 +7,11 @@ use std::time::Duration;
 use lastwrite_foreign::SocketId;
 use lastwrite_node::{Event, Position, ReplicationId, StreamOffset};
 use lastwrite_resp::{Args, Frame, Info};
+use lastwrite_wire::{Commands, is};
 
 use super::feed::Psync;
 use super::order::{Asked, RequestId};
-use super::units::{Commands, Units, is};
+use super::units::Units;
 use super::{Connection, Watch, pause};
 use crate::ledger::CollectionHash;
 

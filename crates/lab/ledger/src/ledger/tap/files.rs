@@ -9,10 +9,11 @@ use lastwrite_base::Quirk;
 use lastwrite_foreign::{FileId, Pid};
 use lastwrite_format::aof::Manifest;
 use lastwrite_node::{AofOffset, Event, Purpose, SnapshotId};
+use lastwrite_wire::Commands;
 
 use super::Watch;
 use super::order::Cursor;
-use super::units::{Commands, Units};
+use super::units::Units;
 use crate::ledger::{FaultKind, InodeId, MarkId, State};
 
 /// A file's name tells what a server makes it for.
@@ -198,10 +199,10 @@ impl Watch<'_> {
     fn on_log_written(&mut self, id: FileId, log: &mut OpenLog, bytes: &[u8], len: u64) {
         let OpenLog { commands, units, cursor, behind, .. } = log;
         let (mut file, mut last) = (self.files.remove(&id).unwrap_or_default(), None);
-        let mut end = len - bytes.len() as u64 - commands.unparsed_len();
-        commands.feed(bytes, |args, len| {
+        let mut end = len - bytes.len() as u64 - commands.unparsed_len() as u64;
+        commands.feed(bytes, |args, bytes| {
             let (start, was_in_transaction) = (end, units.is_in_transaction());
-            end += len as u64;
+            end += bytes.len() as u64;
             let unit = units.add(args);
             match (was_in_transaction, units.is_in_transaction()) {
                 (false, true) => file.transactions.push(end..u64::MAX),

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use lastwrite_resp::{Args, parse_i64};
+use lastwrite_wire::is;
 
 use super::Watch;
-use super::units::is;
 
 /// A server may notice the end of a pause only at its next tick.
 const TICK: Duration = Duration::from_millis(100);

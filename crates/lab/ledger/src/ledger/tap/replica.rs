@@ -7,10 +7,11 @@ use lastwrite_foreign::SocketId;
 use lastwrite_node::{Event, LoadSource, Position};
 use lastwrite_resp::parse_i64;
 use lastwrite_scenario::NodeId;
+use lastwrite_wire::{Commands, is};
 
 use super::feed::{Feed, Piece, Psync};
 use super::order::Cursor;
-use super::units::{Commands, Unit, is};
+use super::units::Unit;
 use super::{Connection, Watch};
 use crate::ledger::{LoadKind, State};
 
@@ -85,9 +86,9 @@ impl Watch<'_> {
             match piece {
                 Piece::Refused | Piece::Deferred => return upstream.feed = None,
                 Piece::Continued => {
-                    (replica.link, replica.position) = (Some(socket), feed.position);
+                    (replica.link, replica.position) = (Some(socket), feed.wire.position);
                     // Valkey asks to go on from a snapshot that is still on its way.
-                    replica.incoming.take_if(|it| Some(it.position) != feed.position);
+                    replica.incoming.take_if(|it| Some(it.position) != feed.wire.position);
                     if replica.incoming.is_none() {
                         self.emit(&Event::LinkUp);
                     }
@@ -103,7 +104,7 @@ impl Watch<'_> {
                     replica.incoming.iter_mut().for_each(|it| it.is_whole = true);
                     self.pass(CrashPoint::SyncReceived);
                 }
-                Piece::Unit(unit, end) => match &mut replica.incoming {
+                Piece::Stream((unit, end)) => match &mut replica.incoming {
                     Some(incoming) => incoming.waiting.push((unit, end)),
                     None => self.follow_unless_paused(unit, end),
                 },
@@ -116,7 +117,7 @@ impl Watch<'_> {
             let Connection::ToMaster(Upstream { feed: Some(feed), .. }) = connection else {
                 return None;
             };
-            feed.awaits_position().then(|| feed.position = Some(position)).map(|()| *id)
+            feed.wire.awaits_position().then(|| feed.wire.position = Some(position)).map(|()| *id)
         });
         let (master, state, waiting) = (self.node_at(master), State::UNSEEN, Vec::new());
         let replica = &mut self.process.replica;

@@ -40,14 +40,14 @@ impl Watch<'_> {
             match piece {
                 Piece::Refused => return Connection::Client(*downstream.client),
                 Piece::Deferred => {
-                    downstream.client.deferred = Some(downstream.feed.asked);
+                    downstream.client.deferred = Some(downstream.feed.wire.asked);
                     return Connection::Client(*downstream.client);
                 }
                 Piece::Continued => self.grant_partial(&mut downstream),
                 Piece::FullResync(position) => self.grant_full(&mut downstream, position),
                 Piece::SnapshotBegan => self.pass(CrashPoint::SyncSending),
                 Piece::SnapshotEnded => self.pass(CrashPoint::SyncSent),
-                Piece::Unit(unit, end) => {
+                Piece::Stream((unit, end)) => {
                     match self.process.order.offsets.get(&end.offset) {
                         Some(passed) => downstream.cursor = Cursor::at(*passed),
                         None => self.on_logged(&mut downstream.cursor, &unit),
@@ -61,7 +61,7 @@ impl Watch<'_> {
     }
 
     fn grant_partial(&mut self, downstream: &mut Downstream) {
-        let Some(position) = downstream.feed.position else { return };
+        let Some(position) = downstream.feed.wire.position else { return };
         let offsets = &self.process.order.offsets;
         let before = offsets.range(..=position.offset).next_back();
         downstream.cursor = Cursor::at(before.map_or(0, |(_, passed)| *passed));
@@ -70,7 +70,7 @@ impl Watch<'_> {
         self.report_partial_resync(None);
         let is_partial = downstream.client.deferred.is_none();
         self.process.replica.continued = is_partial.then_some((downstream.client.peer, bytes));
-        if downstream.feed.asked.is_failover {
+        if downstream.feed.wire.asked.is_failover {
             self.take_role(None);
         }
         self.place(position, &downstream.cursor);
@@ -92,16 +92,16 @@ impl Watch<'_> {
         downstream.cursor = shared.map_or_else(|| self.process.order.end(), |(_, cursor)| cursor);
         self.process.replica.last_grant = Some((position, downstream.cursor.clone()));
         // Redis 8 sends the stream meanwhile, on the connection that asked first.
-        let mut asked = downstream.feed.asked.position;
+        let mut asked = downstream.feed.wire.asked.position;
         let is_same_host = |client: &Client| client.peer.ip() == downstream.client.peer.ip();
         for connection in self.process.connections.values_mut() {
             match connection {
                 Connection::ToReplica(first)
-                    if first.feed.awaits_position() && is_same_host(&first.client) =>
+                    if first.feed.wire.awaits_position() && is_same_host(&first.client) =>
                 {
-                    (first.feed.position, first.cursor) =
+                    (first.feed.wire.position, first.cursor) =
                         (Some(position), downstream.cursor.clone());
-                    asked = first.feed.asked.position;
+                    asked = first.feed.wire.asked.position;
                 }
                 Connection::Client(first) if is_same_host(first) => {
                     asked = first.deferred.map_or(asked, |psync| psync.position);
@@ -109,7 +109,7 @@ impl Watch<'_> {
                 _ => {}
             }
         }
-        if downstream.feed.asked.is_failover {
+        if downstream.feed.wire.asked.is_failover {
             self.take_role(None);
         }
         let resync = Resync::Full(self.refusal(asked, position));

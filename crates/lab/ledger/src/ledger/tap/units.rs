@@ -1,8 +1,9 @@
-//! Commands in a stream of bytes, and the outline by which a write is recognised again.
+//! The outline by which a write is recognised again.
 
 use lastwrite_commands::{Flags, resolve, written_keys};
-use lastwrite_resp::{Args, Limits, RequestParser, parse_i64};
+use lastwrite_resp::{Args, parse_i64};
 use lastwrite_store::DbIndex;
+use lastwrite_wire::is;
 
 use crate::ledger::KeyId;
 
@@ -17,14 +18,6 @@ const MAY_DELETE: [&str; 9] =
     ["expire", "expireat", "getdel", "getex", "migrate", "pexpire", "pexpireat", "restore", "spop"];
 const SCRIPTS: [&str; 3] = ["eval", "evalsha", "fcall"];
 const MOST_PAIRS: usize = 4096;
-
-/// Takes the bytes of one direction of a connection, or of one file, in pieces of any size.
-#[derive(Default)]
-pub(super) struct Commands {
-    parser: RequestParser,
-    unparsed: Vec<u8>,
-    is_garbled: bool,
-}
 
 /// One command or transaction.
 #[derive(Clone, Default)]
@@ -60,40 +53,6 @@ pub(super) enum Likeness {
 pub(super) struct Units {
     pub(super) db: u32,
     transaction: Option<Unit>,
-}
-
-impl Commands {
-    /// Calls `take` with each whole command and its length. Nothing follows bytes that are not RESP.
-    pub(super) fn feed(&mut self, bytes: &[u8], mut take: impl FnMut(Args<'_>, usize)) {
-        if self.is_garbled {
-            return;
-        }
-        self.unparsed.extend_from_slice(bytes);
-        let mut start = 0;
-        loop {
-            match self.parser.parse(&self.unparsed[start..], &Limits::NONE) {
-                Ok(Some(request)) => {
-                    take(request.args, request.len);
-                    start += request.len;
-                }
-                Ok(None) => break,
-                Err(_) => return self.is_garbled = true,
-            }
-        }
-        self.unparsed.drain(..start);
-    }
-
-    pub(super) fn unparsed_len(&self) -> u64 {
-        self.unparsed.len() as u64
-    }
-}
-
-/// Whether the command begins with these words, in any case.
-pub(super) fn is(args: Args<'_>, words: &[&str]) -> bool {
-    let is_there = |(index, word): (usize, &&str)| {
-        args.get(index).is_some_and(|arg| arg.eq_ignore_ascii_case(word.as_bytes()))
-    };
-    words.iter().enumerate().all(is_there)
 }
 
 impl Units {

@@ -171,7 +171,10 @@ impl Deployment {
             3 | 4 => (300, 100),
             _ => (rng.pick(&[10, 30, 60, 100]), 16),
         };
-        let (workload, to) = (Some(rng.pick(WorkloadKind::ALL)), rng.maybe(15, self.nodes));
+        let made_up = Vec::from_iter(
+            WorkloadKind::ALL.iter().copied().filter(|it| *it != WorkloadKind::Replay),
+        );
+        let (workload, to) = (Some(rng.pick(&made_up)), rng.maybe(15, self.nodes));
         let confirm = rng.chance(25).then(|| {
             let replicas = rng.below(self.nodes.len());
             match self.has_aof && rng.chance(65) {

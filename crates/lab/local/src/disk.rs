@@ -8,7 +8,7 @@ use fastrand::Rng;
 use lastwrite_config::Config;
 use lastwrite_scenario::{Damage, StoredFile, Unsynced};
 
-pub(super) struct Disk {
+pub(crate) struct Disk {
     folder: PathBuf,
     /// The last process to start has named its files by this.
     config: RefCell<Config>,
@@ -16,22 +16,22 @@ pub(super) struct Disk {
 }
 
 impl Disk {
-    pub(super) fn new(folder: PathBuf, rng: Rng) -> Self {
+    pub(crate) fn new(folder: PathBuf, rng: Rng) -> Self {
         Self { folder, config: RefCell::default(), rng: rng.into() }
     }
 
-    pub(super) fn set_config(&self, mut config: Config) {
+    pub(crate) fn set_config(&self, mut config: Config) {
         config.dir = self.folder.clone();
         self.config.replace(config);
     }
 
     /// Only our own server records what it has not synced.
-    pub(super) fn lose_unsynced(&self, unsynced: Unsynced) -> io::Result<()> {
+    pub(crate) fn lose_unsynced(&self, unsynced: Unsynced) -> io::Result<()> {
         let tear = (unsynced == Unsynced::Torn).then(|| self.rng.borrow_mut().u64(..));
         lastwrite_control::cut_power(&self.folder, tear)
     }
 
-    pub(super) fn corrupt(&self, file: StoredFile, how: Damage) -> Result<(), String> {
+    pub(crate) fn corrupt(&self, file: StoredFile, how: Damage) -> Result<(), String> {
         let path = file.locate(&self.config.borrow(), |manifest| fs::read(manifest));
         let path = path.map_err(|error| format!("its manifest names no increment: {error}"))?;
         let damage = || {
@@ -46,7 +46,7 @@ impl Disk {
     }
 
     /// The folder itself stays, since a process may be running in it.
-    pub(super) fn wipe(&self) -> io::Result<()> {
+    pub(crate) fn wipe(&self) -> io::Result<()> {
         for entry in fs::read_dir(&self.folder)? {
             let entry = entry?;
             match entry.file_type()?.is_dir() {

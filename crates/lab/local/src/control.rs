@@ -10,7 +10,7 @@ use crate::process::POLL_PERIOD;
 use crate::supervisor::Member;
 
 /// Keeps a process at a crash point until it is dropped.
-pub(super) struct Hold {
+pub(crate) struct Hold {
     client: Client,
     _armed: Armed,
 }
@@ -23,7 +23,7 @@ impl Drop for Hold {
     }
 }
 
-pub(super) async fn impair(
+pub(crate) async fn impair(
     member: &Member,
     fault: DiskFault,
     span: Option<Duration>,
@@ -36,16 +36,16 @@ pub(super) async fn impair(
     connect(member).await?.impair_disk(fault, span).await.map_err(sentence)
 }
 
-pub(super) async fn delay_fsync(member: &Member, delay: Duration) -> Result<(), String> {
+pub(crate) async fn delay_fsync(member: &Member, delay: Duration) -> Result<(), String> {
     connect(member).await?.delay_fsync(delay).await.map_err(sentence)
 }
 
-pub(super) async fn step_clock(member: &Member, by_ms: i64) -> Result<(), String> {
+pub(crate) async fn step_clock(member: &Member, by_ms: i64) -> Result<(), String> {
     connect(member).await?.step_clock(by_ms).await.map_err(sentence)
 }
 
 /// Arms the point in each process of the member, until one of them reaches it.
-pub(super) async fn stop_at(member: &Member, point: CrashPoint) -> Hold {
+pub(crate) async fn stop_at(member: &Member, point: CrashPoint) -> Hold {
     loop {
         if let Ok(client) = connect(member).await
             && let Ok(mut armed) = client.stop_at(point).await
@@ -60,7 +60,12 @@ pub(super) async fn stop_at(member: &Member, point: CrashPoint) -> Hold {
 /// Waits for a process that has only just started.
 async fn connect(member: &Member) -> Result<Client, String> {
     while member.has_process() {
-        match Client::connect(member.folder.address.control(), None).await {
+        match Client::connect(
+            member.folder.address.control(),
+            member.folder.control_token().as_deref(),
+        )
+        .await
+        {
             Ok(client) => return Ok(client),
             Err(_) => tokio::time::sleep(POLL_PERIOD).await,
         }

@@ -1,0 +1,109 @@
+//! An application's own writes, which the `replay` workload sends again.
+
+mod lines;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use lastwrite_commands::{Flags, resolve, written_keys};
+use lastwrite_resp::OwnedArgs;
+
+pub(crate) use self::lines::{BadLine, Reader};
+use crate::key_name;
+
+/// The rarer prefixes are counted together.
+const MOST_PREFIXES: usize = 20;
+const OTHER_PREFIXES: &str = "(other)";
+const NO_KEY: &str = "(no key)";
+const LONGEST_PREFIX: usize = 40;
+
+pub(crate) type Words = Vec<Vec<u8>>;
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Traffic {
+    pub writes: Vec<Arc<RecordedWrite>>,
+    /// When each is due, from the first on. A file of plain commands has no times.
+    pub times: Option<Vec<Duration>>,
+    /// The file has so many bytes, and this checksum.
+    pub len: u64,
+    pub checksum: u64,
+    /// This is the number of the first line with a command that our node lacks.
+    pub(crate) foreign_line: Option<usize>,
+}
+
+/// One command, script or transaction.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct RecordedWrite {
+    /// The connection is in this database before it, and in the second after it.
+    pub dbs: [u32; 2],
+    /// A transaction comes with its `MULTI` and `EXEC`.
+    pub commands: Vec<Words>,
+    /// Each has its database.
+    pub keys: Vec<(u32, Vec<u8>)>,
+    pub adds_data: bool,
+    /// The outcome counts it under this command, and under this prefix of its first key.
+    pub command: String,
+    pub prefix: String,
+}
+
+impl Traffic {
+    fn of(
+        mut writes: Vec<RecordedWrite>,
+        times: Option<Vec<Duration>>,
+        text: &[u8],
+        foreign_line: Option<usize>,
+    ) -> Self {
+        let mut counts = BTreeMap::<_, usize>::new();
+        writes.iter().for_each(|write| *counts.entry(write.prefix.clone()).or_default() += 1);
+        let mut commonest = Vec::from_iter(counts);
+        commonest.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+        commonest.truncate(MOST_PREFIXES);
+        for write in
+            writes.iter_mut().filter(|write| commonest.iter().all(|it| it.0 != write.prefix))
+        {
+            OTHER_PREFIXES.clone_into(&mut write.prefix);
+        }
+        let checksum = crc_fast::checksum(crc_fast::CrcAlgorithm::Crc64Redis, text);
+        let writes = writes.into_iter().map(Arc::new).collect();
+        Self { writes, times, len: text.len() as u64, checksum, foreign_line }
+    }
+}
+
+impl RecordedWrite {
+    /// `command` is what the application has called it.
+    fn new(command: &str, db: u32, mut commands: Vec<Words>, is_transaction: bool) -> Self {
+        let mut write =
+            Self { dbs: [db; 2], command: command.to_ascii_uppercase(), ..Self::default() };
+        for words in &commands {
+            let owned = OwnedArgs::from_iter(words);
+            let (args, known) = (owned.args(), resolve(owned.args()).ok());
+            write.dbs[1] = lines::selection(words).unwrap_or(write.dbs[1]);
+            // Most commands of a later release have their key first.
+            let keys = known.map_or(Vec::from_iter(args.get(1)), |_| written_keys(args));
+            write.keys.extend(keys.into_iter().map(|key| (write.dbs[1], key.to_vec())));
+            write.adds_data |=
+                known.is_none_or(|it| it.name == "eval" || it.flags.contains(Flags::DENYOOM));
+        }
+        if is_transaction {
+            commands.insert(0, vec![b"MULTI".to_vec()]);
+            commands.push(vec![b"EXEC".to_vec()]);
+        }
+        let prefix =
+            write.keys.first().map_or(NO_KEY.to_owned(), |(_, key)| prefix(&key_name(key)));
+        Self { commands, prefix, ..write }
+    }
+}
+
+/// Keeps at most two of the parts that end in a colon, and nothing from the first digit on.
+fn prefix(key: &str) -> String {
+    let parts = key.split_inclusive(':').filter(|part| part.ends_with(':')).take(2);
+    let parts =
+        String::from_iter(parts.take_while(|part| !part.contains(|c: char| c.is_ascii_digit())));
+    let start = if parts.is_empty() { key.split([':']).next().unwrap_or(key) } else { &parts };
+    let kept =
+        String::from_iter(start.chars().take_while(|c| !c.is_ascii_digit()).take(LONGEST_PREFIX));
+    if kept == key { kept } else { kept + "*" }
+}
