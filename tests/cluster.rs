@@ -1,5 +1,6 @@
 //! `lastwrite cluster`, on real processes.
 
+mod audit;
 mod bad_input;
 mod faults;
 mod rig;
@@ -19,6 +20,39 @@ fn sentinels_replace_a_killed_master_and_down_leaves_no_process() {
 }
 
 mod interop {
+    use super::audit;
+    use crate::interop::binaries::{redis_8, valkey};
+
+    #[test]
+    #[ignore = "needs Redis and Valkey"]
+    fn the_audit_of_other_servers_is_the_same() {
+        for server in [redis_8(), valkey()] {
+            let server = ["--server-bin", &server];
+            audit::loses_what_a_cut_master_took(&server);
+            audit::restarts_lose_what_no_file_has(&server);
+            audit::keeps_its_password_and_its_data_private(&server);
+        }
+    }
+
+    #[test]
+    #[ignore = "needs Redis"]
+    fn the_audit_of_a_redis_cluster_reads_each_shard_after_a_resharding() {
+        let rig = super::Rig::new();
+        rig.up(&["--shards", "3", "--server-bin", &redis_8()]);
+        // These keys are in slots 0, 3300 and 7365.
+        rig.client("a1").run("SET 06S moved");
+        rig.run("reshard a1 b1 --slots 1");
+        rig.run("cut a1");
+        rig.client("a1").run("RPUSH b lost");
+        rig.client("b1").run("RPUSH c kept");
+        let found = rig.audit();
+        assert_eq!(found["masters"], serde_json::json!(["a2", "b1", "c1"]));
+        assert_eq!(audit::listed(&found, "losses"), ["RPUSH b lost"]);
+        assert_eq!(audit::listed(&found, "undecided"), [""; 0]);
+        assert_eq!(rig.client("b1").run("GET 06S"), super::bulk("moved"));
+        rig.run("down");
+    }
+
     #[test]
     #[ignore = "needs Redis"]
     fn a_cluster_of_redis_does_the_same() {

@@ -2,7 +2,8 @@
 //!
 //! Run these with `cargo test --test integration interop -- --ignored`. One test also needs
 //! `REDIS_PY_PYTHON`, a Python that has redis-py, one `RDB_CORPUS_DIR`, and one `GRPCURL`. Some
-//! need `VALKEY_SERVER`, the path of Valkey 9.1.0's server. `.ci/run` sees to them.
+//! need `REDIS_8_SERVER` or `VALKEY_SERVER`, the paths of the servers of Redis 8.8.0 and Valkey 9.1.0.
+//! `.ci/run` sees to them.
 
 /// Makes two tests of each function that takes the program that gives and the one that receives.
 macro_rules! both_ways {
@@ -25,7 +26,7 @@ macro_rules! both_ways {
     )*};
 }
 
-mod binaries;
+pub(crate) mod binaries;
 mod cluster;
 mod compare;
 mod corpus;

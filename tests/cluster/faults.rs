@@ -1,5 +1,7 @@
 //! Acting on members by name.
 
+#![expect(clippy::disallowed_methods, reason = "a slow link takes real time")]
+
 use lastwrite_resp::Frame;
 use lastwrite_testkit::servers::{bulk, wait_until};
 use serde_json::json;
@@ -90,4 +92,59 @@ fn a_lossless_cluster_keeps_a_write_through_a_power_cut_of_its_master() {
     wait_until("there is a new master", || rig.status()["master"] != "a");
     let master = rig.status()["master"].as_str().unwrap().to_owned();
     assert_eq!(rig.client(&master).run("GET k"), bulk("kept"));
+}
+
+#[test]
+fn links_can_be_slowed_and_reset_and_roles_given_by_hand() {
+    let rig = Rig::new();
+    rig.up(&["--sentinels", "0"]);
+    rig.run("slow-link clients a --latency 100ms");
+    let (mut client, began) = (rig.client("a"), std::time::Instant::now());
+    client.run("PING");
+    assert!(began.elapsed().as_millis() >= 200);
+
+    rig.run_all(&["heal", "sever a c", "follow c b"]);
+    wait_until("c has a link to b", || rig.report("c")["link_up"] == true);
+    rig.run("sever b");
+    wait_until("b has lost its link", || rig.report("b")["link_up"] == false);
+    rig.refuses("follow a a", &["cannot follow"]);
+    rig.refuses("reshard a b --slots 1", &["Redis Cluster"]);
+    rig.refuses("kill-child a", &["has no child"]);
+}
+
+#[test]
+fn a_disk_keeps_its_fault_until_it_is_healed() {
+    let rig = Rig::new();
+    rig.up(&["--replicas", "0", "--sentinels", "0"]);
+    let mut client = rig.client("a");
+    client.run("SET k 1");
+    for fault in ["fill-disk a", "fail-fsync a"] {
+        rig.run(fault);
+        client.assert_refuses("SAVE", "ERR");
+        assert_eq!(rig.run("heal a"), "Healed 1 disk.\n");
+        client.run("SAVE");
+    }
+    rig.run("clock a --by -1h");
+    client.run("SET brief 1 EX 60");
+    rig.run("clock a --by 1h");
+    assert_eq!(client.call("GET brief"), Frame::Null);
+
+    rig.run_all(&["shutdown a", "corrupt a --file rdb --how garbage"]);
+    rig.refuses("start a", &["died at boot"]);
+    rig.run_all(&["wipe-disk a", "start a"]);
+    assert_eq!(rig.audit()["causes"], json!({ "damaged": 1 }));
+}
+
+#[test]
+fn a_blow_can_wait_for_a_crash_point() {
+    let rig = Rig::new();
+    rig.up(&["--replicas", "0", "--sentinels", "0"]);
+    rig.refuses("kill a --when nowhere", &["no crash point", "save.renamed"]);
+    let mut waiting = rig.command("kill a --when save.written").spawn().unwrap();
+    let mut client = rig.client("a");
+    wait_until("a save has reached it", || {
+        _ = client.send(&["BGSAVE"]);
+        waiting.try_wait().unwrap().is_some()
+    });
+    assert_eq!(rig.node("a")["state"], "killed");
 }

@@ -29,7 +29,7 @@ impl Rig {
         // A first port also names a subnet, so neighbouring ones do not clash.
         static MADE: AtomicU16 = AtomicU16::new(0);
         let port =
-            8000 + (std::process::id() % 100) as u16 * 32 + MADE.fetch_add(1, Ordering::Relaxed);
+            8000 + (std::process::id() % 100) as u16 * 40 + MADE.fetch_add(1, Ordering::Relaxed);
         Self { parent: TempDir::new().unwrap(), port }
     }
 

@@ -25,11 +25,11 @@ pub(super) fn redis() -> String {
     redis_tool("redis-server").get_program().to_str().unwrap().to_owned()
 }
 
-pub(super) fn redis_8() -> String {
+pub(crate) fn redis_8() -> String {
     std::env::var("REDIS_8_SERVER").expect("set REDIS_8_SERVER to the path of Redis 8.8.0's server")
 }
 
-pub(super) fn valkey() -> String {
+pub(crate) fn valkey() -> String {
     std::env::var("VALKEY_SERVER").expect("set VALKEY_SERVER to the path of Valkey 9.1.0's server")
 }
 

@@ -44,7 +44,7 @@ catalogue! {
         LagCountedOnceASecond = "lag-counted-once-a-second",
             "The good replicas are counted once a second, by the clock's whole seconds";
         ReplicaBufferInBlocks = "replica-buffer-in-blocks",
-            "A replica's output buffer counts in whole blocks of 20 kB";
+            "A replica's output buffer counts, and the backlog is trimmed, in whole blocks of 20 kB";
         FailedSyncRetriedAtOnce = "failed-sync-retried-at-once",
             "A replica that cannot store or load a snapshot asks for another at once";
         SaveStoppedWithReplica = "save-stopped-with-replica",

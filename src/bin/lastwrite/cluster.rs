@@ -52,7 +52,7 @@ enum Command {
     )]
     Audit {
         /// Only the writes from this time of the recording on, such as an earlier audit's now_ms
-        #[arg(long, value_name = "TIME", value_parser = parse_length)]
+        #[arg(long, value_name = "TIME", value_parser = |it: &str| it.parse().map(Duration::from_millis).or_else(|_| parse_length(it)))]
         since: Option<Duration>,
         /// Print one JSON document instead of text
         #[arg(long)]

@@ -2,6 +2,7 @@
 
 mod conversation;
 mod pubsub;
+mod secrets;
 mod tape;
 
 use std::collections::{HashMap, HashSet};

@@ -32,6 +32,8 @@ pub fn text(summary: &Summary) -> String {
     ]);
     let rows: Vec<_> = [heading(titles)].into_iter().chain(summary.cells.iter().map(row)).collect();
     text += &indented(&rows);
+    let warning = summary.cells.iter().find_map(|cell| cell.replayed.as_ref()?.warning());
+    text.extend(warning.map(|it| format!("  {}\n", paint(WARNING, &it))));
     for (titles, rows) in breakdowns(summary) {
         let rows = rows.into_iter().map(|row| row.into_iter().map(plain).collect());
         text +=

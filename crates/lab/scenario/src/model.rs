@@ -273,6 +273,18 @@ pub struct ClientSpec {
     pub traffic: Option<Arc<Traffic>>,
 }
 
+impl ClientSpec {
+    /// Counts the recorded writes that are due only after the client has stopped.
+    pub fn left_over(&self) -> u64 {
+        let (Some(traffic), span) = (&self.traffic, self.until - self.from) else { return 0 };
+        let due = match &traffic.times {
+            Some(times) => times.partition_point(|it| *it < span) as u64,
+            None => (span * self.rate).as_secs_f64().ceil() as u64,
+        };
+        (traffic.writes.len() as u64).saturating_sub(due)
+    }
+}
+
 /// Where a client sends its writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Target {

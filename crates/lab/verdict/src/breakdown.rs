@@ -5,10 +5,14 @@ use std::collections::BTreeMap;
 use lastwrite_history::Operation;
 use serde::{Deserialize, Serialize};
 
+use crate::words::count;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Breakdown<T = Share> {
     pub commands: BTreeMap<String, T>,
     pub prefixes: BTreeMap<String, T>,
+    /// So many of the file's writes come after the end of a run.
+    pub left_over: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,6 +45,11 @@ impl Breakdown {
 }
 
 impl<T> Breakdown<T> {
+    pub fn warning(&self) -> Option<String> {
+        let writes = count(self.left_over, "write");
+        (self.left_over > 0).then(|| format!("The replay ended before the last {writes} of its file; a longer `duration` has them."))
+    }
+
     /// Each comes with what its names are.
     pub fn tables(&self) -> [(&'static str, &BTreeMap<String, T>); 2] {
         [("command", &self.commands), ("key prefix", &self.prefixes)]

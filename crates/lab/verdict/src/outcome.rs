@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use lastwrite_history::{AppReports, FailedStep, RunRecord};
-use lastwrite_scenario::{Cause, Dataset, NodeId, Scenario, ViolationKind};
+use lastwrite_scenario::{Cause, ClientSpec, Dataset, NodeId, Scenario, ViolationKind};
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
@@ -209,7 +209,10 @@ impl Outcome {
             loss_window_ms: tally.window_ms(),
             has_lost_dataset: (tally.lost.iter().filter_map(|write| write.effect.key()))
                 .any(|key| key.name == Dataset::NAME),
-            replayed: tally.replayed.clone(),
+            replayed: tally.replayed.clone().map(|it| Breakdown {
+                left_over: scenario.clients.iter().map(ClientSpec::left_over).sum(),
+                ..it
+            }),
             apps: record.apps.clone(),
             simulated_ms: record.at.as_millis() as u64,
             timeline: timeline(scenario, &record.history, of_nodes),
@@ -274,6 +277,7 @@ impl Outcome {
             .into_iter()
             .chain(dataset)
             .chain(outage)
+            .chain(self.replayed.iter().filter_map(Breakdown::warning))
             .chain(apps)
             .chain(faults)
             .collect()

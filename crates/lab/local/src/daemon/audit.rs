@@ -14,7 +14,7 @@ use super::remote::ask;
 use crate::Address;
 
 const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
-const READ_BYTES: usize = 256 << 10;
+const READ_BYTES: usize = 16 << 10;
 
 struct Running<'a> {
     folder: &'a Folder,

@@ -7,7 +7,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use lastwrite_resp::split_args;
+use lastwrite_resp::{quote, split_args};
 use tempfile::NamedTempFile;
 
 use super::plan::{FORMAT, MASTER_NAME, Plan};
@@ -200,6 +200,17 @@ pub(super) fn replace_master(file: &Path, master: SocketAddr) -> Result<()> {
         words.join(" ") + "\n"
     });
     replace(file, lines.collect::<String>().as_bytes()).map_err(Problem::using(file))
+}
+
+/// Redis 7.2 and Valkey write a Sentinel's password back without the quotes that it may need.
+pub(super) fn requote_password(file: &Path, password: &[u8]) -> Result<()> {
+    let start = format!("sentinel auth-pass {MASTER_NAME} ");
+    let (bare, quoted) = ([start.as_bytes(), password].concat(), start + &quote(password));
+    let old = fs::read(file).map_err(Problem::using(file))?;
+    let lines = old
+        .split(|byte| *byte == b'\n')
+        .map(|line| if line == bare { quoted.as_bytes() } else { line });
+    replace(file, &Vec::from_iter(lines).join(&b'\n')).map_err(Problem::using(file))
 }
 
 pub(super) fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use lastwrite_recording::StepKind;
 
 use super::cluster::{Cluster, state_of, store_role};
+use super::folder::requote_password;
 use super::message::Say;
 use super::probe::{POLL_PERIOD, RequestError, fields_of, poll_until, request, request_within};
 use super::problem::{Problem, Result};
@@ -82,6 +83,11 @@ pub(super) async fn start(cluster: &Cluster, member: &Member) -> Result<String> 
 pub(super) async fn launch(cluster: &Cluster, members: &[&Member]) -> Result<()> {
     for member in members {
         priority::restore_in_file(member)?;
+        if let Some(password) =
+            member.folder.password.as_ref().filter(|_| member.folder.is_sentinel)
+        {
+            requote_password(&member.folder.config_file(), password)?;
+        }
         watch::note_start(cluster, member).await;
         cluster.supervisor.start(member)?;
     }

@@ -1,20 +1,22 @@
 //! Where in a log each write of one term lies.
 //!
 //! A sample bounds that: a write that was answered before it was taken lies before its offset, and one
-//! that was sent after it lies behind. The log's own units narrow it down. Most have the words of their
-//! request. A script, a blocking pop or a relative deadline is logged in other words, and is then
-//! recognised by those that it shares. Where that leaves a choice, every candidate keeps the doubt.
+//! that was sent after it lies behind. The log's own units narrow it down. A unit that can only be one
+//! write's places that write. Any other casts doubt on all its [`owners`], until there have been as many
+//! such units as writes in doubt.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap, VecDeque};
+mod owners;
 
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
+
+use self::owners::Candidate;
 use super::effects::Effect;
 use super::load::{Write, WriteId, Writes};
 use super::units::Unit;
 use crate::record::Moment;
 
 const NOWHERE: u64 = u64::MAX;
-/// So many of a connection's writes in a row may have had no effect, and the next is still found.
+/// So many of a connection's writes are looked at for a unit. The rest are in doubt unseen.
 const DEEPEST: usize = 256;
 
 pub(super) struct Checkpoint {
@@ -32,6 +34,7 @@ pub(super) struct Span {
     by: u64,
     /// Nothing that it could be lies before this, neither a unit nor a gap in what was seen.
     earliest: u64,
+    /// It is sure to have a unit.
     pub(super) is_found: bool,
 }
 
@@ -48,17 +51,15 @@ pub(super) struct Aligner<'a> {
     end: u64,
     /// Whatever was done before such a time lies before that offset.
     horizons: Vec<(Moment, u64)>,
-    /// Each of these has been given a unit that may be another's.
-    guessed: Vec<usize>,
+    /// Each of these may have had a unit, and at least `owed` of them have.
+    doubted: BTreeSet<usize>,
+    owed: usize,
+    /// These scripts have lately been passed over without a unit.
+    passed: VecDeque<usize>,
     candidates: Vec<Candidate>,
-}
-
-#[derive(Clone, Copy)]
-struct Candidate {
-    index: usize,
-    /// Its place in its connection's queue.
-    depth: usize,
-    shared_words: usize,
+    digests: HashSet<u64>,
+    /// These are the last two ranks, for each digest that an unanswered write has.
+    counts: HashMap<u64, [i64; 2]>,
 }
 
 impl Span {
@@ -87,9 +88,25 @@ impl<'a> Aligner<'a> {
             let earliest = if is_counted { NOWHERE } else { after };
             Span { after, by: behind.map_or(NOWHERE, |it| it.offset), earliest, is_found: false }
         };
-        let (admitted, pool, end, horizons, guessed, candidates) = Default::default();
+        let (admitted, pool, end, horizons, doubted, owed, passed, candidates) = Default::default();
         let spans = ids.iter().map(span).collect();
-        Self { writes, ids, spans, admitted, pool, end, horizons, guessed, candidates }
+        let unanswered = ids.iter().map(|id| &writes[*id]).filter(|it| it.reply.is_none());
+        let counts = unanswered.map(|it| (it.digest, [-1, 0])).collect();
+        Self {
+            writes,
+            ids,
+            spans,
+            admitted,
+            pool,
+            end,
+            horizons,
+            doubted,
+            owed,
+            passed,
+            candidates,
+            digests: ids.iter().map(|id| writes[*id].digest).collect(),
+            counts,
+        }
     }
 
     /// The unit existed at `seen`.
@@ -103,18 +120,22 @@ impl<'a> Aligner<'a> {
         }
         self.retire(unit.start);
         self.end = unit.end;
-        if unit.print.digest == 0 || self.pool.is_empty() {
+        if unit.print.digest == 0 {
             return;
         }
-        // A write that was taken to be sure of an effect may have had none after all.
-        let choice = self.find_twin(unit, false).or_else(|| self.find_alike(unit));
-        let Some((chosen, is_sure)) = choice.or_else(|| self.find_twin(unit, true)) else { return };
-        if !unit.is_deletion {
-            let first_sent = self.candidates.iter().map(|it| self.write(it.index).sent).min();
-            let is_later = |sent: &Moment| self.horizons.last().is_none_or(|(last, _)| last < sent);
-            self.horizons.extend(first_sent.filter(is_later).map(|sent| (sent, unit.start)));
+        match self.owners(unit) {
+            Some(owner) => self.place(owner, unit),
+            None if !self.candidates.is_empty() => self.doubt_candidates(unit),
+            None if unit.is_deletion => {}
+            // Nobody is left for it, so an earlier unit has gone to the wrong write.
+            None => self.passed.drain(..).for_each(|index| {
+                let span = &mut self.spans[index];
+                span.earliest = span.earliest.min(span.after + 1);
+            }),
         }
-        self.assign(chosen, is_sure, unit);
+        if self.owed > 0 && self.owed >= self.doubted.len() {
+            self.settle_doubts(unit.end);
+        }
     }
 
     pub(super) fn finish(mut self) -> Vec<Span> {
@@ -125,7 +146,7 @@ impl<'a> Aligner<'a> {
             let horizon = self.horizons.get(self.horizons.partition_point(|it| it.0 <= write.done));
             let next = next_of_connection.entry(write.connection).or_insert(NOWHERE);
             let span = &mut self.spans[index];
-            if !span.is_found {
+            if !span.is_found || span.earliest < span.by {
                 span.by = span.by.min(*next).min(horizon.map_or(NOWHERE, |it| it.1));
             }
             *next = span.by;
@@ -167,108 +188,84 @@ impl<'a> Aligner<'a> {
 
     /// Drops the writes that lie before the offset, if anywhere.
     fn retire(&mut self, offset: u64) {
-        let Self { writes, ids, spans, pool, horizons, guessed, .. } = self;
-        let horizon = horizons.last().map_or(Moment(0), |(moment, _)| *moment);
-        pool.retain(|_, queue| {
-            let is_over =
-                |it: &mut usize| spans[*it].by <= offset || writes[ids[*it]].done < horizon;
-            while let Some(index) = queue.pop_front_if(is_over) {
-                // A unit that was given to another may have been this one's.
-                if !spans[index].is_absent() {
-                    guessed.clear();
-                }
-            }
+        let (horizon, mut retired) =
+            (self.horizons.last().map_or(Moment(0), |it| it.0), Vec::new());
+        self.pool.retain(|_, queue| {
+            let is_over = |it: &mut usize| {
+                self.spans[*it].by <= offset || self.writes[self.ids[*it]].done < horizon
+            };
+            retired.extend(std::iter::from_fn(|| queue.pop_front_if(is_over)));
             !queue.is_empty()
         });
+        retired.into_iter().for_each(|index| self.pass(index));
     }
 
-    /// Lists the writes that could be next in the log and that `rate`, which may be 0, does not refuse.
-    fn collect(&mut self, is_deep: bool, rate: impl Fn(&Write) -> Option<usize>) {
-        self.candidates.clear();
-        for queue in self.pool.values() {
-            for (depth, &index) in queue.iter().enumerate().take(DEEPEST) {
-                let write = &self.writes[self.ids[index]];
-                let found =
-                    rate(write).map(|shared_words| Candidate { index, depth, shared_words });
-                self.candidates.extend(found);
-                if write.effect == Effect::Sure && !is_deep {
-                    break;
-                }
-            }
+    /// The write has left the pool, and may have had one of the units that are owed.
+    fn pass(&mut self, index: usize) {
+        if self.doubted.remove(&index) {
+            self.owed = self.owed.saturating_sub(1);
+        } else if self.write(index).is_script {
+            self.passed.pop_front_if(|first| *first + DEEPEST < index);
+            self.passed.push_back(index);
         }
     }
 
-    /// Requests with the same words can stand for one another, so any choice among them is sure.
-    fn find_twin(&mut self, unit: &Unit, is_deep: bool) -> Option<(Candidate, bool)> {
-        self.collect(is_deep, |write| (write.digest == unit.print.digest).then_some(0));
-        let first = *self.candidates.iter().min_by_key(|it| it.index)?;
-        let Write { done, rank, .. } = *self.write(first.index);
-        let ranked = self.candidates.iter().filter_map(|it| {
-            let write = self.write(it.index);
-            Some((write.rank.filter(|_| rank.is_some() && write.sent < done)?, *it))
-        });
-        Some((ranked.min_by_key(|(rank, _)| *rank).map_or(first, |(_, it)| it), true))
-    }
-
-    fn find_alike(&mut self, unit: &mut Unit) -> Option<(Candidate, bool)> {
-        unit.print.words.sort_unstable();
-        let (writes, has) =
-            (self.writes, |word: &u32| unit.print.words.binary_search(word).is_ok());
-        self.collect(false, |write| {
-            let has_key = || writes.targets(write).iter().any(|it| has(&(it.key as u32)));
-            // A script can write keys that it has not declared.
-            let fits = match unit.is_deletion {
-                true => write.may_delete && has_key(),
-                false => write.is_script || has_key(),
-            };
-            fits.then(|| writes.words(write).iter().filter(|word| has(word)).count())
-        });
-        let best = *self
-            .candidates
-            .iter()
-            .min_by_key(|it| (Reverse(it.shared_words), self.write(it.index).done, it.index))?;
-        let chosen = self.write(best.index);
-        let is_outdone = |rival: &Candidate| {
-            let write = self.write(rival.index);
-            let mut shared = writes.words(write).iter().filter(|word| has(word));
-            // Of commands that are each sure to be logged, the one that was answered first is.
-            let is_later = chosen.effect == Effect::Sure && !write.is_script;
-            rival.index == best.index
-                || (rival.shared_words <= best.shared_words && is_later)
-                || (rival.shared_words < best.shared_words
-                    && shared.all(|it| writes.words(chosen).contains(it)))
-        };
-        let may_be_the_servers = unit.is_deletion && chosen.effect < Effect::Sure;
-        Some((best, self.candidates.iter().all(is_outdone) && !may_be_the_servers))
-    }
-
-    fn assign(&mut self, chosen: Candidate, is_sure: bool, unit: &Unit) {
-        let connection = self.write(chosen.index).connection;
+    fn place(&mut self, owner: Candidate, unit: &Unit) {
+        let connection = self.write(owner.index).connection;
         let queue = self.pool.get_mut(&connection).expect("it came from there");
-        if is_sure {
-            let passed = Vec::from_iter(queue.drain(..=chosen.depth).take(chosen.depth));
-            if passed.iter().any(|index| !self.spans[*index].is_absent()) {
-                self.guessed.clear();
-            }
-            self.spans[chosen.index] =
-                Span { after: unit.start, by: unit.end, earliest: unit.end, is_found: true };
-        } else {
-            queue.remove(chosen.depth);
-            self.guessed.push(chosen.index);
-            for Candidate { index, .. } in &self.candidates {
-                self.spans[*index].earliest = self.spans[*index].earliest.min(unit.end);
-            }
-        }
+        let earlier = Vec::from_iter(queue.drain(..=owner.depth).take(owner.depth));
         if queue.is_empty() {
             self.pool.remove(&connection);
         }
-        // There have been as many units as candidates, so each has had one.
-        if !self.guessed.is_empty()
-            && self.pool.values().flatten().all(|it| self.spans[*it].is_absent())
-        {
-            for index in self.guessed.drain(..) {
-                self.spans[index].by = self.spans[index].by.min(unit.end);
-            }
+        self.doubted.remove(&owner.index);
+        earlier.into_iter().for_each(|index| self.pass(index));
+        self.spans[owner.index] =
+            Span { after: unit.start, by: unit.end, earliest: unit.end, is_found: true };
+        // Writes that can stand for one another may have run in another order.
+        let first = self.candidates.iter().map(|it| it.index).min();
+        self.raise_horizon(first.filter(|_| !unit.is_deletion), unit);
+    }
+
+    fn doubt_candidates(&mut self, unit: &Unit) {
+        let unseen = self
+            .pool
+            .values()
+            .filter(|queue| queue.get(DEEPEST - 1).is_some_and(|it| self.doubted.contains(it)));
+        let unseen =
+            unseen.flat_map(|queue| queue.iter().rev().take_while(|it| !self.doubted.contains(it)));
+        let all = self.candidates.iter().map(|it| &it.index).chain(unseen);
+        for index in Vec::from_iter(
+            all.copied()
+                .filter(|it| unit.end < self.spans[*it].earliest || !self.doubted.contains(it)),
+        ) {
+            self.spans[index].earliest = self.spans[index].earliest.min(unit.end);
+            self.doubted.insert(index);
         }
+        // A deletion may be the server's own.
+        if !unit.is_deletion {
+            self.owed += 1;
+            self.raise_horizon(self.doubted.iter().nth(self.owed - 1).copied(), unit);
+        }
+    }
+
+    /// A write that was sent no sooner than this one has been logged by the end of the unit.
+    fn raise_horizon(&mut self, index: Option<usize>, unit: &Unit) {
+        let is_later = |sent: &Moment| self.horizons.last().is_none_or(|(last, _)| last < sent);
+        let sent = index.map(|it| self.write(it).sent).filter(is_later);
+        self.horizons.extend(sent.map(|sent| (sent, unit.start)));
+    }
+
+    /// Each write in doubt has had a unit by the offset.
+    fn settle_doubts(&mut self, offset: u64) {
+        let doubted = std::mem::take(&mut self.doubted);
+        for index in &doubted {
+            let span = &mut self.spans[*index];
+            (span.by, span.is_found) = (span.by.min(offset), true);
+        }
+        self.pool.retain(|_, queue| {
+            queue.retain(|index| !doubted.contains(index));
+            !queue.is_empty()
+        });
+        self.owed = 0;
     }
 }

@@ -47,8 +47,8 @@ const IDLE_AT_ZERO: [&str; 33] = [
 ];
 const NOT_IN_OUR_TABLE: [&str; 3] = ["fcall", "migrate", "restore-asking"];
 /// These may change nothing, whatever they reply.
-const MAY_BE_IDLE: [&str; 7] =
-    ["bitfield", "geoadd", "getex", "setbit", "xautoclaim", "xclaim", "xreadgroup"];
+const MAY_BE_IDLE: [&str; 8] =
+    ["bitfield", "geoadd", "getex", "ltrim", "setbit", "xautoclaim", "xclaim", "xreadgroup"];
 /// These write only with one of those words.
 const READ_WITHOUT: [(&[&str], &[&str]); 3] = [
     (&["sort", "georadius", "georadiusbymember"], &["store", "storedist"]),
@@ -152,6 +152,7 @@ impl Scripts {
         let (name, second) = (name(args), args.get(1).unwrap_or_default());
         let is_read = match name {
             "ping" | "select" => true,
+            _ if args.is_empty() => true,
             "eval" => self.learn(second),
             "evalsha" => self.is_read_only.get(&hash(second)) == Some(&true),
             _ => (READ_WITHOUT.iter())
@@ -186,6 +187,7 @@ impl Scripts {
             Some(Frame::Integer(0)) if name == "zadd" || name.ends_with("store") => {
                 Effect::Possible
             }
+            Some(_) if name == "xreadgroup" && has_option(args, 4, &[">"]) => Effect::Sure,
             Some(_) if !MAY_BE_IDLE.contains(&name) => Effect::Sure,
             _ => Effect::Possible,
         }
@@ -251,6 +253,12 @@ pub(super) fn touches<'a>(args: Args<'a>) -> Vec<Touch<'a>> {
             })
             .collect(),
         "" | "restore-asking" => vec![touch(key, Change::Modifies)],
+        // It changes its groups, though its keys are declared as only read.
+        "xreadgroup" => {
+            let streams = (4..args.len()).find(|at| is(args.skip(*at), &["streams"]));
+            let names = args.skip(streams.map_or(args.len(), |at| at + 1));
+            names.iter().take(names.len() / 2).map(|key| touch(key, Change::Modifies)).collect()
+        }
         "fcall" => {
             let count = parse_i64(value(2)).unwrap_or_default().max(0) as usize;
             args.skip(3).iter().take(count).map(|key| touch(key, Change::Modifies)).collect()

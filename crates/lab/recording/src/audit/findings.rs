@@ -174,7 +174,7 @@ pub(super) fn assemble(
         now_ms: recording.end.ms() + 1,
         writes,
         causes,
-        outage: outage::of(recording, since),
+        outage: outage::of(recording, history.terms, since),
         unseen,
         unchecked: present.problem.clone(),
         losses,

@@ -111,6 +111,7 @@ impl<'a> Recording<'a> {
         }
         recording.end = recording.end.max(recording.now(cut));
         last.into_iter().for_each(|run| recording.end_run(run, None));
+        recording.writes.count_words();
         Ok(recording)
     }
 

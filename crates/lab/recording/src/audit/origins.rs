@@ -29,9 +29,9 @@ pub(super) enum Extent<'a> {
     Stream(u64),
     /// It has all up to the end of the parent's AOF. After a kill, only a write that was put off is missing.
     Aof { tail: &'a AofTail, was_killed: bool },
-    /// It has at least all up to `offset`, and all that was done before `from`. It has nothing that was
-    /// sent after `to`.
-    Between { offset: Option<u64>, from: Option<Moment>, to: Moment },
+    /// It has all up to the first offset, and all that was done before `from`. It has nothing beyond
+    /// the second, and nothing that was sent after `to`.
+    Between { offsets: [Option<u64>; 2], from: Option<Moment>, to: Moment },
     /// It may have anything, of any earlier term.
     Unknown,
 }
@@ -98,6 +98,7 @@ impl<'a> Boot<'a, '_> {
             steps.any(|it| it.kind == kind && it.members.contains(&self.process.member))
         };
         let lost_power = last.is_some_and(|it| self.ending_of(it) == Some(Ending::PoweredOff));
+        let was_replica = last.is_some_and(|it| !it.sample.is_master);
         match (first.sample.has_aof, &self.process.aof, self.process.rdb) {
             _ if had(StepKind::Damages) => (None, Cause::Damaged, "started from a damaged file"),
             (_, None, None) if fork.is_some() => {
@@ -111,6 +112,9 @@ impl<'a> Boot<'a, '_> {
                 let source = fork.or_else(|| self.source_of_aof(tail));
                 match lost_power {
                     true => (source, Cause::NotFsynced, "lost power before it had fsynced them"),
+                    false if was_replica => {
+                        (source, Cause::NotReplicated, "had not received them as a replica")
+                    }
                     false => (source, Cause::NotWritten, "started from an AOF that lacked them"),
                 }
             }
@@ -141,7 +145,15 @@ impl<'a> Boot<'a, '_> {
             ending if self.is_own(last, term) => {
                 Extent::Aof { tail, was_killed: ending == Ending::Killed }
             }
-            _ => self.at_least(stored, term, self.process.started),
+            _ => {
+                let has_all = |it: &&Sighting| {
+                    it.sample.aof_end.is_some_and(|end| tail.end() <= end.offset())
+                };
+                let covering =
+                    self.earlier().take_while(|it| stored.told <= it.told).filter(has_all).last();
+                let offsets = [Some(stored), covering].map(|it| Some(it?.sample.offset));
+                Extent::Between { offsets, from: None, to: self.process_of(last).ended?.0 }
+            }
         };
         Some((term, extent))
     }
@@ -176,17 +188,17 @@ impl<'a> Boot<'a, '_> {
 
     /// The process has stored all that it had when it ended.
     fn all_of(&self, last: &Sighting, term: TermId) -> Extent<'a> {
-        let to = self.process.started;
+        let to = self.process_of(last).ended.map_or(self.process.started, |(at, _)| at);
         match self.is_own(last, term) {
-            true => Extent::Between { offset: None, from: Some(to), to },
+            true => Extent::Between { offsets: [None; 2], from: Some(to), to },
             false => self.at_least(last, term, to),
         }
     }
 
     fn at_least(&self, stored: &Sighting, term: TermId, to: Moment) -> Extent<'a> {
         let is_own = self.is_own(stored, term);
-        let offset = (!is_own).then_some(stored.sample.offset);
-        Extent::Between { offset, from: is_own.then_some(stored.sample.asked), to }
+        let offsets = [(!is_own).then_some(stored.sample.offset), None];
+        Extent::Between { offsets, from: is_own.then_some(stored.sample.asked), to }
     }
 
     /// The latest comes first.

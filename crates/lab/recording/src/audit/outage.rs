@@ -9,6 +9,7 @@ use lastwrite_verdict::Outage;
 
 use super::effects::Effect;
 use super::load::{Recording, Status};
+use super::terms::Terms;
 use crate::record::Moment;
 
 /// A shorter wait is only latency.
@@ -17,9 +18,10 @@ const GRACE: Duration = Duration::from_millis(100);
 const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Gives `None` if nobody has tried to write since then.
-pub(super) fn of(recording: &Recording<'_>, since: Moment) -> Option<Outage> {
+pub(super) fn of(recording: &Recording<'_>, terms: &Terms<'_>, since: Moment) -> Option<Outage> {
     let writes = || recording.writes.all.iter().filter(|it| since <= it.sent);
     writes().next()?;
+    let was_master = |at, node| terms.before(node, at).next().is_some_and(|it| it.sample.is_master);
     let (mut periods, mut is_ongoing) = (Vec::new(), false);
     for shard in 0..recording.header.nodes.div_ceil(recording.header.nodes_per_shard) {
         let own = || writes().filter(|it| recording.shard_of(recording.node_of(it)) == shard);
@@ -31,15 +33,21 @@ pub(super) fn of(recording: &Recording<'_>, since: Moment) -> Option<Outage> {
         served.sort_unstable();
         let waits = own().filter_map(|it| match it.status {
             Status::Refused => Some(it.sent..it.done),
-            Status::Silent | Status::Rejected => None,
+            Status::Silent | Status::Rejected | Status::Redirected => None,
             _ if it.may_block => None,
             Status::Acknowledged => (it.sent.after(GRACE) < it.done).then_some(it.sent..it.done),
+            _ if recording
+                .unseen
+                .iter()
+                .any(|gap| (it.sent.ms()..=it.done.after(GRACE).ms()).contains(&gap.from_ms)) =>
+            {
+                None
+            }
             Status::Unanswered | Status::Undelivered => Some(it.sent..it.done.min(recording.end)),
         });
-        let tries = recording
-            .unreachable
-            .iter()
-            .filter(|(at, node)| since <= *at && recording.shard_of(*node) == shard);
+        let tries = recording.unreachable.iter().filter(|(at, node)| {
+            since <= *at && recording.shard_of(*node) == shard && was_master(*at, *node)
+        });
         let mut troubles = Vec::from_iter(waits.chain(tries.map(|(at, _)| *at..*at)));
         troubles.sort_unstable_by_key(|it| it.start);
         let mut troubles = troubles.into_iter().peekable();

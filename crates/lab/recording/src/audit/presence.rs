@@ -40,7 +40,7 @@ pub(super) enum Reason {
 
 pub(super) struct History<'a> {
     recording: &'a Recording<'a>,
-    terms: &'a Terms<'a>,
+    pub(super) terms: &'a Terms<'a>,
     origins: Vec<Origin<'a>>,
     /// For each shard, the terms that its master's data has been through, the latest first.
     lines: Vec<Vec<TermId>>,
@@ -93,11 +93,10 @@ impl<'a> History<'a> {
         write.sent < self.last_evictions[self.recording.shard_of(self.recording.node_of(write))]
     }
 
-    /// Whether any master's data has been through a failover or a restart.
-    pub(super) fn has_breaks(&self) -> bool {
-        self.lines
-            .iter()
-            .any(|line| line.iter().skip(1).any(|it| self.terms.first(*it).sample.is_master))
+    /// Whether the data of the write's shard has been through a failover or a restart.
+    pub(super) fn has_break(&self, write: &Write) -> bool {
+        let line = &self.lines[self.recording.shard_of(self.recording.node_of(write))];
+        line.iter().skip(1).any(|it| self.terms.first(*it).sample.is_master)
     }
 
     pub(super) fn explain(&self, reason: Reason) -> (Cause, String) {
@@ -194,17 +193,20 @@ impl<'a> History<'a> {
                         .is_within(tail.end())
                         .filter(|is_within| *is_within || !is_doubtful)
                 }
-                Extent::Between { offset, from, to } => {
-                    let is_within = offset.is_some_and(|it| span.is_within(it) == Some(true))
-                        || from.is_some_and(|it| write.done < it);
-                    (is_within || to < write.sent).then_some(is_within)
+                Extent::Between { offsets, from, to } => {
+                    let [least, most] = offsets.map(|offset| span.is_within(offset?));
+                    let is_within = least == Some(true) || from.is_some_and(|it| write.done < it);
+                    (is_within || most == Some(false) || to < write.sent).then_some(is_within)
                 }
             });
             let is_absent = span.is_absent() || in_aof.get(index).is_some_and(|it| it.is_absent());
+            let is_recognisable = write.is_script || !writes.targets(write).is_empty();
             let by_heir = Reason::Origin(heir.map_or(term, |(heir, _)| heir));
             self.is_found[id.0] = span.is_found;
             self.presences[id.0] = match (is_taken_over, last_break) {
-                _ if write.effect == Effect::Possible && is_absent => Presence::Idle,
+                _ if write.effect == Effect::Possible && is_absent && is_recognisable => {
+                    Presence::Idle
+                }
                 _ if later.is_none() => self.off_the_line(line, write),
                 (_, Some(last)) if matches!(self.origins[last.0].extent, Extent::Unknown) => {
                     Presence::Unknown(if is_taken_over == Some(false) {

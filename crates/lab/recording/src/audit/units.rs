@@ -52,6 +52,13 @@ impl Print {
     }
 }
 
+impl Unit {
+    /// Its words must be sorted.
+    pub(super) fn has(&self, word: u32) -> bool {
+        self.print.words.binary_search(&word).is_ok()
+    }
+}
+
 fn mix(digest: u64, word: u64) -> u64 {
     (digest.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15)
 }
@@ -71,7 +78,7 @@ impl Units {
                 (*is_in_transaction || is(args, &["multi"])) && !is(args, &["exec"]);
             let is_annotation = bytes.starts_with(b"#") || args.is_empty();
             if !is_annotation && !NO_WRITES.iter().any(|name| is(args, &[name])) {
-                let deletes = is(args, &["del"]) || is(args, &["unlink"]);
+                let deletes = ["del", "unlink", "hdel"].iter().any(|name| is(args, &[name]));
                 unit.is_deletion = deletes && (unit.is_deletion || unit.print.digest == 0);
                 unit.print.add(args, 1);
             }

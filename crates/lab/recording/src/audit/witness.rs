@@ -110,15 +110,17 @@ fn last_uses<'a>(writes: &'a Writes, key: &'a [Use<'a>]) -> impl Iterator<Item =
     })
 }
 
+fn has_same_value(one: &Target, other: &Target) -> bool {
+    matches!((one.change, other.change), (Change::Sets { value: a, .. }, Change::Sets { value: b, .. }) if a == b)
+}
+
 fn fate(writes: &Writes, history: &History<'_>, id: WriteId, evidence: Evidence) -> Fate {
     let write = &writes[id];
     let targets = writes.targets(write).len();
     let is_settled = targets > 0 && evidence.settled as usize == targets && !write.is_sweeping;
     let suspicion = match () {
         () if history.may_be_evicted(write) => Some(Reason::Evicted),
-        () if evidence.is_migrated && history.has_breaks() && !write.is_migration => {
-            Some(Reason::Migrated)
-        }
+        () if evidence.is_migrated => Some(Reason::Migrated),
         () => None,
     };
     match (history.presences[id.0], suspicion) {
@@ -128,6 +130,8 @@ fn fate(writes: &Writes, history: &History<'_>, id: WriteId, evidence: Evidence)
         (Presence::Idle, _) => Fate::Uncounted,
         (Presence::Dropped(reason), _) if is_settled => Fate::Superseded(reason),
         (Presence::Dropped(reason), _) => Fate::Lost(reason),
+        // It stands for the key that it has moved, whose own writes are counted.
+        _ if write.is_migration => Fate::Uncounted,
         (Presence::Unknown(reason), _) if evidence.is_missing => Fate::Lost(reason),
         (Presence::Held, reason) if evidence.is_missing => {
             Fate::Lost(reason.unwrap_or(Reason::Unexplained))
@@ -171,7 +175,14 @@ impl Judge<'_> {
         };
         let life = &key[key.iter().rposition(is_whole).unwrap_or(0)..];
         let may_have_expired = life.iter().any(|it| it.target.deadline <= self.disturbance.now);
-        let is_migrated = key.iter().any(|it| writes[it.write].is_migration);
+        let is_migrated = key
+            .iter()
+            .any(|it| writes[it.write].is_migration && self.history.has_break(&writes[it.write]));
+        let has_deadlines = self.disturbance.has_old_keys
+            || self.disturbance.last_sweep.is_some()
+            || key.iter().any(|it| {
+                it.target.deadline < Moment::NEVER || it.target.change == Change::Modifies
+            });
         let is_gone = may_have_expired && readings.contains(&Reading::Absent);
         let flushes = writes.flushes.iter().filter(|(id, db)| {
             db.is_none_or(|db| db == key[0].target.db)
@@ -183,12 +194,22 @@ impl Judge<'_> {
         let mut replacements = HashMap::new();
         for (index, (&Use { write, target }, reading)) in key.iter().zip(readings).enumerate().rev()
         {
-            let is_as_written =
-                *reading == Reading::AsWritten || (*reading == Reading::Absent && may_have_expired);
+            // The same value may be there from another write, with another deadline.
+            let presence = self.history.presences[write.0];
+            let is_its_own = match presence {
+                Presence::Held => true,
+                Presence::Unknown(_) if *reading == Reading::AsWritten && target.part.is_none() => {
+                    !has_deadlines
+                        || key.iter().filter(|it| has_same_value(it.target, target)).count() == 1
+                }
+                _ => !has_deadlines || target.part.is_some() || target.change == Change::Removes,
+            };
+            let is_as_written = (*reading == Reading::AsWritten && is_its_own)
+                || (*reading == Reading::Absent && may_have_expired);
             let later = [None, target.part].map(|part| replacements.get(&part).copied());
             let is_replaced =
                 later.into_iter().chain([flush]).flatten().any(|it| writes.precedes(write, it));
-            let is_held = self.history.presences[write.0] == Presence::Held;
+            let is_held = presence == Presence::Held;
             let is_settled = match target.change {
                 Change::Modifies => false,
                 Change::Expires => {

@@ -8,6 +8,7 @@ use lastwrite_wire::{Commands, Feed, Piece, Psync, Replies, is};
 
 use super::Caller;
 use super::pubsub::{Push, Subscriptions};
+use super::secrets::{without_login, without_reads};
 use super::tape::Tape;
 use crate::record::{ConnectionId, MemberId, Moment, Record};
 
@@ -59,7 +60,8 @@ enum ReplyMode {
 #[derive(Default)]
 struct Transaction {
     commands: Vec<u8>,
-    has_write: bool,
+    /// Whether each of them is a write.
+    are_writes: Vec<bool>,
     selects: Option<u32>,
 }
 
@@ -73,6 +75,8 @@ enum Due {
     },
     /// The counts that `WAIT` or `WAITAOF` asks for.
     Confirmation([i64; 2]),
+    /// It is a write too, but has other commands, whose replies must not be recorded.
+    Transaction(Box<Transaction>),
     /// The request's name, and how many confirmations it still lacks.
     Subscription(&'static str, usize),
     Psync(Box<Psync>),
@@ -244,7 +248,7 @@ impl Session {
         let commands = stripped.as_deref().unwrap_or(bytes);
         if let Some(transaction) = &mut self.transaction {
             transaction.commands.extend_from_slice(commands);
-            transaction.has_write = true;
+            transaction.are_writes.push(true);
             return Due::Nothing;
         }
         self.send(tape, commands, false, wants_reply);
@@ -253,11 +257,17 @@ impl Session {
 
     fn on_queued(&mut self, tape: &mut Tape, args: Args<'_>, wants_reply: bool) -> Due {
         let is_end = is(args, &["exec"]) || is(args, &["discard"]);
-        if let Some(Transaction { commands, has_write, selects }) =
+        if let Some(Transaction { commands, are_writes, selects }) =
             self.transaction.take_if(|_| is_end).filter(|_| is(args, &["exec"]))
         {
+            let has_write = are_writes.contains(&true);
             if has_write {
                 self.send(tape, &commands, true, wants_reply);
+            }
+            if has_write && are_writes.contains(&false) && wants_reply {
+                return Due::Transaction(
+                    Transaction { commands: Vec::new(), are_writes, selects }.into(),
+                );
             }
             return Due::Change { is_write: has_write, selects };
         }
@@ -265,6 +275,7 @@ impl Session {
         let is_queued = !is(args, &["multi"]) && !is(args, &["watch"]);
         if let Some(transaction) = self.transaction.as_mut().filter(|_| is_queued) {
             transaction.selects = selection(args).or(transaction.selects);
+            transaction.are_writes.push(false);
             match selection(args) {
                 Some(_) => encode_command(&mut transaction.commands, &[b"SELECT", args.at(1)]),
                 None => transaction.commands.extend_from_slice(NO_WRITE),
@@ -318,7 +329,15 @@ impl Session {
             return false;
         }
         let has_run = ![&b"-"[..], b"!", b"*-1", b"_"].iter().any(|start| head.starts_with(start));
-        match self.due.pop_front() {
+        let (due, scrubbed) = match self.due.pop_front() {
+            Some(Due::Transaction(it)) => (
+                Some(Due::Change { is_write: true, selects: it.selects }),
+                without_reads(head, &it.are_writes),
+            ),
+            due => (due, None),
+        };
+        let head = scrubbed.as_deref().unwrap_or(head);
+        match due {
             Some(Due::Change { is_write, selects }) => {
                 if is_write {
                     tape.note_traffic(&Record::Answered { connection: self.id, db: self.db, head });
@@ -394,16 +413,4 @@ fn reaches(reply: &[u8], wanted: [i64; 2]) -> bool {
     let is_enough =
         |(count, wanted): (&Frame, i64)| matches!(count, Frame::Integer(it) if *it >= wanted);
     wanted.iter().any(|it| *it > 0) && counts.iter().zip(wanted).all(is_enough)
-}
-
-/// Keeps the address and the keys of a `MIGRATE`, and drops its options, among them a password.
-fn without_login(args: Args<'_>) -> Vec<u8> {
-    let mut options = args.skip(6);
-    while !options.is_empty() && !is(options, &["keys"]) {
-        let len = [("auth", 2), ("auth2", 3)].into_iter().find(|(word, _)| is(options, &[word]));
-        options = options.skip(len.map_or(1, |(_, len)| len));
-    }
-    let mut bytes = Vec::new();
-    encode_command(&mut bytes, &Vec::from_iter(args.iter().take(6).chain(options.iter())));
-    bytes
 }

@@ -85,6 +85,12 @@ impl<'a> Reader<'a> {
             reader.take(line.trim_ascii())?;
         }
         reader.end_script()?;
+        // A capture may end anywhere, but a file of commands was meant to be whole.
+        if reader.has_times == Some(false)
+            && reader.clients.values().any(|it| it.transaction.is_some())
+        {
+            return Err(reader.bad("the file ends in a transaction, without its EXEC"));
+        }
         let waiting = Vec::from_iter(reader.clients.keys().copied());
         waiting.into_iter().for_each(|client| reader.unblock(client));
         let first = reader.times.first().copied().unwrap_or_default();

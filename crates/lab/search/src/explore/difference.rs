@@ -14,6 +14,8 @@ use crate::pool::CancelToken;
 const SEEDS: u64 = 12;
 /// The two may take this many ticks, fsyncs and messages more or less for the same work.
 const STEPS_OF_SLACK: u32 = 3;
+const FASTEST_HZ: &str = "500";
+const TICK_MECHANISM: &str = "a race with the server's tick";
 const LEAST_SETTLE: Duration = Duration::from_millis(300);
 
 pub(super) struct Difference {
@@ -69,10 +71,39 @@ pub(super) fn find(
     if real.may_have(|config| config.maxmemory > 0) || real.settle < LEAST_SETTLE {
         return Ok(None);
     }
+    let Some((ours, theirs)) = spreads_apart(own, real, Some(first), token)? else {
+        return Ok(None);
+    };
+    let side = if ours.lost > theirs.lost { "our node" } else { "the binary" };
+    let (our_causes, their_causes) = (ours.manner(), theirs.manner());
+    let (server, our_count, their_count) = (&first.server, ours.count(), theirs.count());
+    let detail = format!(
+        "over {SEEDS} seeds, our node {our_count} ({our_causes}), but {server} {their_count} ({their_causes})"
+    );
+    Ok(Some(match spreads_apart(&with_fast_ticks(own), &with_fast_ticks(real), None, token)? {
+        Some(_) => Difference {
+            mechanism: format!("{side} loses more: {our_causes} against {their_causes}"),
+            detail,
+        },
+        None => Difference {
+            mechanism: TICK_MECHANISM.to_owned(),
+            detail: format!("{detail}; with hz {FASTEST_HZ} they agree, so it is {TICK_MECHANISM}"),
+        },
+    }))
+}
+
+/// Gives what each has lost, unless those ranges meet.
+fn spreads_apart(
+    own: &Scenario,
+    real: &Scenario,
+    first: Option<&Outcome>,
+    token: &CancelToken,
+) -> Result<Option<(Spread, Spread)>, JobError> {
     let (mut ours, mut theirs) = (Spread::default(), Spread::default());
     for seed in (0..SEEDS).map(|index| real.seed.wrapping_add(index)) {
         let run = |it: &Scenario| lastwrite_sim::run_with(&it.with_seed(seed), token.options());
-        let outcomes = [run(own)?, if seed == real.seed { first.clone() } else { run(real)? }];
+        let known = first.filter(|_| seed == real.seed).cloned();
+        let outcomes = [run(own)?, known.map_or_else(|| run(real), Ok)?];
         // A run that lacks one of its faults is not the scenario that the other one is.
         let unfired =
             outcomes.each_ref().map(|it| Vec::from_iter(it.unfired_steps().map(|it| it.index)));
@@ -82,17 +113,16 @@ pub(super) fn find(
             return Ok(None);
         }
     }
-    let side = if ours.lost > theirs.lost { "our node" } else { "the binary" };
-    let (our_causes, their_causes) = (ours.manner(), theirs.manner());
-    Ok(Some(Difference {
-        mechanism: format!("{side} loses more: {our_causes} against {their_causes}"),
-        detail: format!(
-            "over {SEEDS} seeds, our node {} ({our_causes}), but {} {} ({their_causes})",
-            ours.count(),
-            first.server,
-            theirs.count()
-        ),
-    }))
+    Ok(Some((ours, theirs)))
+}
+
+/// Redis does much only at its next tick, such as to notice that a child has ended.
+fn with_fast_ticks(scenario: &Scenario) -> Scenario {
+    let mut scenario = scenario.clone();
+    for node in &mut scenario.nodes {
+        node.config.set_line("hz", FASTEST_HZ).expect("it is a number");
+    }
+    scenario
 }
 
 /// Counts the writes that fall into the time by which the two may be out of step.

@@ -165,7 +165,8 @@ impl Cell {
 fn add_up(runs: impl Iterator<Item = Breakdown>) -> Option<Breakdown<Suffering>> {
     let mut sum = None::<Breakdown<Suffering>>;
     for run in runs {
-        let Breakdown { commands, prefixes } = sum.get_or_insert_default();
+        let Breakdown { commands, prefixes, left_over } = sum.get_or_insert_default();
+        *left_over = run.left_over;
         for (sums, shares) in [(commands, run.commands), (prefixes, run.prefixes)] {
             for (name, Share { acknowledged, lost, .. }) in shares {
                 let sum = sums.entry(name).or_default();

@@ -10,6 +10,8 @@ pub(super) const BLOCK_LEN: usize = 16 * 1024;
 pub(crate) struct Backlog {
     /// All but the last are full.
     blocks: VecDeque<Vec<u8>>,
+    /// The first block begins here.
+    held_from: StreamOffset,
     start: StreamOffset,
     end: StreamOffset,
     /// The length of the last write that was larger than a block. Only a planted bug reads it.
@@ -18,7 +20,13 @@ pub(crate) struct Backlog {
 
 impl Backlog {
     pub(super) fn starting_at(offset: StreamOffset) -> Self {
-        Self { blocks: VecDeque::new(), start: offset, end: offset, last_oversized: 0 }
+        Self {
+            blocks: VecDeque::new(),
+            held_from: offset,
+            start: offset,
+            end: offset,
+            last_oversized: 0,
+        }
     }
 
     pub(crate) fn start(&self) -> StreamOffset {
@@ -53,16 +61,17 @@ impl Backlog {
     /// Some of the bytes from `offset` on, and none only at the end.
     pub(super) fn read(&self, offset: StreamOffset) -> &[u8] {
         assert!((self.start..=self.end).contains(&offset), "a cursor is outside the backlog");
-        let index = offset.since(self.start) as usize;
+        let index = offset.since(self.held_from) as usize;
         self.blocks.get(index / BLOCK_LEN).map_or(&[], |block| &block[index % BLOCK_LEN..])
     }
 
-    /// Drops whole blocks, but keeps the last `size` bytes and all from `needed` on.
-    pub(super) fn trim(&mut self, size: u64, needed: StreamOffset) {
+    /// Drops bytes `step` at a time, but keeps the last `size` and all from `needed` on.
+    pub(super) fn trim(&mut self, size: u64, step: u64, needed: StreamOffset) {
         let keep_from = needed.min(StreamOffset(self.end.0.saturating_sub(size)));
-        while self.start + BLOCK_LEN <= keep_from {
+        self.start = self.start + (keep_from.since(self.start) / step * step) as usize;
+        while self.held_from + BLOCK_LEN <= self.start {
             self.blocks.pop_front();
-            self.start = self.start + BLOCK_LEN;
+            self.held_from = self.held_from + BLOCK_LEN;
         }
     }
 }
@@ -93,6 +102,7 @@ mod tests {
         #[test]
         fn holds_the_tail_of_a_plain_byte_vector(
             origin in 0..100_000u64,
+            step in prop_oneof![Just(BLOCK_LEN as u64), 1..30_000u64],
             size in 1..4 * BLOCK_LEN as u64,
             rounds in vec((write_len(), write_len(), any::<u64>()), 1..30),
         ) {
@@ -105,11 +115,11 @@ mod tests {
                 stream.extend(bytes);
                 let end = origin + stream.len();
                 cursor = (cursor + read).min(end);
-                backlog.trim(size, cursor);
+                backlog.trim(size, step, cursor);
 
                 let promised = size.max(end.since(cursor)).min(stream.len() as u64);
                 prop_assert_eq!(backlog.end(), end);
-                prop_assert!((promised..promised + BLOCK_LEN as u64).contains(&backlog.len()));
+                prop_assert!((promised..promised + step).contains(&backlog.len()));
                 for from in [backlog.start(), cursor, end] {
                     prop_assert_eq!(read_to_end(&backlog, from), &stream[from.since(origin) as usize..]);
                 }

@@ -141,9 +141,9 @@ impl ReplicationLog {
         self.selected = None;
     }
 
-    pub(super) fn trim(&mut self, size: u64, needed: StreamOffset) {
+    pub(super) fn trim(&mut self, size: u64, step: u64, needed: StreamOffset) {
         if let Stream::Recorded(backlog) = &mut self.stream {
-            backlog.trim(size, needed);
+            backlog.trim(size, step, needed);
         }
     }
 

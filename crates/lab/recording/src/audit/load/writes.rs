@@ -1,6 +1,6 @@
 //! Each recorded write, reduced to its times, its status and hashes.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::ops::{Index, Range};
 use std::time::Duration;
 
@@ -18,14 +18,16 @@ use crate::record::Moment;
 const MOST_WORDS: usize = 64;
 /// A node that answers anyone this long after a connection has closed is done with its requests.
 const TO_NOTICE_A_CLOSE: Duration = Duration::from_millis(100);
+const REDIRECTIONS: [&str; 4] = ["MOVED", "ASK", "TRYAGAIN", "NOSCRIPT"];
 /// Besides scripts, these may be logged as a deletion.
-const MAY_DELETE: [&str; 13] = [
+const MAY_DELETE: [&str; 14] = [
     "",
     "del",
     "expire",
     "expireat",
     "getdel",
     "getex",
+    "hdel",
     "migrate",
     "pexpire",
     "pexpireat",
@@ -48,6 +50,8 @@ pub(in crate::audit) struct Writes {
     pub(in crate::audit) flushes: Vec<(WriteId, Option<u32>)>,
     pub(super) scripts: Scripts,
     print: Print,
+    /// How many writes have each word or digest. It is empty unless there are scripts.
+    frequencies: HashMap<u32, u8>,
 }
 
 pub(in crate::audit) struct Write {
@@ -81,6 +85,8 @@ pub(in crate::audit) enum Status {
     Rejected,
     /// It was rejected because the node took no writes then.
     Refused,
+    /// Its library will send it again, elsewhere or in other words.
+    Redirected,
     /// The client has asked for no reply.
     Silent,
 }
@@ -138,6 +144,20 @@ impl Writes {
 
     pub(in crate::audit) fn targets(&self, write: &Write) -> &[Target] {
         &self.targets[write.targets.start as usize..write.targets.end as usize]
+    }
+
+    pub(in crate::audit) fn frequency(&self, word: u32) -> u8 {
+        self.frequencies.get(&word).copied().unwrap_or_default()
+    }
+
+    pub(super) fn count_words(&mut self) {
+        if self.all.iter().any(|write| write.is_script) {
+            for word in self.words.iter().copied().chain(self.all.iter().map(|it| it.digest as u32))
+            {
+                let count = self.frequencies.entry(word).or_default();
+                *count = count.saturating_add(1);
+            }
+        }
     }
 
     /// Whether the first is sure to have run before the second, if both have run.
@@ -199,6 +219,9 @@ impl Writes {
         (write.done, write.reply, writer.db) = (at, Some(place), db);
         write.status = match &whole {
             Some(Frame::Error(text)) if is_refusal(text) => Status::Refused,
+            Some(Frame::Error(text)) if REDIRECTIONS.iter().any(|it| text.starts_with(it)) => {
+                Status::Redirected
+            }
             _ if is_error => Status::Rejected,
             _ => Status::Undelivered,
         };
@@ -237,7 +260,7 @@ impl Writes {
 
     /// There may be fewer replies than commands.
     fn outline(&mut self, request: &Request, mut db: u32, replies: &[Frame], epoch: u64) {
-        let Self { all, words, targets, flushes, scripts, print } = self;
+        let Self { all, words, targets, flushes, scripts, print, .. } = self;
         let (write, first_target, mut index) = (&mut all[request.id.0], targets.len(), 0);
         print.clear();
         Commands::default().feed(&request.commands, |args, _| {

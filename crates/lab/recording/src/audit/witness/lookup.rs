@@ -11,9 +11,9 @@ use crate::audit::{Masters, Query};
 use crate::file::{Error, Fetcher, Reader};
 use crate::record::{Moment, Record};
 
-/// A batch ends at either limit. Its replies are about as long as the writes that it asks about.
-const BATCH_QUERIES: usize = 2000;
-const BATCH_BYTES: usize = 8 << 20;
+/// A batch's replies are about as long as the writes that it asks about. They should fit into a
+/// connection's own buffer, or a node at its `maxmemory` would evict keys to make room for them.
+const BATCH_BYTES: usize = 14 << 10;
 
 pub(super) struct Question<'a> {
     /// Its reading goes here.
@@ -66,7 +66,7 @@ pub(super) fn read(
             }
         });
         bytes += commands.len();
-        if queries.len() >= BATCH_QUERIES || bytes >= BATCH_BYTES || writes.peek().is_none() {
+        if bytes + commands.len() > BATCH_BYTES || writes.peek().is_none() {
             let replies = masters.ask(&std::mem::take(&mut queries)).map_err(Error::Master)?;
             for ((question, kind), reply) in asked.drain(..).zip(replies) {
                 readings[question.index] = reading(question.target.change, kind, reply);

@@ -50,6 +50,11 @@ impl Replication {
     }
 }
 
+/// The backlog is trimmed by so much at a time.
+pub(super) fn block_len(cx: &Context) -> u64 {
+    if cx.profile.has(Quirk::ReplicaBufferInBlocks) { REDIS_BLOCK_LEN } else { BLOCK_LEN as u64 }
+}
+
 fn overflows(replica: &mut Replica, behind: u64, cx: &mut Context) -> bool {
     let BufferLimit { hard, soft, soft_period } = cx.config.client_output_buffer_limit.replica;
     // A replica must be allowed to be as far behind as a partial resync can leave it.

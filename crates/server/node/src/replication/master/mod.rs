@@ -192,7 +192,11 @@ impl Replication {
         }
         let is_abandoned = self.advance_transfers(clients, cx);
         let cursors = self.replicas.iter().filter(|it| it.reads_stream()).map(|it| it.cursor);
-        self.log.trim(cx.config.repl_backlog_size, cursors.min().unwrap_or(self.log.offset()));
+        self.log.trim(
+            cx.config.repl_backlog_size,
+            limits::block_len(cx),
+            cursors.min().unwrap_or(self.log.offset()),
+        );
         // The cursor of a replica that has been closed may belong to a stream that is gone.
         for &id in self.replicas.table.keys() {
             if clients.get(id).is_some() && !self.unsent(id).is_empty() {
