@@ -12,7 +12,7 @@ import redis
 def cluster(tmp_path):
     def run(*words):
         command = ["lastwrite", "cluster", "--dir", tmp_path, *words]
-        done = subprocess.run(command, capture_output=True, text=True)
+        done = subprocess.run(command, check=False, capture_output=True, text=True)
         assert done.returncode in (0, 1), done.stderr
         return json.loads(done.stdout) if "--json" in words else None
 

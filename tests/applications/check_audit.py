@@ -32,7 +32,9 @@ class Cluster:
 
     def run(self, *words, statuses=(0,)):
         command = [self.program, "cluster", "--dir", self.folder, *words]
-        done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_SECONDS)
+        done = subprocess.run(
+            command, check=False, capture_output=True, text=True, timeout=PATIENCE_SECONDS
+        )
         assert done.returncode in statuses, done.stderr
         return done.stdout
 
@@ -87,7 +89,9 @@ def named_by(audit, pattern):
 def check_libraries(cluster, fault):
     """Gives, for each, how many writes it was told of, how many it lacks, and what differs."""
     told, audit = cluster.run_through(fault, WRITERS.values())
-    address = next(it for it in cluster.status()["nodes"] if it["name"] == audit["master"])["address"]
+    address = next(it for it in cluster.status()["nodes"] if it["name"] == audit["master"])[
+        "address"
+    ]
     master = redis.Redis.from_url(f"redis://{address}", decode_responses=True)
     for library, acknowledged in zip(WRITERS, told):
         missing = acknowledged - {*master.keys(), *master.lrange(f"{library}:list", 0, -1)}
@@ -123,22 +127,30 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("lastwrite")
     parser.add_argument("--server-bin")
-    parser.add_argument("--subjects", nargs="+", choices=["libraries", *QUEUES], default=["libraries"])
+    parser.add_argument(
+        "--subjects", nargs="+", choices=["libraries", *QUEUES], default=["libraries"]
+    )
     parser.add_argument("--faults", nargs="+", choices=FAULTS, default=FAULTS[1:])
     parser.add_argument("--rounds", type=int, default=20)
     parser.add_argument("--jobs", type=int, default=4)
     parser.add_argument("--port", type=int, default=6000)
     arguments = parser.parse_args()
-    rounds = [(it, fault) for it in arguments.subjects for fault in arguments.faults] * arguments.rounds
+    rounds = [
+        (it, fault) for it in arguments.subjects for fault in arguments.faults
+    ] * arguments.rounds
     totals = {}
     with ThreadPoolExecutor(arguments.jobs) as pool:
-        played = [pool.submit(play, arguments, arguments.port + at, *it) for at, it in enumerate(rounds)]
+        played = [
+            pool.submit(play, arguments, arguments.port + at, *it) for at, it in enumerate(rounds)
+        ]
         for fault, results in (it.result() for it in played):
             for name, told, missing, differences in results:
                 assert told > 0, f"{name} has written nothing"
                 if differences:
                     print(f"{name} through {fault}: {differences[:10]}", flush=True)
-                sums = zip(totals.get((name, fault), [0] * 4), [1, told, missing, bool(differences)])
+                sums = zip(
+                    totals.get((name, fault), [0] * 4), [1, told, missing, bool(differences)]
+                )
                 totals[name, fault] = [sum(it) for it in sums]
     print(f"{'':12}{'fault':15}{'rounds':>8}{'told':>8}{'missing':>8}{'differ':>8}")
     for (name, fault), figures in totals.items():

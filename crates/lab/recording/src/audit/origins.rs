@@ -162,7 +162,7 @@ impl<'a> Boot<'a, '_> {
     fn source_of_rdb(&self, stamp: FileStamp) -> Source<'a> {
         let shows_it = |it: &&Sighting| it.sample.rdb == Some(stamp);
         let first_with = self.earlier().take_while(shows_it).last();
-        let mut without = self.earlier().skip_while(|it| shows_it(&it));
+        let mut without = self.earlier().skip_while(|it| shows_it(it));
         let Some(last) = without.clone().next() else {
             // It is older than the recording.
             return Some((self.terms.at(self.earlier().next()?)?, Extent::Nothing));
