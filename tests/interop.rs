@@ -35,6 +35,7 @@ mod failover;
 mod files;
 mod functions;
 mod grpcurl;
+mod lua;
 mod replication;
 mod safeguards;
 mod sentinel;

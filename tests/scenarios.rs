@@ -77,8 +77,10 @@ fn every_builtin_has_a_name_of_its_own_and_explains_itself() {
 fn the_builtins_show_every_step_workload_and_cause() {
     let schema = lastwrite_scenario::json_schema();
     let step_keys = schema["properties"]["steps"]["items"]["properties"].as_object().unwrap();
-    // `unique` is the default;  an unexplained loss is a fault in Lastwrite.
-    let workloads = WorkloadKind::ALL.iter().filter(|&&kind| kind != WorkloadKind::Unique);
+    // `unique` is the default, and `replay` needs a file, which a built-in cannot have. An unexplained
+    // loss is a fault in Lastwrite.
+    let left_out = [WorkloadKind::Unique, WorkloadKind::Replay];
+    let workloads = WorkloadKind::ALL.iter().filter(|kind| !left_out.contains(kind));
     let causes = Cause::ALL.iter().filter(|&&cause| cause != Cause::Unexplained);
 
     let used = words_in_use();

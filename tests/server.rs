@@ -3,6 +3,7 @@
 mod bad_input;
 mod control;
 mod durability;
+mod fields;
 #[cfg(target_os = "linux")]
 mod guards;
 #[cfg(target_os = "linux")]
@@ -13,5 +14,7 @@ mod operation;
 mod propagation;
 pub(crate) mod safeguards;
 mod sentinel;
+#[cfg(target_os = "linux")]
+mod service;
 #[cfg(target_os = "linux")]
 mod shortages;

@@ -8,7 +8,7 @@ use std::process::Command;
 
 use lastwrite_resp::{Frame, split_args};
 use lastwrite_testkit::servers::Program::Lastwrite;
-use lastwrite_testkit::servers::{Folder, Parts, Server, bulk, files_in};
+use lastwrite_testkit::servers::{Folder, Parts, Server, bulk};
 use serde_json::{Value, json};
 
 const MEMBER: &str =
@@ -20,13 +20,7 @@ fn stored(path: &str) -> PathBuf {
 
 /// A server would change the originals.
 fn copy_of(path: &str) -> Folder {
-    let folder = Folder::new();
-    for file in files_in(&stored(path)) {
-        let copy = folder.path().join(file.strip_prefix(stored(path)).unwrap());
-        fs::create_dir_all(copy.parent().unwrap()).unwrap();
-        fs::copy(file, copy).unwrap();
-    }
-    folder
+    Folder::copy_of(&stored(path))
 }
 
 fn lastwrite(arguments: &[&str]) -> String {
@@ -106,4 +100,12 @@ fn a_trace_gives_every_field_that_it_gave() {
     for (now, then) in now.iter().zip(&then) {
         then.as_object().unwrap().iter().for_each(|(name, value)| assert_eq!(&now[name], value));
     }
+}
+
+#[test]
+fn an_rdb_of_version_12_holds_its_fields_and_their_deadlines() {
+    let server = Server::start_in(&copy_of("0.2/field-deadlines"), Lastwrite, "");
+    let deadlines = [4_000_000_000_001, -1, 4_000_000_000_005].map(Frame::Integer);
+    assert_eq!(server.run("HPEXPIRETIME session FIELDS 3 a b c"), Frame::Array(deadlines.into()));
+    assert_eq!(server.run("HGET session c"), Frame::Bulk(b"3".into()));
 }

@@ -4,6 +4,7 @@
 
 #![expect(clippy::disallowed_methods, reason = "it measures real time")]
 
+mod crowds;
 mod dataset;
 mod meter;
 mod requests;
@@ -21,7 +22,7 @@ use table::{Column, Figure};
 
 type Group = fn(Program) -> Vec<Figure>;
 
-const GROUPS: [(&str, Group); 8] = [
+const GROUPS: [(&str, Group); 10] = [
     ("requests", requests::processor_time),
     ("durable", requests::durable_writes),
     ("snapshots", dataset::snapshots),
@@ -29,6 +30,8 @@ const GROUPS: [(&str, Group); 8] = [
     ("aof", dataset::aof),
     ("collections", shapes::small_collections),
     ("big-hash", shapes::big_hash),
+    ("crowds", crowds::crowds),
+    ("maxmemory", shapes::under_a_limit),
     ("scale", shapes::scale),
 ];
 const ROUNDS: usize = 3;

@@ -42,6 +42,47 @@ pub(crate) fn small_collections(program: Program) -> Vec<Figure> {
     ]
 }
 
+/// Writes about three times what fits, of each shape in turn and then of all at once.
+pub(crate) fn under_a_limit(program: Program) -> Vec<Figure> {
+    const MB: f64 = (1 << 20) as f64;
+    let (short, long) = ("x".repeat(16), "x".repeat(100));
+    let several = |item: &dyn Fn(u32) -> String| (0..10).map(item).collect::<String>();
+    let shapes = [
+        ("SET", format!(" {long}"), 3_000_000),
+        ("SET", format!(" {}", "x".repeat(1030)), 500_000),
+        ("HSET", format!(" field {long}"), 2_000_000),
+        ("HSET", several(&|it| format!(" field:{it} {short}")), 1_200_000),
+        ("SADD", format!(" {long}"), 1_000_000),
+        ("SADD", several(&|it| format!(" {it}")), 2_000_000),
+        ("RPUSH", several(&|_| format!(" {short}")), 1_500_000),
+        ("ZADD", format!(" 1 {long}"), 800_000),
+        ("XADD", format!(" * field {long}"), 800_000),
+    ];
+    let resident = |shapes: &[(&str, String, u32)]| {
+        let server = Server::start(program, "--maxmemory 200mb --maxmemory-policy allkeys-lru");
+        let write = |number: u32| {
+            let (name, rest, _) = &shapes[number as usize % shapes.len()];
+            words(&format!("{name} key:{number}{rest}"))
+        };
+        fill(&server, (0..shapes[0].2).map(write));
+        let most = server.status_kb("VmHWM") as f64 / 1024.0;
+        (server, most)
+    };
+    let worst = shapes.chunks(1).map(|shape| resident(shape).1).fold(0.0, f64::max);
+    let (server, mixed) = resident(&shapes[2..]);
+    server.run("FLUSHALL");
+    std::thread::sleep(std::time::Duration::from_secs(15));
+    vec![
+        Figure::cost(
+            "Under `maxmemory 200mb`: peak of the worst shape (MB)",
+            worst,
+            Target::AtMost(260.0),
+        ),
+        Figure::cost("The same, with the shapes mixed (MB)", mixed, Target::AtMost(260.0)),
+        Figure::cost("15 s after `FLUSHALL` (MB)", memory(&server) / MB, Target::None),
+    ]
+}
+
 pub(crate) fn big_hash(program: Program) -> Vec<Figure> {
     let server = Server::start(program, "");
     let field = |number: u32| format!("HSET hash field:{number} value:{number}");

@@ -34,7 +34,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
         let rdb = as_rdb(&data);
         let auth = if options & 4 == 0 { "" } else { "+OK\r\n" };
         let join = if options & 16 == 0 { "" } else { "+LEADING 3 9\r\n" };
-        let greeting = format!("+PONG\r\n{auth}+OK\r\n{join}+OK\r\n");
+        let greeting = format!("+PONG\r\n{auth}+OK\r\n+OK\r\n{join}+OK\r\n");
         let full = format!("\n+FULLRESYNC {id} 7\r\n\n");
         for (answer, mark) in [
             (format!("{full}${}\r\n", rdb.len()), ""),
@@ -59,7 +59,7 @@ pub fn check(input: &[u8]) {
     let args: Vec<_> = flags.flat_map(|flags| flags.split(' ')).map(String::from).collect();
     let config = Config::from_args(&args, |_| unreachable!("no file is named")).unwrap();
     let boot = Boot {
-        block_limit: None,
+        host: Default::default(),
         config,
         entropy: [1; 32],
         process_id: 1,

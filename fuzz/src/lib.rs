@@ -4,6 +4,7 @@ pub mod aof;
 pub mod config;
 mod data;
 pub mod handshake;
+pub mod lua;
 pub mod manifest;
 pub mod packed;
 pub mod rdb;

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use lastwrite_config::Config;
 use lastwrite_control::Controlled;
@@ -57,6 +58,8 @@ fn serve(args: &[String]) -> ExitCode {
 }
 
 async fn run_node(os: Os, boot: Boot) -> io::Result<Exit> {
+    // mimalloc gives pages back only in the course of other calls, which an idle server never makes.
+    os.repeat(Duration::from_secs(1), || mimalloc::collect(false));
     Ok(match Controlled::start(&os, &boot.config)? {
         Some(machine) => machine.serve_node(boot).await,
         None => lastwrite_runtime::serve(os, boot).await,

@@ -152,12 +152,13 @@ fn a_recommended_buffer_holds_out_for_longer_than_the_present_one() {
     // Few large writes make the same stream as many small ones, and are quicker to simulate.
     let flags = "--rate=6 --value-size=149950 --dataset=4gb";
     let advice = advice_on(&case("debian.conf"), "lost-volume", flags);
-    // At 900 kB a second, the soft limit lasts 64 MB and 60 s. Twice a full sync is 144 s.
+    // At 900 kB a second, the soft limit lasts 64 MB and 60 s. Values this large take 28 s to save
+    // and load, and 41 s to send, so twice a full sync is 138 s.
     let buffer = json!({
-        "seconds": 144,
-        "needed_bytes": 129_600_000,
+        "seconds": 138,
+        "needed_bytes": 124_200_000,
         "configured_bytes": (64 << 20) + 54_000_000,
-        "recommended": "client-output-buffer-limit replica 256mb 73mb 60",
+        "recommended": "client-output-buffer-limit replica 256mb 67mb 60",
     });
     assert_eq!(advice["sizing"]["replica_buffer"], buffer);
 }

@@ -168,7 +168,7 @@ fn a_repair_overwrites_nothing_and_a_sound_file_needs_none() {
 fn what_cannot_be_read_or_repaired_gets_its_cause() {
     let desk = Desk::with(&[
         ("notes.txt", "not a snapshot"),
-        ("new.rdb", "REDIS0012"),
+        ("new.rdb", "REDIS0015"),
         ("empty.rdb", ""),
         ("header.rdb", "REDIS0011"),
         ("appendonly.aof.gz", "\x1f\u{8b} compressed"),
@@ -179,7 +179,7 @@ fn what_cannot_be_read_or_repaired_gets_its_cause() {
         (".", "holds no AOF manifest"),
         ("/dev/zero", "not a regular file"),
         ("notes.txt", "not an RDB file"),
-        ("new.rdb", "version 12 is not supported"),
+        ("new.rdb", "version 15 is not supported"),
         ("empty.rdb", "nothing to copy"),
         ("header.rdb", "nothing to copy"),
         ("appendonly.aof.gz", "neither as an AOF nor as an RDB"),
@@ -191,25 +191,31 @@ fn what_cannot_be_read_or_repaired_gets_its_cause() {
 }
 
 #[test]
-fn a_newer_format_is_named_once_and_is_neither_damaged_nor_repaired() {
-    for (name, format) in [
-        ("aof-from-8.8-field-ttl", "AOF of a later Redis"),
-        ("aof-from-valkey-9.1", "Valkey's own RDB format"),
-        ("one-string-redis88.rdb", "RDB version 14"),
-        ("one-string-valkey91.rdb", "Valkey's own RDB format"),
+fn the_files_of_redis_8_and_valkey_9_are_valid() {
+    for name in [
+        "aof-from-8.8-field-ttl",
+        "aof-from-valkey-9.1",
+        "one-string-redis88.rdb",
+        "one-string-valkey91.rdb",
     ] {
         let path = format!("{}/tests/cases/files/{name}", env!("CARGO_MANIFEST_DIR"));
-        let desk = Desk::with(&[]);
-        let run = desk.lastwrite(&["inspect", &path, "--repair", "--out=copy"]).exits(2);
-        assert_eq!((&*run.stdout, run.stderr.matches(format).count()), ("", 1), "{}", run.stderr);
-        assert!(!run.stderr.contains("damaged") && !desk.0.path().join("copy").exists());
+        let report = Desk::with(&[]).lastwrite(&["inspect", &path, "--json"]).exits(0).json();
+        assert!(report["keys"].as_u64() > Some(0) && report["failed_commands"] == 0, "{report}");
     }
+}
+
+#[test]
+fn a_value_that_we_cannot_hold_is_named_and_is_neither_damaged_nor_repaired() {
+    let desk = Desk::with(&[("array.rdb", "REDIS0014\x1c\x02ar\x01")]);
+    let run = desk.lastwrite(&["inspect", "array.rdb", "--repair", "--out=copy"]).exits(2);
+    assert_contains(&run.stderr, &["\"ar\"", "an array of Redis 8.8"]);
+    assert!(!run.stderr.contains("damaged") && !desk.0.path().join("copy").exists());
 }
 
 #[test]
 fn an_aof_with_an_option_of_a_later_server_is_not_loaded_without_that_write() {
     let folder = saved_files();
-    let set = b"*5\r\n$3\r\nSET\r\n$1\r\nn\r\n$1\r\n4\r\n$4\r\nIFEQ\r\n$1\r\n3\r\n";
+    let set = b"*5\r\n$3\r\nSET\r\n$1\r\nn\r\n$1\r\n4\r\n$4\r\nIFGT\r\n$1\r\n3\r\n";
     folder.edit("incr.aof", |bytes| bytes.extend(set));
     let refusal = inspect(&folder, "appendonlydir --repair").exits(2).stderr;
     assert_contains(&refusal, &["of Valkey or of a module", "'set': ERR syntax error"]);

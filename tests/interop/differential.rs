@@ -16,7 +16,7 @@ use lastwrite_commands::{Flags, Handler, all, resolve};
 use lastwrite_resp::{Frame, OwnedArgs};
 use lastwrite_testkit::grammar::Grammar;
 use lastwrite_testkit::servers::Program::{self, Lastwrite, Redis};
-use lastwrite_testkit::servers::{Server, wait_until};
+use lastwrite_testkit::servers::{Folder, Server, wait_until};
 
 use side::{Listener, Side, contents};
 
@@ -25,6 +25,7 @@ const ROUND_LEN: usize = 500;
 /// The templates between two looks at the data.
 const BATCH_LEN: usize = 10;
 const MAX_REPORTED: usize = 20;
+const TYPES: [&str; 6] = ["strings", "hashes", "sets", "lists", "sorted-sets", "streams"];
 const WRAPPING_TOPICS: [&str; 2] = ["transactions", "watch"];
 
 struct Round {
@@ -35,7 +36,7 @@ struct Round {
 }
 
 /// Each round has a few topics, so that their keys last long enough to grow.
-fn rounds(extra: Option<&'static str>) -> impl Iterator<Item = Round> {
+fn rounds(has_topic: fn(&str) -> bool, extra: Option<&'static str>) -> impl Iterator<Item = Round> {
     let setting = |name, default| std::env::var(name).map_or(default, |it| it.parse().expect(name));
     let mut rng = Rng::with_seed(setting("DIFFERENTIAL_SEED", 1));
     let count = (setting("DIFFERENTIAL_COMMANDS", DEFAULT_COMMANDS) as usize).div_ceil(ROUND_LEN);
@@ -43,7 +44,7 @@ fn rounds(extra: Option<&'static str>) -> impl Iterator<Item = Round> {
     (0..count).map(move |number| {
         let all: Vec<_> = match &only {
             Some(topics) => topics.split(',').collect(),
-            None => grammar.topics().collect(),
+            None => grammar.topics().filter(|topic| has_topic(topic)).collect(),
         };
         let mut topics: Vec<_> = all.iter().copied().filter(|_| rng.u32(..4) == 0).collect();
         // A transaction needs commands to hold.
@@ -61,6 +62,14 @@ fn rounds(extra: Option<&'static str>) -> impl Iterator<Item = Round> {
         }
         Round { number, protocol: 2 + number as u32 % 2, batches }
     })
+}
+
+fn is_later(topic: &str) -> bool {
+    topic.starts_with("later-")
+}
+
+fn is_in_redis_7(topic: &str) -> bool {
+    !is_later(topic)
 }
 
 impl Round {
@@ -95,10 +104,20 @@ fn every_data_command_of_redis_has_a_template() {
 #[test]
 #[ignore = "needs Redis"]
 fn replies_events_and_data_are_those_of_redis() {
-    let mut sides = [Lastwrite, Redis].map(|program| Side::start(program, ""));
+    hold_against(Redis, is_in_redis_7);
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn the_commands_of_later_releases_are_those_of_redis_8() {
+    hold_against(Program::named_by("REDIS_8_SERVER"), is_later);
+}
+
+fn hold_against(peer: Program, has_topic: fn(&str) -> bool) {
+    let mut sides = [Lastwrite, peer].map(|program| Side::start(program, ""));
     let mut listeners = sides.each_ref().map(|side| Listener::to(&side.server));
     let (mut sent, mut differences) = (0, Vec::new());
-    for round in rounds(None) {
+    for round in rounds(has_topic, None) {
         sides.iter_mut().for_each(|side| side.reset(round.protocol));
         listeners.iter_mut().for_each(|listener| drop(listener.events()));
         differences.extend(round.batches.iter().zip(1..).find_map(|(batch, done)| {
@@ -183,21 +202,37 @@ both_ways!(a_replica_ends_with_the_data_of_its_master);
 
 fn a_replica_ends_with_the_data_of_its_master(master: Program, replica: Program) {
     // Redis passes on only part of a group's state.
-    follow(master, replica, matches!(master, Lastwrite));
+    follow(master, replica, is_in_redis_7, matches!(master, Lastwrite));
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn we_follow_later_releases_and_load_their_files() {
+    for master in ["REDIS_8_SERVER", "VALKEY_SERVER"].map(Program::named_by) {
+        follow(master, Lastwrite, |topic| is_later(topic) || TYPES.contains(&topic), false);
+    }
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn later_releases_follow_us_and_load_our_files() {
+    follow(Lastwrite, Program::named_by("REDIS_8_SERVER"), is_later, false);
+    follow(Lastwrite, Program::named_by("VALKEY_SERVER"), |topic| TYPES.contains(&topic), false);
 }
 
 #[test]
 fn our_replica_and_our_aof_end_with_the_same_data_and_groups() {
-    follow(Lastwrite, Lastwrite, true);
+    follow(Lastwrite, Lastwrite, |_| true, true);
 }
 
-/// Checks the replica after each round, and then what the master reads back from its AOF.
-fn follow(master: Program, replica: Program, with_groups: bool) {
-    let test = format!("{master:?}-to-{replica:?}");
+/// Checks the replica after each round, and then what the master reads back from its AOF. Now and then
+/// the replica's program loads the master's AOF and its RDB too.
+fn follow(master: Program, replica: Program, has_topic: fn(&str) -> bool, with_groups: bool) {
+    let (test, loader) = (format!("{master:?}-to-{replica:?}").replace('/', "-"), replica);
     let mut master = Side::start(master, "--appendonly yes --appendfsync no");
     let replica = Server::start(replica, &format!("--replicaof 127.0.0.1 {}", master.server.port));
     replica.wait_for_info("master_link_status", "up");
-    for round in rounds(Some("$chance")) {
+    for round in rounds(has_topic, Some("$chance")) {
         master.reset(round.protocol);
         for (index, batch) in round.batches.iter().enumerate() {
             master.send(batch);
@@ -222,6 +257,14 @@ fn follow(master: Program, replica: Program, with_groups: bool) {
         };
         let expected = contents(&master.server, with_groups);
         check("the replica", contents(&replica, with_groups), expected.clone());
+        if round.number % 4 == 3 {
+            master.server.run("SAVE");
+            for (what, flags) in [("the copied RDB", ""), ("the copied AOF", "--appendonly yes")] {
+                let copy =
+                    Server::start_in(&Folder::copy_of(master.server.folder.path()), loader, flags);
+                check(what, contents(&copy, with_groups), expected.clone());
+            }
+        }
         master.server.run("DEBUG LOADAOF");
         check("the AOF", contents(&master.server, with_groups), expected);
     }

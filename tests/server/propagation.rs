@@ -66,7 +66,7 @@ fn a_replica_that_is_told_to_panic_exits() {
 fn greet(listener: &TcpListener) -> (BufReader<TcpStream>, String) {
     let mut link = BufReader::new(listener.accept().unwrap().0);
     link.get_ref().set_read_timeout(Some(Duration::from_secs(20))).unwrap();
-    link.get_mut().write_all(b"+PONG\r\n+OK\r\n+OK\r\n").unwrap();
+    link.get_mut().write_all(b"+PONG\r\n+OK\r\n+OK\r\n+OK\r\n").unwrap();
     let lines = link.by_ref().lines().map(Result::unwrap);
     let offset = lines.skip_while(|line| line != "PSYNC").nth(4).unwrap();
     (link, offset)
@@ -75,7 +75,7 @@ fn greet(listener: &TcpListener) -> (BufReader<TcpStream>, String) {
 #[test]
 fn a_replica_stops_before_a_command_of_a_newer_master() {
     const KNOWN: &str = "*3\r\n$3\r\nSET\r\n$1\r\na\r\n$1\r\n1\r\n";
-    const NEWER: &str = "*2\r\n$6\r\nHSETEX\r\n$1\r\nh\r\n*2\r\n$3\r\nDEL\r\n$1\r\na\r\n";
+    const NEWER: &str = "*2\r\n$6\r\nARRING\r\n$1\r\nh\r\n*2\r\n$3\r\nDEL\r\n$1\r\na\r\n";
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
     let port = listener.local_addr().unwrap().port();
     let replica = Server::start(Lastwrite, &format!("--replicaof 127.0.0.1 {port}"));
@@ -87,7 +87,7 @@ fn a_replica_stops_before_a_command_of_a_newer_master() {
 
     assert_eq!(greet(&listener).1, (KNOWN.len() + 1).to_string());
     assert_eq!(replica.run("GET a"), bulk(1));
-    assert!(replica.info("master_command_error").contains("unknown command 'HSETEX'"));
+    assert!(replica.info("master_command_error").contains("unknown command 'ARRING'"));
 }
 
 #[test]

@@ -99,8 +99,11 @@ pub(super) fn contents(server: &Server, with_groups: bool) -> Vec<(u32, String, 
 }
 
 /// A listpack drops the sign of a zero score, and a copy of a sorted set may have another encoding.
-/// So that type is compared by its members and scores, and any other by its digest.
+/// So that type is compared by its members and scores, and most others by their digests.
 fn value(client: &mut Client, key: &[u8]) -> Frame {
+    if let Frame::Array(fields) = client.call_with(&[b"HKEYS", key]) {
+        return fields_with_deadlines(client, key, fields);
+    }
     match client.call_with(&[b"ZRANGE", key, b"0", b"-1", b"WITHSCORES"]) {
         Frame::Array(mut parts) => {
             let scores = parts.iter_mut().skip(1).step_by(2);
@@ -111,6 +114,22 @@ fn value(client: &mut Client, key: &[u8]) -> Frame {
         }
         _ => client.call_with(&[b"DEBUG", b"DIGEST-VALUE", key]),
     }
+}
+
+fn fields_with_deadlines(client: &mut Client, key: &[u8], mut fields: Vec<Frame>) -> Frame {
+    fields.sort_by_key(text);
+    let names = fields
+        .iter()
+        .filter_map(|it| if let Frame::Bulk(name) = it { Some(&name[..]) } else { None });
+    let (names, count) = (Vec::from_iter(names), fields.len().to_string());
+    let values = client.call_with(&[&[b"HMGET", key], &names[..]].concat());
+    let head: [&[u8]; _] = [b"HPEXPIRETIME", key, b"FIELDS", count.as_bytes()];
+    let deadlines = match client.call_with(&[&head, &names[..]].concat()) {
+        // Redis 7.2 has none.
+        Frame::Error(_) => Frame::Array(vec![Frame::Integer(-1); names.len()]),
+        deadlines => deadlines,
+    };
+    Frame::Array(vec![Frame::Array(fields), values, deadlines])
 }
 
 fn elements(reply: Frame) -> Vec<Frame> {

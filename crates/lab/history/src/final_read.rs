@@ -28,7 +28,7 @@ pub struct FinalRead {
     pub values: BTreeMap<Key, Vec<u8>>,
     /// Those of the keys sent a `PERSIST` that have a deadline all the same.
     pub expiring: BTreeSet<Key>,
-    /// The preloaded keys that are there. A newer server's values have no digest.
+    /// The preloaded keys that are there. A value that our server cannot hold has no digest.
     pub dumps: BTreeMap<Key, Option<ValueDigest>>,
     /// The node's clock after those were read.
     pub wall_clock: Option<UnixMillis>,

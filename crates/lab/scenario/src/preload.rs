@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use lastwrite_base::UnixMillis;
 use lastwrite_format::rdb::Decoder;
-use lastwrite_store::{Entry, Keyspace};
+use lastwrite_store::{Entry, Hash, Keyspace, Object, Value};
 
 use crate::model::NodeId;
 
@@ -27,8 +27,13 @@ pub struct StoredKey {
 }
 
 /// Equal values have equal digests, however they are encoded.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct ValueDigest([u8; 20]);
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ValueDigest {
+    /// This leaves out the fields of a hash that have deadlines.
+    lasting: [u8; 20],
+    /// Each of those with its value, in the order of their deadlines and names.
+    expiring: Vec<(UnixMillis, [u8; 20])>,
+}
 
 impl Preload {
     pub(crate) fn read(node: NodeId, rdb: &[u8], databases: u32) -> Self {
@@ -47,10 +52,31 @@ impl Preload {
 }
 
 impl ValueDigest {
-    /// Digests a reply to `DUMP`, unless that is in the format of a newer server.
+    /// Digests a reply to `DUMP`, unless it holds what our server cannot.
     pub fn of_payload(payload: &[u8]) -> Option<Self> {
         let restored = lastwrite_format::restore(payload, Keyspace::new(1, [0; 16]).layout());
-        Some(Self(Entry::new(b"", restored.ok()?.value(), None).digest()))
+        Some(Self::of(restored.ok()?.value()))
+    }
+
+    fn of(value: Value) -> Self {
+        let digest = |value: Value| Entry::new(b"", value, None).digest();
+        let Value::Object(Object::Hash(hash)) = value else {
+            return Self { lasting: digest(value), expiring: Vec::new() };
+        };
+        let (mut lasting, mut expiring) = (hash.clone(), Vec::new());
+        for (field, deadline) in hash.deadlines() {
+            let pair = [&field.len().to_le_bytes(), field, hash.get(field).unwrap_or_default()];
+            expiring.push((deadline, digest(pair.concat().as_slice().into())));
+            lasting.remove(field);
+        }
+        Self { lasting: digest(Value::Object(&lasting.into())), expiring }
+    }
+
+    /// Whether `later` is this value, apart from the fields whose deadlines had come by `now`.
+    pub fn is_kept_in(&self, later: &Self, now: Option<UnixMillis>) -> bool {
+        let is_live = |(deadline, _): &&(UnixMillis, _)| Some(*deadline) > now;
+        self.lasting == later.lasting
+            && self.expiring.iter().filter(is_live).eq(later.expiring.iter().filter(is_live))
     }
 }
 
@@ -64,7 +90,13 @@ fn stored(db: u32, entry: &Entry) -> StoredKey {
         db,
         name: key_name(entry.key()),
         raw_name: entry.key().to_vec(),
-        digest: ValueDigest(Entry::new(b"", entry.value(), None).digest()),
-        deadline: entry.deadline(),
+        digest: ValueDigest::of(entry.value()),
+        deadline: entry.deadline().into_iter().chain(end_of_fields(entry)).min(),
     }
+}
+
+/// A hash goes with its last field.
+fn end_of_fields(entry: &Entry) -> Option<UnixMillis> {
+    let hash = entry.get::<Hash>().ok()?;
+    hash.deadlines().nth(hash.len() - 1).map(|(_, deadline)| deadline)
 }

@@ -306,8 +306,14 @@ impl Host {
             return Box::pin(lastwrite_runtime::watch(machine, boot, config_path()));
         }
         let observer = Some(forwarder as _);
-        let block_limit = self.context.scenario.dataset.map(|_| Dataset::BLOCK_BYTES);
-        let boot = Boot { config, entropy, process_id, observer, bugs, profile, block_limit };
+        let scenario = &self.context.scenario;
+        let host = lastwrite_node::Host {
+            block_limit: scenario.dataset.map(|_| Dataset::BLOCK_BYTES),
+            refuses_later_releases: profile == lastwrite_base::Profile::Redis72
+                && scenario.binaries().next().is_some(),
+            ..Default::default()
+        };
+        let boot = Boot { config, entropy, process_id, observer, bugs, profile, host };
         (self.context.program)(machine, boot)
     }
 }

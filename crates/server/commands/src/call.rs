@@ -40,6 +40,8 @@ pub struct Settings {
     pub lazy_del: bool,
     pub bugs: Bugs,
     pub profile: Profile,
+    /// Whether the commands and files of releases after Redis 7.2 are refused.
+    pub refuses_later_releases: bool,
 }
 
 impl Default for Settings {
@@ -54,6 +56,7 @@ impl Default for Settings {
             lazy_del: false,
             bugs: Bugs::default(),
             profile: Profile::default(),
+            refuses_later_releases: false,
         }
     }
 }
@@ -68,12 +71,13 @@ impl Settings {
     }
 }
 
-/// `keyspace_hits`, `keyspace_misses` and `expired_keys`.
+/// `keyspace_hits`, `keyspace_misses`, `expired_keys` and `expired_subkeys`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counters {
     pub hits: u64,
     pub misses: u64,
     pub expired: u64,
+    pub expired_fields: u64,
 }
 
 /// What a command does when it meets a key whose deadline has passed.

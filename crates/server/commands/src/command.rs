@@ -205,6 +205,10 @@ impl KeySpec {
 }
 
 impl Command {
+    pub fn is_after_redis_7_2(&self) -> bool {
+        self.about.since >= "7.4"
+    }
+
     /// The command's position in `all()`, below `COUNT`.
     #[inline]
     pub fn index(&self) -> usize {

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use lastwrite_base::Quirk;
 use lastwrite_resp::{Args, Protocol, Reply};
-use lastwrite_store::{Db, DbIndex, Entry, Value};
+use lastwrite_store::{Db, DbIndex, Element, Entry, Value};
 
 use crate::Topic;
 
@@ -22,15 +22,32 @@ pub struct Garbage {
     pub entries: Vec<Entry>,
 }
 
+/// Which logs get a command.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Logs {
+    pub to_aof: bool,
+    pub to_replicas: bool,
+}
+
+impl Default for Logs {
+    fn default() -> Self {
+        Self { to_aof: true, to_replicas: true }
+    }
+}
+
 /// The changes of one command or transaction. Its buffers are reused from one to the next.
 #[derive(Default)]
 pub struct Effects {
     recording: bool,
     len: usize,
     commands: Strings,
-    /// The positions of the commands that are not for the AOF.
-    transient: Vec<usize>,
+    /// The logs that a script has chosen for what it writes next.
+    logs: Logs,
+    /// The positions of the commands that are not for both logs.
+    restricted: Vec<(usize, Logs)>,
     keys: Strings,
+    /// The positions of the keys whose change gives a blocked client nothing to take.
+    quiet_keys: Vec<usize>,
     whole_dbs: Vec<DbIndex>,
     changes: u64,
     expired: usize,
@@ -63,29 +80,47 @@ impl Effects {
         self.len == 0
     }
 
-    /// The commands that were recorded, in RESP, each with the database that it acts on.
+    /// The recorded commands for the replicas, in RESP, each with the database that it acts on.
     #[inline]
     pub fn commands(&self) -> impl Iterator<Item = (DbIndex, &[u8])> {
-        self.commands.iter()
+        self.commands_for(|logs| logs.to_replicas)
     }
 
-    /// Those of `commands` that belong in the AOF.
+    /// Like `commands`, for the AOF.
     #[inline]
     pub fn lasting_commands(&self) -> impl Iterator<Item = (DbIndex, &[u8])> {
-        let lasts = |(position, _): &(usize, _)| self.transient.binary_search(position).is_err();
-        self.commands().enumerate().filter(lasts).map(|(_, command)| command)
+        self.commands_for(|logs| logs.to_aof)
+    }
+
+    #[inline]
+    fn commands_for(&self, log: impl Fn(Logs) -> bool) -> impl Iterator<Item = (DbIndex, &[u8])> {
+        let belongs = move |(position, _): &(usize, _)| {
+            let found = self.restricted.binary_search_by_key(position, |(at, _)| *at);
+            found.ok().is_none_or(|index| log(self.restricted[index].1))
+        };
+        self.commands.iter().enumerate().filter(belongs).map(|(_, command)| command)
+    }
+
+    /// This holds for the commands that follow. Expiry and eviction go to both logs all the same.
+    pub fn choose_logs(&mut self, logs: Logs) {
+        self.logs = logs;
     }
 
     /// Logs a command that changes no data, but that replicas must run too.
     pub fn log_for_replicas(&mut self, db: DbIndex, args: Args<'_>) {
-        self.transient.push(self.commands.spans.len());
-        self.log(db, args.iter());
+        self.log_to(Logs { to_aof: false, ..self.logs }, db, args.iter());
     }
 
     /// The keys that were written or deleted. One may come up more than once.
     #[inline]
     pub fn keys(&self) -> impl Iterator<Item = (DbIndex, &[u8])> {
         self.keys.iter()
+    }
+
+    /// Those of `keys` that a blocked client should look at again.
+    pub fn waking_keys(&self) -> impl Iterator<Item = (DbIndex, &[u8])> {
+        let wakes = |(position, _): &(usize, _)| self.quiet_keys.binary_search(position).is_err();
+        self.keys().enumerate().filter(wakes).map(|(_, key)| key)
     }
 
     /// The databases that were emptied or swapped. `keys` does not list what they held.
@@ -99,7 +134,7 @@ impl Effects {
         mem::take(&mut self.changes)
     }
 
-    /// How many of the keys were deleted because their deadlines had passed.
+    /// How many of the keys were deleted, or lost fields, because deadlines had passed.
     pub fn expired(&self) -> usize {
         self.expired
     }
@@ -163,16 +198,30 @@ impl Effects {
     pub fn clear(&mut self) {
         (self.len, self.changes, self.expired, self.freed_elements) = (0, 0, 0, 0);
         self.commands.clear();
-        self.transient.clear();
+        self.restricted.clear();
         self.keys.clear();
+        self.quiet_keys.clear();
         self.whole_dbs.clear();
         self.take_garbage();
     }
 
     #[inline]
     pub(crate) fn log<'a>(&mut self, db: DbIndex, args: impl Iterator<Item = &'a [u8]> + Clone) {
+        self.log_to(self.logs, db, args);
+    }
+
+    #[inline]
+    fn log_to<'a>(
+        &mut self,
+        logs: Logs,
+        db: DbIndex,
+        args: impl Iterator<Item = &'a [u8]> + Clone,
+    ) {
         self.len += 1;
         if self.recording {
+            if logs != Logs::default() {
+                self.restricted.push((self.commands.spans.len(), logs));
+            }
             self.commands.push(db, |out| {
                 let mut command = Reply::new(out, Protocol::Resp2);
                 command.array(args.clone().count());
@@ -189,6 +238,12 @@ impl Effects {
         {
             self.notify(db, key, Topic::NEW, "new");
         }
+    }
+
+    /// Like `note_key`, for a change to a stream's consumers or to what they have pending.
+    pub(crate) fn note_key_quietly(&mut self, db: DbIndex, key: &[u8]) {
+        self.quiet_keys.push(self.keys.spans.len());
+        self.note_key(db, key);
     }
 
     #[inline]
@@ -232,6 +287,15 @@ impl Effects {
         self.note_removal(db, entry, Topic::EXPIRED, "expired");
     }
 
+    #[cold]
+    pub(crate) fn note_field_expiry(&mut self, db: DbIndex, key: &[u8], fields: &[Element]) {
+        self.expired += 1;
+        self.note_key(db, key);
+        let args = [b"HDEL", key].into_iter().chain(fields.iter().map(|field| &**field));
+        self.log_to(Logs::default(), db, args);
+        self.notify(db, key, Topic::HASH, "hexpired");
+    }
+
     /// Logs a deletion that no client asked for.
     pub(crate) fn note_removal(
         &mut self,
@@ -248,7 +312,7 @@ impl Effects {
     fn log_removal(&mut self, db: DbIndex, key: &[u8], topic: Topic) {
         let name: &[u8] = if self.unlinks.contains(topic) { b"UNLINK" } else { b"DEL" };
         self.note_key(db, key);
-        self.log(db, [name, key].into_iter());
+        self.log_to(Logs::default(), db, [name, key].into_iter());
     }
 
     pub(crate) fn note_swap(&mut self, a: DbIndex, b: DbIndex) {

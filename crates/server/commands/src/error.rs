@@ -24,6 +24,9 @@ pub enum Error {
     /// Holds the command's name.
     #[error("ERR invalid expire time in '{0}' command")]
     ExpireTime(&'static str),
+    /// A later release has it. A log that holds it must not be replayed without it.
+    #[error("ERR {0} is not supported")]
+    Unsupported(&'static str),
     #[error("{0}")]
     Custom(Box<str>),
 }

@@ -27,8 +27,9 @@ pub use command::{
     ServerCommand, SlowlogCommand,
 };
 pub use data::databases::flush_all;
+pub use data::hashes::due::expire_fields;
 pub use describe::key_positions::written_keys;
-pub use effects::{Effects, Garbage};
+pub use effects::{Effects, Garbage, Logs};
 pub use error::Error;
-pub use table::{COUNT, all, lookup, resolve};
+pub use table::{COUNT, all, lookup, lookup_as, resolve};
 pub use topic::Topic;

@@ -23,6 +23,7 @@ mod persistence;
 mod portable;
 mod rewrite;
 mod sentinel;
+mod service;
 mod setting;
 mod syntax;
 mod table;
@@ -44,5 +45,6 @@ pub use sentinel::{
     BadOption, Epoch, GroupOptions, GroupRecord, SentinelFile, SentinelId, SentinelOptions,
     plain_word,
 };
+pub use service::{FileMode, Supervision};
 pub use syntax::parse_memory;
 pub use table::Config;

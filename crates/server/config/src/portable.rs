@@ -6,7 +6,7 @@ use crate::{Config, LogLevel, is_secret_setting, table};
 
 /// The directives that tie a server to its machine. Whatever a configuration says of them is
 /// replaced, so that a process writes only in its folder and talks only to its cluster.
-const RESERVED: [&str; 33] = [
+const RESERVED: [&str; 34] = [
     "aof-rewrite-cpulist",
     "aof_rewrite_cpulist",
     "bgsave-cpulist",
@@ -40,6 +40,7 @@ const RESERVED: [&str; 33] = [
     "socket-mark-id",
     "supervised",
     "unixsocket",
+    "unixsocketperm",
 ];
 const RESERVED_FAMILIES: [&str; 4] = ["cluster-announce-", "rdma-", "syslog-", "tls-"];
 /// The other directives that only our server knows. Redis would refuse to start.

@@ -11,6 +11,7 @@ use crate::config::{
 };
 use crate::lossless::{Member, Membership};
 use crate::memory::EvictionPolicy;
+use crate::service::{FileMode, Supervision};
 use crate::syntax::{Refusal, format_memory, not_one_of, parse_memory};
 
 const MAX_BIND_ADDRESSES: usize = 16;
@@ -97,6 +98,22 @@ keyword_setting!(LogLevel {
     "debug" => Self::Debug, "verbose" => Self::Verbose, "notice" => Self::Notice,
     "warning" => Self::Warning, "nothing" => Self::Nothing
 });
+
+keyword_setting!(Supervision {
+    "upstart" => Self::Upstart, "systemd" => Self::Systemd, "auto" => Self::Auto, "no" => Self::No
+});
+
+impl Setting for FileMode {
+    fn assign(&mut self, value: &[u8]) -> Result<(), Refusal> {
+        let bits = u32::from_str_radix(text(value)?, 8).ok().filter(|bits| *bits <= 0o777);
+        *self = Self(bits.ok_or("argument must be an octal number between 0 and 777")?);
+        Ok(())
+    }
+
+    fn render(&self) -> Vec<u8> {
+        format!("{:o}", self.0).into_bytes()
+    }
+}
 
 impl Setting for bool {
     fn assign(&mut self, value: &[u8]) -> Result<(), Refusal> {

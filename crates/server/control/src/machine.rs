@@ -235,6 +235,10 @@ impl Process for Controlled {
         self.os.log(line);
     }
 
+    fn announce_ready(&self) {
+        self.os.announce_ready();
+    }
+
     fn inspect(&self, node: &Node, cx: &mut Context<'_>) {
         self.shared.queries.answer(node, cx);
     }

@@ -1,4 +1,5 @@
-//! Snapshots in Redis's RDB format: version 11 is written, and versions 1 to 11 are read.
+//! Snapshots in Redis's RDB format: versions 1 to 14 are read, and Valkey's 80. Version 11 is
+//! written, or 12 if a field of a hash has a deadline.
 //!
 //! A file is a nine-byte header, a series of records, an end mark and a CRC64 of all before it. A
 //! record starts with an opcode or, if it is a key, with the type of its value.
@@ -13,9 +14,10 @@ mod module;
 mod output;
 pub(crate) mod payload;
 mod seal;
+mod version;
 
 pub use cause::Cause;
-pub use decoder::{Decoder, Loaded};
+pub use decoder::{Checks, Decoder, Loaded};
 pub use encoder::{Encoder, Options};
 pub(crate) use input::Input;
 pub use metadata::{Metadata, Replication};
@@ -23,6 +25,7 @@ pub use module::ModuleId;
 pub(crate) use module::{FieldReader, FieldWriter};
 pub(crate) use output::Output;
 pub use seal::Seal;
+pub use version::Version;
 
 pub type Error = crate::Error<Cause>;
 
@@ -32,9 +35,10 @@ pub const MAGIC: &[u8] = b"REDIS";
 /// Valkey starts an RDB with this, from release 9 on.
 pub const VALKEY_MAGIC: &[u8] = b"VALKEY";
 
-const VERSION: u16 = 11;
-
 mod opcode {
+    /// In Redis, a module's notes on the next key. In Valkey, a slot that is being imported.
+    pub(super) const FOREIGN_STATE: u8 = 0xF3;
+    pub(super) const SLOT_SIZES: u8 = 0xF4;
     pub(super) const FUNCTION: u8 = 0xF5;
     pub(super) const DRAFT_FUNCTION: u8 = 0xF6;
     pub(super) const MODULE_AUX: u8 = 0xF7;

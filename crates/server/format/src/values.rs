@@ -12,7 +12,7 @@ use lastwrite_store::{Collection, Layout, Object, Str, Value, Variant};
 
 use crate::aof::Commands;
 use crate::packed::{intset, listpack, ziplist, zipmap};
-use crate::rdb::{Cause, Input, ModuleId, Output};
+use crate::rdb::{Cause, Input, ModuleId, Output, Version};
 
 /// The byte that says what a key holds, and in which encoding.
 pub(crate) mod kind {
@@ -37,10 +37,15 @@ pub(crate) mod kind {
     pub(crate) const STREAM_2: u8 = 19;
     pub(crate) const SET_LISTPACK: u8 = 20;
     pub(crate) const STREAM_3: u8 = 21;
-
-    pub(crate) fn is_known(kind: u8) -> bool {
-        matches!(kind, STRING..=MODULE | HASH_ZIPMAP..=STREAM_3)
-    }
+    /// From here on, Valkey has only this one.
+    pub(crate) const VALKEY_HASH_WITH_DEADLINES: u8 = 22;
+    pub(crate) const DRAFT_HASH_WITH_DEADLINES: u8 = 22;
+    pub(crate) const DRAFT_LISTPACK_WITH_DEADLINES: u8 = 23;
+    pub(crate) const HASH_WITH_DEADLINES: u8 = 24;
+    pub(crate) const LISTPACK_WITH_DEADLINES: u8 = 25;
+    pub(crate) const STREAM_4: u8 = 26;
+    pub(crate) const STREAM_5: u8 = 27;
+    pub(crate) const ARRAY: u8 = 28;
 }
 
 /// The kind that `write` writes.
@@ -97,12 +102,19 @@ pub(crate) async fn write_commands(key: &[u8], value: Value<'_>, out: &mut Comma
 /// Reads any kind but a string. A collection with nothing in it is `None`.
 pub(crate) async fn read(
     kind: u8,
+    version: Version,
     input: &mut Input,
     layout: Layout,
 ) -> Result<Option<Object>, Cause> {
     match kind {
         kind::HASH | kind::HASH_ZIPMAP | kind::HASH_ZIPLIST | kind::HASH_LISTPACK => {
             hash::read(kind, input, &layout).await.map(unless_empty)
+        }
+        kind::VALKEY_HASH_WITH_DEADLINES if version.is_valkeys() => {
+            hash::read_valkeys(input, &layout).await.map(unless_empty)
+        }
+        kind::DRAFT_HASH_WITH_DEADLINES..=kind::LISTPACK_WITH_DEADLINES => {
+            hash::read_with_deadlines(kind, input, &layout).await.map(unless_empty)
         }
         kind::SET | kind::SET_INTSET | kind::SET_LISTPACK => {
             set::read(kind, input, &layout).await.map(unless_empty)
@@ -113,9 +125,10 @@ pub(crate) async fn read(
         kind::ZSET | kind::ZSET_TEXT_SCORES | kind::ZSET_ZIPLIST | kind::ZSET_LISTPACK => {
             sorted_set::read(kind, input, &layout).await.map(unless_empty)
         }
-        kind::STREAM_1 | kind::STREAM_2 | kind::STREAM_3 => {
+        kind::STREAM_1 | kind::STREAM_2 | kind::STREAM_3 | kind::STREAM_4 | kind::STREAM_5 => {
             stream::read(kind, input).await.map(unless_empty)
         }
+        kind::ARRAY => Err(Cause::Unsupported("an array of Redis 8.8")),
         kind::MODULE => read_module(input).await.map(Some),
         kind::DRAFT_MODULE => Err(Cause::Module(ModuleId::read(input).await?)),
         _ => Err(Cause::UnknownRecord(kind)),

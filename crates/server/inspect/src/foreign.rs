@@ -25,9 +25,8 @@ pub(crate) fn only_damage(part: &Part, fault: Fault, is_listed: bool) -> Result<
             "its checksum is right, so it is as its server wrote it, but it does not load here: {error}"
         )),
         Fault::Commands(aof::Error { offset: 0, cause: aof::Cause::Malformed(_) }) => {
-            match starts_with(part, rdb::VALKEY_MAGIC)? {
-                true => unsupported(rdb::Cause::Valkey.to_string()),
-                false if is_listed => Ok(fault),
+            match is_listed {
+                true => Ok(fault),
                 false => unsupported("it starts neither as an AOF nor as an RDB".to_owned()),
             }
         }
@@ -47,10 +46,10 @@ pub(crate) fn only_damage(part: &Part, fault: Fault, is_listed: bool) -> Result<
 }
 
 fn is_of_another_server(cause: &rdb::Cause) -> bool {
-    use rdb::Cause::{DraftFunction, InValue, Module, NotRdb, Valkey, Version};
+    use rdb::Cause::{DraftFunction, InValue, Module, NotRdb, Unsupported, Version};
     match cause {
         InValue { cause, .. } => is_of_another_server(cause),
-        NotRdb | Version(_) | Valkey | Module(_) | DraftFunction => true,
+        NotRdb | Version(_) | Unsupported(_) | Module(_) | DraftFunction => true,
         _ => false,
     }
 }
@@ -83,7 +82,11 @@ fn is_sealed(part: &Part) -> Result<bool, Error> {
 fn damage_around(part: &Part, offset: u64) -> Result<Option<aof::Error>, Error> {
     const NO_NAME: &str = "the name of a command is damaged";
     // Only an AOF from before Redis 7 has commands after an RDB, and that has no checksums.
-    let start = if starts_with(part, rdb::MAGIC)? { offset } else { 0 };
+    let start = if starts_with(part, rdb::MAGIC)? || starts_with(part, rdb::VALKEY_MAGIC)? {
+        offset
+    } else {
+        0
+    };
     let checks = aof::Checks { checksums: start == 0, ..Default::default() };
     let (mut reader, mut to_skip) = (aof::Reader::starting_at(start).with(checks), start);
     let read = part.stream(|block| {

@@ -33,7 +33,7 @@ mod node;
 mod tests;
 
 pub use action::{Action, ClientId};
-pub use context::Boot;
+pub use context::{Boot, Host, ProcessUsage};
 pub use coverage::CoveragePoint;
 pub use event::{Event, LoadSource, Observer, Origin, Purpose, Refusal, Resync, SnapshotId};
 pub use files::{Blocks, Fault, LoadError, Loaded, Loader};

@@ -103,6 +103,8 @@ pub trait Process: Disk + Sized {
     /// Ends when SIGTERM or SIGINT arrives, once for each. The future may be dropped before that.
     async fn signalled(&self) -> Signal;
     fn log(&self, line: &LogLine);
+    /// The data has been loaded, or the Sentinel has started.
+    fn announce_ready(&self) {}
     /// Disposes of a node that has exited.
     fn dispose(&self, _node: Node) {}
     /// Shows the node between its turns. Wake `cx` to see it again.

@@ -42,8 +42,13 @@ struct MainLoop<M: Machine> {
 
 impl<M: Machine> MainLoop<M> {
     async fn run(&mut self) -> ControlFlow<Exit, std::convert::Infallible> {
+        let mut was_booting = true;
         loop {
             self.take_turn().await?;
+            if was_booting && !self.node.is_booting() {
+                was_booting = false;
+                self.machine.announce_ready();
+            }
             self.connections.write(&mut self.node);
             while let Some(point) = self.node.poll_crash_point() {
                 self.machine.reach(point).await;

@@ -24,6 +24,7 @@ pub async fn watch<M: Machine>(machine: M, boot: Boot, file: PathBuf) -> Exit {
         machine,
         file,
     };
+    main_loop.machine.announce_ready();
     loop {
         if let Break(exit) = main_loop.take_turn().await {
             return exit;

@@ -1,13 +1,66 @@
 //! Between Lua's values and replies, by Redis's rules.
 
 use lastwrite_resp::{DoubleText, Frame, Protocol};
-use mlua::{IntoLua, Lua, Table, Value};
+use mlua::{IntoLua, Lua, MultiValue, Table, Value};
 
-use crate::fiber::raise;
+use crate::fiber::{bad_argument, raise};
 
 const MAX_DEPTH: usize = 1000;
 /// A table can hold another many times over, so a small value can stand for a vast reply.
 pub(crate) const MAX_OUTPUT_LEN: usize = 512 << 20;
+/// Rust can hold only about 8,000 of Lua's strings and tables at once. So whatever may be longer is
+/// put into a table item by item, and a function gives no more results than this.
+pub(crate) const MAX_RESULTS: usize = 3500;
+
+/// The arguments of a library's function, which are checked as they are taken.
+pub(crate) struct Arguments<'a> {
+    lua: &'a Lua,
+    function: &'static str,
+    rest: MultiValue,
+    taken: usize,
+}
+
+impl<'a> Arguments<'a> {
+    pub(crate) fn new(lua: &'a Lua, function: &'static str, rest: MultiValue) -> Self {
+        Self { lua, function, rest, taken: 0 }
+    }
+
+    pub(crate) fn taken(&self) -> usize {
+        self.taken
+    }
+
+    pub(crate) fn number(&mut self) -> mlua::Result<f64> {
+        self.take("number", Lua::coerce_number)
+    }
+
+    pub(crate) fn bytes(&mut self) -> mlua::Result<Vec<u8>> {
+        Ok(self.take("string", Lua::coerce_string)?.as_bytes().to_vec())
+    }
+
+    fn take<T>(
+        &mut self,
+        wanted: &str,
+        coerce: fn(&Lua, Value) -> mlua::Result<Option<T>>,
+    ) -> mlua::Result<T> {
+        let value = self.rest.pop_front();
+        let found = value.as_ref().map_or("no value", Value::type_name);
+        self.taken += 1;
+        let refuse = || {
+            let why = format!("{wanted} expected, got {found}");
+            bad_argument(self.lua, self.function, self.taken, &why)
+        };
+        coerce(self.lua, value.unwrap_or(Value::Nil))?.map_or_else(refuse, Ok)
+    }
+}
+
+pub(crate) fn sequence<T: IntoLua>(
+    lua: &Lua,
+    items: impl Iterator<Item = mlua::Result<T>>,
+) -> mlua::Result<Table> {
+    let table = lua.create_table_with_capacity(items.size_hint().0, 0)?;
+    (1_u32..).zip(items).try_for_each(|(index, item)| table.raw_set(index, item?))?;
+    Ok(table)
+}
 
 pub(crate) fn to_argument(value: &Value) -> Option<Vec<u8>> {
     match value {
@@ -41,8 +94,7 @@ pub(crate) fn to_lua(lua: &Lua, frame: Frame, protocol: Protocol) -> mlua::Resul
         Frame::Null => Ok(Value::Nil),
         Frame::Boolean(truth) => Ok(Value::Boolean(truth)),
         Frame::Array(items) | Frame::Push(items) => {
-            let items: Vec<_> = items.into_iter().map(inner).collect::<Result<_, _>>()?;
-            items.into_lua(lua)
+            sequence(lua, items.into_iter().map(inner)).map(Value::Table)
         }
         Frame::Simple(text) => tagged("ok", text.into_lua(lua)?),
         Frame::Error(text) => tagged("err", text.into_lua(lua)?),

@@ -1,7 +1,7 @@
 //! Lua's side of the interpreter: all that runs on its stack.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::fmt::Display;
 
 use corosensei::Yielder;
 use lastwrite_resp::{Frame, Protocol};
@@ -24,6 +24,20 @@ pub(crate) struct Raised(String);
 
 pub(crate) fn raise<T>(text: impl Into<String>) -> mlua::Result<T> {
     Err(mlua::Error::external(Raised(text.into())))
+}
+
+/// Raises an error of a library, which says where the script is.
+pub(crate) fn fail<T>(lua: &Lua, why: impl Display) -> mlua::Result<T> {
+    raise(format!("ERR user_script:{}: {why}", current_line(lua).unwrap_or_default()))
+}
+
+pub(crate) fn bad_argument<T>(
+    lua: &Lua,
+    function: &str,
+    position: usize,
+    why: &str,
+) -> mlua::Result<T> {
+    fail(lua, format_args!("bad argument #{position} to '{function}' ({why})"))
 }
 
 pub(crate) fn error_text(error: &mlua::Error) -> String {
@@ -73,13 +87,14 @@ impl Host<'_> {
     }
 }
 
-pub(crate) fn run(node: &Yielder<Order, Pause>, first: Order) {
+/// `memory` is told what Lua uses after each order.
+pub(crate) fn run(node: &Yielder<Order, Pause>, first: Order, memory: &Cell<usize>) {
     let rng = fastrand::Rng::with_seed(0).into();
     let host = Host { node, killed: false.into(), protocol: Protocol::Resp2.into(), rng };
-    serve(&host, first).expect("setting Lua up needs only a little memory");
+    serve(&host, first, memory).expect("setting Lua up needs only a little memory");
 }
 
-fn serve(host: &Host<'_>, mut order: Order) -> mlua::Result<()> {
+fn serve(host: &Host<'_>, mut order: Order, memory: &Cell<usize>) -> mlua::Result<()> {
     let lua = Lua::new_with(StdLib::TABLE | StdLib::STRING | StdLib::MATH, LuaOptions::new())?;
     lua.scope(|scope| {
         let sandbox = lua.load(include_str!("sandbox.lua")).set_name("=sandbox");
@@ -91,16 +106,14 @@ fn serve(host: &Host<'_>, mut order: Order) -> mlua::Result<()> {
         lua.set_global_hook(triggers, move |_, _| tick.call(()).map(|()| VmState::Continue))?;
         lua.set_memory_limit(MEMORY_LIMIT)?;
 
-        let mut scripts = BTreeMap::new();
+        let scripts = lua.create_table()?;
         loop {
             let result = match order {
-                Order::Load(id, code) => compile(&lua, &code, &environment).map(|script| {
-                    scripts.insert(id, script);
-                    Frame::Null
-                }),
-                Order::Start(invocation) => {
-                    execute(&lua, host, &invoke, &scripts[&invocation.script], &invocation)
-                }
+                Order::Load(id, code) => compile(&lua, &code, &environment)
+                    .and_then(|script| scripts.raw_set(id.to_string(), script))
+                    .map(|()| Frame::Null),
+                Order::Start(invocation) => (scripts.raw_get(invocation.script.to_string()))
+                    .and_then(|script| execute(&lua, host, &invoke, &script, &invocation)),
                 Order::Resume(_) | Order::Quit => break,
             };
             let reply = result.unwrap_or_else(|error| Frame::Error(error_text(&error)));
@@ -108,6 +121,7 @@ fn serve(host: &Host<'_>, mut order: Order) -> mlua::Result<()> {
             if matches!(reply, Frame::Error(_)) && lua.used_memory() > MEMORY_LIMIT / 4 {
                 lua.gc_collect()?;
             }
+            memory.set(lua.used_memory());
             order = host.node.suspend(Pause::Done(reply));
         }
         lua.remove_global_hook();
@@ -137,8 +151,8 @@ fn execute(
     host.protocol.set(Protocol::Resp2);
     host.rng.borrow_mut().seed(invocation.seed);
     let mut strings = invocation.args.args().iter().map(|arg| lua.create_string(arg));
-    let keys: Vec<_> = strings.by_ref().take(invocation.key_count).collect::<Result<_, _>>()?;
-    let others: Vec<_> = strings.collect::<Result<_, _>>()?;
+    let keys = convert::sequence(lua, strings.by_ref().take(invocation.key_count))?;
+    let others = convert::sequence(lua, strings)?;
     match invoke.call((script, keys, others))? {
         (true, value) => convert::to_reply(&value, host.protocol.get()),
         (false, failure) => failure_reply(invocation.script, &failure),

@@ -1,6 +1,8 @@
 //! The node's side of the interpreter: loading scripts, and stepping through one.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use corosensei::stack::DefaultStack;
 use corosensei::{Coroutine, CoroutineResult};
@@ -18,6 +20,7 @@ pub struct Interpreter {
     fiber: Coroutine<Order, Pause, ()>,
     loaded: BTreeMap<ScriptId, Option<Declaration>>,
     is_running: bool,
+    memory: Rc<Cell<usize>>,
 }
 
 pub struct Invocation {
@@ -36,6 +39,11 @@ pub enum Pause {
     Call(OwnedArgs, Protocol),
     /// `redis.log`, at a level from 0 (debug) to 3 (warning).
     Log(u8, String),
+    /// `redis.set_repl`: which logs get the commands that follow.
+    Propagate {
+        to_aof: bool,
+        to_replicas: bool,
+    },
     Tick,
     Done(Frame),
 }
@@ -56,8 +64,15 @@ pub(crate) enum Order {
 
 impl Interpreter {
     pub fn new() -> std::io::Result<Self> {
-        let fiber = Coroutine::with_stack(DefaultStack::new(STACK_LEN)?, fiber::run);
-        Ok(Self { fiber, loaded: BTreeMap::new(), is_running: false })
+        let (memory, stack) = (Rc::<Cell<usize>>::default(), DefaultStack::new(STACK_LEN)?);
+        let told = Rc::clone(&memory);
+        let fiber = Coroutine::with_stack(stack, move |node, first| fiber::run(node, first, &told));
+        Ok(Self { fiber, loaded: BTreeMap::new(), is_running: false, memory })
+    }
+
+    /// The bytes that Lua held when the last script ended.
+    pub fn memory(&self) -> usize {
+        self.memory.get()
     }
 
     pub fn script_count(&self) -> usize {

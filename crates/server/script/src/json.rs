@@ -1,153 +1,138 @@
-//! `cjson.encode` and `cjson.decode`.
+//! `cjson`, and its settings.
 
-use std::fmt::Display;
+mod decode;
+mod encode;
 
-use mlua::{IntoLua, Lua, LuaString, Table, Value};
+use std::cell::Cell;
+use std::ops::RangeInclusive;
+use std::rc::Rc;
 
-use crate::convert::{MAX_OUTPUT_LEN, number};
-use crate::fiber::{current_line, raise};
+use mlua::{BString, IntoLua, Lua, MultiValue, Table, Value};
 
-const MAX_DEPTH: usize = 1000;
-/// An array longer than this may not be more than half holes.
-const SHORT_ARRAY: usize = 10;
+use crate::convert::number;
+use crate::fiber::bad_argument;
 
-fn fail<T>(lua: &Lua, why: impl Display) -> mlua::Result<T> {
-    raise(format!("ERR user_script:{}: {why}", current_line(lua).unwrap_or_default()))
+/// Each level holds some of Lua's few handles, so no setting allows more.
+const MAX_DEPTH: usize = 2000;
+const ANY_COUNT: RangeInclusive<usize> = 0..=i32::MAX as usize;
+const ANY_DEPTH: RangeInclusive<usize> = 1..=i32::MAX as usize;
+
+/// As in Redis, they last from one script to the next.
+#[derive(Clone, Copy)]
+struct Settings {
+    encode_max_depth: usize,
+    decode_max_depth: usize,
+    precision: usize,
+    encodes_invalid_numbers: Switch,
+    decodes_invalid_numbers: Switch,
+    /// It changes nothing that a script can see.
+    keeps_buffer: Switch,
+    /// Whether an array that is too sparse becomes an object, and not an error.
+    converts_sparse: Switch,
+    /// An array longer than `sparse_safe` may be this many times as long as it has items.
+    sparse_ratio: usize,
+    sparse_safe: usize,
 }
 
-pub(crate) fn decode(lua: &Lua, text: &[u8]) -> mlua::Result<Value> {
-    serde_json::from_slice(text).map_or_else(|error| fail(lua, error), |json| to_lua(lua, json))
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Switch {
+    Off,
+    On,
+    /// Infinity and NaN are written as `null`.
+    Null,
 }
 
-fn to_lua(lua: &Lua, json: serde_json::Value) -> mlua::Result<Value> {
-    use serde_json::Value as Json;
-    match json {
-        Json::Null => Ok(Value::NULL),
-        Json::Bool(truth) => Ok(Value::Boolean(truth)),
-        Json::Number(number) => number.as_f64().into_lua(lua),
-        Json::String(text) => text.into_lua(lua),
-        Json::Array(items) => {
-            let table = lua.create_table()?;
-            items.into_iter().try_for_each(|item| table.raw_push(to_lua(lua, item)?))?;
-            Ok(Value::Table(table))
-        }
-        Json::Object(fields) => {
-            let table = lua.create_table()?;
-            fields
-                .into_iter()
-                .try_for_each(|(name, value)| table.raw_set(name, to_lua(lua, value)?))?;
-            Ok(Value::Table(table))
-        }
-    }
-}
-
-pub(crate) fn encode(lua: &Lua, value: &Value) -> mlua::Result<LuaString> {
-    let mut encoder = Encoder { lua, out: Vec::new() };
-    encoder.value(value, 0)?;
-    lua.create_string(encoder.out)
-}
-
-/// Written by hand because Lua's strings are bytes, and because scripts store and compare cjson's
-/// exact spelling.
-struct Encoder<'a> {
+/// One of the functions that give some settings, after changing those that it has arguments for.
+struct Setter<'a> {
     lua: &'a Lua,
-    out: Vec<u8>,
+    name: &'static str,
+    args: MultiValue,
+    results: MultiValue,
 }
 
-impl Encoder<'_> {
-    fn value(&mut self, value: &Value, depth: usize) -> mlua::Result<()> {
-        match value {
-            _ if self.out.len() > MAX_OUTPUT_LEN => {
-                return fail(self.lua, "Cannot serialise, the text is larger than 512 MB");
-            }
-            _ if value.is_nil() || value.is_null() => self.out.extend(b"null"),
-            Value::Boolean(truth) => self.out.extend(truth.to_string().bytes()),
-            Value::String(text) => self.string(&text.as_bytes()),
-            Value::Number(number) if !number.is_finite() => {
-                return fail(self.lua, "Cannot serialise number: must not be NaN or Inf");
-            }
-            Value::Integer(_) | Value::Number(_) => self.out.extend(self.text_of(value)?),
-            Value::Table(_) if depth == MAX_DEPTH => {
-                return fail(
-                    self.lua,
-                    format_args!("Cannot serialise, excessive nesting ({})", depth + 1),
-                );
-            }
-            Value::Table(table) => self.table(table, depth + 1)?,
-            _ => {
-                return fail(
-                    self.lua,
-                    format_args!("Cannot serialise {}: type not supported", value.type_name()),
-                );
-            }
-        }
-        Ok(())
-    }
+type Change = fn(&mut Setter, &mut Settings) -> mlua::Result<()>;
 
-    fn text_of(&self, value: &Value) -> mlua::Result<Vec<u8>> {
-        match self.lua.coerce_string(value.clone())? {
-            Some(text) => Ok(text.as_bytes().to_vec()),
-            None => fail(
-                self.lua,
-                format_args!(
-                    "Cannot serialise {}: table key must be a number or string",
-                    value.type_name()
-                ),
-            ),
-        }
-    }
+const SETTERS: [(&str, Change); 7] = [
+    ("encode_max_depth", |it, all| it.count(&mut all.encode_max_depth, ANY_DEPTH)),
+    ("decode_max_depth", |it, all| it.count(&mut all.decode_max_depth, ANY_DEPTH)),
+    ("encode_number_precision", |it, all| it.count(&mut all.precision, 1..=14)),
+    ("encode_invalid_numbers", |it, all| it.switch(&mut all.encodes_invalid_numbers)),
+    ("decode_invalid_numbers", |it, all| it.switch(&mut all.decodes_invalid_numbers)),
+    ("encode_keep_buffer", |it, all| it.switch(&mut all.keeps_buffer)),
+    ("encode_sparse_array", |it, all| {
+        it.switch(&mut all.converts_sparse)?;
+        it.count(&mut all.sparse_ratio, ANY_COUNT)?;
+        it.count(&mut all.sparse_safe, ANY_COUNT)
+    }),
+];
 
-    fn table(&mut self, table: &Table, depth: usize) -> mlua::Result<()> {
-        let closer = if let Some(len) = self.array_len(table)? {
-            for index in 1..=len {
-                self.out.push(if index == 1 { b'[' } else { b',' });
-                self.value(&table.raw_get(index)?, depth)?;
-            }
-            b']'
-        } else {
-            self.out.push(b'{');
-            for (index, pair) in table.pairs().enumerate() {
-                let (key, value) = pair?;
-                self.out.extend((index > 0).then_some(b','));
-                self.string(&self.text_of(&key)?);
-                self.out.push(b':');
-                self.value(&value, depth)?;
-            }
-            b'}'
+/// Each call gives a module with settings of its own, as `cjson.new` does.
+pub(crate) fn module(lua: &Lua) -> mlua::Result<Table> {
+    let shared = Rc::new(Cell::new(Settings {
+        encode_max_depth: 1000,
+        decode_max_depth: 1000,
+        precision: 14,
+        encodes_invalid_numbers: Switch::Off,
+        decodes_invalid_numbers: Switch::On,
+        keeps_buffer: Switch::On,
+        converts_sparse: Switch::Off,
+        sparse_ratio: 2,
+        sparse_safe: 10,
+    }));
+    let module = lua.create_table()?;
+    for (name, change) in SETTERS {
+        let shared = shared.clone();
+        let set = move |lua: &Lua, args| {
+            let mut setter = Setter { lua, name, args, results: MultiValue::new() };
+            let mut settings = shared.get();
+            change(&mut setter, &mut settings)?;
+            shared.set(settings);
+            Ok(setter.results)
         };
-        self.out.push(closer);
+        module.set(name, lua.create_function(set)?)?;
+    }
+    let settings = shared.clone();
+    let encode = move |lua: &Lua, value: Value| encode::encode(lua, &value, settings.get());
+    let decode = move |lua: &Lua, text: BString| decode::decode(lua, &text, shared.get());
+    module.set("encode", lua.create_function(encode)?)?;
+    module.set("decode", lua.create_function(decode)?)?;
+    module.set("new", lua.create_function(|lua, ()| self::module(lua))?)?;
+    module.set("null", Value::NULL)?;
+    Ok(module)
+}
+
+impl Setter<'_> {
+    fn count(&mut self, setting: &mut usize, valid: RangeInclusive<usize>) -> mlua::Result<()> {
+        if let Some(given) = self.args.pop_front().filter(|given| !given.is_nil()) {
+            let given = number(&given).filter(|it| *it >= 0.0).map(|it| it as usize);
+            let Some(given) = given.filter(|given| valid.contains(given)) else {
+                let (least, most) = valid.into_inner();
+                return self.refuse(&format!("expected integer between {least} and {most}"));
+            };
+            *setting = given;
+        }
+        self.results.push_back(setting.into_lua(self.lua)?);
         Ok(())
     }
 
-    /// The highest key, if there are keys and all are positive integers.
-    fn array_len(&self, table: &Table) -> mlua::Result<Option<usize>> {
-        let (mut len, mut count) = (0, 0);
-        for pair in table.pairs::<Value, Value>() {
-            match number(&pair?.0) {
-                Some(key) if key >= 1.0 && key.fract() == 0.0 => {
-                    (len, count) = (len.max(key as usize), count + 1)
-                }
-                _ => return Ok(None),
-            }
-        }
-        if len > SHORT_ARRAY.max(2 * count) {
-            return fail(self.lua, "Cannot serialise table: excessively sparse array");
-        }
-        Ok((len > 0).then_some(len))
+    fn switch(&mut self, setting: &mut Switch) -> mlua::Result<()> {
+        *setting = match self.args.pop_front().unwrap_or(Value::Nil) {
+            Value::Nil => *setting,
+            given => match given.to_string()?.as_str() {
+                "true" | "on" => Switch::On,
+                "false" | "off" => Switch::Off,
+                "null" if self.name == "encode_invalid_numbers" => Switch::Null,
+                other => return self.refuse(&format!("invalid option '{other}'")),
+            },
+        };
+        self.results.push_back(match *setting {
+            Switch::Null => "null".into_lua(self.lua)?,
+            other => Value::Boolean(other == Switch::On),
+        });
+        Ok(())
     }
 
-    fn string(&mut self, bytes: &[u8]) {
-        const ESCAPED: &[u8] = b"\"\\/\x08\x0c\n\r\t";
-        self.out.push(b'"');
-        for &byte in bytes {
-            match ESCAPED.iter().position(|&each| each == byte) {
-                Some(index) => self.out.extend([b'\\', b"\"\\/bfnrt"[index]]),
-                None if byte.is_ascii_control() => {
-                    self.out.extend(format!("\\u{byte:04x}").bytes())
-                }
-                None => self.out.push(byte),
-            }
-        }
-        self.out.push(b'"');
+    fn refuse(&self, why: &str) -> mlua::Result<()> {
+        bad_argument(self.lua, self.name, self.results.len() + 1, why)
     }
 }

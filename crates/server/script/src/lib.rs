@@ -5,12 +5,15 @@
 //!
 //! Internal to Lastwrite: this interface may change in any release.
 
+mod bit;
 mod convert;
 mod fiber;
 mod interpreter;
 mod json;
 mod library;
+mod msgpack;
 mod source;
+mod structs;
 
 pub use interpreter::{Interpreter, Invocation, Pause, Resume, TICK_INSTRUCTIONS};
 pub use source::{Declaration, ScriptId};

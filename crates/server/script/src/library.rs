@@ -6,7 +6,7 @@ use mlua::{BString, Lua, MultiValue, Scope, Table, Value, Variadic};
 use crate::fiber::{Host, current_line, error_text, raise};
 use crate::interpreter::Pause;
 use crate::source::ScriptId;
-use crate::{convert, json};
+use crate::{bit, convert, json, msgpack, structs};
 
 pub(crate) fn functions<'scope>(
     lua: &Lua,
@@ -27,6 +27,7 @@ pub(crate) fn functions<'scope>(
         "pcall" => |lua, args| convert::to_lua(lua, call(host, args)?, host.protocol.get()),
         "log" => |_, (level, words)| log(host, level, &words),
         "setresp" => |_, version| set_protocol(host, version),
+        "set_repl" => |_, flags| set_propagation(host, flags),
         "sha1hex" => |_, text: BString| Ok(ScriptId::of(&text).to_string()),
         "error_reply" => |lua, text| convert::to_lua(lua, error_reply(&text), Protocol::Resp2),
         "status_reply" => |lua, text| convert::to_lua(lua, status_reply(&text), Protocol::Resp2),
@@ -35,12 +36,13 @@ pub(crate) fn functions<'scope>(
             host.rng.borrow_mut().seed(seed.to_bits());
             Ok(())
         },
-        "encode" => |lua, value| json::encode(lua, &value),
-        "decode" => |lua, text: BString| json::decode(lua, &text),
         "caught" => |lua, failure| caught(lua, host, failure),
         "describe_failure" => |lua, failure| describe_failure(lua, &failure),
     }
-    table.set("null", Value::NULL)?;
+    table.set("bit", bit::module(lua)?)?;
+    table.set("cjson", json::module(lua)?)?;
+    table.set("cmsgpack", msgpack::module(lua)?)?;
+    table.set("struct", structs::module(lua)?)?;
     Ok(table)
 }
 
@@ -70,6 +72,22 @@ fn set_protocol(host: &Host<'_>, version: i64) -> mlua::Result<()> {
         _ => return raise("ERR RESP version must be 2 or 3."),
     });
     Ok(())
+}
+
+fn set_propagation(host: &Host<'_>, flags: Option<i64>) -> mlua::Result<()> {
+    match flags {
+        None => raise("ERR redis.set_repl() requires one argument."),
+        Some(flags @ 0..=3) => {
+            let (to_aof, to_replicas) = (flags & 1 != 0, flags & 2 != 0);
+            match host.pause(Pause::Propagate { to_aof, to_replicas })? {
+                Some(Frame::Error(text)) => raise(text),
+                _ => Ok(()),
+            }
+        }
+        Some(_) => raise(
+            "ERR Invalid replication flags. Use REPL_AOF, REPL_REPLICA, REPL_ALL or REPL_NONE.",
+        ),
+    }
 }
 
 const BAD_REPLY: &str = "ERR wrong number or type of arguments";

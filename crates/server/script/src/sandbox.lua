@@ -1,5 +1,5 @@
 -- Builds all that a script can reach. Nothing in it leads to a file, a process or a loader of
--- bytecode, and nothing in it can be changed, so no script leaves a trace for the next.
+-- bytecode, and nothing in it but cjson's settings can be changed.
 local host = ...
 
 local LONGEST_PATTERN = 100000
@@ -77,11 +77,13 @@ local globals = {
   rawequal = rawequal, rawget = rawget, rawset = guard(rawset), select = select,
   setmetatable = setmetatable, tonumber = tonumber, tostring = without_address, type = type,
   coroutine = freeze(coroutine), math = freeze(math), string = freeze(string), table = freeze(table),
-  cjson = freeze({ encode = host.encode, decode = host.decode, null = host.null }),
+  bit = freeze(host.bit), cjson = freeze(host.cjson), cmsgpack = freeze(host.cmsgpack),
+  struct = freeze(host.struct),
   redis = freeze({
     call = host.call, pcall = host.pcall, log = host.log, setresp = host.setresp,
     sha1hex = host.sha1hex, error_reply = host.error_reply, status_reply = host.status_reply,
-    replicate_commands = function() return true end,
+    set_repl = host.set_repl, replicate_commands = function() return true end,
+    REPL_NONE = 0, REPL_AOF = 1, REPL_REPLICA = 2, REPL_SLAVE = 2, REPL_ALL = 3,
     LOG_DEBUG = 0, LOG_VERBOSE = 1, LOG_NOTICE = 2, LOG_WARNING = 3,
     REDIS_VERSION = "7.2.11", REDIS_VERSION_NUM = 0x07020b,
   }),

@@ -47,7 +47,10 @@ fn depth_is_bounded() {
     assert_fails("local function f() return 1 + f() end return f()", "stack overflow");
     assert_fails("local t = {} t[1] = t return t", "stack limit");
     assert_fails("local t = {} t[1] = t return cjson.encode(t)", "excessive nesting");
-    assert_fails("return cjson.decode(string.rep('[', 1e6))", "recursion limit");
+    assert_fails("return cjson.decode(string.rep('[', 1e6))", "too many nested");
+    assert_fails("return cmsgpack.unpack(string.rep('\\145', 1e6))", "excessive nesting");
+    assert_fails("return cmsgpack.unpack(string.rep('\\160', 1e6))", "too many");
+    assert_fails("return struct.unpack(string.rep('s', 1e6), string.rep('\\0', 1e6))", "too many");
     assert_fails("return string.rep('a', 1e6):find(string.rep('a?', 1e6))", "pattern too complex");
     assert_fails("return unpack({}, -2^31, 2^31 - 1)", "too many results");
 }
@@ -125,4 +128,41 @@ fn interpreters_on_one_thread_take_turns_and_can_be_dropped_halfway() {
     }
     let end = interpreters[0].resume(Resume::Reply(Frame::Integer(6)));
     assert!(matches!(end, Pause::Done(Frame::Integer(7))));
+}
+
+#[test]
+fn the_number_of_scripts_and_of_strings_has_no_limit_of_its_own() {
+    let mut interpreter = Interpreter::new().unwrap();
+    for number in 0..20_000 {
+        assert_eq!(
+            run_in(&mut interpreter, &format!("return {number}"), 0),
+            Frame::Integer(number)
+        );
+    }
+    let script = interpreter.load(b"return #KEYS + #ARGV + #redis.call('any')").unwrap();
+    let args = (0..40_000).map(|number| number.to_string()).collect();
+    interpreter.start(Invocation { script, args, key_count: 20_000, seed: 0 });
+    let reply = Frame::Array(vec![Frame::Bulk(b"item".into()); 50_000]);
+    let pause = interpreter.resume(Resume::Reply(reply));
+    assert!(matches!(pause, Pause::Done(Frame::Integer(90_000))), "{pause:?}");
+}
+
+#[test]
+fn any_bytes_unpack_to_an_error_or_to_what_packs_and_unpacks_alike() {
+    let source = "
+        local whole = 0
+        for _ = 1, 20000 do
+          local bytes = ''
+          for _ = 1, math.random(8) do bytes = bytes .. string.char(math.random(0, 255)) end
+          pcall(cjson.decode, bytes)
+          pcall(struct.unpack, ('!>ic0sdIh9'):sub(math.random(10)), bytes, math.random(9))
+          local ok, _, value = pcall(cmsgpack.unpack_one, bytes)
+          if ok and type(value) ~= 'table' and value == value then
+            assert(cmsgpack.unpack(cmsgpack.pack(value)) == value)
+            whole = whole + 1
+          end
+        end
+        return whole";
+    let reply = run_in(&mut Interpreter::new().unwrap(), source, 1);
+    assert!(matches!(reply, Frame::Integer(10_000..)), "{reply:?}");
 }

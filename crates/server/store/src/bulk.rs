@@ -32,7 +32,7 @@ impl Bulk {
         self.bins.resize_with(1 << BIN_BITS, Vec::new);
         self.len += 1;
         self.entry_bytes += db.weigh(&entry);
-        self.has_deadlines |= entry.deadline().is_some();
+        self.has_deadlines |= entry.deadline().or(entry.field_deadline()).is_some();
         let hash = db.hash(entry.key());
         self.bins[(hash >> (Hash::BITS - BIN_BITS)) as usize].push(Numbered {
             hash,

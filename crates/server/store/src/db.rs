@@ -3,7 +3,8 @@
 use lastwrite_base::UnixMillis;
 use siphasher::sip::SipHasher13;
 
-use crate::chunk::Hash;
+use crate::chunk::{Hash, Keyed};
+use crate::deadlines::{Bound, Deadlines};
 use crate::table::{Place, Table};
 use crate::{Cell, Entry, MemoryModel, Value, redis_memory};
 
@@ -43,20 +44,36 @@ impl Db {
 
     /// The number of keys that have a deadline.
     pub fn deadline_count(&self) -> usize {
-        self.table.deadlines().count
+        self.table.deadlines().keys.count
     }
 
     /// No key has a deadline before this. The bound tightens as `due` and `sample_deadlines` run.
     #[inline]
     pub fn earliest_deadline(&self) -> Option<UnixMillis> {
-        let deadlines = self.table.deadlines();
-        (deadlines.count > 0).then_some(deadlines.earliest)
+        self.table.deadlines().keys.get()
+    }
+
+    /// Like `earliest_deadline`, for the fields of hashes. It is `None` only if no field has one.
+    #[inline]
+    pub fn earliest_field_deadline(&self) -> Option<UnixMillis> {
+        self.table.deadlines().fields.get()
+    }
+
+    /// The mean time that some keys with a deadline have left, in milliseconds.
+    pub fn typical_ttl(&self, now: UnixMillis) -> i64 {
+        const CHUNKS: usize = 32;
+        let next = |from| self.table.find_chunk(from, |part| part.keys.count > 0);
+        let chunks = std::iter::successors(next(0), |chunk| next(chunk + 1)).take(CHUNKS);
+        let deadlines = chunks.flat_map(|it| &self.table.chunk(it).slots).flat_map(Entry::deadline);
+        let left: Vec<_> =
+            deadlines.map(|at| i128::from(at.0.saturating_sub(now.0).max(0))).collect();
+        (left.iter().sum::<i128>() / left.len().max(1) as i128) as i64
     }
 
     /// False only if no key is due.
     #[inline]
     pub fn may_have_due(&self, now: UnixMillis) -> bool {
-        self.table.deadlines().earliest < now
+        self.table.deadlines().keys.earliest < now
     }
 
     pub(crate) fn used_memory(&self) -> usize {
@@ -143,7 +160,7 @@ impl Db {
         let mut sample = Vec::with_capacity(count);
         while sample.len() < count {
             let from = std::mem::take(&mut self.sampled_to);
-            let Some(chunk) = self.table.find_chunk(from.chunk, |part| part.count > 0) else {
+            let Some(chunk) = self.table.find_chunk(from.chunk, |part| part.keys.count > 0) else {
                 continue;
             };
             let first = if chunk == from.chunk { from.slot } else { 0 };
@@ -164,13 +181,31 @@ impl Db {
     /// Up to `limit` due entries, found by looking into at most `limit` chunks. To find them all,
     /// remove these and call again for as long as `may_have_due`.
     pub fn due(&mut self, now: UnixMillis, limit: usize) -> Vec<Entry> {
+        self.due_by(|deadlines| deadlines.keys, now, limit)
+    }
+
+    /// Like `due`, for the names of the hashes that have a field that is due.
+    pub fn with_due_fields(&mut self, now: UnixMillis, limit: usize) -> Vec<Vec<u8>> {
+        let hashes = self.due_by(|deadlines| deadlines.fields, now, limit);
+        hashes.iter().map(|entry| entry.key().to_vec()).collect()
+    }
+
+    fn due_by(
+        &mut self,
+        bound: fn(Deadlines) -> Bound,
+        now: UnixMillis,
+        limit: usize,
+    ) -> Vec<Entry> {
+        let is_due = |deadlines| bound(deadlines).earliest < now;
         let (mut due, mut from) = (Vec::new(), 0);
         for _ in 0..limit {
-            let found = self.table.find_chunk(from, |part| part.earliest < now);
+            let found = self.table.find_chunk(from, is_due);
             let Some(chunk) = found.filter(|_| due.len() < limit) else { break };
             self.table.tighten(chunk);
             let entries = self.table.chunk(chunk).slots.iter();
-            due.extend(entries.filter(|entry| entry.is_due(now)).take(limit - due.len()).cloned());
+            due.extend(
+                entries.filter(|entry| is_due(entry.summary())).take(limit - due.len()).cloned(),
+            );
             from = chunk + 1;
         }
         due
@@ -195,14 +230,14 @@ impl Db {
     /// Stores a new entry where `find` said that it belongs.
     pub(crate) fn add(&mut self, hash: Hash, place: Place, entry: Entry) -> &Entry {
         self.entry_bytes += self.weigh(&entry);
-        let deadline = entry.deadline();
+        let deadlines = entry.summary();
         let place = self.table.insert(place, hash, entry);
-        self.table.note_deadline(place.chunk, None, deadline);
+        self.table.note_deadlines(place.chunk, Deadlines::default(), deadlines);
         self.entry(place)
     }
 
     pub(crate) fn remove_at(&mut self, place: Place) -> Entry {
-        self.table.note_deadline(place.chunk, self.entry(place).deadline(), None);
+        self.table.note_deadlines(place.chunk, self.entry(place).summary(), Deadlines::default());
         let entry = self.table.remove(place);
         self.entry_bytes -= self.weigh(&entry);
         entry
@@ -211,12 +246,12 @@ impl Db {
     #[inline]
     pub(crate) fn change(&mut self, place: Place, change: impl FnOnce(&mut Entry)) -> &Entry {
         let entry = self.table.slot_mut(place);
-        let old_deadline = entry.deadline();
+        let old = entry.summary();
         self.entry_bytes -= weigh(self.model, entry);
         change(entry);
         self.entry_bytes += weigh(self.model, entry);
-        let new_deadline = entry.deadline();
-        self.table.note_deadline(place.chunk, old_deadline, new_deadline);
+        let new = entry.summary();
+        self.table.note_deadlines(place.chunk, old, new);
         self.entry(place)
     }
 }

@@ -17,7 +17,7 @@ impl Keyed for Entry {
     }
 
     fn summary(&self) -> Deadlines {
-        self.deadline().map(|earliest| Deadlines { count: 1, earliest }).unwrap_or_default()
+        Deadlines { keys: Bound::of(self.deadline()), fields: Bound::of(self.field_deadline()) }
     }
 
     #[inline]
@@ -27,14 +27,21 @@ impl Keyed for Entry {
 }
 
 /// A summary of the deadlines in some part of a table.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) struct Deadlines {
+    pub(crate) keys: Bound,
+    /// Each hash counts once, with the earliest deadline among its fields.
+    pub(crate) fields: Bound,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Bound {
     pub(crate) count: usize,
     /// A lower bound: removing a deadline leaves it alone, until `Table::tighten` comes by.
     pub(crate) earliest: UnixMillis,
 }
 
-impl Default for Deadlines {
+impl Default for Bound {
     fn default() -> Self {
         Self { count: 0, earliest: UnixMillis(i64::MAX) }
     }
@@ -42,19 +49,38 @@ impl Default for Deadlines {
 
 impl Summary for Deadlines {
     fn plus(self, other: Self) -> Self {
+        Self { keys: self.keys.plus(other.keys), fields: self.fields.plus(other.fields) }
+    }
+}
+
+impl Bound {
+    #[inline]
+    fn of(deadline: Option<UnixMillis>) -> Self {
+        deadline.map(|earliest| Self { count: 1, earliest }).unwrap_or_default()
+    }
+
+    pub(crate) fn get(self) -> Option<UnixMillis> {
+        (self.count > 0).then_some(self.earliest)
+    }
+
+    fn plus(self, other: Self) -> Self {
         Self { count: self.count + other.count, earliest: self.earliest.min(other.earliest) }
     }
 }
 
 impl Deadlines {
-    fn replace(&mut self, old: Option<UnixMillis>, new: Option<UnixMillis>) {
-        self.count -= usize::from(old.is_some());
-        if self.count == 0 {
-            *self = Self::default();
+    fn replace(&mut self, old: Self, new: Self) {
+        for (bound, old) in [(&mut self.keys, old.keys), (&mut self.fields, old.fields)] {
+            bound.count -= old.count;
+            if bound.count == 0 {
+                *bound = Bound::default();
+            }
         }
-        if let Some(earliest) = new {
-            *self = self.plus(Self { count: 1, earliest });
-        }
+        *self = self.plus(new);
+    }
+
+    fn earliest(self) -> [UnixMillis; 2] {
+        [self.keys.earliest, self.fields.earliest]
     }
 }
 
@@ -64,22 +90,17 @@ impl Table<Entry> {
         self.summary()
     }
 
-    /// Records that an entry of the given chunk changed its deadline.
+    /// Records that an entry of the given chunk has changed its summary.
     #[inline]
-    pub(crate) fn note_deadline(
-        &mut self,
-        index: usize,
-        old: Option<UnixMillis>,
-        new: Option<UnixMillis>,
-    ) {
+    pub(crate) fn note_deadlines(&mut self, index: usize, old: Deadlines, new: Deadlines) {
         if old == new {
             return;
         }
         let [chunk, page, whole] = self.summaries_mut(index);
-        let held_bound = chunk.earliest == page.earliest;
+        let (before, bound) = (chunk.earliest(), page.earliest());
         chunk.replace(old, new);
         // A bound that no chunk below it shares could never be tightened.
-        if held_bound && chunk.earliest > page.earliest {
+        if (0..2).any(|at| before[at] == bound[at] && chunk.earliest()[at] > bound[at]) {
             return self.sum_up(index);
         }
         page.replace(old, new);

@@ -5,6 +5,7 @@ use std::ops::Deref;
 
 use triomphe::ThinArc;
 
+use crate::allocator::block;
 use crate::{Weigh, redis_memory};
 
 /// What fits in sixteen bytes beside a tag and a length.
@@ -50,7 +51,7 @@ impl Weigh for Element {
         match &self.0 {
             Form::Inline { .. } => 0,
             // A reference count and a length come first.
-            Form::Shared(shared) => 2 * size_of::<u64>() + shared.slice.len(),
+            Form::Shared(shared) => block(2 * size_of::<u64>() + shared.slice.len()),
         }
     }
 

@@ -6,9 +6,10 @@ use std::hint::black_box;
 use lastwrite_base::UnixMillis;
 use triomphe::{Arc, ThinArc};
 
+use crate::allocator::block;
 use crate::usage::Usage;
 use crate::warming::CACHE_LINE_LEN;
-use crate::{LongString, Object, Str, Value, Variant, WrongType};
+use crate::{Hash, LongString, Object, Str, Value, Variant, WrongType};
 
 /// Strings up to this long lie beside their key. Changing such a string's length copies it.
 const MAX_INLINE_LEN: usize = 8 * 1024;
@@ -148,6 +149,12 @@ impl Entry {
         self.header().has_deadline.then_some(self.header().deadline)
     }
 
+    /// The earliest deadline among the fields of a hash.
+    #[inline]
+    pub fn field_deadline(&self) -> Option<UnixMillis> {
+        self.get::<Hash>().ok()?.earliest_deadline()
+    }
+
     /// Whether the deadline has passed. A key lives through the millisecond of its deadline.
     #[inline]
     pub fn is_due(&self, now: UnixMillis) -> bool {
@@ -203,10 +210,10 @@ impl Entry {
     pub fn footprint(&self) -> usize {
         let boxed = match self.header().boxed.as_deref() {
             None => 0,
-            Some(Boxed::Long(long)) => long.len(),
-            Some(Boxed::Object(object)) => size_of::<Boxed>() + object.footprint(),
+            Some(Boxed::Long(long)) => block(size_of::<Boxed>()) + long.footprint(),
+            Some(Boxed::Object(object)) => block(size_of::<Boxed>()) + object.footprint(),
         };
-        size_of::<Header>() + 2 * size_of::<u64>() + self.0.slice.len() + boxed
+        block(size_of::<Header>() + 2 * size_of::<u64>() + self.0.slice.len()) + boxed
     }
 
     pub(crate) fn set_deadline(&mut self, deadline: Option<UnixMillis>) {

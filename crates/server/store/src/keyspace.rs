@@ -99,6 +99,10 @@ impl Keyspace {
         self.dbs.iter().filter_map(Db::earliest_deadline).min()
     }
 
+    pub fn earliest_field_deadline(&self) -> Option<UnixMillis> {
+        self.dbs.iter().filter_map(Db::earliest_field_deadline).min()
+    }
+
     /// The contents as they are now, whatever is written afterwards.
     pub fn snapshot(&self) -> Snapshot {
         Snapshot::of(self)

@@ -6,6 +6,7 @@
 //!
 //! Internal to Lastwrite: this interface may change in any release.
 
+mod allocator;
 mod bits;
 mod bulk;
 mod cell;

@@ -5,9 +5,13 @@ use std::fmt;
 
 use siphasher::sip::SipHasher13;
 
+use crate::allocator::block;
 use crate::chunk::{Hash, Keyed};
 use crate::table::{Table, below};
 use crate::{Element, redis_memory};
+
+/// A table's directory, its first page and its first chunk, without any slots.
+const EMPTY_TABLE: usize = 160;
 
 /// A value that a map can count the memory of.
 pub trait Weigh {
@@ -74,8 +78,8 @@ impl<V: Clone + Weigh> Map<V> {
     /// The bytes that the map takes, counted from its contents.
     pub fn footprint(&self) -> usize {
         // Chunks keep spare slots, and each has a header.
-        let slots = self.len() * (size_of::<Hash>() + size_of::<Pair<V>>());
-        size_of::<Self>() + slots + slots / 4 + self.heap_bytes
+        let slots = self.len().max(4) * (size_of::<Hash>() + size_of::<Pair<V>>());
+        block(size_of::<Self>()) + EMPTY_TABLE + slots + slots / 4 + self.heap_bytes
     }
 
     /// What Redis would take, with `per_entry` bytes for each entry beside its strings.

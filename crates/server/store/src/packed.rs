@@ -6,6 +6,7 @@ use std::fmt;
 use std::ops::Range;
 
 use crate::Element;
+use crate::allocator::block;
 
 /// Stands, on the outer side of four bytes of length, for a length too great for one byte.
 const WIDE: u8 = u8::MAX;
@@ -31,8 +32,14 @@ impl Packed {
 
     /// The bytes that the items and their lengths take.
     #[inline]
-    pub fn footprint(&self) -> usize {
+    pub fn byte_len(&self) -> usize {
         self.bytes.len()
+    }
+
+    /// The allocation that holds them.
+    #[inline]
+    pub fn footprint(&self) -> usize {
+        block(self.bytes.len())
     }
 
     #[inline]
@@ -75,8 +82,8 @@ impl Packed {
         let room: usize = items.iter().map(|item| framed_len(item.len())).sum();
         let (old_len, new_len) = (self.bytes.len(), self.bytes.len() - (end - start) + room);
         if new_len > self.bytes.capacity() {
-            // Doubling would waste a third of every small collection.
-            self.bytes.reserve_exact(new_len + new_len / 4 - old_len);
+            // The allocator's own steps are enough. Doubling would waste a third of the memory.
+            self.bytes.reserve_exact(block(new_len) - old_len);
         }
         self.bytes.resize(old_len.max(new_len), 0);
         if start + room != end {
@@ -85,8 +92,12 @@ impl Packed {
         }
         items.iter().fold(&mut self.bytes[start..], |out, item| frame(item, out));
         self.len = self.len - range.len() + items.len();
-        if new_len < self.bytes.capacity() / 4 {
-            self.bytes.shrink_to(2 * new_len);
+        // `footprint` does not count spare room, so there must be little. An allocator may keep a
+        // block that is only told to shrink.
+        if block(new_len) < self.bytes.capacity() * 3 / 4 {
+            let mut smaller = Vec::with_capacity(block(new_len));
+            smaller.extend_from_slice(&self.bytes);
+            self.bytes = smaller;
         }
     }
 

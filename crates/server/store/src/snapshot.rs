@@ -16,6 +16,7 @@ const PROBES: usize = 8;
 pub struct Snapshot {
     dbs: VecDeque<DbSnapshot>,
     libraries: Libraries,
+    has_field_deadlines: bool,
 }
 
 impl Snapshot {
@@ -28,7 +29,12 @@ impl Snapshot {
             chunks: VecDeque::new(),
             misses_moved_keys: false,
         });
-        Self { dbs: dbs.collect(), libraries: keyspace.libraries().clone() }
+        let has_field_deadlines = keyspace.earliest_field_deadline().is_some();
+        Self { dbs: dbs.collect(), libraries: keyspace.libraries().clone(), has_field_deadlines }
+    }
+
+    pub fn has_field_deadlines(&self) -> bool {
+        self.has_field_deadlines
     }
 
     /// Plants a bug: the keys that the table's growth moves from now on may be left out.

@@ -7,6 +7,7 @@ use lastwrite_resp::parse_i64;
 use triomphe::Arc;
 
 use crate::Object;
+use crate::allocator::block;
 
 /// The most that one write copies of a string that a snapshot shares.
 const PIECE_LEN: usize = 64 * 1024;
@@ -130,6 +131,13 @@ impl LongString {
 
     pub(crate) fn len(&self) -> usize {
         self.pieces.last().map_or(0, |last| (self.pieces.len() - 1) * PIECE_LEN + last.len())
+    }
+
+    pub(crate) fn footprint(&self) -> usize {
+        /// A piece's pointer, reference count and vector.
+        const PER_PIECE: usize = 40;
+        let rest = self.len() % PIECE_LEN;
+        self.len() - rest + block(rest) + self.pieces.len() * PER_PIECE
     }
 
     /// Overwrites from `offset`, first growing with zeros as far as needed.

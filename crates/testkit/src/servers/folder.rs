@@ -21,6 +21,16 @@ impl Folder {
         self.0.path()
     }
 
+    pub fn copy_of(original: &Path) -> Self {
+        let folder = Self::new();
+        for file in files_in(original) {
+            let copy = folder.path().join(file.strip_prefix(original).unwrap());
+            fs::create_dir_all(copy.parent().unwrap()).unwrap();
+            fs::copy(file, copy).unwrap();
+        }
+        folder
+    }
+
     /// The contents of every file, at any depth.
     pub fn files(&self) -> BTreeMap<PathBuf, Vec<u8>> {
         files_in(self.path()).iter().map(|path| (path.clone(), fs::read(path).unwrap())).collect()

@@ -29,6 +29,15 @@ pub enum Program {
     At(&'static Path),
 }
 
+impl Program {
+    /// The server whose path is in this variable of the environment.
+    pub fn named_by(variable: &str) -> Self {
+        let path =
+            std::env::var_os(variable).unwrap_or_else(|| panic!("set {variable} to a server"));
+        Self::At(Box::leak(std::path::absolute(path).unwrap().into()))
+    }
+}
+
 /// A program of the installed Redis, such as `redis-cli`.
 pub fn redis_tool(name: &str) -> Command {
     let folder = std::env::var_os("REDIS_BIN_DIR")

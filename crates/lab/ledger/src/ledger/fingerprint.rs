@@ -167,6 +167,10 @@ fn outline(object: &Object, server: Profile) -> u64 {
     match object {
         // A queue can keep its length while everything in it changes.
         Object::List(list) => (list.iter().next(), list.iter().next_back()).hash(&mut hasher),
+        // A digest says which fields have deadlines, but not when those are.
+        Object::Hash(hash) => {
+            hash.deadlines().take(SMALL).for_each(|it| (it.0, it.1.0).hash(&mut hasher))
+        }
         Object::Stream(stream) => outline_stream(stream, server, &mut hasher),
         _ => {}
     }

@@ -10,17 +10,19 @@ use lastwrite_wire::is;
 use sha1::{Digest, Sha1};
 
 /// A reply of 0 or less from one of these means that it has changed nothing.
-const IDLE_AT_ZERO: [&str; 33] = [
+const IDLE_AT_ZERO: [&str; 35] = [
     "copy",
     "del",
     "expire",
     "expireat",
     "hdel",
+    "hsetex",
     "hsetnx",
     "linsert",
     "lpushx",
     "lrem",
     "move",
+    "msetex",
     "msetnx",
     "persist",
     "pexpire",
@@ -47,13 +49,30 @@ const IDLE_AT_ZERO: [&str; 33] = [
 ];
 const NOT_IN_OUR_TABLE: [&str; 3] = ["fcall", "migrate", "restore-asking"];
 /// These may change nothing, whatever they reply.
-const MAY_BE_IDLE: [&str; 8] =
-    ["bitfield", "geoadd", "getex", "ltrim", "setbit", "xautoclaim", "xclaim", "xreadgroup"];
+const MAY_BE_IDLE: [&str; 17] = [
+    "bitfield",
+    "geoadd",
+    "getex",
+    "hexpire",
+    "hexpireat",
+    "hgetdel",
+    "hgetex",
+    "hpersist",
+    "hpexpire",
+    "hpexpireat",
+    "ltrim",
+    "setbit",
+    "xackdel",
+    "xautoclaim",
+    "xclaim",
+    "xdelex",
+    "xreadgroup",
+];
 /// These write only with one of those words.
 const READ_WITHOUT: [(&[&str], &[&str]); 3] = [
     (&["sort", "georadius", "georadiusbymember"], &["store", "storedist"]),
     (&["bitfield"], &["set", "incrby"]),
-    (&["getex"], &["ex", "px", "exat", "pxat", "persist"]),
+    (&["getex", "hgetex"], &["ex", "px", "exat", "pxat", "persist"]),
 ];
 
 /// From least to most.

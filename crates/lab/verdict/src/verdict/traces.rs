@@ -38,7 +38,8 @@ pub(super) fn of_unkeyed_writes<'a>(
             Effect::Call(_) => write.was_found,
             Effect::Preloaded(key, stored) => match read.dumps.get(key) {
                 Some(None) => (!may_be_damaged).then_some(true),
-                digest => Some(digest == Some(&Some(stored.digest))),
+                Some(Some(found)) => Some(stored.digest.is_kept_in(found, read.wall_clock)),
+                None => Some(false),
             },
             _ => return None,
         };

@@ -136,6 +136,14 @@ enum Operation {
     Or,
     Xor,
     Not,
+    /// The bits that only the first source has.
+    Diff,
+    /// The bits that only the others have.
+    Diff1,
+    /// The bits that the first shares with any other.
+    AndOr,
+    /// The bits that exactly one source has.
+    One,
 }
 
 impl Operation {
@@ -149,6 +157,14 @@ impl Operation {
             b"XOR" => Ok(Self::Xor),
             b"NOT" if sources == 1 => Ok(Self::Not),
             b"NOT" => Err(Error::custom("ERR BITOP NOT must be called with a single source key.")),
+            name @ (b"DIFF" | b"DIFF1" | b"ANDOR") if sources < 2 => Err(Error::custom(format!(
+                "ERR BITOP {} must be called with at least two source keys.",
+                name.escape_ascii()
+            ))),
+            b"DIFF" => Ok(Self::Diff),
+            b"DIFF1" => Ok(Self::Diff1),
+            b"ANDOR" => Ok(Self::AndOr),
+            b"ONE" => Ok(Self::One),
             _ => Err(Error::Syntax),
         }
     }
@@ -160,15 +176,26 @@ impl Operation {
             let neutral = if matches!(self, Self::And | Self::Not) { u8::MAX } else { 0 };
             block.resize(Self::BLOCK_LEN.min(len - offset), neutral);
             operand.resize(block.len(), 0);
-            for source in sources {
+            let mut twice = vec![0; if matches!(self, Self::One) { block.len() } else { 0 }];
+            // The first comes last, when the others have been combined.
+            for (index, source) in sources.iter().enumerate().rev() {
                 source.read_at(offset, &mut operand);
+                for ((twice, once), other) in twice.iter_mut().zip(&block).zip(&operand) {
+                    *twice |= once & other;
+                }
                 let pairs = block.iter_mut().zip(&operand);
                 match self {
+                    Self::Diff if index == 0 => {
+                        pairs.for_each(|(byte, first)| *byte = first & !*byte)
+                    }
+                    Self::Diff1 if index == 0 => pairs.for_each(|(byte, first)| *byte &= !first),
+                    Self::AndOr if index == 0 => pairs.for_each(|(byte, first)| *byte &= first),
                     Self::And => pairs.for_each(|(byte, other)| *byte &= other),
-                    Self::Or => pairs.for_each(|(byte, other)| *byte |= other),
                     Self::Xor | Self::Not => pairs.for_each(|(byte, other)| *byte ^= other),
+                    _ => pairs.for_each(|(byte, other)| *byte |= other),
                 }
             }
+            block.iter_mut().zip(twice).for_each(|(byte, twice)| *byte &= !twice);
             write(offset, &block);
         }
     }

@@ -11,7 +11,7 @@ use crate::{Call, Error, Topic, integer};
 
 /// When a new deadline is to be set: `NX`, `XX`, `GT` and `LT`.
 #[derive(Default)]
-struct Conditions {
+pub(super) struct Conditions {
     if_none: bool,
     if_any: bool,
     if_later: bool,
@@ -19,6 +19,13 @@ struct Conditions {
 }
 
 impl Conditions {
+    /// One of them alone, by its name in upper case.
+    pub(super) fn named(name: &[u8]) -> Option<Self> {
+        let flags @ [if_none, if_any, if_later, if_earlier] =
+            [b"NX", b"XX", b"GT", b"LT"].map(|it| it == name);
+        flags.contains(&true).then_some(Self { if_none, if_any, if_later, if_earlier })
+    }
+
     fn parse(args: Args) -> Result<Self, Error> {
         let mut conditions = Self::default();
         for option in args.iter() {
@@ -45,7 +52,7 @@ impl Conditions {
     }
 
     /// Having no deadline counts as having the latest.
-    fn allow(&self, old: Option<UnixMillis>, new: UnixMillis) -> bool {
+    pub(super) fn allow(&self, old: Option<UnixMillis>, new: UnixMillis) -> bool {
         match old {
             None => !self.if_any && !self.if_later,
             Some(old) => {

@@ -1,10 +1,15 @@
 //! The commands on hashes.
 
+pub(crate) mod deadlines;
+pub(crate) mod due;
+mod request;
+
 use lastwrite_resp::{Protocol, Reply, parse_i64};
 use lastwrite_store::Hash;
 
+use self::request::Lifetime;
 use super::draws::Count;
-use super::scan::scan_within;
+use super::scan::{Subject, parse_cursor, reply_page};
 use crate::long_double::LongDouble;
 use crate::{Call, Error, Topic, integer};
 
@@ -27,6 +32,7 @@ fn set_pairs(call: &mut Call, name: &'static str) -> Result<usize, Error> {
         return Err(Error::Arity(name));
     }
     let count = pairs.len() / 2;
+    call.reap_fields(key);
     let added = call.edit_or_create(key, Hash::default, |hash, _| {
         hash.reserve(count, &layout);
         (0..count)
@@ -40,6 +46,7 @@ fn set_pairs(call: &mut Call, name: &'static str) -> Result<usize, Error> {
 
 pub(crate) fn hsetnx(call: &mut Call) -> Result<(), Error> {
     let (args, layout) = (call.args, call.keyspace.layout());
+    call.reap_fields(&args[1]);
     let added = call.edit_or_create(&args[1], Hash::default, |hash, _| {
         hash.get(&args[2]).is_none() && hash.insert(&args[2], &args[3], &layout)
     })?;
@@ -52,6 +59,7 @@ pub(crate) fn hsetnx(call: &mut Call) -> Result<(), Error> {
 }
 
 pub(crate) fn hdel(call: &mut Call) -> Result<(), Error> {
+    call.reap_fields(call.args.at(1));
     call.remove_each(Hash::remove, Topic::HASH, "hdel")
 }
 
@@ -72,26 +80,29 @@ pub(crate) fn hincrbyfloat(call: &mut Call) -> Result<(), Error> {
     if !amount.is_finite() {
         return Err(Error::custom("ERR value is NaN or Infinity"));
     }
-    let sum = update(call, "hincrbyfloat", |old| {
+    let (sum, lifetime) = update(call, "hincrbyfloat", |old| {
         let old = LongDouble::parse(old).ok_or("ERR hash value is not a float")?;
         old.plus(amount).to_decimal().ok_or("ERR increment would produce NaN or Infinity")
     })?;
     // A replica on another processor might round the sum differently.
-    call.log_as(&[b"HSET", call.args.at(1), call.args.at(2), sum.as_bytes()]);
+    deadlines::log_pairs(call, lifetime, &[call.args.at(2), sum.as_bytes()]);
     call.reply.bulk(sum);
     Ok(())
 }
 
-/// Replaces a number, which starts from zero, and gives the new one.
+/// Replaces a number, which starts from zero, and gives the new one. A deadline stays.
 fn update(
     call: &mut Call,
     event: &'static str,
     change: impl FnOnce(&[u8]) -> Result<String, &'static str>,
-) -> Result<String, Error> {
+) -> Result<(String, Lifetime), Error> {
     let (key, field, layout) = (call.args.at(1), call.args.at(2), call.keyspace.layout());
+    call.reap_fields(key);
     let changed = call.edit_or_create(key, Hash::default, |hash, _| {
         let new = change(hash.get(field).unwrap_or(b"0"));
-        new.inspect(|new| _ = hash.insert(field, new.as_bytes(), &layout))
+        let lifetime = hash.deadline(field).map_or(Lifetime::Forever, |_| Lifetime::Keep);
+        new.inspect(|new| _ = hash.update(field, new.as_bytes(), &layout))
+            .map(|new| (new, lifetime))
     });
     let new = changed?.map_err(Error::custom)?;
     call.wrote(key, Topic::HASH, event, 1);
@@ -101,7 +112,9 @@ fn update(
 /// Replies from the hash. A key that is absent is an empty one.
 #[inline]
 fn view(call: &mut Call, answer: impl FnOnce(&Hash, &mut Reply)) -> Result<(), Error> {
-    call.view_as(call.args.at(1), answer)
+    let (hash, reply) = call.read_hash(call.args.at(1))?;
+    answer(&hash.unwrap_or_default(), reply);
+    Ok(())
 }
 
 pub(crate) fn hget(call: &mut Call) -> Result<(), Error> {
@@ -156,7 +169,9 @@ pub(crate) fn hvals(call: &mut Call) -> Result<(), Error> {
 }
 
 pub(crate) fn hscan(call: &mut Call) -> Result<(), Error> {
-    scan_within(call, |hash: &Hash, cursor, page| {
+    let (args, cursor) = (call.args, parse_cursor(&call.args[2])?);
+    let (hash, reply) = call.read_hash(&args[1])?;
+    reply_page(reply, hash.as_deref(), Subject::Fields, args, |hash, page| {
         hash.scan(cursor, page.count(), |(field, value)| page.offer(&[field, value]))
     })
 }
@@ -169,7 +184,8 @@ pub(crate) fn hrandfield(call: &mut Call) -> Result<(), Error> {
         });
     }
     let (count, with_values) = Count::parse_with(call.args.skip(2), "WITHVALUES")?;
-    let (hash, reply) = call.read_as::<Hash>(call.args.at(1))?;
+    let (hash, reply) = call.read_hash(call.args.at(1))?;
+    let hash = hash.as_deref();
     match (hash, count.check(hash, &settings)?) {
         (None, _) => reply.array(0),
         (Some(hash), Count::Distinct(count)) => {

@@ -18,8 +18,9 @@ pub(crate) fn keys(call: &mut Call) -> Result<(), Error> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Subject {
+pub(super) enum Subject {
     Keys,
+    Fields,
     Elements,
 }
 
@@ -27,13 +28,18 @@ struct Options<'a> {
     pattern: &'a [u8],
     count: usize,
     type_name: Option<&'a [u8]>,
+    has_values: bool,
 }
 
 impl<'a> Options<'a> {
     fn parse(args: Args<'a>, subject: Subject) -> Result<Self, Error> {
         let (mut options, mut rest) =
-            (Self { pattern: b"*", count: 10, type_name: None }, args.iter());
+            (Self { pattern: b"*", count: 10, type_name: None, has_values: true }, args.iter());
         while let Some(option) = rest.next() {
+            if subject == Subject::Fields && option.eq_ignore_ascii_case(b"NOVALUES") {
+                options.has_values = false;
+                continue;
+            }
             let operand = operand(&mut rest)?;
             match Keyword::new(option).as_bytes() {
                 b"MATCH" => options.pattern = check_glob(operand)?,
@@ -84,7 +90,8 @@ impl Page<'_> {
     /// Takes an element's name and then, if it has one, its value.
     pub(crate) fn offer(&mut self, element: &[&[u8]]) {
         if matches(self.options.pattern, element[0]) {
-            element.iter().for_each(|part| self.found.push(part));
+            let len = if self.options.has_values { element.len() } else { 1 };
+            element[..len].iter().for_each(|part| self.found.push(part));
         }
     }
 }
@@ -96,12 +103,22 @@ pub(crate) fn scan_within<T: Variant>(
 ) -> Result<(), Error> {
     let (args, cursor) = (call.args, parse_cursor(&call.args[2])?);
     let (collection, reply) = call.read_as::<T>(&args[1])?;
+    reply_page(reply, collection, Subject::Elements, args, |it, page| fill(it, cursor, page))
+}
+
+pub(super) fn reply_page<T>(
+    reply: &mut Reply,
+    collection: Option<&T>,
+    subject: Subject,
+    args: Args,
+    fill: impl FnOnce(&T, &mut Page) -> u64,
+) -> Result<(), Error> {
     let (next, found) = match collection {
         None => (0, Packed::default()),
         Some(collection) => {
-            let options = Options::parse(args.skip(3), Subject::Elements)?;
+            let options = Options::parse(args.skip(3), subject)?;
             let mut page = Page { options, found: Packed::default() };
-            (fill(collection, cursor, &mut page), page.found)
+            (fill(collection, &mut page), page.found)
         }
     };
     reply_cursor(reply, next);
@@ -117,7 +134,7 @@ fn reply_cursor(reply: &mut Reply, cursor: u64) {
 }
 
 /// Redis reads a cursor with `strtoul`, for which nothing is zero and a negative number wraps.
-fn parse_cursor(text: &[u8]) -> Result<u64, Error> {
+pub(super) fn parse_cursor(text: &[u8]) -> Result<u64, Error> {
     let number = |digits| str::from_utf8(digits).ok()?.parse::<u64>().ok();
     let cursor = match text {
         [] => Some(0),

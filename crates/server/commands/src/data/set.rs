@@ -5,13 +5,16 @@ use lastwrite_resp::Args;
 use lastwrite_store::Entry;
 
 use super::get::reply_with_value;
+use super::string;
 use super::timing::{Lifetime, Timing};
-use crate::arguments::{Keyword, operand};
-use crate::{Call, Error, Topic};
+use crate::arguments::{Keyword, operand, size};
+use crate::{Call, Error, Expiry, Topic};
 
 #[derive(Default)]
 struct Options<'a> {
     condition: Option<Condition>,
+    /// `IFEQ` or `IFNE`: a value, and whether the key must hold it.
+    comparison: Option<(&'a [u8], bool)>,
     lifetime: Option<Lifetime<'a>>,
     replies_with_old: bool,
 }
@@ -23,7 +26,7 @@ enum Condition {
 }
 
 impl<'a> Options<'a> {
-    fn parse(args: Args<'a>) -> Result<Self, Error> {
+    fn parse(args: Args<'a>, expiry: Expiry) -> Result<Self, Error> {
         let (mut options, mut rest) = (Self::default(), args.iter());
         while let Some(option) = rest.next() {
             match (Keyword::new(option).as_bytes(), options.condition) {
@@ -33,6 +36,11 @@ impl<'a> Options<'a> {
                 (b"XX", None | Some(Condition::Present)) => {
                     options.condition = Some(Condition::Present)
                 }
+                (name @ (b"IFEQ" | b"IFNE"), None) if options.comparison.is_none() => {
+                    options.comparison = Some((operand(&mut rest)?, name == b"IFEQ"));
+                }
+                // These compare a hash of the value. A log has them only if they were met.
+                (b"IFDEQ" | b"IFDNE", _) if expiry == Expiry::Ignore => _ = operand(&mut rest)?,
                 (b"GET", _) => options.replies_with_old = true,
                 (b"KEEPTTL", _) => Lifetime::Keep.choose(&mut options.lifetime)?,
                 (name, _) => {
@@ -42,6 +50,27 @@ impl<'a> Options<'a> {
             }
         }
         Ok(options)
+    }
+
+    fn allow(&self, old: Option<&Entry>) -> Result<bool, Error> {
+        let is_alike = match self.comparison {
+            Some((value, wanted)) => {
+                string(old)?.is_some_and(|old| old.to_bytes() == value) == wanted
+            }
+            None => true,
+        };
+        Ok(is_alike && self.condition.is_none_or(|it| (it == Condition::Present) == old.is_some()))
+    }
+
+    fn deadline(
+        &self,
+        now: UnixMillis,
+        command: &'static str,
+    ) -> Result<Option<UnixMillis>, Error> {
+        match self.lifetime {
+            Some(Lifetime::Until(timing, amount)) => timing.parse(amount, now, command).map(Some),
+            _ => Ok(None),
+        }
     }
 }
 
@@ -57,27 +86,24 @@ pub(crate) fn set(call: &mut Call) -> Result<(), Error> {
 
 fn set_with_options(call: &mut Call) -> Result<(), Error> {
     let (key, value, now) = (call.args.at(1), call.args.at(2), call.now);
-    let options = Options::parse(call.args.skip(3))?;
-    let deadline = match options.lifetime {
-        Some(Lifetime::Until(timing, amount)) => Some(timing.parse(amount, now, "set")?),
-        _ => None,
-    };
+    let options = Options::parse(call.args.skip(3), call.expiry)?;
+    let deadline = options.deadline(now, "set")?;
     if options.replies_with_old {
         reply_with_value(call, key)?;
     }
     let cell = call.write(key);
-    let stores = match options.condition {
-        None => true,
-        Some(Condition::Absent) => cell.get().is_none(),
-        Some(Condition::Present) => cell.get().is_some(),
-    };
+    let stores = options.allow(cell.get())?;
     if stores {
         let keeps = matches!(options.lifetime, Some(Lifetime::Keep));
         let kept = cell.get().filter(|_| keeps).and_then(Entry::deadline);
         cell.set(value.into(), deadline.or(kept)).touch(now);
         note_set(call, key, deadline);
         match (options.lifetime, deadline) {
-            (Some(Lifetime::Until(Timing::PxAt, _)), _) => call.log(),
+            // Redis 7.2 knows no comparison.
+            (_, None) if options.comparison.is_some() => log_plainly(call, key, value, kept),
+            (Some(Lifetime::Until(Timing::PxAt, _)), _) if options.comparison.is_none() => {
+                call.log()
+            }
             (_, Some(deadline)) => log_with_deadline(call, key, value, deadline),
             (_, None) => log_without_get(call),
         }
@@ -95,6 +121,13 @@ fn log_with_deadline(call: &mut Call, key: &[u8], value: &[u8], deadline: UnixMi
         return call.log();
     }
     call.log_as(&[b"SET", key, value, b"PXAT", itoa::Buffer::new().format(deadline.0).as_bytes()]);
+}
+
+fn log_plainly(call: &mut Call, key: &[u8], value: &[u8], deadline: Option<UnixMillis>) {
+    match deadline {
+        Some(deadline) => log_with_deadline(call, key, value, deadline),
+        None => call.log_as(&[b"SET", key, value]),
+    }
 }
 
 fn log_without_get(call: &mut Call) {
@@ -142,6 +175,30 @@ pub(crate) fn msetnx(call: &mut Call) -> Result<(), Error> {
         store_pairs(call);
     }
     call.reply.integer(all_absent.into());
+    Ok(())
+}
+
+pub(crate) fn msetex(call: &mut Call) -> Result<(), Error> {
+    let (count, rest) = (size(&call.args[1], 1, "invalid numkeys value")?, call.args.skip(2));
+    if count > rest.len() / 2 {
+        return Err(Error::custom("ERR wrong number of key-value pairs"));
+    }
+    let options = Options::parse(rest.skip(2 * count), call.expiry)?;
+    if options.replies_with_old || options.comparison.is_some() {
+        return Err(Error::Syntax);
+    }
+    let deadline = options.deadline(call.now, "msetex")?;
+    let pairs = || (0..count).map(|pair| (rest.at(2 * pair), rest.at(2 * pair + 1)));
+    let stores = pairs().all(|(key, _)| options.allow(call.write(key).get()) == Ok(true));
+    for (key, value) in pairs().filter(|_| stores) {
+        let keeps = matches!(options.lifetime, Some(Lifetime::Keep));
+        let (now, cell) = (call.now, call.write(key));
+        let kept = cell.get().filter(|_| keeps).and_then(Entry::deadline);
+        cell.set(value.into(), deadline.or(kept)).touch(now);
+        note_set(call, key, deadline);
+        log_plainly(call, key, value, deadline.or(kept));
+    }
+    call.reply.integer(stores.into());
     Ok(())
 }
 

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::ops::Range;
 
 use lastwrite_resp::Args;
-use lastwrite_store::{Element, End, Entry, Hash, List, Object, SortedSet, Value};
+use lastwrite_store::{Element, End, Entry, List, Object, SortedSet, Value};
 
 use super::indices::narrow;
 use crate::arguments::{Keyword, operand};
@@ -207,7 +207,7 @@ fn look_up(call: &mut Call, pattern: &[u8], element: &Element) -> Option<Element
             Some((*string.to_bytes()).into())
         }
         Some((suffix, field)) => {
-            let hash = call.read(&[prefix, element, suffix].concat())?.get::<Hash>().ok()?;
+            let hash = call.read_hash(&[prefix, element, suffix].concat()).ok()?.0?;
             hash.get(field).map(Element::from)
         }
     }

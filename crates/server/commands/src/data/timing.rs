@@ -63,6 +63,12 @@ impl Timing {
         let (millis, unit) = (deadline.0.saturating_sub(self.origin(now)).max(0), self.unit_ms());
         millis / unit + i64::from(millis % unit * 2 >= unit)
     }
+
+    /// Like `express`, as Redis rounds the deadlines of fields.
+    pub(super) fn express_rounded_up(self, deadline: UnixMillis, now: UnixMillis) -> i64 {
+        let (millis, unit) = (deadline.0.saturating_sub(self.origin(now)).max(0), self.unit_ms());
+        millis / unit + i64::from(millis % unit > 0)
+    }
 }
 
 /// What an option of `SET` or `GETEX` does to the key's deadline.

@@ -76,7 +76,8 @@ fn positions(spec: &KeySpec, request: Args) -> Option<Range<usize>> {
         Extent::Half => first..first + (len - first) / 2,
         Extent::Counted => {
             let count = usize::try_from(parse_i64(request.get(first)?)?).ok()?;
-            (count > 0).then_some(first + 1..first + 1 + count)?
+            (count > 0)
+                .then_some(first + 1..(first + 1).checked_add(count.checked_mul(spec.step)?)?)?
         }
         Extent::Unknown => 0..0,
     };

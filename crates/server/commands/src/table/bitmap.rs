@@ -17,7 +17,7 @@ pub(super) const COMMANDS: &[Command] = &[
     data("bitfield_ro", -2, bitfield::bitfield_ro, flags![READONLY FAST]).keys(READS).doc("6.0.0", "key [GET <encoding offset>]...", "Reads integers of any width inside a string."),
     data("bitop", -4, bits::bitop, flags![WRITE DENYOOM]).keys(&[key(2, "OW update"), KeySpec { first: 3, ..every(1, "RO access") }]).doc(
         "2.6.0",
-        "<AND|OR|XOR|NOT> destkey sourcekey...",
+        "<AND|OR|XOR|NOT|DIFF|DIFF1|ANDOR|ONE> destkey sourcekey...",
         "Combines strings bit by bit, and stores the result.",
     ),
     data("bitpos", -3, bits::bitpos, flags![READONLY]).keys(READS).doc("2.8.7", "key bit [start [end [BYTE|BIT]]]", "Finds the first one or zero in a string."),

@@ -26,6 +26,7 @@ use crate::{Command, Error};
 const GROUPS: &[(&str, &[Command])] = &[
     ("string", string::COMMANDS),
     ("hash", hash::COMMANDS),
+    ("hash", hash::DEADLINES),
     ("list", list::COMMANDS),
     ("set", set::COMMANDS),
     ("stream", stream::COMMANDS),
@@ -145,6 +146,15 @@ pub(crate) fn subcommands(command: &Command) -> &'static [Command] {
 pub fn lookup(args: Args<'_>) -> Result<&'static Command, Error> {
     let command = resolve(args)?;
     if command.accepts(args.len()) { Ok(command) } else { Err(Error::Arity(command.name)) }
+}
+
+/// Like `lookup`, for a node with these settings.
+#[inline]
+pub fn lookup_as(args: Args<'_>, refuses_later_releases: bool) -> Result<&'static Command, Error> {
+    if refuses_later_releases && resolve(args).is_ok_and(Command::is_after_redis_7_2) {
+        return Err(unknown_command(args));
+    }
+    lookup(args)
 }
 
 /// The command that a request names.

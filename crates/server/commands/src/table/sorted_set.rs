@@ -63,7 +63,7 @@ pub(super) const COMMANDS: &[Command] = &[
         .doc("1.2.0", "key amount member", "Adds to a member's score."),
     data("zinter", -3, algebra::zinter, flags![READONLY]).keys(COMBINES).doc(
         "6.2.0",
-        "numkeys key... [WEIGHTS weight...] [AGGREGATE <SUM|MIN|MAX>] [WITHSCORES]",
+        "numkeys key... [WEIGHTS weight...] [AGGREGATE <SUM|MIN|MAX|COUNT>] [WITHSCORES]",
         "Gives the members that all the sorted sets have.",
     ),
     data("zintercard", -3, algebra::zintercard, flags![READONLY]).keys(COMBINES).doc(
@@ -73,7 +73,7 @@ pub(super) const COMMANDS: &[Command] = &[
     ),
     data("zinterstore", -4, algebra::zinterstore, flags![WRITE DENYOOM]).keys(STORES).doc(
         "2.0.0",
-        "destination numkeys key... [WEIGHTS weight...] [AGGREGATE <SUM|MIN|MAX>]",
+        "destination numkeys key... [WEIGHTS weight...] [AGGREGATE <SUM|MIN|MAX|COUNT>]",
         "Stores the members that all the sorted sets have.",
     ),
     data("zlexcount", 4, ranges::zlexcount, flags![READONLY FAST]).keys(READS).doc(
@@ -185,12 +185,12 @@ pub(super) const COMMANDS: &[Command] = &[
     ),
     data("zunion", -3, algebra::zunion, flags![READONLY]).keys(COMBINES).doc(
         "6.2.0",
-        "numkeys key... [WEIGHTS weight...] [AGGREGATE <SUM|MIN|MAX>] [WITHSCORES]",
+        "numkeys key... [WEIGHTS weight...] [AGGREGATE <SUM|MIN|MAX|COUNT>] [WITHSCORES]",
         "Gives the members that any of the sorted sets has.",
     ),
     data("zunionstore", -4, algebra::zunionstore, flags![WRITE DENYOOM]).keys(STORES).doc(
         "2.0.0",
-        "destination numkeys key... [WEIGHTS weight...] [AGGREGATE <SUM|MIN|MAX>]",
+        "destination numkeys key... [WEIGHTS weight...] [AGGREGATE <SUM|MIN|MAX|COUNT>]",
         "Stores the members that any of the sorted sets has.",
     ),
 ];

@@ -2,7 +2,7 @@
 
 use super::row::{VARIES, container, data, flags, help, key, run};
 use crate::command::{Extent, KeySpec};
-use crate::data::stream::{claim, groups, info, pending, range, read, write};
+use crate::data::stream::{claim, groups, info, pending, range, read, references, write};
 use crate::{Command, Flags};
 
 const READS: &[KeySpec] = &[key(1, "RO access")];
@@ -19,9 +19,19 @@ const fn streams_from(position: usize) -> KeySpec {
 pub(super) const COMMANDS: &[Command] = &[
     data("xack", -4, pending::xack, WRITE_FAST).keys(EDITS)
         .doc("5.0.0", "key group entry-id...", "Takes entries off a group's pending list."),
+    data("xackdel", -6, references::xackdel, WRITE_FAST).keys(&[key(1, "RW update delete")]).doc(
+        "8.2.0",
+        "key group [KEEPREF|DELREF|ACKED] IDS <count entry-id...>",
+        "Acknowledges entries and deletes them.",
+    ),
+    data("xdelex", -5, references::xdelex, WRITE_FAST).keys(DELETES).doc(
+        "8.2.0",
+        "key [KEEPREF|DELREF|ACKED] IDS <count entry-id...>",
+        "Deletes entries, with regard to the groups.",
+    ),
     data("xadd", -5, write::xadd, flags![WRITE DENYOOM FAST]).keys(EDITS).tips(VARIES).doc(
         "5.0.0",
-        "key [NOMKSTREAM] [<MAXLEN|MINID> [=|~] threshold [LIMIT count]] <*|entry-id> <field value>...",
+        "key [NOMKSTREAM] [KEEPREF|DELREF|ACKED] [<MAXLEN|MINID> [=|~] threshold [LIMIT count]] <*|entry-id> <field value>...",
         "Adds an entry to a stream, and may trim it.",
     ),
     data("xautoclaim", -6, claim::xautoclaim, WRITE_FAST).keys(DELETES).tips(VARIES).doc(
@@ -87,7 +97,7 @@ pub(super) const COMMANDS: &[Command] = &[
     ),
     data("xtrim", -4, write::xtrim, flags![WRITE]).keys(DELETES).tips(VARIES).doc(
         "5.0.0",
-        "key <MAXLEN|MINID> [=|~] threshold [LIMIT count]",
+        "key <MAXLEN|MINID> [=|~] threshold [LIMIT count] [KEEPREF|DELREF|ACKED]",
         "Drops the oldest entries of a stream.",
     ),
 ];

@@ -1,6 +1,6 @@
 //! The commands on strings.
 
-use super::row::{data, every, flags, key, run};
+use super::row::{counted, data, every, flags, key, run};
 use crate::command::{Extent, KeySpec};
 use crate::data::{get, lcs, numbers, ranges, set};
 use crate::{Command, Flags};
@@ -14,7 +14,7 @@ pub(super) const COMMANDS: &[Command] = &[
     data("get", 2, get::get, flags![READONLY FAST]).keys(READS).doc("1.0.0", "key", "Reads a string."),
     data("set", -3, set::set, GROWS).keys(&[key(1, "RW access update variable_flags")]).doc(
         "1.0.0",
-        "key value [NX|XX] [GET] [EX seconds|PX milliseconds|EXAT unix-time-seconds|PXAT unix-time-milliseconds|KEEPTTL]",
+        "key value [NX|XX|IFEQ value|IFNE value] [GET] [EX seconds|PX milliseconds|EXAT unix-time-seconds|PXAT unix-time-milliseconds|KEEPTTL]",
         "Stores a string, in place of whatever the key held.",
     ),
     data("append", 3, ranges::append, GROWS_FAST).keys(&[key(1, "RW insert")]).doc("2.0.0", "key value", "Adds bytes to the end of a string."),
@@ -38,6 +38,11 @@ pub(super) const COMMANDS: &[Command] = &[
     ),
     data("mget", -2, get::mget, flags![READONLY FAST]).keys(&[every(1, "RO access")]).tips("request_policy:multi_shard").doc("1.0.0", "key...", "Reads several strings."),
     data("mset", -3, set::mset, GROWS).keys(&[every(2, "OW update")]).tips("request_policy:multi_shard response_policy:all_succeeded").doc("1.0.1", "<key value>...", "Stores several strings as one write."),
+    data("msetex", -4, set::msetex, GROWS).keys(&[KeySpec { step: 2, ..counted(1, "OW update") }]).doc(
+        "8.4.0",
+        "numkeys <key value>... [NX|XX] [EX seconds|PX milliseconds|EXAT unix-time-seconds|PXAT unix-time-milliseconds|KEEPTTL]",
+        "Stores several strings with one deadline.",
+    ),
     data("msetnx", -3, set::msetnx, GROWS).keys(&[every(2, "OW insert")]).doc("1.0.1", "<key value>...", "Stores several strings, unless any key is taken."),
     data("psetex", 4, set::psetex, GROWS).keys(&[key(1, "OW update")]).doc("2.6.0", "key milliseconds value", "Stores a string for some milliseconds."),
     data("setex", 4, set::setex, GROWS).keys(&[key(1, "OW update")]).doc("2.0.0", "key seconds value", "Stores a string for some seconds."),

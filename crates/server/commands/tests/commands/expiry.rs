@@ -111,7 +111,7 @@ fn a_lifetime_out_of_range_is_refused() {
 fn a_key_lives_through_the_millisecond_of_its_deadline() {
     let mut harness = check("SET k v PXAT 1000010 => OK => same");
     harness.wait(10).check("GET k => 'v'").wait(1).check("GET k => nil => DEL k");
-    assert_eq!(harness.counters, Counters { hits: 1, misses: 1, expired: 1 });
+    assert_eq!(harness.counters, Counters { hits: 1, misses: 1, expired: 1, expired_fields: 0 });
     assert_eq!((harness.effects.expired(), harness.effects.take_changes()), (1, 0));
 }
 

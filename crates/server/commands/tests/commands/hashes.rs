@@ -1,5 +1,6 @@
 use std::collections::BTreeSet;
 
+use lastwrite_commands::Expiry;
 use lastwrite_resp::{Frame, Protocol};
 
 use crate::harness::{Harness, bulk, bulks, check, elements};
@@ -162,4 +163,54 @@ fn the_memory_of_the_keys_adds_up_to_that_of_the_keyspace() {
     ",
         total - of_hash
     ));
+}
+
+/// A hash whose field `a` has fallen due, beside a field `b` without a deadline.
+fn with_a_due_field(expiry: Expiry) -> Harness {
+    let mut harness = check(
+        "
+        HSET h a 1 b 2 => 2 => same
+        HPEXPIRE h 10 FIELDS 2 a x => [1 -2] => HPEXPIREAT h 1000010 FIELDS 1 a
+    ",
+    );
+    harness.wait(10).check("HPTTL h FIELDS 2 a b => [0 -1]").wait(1).expiry = expiry;
+    harness
+}
+
+#[test]
+fn a_master_logs_the_expiry_of_a_field_before_the_command_that_met_it() {
+    for script in [
+        "HGETALL h => ['b' '2'] => HDEL h a",
+        "HLEN h => 1 => HDEL h a",
+        "HINCRBY h a 5 => 5 => HDEL h a => same \n HTTL h FIELDS 1 a => [-1]",
+        "HSETNX h a 5 => 1 => HDEL h a => same",
+        "HPERSIST h FIELDS 1 a => [-2] => HDEL h a",
+        "HDEL h a b => 1 => HDEL h a => same \n EXISTS h => 0",
+        "HSETEX h KEEPTTL FIELDS 1 a 5 => 1 => HDEL h a => same \n HGET h a => '5'",
+    ] {
+        with_a_due_field(Expiry::Delete).check(script);
+    }
+}
+
+#[test]
+fn a_replica_hides_a_due_field_and_its_master_can_still_reach_it() {
+    let mut harness = with_a_due_field(Expiry::Hide);
+    harness.check("HGET h a => nil \n HKEYS h => ['b'] \n HSCAN h 0 NOVALUES => ['0' ['b']]");
+    harness.expiry = Expiry::Ignore;
+    harness.check("HPERSIST h FIELDS 1 a => [1] => same \n HGET h a => '1'");
+}
+
+#[test]
+fn an_increment_keeps_a_fields_deadline_and_a_new_value_drops_it() {
+    check(
+        "
+        HSETEX h EX 5 FIELDS 1 a 1 => 1 => HSETEX h PXAT 1005000 FIELDS 1 a 1
+        HINCRBYFLOAT h a 0.5 => '1.5' => HSETEX h KEEPTTL FIELDS 1 a 1.5
+        HTTL h FIELDS 1 a => [5]
+        HSETEX h FIELDS 1 a 1 => 1 => HSET h a 1
+        HTTL h FIELDS 1 a => [-1]
+        HGETEX h PX 0 FIELDS 1 a => ['1'] => HDEL h a
+        EXISTS h => 0
+    ",
+    );
 }

@@ -56,7 +56,8 @@ fn both_forms_have_the_bytes_and_the_counts_of_redis() {
         harness.check(&format!("PFCOUNT h => {count} => same \n STRLEN h => {len}"));
         let entry = harness.keyspace.db(DbIndex(0)).get(b"h").unwrap();
         assert_eq!(entry.digest().map(|byte| format!("{byte:02x}")).concat(), digest);
-        assert!(entry.footprint() <= 14_392);
+        // Like Redis, it takes one block of 14,336 bytes at most, and its key.
+        assert!(entry.footprint() <= 14_336 + 160);
     }
 }
 

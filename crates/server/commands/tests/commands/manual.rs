@@ -9,7 +9,7 @@ const PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../docs/commands.
 const INTRODUCTION: &str = "\
 # Commands
 
-These are all the commands of the node. They reply as in Redis 7.2.11, except where
+These are all the commands of the node. They reply as in Redis 7.2.11, or as in 8.8.0 if 7.2 lacks them, except where
 [departures.md](departures.md) says otherwise. [modules.md](modules.md) covers the filters and time series.
 
 In a usage line, `WORD` is typed as it stands and `word` is a value. `[a]` is optional, `<a b>` is a

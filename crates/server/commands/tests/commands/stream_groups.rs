@@ -136,3 +136,20 @@ fn lag_is_unknown_while_a_deleted_entry_lies_ahead() {
          XINFO CONSUMERS s g => [{{'name': 'a', 'pending': 3, 'idle': 7, 'inactive': 7}}]"
     ));
 }
+
+#[test]
+fn a_consumer_that_joins_reads_or_acknowledges_wakes_no_other() {
+    let mut harness = crate::harness::Harness::new();
+    for (command, wakes) in [
+        ("XGROUP CREATE s g 0 MKSTREAM", true),
+        ("XREADGROUP GROUP g new STREAMS s >", false),
+        ("XADD s 1 a b", true),
+        ("XREADGROUP GROUP g new STREAMS s >", false),
+        ("XACK s g 1", false),
+        ("XGROUP SETID s g 0", true),
+    ] {
+        harness.frame(command);
+        assert_eq!(harness.effects.keys().count(), 1, "{command}");
+        assert_eq!(harness.effects.waking_keys().count(), usize::from(wakes), "{command}");
+    }
+}

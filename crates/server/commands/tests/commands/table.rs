@@ -69,7 +69,7 @@ fn every_command_is_counted_described_and_documented() {
     assert_eq!(elements(harness.frame("COMMAND LIST")).len(), COUNT);
     harness.check(
         "
-        COMMAND LIST FILTERBY PATTERN MSET* => ['mset' 'msetnx']
+        COMMAND LIST FILTERBY PATTERN MSET* => ['mset' 'msetex' 'msetnx']
         COMMAND LIST FILTERBY ACLCAT transaction => ['discard' 'exec' 'multi' 'unwatch' 'watch']
         COMMAND LIST FILTERBY COLOUR red => -ERR syntax error
     ",

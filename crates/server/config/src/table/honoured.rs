@@ -16,9 +16,9 @@ use crate::syntax::Syntax::{
     Clamped, FileName, Integer, List, Memory, MemoryOrPercent, Text, YesNo,
 };
 use crate::{
-    Access, BufferLimits, ClientMemoryLimit, DisklessLoad, EvictionPolicy, Fsync, KeyDelay,
-    KeyspaceEvents, LogLevel, Member, Membership, PropagationErrors, SavePoint, SentinelFile,
-    ShutdownFlags,
+    Access, BufferLimits, ClientMemoryLimit, DisklessLoad, EvictionPolicy, FileMode, Fsync,
+    KeyDelay, KeyspaceEvents, LogLevel, Member, Membership, PropagationErrors, SavePoint,
+    SentinelFile, ShutdownFlags, Supervision,
 };
 
 /// Each one takes memory from the start, and some time in every turn.
@@ -81,6 +81,11 @@ directives! {
     databases: u32 = 16, "databases", Integer(1, MAX_DATABASES), immutable;
     loglevel: LogLevel = LogLevel::Notice, "loglevel", Text;
     pidfile: Option<PathBuf> = None, "pidfile", Text, immutable;
+    logfile: Option<PathBuf> = None, "logfile", Text, immutable;
+    daemonize: bool = false, "daemonize", YesNo, immutable;
+    supervised: Supervision = Supervision::No, "supervised", Text, immutable;
+    unixsocket: Option<PathBuf> = None, "unixsocket", Text, immutable;
+    unixsocketperm: FileMode = FileMode(0), "unixsocketperm", Text, immutable;
     requirepass: Option<Vec<u8>> = None, "requirepass", Text;
     enable_debug_command: Access = Access::No, "enable-debug-command", Text, immutable;
     enable_protected_configs: Access = Access::No, "enable-protected-configs", Text, immutable;

@@ -102,8 +102,9 @@ fn errors_are_short_and_hold_no_control_characters() {
 #[test]
 fn inert_directives_are_listed_and_remembered() {
     let config =
-        load("port 1\nactive-defrag-ignore-bytes 1kb\ndaemonize no\nslave-lazy-flush yes").unwrap();
-    assert_eq!(config.inert(), ["active-defrag-ignore-bytes", "daemonize", "replica-lazy-flush"]);
+        load("port 1\nactive-defrag-ignore-bytes 1kb\ndynamic-hz no\nslave-lazy-flush yes")
+            .unwrap();
+    assert_eq!(config.inert(), ["active-defrag-ignore-bytes", "dynamic-hz", "replica-lazy-flush"]);
     assert_eq!(value(&config, "active-defrag-ignore-bytes"), "1024");
 }
 

@@ -1,15 +1,17 @@
 //! What can be wrong with an RDB.
 
-use super::{ModuleId, VERSION};
+use super::ModuleId;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Cause {
     #[error("this is not an RDB file: it does not start with REDIS and a version")]
     NotRdb,
-    #[error("RDB version {0} is not supported, only versions 1 to {VERSION} (Redis 7.2)")]
+    #[error("RDB version {0} is not supported, only 1 to 14 (Redis 8.8) and 80 (Valkey 9)")]
     Version(u16),
-    #[error("Valkey's own RDB format is not supported, only versions 1 to {VERSION} (Redis 7.2)")]
-    Valkey,
+    #[error("Redis 7.2 can't handle RDB format version {0}")]
+    TooLate(u16),
+    #[error("it holds {0}, which this server cannot keep")]
+    Unsupported(&'static str),
     #[error("the data is cut short: it ends at offset {end}, before the RDB does")]
     Truncated { end: u64 },
     #[error("wrong checksum: the RDB says {stored:016x}, but its bytes give {computed:016x}")]

@@ -4,18 +4,29 @@ use lastwrite_base::UnixMillis;
 use lastwrite_store::{Bulk, DbIndex, Entry, Keyspace};
 
 use super::metadata::Fields;
-use super::{Cause, Error, Input, MAGIC, Metadata, ModuleId, VALKEY_MAGIC, VERSION, opcode};
+use super::{Cause, Error, Input, Metadata, ModuleId, Version, opcode};
 use crate::coroutine::Coroutine;
 use crate::values::{self, kind};
 use crate::{add_library, quote_name};
-
-pub(super) const HEADER_LEN: usize = 9;
-pub(super) const FIRST_VERSION_WITH_CHECKSUM: u16 = 5;
 
 /// All that an RDB held. Keys whose deadlines have passed are still there.
 pub struct Loaded {
     pub keyspace: Keyspace,
     pub metadata: Metadata,
+}
+
+#[derive(Clone, Copy)]
+pub struct Checks {
+    pub checksum: bool,
+    /// A later version is refused, as an older server would refuse it.
+    pub highest: Version,
+}
+
+/// Every known version, with or without its checksum.
+impl From<bool> for Checks {
+    fn from(checksum: bool) -> Self {
+        Self { checksum, highest: Version::HIGHEST }
+    }
 }
 
 /// What was loaded, and the length of the RDB.
@@ -32,20 +43,22 @@ pub struct Decoder {
 impl Decoder {
     /// Keys are added to `keyspace`, which must not hold any of them yet.
     /// Each database is stored at its end, in one long step.
-    pub fn new(keyspace: Keyspace, verify_checksum: bool) -> Self {
-        Self::start(keyspace, verify_checksum, Some(Bulk::default()))
+    pub fn new(keyspace: Keyspace, checks: impl Into<Checks>) -> Self {
+        Self::start(keyspace, checks.into(), Some(Bulk::default()))
     }
 
     /// This decoder is slower than that of `new`, but no step is much longer than another.
-    pub fn steady(keyspace: Keyspace, verify_checksum: bool) -> Self {
-        Self::start(keyspace, verify_checksum, None)
+    pub fn steady(keyspace: Keyspace, checks: impl Into<Checks>) -> Self {
+        Self::start(keyspace, checks.into(), None)
     }
 
-    fn start(keyspace: Keyspace, verify_checksum: bool, bulk: Option<Bulk>) -> Self {
+    fn start(keyspace: Keyspace, checks: Checks, bulk: Option<Bulk>) -> Self {
         let reader = Coroutine::new(|mailbox| async move {
-            let (input, db) = (Input::in_pieces(mailbox, verify_checksum), DbIndex(0));
+            let (input, db) = (Input::in_pieces(mailbox, checks.checksum), DbIndex(0));
             let (record, fields, deadline, key, string) = Default::default();
-            Reader { input, record, keyspace, fields, db, deadline, key, string, bulk }.read().await
+            Reader { input, record, keyspace, fields, db, deadline, key, string, bulk }
+                .read(checks.highest)
+                .await
         });
         Self { reader, outcome: None, piece: Vec::new(), fed: 0 }
     }
@@ -92,22 +105,25 @@ struct Reader {
 }
 
 impl Reader {
-    async fn read(mut self) -> Decoded {
-        let read = self.read_file().await;
+    async fn read(mut self, highest: Version) -> Decoded {
+        let read = self.read_file(highest).await;
         self.store_bulk().and(read).map_err(|cause| Error { offset: self.record, cause })?;
         let metadata = self.fields.into_metadata(self.keyspace.databases());
         Ok((Loaded { keyspace: self.keyspace, metadata }, self.input.offset()))
     }
 
-    async fn read_file(&mut self) -> Result<(), Cause> {
-        let version = version_of(self.input.array().await?)?;
+    async fn read_file(&mut self, highest: Version) -> Result<(), Cause> {
+        let version = Version::of_header(self.input.array().await?)?;
+        if version > highest {
+            return Err(Cause::TooLate(version.0));
+        }
         loop {
             self.record = self.input.offset();
             match self.input.byte().await? {
-                opcode::END if version < FIRST_VERSION_WITH_CHECKSUM => return Ok(()),
+                opcode::END if version < Version::FIRST_WITH_CHECKSUM => return Ok(()),
                 opcode::END => return self.read_checksum().await,
-                kind if kind::is_known(kind) => self.read_key(kind).await?,
-                opcode => self.read_other(opcode).await?,
+                kind if version.has_kind(kind) => self.read_key(kind, version).await?,
+                opcode => self.read_other(opcode, version).await?,
             }
         }
     }
@@ -121,7 +137,7 @@ impl Reader {
         mismatch.map_or(Ok(()), |computed| Err(Cause::Checksum { stored, computed }))
     }
 
-    async fn read_key(&mut self, kind: u8) -> Result<(), Cause> {
+    async fn read_key(&mut self, kind: u8, version: Version) -> Result<(), Cause> {
         self.input.string_into(&mut self.key).await?;
         let deadline = self.deadline.take();
         let in_value = |cause| match cause {
@@ -138,7 +154,8 @@ impl Reader {
             }
         } else {
             let layout = self.keyspace.layout();
-            let object = values::read(kind, &mut self.input, layout).await.map_err(in_value)?;
+            let object =
+                values::read(kind, version, &mut self.input, layout).await.map_err(in_value)?;
             // Bugs in old releases of Redis left empty collections behind, so it skips them.
             let Some(object) = object else { return Ok(()) };
             Entry::holding(&self.key, object, deadline)
@@ -163,7 +180,7 @@ impl Reader {
         })
     }
 
-    async fn read_other(&mut self, opcode: u8) -> Result<(), Cause> {
+    async fn read_other(&mut self, opcode: u8, version: Version) -> Result<(), Cause> {
         let input = &mut self.input;
         match opcode {
             opcode::DEADLINE_MS => {
@@ -187,23 +204,21 @@ impl Reader {
             }
             // Hints for sizing tables and for eviction, which the keyspace does without.
             opcode::RESIZE_DB => _ = (input.number().await?, input.number().await?),
+            opcode::SLOT_SIZES if version > Version::REDIS_7_2 => {
+                _ = (input.number().await?, input.number().await?, input.number().await?);
+            }
             opcode::IDLE => _ = input.number().await?,
             opcode::FREQUENCY => _ = input.byte().await?,
             opcode::MODULE_AUX => return Err(Cause::Module(ModuleId::read(input).await?)),
+            opcode::FOREIGN_STATE if version > Version::REDIS_7_2 => {
+                return Err(Cause::Unsupported(match version.is_valkeys() {
+                    true => "a slot that was being imported",
+                    false => "a module's metadata on a key",
+                }));
+            }
             opcode::DRAFT_FUNCTION => return Err(Cause::DraftFunction),
             other => return Err(Cause::UnknownRecord(other)),
         }
         Ok(())
-    }
-}
-
-pub(super) fn version_of(header: [u8; HEADER_LEN]) -> Result<u16, Cause> {
-    if header.starts_with(VALKEY_MAGIC) {
-        return Err(Cause::Valkey);
-    }
-    let digits = header.strip_prefix(MAGIC).filter(|rest| rest.iter().all(u8::is_ascii_digit));
-    match digits.ok_or(Cause::NotRdb)?.iter().fold(0, |n, digit| n * 10 + u16::from(digit - b'0')) {
-        version @ 1..=VERSION => Ok(version),
-        version => Err(Cause::Version(version)),
     }
 }

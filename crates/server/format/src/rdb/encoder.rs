@@ -2,7 +2,7 @@
 
 use lastwrite_store::{DbSnapshot, Snapshot};
 
-use super::{MAGIC, Metadata, Output, VERSION, opcode};
+use super::{MAGIC, Metadata, Output, Version, opcode};
 use crate::checksum::Checksum;
 use crate::sink::{Sink, StepEncoder};
 use crate::values;
@@ -39,7 +39,7 @@ impl Encoder {
 
 async fn encode(snapshot: Snapshot, metadata: Metadata, mut out: Output) -> Sink {
     out.raw(MAGIC);
-    out.raw(format!("{VERSION:04}").as_bytes());
+    out.raw(format!("{:04}", Version::to_write(snapshot.has_field_deadlines()).0).as_bytes());
     for (name, value) in metadata.fields() {
         out.raw(&[opcode::AUX]);
         out.bytes(name.as_bytes()).await;

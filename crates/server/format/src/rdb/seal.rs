@@ -1,7 +1,7 @@
 //! A new end for an RDB that was cut between two records.
 
-use super::decoder::{FIRST_VERSION_WITH_CHECKSUM, HEADER_LEN, version_of};
-use super::opcode;
+use super::version::HEADER_LEN;
+use super::{Version, opcode};
 use crate::checksum::Checksum;
 
 /// Takes the RDB from its start to the cut.
@@ -21,8 +21,9 @@ impl Seal {
     pub fn finish(mut self) -> Vec<u8> {
         let mut ending = vec![opcode::END];
         self.checksum.add(&ending);
-        let version = self.header.try_into().ok().and_then(|header| version_of(header).ok());
-        if version >= Some(FIRST_VERSION_WITH_CHECKSUM) {
+        let version =
+            self.header.try_into().ok().and_then(|header| Version::of_header(header).ok());
+        if version >= Some(Version::FIRST_WITH_CHECKSUM) {
             ending.extend(self.checksum.value().to_le_bytes());
         }
         ending

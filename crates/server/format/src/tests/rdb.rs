@@ -177,8 +177,8 @@ fn errors_name_the_offset_and_the_cause() {
         let complaint = complaint(&file_of(records));
         assert!(complaint.starts_with(&format!("at offset {expected}")), "{complaint}");
     }
-    assert!(complaint(b"REDIS0012").contains("version 12 is not supported"));
-    assert!(complaint(b"VALKEY080").contains("Valkey"));
+    assert!(complaint(b"REDIS0015").contains("version 15 is not supported"));
+    assert!(complaint(b"VALKEY081").contains("version 81 is not supported"));
     assert!(complaint(b"REDIS-011").contains("not an RDB"));
 }
 
@@ -208,7 +208,7 @@ fn a_bad_payload_is_refused() {
         restore(&[summed, &(crc64::crc64(0, summed) ^ flip).to_le_bytes()].concat()).unwrap_err()
     };
     assert_eq!(refusal(b"\x00\x01v\x0B\x00", 1), RestoreError::VersionOrChecksum);
-    assert_eq!(refusal(b"\x00\x01v\x0C\x00", 0), RestoreError::VersionOrChecksum);
+    assert_eq!(refusal(b"\x00\x01v\x0F\x00", 0), RestoreError::VersionOrChecksum);
     assert_eq!(refusal(b"\x0B", 0), RestoreError::VersionOrChecksum);
     assert_eq!(refusal(b"\x0B\x00", 0), RestoreError::Malformed);
     assert_eq!(refusal(b"\x00\x09v\x0B\x00", 0), RestoreError::Malformed);

@@ -4,6 +4,7 @@
 //! the unit that wrote it and before any other request.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::mem;
 use std::rc::Rc;
 
 use lastwrite_base::Uptime;
@@ -17,11 +18,21 @@ use crate::context::Context;
 #[derive(Default)]
 pub(super) struct Blocking {
     waiting: BTreeMap<ClientId, Rc<BlockedCommand>>,
-    /// For each key, its clients by their number in order of arrival.
-    queues: BTreeMap<DbIndex, BTreeMap<Vec<u8>, BTreeMap<u64, ClientId>>>,
+    queues: BTreeMap<DbIndex, BTreeMap<Vec<u8>, Queue>>,
     deadlines: BTreeSet<(Uptime, ClientId)>,
     written: VecDeque<(DbIndex, Vec<u8>)>,
     arrivals: u64,
+}
+
+/// The clients that wait for one key.
+#[derive(Default)]
+struct Queue {
+    /// By their number in order of arrival.
+    clients: BTreeMap<u64, ClientId>,
+    /// How many of them are woken if the key is gone.
+    minding_loss: usize,
+    /// The key is in `written` already.
+    is_ready: bool,
 }
 
 pub(crate) struct BlockedCommand {
@@ -54,10 +65,13 @@ impl Blocking {
         if self.waiting.is_empty() {
             return;
         }
-        let awaited = |(db, key): &(DbIndex, &[u8])| {
-            self.queues.get(db).is_some_and(|keys| keys.contains_key(*key))
-        };
-        self.written.extend(effects.keys().filter(awaited).map(|(db, key)| (db, key.to_vec())));
+        for (db, key) in effects.waking_keys() {
+            if let Some(queue) = self.queue(db, key)
+                && !mem::replace(&mut queue.is_ready, true)
+            {
+                self.written.push_back((db, key.to_vec()));
+            }
+        }
         self.touch_databases(|db| effects.whole_dbs().contains(&db));
     }
 
@@ -67,13 +81,19 @@ impl Blocking {
         }
     }
 
+    fn queue(&mut self, db: DbIndex, key: &[u8]) -> Option<&mut Queue> {
+        self.queues.get_mut(&db)?.get_mut(key)
+    }
+
     pub(super) fn forget(&mut self, id: ClientId) {
         let Some(waiting) = self.waiting.remove(&id) else { return };
         let keys = self.queues.entry(waiting.db).or_default();
         for key in &waiting.blocked.keys {
-            if let Some(queue) = keys.get_mut(key) {
-                queue.remove(&waiting.arrival);
-                if queue.is_empty() {
+            if let Some(queue) = keys.get_mut(key)
+                && queue.clients.remove(&waiting.arrival).is_some()
+            {
+                queue.minding_loss -= usize::from(waiting.blocked.wakes_on_loss);
+                if queue.clients.is_empty() {
                     keys.remove(key);
                 }
             }
@@ -101,7 +121,9 @@ impl Clients {
         blocking.arrivals += 1;
         let (arrival, queues) = (blocking.arrivals, blocking.queues.entry(db).or_default());
         for key in &blocked.keys {
-            queues.entry(key.clone()).or_default().insert(arrival, id);
+            let queue = queues.entry(key.clone()).or_default();
+            let is_new = queue.clients.insert(arrival, id).is_none();
+            queue.minding_loss += usize::from(is_new && blocked.wakes_on_loss);
         }
         let deadline = blocked.timeout.map(|timeout| cx.now.uptime + timeout);
         blocking.deadlines.extend(deadline.map(|deadline| (deadline, id)));
@@ -118,7 +140,16 @@ impl Clients {
 
     /// A key that clients wait for, and that has been written.
     pub(crate) fn next_ready_key(&mut self) -> Option<(DbIndex, Vec<u8>)> {
-        self.blocking.written.pop_front()
+        let (db, key) = self.blocking.written.pop_front()?;
+        if let Some(queue) = self.blocking.queue(db, &key) {
+            queue.is_ready = false;
+        }
+        Some((db, key))
+    }
+
+    /// Whether any client that waits for the key is woken if it is gone.
+    pub(crate) fn mind_loss_of(&mut self, db: DbIndex, key: &[u8]) -> bool {
+        self.blocking.queue(db, key).is_some_and(|queue| queue.minding_loss > 0)
     }
 
     /// The first client that waits for the key, of those whose arrival is `from` or later.
@@ -128,7 +159,7 @@ impl Clients {
         key: &[u8],
         from: u64,
     ) -> Option<(ClientId, Rc<BlockedCommand>)> {
-        let (_, &id) = self.blocking.queues.get(&db)?.get(key)?.range(from..).next()?;
+        let (_, &id) = self.blocking.queues.get(&db)?.get(key)?.clients.range(from..).next()?;
         Some((id, self.blocking.waiting[&id].clone()))
     }
 

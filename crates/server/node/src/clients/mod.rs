@@ -48,7 +48,7 @@ pub(crate) struct Clients {
     to_write: VecDeque<ClientId>,
     /// These stay in the table until the next turn, so an id is good for the turn that found it.
     closed: VecDeque<ClientId>,
-    /// Those whose next request has to wait, until something changes.
+    /// Those whose next request has to wait, until something changes. Some may have closed since.
     held: Vec<ClientId>,
     /// The one whose script is half done. It stays in the table, even if closed.
     pinned: Option<ClientId>,
@@ -159,6 +159,9 @@ impl Clients {
         fields.add("connected_clients", count(|client| client.peer_kind != Peer::Replica));
         fields.add("cluster_connections", 0);
         fields.add("maxclients", cx.config.maxclients);
+        let most = |len: fn(&Client) -> usize| self.iter().map(len).max().unwrap_or(0);
+        fields.add("client_recent_max_input_buffer", most(|client| client.inbox.bytes.len()));
+        fields.add("client_recent_max_output_buffer", most(|client| client.outbox.len()));
         fields.add("blocked_clients", count(|client| client.status == Status::Blocked));
         fields.add("tracking_clients", 0);
         let with_deadline = self.waiters.with_deadline() + self.blocking.with_deadline();
@@ -362,7 +365,6 @@ impl Clients {
     /// Takes a closed connection out of the table. The caller then sends `Action::Close`.
     pub(crate) fn next_closed(&mut self) -> Option<Client> {
         let id = self.closed.pop_front()?;
-        self.held.retain(|held| *held != id);
         self.unsubscribe_all(id);
         self.monitors.remove(&id);
         self.blocking.forget(id);

@@ -1,6 +1,7 @@
 //! `WATCH`: which clients' transactions a write spoils.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 
 use lastwrite_base::UnixMillis;
 use lastwrite_commands::Effects;
@@ -14,7 +15,8 @@ pub(super) struct Watches {
     by_client: BTreeMap<ClientId, Watcher>,
 }
 
-type Watchers = Vec<(ClientId, Seen)>;
+/// A client whose transaction is spoiled may be left out, so that no later write visits it.
+type Watchers = BTreeMap<ClientId, Seen>;
 
 #[derive(Default)]
 struct Watcher {
@@ -44,10 +46,14 @@ impl Seen {
 impl Clients {
     pub(crate) fn watch(&mut self, id: ClientId, key: &[u8], keyspace: &Keyspace, now: UnixMillis) {
         let (db, watches) = (self[id].session.db, &mut self.watches);
+        let watcher = watches.by_client.entry(id).or_default();
+        if watcher.spoiled {
+            return;
+        }
         let watchers = watches.by_key.entry(db).or_default().entry(key.to_vec()).or_default();
-        if watchers.iter().all(|(other, _)| *other != id) {
-            watchers.push((id, Seen::of(keyspace, db, key, now)));
-            watches.by_client.entry(id).or_default().keys.push((db, key.to_vec()));
+        if let Entry::Vacant(place) = watchers.entry(id) {
+            place.insert(Seen::of(keyspace, db, key, now));
+            watcher.keys.push((db, key.to_vec()));
         }
     }
 
@@ -55,7 +61,7 @@ impl Clients {
         for (db, key) in self.watches.by_client.remove(&id).unwrap_or_default().keys {
             let keys = self.watches.by_key.entry(db).or_default();
             if let Some(watchers) = keys.get_mut(&key) {
-                watchers.retain(|(other, _)| *other != id);
+                watchers.remove(&id);
                 if watchers.is_empty() {
                     keys.remove(&key);
                 }
@@ -68,7 +74,7 @@ impl Clients {
         let Some(watcher) = self.watches.by_client.get(&id) else { return false };
         watcher.spoiled
             || watcher.keys.iter().any(|(db, key)| {
-                self.watches.by_key[db][key].contains(&(id, Seen::Live))
+                self.watches.by_key[db][key][&id] == Seen::Live
                     && Seen::of(keyspace, *db, key, now) == Seen::Due
             })
     }
@@ -81,13 +87,13 @@ impl Watches {
         }
         for (db, key) in effects.keys() {
             let watchers = self.by_key.get_mut(&db).and_then(|keys| keys.get_mut(key));
-            for (client, seen) in watchers.into_iter().flatten() {
-                if *seen == Seen::Due && keyspace.db(db).get(key).is_none() {
-                    *seen = Seen::Absent;
-                } else {
-                    self.by_client.entry(*client).or_default().spoiled = true;
-                }
-            }
+            let Some(watchers) = watchers else { continue };
+            watchers.retain(|client, seen| {
+                let is_unharmed = *seen == Seen::Due && keyspace.db(db).get(key).is_none();
+                *seen = Seen::Absent;
+                self.by_client.entry(*client).or_default().spoiled |= !is_unharmed;
+                is_unharmed
+            });
         }
         if !effects.whole_dbs().is_empty() {
             self.touch_databases(|db| effects.whole_dbs().contains(&db), keyspace, now);

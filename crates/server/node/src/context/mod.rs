@@ -35,9 +35,27 @@ pub struct Boot {
     /// Only the simulator plants any.
     pub bugs: Bugs,
     pub profile: Profile,
-    /// A snapshot is made and sent in blocks of at most this size. Only the simulator sets it, where
-    /// a few bytes stand for many.
+    pub host: Host,
+}
+
+/// What differs between a real machine and the simulator.
+#[derive(Clone, Copy, Default)]
+pub struct Host {
+    /// A snapshot is made and sent in blocks of at most this size, where a few bytes stand for many.
     pub block_limit: Option<usize>,
+    /// The node stands in for Redis 7.2 beside other releases, so it must not understand them.
+    pub refuses_later_releases: bool,
+    /// Whether systemd is told of the process.
+    pub is_supervised: bool,
+    /// Asks the operating system, for `INFO`.
+    pub usage: Option<fn() -> Option<ProcessUsage>>,
+}
+
+pub struct ProcessUsage {
+    pub resident_bytes: u64,
+    pub machine_bytes: u64,
+    pub user_time: Duration,
+    pub system_time: Duration,
 }
 
 pub(crate) struct Context {
@@ -45,6 +63,9 @@ pub(crate) struct Context {
     pub(crate) bugs: Bugs,
     pub(crate) profile: Profile,
     pub(crate) block_limit: usize,
+    pub(crate) refuses_later_releases: bool,
+    pub(crate) is_supervised: bool,
+    pub(crate) usage: fn() -> Option<ProcessUsage>,
     /// Redis could not fork now, so no snapshot can begin in the background.
     pub(crate) do_forks_fail: bool,
     pub(crate) now: Now,
@@ -77,7 +98,10 @@ impl Context {
             config: boot.config,
             bugs: boot.bugs,
             profile: boot.profile,
-            block_limit: boot.block_limit.unwrap_or(usize::MAX),
+            block_limit: boot.host.block_limit.unwrap_or(usize::MAX),
+            refuses_later_releases: boot.host.refuses_later_releases,
+            is_supervised: boot.host.is_supervised,
+            usage: boot.host.usage.unwrap_or(|| None),
             do_forks_fail: false,
             now,
             last_listened: now,
@@ -109,6 +133,7 @@ impl Context {
             lazy_del: config.lazyfree_lazy_user_del,
             bugs: self.bugs,
             profile: self.profile,
+            refuses_later_releases: self.refuses_later_releases,
             ..Settings::default()
         }
     }

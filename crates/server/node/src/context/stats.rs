@@ -10,8 +10,9 @@ use lastwrite_commands::Command;
 pub(crate) struct Stats {
     pub(crate) connections: u64,
     pub(crate) rejected_connections: u64,
-    pub(crate) bytes_in: u64,
-    pub(crate) bytes_out: u64,
+    pub(crate) input: Traffic,
+    pub(crate) output: Traffic,
+    pub(crate) peak_memory: u64,
     pub(crate) full_syncs: u64,
     pub(crate) partial_syncs: u64,
     pub(crate) refused_partial_syncs: u64,
@@ -34,6 +35,23 @@ pub(crate) struct CommandStats {
     pub(crate) rejected: u64,
     pub(crate) failed: u64,
     pub(crate) time: Duration,
+}
+
+/// What has gone over the connections in one direction.
+#[derive(Default)]
+pub(crate) struct Traffic {
+    pub(crate) transfers: u64,
+    pub(crate) bytes: u64,
+    /// The part of them that is a master's snapshots and its stream.
+    pub(crate) replication_bytes: u64,
+}
+
+impl Traffic {
+    pub(crate) fn count(&mut self, bytes: usize, is_replication: bool) {
+        self.transfers += 1;
+        self.bytes += bytes as u64;
+        self.replication_bytes += if is_replication { bytes as u64 } else { 0 };
+    }
 }
 
 /// Commands in the current second and in the one before, which needs no timer.

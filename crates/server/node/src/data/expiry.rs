@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use lastwrite_base::Uptime;
-use lastwrite_commands::expire_key;
+use lastwrite_commands::{expire_fields, expire_key};
 use lastwrite_store::{DbIndex, Entry};
 
 use super::Data;
@@ -94,6 +94,35 @@ impl Data {
     pub(crate) fn due(&mut self, db: DbIndex, limit: usize, cx: &Context) -> Option<Vec<Entry>> {
         let may_have_due = limit > 0 && self.keyspace.db(db).may_have_due(cx.now.wall);
         may_have_due.then(|| self.keyspace.db_mut(db).due(cx.now.wall, limit))
+    }
+
+    /// Up to `limit` hashes of one database that have a field that is due, if any may have one.
+    pub(crate) fn with_due_fields(
+        &mut self,
+        limit: usize,
+        cx: &mut Context,
+    ) -> Option<(DbIndex, Vec<Vec<u8>>)> {
+        let bounds = self
+            .keyspace
+            .occupied()
+            .filter_map(|(index, db)| Some((db.earliest_field_deadline()?, index)));
+        let (earliest, db) = bounds.min()?;
+        let is_due = cx.elapsed(earliest, Duration::from_millis(1));
+        is_due.then(|| (db, self.keyspace.db_mut(db).with_due_fields(cx.now.wall, limit)))
+    }
+
+    /// Returns how many fields it deleted.
+    pub(crate) fn expire_fields(
+        &mut self,
+        db: DbIndex,
+        key: &[u8],
+        limit: usize,
+        cx: &Context,
+    ) -> usize {
+        let count =
+            expire_fields(&mut self.keyspace, (db, key), cx.now.wall, limit, &mut self.effects);
+        self.counters.expired_fields += count as u64;
+        count
     }
 
     pub(crate) fn expire(&mut self, db: DbIndex, key: &[u8]) {

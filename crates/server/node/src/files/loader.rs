@@ -84,6 +84,13 @@ pub(crate) fn annotates(config: &Config) -> bool {
     config.aof_checksums || config.aof_replication_offsets
 }
 
+pub(crate) fn rdb_checks(checksum: bool, settings: &Settings) -> rdb::Checks {
+    match settings.refuses_later_releases {
+        true => rdb::Checks { checksum, highest: rdb::Version::REDIS_7_2 },
+        false => checksum.into(),
+    }
+}
+
 impl Loader {
     /// `keyspace` is empty.
     pub(crate) fn new(
@@ -159,7 +166,10 @@ impl Loader {
         self.reading = if self.kind == Kind::Rdb || is_snapshot {
             let placeholder = self.loaded.keyspace.empty_like();
             let keyspace = std::mem::replace(&mut self.loaded.keyspace, placeholder);
-            Reading::Snapshot(Box::new(rdb::Decoder::new(keyspace, self.verify_checksum)))
+            Reading::Snapshot(Box::new(rdb::Decoder::new(
+                keyspace,
+                rdb_checks(self.verify_checksum, &self.replay.settings),
+            )))
         } else {
             self.commands_from(0)
         };

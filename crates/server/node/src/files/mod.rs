@@ -7,6 +7,7 @@ mod loader;
 mod replay;
 mod replay_scripts;
 
+pub(crate) use self::loader::rdb_checks;
 pub use blocks::Blocks;
 pub(crate) use blocks::Encoder;
 pub(crate) use framing::frame_unit;

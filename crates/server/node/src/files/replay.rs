@@ -49,7 +49,7 @@ impl Replay {
         scripts: &mut ScriptReplay,
         loaded: &mut Loaded,
     ) -> Result<(), String> {
-        let command = lastwrite_commands::lookup(args)
+        let command = lastwrite_commands::lookup_as(args, self.settings.refuses_later_releases)
             .map_err(|error| error.to_string().escape_debug().to_string())?;
         let skips_failures = self.settings.profile.has(Quirk::FailedCommandConfirmed);
         let succeeded = match command.handler {
@@ -62,7 +62,7 @@ impl Replay {
                     return Err(format!("{error}; raise 'databases'"));
                 }
                 // An option of a later server. Skipping the command would lose its write unnoticed.
-                Err(error @ Error::Syntax) if !skips_failures => {
+                Err(error @ (Error::Syntax | Error::Unsupported(_))) if !skips_failures => {
                     return Err(format!("'{}': {error}", command.name));
                 }
                 reply => reply.is_ok(),

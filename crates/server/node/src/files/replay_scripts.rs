@@ -80,7 +80,7 @@ fn run(
             Pause::Call(args, protocol) => {
                 Resume::Reply(call(args.args(), protocol, replay, keyspace)?)
             }
-            Pause::Log(..) => Resume::Continue,
+            Pause::Log(..) | Pause::Propagate { .. } => Resume::Continue,
             Pause::Tick if ticks == MOST_TICKS => return Err("a script does not end".to_owned()),
             Pause::Tick => {
                 ticks += 1;

@@ -25,6 +25,10 @@ pub(super) fn serve_ready(node: &mut Node) {
         while let Some((id, waiting)) = node.clients.next_in_line(db, &key, from) {
             from = waiting.arrival + 1;
             let held = node.data.keyspace().db(db).get(&key).map(|it| it.value().type_name());
+            // One push must not cost a look at every client that is left waiting.
+            if held.is_none() && !node.clients.mind_loss_of(db, &key) {
+                break;
+            }
             let is_ready = held == Some(waiting.blocked.type_name) || waiting.blocked.wakes_on_loss;
             // What is handed to a client that has hung up is lost.
             if is_ready && node.clients.get(id).is_some_and(|client| !client.input_ended) {

@@ -1,4 +1,4 @@
-//! The keys that the node deletes of its own accord: those that are due, and those that `maxmemory`
+//! The keys and fields that the node deletes of its own accord: those that are due, and those that `maxmemory`
 //! has no room for. Each deletion is a unit of its own.
 
 use lastwrite_base::Quirk;
@@ -23,6 +23,23 @@ pub(super) fn expire(node: &mut Node) {
             expire_keys(node, db, &due);
         }
     }
+    if may_expire(node) {
+        expire_fields(node);
+    }
+}
+
+/// Deletes fields as they fall due, and so few in one turn that no client notices the pause.
+fn expire_fields(node: &mut Node) {
+    const HASHES: usize = 32;
+    const FIELDS_OF_EACH: usize = 64;
+    let Some((db, keys)) = node.data.with_due_fields(HASHES, &mut node.cx) else { return };
+    for key in keys {
+        prepare(node);
+        node.data.expire_fields(db, &key, FIELDS_OF_EACH, &node.cx);
+        commit(node, Origin::Expiry);
+        node.clients.notify(node.data.effects_mut().take_notices(), None, &mut node.cx);
+    }
+    node.cx.wake_now();
 }
 
 /// Deletes up to `limit` due keys ahead of a snapshot. Returns whether it can be taken now.

@@ -64,10 +64,11 @@ pub struct Node {
 
 /// One turn. Nothing after the AOF flush changes the data, and bytes leave only between whole
 /// turns: together, these are the gate that holds replies until the fsync policy lets them go.
-const TURN: [fn(&mut Node); 17] = [
+const TURN: [fn(&mut Node); 18] = [
     reap_clients,
     snapshots::tick,
     dispatch::serve_clients,
+    |node| node.cx.stats.peak_memory = deletion::used_memory(node).max(node.cx.stats.peak_memory),
     |node| node.clients.expire_pauses(&mut node.cx),
     deletion::expire,
     deletion::evict,
@@ -168,13 +169,18 @@ impl Node {
         self.replication.on_dial_failed(error, &mut self.clients, &mut self.cx);
     }
 
+    pub fn is_booting(&self) -> bool {
+        self.is_booting
+    }
+
     /// A replica that is loading leaves its master's stream in the socket, as Redis does.
     pub fn wants_input(&self, id: ClientId) -> bool {
         !self.replication.upstream().is_some_and(|upstream| upstream.holds_back(id))
     }
 
     pub fn received(&mut self, id: ClientId, bytes: &[u8]) {
-        self.cx.stats.bytes_in += bytes.len() as u64;
+        let is_link = self.clients.get(id).is_some_and(|client| client.peer_kind == Peer::Master);
+        self.cx.stats.input.count(bytes.len(), is_link);
         self.clients.receive(id, bytes, &mut self.cx);
     }
 
@@ -207,9 +213,10 @@ impl Node {
     }
 
     pub fn sent(&mut self, id: ClientId, bytes: usize) {
-        self.cx.stats.bytes_out += bytes as u64;
         let from_outbox = self.clients.sent(id, bytes);
-        if self.clients.get(id).is_some_and(|client| client.peer_kind == Peer::Replica) {
+        let is_link = self.clients.get(id).is_some_and(|client| client.peer_kind == Peer::Replica);
+        self.cx.stats.output.count(bytes, is_link);
+        if is_link {
             self.replication.on_sent(id, bytes, from_outbox, &mut self.cx);
         }
     }

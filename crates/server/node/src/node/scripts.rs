@@ -7,7 +7,7 @@ use std::mem;
 use std::time::Duration;
 
 use lastwrite_base::Now;
-use lastwrite_commands::{Command, Error, Flags};
+use lastwrite_commands::{Command, Error, Flags, Logs};
 use lastwrite_resp::{Args, Frame, Protocol};
 use lastwrite_script::{
     Declaration, Interpreter, Invocation, Pause, Resume, ScriptId, TICK_INSTRUCTIONS,
@@ -68,6 +68,10 @@ impl Scripts {
 
     pub(super) fn count(&self) -> usize {
         self.interpreter.as_ref().map_or(0, Interpreter::script_count)
+    }
+
+    pub(super) fn memory(&self) -> usize {
+        self.interpreter.as_ref().map_or(0, Interpreter::memory)
     }
 
     /// What the first line declares of the loaded script with this name.
@@ -198,6 +202,16 @@ fn run_slice(node: &mut Node, mut script: Script, mut pause: Pause) -> Result<()
                 }
                 Resume::Continue
             }
+            // Its promise is that whatever it acknowledges is on a majority's disks.
+            Pause::Propagate { to_aof, to_replicas }
+                if node.replication.is_member() && !(to_aof && to_replicas) =>
+            {
+                Resume::Reply(Frame::Error("ERR A lossless member logs every write".to_owned()))
+            }
+            Pause::Propagate { to_aof, to_replicas } => {
+                node.data.effects_mut().choose_logs(Logs { to_aof, to_replicas });
+                Resume::Continue
+            }
             Pause::Tick => {
                 script.ticks += 1;
                 // Lua counts on from one script to the next, so the first tick may come at once.
@@ -212,6 +226,7 @@ fn run_slice(node: &mut Node, mut script: Script, mut pause: Pause) -> Result<()
         pause = node.scripts.interpreter()?.resume(resume);
     };
     node.clients[script.client].session.db = script.client_db;
+    node.data.effects_mut().choose_logs(Logs::default());
     match reply {
         Frame::Error(text) => return Err(Error::custom(text)),
         reply => node.clients.reply(script.client).frame(&reply),
@@ -261,7 +276,7 @@ fn call(node: &mut Node, script: &mut Script, args: Args<'_>, protocol: Protocol
 
 fn admit(node: &Node, script: &Script, args: Args<'_>) -> Result<&'static Command, Error> {
     let refuse = |text: &str| Err(Error::custom(text));
-    let command = match lastwrite_commands::lookup(args) {
+    let command = match lastwrite_commands::lookup_as(args, node.cx.refuses_later_releases) {
         Ok(command) => command,
         Err(Error::Arity(_)) => {
             return refuse("ERR Wrong number of args calling Redis command from script");

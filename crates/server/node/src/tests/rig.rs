@@ -82,8 +82,15 @@ impl Rig {
         self.boots += 1;
         let (config, entropy) = (self.config.clone(), [self.boots; 32]);
         let (observer, bugs, profile) = Default::default();
-        let boot =
-            Boot { config, entropy, process_id: 1, observer, bugs, profile, block_limit: None };
+        let boot = Boot {
+            config,
+            entropy,
+            process_id: 1,
+            observer,
+            bugs,
+            profile,
+            host: Default::default(),
+        };
         (self.peers, self.background) = Default::default();
         self.node = Some(Node::new(boot, self.now(), Box::new(Uptime::default)));
         self.settle();

@@ -5,22 +5,26 @@
 mod claims;
 mod descriptors;
 mod disk;
+mod log;
 mod net;
+mod service;
+mod usage;
 
-use std::io::{self, Write};
+use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use jiff::tz::TimeZone;
 use lastwrite_base::{CrashPoint, Exit, Level, LogLine, Now, REDIS_VERSION, UnixMillis, Uptime};
 use lastwrite_config::{Config, LogLevel};
-use lastwrite_node::{Boot, Node, Signal};
+use lastwrite_node::{Boot, Host, Node, Signal};
 use tokio::signal::unix::{self, SignalKind, signal};
 use tokio::sync::Mutex;
 
 use self::claims::Claims;
+use self::log::Log;
 use self::net::Network;
+use self::service::Service;
 use crate::jobs::Task;
 use crate::machine::{Clock, Process};
 
@@ -38,30 +42,42 @@ struct Shared {
     network: Network,
     claims: Claims,
     signals: Mutex<[unix::Signal; 2]>,
-    time_zone: TimeZone,
-    is_sentinel: bool,
+    log: Log,
+    service: Service,
 }
 
 /// Sets this machine up, and runs `main` on it. Whatever ends that has been logged.
 pub fn run_process(config: Config, main: impl AsyncFnOnce(Os, Boot) -> io::Result<Exit>) -> Exit {
+    let log = match Log::open(&config) {
+        Ok(log) => log,
+        Err(error) => {
+            eprintln!("*** FATAL CONFIG FILE ERROR *** {error}");
+            return Exit::RefusedToBoot(error.to_string());
+        }
+    };
+    let has_logfile = config.logfile.is_some();
     let runtime = tokio::runtime::Builder::new_current_thread()
         .thread_keep_alive(LONGEST_IDLE)
         .enable_all()
         .build();
     let served = runtime.and_then(|runtime| {
-        let served = runtime.block_on(run(config, main));
+        let served = runtime.block_on(run(config, log.clone(), main));
         // A cancelled job may be deep in an fsync, and nothing depends on its end.
         runtime.shutdown_background();
         served
     });
     served.unwrap_or_else(|error| {
-        write_log(&log_line(Level::Warning, error.to_string()), 'M', &TimeZone::system());
+        log.write(&log_line(Level::Warning, error.to_string()));
+        if has_logfile {
+            eprintln!("{error}");
+        }
         Exit::RefusedToBoot(error.to_string())
     })
 }
 
 async fn run(
     mut config: Config,
+    log: Log,
     main: impl AsyncFnOnce(Os, Boot) -> io::Result<Exit>,
 ) -> io::Result<Exit> {
     let dir = &config.dir;
@@ -81,36 +97,45 @@ async fn run(
         network: Network::listen(&config)?,
         claims: Claims::default(),
         signals: Mutex::new([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]),
-        time_zone: TimeZone::system(),
-        is_sentinel: config.sentinel.is_some(),
+        log,
+        service: Service::new(&config),
     }));
+    os.0.claims.claim_at_start(&config)?;
+    // The terminal has seen by now whether the port and the files are free.
+    os.0.service.detach()?;
     let process_id = std::process::id();
     os.log_startup(&config, process_id);
     if let Some(warning) = lowered {
         os.log(&log_line(Level::Warning, warning));
     }
-    os.0.claims.claim_at_start(&config)?;
-
-    let pidfile = config.pidfile.as_ref().map(|path| config.dir.join(path));
-    if let Some(Err(error)) =
-        pidfile.as_ref().map(|path| std::fs::write(path, format!("{process_id}\n")))
-    {
-        os.log(&log_line(Level::Notice, format!("Failed to write PID file: {error}")));
+    if let Err(error) = os.0.service.write_pidfile() {
+        os.log(&log_line(Level::Notice, error.to_string()));
     }
     let (observer, bugs, profile) = Default::default();
-    let boot = Boot { config, entropy, process_id, observer, bugs, profile, block_limit: None };
-    let exit = main(os, boot).await;
-    if let Some(path) = pidfile {
-        let _ = std::fs::remove_file(path);
-    }
+    let is_supervised = os.0.service.is_supervised();
+    let host = Host { usage: Some(usage::measure), is_supervised, ..Host::default() };
+    let exit =
+        main(os.clone(), Boot { config, entropy, process_id, observer, bugs, profile, host }).await;
+    os.0.service.end();
+    os.0.network.close();
     exit
 }
 
 impl Os {
+    /// Calls `chore` on the main thread for as long as the process runs.
+    pub fn repeat(&self, period: Duration, chore: fn()) {
+        tokio::spawn(async move {
+            loop {
+                tokio::time::sleep(period).await;
+                chore();
+            }
+        });
+    }
+
     fn log_startup(&self, config: &Config, pid: u32) {
         if config.loglevel <= LogLevel::Notice {
             let version = env!("CARGO_PKG_VERSION");
-            let mode = if self.0.is_sentinel { "sentinel" } else { "standalone" };
+            let mode = if config.sentinel.is_some() { "sentinel" } else { "standalone" };
             let lines = [
                 format!(
                     "Lastwrite {version}, as Redis version={REDIS_VERSION}, pid={pid}, just started"
@@ -139,23 +164,6 @@ fn wall_clock() -> UnixMillis {
 
 fn log_line(level: Level, text: String) -> LogLine {
     LogLine { at: wall_clock(), level, as_replica: false, text }
-}
-
-fn write_log(line: &LogLine, role: char, time_zone: &TimeZone) {
-    let time = time_zone.to_datetime(Timestamp::from_millisecond(line.at.0).unwrap_or_default());
-    let mark = match line.level {
-        Level::Verbose => '-',
-        Level::Notice => '*',
-        Level::Warning => '#',
-    };
-    // A log that nobody reads any more is no reason to stop serving.
-    let _ = writeln!(
-        io::stdout(),
-        "{}:{role} {} {mark} {}",
-        std::process::id(),
-        time.strftime("%d %b %Y %H:%M:%S%.3f"),
-        line.text
-    );
 }
 
 impl Clock for Os {
@@ -196,7 +204,12 @@ impl Process for Os {
     }
 
     fn log(&self, line: &LogLine) {
-        let role = if line.as_replica { 'S' } else { 'M' };
-        write_log(line, if self.0.is_sentinel { 'X' } else { role }, &self.0.time_zone);
+        self.0.log.write(line);
+    }
+
+    fn announce_ready(&self) {
+        if let Err(error) = self.0.service.notify("STATUS=Ready to accept connections\nREADY=1\n") {
+            self.log(&log_line(Level::Warning, error.to_string()));
+        }
     }
 }

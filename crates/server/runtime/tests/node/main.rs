@@ -68,7 +68,7 @@ fn run_with<T>(
     session: impl AsyncFnOnce(&mut Client) -> T,
 ) -> (T, Files) {
     let boot = Boot {
-        block_limit: None,
+        host: Default::default(),
         config,
         entropy: [1; 32],
         process_id: 1,

@@ -1,35 +1,30 @@
-//! Fields and their values: packed in order of arrival while small, and then a map for good.
+//! A hash: its fields, and the deadlines that some of them have.
 
-use either::Either;
+mod fields;
 
-use crate::map::{choose, draw_from};
-use crate::redis_memory::{DICT_ENTRY, listpack, listpack_item};
-use crate::{Collection, Digest, Element, Layout, Map, Packed};
+use lastwrite_base::UnixMillis;
+
+use self::fields::Fields;
+use crate::allocator::block;
+use crate::{Collection, Digest, Element, Layout, SortedSet};
 
 /// A field and its value.
 type Pair<'a> = (&'a [u8], &'a [u8]);
 
-#[derive(Clone, Debug)]
-pub struct Hash(Form);
-
-#[derive(Clone, Debug)]
-enum Form {
-    Packed(Packed),
-    Map(Box<Map<Element>>),
-}
-
-impl Default for Hash {
-    fn default() -> Self {
-        Self(Form::Packed(Packed::default()))
-    }
+/// Like a database, it keeps a field that is due until it is told to remove it.
+#[derive(Clone, Debug, Default)]
+pub struct Hash {
+    fields: Fields,
+    /// The scores are milliseconds. It is never empty.
+    deadlines: Option<Box<SortedSet>>,
 }
 
 impl Hash {
+    /// Redis's RDB can hold none later. A score holds this one exactly.
+    pub const LATEST_DEADLINE: UnixMillis = UnixMillis((1 << 48) - 1);
+
     pub fn len(&self) -> usize {
-        match &self.0 {
-            Form::Packed(packed) => packed.len() / 2,
-            Form::Map(map) => map.len(),
-        }
+        self.fields.len()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -38,123 +33,111 @@ impl Hash {
 
     #[inline]
     pub fn get(&self, field: &[u8]) -> Option<&[u8]> {
-        match &self.0 {
-            Form::Packed(packed) => packed.pairs().find(|pair| pair.0 == field).map(|pair| pair.1),
-            Form::Map(map) => map.get(field).map(|value| &**value),
-        }
+        self.fields.get(field)
     }
 
     /// Gives up packing at once if `count` fields are too many for it.
     pub fn reserve(&mut self, count: usize, layout: &Layout) {
-        if count > layout.packing.hash_max_listpack_entries {
-            self.unpack(layout);
-        }
+        self.fields.reserve(count, 0, layout);
     }
 
-    /// Returns whether the field is new.
+    /// Stores a field without a deadline. Returns whether it is new.
     pub fn insert(&mut self, field: &[u8], value: &[u8], layout: &Layout) -> bool {
-        if field.len().max(value.len()) > layout.packing.hash_max_listpack_value {
-            self.unpack(layout);
-        }
-        let packed = match &mut self.0 {
-            Form::Packed(packed) => packed,
-            Form::Map(map) => return map.insert(field, value.into()).is_none(),
-        };
-        let (found, end) = (position(packed, field), packed.len());
-        match found {
-            Some(index) => packed.splice(index + 1..index + 2, &[value]),
-            None => packed.splice(end..end, &[field, value]),
-        }
-        self.reserve(self.len(), layout);
-        found.is_none()
+        self.persist(field);
+        self.update(field, value, layout)
+    }
+
+    /// Like `insert`, but the field keeps its deadline.
+    pub fn update(&mut self, field: &[u8], value: &[u8], layout: &Layout) -> bool {
+        self.fields.insert(field, value, layout)
     }
 
     /// Returns whether the field was there.
     pub fn remove(&mut self, field: &[u8]) -> bool {
-        match &mut self.0 {
-            Form::Packed(packed) => {
-                position(packed, field).map(|index| packed.remove(index..index + 2)).is_some()
-            }
-            Form::Map(map) => map.remove(field).is_some(),
-        }
+        self.persist(field);
+        self.fields.remove(field)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Pair<'_>> {
-        match &self.0 {
-            Form::Packed(packed) => Either::Left(packed.pairs()),
-            Form::Map(map) => Either::Right(map.iter().map(plain)),
-        }
+        self.fields.iter()
     }
 
     /// As `Map::scan`, but a packed hash is visited whole.
-    pub fn scan<'a>(&'a self, cursor: u64, count: usize, mut visit: impl FnMut(Pair<'a>)) -> u64 {
-        let Form::Map(map) = &self.0 else {
-            self.iter().for_each(visit);
-            return 0;
-        };
-        map.scan(cursor, count, |field, value| visit((field, value)))
+    pub fn scan<'a>(&'a self, cursor: u64, count: usize, visit: impl FnMut(Pair<'a>)) -> u64 {
+        self.fields.scan(cursor, count, visit)
     }
 
     /// `count` different fields at random, or all if there are fewer.
     pub fn sample(&self, count: usize, rng: &mut fastrand::Rng) -> Vec<Pair<'_>> {
-        match &self.0 {
-            Form::Packed(packed) => choose(packed.pairs(), self.len(), count, rng).collect(),
-            Form::Map(map) => map.sample(count, rng).into_iter().map(plain).collect(),
-        }
+        self.fields.sample(count, rng)
     }
 
     /// Fields at random, without end.
-    pub fn draws(&self, mut rng: fastrand::Rng) -> impl Iterator<Item = Pair<'_>> {
-        match &self.0 {
-            Form::Packed(packed) => Either::Left(draw_from(packed.pairs(), rng)),
-            Form::Map(map) => {
-                Either::Right(std::iter::from_fn(move || map.random(&mut rng).map(plain)))
-            }
-        }
+    pub fn draws(&self, rng: fastrand::Rng) -> impl Iterator<Item = Pair<'_>> {
+        self.fields.draws(rng)
     }
 
-    fn unpack(&mut self, layout: &Layout) {
-        let Form::Packed(packed) = &self.0 else { return };
-        let mut map = Map::new(layout.hasher);
-        for (field, value) in packed.pairs() {
-            map.insert(field, value.into());
-        }
-        self.0 = Form::Map(Box::new(map));
+    pub fn deadline(&self, field: &[u8]) -> Option<UnixMillis> {
+        self.deadlines.as_ref()?.score(field).map(|score| UnixMillis(score as i64))
     }
-}
 
-/// The index of the field among the fields and values.
-#[inline]
-fn position(packed: &Packed, field: &[u8]) -> Option<usize> {
-    packed.pairs().position(|pair| pair.0 == field).map(|pair| 2 * pair)
-}
+    /// The fields that have a deadline, the earliest first.
+    pub fn deadlines(&self) -> impl Iterator<Item = (&[u8], UnixMillis)> {
+        let all = self.deadlines.iter().flat_map(|deadlines| deadlines.iter());
+        all.map(|(field, score)| (field, UnixMillis(score as i64)))
+    }
 
-fn plain<'a>((field, value): (&'a [u8], &'a Element)) -> Pair<'a> {
-    (field, value)
+    #[inline]
+    pub fn earliest_deadline(&self) -> Option<UnixMillis> {
+        let (_, score) = self.deadlines.as_ref()?.range(0..1).next()?;
+        Some(UnixMillis(score as i64))
+    }
+
+    pub fn set_deadline(&mut self, field: &[u8], deadline: UnixMillis, layout: &Layout) {
+        debug_assert!(self.get(field).is_some(), "only a field that exists has a deadline");
+        assert!((UnixMillis(0)..=Self::LATEST_DEADLINE).contains(&deadline), "it was checked");
+        self.deadlines.get_or_insert_default().insert(field, deadline.0 as f64, layout);
+    }
+
+    /// Returns whether the field had a deadline.
+    #[inline]
+    pub fn persist(&mut self, field: &[u8]) -> bool {
+        let Some(deadlines) = &mut self.deadlines else { return false };
+        let had_one = deadlines.remove(field).is_some();
+        self.deadlines.take_if(|deadlines| deadlines.is_empty());
+        had_one
+    }
+
+    /// Removes up to `limit` fields whose deadlines lie before `now`, and gives their names.
+    pub fn remove_due(&mut self, now: UnixMillis, limit: usize) -> Vec<Element> {
+        let due = self.deadlines().take_while(|(_, deadline)| *deadline < now).take(limit);
+        let due: Vec<Element> = due.map(|(field, _)| field.into()).collect();
+        due.iter().for_each(|field| _ = self.remove(field));
+        due
+    }
 }
 
 impl Collection for Hash {
     const TYPE_NAME: &'static str = "hash";
 
     fn encoding(&self) -> &'static str {
-        match self.0 {
-            Form::Packed(_) => "listpack",
-            Form::Map(_) => "hashtable",
+        match (self.fields.is_listpack(), &self.deadlines) {
+            (true, None) => "listpack",
+            (true, Some(_)) => "listpackex",
+            (false, _) => "hashtable",
         }
     }
 
+    #[inline]
     fn footprint(&self) -> usize {
-        match &self.0 {
-            Form::Packed(packed) => packed.footprint(),
-            Form::Map(map) => map.footprint(),
-        }
+        let boxed = |deadlines: &SortedSet| block(size_of::<SortedSet>()) + deadlines.footprint();
+        self.fields.footprint() + self.deadlines.as_deref().map_or(0, boxed)
     }
 
     fn redis_footprint(&self) -> usize {
-        match &self.0 {
-            Form::Packed(packed) => listpack(packed.iter().map(listpack_item)),
-            Form::Map(map) => map.redis_footprint(DICT_ENTRY),
-        }
+        /// What Redis 8 adds to a field with a deadline, in either encoding.
+        const DEADLINE: usize = 16;
+        self.fields.redis_footprint() + DEADLINE * self.deadlines.as_ref().map_or(0, |it| it.len())
     }
 
     fn element_count(&self) -> usize {
@@ -167,6 +150,9 @@ impl Collection for Hash {
             digest.add_group(|pair| {
                 pair.add_ordered(field);
                 pair.add_ordered(value);
+                if self.deadline(field).is_some() {
+                    pair.add_unordered("!!hexpire!!");
+                }
             });
         }
     }

@@ -5,6 +5,7 @@ use std::ops::Deref;
 use either::Either;
 use lastwrite_resp::parse_i64;
 
+use crate::allocator::block;
 use crate::map::{choose, draw_from};
 use crate::redis_memory::{allocation, listpack, listpack_item};
 use crate::table::below;
@@ -186,7 +187,9 @@ impl Collection for Set {
 
     fn footprint(&self) -> usize {
         match &self.0 {
-            Form::Integers(integers) => size_of_val(integers.as_slice()),
+            Form::Integers(integers) => {
+                block(size_of::<i64>() * integers.len().next_power_of_two().max(4))
+            }
             Form::Packed(packed) => packed.footprint(),
             Form::Map(map) => map.footprint(),
         }

@@ -229,7 +229,7 @@ impl Collection for SortedSet {
             Form::Packed(packed) => packed.footprint(),
             // Leaves keep spare room, and have branches above them.
             Form::Indexed(indexed) => {
-                indexed.scores.footprint() + self.len() * size_of::<Scored>() * 4 / 3
+                indexed.scores.footprint() + (self.len() + 3) * size_of::<Scored>() * 3 / 2
             }
         }
     }

@@ -128,7 +128,12 @@ impl Options {
                             .ok_or_else(|| Error::custom("ERR weight value is not a float"))?;
                     }
                 }
-                b"AGGREGATE" if combines => options.aggregate = aggregate(operand(&mut rest)?)?,
+                b"AGGREGATE" if combines => {
+                    let name = operand(&mut rest)?;
+                    options.aggregate = aggregate(name)?;
+                    let counts = name.eq_ignore_ascii_case(b"COUNT");
+                    inputs.iter_mut().for_each(|input| input.is_counted = counts);
+                }
                 b"WITHSCORES" if output == Output::Reply => options.with_scores = true,
                 b"LIMIT" if output == Output::Count => {
                     let limit = size(operand(&mut rest)?, 0, "LIMIT can't be negative")?;
@@ -146,7 +151,7 @@ type Aggregate = fn(f64, f64) -> f64;
 
 fn aggregate(name: &[u8]) -> Result<Aggregate, Error> {
     match Keyword::new(name).as_bytes() {
-        b"SUM" => Ok(sum),
+        b"SUM" | b"COUNT" => Ok(sum),
         b"MIN" => Ok(|least, score| if score < least { score } else { least }),
         b"MAX" => Ok(|most, score| if score > most { score } else { most }),
         _ => Err(Error::Syntax),
@@ -165,6 +170,8 @@ fn nan_as_zero(score: f64) -> f64 {
 struct Input<'a> {
     members: Either<&'a SortedSet, &'a Set>,
     weight: f64,
+    /// Every score is taken to be 1.
+    is_counted: bool,
 }
 
 impl<'a> Input<'a> {
@@ -174,22 +181,26 @@ impl<'a> Input<'a> {
             Some((Ok(sorted), _)) => Either::Left(sorted),
             Some((_, plain)) => Either::Right(plain?),
         };
-        Ok(Self { members, weight: 1.0 })
+        Ok(Self { members, weight: 1.0, is_counted: false })
     }
 
     fn len(&self) -> usize {
         self.members.either(SortedSet::len, Set::len)
     }
 
+    fn weigh(&self, score: f64) -> f64 {
+        if self.is_counted { self.weight } else { score * self.weight }
+    }
+
     fn score(&self, member: &[u8]) -> Option<f64> {
         match self.members {
-            Either::Left(sorted) => sorted.score(member).map(|score| score * self.weight),
+            Either::Left(sorted) => sorted.score(member).map(|score| self.weigh(score)),
             Either::Right(plain) => plain.contains(member).then_some(self.weight),
         }
     }
 
     fn iter(&self) -> impl Iterator<Item = (Element, f64)> {
-        let weighed = |member: &[u8], score: f64| (member.into(), nan_as_zero(score * self.weight));
+        let weighed = |member: &[u8], score: f64| (member.into(), nan_as_zero(self.weigh(score)));
         self.members.map_either(
             move |sorted| sorted.iter().map(move |(member, score)| weighed(member, score)),
             move |plain| plain.iter().map(move |member| weighed(&member, 1.0)),

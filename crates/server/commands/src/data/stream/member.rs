@@ -86,11 +86,11 @@ impl Member<'_> {
             call.notify(self.key, Topic::STREAM, "xgroup-createconsumer");
         }
         if joined && claims.is_empty() && (logs_all || self.no_ack) {
-            call.effects.note_key(call.db, self.key);
+            call.effects.note_key_quietly(call.db, self.key);
             call.log_as(&[b"XGROUP", b"CREATECONSUMER", self.key, self.group, self.name]);
         }
         if !claims.is_empty() || logged != progress {
-            call.effects.note_key(call.db, self.key);
+            call.effects.note_key_quietly(call.db, self.key);
         }
         for claim in claims {
             logged.last_id = claim.last_id;

@@ -11,6 +11,7 @@ mod member;
 pub(crate) mod pending;
 pub(crate) mod range;
 pub(crate) mod read;
+pub(crate) mod references;
 mod trim;
 pub(crate) mod write;
 

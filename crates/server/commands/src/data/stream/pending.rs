@@ -19,7 +19,7 @@ pub(crate) fn xack(call: &mut Call) -> Result<(), Error> {
         });
     }
     if count > 0 {
-        call.effects.note_key(call.db, key);
+        call.effects.note_key_quietly(call.db, key);
         call.effects.note_changes(count);
         call.log();
     }

@@ -1,8 +1,10 @@
 //! The options that `XADD` and `XTRIM` share.
 
 use lastwrite_resp::Args;
-use lastwrite_store::stream::{Entries, Keep, Precision, StreamId};
+use lastwrite_store::Stream;
+use lastwrite_store::stream::{Keep, Precision, StreamId};
 
+use super::references::References;
 use super::{ids, limit};
 use crate::arguments::Keyword;
 use crate::{Call, Error, Expiry, integer};
@@ -13,12 +15,14 @@ pub(super) struct Options {
     keep: Option<(Keep, usize)>,
     is_approximate: bool,
     limit: Option<i64>,
+    references: Option<References>,
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct Trim {
     keep: Keep,
     precision: Precision,
+    references: References,
     position: usize,
 }
 
@@ -33,6 +37,10 @@ pub(super) struct Trimmed {
 impl Options {
     /// Reads the option at `position`, if it is one of these, and gives the position after it.
     pub(super) fn read(&mut self, args: Args, position: usize) -> Result<Option<usize>, Error> {
+        if let (None, named @ Some(_)) = (self.references, References::named(&args[position])) {
+            self.references = named;
+            return Ok(Some(position + 1));
+        }
         let Some(operand) = args.get(position + 1) else { return Ok(None) };
         let parse: fn(&[u8]) -> _ = match Keyword::new(&args[position]).as_bytes() {
             b"MAXLEN" => |text| Ok(Keep::Newest(not_negative(text, "MAXLEN")? as usize)),
@@ -67,7 +75,8 @@ impl Options {
                 Precision::WholeNodes { limit: given.map_or_else(|| default_limit(call), limit) }
             }
         };
-        Ok(self.keep.map(|(keep, position)| Trim { keep, precision, position }))
+        let references = self.references.unwrap_or(References::Keep);
+        Ok(self.keep.map(|(keep, position)| Trim { keep, precision, references, position }))
     }
 
     pub(super) fn for_xtrim(mut self, call: &Call) -> Result<Trim, Error> {
@@ -77,7 +86,11 @@ impl Options {
 }
 
 impl Trim {
-    pub(super) fn apply(self, entries: &mut Entries) -> Trimmed {
+    pub(super) fn apply(self, stream: &mut Stream) -> Trimmed {
+        if self.references != References::Keep {
+            return self.apply_to_each(stream);
+        }
+        let entries = &mut stream.entries;
         let count = entries.trim(self.keep, self.precision);
         let threshold = match (self.precision, self.keep) {
             (Precision::Exact, _) => None,
@@ -87,6 +100,33 @@ impl Trim {
             }
         };
         Trimmed { count, exact: threshold.map(|threshold| (threshold, self.position)) }
+    }
+
+    /// Looks at the entries one by one, and so is always exact.
+    fn apply_to_each(self, stream: &mut Stream) -> Trimmed {
+        let respects = self.references == References::Respect;
+        let (most, first_kept, threshold) = match self.keep {
+            Keep::Newest(count) => {
+                (stream.entries.len().saturating_sub(count), None, count.to_string())
+            }
+            Keep::From(id) => (usize::MAX, Some(id), id.to_string()),
+        };
+        let last_read = stream.groups().map(|(_, group)| group.progress.last_id).min();
+        let ids: Vec<_> = (stream.entries.iter().map(|entry| entry.id))
+            .take_while(|&id| first_kept.is_none_or(|first| id < first))
+            .take_while(|&id| !respects || last_read.is_none_or(|last| id <= last))
+            .filter(|&id| !(respects && stream.is_awaited(id)))
+            .take(most)
+            .collect();
+        // A trim does not count as a deletion.
+        let history = stream.entries.history();
+        for &id in &ids {
+            stream.acknowledge_everywhere(id);
+            stream.entries.delete(id);
+        }
+        stream.entries.set_history(history);
+        let was_exact = matches!(self.precision, Precision::Exact);
+        Trimmed { count: ids.len(), exact: (!was_exact).then_some((threshold, self.position)) }
     }
 }
 

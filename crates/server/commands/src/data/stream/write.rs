@@ -30,6 +30,9 @@ impl<'a> Addition<'a> {
                     creates = false;
                     position + 1
                 }
+                None if matches!(Keyword::new(argument).as_bytes(), b"IDMP" | b"IDMPAUTO") => {
+                    return Err(Error::Unsupported("XADD's option IDMP"));
+                }
                 None => break,
             };
         }
@@ -79,7 +82,7 @@ pub(crate) fn xadd(call: &mut Call) -> Result<(), Error> {
     let (id, trimmed) = call.edit_or_create(key, Stream::default, |stream, _| {
         let id = addition.id_after(stream.entries.history().last_id, now)?;
         stream.entries.push(id, addition.words.iter(), &packing);
-        let trimmed = addition.trim.map(|trim| trim.apply(&mut stream.entries));
+        let trimmed = addition.trim.map(|trim| trim.apply(stream));
         Ok::<_, Error>((id.text(), trimmed.unwrap_or_default()))
     })??;
     call.wrote(key, Topic::STREAM, "xadd", 1);
@@ -101,9 +104,8 @@ pub(crate) fn xtrim(call: &mut Call) -> Result<(), Error> {
         position = options.read(call.args, position)?.ok_or(Error::Syntax)?;
     }
     let trim = options.for_xtrim(call)?;
-    let trimmed: Trimmed = call
-        .edit(key, |stream: &mut Stream, _| trim.apply(&mut stream.entries))?
-        .unwrap_or_default();
+    let trimmed: Trimmed =
+        call.edit(key, |stream: &mut Stream, _| trim.apply(stream))?.unwrap_or_default();
     if trimmed.count > 0 {
         call.wrote(key, Topic::STREAM, "xtrim", trimmed.count);
         let logged = call.args.iter().enumerate().map(|(at, sent)| trimmed.logged(at, sent));

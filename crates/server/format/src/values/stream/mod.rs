@@ -1,6 +1,7 @@
 //! A stream in an RDB: its nodes, its counters and its groups.
 //!
 //! Redis 7.0 added the counters that give a group's lag, and 7.2 each consumer's active time.
+//! Redis 8.6 added the ids of idempotent producers, and 8.8 the entries that `XNACK` has released.
 
 mod commands;
 mod node;
@@ -91,6 +92,13 @@ pub(super) async fn read(kind: u8, input: &mut Input) -> Result<Stream, Cause> {
             return Err(Damaged("a stream has two groups of one name"));
         }
     }
+    if kind >= kind::STREAM_4 {
+        let _how_long_and_how_many = (input.number().await?, input.number().await?);
+        if input.number().await? > 0 {
+            return Err(Cause::Unsupported("the ids of a stream's idempotent producers (IDMP)"));
+        }
+        let _added_and_refused = (input.number().await?, input.number().await?);
+    }
     Ok(stream)
 }
 
@@ -138,13 +146,16 @@ async fn read_group(kind: u8, input: &mut Input, entries: &Entries) -> Result<Gr
             group.assign(id, &name, unowned.remove(&id).ok_or(foreign)?);
         }
     }
+    if kind >= kind::STREAM_5 && input.number().await? > 0 {
+        return Err(Cause::Unsupported("pending entries that XNACK has released"));
+    }
     if unowned.is_empty() { Ok(group) } else { Err(Damaged("a pending entry has no owner")) }
 }
 
 /// Adds the consumer, without its pending entries, and gives its name.
 async fn read_consumer(kind: u8, input: &mut Input, group: &mut Group) -> Result<Vec<u8>, Cause> {
     let (name, seen) = (input.string().await?, read_time(input).await?);
-    let active = if kind == kind::STREAM_3 { read_time(input).await? } else { seen };
+    let active = if kind >= kind::STREAM_3 { read_time(input).await? } else { seen };
     if group.consumer(&name).is_some() {
         return Err(Damaged("a group has two consumers of one name"));
     }

@@ -8,19 +8,20 @@ use lastwrite_store::Keyspace;
 use super::{Handled, keyword};
 use crate::action::ClientId;
 use crate::clients::{Clients, Kind};
-use crate::context::{CommandStats, Context, Fields, Stats};
+use crate::context::{CommandStats, Context, Fields, ProcessUsage, Stats};
 use crate::node::{Node, deletion};
 use crate::position::ReplicationId;
 use crate::replication::Availability;
 
 /// They are in Redis's order.
-const SECTIONS: [&str; 11] = [
+const SECTIONS: [&str; 12] = [
     "Server",
     "Clients",
     "Memory",
     "Persistence",
     "Stats",
     "Replication",
+    "CPU",
     "Modules",
     "Commandstats",
     "Errorstats",
@@ -56,10 +57,11 @@ fn section(node: &Node, name: &str) -> String {
         }
         "Stats" => stats(data.counted(), clients, &mut fields, cx),
         "Replication" => replication.info(node.is_booting, clients, &mut fields, cx),
+        "CPU" => processor(&mut fields, cx),
         "Commandstats" => commands(&cx.stats, &mut fields),
         "Errorstats" => errors(&cx.stats, &mut fields),
         "Cluster" => fields.add("cluster_enabled", 0),
-        "Keyspace" => keyspace(data.keyspace(), &mut fields),
+        "Keyspace" => keyspace(data.keyspace(), &mut fields, cx),
         _ => {}
     }
     fields.0
@@ -76,7 +78,7 @@ fn server(run_id: ReplicationId, started: Uptime, fields: &mut Fields, cx: &Cont
     fields.add("os", std::env::consts::OS);
     fields.add("arch_bits", usize::BITS);
     fields.add("process_id", cx.process_id);
-    fields.add("process_supervised", "no");
+    fields.add("process_supervised", if cx.is_supervised { "systemd" } else { "no" });
     fields.add("run_id", run_id);
     fields.add("tcp_port", config.port);
     fields.add("server_time_usec", i128::from(now.wall.0) * 1000);
@@ -96,9 +98,23 @@ fn memory(node: &Node, fields: &mut Fields) {
     let used = deletion::used_memory(node) + not_counted;
     fields.add("used_memory", used);
     fields.add("used_memory_human", human(used));
+    let peak = used.max(node.cx.stats.peak_memory);
+    fields.add("used_memory_peak", peak);
+    fields.add("used_memory_peak_human", human(peak));
+    if let Some(ProcessUsage { resident_bytes, machine_bytes, .. }) = (node.cx.usage)() {
+        fields.add("used_memory_rss", resident_bytes);
+        fields.add("used_memory_rss_human", human(resident_bytes));
+        fields.add("total_system_memory", machine_bytes);
+        fields.add("mem_fragmentation_bytes", i128::from(resident_bytes) - i128::from(used));
+        let ratio = resident_bytes as f64 / used.max(1) as f64;
+        fields.add("mem_fragmentation_ratio", format_args!("{ratio:.2}"));
+    }
+    fields.add("used_memory_lua", node.scripts.memory());
+    fields.add("used_memory_vm_eval", node.scripts.memory());
     fields.add("used_memory_overhead", used - dataset);
     fields.add("used_memory_dataset", dataset);
     fields.add("number_of_cached_scripts", node.scripts.count());
+    fields.add("number_of_libraries", node.data.keyspace().libraries().count());
     fields.add("maxmemory", node.cx.config.maxmemory);
     fields.add("maxmemory_human", human(node.cx.config.maxmemory));
     fields.add("maxmemory_policy", node.cx.config.maxmemory_policy.name());
@@ -108,6 +124,13 @@ fn memory(node: &Node, fields: &mut Fields) {
     fields.add("mem_clients_slaves", stream - backlog);
     fields.add("mem_clients_normal", node.clients.memory(&node.cx));
     fields.add("mem_aof_buffer", node.persistence.aof().buffered());
+}
+
+fn processor(fields: &mut Fields, cx: &Context) {
+    if let Some(ProcessUsage { user_time, system_time, .. }) = (cx.usage)() {
+        fields.add("used_cpu_sys", format_args!("{:.6}", system_time.as_secs_f64()));
+        fields.add("used_cpu_user", format_args!("{:.6}", user_time.as_secs_f64()));
+    }
 }
 
 fn human(bytes: u64) -> String {
@@ -124,13 +147,18 @@ fn stats(counters: &Counters, clients: &Clients, fields: &mut Fields, cx: &Conte
     fields
         .add("total_commands_processed", stats.commands.iter().map(|each| each.calls).sum::<u64>());
     fields.add("instantaneous_ops_per_sec", stats.commands_per_second(cx.now));
-    fields.add("total_net_input_bytes", stats.bytes_in);
-    fields.add("total_net_output_bytes", stats.bytes_out);
+    fields.add("total_net_input_bytes", stats.input.bytes);
+    fields.add("total_net_output_bytes", stats.output.bytes);
+    fields.add("total_net_repl_input_bytes", stats.input.replication_bytes);
+    fields.add("total_net_repl_output_bytes", stats.output.replication_bytes);
+    fields.add("total_reads_processed", stats.input.transfers);
+    fields.add("total_writes_processed", stats.output.transfers);
     fields.add("rejected_connections", stats.rejected_connections);
     fields.add("sync_full", stats.full_syncs);
     fields.add("sync_partial_ok", stats.partial_syncs);
     fields.add("sync_partial_err", stats.refused_partial_syncs);
     fields.add("expired_keys", counters.expired);
+    fields.add("expired_subkeys", counters.expired_fields);
     fields.add("evicted_keys", stats.evicted_keys);
     fields.add("evicted_clients", stats.evicted_clients);
     fields.add("keyspace_hits", counters.hits);
@@ -163,12 +191,12 @@ fn errors(stats: &Stats, fields: &mut Fields) {
     }
 }
 
-fn keyspace(keyspace: &Keyspace, fields: &mut Fields) {
+fn keyspace(keyspace: &Keyspace, fields: &mut Fields, cx: &Context) {
     for (index, db) in keyspace.occupied() {
         let (keys, expires) = (db.len(), db.deadline_count());
         fields.add(
             format_args!("db{}", index.0),
-            format_args!("keys={keys},expires={expires},avg_ttl=0"),
+            format_args!("keys={keys},expires={expires},avg_ttl={}", db.typical_ttl(cx.now.wall)),
         );
     }
 }

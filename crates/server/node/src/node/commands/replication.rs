@@ -113,6 +113,7 @@ pub(super) fn replconf(
             ("capa", "eof") => announced.reads_diskless = true,
             ("capa", "psync2") => announced.follows_new_id = true,
             ("capa", _) => {}
+            ("version", _) if cx.profile == lastwrite_base::Profile::Lastwrite => {}
             ("rdb-only", _) => announced.wants_only_snapshot = zero_or_one(value)?,
             // These two are never answered.
             ("ack", _) => {

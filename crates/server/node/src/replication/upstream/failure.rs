@@ -31,7 +31,9 @@ impl Cause {
     /// For a command that has reached its handler.
     pub(crate) fn of(error: &Error) -> Self {
         match error {
-            Error::Syntax | Error::Arity(_) | Error::NoSuchDb => Self::Unsupported,
+            Error::Syntax | Error::Unsupported(_) | Error::Arity(_) | Error::NoSuchDb => {
+                Self::Unsupported
+            }
             _ => Self::Diverged,
         }
     }

@@ -1,5 +1,6 @@
 //! From `PING` to the master's answer to `PSYNC`.
 
+use lastwrite_base::Profile;
 use std::collections::VecDeque;
 
 use super::receive::Transfer;
@@ -10,6 +11,9 @@ use crate::clients::Clients;
 use crate::context::Context;
 use crate::position::{Position, ReplicationId, StreamOffset};
 use crate::replication::Replication;
+
+/// The latest release of Valkey whose snapshots load here.
+const LATEST_VALKEY: &[u8] = b"9.1.0";
 
 pub(super) struct Handshake {
     awaited: VecDeque<Answer>,
@@ -22,6 +26,8 @@ enum Answer {
     Ping,
     Auth,
     Option,
+    /// Only Valkey knows this option, so an error is no news.
+    Version,
     Info,
     Join,
     Capabilities,
@@ -84,7 +90,7 @@ impl Replication {
                     cx.notice(format!("(Non critical) Master does not understand REPLCONF: {line}"))
                 }
                 Answer::Ping => self.introduce(id, clients, cx),
-                Answer::Auth | Answer::Option => {}
+                Answer::Auth | Answer::Option | Answer::Version => {}
                 Answer::Info => handshake.master_info = Some(MasterInfo::default()),
                 Answer::Join => self.on_join_answer(&line, cx)?,
                 Answer::Capabilities => {
@@ -125,6 +131,10 @@ impl Replication {
         ask(&[b"REPLCONF", b"listening-port", port.to_string().as_bytes()], Answer::Option);
         if let Some(host) = &config.replica_announce_ip {
             ask(&[b"REPLCONF", b"ip-address", host.as_bytes()], Answer::Option);
+        }
+        // Without this, Valkey sends no snapshot in which a field has a deadline.
+        if cx.profile == Profile::Lastwrite {
+            ask(&[b"REPLCONF", b"version", LATEST_VALKEY], Answer::Version);
         }
         if let Some(words) = join {
             ask(&words.each_ref().map(|word| word.as_bytes()), Answer::Join);

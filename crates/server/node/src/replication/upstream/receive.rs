@@ -132,7 +132,8 @@ impl Replication {
             }
         };
         self.set_availability(availability);
-        Sink::Memory(Box::new(rdb::Decoder::steady(keyspace.empty_like(), cx.config.rdbchecksum)))
+        let checks = crate::files::rdb_checks(cx.config.rdbchecksum, &cx.settings());
+        Sink::Memory(Box::new(rdb::Decoder::steady(keyspace.empty_like(), checks)))
     }
 
     /// Takes what has arrived of the snapshot. Returns it once it is whole, for the node to install.

@@ -62,6 +62,21 @@ impl Stream {
         true
     }
 
+    /// Whether some group has yet to read the entry, or to acknowledge it.
+    pub fn is_awaited(&self, id: StreamId) -> bool {
+        self.groups().any(|(_, group)| group.progress.last_id < id || group.pending(id).is_some())
+    }
+
+    /// Takes the entry off the pending list of every group. Returns whether any had it.
+    pub fn acknowledge_everywhere(&mut self, id: StreamId) -> bool {
+        let holders = self.groups.iter().filter(|(_, group)| group.pending(id).is_some());
+        let names: Vec<_> = holders.map(|(name, _)| name.clone()).collect();
+        for name in &names {
+            self.edit_group(name, |group, _| group.acknowledge(id));
+        }
+        !names.is_empty()
+    }
+
     pub fn edit_group<R>(
         &mut self,
         name: &[u8],

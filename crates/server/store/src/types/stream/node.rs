@@ -8,6 +8,7 @@ use std::ops::RangeInclusive;
 
 use super::StreamId;
 use crate::Packing;
+use crate::allocator::block;
 use crate::redis_memory::{EMPTY_LISTPACK, listpack_integer, listpack_item};
 
 /// The most bytes of names and values in a node, and so in one entry.
@@ -90,7 +91,9 @@ impl Node {
     }
 
     pub(super) fn footprint(&self) -> usize {
-        size_of::<Self>() + self.bytes.len() + size_of_val(&self.slots[..])
+        block(size_of::<(u64, Self)>())
+            + block(self.bytes.len())
+            + block(size_of_val(&self.slots[..]))
     }
 
     pub(super) fn listpack_len(&self) -> usize {
