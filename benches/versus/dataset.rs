@@ -57,6 +57,12 @@ pub(crate) fn snapshots(program: Program) -> Vec<Figure> {
     let bytes_per_key = (memory(&server) - empty) / f64::from(KEYS);
     let (pause, save) = Chore::save(&server).run_alone();
 
+    let folder = server.kill();
+    // A virtual machine gives memory that has lain free for a while back to its host.
+    sleep(Duration::from_secs(10));
+    let (server, cold_load) = timed(|| Server::start_in(&folder, program, ""));
+    sleep(Duration::from_secs(6));
+    let loaded_bytes_per_key = (memory(&server) - empty) / f64::from(KEYS);
     let (server, load) = boot(&server.kill(), program, "", KEYS);
     let flood = Flood::start(&server, &format!("-t set -P 16 -d {VALUE_LEN} -r {KEYS}"));
     let extra_memory = extra_memory_during_save(&server);
@@ -66,12 +72,18 @@ pub(crate) fn snapshots(program: Program) -> Vec<Figure> {
     let stall = Chore::save(&server).longest_stall(&server, random_writes());
     vec![
         Figure::cost("Bytes per key", bytes_per_key, Target::Times(1.11)),
+        Figure::cost("Bytes per key, 6 s after a load", loaded_bytes_per_key, Target::Times(1.15)),
         Figure::cost("Longest stall while the table grows (ms)", growth_stall, TWICE),
         Figure::cost("Pause to start BGSAVE (ms)", pause, Target::Times(10.0)),
         Figure::cost("BGSAVE (s)", save, TWICE),
         Figure::cost("Longest stall during BGSAVE (ms)", stall, TWICE),
         Figure::cost("Extra memory in a flooded BGSAVE (%)", extra_memory, Target::AtMost(15.0)),
         Figure::rate("SETs a second in a flooded BGSAVE", writes, Target::Times(1.25)),
+        Figure::cost(
+            "Boot from the RDB, with no memory touched before (s)",
+            cold_load,
+            Target::Times(2.5),
+        ),
         Figure::cost("Boot from the RDB (s)", load, TWICE),
     ]
 }

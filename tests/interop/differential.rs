@@ -232,7 +232,12 @@ fn follow(master: Program, replica: Program, has_topic: fn(&str) -> bool, with_g
     let mut master = Side::start(master, "--appendonly yes --appendfsync no");
     let replica = Server::start(replica, &format!("--replicaof 127.0.0.1 {}", master.server.port));
     replica.wait_for_info("master_link_status", "up");
-    for round in rounds(has_topic, Some("$chance")) {
+    for mut round in rounds(has_topic, Some("$chance")) {
+        // Valkey 9.1 takes no score in hex, so as a replica it skips such a write, of Redis's too.
+        let is_plain = |command: &OwnedArgs| !command.args().iter().any(|it| it.starts_with(b"0x"));
+        if matches!(loader, Program::At(_)) {
+            round.batches.iter_mut().for_each(|batch| batch.retain(is_plain));
+        }
         master.reset(round.protocol);
         for (index, batch) in round.batches.iter().enumerate() {
             master.send(batch);

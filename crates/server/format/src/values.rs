@@ -8,6 +8,8 @@ mod set;
 mod sorted_set;
 mod stream;
 
+use std::borrow::Cow;
+
 use lastwrite_store::{Collection, Layout, Object, Str, Value, Variant};
 
 use crate::aof::Commands;
@@ -165,6 +167,10 @@ fn unpack(kind: u8, packed: &[u8]) -> Result<Vec<Str<'_>>, Cause> {
         }
         _ => listpack::read(packed),
     }
+}
+
+fn texts<'a>(elements: &[Str<'a>]) -> Vec<Cow<'a, [u8]>> {
+    elements.iter().map(|element| element.to_bytes()).collect()
 }
 
 fn pairs<'a, 'b>(elements: &'a [Str<'b>]) -> Result<&'a [[Str<'b>; 2]], Cause> {

@@ -21,6 +21,17 @@ pub struct Packed {
 }
 
 impl Packed {
+    /// Makes them in one allocation.
+    pub(crate) fn of<'a>(items: impl Iterator<Item = &'a [u8]> + Clone) -> Self {
+        let byte_len = items.clone().map(|item| framed_len(item.len())).sum();
+        let mut packed = Self { bytes: Vec::with_capacity(block(byte_len)), len: 0 };
+        packed.bytes.resize(byte_len, 0);
+        items
+            .inspect(|_| packed.len += 1)
+            .fold(&mut packed.bytes[..], |out, item| frame(item, out));
+        packed
+    }
+
     #[inline]
     pub fn len(&self) -> usize {
         self.len
@@ -136,6 +147,25 @@ impl fmt::Debug for Packed {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_list().entries(self.iter().map(Element::from)).finish()
     }
+}
+
+/// Whether there are at most `most` names, none longer than `longest`, and no two alike.
+pub(crate) fn are_few_and_distinct<'a>(
+    mut names: impl ExactSizeIterator<Item = &'a [u8]> + Clone,
+    most: usize,
+    longest: usize,
+) -> bool {
+    // Names that differ mostly do so at their ends, and that spares a call.
+    let is_same = |a: &[u8], b: &[u8]| a.last() == b.last() && a == b;
+    if names.len() > most {
+        return false;
+    }
+    while let Some(name) = names.next() {
+        if name.len() > longest || names.clone().any(|other| is_same(name, other)) {
+            return false;
+        }
+    }
+    true
 }
 
 #[inline]

@@ -195,7 +195,13 @@ pub(crate) fn msetex(call: &mut Call) -> Result<(), Error> {
         let (now, cell) = (call.now, call.write(key));
         let kept = cell.get().filter(|_| keeps).and_then(Entry::deadline);
         cell.set(value.into(), deadline.or(kept)).touch(now);
-        note_set(call, key, deadline);
+        call.effects.note_key(call.db, key);
+        // Here Redis tells of the deadline first.
+        if deadline.is_some() {
+            call.notify(key, Topic::GENERIC, "expire");
+        }
+        call.notify(key, Topic::STRING, "set");
+        call.effects.note_changes(1);
         log_plainly(call, key, value, deadline.or(kept));
     }
     call.reply.integer(stores.into());

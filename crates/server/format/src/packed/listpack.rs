@@ -23,7 +23,8 @@ fn elements(bytes: &[u8]) -> Option<Vec<Str<'_>>> {
     let mut rest = bytes.strip_suffix(&[END])?;
     let size = u32::from_le_bytes(take(&mut rest)?);
     let count = u16::from_le_bytes(take(&mut rest)?);
-    let mut elements = Vec::new();
+    // Each element takes two bytes or more, so a false count reserves little.
+    let mut elements = Vec::with_capacity(usize::from(count).min(rest.len() / 2));
     while !rest.is_empty() {
         let before = rest.len();
         elements.push(take_element(&mut rest)?);

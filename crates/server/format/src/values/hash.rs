@@ -4,7 +4,7 @@ use lastwrite_base::UnixMillis;
 use lastwrite_store::Str::{Bytes, Integer};
 use lastwrite_store::{Hash, Layout};
 
-use super::{is_written_packed, kind, pairs, size_hint, unpack};
+use super::{is_written_packed, kind, pairs, size_hint, texts, unpack};
 use crate::aof::{Batch, Commands};
 use crate::packed::listpack;
 use crate::rdb::{Cause, Input, Output};
@@ -52,7 +52,11 @@ pub(super) async fn read(kind: u8, input: &mut Input, layout: &Layout) -> Result
     let mut hash = Hash::default();
     if kind != kind::HASH {
         let packed = input.string().await?;
-        for [field, value] in pairs(&unpack(kind, &packed)?)? {
+        let elements = unpack(kind, &packed)?;
+        if let Some(hash) = Hash::packed(&texts(&elements), layout) {
+            return Ok(hash);
+        }
+        for [field, value] in pairs(&elements)? {
             add(&mut hash, &field.to_bytes(), &value.to_bytes(), layout)?;
         }
         return Ok(hash);

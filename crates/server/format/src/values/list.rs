@@ -3,7 +3,7 @@
 use lastwrite_store::Str::Bytes;
 use lastwrite_store::{End, Layout, List};
 
-use super::{is_written_packed, kind, unpack};
+use super::{is_written_packed, kind, texts, unpack};
 use crate::aof::{Batch, Commands};
 use crate::packed::listpack;
 use crate::rdb::{Cause, Input, Output};
@@ -46,6 +46,11 @@ pub(super) async fn read(kind: u8, input: &mut Input, layout: &Layout) -> Result
             _ => PACKED_NODE,
         };
         input.string_into(&mut node).await?;
+        if (nodes, form) == (1, PACKED_NODE)
+            && let Some(list) = List::packed(&texts(&unpack(kind, &node)?), &layout.packing)
+        {
+            return Ok(list);
+        }
         let mut push = |item: &[u8]| list.push(End::Back, [item], &layout.packing);
         match form {
             PLAIN_NODE => push(&node),

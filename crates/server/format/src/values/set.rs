@@ -4,7 +4,7 @@ use lastwrite_resp::parse_i64;
 use lastwrite_store::Str::Bytes;
 use lastwrite_store::{Collection, Layout, Set};
 
-use super::{is_written_packed, kind, size_hint, unpack};
+use super::{is_written_packed, kind, size_hint, texts, unpack};
 use crate::aof::{Batch, Commands};
 use crate::packed::{intset, listpack};
 use crate::rdb::{Cause, Input, Output};
@@ -55,6 +55,9 @@ pub(super) async fn read(kind: u8, input: &mut Input, layout: &Layout) -> Result
     input.string_into(&mut string).await?;
     let members = unpack(kind, &string)?;
     if kind == kind::SET_LISTPACK {
+        if let Some(set) = Set::packed(&texts(&members), layout) {
+            return Ok(set);
+        }
         // As in Redis, it stays a listpack even if only integers are left in it.
         set = Set::suited_to(b"", members.len(), layout);
     }

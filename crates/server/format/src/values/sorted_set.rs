@@ -1,7 +1,7 @@
 //! Sorted sets: each member and then its score, one by one or packed.
 
 use lastwrite_resp::DoubleText;
-use lastwrite_store::Str::Bytes;
+use lastwrite_store::Str::{self, Bytes};
 use lastwrite_store::{Layout, SortedSet};
 
 use super::{is_written_packed, kind, pairs, size_hint, unpack};
@@ -43,9 +43,16 @@ pub(super) async fn read(kind: u8, input: &mut Input, layout: &Layout) -> Result
     let mut set = SortedSet::default();
     if !matches!(kind, kind::ZSET | kind::ZSET_TEXT_SCORES) {
         let packed = input.string().await?;
-        for [member, score] in pairs(&unpack(kind, &packed)?)? {
-            add(&mut set, &member.to_bytes(), parse_score(&score.to_bytes()), layout)?;
+        let elements = unpack(kind, &packed)?;
+        let owned = Vec::from_iter(pairs(&elements)?.iter().map(|[member, score]| match score {
+            Str::Integer(score) => (member.to_bytes(), *score as f64),
+            text => (member.to_bytes(), parse_score(&text.to_bytes())),
+        }));
+        let members = Vec::from_iter(owned.iter().map(|(member, score)| (&**member, *score)));
+        if let Some(set) = SortedSet::packed(&members, layout) {
+            return Ok(set);
         }
+        members.iter().try_for_each(|&(member, score)| add(&mut set, member, score, layout))?;
         return Ok(set);
     }
     let (count, mut member) = (input.number().await?, Vec::new());

@@ -6,7 +6,8 @@ use lastwrite_base::UnixMillis;
 
 use self::fields::Fields;
 use crate::allocator::block;
-use crate::{Collection, Digest, Element, Layout, SortedSet};
+use crate::packed::are_few_and_distinct;
+use crate::{Collection, Digest, Element, Layout, Packed, SortedSet};
 
 /// A field and its value.
 type Pair<'a> = (&'a [u8], &'a [u8]);
@@ -22,6 +23,18 @@ pub struct Hash {
 impl Hash {
     /// Redis's RDB can hold none later. A score holds this one exactly.
     pub const LATEST_DEADLINE: UnixMillis = UnixMillis((1 << 48) - 1);
+
+    /// A quicker way to a small hash. `None` if a field occurs twice, or they are too much to pack.
+    pub fn packed(words: &[impl AsRef<[u8]>], layout: &Layout) -> Option<Self> {
+        let (words, packing) = (words.iter().map(AsRef::as_ref), &layout.packing);
+        let (most, longest) = (packing.hash_max_listpack_entries, packing.hash_max_listpack_value);
+        let fits = words.len().is_multiple_of(2)
+            && words.clone().all(|word| word.len() <= longest)
+            && are_few_and_distinct(words.clone().step_by(2), most, longest);
+        let fields =
+            fits.then(|| Fields::Packed { pairs: Packed::of(words), is_outgrown: false })?;
+        Some(Self { fields, deadlines: None })
+    }
 
     pub fn len(&self) -> usize {
         self.fields.len()

@@ -57,6 +57,12 @@ impl Default for List {
 }
 
 impl List {
+    /// A quicker way to a small list. `None` unless pushing them one by one would leave it packed.
+    pub fn packed(items: &[impl AsRef<[u8]>], packing: &Packing) -> Option<Self> {
+        let chunk = Chunk::of_all(items.iter().map(AsRef::as_ref));
+        chunk.has_room(0, 0, Limit::of(packing)).then_some(Self(Form::Packed(chunk)))
+    }
+
     #[inline]
     pub fn len(&self) -> usize {
         match &self.0 {

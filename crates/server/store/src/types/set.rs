@@ -7,6 +7,7 @@ use lastwrite_resp::parse_i64;
 
 use crate::allocator::block;
 use crate::map::{choose, draw_from};
+use crate::packed::are_few_and_distinct;
 use crate::redis_memory::{allocation, listpack, listpack_item};
 use crate::table::below;
 use crate::{Collection, Digest, Layout, Map, Packed};
@@ -39,6 +40,14 @@ impl Set {
             if integers { Self::default() } else { Self(Form::Packed(Packed::default())) };
         set.reserve(count, layout);
         set
+    }
+
+    /// Like `Hash::packed`.
+    pub fn packed(members: &[impl AsRef<[u8]>], layout: &Layout) -> Option<Self> {
+        let (members, packing) = (members.iter().map(AsRef::as_ref), &layout.packing);
+        let (most, longest) = (packing.set_max_listpack_entries, packing.set_max_listpack_value);
+        are_few_and_distinct(members.clone(), most, longest)
+            .then(|| Self(Form::Packed(Packed::of(members))))
     }
 
     pub fn len(&self) -> usize {

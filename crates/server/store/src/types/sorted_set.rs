@@ -10,7 +10,7 @@ use lastwrite_resp::DoubleText;
 use self::tree::Tree;
 use crate::digest::Digest;
 use crate::map::choose;
-use crate::packed::Items;
+use crate::packed::{Items, are_few_and_distinct};
 use crate::redis_memory::{DICT_ENTRY, listpack, listpack_item};
 use crate::table::below;
 use crate::{Collection, Element, Layout, Map, Packed};
@@ -48,6 +48,19 @@ impl Default for SortedSet {
 }
 
 impl SortedSet {
+    /// Like `Hash::packed`. They must also be in order, and no score NaN.
+    pub fn packed(members: &[(&[u8], f64)], layout: &Layout) -> Option<Self> {
+        let packing = &layout.packing;
+        let (most, longest) = (packing.zset_max_listpack_entries, packing.zset_max_listpack_value);
+        let fits = are_few_and_distinct(members.iter().map(|it| it.0), most, longest)
+            && members.iter().all(|(_, score)| !score.is_nan())
+            && members.is_sorted_by(|&a, &b| precedes(a, b));
+        let scores: Vec<_> = fits.then_some(members)?.iter().map(|it| pack(it.1)).collect();
+        let items =
+            members.iter().zip(&scores).flat_map(|(it, (score, len))| [it.0, &score[..*len]]);
+        Some(Self(Form::Packed(Packed::of(items))))
+    }
+
     #[inline]
     pub fn len(&self) -> usize {
         match &self.0 {

@@ -34,6 +34,7 @@ pub(crate) fn hpexpireat(call: &mut Call) -> Result<(), Error> {
 }
 
 fn expire(call: &mut Call, timing: Timing, name: &'static str) -> Result<(), Error> {
+    look_up(call)?;
     let deadline = Clock::of(call, name).deadline(timing, &call.args[2])?;
     let mut conditions = Vec::new();
     let bad_count = "Parameter `numFields` should be greater than 0";
@@ -43,7 +44,6 @@ fn expire(call: &mut Call, timing: Timing, name: &'static str) -> Result<(), Err
     if conditions.len() > 1 {
         return Err(Error::custom("ERR Multiple condition flags specified"));
     }
-    look_up(call)?;
     let answers = set_deadlines(call, &fields, deadline, &conditions.pop().unwrap_or_default())?;
     reply_integers(call, &answers);
     Ok(())
@@ -51,7 +51,7 @@ fn expire(call: &mut Call, timing: Timing, name: &'static str) -> Result<(), Err
 
 pub(crate) fn hpersist(call: &mut Call) -> Result<(), Error> {
     look_up(call)?;
-    let answers = persist(call, &Vec::from_iter(only_fields(call.args)?.iter()))?;
+    let answers = persist(call, &Vec::from_iter(only_fields(call.args, call.expiry)?.iter()), 1)?;
     reply_integers(call, &answers);
     Ok(())
 }
@@ -73,9 +73,9 @@ pub(crate) fn hpexpiretime(call: &mut Call) -> Result<(), Error> {
 }
 
 fn read_deadlines(call: &mut Call, timing: Timing) -> Result<(), Error> {
-    let (args, now) = (call.args, call.now);
+    let (args, now, expiry) = (call.args, call.now, call.expiry);
     let (hash, reply) = call.read_hash(args.at(1))?;
-    let (hash, fields) = (hash.unwrap_or_default(), only_fields(args)?);
+    let (hash, fields) = (hash.unwrap_or_default(), only_fields(args, expiry)?);
     reply.array(fields.len());
     for field in fields.iter() {
         reply.integer(match hash.deadline(field) {
@@ -88,7 +88,8 @@ fn read_deadlines(call: &mut Call, timing: Timing) -> Result<(), Error> {
 
 pub(crate) fn hgetdel(call: &mut Call) -> Result<(), Error> {
     look_up(call)?;
-    let (key, fields) = (call.args.at(1), Vec::from_iter(only_fields(call.args)?.iter()));
+    let (key, fields) =
+        (call.args.at(1), Vec::from_iter(only_fields(call.args, call.expiry)?.iter()));
     call.reply.array(fields.len());
     let removed = call.edit_or_create(key, Hash::default, |hash, reply| {
         let take = |field: &&[u8]| {
@@ -107,15 +108,15 @@ pub(crate) fn hgetex(call: &mut Call) -> Result<(), Error> {
     let fields = fields_and_options(call.args.skip(2), 1, BAD_COUNT, |name, rest| {
         clock.choose(name, rest, ("PERSIST", Lifetime::Forever), &mut lifetime)
     })?;
-    call.view_as(call.args.at(1), |hash: &Hash, reply| {
-        reply.array(fields.len());
-        fields.iter().for_each(|field| reply.bulk_or_null(hash.get(field)));
-    })?;
+    let (cell, reply) = call.write_for_reply(call.db, call.args.at(1));
+    let hash = cell.get().map(Entry::get::<Hash>).transpose()?;
+    reply.array(fields.len());
+    fields.iter().for_each(|field| reply.bulk_or_null(hash.and_then(|hash| hash.get(field))));
     match lifetime {
         Some(Lifetime::Until(at)) => {
             set_deadlines(call, &fields, at, &Conditions::default()).map(drop)
         }
-        Some(Lifetime::Forever) => persist(call, &fields).map(drop),
+        Some(Lifetime::Forever) => persist(call, &fields, usize::MAX).map(drop),
         Some(Lifetime::Keep) | None => Ok(()),
     }
 }
@@ -211,12 +212,13 @@ fn set_deadlines(
     Ok(answers)
 }
 
-fn persist(call: &mut Call, fields: &[&[u8]]) -> Result<Vec<i64>, Error> {
+/// At most `most_changes` count towards a save point, which in Redis depends on the command.
+fn persist(call: &mut Call, fields: &[&[u8]], most_changes: usize) -> Result<Vec<i64>, Error> {
     let persist =
         |hash: &mut Hash, field: &[u8]| if hash.persist(field) { CHANGED } else { NO_DEADLINE };
     let (key, (answers, changed)) = (call.args.at(1), change_each(call, fields, persist)?);
     if !changed.is_empty() {
-        call.wrote(key, Topic::HASH, "hpersist", changed.len());
+        call.wrote(key, Topic::HASH, "hpersist", changed.len().min(most_changes));
         log_fields(call, &[b"HPERSIST", key], &changed, 1);
     }
     Ok(answers)

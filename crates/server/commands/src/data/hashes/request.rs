@@ -13,10 +13,11 @@ use crate::{Call, Error, Expiry, integer};
 const LATEST_FROM_A_CLIENT: UnixMillis = UnixMillis((1 << 46) - 1);
 
 /// Reads a command that has nothing but its key and its fields.
-pub(super) fn only_fields(args: Args<'_>) -> Result<Args<'_>, Error> {
+pub(super) fn only_fields(args: Args<'_>, expiry: Expiry) -> Result<Args<'_>, Error> {
     let refuse = |text| Err(Error::custom(text));
     match parse_i64(&args[3]) {
-        _ if !args[2].eq_ignore_ascii_case(b"FIELDS") => {
+        // Valkey takes any word here, and logs it.
+        _ if !args[2].eq_ignore_ascii_case(b"FIELDS") && expiry != Expiry::Ignore => {
             refuse("ERR Mandatory argument FIELDS is missing or not at the right position")
         }
         None | Some(..1) => refuse("ERR Number of fields must be a positive integer"),

@@ -37,15 +37,14 @@ impl References {
 struct Changes {
     deleted: usize,
     acknowledged: usize,
+    has_lost_references: bool,
 }
 
 impl Changes {
     fn delete(&mut self, stream: &mut Stream, id: StreamId, references: References) -> i64 {
         match references {
             References::Respect if stream.is_awaited(id) => return AWAITED,
-            References::Delete => {
-                self.acknowledged += usize::from(stream.acknowledge_everywhere(id))
-            }
+            References::Delete => self.has_lost_references |= stream.acknowledge_everywhere(id),
             _ => {}
         }
         let found = stream.entries.delete(id);
@@ -60,6 +59,7 @@ pub(crate) fn xdelex(call: &mut Call) -> Result<(), Error> {
 
 pub(crate) fn xackdel(call: &mut Call) -> Result<(), Error> {
     let group = call.args.at(2);
+    call.read_as::<Stream>(call.args.at(1))?;
     run(call, call.args.skip(3), |changes, stream, id, references| {
         if stream.edit_group(group, |group, _| group.acknowledge(id)) != Some(true) {
             return NOT_FOUND;
@@ -83,13 +83,14 @@ fn run(
         )
     })?;
     let answers = answers.unwrap_or_else(|| Ok(vec![NOT_FOUND; words.len()]))?;
+    let has_changed_groups = changes.acknowledged > 0 || changes.has_lost_references;
     if changes.deleted > 0 {
         call.wrote(key, Topic::STREAM, "xdel", changes.deleted);
-    } else if changes.acknowledged > 0 {
+    } else if has_changed_groups {
         call.effects.note_key_quietly(call.db, key);
     }
-    if changes.deleted + changes.acknowledged > 0 {
-        call.effects.note_changes(changes.acknowledged);
+    if changes.deleted > 0 || has_changed_groups {
+        call.effects.note_changes(changes.acknowledged.saturating_sub(changes.deleted));
         call.log();
     }
     call.reply.array(answers.len());

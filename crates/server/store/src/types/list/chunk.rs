@@ -41,6 +41,10 @@ pub(super) struct Chunk {
 }
 
 impl Chunk {
+    pub(super) fn of_all<'a>(items: impl Iterator<Item = &'a [u8]> + Clone) -> Self {
+        Self { weight: items.clone().map(listpack_item).sum(), items: Packed::of(items) }
+    }
+
     pub(super) fn of(item: &[u8]) -> Self {
         Self::from_iter([item])
     }
