@@ -239,3 +239,22 @@ fn the_writes_of_a_workload_of_ones_own_count() {
     assert_eq!((outcome.acknowledged(), outcome.lost()), (10, Some(10)));
     assert!(outcome.passed() && outcome.causes().eq([("not-saved", 10)]));
 }
+
+#[test]
+fn a_step_that_changes_a_key_does_not_excuse_its_eviction() {
+    let text = "duration = '2s'\nnodes.a = {}\nclients.w = { until = '500ms' }\nsteps = [\
+                { at = '1s', on = 'a', send = 'EXPIRE w:1 5000' },\
+                { at = '1.5s', on = 'a', send = 'CONFIG SET maxmemory-policy volatile-lru maxmemory 1' }]";
+    assert_eq!(outcome(&inline(text).unwrap()).lost_range(), 0..=1);
+}
+
+#[test]
+fn a_script_that_keeps_only_scratch_work_from_the_logs_breaks_no_promise() {
+    let script = "redis.set_repl(0);redis.call('set',KEYS[1],1);redis.call('del',KEYS[1])";
+    let text = format!(
+        "duration = '2s'\nconfig.appendonly = 'yes'\nnodes.a = {{}}\nnodes.b.replicaof = 'a'\nclients.w = {{}}\n\
+         steps = [{{ at = '1s', on = 'a', send = '''EVAL \"{script}\" 1 t''' }}]"
+    );
+    let outcome = outcome(&inline(&text).unwrap());
+    assert_eq!((outcome.lost_range(), failures(&outcome)), (0..=0, Vec::new()));
+}

@@ -9,6 +9,8 @@ use lastwrite_config::Config;
 use lastwrite_control::Controlled;
 use lastwrite_runtime::{Boot, Exit, Os, watch};
 
+/// Its huge pages stay on. Without them no write waits for the kernel to clear 2 MB, but writes and a
+/// boot are a fifth slower.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

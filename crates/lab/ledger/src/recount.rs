@@ -138,7 +138,7 @@ impl<'a> Recount<'a> {
             return if may_be_idle { Finding::NoEffect } else { Finding::Lost };
         };
         let is_gone = !self.ledger.holds(self.lineage, unit) || self.is_evicted(write, unit, &keys);
-        if !is_gone && self.ledger.may_evict_unseen {
+        if !is_gone && (self.ledger.may_evict_unseen || self.may_be_evicted(write, unit, &keys)) {
             Finding::Unknown
         } else if !is_gone
             || self.deadlines.has_come(write) == Certainty::Yes
@@ -193,6 +193,19 @@ impl<'a> Recount<'a> {
             call.adds_data && next.is_none_or(|removal| eviction < *removal)
         };
         keys.iter().any(takes_data)
+    }
+
+    /// Whether the key was evicted after a command that may have left the write's data in it.
+    fn may_be_evicted(&self, write: &Operation, unit: WriteId, keys: &[KeyId]) -> bool {
+        let stayed_until_evicted = |key: &KeyId| {
+            let mut removals = self.removals.get(key).into_iter().flatten();
+            self.eviction_after(unit, *key)
+                .is_some_and(|eviction| !removals.any(|it| (unit..eviction).contains(it)))
+        };
+        !matches!(write.effect, Effect::Call(_) | Effect::Delete(_))
+            && keys.iter().any(stayed_until_evicted)
+            && self.deadlines.has_come(write) != Certainty::Yes
+            && !self.is_replaced(write, unit)
     }
 
     fn is_replaced(&self, write: &Operation, unit: WriteId) -> bool {

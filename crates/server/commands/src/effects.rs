@@ -101,6 +101,12 @@ impl Effects {
         self.commands.iter().enumerate().filter(belongs).map(|(_, command)| command)
     }
 
+    /// Whether a script has kept all of the unit from the replicas.
+    #[inline]
+    pub fn is_withheld(&self) -> bool {
+        !self.restricted.is_empty() && self.commands().next().is_none()
+    }
+
     /// This holds for the commands that follow. Expiry and eviction go to both logs all the same.
     pub fn choose_logs(&mut self, logs: Logs) {
         self.logs = logs;

@@ -4,9 +4,10 @@ use mlua::{Lua, MultiValue, Table};
 
 use crate::convert::Arguments;
 
+type Unary = fn(i32) -> i32;
 type Binary = fn(i32, i32) -> i32;
 
-const UNARY: [(&str, fn(i32) -> i32); 3] =
+const UNARY: [(&str, Unary); 3] =
     [("tobit", |bits| bits), ("bnot", |bits| !bits), ("bswap", i32::swap_bytes)];
 /// Each takes any number of operands.
 const FOLDS: [(&str, Binary); 3] =

@@ -22,13 +22,19 @@ const KILLED: &str = "ERR Script killed by user with SCRIPT KILL...";
 #[error("{0}")]
 pub(crate) struct Raised(String);
 
+/// An error of a library. A script that catches it sees no `ERR`.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct Failed(String);
+
 pub(crate) fn raise<T>(text: impl Into<String>) -> mlua::Result<T> {
     Err(mlua::Error::external(Raised(text.into())))
 }
 
-/// Raises an error of a library, which says where the script is.
+/// The error says where the script is, unless `pcall` has called the library for it.
 pub(crate) fn fail<T>(lua: &Lua, why: impl Display) -> mlua::Result<T> {
-    raise(format!("ERR user_script:{}: {why}", current_line(lua).unwrap_or_default()))
+    let place = line_at(lua, 1).flatten().map(|line| format!("user_script:{line}: "));
+    Err(mlua::Error::external(Failed(format!("{}{why}", place.unwrap_or_default()))))
 }
 
 pub(crate) fn bad_argument<T>(
@@ -52,12 +58,14 @@ pub(crate) fn error_text(error: &mlua::Error) -> String {
 
 /// The line of the script that is being run, however deep in library functions.
 pub(crate) fn current_line(lua: &Lua) -> Option<usize> {
-    let line_at = |level| {
-        lua.inspect_stack(level, |frame| {
-            frame.current_line().filter(|_| frame.source().source.as_deref() == Some(CHUNK_NAME))
-        })
-    };
-    (0..).map_while(line_at).flatten().next()
+    (0..).map_while(|level| line_at(lua, level)).flatten().next()
+}
+
+/// Gives `None` beyond the stack, and no line for a function that is not the script's.
+fn line_at(lua: &Lua, level: usize) -> Option<Option<usize>> {
+    lua.inspect_stack(level, |frame| {
+        frame.current_line().filter(|_| frame.source().source.as_deref() == Some(CHUNK_NAME))
+    })
 }
 
 /// The way back to the node, and the state of the script that is running.

@@ -97,6 +97,8 @@ pub(crate) fn module(lua: &Lua) -> mlua::Result<Table> {
     module.set("encode", lua.create_function(encode)?)?;
     module.set("decode", lua.create_function(decode)?)?;
     module.set("new", lua.create_function(|lua, ()| self::module(lua))?)?;
+    module.set("_NAME", "cjson")?;
+    module.set("_VERSION", "2.1.0")?;
     module.set("null", Value::NULL)?;
     Ok(module)
 }

@@ -3,7 +3,7 @@
 use lastwrite_resp::{Frame, OwnedArgs, Protocol};
 use mlua::{BString, Lua, MultiValue, Scope, Table, Value, Variadic};
 
-use crate::fiber::{Host, current_line, error_text, raise};
+use crate::fiber::{Failed, Host, current_line, error_text, raise};
 use crate::interpreter::Pause;
 use crate::source::ScriptId;
 use crate::{bit, convert, json, msgpack, structs};
@@ -129,7 +129,12 @@ fn reply_text(failure: &Value) -> Option<String> {
 
 fn caught(lua: &Lua, host: &Host<'_>, failure: Value) -> mlua::Result<Value> {
     host.check_alive()?;
-    reply_text(&failure).map_or(Ok(failure), |text| lua.create_string(text).map(Value::String))
+    let of_library =
+        failure.as_error().and_then(|it| it.chain().find_map(|it| it.downcast_ref::<Failed>()));
+    of_library
+        .map(Failed::to_string)
+        .or_else(|| reply_text(&failure))
+        .map_or(Ok(failure), |text| lua.create_string(text).map(Value::String))
 }
 
 /// Runs where the error was raised, which is the only place that knows the line.

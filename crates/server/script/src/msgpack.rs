@@ -158,7 +158,8 @@ impl<'a> Unpacker<'a> {
             ..SHORT_MAP | 0xe0.. => (marker as i8).into(),
             FLOAT => f32::from_bits(self.unsigned(4)? as u32).into(),
             DOUBLE => f64::from_bits(self.unsigned(8)?),
-            UINT_8..INT_8 => self.unsigned(1 << (marker - UINT_8))? as f64,
+            // As in Redis, the highest numbers come out negative.
+            UINT_8..INT_8 => self.unsigned(1 << (marker - UINT_8))? as i64 as f64,
             INT_8..=0xd3 => {
                 let spare_bits = 64 - (8 << (marker - INT_8));
                 ((self.unsigned(1 << (marker - INT_8))? << spare_bits) as i64 >> spare_bits) as f64

@@ -29,7 +29,8 @@ pub(super) fn commit(node: &mut Node, origin: Origin) -> bool {
         return false;
     }
     let logged = persistence.append(data.effects(), cx);
-    let position = replication.append(data.effects(), origin);
+    let position =
+        replication.append(data.effects(), origin).filter(|_| !data.effects().is_withheld());
     clients.touch(data.effects(), data.keyspace(), cx.now.wall);
     data.end_unit(origin, position, logged, cx);
     true

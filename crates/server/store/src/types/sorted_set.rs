@@ -242,7 +242,7 @@ impl Collection for SortedSet {
             Form::Packed(packed) => packed.footprint(),
             // Leaves keep spare room, and have branches above them.
             Form::Indexed(indexed) => {
-                indexed.scores.footprint() + (self.len() + 3) * size_of::<Scored>() * 3 / 2
+                indexed.scores.footprint() + (self.len() + 10) * size_of::<Scored>() * 3 / 2
             }
         }
     }

@@ -1,4 +1,6 @@
 //! Redis 8.2's ways to delete an entry that groups may still refer to: `XDELEX` and `XACKDEL`.
+//!
+//! They are logged as `XACK` and `XDEL`, which every release knows.
 
 use lastwrite_resp::{Args, parse_i64};
 use lastwrite_store::Stream;
@@ -35,21 +37,40 @@ impl References {
 
 #[derive(Default)]
 struct Changes {
-    deleted: usize,
+    deleted: Vec<StreamId>,
+    /// Each entry comes with the group that no longer has it pending.
+    released: Vec<(Vec<u8>, StreamId)>,
+    /// How many entries the command's own group has acknowledged.
     acknowledged: usize,
-    has_lost_references: bool,
 }
 
 impl Changes {
     fn delete(&mut self, stream: &mut Stream, id: StreamId, references: References) -> i64 {
         match references {
             References::Respect if stream.is_awaited(id) => return AWAITED,
-            References::Delete => self.has_lost_references |= stream.acknowledge_everywhere(id),
+            References::Delete => {
+                self.released
+                    .extend(stream.acknowledge_everywhere(id).into_iter().map(|it| (it, id)));
+            }
             _ => {}
         }
         let found = stream.entries.delete(id);
-        self.deleted += usize::from(found);
+        self.deleted.extend(found.then_some(id));
         if found { DELETED } else { NOT_FOUND }
+    }
+
+    fn log(self, call: &mut Call, key: &[u8]) {
+        call.effects.note_changes(self.acknowledged.saturating_sub(self.deleted.len()));
+        for (group, id) in self.released {
+            call.effects.note_key_quietly(call.db, key);
+            call.log_as(&[b"XACK", key, &group, id.text().as_ref()]);
+        }
+        if !self.deleted.is_empty() {
+            call.wrote(key, Topic::STREAM, "xdel", self.deleted.len());
+            let ids: Vec<_> = self.deleted.iter().map(|id| id.text()).collect();
+            call.effects
+                .log(call.db, [b"XDEL", key].into_iter().chain(ids.iter().map(AsRef::as_ref)));
+        }
     }
 }
 
@@ -65,6 +86,7 @@ pub(crate) fn xackdel(call: &mut Call) -> Result<(), Error> {
             return NOT_FOUND;
         }
         changes.acknowledged += 1;
+        changes.released.push((group.to_vec(), id));
         changes.delete(stream, id, references).max(DELETED)
     })
 }
@@ -83,16 +105,7 @@ fn run(
         )
     })?;
     let answers = answers.unwrap_or_else(|| Ok(vec![NOT_FOUND; words.len()]))?;
-    let has_changed_groups = changes.acknowledged > 0 || changes.has_lost_references;
-    if changes.deleted > 0 {
-        call.wrote(key, Topic::STREAM, "xdel", changes.deleted);
-    } else if has_changed_groups {
-        call.effects.note_key_quietly(call.db, key);
-    }
-    if changes.deleted > 0 || has_changed_groups {
-        call.effects.note_changes(changes.acknowledged.saturating_sub(changes.deleted));
-        call.log();
-    }
+    changes.log(call, key);
     call.reply.array(answers.len());
     answers.into_iter().for_each(|answer| call.reply.integer(answer));
     Ok(())

@@ -60,7 +60,11 @@ impl Entries {
     }
 
     pub(super) fn footprint(&self) -> usize {
-        size_of::<Self>() + self.footprint
+        /// The first page of the tree of nodes.
+        const INDEX: usize = 160;
+        // The last node has room to grow.
+        let spare = self.tail().map_or(0, |(_, node)| node.footprint() / 3);
+        size_of::<Self>() + INDEX + self.footprint + spare
     }
 
     pub(super) fn redis_footprint(&self) -> usize {

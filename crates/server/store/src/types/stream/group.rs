@@ -53,10 +53,14 @@ impl Group {
     }
 
     pub(super) fn footprint(&self) -> usize {
-        size_of::<(Name, Self)>()
-            + self.pending.len() * (size_of::<(StreamId, Pending)>() + size_of::<StreamId>())
-            + self.consumers.len() * size_of::<(Name, Consumer)>()
-            + self.names_len
+        /// A tree's first page has room for this many.
+        const FEWEST: usize = 4;
+        let pending = size_of::<(StreamId, Pending)>() + size_of::<StreamId>();
+        let consumer = size_of::<(Name, Consumer)>() + FEWEST * size_of::<StreamId>();
+        let slots =
+            (self.pending.len() + FEWEST) * pending + (self.consumers.len() + FEWEST) * consumer;
+        // Pages keep spare room.
+        size_of::<(Name, Self)>() + slots * 3 / 2 + self.names_len
     }
 
     pub fn consumer_count(&self) -> usize {

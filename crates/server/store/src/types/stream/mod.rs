@@ -67,14 +67,14 @@ impl Stream {
         self.groups().any(|(_, group)| group.progress.last_id < id || group.pending(id).is_some())
     }
 
-    /// Takes the entry off the pending list of every group. Returns whether any had it.
-    pub fn acknowledge_everywhere(&mut self, id: StreamId) -> bool {
+    /// Takes the entry off the pending list of every group. Gives the names of those that had it.
+    pub fn acknowledge_everywhere(&mut self, id: StreamId) -> Vec<Vec<u8>> {
         let holders = self.groups.iter().filter(|(_, group)| group.pending(id).is_some());
-        let names: Vec<_> = holders.map(|(name, _)| name.clone()).collect();
+        let names: Vec<_> = holders.map(|(name, _)| name.to_vec()).collect();
         for name in &names {
             self.edit_group(name, |group, _| group.acknowledge(id));
         }
-        !names.is_empty()
+        names
     }
 
     pub fn edit_group<R>(
