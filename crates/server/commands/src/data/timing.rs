@@ -58,15 +58,19 @@ impl Timing {
         self.deadline(amount, now).filter(|_| amount > 0).ok_or(Error::ExpireTime(command))
     }
 
+    fn millis_until(self, deadline: UnixMillis, now: UnixMillis) -> i64 {
+        deadline.0.saturating_sub(self.origin(now)).max(0)
+    }
+
     /// A deadline in this form, to the nearest unit and never below zero.
     pub(super) fn express(self, deadline: UnixMillis, now: UnixMillis) -> i64 {
-        let (millis, unit) = (deadline.0.saturating_sub(self.origin(now)).max(0), self.unit_ms());
+        let (millis, unit) = (self.millis_until(deadline, now), self.unit_ms());
         millis / unit + i64::from(millis % unit * 2 >= unit)
     }
 
     /// Like `express`, as Redis rounds the deadlines of fields.
     pub(super) fn express_rounded_up(self, deadline: UnixMillis, now: UnixMillis) -> i64 {
-        let (millis, unit) = (deadline.0.saturating_sub(self.origin(now)).max(0), self.unit_ms());
+        let (millis, unit) = (self.millis_until(deadline, now), self.unit_ms());
         millis / unit + i64::from(millis % unit > 0)
     }
 }

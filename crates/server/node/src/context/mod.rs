@@ -51,6 +51,16 @@ pub struct Host {
     pub usage: Option<fn() -> Option<ProcessUsage>>,
 }
 
+impl Host {
+    pub(crate) fn longest_block(&self) -> usize {
+        self.block_limit.unwrap_or(usize::MAX)
+    }
+
+    pub(crate) fn measure(&self) -> Option<ProcessUsage> {
+        self.usage?()
+    }
+}
+
 pub struct ProcessUsage {
     pub resident_bytes: u64,
     pub machine_bytes: u64,
@@ -62,10 +72,7 @@ pub(crate) struct Context {
     pub(crate) config: Config,
     pub(crate) bugs: Bugs,
     pub(crate) profile: Profile,
-    pub(crate) block_limit: usize,
-    pub(crate) refuses_later_releases: bool,
-    pub(crate) is_supervised: bool,
-    pub(crate) usage: fn() -> Option<ProcessUsage>,
+    pub(crate) host: Host,
     /// Redis could not fork now, so no snapshot can begin in the background.
     pub(crate) do_forks_fail: bool,
     pub(crate) now: Now,
@@ -98,10 +105,7 @@ impl Context {
             config: boot.config,
             bugs: boot.bugs,
             profile: boot.profile,
-            block_limit: boot.host.block_limit.unwrap_or(usize::MAX),
-            refuses_later_releases: boot.host.refuses_later_releases,
-            is_supervised: boot.host.is_supervised,
-            usage: boot.host.usage.unwrap_or(|| None),
+            host: boot.host,
             do_forks_fail: false,
             now,
             last_listened: now,
@@ -133,7 +137,7 @@ impl Context {
             lazy_del: config.lazyfree_lazy_user_del,
             bugs: self.bugs,
             profile: self.profile,
-            refuses_later_releases: self.refuses_later_releases,
+            refuses_later_releases: self.host.refuses_later_releases,
             ..Settings::default()
         }
     }

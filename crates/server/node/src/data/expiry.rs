@@ -111,18 +111,10 @@ impl Data {
         is_due.then(|| (db, self.keyspace.db_mut(db).with_due_fields(cx.now.wall, limit)))
     }
 
-    /// Returns how many fields it deleted.
-    pub(crate) fn expire_fields(
-        &mut self,
-        db: DbIndex,
-        key: &[u8],
-        limit: usize,
-        cx: &Context,
-    ) -> usize {
+    pub(crate) fn expire_fields(&mut self, db: DbIndex, key: &[u8], limit: usize, cx: &Context) {
         let count =
             expire_fields(&mut self.keyspace, (db, key), cx.now.wall, limit, &mut self.effects);
         self.counters.expired_fields += count as u64;
-        count
     }
 
     pub(crate) fn expire(&mut self, db: DbIndex, key: &[u8]) {

@@ -16,16 +16,15 @@ fn may_expire(node: &Node) -> bool {
 }
 
 pub(super) fn expire(node: &mut Node) {
-    if may_expire(node)
-        && let Some(mut cycle) = node.data.begin_expiry_cycle(&mut node.cx)
-    {
+    if !may_expire(node) {
+        return;
+    }
+    if let Some(mut cycle) = node.data.begin_expiry_cycle(&mut node.cx) {
         while let Some((db, due)) = node.data.sample_due(&mut cycle, &mut node.cx) {
             expire_keys(node, db, &due);
         }
     }
-    if may_expire(node) {
-        expire_fields(node);
-    }
+    expire_fields(node);
 }
 
 /// Deletes fields as they fall due, and so few in one turn that no client notices the pause.

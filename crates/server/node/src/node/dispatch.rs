@@ -88,7 +88,7 @@ fn serve_request(node: &mut Node, id: ClientId, args: Args<'_>, raw: &[u8]) -> b
     if args.is_empty() {
         node.replication.on_keepalive(id, node.cx.now);
     } else {
-        let found = lastwrite_commands::lookup_as(args, node.cx.refuses_later_releases);
+        let found = lastwrite_commands::lookup_as(args, node.cx.host.refuses_later_releases);
         if found.is_ok() && node.scripts.holds_requests() {
             node.clients.hold(id);
             return false;

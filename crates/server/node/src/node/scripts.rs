@@ -276,7 +276,7 @@ fn call(node: &mut Node, script: &mut Script, args: Args<'_>, protocol: Protocol
 
 fn admit(node: &Node, script: &Script, args: Args<'_>) -> Result<&'static Command, Error> {
     let refuse = |text: &str| Err(Error::custom(text));
-    let command = match lastwrite_commands::lookup_as(args, node.cx.refuses_later_releases) {
+    let command = match lastwrite_commands::lookup_as(args, node.cx.host.refuses_later_releases) {
         Ok(command) => command,
         Err(Error::Arity(_)) => {
             return refuse("ERR Wrong number of args calling Redis command from script");

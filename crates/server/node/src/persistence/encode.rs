@@ -35,7 +35,11 @@ pub(super) fn aof_base_blocks(source: &Source<'_>, cx: &mut Context) -> Box<Bloc
     let options = aof::PlainOptions { time, drops_deleted_pending };
     let encoder = aof::PlainEncoder::with(snapshot(source.keyspace, cx), options);
     let encoder = if cx.config.aof_checksums { encoder.with_checksum() } else { encoder };
-    Blocks::new(Encoder::Commands(encoder.into()), cx.config.rdb_key_save_delay, cx.block_limit)
+    Blocks::new(
+        Encoder::Commands(encoder.into()),
+        cx.config.rdb_key_save_delay,
+        cx.host.longest_block(),
+    )
 }
 
 fn encode_rdb(
@@ -48,7 +52,7 @@ fn encode_rdb(
     let metadata = rdb::Metadata { created: cx.now.wall, used_memory, aof_base, replication };
     let options = rdb::Options { compress: config.rdbcompression, checksum: config.rdbchecksum };
     let encoder = rdb::Encoder::new(snapshot(keyspace, cx), metadata, options);
-    Blocks::new(Encoder::Rdb(encoder.into()), config.rdb_key_save_delay, cx.block_limit)
+    Blocks::new(Encoder::Rdb(encoder.into()), config.rdb_key_save_delay, cx.host.longest_block())
 }
 
 fn snapshot(keyspace: &Keyspace, cx: &Context) -> Snapshot {

@@ -148,7 +148,7 @@ impl List {
             let goes = |&(item, index): &(&[u8], usize)| span.contains(&index) && item == unwanted;
             let items = chunk.items().iter().zip(first..);
             let kept = items.clone().filter(|each| !goes(each)).map(|(item, _)| item);
-            items.clone().any(|each| goes(&each)).then(|| kept.collect())
+            items.clone().any(|each| goes(&each)).then(|| Chunk::of_all(kept))
         };
         match &mut self.0 {
             Form::Packed(chunk) => *chunk = without(chunk, 0).expect("an item matched"),

@@ -78,7 +78,7 @@ fn server(run_id: ReplicationId, started: Uptime, fields: &mut Fields, cx: &Cont
     fields.add("os", std::env::consts::OS);
     fields.add("arch_bits", usize::BITS);
     fields.add("process_id", cx.process_id);
-    fields.add("process_supervised", if cx.is_supervised { "systemd" } else { "no" });
+    fields.add("process_supervised", if cx.host.is_supervised { "systemd" } else { "no" });
     fields.add("run_id", run_id);
     fields.add("tcp_port", config.port);
     fields.add("server_time_usec", i128::from(now.wall.0) * 1000);
@@ -101,7 +101,7 @@ fn memory(node: &Node, fields: &mut Fields) {
     let peak = used.max(node.cx.stats.peak_memory);
     fields.add("used_memory_peak", peak);
     fields.add("used_memory_peak_human", human(peak));
-    if let Some(ProcessUsage { resident_bytes, machine_bytes, .. }) = (node.cx.usage)() {
+    if let Some(ProcessUsage { resident_bytes, machine_bytes, .. }) = node.cx.host.measure() {
         fields.add("used_memory_rss", resident_bytes);
         fields.add("used_memory_rss_human", human(resident_bytes));
         fields.add("total_system_memory", machine_bytes);
@@ -127,7 +127,7 @@ fn memory(node: &Node, fields: &mut Fields) {
 }
 
 fn processor(fields: &mut Fields, cx: &Context) {
-    if let Some(ProcessUsage { user_time, system_time, .. }) = (cx.usage)() {
+    if let Some(ProcessUsage { user_time, system_time, .. }) = cx.host.measure() {
         fields.add("used_cpu_sys", format_args!("{:.6}", system_time.as_secs_f64()));
         fields.add("used_cpu_user", format_args!("{:.6}", user_time.as_secs_f64()));
     }

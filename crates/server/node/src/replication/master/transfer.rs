@@ -108,12 +108,12 @@ impl Replication {
             let (id, unsent) = (replica.id, clients[replica.id].outbox.len());
             match &mut replica.stage {
                 Stage::ReceivingFile(transfer @ FileTransfer { reading: None, .. })
-                    if unsent < LOW_WATER.min(cx.block_limit) =>
+                    if unsent < LOW_WATER.min(cx.host.longest_block()) =>
                 {
                     let read = Step::Read {
                         file: transfer.file,
                         offset: transfer.read,
-                        len: Some(FILE_BLOCK_LEN.min(cx.block_limit)),
+                        len: Some(FILE_BLOCK_LEN.min(cx.host.longest_block())),
                     };
                     transfer.reading = Some(
                         self.jobs.add(cx.spawn(Plan::of([read])), ReplicationJob::ReadSnapshot(id)),
@@ -261,7 +261,7 @@ impl Replication {
         };
         self.replicas.diskless =
             self.replicas.diskless.take().map(|diskless| match diskless.next {
-                Next::Ready(blocks) if most_unsent < LOW_WATER.min(cx.block_limit) => {
+                Next::Ready(blocks) if most_unsent < LOW_WATER.min(cx.host.longest_block()) => {
                     let job = cx.spawn(Plan::of([Step::Encode(blocks)]));
                     self.jobs.add(job, ReplicationJob::EncodeSnapshot);
                     Diskless { next: Next::Encoding(job), ..diskless }

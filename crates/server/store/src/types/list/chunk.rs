@@ -46,7 +46,7 @@ impl Chunk {
     }
 
     pub(super) fn of(item: &[u8]) -> Self {
-        Self::from_iter([item])
+        Self::of_all([item].into_iter())
     }
 
     #[inline]
@@ -105,12 +105,5 @@ impl Chunk {
     pub(super) fn append(&mut self, other: &Self) {
         self.items.append(&other.items);
         self.weight += other.weight;
-    }
-}
-
-impl<'a> FromIterator<&'a [u8]> for Chunk {
-    fn from_iter<I: IntoIterator<Item = &'a [u8]>>(items: I) -> Self {
-        let items = Packed::from_iter(items);
-        Self { weight: items.iter().map(listpack_item).sum(), items }
     }
 }
