@@ -73,7 +73,7 @@ pub(crate) fn snapshots(program: Program) -> Vec<Figure> {
     vec![
         Figure::cost("Bytes per key", bytes_per_key, Target::Times(1.11)),
         Figure::cost("Bytes per key, 6 s after a load", loaded_bytes_per_key, Target::Times(1.15)),
-        Figure::cost("Longest stall while the table grows (ms)", growth_stall, TWICE),
+        Figure::cost("Longest stall while the table grows (ms)", growth_stall, Target::Times(1.0)),
         Figure::cost("Pause to start BGSAVE (ms)", pause, Target::Times(10.0)),
         Figure::cost("BGSAVE (s)", save, TWICE),
         Figure::cost("Longest stall during BGSAVE (ms)", stall, TWICE),

@@ -26,7 +26,7 @@ pub(crate) fn processor_time(program: Program) -> Vec<Figure> {
             / f64::from(requests)
     };
     let (plain, logging) = (warmed(program, ""), warmed(program, AOF));
-    let better = Target::Times(1.25);
+    let better = Target::Times(1.5);
     vec![
         Figure::cost("CPU per GET, pipeline 16 (µs)", micros(&plain, "get", 16, 3_000_000), better),
         Figure::cost("CPU per SET, pipeline 16 (µs)", micros(&plain, "set", 16, 3_000_000), better),

@@ -35,14 +35,14 @@ pub(crate) fn small_collections(program: Program) -> Vec<Figure> {
     let (_, save) = Chore::save(&server).run_alone();
     let (_, load) = boot(&server.kill(), program, "", COLLECTIONS);
     vec![
-        Figure::cost("Small collections: bytes for each", bytes, Target::None),
+        Figure::cost("Small collections: bytes for each", bytes, Target::Times(1.1)),
         Figure::cost("Small collections: CPU to make one (µs)", each(filling * 1e6), Target::None),
         Figure::cost("Small collections: BGSAVE (s)", save, Target::None),
-        Figure::cost("Small collections: boot (s)", load, Target::None),
+        Figure::cost("Small collections: boot (s)", load, Target::Times(1.25)),
     ]
 }
 
-/// Writes about three times what fits, of each shape in turn and then of all at once.
+/// Writes about three times what fits, of each shape alone, of one after another, and of all at once.
 pub(crate) fn under_a_limit(program: Program) -> Vec<Figure> {
     const MB: f64 = (1 << 20) as f64;
     let (short, long) = ("x".repeat(16), "x".repeat(100));
@@ -58,18 +58,25 @@ pub(crate) fn under_a_limit(program: Program) -> Vec<Figure> {
         ("ZADD", format!(" 1 {long}"), 800_000),
         ("XADD", format!(" * field {long}"), 800_000),
     ];
-    let resident = |shapes: &[(&str, String, u32)]| {
-        let server = Server::start(program, "--maxmemory 200mb --maxmemory-policy allkeys-lru");
+    let start =
+        |policy| Server::start(program, &format!("--maxmemory 200mb --maxmemory-policy {policy}"));
+    let mut keys = 0..;
+    let mut peak = |server: &Server, shapes: &[(&str, String, u32)]| {
         let write = |number: u32| {
             let (name, rest, _) = &shapes[number as usize % shapes.len()];
             words(&format!("{name} key:{number}{rest}"))
         };
-        fill(&server, (0..shapes[0].2).map(write));
-        let most = server.status_kb("VmHWM") as f64 / 1024.0;
-        (server, most)
+        fill(server, keys.by_ref().take(shapes[0].2 as usize).map(write));
+        server.status_kb("VmHWM") as f64 / 1024.0
     };
-    let worst = shapes.chunks(1).map(|shape| resident(shape).1).fold(0.0, f64::max);
-    let (server, mixed) = resident(&shapes[2..]);
+    let worst =
+        shapes.chunks(1).map(|shape| peak(&start("allkeys-lru"), shape)).fold(0.0, f64::max);
+    let in_turn = ["allkeys-lru", "allkeys-random"].map(|policy| {
+        let server = start(policy);
+        shapes.chunks(1).map(|shape| peak(&server, shape)).fold(0.0, f64::max)
+    });
+    let server = start("allkeys-lru");
+    let mixed = peak(&server, &shapes[2..]);
     server.run("FLUSHALL");
     std::thread::sleep(std::time::Duration::from_secs(15));
     vec![
@@ -79,6 +86,8 @@ pub(crate) fn under_a_limit(program: Program) -> Vec<Figure> {
             Target::AtMost(260.0),
         ),
         Figure::cost("The same, with the shapes mixed (MB)", mixed, Target::AtMost(260.0)),
+        Figure::cost("The same, one shape after another (MB)", in_turn[0], Target::AtMost(260.0)),
+        Figure::cost("That again, under `allkeys-random` (MB)", in_turn[1], Target::AtMost(260.0)),
         Figure::cost("15 s after `FLUSHALL` (MB)", memory(&server) / MB, Target::None),
     ]
 }

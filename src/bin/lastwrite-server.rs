@@ -9,8 +9,8 @@ use lastwrite_config::Config;
 use lastwrite_control::Controlled;
 use lastwrite_runtime::{Boot, Exit, Os, watch};
 
-/// Its huge pages stay on. Without them no write waits for the kernel to clear 2 MB, but writes and a
-/// boot are a fifth slower.
+/// Its huge pages stay on. Without them no write waits for the kernel to clear 2 MB, but requests take
+/// about a tenth more CPU, and a boot up to twice as long.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
@@ -59,7 +59,8 @@ fn serve(args: &[String]) -> ExitCode {
     }
 }
 
-async fn run_node(os: Os, boot: Boot) -> io::Result<Exit> {
+async fn run_node(os: Os, mut boot: Boot) -> io::Result<Exit> {
+    boot.host.release_memory = Some(|| mimalloc::collect(true));
     // mimalloc gives pages back only in the course of other calls, which an idle server never makes.
     os.repeat(Duration::from_secs(1), || mimalloc::collect(false));
     Ok(match Controlled::start(&os, &boot.config)? {

@@ -29,6 +29,12 @@ catalogue! {
             "When its last fsync fails, a rewrite deletes the base that the new manifest names";
         ShortWriteLeavesHole = "short-write-leaves-hole",
             "In an increment that a rewrite has opened, the write after a short one follows zeros";
+        UnlistedIncrementReused = "unlisted-increment-reused",
+            "Without a manifest, a boot appends to an increment that it has not loaded";
+        WaitsForTick = "waits-for-tick",
+            "Snapshots begin and are reaped, and dials, pings and acknowledgements are made, at ticks";
+        OverdueFsyncFirst = "overdue-fsync-first",
+            "After a pause, the overdue fsync begins before the requests that have piled up are read";
         WaitaofAnsweredLate = "waitaof-answered-late",
             "Under always, a WAITAOF sent together with its write is answered only at the next event";
 
@@ -63,6 +69,8 @@ catalogue! {
         // Sentinel
         SecondFailover = "second-failover",
             "After a failover, a Sentinel can find the new master down before it has dialled it";
+        NewMasterAskedLate = "new-master-asked-late",
+            "A Sentinel asks a new master for its replicas only when the old one was due to be asked";
         VotesOfLaterEpoch = "votes-of-later-epoch",
             "A Sentinel asks for votes in the latest epoch, and counts them for its older failover";
         UnsavedVote = "unsaved-vote",

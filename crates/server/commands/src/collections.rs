@@ -1,8 +1,9 @@
 //! How a command reaches a value that is not a string, and how it waits for one.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use lastwrite_resp::{OwnedArgs, Reply};
+use lastwrite_resp::{Args, OwnedArgs, Reply};
 use lastwrite_store::{Entry, Variant};
 
 use crate::{Call, Error, Topic};
@@ -104,6 +105,31 @@ impl<'a> Call<'a> {
         let now = self.now;
         let (cell, reply) = self.write_for_reply(self.db, key);
         Ok(cell.edit_or_create(now, create, |value| change(value, reply))?)
+    }
+
+    /// A quicker way to a new collection of several elements, since it is allocated once. Returns
+    /// false if the key exists or `make` gives nothing, and has then done nothing.
+    #[inline]
+    pub(crate) fn create_packed<T: Variant>(
+        &mut self,
+        key: &[u8],
+        words: Args<'_>,
+        make: impl FnOnce(&mut [&[u8]]) -> Option<T>,
+    ) -> bool {
+        const WORDS: RangeInclusive<usize> = 3..=64;
+        // This is far below the smallest size at which a list stops being packed.
+        const MOST_BYTES: usize = 2048;
+        if !WORDS.contains(&words.len())
+            || words.iter().map(<[u8]>::len).sum::<usize>() > MOST_BYTES
+            || self.keyspace.db(self.db).get(key).is_some()
+        {
+            return false;
+        }
+        let (Some(value), now) = (make(&mut Vec::from_iter(words.iter())), self.now) else {
+            return false;
+        };
+        self.write(key).set_object(value.into(), None).touch(now);
+        true
     }
 
     /// Replaces whatever the key holds, deadline included, and notes that as `event`. A vacant

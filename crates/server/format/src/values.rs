@@ -10,7 +10,9 @@ mod stream;
 
 use std::borrow::Cow;
 
-use lastwrite_store::{Collection, Layout, Object, Str, Value, Variant};
+use lastwrite_store::{
+    Bloom, Collection, CountingBloom, Cuckoo, Layout, Object, Str, Value, Variant,
+};
 
 use crate::aof::Commands;
 use crate::packed::{intset, listpack, ziplist, zipmap};
@@ -75,9 +77,9 @@ pub(crate) async fn write(value: Value<'_>, out: &mut Output) {
             Object::Stream(value) => stream::write(value, out).await,
             Object::List(value) => list::write(value, out).await,
             Object::SortedSet(value) => sorted_set::write(value, out).await,
-            Object::Bloom(value) => filter::write(value, out).await,
-            Object::CountingBloom(value) => filter::write(value, out).await,
-            Object::Cuckoo(value) => filter::write(value, out).await,
+            Object::Bloom(value) => filter::write(&**value, out).await,
+            Object::CountingBloom(value) => filter::write(&**value, out).await,
+            Object::Cuckoo(value) => filter::write(&**value, out).await,
             Object::Series(value) => series::write(value, out).await,
         },
     }
@@ -139,10 +141,10 @@ pub(crate) async fn read(
 
 async fn read_module(input: &mut Input) -> Result<Object, Cause> {
     match ModuleId::read(input).await? {
-        filter::BLOOM => filter::read(input).await.map(Object::Bloom),
-        filter::COUNTING_BLOOM => filter::read(input).await.map(Object::CountingBloom),
-        filter::CUCKOO => filter::read(input).await.map(Object::Cuckoo),
-        series::ID => series::read(input).await.map(Object::Series),
+        filter::BLOOM => filter::read::<Bloom>(input).await.map(Object::from),
+        filter::COUNTING_BLOOM => filter::read::<CountingBloom>(input).await.map(Object::from),
+        filter::CUCKOO => filter::read::<Cuckoo>(input).await.map(Object::from),
+        series::ID => series::read(input).await.map(Object::from),
         id => Err(Cause::Module(id)),
     }
 }

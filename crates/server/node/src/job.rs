@@ -209,6 +209,10 @@ impl<J> PendingJobs<J> {
         self.0.contains_key(&id)
     }
 
+    pub(crate) fn get(&self, id: JobId) -> Option<&J> {
+        self.0.get(&id)
+    }
+
     pub(crate) fn take(&mut self, id: JobId) -> Option<J> {
         self.0.remove(&id)
     }

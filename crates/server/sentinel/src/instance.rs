@@ -114,6 +114,10 @@ impl Instance {
         self.replicaof_sent_at
     }
 
+    pub(crate) fn inherit_info_time(&mut self, former: &Self) {
+        self.report.received_at = former.report.received_at;
+    }
+
     pub(crate) fn force_hello(&mut self) {
         self.hello_sent_at = None;
     }

@@ -6,7 +6,12 @@
 use std::hint::black_box;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use crate::{Compaction, Relocate};
+
 pub(crate) type Hash = u32;
+
+/// A key nearly always lies among this many slots around the place that its hash suggests.
+const WINDOW: usize = 16;
 
 /// What a chunk holds: a key and whatever goes with it.
 pub(crate) trait Keyed: Clone {
@@ -76,6 +81,12 @@ impl<S: Keyed> Chunk<S> {
     #[inline]
     pub(crate) fn first_from(&self, hash: Hash) -> usize {
         let mut position = self.guess(hash);
+        // Counting has no branch to mispredict, and mostly leaves the loops nothing to do.
+        let start =
+            position.saturating_sub(WINDOW / 2).min(self.hashes.len().saturating_sub(WINDOW));
+        if let Some(window) = self.hashes[start..].first_chunk::<WINDOW>() {
+            position = start + window.iter().map(|it| u32::from(*it < hash)).sum::<u32>() as usize;
+        }
         while position > 0 && self.hashes[position - 1] >= hash {
             position -= 1;
         }
@@ -91,13 +102,14 @@ impl<S: Keyed> Chunk<S> {
         ((u64::from(hash << self.depth) * self.hashes.len() as u64) >> Hash::BITS) as usize
     }
 
-    /// Brings what `first_from` is likely to read into the processor's cache.
+    /// Brings what `find` is likely to read into the processor's cache.
     #[inline]
-    pub(crate) fn warm_near(&self, hash: Hash) {
+    pub(crate) fn warm_near(&self, hash: Hash, read: fn(&S) -> usize) {
         let (guess, last) = (self.guess(hash), self.hashes.len().saturating_sub(1));
-        for position in [guess.saturating_sub(6), last.min(guess + 6)] {
+        for position in [guess.saturating_sub(WINDOW / 2), last.min(guess + WINDOW / 2 - 1)] {
             black_box(self.hashes.get(position).copied());
         }
+        black_box(self.slots.get(guess).map(read));
     }
 
     /// The first hash beyond this chunk, given one within it.
@@ -174,4 +186,11 @@ fn fitted<T>(items: impl Iterator<Item = T>) -> Vec<T> {
     let mut vector = Vec::with_capacity(room_for(items.size_hint().0));
     vector.extend(items);
     vector
+}
+
+impl<S: Keyed + Relocate> Relocate for Chunk<S> {
+    fn relocate(&mut self, round: &mut Compaction) {
+        self.hashes.relocate(round);
+        self.slots.relocate(round);
+    }
 }

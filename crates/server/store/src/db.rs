@@ -2,8 +2,9 @@
 
 use lastwrite_base::UnixMillis;
 use siphasher::sip::SipHasher13;
+use triomphe::Arc;
 
-use crate::chunk::{Hash, Keyed};
+use crate::chunk::{Chunk, Hash, Keyed};
 use crate::deadlines::{Bound, Deadlines};
 use crate::table::{Place, Table};
 use crate::{Cell, Entry, MemoryModel, Value, redis_memory};
@@ -140,6 +141,11 @@ impl Db {
 
     pub fn iter(&self) -> impl Iterator<Item = &Entry> {
         self.table.chunks().flat_map(|chunk| &chunk.slots)
+    }
+
+    /// The caller changes no key, deadline or footprint.
+    pub(crate) fn shared_chunk_mut(&mut self, index: usize) -> Option<&mut Arc<Chunk<Entry>>> {
+        self.table.shared_chunk_mut(index)
     }
 
     /// Visits about `count` entries from `cursor` on, and gives the next cursor. Zero is both the

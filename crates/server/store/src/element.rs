@@ -3,10 +3,10 @@
 use std::fmt;
 use std::ops::Deref;
 
-use triomphe::ThinArc;
+use triomphe::{Arc, ThinArc};
 
 use crate::allocator::block;
-use crate::{Weigh, redis_memory};
+use crate::{Compaction, Relocate, Weigh, redis_memory};
 
 /// What fits in sixteen bytes beside a tag and a length.
 const MAX_INLINE_LEN: usize = 14;
@@ -30,6 +30,17 @@ impl From<&[u8]> for Element {
         };
         used.copy_from_slice(source);
         Self(Form::Inline { len: source.len() as u8, bytes })
+    }
+}
+
+impl Element {
+    /// Returns a copy that lies elsewhere, if the round vacates this one's place.
+    pub(crate) fn relocated(&self, round: &mut Compaction) -> Option<Self> {
+        let address = |it: &Self| it.as_ptr().addr();
+        let len = self.heap_bytes();
+        let mut copy = (len > 0 && round.vacates(address(self))).then(|| self.clone())?;
+        round.evacuate(&mut copy, len, address, |it| Self::from(&**it));
+        Some(copy)
     }
 }
 
@@ -64,5 +75,15 @@ impl Weigh for Element {
 impl fmt::Debug for Element {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "\"{}\"", self.escape_ascii())
+    }
+}
+
+impl Relocate for Element {
+    fn relocate(&mut self, round: &mut Compaction) {
+        if matches!(&self.0, Form::Shared(shared) if shared.with_arc(Arc::is_unique))
+            && let Some(copy) = self.relocated(round)
+        {
+            *self = copy;
+        }
     }
 }

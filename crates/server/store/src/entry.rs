@@ -9,7 +9,7 @@ use triomphe::{Arc, ThinArc};
 use crate::allocator::block;
 use crate::usage::Usage;
 use crate::warming::CACHE_LINE_LEN;
-use crate::{Hash, LongString, Object, Str, Value, Variant, WrongType};
+use crate::{Compaction, Hash, LongString, Object, Relocate, Str, Value, Variant, WrongType};
 
 /// Strings up to this long lie beside their key. Changing such a string's length copies it.
 const MAX_INLINE_LEN: usize = 8 * 1024;
@@ -38,6 +38,9 @@ enum Boxed {
     Long(LongString),
     Object(Object),
 }
+
+// Every collection pays for the largest, so those of modules have a box of their own.
+const _: () = assert!(size_of::<Boxed>() <= 48);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Form {
@@ -213,7 +216,16 @@ impl Entry {
             Some(Boxed::Long(long)) => block(size_of::<Boxed>()) + long.footprint(),
             Some(Boxed::Object(object)) => block(size_of::<Boxed>()) + object.footprint(),
         };
-        block(size_of::<Header>() + 2 * size_of::<u64>() + self.0.slice.len()) + boxed
+        block(self.allocation_len()) + boxed
+    }
+
+    #[inline]
+    fn allocation_len(&self) -> usize {
+        size_of::<Header>() + 2 * size_of::<u64>() + self.0.slice.len()
+    }
+
+    fn copy(&self) -> Self {
+        Self(ThinArc::from_header_and_slice(self.header().clone(), &self.0.slice))
     }
 
     pub(crate) fn set_deadline(&mut self, deadline: Option<UnixMillis>) {
@@ -277,7 +289,7 @@ impl Entry {
     #[inline]
     fn edit<R>(&mut self, change: impl FnOnce(&mut Header, &mut [u8]) -> R) -> R {
         if !self.0.with_arc(Arc::is_unique) {
-            self.0 = ThinArc::from_header_and_slice(self.header().clone(), &self.0.slice);
+            *self = self.copy();
         }
         self.0.with_arc_mut(|arc| {
             let unique = Arc::get_mut(arc).expect("the entry was just made unique");
@@ -298,5 +310,28 @@ impl fmt::Debug for Entry {
             .field("value", &self.value())
             .field("deadline", &self.deadline())
             .finish()
+    }
+}
+
+impl Relocate for Entry {
+    fn relocate(&mut self, round: &mut Compaction) {
+        if self.0.with_arc(Arc::is_unique) {
+            round.evacuate(self, self.allocation_len(), Self::address, Self::copy);
+            self.edit(|header, _| header.boxed.relocate(round));
+        }
+    }
+}
+
+impl Relocate for Boxed {
+    fn relocate(&mut self, round: &mut Compaction) {
+        /// A larger value would hold the clients up.
+        const MOST_ELEMENTS: usize = 1024;
+        match self {
+            Self::Long(long) => long.relocate(round),
+            Self::Object(object) if object.element_count() <= MOST_ELEMENTS => {
+                object.relocate(round)
+            }
+            Self::Object(_) => {}
+        }
     }
 }

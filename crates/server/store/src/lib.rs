@@ -11,6 +11,7 @@ mod bits;
 mod bulk;
 mod cell;
 mod chunk;
+mod compaction;
 mod db;
 mod deadlines;
 mod digest;
@@ -37,6 +38,8 @@ mod warming;
 
 pub use bulk::Bulk;
 pub use cell::Cell;
+pub use compaction::Compaction;
+use compaction::Relocate;
 pub use db::Db;
 pub use digest::Digest;
 pub use element::Element;

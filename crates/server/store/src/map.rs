@@ -8,7 +8,7 @@ use siphasher::sip::SipHasher13;
 use crate::allocator::block;
 use crate::chunk::{Hash, Keyed};
 use crate::table::{Table, below};
-use crate::{Element, redis_memory};
+use crate::{Compaction, Element, Relocate, redis_memory};
 
 /// A table's directory, its first page and its first chunk, without any slots.
 const EMPTY_TABLE: usize = 160;
@@ -199,4 +199,17 @@ pub(crate) fn draw_from<T: Copy>(
 ) -> impl Iterator<Item = T> {
     let items: Vec<_> = items.collect();
     std::iter::from_fn(move || (!items.is_empty()).then(|| items[below(items.len(), &mut rng)]))
+}
+
+impl<V: Clone + Relocate> Relocate for Map<V> {
+    fn relocate(&mut self, round: &mut Compaction) {
+        self.table.relocate(round);
+    }
+}
+
+impl<V: Relocate> Relocate for Pair<V> {
+    fn relocate(&mut self, round: &mut Compaction) {
+        self.key.relocate(round);
+        self.value.relocate(round);
+    }
 }

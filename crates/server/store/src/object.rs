@@ -1,6 +1,8 @@
 //! The values that are not strings, and what the keyspace needs to know of each.
 
+use crate::allocator::block;
 use crate::digest::Digest;
+use crate::{Compaction, Relocate};
 
 /// A value other than a string.
 ///
@@ -43,10 +45,10 @@ pub trait Variant: Collection + Into<Object> {
 pub struct WrongType;
 
 macro_rules! objects {
-    ($($name:ident,)*) => {
+    ($($name:ident: $stored:ty,)*) => {
         #[derive(Clone, Debug)]
         pub enum Object {
-            $($name(crate::$name),)*
+            $($name($stored),)*
         }
 
         impl Object {
@@ -59,11 +61,21 @@ macro_rules! objects {
             }
 
             pub(crate) fn encoding(&self) -> &'static str {
-                match self { $(Self::$name(value) => Collection::encoding(value),)* }
+                match self { $(Self::$name(value) => <crate::$name as Collection>::encoding(value),)* }
             }
 
             pub(crate) fn footprint(&self) -> usize {
-                match self { $(Self::$name(value) => Collection::footprint(value),)* }
+                match self {
+                    $(Self::$name(value) => {
+                        let (own, stored) = (size_of::<crate::$name>(), size_of::<$stored>());
+                        <crate::$name as Collection>::footprint(value)
+                            + if stored < own { block(own) } else { 0 }
+                    })*
+                }
+            }
+
+            pub(crate) fn relocate(&mut self, round: &mut Compaction) {
+                match self { $(Self::$name(value) => value.relocate(round),)* }
             }
 
             pub(crate) fn redis_footprint(&self) -> usize {
@@ -71,13 +83,13 @@ macro_rules! objects {
             }
 
             pub(crate) fn digest(&self, digest: &mut Digest) {
-                match self { $(Self::$name(value) => Collection::digest(value, digest),)* }
+                match self { $(Self::$name(value) => <crate::$name as Collection>::digest(value, digest),)* }
             }
         }
 
         $(impl From<crate::$name> for Object {
             fn from(value: crate::$name) -> Self {
-                Self::$name(value)
+                Self::$name(<$stored>::from(value))
             }
         }
 
@@ -96,13 +108,18 @@ macro_rules! objects {
 }
 
 objects! {
-    Hash,
-    List,
-    Set,
-    Stream,
-    SortedSet,
-    Bloom,
-    CountingBloom,
-    Cuckoo,
-    Series,
+    Hash: crate::Hash,
+    List: crate::List,
+    Set: crate::Set,
+    Stream: crate::Stream,
+    SortedSet: crate::SortedSet,
+    Bloom: Box<crate::Bloom>,
+    CountingBloom: Box<crate::CountingBloom>,
+    Cuckoo: Box<crate::Cuckoo>,
+    Series: Box<crate::Series>,
 }
+
+impl Relocate for crate::Bloom {}
+impl Relocate for crate::CountingBloom {}
+impl Relocate for crate::Cuckoo {}
+impl Relocate for crate::Series {}

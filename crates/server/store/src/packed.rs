@@ -5,8 +5,8 @@
 use std::fmt;
 use std::ops::Range;
 
-use crate::Element;
 use crate::allocator::block;
+use crate::{Compaction, Element, Relocate};
 
 /// Stands, on the outer side of four bytes of length, for a length too great for one byte.
 const WIDE: u8 = u8::MAX;
@@ -249,3 +249,9 @@ impl<'a> DoubleEndedIterator for Items<'a> {
 }
 
 impl ExactSizeIterator for Items<'_> {}
+
+impl Relocate for Packed {
+    fn relocate(&mut self, round: &mut Compaction) {
+        self.bytes.relocate(round);
+    }
+}

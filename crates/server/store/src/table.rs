@@ -9,6 +9,7 @@ use std::iter::from_fn;
 use triomphe::Arc;
 
 use crate::chunk::{Chunk, Hash, Keyed, Summary};
+use crate::{Compaction, Relocate};
 
 const CHUNKS_PER_PAGE: usize = 512;
 /// The average number of entries in a chunk stays between these two.
@@ -179,6 +180,11 @@ impl<S: Keyed> Table<S> {
         Arc::make_mut(&mut self.part_mut(index).content)
     }
 
+    /// Returns `None` beyond the last chunk.
+    pub(crate) fn shared_chunk_mut(&mut self, index: usize) -> Option<&mut Arc<Chunk<S>>> {
+        (index < self.chunk_count).then(|| &mut self.part_mut(index).content)
+    }
+
     pub(crate) fn chunks(&self) -> impl Iterator<Item = &Chunk<S>> {
         self.pages.iter().flat_map(|page| page.content.iter()).map(|chunk| &*chunk.content)
     }
@@ -299,4 +305,16 @@ pub(crate) fn below(len: usize, rng: &mut fastrand::Rng) -> usize {
 /// The chunk that the given one splits from.
 fn parent(index: usize) -> usize {
     index - (1 << index.ilog2())
+}
+
+impl<S: Keyed + Relocate> Relocate for Table<S> {
+    fn relocate(&mut self, round: &mut Compaction) {
+        self.pages.relocate(round);
+    }
+}
+
+impl<T: Relocate + Clone, M> Relocate for Part<T, M> {
+    fn relocate(&mut self, round: &mut Compaction) {
+        self.content.relocate(round);
+    }
 }

@@ -6,8 +6,8 @@ use std::ops::Range;
 use lastwrite_resp::parse_i64;
 use triomphe::Arc;
 
-use crate::Object;
 use crate::allocator::block;
+use crate::{Compaction, Object, Relocate};
 
 /// The most that one write copies of a string that a snapshot shares.
 const PIECE_LEN: usize = 64 * 1024;
@@ -173,6 +173,13 @@ fn pieces_of(range: Range<usize>) -> impl Iterator<Item = (usize, Range<usize>)>
             (piece, range.start.saturating_sub(base)..PIECE_LEN.min(range.end - base))
         })
         .filter(|(_, within)| !within.is_empty())
+}
+
+impl Relocate for LongString {
+    fn relocate(&mut self, round: &mut Compaction) {
+        // A full piece has pages to itself.
+        self.pieces.last_mut().into_iter().for_each(|piece| piece.relocate(round));
+    }
 }
 
 #[cfg(test)]

@@ -23,9 +23,13 @@ impl Db {
         }
         let mut hashes = [0; WARMED_AT_ONCE];
         let hashed = hashes.iter_mut().zip(keys).map(|(hash, key)| *hash = self.hash(key)).count();
-        let hashes = &hashes[..hashed];
-        let chunks = || hashes.iter().map(|&hash| (hash, self.table().chunk_of(hash)));
-        chunks().for_each(|(hash, chunk)| chunk.warm_near(hash));
+        let mut located = [self.table().chunk(0); WARMED_AT_ONCE];
+        for (chunk, &hash) in located.iter_mut().zip(&hashes[..hashed]) {
+            *chunk = self.table().chunk_of(hash);
+            black_box(chunk.hashes().len());
+        }
+        let chunks = || hashes[..hashed].iter().copied().zip(located);
+        chunks().for_each(|(hash, chunk)| chunk.warm_near(hash, Entry::address));
 
         // Apart from the loads that follow, since a wrongly guessed branch would hold those up.
         let mut found = [None; WARMED_AT_ONCE];

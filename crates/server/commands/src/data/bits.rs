@@ -121,10 +121,10 @@ pub(crate) fn bitop(call: &mut Call) -> Result<(), Error> {
         let db = call.keyspace.db_mut(call.db);
         operation.apply(&sources, len, |offset, block| _ = db.cell(key).write_at(offset, block));
         call.wrote(key, Topic::STRING, "set", 1);
-        call.log();
+        operation.log(call, key);
     } else if cell.remove().is_some() {
         call.wrote(key, Topic::GENERIC, "del", 1);
-        call.log();
+        operation.log(call, key);
     }
     call.reply_count(len);
     Ok(())
@@ -166,6 +166,18 @@ impl Operation {
             b"ANDOR" => Ok(Self::AndOr),
             b"ONE" => Ok(Self::One),
             _ => Err(Error::Syntax),
+        }
+    }
+
+    /// A replica of Redis 7.2 or Valkey would skip the later operations, and so gets their result.
+    fn log(self, call: &mut Call, key: &[u8]) {
+        if matches!(self, Self::And | Self::Or | Self::Xor | Self::Not) {
+            return call.log();
+        }
+        let result = call.keyspace.db(call.db).get(key).cloned();
+        call.log_as(&[b"DEL", key]);
+        if let Some(Ok(string)) = result.as_ref().map(Entry::string) {
+            call.log_as(&[b"SETRANGE", key, b"0", &string.to_bytes()]);
         }
     }
 

@@ -33,12 +33,16 @@ fn set_pairs(call: &mut Call, name: &'static str) -> Result<usize, Error> {
     }
     let count = pairs.len() / 2;
     call.reap_fields(key);
-    let added = call.edit_or_create(key, Hash::default, |hash, _| {
+    let insert = |hash: &mut Hash| {
         hash.reserve(count, &layout);
         (0..count)
             .filter(|pair| hash.insert(&pairs[2 * pair], &pairs[2 * pair + 1], &layout))
             .count()
-    })?;
+    };
+    let added = match call.create_packed(key, pairs, |words| Hash::packed(words, &layout)) {
+        true => count,
+        false => call.edit_or_create(key, Hash::default, |hash, _| insert(hash))?,
+    };
     call.wrote(key, Topic::HASH, "hset", count);
     call.log();
     Ok(added)

@@ -40,10 +40,20 @@ pub(crate) fn rpushx(call: &mut Call) -> Result<(), Error> {
 fn push(call: &mut Call, end: End) -> Result<(), Error> {
     let (key, items) = (call.args.at(1), call.args.skip(2));
     let packing = call.keyspace.layout().packing;
-    call.edit_or_create(key, List::default, |list, reply| {
-        list.push(end, items.iter(), &packing);
-        reply.integer(list.len() as i64);
-    })?;
+    let pack = |words: &mut [&[u8]]| {
+        if end == End::Front {
+            words.reverse();
+        }
+        List::packed(words, &packing)
+    };
+    if call.create_packed(key, items, pack) {
+        call.reply_count(items.len());
+    } else {
+        call.edit_or_create(key, List::default, |list, reply| {
+            list.push(end, items.iter(), &packing);
+            reply.integer(list.len() as i64);
+        })?;
+    }
     call.wrote(key, Topic::LIST, push_event(end), items.len());
     call.log();
     Ok(())

@@ -1,6 +1,7 @@
 //! The commands on the members of a set.
 
 use lastwrite_resp::Reply;
+use lastwrite_resp::parse_i64;
 use lastwrite_store::{Entry, Packed, Set};
 
 use super::draws::Count;
@@ -13,7 +14,15 @@ const MEMBERS_PER_SREM: usize = 1024;
 
 pub(crate) fn sadd(call: &mut Call) -> Result<(), Error> {
     let (key, members) = (call.args.at(1), call.args.skip(2));
-    let added = add(call, key, members.iter())?;
+    let layout = call.keyspace.layout();
+    let pack =
+        |words: &mut [&[u8]]| Set::packed(words, &layout).filter(|_| parse_i64(words[0]).is_none());
+    let added = if call.create_packed(key, members, pack) {
+        call.wrote(key, Topic::SET, "sadd", members.len());
+        members.len()
+    } else {
+        add(call, key, members.iter())?
+    };
     if added > 0 {
         call.log();
     }

@@ -56,7 +56,9 @@ impl Clients {
         cx: &mut Context,
     ) {
         let took = cx.stopwatch.lap().since(started);
-        cx.stats.of(command).time += took;
+        let stats = cx.stats.of(command);
+        stats.time += took;
+        stats.latencies.record(took);
         let threshold = u64::try_from(cx.config.slowlog_log_slower_than).map(Duration::from_micros);
         if threshold.is_ok_and(|it| took >= it) && !command.flags.contains(Flags::SKIP_SLOWLOG) {
             self.log_slow(id, abridge(&without_secrets(args)), took, cx);

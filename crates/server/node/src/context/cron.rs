@@ -20,10 +20,17 @@ impl Cron {
 
     /// The first tick that is not before `at`.
     pub(crate) fn next_tick(self, at: Uptime, hz: u32) -> Uptime {
-        let period = (self.second / hz.max(1)).as_nanos();
-        let tick = at.0.as_nanos().div_ceil(period) * period;
-        Uptime(Duration::from_nanos_u128(tick.min(Duration::MAX.as_nanos())))
+        round_up(at.0.as_nanos(), (self.second / hz.max(1)).as_nanos())
     }
+
+    /// The first end of a period of whole seconds that lies after `at`.
+    pub(crate) fn next_period(self, at: Uptime, period: Duration) -> Uptime {
+        round_up(at.0.as_nanos() + 1, self.second.as_nanos() * u128::from(period.as_secs().max(1)))
+    }
+}
+
+fn round_up(nanos: u128, step: u128) -> Uptime {
+    Uptime(Duration::from_nanos_u128(nanos.next_multiple_of(step).min(Duration::MAX.as_nanos())))
 }
 
 /// Times commands. No decision about the data depends on it.

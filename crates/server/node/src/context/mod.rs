@@ -2,6 +2,7 @@
 
 mod cron;
 mod info;
+mod latency;
 mod stats;
 
 use std::collections::{BTreeSet, VecDeque};
@@ -10,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use lastwrite_base::{
-    Bug, Bugs, CrashPoint, Exit, Level, LogLine, Now, Profile, UnixMillis, Uptime,
+    Bug, Bugs, CrashPoint, Exit, Level, LogLine, Now, Profile, Quirk, UnixMillis, Uptime,
 };
 use lastwrite_commands::Settings;
 use lastwrite_config::{Config, LogLevel};
@@ -49,6 +50,8 @@ pub struct Host {
     pub is_supervised: bool,
     /// Asks the operating system, for `INFO`.
     pub usage: Option<fn() -> Option<ProcessUsage>>,
+    /// Makes the allocator give its free pages back at once.
+    pub release_memory: Option<fn()>,
 }
 
 impl Host {
@@ -261,6 +264,11 @@ impl Context {
         self.wake = None;
     }
 
+    /// Whether the turn that was asked for is more than a tick late.
+    pub(crate) fn has_overslept(&self, now: Now) -> bool {
+        self.wake.is_some_and(|wake| wake < now.uptime && self.next_tick(wake) < now.uptime)
+    }
+
     pub(crate) fn listen(&mut self, now: Now) {
         (self.now, self.last_listened) = (now, now);
     }
@@ -296,6 +304,12 @@ impl Context {
         self.cron.next_tick(at, self.config.hz)
     }
 
+    /// When to act on what has just become due. Redis does so at its next tick.
+    pub(crate) fn when_noticed(&self) -> Uptime {
+        let now = self.now.uptime;
+        if self.profile.has(Quirk::WaitsForTick) { self.next_tick(now) } else { now }
+    }
+
     /// Like `reached`, for `span` after a reading of the wall clock.
     pub(crate) fn elapsed(&mut self, since: UnixMillis, span: Duration) -> bool {
         let span_ms = i64::try_from(span.as_millis()).unwrap_or(i64::MAX);
@@ -314,14 +328,22 @@ impl Context {
         elapsed && listened
     }
 
-    /// True once each `period`; `last` keeps when.
+    /// True once each `period`; `last` keeps when. Redis counts its periods from its boot.
     pub(crate) fn every(&mut self, period: Duration, last: &mut Uptime) -> bool {
-        let due = self.reached(*last + period);
+        let due = self.reached(self.period_after(*last, period));
         if due {
             *last = self.now.uptime;
-            self.wake_at(*last + period);
+            self.wake_at(self.period_after(*last, period));
         }
         due
+    }
+
+    /// When to repeat what was done at `last`.
+    pub(crate) fn period_after(&self, last: Uptime, period: Duration) -> Uptime {
+        match self.profile.has(Quirk::WaitsForTick) {
+            true => self.cron.next_period(last, period),
+            false => last + period,
+        }
     }
 
     // Reporting

@@ -6,6 +6,8 @@ use std::time::Duration;
 use lastwrite_base::{Now, UnixSeconds};
 use lastwrite_commands::Command;
 
+use super::latency::Latencies;
+
 #[derive(Default)]
 pub(crate) struct Stats {
     pub(crate) connections: u64,
@@ -29,12 +31,13 @@ pub(crate) struct Stats {
     rate: Rate,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq)]
 pub(crate) struct CommandStats {
     pub(crate) calls: u64,
     pub(crate) rejected: u64,
     pub(crate) failed: u64,
     pub(crate) time: Duration,
+    pub(crate) latencies: Latencies,
 }
 
 /// What has gone over the connections in one direction.

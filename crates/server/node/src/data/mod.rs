@@ -1,5 +1,6 @@
 //! The dataset: its keys, the changes that are not committed yet, and which keys must go.
 
+mod compaction;
 mod eviction;
 mod expiry;
 mod memory;
@@ -10,6 +11,7 @@ use lastwrite_commands::{Call, Counters, Effects, Error, Expiry, Settings, Topic
 use lastwrite_resp::Args;
 use lastwrite_store::{DbIndex, Keyspace, Packing};
 
+use self::compaction::Compactor;
 use self::eviction::Eviction;
 pub(crate) use self::eviction::most_at_once;
 use self::expiry::ActiveExpiry;
@@ -30,6 +32,7 @@ pub(crate) struct Data {
     counters: Counters,
     expiry: ActiveExpiry,
     eviction: Eviction,
+    compactor: Compactor,
     redis_tables: RedisTables,
 }
 
@@ -41,6 +44,7 @@ impl Data {
             counters: Counters::default(),
             expiry: ActiveExpiry::default(),
             eviction: Eviction::default(),
+            compactor: Compactor::default(),
             redis_tables: RedisTables::default(),
         };
         data.configure(cx);
@@ -51,11 +55,11 @@ impl Data {
         &self.keyspace
     }
 
-    pub(crate) fn counted(&self) -> &Counters {
+    pub(crate) fn counters(&self) -> &Counters {
         &self.counters
     }
 
-    pub(crate) fn counters(&mut self) -> &mut Counters {
+    pub(crate) fn counters_mut(&mut self) -> &mut Counters {
         &mut self.counters
     }
 

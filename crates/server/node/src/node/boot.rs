@@ -34,7 +34,7 @@ fn install_rdb(node: &mut Node, loaded: Loaded) {
     node.data.announce_load(LoadSource::Rdb, node.replication.log().position(), &mut node.cx);
     let expired = if node.replication.leads() { deletion::expire_all(node, usize::MAX) } else { 0 };
     // Redis drops these keys as it reads them, so they never expire.
-    node.data.counters().expired = 0;
+    node.data.counters_mut().expired = 0;
     let (kept, cx) = (node.data.keyspace().key_count(), &mut node.cx);
     (cx.stats.keys_loaded, cx.stats.keys_expired_at_load) = (kept, expired);
     cx.notice(format_args!("Done loading RDB, keys loaded: {kept}, keys expired: {expired}."));

@@ -64,7 +64,7 @@ pub struct Node {
 
 /// One turn. Nothing after the AOF flush changes the data, and bytes leave only between whole
 /// turns: together, these are the gate that holds replies until the fsync policy lets them go.
-const TURN: [fn(&mut Node); 18] = [
+const TURN: [fn(&mut Node); 19] = [
     reap_clients,
     snapshots::tick,
     dispatch::serve_clients,
@@ -72,6 +72,7 @@ const TURN: [fn(&mut Node); 18] = [
     |node| node.clients.expire_pauses(&mut node.cx),
     deletion::expire,
     deletion::evict,
+    compact,
     blocking::tick,
     shutdown::tick,
     |node| node.persist(Persistence::flush_aof),
@@ -119,7 +120,11 @@ impl Node {
 
     /// Does all that can be done at `now`, or up to a job that the node must stand still for.
     pub fn advance(&mut self, now: Now) {
+        let has_overslept = self.cx.has_overslept(now);
         self.cx.begin_turn(now);
+        if has_overslept && self.cx.profile.has(Quirk::OverdueFsyncFirst) && !self.cx.is_blocked() {
+            self.persist(Persistence::flush_aof);
+        }
         for stage in TURN {
             if self.cx.is_blocked() {
                 return;
@@ -273,6 +278,14 @@ fn reap_clients(node: &mut Node) {
             snapshots::cancel(node);
         }
         node.cx.act(Action::Close(client.id));
+    }
+}
+
+fn compact(node: &mut Node) {
+    if node.cx.config.maxmemory > 0 && node.persistence.snapshot_purpose().is_none() {
+        node.data.compact(&mut node.cx);
+    } else {
+        node.data.stop_compacting();
     }
 }
 

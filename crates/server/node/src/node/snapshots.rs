@@ -18,6 +18,10 @@ pub enum ChildFault {
 
 /// Acts on what commands and triggers have asked for. No command may be half done.
 pub(super) fn tick(node: &mut Node) {
+    if node.persistence.has_ended_child() {
+        let persisted = node.persist(Persistence::reap_child);
+        node.on_persisted(persisted);
+    }
     if node.replication.is_master() {
         // A promotion ends whatever resync had suspended the AOF.
         node.persistence.resume_aof();

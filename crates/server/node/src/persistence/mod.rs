@@ -26,7 +26,7 @@ use self::save::{Save, Saves};
 use self::snapshots::Snapshots;
 pub(crate) use self::snapshots::Taken;
 use crate::context::Context;
-use crate::event::LoadSource;
+use crate::event::{Event, LoadSource};
 use crate::files::{Kind, Loaded, Loader, Replay};
 use crate::job::{JobId, JobResult, PendingJobs};
 use crate::position::{LogOffsets, StreamOffset};
@@ -93,6 +93,20 @@ impl Persistence {
     }
 
     pub(crate) fn on_job_done(
+        &mut self,
+        id: JobId,
+        result: JobResult,
+        source: &Source<'_>,
+        cx: &mut Context,
+    ) -> Option<Persisted> {
+        if let (Some(PersistenceJob::Save(save)), Ok(_)) = (self.jobs.get(id), &result) {
+            cx.emit(&Event::SnapshotStored { id: save.id });
+        }
+        let result = self.unless_unnoticed(id, result, cx)?;
+        self.go_on_after(id, result, source, cx)
+    }
+
+    fn go_on_after(
         &mut self,
         id: JobId,
         result: JobResult,

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use lastwrite_base::{CrashPoint, Now, UnixSeconds};
 
-use super::snapshots::{Stage, Taken};
+use super::snapshots::{Due, Stage, Taken};
 use super::{Persisted, Persistence, PersistenceJob, Source};
 use crate::context::{Context, SECOND};
-use crate::event::{Event, Purpose, SnapshotId};
+use crate::event::{Purpose, SnapshotId};
 use crate::job::{JobResult, Plan, Step};
 
 /// Redis waits until more than five whole seconds have passed.
@@ -46,31 +46,24 @@ impl Saves {
         (self.has_failed, self.last_try) = (true, cx.now.second());
     }
 
-    pub(super) fn is_due(&self, cx: &mut Context) -> bool {
+    pub(super) fn due(&self, cx: &mut Context) -> Option<Due> {
         let reached = cx.config.save.iter().filter(|point| self.changes >= point.changes);
         let point = reached.min_by_key(|point| point.after).copied();
         if (point.is_none() && !self.scheduled)
             || (self.has_failed && !cx.elapsed(self.last_try.start(), RETRY_DELAY))
         {
-            return false;
+            return None;
         }
         // Redis waits until more than `after` whole seconds have passed.
         let point =
             point.filter(|point| cx.elapsed(self.last_success.start(), point.after + SECOND));
-        if let Some(point) = point {
-            cx.notice(format_args!(
-                "{} changes in {} seconds. Saving...",
-                point.changes,
-                point.after.as_secs()
-            ));
-        }
-        self.scheduled || point.is_some()
+        point.map(Due::SavePoint).or(self.scheduled.then_some(Due::Scheduled(Purpose::Save)))
     }
 }
 
 /// One save, from its snapshot to its result.
 pub(crate) struct Save {
-    id: SnapshotId,
+    pub(super) id: SnapshotId,
     changes: u64,
     temp: PathBuf,
     path: PathBuf,
@@ -181,7 +174,6 @@ impl Persistence {
                 cx.notice("DB saved on disk");
                 saves.changes = saves.changes.saturating_sub(save.changes);
                 (saves.last_success, saves.has_failed) = (cx.now.second(), false);
-                cx.emit(&Event::SnapshotStored { id: save.id });
             }
             Err(error) => cx.warn(format_args!("Error saving DB on disk: {error}")),
         }

@@ -7,14 +7,15 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use lastwrite_base::{Now, Uptime};
+use lastwrite_config::SavePoint;
 use lastwrite_store::Keyspace;
 
-use super::Persistence;
+use super::{Persisted, Persistence, Source};
 use crate::context::Context;
 use crate::coverage::CoveragePoint;
 use crate::event::{Event, Purpose, SnapshotId};
 use crate::files::Blocks;
-use crate::job::{JobId, Plan, Step};
+use crate::job::{JobId, JobResult, Plan, Step};
 
 /// The bound doubles with each turn, so the sweep outruns any rate at which keys fall due.
 const FIRST_SWEEP: usize = 1000;
@@ -23,6 +24,27 @@ const FIRST_SWEEP: usize = 1000;
 pub(super) struct Snapshots {
     current: Option<Current>,
     taken: u64,
+    /// When the one that is due may begin.
+    begins_at: Option<Uptime>,
+    ended: Option<EndedChild>,
+}
+
+/// The result of the job that has written a snapshot, until the node notices it.
+struct EndedChild {
+    job: JobId,
+    result: JobResult,
+    noticed_at: Uptime,
+}
+
+/// Why a snapshot is due.
+pub(super) enum Due {
+    /// No write is logged until this rewrite has ended.
+    FirstBase,
+    Scheduled(Purpose),
+    Growth {
+        percent: u64,
+    },
+    SavePoint(SavePoint),
 }
 
 struct Current {
@@ -104,12 +126,63 @@ impl Persistence {
     }
 
     /// The snapshot that the AOF's growth or a save point calls for.
-    pub(crate) fn snapshot_due(&self, cx: &mut Context) -> Option<Purpose> {
-        let rewrite = self.is_rewrite_due(cx).then_some(Purpose::Rewrite);
-        rewrite.or_else(|| self.saves.is_due(cx).then_some(Purpose::Save))
+    pub(crate) fn snapshot_due(&mut self, cx: &mut Context) -> Option<Purpose> {
+        let begins_at = self.snapshots.begins_at.take();
+        let due = self.rewrite_due(cx).or_else(|| self.saves.due(cx))?;
+        let begins_at = begins_at.unwrap_or_else(|| cx.when_noticed());
+        if !matches!(due, Due::FirstBase) && !cx.reached(begins_at) {
+            self.snapshots.begins_at = Some(begins_at);
+            return None;
+        }
+        Some(match due {
+            Due::FirstBase => Purpose::Rewrite,
+            Due::Scheduled(purpose) => purpose,
+            Due::Growth { percent } => {
+                cx.notice(format_args!("Starting automatic rewriting of AOF on {percent}% growth"));
+                Purpose::Rewrite
+            }
+            Due::SavePoint(SavePoint { changes, after }) => {
+                let seconds = after.as_secs();
+                cx.notice(format_args!("{changes} changes in {seconds} seconds. Saving..."));
+                Purpose::Save
+            }
+        })
+    }
+
+    /// Gives the result back, unless Redis would learn of it only at its next tick.
+    pub(super) fn unless_unnoticed(
+        &mut self,
+        id: JobId,
+        result: JobResult,
+        cx: &Context,
+    ) -> Option<JobResult> {
+        let stage = self.snapshots.current.as_ref().map(|current| &current.stage);
+        let is_child = matches!(stage, Some(Stage::Writing { job, .. }) if *job == id);
+        let noticed_at = cx.when_noticed();
+        if !is_child || noticed_at <= cx.now.uptime {
+            return Some(result);
+        }
+        self.snapshots.ended = Some(EndedChild { job: id, result, noticed_at });
+        None
+    }
+
+    #[inline]
+    pub(crate) fn has_ended_child(&self) -> bool {
+        self.snapshots.ended.is_some()
+    }
+
+    pub(crate) fn reap_child(
+        &mut self,
+        source: &Source<'_>,
+        cx: &mut Context,
+    ) -> Option<Persisted> {
+        let EndedChild { job, result, .. } =
+            self.snapshots.ended.take_if(|child| cx.reached(child.noticed_at))?;
+        self.go_on_after(job, result, source, cx)
     }
 
     pub(crate) fn begin_snapshot(&mut self, purpose: Purpose, now: Now) {
+        self.snapshots.begins_at = None;
         let stage = Stage::Sweeping { limit: FIRST_SWEEP };
         let current = Current { purpose, since: now.uptime, id: None, stage };
         assert!(self.snapshots.current.replace(current).is_none(), "one snapshot at a time");

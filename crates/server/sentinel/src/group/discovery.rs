@@ -109,6 +109,9 @@ impl Group {
         if has_quirk {
             self.master.link.inherit_redial_pause(&former.link, cx.periods.ping);
         }
+        if cx.profile.has(Quirk::NewMasterAskedLate) {
+            self.master.inherit_info_time(&former);
+        }
         for peer in self.peers.values_mut() {
             peer.sees_master_down &= has_quirk;
             peer.is_outdated = true;

@@ -7,7 +7,7 @@ use lastwrite_base::UnixMillis;
 use self::fields::Fields;
 use crate::allocator::block;
 use crate::packed::are_few_and_distinct;
-use crate::{Collection, Digest, Element, Layout, Packed, SortedSet};
+use crate::{Collection, Compaction, Digest, Element, Layout, Packed, Relocate, SortedSet};
 
 /// A field and its value.
 type Pair<'a> = (&'a [u8], &'a [u8]);
@@ -168,5 +168,12 @@ impl Collection for Hash {
                 }
             });
         }
+    }
+}
+
+impl Relocate for Hash {
+    fn relocate(&mut self, round: &mut Compaction) {
+        self.fields.relocate(round);
+        self.deadlines.relocate(round);
     }
 }

@@ -9,7 +9,7 @@ use std::ops::Range;
 use self::chain::Chain;
 use self::chunk::{Chunk, Limit};
 use crate::digest::Digest;
-use crate::{Collection, Packing};
+use crate::{Collection, Compaction, Packing, Relocate};
 
 const LIST_TYPE: u32 = 1;
 
@@ -228,5 +228,14 @@ impl Collection for List {
     fn digest(&self, digest: &mut Digest) {
         digest.add_type(LIST_TYPE);
         self.iter().for_each(|item| digest.add_ordered(item));
+    }
+}
+
+impl Relocate for List {
+    fn relocate(&mut self, round: &mut Compaction) {
+        match &mut self.0 {
+            Form::Packed(chunk) => chunk.relocate(round),
+            Form::Chained(chain) => chain.relocate(round),
+        }
     }
 }

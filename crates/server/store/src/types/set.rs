@@ -10,7 +10,7 @@ use crate::map::{choose, draw_from};
 use crate::packed::are_few_and_distinct;
 use crate::redis_memory::{allocation, listpack, listpack_item};
 use crate::table::below;
-use crate::{Collection, Digest, Layout, Map, Packed};
+use crate::{Collection, Compaction, Digest, Layout, Map, Packed, Relocate};
 
 /// The length of `i64::MIN` in decimal.
 const MAX_INTEGER_LEN: usize = 20;
@@ -275,5 +275,15 @@ impl AsRef<[u8]> for Member<'_> {
     #[inline]
     fn as_ref(&self) -> &[u8] {
         self
+    }
+}
+
+impl Relocate for Set {
+    fn relocate(&mut self, round: &mut Compaction) {
+        match &mut self.0 {
+            Form::Integers(integers) => integers.relocate(round),
+            Form::Packed(packed) => packed.relocate(round),
+            Form::Map(map) => map.relocate(round),
+        }
     }
 }

@@ -13,7 +13,7 @@ use crate::map::choose;
 use crate::packed::{Items, are_few_and_distinct};
 use crate::redis_memory::{DICT_ENTRY, listpack, listpack_item};
 use crate::table::below;
-use crate::{Collection, Element, Layout, Map, Packed};
+use crate::{Collection, Compaction, Element, Layout, Map, Packed, Relocate};
 
 const SORTED_SET_TYPE: u32 = 3;
 
@@ -352,5 +352,31 @@ impl DoubleEndedIterator for Members<'_> {
             }
             Source::Tree(scored) => scored.next_back().map(Scored::entry),
         }
+    }
+}
+
+impl Relocate for SortedSet {
+    fn relocate(&mut self, round: &mut Compaction) {
+        match &mut self.0 {
+            Form::Packed(packed) => packed.relocate(round),
+            Form::Indexed(indexed) => indexed.relocate(round),
+        }
+    }
+}
+
+impl Relocate for Scored {}
+
+impl Relocate for Indexed {
+    fn relocate(&mut self, round: &mut Compaction) {
+        // The tree and the map share each member, so both must get the same copy.
+        let moved = |it: &Scored| Some(Scored { member: it.member.relocated(round)?, ..*it });
+        for new in Vec::from_iter(self.order.range(0..self.order.len()).filter_map(moved)) {
+            self.scores.remove(&new.member);
+            self.scores.insert_shared(&new.member, new.score);
+            self.order.remove(|other| *other < new);
+            self.order.insert(new);
+        }
+        self.order.relocate(round);
+        self.scores.relocate(round);
     }
 }

@@ -96,7 +96,11 @@ pub(crate) fn add(call: &mut Call, options: Options, pairs: Args) -> Result<bool
     pairs.iter().step_by(2).try_for_each(|score| parse_score(score).map(drop))?;
     let (key, layout) = (call.args.at(1), call.keyspace.layout());
     let apply = |set: &mut SortedSet| apply(set, options, pairs, &layout);
-    let outcome = call.edit_or_create(key, SortedSet::default, |set, _| apply(set))??;
+    let outcome = match options.is_empty() && call.create_packed(key, pairs, |it| pack(it, &layout))
+    {
+        true => Outcome { added: pairs.len() / 2, ..Outcome::default() },
+        false => call.edit_or_create(key, SortedSet::default, |set, _| apply(set))??,
+    };
     let changes = outcome.added + outcome.updated;
     let is_increment = options.contains(Options::INCR);
     match outcome.last_score {
@@ -108,6 +112,13 @@ pub(crate) fn add(call: &mut Call, options: Options, pairs: Args) -> Result<bool
         call.wrote(key, Topic::ZSET, if is_increment { "zincr" } else { "zadd" }, changes);
     }
     Ok(changes > 0)
+}
+
+fn pack(pairs: &[&[u8]], layout: &Layout) -> Option<SortedSet> {
+    let scored = pairs.chunks(2).map(|pair| Some((pair[1], double::parse(pair[0])?)));
+    let mut members: Vec<_> = scored.collect::<Option<_>>()?;
+    members.sort_unstable_by(|a, b| double::compare(a.1, b.1).then_with(|| a.0.cmp(b.0)));
+    SortedSet::packed(&members, layout)
 }
 
 #[derive(Default)]

@@ -1,12 +1,12 @@
 //! Unions, intersections and differences. A plain set takes part with a score of 1 throughout.
 
 use either::Either;
-use lastwrite_resp::Args;
+use lastwrite_resp::{Args, DoubleText};
 use lastwrite_store::{Element, Entry, Layout, Map, Set, SortedSet};
 
 use super::{gather, reply_members, store};
 use crate::arguments::{Keyword, operand, size};
-use crate::{Call, Error, double, integer};
+use crate::{Call, Error, Topic, double, integer};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Operation {
@@ -80,10 +80,27 @@ fn run(
         double::compare(*a_score, *b_score).then_with(|| a[..].cmp(b))
     });
     let members = result.iter().map(|(member, score)| (&**member, *score));
-    if output == Output::Key {
+    if output == Output::Key && inputs.iter().any(|input| input.is_counted) {
+        return store_as_members(call, gather(members, &layout), name);
+    } else if output == Output::Key {
         return store(call, gather(members, &layout), name);
     }
     reply_members(&mut call.reply, result.len(), members, options.with_scores);
+    Ok(())
+}
+
+/// A replica of Redis 7.2 or Valkey would skip `AGGREGATE COUNT`, and so gets the result.
+fn store_as_members(call: &mut Call, result: SortedSet, event: &'static str) -> Result<(), Error> {
+    let key = call.args.at(1);
+    call.reply_count(result.len());
+    if call.store(key, result.clone(), Topic::ZSET, event) {
+        call.log_as(&[b"DEL", key]);
+    }
+    let scores: Vec<_> = result.iter().map(|(_, score)| DoubleText::new(score)).collect();
+    let pairs = scores.iter().zip(result.iter()).flat_map(|(score, it)| [score.as_ref(), it.0]);
+    if !result.is_empty() {
+        call.log_as(&Vec::from_iter([b"ZADD", key].into_iter().chain(pairs)));
+    }
     Ok(())
 }
 

@@ -22,7 +22,7 @@ pub(super) struct Options {
 pub(super) struct Trim {
     keep: Keep,
     precision: Precision,
-    references: References,
+    references: Option<References>,
     position: usize,
 }
 
@@ -32,6 +32,17 @@ pub(super) struct Trimmed {
     pub(super) count: usize,
     /// If it was approximate: the threshold that gives the same result exactly, and its position.
     exact: Option<(String, usize)>,
+    /// It is there if the trim has named its references, which Redis 7.2 and Valkey would not follow.
+    pub(super) rewording: Option<Rewording>,
+}
+
+pub(super) struct Rewording {
+    /// Each entry comes with the group that no longer has it pending.
+    released: Vec<(Vec<u8>, StreamId)>,
+    /// The options of an `XTRIM` with the same result.
+    options: Vec<String>,
+    /// It has all the entries that were removed, if they have left a gap.
+    gap: Vec<StreamId>,
 }
 
 impl Options {
@@ -61,6 +72,10 @@ impl Options {
         Ok(Some(position + 1))
     }
 
+    pub(super) fn names_references(&self) -> bool {
+        self.references.is_some()
+    }
+
     pub(super) fn for_xadd(self, call: &Call) -> Result<Option<Trim>, Error> {
         if self.keep.is_none() && self.limit.is_some_and(|limit| limit > 0) {
             return Err(syntax("LIMIT cannot be used without specifying a trimming strategy"));
@@ -75,7 +90,7 @@ impl Options {
                 Precision::WholeNodes { limit: given.map_or_else(|| default_limit(call), limit) }
             }
         };
-        let references = self.references.unwrap_or(References::Keep);
+        let references = self.references;
         Ok(self.keep.map(|(keep, position)| Trim { keep, precision, references, position }))
     }
 
@@ -87,7 +102,7 @@ impl Options {
 
 impl Trim {
     pub(super) fn apply(self, stream: &mut Stream) -> Trimmed {
-        if self.references != References::Keep {
+        if self.references.is_some_and(|it| it != References::Keep) {
             return self.apply_to_each(stream);
         }
         let entries = &mut stream.entries;
@@ -99,17 +114,18 @@ impl Trim {
                 Some(entries.nodes().next().map_or(StreamId::MAX, |(start, _)| start).to_string())
             }
         };
-        Trimmed { count, exact: threshold.map(|threshold| (threshold, self.position)) }
+        let rewording = self.references.map(|_| Rewording::of_oldest(Vec::new(), stream));
+        Trimmed { count, exact: threshold.map(|threshold| (threshold, self.position)), rewording }
     }
 
     /// Looks at the entries one by one, and so is always exact.
     fn apply_to_each(self, stream: &mut Stream) -> Trimmed {
-        let respects = self.references == References::Respect;
-        let (most, first_kept, threshold) = match self.keep {
+        let respects = self.references == Some(References::Respect);
+        let (most, first_kept, strategy, threshold) = match self.keep {
             Keep::Newest(count) => {
-                (stream.entries.len().saturating_sub(count), None, count.to_string())
+                (stream.entries.len().saturating_sub(count), None, "MAXLEN", count.to_string())
             }
-            Keep::From(id) => (usize::MAX, Some(id), id.to_string()),
+            Keep::From(id) => (usize::MAX, Some(id), "MINID", id.to_string()),
         };
         let last_read = stream.groups().map(|(_, group)| group.progress.last_id).min();
         let ids: Vec<_> = (stream.entries.iter().map(|entry| entry.id))
@@ -120,13 +136,43 @@ impl Trim {
             .collect();
         // A trim does not count as a deletion.
         let history = stream.entries.history();
+        let mut released = Vec::new();
         for &id in &ids {
-            stream.acknowledge_everywhere(id);
+            released.extend(stream.acknowledge_everywhere(id).into_iter().map(|it| (it, id)));
             stream.entries.delete(id);
         }
         stream.entries.set_history(history);
-        let was_exact = matches!(self.precision, Precision::Exact);
-        Trimmed { count: ids.len(), exact: (!was_exact).then_some((threshold, self.position)) }
+        let mut rewording = Rewording::of_oldest(released, stream);
+        // `XDEL` alone would count as a deletion, so it only follows for a replica that skips the trim.
+        if stream.entries.iter().next().zip(ids.last()).is_some_and(|(kept, gone)| kept.id < *gone)
+        {
+            rewording.options = vec![strategy.into(), threshold, "ACKED".into()];
+            rewording.gap.clone_from(&ids);
+        }
+        Trimmed { count: ids.len(), exact: None, rewording: Some(rewording) }
+    }
+}
+
+impl Rewording {
+    fn of_oldest(released: Vec<(Vec<u8>, StreamId)>, left: &Stream) -> Self {
+        Self {
+            released,
+            options: vec!["MAXLEN".into(), left.entries.len().to_string()],
+            gap: Vec::new(),
+        }
+    }
+
+    pub(super) fn log(&self, call: &mut Call, key: &[u8]) {
+        for (group, id) in &self.released {
+            call.log_as(&[b"XACK", key, group, id.text().as_ref()]);
+        }
+        let options = self.options.iter().map(String::as_bytes);
+        call.effects.log(call.db, [b"XTRIM", key].into_iter().chain(options));
+        let ids = Vec::from_iter(self.gap.iter().map(|id| id.text()));
+        if !ids.is_empty() {
+            call.effects
+                .log(call.db, [b"XDEL", key].into_iter().chain(ids.iter().map(AsRef::as_ref)));
+        }
     }
 }
 

@@ -16,6 +16,7 @@ struct Addition<'a> {
     id_position: usize,
     words: Args<'a>,
     trim: Option<Trim>,
+    names_references: bool,
     creates: bool,
 }
 
@@ -37,6 +38,7 @@ impl<'a> Addition<'a> {
             };
         }
         let id = args.get(position).map_or(Ok(NewId::Next), NewId::parse)?;
+        let names_references = trim.names_references();
         let (trim, words) = (trim.for_xadd(call)?, args.skip(position + 1));
         if words.is_empty() || !words.len().is_multiple_of(2) {
             return Err(Error::Arity("xadd"));
@@ -47,7 +49,7 @@ impl<'a> Addition<'a> {
         if words.iter().map(<[u8]>::len).sum::<usize>() > MAX_NODE_BYTES {
             return Err(Error::custom("ERR Elements are too large to be stored"));
         }
-        Ok(Self { id, id_position: position, words, trim, creates })
+        Ok(Self { id, id_position: position, words, trim, names_references, creates })
     }
 
     /// Never fails for a new stream, which a failure would leave behind.
@@ -89,11 +91,17 @@ pub(crate) fn xadd(call: &mut Call) -> Result<(), Error> {
     if trimmed.count > 0 {
         call.notify(key, Topic::STREAM, "xtrim");
     }
-    let logged = call.args.iter().enumerate().map(|(position, sent)| match addition.id {
-        NewId::Next | NewId::NextIn(_) if position == addition.id_position => id.as_ref(),
-        _ => trimmed.logged(position, sent),
-    });
+    let has_options = !addition.names_references;
+    let kept = |(position, _): &_| has_options || !(2..addition.id_position).contains(position);
+    let logged =
+        call.args.iter().enumerate().filter(kept).map(|(position, sent)| match addition.id {
+            NewId::Next | NewId::NextIn(_) if position == addition.id_position => id.as_ref(),
+            _ => trimmed.logged(position, sent),
+        });
     call.effects.log(call.db, logged);
+    if let Some(rewording) = trimmed.rewording.filter(|_| trimmed.count > 0) {
+        rewording.log(call, key);
+    }
     call.reply.bulk(id);
     Ok(())
 }
@@ -109,7 +117,10 @@ pub(crate) fn xtrim(call: &mut Call) -> Result<(), Error> {
     if trimmed.count > 0 {
         call.wrote(key, Topic::STREAM, "xtrim", trimmed.count);
         let logged = call.args.iter().enumerate().map(|(at, sent)| trimmed.logged(at, sent));
-        call.effects.log(call.db, logged);
+        match &trimmed.rewording {
+            Some(rewording) => rewording.log(call, key),
+            None => call.effects.log(call.db, logged),
+        }
     }
     call.reply_count(trimmed.count);
     Ok(())

@@ -52,7 +52,7 @@ pub(super) fn execute(
             if nesting == Nesting::Alone { Ok(()) } else { ok(&mut node.clients, id) }
         }
         ConfigCommand::ResetStat => {
-            (node.cx.stats, *node.data.counters()) = (Stats::new(), Counters::default());
+            (node.cx.stats, *node.data.counters_mut()) = (Stats::new(), Counters::default());
             node.persistence.reset_stats();
             ok(&mut node.clients, id)
         }

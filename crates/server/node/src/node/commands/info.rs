@@ -14,7 +14,7 @@ use crate::position::ReplicationId;
 use crate::replication::Availability;
 
 /// They are in Redis's order.
-const SECTIONS: [&str; 12] = [
+const SECTIONS: [&str; 13] = [
     "Server",
     "Clients",
     "Memory",
@@ -25,6 +25,7 @@ const SECTIONS: [&str; 12] = [
     "Modules",
     "Commandstats",
     "Errorstats",
+    "Latencystats",
     "Cluster",
     "Keyspace",
 ];
@@ -36,7 +37,9 @@ pub(super) fn execute(node: &mut Node, id: ClientId, args: Args<'_>) -> Handled 
     if node.cx.profile.has(Quirk::RedisMemoryLayout) {
         node.data.resize_redis_tables(deletion::used_memory(node), &node.cx);
     }
-    let is_wanted = |name: &&str| all || has(name) || (defaults && *name != "Commandstats");
+    let is_wanted = |name: &&str| {
+        all || has(name) || (defaults && !["Commandstats", "Latencystats"].contains(name))
+    };
     let sections: Vec<_> =
         SECTIONS.into_iter().filter(is_wanted).map(|it| section(node, it)).collect();
     node.clients.reply(id).verbatim(&sections.join("\r\n"));
@@ -55,11 +58,12 @@ fn section(node: &Node, name: &str) -> String {
             fields.flag("async_loading", node.availability() == Availability::LoadingAside);
             persistence.info(&mut fields, cx);
         }
-        "Stats" => stats(data.counted(), clients, &mut fields, cx),
+        "Stats" => stats(data.counters(), clients, &mut fields, cx),
         "Replication" => replication.info(node.is_booting, clients, &mut fields, cx),
         "CPU" => processor(&mut fields, cx),
         "Commandstats" => commands(&cx.stats, &mut fields),
         "Errorstats" => errors(&cx.stats, &mut fields),
+        "Latencystats" => latencies(&cx.stats, &mut fields),
         "Cluster" => fields.add("cluster_enabled", 0),
         "Keyspace" => keyspace(data.keyspace(), &mut fields, cx),
         _ => {}
@@ -124,6 +128,7 @@ fn memory(node: &Node, fields: &mut Fields) {
     fields.add("mem_clients_slaves", stream - backlog);
     fields.add("mem_clients_normal", node.clients.memory(&node.cx));
     fields.add("mem_aof_buffer", node.persistence.aof().buffered());
+    fields.flag("active_defrag_running", node.data.is_compacting());
 }
 
 fn processor(fields: &mut Fields, cx: &Context) {
@@ -171,9 +176,11 @@ fn stats(counters: &Counters, clients: &Clients, fields: &mut Fields, cx: &Conte
 
 fn commands(all: &Stats, fields: &mut Fields) {
     for command in lastwrite_commands::all() {
-        let stats @ CommandStats { calls, rejected, failed, time } = all.commands[command.index()];
-        if stats != CommandStats::default() {
-            let (micros, each) = (time.as_micros(), time.as_secs_f64() * 1e6 / calls.max(1) as f64);
+        let stats @ CommandStats { calls, rejected, failed, time, .. } =
+            &all.commands[command.index()];
+        if *stats != CommandStats::default() {
+            let (micros, each) =
+                (time.as_micros(), time.as_secs_f64() * 1e6 / (*calls).max(1) as f64);
             fields.add(
                 format_args!("cmdstat_{}", command.name),
                 format_args!(
@@ -181,6 +188,18 @@ fn commands(all: &Stats, fields: &mut Fields) {
                      rejected_calls={rejected},failed_calls={failed}"
                 ),
             );
+        }
+    }
+}
+
+fn latencies(all: &Stats, fields: &mut Fields) {
+    for command in lastwrite_commands::all() {
+        let field = |percent| {
+            let time = all.commands[command.index()].latencies.percentile(percent)?;
+            Some(format!("p{percent}={:.3}", time.as_secs_f64() * 1e6))
+        };
+        if let Some(found) = [50.0, 99.0, 99.9].map(field).into_iter().collect::<Option<Vec<_>>>() {
+            fields.add(format_args!("latency_percentiles_usec_{}", command.name), found.join(","));
         }
     }
 }

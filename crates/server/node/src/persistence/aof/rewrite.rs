@@ -18,11 +18,11 @@ use super::state::Phase;
 use super::write::Then;
 use crate::context::Context;
 use crate::coverage::CoveragePoint;
-use crate::event::Event;
+use crate::event::{Event, Purpose};
 use crate::files::{Blocks, annotates};
 use crate::job::{DiskError, JobResult, Plan, Step};
 use crate::persistence::encode::aof_base_blocks;
-use crate::persistence::snapshots::Stage;
+use crate::persistence::snapshots::{Due, Stage};
 use crate::persistence::{Persisted, Persistence, PersistenceJob, Source};
 
 const QUICK_RETRIES: u32 = 2;
@@ -76,24 +76,23 @@ impl Persistence {
         self.rewrites.retry_at_once();
     }
 
-    pub(in crate::persistence) fn is_rewrite_due(&self, cx: &mut Context) -> bool {
+    pub(in crate::persistence) fn rewrite_due(&self, cx: &mut Context) -> Option<Due> {
         let Self { aof, rewrites, .. } = self;
-        if rewrites.scheduled || aof.awaits_first_base() {
-            return cx.reached(rewrites.retry_at);
-        }
         let threshold = cx.config.auto_aof_rewrite_percentage;
-        if threshold == 0
-            || !aof.is_established()
-            || aof.size <= cx.config.auto_aof_rewrite_min_size
+        let due = if aof.awaits_first_base() {
+            Due::FirstBase
+        } else if rewrites.scheduled {
+            Due::Scheduled(Purpose::Rewrite)
+        } else if threshold > 0
+            && aof.is_established()
+            && aof.size > cx.config.auto_aof_rewrite_min_size
         {
-            return false;
-        }
-        let growth = (aof.size.saturating_mul(100) / aof.base_size.max(1)).saturating_sub(100);
-        let due = growth >= threshold && cx.reached(rewrites.retry_at);
-        if due {
-            cx.notice(format_args!("Starting automatic rewriting of AOF on {growth}% growth"));
-        }
-        due
+            let percent = (aof.size.saturating_mul(100) / aof.base_size.max(1)).saturating_sub(100);
+            (percent >= threshold).then_some(Due::Growth { percent })?
+        } else {
+            return None;
+        };
+        cx.reached(rewrites.retry_at).then_some(due)
     }
 
     pub(crate) fn start_rewrite(&mut self, source: &Source<'_>, cx: &mut Context) {

@@ -3,7 +3,8 @@
 use std::mem;
 
 use bytes::BytesMut;
-use lastwrite_base::{Bug, UnixSeconds, Uptime};
+use lastwrite_base::{Bug, Quirk, UnixSeconds, Uptime};
+use lastwrite_config::Fsync;
 use lastwrite_store::DbIndex;
 
 use super::annotate::Annotations;
@@ -164,8 +165,11 @@ impl Aof {
     }
 
     /// A process that was killed may have left any of the files in the page cache alone.
-    pub(in crate::persistence) fn inherit(&mut self, increments: Vec<Increment>, urgent: bool) {
-        self.pending = PendingFsyncs { increments, folder: true, before_switch: true, urgent };
+    pub(in crate::persistence) fn inherit(&mut self, increments: Vec<Increment>, cx: &Context) {
+        let wrote_again = !cx.profile.has(Quirk::FailedFsyncForgotten);
+        let urgent = wrote_again && cx.config.appendfsync == Fsync::Everysec;
+        self.pending =
+            PendingFsyncs { increments, folder: true, before_switch: wrote_again, urgent };
     }
 
     pub(super) fn increment(&mut self) -> Option<&mut Increment> {

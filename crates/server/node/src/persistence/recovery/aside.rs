@@ -15,6 +15,11 @@ use crate::persistence::{Persisted, Persistence};
 impl Persistence {
     /// Moves aside whatever has the name of the coming `base`, or of the increment after it.
     pub(super) fn keep_unlisted_files(&mut self, base: Entry, cx: &mut Context) {
+        if cx.profile.has(Quirk::UnlistedIncrementReused) {
+            let path = AofFolder::path(cx, &self.folder.next_increment(cx));
+            let plan = Plan::read_file(cx.new_file(), &path);
+            self.run_step(plan, RecoveryJob::ReadUnlisted(path), cx);
+        }
         for entry in [base, self.folder.next_increment(cx)] {
             let path = AofFolder::path(cx, &entry);
             let Some(kept) = name_aside(&path, "unlisted", cx) else { return };

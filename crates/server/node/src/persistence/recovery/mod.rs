@@ -19,7 +19,7 @@ use super::{Persisted, Persistence, PersistenceJob, Source, Taken};
 use crate::context::Context;
 use crate::event::LoadSource;
 use crate::files::{Kind, Loaded};
-use crate::job::{self, JobResult, Plan, Step};
+use crate::job::{self, JobResult, Plan, Prefix, Step};
 
 /// The jobs of a boot, in their order. Each boot takes only some of them.
 pub(super) enum RecoveryJob {
@@ -34,6 +34,7 @@ pub(super) enum RecoveryJob {
         path: PathBuf,
         kept: PathBuf,
     },
+    ReadUnlisted(PathBuf),
     KeepSkippedRdb {
         kept: Option<PathBuf>,
     },
@@ -130,6 +131,12 @@ impl Persistence {
                         "No manifest lists {path}, so it is not loaded. It is kept as {kept}"
                     ));
                 }
+                None
+            }
+            RecoveryJob::ReadUnlisted(path) => {
+                let mut written = Prefix::default();
+                written.extend(&result.unwrap_or_default().into_bytes());
+                self.folder.inherited.insert(path, written);
                 None
             }
             RecoveryJob::KeepSkippedRdb { kept } => {

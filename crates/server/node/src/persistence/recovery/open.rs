@@ -88,7 +88,7 @@ impl Persistence {
     ) -> Option<Persisted> {
         or_refuse(result, cx)?;
         let wrote_again = !cx.profile.has(Quirk::FailedFsyncForgotten);
-        self.aof.inherit(earlier, wrote_again && cx.config.appendfsync == Fsync::Everysec);
+        self.aof.inherit(earlier, cx);
         self.aof.establish(last, cx);
         if wrote_again && cx.config.appendfsync == Fsync::Always {
             self.fsync_to_end_boot(cx);
@@ -125,9 +125,14 @@ impl Persistence {
         let entry = manifest.next_increment(&cx.config.appendfilename);
         cx.notice(format_args!("Creating AOF incr file {} on server start", entry.name));
         let path = AofFolder::path(cx, &entry);
-        let increment = Increment::new(cx, path.clone(), Prefix::default());
+        let unlisted = self.folder.inherited.remove(&path).filter(|written| written.len > 0);
+        let open = if unlisted.is_some() { Step::OpenToAppend } else { Step::Create };
+        if unlisted.is_some() {
+            cx.emit(&Event::FaultStruck(Quirk::UnlistedIncrementReused));
+        }
+        let increment = Increment::new(cx, path.clone(), unlisted.unwrap_or_default());
         manifest.increments.push(entry);
-        let plan = plan.then([Step::Create(increment.file, path)]);
+        let plan = plan.then([open(increment.file, path)]);
         self.publish(plan, manifest, AfterPublish::Open(increment, adopted), cx);
     }
 

@@ -368,7 +368,7 @@ impl Replication {
 
     fn retry_later(&mut self, clients: &mut Clients, cx: &mut Context) {
         self.hang_up(clients, cx);
-        self.enter(Link::Down { retry_at: cx.now.uptime + SECOND });
+        self.enter(Link::Down { retry_at: cx.period_after(cx.now.uptime, SECOND) });
     }
 }
 

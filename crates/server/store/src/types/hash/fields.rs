@@ -5,7 +5,7 @@ use either::Either;
 use super::Pair;
 use crate::map::{choose, draw_from};
 use crate::redis_memory::{DICT_ENTRY, dict, listpack, listpack_item, sds};
-use crate::{Element, Layout, Map, Packed};
+use crate::{Compaction, Element, Layout, Map, Packed, Relocate};
 
 /// A map's fixed cost would double the size of a few long values, so these stay packed.
 const FEW_FIELDS: usize = 16;
@@ -149,4 +149,13 @@ fn position(packed: &Packed, field: &[u8]) -> Option<usize> {
 
 fn plain<'a>((field, value): (&'a [u8], &'a Element)) -> Pair<'a> {
     (field, value)
+}
+
+impl Relocate for Fields {
+    fn relocate(&mut self, round: &mut Compaction) {
+        match self {
+            Self::Packed { pairs, .. } => pairs.relocate(round),
+            Self::Map(map) => map.relocate(round),
+        }
+    }
 }

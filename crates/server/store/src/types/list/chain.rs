@@ -8,6 +8,7 @@ use triomphe::Arc;
 use super::chunk::{Chunk, Limit};
 use crate::packed::Items;
 use crate::redis_memory::{EMPTY_LISTPACK, alike};
+use crate::{Compaction, Relocate};
 
 /// A pointer to a chunk, its reference count, and the chunk.
 const CHUNK_OVERHEAD: usize = 2 * size_of::<u64>() + size_of::<Chunk>();
@@ -212,6 +213,12 @@ impl Chain {
         self.bytes -= chunk.items().footprint();
         self.weight -= chunk.weight();
         chunk
+    }
+}
+
+impl Relocate for Chain {
+    fn relocate(&mut self, round: &mut Compaction) {
+        self.chunks.iter_mut().for_each(|chunk| chunk.relocate(round));
     }
 }
 

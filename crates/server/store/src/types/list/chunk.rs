@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::redis_memory::{EMPTY_LISTPACK, allocation, listpack_item};
-use crate::{Packed, Packing};
+use crate::{Compaction, Packed, Packing, Relocate};
 
 /// What Redis allows for the framing of an item that it has yet to encode.
 const FRAMING_ALLOWANCE: usize = 8;
@@ -105,5 +105,11 @@ impl Chunk {
     pub(super) fn append(&mut self, other: &Self) {
         self.items.append(&other.items);
         self.weight += other.weight;
+    }
+}
+
+impl Relocate for Chunk {
+    fn relocate(&mut self, round: &mut Compaction) {
+        self.items.relocate(round);
     }
 }

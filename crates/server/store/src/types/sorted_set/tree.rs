@@ -6,6 +6,8 @@ use std::{mem, slice};
 
 use triomphe::Arc;
 
+use crate::{Compaction, Relocate};
+
 /// The most items of a leaf, and the most children of a branch.
 const MAX_WIDTH: usize = 64;
 /// A narrower node joins a neighbour.
@@ -247,6 +249,27 @@ impl<'a, T> DoubleEndedIterator for Iter<'a, T> {
             self.back = leaf[..=position].iter();
         }
         self.back.next_back()
+    }
+}
+
+impl<T: Relocate + Clone> Relocate for Tree<T> {
+    fn relocate(&mut self, round: &mut Compaction) {
+        self.root.relocate(round);
+    }
+}
+
+impl<T: Relocate + Clone> Relocate for Node<T> {
+    fn relocate(&mut self, round: &mut Compaction) {
+        match self {
+            Self::Leaf(items) => items.relocate(round),
+            Self::Branch(children) => children.relocate(round),
+        }
+    }
+}
+
+impl<T: Relocate + Clone> Relocate for Child<T> {
+    fn relocate(&mut self, round: &mut Compaction) {
+        self.node.relocate(round);
     }
 }
 

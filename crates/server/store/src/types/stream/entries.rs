@@ -6,8 +6,8 @@ use triomphe::Arc;
 
 use super::tree::Tree;
 use super::{Node, StreamEntry, StreamId, Words};
-use crate::Packing;
 use crate::redis_memory::{alike, allocation};
+use crate::{Compaction, Packing, Relocate};
 
 #[derive(Clone, Debug, Default)]
 pub struct Entries {
@@ -242,5 +242,11 @@ impl Entries {
         self.len -= node.len();
         self.footprint -= node.footprint();
         self.listpack_len -= node.listpack_len();
+    }
+}
+
+impl Relocate for Entries {
+    fn relocate(&mut self, round: &mut Compaction) {
+        self.nodes.relocate(round);
     }
 }

@@ -18,7 +18,7 @@ pub use node::{MAX_NODE_BYTES, Node, StreamEntry, Words};
 pub use state::{GroupState, StreamState};
 use tree::Tree;
 
-use crate::{Collection, Digest};
+use crate::{Collection, Compaction, Digest, Relocate};
 
 const TYPE_NUMBER: u32 = 6;
 
@@ -124,5 +124,11 @@ impl Collection for Stream {
                 digest.add_ordered(value);
             }
         }
+    }
+}
+
+impl Relocate for Stream {
+    fn relocate(&mut self, round: &mut Compaction) {
+        self.entries.relocate(round);
     }
 }

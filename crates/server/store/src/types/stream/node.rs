@@ -7,9 +7,9 @@ use std::iter;
 use std::ops::RangeInclusive;
 
 use super::StreamId;
-use crate::Packing;
 use crate::allocator::block;
 use crate::redis_memory::{EMPTY_LISTPACK, listpack_integer, listpack_item};
+use crate::{Compaction, Packing, Relocate};
 
 /// The most bytes of names and values in a node, and so in one entry.
 pub const MAX_NODE_BYTES: usize = 1 << 30;
@@ -190,4 +190,13 @@ fn read_number(bytes: &mut &[u8]) -> usize {
 
 fn counts_len<const N: usize>(counts: [usize; N]) -> usize {
     counts.into_iter().map(|count| listpack_integer(count as i64)).sum()
+}
+
+impl Relocate for Slot {}
+
+impl Relocate for Node {
+    fn relocate(&mut self, round: &mut Compaction) {
+        self.bytes.relocate(round);
+        self.slots.relocate(round);
+    }
 }

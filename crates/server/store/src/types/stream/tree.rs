@@ -5,6 +5,8 @@ use std::{iter, mem};
 
 use triomphe::Arc;
 
+use crate::{Compaction, Relocate};
+
 /// The most items or children on a page.
 const WIDTH: usize = 32;
 
@@ -250,5 +252,20 @@ impl<K, V> Tree<K, V> {
             }
         }
         values
+    }
+}
+
+impl<K: Clone, V: Relocate + Clone> Relocate for Tree<K, V> {
+    fn relocate(&mut self, round: &mut Compaction) {
+        self.root.relocate(round);
+    }
+}
+
+impl<K: Clone, V: Relocate + Clone> Relocate for Page<K, V> {
+    fn relocate(&mut self, round: &mut Compaction) {
+        match self {
+            Self::Leaf(items) => items.relocate(round),
+            Self::Branch(children) => children.relocate(round),
+        }
     }
 }
