@@ -121,9 +121,9 @@ fn check_folder(out: &Path) -> Result<(), Error> {
 
 /// The findings are reported even if their files cannot be written.
 fn save(findings: &Findings, out: &Path) -> Report {
-    let saved = findings.violations.iter().try_for_each(|found| {
+    let saved = findings.files().try_for_each(|(path, toml)| {
         fs::create_dir_all(out).map_err(Error::writing(out))?;
-        fs::write(&found.scenario, &found.toml).map_err(Error::writing(&found.scenario))
+        fs::write(path, toml).map_err(Error::writing(path))
     });
     let status = Status::of(!findings.violations.is_empty(), !findings.errors.is_empty());
     Report {

@@ -13,7 +13,10 @@ use serde_json::Value;
 const MANUAL: &str = include_str!("../docs/departures.md");
 
 /// Those that only change when something happens, or how much room it takes.
-const HARMLESS: [Quirk; 7] = [
+const HARMLESS: [Quirk; 10] = [
+    Quirk::NewMasterAskedLate,
+    Quirk::OverdueFsyncFirst,
+    Quirk::WaitsForTick,
     Quirk::WaitaofAnsweredLate,
     Quirk::RedisMemoryLayout,
     Quirk::LagCountedOnceASecond,
@@ -23,7 +26,7 @@ const HARMLESS: [Quirk; 7] = [
     Quirk::FileSyncNeverTimesOut,
 ];
 
-fn for_server(template: &str, server: Profile) -> String {
+pub(crate) fn for_server(template: &str, server: Profile) -> String {
     let mut parts = template.split('<');
     let start = format!("server = \"{}\"\n{}", server.name(), parts.next().unwrap());
     parts.fold(start, |text, part| {

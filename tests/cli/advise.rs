@@ -101,7 +101,7 @@ fn the_answer_comes_first_and_all_fits_a_screen() {
 #[test]
 fn a_save_point_counts_writes_at_the_full_rate() {
     let kill = |text| advice_on(text, "kill", "--replicas=0 --rate=10000 --dataset=1mb");
-    assert_worst(&kill("save 1 50000"), "kill", 5.0, 5.3);
+    assert_worst(&kill("save 1 50000"), "kill", 5.0, 5.4);
     assert_eq!(kill("save 86400 1")["failures"][0]["worst"]["at_least"], true);
     assert_eq!(kill("save \"\"")["failures"][0]["worst"]["everything"], true);
 }

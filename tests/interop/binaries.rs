@@ -130,6 +130,24 @@ fn runs_that_are_hard_to_follow_from_outside_break_no_promise() {
 
 #[test]
 #[ignore = "needs Redis"]
+fn redis_has_the_habits_that_a_prediction_gives_it() {
+    let habits = [
+        "new-master-asked-late",
+        "overdue-fsync-first",
+        "unlisted-increment-reused",
+        "waits-for-tick",
+    ];
+    for habit in habits {
+        let template = std::fs::read_to_string(format!("{ROOT}/tests/quirks/{habit}.toml.in"));
+        let text = crate::quirks::for_server(&template.unwrap(), lastwrite_base::Profile::Redis72);
+        Desk::with(&[("s.toml", &text)])
+            .lastwrite(&["run", "s.toml", "--server-bin", &redis()])
+            .exits(0);
+    }
+}
+
+#[test]
+#[ignore = "needs Redis"]
 fn commands_that_change_nothing_are_not_missed_in_the_aof() {
     let steps = "{ at = '208ms', power-off = 'a' }, { after = '100ms', start = 'a' }";
     let always = "config = { appendonly = true, appendfsync = 'always' }";

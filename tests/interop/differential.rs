@@ -221,6 +221,29 @@ fn later_releases_follow_us_and_load_our_files() {
 }
 
 #[test]
+#[ignore = "needs Redis"]
+fn redis_7_follows_the_options_that_it_lacks() {
+    let master = Server::start(Lastwrite, "");
+    let replica = Server::start(Program::Redis, &format!("--replicaof 127.0.0.1 {}", master.port));
+    replica.wait_for_info("master_link_status", "up");
+    let script = "MSET a abc b xyz; BITOP DIFF d a b; BITOP ONE a a b; BITOP ANDOR b none none; \
+        ZADD z 1 a 2 b; ZADD y 5 b; ZUNIONSTORE y 2 z y AGGREGATE COUNT; \
+        XADD s 1-1 f v; XADD s 1-2 f v; XADD s KEEPREF 1-3 f v; XADD s 1-4 f v; XGROUP CREATE s g 0; \
+        XREADGROUP GROUP g c COUNT 4 STREAMS s >; XADD s KEEPREF MAXLEN 4 1-5 f v; \
+        XTRIM s MAXLEN 3 DELREF; XACK s g 1-3; XADD s ACKED MAXLEN 1 1-6 f v; \
+        XREADGROUP GROUP g c STREAMS s >; XACK s g 1-5; XTRIM s MAXLEN 0 ACKED; XADD s MAXLEN 3 1-7 f v";
+    for command in script.split("; ") {
+        assert!(!matches!(master.run(command), Frame::Error(_)), "{command}");
+    }
+    let offset = |server: &Server| server.info("master_repl_offset");
+    wait_until("the replica catches up", || offset(&replica) == offset(&master));
+    for question in ["DEBUG DIGEST", "XPENDING s g"] {
+        assert_eq!(replica.run(question), master.run(question), "{question}");
+    }
+    assert_eq!(replica.run("XLEN s"), Frame::Integer(3));
+}
+
+#[test]
 fn our_replica_and_our_aof_end_with_the_same_data_and_groups() {
     follow(Lastwrite, Lastwrite, |_| true, true);
 }

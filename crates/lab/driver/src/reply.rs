@@ -17,6 +17,20 @@ pub(crate) fn matches(expected: &Expected, reply: &Frame) -> bool {
     }
 }
 
+/// Whether the error comes from the command's words, and so would in any state of the server.
+pub(crate) fn is_mistake(error: &str) -> bool {
+    const STARTS: [&str; 6] = [
+        "ERR unknown command",
+        "ERR unknown subcommand",
+        "ERR wrong number of arguments",
+        "ERR syntax error",
+        "ERR Unknown option",
+        "ERR DEBUG command not allowed",
+    ];
+    let is_bad_value = error.starts_with("ERR CONFIG SET failed") && error.contains(") - argument");
+    is_bad_value || STARTS.iter().any(|start| error.starts_with(start))
+}
+
 #[cfg(test)]
 mod tests {
     use lastwrite_history::show_reply;

@@ -52,6 +52,9 @@ pub(crate) async fn warm_up(context: &RunContext<'_>) -> Result<(), NoTimeZero> 
     let scenario = context.scenario;
     for node in scenario.data_nodes() {
         context.start(node).await;
+        if !scenario.boot_gap.is_zero() {
+            context.sleep(scenario.boot_gap).await;
+        }
     }
     let mut probe = Probe::new(context);
     // Members sync only with a leader, whom it takes Sentinels to elect.

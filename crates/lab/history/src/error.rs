@@ -42,7 +42,7 @@ pub enum ReadError {
     Shard { master: String, why: CallError },
     #[error("the surviving master, {0}, cannot be read: no majority confirms that it leads")]
     Leaderless(String),
-    #[error("there is no master: {0} is a replica, and follows none")]
+    #[error("there is no master: {0} is a replica, and so is each node that it follows")]
     OnlyReplicas(String),
     #[error("{down} is down, and both {one} and {other} are masters")]
     TwoMasters { down: String, one: String, other: String },
@@ -96,6 +96,8 @@ pub enum StepError {
     Unanswered,
     #[error("REPLICAOF got {0}")]
     RoleRefused(String),
+    #[error("the server does not take this command: {0}")]
+    NotUnderstood(String),
     #[error("expected {expected}, got {got}")]
     WrongReply { expected: Expected, got: String },
     #[error("expected {expected}, got no reply: {why}")]

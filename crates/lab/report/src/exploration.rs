@@ -32,8 +32,9 @@ pub fn text(findings: &Findings) -> String {
         false => (BINARY_FLAG.to_owned(), BINARY_FLAG),
     };
     lines.extend(findings.plan.binaries.iter().map(|it| paint(QUIET, &format!("PATH is {it}"))));
-    for RunError { seed, error, .. } in &findings.errors {
+    for RunError { seed, error, scenario, .. } in &findings.errors {
         lines.push(paint(BAD, &format!("! a run was not carried out: {error}")));
+        lines.push(format!("  its scenario is {}", scenario.display()));
         lines.push(paint(
             QUIET,
             &format!("  replay: lastwrite explore --seed {seed} --runs 1{flag}{bugs}"),
@@ -54,8 +55,17 @@ pub fn text(findings: &Findings) -> String {
         lines.push(format!("  seen in {runs}, first with seed {}; shrunk to {steps}", find.seed));
         lines.push(paint(QUIET, &format!("  replay: {replay}{replay_flag}")));
     }
+    if !findings.races.is_empty() {
+        let races = count(findings.races.len() as u64, "scenario");
+        lines.push(format!(
+            "In {races} a fault races with another event: the two agree once the steps move"
+        ));
+    }
     if findings.violations.is_empty() {
-        lines.push(paint(GOOD, if differences { "No difference" } else { "No violation" }));
+        lines.push(paint(
+            GOOD,
+            if differences { "No difference unexplained" } else { "No violation" },
+        ));
     }
     lines.join("\n") + "\n"
 }

@@ -31,6 +31,9 @@ pub struct Scenario {
     pub tick: Duration,
     /// How long replicas get to catch up after `duration`.
     pub settle: Duration,
+    /// Each node first boots this long after the one before, which puts their timers out of step.
+    /// Only a search or a comparison sets it.
+    pub boot_gap: Duration,
     /// The nodes in file order, and then the Sentinels. At least one node has no master.
     pub nodes: Vec<NodeSpec>,
     pub sentinel: Option<SentinelSpec>,

@@ -7,7 +7,7 @@ mod generate;
 mod shrink;
 mod subject;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -62,6 +62,13 @@ struct Finished {
     reached: Vec<String>,
 }
 
+/// The runs that have shown one symptom.
+struct Sightings {
+    /// It is from the first of them.
+    violation: Violation,
+    runs: BTreeSet<u64>,
+}
+
 impl Exploration<'_> {
     pub fn check(&self) -> Result<(), Error> {
         let needs_ours = self.only_lossless || !self.subject.bugs.is_empty();
@@ -83,8 +90,8 @@ impl Exploration<'_> {
 
     pub fn run(&self, pool: &Pool<'_>) -> Findings {
         let mut findings = Findings::new(self);
-        for (symptom, (run, violation, runs)) in self.search(pool, &mut findings) {
-            findings.violations.push(self.explain(pool, symptom, run, violation, runs));
+        for (symptom, sightings) in self.search(pool, &mut findings) {
+            findings.violations.push(self.explain(pool, symptom, sightings));
         }
         findings.sort();
         findings
@@ -99,13 +106,8 @@ impl Exploration<'_> {
         }
     }
 
-    /// For each symptom: the first run with it, what that saw, and how many runs had one.
     #[expect(clippy::disallowed_methods, reason = "a search may be limited in real time")]
-    fn search(
-        &self,
-        pool: &Pool<'_>,
-        findings: &mut Findings,
-    ) -> BTreeMap<Symptom, (u64, Violation, u64)> {
+    fn search(&self, pool: &Pool<'_>, findings: &mut Findings) -> BTreeMap<Symptom, Sightings> {
         let (began, seed_of, subject) = (Instant::now(), self.seeds(), self.subject.clone());
         let runs: Box<dyn Iterator<Item = u64>> = match self.extent {
             Extent::Runs(total, shard) => Box::new(shard.runs(total)),
@@ -113,7 +115,7 @@ impl Exploration<'_> {
                 Box::new((0..).take_while(move |_| began.elapsed() < limit))
             }
         };
-        let mut found = BTreeMap::<_, (u64, Violation, u64)>::new();
+        let mut found = BTreeMap::<_, Sightings>::new();
         let work = move |run, token: &CancelToken| try_seed(seed_of(run), &subject, token);
         pool.run(runs, work, |run, result| {
             findings.runs += 1;
@@ -122,6 +124,8 @@ impl Exploration<'_> {
                     run,
                     seed: seed_of(run),
                     error: error.to_string(),
+                    scenario: RunError::path(self.out, seed_of(run)),
+                    toml: generate(seed_of(run), &self.subject).with_bugs(self.subject.bugs).toml(),
                 }),
                 Ok(Finished { simulated_ms, trace_hash, violations, reached }) => {
                     findings.count(
@@ -129,12 +133,16 @@ impl Exploration<'_> {
                         &trace_hash,
                         reached.into_iter().map(|state| (state, 1)),
                     );
+                    let (races, violations): (Vec<_>, Vec<_>) =
+                        violations.into_iter().partition(|(symptom, _)| symptom.is_race());
+                    findings.races.extend(races.iter().map(|_| seed_of(run)));
                     for (symptom, violation) in violations {
-                        let first = found.entry(symptom).or_insert((run, violation.clone(), 0));
-                        if run < first.0 {
-                            (first.0, first.1) = (run, violation);
+                        let unseen = || Sightings { violation: violation.clone(), runs: [].into() };
+                        let seen = found.entry(symptom).or_insert_with(unseen);
+                        seen.runs.insert(run);
+                        if seen.runs.first() == Some(&run) {
+                            seen.violation = violation;
                         }
-                        first.2 += 1;
                     }
                 }
             }
@@ -156,10 +164,9 @@ impl Exploration<'_> {
         &self,
         pool: &Pool<'_>,
         symptom: Symptom,
-        run: u64,
-        violation: Violation,
-        runs: u64,
+        Sightings { violation, runs }: Sightings,
     ) -> Counterexample {
+        let run = *runs.first().expect("a run has shown it");
         let (seed, subject, sought) = (self.seeds()(run), self.subject.clone(), symptom.clone());
         let drawn = generate(seed, &subject);
         let pool = Pool { timeout: pool.timeout.saturating_mul(SHRINK_TIMEOUT_FACTOR), ..*pool };
@@ -179,7 +186,8 @@ impl Exploration<'_> {
             toml: annotate(&draft, &self.subject, &violation, seed),
             detail: violation.detail,
             run,
-            runs,
+            runs: runs.len() as u64,
+            seeds: runs.into_iter().map(self.seeds()).collect(),
         }
     }
 }

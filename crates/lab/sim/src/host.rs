@@ -296,7 +296,7 @@ impl Host {
 
     fn launch_own(self: &Rc<Self>, machine: SimMachine) -> LocalBoxFuture<'static, ProcessExit> {
         let mut rng = self.entropy.borrow_mut();
-        let (config, forwarder) =
+        let (mut config, forwarder) =
             (self.config.borrow().clone(), Box::new(EventForwarder(self.clone())));
         let (entropy, process_id) = (std::array::from_fn(|_| rng.u8(..)), rng.u32(2..1 << 22));
         let (bugs, profile) = (self.context.bugs, self.context.scenario.server);
@@ -304,6 +304,10 @@ impl Host {
             let observer = Some(forwarder as _);
             let boot = SentinelBoot { config, entropy, process_id, observer, bugs, profile };
             return Box::pin(lastwrite_runtime::watch(machine, boot, config_path()));
+        }
+        // A binary has it on too.
+        if !config.is_given("enable-debug-command") {
+            config.enable_debug_command = lastwrite_config::Access::Yes;
         }
         let observer = Some(forwarder as _);
         let scenario = &self.context.scenario;

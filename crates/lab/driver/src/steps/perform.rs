@@ -129,7 +129,11 @@ impl<'a> Performer<'a> {
                 if action.sets_role() && is_no_one && matches!(reply, Ok(Frame::Simple(_))) {
                     context.note_promotion_by_command(node);
                 }
-                check(expected.clone(), reply)?;
+                let checked = check(expected.clone(), reply);
+                if matches!(checked, Err(StepError::NotUnderstood(_))) {
+                    self.applied.borrow_mut().remove(&firing);
+                }
+                checked?;
             }
             Action::Reshard { from, to, slots } => {
                 let remark = cluster::reshard(context, [from, to], slots).await;
@@ -156,6 +160,9 @@ impl<'a> Performer<'a> {
 
 fn check(expected: Option<Expected>, reply: io::Result<Frame>) -> Result<(), StepError> {
     match (expected, reply) {
+        (None, Ok(Frame::Error(why))) if reply::is_mistake(&why) => {
+            Err(StepError::NotUnderstood(show_reply(&Frame::Error(why))))
+        }
         (None, _) => Ok(()),
         (Some(expected), Ok(got)) if reply::matches(&expected, &got) => Ok(()),
         (Some(expected), Ok(got)) => Err(StepError::WrongReply { expected, got: show_reply(&got) }),

@@ -157,7 +157,13 @@ impl Ledger {
         }
         // What a real binary has stored cannot be recognised, and is taken to be all there.
         let is_unseen = |mark: &MarkId| record.state_at(*mark).fingerprint == Fingerprint::UNSEEN;
-        let found = record.find(fingerprint).max(floor.filter(is_unseen));
+        // Later commands that were never stored, such as a flush, may have led to the same data.
+        let is_torn = restart.appendonly && restart.files.power_cut > Some(PowerCut::Clean);
+        let is_gone =
+            matches!(restart.source, LoadSource::Nothing { .. }) && file.corruption.is_some();
+        let stored = Some(floor.filter(|_| !is_gone).unwrap_or(MarkId(0)))
+            .filter(|it| !is_torn && record.state_at(*it).fingerprint == fingerprint);
+        let found = stored.or_else(|| record.find(fingerprint).max(floor.filter(is_unseen)));
         if let Some(mark) = found.filter(|mark| Some(*mark) >= floor) {
             let is_empty = matches!(restart.source, LoadSource::Nothing { .. }) && floor.is_none();
             let state = if is_empty { State::default() } else { record.state_at(mark) };

@@ -237,6 +237,10 @@ impl Storage {
 
     /// One of Redis's own faults has struck, and may have spoiled the AOF until its next rewrite.
     pub(super) fn on_fault(&mut self, fault: Quirk, mark: MarkId) {
+        if fault == Quirk::UnlistedIncrementReused {
+            // The damage that took the manifest shows again, when a boot finds the old writes.
+            return self.files.aof.corrupt(Some(Damage::FlipValue), mark);
+        }
         let spoils = matches!(
             fault,
             Quirk::TornTransactionKept | Quirk::RewriteRepeatsWrites | Quirk::DeletedPendingDropped

@@ -140,7 +140,7 @@ pub(super) fn assemble(
         to_ms: recording.end.ms(),
         why: format!("the recording has stopped: {why}"),
     }));
-    unseen.retain(|it| since.ms() < it.to_ms || it.to_ms == recording.end.ms());
+    unseen.retain(|it| since.ms() <= it.to_ms || it.to_ms == recording.end.ms());
     let total = |groups: &[Loss]| groups.iter().map(|it| it.count).sum::<u64>();
     let with = |statuses: &[Status]| {
         recent().filter(|(_, it)| statuses.contains(&it.status)).count() as u64

@@ -48,7 +48,9 @@ pub(super) fn load(scenario: &Scenario) -> Load {
 fn populate(config: &Config, arguments: &[Vec<u8>]) -> Load {
     let argument = |index: usize| arguments.get(index).map_or(0.0, |word| number(word));
     let (entries, size) = (argument(0), argument(2));
-    if config.enable_debug_command == Access::No || size > config.proto_max_bulk_len as f64 {
+    let is_off =
+        config.is_given("enable-debug-command") && config.enable_debug_command == Access::No;
+    if is_off || size > config.proto_max_bulk_len as f64 {
         return Load::default();
     }
     let prefix = arguments.get(1).map_or(0, Vec::len) as f64;

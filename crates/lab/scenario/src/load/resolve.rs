@@ -70,6 +70,7 @@ fn for_server(
         seed: raw.seed.unwrap_or(1),
         duration,
         tick: tick(&raw.tick)?,
+        boot_gap: Duration::ZERO,
         settle: time_or(&raw.settle, Duration::from_secs(30), limits::OFFSET)?,
         network: network(raw.network.as_ref().unwrap_or(&raw::Network::default()))?,
         disk: disk(raw.disk.as_ref().unwrap_or(&raw::Disk::default()))?,

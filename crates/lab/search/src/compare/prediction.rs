@@ -99,7 +99,7 @@ fn tolerate(figure: &str, range: Range) -> Range {
 }
 
 /// Moves the steps by up to [`SLIP`] either way, keeping their order, and those at time zero ahead
-/// of the clients. Says whether there were any.
+/// of the clients. Says whether there were any. Real servers' timers are in any phase to the steps.
 fn slip(scenario: &mut Scenario) -> bool {
     let mut rng = Seed(scenario.seed).stream("slip");
     let times = scenario.steps.iter().filter_map(|step| match step.trigger {
@@ -120,5 +120,6 @@ fn slip(scenario: &mut Scenario) -> bool {
             *time = moved.get(time).copied().unwrap_or(*time);
         }
     }
+    scenario.boot_gap = Duration::from_millis(rng.u64(..1000));
     !moved.is_empty()
 }

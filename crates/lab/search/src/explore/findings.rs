@@ -12,6 +12,8 @@ use super::{Exploration, Extent, coverage};
 use crate::shard::{Part, check_whole};
 use crate::{FORMAT, FileError, MergeError, RELEASE, Shard};
 
+const MOST_SEEDS: usize = 20;
+
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Findings {
     format: u32,
@@ -24,6 +26,9 @@ pub struct Findings {
     trace_hash: String,
     /// The first of each kind, and of each fault of the server.
     pub violations: Vec<Counterexample>,
+    /// The seeds of the runs in which our node and a binary differ only by a race.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub races: Vec<u64>,
     pub errors: Vec<RunError>,
     /// How many runs reached each rare state.
     pub reached: BTreeMap<String, u64>,
@@ -68,6 +73,9 @@ pub struct Counterexample {
     pub run: u64,
     /// How many runs had a violation of this kind.
     pub runs: u64,
+    /// The lowest of their seeds.
+    #[serde(default)]
+    pub seeds: Vec<u64>,
     /// The text that belongs in `scenario`.
     pub toml: String,
 }
@@ -78,6 +86,17 @@ pub struct RunError {
     pub(super) run: u64,
     pub seed: u64,
     pub error: String,
+    #[serde(default)]
+    pub scenario: PathBuf,
+    /// The text that belongs in `scenario`, as it was drawn.
+    #[serde(default)]
+    pub toml: String,
+}
+
+impl RunError {
+    pub(super) fn path(out: &Path, seed: u64) -> PathBuf {
+        out.join(format!("error-{seed}.toml"))
+    }
 }
 
 fn our_server() -> String {
@@ -130,6 +149,7 @@ impl Findings {
             simulated_ms: 0,
             trace_hash: String::new(),
             violations: Vec::new(),
+            races: Vec::new(),
             errors: Vec::new(),
             reached: BTreeMap::new(),
             unreached: Vec::new(),
@@ -158,11 +178,24 @@ impl Findings {
         self.violations.dedup_by(|later, first| {
             let is_alike = later.symptom() == first.symptom();
             first.runs = first.runs.saturating_add(if is_alike { later.runs } else { 0 });
+            first.seeds.extend(later.seeds.iter().filter(|_| is_alike));
             is_alike
         });
+        for find in &mut self.violations {
+            find.seeds.sort_unstable();
+            find.seeds.truncate(MOST_SEEDS);
+        }
+        self.races.sort_unstable();
         self.errors.sort_by_key(|error| error.run);
         let states = coverage::all(!self.plan.binaries.is_empty());
         self.unreached = states.filter(|state| !self.reached.contains_key(state)).collect();
+    }
+
+    /// The scenario files to write, each with its text.
+    pub fn files(&self) -> impl Iterator<Item = (&Path, &str)> {
+        let finds = self.violations.iter().map(|it| (&*it.scenario, &*it.toml));
+        let errors = self.errors.iter().map(|it| (&*it.scenario, &*it.toml));
+        finds.chain(errors).filter(|(_, toml)| !toml.is_empty())
     }
 
     pub fn from_json(text: &str) -> Result<Self, FileError> {
@@ -176,6 +209,7 @@ impl Findings {
             whole.runs += part.runs;
             whole.count(part.simulated_ms, &part.trace_hash, part.reached);
             whole.violations.extend(part.violations);
+            whole.races.extend(part.races);
             whole.errors.extend(part.errors);
             whole
         });
@@ -183,6 +217,9 @@ impl Findings {
         whole.sort();
         for find in &mut whole.violations {
             find.scenario = Counterexample::path(out, find.kind, find.seed, &find.mechanism);
+        }
+        for error in &mut whole.errors {
+            error.scenario = RunError::path(out, error.seed);
         }
         Ok(whole)
     }

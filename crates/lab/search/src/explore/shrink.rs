@@ -13,6 +13,8 @@ use crate::pool::CancelToken;
 
 /// Counted in tries and not in time, so that a violation shrinks alike on every machine.
 const MOST_TRIES: usize = 1500;
+/// Each of these takes dozens of runs.
+const MOST_TRIES_OF_A_DIFFERENCE: usize = 50;
 const REQUIRED: [&str; 5] = ["format", "server", "seed", "duration", "steps"];
 
 /// Lists the drafts that are simpler in one respect, boldest first.
@@ -42,12 +44,13 @@ pub(super) fn shrink(
 ) -> Option<(Document, Violation)> {
     let shrinker = Shrinker { subject, symptom, token };
     let (mut best, mut tries) = (shrinker.judge(draft)?, 0);
+    let most_tries = if subject.is_held_to_node { MOST_TRIES_OF_A_DIFFERENCE } else { MOST_TRIES };
     loop {
         let before = best.draft.clone();
         for pass in PASSES {
             // After a success the list is made anew, and what has just failed is not tried again.
             let (mut candidates, mut next) = (pass(&best.draft, &best.scenario), 0);
-            while next < candidates.len() && tries < MOST_TRIES {
+            while next < candidates.len() && tries < most_tries {
                 tries += 1;
                 match shrinker.judge(candidates[next].clone()) {
                     Some(simpler) if simpler.defects() <= best.defects() => {

@@ -34,6 +34,13 @@ pub(super) struct Symptom {
     pub(super) mechanism: Option<String>,
 }
 
+impl Symptom {
+    /// Our node and the binary differ only since a fault races with another event.
+    pub(super) fn is_race(&self) -> bool {
+        self.mechanism.as_deref() == Some(difference::RACE)
+    }
+}
+
 impl Subject {
     pub(super) fn release(&self) -> Option<&Release> {
         self.binaries.unnamed.as_ref().map(|binary| &binary.release)

@@ -51,3 +51,15 @@ fn a_missing_reply_fails_the_run_and_is_explained() {
     let failure = "step 3 (b is sent DBSIZE): expected 0, got no reply: the node stopped";
     assert_eq!(failures(steps, &[PAIR]), [failure]);
 }
+
+#[test]
+fn a_command_that_no_server_would_understand_fails_its_step() {
+    for command in
+        ["BGSAEV", "GET", "SET k v PLEASE", "CONFIG SET appendonly maybe", "CONFIG SET a b"]
+    {
+        let failures =
+            failures(&format!("{{ at = '1s', on = 'a', send = '{command}' }}"), &[ALONE]);
+        assert!(failures[0].contains("does not take this command"), "{failures:?}");
+    }
+    passes("{ at = '1s', on = 'b', send = 'SET k v' }", &[PAIR]);
+}

@@ -49,6 +49,8 @@ struct Due {
 enum Meaning {
     None,
     Write(RequestId),
+    /// A write that saves, if there are save points.
+    Flushall(RequestId),
     Role(Role),
     Psync(Psync),
     Info,
@@ -122,11 +124,12 @@ impl Watch<'_> {
                 None if unit.is_write() => {
                     let (peer, number, may_wait) = (*peer, *requests, *blocking > 0);
                     let asked = Asked { socket, peer, number, unit, may_wait };
-                    Meaning::Write(self.process.order.ask(asked, self.at))
+                    let id = self.process.order.ask(asked, self.at);
+                    if is(args, &["flushall"]) { Meaning::Flushall(id) } else { Meaning::Write(id) }
                 }
                 None => meaning(args),
             };
-            if matches!(meaning, Meaning::Snapshot) {
+            if matches!(meaning, Meaning::Snapshot | Meaning::Flushall(_)) {
                 self.process.order.ask_for_snapshot();
             }
             due.push_back(Due { meaning, may_block });
@@ -157,6 +160,10 @@ impl Watch<'_> {
     fn on_reply(&mut self, client: &mut Client, meaning: Meaning, reply: &Frame) -> Option<()> {
         match (meaning, reply) {
             (Meaning::Write(id), _) => self.on_answer(id, reply),
+            (Meaning::Flushall(id), _) => {
+                self.process.order.snapshot_asked = None;
+                self.on_answer(id, reply);
+            }
             (Meaning::Snapshot, _) => self.process.order.snapshot_asked = None,
             (_, Frame::Error(_) | Frame::Null) => {}
             (Meaning::Role(role), _) => {

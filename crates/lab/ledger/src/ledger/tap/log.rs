@@ -8,7 +8,8 @@ use crate::ledger::Exit;
 
 /// Every release since Redis 2 logs these words.
 const FLUSHED: &str = "Flushing old data";
-const NOT_LOADED: &str = "Failed trying to load the";
+/// It goes on with what failed: to fsync, rename or load the snapshot.
+const NOT_LOADED: &str = "Failed trying to ";
 const LOADED: &str = "sync: Finished with success";
 /// Under `swapdb`, the old data goes only once the new has been loaded beside it.
 const SWAPPING: &str = "Swapping active DB";

@@ -185,9 +185,9 @@ impl Order {
             };
             logged.likeness(unit).filter(is_enough)
         };
-        let is_same = |index: &&usize| likeness(**index) == Some(Likeness::Words);
-        if let Some(index) = cursor.skipped.iter().find(is_same) {
-            return Some((Likeness::Words, *index));
+        let skipped = best(cursor.skipped.iter().copied(), likeness);
+        if skipped.is_some_and(|(found, _)| found == Likeness::Words) {
+            return skipped;
         }
         let (turn, is_sure) = (
             |index: usize| self.applied[index].turn,
@@ -198,7 +198,9 @@ impl Order {
         let limit = logged.is_lone_deletion().then(|| ahead.clone().find(is_sure)).flatten();
         let mut near =
             ahead.clone().take_while(|it| limit.is_none_or(|last| turn(*it) <= turn(last)));
-        let first = near.find(|index| likeness(*index).is_some())?;
+        let Some(first) = near.find(|index| likeness(*index).is_some()) else {
+            return skipped.filter(|(found, _)| *found == Likeness::Name);
+        };
         // No log can pass a write that is sure to have had an effect, but it can pass the others.
         let rivals = first..ahead.end.min(first + MOST_RIVALS);
         let last = rivals.clone().filter(is_sure).find(|index| likeness(*index).is_some());
@@ -237,6 +239,7 @@ impl Watch<'_> {
         if !logged.is_write() {
             return;
         }
+        let may_be_eviction = logged.is_lone_deletion() && self.can_evict();
         let order = &mut self.process.order;
         let applied = order.find_applied(cursor, logged);
         let likeness = |index: usize| {
@@ -247,12 +250,19 @@ impl Watch<'_> {
         let is_open = applied.is_none_or(|(_, index)| order.applied[index].doubted.is_some());
         let pending = is_open.then(|| best(0..order.pending.len(), likeness)).flatten();
         let pending = pending.filter(|(it, _)| applied.is_none_or(|(rival, _)| *it > rival));
-        if let Some((likeness, index)) = pending
+        // An eviction has the same words as a client's deletion.
+        let is_its_own = !may_be_eviction
+            && pending.is_some_and(|(found, index)| {
+                let socket = |index: usize| order.pending[index].asked.socket;
+                let is_rival = |it| socket(it) != socket(index) && likeness(it).is_some();
+                found == Likeness::Words
+                    || (found == Likeness::Name && !(0..order.pending.len()).any(is_rival))
+            });
+        if let Some((_, index)) = pending
             && let Some(pending) = order.pending.remove(index)
         {
             for earlier in order.pending.range_mut(..index) {
-                earlier.is_passed |=
-                    likeness == Likeness::Words && earlier.asked.socket == pending.asked.socket;
+                earlier.is_passed |= is_its_own && earlier.asked.socket == pending.asked.socket;
             }
             self.apply(pending, true);
             *cursor = self.process.order.end();
@@ -262,7 +272,7 @@ impl Watch<'_> {
             let doubted = entry.doubted.take().filter(|_| likeness == Likeness::Words);
             let applied = doubted.and_then(|request| self.ledger.requests.get_mut(&request));
             applied.into_iter().for_each(|applied| applied.is_sure = true);
-        } else if logged.is_lone_deletion() && self.can_evict() {
+        } else if may_be_eviction {
             self.on_eviction(cursor, logged);
         }
     }

@@ -3,7 +3,7 @@
 use lastwrite_config::EvictionPolicy;
 use lastwrite_resp::Info;
 
-use super::{Cursor, Unit, Watch};
+use super::{Cursor, Entry, Unit, Watch};
 
 impl Watch<'_> {
     /// Any request can make a server evict, and only a log would show that.
@@ -15,8 +15,12 @@ impl Watch<'_> {
 
     /// A key that has expired looks the same, but the verdict does not count that as lost.
     pub(super) fn on_eviction(&mut self, cursor: &mut Cursor, deletion: &Unit) {
-        let ahead = self.process.order.applied.get(cursor.passed..).unwrap_or_default();
-        if ahead.iter().any(|entry| entry.doubted.is_none() && entry.unit.is_write()) {
+        let applied = &self.process.order.applied;
+        let unlogged = cursor.skipped.iter().copied().chain(cursor.passed..applied.len());
+        // A plain write is in doubt only if its reply says that it did nothing.
+        let is_awaited =
+            |it: &Entry| it.unit.is_write() && (it.doubted.is_none() || !it.unit.is_plain());
+        if unlogged.map(|index| &applied[index]).any(is_awaited) {
             // The log is behind, so the eviction's place among the writes has passed.
             return self.ledger.may_evict_unseen = true;
         }
