@@ -129,8 +129,8 @@ impl WriteGenerator {
                 Effect::Increment(key(&self.client, 0, format_args!("count:{}", self.connections)))
             }
             WorkloadKind::Transfer => self.transfer(new_key, value),
-            WorkloadKind::Replay => {
-                self.replay.as_ref().expect("it has a file").write(self.writes as usize - 1)
+            WorkloadKind::Replay | WorkloadKind::Commands => {
+                self.replay.as_ref().expect("it has its commands").write(self.writes as usize - 1)
             }
             WorkloadKind::Ttl => self.expiring_write(new_key, value),
             WorkloadKind::Mixed => {

@@ -55,6 +55,11 @@ impl Pace {
         (self.next - before) as u64
     }
 
+    /// Moves all the times to come, so that the next is not before `time`.
+    pub(crate) fn postpone_to(&mut self, time: Duration) {
+        self.from += time.saturating_sub(self.due());
+    }
+
     /// Skips all the times before `time`.
     pub(crate) fn resume_at(&mut self, time: Duration) {
         self.next += u128::from(self.left_before(time));

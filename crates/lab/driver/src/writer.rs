@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use lastwrite_history::{ConnectionId, Operation, OperationId, Service, is_refusal};
+use lastwrite_history::{ConnectionId, History, Operation, OperationId, Service, is_refusal};
 use lastwrite_resp::Frame;
-use lastwrite_scenario::{ClientId, ClientSpec, Confirm, Failover, NodeId, Seed};
+use lastwrite_scenario::{Block, ClientId, ClientSpec, Confirm, Failover, NodeId, Seed};
 
 use crate::announcements::Announcements;
 use crate::connection::Connection;
@@ -149,10 +149,10 @@ impl<'a> Writer<'a> {
                 let output = connection.output();
                 self.generator.skip_to(self.pace.index());
                 self.generator.send_next(&mut history.borrow_mut(), id, context.now(), output);
-                self.service.want(context.now());
+                self.note_wanted(&history.borrow(), id);
                 self.pace.next();
             }
-            let give_up = history.borrow().waiting_since(id).map(|sent| self.deadline(sent));
+            let give_up = history.borrow().unanswered(id).next().map(|it| self.deadline(it));
             let Some(wake) = give_up.into_iter().chain(self.next_write(id)).min() else { return };
             match context.before(wake, connection.receive()).await {
                 Some(Ok(reply)) => {
@@ -172,7 +172,11 @@ impl<'a> Writer<'a> {
 
     fn receive(&mut self, id: ConnectionId, reply: Frame) {
         let (mut history, now) = (self.context.history.borrow_mut(), self.context.now());
-        let write = history.receive(id, reply, now).filter(|it| it.effect.is_write());
+        let answered = history.receive(id, reply, now);
+        if answered.and_then(block).is_some() {
+            self.pace.postpone_to(now);
+        }
+        let write = answered.filter(|it| it.effect.is_write());
         // A recorded write may get an error of its own making, such as `WRONGTYPE`.
         let is_served = |write: &Operation| match write.reply() {
             Some(Frame::Error(error)) => write.effect.recorded().is_some() && !is_refusal(error),
@@ -183,8 +187,16 @@ impl<'a> Writer<'a> {
             Some(write) => self.service.fail(write.sent.at),
             None => {}
         }
-        if history.unanswered(id).any(|it| it.answer.is_none()) {
-            self.service.want(now);
+        self.note_wanted(&history, id);
+    }
+
+    /// A read wants no write, and a command that blocks on purpose is not held up.
+    fn note_wanted(&mut self, history: &History, id: ConnectionId) {
+        let is_prompt = |it: &Operation| {
+            it.effect.recorded().is_none_or(|it| !it.only_reads && it.block.is_none())
+        };
+        if history.unanswered(id).any(|it| it.answer.is_none() && is_prompt(it)) {
+            self.service.want(self.context.now());
         }
     }
 
@@ -219,16 +231,21 @@ impl<'a> Writer<'a> {
         }
     }
 
-    /// When the next write is due, unless there is none or a confirmation holds it up.
+    /// When the next write is due, unless there is none, or the client waits for a reply first.
     fn next_write(&self, id: ConnectionId) -> Option<Duration> {
-        let blocked = self.spec.confirm.is_some()
-            && (self.context.history.borrow().waiting_since(id).is_some()
-                || self.context.now() > self.spec.until);
+        let history = self.context.history.borrow();
+        let blocked = match history.unanswered(id).next_back() {
+            Some(last) => self.spec.confirm.is_some() || block(last).is_some(),
+            None => self.spec.confirm.is_some() && self.context.now() > self.spec.until,
+        };
         Some(self.pace.due()).filter(|due| *due < self.spec.until && !blocked)
     }
 
-    /// A confirmation gets its own timeout on top of the client's.
-    fn deadline(&self, sent: Duration) -> Duration {
+    /// A blocking command and a confirmation get their own timeouts on top of the client's.
+    fn deadline(&self, operation: &Operation) -> Duration {
+        let (sent, until) = (operation.sent.at, self.spec.until.max(operation.sent.at));
+        let sent =
+            block(operation).map_or(sent, |it| it.timeout.map_or(until, |it| until.min(sent + it)));
         let confirmed =
             self.spec.confirm.map_or(sent, |confirm| self.context.confirmed_by(confirm, sent));
         confirmed + self.spec.timeout
@@ -238,7 +255,12 @@ impl<'a> Writer<'a> {
         let Some(id) = self.open.take() else { return };
         let mut history = self.context.history.borrow_mut();
         history.close(id, self.context.now());
-        for write in history.unanswered(id).filter(|it| it.is_write() && it.answer.is_none()) {
+        if history.unanswered(id).any(|it| block(it).is_some()) {
+            self.pace.postpone_to(self.context.now());
+        }
+        let is_failed =
+            |it: &&Operation| it.is_write() && it.answer.is_none() && block(it).is_none();
+        for write in history.unanswered(id).filter(is_failed) {
             self.service.fail(write.sent.at);
             // A write is listed once more for its confirmation.
             if self.spec.retry && self.to_retry.last() != Some(&write.id) {
@@ -252,4 +274,8 @@ impl<'a> Writer<'a> {
         }
         self.skip_held_up();
     }
+}
+
+fn block(operation: &Operation) -> Option<&Block> {
+    operation.effect.recorded()?.block.as_ref()
 }

@@ -78,6 +78,7 @@ impl Effect {
     /// Whether it is meant to store something that the outcome counts.
     pub fn is_write(&self) -> bool {
         !matches!(self, Self::Read(_) | Self::Command(_))
+            && self.recorded().is_none_or(|it| !it.only_reads)
     }
 
     /// The key whose final state tells whether the operation survived.

@@ -265,7 +265,7 @@ impl History {
     }
 
     /// The operations with a reply outstanding, oldest first, each once for every such reply.
-    pub fn unanswered(&self, id: ConnectionId) -> impl Iterator<Item = &Operation> {
+    pub fn unanswered(&self, id: ConnectionId) -> impl DoubleEndedIterator<Item = &Operation> {
         self.connections[id.0].due.iter().filter_map(|due| match due {
             Due::Answer(write) | Due::Confirmation(write) => Some(&self.operations[write.0]),
             Due::Ignored => None,

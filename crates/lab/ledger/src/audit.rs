@@ -33,7 +33,7 @@ pub fn audit(scenario: &Scenario, record: &RunRecord, ledger: &Ledger, trace_has
         causes,
         syncs: count_syncs(ledger),
         violations: checks.violations,
-        excuses: checks.excuses,
+        checks: checks.counts,
         server_faults: ledger.server_faults.clone(),
         unchecked_promises: unchecked_promises(scenario),
         losses,

@@ -2,14 +2,15 @@
 //!
 //! A checker is a function from a [`CheckedRun`] to its checks, each of which is held, violated or
 //! excused. To add one, write it in a module here and list it in [`CHECKERS`]; until it is listed,
-//! the compiler reports it as unused. A new promise also needs a `ViolationKind`, in the scenario
-//! crate's `names.rs`, and a new reason to let a node off needs an `Excuse`, in the verdict crate's
-//! `check.rs`.
+//! the compiler reports it as unused. Its `Promise` and any new `Excuse` go in the verdict crate's
+//! `check.rs`, and a new `ViolationKind` in the scenario crate's `names.rs`. A checker gives no check
+//! where its promise does not apply, so that a search can tell how often it was tried.
 //!
 //! The ledger checks `divergence`, `recovery` and the Sentinels' rules as it goes, since it cannot
 //! place a node's state without doing so. What a node promised is taken from its configuration and
 //! its replies.
 
+mod blocked;
 mod confirmation;
 mod durability;
 mod expiry;
@@ -19,11 +20,13 @@ mod settings;
 mod totals;
 mod unexplained;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use lastwrite_history::{Effect, FinalRead, History, Operation, RunRecord};
+use lastwrite_scenario::tcp::Outages;
 use lastwrite_scenario::{Action, NodeId, Scenario};
-use lastwrite_verdict::{Check, Excuses, Loss, Violation};
+use lastwrite_verdict::{Check, CheckCounts, Loss, Promise, Violation};
 
 use self::settings::Settings;
 use crate::ledger::Ledger;
@@ -32,41 +35,46 @@ use crate::ledger::Ledger;
 const SHOWN_OF_EACH_KIND: usize = 5;
 
 /// Violations are reported in this order.
-const CHECKERS: &[fn(&CheckedRun) -> Vec<Check>] = &[
-    totals::counters,
-    totals::balances,
-    durability::promised_writes,
-    durability::early_reply,
-    durability::fsync_pace,
-    confirmation::counts,
-    expiry::reads,
-    expiry::replica_deletions,
-    progress::replicas,
-    progress::waiters,
-    lossless::losses,
-    lossless::stall,
-    unexplained::wrong_master,
-    unexplained::losses,
+const CHECKERS: &[(Promise, Checker)] = &[
+    (Promise::Counters, totals::counters),
+    (Promise::Balances, totals::balances),
+    (Promise::PromisedWrites, durability::promised_writes),
+    (Promise::FsyncBeforeReply, durability::early_reply),
+    (Promise::FsyncPace, durability::fsync_pace),
+    (Promise::ConfirmedCopies, confirmation::counts),
+    (Promise::ExpiredKeys, expiry::reads),
+    (Promise::ReplicaExpiry, expiry::replica_deletions),
+    (Promise::CatchUp, progress::replicas),
+    (Promise::ConfirmationsReturn, progress::waiters),
+    (Promise::BlockedClients, blocked::clients),
+    (Promise::NoLoss, lossless::losses),
+    (Promise::NoStall, lossless::stall),
+    (Promise::Explained, unexplained::wrong_master),
+    (Promise::Explained, unexplained::losses),
 ];
+
+type Checker = fn(&CheckedRun) -> Vec<Check>;
 
 /// The sum of many checks.
 #[derive(Clone, Default)]
 pub(crate) struct Checks {
     pub(crate) violations: Vec<Violation>,
-    pub(crate) excuses: Excuses,
+    pub(crate) counts: BTreeMap<Promise, CheckCounts>,
 }
 
 impl Checks {
-    pub(crate) fn add(&mut self, check: Check) {
+    pub(crate) fn add(&mut self, promise: Promise, check: Check) {
+        let counts = self.counts.entry(promise).or_default();
         match check {
-            Check::Held => {}
+            Check::Held => counts.made += 1,
             Check::Violated(violation) => {
+                counts.made += 1;
                 let alike = self.violations.iter().filter(|it| it.kind == violation.kind);
                 if alike.count() < SHOWN_OF_EACH_KIND {
                     self.violations.push(violation);
                 }
             }
-            Check::Excused(excuse) => *self.excuses.entry(excuse).or_default() += 1,
+            Check::Excused(excuse) => *counts.excused.entry(excuse).or_default() += 1,
         }
     }
 }
@@ -77,6 +85,7 @@ pub(crate) struct CheckedRun<'a> {
     history: &'a History,
     ledger: &'a Ledger,
     settings: Settings<'a>,
+    outages: Outages,
     read: Option<&'a FinalRead>,
     laggards: &'a [NodeId],
     leaderless: Option<&'a [NodeId]>,
@@ -99,6 +108,7 @@ pub(crate) fn all(
         history: &record.history,
         ledger,
         settings: Settings::of(&record.history, ledger),
+        outages: Outages::of(scenario, record.history.steps()),
         read: record.survivor.read(),
         laggards: &record.laggards,
         leaderless: record.leaderless.as_deref(),
@@ -107,15 +117,20 @@ pub(crate) fn all(
         end: record.at,
     };
     let mut checks = ledger.checks.clone();
-    CHECKERS.iter().flat_map(|checker| checker(&run)).for_each(|check| checks.add(check));
+    for (promise, checker) in CHECKERS {
+        checker(&run).into_iter().for_each(|check| checks.add(*promise, check));
+    }
     checks
 }
 
-/// For a promise that one fault breaks for many writes or keys, the first violation is enough.
+/// For a promise that one fault breaks for many writes or keys, the first violation is enough, and
+/// so is the first check that held.
 fn until_violated(checks: impl IntoIterator<Item = Check>) -> Vec<Check> {
     let mut is_over = false;
     let is_wanted = |it: &Check| !std::mem::replace(&mut is_over, matches!(it, Check::Violated(_)));
-    checks.into_iter().filter(|check| *check != Check::Held).take_while(is_wanted).collect()
+    let mut has_held = false;
+    let is_new = |it: &Check| *it != Check::Held || !std::mem::replace(&mut has_held, true);
+    checks.into_iter().filter(is_new).take_while(is_wanted).collect()
 }
 
 impl CheckedRun<'_> {

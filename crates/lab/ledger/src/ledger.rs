@@ -11,6 +11,7 @@ mod lineage;
 mod loads;
 mod moves;
 mod notes;
+mod offers;
 mod positions;
 mod record;
 mod sentinels;
@@ -31,9 +32,9 @@ use lastwrite_node::{AofOffset, CoveragePoint, Event, Origin, Position, Purpose,
 use lastwrite_scenario::{Action, ClusterSpec, NodeId, Scenario, ViolationKind};
 use lastwrite_store::Keyspace;
 use lastwrite_verdict::words::seconds;
-use lastwrite_verdict::{Check, Excuse, ServerFault, TimelineEntry};
+use lastwrite_verdict::{Check, Excuse, Promise, ServerFault, TimelineEntry};
 
-use self::fingerprint::CollectionHash;
+use self::fingerprint::Fingerprint;
 use self::lineage::Tree;
 use self::sentinels::Failovers;
 use self::streams::Streams;
@@ -99,7 +100,6 @@ pub struct Ledger {
 struct Sample {
     node: NodeId,
     state: State,
-    collection_hash: CollectionHash,
 }
 
 /// The time tells apart two connections that came from the same port.
@@ -136,7 +136,7 @@ impl Ledger {
             .nodes
             .iter()
             .zip(sites)
-            .map(|(spec, site)| NodeRecord::new(spec, site, scenario.server));
+            .map(|(spec, site)| NodeRecord::new(spec, site, scenario));
         let (mut nodes, mut tree): (Vec<_>, _) = (nodes.collect(), Tree::new());
         let preload = scenario.preload.as_ref().map(|preload| {
             let (write, file) = (tree.new_write(), &scenario.node(preload.node).rdb);
@@ -242,7 +242,7 @@ impl Ledger {
         match exit {
             Exit::Refused(reason) => self.on_refusal(node, at, &reason),
             Exit::Panicked(message) => {
-                self.violate(ViolationKind::Panic, node, at, &format!("panicked: {message}"));
+                self.violate(Promise::NoPanic, node, at, &format!("panicked: {message}"));
             }
             Exit::Clean | Exit::Failed(_) => {}
         }
@@ -266,6 +266,7 @@ impl Ledger {
             }
             Event::Applied { origin, keys, expired, position, logged } => {
                 let changed = record.key_hashes.update(keyspace(), keys);
+                record.offers.update(at, data);
                 if expired > 0 && record.is_replica() {
                     self.replica_expiries.push((node, at));
                 }
@@ -294,12 +295,11 @@ impl Ledger {
             }
             Event::SnapshotTaken { id, purpose } => {
                 record.storage.on_snapshot(id, purpose, record.mark());
+                if let Some(data) = data {
+                    record.complete_fingerprint(data);
+                }
                 if purpose != Purpose::Rewrite {
-                    self.sync_snapshots.push(Sample {
-                        node,
-                        state: record.state(),
-                        collection_hash: CollectionHash::of(keyspace()),
-                    });
+                    self.sync_snapshots.push(Sample { node, state: record.state() });
                 }
             }
             Event::SnapshotStored { id } => record.storage.on_stored(at, id),
@@ -314,7 +314,8 @@ impl Ledger {
             Event::LinkUp => record.link_up(at),
             Event::LinkDown => record.link_down(at),
             Event::RoleReported { position: Some(position) } => {
-                self.on_report(node, at, position, CollectionHash::of(keyspace()))
+                let fingerprint = self.look_over(node, at, keyspace());
+                self.on_report(node, at, position, fingerprint);
             }
             Event::Discarding => record.storage.files.resync = Some((at, record.master())),
             Event::Covered(CoveragePoint::RollbackRefused) => {
@@ -373,13 +374,25 @@ impl Ledger {
         }
     }
 
-    fn violate(&mut self, kind: ViolationKind, node: NodeId, at: Duration, what: &str) {
+    fn violate(&mut self, promise: Promise, node: NodeId, at: Duration, what: &str) {
+        let kind = match promise {
+            Promise::SameData => ViolationKind::Divergence,
+            Promise::Boot => ViolationKind::Recovery,
+            Promise::Election => ViolationKind::Election,
+            Promise::Selection => ViolationKind::Selection,
+            Promise::NoPanic => ViolationKind::Panic,
+            _ => unreachable!("the other promises are checked once the run is over"),
+        };
         let detail = format!("at {}, {} {what}", seconds(at), self.name(node));
-        self.checks.add(Check::violated(kind, node, at, detail));
+        self.checks.add(promise, Check::violated(kind, node, at, detail));
     }
 
-    fn excuse(&mut self, excuse: Excuse) {
-        self.checks.add(Check::Excused(excuse));
+    fn excuse(&mut self, promise: Promise, excuse: Excuse) {
+        self.checks.add(promise, Check::Excused(excuse));
+    }
+
+    fn uphold(&mut self, promise: Promise) {
+        self.checks.add(promise, Check::Held);
     }
 
     fn since_zero(&self, at: Duration) -> Duration {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use lastwrite_base::{CrashPoint, UnixMillis};
-use lastwrite_history::{History, Log};
+use lastwrite_history::{History, Log, Operation};
 use lastwrite_node::Event;
 use lastwrite_scenario::{Action, NodeId, Scenario};
 use lastwrite_verdict::Outcome;
@@ -37,6 +37,13 @@ pub struct FinishedRun<'a> {
     pub history: &'a History,
     pub ledger: &'a Ledger,
     pub outcome: &'a Outcome,
+}
+
+impl FinishedRun<'_> {
+    pub fn has_changed_data(&self, operation: &Operation) -> bool {
+        operation.is_acknowledged_write()
+            && self.ledger.surely_applied(self.history, operation).is_some()
+    }
 }
 
 impl SimEvent<'_> {

@@ -1,26 +1,35 @@
 //! What `explore` found, as text.
 
-use lastwrite_search::explore::{Findings, RunError};
+use lastwrite_search::explore::{CheckTally, Findings, RunError, Tally};
 
 use crate::run_command;
+use crate::table::{heading, indented, plain};
 use crate::terminal::{BAD, GOOD, QUIET, count, paint};
 
 const MS_PER_HOUR: f64 = 3_600_000.0;
+const MOST_LISTED: usize = 30;
 const BINARY_FLAG: &str = " --server-bin PATH";
 
 pub fn text(findings: &Findings) -> String {
-    let (reached, unreached) = (findings.reached.len(), findings.unreached.len());
+    let (reached, unreached) = (findings.tally.reached.len(), findings.unreached.len());
     let mut lines = vec![
         format!(
             "{} from seed {}, {:.2} simulated hours",
             count(findings.runs, "run"),
             findings.plan.seed,
-            findings.simulated_ms as f64 / MS_PER_HOUR
+            findings.tally.simulated_ms as f64 / MS_PER_HOUR
         ),
         format!("{reached} of {} rare states reached", reached + unreached),
     ];
-    if unreached > 0 {
-        lines.push(paint(QUIET, &format!("  never reached: {}", findings.unreached.join(", "))));
+    lines.extend(listed("never reached", &findings.unreached));
+    let (used, idle) = (findings.tally.commands.len(), findings.idle_commands.len());
+    if used > 0 {
+        lines.push(format!("{used} of {} write commands changed data", used + idle));
+        lines.extend(listed("never did", &findings.idle_commands));
+    }
+    // A search that has found something needs no proof of its power.
+    if findings.violations.is_empty() {
+        lines.extend(checks(&findings.tally).lines().map(str::to_owned));
     }
     let bugs: String = findings.plan.bugs.iter().map(|bug| format!(" --bug {bug}")).collect();
     let (server, differences) = (&findings.plan.server, findings.plan.differences);
@@ -68,4 +77,28 @@ pub fn text(findings: &Findings) -> String {
         ));
     }
     lines.join("\n") + "\n"
+}
+
+fn listed(label: &str, names: &[String]) -> Option<String> {
+    let more = if names.len() > MOST_LISTED { ", ..." } else { "" };
+    let shown = names[..names.len().min(MOST_LISTED)].join(", ");
+    (!names.is_empty()).then(|| paint(QUIET, &format!("  {label}: {shown}{more}")))
+}
+
+fn checks(tally: &Tally) -> String {
+    let row = |(promise, it): (&String, &CheckTally)| {
+        let mut excuses = Vec::from_iter(&it.excuses);
+        excuses.sort_by_key(|(_, runs)| std::cmp::Reverse(**runs));
+        let why = Vec::from_iter(excuses.iter().map(|(name, runs)| format!("{name} {runs}")));
+        vec![
+            plain(promise),
+            plain(it.runs),
+            plain(it.checked),
+            plain(it.excused),
+            plain(why.join(", ")),
+        ]
+    };
+    let titles = heading(["promise", "runs", "checked", "excused", "because of"]);
+    let rows = Vec::from_iter([titles].into_iter().chain(tally.checks.iter().map(row)));
+    if tally.checks.is_empty() { String::new() } else { indented(&rows) }
 }

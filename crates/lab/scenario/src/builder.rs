@@ -50,17 +50,21 @@ pub struct Sentinels {
     pub quorum: Option<usize>,
     pub down_after: Option<Time>,
     pub failover_timeout: Option<Time>,
+    pub parallel_syncs: Option<usize>,
+    pub reboot_down_after: Option<Time>,
 }
 
 #[derive(Clone, Default, Serialize)]
 pub struct Network<'a> {
     pub latency: Option<&'a str>,
     pub bandwidth: Option<&'a str>,
+    pub hostnames: Option<bool>,
 }
 
 #[derive(Clone, Default, Serialize)]
 pub struct Disk<'a> {
     pub fsync: Option<&'a str>,
+    pub writeback: Option<&'a str>,
     pub filesystem: Option<crate::Filesystem>,
 }
 
@@ -69,7 +73,10 @@ pub struct Disk<'a> {
 pub struct Client<'a> {
     pub workload: Option<crate::WorkloadKind>,
     pub rate: u64,
-    pub value_size: u64,
+    pub value_size: Option<u64>,
+    pub commands: Option<Vec<toml::Value>>,
+    pub retry: Option<bool>,
+    pub failover: Option<crate::Failover>,
     pub to: Option<&'a str>,
     pub confirm: Option<String>,
     pub until: Option<Time>,

@@ -142,10 +142,12 @@ fn client_load(client: &ClientSpec) -> Load {
         WorkloadKind::Transfer | WorkloadKind::Ttl => Load { writes: writes * 1.5, ..unique },
         // Only its lists and streams grow.
         WorkloadKind::Mixed => Load { stored_bytes: unique.stored_bytes / 8.0, ..unique },
-        WorkloadKind::Replay => client.traffic.as_ref().map_or(unique, |traffic| {
-            let writes = traffic.writes.len() as f64;
-            Load::of(writes, traffic.len as f64 / writes)
-        }),
+        WorkloadKind::Replay | WorkloadKind::Commands => {
+            client.traffic.as_ref().map_or(unique, |traffic| {
+                let writes = traffic.writes.len() as f64;
+                Load::of(writes, traffic.len as f64 / writes)
+            })
+        }
     }
 }
 

@@ -272,7 +272,7 @@ pub struct ClientSpec {
     /// Whether it sends its unanswered writes again when it reconnects.
     pub retry: bool,
     pub failover: Failover,
-    /// Only the workload `replay` has it. Its times count unless the scenario gives a `rate`.
+    /// The workloads `replay` and `commands` have it. Its times count unless the scenario gives a `rate`.
     pub traffic: Option<Arc<Traffic>>,
 }
 

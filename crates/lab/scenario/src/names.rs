@@ -59,6 +59,8 @@ named! {
         Mixed = "mixed",
         /// The writes in a `file`.
         Replay = "replay",
+        /// Its `commands`, which may also read and block.
+        Commands = "commands",
     }
 }
 

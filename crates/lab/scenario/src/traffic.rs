@@ -1,6 +1,8 @@
-//! An application's own writes, which the `replay` workload sends again.
+//! The user's own commands, which the workloads `replay` and `commands` send.
 
+mod block;
 mod lines;
+mod listing;
 #[cfg(test)]
 mod tests;
 
@@ -11,7 +13,9 @@ use std::time::Duration;
 use lastwrite_commands::{Flags, resolve, written_keys};
 use lastwrite_resp::OwnedArgs;
 
+pub use self::block::{Awaited, Block, Wanted};
 pub(crate) use self::lines::{BadLine, Reader};
+pub(crate) use self::listing::Listing;
 use crate::key_name;
 
 /// The rarer prefixes are counted together.
@@ -19,6 +23,7 @@ const MOST_PREFIXES: usize = 20;
 const OTHER_PREFIXES: &str = "(other)";
 const NO_KEY: &str = "(no key)";
 const LONGEST_PREFIX: usize = 40;
+const SWEEPING: [&str; 3] = ["flushall", "flushdb", "swapdb"];
 
 pub(crate) type Words = Vec<Vec<u8>>;
 
@@ -44,6 +49,12 @@ pub struct RecordedWrite {
     /// Each has its database.
     pub keys: Vec<(u32, Vec<u8>)>,
     pub adds_data: bool,
+    /// It may change whole databases.
+    pub sweeps: bool,
+    /// None of its commands writes, which only `commands` can have.
+    pub only_reads: bool,
+    /// It is sent outside a transaction, and may wait.
+    pub block: Option<Block>,
     /// The outcome counts it under this command, and under this prefix of its first key.
     pub command: String,
     pub prefix: String,
@@ -77,6 +88,7 @@ impl RecordedWrite {
     fn new(command: &str, db: u32, mut commands: Vec<Words>, is_transaction: bool) -> Self {
         let mut write =
             Self { dbs: [db; 2], command: command.to_ascii_uppercase(), ..Self::default() };
+        write.only_reads = true;
         for words in &commands {
             let owned = OwnedArgs::from_iter(words);
             let (args, known) = (owned.args(), resolve(owned.args()).ok());
@@ -84,8 +96,15 @@ impl RecordedWrite {
             // Most commands of a later release have their key first.
             let keys = known.map_or(Vec::from_iter(args.get(1)), |_| written_keys(args));
             write.keys.extend(keys.into_iter().map(|key| (write.dbs[1], key.to_vec())));
-            write.adds_data |=
-                known.is_none_or(|it| it.name == "eval" || it.flags.contains(Flags::DENYOOM));
+            let may = |flag| known.is_none_or(|it| it.name == "eval" || it.flags.contains(flag));
+            write.adds_data |= may(Flags::DENYOOM);
+            write.only_reads &= !may(Flags::WRITE);
+            write.sweeps |= known.is_some_and(|it| match it.name {
+                "eval" => {
+                    SWEEPING.iter().any(|name| mentions(args.get(1).unwrap_or_default(), name))
+                }
+                name => SWEEPING.contains(&name),
+            });
         }
         if is_transaction {
             commands.insert(0, vec![b"MULTI".to_vec()]);
@@ -95,6 +114,10 @@ impl RecordedWrite {
             write.keys.first().map_or(NO_KEY.to_owned(), |(_, key)| prefix(&key_name(key)));
         Self { commands, prefix, ..write }
     }
+}
+
+fn mentions(script: &[u8], command: &str) -> bool {
+    script.windows(command.len()).any(|word| word.eq_ignore_ascii_case(command.as_bytes()))
 }
 
 /// Keeps at most two of the parts that end in a colon, and nothing from the first digit on.

@@ -6,6 +6,7 @@ mod findings;
 mod generate;
 mod shrink;
 mod subject;
+mod tally;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
@@ -22,6 +23,7 @@ pub use self::findings::{Counterexample, Findings, Plan, RunError};
 use self::generate::{LOSSLESS_BITS, generate};
 pub use self::subject::Subject;
 use self::subject::Symptom;
+pub use self::tally::{CheckTally, Tally};
 use crate::pool::CancelToken;
 use crate::{Error, JobError, Pool, Shard};
 
@@ -55,11 +57,9 @@ pub struct Exploration<'a> {
 }
 
 struct Finished {
-    simulated_ms: u64,
-    trace_hash: String,
+    tally: Tally,
     /// It has the first violation with each symptom.
     violations: BTreeMap<Symptom, Violation>,
-    reached: Vec<String>,
 }
 
 /// The runs that have shown one symptom.
@@ -127,12 +127,8 @@ impl Exploration<'_> {
                     scenario: RunError::path(self.out, seed_of(run)),
                     toml: generate(seed_of(run), &self.subject).with_bugs(self.subject.bugs).toml(),
                 }),
-                Ok(Finished { simulated_ms, trace_hash, violations, reached }) => {
-                    findings.count(
-                        simulated_ms,
-                        &trace_hash,
-                        reached.into_iter().map(|state| (state, 1)),
-                    );
+                Ok(Finished { tally, violations }) => {
+                    findings.tally.add(tally);
                     let (races, violations): (Vec<_>, Vec<_>) =
                         violations.into_iter().partition(|(symptom, _)| symptom.is_race());
                     findings.races.extend(races.iter().map(|_| seed_of(run)));
@@ -214,12 +210,7 @@ fn try_seed(seed: u64, subject: &Subject, token: &CancelToken) -> Result<Finishe
     let coverage = options.observer(Coverage::default());
     let outcome = lastwrite_sim::run_with(&scenario, options)?;
     let violations = subject.finds(&draft, &outcome, token)?;
-    Ok(Finished {
-        simulated_ms: outcome.simulated_ms,
-        trace_hash: outcome.trace_hash,
-        violations,
-        reached: coverage.take().names(),
-    })
+    Ok(Finished { tally: Tally::of_run(&outcome, &coverage.borrow()), violations })
 }
 
 #[cfg(test)]

@@ -38,12 +38,11 @@ pub(crate) struct VirtualClock {
     now: Cell<SimTime>,
     timers: RefCell<BTreeMap<TimerKey, Waker>>,
     timers_set: Cell<u64>,
-    is_step_requested: Cell<bool>,
 }
 
 impl VirtualClock {
     pub(crate) fn new(tick: Duration) -> Self {
-        Self { tick, is_step_requested: Cell::new(true), ..Self::default() }
+        Self { tick, ..Self::default() }
     }
 
     pub(crate) fn tick(&self) -> Duration {
@@ -61,12 +60,6 @@ impl VirtualClock {
 
     pub(crate) fn sleep(&self, span: Duration) -> Sleep<'_> {
         self.sleep_until(self.now() + span)
-    }
-
-    /// Gives every host another turn before time moves. Whoever wakes a task of another host must
-    /// call this, because that host may have had its turn already.
-    pub(crate) fn request_step(&self) {
-        self.is_step_requested.set(true);
     }
 
     /// Wakes a task on its host's next turn, before time moves.
@@ -94,18 +87,15 @@ impl VirtualClock {
 
     /// Returns when the hosts next need a turn, if ever.
     pub(crate) fn next_due(&self) -> Option<SimTime> {
-        if self.is_step_requested.get() {
-            return Some(self.now());
-        }
         self.timers.borrow().first_key_value().map(|((deadline, _), _)| *deadline)
     }
 
     /// Moves to the first tick that is not before `due`, and rings the timers on the way.
     pub(crate) fn advance_to(&self, due: SimTime) {
-        let tick = self.tick.as_nanos();
-        let on_tick = Duration::from_nanos_u128(due.0.as_nanos().div_ceil(tick) * tick);
+        let [due, tick] =
+            [due.0, self.tick].map(|it| u64::try_from(it.as_nanos()).unwrap_or(u64::MAX));
+        let on_tick = Duration::from_nanos(due.div_ceil(tick).saturating_mul(tick));
         self.now.set(self.now().max(SimTime(on_tick)));
-        self.is_step_requested.set(false);
         let mut timers = self.timers.borrow_mut();
         while let Some(timer) = timers.first_entry().filter(|timer| timer.key().0 <= self.now()) {
             timer.remove().wake();
@@ -169,7 +159,6 @@ mod tests {
     #[test]
     fn an_abandoned_sleep_wakes_nobody() {
         let clock = VirtualClock::new(Duration::from_millis(1));
-        clock.advance_to(SimTime::default());
         let mut sleep = clock.sleep(Duration::from_secs(1));
         assert!(Pin::new(&mut sleep).poll(&mut Context::from_waker(Waker::noop())).is_pending());
         assert_eq!(clock.next_due(), Some(SimTime(Duration::from_secs(1))));

@@ -26,7 +26,7 @@ use tokio::sync::{Notify, oneshot};
 
 use crate::context::Context;
 use crate::disk::{ROOT, SimDisk};
-use crate::engine::Software;
+use crate::engine::{Software, Spawner};
 use crate::gate::Hold;
 use crate::machine::SimMachine;
 use crate::net::{InterfaceId, PORT};
@@ -52,7 +52,7 @@ pub(crate) struct Host {
     config: RefCell<Config>,
     state: RefCell<State>,
     stopped: Notify,
-    /// The tasks that turmoil has are not those of the present state.
+    /// The tasks that the engine has are not those of the present state.
     restart: Cell<bool>,
     breakpoints: RefCell<BTreeMap<CrashPoint, oneshot::Sender<Hold>>>,
 }
@@ -335,12 +335,16 @@ impl Software for Host {
         self.restart.take()
     }
 
-    async fn run(self: Rc<Self>) {
+    async fn run(self: Rc<Self>, spawner: Spawner) {
         let Some(process) = self.process() else { return };
         self.context.clock.sleep_until(process.started).await;
         let listener = self.context.network.listen(self.endpoint, process.gate.clone()).await;
-        let machine =
-            SimMachine { host: self.clone(), process: process.clone(), listener: listener.clone() };
+        let machine = SimMachine {
+            host: self.clone(),
+            process: process.clone(),
+            listener: listener.clone(),
+            spawner,
+        };
         let ended = tokio::select! {
             biased;
             never = listener.answer() => match never {},

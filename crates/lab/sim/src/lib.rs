@@ -20,3 +20,4 @@ mod world;
 pub use context::SharedObserver;
 pub use process::panic_message;
 pub use run::{Options, RunError, run, run_with};
+pub use world::EPOCH;

@@ -1,5 +1,6 @@
 //! The simulated world as one process sees it.
 
+use std::future::poll_fn;
 use std::io;
 use std::net::IpAddr;
 use std::path::Path;
@@ -17,6 +18,7 @@ use lastwrite_scenario::Dataset;
 
 use crate::clock::VirtualClock;
 use crate::disk::{File, SimDisk};
+use crate::engine::Spawner;
 use crate::host::Host;
 use crate::net::{Listener, PORT, Stream};
 use crate::process::Process;
@@ -31,6 +33,7 @@ pub(crate) struct SimMachine {
     pub(crate) host: Rc<Host>,
     pub(crate) process: Rc<Process>,
     pub(crate) listener: Rc<Listener>,
+    pub(crate) spawner: Spawner,
 }
 
 impl SimMachine {
@@ -53,7 +56,7 @@ impl SimMachine {
 
     pub(crate) fn spawn_future(&self, task: impl Future<Output = ()> + 'static) {
         let (host, process) = (self.host.clone(), self.process.clone());
-        tokio::task::spawn_local(async move {
+        self.spawner.spawn(async move {
             if let Err(message) = process.run(task).await {
                 host.exit(Exit::Panicked(message));
             }
@@ -147,6 +150,18 @@ impl lastwrite_runtime::Process for SimMachine {
     fn spawn(&self, task: Task<Self>) {
         let machine = self.clone();
         self.spawn_future(async move { task.run(&machine).await });
+    }
+
+    async fn yield_now(&self) {
+        let mut has_yielded = false;
+        poll_fn(|cx| match std::mem::replace(&mut has_yielded, true) {
+            true => Poll::Ready(()),
+            false => {
+                cx.waker().wake_by_ref();
+                Poll::Pending
+            }
+        })
+        .await;
     }
 
     async fn work(&self, work: Work<'_>) {

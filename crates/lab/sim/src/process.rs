@@ -52,8 +52,7 @@ impl Process {
         }
     }
 
-    /// Runs one of its tasks while the gate is open. The error is the message of a panic, which
-    /// tokio would swallow.
+    /// Runs one of its tasks while the gate is open. The error is the message of a panic.
     pub(crate) async fn run<T>(&self, task: impl Future<Output = T>) -> Result<T, String> {
         let mut task = pin!(AssertUnwindSafe(task).catch_unwind());
         let gated = poll_fn(|cx| {

@@ -81,7 +81,7 @@ fn simulate(
             ended = drive(&*driven, &driven.context.scenario, workloads) => Ok(ended),
         }
     };
-    let ended = engine::run(&context.clock, &context.network, &world.hosts, &cancelled, main);
+    let ended = engine::run(&context.clock, &context.network, &world.hosts, cancelled, main);
     let record = match ended.ok_or(RunError::Cancelled)?? {
         Ok(record) => record,
         // A panic is the node's fault and not the scenario's, however early it comes.

@@ -28,7 +28,8 @@ use crate::host::Host;
 use crate::net::{InterfaceId, LinkSpec, Network, PORT};
 use crate::trace_hash::TraceHash;
 
-const NEW_YEAR_2025_MS: i64 = 1_735_689_600_000;
+/// The wall clocks begin within a second after this, which is the start of 2025.
+pub const EPOCH: UnixMillis = UnixMillis(1_735_689_600_000);
 
 pub(crate) struct SimWorld {
     pub(crate) context: Rc<Context>,
@@ -63,7 +64,7 @@ impl SimWorld {
         let mut ledger = Ledger::new(&scenario, sites.collect());
         scenario.node_ids().for_each(|id| ledger.locate(id, node_address(id)));
         let (network, ledger) = (Rc::new(network), ledger.into());
-        let epoch = UnixMillis(NEW_YEAR_2025_MS + seed.stream("wall clocks").i64(0..1000));
+        let epoch = UnixMillis(EPOCH.0 + seed.stream("wall clocks").i64(0..1000));
         let context = Rc::new(Context {
             program,
             scenario,

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use lastwrite_base::catalogue;
 use lastwrite_scenario::{NodeId, ViolationKind};
 use serde::Serialize;
 
@@ -26,48 +27,70 @@ pub struct Violation {
     pub detail: String,
 }
 
-/// Why a promise was not enforced. Every excuse is a place where a bug could hide.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Excuse {
-    /// No surviving master could be read.
-    NoFinalRead,
-    /// A step damaged a file, or the data came from such a file.
-    DamagedFile,
-    /// A power cut tore what had not been fsynced.
-    TornFile,
-    /// The configuration may have renamed or deleted the file.
-    RenamedFile,
-    /// The node began with an RDB file of unknown contents.
-    UnknownRdb,
-    /// A writable replica or `DEBUG` changed the data outside the replication stream.
-    LocalWrite,
-    /// The data stems from a violation that has been reported.
-    AlreadyReported,
-    /// A user's own command may have changed the key.
-    UserCommand,
-    /// Keys were evicted under `maxmemory`.
-    Eviction,
-    /// A fault of a disk, a link, a process or a clock was in the way.
-    Fault,
-    /// The nodes' settings do not fit each other, or do not fit the stored data.
-    Settings,
-    /// The replica refuses to roll back, as it is configured to.
-    RollbackRefused,
-    /// The replica's master is a replica that is behind as well.
-    MasterBehind,
-    /// The run ended too soon after the last fault.
-    TooLittleTime,
-    /// A step did something that the manual lists as voiding the promise.
-    PromiseVoided,
-    /// No majority of the members, or of the Sentinels, was healthy.
-    NoMajority,
+catalogue! {
+    /// What is checked. Several promises share a kind of violation.
+    Promise {
+        SameData = "same-data", "Nodes at one offset hold the same data, and log every change";
+        Counters = "counters", "No INCR is applied twice";
+        Boot = "boot", "A node boots, with data that it had held and no older than what it had stored";
+        Balances = "balances", "No transaction is applied in part";
+        PromisedWrites = "promised-writes", "A write that was said to be on disk survives a restart";
+        FsyncBeforeReply = "fsync-before-reply", "Under always, the fsync comes before the reply";
+        FsyncPace = "fsync-pace", "Under everysec, a write is durable within about a second";
+        ConfirmedCopies = "confirmed-copies", "WAIT and WAITAOF count only the copies that exist";
+        ExpiredKeys = "expired-keys", "No read shows a key past its deadline";
+        ReplicaExpiry = "replica-expiry", "A read-only replica deletes no key by its own clock";
+        CatchUp = "catch-up", "A replica that nothing hinders catches up";
+        ConfirmationsReturn = "confirmations-return", "WAIT and WAITAOF return once their copies exist";
+        BlockedClients = "blocked-clients", "A blocked client is served once its key has something";
+        Election = "election", "One epoch has one leader";
+        Selection = "selection", "A Sentinel promotes the best replica that is fit";
+        NoLoss = "no-loss", "A lossless group loses no acknowledged write";
+        NoStall = "no-stall", "A lossless group with a healthy majority takes writes";
+        Explained = "explained", "A master was read, and every loss has a cause";
+        NoPanic = "no-panic", "No task of a node panics";
+    }
 }
 
-/// How often each excuse was used.
-pub type Excuses = BTreeMap<Excuse, u64>;
+catalogue! {
+    /// Why a promise was not enforced. Every excuse is a place where a bug could hide.
+    Excuse {
+        NoFinalRead = "no-final-read", "No surviving master could be read";
+        DamagedFile = "damaged-file", "A step damaged a file, or the data came from such a file";
+        TornFile = "torn-file", "A power cut tore what had not been fsynced";
+        RenamedFile = "renamed-file", "The configuration may have renamed or deleted the file";
+        UnknownRdb = "unknown-rdb", "The node began with an RDB file of unknown contents";
+        LocalWrite = "local-write", "A writable replica or DEBUG changed the data outside the stream";
+        AlreadyReported = "already-reported", "The data stems from a violation that has been reported";
+        UserCommand = "user-command", "A user's own command may have changed the key, or held up the node";
+        Eviction = "eviction", "Keys were evicted under maxmemory";
+        Fault = "fault", "A fault of a disk, a link, a process or a clock was in the way";
+        Settings = "settings", "The nodes' settings do not fit each other, or the stored data";
+        RollbackRefused = "rollback-refused", "The replica refuses to roll back, as it is configured to";
+        MasterBehind = "master-behind", "The replica's master is a replica that is behind as well";
+        TooLittleTime = "too-little-time", "The run ended too soon after the last fault";
+        PromiseVoided = "promise-voided", "A step did something that voids the promise";
+        NoMajority = "no-majority", "No majority of the members, or of the Sentinels, was healthy";
+        TooLarge = "too-large", "A huge collection changed too often for each of its states to be hashed";
+    }
+}
+
+/// How often one promise was checked in a run, and how often it was not.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct CheckCounts {
+    pub made: u64,
+    pub excused: BTreeMap<Excuse, u64>,
+}
 
 impl Check {
     pub fn violated(kind: ViolationKind, node: NodeId, at: Duration, detail: String) -> Self {
         Self::Violated(Violation { kind, node, at, detail })
+    }
+}
+
+impl Excuse {
+    /// Gives the first that applies.
+    pub fn first_of(excuses: impl IntoIterator<Item = (bool, Self)>) -> Option<Self> {
+        excuses.into_iter().find_map(|(applies, excuse)| applies.then_some(excuse))
     }
 }

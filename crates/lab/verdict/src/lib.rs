@@ -19,7 +19,7 @@ mod verdict;
 pub mod words;
 
 pub use breakdown::{Breakdown, Share};
-pub use check::{Check, Excuse, Excuses, Violation};
+pub use check::{Check, CheckCounts, Excuse, Promise, Violation};
 pub use clocks::Clocks;
 pub use expect::judge;
 pub use local::{Emulated, Local, Observed, audit_local};

@@ -9,7 +9,7 @@ use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
 use crate::breakdown::Breakdown;
-use crate::check::{Excuses, Violation};
+use crate::check::{CheckCounts, Promise, Violation};
 use crate::local::Local;
 use crate::outage::Outage;
 use crate::tally::{Tally, checkable};
@@ -45,7 +45,7 @@ pub struct Outcome {
     pub apps: AppReports,
     pub violations: Vec<Violation>,
     /// The JSON leaves these out.
-    pub excuses: Excuses,
+    pub checks: BTreeMap<Promise, CheckCounts>,
     pub server_faults: Vec<ServerFault>,
     /// The promises that cannot be checked from outside a real binary.
     pub unchecked_promises: Vec<&'static str>,

@@ -209,6 +209,11 @@ impl Command {
         self.about.since >= "7.4"
     }
 
+    /// Whether Redis leaves it to a module.
+    pub fn is_of_module(&self) -> bool {
+        self.name.contains('.')
+    }
+
     /// The command's position in `all()`, below `COUNT`.
     #[inline]
     pub fn index(&self) -> usize {

@@ -29,6 +29,7 @@ pub use command::{
 pub use data::databases::flush_all;
 pub use data::hashes::due::expire_fields;
 pub use describe::key_positions::written_keys;
+pub use describe::usage;
 pub use effects::{Effects, Garbage, Logs};
 pub use error::Error;
 pub use table::{COUNT, all, lookup, lookup_as, resolve};

@@ -41,8 +41,7 @@ impl<M: Machine, K: Copy + Ord> Inputs<M, K> {
     ) -> bool {
         let overdue = deadline.is_some_and(|deadline| deadline <= self.machine.now().uptime);
         if overdue || is_busy {
-            // This lets tokio look at the sockets, which a busy loop would never hear from.
-            tokio::task::yield_now().await;
+            self.machine.yield_now().await;
         }
         // An alarm that rings early costs one idle turn, which is less than setting one every turn.
         if let Some(at) = deadline.filter(|_| !overdue)

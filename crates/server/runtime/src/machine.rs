@@ -96,6 +96,10 @@ pub enum Work<'a> {
 pub trait Process: Disk + Sized {
     /// Drives `task.run(machine)` beside the main loop.
     fn spawn(&self, task: Task<Self>);
+    /// Lets the other tasks run, and the sockets be looked at, which a busy loop would never hear from.
+    async fn yield_now(&self) {
+        tokio::task::yield_now().await;
+    }
     /// Accounts for processor time, where that does not pass by itself.
     async fn work(&self, _work: Work<'_>) {}
     /// Lets a scenario strike before the process takes another step.

@@ -12,7 +12,10 @@ use crate::ledger::WriteId;
 
 pub(super) fn counts(run: &CheckedRun) -> Vec<Check> {
     let mut false_counts = run.acknowledged_writes().filter_map(|write| false_count(run, write));
-    let Some(mut first) = false_counts.next() else { return vec![Check::Held] };
+    let Some(mut first) = false_counts.next() else {
+        let mut asked = run.acknowledged_writes().filter_map(|it| it.confirmation.as_ref());
+        return Vec::from_iter(asked.any(|it| it.reported().is_some()).then_some(Check::Held));
+    };
     if let others @ 1.. = false_counts.count() as u64 {
         first.detail += &format!(" (and likewise {})", count(others, "more write"));
     }

@@ -7,8 +7,8 @@ use lastwrite_base::Quirk;
 use lastwrite_config::{Config, Fsync};
 use lastwrite_history::Operation;
 use lastwrite_scenario::{Confirm, NodeId, ViolationKind};
-use lastwrite_verdict::Check;
 use lastwrite_verdict::words::{count, seconds};
+use lastwrite_verdict::{Check, Excuse};
 
 use super::confirmation::copy_in_incarnation;
 use super::{CheckedRun, commands, until_violated};
@@ -22,13 +22,17 @@ const FSYNCS_IN_A_ROW: u32 = 8;
 /// A write acknowledged under `always`, or confirmed by `WAITAOF`, survives its node's restarts.
 pub(super) fn promised_writes(run: &CheckedRun) -> Vec<Check> {
     let mut broken: BTreeMap<(NodeId, usize), (&Operation, u64)> = BTreeMap::new();
+    let mut unbroken = Vec::new();
     for write in run.acknowledged_writes() {
         let node = run.history.node_of(write);
         if let Some(applied) = run.ledger.surely_applied(run.history, write)
             && is_promised(run, write, node, applied)
-            && let Some(incarnation) = boot_that_dropped(run, node, applied)
         {
-            broken.entry((node, incarnation)).or_insert((write, 0)).1 += 1;
+            match fate_at_boots(run, node, applied) {
+                Fate::DroppedBy(boot) => broken.entry((node, boot)).or_insert((write, 0)).1 += 1,
+                Fate::Checked(check) => unbroken.push(check),
+                Fate::NoBoot => {}
+            }
         }
     }
     let violations = broken.into_iter().map(|((node, incarnation), (first, writes))| {
@@ -42,7 +46,7 @@ pub(super) fn promised_writes(run: &CheckedRun) -> Vec<Check> {
         );
         Check::violated(ViolationKind::Durability, node, at, detail)
     });
-    violations.collect()
+    until_violated(unbroken).into_iter().chain(violations).collect()
 }
 
 /// Under `always`, the disk has a write by the time that its client hears of it.
@@ -55,7 +59,7 @@ pub(super) fn early_reply(run: &CheckedRun) -> Vec<Check> {
         }
         let applied = run.ledger.surely_applied(run.history, write).filter(|it| it.had_aof)?;
         if copy_in_incarnation(run, node, applied.incarnation, applied.write, fsynced, at) {
-            return None;
+            return Some(Check::Held);
         }
         let (when, name, key) = (seconds(at), run.name(node), write.effect.key()?);
         let detail =
@@ -76,25 +80,33 @@ fn obeys(config: &Config, policy: Fsync) -> bool {
     config.appendonly && config.appendfsync == policy && !config.no_appendfsync_on_rewrite
 }
 
-/// The incarnation whose boot from an undamaged AOF lacked the write.
-fn boot_that_dropped(run: &CheckedRun, node: NodeId, applied: Applied) -> Option<usize> {
-    let record = &run.ledger.nodes[node.0];
+enum Fate {
+    /// The boot of this incarnation, from an undamaged AOF, lacked the write.
+    DroppedBy(usize),
+    Checked(Check),
+    NoBoot,
+}
+
+fn fate_at_boots(run: &CheckedRun, node: NodeId, applied: Applied) -> Fate {
+    let (record, mut fate) = (&run.ledger.nodes[node.0], Fate::NoBoot);
     for (index, incarnation) in record.incarnations.iter().enumerate().skip(applied.incarnation + 1)
     {
-        let LoadKind::Boot(restart) = incarnation.load else { return None };
+        let LoadKind::Boot(restart) = incarnation.load else { break };
         let (aof, state) = (restart.files.aof, record.state_at(incarnation.first()));
-        if !restart.appendonly
-            || aof.corruption.is_some()
-            || aof.may_be_renamed
-            || state.taint == Some(Taint::Damage)
-        {
-            return None;
+        let excuse = Excuse::first_of([
+            (!restart.appendonly, Excuse::Settings),
+            (aof.corruption.is_some() || state.taint == Some(Taint::Damage), Excuse::DamagedFile),
+            (aof.may_be_renamed, Excuse::RenamedFile),
+        ]);
+        if let Some(excuse) = excuse {
+            return Fate::Checked(Check::Excused(excuse));
         }
         if !run.ledger.holds(state.lineage, applied.write) {
-            return Some(index);
+            return Fate::DroppedBy(index);
         }
+        fate = Fate::Checked(Check::Held);
     }
-    None
+    fate
 }
 
 /// Under `everysec`, what is written becomes durable within about a second.
@@ -106,28 +118,35 @@ pub(super) fn fsync_pace(run: &CheckedRun) -> Vec<Check> {
             FaultKind::Disk | FaultKind::SlowDisk | FaultKind::Pause | FaultKind::ClockBack
         )
     };
-    let mut violations = Vec::new();
+    let mut checks = Vec::new();
     for node in run.scenario.node_ids() {
-        let storage = &run.ledger.nodes[node.0].storage;
+        let record = &run.ledger.nodes[node.0];
+        let is_everysec = |config: &Config| obeys(config, Fsync::Everysec);
+        checks
+            .extend(record.configs.iter().any(|it| is_everysec(&it.config)).then_some(Check::Held));
         // Redis keeps its pace after a failed fsync, though nothing behind the hole is durable.
         let forgets = run.scenario.server.has(Quirk::FailedFsyncForgotten);
-        let until = storage.misled_at.filter(|_| forgets).unwrap_or(Duration::MAX);
-        let mut waits = storage.long_waits(run.end).filter(|wait| wait.start + limit < until);
-        let late = waits.find(|wait| {
+        let until = record.storage.misled_at.filter(|_| forgets).unwrap_or(Duration::MAX);
+        let waits = record.storage.long_waits(run.end).filter(|wait| wait.start + limit < until);
+        checks.extend(until_violated(waits.filter_map(|wait| {
             let span = wait.start..=wait.start + limit;
-            wait.contains(span.end())
-                && run.settings.always(node, span.clone(), |config| obeys(config, Fsync::Everysec))
-                && !run.ledger.faults.touched(node, span.clone(), hinders)
-                && !was_blocked(run, node, *span.start(), *span.end())
-        });
-        violations.extend(late.map(|wait| {
-            let (name, from, to) = (run.name(node), seconds(wait.start), seconds(wait.end));
-            let detail =
-                format!("under everysec, {name} had not fsynced by {to} what it wrote at {from}");
-            Check::violated(ViolationKind::Durability, node, wait.end, detail)
-        }));
+            if !wait.contains(span.end()) || !run.settings.always(node, span.clone(), is_everysec) {
+                return None;
+            }
+            let excuse = Excuse::first_of([
+                (run.ledger.faults.touched(node, span.clone(), hinders), Excuse::Fault),
+                (was_blocked(run, node, *span.start(), *span.end()), Excuse::UserCommand),
+            ]);
+            Some(excuse.map(Check::Excused).unwrap_or_else(|| {
+                let (name, from, to) = (run.name(node), seconds(wait.start), seconds(wait.end));
+                let detail = format!(
+                    "under everysec, {name} had not fsynced by {to} what it wrote at {from}"
+                );
+                Check::violated(ViolationKind::Durability, node, wait.end, detail)
+            }))
+        })));
     }
-    violations
+    checks
 }
 
 /// Whether a step's command, such as `SAVE` or `MIGRATE`, kept the node from its timers.

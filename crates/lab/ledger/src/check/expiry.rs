@@ -12,12 +12,10 @@ pub(super) fn reads(run: &CheckedRun) -> Vec<Check> {
     let history = run.history;
     let mut sightings = history.operations().iter().filter_map(sighting).peekable();
     if sightings.peek().is_none() {
-        return vec![Check::Held];
+        return Vec::new();
     }
     // A flipped byte may lie in a deadline.
-    if run.actions().any(|action| matches!(action, Action::Corrupt { .. })) {
-        return vec![Check::Excused(Excuse::DamagedFile)];
-    }
+    let is_damaged = run.actions().any(|action| matches!(action, Action::Corrupt { .. }));
     let (writes, commands) = (writes_by_key(history), Commands::of(history));
     let clocks = Clocks::of(history);
     until_violated(sightings.filter_map(|(read, key)| {
@@ -30,6 +28,8 @@ pub(super) fn reads(run: &CheckedRun) -> Vec<Check> {
         let late_ms = clocks.readings(node, read.sent.at, answered.at).start() - deadline;
         Some(if late_ms <= 0 || is_rescued {
             Check::Held
+        } else if is_damaged {
+            Check::Excused(Excuse::DamagedFile)
         } else if commands.may_single_out(key) {
             Check::Excused(Excuse::UserCommand)
         } else {
@@ -50,13 +50,15 @@ fn sighting(operation: &Operation) -> Option<(&Operation, &Key)> {
 }
 
 pub(super) fn replica_deletions(run: &CheckedRun) -> Vec<Check> {
-    until_violated(run.ledger.replica_expiries.iter().map(|&(node, at)| {
+    let has_replica = run.ledger.nodes.iter().any(|node| !node.is_opaque && !node.links.is_empty());
+    let deletions = run.ledger.replica_expiries.iter().map(|&(node, at)| {
         if !run.settings.always(node, at..=at, |config| config.replica_read_only) {
-            return Check::Held;
+            return Check::Excused(Excuse::LocalWrite);
         }
         let (when, name) = (seconds(at), run.name(node));
         let detail =
             format!("at {when}, the read-only replica {name} deleted a key by its own clock");
         Check::violated(ViolationKind::Expiry, node, at, detail)
-    }))
+    });
+    until_violated(has_replica.then_some(Check::Held).into_iter().chain(deletions))
 }

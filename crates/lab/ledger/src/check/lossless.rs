@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use lastwrite_scenario::tcp::Outages;
 use lastwrite_scenario::{Action, NodeId, ViolationKind};
 use lastwrite_verdict::words::{count, seconds};
 use lastwrite_verdict::{Check, Excuse, Loss};
@@ -18,8 +17,11 @@ const PERIODS_TO_ELECT: u32 = 12;
 const SHORTEST_PERIOD: Duration = Duration::from_secs(2);
 
 pub(super) fn losses(run: &CheckedRun) -> Vec<Check> {
-    let Some(first) = run.losses.first().filter(|_| run.scenario.is_lossless()) else {
-        return vec![Check::Held];
+    if !run.scenario.is_lossless() {
+        return Vec::new();
+    }
+    let Some(first) = run.losses.first() else {
+        return vec![run.read.map_or(Check::Excused(Excuse::NoFinalRead), |_| Check::Held)];
     };
     if is_voided(run) {
         return vec![Check::Excused(Excuse::PromiseVoided)];
@@ -33,7 +35,7 @@ pub(super) fn losses(run: &CheckedRun) -> Vec<Check> {
 
 pub(super) fn stall(run: &CheckedRun) -> Vec<Check> {
     let Some((running, sentinel)) = run.leaderless.zip(run.scenario.sentinel.as_ref()) else {
-        return vec![Check::Held];
+        return Vec::from_iter(run.scenario.is_lossless().then_some(Check::Held));
     };
     if is_voided(run) {
         return vec![Check::Excused(Excuse::PromiseVoided)];
@@ -55,7 +57,7 @@ pub(super) fn stall(run: &CheckedRun) -> Vec<Check> {
     let timeout = ledger.nodes.iter().map(|node| node.config().repl_timeout).take(members).max();
     let over = healthy.iter().map(|node| ledger.faults.over_at(*node, |_| true));
     let last_step = run.history.steps().last().map(|step| step.at);
-    let retried = Outages::of(scenario, run.history.steps()).over_among(|it| healthy.contains(&it));
+    let retried = run.outages.over_among(|it| healthy.contains(&it));
     let tilted = ledger.failovers.last_tilt.map(|at| at + TILT);
     let calm = over.chain(last_step).chain([retried]).chain(tilted).max();
     let was_cut = |node| ledger.faults.touched(node, Duration::ZERO..=run.end, is_power_cut);

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use lastwrite_config::Fsync;
 use lastwrite_history::Operation;
-use lastwrite_scenario::tcp::Outages;
 use lastwrite_scenario::{Confirm, NodeId, ViolationKind};
 use lastwrite_verdict::words::{count, seconds};
 use lastwrite_verdict::{Check, Excuse};
@@ -45,7 +44,15 @@ pub(super) fn replicas(run: &CheckedRun) -> Vec<Check> {
         );
         Some(Check::violated(ViolationKind::Progress, replica, run.end, detail))
     });
-    stuck.collect()
+    let has_caught_up =
+        |node: NodeId| run.ledger.nodes[node.0].is_linked() && !run.laggards.contains(&node);
+    run.scenario
+        .data_nodes()
+        .any(has_caught_up)
+        .then_some(Check::Held)
+        .into_iter()
+        .chain(stuck)
+        .collect()
 }
 
 /// When the last thing that could keep the replica behind was over, if that was long
@@ -61,7 +68,7 @@ fn calm_since(run: &CheckedRun, replica: NodeId, master: NodeId) -> Result<Durat
         (may_refuse_pings(run, master), Excuse::Fault),
         (run.laggards.contains(&master), Excuse::MasterBehind),
     ];
-    if let Some((_, excuse)) = obstacles.into_iter().find(|(applies, _)| *applies) {
+    if let Some(excuse) = Excuse::first_of(obstacles) {
         return Err(excuse);
     }
     let faults = &run.ledger.faults;
@@ -79,8 +86,7 @@ fn calm_since(run: &CheckedRun, replica: NodeId, master: NodeId) -> Result<Durat
         faults.over_at(node, hinders).max(faults.over_at(node, is_cut).saturating_add(timeout))
     });
     let last_step = run.history.steps().last().map(|step| step.at);
-    let outages = Outages::of(run.scenario, run.history.steps());
-    let retried = outages.over_among(|node| !run.scenario.is_sentinel(node));
+    let retried = run.outages.over_among(|node| !run.scenario.is_sentinel(node));
     let others = [retried, run.scenario.duration, run.ledger.failovers.last_order];
     match over.chain(last_step).chain(others).fold(Duration::ZERO, Duration::max) {
         calm if calm > run.end => Err(Excuse::Fault),
@@ -118,15 +124,19 @@ pub(super) fn allowance(run: &CheckedRun) -> Duration {
 }
 
 pub(super) fn waiters(run: &CheckedRun) -> Vec<Check> {
-    let outages = Outages::of(run.scenario, run.history.steps());
-    until_violated(run.acknowledged_writes().filter_map(|write| waiter(run, &outages, write)))
+    until_violated(run.acknowledged_writes().filter_map(|write| waiter(run, write)))
 }
 
-/// Checks a confirmation that got no answer, if its copies existed long before the client gave up.
-fn waiter(run: &CheckedRun, outages: &Outages, operation: &Operation) -> Option<Check> {
-    let confirmation = operation.confirmation.as_ref().filter(|asked| asked.answer.is_none())?;
+/// A confirmation must not time out, or go unanswered, long after its copies have come to exist.
+fn waiter(run: &CheckedRun, operation: &Operation) -> Option<Check> {
+    let confirmation = operation.confirmation.as_ref()?;
     let connection = run.history.connection(operation.connection);
-    let (master, gave_up) = (connection.node, connection.closed?);
+    let gave_up = match &confirmation.answer {
+        _ if operation.is_confirmed() => return Some(Check::Held),
+        Some(answer) => confirmation.reported().map(|_| answer.stamp.at)?,
+        None => connection.closed?,
+    };
+    let master = connection.node;
     let met = gave_up.checked_sub(TO_WAKE_A_WAITER + run.slowest_step() * 4)?;
     let Applied { write, incarnation, .. } = run.ledger.surely_applied(run.history, operation)?;
     let answered = operation.answered()?.at;
@@ -145,7 +155,7 @@ fn waiter(run: &CheckedRun, outages: &Outages, operation: &Operation) -> Option<
     };
     let is_quiet = |node: NodeId| {
         !run.ledger.faults.touched(node, met..=gave_up, |_| true)
-            && !outages.delayed(node, master, met..=gave_up)
+            && !run.outages.delayed(node, master, met..=gave_up)
             && !was_blocked(run, node, met, gave_up)
     };
     let is_linked = |node: NodeId| {
@@ -163,13 +173,14 @@ fn waiter(run: &CheckedRun, outages: &Outages, operation: &Operation) -> Option<
     let is_met =
         replicas.count() >= wanted.replicas as usize && (wanted.local == 0 || counts(master));
     if answered > met || !is_met {
-        return Some(Check::Held);
+        return None;
     }
     if !is_up || !is_quiet(master) {
         return Some(Check::Excused(Excuse::Fault));
     }
     let (name, asked) = (run.name(master), confirmation.asked);
     let (key, since) = (operation.effect.key()?, seconds(met));
-    let detail = format!("{name} never answered {asked} for {key}, which was met by {since}");
+    let failed = if confirmation.answer.is_some() { "timed out on" } else { "never answered" };
+    let detail = format!("{name} {failed} {asked} for {key}, which was met by {since}");
     Some(Check::violated(ViolationKind::Progress, master, gave_up, detail))
 }

@@ -1,20 +1,23 @@
 //! The audit checks itself: it read a master, and every loss has a cause.
 
-use lastwrite_scenario::{Cause, ViolationKind};
+use lastwrite_scenario::{Cause, NodeId, ViolationKind};
 use lastwrite_verdict::words::{count, seconds};
-use lastwrite_verdict::{Check, Loss};
+use lastwrite_verdict::{Check, Excuse, Loss};
 
 use super::CheckedRun;
 
 /// The verdict is only as good as the choice of the node that was read.
 pub(super) fn wrong_master(run: &CheckedRun) -> Vec<Check> {
-    let masters = run.read.iter().flat_map(|read| read.masters.iter().map(|it| (*it, read.at)));
-    let violation = |(node, at)| {
+    let Some(read) = run.read else { return vec![Check::Excused(Excuse::NoFinalRead)] };
+    let check = |&node: &NodeId| {
+        if !run.ledger.nodes[node.0].is_replica() {
+            return Check::Held;
+        }
         let detail =
             format!("{} was read as the surviving master, but is a replica", run.name(node));
-        Check::violated(ViolationKind::Unexplained, node, at, detail)
+        Check::violated(ViolationKind::Unexplained, node, read.at, detail)
     };
-    masters.filter(|(node, _)| run.ledger.nodes[node.0].is_replica()).map(violation).collect()
+    read.masters.iter().map(check).collect()
 }
 
 pub(super) fn losses(run: &CheckedRun) -> Vec<Check> {

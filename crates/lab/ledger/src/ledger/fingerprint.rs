@@ -1,50 +1,66 @@
 //! A fingerprint of a keyspace that costs one hash for each key that changes.
 //!
-//! To walk a large collection at each write would take quadratic time, so only its outline counts.
-//! Its elements are compared when the whole keyspace is walked anyway.
+//! To walk a huge collection at each write would take quadratic time. So the elements of large
+//! collections have a hash of their own, which is left out while their writes outrun a budget.
+
+mod values;
 
 use std::collections::BTreeMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::num::NonZeroU64;
 
-use lastwrite_base::{Profile, Quirk};
+use hashbrown::{HashTable, hash_table};
+use lastwrite_base::Profile;
 use lastwrite_history::{Effect, Key};
-use lastwrite_store::{DbIndex, Entry, Keyspace, Object, Stream, Value};
+use lastwrite_store::{DbIndex, Entry, Keyspace};
 
-/// A collection with more elements is large.
-const SMALL: usize = 32;
+/// A node may have this many elements of large collections hashed, and more for each write.
+const FIRST_BUDGET: usize = 4_000_000;
+const BUDGET_PER_WRITE: usize = 256;
 
 /// A hash of every key, its database, its value and its exact deadline. The default is no keys.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Fingerprint(u64);
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Fingerprint {
+    /// Of a large collection, this covers only what is cheap to know.
+    outline: u64,
+    /// This covers the rest, if the budget allowed.
+    elements: Option<NonZeroU64>,
+}
 
 impl Fingerprint {
     /// It stands for the data of a real binary, whatever that is.
-    pub(super) const UNSEEN: Self = Self(u64::MAX);
+    pub(super) const UNSEEN: Self = Self { outline: u64::MAX, elements: None };
 
-    pub(super) fn may_equal(self, other: Self) -> bool {
-        self == other || self == Self::UNSEEN || other == Self::UNSEEN
+    fn new(outline: u64, elements: Option<u64>) -> Self {
+        Self { outline, elements: elements.map(|hash| NonZeroU64::MIN | hash) }
+    }
+
+    /// A real binary's `DEBUG DIGEST` covers all of its data, but fits only another such digest.
+    pub(super) fn of_digest(digest: &str) -> Self {
+        Self::new(Self::UNSEEN.outline, Some(crc64::crc64(0, digest.as_bytes())))
+    }
+
+    pub(super) fn is_unseen(self) -> bool {
+        self.outline == Self::UNSEEN.outline
+    }
+
+    pub(super) fn covers_all(self) -> bool {
+        self.elements.is_some()
+    }
+
+    /// Whether the two agree in all that both cover.
+    pub(super) fn matches(self, other: Self) -> bool {
+        self.outline == other.outline
+            && self.elements.zip(other.elements).is_none_or(|(ours, theirs)| ours == theirs)
+    }
+
+    pub(super) fn may_match(self, other: Self) -> bool {
+        self.matches(other) || self.is_unseen() || other.is_unseen()
     }
 }
 
-/// A hash of the elements of the large collections, which a [`Fingerprint`] leaves out.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct CollectionHash(u64);
-
-impl CollectionHash {
-    /// A real binary's `DEBUG DIGEST` covers all of its data.
-    pub(super) fn of_digest(digest: &str) -> Self {
-        Self(crc64::crc64(0, digest.as_bytes()))
-    }
-
-    pub(super) fn of(data: &Keyspace) -> Self {
-        let entries =
-            data.occupied().flat_map(|(index, db)| db.iter().map(move |entry| (index, entry)));
-        let large = entries.filter(
-            |(_, entry)| matches!(entry.value(), Value::Object(object) if size(object) > SMALL),
-        );
-        let hashes =
-            large.map(|(db, entry)| scramble(crc64::crc64(name(db, entry.key()), &entry.digest())));
-        Self(hashes.fold(0, u64::wrapping_add))
+impl Default for Fingerprint {
+    fn default() -> Self {
+        Self::new(0, Some(0))
     }
 }
 
@@ -72,30 +88,52 @@ impl KeyId {
 /// The hash of each of a node's entries, so that a change can take the old one out of the sum.
 pub(crate) struct KeyHashes {
     server: Profile,
-    /// The map's key is the hash of the database and the key.
-    entries: BTreeMap<u64, u64>,
-    sum: u64,
+    outlines: HashTable<(KeyId, u64)>,
+    sum_of_outlines: u64,
+    /// These large collections have not changed since their elements were hashed.
+    hashed: BTreeMap<KeyId, u64>,
+    sum_of_hashed: u64,
+    /// These have, and hold so many elements in all.
+    stale: BTreeMap<KeyId, Stale>,
+    stale_elements: usize,
+    budget: usize,
+}
+
+struct Stale {
+    db: DbIndex,
+    key: Vec<u8>,
+    elements: usize,
 }
 
 impl KeyHashes {
     pub(super) fn new(server: Profile) -> Self {
-        Self { server, entries: BTreeMap::new(), sum: 0 }
+        Self {
+            server,
+            outlines: HashTable::new(),
+            sum_of_outlines: 0,
+            hashed: BTreeMap::new(),
+            sum_of_hashed: 0,
+            stale: BTreeMap::new(),
+            stale_elements: 0,
+            budget: FIRST_BUDGET,
+        }
     }
 
     pub(super) fn fingerprint(&self) -> Fingerprint {
-        Fingerprint(self.sum)
+        Fingerprint::new(self.sum_of_outlines, self.stale.is_empty().then_some(self.sum_of_hashed))
     }
 
     pub(super) fn key_count(&self) -> u64 {
-        self.entries.len() as u64
+        self.outlines.len() as u64
     }
 
-    /// Looks at all the keys anew, and gives the shadow that there was before.
+    /// Looks at all the keys anew, whatever that costs, and gives what there was before.
     pub(super) fn reset(&mut self, data: &Keyspace) -> Self {
-        let old = std::mem::replace(self, Self::new(self.server));
+        let old = std::mem::replace(self, Self { budget: self.budget, ..Self::new(self.server) });
         for (index, db) in data.occupied() {
-            db.iter().for_each(|entry| self.replace(name(index, entry.key()), Some(entry)));
+            db.iter().for_each(|entry| _ = self.replace(index, entry.key(), Some(entry)));
         }
+        self.complete(data);
         old
     }
 
@@ -107,95 +145,74 @@ impl KeyHashes {
         keys: Option<&[(DbIndex, &[u8])]>,
     ) -> Vec<(KeyId, bool)> {
         let Some(keys) = keys else {
-            let (old, new) = (self.reset(data).entries, &self.entries);
-            let gone = old.keys().filter(|name| !new.contains_key(name)).map(|name| (name, true));
-            let set = new.iter().filter(|(name, hash)| old.get(name) != Some(hash));
-            let changed = gone.chain(set.map(|(name, _)| (name, false)));
-            return changed.map(|(name, is_gone)| (KeyId(*name), is_gone)).collect();
+            let old = self.reset(data);
+            let gone = old.outlines.iter().filter(|(id, _)| self.hashes_of(*id).is_none());
+            let set =
+                self.outlines.iter().filter(|(id, _)| old.hashes_of(*id) != self.hashes_of(*id));
+            return gone
+                .map(|(id, _)| (*id, true))
+                .chain(set.map(|(id, _)| (*id, false)))
+                .collect();
         };
         let look = |&(index, key): &(DbIndex, &[u8])| {
-            let (name, entry) = (name(index, key), data.db(index).get(key));
-            self.replace(name, entry);
-            (KeyId(name), entry.is_none())
+            let entry = data.db(index).get(key);
+            (self.replace(index, key, entry), entry.is_none())
         };
-        keys.iter().map(look).collect()
+        let changed = keys.iter().map(look).collect();
+        self.budget += BUDGET_PER_WRITE;
+        if let Some(left) = self.budget.checked_sub(self.stale_elements) {
+            self.budget = left;
+            self.complete(data);
+        }
+        changed
     }
 
-    fn replace(&mut self, name: u64, entry: Option<&Entry>) {
-        let old = match entry.map(|entry| hash(name, entry, self.server)) {
-            Some(new) => {
-                self.sum = self.sum.wrapping_add(new);
-                self.entries.insert(name, new)
+    /// Hashes the elements that the budget has left out.
+    pub(super) fn complete(&mut self, data: &Keyspace) {
+        self.stale.retain(|id, Stale { db, key, elements }| {
+            // A transaction that flushes and saves has not yet said that the key is gone.
+            let Some(entry) = data.db(*db).get(key) else { return true };
+            let hash = values::contents(id.0, entry);
+            self.hashed.insert(*id, hash);
+            self.sum_of_hashed = self.sum_of_hashed.wrapping_add(hash);
+            self.stale_elements -= *elements;
+            false
+        });
+    }
+
+    fn hashes_of(&self, id: KeyId) -> Option<(u64, Option<&u64>)> {
+        let (_, outline) = self.outlines.find(id.0, |(other, _)| *other == id)?;
+        Some((*outline, self.hashed.get(&id)))
+    }
+
+    fn replace(&mut self, db: DbIndex, key: &[u8], entry: Option<&Entry>) -> KeyId {
+        let id = KeyId::of_name(db, key);
+        let slot = self.outlines.entry(id.0, |(other, _)| *other == id, |(other, _)| other.0);
+        let slot = match slot {
+            hash_table::Entry::Occupied(occupied) => {
+                let ((_, old), slot) = occupied.remove();
+                self.sum_of_outlines = self.sum_of_outlines.wrapping_sub(old);
+                slot
             }
-            None => self.entries.remove(&name),
+            hash_table::Entry::Vacant(slot) => slot,
         };
-        self.sum = self.sum.wrapping_sub(old.unwrap_or(0));
+        self.sum_of_hashed = self.sum_of_hashed.wrapping_sub(self.hashed.remove(&id).unwrap_or(0));
+        self.stale_elements -= self.stale.remove(&id).map_or(0, |stale| stale.elements);
+        let Some(entry) = entry else { return id };
+        let mut hash = values::outline(id.0, entry, self.server);
+        match values::size_if_large(entry) {
+            Some(elements) => {
+                self.stale.insert(id, Stale { db, key: key.to_vec(), elements });
+                self.stale_elements += elements;
+            }
+            None => hash = values::contents(hash, entry),
+        }
+        slot.insert((id, hash));
+        self.sum_of_outlines = self.sum_of_outlines.wrapping_add(hash);
+        id
     }
 }
 
 fn name(db: DbIndex, key: &[u8]) -> u64 {
-    crc64::crc64(scramble((u64::from(db.0) + 1) << 32 | key.len() as u64), key)
-}
-
-fn hash(name: u64, entry: &Entry, server: Profile) -> u64 {
-    let deadline = entry.deadline().map_or(u64::MAX, |deadline| deadline.0.cast_unsigned());
-    let mut crc = scramble(scramble(name) ^ deadline);
-    match entry.value() {
-        Value::String(string) => string.for_each_piece(|piece| crc = crc64::crc64(crc, piece)),
-        Value::Object(object) => {
-            crc ^= outline(object, server);
-            if size(object) <= SMALL {
-                crc = crc64::crc64(crc, &entry.digest());
-            }
-        }
-    }
-    scramble(crc)
-}
-
-/// A series counts its chunks as its elements, and how those fall depends on its past.
-fn size(object: &Object) -> usize {
-    match object {
-        Object::Series(series) => series.sample_count(),
-        other => other.element_count(),
-    }
-}
-
-/// What is cheap to know of a collection, however it is encoded.
-fn outline(object: &Object, server: Profile) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    (object.type_name(), size(object)).hash(&mut hasher);
-    match object {
-        // A queue can keep its length while everything in it changes.
-        Object::List(list) => (list.iter().next(), list.iter().next_back()).hash(&mut hasher),
-        // A digest says which fields have deadlines, but not when those are.
-        Object::Hash(hash) => {
-            hash.deadlines().take(SMALL).for_each(|it| (it.0, it.1.0).hash(&mut hasher))
-        }
-        Object::Stream(stream) => outline_stream(stream, server, &mut hasher),
-        _ => {}
-    }
-    hasher.finish()
-}
-
-/// Leaves out times and delivery counts, which Redis does not keep equal between nodes.
-fn outline_stream(stream: &Stream, server: Profile, hasher: &mut impl Hasher) {
-    // Nor does Redis keep `entries-read` and idle consumers equal, but our server must.
-    let logs_reads = !server.has(Quirk::StreamReadsNotLogged);
-    let state = stream.state();
-    state.history.hash(hasher);
-    for (name, group) in &state.groups {
-        let entries_read = group.progress.entries_read.filter(|_| logs_reads);
-        (name, group.progress.last_id, entries_read).hash(hasher);
-        for (consumer, pending) in
-            group.consumers.iter().filter(|it| logs_reads || !it.1.is_empty())
-        {
-            (consumer, pending.len()).hash(hasher);
-            pending.keys().for_each(|id| id.hash(hasher));
-        }
-    }
-}
-
-/// A CRC is linear, so without this the changes to two entries could cancel out in the sum.
-fn scramble(bits: u64) -> u64 {
-    fastrand::Rng::with_seed(bits).u64(..)
+    values::chain(u64::from(db.0), key)
 }

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use lastwrite_config::DisklessLoad;
 use lastwrite_node::{LoadSource, Position};
-use lastwrite_scenario::{Damage, NodeId, ViolationKind};
+use lastwrite_scenario::{Damage, NodeId};
 use lastwrite_store::Keyspace;
-use lastwrite_verdict::Excuse;
 use lastwrite_verdict::words::count;
+use lastwrite_verdict::{Excuse, Promise};
 
-use super::fingerprint::{CollectionHash, Fingerprint};
+use super::fingerprint::Fingerprint;
 use super::storage::{File, MarkId, PowerCut};
 use super::{FaultKind, Ledger, LoadKind, Restart, State, Taint};
 
@@ -24,6 +24,8 @@ impl Ledger {
     ) {
         let record = &mut self.nodes[node.0];
         record.key_hashes.reset(data);
+        // A load wakes no blocked client.
+        record.offers.update(at, None);
         let fingerprint = record.key_hashes.fingerprint();
         let (load, mut state) = match source {
             LoadSource::Master => match record.master() {
@@ -41,11 +43,9 @@ impl Ledger {
                     let state = place.map(|place| place.state).unwrap_or_default();
                     (LoadKind::Resync(Some(master)), State { fingerprint, ..state })
                 }
-                master => {
-                    (LoadKind::Resync(master), self.synced(node, at, CollectionHash::of(data)))
-                }
+                master => (LoadKind::Resync(master), self.synced(node, at)),
             },
-            LoadSource::Debug => (LoadKind::Reload, self.reloaded(node, fingerprint)),
+            LoadSource::Debug => (LoadKind::Reload, self.reloaded(node, at, fingerprint)),
             LoadSource::Nothing { .. } | LoadSource::Rdb | LoadSource::Aof { .. } => {
                 let (config, files) = (&record.boot_config().config, record.storage.files);
                 // Whatever it makes of an RDB, a node that has an AOF must boot from that.
@@ -56,18 +56,7 @@ impl Ledger {
                         || files.aof.may_be_renamed);
                 let appendonly = config.appendonly && !adopts;
                 let restart = Restart { source, appendonly, files };
-                let mut state = self.recovered(node, at, restart, fingerprint);
-                // Corruption inside a large collection leaves its outline as it was.
-                if restart
-                    .expected()
-                    .0
-                    .corruption
-                    .is_some_and(|corruption| !corruption.only_shortened)
-                    && CollectionHash::of(data) != CollectionHash::default()
-                {
-                    state.taint = Some(Taint::Damage);
-                }
-                (LoadKind::Boot(restart), state)
+                (LoadKind::Boot(restart), self.recovered(node, at, restart, fingerprint))
             }
         };
         if let Some(position) = position {
@@ -96,7 +85,7 @@ impl Ledger {
     }
 
     /// A full resync must bring the very data of a snapshot that the master took.
-    fn synced(&mut self, node: NodeId, at: Duration, collection_hash: CollectionHash) -> State {
+    fn synced(&mut self, node: NodeId, at: Duration) -> State {
         let record = &self.nodes[node.0];
         let (fingerprint, master) = (record.key_hashes.fingerprint(), record.master());
         let sync_snapshots = self
@@ -106,33 +95,44 @@ impl Ledger {
             .filter(|offer| master.is_none_or(|id| id == offer.node));
         let mut sync_snapshots = sync_snapshots.peekable();
         let latest = sync_snapshots.peek().map(|offer| offer.state).unwrap_or_default();
-        if let Some(offer) = sync_snapshots.find(|offer| {
-            (offer.state.fingerprint, offer.collection_hash) == (fingerprint, collection_hash)
-        }) {
-            return offer.state;
+        let mut states = sync_snapshots.map(|offer| offer.state);
+        if let Some(state) = states.find(|state| state.fingerprint.matches(fingerprint)) {
+            self.uphold(Promise::SameData);
+            return state;
         }
         // A master that syncs from disk sends its RDB file as it finds it.
         let rdb = master.map(|master| self.nodes[master.0].storage.files.rdb);
         if rdb.is_some_and(|rdb| rdb.corruption.is_some()) {
-            self.excuse(Excuse::DamagedFile);
+            self.excuse(Promise::SameData, Excuse::DamagedFile);
             return State { fingerprint, taint: Some(Taint::Damage), ..latest };
         }
         let keys = count(record.key_hashes.key_count(), "key");
         let what = format!("was sent data ({keys}) that its master held at none of its snapshots");
-        self.violate(ViolationKind::Divergence, node, at, &what);
+        self.violate(Promise::SameData, node, at, &what);
         State { fingerprint, taint: Some(Taint::Reported), ..latest }
     }
 
-    fn reloaded(&self, node: NodeId, fingerprint: Fingerprint) -> State {
+    /// `DEBUG RELOAD` and `DEBUG LOADAOF` must change nothing, unless the file is older or damaged.
+    fn reloaded(&mut self, node: NodeId, at: Duration, fingerprint: Fingerprint) -> State {
         let record = &self.nodes[node.0];
         let before = record.state();
-        if before.fingerprint == fingerprint {
+        if before.fingerprint.matches(fingerprint) {
+            self.uphold(Promise::Boot);
             return before;
         }
-        let found = record.find(fingerprint).map_or(before, |mark| record.state_at(mark));
-        let files = record.storage.files;
+        let mark = record.find(fingerprint, None);
+        let (found, files) = (mark.map_or(before, |it| record.state_at(it)), record.storage.files);
         let is_corrupt = files.aof.corruption.or(files.rdb.corruption).is_some();
         let taint = if is_corrupt { Taint::Damage } else { Taint::Local };
+        let is_unknown = record.seeded || record.taint_since(MarkId(0)).is_some();
+        let mut offered = self.sync_snapshots.iter().map(|offer| offer.state.fingerprint);
+        if mark.is_some() || is_corrupt || is_unknown || offered.any(|it| it.matches(fingerprint)) {
+            self.excuse(Promise::Boot, taint.excuse());
+        } else {
+            let what =
+                format!("reloaded data{} that it had never held", record.key_count_in_brackets());
+            self.violate(Promise::Boot, node, at, &what);
+        }
         State { fingerprint, lineage: found.lineage, taint: found.taint.max(Some(taint)) }
     }
 
@@ -150,29 +150,37 @@ impl Ledger {
         if let (LoadSource::Rdb, Some((_, Some(master)))) = (restart.source, restart.files.resync) {
             let mut offered = self.sync_snapshots.iter().rev().filter(|offer| offer.node == master);
             if let Some(offer) =
-                offered.find(|offer| offer.state.fingerprint.may_equal(fingerprint))
+                offered.find(|offer| offer.state.fingerprint.may_match(fingerprint))
             {
                 return State { fingerprint, ..offer.state };
             }
         }
         // What a real binary has stored cannot be recognised, and is taken to be all there.
-        let is_unseen = |mark: &MarkId| record.state_at(*mark).fingerprint == Fingerprint::UNSEEN;
+        let is_unseen = |mark: &MarkId| record.state_at(*mark).fingerprint.is_unseen();
         // Later commands that were never stored, such as a flush, may have led to the same data.
         let is_torn = restart.appendonly && restart.files.power_cut > Some(PowerCut::Clean);
         let is_gone =
             matches!(restart.source, LoadSource::Nothing { .. }) && file.corruption.is_some();
         let stored = Some(floor.filter(|_| !is_gone).unwrap_or(MarkId(0)))
-            .filter(|it| !is_torn && record.state_at(*it).fingerprint == fingerprint);
-        let found = stored.or_else(|| record.find(fingerprint).max(floor.filter(is_unseen)));
+            .filter(|it| !is_torn && record.state_at(*it).fingerprint.matches(fingerprint));
+        let found = stored.or_else(|| record.find(fingerprint, floor).max(floor.filter(is_unseen)));
         if let Some(mark) = found.filter(|mark| Some(*mark) >= floor) {
             let is_empty = matches!(restart.source, LoadSource::Nothing { .. }) && floor.is_none();
             let state = if is_empty { State::default() } else { record.state_at(mark) };
-            return State { fingerprint, ..state };
+            if state.fingerprint.covers_all() || state.fingerprint.is_unseen() {
+                self.uphold(Promise::Boot);
+                return State { fingerprint, ..state };
+            }
+            self.excuse(Promise::Boot, Excuse::TooLarge);
+            // Damage inside a large collection leaves its outline as it was.
+            let is_damaged = file.corruption.is_some_and(|it| !it.only_shortened);
+            let taint = state.taint.max(is_damaged.then_some(Taint::Damage));
+            return State { fingerprint, taint, ..state };
         }
         if restart.source == LoadSource::Rdb {
             // Or it is from an earlier resync, whose name a disk fault kept from being fsynced.
             let mut offered = self.sync_snapshots.iter().rev().filter(|offer| offer.node != node);
-            let offer = offered.find(|offer| offer.state.fingerprint == fingerprint);
+            let offer = offered.find(|offer| offer.state.fingerprint.matches(fingerprint));
             match offer {
                 Some(offer) if found.is_none() || !record.links.is_empty() => return offer.state,
                 _ if record.seeded
@@ -199,7 +207,11 @@ impl Ledger {
         let stored = restart.expected().1.filter(|floor| mark < *floor);
         let newest = stored.and_then(|floor| self.tree.last_write(record.state_at(floor).lineage));
         match newest.is_none_or(|write| self.held(node, reached, write)) {
-            true => record.state_at(mark).unseen(),
+            true => {
+                let state = record.state_at(mark).unseen();
+                self.uphold(Promise::Boot);
+                state
+            }
             false => {
                 self.judge_bad_boot(node, at, restart, Some(mark), Fingerprint::UNSEEN).unseen()
             }
@@ -235,14 +247,17 @@ impl Ledger {
             file.corruption.is_some_and(|corruption| corruption.fault.is_some()) && taint.is_none();
         if let Some(excuse) = excuse.filter(|_| !is_own_fault) {
             let is_renamed = excuse == Taint::Local && file.may_be_renamed;
-            self.excuse(if is_renamed { Excuse::RenamedFile } else { excuse.excuse() });
+            self.excuse(
+                Promise::Boot,
+                if is_renamed { Excuse::RenamedFile } else { excuse.excuse() },
+            );
         } else {
             let keys = record.key_count_in_brackets();
             let what = match found {
                 Some(_) => format!("booted with older data{keys} than it had stored"),
                 None => format!("booted with data{keys} that it had never held"),
             };
-            self.violate(ViolationKind::Recovery, node, at, &what);
+            self.violate(Promise::Boot, node, at, &what);
         }
         state
     }
@@ -272,8 +287,8 @@ impl Ledger {
                 Excuse::Settings,
             ),
         ];
-        if let Some((_, excuse)) = excuses.into_iter().find(|(applies, _)| *applies) {
-            return self.excuse(excuse);
+        if let Some(excuse) = Excuse::first_of(excuses) {
+            return self.excuse(Promise::Boot, excuse);
         }
         let what = match is_torn {
             true => format!(
@@ -281,7 +296,7 @@ impl Ledger {
             ),
             false => format!("refused to boot from files that nothing had harmed: {reason}"),
         };
-        self.violate(ViolationKind::Recovery, node, at, &what);
+        self.violate(Promise::Boot, node, at, &what);
     }
 }
 

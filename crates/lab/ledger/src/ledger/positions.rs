@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use lastwrite_node::Position;
-use lastwrite_scenario::{NodeId, ViolationKind};
+use lastwrite_scenario::NodeId;
+use lastwrite_store::Keyspace;
+use lastwrite_verdict::Promise;
 
-use super::fingerprint::Fingerprint;
-use super::{CollectionHash, Ledger, Sample, State, Taint, WriteId};
+use super::{Fingerprint, Ledger, Sample, State, Taint, WriteId};
 
 impl Ledger {
     /// A master has put a unit into its stream.
@@ -21,7 +22,7 @@ impl Ledger {
         if self.streams.reaches(position) && !self.is_excused(state.taint) {
             let what =
                 format!("wrote at offset {}, which its id had already used", position.offset);
-            self.violate(ViolationKind::Divergence, node, at, &what);
+            self.violate(Promise::SameData, node, at, &what);
         }
         self.streams.record(position, node, state, write);
         self.nodes[node.0].stream_bytes = position.offset.0;
@@ -41,13 +42,16 @@ impl Ledger {
             return own;
         };
         // Where the data cannot be compared, a replica's own writes are what sets it apart.
-        let is_unseen = [own.fingerprint, place.state.fingerprint].contains(&Fingerprint::UNSEEN);
+        let is_unseen = own.fingerprint.is_unseen() || place.state.fingerprint.is_unseen();
         let is_alike = match is_unseen {
             true => own.taint != Some(Taint::Local) || place.state.taint == own.taint,
-            false => place.state.fingerprint == own.fingerprint,
+            false => place.state.fingerprint.matches(own.fingerprint),
         };
         if is_alike {
-            // Large collections can differ under one fingerprint, so a taint is never shed here.
+            if !is_unseen {
+                self.uphold(Promise::SameData);
+            }
+            // Huge collections can differ under one fingerprint, so a taint is never shed here.
             let taint = own.taint.max(place.state.taint);
             return State { taint, lineage: place.state.lineage, ..own };
         }
@@ -62,37 +66,51 @@ impl Ledger {
         own
     }
 
+    /// Walks all the data, which must be what the node's writes have said. Gives its fingerprint.
+    pub(super) fn look_over(&mut self, node: NodeId, at: Duration, data: &Keyspace) -> Fingerprint {
+        let hashes = &mut self.nodes[node.0].key_hashes;
+        let (announced, found) = (hashes.reset(data).fingerprint(), hashes.fingerprint());
+        if announced.matches(found) {
+            self.uphold(Promise::SameData);
+        } else {
+            self.violate(Promise::SameData, node, at, "held a change that it had never logged");
+        }
+        found
+    }
+
     /// A master's data can change while its offset stands still, which only this comparison sees.
     pub(super) fn on_report(
         &mut self,
         node: NodeId,
         at: Duration,
         position: Position,
-        collection_hash: CollectionHash,
+        fingerprint: Fingerprint,
     ) {
-        let mut state = self.nodes[node.0].state();
+        let mut state = State { fingerprint, ..self.nodes[node.0].state() };
         if self.nodes[node.0].is_replica() {
-            state.taint = self.follow(node, at, state, position).taint;
+            state.taint = self.follow(node, at, self.nodes[node.0].state(), position).taint;
         }
-        if let Some(other) = self.streams.report(position, Sample { node, state, collection_hash })
-            && self.nodes[other.node.0].is_opaque == self.nodes[node.0].is_opaque
-            && (other.state.fingerprint, other.collection_hash)
-                != (state.fingerprint, collection_hash)
-            && !self.is_excused(other.state.taint.or(state.taint))
-        {
+        let other = self.streams.report(position, Sample { node, state });
+        let is_opaque = |node: NodeId| self.nodes[node.0].is_opaque;
+        let Some(other) = other.filter(|other| is_opaque(other.node) == is_opaque(node)) else {
+            return;
+        };
+        if other.state.fingerprint.matches(fingerprint) {
+            self.uphold(Promise::SameData);
+        } else if !self.is_excused(other.state.taint.or(state.taint)) {
             self.diverge(node, other.node, at, position);
         }
     }
 
     /// Tainted data may differ from any other. The excuse is counted.
     fn is_excused(&mut self, taint: Option<Taint>) -> bool {
-        taint.inspect(|taint| self.excuse(taint.excuse())).is_some()
+        taint.inspect(|taint| self.excuse(Promise::SameData, taint.excuse())).is_some()
     }
 
     fn diverge(&mut self, node: NodeId, other: NodeId, at: Duration, position: Position) {
         let (other, Position { id, offset }) = (self.name(other), position);
         let keys = self.nodes[node.0].key_count_in_brackets();
         let what = format!("held other data{keys} than {other} did at offset {offset} of {id}");
-        self.violate(ViolationKind::Divergence, node, at, &what);
+        self.violate(Promise::SameData, node, at, &what);
     }
 }

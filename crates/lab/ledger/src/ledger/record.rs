@@ -4,14 +4,15 @@ use std::net::IpAddr;
 use std::ops::Range;
 use std::time::Duration;
 
-use lastwrite_base::Profile;
 use lastwrite_config::Config;
 use lastwrite_node::{AofOffset, LoadSource};
-use lastwrite_scenario::{Damage, NodeId, NodeSpec, StoredFile};
+use lastwrite_scenario::{Damage, NodeId, NodeSpec, Scenario, StoredFile};
+use lastwrite_store::Keyspace;
 use lastwrite_verdict::Excuse;
 use lastwrite_verdict::words::count;
 
 use super::fingerprint::{Fingerprint, KeyHashes};
+use super::offers::Offers;
 use super::storage::{Files, MarkId, Storage};
 use super::{Lineage, NodeHost};
 
@@ -117,6 +118,7 @@ pub(crate) struct NodeRecord {
     /// The writes in that RDB: the preloaded keys, if it is the file that has them.
     pub(super) seed: Lineage,
     pub(super) key_hashes: KeyHashes,
+    pub(super) offers: Offers,
     /// Every state that it has been in, and since when.
     trail: Vec<(Duration, State)>,
     pub(crate) incarnations: Vec<Incarnation>,
@@ -144,14 +146,15 @@ pub(crate) struct NodeRecord {
 }
 
 impl NodeRecord {
-    pub(super) fn new(spec: &NodeSpec, site: NodeHost, server: Profile) -> Self {
+    pub(super) fn new(spec: &NodeSpec, site: NodeHost, scenario: &Scenario) -> Self {
         Self {
             name: spec.name.clone(),
             host: site.host,
             addresses: Vec::new(),
             seeded: spec.rdb.is_some(),
             seed: Lineage::default(),
-            key_hashes: KeyHashes::new(server),
+            key_hashes: KeyHashes::new(scenario.server),
+            offers: Offers::new(scenario),
             trail: vec![(Duration::ZERO, State::default())],
             incarnations: Vec::new(),
             storage: Storage::new(site.disk),
@@ -214,9 +217,25 @@ impl NodeRecord {
         self.trail[mark.0].1
     }
 
-    /// The latest point of the trail with this data.
-    pub(super) fn find(&self, fingerprint: Fingerprint) -> Option<MarkId> {
-        self.trail.iter().rposition(|(_, state)| state.fingerprint == fingerprint).map(MarkId)
+    /// The latest point of the trail that surely had this data, or else that may have had it.
+    pub(super) fn find(&self, fingerprint: Fingerprint, from: Option<MarkId>) -> Option<MarkId> {
+        let marks = (0..self.trail.len()).map(MarkId);
+        let alike = marks.filter(|mark| self.state_at(*mark).fingerprint.matches(fingerprint));
+        let is_sure = |mark: &MarkId| self.state_at(*mark).fingerprint.covers_all();
+        let mut late_enough = alike.clone().filter(|mark| Some(*mark) >= from);
+        // Where the elements cannot tell, no later write is taken to have survived.
+        (late_enough.clone().rfind(is_sure).or_else(|| late_enough.next())).or_else(|| alike.last())
+    }
+
+    /// A snapshot will be compared in full, so its state gets the hashes that the budget left out.
+    pub(super) fn complete_fingerprint(&mut self, data: &Keyspace) {
+        self.key_hashes.complete(data);
+        let (_, state) = self.trail.last_mut().expect("a trail has a start");
+        state.fingerprint = self.key_hashes.fingerprint();
+    }
+
+    pub(crate) fn is_linked(&self) -> bool {
+        self.links.last().is_some_and(|link| link.span.end == Duration::MAX)
     }
 
     /// The worst taint from a point of the trail on.
@@ -278,6 +297,7 @@ impl NodeRecord {
 
     pub(super) fn stop(&mut self, at: Duration, stop: Stop) {
         self.end_incarnation(at, stop);
+        self.offers.update(at, None);
         self.link_down(at);
         self.storage.end_process(at, self.boot_config().config.aof_manifest_path());
     }

@@ -1,14 +1,16 @@
 //! What the Sentinels did, and the two rules that they must keep in doing it.
 
+mod fitness;
+
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use lastwrite_base::Endpoint;
 use lastwrite_config::Epoch;
-use lastwrite_scenario::{Action, NodeId, Scenario, ViolationKind};
+use lastwrite_scenario::{Action, NodeId, Scenario};
 use lastwrite_sentinel::{Candidate, Event};
-use lastwrite_verdict::Excuse;
+use lastwrite_verdict::{Excuse, Promise};
 
 use super::Ledger;
 
@@ -22,6 +24,8 @@ const STALE_AFTER_PERIODS: u32 = 10;
 pub(crate) struct Failovers {
     sentinels: Vec<NodeId>,
     down_after: Duration,
+    /// A reply may be this old when it arrives, if nothing is in its way.
+    slowest_reply: Duration,
     leaders: BTreeMap<Epoch, NodeId>,
     /// A step has made a Sentinel forget its vote or the other voters.
     are_votes_void: bool,
@@ -37,7 +41,9 @@ impl Failovers {
         let down_after = scenario.sentinel.as_ref().map(|spec| spec.options.down_after);
         let (sentinels, down_after) =
             (scenario.sentinels().collect(), down_after.unwrap_or_default());
-        Self { sentinels, down_after, ..Self::default() }
+        let slowest_reply =
+            *scenario.network.latency.end() + *scenario.disk.fsync.end() + scenario.tick;
+        Self { sentinels, down_after, slowest_reply, ..Self::default() }
     }
 
     pub(crate) fn is_sentinel(&self, node: NodeId) -> bool {
@@ -93,12 +99,13 @@ impl Ledger {
                 format!("finds the master down, and is elected in epoch {epoch}")
             }
             Event::Chose { replica, among, master_down_for } => {
-                match self.selection_error(replica, among, master_down_for) {
+                let misjudged = || self.misjudgement(at, replica?, among, master_down_for);
+                match self.selection_error(replica, among, master_down_for).or_else(misjudged) {
                     Some(_) if self.failovers.are_periods_changed => {
-                        self.excuse(Excuse::PromiseVoided)
+                        self.excuse(Promise::Selection, Excuse::PromiseVoided)
                     }
-                    Some(error) => self.violate(ViolationKind::Selection, sentinel, at, &error),
-                    None => {}
+                    Some(error) => self.violate(Promise::Selection, sentinel, at, &error),
+                    None => self.uphold(Promise::Selection),
                 }
                 let None = replica else { return };
                 "finds no replica fit to promote".to_owned()
@@ -119,10 +126,12 @@ impl Ledger {
     fn check_election(&mut self, leader: NodeId, at: Duration, epoch: Epoch) {
         let rival = *self.failovers.leaders.entry(epoch).or_insert(leader);
         if rival != leader && self.failovers.are_votes_void {
-            self.excuse(Excuse::PromiseVoided);
+            self.excuse(Promise::Election, Excuse::PromiseVoided);
         } else if rival != leader {
             let what = format!("was elected in epoch {epoch}, and so was {}", self.name(rival));
-            self.violate(ViolationKind::Election, leader, at, &what);
+            self.violate(Promise::Election, leader, at, &what);
+        } else {
+            self.uphold(Promise::Election);
         }
     }
 

@@ -7,7 +7,7 @@ use lastwrite_history::Effect;
 use lastwrite_node::{AofOffset, Event, LoadSource, Origin};
 use lastwrite_resp::Frame;
 use lastwrite_scenario::{Action, Confirm, Damage, StoredFile, Unsynced};
-use lastwrite_verdict::{Excuse, Excuses};
+use lastwrite_verdict::{Excuse, Promise};
 
 use super::rig::{A, AOF, B, C, Rig, Unit, key, ok, value};
 use crate::Exit;
@@ -317,7 +317,8 @@ fn a_replica_must_catch_up_when_it_has_had_the_time() {
         rig.laggards.push(B);
         assert_eq!(rig.summary(A), summary);
         let outcome = rig.finish(A);
-        assert_eq!(outcome.excuses, Excuses::from_iter(excuse.map(|excuse| (excuse, 1))));
+        let excused = &outcome.checks[&Promise::CatchUp].excused;
+        assert_eq!(*excused, excuse.map(|excuse| (excuse, 1)).into_iter().collect());
         assert!(outcome.violations.iter().all(|it| (it.node, it.at) == (B, rig.now)));
     }
 }

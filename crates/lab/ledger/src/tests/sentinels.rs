@@ -6,7 +6,7 @@ use lastwrite_base::Endpoint;
 use lastwrite_config::Epoch;
 use lastwrite_scenario::{Action, NodeId};
 use lastwrite_sentinel::{Candidate, Event};
-use lastwrite_verdict::Excuse;
+use lastwrite_verdict::{Excuse, Promise};
 
 use super::rig::{A, Rig};
 
@@ -32,7 +32,10 @@ fn two_elected_leaders_in_one_epoch_are_a_violation() {
     let mut forgetful = Rig::new(WATCHED);
     forgetful.act(Action::WipeDisk(S2));
     assert_eq!(after_leaders(&mut forgetful, rivals), "");
-    assert_eq!(forgetful.finish(A).excuses, [(Excuse::PromiseVoided, 1)].into());
+    assert_eq!(
+        forgetful.finish(A).checks[&Promise::Election].excused,
+        [(Excuse::PromiseVoided, 1)].into()
+    );
 }
 
 /// b and c are alike but for their run ids, until `change` makes b different.

@@ -32,7 +32,7 @@ pub fn check(scenario: &Scenario, server: &Server) -> Result<Vec<Emulated>, Unsu
         (lacks_cluster, "[cluster]", "Lastwrite's server has no cluster mode"),
         (!scenario.bugs.is_empty(), "bugs", "only the simulator can plant a bug"),
         (scenario.dataset.is_some(), "dataset", "only the simulator has data that takes no memory"),
-        (replays, "the workload replay", "a recorded script could reach anything from there"),
+        (replays, "the workloads replay and commands", "a script could reach anything from there"),
         (scenario.hostnames, "network.hostnames", "only the simulator has a name service"),
     ];
     if let Some((_, part, reason)) = obstacles.into_iter().find(|(is_used, ..)| *is_used) {

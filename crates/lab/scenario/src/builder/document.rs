@@ -12,7 +12,7 @@ const FIRST_KEYS: [&str; 17] = [
     "format", "about", "server", "bugs", "seed", "duration", "tick", "settle", "config", "nodes",
     "at", "when", "after", "on", "clock", "corrupt", "cut",
 ];
-const LAST_KEYS: [&str; 2] = ["for", "expect"];
+const LAST_KEYS: [&str; 3] = ["for", "expect", "commands"];
 
 #[derive(Clone, PartialEq)]
 pub struct Document(pub Table);
@@ -93,7 +93,16 @@ pub(super) fn inline(step: &Table) -> String {
 
 fn section(text: &mut String, name: &str, table: &Table) {
     _ = writeln!(text, "\n[{name}]");
-    table.iter().for_each(|(key, value)| _ = writeln!(text, "{key} = {value}"));
+    for (key, value) in ordered(table) {
+        match value.as_array().filter(|_| key == "commands") {
+            Some(commands) => {
+                _ = writeln!(text, "{key} = [");
+                commands.iter().for_each(|command| _ = writeln!(text, "  {command},"));
+                *text += "]\n";
+            }
+            None => _ = writeln!(text, "{key} = {value}"),
+        }
+    }
 }
 
 fn ordered(table: &Table) -> impl Iterator<Item = (&String, &Value)> {

@@ -30,12 +30,17 @@ pub enum Action<'a> {
     Shutdown(&'a str),
     Start(&'a str),
     StartWith { node: &'a str, directive: &'a str, value: &'a str },
+    StartElsewhere { node: &'a str, resolves: &'a str },
     Pause(&'a str),
     Resume(&'a str),
     Clock { node: &'a str, by: &'a str },
     StallFsync(&'a str, Duration),
     FailFsync(&'a str, Duration),
     FillDisk(&'a str, Duration),
+    SlowDisk { node: &'a str, fsync: &'a str, span: Duration },
+    KillChild(&'a str),
+    FailFork(&'a str, Duration),
+    SlowLink { node: &'a str, limit: [&'a str; 2], span: Duration },
     WipeDisk(&'a str),
     Corrupt(&'a str, StoredFile, Damage),
     Cut([&'a str; 2]),
@@ -66,6 +71,17 @@ impl Step<'_> {
             Action::Start(node) => table!("start" => node),
             Action::StartWith { node, directive, value } => {
                 table!("start" => node, "config" => table!(directive => value))
+            }
+            Action::StartElsewhere { node, resolves } => {
+                table!("start" => node, "new-address" => true, "resolves" => resolves)
+            }
+            Action::SlowDisk { node, fsync, span } => {
+                table!("slow-disk" => node, "fsync" => fsync, "for" => time(span))
+            }
+            Action::KillChild(node) => table!("kill-child" => node),
+            Action::FailFork(node, span) => table!("fail-fork" => node, "for" => time(span)),
+            Action::SlowLink { node, limit: [key, value], span } => {
+                table!("slow-link" => node, key => value, "for" => time(span))
             }
             Action::Pause(node) => table!("pause" => node),
             Action::Resume(node) => table!("resume" => node),

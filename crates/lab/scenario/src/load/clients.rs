@@ -7,8 +7,8 @@ use std::time::Duration;
 use super::error::{Problem, quoted};
 use super::nodes;
 use super::quantity::{moment, size, time_or};
-use super::raw::{self, Text};
-use crate::traffic::{BadLine, Reader};
+use super::raw::{self, Located, Request, Text};
+use crate::traffic::{BadLine, Listing, Reader};
 use crate::{
     ClientSpec, Confirm, Failover, NodeSpec, Scenario, Target, Traffic, WorkloadKind, limits,
 };
@@ -64,10 +64,14 @@ fn client(
         Some(amount) => size(amount, limits::VALUE_BYTES)? as usize,
         None => 16,
     };
-    let (target, workload) =
-        (target(&raw.to, nodes)?, raw.workload.unwrap_or(WorkloadKind::Unique));
+    let implied =
+        if raw.commands.is_some() { WorkloadKind::Commands } else { WorkloadKind::Unique };
+    let (target, workload) = (target(&raw.to, nodes)?, raw.workload.unwrap_or(implied));
     if let Some(retry) = raw.retry.as_ref().filter(|retry| ***retry)
-        && matches!(workload, WorkloadKind::Ttl | WorkloadKind::Mixed | WorkloadKind::Replay)
+        && !matches!(
+            workload,
+            WorkloadKind::Unique | WorkloadKind::Counter | WorkloadKind::Transfer
+        )
     {
         let problem = retry.problem(format!("the workload {workload} cannot show a duplicate"));
         return Err(problem.help("use \"unique\", \"counter\" or \"transfer\""));
@@ -90,8 +94,37 @@ fn client(
         confirm: raw.confirm.as_ref().map(confirm).transpose()?,
         retry: raw.retry.as_deref() == Some(&true),
         failover: raw.failover.as_deref().copied().unwrap_or(Failover::OnError),
-        traffic: traffic(name, raw, folder)?.map(Arc::new),
+        traffic: traffic(name, raw, folder)?.or(listed(name, raw, workload, nodes)?).map(Arc::new),
     })
+}
+
+fn listed(
+    client: &Text,
+    raw: &raw::Client,
+    workload: WorkloadKind,
+    nodes: &[NodeSpec],
+) -> Result<Option<Traffic>, Problem> {
+    let requests = match (&raw.commands, workload == WorkloadKind::Commands, &raw.value_size) {
+        (None, false, _) => return Ok(None),
+        (None, true, _) => return Err(client.problem("the workload commands needs `commands`")),
+        (Some(_), false, _) => {
+            let problem = client.problem(format!("the workload {workload} sends no `commands`"));
+            return Err(problem.help("remove `workload`"));
+        }
+        (_, true, Some(size)) => return Err(size.problem("the values are those of its `commands`")),
+        (Some(requests), true, None) => requests,
+    };
+    let databases = nodes.iter().filter(|it| !it.is_sentinel()).map(|it| it.config.databases).min();
+    let mut listing = Listing::new(databases.unwrap_or_default());
+    let add = |request: &Located<Request>| {
+        let added = match &**request {
+            Request::Command(line) => listing.add_command(line),
+            Request::Transaction(lines) => listing.add_transaction(lines),
+        };
+        added.map_err(|cause| request.problem(format!("it cannot be sent: {cause}")))
+    };
+    requests.iter().try_for_each(add)?;
+    Ok(Some(listing.finish()))
 }
 
 fn traffic(client: &Text, raw: &raw::Client, folder: &Path) -> Result<Option<Traffic>, Problem> {

@@ -71,9 +71,10 @@ pub(super) fn check(raw: &raw::Scenario, scenario: &Scenario) -> Result<(), Prob
                 .problem("a client of a Cluster finds each key's node")
                 .help("remove `to`"));
         }
-        if client.workload.is_some_and(|it| it != WorkloadKind::Unique) {
+        if client.workload.is_some_and(|it| it != WorkloadKind::Unique) || client.commands.is_some()
+        {
             let problem = name.problem("a client of a Cluster has only the workload \"unique\"");
-            return Err(problem.help("remove `workload`"));
+            return Err(problem.help("remove `workload` and `commands`"));
         }
     }
     Ok(())

@@ -149,6 +149,9 @@ pub(super) struct Client {
     pub workload: Option<WorkloadKind>,
     /// For the workload "replay": what MONITOR has printed, or one command a line.
     pub file: Option<Text>,
+    /// What to send, in order, each quoted as for redis-cli. An inner array is a transaction.
+    #[schemars(length(min = 1))]
+    pub commands: Option<Vec<Located<Request>>>,
     /// Writes a second. Default 100, or the times in a replayed file.
     #[schemars(range(min = 1, max = limits::RATE))]
     pub rate: Option<u32>,
@@ -335,6 +338,10 @@ either!(Amount { Number(u64), Text(String) } { "type": ["integer", "string"], "m
 
 either!(Links { Of(String), Between([String; 2]) } {
     "type": ["string", "array"], "items": { "type": "string" }, "minItems": 2, "maxItems": 2
+});
+
+either!(Request { Command(String), Transaction(Vec<String>) } {
+    "type": ["string", "array"], "items": { "type": "string" }, "minItems": 1
 });
 
 either!(Reply { Integer(i64), Text(String), Array(Vec<Reply>) } {

@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use lastwrite_base::CrashPoint;
-use lastwrite_ledger::{Observer, SimEvent};
+use lastwrite_commands::{Flags, resolve};
+use lastwrite_ledger::{FinishedRun, Observer, SimEvent};
 use lastwrite_node::{CoveragePoint, Event, LoadSource, Origin, Refusal, Resync};
+use lastwrite_resp::OwnedArgs;
 use lastwrite_scenario::{Action, NodeId, Scenario};
 use lastwrite_sentinel::Event as SentinelEvent;
 
@@ -52,6 +54,8 @@ pub(super) struct Coverage {
     has_begun: bool,
     reached: BTreeSet<State>,
     last_points: BTreeMap<NodeId, (Duration, CrashPoint)>,
+    /// Each of these has changed data by itself, outside a transaction or a script.
+    pub(super) write_commands: BTreeSet<&'static str>,
 }
 
 /// A real binary shows only some of them.
@@ -74,8 +78,8 @@ impl State {
 }
 
 impl Coverage {
-    pub(super) fn names(self) -> Vec<String> {
-        self.reached.into_iter().map(State::name).collect()
+    pub(super) fn states(&self) -> impl Iterator<Item = String> {
+        self.reached.iter().copied().map(State::name)
     }
 }
 
@@ -93,6 +97,20 @@ impl Observer for Coverage {
             _ => {
                 let seen = SEEN.iter().filter(|(_, test)| test(event));
                 self.reached.extend(seen.map(|(name, _)| State::Seen(name)));
+            }
+        }
+    }
+
+    fn finish(&mut self, run: &FinishedRun<'_>) {
+        for operation in run.history.operations() {
+            if let Some([words]) = operation.effect.recorded().map(|write| &write.commands[..])
+                && let Ok(command) =
+                    resolve(OwnedArgs::from_iter(&words[..words.len().min(2)]).args())
+                && command.flags.contains(Flags::WRITE)
+                && !self.write_commands.contains(command.name)
+                && run.has_changed_data(operation)
+            {
+                self.write_commands.insert(command.name);
             }
         }
     }

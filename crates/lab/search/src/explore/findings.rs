@@ -1,6 +1,5 @@
 //! What a search came to. As JSON, it is also a shard to merge.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use lastwrite_base::Profile;
@@ -8,7 +7,7 @@ use lastwrite_scenario::ViolationKind;
 use serde::{Deserialize, Serialize};
 use siphasher::sip::SipHasher13;
 
-use super::{Exploration, Extent, coverage};
+use super::{Exploration, Extent, Tally, coverage, generate};
 use crate::shard::{Part, check_whole};
 use crate::{FORMAT, FileError, MergeError, RELEASE, Shard};
 
@@ -20,19 +19,18 @@ pub struct Findings {
     pub plan: Plan,
     pub shard: Shard,
     pub runs: u64,
-    pub simulated_ms: u64,
-    /// The sum of the runs' hashes, which shows whether a search has repeated exactly.
-    #[serde(default)]
-    trace_hash: String,
+    #[serde(flatten)]
+    pub tally: Tally,
     /// The first of each kind, and of each fault of the server.
     pub violations: Vec<Counterexample>,
     /// The seeds of the runs in which our node and a binary differ only by a race.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub races: Vec<u64>,
     pub errors: Vec<RunError>,
-    /// How many runs reached each rare state.
-    pub reached: BTreeMap<String, u64>,
     pub unreached: Vec<String>,
+    /// The write commands that changed nothing in any run.
+    #[serde(default)]
+    pub idle_commands: Vec<String>,
 }
 
 /// What decides the runs.
@@ -146,29 +144,12 @@ impl Findings {
             },
             shard,
             runs: 0,
-            simulated_ms: 0,
-            trace_hash: String::new(),
+            tally: Tally::default(),
             violations: Vec::new(),
             races: Vec::new(),
             errors: Vec::new(),
-            reached: BTreeMap::new(),
             unreached: Vec::new(),
-        }
-    }
-
-    pub(super) fn count(
-        &mut self,
-        simulated_ms: u64,
-        trace_hash: &str,
-        reached: impl IntoIterator<Item = (String, u64)>,
-    ) {
-        self.simulated_ms = self.simulated_ms.saturating_add(simulated_ms);
-        let [sum, added] =
-            [&self.trace_hash, trace_hash].map(|it| u64::from_str_radix(it, 16).unwrap_or(0));
-        self.trace_hash = format!("{:016x}", sum.wrapping_add(added));
-        for (state, runs) in reached {
-            let count = self.reached.entry(state).or_default();
-            *count = count.saturating_add(runs);
+            idle_commands: Vec::new(),
         }
     }
 
@@ -187,8 +168,13 @@ impl Findings {
         }
         self.races.sort_unstable();
         self.errors.sort_by_key(|error| error.run);
-        let states = coverage::all(!self.plan.binaries.is_empty());
-        self.unreached = states.filter(|state| !self.reached.contains_key(state)).collect();
+        let (is_binary, Tally { reached, commands, .. }) =
+            (!self.plan.binaries.is_empty(), &self.tally);
+        self.unreached = coverage::all(is_binary).filter(|it| !reached.contains_key(it)).collect();
+        let drawn =
+            generate::writes(is_binary).filter(|_| !self.plan.differences && !self.plan.cluster);
+        let names = drawn.map(|command| command.name.to_owned());
+        self.idle_commands = names.filter(|name| !commands.contains_key(name)).collect();
     }
 
     /// The scenario files to write, each with its text.
@@ -207,7 +193,7 @@ impl Findings {
         check_whole(&parts)?;
         let whole = parts.into_iter().map(|(_, part)| part).reduce(|mut whole, part| {
             whole.runs += part.runs;
-            whole.count(part.simulated_ms, &part.trace_hash, part.reached);
+            whole.tally.add(part.tally);
             whole.violations.extend(part.violations);
             whole.races.extend(part.races);
             whole.errors.extend(part.errors);

@@ -3,10 +3,13 @@
 //! Each scenario leaves out a random part of the features, so that the rest meet often, and are not
 //! always masked by a third.
 
+mod clients;
 mod cluster;
+mod commands;
 mod deployment;
 mod faults;
 mod rng;
+mod settings;
 
 use std::time::Duration;
 
@@ -14,6 +17,7 @@ use lastwrite_base::Profile;
 use lastwrite_scenario::Seed;
 use lastwrite_scenario::builder::{Document, ScenarioBuilder, Time};
 
+pub(super) use self::commands::writes;
 use self::deployment::Deployment;
 use self::rng::Rng;
 use super::{SEED_MASK, Subject};
@@ -47,8 +51,8 @@ pub(super) fn generate(seed: u64, subject: &Subject) -> Document {
         tick: Some(Time(TICK)),
         settle: Some(Time(settle)),
         steps,
-        clients: deployment.clients(&mut rng, duration),
-        apps: deployment.apps(&mut rng),
+        clients: clients::draw(&mut rng, subject, &deployment, duration),
+        apps: clients::apps(&mut rng, subject),
         ..deployment.scenario
     };
     scenario.document()

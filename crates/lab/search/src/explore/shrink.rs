@@ -1,5 +1,6 @@
 //! Takes parts out of a failing scenario for as long as it fails in the same way.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use lastwrite_base::Bugs;
@@ -15,11 +16,14 @@ use crate::pool::CancelToken;
 const MOST_TRIES: usize = 1500;
 /// Each of these takes dozens of runs.
 const MOST_TRIES_OF_A_DIFFERENCE: usize = 50;
+/// A list of commands is cut into at most so many parts at a time.
+const FINEST_CUT: usize = 24;
 const REQUIRED: [&str; 5] = ["format", "server", "seed", "duration", "steps"];
 
 /// Lists the drafts that are simpler in one respect, boldest first.
 type Pass = fn(&Document, &Scenario) -> Vec<Document>;
-const PASSES: [Pass; 5] = [fewer_steps, fewer_keys, shorter, slower_clients, rounder_times];
+const PASSES: [Pass; 6] =
+    [fewer_steps, fewer_keys, shorter, fewer_commands, slower_clients, rounder_times];
 
 struct Shrinker<'a> {
     subject: &'a Subject,
@@ -110,10 +114,6 @@ fn fewer_steps(draft: &Document, _: &Scenario) -> Vec<Document> {
         let kept = steps.iter().enumerate().filter(|(index, _)| !is_dropped(*index));
         draft.with("steps", kept.map(|(_, step)| step.clone()).collect::<Vec<_>>())
     };
-    let sizes = std::iter::successors(Some(steps.len()), |size| Some(size / 2));
-    let runs = sizes
-        .take_while(|size| *size > 0)
-        .flat_map(|size| (0..steps.len()).step_by(size).map(move |start| start..start + size));
     let pairs = (0..steps.len()).filter_map(|first| {
         let undoes = |later: &usize| {
             let node = ["start", "resume"].iter().find_map(|key| steps[*later].get(key));
@@ -122,8 +122,52 @@ fn fewer_steps(draft: &Document, _: &Scenario) -> Vec<Document> {
         };
         Some([first, (first + 1..steps.len()).find(undoes)?])
     });
-    let runs = runs.map(|run| without(&|index| run.contains(&index)));
+    let runs = runs_in(steps.len()).map(|run| without(&|index| run.contains(&index)));
     runs.chain(pairs.map(|pair| without(&|index| pair.contains(&index)))).collect()
+}
+
+/// Lists the whole, its halves, their halves and so on.
+fn runs_in(len: usize) -> impl Iterator<Item = Range<usize>> {
+    let sizes =
+        std::iter::successors(Some(len), |size| Some(size / 2)).take_while(|size| *size > 0);
+    sizes
+        .flat_map(move |size| (0..len).step_by(size).map(move |start| start..len.min(start + size)))
+}
+
+/// Without a run of a client's commands, or with a part of a transaction.
+fn fewer_commands(draft: &Document, scenario: &Scenario) -> Vec<Document> {
+    let mut all = Vec::new();
+    for client in &scenario.clients {
+        let own = &draft.0["clients"][&client.name];
+        let commands = own.get("commands").and_then(Value::as_array);
+        let Some(commands) = commands.filter(|_| own.get("rate").is_some()) else { continue };
+        let mut replace = |run: Range<usize>, by: Option<Value>, rate: u32| {
+            let (mut simpler, mut fewer) = (draft.clone(), commands.clone());
+            fewer.splice(run, by);
+            simpler.0["clients"][&client.name]["commands"] = fewer.into();
+            simpler.0["clients"][&client.name]["rate"] = rate.into();
+            all.push(simpler);
+        };
+        let runs = runs_in(commands.len()).skip(1);
+        for run in runs.filter(|run| run.len() >= commands.len() / FINEST_CUT) {
+            // The later commands come earlier, unless the client slows down in step.
+            let slower = client.rate as usize * (commands.len() - run.len()) / commands.len();
+            replace(run.clone(), None, client.rate);
+            replace(run, None, slower.max(1) as u32);
+        }
+        for (index, request) in commands.iter().enumerate().filter(|_| commands.len() < FINEST_CUT)
+        {
+            let lines = request.as_array().map_or(&[][..], Vec::as_slice);
+            for dropped in 0..lines.len() {
+                let rest = match lines {
+                    [only] => only.clone(),
+                    _ => [&lines[..dropped], &lines[dropped + 1..]].concat().into(),
+                };
+                replace(index..index + 1, Some(rest), client.rate);
+            }
+        }
+    }
+    all
 }
 
 /// Without one node, client, setting or option of a step.

@@ -85,7 +85,6 @@ impl Host {
             Err(why) => {
                 let server = format!("{} on {}", binary.release, self.name);
                 let _ = self.context.failure.set(RunError::Binary { server, why });
-                self.context.clock.request_step();
                 pending().await
             }
         }

@@ -97,7 +97,6 @@ impl Network {
         let stream = Stream::new(far, far_transport, self.clone(), listener.gate.clone());
         backlog.sockets.borrow_mut().push_back(Socket { stream, peer: local, local: peer });
         backlog.called.notify_one();
-        self.clock.request_step();
         Ok(Socket { stream: Stream::new(near, transport, self.clone(), gate), peer, local })
     }
 

@@ -123,7 +123,6 @@ impl Network {
             end.receive(Payload::Reset);
             end.peer().receive(Payload::Reset);
         }
-        self.clock.request_step();
     }
 
     pub(crate) fn slow_down(&self, a: InterfaceId, b: InterfaceId, slowdown: &Slowdown) {

@@ -5,7 +5,7 @@ use lastwrite_runtime::Socket;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::*;
-use crate::engine::{self, HARNESS_ADDRESS, Software};
+use crate::engine::{self, HARNESS_ADDRESS, Software, Spawner};
 
 const LATENCY: Duration = Duration::from_millis(3);
 const MEGABYTE: usize = 1_000_000;
@@ -34,14 +34,15 @@ impl Software for Rig {
         self.restart.take()
     }
 
-    async fn run(self: Rc<Self>) {
+    async fn run(self: Rc<Self>, spawner: Spawner) {
         if !self.running.get() {
             return;
         }
         let listener = self.network.listen(self.server, Rc::default()).await;
         let serve = async {
             loop {
-                tokio::task::spawn_local(self.clone().echo(listener.accept(PORT).await.stream));
+                let echo = self.clone().echo(listener.accept(PORT).await.stream);
+                spawner.spawn(async { _ = echo.await });
             }
         };
         tokio::select! { biased; _ = listener.answer() => {}, () = serve => {} }
@@ -102,7 +103,8 @@ fn simulate<T: 'static>(seed: u64, test: impl AsyncFnOnce(&Rig) -> T + 'static) 
         restart: Cell::new(false),
     });
     let hosts = [rig.clone()];
-    engine::run(&clock, &network, &hosts, &false.into(), async move { test(&rig).await }).unwrap()
+    engine::run(&clock, &network, &hosts, Default::default(), async move { test(&rig).await })
+        .unwrap()
 }
 
 fn kind<T>(result: io::Result<T>) -> Option<ErrorKind> {

@@ -51,6 +51,7 @@ impl<'a> Commands<'a> {
             let Some(words) = operation.effect.words() else { continue };
             let closed = history.connection(operation.connection).closed;
             let session = sessions.entry(operation.connection).or_default();
+            session.db = operation.effect.recorded().map_or(session.db, |write| write.dbs[0]);
             for (kind, db, name) in session.run(words, operation.reply()) {
                 let changes = match name {
                     Some(name) => commands.by_name.entry(name).or_default(),

@@ -3,7 +3,7 @@
 pub(crate) mod docs;
 pub(crate) mod info;
 pub(crate) mod key_positions;
-mod usage;
+pub mod usage;
 
 use lastwrite_resp::Reply;
 

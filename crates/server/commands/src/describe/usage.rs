@@ -5,15 +5,15 @@
 
 use std::iter::Peekable;
 
-pub(super) struct Argument {
+pub struct Argument {
     /// The word that comes first, if any.
-    pub(super) token: Option<&'static str>,
-    pub(super) kind: Kind,
-    pub(super) optional: bool,
-    pub(super) repeats: bool,
+    pub token: Option<&'static str>,
+    pub kind: Kind,
+    pub optional: bool,
+    pub repeats: bool,
 }
 
-pub(super) enum Kind {
+pub enum Kind {
     /// Nothing follows the token.
     Token,
     Value(&'static str),
@@ -21,7 +21,7 @@ pub(super) enum Kind {
     Block(Vec<Argument>),
 }
 
-pub(super) fn parse(usage: &'static str) -> Vec<Argument> {
+pub fn parse(usage: &'static str) -> Vec<Argument> {
     sequence(&mut symbols(usage).peekable())
 }
 

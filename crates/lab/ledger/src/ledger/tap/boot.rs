@@ -5,7 +5,7 @@ use std::path::Path;
 use lastwrite_base::Quirk;
 use lastwrite_foreign::FileId;
 use lastwrite_node::{Event, LoadSource, Position};
-use lastwrite_scenario::ViolationKind;
+use lastwrite_verdict::Promise;
 
 use super::files::Kind;
 use super::{Sighting, Watch};
@@ -165,7 +165,7 @@ impl Watch<'_> {
         });
         let Some(fault) = fault else { return false };
         let what = format!("booted from an AOF that its fault {} had spoiled", fault.name());
-        self.ledger.violate(ViolationKind::Recovery, self.node, self.at, &what);
+        self.ledger.violate(Promise::Boot, self.node, self.at, &what);
         true
     }
 

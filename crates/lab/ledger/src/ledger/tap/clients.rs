@@ -13,7 +13,7 @@ use super::feed::Psync;
 use super::order::{Asked, RequestId};
 use super::units::Units;
 use super::{Connection, Watch, pause};
-use crate::ledger::CollectionHash;
+use crate::ledger::Fingerprint;
 
 /// After one of these, replies no longer come one for each request.
 const UNFOLLOWED: [&[&str]; 5] =
@@ -35,7 +35,7 @@ pub(super) struct Client {
     queued_role: Option<Role>,
     /// What the last `INFO` gave, and a digest that has been asked for since.
     position: Option<Position>,
-    digest: Option<CollectionHash>,
+    digest: Option<Fingerprint>,
 }
 
 /// It names the master to follow, if any.
@@ -179,7 +179,7 @@ impl Watch<'_> {
                 }
             }
             (Meaning::Digest, Frame::Simple(digest)) => {
-                client.digest = Some(CollectionHash::of_digest(digest));
+                client.digest = Some(Fingerprint::of_digest(digest));
             }
             (Meaning::Pause(length), _) => self.on_pause(length),
             (Meaning::Reload { is_aof }, _) => self.on_reload(is_aof),

@@ -7,7 +7,7 @@ use super::clients::Client;
 use super::feed::{Feed, Piece, Psync};
 use super::order::Cursor;
 use super::{Connection, Watch};
-use crate::ledger::{CollectionHash, Sample, State};
+use crate::ledger::{Sample, State};
 
 pub(super) struct Downstream {
     /// The connection is this again if the `PSYNC` is refused.
@@ -115,8 +115,7 @@ impl Watch<'_> {
         let resync = Resync::Full(self.refusal(asked, position));
         self.emit(&Event::ResyncGranted { replica: downstream.client.peer, resync });
         let (node, state) = (self.node, self.place(position, &downstream.cursor));
-        let collection_hash = CollectionHash::default();
-        self.ledger.sync_snapshots.push(Sample { node, state, collection_hash });
+        self.ledger.sync_snapshots.push(Sample { node, state });
         self.pass(CrashPoint::SyncSnapshotTaken);
     }
 

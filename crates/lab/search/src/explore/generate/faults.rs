@@ -2,6 +2,7 @@
 //! the node that was struck last. Every episode ends, so that the nodes are expected to recover,
 //! unless the run itself ends in the middle of one.
 
+mod incidents;
 mod lossless;
 
 use std::collections::BTreeMap;
@@ -18,7 +19,7 @@ type Action = builder::Action<'static>;
 type Episode = fn(&mut Schedule<'_>);
 
 /// Each with the share of scenarios, in percent, that may have it.
-const EPISODES: [(u32, Episode); 14] = [
+const EPISODES: [(u32, Episode); 20] = [
     (65, |it| it.crash()),
     (50, |it| it.aimed_crash()),
     (20, |it| it.shutdown()),
@@ -33,8 +34,14 @@ const EPISODES: [(u32, Episode); 14] = [
     (35, |it| it.snapshot()),
     (30, |it| it.command()),
     (15, |it| it.edit()),
+    (15, |it| it.slow_down()),
+    (15, |it| it.lose_child()),
+    (12, |it| it.rolling_restart()),
+    (12, |it| it.flap()),
+    (20, |it| it.hand_over()),
+    (10, |it| it.reload()),
 ];
-const COMMANDS: [&str; 12] = [
+const COMMANDS: [&str; 18] = [
     "CLIENT PAUSE 200 WRITE",
     "CLIENT PAUSE 50 ALL",
     "CLIENT PAUSE 500 WRITE",
@@ -45,6 +52,12 @@ const COMMANDS: [&str; 12] = [
     "CONFIG SET appendfsync always",
     "CONFIG SET appendfsync everysec",
     "CONFIG SET repl-backlog-size 16kb",
+    "CONFIG SET repl-diskless-sync no",
+    "CONFIG SET aof-use-rdb-preamble no",
+    "CLIENT KILL TYPE normal",
+    "CLIENT UNPAUSE",
+    "BGSAVE SCHEDULE",
+    "DEBUG SET-ACTIVE-EXPIRE 0",
     "SAVE",
     "FLUSHALL",
 ];
@@ -177,7 +190,15 @@ impl Schedule<'_> {
         let span = self.span();
         let at = self.occupy(process, span);
         self.add(at, step);
-        self.add(at + span, Action::Start(process));
+        let start = match self.deployment.scenario.network.hostnames.is_some()
+            && self.rng.chance(40)
+        {
+            true => {
+                Action::StartElsewhere { node: process, resolves: self.rng.pick(&["0s", "500ms"]) }
+            }
+            false => Action::Start(process),
+        };
+        self.add(at + span, start);
         at
     }
 
@@ -297,16 +318,17 @@ impl Schedule<'_> {
         if !sentinels.is_empty() {
             return self.provoke_sentinels();
         }
-        if self.rng.chance(10) {
-            self.send(old, "FAILOVER TIMEOUT 500");
-            return;
-        }
         let new = self.rng.pick(&self.others(old));
         if self.rng.chance(60) {
             let fault = self.any_crash(old);
             self.outage(old, fault);
         }
         let at = self.now + self.rng.millis(0..=200);
+        self.promote(new, at);
+    }
+
+    /// Makes all the others follow the node, each a little late.
+    fn promote(&mut self, new: Name, at: Duration) {
         self.add(at, Action::Promote(new));
         self.masters.clear();
         for node in self.others(new) {

@@ -96,7 +96,7 @@ pub(super) fn execute(
         Is::Lossless => {
             lossless::execute(clients, id, args, repl, files.aof(), node.is_booting, cx)
         }
-        Is::Role => replication::role(clients, id, repl, data.keyspace(), cx),
+        Is::Role => replication::role(clients, id, repl, data, cx),
         Is::Sync => repl.serve_sync(id, Request::Sync, clients, cx),
         Is::Psync => replication::psync(clients, id, args, repl, cx),
         Is::ReplConf => replication::replconf(clients, id, args, repl, files.aof(), cx),

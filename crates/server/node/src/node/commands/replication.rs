@@ -3,12 +3,12 @@
 use lastwrite_base::Endpoint;
 use lastwrite_commands::{Error, integer};
 use lastwrite_resp::{Args, parse_i64};
-use lastwrite_store::Keyspace;
 
 use super::{Handled, Pair, keyword, non_negative, ok, pairs, refuse, shown, status, word};
 use crate::action::ClientId;
 use crate::clients::{Client, Clients, Goal, Peer, Waiter};
 use crate::context::Context;
+use crate::data::Data;
 use crate::event::{Event, Refusal};
 use crate::node::{Node, commit};
 use crate::persistence::Aof;
@@ -59,10 +59,14 @@ pub(super) fn role(
     clients: &mut Clients,
     id: ClientId,
     replication: &Replication,
-    keyspace: &Keyspace,
+    data: &Data,
     cx: &mut Context,
 ) -> Handled {
-    cx.emit_with(keyspace, &Event::RoleReported { position: replication.log().position() });
+    // In the middle of a transaction, the data is ahead of the position.
+    if data.effects().is_empty() {
+        let position = replication.log().position();
+        cx.emit_with(data.keyspace(), &Event::RoleReported { position });
+    }
     replication.write_role(&mut clients.reply(id));
     Ok(())
 }

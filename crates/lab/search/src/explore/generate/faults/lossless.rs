@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Action, Episode, Name, Schedule};
 
-pub(super) const EPISODES: [(u32, Episode); 17] = [
+pub(super) const EPISODES: [(u32, Episode); 21] = [
     (50, |it| it.crash()),
     (35, |it| it.aimed_crash()),
     (15, |it| it.shutdown()),
@@ -21,6 +21,10 @@ pub(super) const EPISODES: [(u32, Episode); 17] = [
     (45, |it| it.split()),
     (35, |it| it.tangle()),
     (40, |it| it.relay()),
+    (15, |it| it.slow_down()),
+    (10, |it| it.lose_child()),
+    (10, |it| it.rolling_restart()),
+    (15, |it| it.flap()),
     // An election takes longer than most episodes.
     (60, |it| it.now += it.rng.millis(1000..=4000)),
 ];
