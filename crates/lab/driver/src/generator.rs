@@ -148,7 +148,8 @@ impl WriteGenerator {
     fn transfer(&mut self, receipt: Key, value: Payload) -> Effect {
         let from = self.rng.u32(..ACCOUNTS);
         let to = (from + self.rng.u32(1..ACCOUNTS)) % ACCOUNTS;
-        let [from, to] = [from, to].map(|n| key(&self.client, 0, format_args!("account:{n}")));
+        let [from, to] =
+            [from, to].map(|n| key(&self.client, 0, format_args!("account:{n}")).into());
         Effect::Transfer { from, to, amount: self.rng.i64(1..=100), receipt, value }
     }
 

@@ -58,6 +58,7 @@ pub async fn drive(
     world.mark_time_zero();
     let context = RunContext::new(world, scenario);
     context.history.swap(&before.history);
+    context.history.borrow_mut().reserve(scenario.expected_writes());
     if let Some(Preload { node, keys: Ok(keys) }) = &scenario.preload {
         context.history.borrow_mut().preload(*node, keys);
     }

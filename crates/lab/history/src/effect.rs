@@ -46,8 +46,8 @@ pub enum Effect {
     Increment(Key),
     /// A transaction. Its receipt is a new key, which tells whether this very one survived.
     Transfer {
-        from: Key,
-        to: Key,
+        from: Box<Key>,
+        to: Box<Key>,
         amount: i64,
         receipt: Key,
         value: Payload,
@@ -59,7 +59,7 @@ pub enum Effect {
     /// An application's write.
     Call(Call),
     /// A key that was on disk at the start.
-    Preloaded(Key, StoredKey),
+    Preloaded(Key, Box<StoredKey>),
 }
 
 /// A command or transaction whose trace in the data only its application knows.

@@ -1,5 +1,6 @@
 //! What the surviving master holds of the keys that the workloads wrote.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -107,23 +108,25 @@ impl History {
         queries
     }
 
-    /// Every key that a workload tried to write, with the size of its value.
-    pub fn written_keys(&self) -> BTreeMap<&Key, usize> {
-        let mut keys = BTreeMap::new();
+    /// Every key that a workload tried to write, in order, with the size of its largest value.
+    pub fn written_keys(&self) -> Vec<(&Key, usize)> {
+        let mut keys = Vec::with_capacity(self.operations().len());
         for operation in self.operations() {
             match &operation.effect {
                 Effect::Set { key, value } | Effect::SetExpiring { key, value, .. } => {
-                    keys.insert(key, value.size);
+                    keys.push((key, value.size));
                 }
                 Effect::Transfer { from, to, receipt, value, .. } => {
-                    keys.extend([(from, 0), (to, 0), (receipt, value.size)]);
+                    keys.extend([(&**from, 0), (to, 0), (receipt, value.size)]);
                 }
                 Effect::Persist(key) | Effect::Delete(key) | Effect::Increment(key) => {
-                    keys.entry(key).or_default();
+                    keys.push((key, 0));
                 }
                 Effect::Read(_) | Effect::Command(_) | Effect::Call(_) | Effect::Preloaded(..) => {}
             }
         }
+        keys.sort_by_key(|&(key, size)| (key, Reverse(size)));
+        keys.dedup_by_key(|(key, _)| *key);
         keys
     }
 }

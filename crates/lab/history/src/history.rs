@@ -80,7 +80,7 @@ pub struct Operation {
     pub effect: Effect,
     pub sent: Stamp,
     pub answer: Option<Answer>,
-    pub confirmation: Option<Confirmation>,
+    pub confirmation: Option<Box<Confirmation>>,
     /// Whether its application found its trace on the surviving master, if it can tell.
     pub was_found: Option<bool>,
     /// The earlier attempt at the same write, which got no answer.
@@ -118,6 +118,11 @@ pub struct Copies {
 }
 
 impl History {
+    /// A list that grows by doubling would be the largest part of a run's memory.
+    pub fn reserve(&mut self, operations: usize) {
+        self.operations.reserve_exact(operations);
+    }
+
     /// `requests` were already sent and answered on the connection, as `AUTH` is.
     pub fn connect(&mut self, node: NodeId, peer: SocketAddr, requests: u64) -> ConnectionId {
         let (client, closed, due) = (None, None, VecDeque::new());
@@ -141,7 +146,8 @@ impl History {
 
     /// Records a `WAIT` or `WAITAOF` as sent, on the connection of the write that it is about.
     pub fn record_confirmation(&mut self, write: OperationId, asked: Confirm) {
-        self.operations[write.0].confirmation = Some(Confirmation { asked, answer: None });
+        self.operations[write.0].confirmation =
+            Some(Box::new(Confirmation { asked, answer: None }));
         self.expect_reply(self.operations[write.0].connection, Due::Confirmation(write));
     }
 
@@ -187,8 +193,10 @@ impl History {
         let connection = self.connect(node, ([0; 4], 0).into(), 0);
         self.assign(connection, PRELOAD_CLIENT);
         for stored in keys {
-            let effect =
-                Effect::Preloaded(Key::string(stored.db, stored.name.clone()), stored.clone());
+            let effect = Effect::Preloaded(
+                Key::string(stored.db, stored.name.clone()),
+                stored.clone().into(),
+            );
             let id = self.add(connection, 0, effect, Duration::ZERO);
             let (stamp, reply) = (self.stamp(Duration::ZERO), Frame::Integer(1));
             self.operations[id.0].answer = Some(Answer { stamp, reply });

@@ -14,14 +14,14 @@ mod notes;
 mod offers;
 mod positions;
 mod record;
+mod requests;
 mod sentinels;
 mod storage;
 mod streams;
 mod tap;
 mod touches;
 
-use std::collections::BTreeMap;
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -36,6 +36,7 @@ use lastwrite_verdict::{Check, Excuse, Promise, ServerFault, TimelineEntry};
 
 use self::fingerprint::Fingerprint;
 use self::lineage::Tree;
+use self::requests::{Request, Requests};
 use self::sentinels::Failovers;
 use self::streams::Streams;
 use self::touches::Touches;
@@ -46,6 +47,7 @@ pub(crate) use self::fingerprint::KeyId;
 pub(crate) use self::lineage::{Lineage, WriteId};
 pub(crate) use self::moves::Moves;
 pub(crate) use self::record::{ConfigChange, LoadKind, NodeRecord, Restart, State, Stop, Taint};
+pub(crate) use self::requests::Applied;
 pub(crate) use self::storage::MarkId;
 pub use self::storage::{DiskView, FileLen, InodeId};
 pub use self::tap::{Sighting, Tap};
@@ -83,7 +85,7 @@ pub struct Ledger {
     touches: Touches,
     /// The one write that stands for all the keys that were on disk at the start.
     preload: Option<WriteId>,
-    requests: BTreeMap<Request, Applied>,
+    requests: Requests,
     pub(crate) resyncs: Vec<GrantedResync>,
     /// When a replica deleted due keys by itself, which only a writable one may do.
     pub(crate) replica_expiries: Vec<(NodeId, Duration)>,
@@ -102,27 +104,6 @@ struct Sample {
     state: State,
 }
 
-/// The time tells apart two connections that came from the same port.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Request {
-    node: NodeId,
-    peer: SocketAddr,
-    number: u64,
-    at: Duration,
-}
-
-/// A client's request that changed a node's data.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Applied {
-    pub(crate) write: WriteId,
-    /// The index of the node's incarnation.
-    pub(crate) incarnation: usize,
-    /// Whether the node had an AOF that a restart would find.
-    pub(crate) had_aof: bool,
-    /// Seen from outside, it can be unclear whether a request has changed anything.
-    pub(crate) is_sure: bool,
-}
-
 pub(crate) struct GrantedResync {
     pub(crate) master: NodeId,
     pub(crate) at: Duration,
@@ -137,10 +118,11 @@ impl Ledger {
             .iter()
             .zip(sites)
             .map(|(spec, site)| NodeRecord::new(spec, site, scenario));
-        let (mut nodes, mut tree): (Vec<_>, _) = (nodes.collect(), Tree::new());
+        let (mut nodes, mut tree): (Vec<_>, _) =
+            (nodes.collect(), Tree::new(scenario.expected_writes()));
         let preload = scenario.preload.as_ref().map(|preload| {
-            let (write, file) = (tree.new_write(), &scenario.node(preload.node).rdb);
-            let seed = tree.extend(Lineage::default(), write);
+            let (write, seed) = tree.add_write(Lineage::ROOT);
+            let file = &scenario.node(preload.node).rdb;
             let holders = scenario.node_ids().filter(|node| scenario.node(*node).rdb == *file);
             holders.for_each(|node| nodes[node.0].seed = seed);
             write
@@ -157,7 +139,7 @@ impl Ledger {
             sync_snapshots: Vec::new(),
             touches: Touches::default(),
             preload,
-            requests: BTreeMap::new(),
+            requests: Requests::default(),
             resyncs: Vec::new(),
             replica_expiries: Vec::new(),
             may_evict_unseen: false,
@@ -266,7 +248,7 @@ impl Ledger {
             }
             Event::Applied { origin, keys, expired, position, logged } => {
                 let changed = record.key_hashes.update(keyspace(), keys);
-                record.offers.update(at, data);
+                record.offers.update(at, keyspace());
                 if expired > 0 && record.is_replica() {
                     self.replica_expiries.push((node, at));
                 }
@@ -346,14 +328,18 @@ impl Ledger {
             state.taint.get_or_insert(Taint::Local);
         }
         let write = matches!(origin, Origin::Client { .. } | Origin::Eviction)
-            .then(|| self.tree.new_write());
-        if let Some(write) = write {
-            state.lineage = self.tree.extend(state.lineage, write);
-        }
+            .then(|| self.tree.add_write(state.lineage));
+        let write = write.map(|(write, lineage)| {
+            state.lineage = lineage;
+            write
+        });
         if let (Origin::Client { peer, request: number }, Some(write)) = (origin, write) {
             let (incarnation, had_aof) = (record.incarnation(), record.storage.is_logging());
             let request = Request { node, peer, number, at };
-            self.requests.insert(request, Applied { write, incarnation, had_aof, is_sure: true });
+            // A unit that leaves the data as it was, such as a `PUBLISH`, need be in no AOF.
+            let (before, after) = (record.state().fingerprint, state.fingerprint);
+            let is_sure = !(before.covers_all() && after.covers_all() && before.matches(after));
+            self.requests.insert(request, Applied { write, incarnation, had_aof, is_sure });
         }
         match position {
             Some(position) if origin == Origin::Master => {
@@ -415,12 +401,11 @@ impl Ledger {
     pub(crate) fn applied(&self, history: &History, operation: &Operation) -> Option<Applied> {
         let connection = history.connection(operation.connection);
         let (node, peer, number) = (connection.node, connection.peer, operation.request);
-        let request = |at| Request { node, peer, number, at };
+        let request = Request { node, peer, number, at: operation.sent.at };
         let until = operation.answered().map_or(Duration::MAX, |stamp| stamp.at);
-        let mut found = self.requests.range(request(operation.sent.at)..=request(until));
+        let mut found = self.requests.between(request, until);
         // A command that blocks can change something before it waits, and again when it is served.
-        let found = if operation.answer.is_some() { found.next_back() } else { found.next() };
-        found.map(|(_, applied)| *applied)
+        if operation.answer.is_some() { found.next_back() } else { found.next() }
     }
 
     /// A node promises nothing about a request that may have changed nothing.
@@ -456,7 +441,7 @@ impl Ledger {
     }
 
     pub(crate) fn offset(&self, lineage: Lineage) -> u64 {
-        self.tree.depth(lineage) as u64
+        self.tree.depth(lineage).into()
     }
 
     pub(crate) fn offset_of(&self, write: WriteId) -> u64 {

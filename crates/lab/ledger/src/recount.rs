@@ -9,7 +9,7 @@ use lastwrite_history::{Effect, FinalRead, History, Key, Operation, Part};
 use lastwrite_resp::Frame;
 use lastwrite_scenario::{NodeId, Scenario};
 use lastwrite_verdict::{
-    Certainty, Change, ChangeKind, Commands, Deadlines, has_effect, writes_by_key,
+    Certainty, Change, ChangeKind, Commands, Deadlines, WritesByKey, has_effect,
 };
 
 use crate::ledger::{KeyId, Ledger, Lineage, Taint, WriteId};
@@ -66,9 +66,9 @@ fn findings_on(
     for write in operations.iter().filter(|write| has_effect(write)) {
         findings[write.id.0] = recount.finding(write);
     }
-    for (key, writes) in writes_by_key(history) {
+    for (key, writes) in WritesByKey::of(history).iter() {
         if matches!(writes[0].effect, Effect::Set { .. } | Effect::Delete(_)) {
-            let covered = &writes[..recount.covered(key, &writes)];
+            let covered = &writes[..recount.covered(key, writes)];
             covered.iter().for_each(|write| findings[write.id.0] = Finding::Kept);
         }
         // The read can have seen the key before this eviction, or after it.

@@ -28,6 +28,8 @@ const FILE_COPIES: f64 = 2.5;
 const RDB_EXPANSION: f64 = 3.0;
 /// The buffers of a node's process and of its links.
 const NODE_BYTES: f64 = (2 << 20) as f64;
+/// This leaves room for rounding, and for the loads of a node.
+const SPARE_WRITES: usize = 64;
 
 /// What is put into a deployment. A `send` step can name any size, so these are not integers.
 #[derive(Clone, Copy, Debug, Default)]
@@ -90,6 +92,12 @@ impl Scenario {
             trace: (load.writes * (nodes + 1.0) * TRACE_BYTES) as u64,
             node: (load.in_memory() + NODE_BYTES) as u64,
         }
+    }
+
+    /// About how many requests the clients and the steps make, if nothing holds them up.
+    pub fn expected_writes(&self) -> usize {
+        let clients: Load = self.clients.iter().map(client_load).sum();
+        clients.writes as usize + self.steps.len() + SPARE_WRITES
     }
 
     fn preloaded(&self) -> Load {

@@ -11,6 +11,7 @@ mod tally;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use lastwrite_base::Profile;
@@ -69,6 +70,12 @@ struct Sightings {
     runs: BTreeSet<u64>,
 }
 
+impl Sightings {
+    fn first_run(&self) -> u64 {
+        *self.runs.first().expect("a run has shown it")
+    }
+}
+
 impl Exploration<'_> {
     pub fn check(&self) -> Result<(), Error> {
         let needs_ours = self.only_lossless || !self.subject.bugs.is_empty();
@@ -90,9 +97,8 @@ impl Exploration<'_> {
 
     pub fn run(&self, pool: &Pool<'_>) -> Findings {
         let mut findings = Findings::new(self);
-        for (symptom, sightings) in self.search(pool, &mut findings) {
-            findings.violations.push(self.explain(pool, symptom, sightings));
-        }
+        let found = self.search(pool, &mut findings);
+        findings.violations = self.explain(pool, found);
         findings.sort();
         findings
     }
@@ -155,23 +161,37 @@ impl Exploration<'_> {
         found
     }
 
-    /// If the shrinking is interrupted, the scenario is kept as it was found.
-    fn explain(
-        &self,
-        pool: &Pool<'_>,
-        symptom: Symptom,
-        Sightings { violation, runs }: Sightings,
-    ) -> Counterexample {
-        let run = *runs.first().expect("a run has shown it");
-        let (seed, subject, sought) = (self.seeds()(run), self.subject.clone(), symptom.clone());
-        let drawn = generate(seed, &subject);
+    /// If the shrinking is interrupted, each scenario is kept as small as it has got.
+    fn explain(&self, pool: &Pool<'_>, found: BTreeMap<Symptom, Sightings>) -> Vec<Counterexample> {
+        let subject = self.subject.clone();
+        let drawn = |(symptom, seen): (&Symptom, &Sightings)| {
+            let draft = generate(self.seeds()(seen.first_run()), &subject);
+            (symptom.clone(), Arc::new(Mutex::new((draft, seen.violation.clone()))))
+        };
+        let smallest = Vec::from_iter(found.iter().map(drawn));
         let pool = Pool { timeout: pool.timeout.saturating_mul(SHRINK_TIMEOUT_FACTOR), ..*pool };
-        pool.monitor.progress("shrinking", 0, 1);
-        let shrunk = pool.map("shrinking", vec![drawn.clone()], move |draft, token| {
-            Ok(shrink::shrink(draft.clone(), &subject, &sought, token))
+        let _ = pool.map("shrinking", smallest.clone(), move |(symptom, smallest), token| {
+            let lock = || smallest.lock().unwrap_or_else(PoisonError::into_inner);
+            let drawn = lock().0.clone();
+            shrink::shrink(drawn, &subject, symptom, token, |simpler| *lock() = simpler);
+            Ok(())
         });
-        let shrunk = shrunk.ok().and_then(|mut results| results.pop()?.ok()?);
-        let (draft, violation) = shrunk.unwrap_or((drawn, violation));
+        let explained =
+            smallest.into_iter().zip(found.into_values()).map(|((symptom, it), seen)| {
+                let (draft, violation) = it.lock().unwrap_or_else(PoisonError::into_inner).clone();
+                self.counterexample(symptom, &draft, Sightings { violation, ..seen })
+            });
+        explained.collect()
+    }
+
+    fn counterexample(
+        &self,
+        symptom: Symptom,
+        draft: &Document,
+        seen: Sightings,
+    ) -> Counterexample {
+        let (run, Sightings { violation, runs }) = (seen.first_run(), seen);
+        let seed = self.seeds()(run);
         Counterexample {
             kind: symptom.kind,
             server_fault: symptom.server_fault.map(str::to_owned),
@@ -179,7 +199,7 @@ impl Exploration<'_> {
             mechanism: symptom.mechanism,
             seed,
             steps: draft.steps().len(),
-            toml: annotate(&draft, &self.subject, &violation, seed),
+            toml: annotate(draft, &self.subject, &violation, seed),
             detail: violation.detail,
             run,
             runs: runs.len() as u64,

@@ -118,7 +118,11 @@ impl Future for Sleep<'_> {
             return Poll::Ready(());
         }
         let key = *self.timer.get_or_insert_with(|| clock.new_timer(deadline));
-        clock.timers.borrow_mut().insert(key, cx.waker().clone());
+        let mut timers = clock.timers.borrow_mut();
+        timers
+            .entry(key)
+            .and_modify(|it| it.clone_from(cx.waker()))
+            .or_insert_with(|| cx.waker().clone());
         Poll::Pending
     }
 }

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use lastwrite_history::{Effect, FinalRead, History, Operation, OperationId};
 use lastwrite_resp::parse_i64;
 
-use crate::verdict::writes_by_key;
+use crate::verdict::WritesByKey;
 
 pub(crate) struct Attempts<'a> {
     history: &'a History,
@@ -17,7 +17,7 @@ impl<'a> Attempts<'a> {
     pub(crate) fn of(history: &'a History, read: &FinalRead) -> Self {
         let mut survivors = BTreeSet::new();
         if history.operations().iter().any(|operation| operation.retry_of.is_some()) {
-            for (key, writes) in writes_by_key(history) {
+            for (key, writes) in WritesByKey::of(history).iter() {
                 let Some(value) = read.values.get(key) else { continue };
                 // A connection's writes take effect in order, so a counter has the first of them.
                 let count = match writes[0].effect {

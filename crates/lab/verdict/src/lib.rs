@@ -27,6 +27,5 @@ pub use outage::{Downtime, Outage};
 pub use outcome::{Fate, Loss, Outcome, ServerFault, Syncs, TimelineEntry, Writes};
 pub use tally::{Tally, checkable};
 pub use verdict::{
-    Certainty, Change, ChangeKind, Commands, Deadlines, Survival, Verdict, has_effect,
-    writes_by_key,
+    Certainty, Change, ChangeKind, Commands, Deadlines, Survival, Verdict, WritesByKey, has_effect,
 };

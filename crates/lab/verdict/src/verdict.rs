@@ -6,8 +6,6 @@ mod commands;
 mod deadlines;
 mod traces;
 
-use std::collections::BTreeMap;
-
 use lastwrite_history::{Effect, FinalRead, History, Key, Operation, Status};
 use lastwrite_resp::Frame;
 use lastwrite_scenario::{Action, Scenario};
@@ -48,17 +46,16 @@ impl Verdict {
         let mut judge =
             Judge { commands, deadlines, ancestry, may_evict, may_be_damaged, is_sharded };
 
-        let (counters, others): (Vec<_>, Vec<_>) = writes_by_key(history)
-            .into_iter()
-            .partition(|(_, writes)| matches!(writes[0].effect, Effect::Increment(_)));
+        let by_key = WritesByKey::of(history);
+        let is_counter = |writes: &[&Operation]| matches!(writes[0].effect, Effect::Increment(_));
         let mut traces = traces::of_unkeyed_writes(history, read, may_be_damaged);
-        for (key, writes) in others {
-            traces::of_key(key, &writes, read, judge.commands.may_write(key), &mut traces);
+        for (key, writes) in by_key.iter().filter(|(_, writes)| !is_counter(writes)) {
+            traces::of_key(key, writes, read, judge.commands.may_write(key), &mut traces);
         }
         judge.learn(&traces);
         // A counter's value cannot tell on which side of a flush it stands, but other keys can.
-        for (key, writes) in counters {
-            judge.trace_counter(&writes, read.values.get(key), &mut traces);
+        for (key, writes) in by_key.iter().filter(|(_, writes)| is_counter(writes)) {
+            judge.trace_counter(writes, read.values.get(key), &mut traces);
         }
 
         let mut answers = vec![Survival::Kept; history.operations().len()];
@@ -178,15 +175,27 @@ impl<'a> Judge<'a> {
 }
 
 /// The workloads' writes that may have happened, for each key in the order they were sent.
-pub fn writes_by_key(history: &History) -> BTreeMap<&Key, Vec<&Operation>> {
-    let mut keys: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for operation in history.operations() {
-        if let Some(key) = operation.effect.key().filter(|_| operation.is_write())
-            && !matches!(operation.effect, Effect::Call(_) | Effect::Preloaded(..))
-            && operation.status() != Status::Rejected
-        {
-            keys.entry(key).or_default().push(operation);
-        }
+pub struct WritesByKey<'a>(Vec<&'a Operation>);
+
+impl<'a> WritesByKey<'a> {
+    pub fn of(history: &'a History) -> Self {
+        let has_own_key = |it: &&Operation| {
+            it.is_write()
+                && !matches!(it.effect, Effect::Call(_) | Effect::Preloaded(..))
+                && it.status() != Status::Rejected
+        };
+        let mut writes = Vec::from_iter(history.operations().iter().filter(has_own_key));
+        writes.sort_by_key(|write| write.effect.key());
+        Self(writes)
     }
-    keys
+
+    pub fn iter(&self) -> impl Iterator<Item = (&'a Key, &[&'a Operation])> {
+        let chunks = self.0.chunk_by(|one, next| one.effect.key() == next.effect.key());
+        chunks.filter_map(|writes| Some((writes[0].effect.key()?, writes)))
+    }
+
+    pub fn get(&self, key: &Key) -> &[&'a Operation] {
+        let rest = &self.0[self.0.partition_point(|write| write.effect.key() < Some(key))..];
+        &rest[..rest.partition_point(|write| write.effect.key() == Some(key))]
+    }
 }

@@ -2,6 +2,8 @@
 
 use std::str::FromStr;
 
+use memchr::memmem;
+
 #[derive(Clone, Debug, Default)]
 pub struct Info(String);
 
@@ -19,7 +21,11 @@ impl Info {
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.0.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))
+        // A Sentinel reads a dozen fields of each reply, and to go line by line would be most of its work.
+        let bytes = self.0.as_bytes();
+        let starts = memmem::find_iter(bytes, name).filter(|at| *at == 0 || bytes[at - 1] == b'\n');
+        let mut values = starts.filter_map(|at| self.0[at + name.len()..].strip_prefix(':'));
+        values.next().map(|rest| rest.lines().next().unwrap_or_default())
     }
 
     pub fn number<N: FromStr>(&self, name: &str) -> Option<N> {

@@ -70,7 +70,7 @@ pub(crate) async fn read(context: &RunContext<'_>) -> Survivor {
     }
     let owners = Vec::from_iter(owners.into_iter().flatten());
     let mut shards = BTreeMap::from_iter(owners.iter().map(|owner| (*owner, Vec::new())));
-    for key in context.history.borrow().written_keys().into_keys() {
+    for (key, _) in context.history.borrow().written_keys() {
         let owner = owners[usize::from(Slot::of(&key.name).0)];
         shards.entry(owner).or_default().push(key.clone());
     }

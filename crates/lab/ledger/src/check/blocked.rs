@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use lastwrite_history::{Key, Operation};
 use lastwrite_resp::Frame;
-use lastwrite_scenario::{Action, Block, NodeId, ViolationKind};
+use lastwrite_scenario::{Action, Block, NodeId, Party, ViolationKind};
 use lastwrite_verdict::words::seconds;
 use lastwrite_verdict::{Check, Excuse};
 
@@ -22,6 +22,9 @@ pub(super) fn clients(run: &CheckedRun) -> Vec<Check> {
         match &operation.answer {
             _ if run.scenario.has_binaries() => None,
             Some(answer) if answer.reply == Frame::Null => {
+                if !has_kept_its_data(run, node, operation.sent.at..answer.stamp.at) {
+                    return Some(Check::Excused(Excuse::Fault));
+                }
                 // It began to wait after it was sent, and had waited in full when it was answered.
                 let (timeout, sent) = (block.timeout?, operation.sent.at);
                 let began_by = answer.stamp.at.checked_sub(timeout).filter(|it| sent <= *it)?;
@@ -81,16 +84,21 @@ fn hindrance(
     until: Duration,
 ) -> Option<Excuse> {
     let sent = operation.sent.at;
-    let is_up = run.ledger.nodes[node.0]
-        .incarnations
-        .iter()
-        .any(|it| it.began <= sent && it.end.is_none_or(|(end, _)| until < end));
+    let is_up = has_kept_its_data(run, node, sent..until);
     let is_queued =
         run.history.unanswered(operation.connection).next().is_some_and(|it| it.id != operation.id);
-    // A member holds replies back until a majority has the writes, so others' faults count too.
-    let is_hindered = |other: NodeId| {
-        (other == node || run.scenario.is_lossless())
-            && run.ledger.faults.touched(other, Duration::ZERO..=until, |_| true)
+    let faults = &run.ledger.faults;
+    let is_hindered = |other: NodeId| match run.scenario.is_lossless() {
+        // A member holds replies back until a majority has the writes, so every fault counts.
+        true => faults.touched(other, Duration::ZERO..=until, |_| true),
+        // TCP may wait long after a link has healed.
+        false if other == node => {
+            faults.touched(node, sent..=until, |kind| kind.peer().is_none())
+                || faults.touched(node, Duration::ZERO..=until, |kind| {
+                    matches!(kind.peer(), Some(Party::Client(_)))
+                })
+        }
+        false => false,
     };
     let pauses_writes = |action: &Action| match action {
         Action::Send { command, .. } => {
@@ -104,4 +112,10 @@ fn hindrance(
         (!is_up || is_queued || run.scenario.node_ids().any(is_hindered), Excuse::Fault),
         (is_paused || was_blocked(run, node, sent, until), Excuse::UserCommand),
     ])
+}
+
+/// The node has neither stopped nor loaded anything. A load wakes no blocked client.
+fn has_kept_its_data(run: &CheckedRun, node: NodeId, span: Range<Duration>) -> bool {
+    let mut incarnations = run.ledger.nodes[node.0].incarnations.iter();
+    incarnations.any(|it| it.began <= span.start && it.end.is_none_or(|(end, _)| span.end < end))
 }

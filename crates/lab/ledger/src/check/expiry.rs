@@ -4,7 +4,7 @@ use lastwrite_history::{Effect, Key, Operation, Status};
 use lastwrite_resp::Frame;
 use lastwrite_scenario::{Action, ViolationKind};
 use lastwrite_verdict::words::seconds;
-use lastwrite_verdict::{Check, Clocks, Commands, Excuse, writes_by_key};
+use lastwrite_verdict::{Check, Clocks, Commands, Excuse, WritesByKey};
 
 use super::{CheckedRun, until_violated};
 
@@ -16,11 +16,11 @@ pub(super) fn reads(run: &CheckedRun) -> Vec<Check> {
     }
     // A flipped byte may lie in a deadline.
     let is_damaged = run.actions().any(|action| matches!(action, Action::Corrupt { .. }));
-    let (writes, commands) = (writes_by_key(history), Commands::of(history));
+    let (writes, commands) = (WritesByKey::of(history), Commands::of(history));
     let clocks = Clocks::of(history);
     until_violated(sightings.filter_map(|(read, key)| {
         let (node, answered) = (history.node_of(read), read.answered()?);
-        let [set, rescues @ ..] = writes.get(key)?.as_slice() else { return None };
+        let [set, rescues @ ..] = writes.get(key) else { return None };
         let is_rescued = rescues
             .iter()
             .any(|persist| persist.sent < answered && persist.reply() != Some(&Frame::Integer(0)));

@@ -6,16 +6,15 @@ use lastwrite_history::{Effect, FinalRead, Key};
 use lastwrite_resp::parse_i64;
 use lastwrite_scenario::ViolationKind;
 use lastwrite_verdict::words::count;
-use lastwrite_verdict::{Check, Commands, Excuse, writes_by_key};
+use lastwrite_verdict::{Check, Commands, Excuse, WritesByKey};
 
 use super::{CheckedRun, until_violated};
 use crate::ledger::Taint;
 
 /// No counter is higher than the number of `INCR`s that were sent to it.
 pub(super) fn counters(run: &CheckedRun) -> Vec<Check> {
-    let (writes, commands) = (writes_by_key(run.history), Commands::of(run.history));
-    let counters =
-        writes.into_iter().filter(|(_, it)| matches!(it[0].effect, Effect::Increment(_)));
+    let (writes, commands) = (WritesByKey::of(run.history), Commands::of(run.history));
+    let counters = writes.iter().filter(|(_, it)| matches!(it[0].effect, Effect::Increment(_)));
     until_violated(counters.map(|(key, writes)| {
         let Some(read) = run.read else { return Check::Excused(Excuse::NoFinalRead) };
         let sent = writes.len() as u64;
@@ -40,7 +39,7 @@ pub(super) fn balances(run: &CheckedRun) -> Vec<Check> {
         let Effect::Transfer { from, to, amount, receipt, .. } = &operation.effect else {
             continue;
         };
-        if [from, to, receipt].iter().any(|key| commands.may_single_out(key)) {
+        if [&**from, to, receipt].iter().any(|key| commands.may_single_out(key)) {
             by_user = Some(Excuse::UserCommand);
         }
         let has_survived = run.read.is_some_and(|read| read.values.contains_key(receipt));

@@ -160,7 +160,7 @@ impl FaultKind {
         }
     }
 
-    fn peer(self) -> Option<Party> {
+    pub(crate) fn peer(self) -> Option<Party> {
         if let Self::Link(peer) | Self::SlowLink(peer) = self { Some(peer) } else { None }
     }
 }

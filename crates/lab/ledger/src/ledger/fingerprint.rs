@@ -8,7 +8,7 @@ mod values;
 use std::collections::BTreeMap;
 use std::num::NonZeroU64;
 
-use hashbrown::{HashTable, hash_table};
+use hashbrown::HashTable;
 use lastwrite_base::Profile;
 use lastwrite_history::{Effect, Key};
 use lastwrite_store::{DbIndex, Entry, Keyspace};
@@ -127,6 +127,28 @@ impl KeyHashes {
         self.outlines.len() as u64
     }
 
+    /// Gives the fingerprint of the data as it is, whatever has been said of it.
+    pub(super) fn walk(&self, data: &Keyspace) -> Fingerprint {
+        let (mut outlines, mut elements) = (0_u64, 0_u64);
+        for (index, db) in data.occupied() {
+            for entry in db.iter() {
+                let id = KeyId::of_name(index, entry.key());
+                let (outline, large) = self.outline(id, entry);
+                outlines = outlines.wrapping_add(outline);
+                elements =
+                    elements.wrapping_add(large.map_or(0, |_| values::contents(id.0, entry)));
+            }
+        }
+        Fingerprint::new(outlines, Some(elements))
+    }
+
+    /// Also gives the size of a large collection. Any other value's outline is all of it.
+    fn outline(&self, id: KeyId, entry: &Entry) -> (u64, Option<usize>) {
+        let (outline, size) =
+            (values::outline(id.0, entry, self.server), values::size_if_large(entry));
+        (size.map_or_else(|| values::contents(outline, entry), |_| outline), size)
+    }
+
     /// Looks at all the keys anew, whatever that costs, and gives what there was before.
     pub(super) fn reset(&mut self, data: &Keyspace) -> Self {
         let old = std::mem::replace(self, Self { budget: self.budget, ..Self::new(self.server) });
@@ -187,28 +209,19 @@ impl KeyHashes {
 
     fn replace(&mut self, db: DbIndex, key: &[u8], entry: Option<&Entry>) -> KeyId {
         let id = KeyId::of_name(db, key);
-        let slot = self.outlines.entry(id.0, |(other, _)| *other == id, |(other, _)| other.0);
-        let slot = match slot {
-            hash_table::Entry::Occupied(occupied) => {
-                let ((_, old), slot) = occupied.remove();
-                self.sum_of_outlines = self.sum_of_outlines.wrapping_sub(old);
-                slot
-            }
-            hash_table::Entry::Vacant(slot) => slot,
-        };
-        self.sum_of_hashed = self.sum_of_hashed.wrapping_sub(self.hashed.remove(&id).unwrap_or(0));
-        self.stale_elements -= self.stale.remove(&id).map_or(0, |stale| stale.elements);
-        let Some(entry) = entry else { return id };
-        let mut hash = values::outline(id.0, entry, self.server);
-        match values::size_if_large(entry) {
-            Some(elements) => {
-                self.stale.insert(id, Stale { db, key: key.to_vec(), elements });
-                self.stale_elements += elements;
-            }
-            None => hash = values::contents(hash, entry),
+        if let Ok(old) = self.outlines.find_entry(id.0, |(other, _)| *other == id) {
+            self.sum_of_outlines = self.sum_of_outlines.wrapping_sub(old.remove().0.1);
+            self.sum_of_hashed =
+                self.sum_of_hashed.wrapping_sub(self.hashed.remove(&id).unwrap_or(0));
+            self.stale_elements -= self.stale.remove(&id).map_or(0, |stale| stale.elements);
         }
-        slot.insert((id, hash));
-        self.sum_of_outlines = self.sum_of_outlines.wrapping_add(hash);
+        let Some((outline, large)) = entry.map(|entry| self.outline(id, entry)) else { return id };
+        if let Some(elements) = large {
+            self.stale.insert(id, Stale { db, key: key.to_vec(), elements });
+            self.stale_elements += elements;
+        }
+        self.outlines.insert_unique(id.0, (id, outline), |(other, _)| other.0);
+        self.sum_of_outlines = self.sum_of_outlines.wrapping_add(outline);
         id
     }
 }

@@ -1,12 +1,14 @@
 //! The tree of all writes. A path from the root is the writes that some data has been through.
 
+use std::collections::BTreeMap;
+
 /// One command or transaction of a client, or one eviction, as a node applied it. Later ones are greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct WriteId(usize);
+pub(crate) struct WriteId(u32);
 
 /// A path from the root, named by its end. The default is the root, which includes no write.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Lineage(usize);
+pub(crate) struct Lineage(u32);
 
 impl Lineage {
     pub(super) const ROOT: Self = Self(0);
@@ -14,8 +16,10 @@ impl Lineage {
 
 pub(super) struct Tree {
     links: Vec<Link>,
-    /// Where each write stands: once, unless a replica applied it on top of different data.
-    places: Vec<Vec<Lineage>>,
+    /// Where each write stands on the node that took it.
+    origins: Vec<Lineage>,
+    /// Where else it stands, if a replica applied it on top of different data.
+    copies: BTreeMap<WriteId, Vec<Lineage>>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -23,58 +27,75 @@ struct Link {
     parent: Lineage,
     /// A farther ancestor, spaced as in a skew-binary list so that climbing is logarithmic.
     leap: Lineage,
-    depth: usize,
+    depth: u32,
     /// The root has none.
     write: Option<WriteId>,
 }
 
 impl Tree {
-    pub(super) fn new() -> Self {
-        Self { links: vec![Link::default()], places: Vec::new() }
+    pub(super) fn new(expected_writes: usize) -> Self {
+        let mut links = Vec::with_capacity(expected_writes);
+        links.push(Link::default());
+        Self { links, origins: Vec::new(), copies: BTreeMap::new() }
     }
 
-    pub(super) fn new_write(&mut self) -> WriteId {
-        self.places.push(Vec::new());
-        WriteId(self.places.len() - 1)
+    /// Adds a write that a node has taken with the data of `parent`.
+    pub(super) fn add_write(&mut self, parent: Lineage) -> (WriteId, Lineage) {
+        let write = WriteId(index(self.origins.len()));
+        let origin = self.link(parent, write);
+        self.origins.push(origin);
+        (write, origin)
     }
 
-    pub(super) fn extend(&mut self, parent: Lineage, write: WriteId) -> Lineage {
-        let near = self.links[parent.0];
-        let far = self.links[near.leap.0];
-        let even = near.depth - far.depth == far.depth - self.links[far.leap.0].depth;
+    pub(super) fn copy_write(&mut self, parent: Lineage, write: WriteId) -> Lineage {
+        let copy = self.link(parent, write);
+        self.copies.entry(write).or_default().push(copy);
+        copy
+    }
+
+    fn link(&mut self, parent: Lineage, write: WriteId) -> Lineage {
+        let near = self.end_of(parent);
+        let far = self.end_of(near.leap);
+        let even = near.depth - far.depth == far.depth - self.end_of(far.leap).depth;
         let leap = if even { far.leap } else { parent };
-        let child = Lineage(self.links.len());
         self.links.push(Link { parent, leap, depth: near.depth + 1, write: Some(write) });
-        self.places[write.0].push(child);
-        child
+        Lineage(index(self.links.len() - 1))
     }
 
     pub(super) fn includes(&self, lineage: Lineage, write: WriteId) -> bool {
-        let on_path = |place: &Lineage| self.climb(lineage, self.links[place.0].depth) == *place;
-        self.places[write.0].iter().any(on_path)
+        let on_path = |place: &Lineage| self.climb(lineage, self.end_of(*place).depth) == *place;
+        on_path(&self.origin(write)) || self.copies.get(&write).into_iter().flatten().any(on_path)
     }
 
     pub(super) fn last_write(&self, lineage: Lineage) -> Option<WriteId> {
-        self.links[lineage.0].write
+        self.end_of(lineage).write
     }
 
     /// How many writes are on the path.
-    pub(super) fn depth(&self, lineage: Lineage) -> usize {
-        self.links[lineage.0].depth
+    pub(super) fn depth(&self, lineage: Lineage) -> u32 {
+        self.end_of(lineage).depth
     }
 
     /// The path that ends with the write, on the node that took it.
     pub(super) fn origin(&self, write: WriteId) -> Lineage {
-        self.places[write.0][0]
+        self.origins[write.0 as usize]
     }
 
-    fn climb(&self, mut from: Lineage, depth: usize) -> Lineage {
-        while self.links[from.0].depth > depth {
-            let Link { parent, leap, .. } = self.links[from.0];
-            from = if self.links[leap.0].depth >= depth { leap } else { parent };
+    fn climb(&self, mut from: Lineage, depth: u32) -> Lineage {
+        while self.end_of(from).depth > depth {
+            let Link { parent, leap, .. } = self.end_of(from);
+            from = if self.end_of(leap).depth >= depth { leap } else { parent };
         }
         from
     }
+
+    fn end_of(&self, lineage: Lineage) -> Link {
+        self.links[lineage.0 as usize]
+    }
+}
+
+fn index(len: usize) -> u32 {
+    len.try_into().expect("the scenario's limits allow far fewer writes")
 }
 
 #[cfg(test)]
@@ -84,15 +105,15 @@ mod tests {
     #[test]
     fn a_lineage_includes_exactly_the_writes_on_its_path() {
         let mut rng = fastrand::Rng::with_seed(1);
-        let (mut tree, mut writes) = (Tree::new(), Vec::new());
+        let (mut tree, mut writes) = (Tree::new(0), Vec::new());
         let mut paths = vec![(Lineage::default(), Vec::new())];
         for _ in 0..300 {
             let back = if rng.u8(..10) == 0 { rng.usize(..paths.len()) } else { 0 };
             let (parent, mut path) = paths[paths.len() - 1 - back].clone();
-            let write = tree.new_write();
+            let (write, lineage) = tree.add_write(parent);
             writes.push(write);
             path.push(write);
-            paths.push((tree.extend(parent, write), path));
+            paths.push((lineage, path));
         }
         for (lineage, path) in &paths {
             for write in &writes {

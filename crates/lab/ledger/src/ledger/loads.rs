@@ -24,8 +24,7 @@ impl Ledger {
     ) {
         let record = &mut self.nodes[node.0];
         record.key_hashes.reset(data);
-        // A load wakes no blocked client.
-        record.offers.update(at, None);
+        record.offers.update(at, data);
         let fingerprint = record.key_hashes.fingerprint();
         let (load, mut state) = match source {
             LoadSource::Master => match record.master() {

@@ -35,10 +35,9 @@ impl Offers {
         Self(keys.map(|it| ((DbIndex(it.db), it.key.clone()), Vec::new())).collect())
     }
 
-    /// `data` is `None` once the node has stopped.
-    pub(super) fn update(&mut self, at: Duration, data: Option<&Keyspace>) {
+    pub(super) fn update(&mut self, at: Duration, data: &Keyspace) {
         for ((db, key), offers) in &mut self.0 {
-            let db = data.and_then(|data| data.occupied().find(|(index, _)| index == db));
+            let db = data.occupied().find(|(index, _)| index == db);
             let offer = db.and_then(|(_, db)| db.get(key)).map_or(Offer::Nothing, Offer::of);
             if offers.last().is_none_or(|(_, last)| *last != offer) {
                 offers.push((at, offer));
@@ -49,13 +48,13 @@ impl Offers {
 
 impl Offer {
     fn of(entry: &Entry) -> Self {
+        // A key with a deadline may be due, and so gone for a client, before the node deletes it.
+        let lasts = entry.deadline().is_none();
         match entry.value() {
-            // It may be due, and so gone for a client, before the node deletes it.
-            _ if entry.deadline().is_some() => Self::Nothing,
-            Value::Object(Object::List(_)) => Self::List,
-            Value::Object(Object::SortedSet(_)) => Self::SortedSet,
+            Value::Object(Object::List(_)) if lasts => Self::List,
+            Value::Object(Object::SortedSet(_)) if lasts => Self::SortedSet,
             Value::Object(Object::Stream(stream)) => {
-                let newest = stream.entries.last().map(|entry| entry.id);
+                let newest = stream.entries.last().map(|entry| entry.id).filter(|_| lasts);
                 let behind = stream.groups().filter(|(_, it)| Some(it.progress.last_id) < newest);
                 let groups_behind = behind.map(|(name, _)| name.to_vec()).collect();
                 Self::Stream { last_id: stream.entries.history().last_id, newest, groups_behind }

@@ -56,7 +56,7 @@ impl Ledger {
             return State { taint, lineage: place.state.lineage, ..own };
         }
         if let Some(write) = place.write.filter(|write| !self.holds(own.lineage, *write)) {
-            own.lineage = self.tree.extend(own.lineage, write);
+            own.lineage = self.tree.copy_write(own.lineage, write);
         }
         own.taint = own.taint.max(place.state.taint);
         if !self.is_excused(own.taint) {
@@ -69,10 +69,11 @@ impl Ledger {
     /// Walks all the data, which must be what the node's writes have said. Gives its fingerprint.
     pub(super) fn look_over(&mut self, node: NodeId, at: Duration, data: &Keyspace) -> Fingerprint {
         let hashes = &mut self.nodes[node.0].key_hashes;
-        let (announced, found) = (hashes.reset(data).fingerprint(), hashes.fingerprint());
-        if announced.matches(found) {
+        let found = hashes.walk(data);
+        if hashes.fingerprint().matches(found) {
             self.uphold(Promise::SameData);
         } else {
+            hashes.reset(data);
             self.violate(Promise::SameData, node, at, "held a change that it had never logged");
         }
         found

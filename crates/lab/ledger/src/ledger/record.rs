@@ -147,6 +147,9 @@ pub(crate) struct NodeRecord {
 
 impl NodeRecord {
     pub(super) fn new(spec: &NodeSpec, site: NodeHost, scenario: &Scenario) -> Self {
+        let mut trail =
+            Vec::with_capacity(if spec.is_sentinel() { 1 } else { scenario.expected_writes() });
+        trail.push((Duration::ZERO, State::default()));
         Self {
             name: spec.name.clone(),
             host: site.host,
@@ -155,7 +158,7 @@ impl NodeRecord {
             seed: Lineage::default(),
             key_hashes: KeyHashes::new(scenario.server),
             offers: Offers::new(scenario),
-            trail: vec![(Duration::ZERO, State::default())],
+            trail,
             incarnations: Vec::new(),
             storage: Storage::new(site.disk),
             configs: vec![ConfigChange {
@@ -297,7 +300,6 @@ impl NodeRecord {
 
     pub(super) fn stop(&mut self, at: Duration, stop: Stop) {
         self.end_incarnation(at, stop);
-        self.offers.update(at, None);
         self.link_down(at);
         self.storage.end_process(at, self.boot_config().config.aof_manifest_path());
     }

@@ -9,7 +9,8 @@ use super::{Sample, State, WriteId};
 
 #[derive(Default)]
 pub(super) struct Streams {
-    places: BTreeMap<Position, Place>,
+    /// Each id's are in the order of their offsets.
+    places: BTreeMap<ReplicationId, Vec<(StreamOffset, Place)>>,
     /// Where each id branched off an older one.
     forks: BTreeMap<ReplicationId, Position>,
     reports: BTreeMap<Position, Sample>,
@@ -31,7 +32,13 @@ impl Streams {
         state: State,
         write: Option<WriteId>,
     ) {
-        self.places.insert(position, Place { node, state, write });
+        let (places, place) =
+            (self.places.entry(position.id).or_default(), Place { node, state, write });
+        let index = count_up_to(places, position.offset);
+        match places[..index].last_mut() {
+            Some((offset, known)) if *offset == position.offset => *known = place,
+            _ => places.insert(index, (position.offset, place)),
+        }
     }
 
     /// Only the node that made the id up knows where it forks; its replicas may be behind that.
@@ -46,24 +53,35 @@ impl Streams {
 
     /// Whether a unit of this id ends at the position or beyond it.
     pub(super) fn reaches(&self, position: Position) -> bool {
-        self.places.range(position..).next().is_some_and(|(found, _)| found.id == position.id)
+        self.of(position.id).last().is_some_and(|(offset, _)| position.offset <= *offset)
     }
 
     /// The last unit at or before the position. What lies between units, as pings do, changes no data.
     pub(super) fn at(&self, mut position: Position) -> Option<Place> {
         loop {
-            match self.places.range(..=position).next_back() {
-                Some((found, place)) if found.id == position.id => return Some(*place),
-                _ => {
-                    let fork = self.forks.get(&position.id)?;
-                    position = Position { id: fork.id, offset: fork.offset.min(position.offset) };
-                }
+            let places = self.of(position.id);
+            if let Some((_, place)) = places[..count_up_to(places, position.offset)].last() {
+                return Some(*place);
             }
+            let fork = self.forks.get(&position.id)?;
+            position = Position { id: fork.id, offset: fork.offset.min(position.offset) };
         }
+    }
+
+    fn of(&self, id: ReplicationId) -> &[(StreamOffset, Place)] {
+        self.places.get(&id).map_or(&[], Vec::as_slice)
     }
 
     /// Notes a node's claim to be at the position, and gives the last such claim by another node.
     pub(super) fn report(&mut self, position: Position, sample: Sample) -> Option<Sample> {
         self.reports.insert(position, sample).filter(|other| other.node != sample.node)
+    }
+}
+
+/// Most offsets that are asked for are at the end of the stream.
+fn count_up_to(places: &[(StreamOffset, Place)], offset: StreamOffset) -> usize {
+    match places.last() {
+        Some((last, _)) if *last <= offset => places.len(),
+        _ => places.partition_point(|(other, _)| *other <= offset),
     }
 }

@@ -17,13 +17,13 @@ const MOST_TRIES: usize = 1500;
 /// Each of these takes dozens of runs.
 const MOST_TRIES_OF_A_DIFFERENCE: usize = 50;
 /// A list of commands is cut into at most so many parts at a time.
-const FINEST_CUT: usize = 24;
-const REQUIRED: [&str; 5] = ["format", "server", "seed", "duration", "steps"];
+const FINEST_CUT: usize = 64;
+const REQUIRED: [&str; 6] = ["format", "server", "seed", "duration", "tick", "steps"];
 
 /// Lists the drafts that are simpler in one respect, boldest first.
 type Pass = fn(&Document, &Scenario) -> Vec<Document>;
 const PASSES: [Pass; 6] =
-    [fewer_steps, fewer_keys, shorter, fewer_commands, slower_clients, rounder_times];
+    [fewer_steps, shorter, fewer_keys, fewer_commands, slower_clients, rounder_times];
 
 struct Shrinker<'a> {
     subject: &'a Subject,
@@ -39,36 +39,38 @@ struct Failing {
     sound: Outcome,
 }
 
-/// `None` if the draft does not fail so.
+/// Tells `improved` of each simpler scenario. There is none if the draft does not fail so.
 pub(super) fn shrink(
     draft: Document,
     subject: &Subject,
     symptom: &Symptom,
     token: &CancelToken,
-) -> Option<(Document, Violation)> {
+    improved: impl Fn((Document, Violation)),
+) {
     let shrinker = Shrinker { subject, symptom, token };
-    let (mut best, mut tries) = (shrinker.judge(draft)?, 0);
+    let (Some(mut best), mut tries) = (shrinker.judge(draft), 0) else { return };
     let most_tries = if subject.is_held_to_node { MOST_TRIES_OF_A_DIFFERENCE } else { MOST_TRIES };
-    loop {
-        let before = best.draft.clone();
-        for pass in PASSES {
-            // After a success the list is made anew, and what has just failed is not tried again.
-            let (mut candidates, mut next) = (pass(&best.draft, &best.scenario), 0);
-            while next < candidates.len() && tries < most_tries {
-                tries += 1;
-                match shrinker.judge(candidates[next].clone()) {
-                    Some(simpler) if simpler.defects() <= best.defects() => {
-                        candidates = pass(&simpler.draft, &simpler.scenario);
-                        best = simpler;
-                    }
-                    _ => next += 1,
+    let mut simplify = |best: &mut Failing, pass: Pass| {
+        // After a success the list is made anew, and what has just failed is not tried again.
+        let (mut candidates, mut next) = (pass(&best.draft, &best.scenario), 0);
+        while next < candidates.len() && tries < most_tries && !token.is_cancelled() {
+            tries += 1;
+            match shrinker.judge(candidates[next].clone()) {
+                Some(simpler) if simpler.defects() <= best.defects() => {
+                    candidates = pass(&simpler.draft, &simpler.scenario);
+                    *best = simpler;
+                    improved(best.finish(subject.bugs));
                 }
+                _ => next += 1,
             }
         }
-        if best.draft == before {
-            return Some(best.finish(subject.bugs));
-        }
+    };
+    improved(best.finish(subject.bugs));
+    let mut before = None;
+    while before.replace(best.draft.clone()).as_ref() != Some(&best.draft) {
+        PASSES.into_iter().for_each(|pass| simplify(&mut best, pass));
     }
+    simplify(&mut best, usual_tick);
 }
 
 impl Shrinker<'_> {
@@ -94,7 +96,7 @@ impl Failing {
         self.sound.failed_steps.len() + usize::from(is_master_down)
     }
 
-    fn finish(self, bugs: Bugs) -> (Document, Violation) {
+    fn finish(&self, bugs: Bugs) -> (Document, Violation) {
         let mut expect = Table::new();
         // Without a planted bug, a refusal may be the very fault.
         if !self.sound.refused.is_empty() && !bugs.is_empty() {
@@ -103,7 +105,7 @@ impl Failing {
         if self.sound.master.is_none() && self.sound.refused.is_empty() {
             expect.insert("master".into(), "none".into());
         }
-        (self.draft.with("expect", expect), self.violation)
+        (self.draft.with("expect", expect), self.violation.clone())
     }
 }
 
@@ -138,14 +140,14 @@ fn runs_in(len: usize) -> impl Iterator<Item = Range<usize>> {
 fn fewer_commands(draft: &Document, scenario: &Scenario) -> Vec<Document> {
     let mut all = Vec::new();
     for client in &scenario.clients {
-        let own = &draft.0["clients"][&client.name];
-        let commands = own.get("commands").and_then(Value::as_array);
-        let Some(commands) = commands.filter(|_| own.get("rate").is_some()) else { continue };
+        let commands = draft.0["clients"][&client.name].get("commands").and_then(Value::as_array);
+        let Some(commands) = commands else { continue };
         let mut replace = |run: Range<usize>, by: Option<Value>, rate: u32| {
             let (mut simpler, mut fewer) = (draft.clone(), commands.clone());
             fewer.splice(run, by);
-            simpler.0["clients"][&client.name]["commands"] = fewer.into();
-            simpler.0["clients"][&client.name]["rate"] = rate.into();
+            let own = simpler.0["clients"][&client.name].as_table_mut().expect("it has commands");
+            own.insert("commands".into(), fewer.into());
+            own.extend((rate != client.rate).then(|| ("rate".into(), rate.into())));
             all.push(simpler);
         };
         let runs = runs_in(commands.len()).skip(1);
@@ -173,7 +175,8 @@ fn fewer_commands(draft: &Document, scenario: &Scenario) -> Vec<Document> {
 /// Without one node, client, setting or option of a step.
 fn fewer_keys(draft: &Document, _: &Scenario) -> Vec<Document> {
     let simpler = without_one_key(&draft.0).into_iter().map(Document);
-    let simpler = simpler.filter(|it| REQUIRED.iter().all(|key| it.0.contains_key(*key)));
+    let simpler =
+        simpler.filter(|it| REQUIRED.iter().all(|key| it.0.get(*key) == draft.0.get(*key)));
     let untorn =
         edit_each_step(draft, |step| step.remove("tear").or(step.remove("one-way")).is_some());
     simpler.filter(|simpler| simpler.toml() != draft.toml()).chain(untorn).collect()
@@ -191,6 +194,12 @@ fn without_one_key(table: &Table) -> Vec<Table> {
         }
     }
     all
+}
+
+/// This comes last, since a run with a finer tick takes longer.
+fn usual_tick(draft: &Document, _: &Scenario) -> Vec<Document> {
+    let mut simpler = draft.clone();
+    Vec::from_iter(simpler.0.remove("tick").map(|_| simpler))
 }
 
 fn shorter(draft: &Document, scenario: &Scenario) -> Vec<Document> {

@@ -41,9 +41,10 @@ pub(super) fn contents(seed: u64, entry: &Entry) -> u64 {
     match object {
         Object::List(list) => list.iter().fold(seed, chain),
         Object::Set(set) => in_any_order(set.iter().map(|member| chain(seed, &member))),
-        Object::SortedSet(set) => {
-            set.iter().fold(seed, |hash, (member, score)| chain(hash ^ score.to_bits(), member))
-        }
+        // As in Redis, a packed set forgets the sign of a zero, and adding zero does the same.
+        Object::SortedSet(set) => set
+            .iter()
+            .fold(seed, |hash, (member, score)| chain(hash ^ (score + 0.0).to_bits(), member)),
         Object::Hash(hash) => {
             let values = hash.iter().map(|(field, value)| chain(chain(seed, field), value));
             let deadlines =

@@ -16,7 +16,7 @@ use lastwrite_resp::Frame;
 
 use super::units::{Likeness, Unit};
 use super::{Connection, Watch};
-use crate::ledger::{Applied, MarkId, Request, State, Taint, WriteId};
+use crate::ledger::{Applied, MarkId, Request, Requests, State, Taint, WriteId};
 
 /// So many writes are looked at, from the first that could have been logged as a unit.
 const MOST_RIVALS: usize = 256;
@@ -108,7 +108,7 @@ impl Reply {
 
 impl Entry {
     /// The request has had no effect, unless a log has shown one.
-    fn retract(&mut self, requests: &mut BTreeMap<Request, Applied>) {
+    fn retract(&mut self, requests: &mut Requests) {
         if let Some(request) = &self.doubted {
             requests.remove(request);
             self.unit = Unit::default();
@@ -316,7 +316,9 @@ impl Watch<'_> {
                 continue;
             };
             let found = self.ledger.requests.remove(&own);
-            self.ledger.requests.extend(heir.map(|(_, request)| request).zip(found));
+            if let Some(((_, request), applied)) = heir.zip(found) {
+                self.ledger.requests.insert(request, applied);
+            }
             entry.doubted = entry.doubted.and(heir.map(|(_, request)| request));
             heir = std::mem::replace(&mut entry.asked, heir);
         }
@@ -326,9 +328,9 @@ impl Watch<'_> {
         let (ledger, node, Asked { peer, number, unit, .. }) =
             (&mut *self.ledger, self.node, asked);
         let request = Request { node, peer, number, at };
-        let (record, write) = (&mut ledger.nodes[node.0], ledger.tree.new_write());
-        let mut state = record.state();
-        state.lineage = ledger.tree.extend(state.lineage, write);
+        let record = &mut ledger.nodes[node.0];
+        let (write, lineage) = ledger.tree.add_write(record.state().lineage);
+        let mut state = State { lineage, ..record.state() };
         if record.is_replica() {
             state.taint.get_or_insert(Taint::Local);
         }

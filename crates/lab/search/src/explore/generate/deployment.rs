@@ -91,8 +91,11 @@ impl Deployment {
             network: Network {
                 latency: rng.maybe(25, &["5ms..30ms"]),
                 bandwidth: rng.maybe(25, &["300kb", "2mb"]),
-                // An older C library cannot resolve a name without loading a file.
-                hostnames: rng.maybe(15, &[true]).filter(|_| subject.release().is_none()),
+                // An older C library cannot resolve a name without loading a file, and
+                // the members of a `lossless` group keep their addresses.
+                hostnames: rng
+                    .maybe(15, &[true])
+                    .filter(|_| subject.release().is_none() && !is_lossless),
             },
             disk: Disk {
                 fsync: rng.maybe(50, &["1ms..15ms", "20ms", "10ms..80ms"]),

@@ -25,8 +25,9 @@ impl Watch<'_> {
             return self.ledger.may_evict_unseen = true;
         }
         self.process.order.removals_seen += deletion.keys().count() as u64;
-        let (write, mut state) = (self.ledger.tree.new_write(), self.record().state());
-        state.lineage = self.ledger.tree.extend(state.lineage, write);
+        let mut state = self.record().state();
+        let (write, lineage) = self.ledger.tree.add_write(state.lineage);
+        state.lineage = lineage;
         let keys = Vec::from_iter(deletion.keys().map(|key| (key, true)));
         self.ledger.touches.on_eviction(self.at, write, &keys);
         self.advance(state, deletion.clone(), Some(write), None);

@@ -114,6 +114,8 @@ impl Values {
         name: &str,
     ) -> Word {
         match (name, of.command.name) {
+            // A sign such as `*` or `~` is typed as it stands.
+            _ if !name.contains(char::is_alphabetic) => name.into(),
             ("value", "bitfield") => number(rng, -300, 300).into(),
             ("value" | "element" | "pivot" | "member" | "field" | "item" | "message", _) => {
                 self.member(rng, of)
