@@ -42,6 +42,8 @@ pub struct Options {
     pub bugs: Vec<String>,
     /// Whether every run is of a `lossless` group, instead of one in sixteen.
     pub only_lossless: bool,
+    /// Whether each find is made as small as it can be, which is the default.
+    pub shrinks: bool,
     /// The folder for the scenario of each kind of violation. The default is `lastwrite-found`.
     pub out: PathBuf,
 }
@@ -57,6 +59,7 @@ impl Default for Options {
             cluster: false,
             bugs: Vec::new(),
             only_lossless: false,
+            shrinks: true,
             out: "lastwrite-found".into(),
         }
     }
@@ -74,6 +77,7 @@ impl Runner<'_> {
             cluster,
             bugs,
             only_lossless,
+            shrinks,
             out,
         } = options;
         let bug = |name: &String| Bug::from_name(name).ok_or(Kind::Unknown("bug", name.clone()));
@@ -91,6 +95,7 @@ impl Runner<'_> {
                 bugs: bugs.iter().map(bug).collect::<Result<_, _>>()?,
             },
             only_lossless: *only_lossless,
+            shrinks: *shrinks,
             out,
         };
         exploration.check()?;

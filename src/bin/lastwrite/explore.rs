@@ -47,6 +47,9 @@ pub(crate) struct Arguments {
     /// Draw only `lossless` groups, instead of one in sixteen
     #[arg(long)]
     lossless: bool,
+    /// Save each find as it was drawn, without making it smaller
+    #[arg(long)]
+    no_shrink: bool,
     /// The folder for the scenario of each kind of violation found
     #[arg(long, value_name = "DIR", default_value = DEFAULT_OUT)]
     out: PathBuf,
@@ -90,6 +93,7 @@ pub(crate) fn explore(arguments: Arguments) -> Result<Status, Failure> {
         cluster,
         bugs,
         only_lossless: lossless,
+        shrinks: !arguments.no_shrink,
         out,
     };
     output::report(&effort.search(|runner| runner.explore(&options))?, json)

@@ -53,6 +53,7 @@ pub struct Exploration<'a> {
     pub subject: Subject,
     /// Whether every run is of a `lossless` group, instead of one in sixteen.
     pub only_lossless: bool,
+    pub shrinks: bool,
     /// Where the scenario files are to go.
     pub out: &'a Path,
 }
@@ -170,7 +171,8 @@ impl Exploration<'_> {
         };
         let smallest = Vec::from_iter(found.iter().map(drawn));
         let pool = Pool { timeout: pool.timeout.saturating_mul(SHRINK_TIMEOUT_FACTOR), ..*pool };
-        let _ = pool.map("shrinking", smallest.clone(), move |(symptom, smallest), token| {
+        let jobs = if self.shrinks { smallest.clone() } else { Vec::new() };
+        let _ = pool.map("shrinking", jobs, move |(symptom, smallest), token| {
             let lock = || smallest.lock().unwrap_or_else(PoisonError::into_inner);
             let drawn = lock().0.clone();
             shrink::shrink(drawn, &subject, symptom, token, |simpler| *lock() = simpler);
@@ -256,6 +258,7 @@ mod tests {
             extent,
             subject: Subject::default(),
             only_lossless: false,
+            shrinks: false,
             out: Path::new(""),
         }
         .run(&POOL);

@@ -46,7 +46,9 @@ fn false_count(run: &CheckedRun, operation: &Operation) -> Option<Violation> {
     };
     let (when, name, key) = (seconds(at), run.name(master), operation.effect.key()?);
     let asked = confirmation.asked;
-    let detail = format!("at {when}, {name} answered {asked} for {key} by counting {claim}");
+    let has_blocked = operation.effect.recorded().is_some_and(|it| it.block.is_some());
+    let write = if has_blocked { format!("a blocking command on {key}") } else { key.to_string() };
+    let detail = format!("at {when}, {name} answered {asked} for {write} by counting {claim}");
     Some(Violation { kind: ViolationKind::Confirmation, node: master, at, detail })
 }
 

@@ -16,6 +16,7 @@ use crate::ledger::{Applied, FaultKind, LoadKind, Taint};
 
 /// The second that `everysec` names, and the "about" that goes with it.
 const EVERYSEC: Duration = Duration::from_millis(1250);
+const USUAL_TICK: Duration = Duration::from_millis(100);
 /// The fsync may wait for another, and each may cover two increments and their folders.
 const FSYNCS_IN_A_ROW: u32 = 8;
 
@@ -112,7 +113,6 @@ fn fate_at_boots(run: &CheckedRun, node: NodeId, applied: Applied) -> Fate {
 
 /// Under `everysec`, what is written becomes durable within about a second.
 pub(super) fn fsync_pace(run: &CheckedRun) -> Vec<Check> {
-    let limit = EVERYSEC + run.slowest_step() * FSYNCS_IN_A_ROW;
     let hinders = |kind| {
         matches!(
             kind,
@@ -122,6 +122,12 @@ pub(super) fn fsync_pace(run: &CheckedRun) -> Vec<Check> {
     let mut checks = Vec::new();
     for node in run.scenario.node_ids() {
         let record = &run.ledger.nodes[node.0];
+        // An idle Redis sees that the second is over only at its next tick.
+        let ticks = record.configs.iter().map(|it| Duration::from_secs(1) / it.config.hz.max(1));
+        let tick = ticks.max().filter(|_| run.scenario.server.has(Quirk::WaitsForTick));
+        let limit = EVERYSEC
+            + tick.unwrap_or_default().saturating_sub(USUAL_TICK)
+            + run.slowest_step() * FSYNCS_IN_A_ROW;
         let is_everysec = |config: &Config| obeys(config, Fsync::Everysec);
         checks
             .extend(record.configs.iter().any(|it| is_everysec(&it.config)).then_some(Check::Held));

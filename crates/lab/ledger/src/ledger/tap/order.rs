@@ -280,7 +280,9 @@ impl Watch<'_> {
     pub(super) fn on_answer(&mut self, id: RequestId, reply: &Frame) {
         let order = &mut self.process.order;
         if let Ok(index) = order.pending.binary_search_by_key(&id, |pending| pending.id) {
-            order.pending[index].reply = Some(Reply::of(reply));
+            let Pending { asked, reply: noted, .. } = &mut order.pending[index];
+            let answers = asked.unit.answers_to_writes(reply).into_iter();
+            *noted = Some(answers.map(Reply::of).max().unwrap_or(Reply::Nothing));
         } else if matches!(reply, Frame::Error(_)) {
             let is_its = |it: &usize| order.applied[*it].asked.is_some_and(|(own, _)| own == id);
             let Some(index) = (0..order.applied.len()).rev().take(MOST_RIVALS).find(is_its) else {

@@ -1,7 +1,7 @@
 //! The outline by which a write is recognised again.
 
 use lastwrite_commands::{Flags, resolve, written_keys};
-use lastwrite_resp::{Args, parse_i64};
+use lastwrite_resp::{Args, Frame, parse_i64};
 use lastwrite_store::DbIndex;
 use lastwrite_wire::is;
 
@@ -29,6 +29,10 @@ pub(super) struct Unit {
     pub(super) may_block: bool,
     pub(super) is_script: bool,
     may_be_logged_as_deletion: bool,
+    /// An option lets it answer as if it had written, and yet change nothing.
+    is_conditional: bool,
+    /// Which commands of a transaction are writes.
+    queued: Option<Vec<bool>>,
 }
 
 #[derive(Clone, Copy)]
@@ -63,7 +67,8 @@ impl Units {
     /// Returns the unit that the command completes, which may write nothing.
     pub(super) fn add(&mut self, args: Args<'_>) -> Option<Unit> {
         if is(args, &["multi"]) {
-            self.transaction.get_or_insert_default();
+            self.transaction
+                .get_or_insert_with(|| Unit { queued: Some(Vec::new()), ..Unit::default() });
             return None;
         } else if is(args, &["exec"]) {
             return Some(self.transaction.take().unwrap_or_default());
@@ -74,7 +79,10 @@ impl Units {
             self.db = index.unwrap_or(self.db);
         }
         let (mut alone, db) = (Unit::default(), DbIndex(self.db));
-        self.transaction.as_mut().unwrap_or(&mut alone).add(args, db);
+        let unit = self.transaction.as_mut().unwrap_or(&mut alone);
+        let before = unit.touches.len();
+        unit.add(args, db);
+        unit.queued.iter_mut().for_each(|queued| queued.push(unit.touches.len() > before));
         self.transaction.is_none().then_some(alone)
     }
 }
@@ -96,6 +104,12 @@ impl Unit {
         self.is_script |= command.is_some_and(|it| SCRIPTS.contains(&it.name));
         self.may_be_logged_as_deletion |=
             self.is_script || command.is_none_or(|it| MAY_DELETE.contains(&it.name));
+        let has =
+            |option: &str| args.iter().skip(2).any(|it| it.eq_ignore_ascii_case(option.as_bytes()));
+        let is_dated = is(args, &["set"]) && (has("exat") || has("pxat"));
+        self.may_be_logged_as_deletion |= is_dated;
+        self.is_conditional |=
+            is_dated || (is(args, &["set"]) && has("get")) || (is(args, &["zadd"]) && has("incr"));
         let name = command.map(|it| it.name).filter(|name| LOGGED_BY_NAME.contains(name));
         let ids = keys.iter().map(|key| Some(KeyId::of_name(db, key)));
         let keys = ids.chain(keys.is_empty().then_some(None));
@@ -112,7 +126,17 @@ impl Unit {
 
     /// Whether a reply that is neither empty nor an error proves that it has changed something.
     pub(super) fn is_plain(&self) -> bool {
-        self.touches.iter().all(|touch| touch.name.is_some())
+        !self.is_conditional && self.touches.iter().all(|touch| touch.name.is_some())
+    }
+
+    /// Gives the parts of its reply that answer a write.
+    pub(super) fn answers_to_writes<'a>(&self, reply: &'a Frame) -> Vec<&'a Frame> {
+        match (&self.queued, reply) {
+            (Some(queued), Frame::Array(items)) => {
+                items.iter().zip(queued).filter_map(|(it, writes)| writes.then_some(it)).collect()
+            }
+            _ => vec![reply],
+        }
     }
 
     /// A log has absolute deadlines, chosen ids, and the effects of a command that is not plain.
@@ -138,7 +162,10 @@ impl Unit {
             _ if logged.key != asked.key => None,
             _ if logged.name != asked.name => {
                 let fits = !self.is_lone_deletion() || request.may_be_logged_as_deletion;
-                (fits && asked.name.is_none()).then_some(Likeness::Key)
+                (fits
+                    && (asked.name.is_none()
+                        || (request.is_conditional && self.is_lone_deletion())))
+                .then_some(Likeness::Key)
             }
             _ if self.digest == request.digest => Some(Likeness::Words),
             (None, _) => Some(Likeness::Key),

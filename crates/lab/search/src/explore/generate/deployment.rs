@@ -77,6 +77,9 @@ impl Deployment {
             let config = (master.is_some() && rng.chance(35)).then(|| {
                 let mut own = settings::draw(rng, settings::REPLICA);
                 own.extend(settings::draw(rng, settings::ENCODINGS));
+                // Only a packed set forgets the sign of a zero. A binary's digest shows that, and
+                // it would hide every other divergence.
+                own.retain(|name, _| subject.release().is_none() || !name.starts_with("zset"));
                 if !is_lossless {
                     own.extend(settings::draw(rng, settings::UNSAFE_REPLICA));
                 }
