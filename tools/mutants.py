@@ -111,7 +111,8 @@ def build(mutants: list[Mutant]) -> list[Mutant]:
     tracked = subprocess.check_output(["git", "ls-files", "-z"], cwd=ROOT, text=True)
     for name in filter(None, tracked.split("\0")):
         (COPY / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(ROOT / name, COPY / name)
+        (COPY / name).unlink(missing_ok=True)
+        shutil.copy(ROOT / name, COPY / name, follow_symlinks=False)
     files = {mutant.file for mutant in mutants}
     cargo = ["cargo", "build", "--release", "--bin=lastwrite", "--keep-going"]
     while True:

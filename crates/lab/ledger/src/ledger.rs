@@ -338,7 +338,9 @@ impl Ledger {
             let request = Request { node, peer, number, at };
             // A unit that leaves the data as it was, such as a `PUBLISH`, need be in no AOF.
             let (before, after) = (record.state().fingerprint, state.fingerprint);
-            let is_sure = !(before.covers_all() && after.covers_all() && before.matches(after));
+            let is_idle = before.covers_all() && after.covers_all() && before.matches(after);
+            // A replica's own write drops out of its lineage once its data is its master's again.
+            let is_sure = !is_idle && !record.is_replica();
             self.requests.insert(request, Applied { write, incarnation, had_aof, is_sure });
         }
         match position {

@@ -2,6 +2,7 @@
 
 mod apps;
 mod clients;
+mod commands;
 mod crash_points;
 mod disks;
 mod links;

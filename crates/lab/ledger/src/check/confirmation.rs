@@ -8,7 +8,7 @@ use lastwrite_verdict::words::{count, seconds};
 use lastwrite_verdict::{Check, Violation};
 
 use super::CheckedRun;
-use crate::ledger::WriteId;
+use crate::ledger::{LoadKind, WriteId};
 
 pub(super) fn counts(run: &CheckedRun) -> Vec<Check> {
     let mut false_counts = run.acknowledged_writes().filter_map(|write| false_count(run, write));
@@ -68,7 +68,10 @@ pub(super) fn copy_in_incarnation(
     at: Duration,
 ) -> bool {
     let record = &run.ledger.nodes[node.0];
-    let reached = record.mark_by(&record.incarnations[incarnation], at);
+    // One fsync can cover the writes on both sides of a `DEBUG RELOAD`.
+    let [own, later @ ..] = &record.incarnations[incarnation..] else { return false };
+    let reloads = later.iter().take_while(|it| matches!(it.load, LoadKind::Reload));
+    let reached = reloads.chain([own]).filter_map(|it| record.mark_by(it, at)).max();
     let mark = match asked {
         Confirm::Wait { .. } => reached,
         Confirm::WaitAof { .. } => reached.and_then(|mark| record.storage.durable_by(at, mark)),

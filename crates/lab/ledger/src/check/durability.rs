@@ -97,7 +97,6 @@ fn fate_at_boots(run: &CheckedRun, node: NodeId, applied: Applied) -> Fate {
         let excuse = Excuse::first_of([
             (!restart.appendonly, Excuse::Settings),
             (aof.corruption.is_some() || state.taint == Some(Taint::Damage), Excuse::DamagedFile),
-            (state.taint == Some(Taint::Local), Excuse::LocalWrite),
             (aof.may_be_renamed, Excuse::RenamedFile),
         ]);
         if let Some(excuse) = excuse {

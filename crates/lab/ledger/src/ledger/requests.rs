@@ -24,7 +24,7 @@ pub(crate) struct Applied {
     pub(crate) incarnation: usize,
     /// Whether the node had an AOF that a restart would find.
     pub(crate) had_aof: bool,
-    /// It has changed the data. Seen from outside, that can be unclear.
+    /// It has changed a master's data. Seen from outside, that can be unclear.
     pub(crate) is_sure: bool,
 }
 

@@ -341,6 +341,21 @@ fn a_waiter_must_return_once_its_condition_is_met() {
 }
 
 #[test]
+fn a_waiter_must_not_time_out_long_after_its_condition_is_met() {
+    for (replicated, summary) in [(true, "progress"), (false, "")] {
+        let mut rig = Rig::new("");
+        let effect = rig.new_key();
+        let connection = rig.write(A, effect, Some(WAIT));
+        if replicated {
+            rig.catch_up(B, A);
+        }
+        rig.wait(5000);
+        rig.history.receive(connection, Frame::Integer(0), rig.now);
+        assert_eq!(rig.summary(A), summary);
+    }
+}
+
+#[test]
 fn a_panic_is_a_violation_and_an_orderly_exit_is_not() {
     for (exit, summary) in
         [(Exit::Panicked("oops".into()), "panic"), (Exit::Failed("no space".into()), "")]

@@ -8,7 +8,7 @@ use lastwrite_scenario::{Action, NodeId};
 use lastwrite_sentinel::{Candidate, Event};
 use lastwrite_verdict::{Excuse, Promise};
 
-use super::rig::{A, Rig};
+use super::rig::{A, B, C, Rig};
 
 const WATCHED: &str = "[sentinel]\ndown-after = '1s'";
 const S1: NodeId = NodeId(3);
@@ -40,6 +40,10 @@ fn two_elected_leaders_in_one_epoch_are_a_violation() {
 
 /// b and c are alike but for their run ids, until `change` makes b different.
 fn after_choice(chosen: Option<usize>, change: fn(&mut Candidate)) -> String {
+    choose(Rig::new(WATCHED), chosen, change)
+}
+
+fn choose(mut rig: Rig, chosen: Option<usize>, change: fn(&mut Candidate)) -> String {
     let mut among = ["b", "c"].map(|name| Candidate {
         address: Endpoint { host: name.to_owned(), port: 6379 },
         is_down: false,
@@ -52,7 +56,7 @@ fn after_choice(chosen: Option<usize>, change: fn(&mut Candidate)) -> String {
         run_id: Some(name.to_owned()),
     });
     change(&mut among[0]);
-    let (mut rig, replica) = (Rig::new(WATCHED), chosen.map(|index| &among[index].address));
+    let replica = chosen.map(|index| &among[index].address);
     let event =
         Event::Chose { replica, among: &among, master_down_for: Some(Duration::from_secs(2)) };
     rig.ledger.observe_sentinel(S1, rig.now, &event);
@@ -79,5 +83,24 @@ fn only_the_best_fit_replica_may_be_chosen() {
             let verdict = if chosen == right { "" } else { "selection" };
             assert_eq!(after_choice(chosen, change), verdict, "case {index}, {chosen:?}");
         }
+    }
+}
+
+#[test]
+fn the_chosen_replica_must_really_be_fit_whatever_the_sentinel_believes() {
+    type Past = fn(&mut Rig);
+    let cases: [(&str, Past, &str); 5] = [
+        ("", |rig| [B, C].into_iter().for_each(|it| rig.catch_up(it, A)), ""),
+        ("", |rig| rig.catch_up(B, A), ""),
+        ("", |rig| rig.catch_up(C, A), "selection"),
+        ("", |rig| rig.emit(B, lastwrite_node::Event::LinkDown), "selection"),
+        ("replica-priority = 0\n", |_| {}, "selection"),
+    ];
+    for (index, (config, past, summary)) in cases.into_iter().enumerate() {
+        let mut rig = Rig::new(&format!("{config}{WATCHED}"));
+        rig.set(A, 1);
+        past(&mut rig);
+        rig.wait(20_000);
+        assert_eq!(choose(rig, Some(0), |_| {}), summary, "case {index}");
     }
 }

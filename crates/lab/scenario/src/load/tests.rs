@@ -292,3 +292,24 @@ fn lossless_needs_three_members_that_speak_it_and_sentinels() {
     let scenario = load("", &format!("{logging}appendfsync = 'no'\n{third}[sentinel]"));
     assert_eq!(scenario.nodes[0].config.appendfsync, Fsync::Always);
 }
+
+#[test]
+fn a_client_sends_only_commands_on_data() {
+    let cases = [
+        ("'CONFIG SET dir /'", "it is no command on data"),
+        ("'SUBSCRIBE news'", "it is no command on data"),
+        ("['SET k v', 'REPLICAOF host 1']", "it is no command on data"),
+        ("'MULTI'", "write a transaction as an array"),
+        ("'WAIT 1 0'", "give WAIT and WAITAOF as"),
+        ("'MIGRATE host 1 k 0 1'", "its command is unknown"),
+        ("'SET k'", "its command is unknown, or has the wrong number"),
+        ("''", "its command is unknown"),
+        ("'SET k \"v'", "its quotes are not balanced"),
+        ("'SELECT 16'", "not every node has that database"),
+        ("['SELECT 1']", "a transaction must end in the database"),
+    ];
+    for (request, cause) in cases {
+        let file = text("", &format!("[clients.w]\ncommands = [{request}]"));
+        assert_refused(load_with(&file, &[]), &format!("s:8: it cannot be sent: {cause}"));
+    }
+}

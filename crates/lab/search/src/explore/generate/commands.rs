@@ -204,3 +204,49 @@ fn lua_string(word: &[u8]) -> String {
 fn is_plain(byte: &u8) -> bool {
     byte.is_ascii_graphic() && !b"\"'\\".contains(byte)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use lastwrite_commands::{Call, Counters, Effects, Expiry, Settings, lookup};
+    use lastwrite_resp::{Protocol, Reply};
+    use lastwrite_store::{DbIndex, Keyspace};
+
+    use super::*;
+
+    /// Gives the command's name if it has changed anything.
+    fn execute(keyspace: &mut Keyspace, words: &[Word]) -> Option<&'static str> {
+        let (args, mut effects) = (OwnedArgs::from_iter(words), Effects::default());
+        let command =
+            lookup(args.args()).unwrap_or_else(|error| panic!("{}: {error}", line(words)));
+        let Handler::Data(handler) = command.handler else { return Some(command.name) };
+        let _ = handler(&mut Call {
+            keyspace,
+            db: DbIndex(0),
+            args: args.args(),
+            now: lastwrite_sim::EPOCH,
+            expiry: Expiry::Ignore,
+            reply: Reply::new(&mut Vec::new(), Protocol::Resp2),
+            effects: &mut effects,
+            counters: &mut Counters::default(),
+            rng: &mut fastrand::Rng::with_seed(0),
+            settings: Settings::default(),
+        });
+        (effects.take_changes() > 0).then_some(command.name)
+    }
+
+    #[test]
+    fn every_write_command_is_drawn_with_words_that_change_something() {
+        let mut effective = BTreeSet::new();
+        for seed in 0..600 {
+            let rng = &mut Rng(fastrand::Rng::with_seed(seed));
+            let (mut menu, mut keyspace) = (Menu::draw(rng, false), Keyspace::new(16, [0; 16]));
+            effective.extend((0..300).filter_map(|_| execute(&mut keyspace, &menu.command(rng))));
+        }
+        let idle = writes(false).map(|it| it.name).filter(|name| !effective.contains(name));
+        // Our node takes a library only from a master, and so never has one here.
+        let needs_library = ["function|delete", "function|load", "function|restore"];
+        assert_eq!(Vec::from_iter(idle), needs_library);
+    }
+}

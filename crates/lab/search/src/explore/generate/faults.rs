@@ -19,9 +19,11 @@ type Action = builder::Action<'static>;
 type Episode = fn(&mut Schedule<'_>);
 
 /// Each with the share of scenarios, in percent, that may have it.
-const EPISODES: [(u32, Episode); 20] = [
+const EPISODES: [(u32, Episode); 22] = [
     (65, |it| it.crash()),
     (50, |it| it.aimed_crash()),
+    (30, |it| it.aimed_fault()),
+    (8, |it| it.change_password()),
     (20, |it| it.shutdown()),
     (10, |it| it.damage()),
     (20, |it| it.pause()),
@@ -234,8 +236,8 @@ impl Schedule<'_> {
         self.outage(process, fault);
     }
 
-    /// Sets background work going, and strikes at one of its boundaries.
-    fn aimed_crash(&mut self) {
+    /// Sets background work going. Gives one of its boundaries, and the node that will reach it.
+    fn aim(&mut self) -> Option<(Name, CrashPoint)> {
         let (point, mut node) = (self.rng.pick(CrashPoint::ALL), self.node);
         let is_senders =
             [CrashPoint::SyncSnapshotTaken, CrashPoint::SyncSending, CrashPoint::SyncSent];
@@ -248,13 +250,42 @@ impl Schedule<'_> {
                 self.resync(node);
                 node = if is_senders.contains(&point) { master } else { node };
             }
-            (_, None) => return self.crash(),
+            (_, None) => return None,
         }
+        Some((node, point))
+    }
+
+    fn aimed_crash(&mut self) {
+        let Some((node, point)) = self.aim() else { return self.crash() };
         // Mostly the node itself; else the failure of a peer finds it in that state.
         let victim = if self.rng.chance(85) { node } else { self.rng.pick(self.deployment.nodes) };
         let crash = Step(Trigger::When(node, point), self.any_crash(victim));
         let outage = self.rng.millis(10..=LONGEST_AIMED_OUTAGE.as_millis() as u64);
         self.aimed.extend([crash, Step(Trigger::After(outage), Action::Start(victim))]);
+    }
+
+    /// The node lives on, and must get out of its half-done work by itself.
+    fn aimed_fault(&mut self) {
+        let Some((node, point)) = self.aim() else { return self.disk_fault() };
+        let span = self.rng.millis(10..=LONGEST_AIMED_OUTAGE.as_millis() as u64);
+        let peer = self.rng.maybe(100, &self.others(node)).map(|peer| [node, peer]);
+        let (fault, undo) = match (self.rng.below(7), peer) {
+            (0 | 1, _) => (Action::FailFsync(node, span), Some(Action::Start(node))),
+            (2, _) => (Action::FillDisk(node, span), Some(Action::Start(node))),
+            (3, _) => (Action::Shutdown(node), Some(Action::Start(node))),
+            (4, Some(ends)) => (Action::Sever(ends), Some(Action::Heal(ends))),
+            (4 | 5, _) => (Action::StallFsync(node, span), None),
+            _ => (Action::Send { to: node, command: self.rng.pick(&COMMANDS) }, None),
+        };
+        self.aimed.push(Step(Trigger::When(node, point), fault));
+        self.aimed.extend(undo.map(|undo| Step(Trigger::After(span), undo)));
+        // What it has made of its files shows only at a boot.
+        if self.rng.chance(50) {
+            let later = self.rng.millis(0..=1500);
+            self.now += span + later;
+            self.node = node;
+            self.crash();
+        }
     }
 
     fn shutdown(&mut self) {
@@ -269,7 +300,8 @@ impl Schedule<'_> {
     fn damage(&mut self) {
         let (node, file, how) =
             (self.node, self.rng.pick(StoredFile::ALL), self.rng.pick(Damage::ALL));
-        let at = self.outage(node, Action::Kill(node));
+        // A node that is running finds out only when it next reads the file.
+        let at = if self.rng.chance(70) { self.outage(node, Action::Kill(node)) } else { self.now };
         match self.rng.chance(40) {
             true => self.add(at, Action::WipeDisk(node)),
             false => self.add(at, Action::Corrupt(node, file, how)),
@@ -347,6 +379,7 @@ impl Schedule<'_> {
                 true => "SENTINEL FAILOVER mymaster COORDINATED",
                 false => "SENTINEL FAILOVER mymaster",
             };
+            let command = self.rng.maybe(10, &["SENTINEL RESET mymaster"]).unwrap_or(command);
             self.send(sentinel, command);
         } else {
             let healed = self.now + self.rng.millis(1000..=4000);

@@ -18,9 +18,9 @@ impl Rng {
         items[self.below(items.len())]
     }
 
-    /// Picks an item in `percent` of all calls.
+    /// Picks an item in `percent` of all calls, if there is one.
     pub(super) fn maybe<T: Copy>(&mut self, percent: u32, items: &[T]) -> Option<T> {
-        self.chance(percent).then(|| self.pick(items))
+        (self.chance(percent) && !items.is_empty()).then(|| self.pick(items))
     }
 
     pub(super) fn millis(&mut self, range: RangeInclusive<u64>) -> Duration {

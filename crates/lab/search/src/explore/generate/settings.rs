@@ -76,6 +76,7 @@ pub(super) const UNSAFE_REPLICA: Choices = &[
     (50, "appendonly", &["yes", "no"]),
     (30, "appendfsync", &["always", "everysec", "no"]),
     (8, "replica-read-only", &["no"]),
+    (10, "replica-ignore-maxmemory", &["no"]),
     (10, "replica-ignore-disk-write-errors", &["yes"]),
 ];
 pub(super) const PASSWORD: Choices =

@@ -94,6 +94,18 @@ impl Schedule<'_> {
         }
     }
 
+    /// For a while, a replica has a password that its master does not know.
+    pub(super) fn change_password(&mut self) {
+        let has_password = self.deployment.scenario.config.contains_key("requirepass");
+        self.send(self.node, "CONFIG SET masterauth wrong");
+        self.send(self.node, "CLIENT KILL TYPE master");
+        let span = self.span();
+        self.now += span;
+        let right =
+            if has_password { "CONFIG SET masterauth drawn" } else { "CONFIG SET masterauth ''" };
+        self.send(self.node, right);
+    }
+
     /// A node loads what it has stored, without a restart.
     pub(super) fn reload(&mut self) {
         let loads_aof = self.deployment.has_aof && self.node == self.deployment.nodes[0];

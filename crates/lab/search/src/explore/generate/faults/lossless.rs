@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use super::{Action, Episode, Name, Schedule};
 
-pub(super) const EPISODES: [(u32, Episode); 21] = [
+pub(super) const EPISODES: [(u32, Episode); 22] = [
     (50, |it| it.crash()),
     (35, |it| it.aimed_crash()),
+    (20, |it| it.aimed_fault()),
     (15, |it| it.shutdown()),
     (25, |it| it.lose_disk(it.node)),
     (25, |it| it.pause()),
