@@ -19,7 +19,7 @@ fn expiring(name: &str, ms: u64) -> Effect {
 
 fn transfer(number: u64) -> Effect {
     let (from, to, receipt) = (key("from"), key("to"), key(&format!("receipt{number}")));
-    Effect::Transfer { from, to, amount: 7, receipt, value: value(number) }
+    Effect::Transfer { from: from.into(), to: to.into(), amount: 7, receipt, value: value(number) }
 }
 
 /// Makes the writes, with a snapshot after the first `saved`, and restarts from that.

@@ -21,14 +21,15 @@ fn a_blocking_command_waits_past_the_clients_timeout_and_is_no_outage() {
     let outcome = passes(steps, &[ALONE, &taker, &giver]);
     assert_eq!((outcome.writes.acknowledged, outcome.writes.unknown), (3, 0));
     assert_eq!(outcome.checks[&Promise::BlockedClients].made, 1);
-    assert_eq!(outcome.outage.unwrap().longest_ms, 0);
+    assert_eq!(outcome.outage.unwrap().of_all.longest_ms, 0);
 }
 
 #[test]
 fn a_flush_in_a_transaction_or_another_database_is_told_from_a_loss() {
-    for (commands, lost) in [("['GET k', 'FLUSHALL']", 0), ("'SELECT 1', 'FLUSHDB'", 100)] {
+    let kill = "{ at = '2s', kill = 'a', for = '100ms' }";
+    let cases = [("['GET k', 'FLUSHALL']", "", 0), ("'SELECT 1', 'FLUSHDB'", kill, 100)];
+    for (commands, steps, lost) in cases {
         let flusher = sending("f", 10, commands) + "from = '3s'\n";
-        let steps = "{ at = '2s', kill = 'a', for = '100ms' }";
         let outcome = passes(steps, &["save = ''\n", ALONE, WRITER, "until = '1s'\n", &flusher]);
         assert_eq!((outcome.writes.lost, outcome.writes.undecided), (Some(lost), 0), "{commands}");
     }

@@ -67,8 +67,9 @@ impl Ledger {
         let age = belief.info_age + self.failovers.slowest_reply * STEPS_TO_ANSWER;
         let (record, asked_at) = (&self.nodes[node.0], at.checked_sub(age)?);
         let link = record.links.last().filter(|link| link.span.start <= asked_at)?;
-        let has_loaded = record.incarnations.last()?.began > link.span.start;
-        let master = link.master.filter(|it| record.master() == Some(*it) && !has_loaded)?;
+        let has_left = record.incarnations.last()?.began > link.span.start
+            || record.promoted > Some(link.span.start);
+        let master = link.master.filter(|it| record.master() == Some(*it) && !has_left)?;
         let is_held_up = |kind| !matches!(kind, FaultKind::Link(it) if it == master.into());
         let mut involved = self.failovers.sentinels.iter().copied().chain([node]);
         let is_late = involved.any(|it| self.faults.touched(it, Duration::ZERO..=at, is_held_up));

@@ -76,6 +76,8 @@ enum Reply {
 
 struct Entry {
     unit: Unit,
+    /// How one log has put it. The others will have the same words, whatever the request's were.
+    logged: Option<Unit>,
     mark: MarkId,
     write: Option<WriteId>,
     turn: u64,
@@ -178,12 +180,19 @@ impl Order {
     /// Returns the applied write ahead of the cursor that is most like the unit.
     fn find_applied(&self, cursor: &Cursor, logged: &Unit) -> Option<(Likeness, usize)> {
         let likeness = |index: usize| {
-            let Entry { unit, doubted, .. } = &self.applied[index];
+            let Entry { unit, doubted, logged: earlier, .. } = &self.applied[index];
+            if earlier.as_ref().is_some_and(|it| logged.has_same_words(it)) {
+                return Some(Likeness::Words);
+            }
             // A command that did nothing must not be taken for a later one on the same key.
             let is_enough = |it: &Likeness| {
                 *it == Likeness::Words || doubted.is_none() || unit.may_be_reworded()
             };
-            logged.likeness(unit).filter(is_enough)
+            let may_be_its_effect = earlier.is_none() && logged.may_be_effect_of(unit);
+            logged
+                .likeness(unit)
+                .filter(is_enough)
+                .or(may_be_its_effect.then_some(Likeness::Script))
         };
         let skipped = best(cursor.skipped.iter().copied(), likeness);
         if skipped.is_some_and(|(found, _)| found == Likeness::Words) {
@@ -244,8 +253,7 @@ impl Watch<'_> {
         let applied = order.find_applied(cursor, logged);
         let likeness = |index: usize| {
             let asked = &Some(&order.pending[index]).filter(|it| !it.is_passed)?.asked.unit;
-            let may_be_its_effect = asked.is_script && !logged.is_lone_deletion();
-            logged.likeness(asked).or(may_be_its_effect.then_some(Likeness::Script))
+            logged.likeness(asked).or(logged.may_be_effect_of(asked).then_some(Likeness::Script))
         };
         let is_open = applied.is_none_or(|(_, index)| order.applied[index].doubted.is_some());
         let pending = is_open.then(|| best(0..order.pending.len(), likeness)).flatten();
@@ -265,10 +273,13 @@ impl Watch<'_> {
                 earlier.is_passed |= is_its_own && earlier.asked.socket == pending.asked.socket;
             }
             self.apply(pending, true);
+            let entry = self.process.order.applied.last_mut().expect("it has just been added");
+            entry.logged = Some(logged.clone());
             *cursor = self.process.order.end();
         } else if let Some((likeness, index)) = applied {
             order.pass(cursor, index);
             let entry = &mut order.applied[index];
+            entry.logged.get_or_insert_with(|| logged.clone());
             let doubted = entry.doubted.take().filter(|_| likeness == Likeness::Words);
             let applied = doubted.and_then(|request| self.ledger.requests.get_mut(&request));
             applied.into_iter().for_each(|applied| applied.is_sure = true);
@@ -358,7 +369,8 @@ impl Watch<'_> {
         record.advance(at, state, logged);
         record.peak_bytes += unit.len;
         let (mark, order) = (record.mark(), &mut self.process.order);
-        order.applied.push(Entry { unit, mark, write, turn: order.turn, doubted, asked: None });
+        let turn = order.turn;
+        order.applied.push(Entry { unit, logged: None, mark, write, turn, doubted, asked: None });
     }
 
     fn is_any_stream_up_to_date(&self) -> bool {

@@ -27,7 +27,7 @@ pub(super) struct Unit {
     digest: u64,
     pub(super) len: u64,
     pub(super) may_block: bool,
-    pub(super) is_script: bool,
+    is_script: bool,
     may_be_logged_as_deletion: bool,
     /// An option lets it answer as if it had written, and yet change nothing.
     is_conditional: bool,
@@ -35,7 +35,7 @@ pub(super) struct Unit {
     queued: Option<Vec<bool>>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 struct Touch {
     /// It is `None` for a command that is not in `LOGGED_BY_NAME`.
     name: Option<&'static str>,
@@ -151,6 +151,15 @@ impl Unit {
 
     pub(super) fn keys(&self) -> impl Iterator<Item = KeyId> {
         self.touches.iter().filter_map(|touch| touch.key)
+    }
+
+    pub(super) fn has_same_words(&self, other: &Self) -> bool {
+        self.digest == other.digest && self.touches == other.touches
+    }
+
+    /// A script can write keys that it has not declared, and in any database.
+    pub(super) fn may_be_effect_of(&self, request: &Self) -> bool {
+        request.is_script && !self.is_lone_deletion()
     }
 
     /// Returns `None` if this logged unit cannot stem from the request.

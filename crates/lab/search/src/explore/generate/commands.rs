@@ -245,8 +245,6 @@ mod tests {
             effective.extend((0..300).filter_map(|_| execute(&mut keyspace, &menu.command(rng))));
         }
         let idle = writes(false).map(|it| it.name).filter(|name| !effective.contains(name));
-        // Our node takes a library only from a master, and so never has one here.
-        let needs_library = ["function|delete", "function|load", "function|restore"];
-        assert_eq!(Vec::from_iter(idle), needs_library);
+        assert_eq!(Vec::from_iter(idle), [""; 0]);
     }
 }

@@ -28,6 +28,7 @@ pub(super) struct Deployment {
     pub(super) is_lossless: bool,
     /// Whether its server is ours, and not Redis.
     pub(super) has_safeguards: bool,
+    pub(super) is_binary: bool,
     /// The scenario so far, without steps or clients.
     pub(super) scenario: ScenarioBuilder<'static>,
 }
@@ -35,7 +36,8 @@ pub(super) struct Deployment {
 impl Deployment {
     pub(super) fn draw(rng: &mut Rng, subject: &Subject, is_lossless: bool) -> Self {
         let server = subject.profile();
-        let has_safeguards = server == Profile::Lastwrite;
+        let (has_safeguards, is_binary) =
+            (server == Profile::Lastwrite, subject.release().is_some());
         let sizes: &[_] =
             if is_lossless { &[3, 3, 3, 3, 4, 5] } else { &[1, 1, 2, 2, 2, 3, 3, 3, 4] };
         let nodes = &NODES[..rng.pick(sizes)];
@@ -79,7 +81,7 @@ impl Deployment {
                 own.extend(settings::draw(rng, settings::ENCODINGS));
                 // Only a packed set forgets the sign of a zero. A binary's digest shows that, and
                 // it would hide every other divergence.
-                own.retain(|name, _| subject.release().is_none() || !name.starts_with("zset"));
+                own.retain(|name, _| !is_binary || !name.starts_with("zset"));
                 if !is_lossless {
                     own.extend(settings::draw(rng, settings::UNSAFE_REPLICA));
                 }
@@ -96,16 +98,14 @@ impl Deployment {
                 bandwidth: rng.maybe(25, &["300kb", "2mb"]),
                 // An older C library cannot resolve a name without loading a file, and
                 // the members of a `lossless` group keep their addresses.
-                hostnames: rng
-                    .maybe(15, &[true])
-                    .filter(|_| subject.release().is_none() && !is_lossless),
+                hostnames: rng.maybe(15, &[true]).filter(|_| !is_binary && !is_lossless),
             },
             disk: Disk {
                 fsync: rng.maybe(50, &["1ms..15ms", "20ms", "10ms..80ms"]),
                 writeback: rng.maybe(10, &["200ms..900ms"]),
                 // Our node must need no more than POSIX promises. Every real server does need more,
                 // at its first boot, and that would hide the rest.
-                filesystem: subject.release().is_none().then_some(Filesystem::Posix),
+                filesystem: (!is_binary).then_some(Filesystem::Posix),
             },
             sentinel: has_sentinels.then(|| Sentinels {
                 count: None,
@@ -117,7 +117,16 @@ impl Deployment {
             }),
             ..ScenarioBuilder::default()
         };
-        Self { nodes, sentinels, masters, has_aof, is_lossless, has_safeguards, scenario }
+        Self {
+            nodes,
+            sentinels,
+            masters,
+            has_aof,
+            is_lossless,
+            has_safeguards,
+            is_binary,
+            scenario,
+        }
     }
 }
 

@@ -35,6 +35,8 @@ const BLOOM_CHUNK: &[u8] =
 const CUCKOO_CHUNK: &[u8] =
     b"\x07\x81\x97\x0f\x9c\xb9\xc9(\xa0\x01\x02\x05\x02\x02\x02\x14\x02\x01\x02\x01\
     \x02\0\x02\x01\x02\x01\x05\x04\0\0x\0\0\x0b\0\xff=/\\\xfc\xb4\xbb\x1c";
+/// What `FUNCTION DUMP` gives for one library.
+const LIBRARIES: &[u8] = b"\xf5=#!lua name=drawn\nredis.register_function('f', function() end)\x0b\x00<\xaa\xa1\xa5\xe1o\x01\xd4";
 /// A value that is stored otherwise than it looks, or that a log could spell wrongly.
 const ODD_VALUES: [&[u8]; 9] = [
     b"",
@@ -121,6 +123,7 @@ impl Values {
                 self.member(rng, of)
             }
             ("payload", _) => rng.pick(&PAYLOADS).into(),
+            ("serialized-value", _) => LIBRARIES.into(),
             ("chunk", "bf.loadchunk") => BLOOM_CHUNK.into(),
             ("chunk", _) => CUCKOO_CHUNK.into(),
             _ => self.text(rng, of, token, name).into(),

@@ -8,12 +8,13 @@ use lastwrite_scenario::builder::{Step, Trigger};
 
 use super::{Action, Schedule};
 
-/// Each node's hand-over, as it is asked for and as it is forced. A master lists its replicas by address.
+/// Each node's hand-over, as it is asked for and as it is forced. A master lists its replicas by
+/// address, and without a timeout it may rightly wait for ever.
 const FAILOVERS_TO: [[&str; 2]; 4] = [
-    ["FAILOVER TO 10.0.0.1 6379", "FAILOVER TO 10.0.0.1 6379 TIMEOUT 100 FORCE"],
-    ["FAILOVER TO 10.0.0.2 6379", "FAILOVER TO 10.0.0.2 6379 TIMEOUT 100 FORCE"],
-    ["FAILOVER TO 10.0.0.3 6379", "FAILOVER TO 10.0.0.3 6379 TIMEOUT 100 FORCE"],
-    ["FAILOVER TO 10.0.0.4 6379", "FAILOVER TO 10.0.0.4 6379 TIMEOUT 100 FORCE"],
+    ["FAILOVER TO 10.0.0.1 6379 TIMEOUT 2000", "FAILOVER TO 10.0.0.1 6379 TIMEOUT 100 FORCE"],
+    ["FAILOVER TO 10.0.0.2 6379 TIMEOUT 2000", "FAILOVER TO 10.0.0.2 6379 TIMEOUT 100 FORCE"],
+    ["FAILOVER TO 10.0.0.3 6379 TIMEOUT 2000", "FAILOVER TO 10.0.0.3 6379 TIMEOUT 100 FORCE"],
+    ["FAILOVER TO 10.0.0.4 6379 TIMEOUT 2000", "FAILOVER TO 10.0.0.4 6379 TIMEOUT 100 FORCE"],
 ];
 
 impl Schedule<'_> {
@@ -108,6 +109,10 @@ impl Schedule<'_> {
 
     /// A node loads what it has stored, without a restart.
     pub(super) fn reload(&mut self) {
+        // A real master then drops the keys that are due, and does not tell its replicas.
+        if self.deployment.is_binary {
+            return self.snapshot();
+        }
         let loads_aof = self.deployment.has_aof && self.node == self.deployment.nodes[0];
         let command =
             if loads_aof && self.rng.chance(50) { "DEBUG LOADAOF" } else { "DEBUG RELOAD" };
