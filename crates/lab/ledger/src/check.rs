@@ -14,6 +14,7 @@ mod blocked;
 mod confirmation;
 mod durability;
 mod expiry;
+mod guards;
 mod lossless;
 mod progress;
 mod settings;
@@ -47,6 +48,9 @@ const CHECKERS: &[(Promise, Checker)] = &[
     (Promise::CatchUp, progress::replicas),
     (Promise::ConfirmationsReturn, progress::waiters),
     (Promise::BlockedClients, blocked::clients),
+    (Promise::EnoughReplicas, guards::enough_replicas),
+    (Promise::NoRollback, guards::rollbacks),
+    (Promise::HandOver, guards::hand_overs),
     (Promise::NoLoss, lossless::losses),
     (Promise::NoStall, lossless::stall),
     (Promise::Explained, unexplained::wrong_master),
@@ -153,6 +157,17 @@ impl CheckedRun<'_> {
         (node.expect("a loss names one of the nodes"), Duration::from_millis(loss.from_ms))
     }
 
+    /// Whether a step up to that time may have paused clients, or the replication stream.
+    fn may_be_paused_by(&self, until: Duration) -> bool {
+        let pauses = |action: &Action| match action {
+            Action::Send { command, .. } => {
+                has_word(command, "pause") || has_word(command, "failover")
+            }
+            action => matches!(action, Action::Shutdown(_)),
+        };
+        self.history.actions().any(|(step, action)| step.at <= until && pauses(action))
+    }
+
     /// What the slowest fsync, the slowest message and a tick add up to.
     fn slowest_step(&self) -> Duration {
         *self.scenario.disk.fsync.end() + *self.scenario.network.latency.end() + self.scenario.tick
@@ -165,4 +180,8 @@ fn commands(history: &History) -> impl Iterator<Item = (&Operation, &[Vec<u8>])>
         Effect::Command(words) => Some((operation, words.as_slice())),
         _ => None,
     })
+}
+
+fn has_word(command: &[Vec<u8>], word: &str) -> bool {
+    command.iter().any(|it| it.eq_ignore_ascii_case(word.as_bytes()))
 }

@@ -341,7 +341,8 @@ impl Ledger {
             let is_idle = before.covers_all() && after.covers_all() && before.matches(after);
             // A replica's own write drops out of its lineage once its data is its master's again.
             let is_sure = !is_idle && !record.is_replica();
-            self.requests.insert(request, Applied { write, incarnation, had_aof, is_sure });
+            self.requests
+                .insert(request, Applied { write, incarnation, had_aof, is_sure, is_idle });
         }
         match position {
             Some(position) if origin == Origin::Master => {
@@ -429,13 +430,13 @@ impl Ledger {
 
     /// The last write that a node's data had gone through at a time.
     pub(crate) fn last_write_by(&self, node: NodeId, at: Duration) -> Option<WriteId> {
-        let record = &self.nodes[node.0];
-        let mark = record
-            .incarnations
-            .iter()
-            .rev()
-            .find_map(|incarnation| record.mark_by(incarnation, at))?;
-        self.tree.last_write(record.state_at(mark).lineage)
+        self.tree.last_write(self.nodes[node.0].state_by(at)?.lineage)
+    }
+
+    /// Whether the one state has been through every write of the other, or has the same data.
+    pub(crate) fn covers(&self, state: State, other: State) -> bool {
+        self.tree.last_write(other.lineage).is_none_or(|write| self.holds(state.lineage, write))
+            || (!state.fingerprint.is_unseen() && state.fingerprint.matches(other.fingerprint))
     }
 
     pub(crate) fn holds(&self, lineage: Lineage, write: WriteId) -> bool {

@@ -137,6 +137,10 @@ impl<'a> Recount<'a> {
             let may_be_idle = matches!(write.effect, Effect::Call(_));
             return if may_be_idle { Finding::NoEffect } else { Finding::Lost };
         };
+        let is_idle = self.ledger.applied(self.history, write).is_some_and(|it| it.is_idle);
+        if is_idle && matches!(write.effect, Effect::Call(_)) {
+            return Finding::NoEffect;
+        }
         let is_gone = !self.ledger.holds(self.lineage, unit) || self.is_evicted(write, unit, &keys);
         if !is_gone && (self.ledger.may_evict_unseen || self.may_be_evicted(write, unit, &keys)) {
             Finding::Unknown

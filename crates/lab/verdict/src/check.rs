@@ -43,6 +43,9 @@ catalogue! {
         CatchUp = "catch-up", "A replica that nothing hinders catches up";
         ConfirmationsReturn = "confirmations-return", "WAIT and WAITAOF return once their copies exist";
         BlockedClients = "blocked-clients", "A blocked client is served once its key has something";
+        EnoughReplicas = "enough-replicas", "A master takes no write without its min-replicas-to-write";
+        NoRollback = "no-rollback", "A replica that refuses a rollback loses no write in a resync";
+        HandOver = "hand-over", "FAILOVER promotes a replica that has every write";
         Election = "election", "One epoch has one leader";
         Selection = "selection", "A Sentinel promotes the best replica that is fit";
         NoLoss = "no-loss", "A lossless group loses no acknowledged write";

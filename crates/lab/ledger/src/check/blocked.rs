@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use lastwrite_history::{Key, Operation};
 use lastwrite_resp::Frame;
-use lastwrite_scenario::{Action, Block, NodeId, Party, ViolationKind};
+use lastwrite_scenario::{Block, NodeId, Party, ViolationKind};
 use lastwrite_verdict::words::seconds;
 use lastwrite_verdict::{Check, Excuse};
 
@@ -22,7 +22,8 @@ pub(super) fn clients(run: &CheckedRun) -> Vec<Check> {
         match &operation.answer {
             _ if run.scenario.has_binaries() => None,
             Some(answer) if answer.reply == Frame::Null => {
-                if !has_kept_its_data(run, node, operation.sent.at..answer.stamp.at) {
+                // A load wakes no blocked client.
+                if !run.ledger.nodes[node.0].keeps_its_data(operation.sent.at..answer.stamp.at) {
                     return Some(Check::Excused(Excuse::Fault));
                 }
                 // It began to wait after it was sent, and had waited in full when it was answered.
@@ -84,7 +85,7 @@ fn hindrance(
     until: Duration,
 ) -> Option<Excuse> {
     let sent = operation.sent.at;
-    let is_up = has_kept_its_data(run, node, sent..until);
+    let is_up = run.ledger.nodes[node.0].keeps_its_data(sent..until);
     let is_queued =
         run.history.unanswered(operation.connection).next().is_some_and(|it| it.id != operation.id);
     let faults = &run.ledger.faults;
@@ -100,22 +101,8 @@ fn hindrance(
         }
         false => false,
     };
-    let pauses_writes = |action: &Action| match action {
-        Action::Send { command, .. } => {
-            let is = |word: &Vec<u8>, name: &str| word.eq_ignore_ascii_case(name.as_bytes());
-            command.iter().any(|word| is(word, "pause") || is(word, "failover"))
-        }
-        action => matches!(action, Action::Shutdown(_)),
-    };
-    let is_paused = run.history.actions().any(|(step, it)| step.at <= until && pauses_writes(it));
     Excuse::first_of([
         (!is_up || is_queued || run.scenario.node_ids().any(is_hindered), Excuse::Fault),
-        (is_paused || was_blocked(run, node, sent, until), Excuse::UserCommand),
+        (run.may_be_paused_by(until) || was_blocked(run, node, sent, until), Excuse::UserCommand),
     ])
-}
-
-/// The node has neither stopped nor loaded anything. A load wakes no blocked client.
-fn has_kept_its_data(run: &CheckedRun, node: NodeId, span: Range<Duration>) -> bool {
-    let mut incarnations = run.ledger.nodes[node.0].incarnations.iter();
-    incarnations.any(|it| it.began <= span.start && it.end.is_none_or(|(end, _)| span.end < end))
 }

@@ -53,6 +53,9 @@ pub(super) fn stall(run: &CheckedRun) -> Vec<Check> {
     if healthy.len() - voters <= members / 2 || voters < spec.quorum.max(sentinels / 2 + 1) {
         return vec![Check::Excused(Excuse::NoMajority)];
     }
+    if scenario.may_have(|config| config.min_replicas_to_write >= healthy.len() - voters) {
+        return vec![Check::Excused(Excuse::Settings)];
+    }
     // A connection whose other end lost power stays open until it times out.
     let timeout = ledger.nodes.iter().map(|node| node.config().repl_timeout).take(members).max();
     let over = healthy.iter().map(|node| ledger.faults.over_at(*node, |_| true));

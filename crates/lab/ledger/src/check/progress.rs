@@ -19,6 +19,7 @@ const TO_RECONNECT: Duration = Duration::from_secs(4);
 const STEPS_IN_A_RESYNC: u32 = 32;
 /// A replica acknowledges every second, even unasked.
 const TO_WAKE_A_WAITER: Duration = Duration::from_secs(2);
+const TO_ASK_A_REPLICA: Duration = Duration::from_millis(300);
 
 pub(super) fn replicas(run: &CheckedRun) -> Vec<Check> {
     let stuck = run.laggards.iter().filter_map(|&replica| {
@@ -64,7 +65,7 @@ fn calm_since(run: &CheckedRun, replica: NodeId, master: NodeId) -> Result<Durat
     let fits = ours.can_log_in_to(theirs) && ours.databases >= theirs.databases && has_room;
     let obstacles = [
         (!fits, Excuse::Settings),
-        (run.ledger.nodes[replica.0].refuses_resync, Excuse::RollbackRefused),
+        (may_refuse_rollback(run, replica, master), Excuse::RollbackRefused),
         (may_refuse_pings(run, master), Excuse::Fault),
         (run.laggards.contains(&master), Excuse::MasterBehind),
     ];
@@ -93,6 +94,20 @@ fn calm_since(run: &CheckedRun, replica: NodeId, master: NodeId) -> Result<Durat
         calm if run.end - calm < allowance(run) => Err(Excuse::TooLittleTime),
         calm => Ok(calm),
     }
+}
+
+/// A replica has no reason to refuse a master that has kept its data and its role since their last link.
+fn may_refuse_rollback(run: &CheckedRun, replica: NodeId, master: NodeId) -> bool {
+    let (ours, theirs) = (&run.ledger.nodes[replica.0], &run.ledger.nodes[master.0]);
+    let is_unchanged = |record: &NodeRecord, since| {
+        record.keeps_its_data(since..run.end) && record.roles.iter().all(|(at, _)| *at <= since)
+    };
+    let link = ours.links.last().filter(|link| link.master == Some(master));
+    let since = link.map(|_| ours.last_granted_after()).filter(|_| !theirs.is_replica());
+    let keeps_its_id = theirs.config().replica_refuse_rollback;
+    ours.refuses_resync
+        && !since
+            .is_some_and(|it| keeps_its_id && is_unchanged(ours, it) && is_unchanged(theirs, it))
 }
 
 /// After a save has failed, and until one succeeds, `MISCONF` answers the handshake's `PING` too.
@@ -137,7 +152,15 @@ fn waiter(run: &CheckedRun, operation: &Operation) -> Option<Check> {
         None => connection.closed?,
     };
     let master = connection.node;
-    let met = gave_up.checked_sub(TO_WAKE_A_WAITER + run.slowest_step() * 4)?;
+    // For `WAIT`, a master asks its replicas at once, unless its stream is paused.
+    let asks = matches!(confirmation.asked, Confirm::Wait { .. }) && !run.may_be_paused_by(gave_up);
+    let linked_by = gave_up.checked_sub(TO_WAKE_A_WAITER + run.slowest_step() * 4);
+    let met = if asks {
+        gave_up.checked_sub(TO_ASK_A_REPLICA + run.slowest_step() * 8)?
+    } else {
+        linked_by?
+    };
+    let linked_by = linked_by.unwrap_or_default();
     let Applied { write, incarnation, .. } = run.ledger.surely_applied(run.history, operation)?;
     let answered = operation.answered()?.at;
     let counts = |node: NodeId| {
@@ -154,14 +177,14 @@ fn waiter(run: &CheckedRun, operation: &Operation) -> Option<Check> {
             })
     };
     let is_quiet = |node: NodeId| {
-        !run.ledger.faults.touched(node, met..=gave_up, |_| true)
-            && !run.outages.delayed(node, master, met..=gave_up)
-            && !was_blocked(run, node, met, gave_up)
+        !run.ledger.faults.touched(node, linked_by..=gave_up, |_| true)
+            && !run.outages.delayed(node, master, linked_by..=gave_up)
+            && !was_blocked(run, node, linked_by, gave_up)
     };
     let is_linked = |node: NodeId| {
         let mut links = run.ledger.nodes[node.0].links.iter();
         links.any(|link| {
-            link.master == Some(master) && link.span.start <= met && gave_up < link.span.end
+            link.master == Some(master) && link.span.start <= linked_by && gave_up < link.span.end
         })
     };
     let is_up = run.ledger.nodes[master.0].incarnations[incarnation]

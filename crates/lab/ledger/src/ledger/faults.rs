@@ -145,6 +145,19 @@ impl Faults {
         })
     }
 
+    /// Whether one fault of a kind that matters hindered the node for all of the span.
+    pub(crate) fn lasts(
+        &self,
+        node: NodeId,
+        span: RangeInclusive<Duration>,
+        matters: impl Fn(FaultKind) -> bool,
+    ) -> bool {
+        self.all.iter().any(|fault| {
+            let covers = fault.span.start < *span.start() && *span.end() < fault.span.end;
+            fault.node == node && covers && matters(fault.kind)
+        })
+    }
+
     /// When the last fault of a kind that matters ends; `Duration::MAX` if it never does.
     pub(crate) fn over_at(&self, node: NodeId, matters: impl Fn(FaultKind) -> bool) -> Duration {
         let faults = self.all.iter().filter(|fault| fault.node == node && matters(fault.kind));

@@ -127,6 +127,8 @@ pub(crate) struct NodeRecord {
     pub(crate) configs: Vec<ConfigChange>,
     /// `Some(None)` follows a host that is not in the scenario.
     following: Option<Option<NodeId>>,
+    /// Each change of its role, with the master that it follows from then on.
+    pub(crate) roles: Vec<(Duration, Option<NodeId>)>,
     pub(crate) promoted: Option<Duration>,
     pub(crate) links: Vec<Link>,
     pub(crate) refused: bool,
@@ -167,6 +169,7 @@ impl NodeRecord {
                 command: None,
             }],
             following: None,
+            roles: Vec::new(),
             promoted: None,
             links: Vec::new(),
             refused: false,
@@ -235,6 +238,23 @@ impl NodeRecord {
         self.key_hashes.complete(data);
         let (_, state) = self.trail.last_mut().expect("a trail has a start");
         state.fingerprint = self.key_hashes.fingerprint();
+    }
+
+    /// It neither stops nor loads anything during the span.
+    pub(crate) fn keeps_its_data(&self, span: Range<Duration>) -> bool {
+        let covers = |it: &Incarnation| it.end.is_none_or(|(end, _)| span.end < end);
+        self.incarnations.iter().any(|it| it.began <= span.start && covers(it))
+    }
+
+    /// The state that it had reached by a time.
+    pub(crate) fn state_by(&self, at: Duration) -> Option<State> {
+        let mark = self.incarnations.iter().rev().find_map(|it| self.mark_by(it, at))?;
+        Some(self.state_at(mark))
+    }
+
+    /// Its last link was granted no earlier than this. A snapshot can arrive long after it was sent.
+    pub(crate) fn last_granted_after(&self) -> Duration {
+        self.links.iter().nth_back(1).map_or(Duration::ZERO, |link| link.span.end)
     }
 
     pub(crate) fn is_linked(&self) -> bool {
@@ -327,6 +347,7 @@ impl NodeRecord {
             self.promoted = Some(at);
         }
         if self.following != following {
+            self.roles.push((at, following.flatten()));
             self.link_down(at);
             self.unreadable_snapshot = None;
         }

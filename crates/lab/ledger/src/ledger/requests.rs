@@ -26,6 +26,8 @@ pub(crate) struct Applied {
     pub(crate) had_aof: bool,
     /// It has changed a master's data. Seen from outside, that can be unclear.
     pub(crate) is_sure: bool,
+    /// It was logged or relayed, and yet left the data as it was.
+    pub(crate) is_idle: bool,
 }
 
 /// A request's number and time.

@@ -36,6 +36,14 @@ fn a_flush_in_a_transaction_or_another_database_is_told_from_a_loss() {
 }
 
 #[test]
+fn a_write_that_leaves_the_data_as_it_was_cannot_be_lost() {
+    let client = sending("w", 10, "'HSETEX k PXAT 1 FIELDS 1 f v'");
+    let outcome =
+        passes("{ at = '1s', kill = 'a' }, { at = '2s', promote = 'b' }", &[PAIR, &client]);
+    assert_eq!((outcome.writes.acknowledged, outcome.writes.lost), (1, Some(0)));
+}
+
+#[test]
 fn what_changes_nothing_needs_no_fsync() {
     let client = sending("w", 10, "['PUBLISH news 1', 'DEL absent'], 'SET k 1'");
     passes("", &[ALWAYS, PAIR, &client, "confirm = 'WAITAOF 1 1 3000'"]);

@@ -23,7 +23,6 @@ struct Truth {
     node: NodeId,
     asked_at: Duration,
     master: NodeId,
-    link_began: Duration,
     link_down_for: Duration,
 }
 
@@ -74,18 +73,19 @@ impl Ledger {
         let mut involved = self.failovers.sentinels.iter().copied().chain([node]);
         let is_late = involved.any(|it| self.faults.touched(it, Duration::ZERO..=at, is_held_up));
         let (link_began, link_down_for) = (link.span.start, asked_at.saturating_sub(link.span.end));
-        (!is_late).then_some(Truth { node, asked_at, master, link_began, link_down_for })
+        (!is_late).then_some(Truth { node, asked_at, master, link_down_for })
     }
 
     /// Offsets can be compared only if both stem from the same life of the same master.
     fn is_ahead(&self, rival: &Truth, chosen: &Truth) -> bool {
-        let since = rival.link_began.min(chosen.link_began);
+        let since = [rival, chosen].map(|it| self.nodes[it.node.0].last_granted_after());
+        let since = since[0].min(since[1]);
         let mut loads = self.nodes[chosen.master.0].incarnations.iter();
         let has_started_over =
             loads.any(|it| it.began > since && !matches!(it.load, LoadKind::Reload));
-        let has = |write| self.holds(self.nodes[chosen.node.0].state().lineage, write);
+        let lacks = |theirs| !self.covers(self.nodes[chosen.node.0].state(), theirs);
         rival.master == chosen.master
             && !has_started_over
-            && self.last_write_by(rival.node, rival.asked_at).is_some_and(|it| !has(it))
+            && self.nodes[rival.node.0].state_by(rival.asked_at).is_some_and(lacks)
     }
 }

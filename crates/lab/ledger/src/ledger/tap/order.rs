@@ -348,7 +348,9 @@ impl Watch<'_> {
             state.taint.get_or_insert(Taint::Local);
         }
         let (incarnation, had_aof) = (record.incarnation(), record.storage.is_logging());
-        ledger.requests.insert(request, Applied { write, incarnation, had_aof, is_sure });
+        ledger
+            .requests
+            .insert(request, Applied { write, incarnation, had_aof, is_sure, is_idle: false });
         ledger.touches.on_write(write, &Vec::from_iter(unit.keys().map(|key| (key, false))));
         self.advance(state, unit, Some(write), (!is_sure).then_some(request));
         let entry = self.process.order.applied.last_mut().expect("it has just been added");

@@ -90,7 +90,7 @@ fn with_habits(
         match deployment.has_aof && rng.chance(65) {
             true if replicas > 0 && rng.chance(15) => format!("WAITAOF 0 {replicas} 3000"),
             true => format!("WAITAOF 1 {} 3000", if rng.chance(30) { replicas } else { 0 }),
-            false => format!("WAIT {} {}", replicas.max(1), rng.pick(&[50, 3000])),
+            false => format!("WAIT {} {}", replicas.max(1), rng.pick(&[50, 700, 3000])),
         }
     });
     // An idle stretch shows what only a new write would have set going.

@@ -14,7 +14,7 @@ use crate::explore::Subject;
 pub(super) type Name = &'static str;
 
 const NODES: [&str; 5] = ["a", "b", "c", "d", "e"];
-const SENTINELS: [&str; 3] = ["s1", "s2", "s3"];
+const SENTINELS: [&str; 5] = ["s1", "s2", "s3", "s4", "s5"];
 /// About what Redis uses before it holds any key.
 const REDIS_BASELINE_KB: u32 = 1200;
 
@@ -46,7 +46,8 @@ impl Deployment {
             |node: usize| node.checked_sub(1).map(|it| if is_chained { it.min(1) } else { 0 });
         let masters: Vec<_> = (0..nodes.len()).map(master).collect();
         let has_sentinels = is_lossless || (nodes.len() > 1 && rng.chance(15));
-        let sentinels = if has_sentinels { &SENTINELS[..] } else { &[] };
+        let voters = rng.pick(if is_lossless { &[3, 3, 3, 5] } else { &[1, 2, 3, 3, 3, 3, 4, 5] });
+        let sentinels = if has_sentinels { &SENTINELS[..voters] } else { &[] };
         let has_aof = is_lossless || rng.chance(60);
 
         let mut config = Table::new();
@@ -108,8 +109,8 @@ impl Deployment {
                 filesystem: (!is_binary).then_some(Filesystem::Posix),
             },
             sentinel: has_sentinels.then(|| Sentinels {
-                count: None,
-                quorum: Some(rng.pick(&[1, 2, 2])),
+                count: Some(voters),
+                quorum: Some(rng.pick(&[1, 2, 2]).min(voters)),
                 down_after: ms(rng.pick(&[300, 1000])),
                 failover_timeout: ms(rng.pick(&[1000, 3000])),
                 parallel_syncs: rng.maybe(25, &[2]),

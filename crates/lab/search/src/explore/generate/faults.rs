@@ -120,6 +120,9 @@ pub(super) fn draw(
         schedule.rng.pick(&episodes)(&mut schedule);
         schedule.move_on();
     }
+    if schedule.rng.chance(35) {
+        schedule.boot_last();
+    }
     if deployment.is_lossless {
         schedule.lose_a_minority();
     }
@@ -279,19 +282,22 @@ impl Schedule<'_> {
         };
         self.aimed.push(Step(Trigger::When(node, point), fault));
         self.aimed.extend(undo.map(|undo| Step(Trigger::After(span), undo)));
-        // What it has made of its files shows only at a boot.
-        if self.rng.chance(50) {
-            let later = self.rng.millis(0..=1500);
-            self.now += span + later;
-            self.node = node;
-            self.crash();
-        }
+        self.node = node;
+    }
+
+    /// What the faults have made of a node's files shows only at a boot.
+    fn boot_last(&mut self) {
+        let last = self.timed.iter().map(|(at, _)| *at).fold(self.now, Duration::max);
+        self.now = last + self.rng.millis(20..=1500);
+        self.node = self.rng.pick(&[self.node, self.master]);
+        let fault = self.any_crash(self.node);
+        self.outage(self.node, fault);
     }
 
     fn shutdown(&mut self) {
         let process = self.process();
         self.outage(process, Action::Shutdown(process));
-        if !self.deployment.has_aof && process == self.node && self.rng.chance(25) {
+        if !self.deployment.has_aof && process == self.node && self.rng.chance(40) {
             let (_, start) = self.timed.last_mut().expect("an outage ends with a start");
             *start = Action::StartWith { node: process, directive: "appendonly", value: "yes" };
         }
@@ -330,6 +336,11 @@ impl Schedule<'_> {
         if !matches!(fault, Action::StallFsync(..)) {
             // Under `always`, it will have exited.
             self.add(self.now + span + GAP, Action::Start(process));
+        }
+        // A snapshot that begins meanwhile meets writes that the AOF has not taken.
+        if self.rng.chance(35) {
+            self.now += self.rng.millis(0..=span.as_millis() as u64);
+            self.snapshot();
         }
     }
 

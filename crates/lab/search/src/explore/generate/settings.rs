@@ -56,7 +56,7 @@ pub(super) const REPLICATION: Choices = &[
     (50, "repl-backlog-size", &["16kb"]),
     (30, "repl-backlog-ttl", &["1"]),
     (30, "client-output-buffer-limit", &["replica 48kb 0 0", "replica 256kb 16kb 1"]),
-    (10, "min-replicas-to-write", &["1"]),
+    (12, "min-replicas-to-write", &["1", "1", "2"]),
     (50, "min-replicas-max-lag", &["1"]),
     (8, "replica-serve-stale-data", &["no"]),
     (3, "rdb-del-sync-files", &["yes"]),

@@ -87,7 +87,8 @@ impl Schedule<'_> {
             self.pause();
             self.now += Duration::from_millis(30);
         }
-        self.now = self.send(old, command) + self.rng.millis(20..=700);
+        let longest = self.rng.pick(&[700, 700, 3000]);
+        self.now = self.send(old, command) + self.rng.millis(20..=longest);
         let at = self.send(old, "FAILOVER ABORT");
         if self.deployment.sentinels.is_empty() {
             let new = if self.rng.chance(75) { nodes[index] } else { old };
