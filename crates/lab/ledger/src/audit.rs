@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use lastwrite_history::{RunRecord, Survivor};
 use lastwrite_node::Resync;
-use lastwrite_scenario::{NodeId, Scenario};
+use lastwrite_scenario::{ClientSpec, NodeId, Scenario};
 use lastwrite_verdict::{Outcome, Syncs, Tally, Verdict, checkable, judge};
 
 use crate::ledger::Ledger;
@@ -52,6 +52,7 @@ fn unchecked_promises(scenario: &Scenario) -> Vec<&'static str> {
         ("recovered-values", true),
         ("divergence-during-run", has_replicas),
         ("replica-expiry", has_replicas),
+        ("blocked-clients", scenario.clients.iter().any(ClientSpec::may_block)),
         ("selection", scenario.sentinel.is_some()),
     ];
     let apply = promises.into_iter().filter(|(_, applies)| *applies && scenario.has_binaries());

@@ -277,6 +277,10 @@ pub struct ClientSpec {
 }
 
 impl ClientSpec {
+    pub fn may_block(&self) -> bool {
+        self.traffic.iter().flat_map(|traffic| &traffic.writes).any(|write| write.block.is_some())
+    }
+
     /// Counts the recorded writes that are due only after the client has stopped.
     pub fn left_over(&self) -> u64 {
         let (Some(traffic), span) = (&self.traffic, self.until - self.from) else { return 0 };

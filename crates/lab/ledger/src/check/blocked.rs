@@ -65,7 +65,7 @@ fn unanswered(
     block: &Block,
 ) -> Option<Check> {
     let (sent, gave_up) = (operation.sent.at, run.history.connection(operation.connection).closed?);
-    let slack = run.slowest_step() * STEPS_TO_ANSWER;
+    let slack = run.slowest_step() * STEPS_TO_ANSWER + run.ledger.nodes[node.0].longest_tick();
     let waited = sent + slack..gave_up.checked_sub(slack)?;
     let violation = unserved(run, node, operation, block, waited.clone()).or_else(|| {
         let due = sent + block.timeout.filter(|timeout| waited.start + *timeout < waited.end)?;

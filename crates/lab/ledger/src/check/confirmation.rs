@@ -4,25 +4,31 @@ use std::time::Duration;
 
 use lastwrite_history::Operation;
 use lastwrite_scenario::{Confirm, NodeId, ViolationKind};
+use lastwrite_verdict::Check;
 use lastwrite_verdict::words::{count, seconds};
-use lastwrite_verdict::{Check, Violation};
 
-use super::CheckedRun;
-use crate::ledger::{LoadKind, WriteId};
+use super::{CheckedRun, until_violated};
+use crate::ledger::{LoadKind, Taint, WriteId};
 
 pub(super) fn counts(run: &CheckedRun) -> Vec<Check> {
-    let mut false_counts = run.acknowledged_writes().filter_map(|write| false_count(run, write));
-    let Some(mut first) = false_counts.next() else {
-        let mut asked = run.acknowledged_writes().filter_map(|it| it.confirmation.as_ref());
-        return Vec::from_iter(asked.any(|it| it.reported().is_some()).then_some(Check::Held));
-    };
-    if let others @ 1.. = false_counts.count() as u64 {
-        first.detail += &format!(" (and likewise {})", count(others, "more write"));
+    let (mut checks, mut violations) = (Vec::new(), Vec::new());
+    for check in run.acknowledged_writes().filter_map(|write| count_of(run, write)) {
+        match check {
+            Check::Violated(violation) => violations.push(violation),
+            other => checks.push(other),
+        }
     }
-    vec![Check::Violated(first)]
+    let (mut checks, others) = (until_violated(checks), violations.len().saturating_sub(1) as u64);
+    if let Some(mut first) = violations.into_iter().next() {
+        if others > 0 {
+            first.detail += &format!(" (and likewise {})", count(others, "more write"));
+        }
+        checks.push(Check::Violated(first));
+    }
+    checks
 }
 
-fn false_count(run: &CheckedRun, operation: &Operation) -> Option<Violation> {
+fn count_of(run: &CheckedRun, operation: &Operation) -> Option<Check> {
     let confirmation = operation.confirmation.as_ref()?;
     let (reported, at) = (confirmation.reported()?, confirmation.answer.as_ref()?.stamp.at);
     let write = run.ledger.surely_applied(run.history, operation)?.write;
@@ -40,16 +46,21 @@ fn false_count(run: &CheckedRun, operation: &Operation) -> Option<Violation> {
     let claim = if reported.local > 0 && !counts(master) {
         "its own AOF, which had not been fsynced that far".to_owned()
     } else if reported.replicas as usize > replicas {
+        // On other data than its master's, a replica can apply the write without any effect.
+        let taints = run.ledger.nodes.iter().filter_map(|it| it.state_by(at)?.taint);
+        if let Some(taint) = taints.filter(|taint| *taint != Taint::Reported).max() {
+            return Some(Check::Excused(taint.excuse()));
+        }
         format!("{}, of which {replicas} qualified", count(reported.replicas, "replica"))
     } else {
-        return None;
+        return Some(Check::Held);
     };
     let (when, name, key) = (seconds(at), run.name(master), operation.effect.key()?);
     let asked = confirmation.asked;
     let has_blocked = operation.effect.recorded().is_some_and(|it| it.block.is_some());
     let write = if has_blocked { format!("a blocking command on {key}") } else { key.to_string() };
     let detail = format!("at {when}, {name} answered {asked} for {write} by counting {claim}");
-    Some(Violation { kind: ViolationKind::Confirmation, node: master, at, detail })
+    Some(Check::violated(ViolationKind::Confirmation, master, at, detail))
 }
 
 /// Whether, at some time up to `at`, the node had a copy of the kind that the command counts.

@@ -122,8 +122,7 @@ pub(super) fn fsync_pace(run: &CheckedRun) -> Vec<Check> {
     for node in run.scenario.node_ids() {
         let record = &run.ledger.nodes[node.0];
         // An idle Redis sees that the second is over only at its next tick.
-        let ticks = record.configs.iter().map(|it| Duration::from_secs(1) / it.config.hz.max(1));
-        let tick = ticks.max().filter(|_| run.scenario.server.has(Quirk::WaitsForTick));
+        let tick = run.scenario.server.has(Quirk::WaitsForTick).then(|| record.longest_tick());
         let limit = EVERYSEC
             + tick.unwrap_or_default().saturating_sub(USUAL_TICK)
             + run.slowest_step() * FSYNCS_IN_A_ROW;

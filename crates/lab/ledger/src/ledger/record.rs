@@ -257,6 +257,12 @@ impl NodeRecord {
         self.links.iter().nth_back(1).map_or(Duration::ZERO, |link| link.span.end)
     }
 
+    /// An idle node may notice that a time has come only this much later.
+    pub(crate) fn longest_tick(&self) -> Duration {
+        let slowest = self.configs.iter().map(|change| change.config.hz).min();
+        Duration::from_secs(1) / slowest.unwrap_or_default().max(1)
+    }
+
     pub(crate) fn is_linked(&self) -> bool {
         self.links.last().is_some_and(|link| link.span.end == Duration::MAX)
     }
@@ -276,6 +282,7 @@ impl NodeRecord {
     pub(super) fn boot(&mut self, at: Duration, config: &Config) {
         self.configure(ConfigChange { at, config: config.clone(), command: None });
         self.following = None;
+        self.storage.is_cut_in_use = false;
     }
 
     /// Follows a `CONFIG SET`. Whether and when the node took it, only the reply can say.
@@ -326,6 +333,7 @@ impl NodeRecord {
 
     pub(super) fn corrupt(&mut self, file: StoredFile, how: Damage) {
         let mark = self.mark();
+        self.storage.is_cut_in_use |= (file, how) == (StoredFile::Aof, Damage::Truncate);
         let files = &mut self.storage.files;
         match file {
             StoredFile::Rdb => files.rdb.corrupt(Some(how), mark),

@@ -116,6 +116,8 @@ pub(crate) struct Storage {
     /// When the node first took an fsync to cover pages that the disk had dropped.
     pub(crate) misled_at: Option<Duration>,
     logging: bool,
+    /// A step has cut an increment short under the process, whose offsets in it are now wrong.
+    pub(super) is_cut_in_use: bool,
     buffered: VecDeque<(AofOffset, MarkId)>,
     dirty: VecDeque<UnsyncedWrite>,
     /// The node has written to these since the last power cut, if only a record of its offset.
@@ -150,6 +152,7 @@ impl Storage {
             saved_at: Duration::ZERO,
             misled_at: None,
             logging: false,
+            is_cut_in_use: false,
             buffered: VecDeque::new(),
             dirty: VecDeque::new(),
             increments: Vec::new(),
@@ -254,8 +257,8 @@ impl Storage {
         }
     }
 
-    /// The node's claim counts only for a file without a name. No boot will read that, and the
-    /// node cannot know.
+    /// The node's claim counts only for a file that a step has deleted or cut short under it, since
+    /// the node cannot know of that.
     pub(super) fn ask_disk(&mut self, at: Duration) {
         self.stale_manifest.take_if(|(path, stale)| {
             let durable = self.disk.durable_inode(path);
@@ -264,7 +267,8 @@ impl Storage {
         if self.stale_manifest.is_some() {
             return;
         }
-        let len_of = |dirty: &UnsyncedWrite| self.disk.len_of(dirty.inode?);
+        let len_of =
+            |dirty: &UnsyncedWrite| self.disk.len_of(dirty.inode?).filter(|_| !self.is_cut_in_use);
         let is_durable = |dirty: &&UnsyncedWrite| match (dirty.fsync_owed, len_of(dirty)) {
             (FsyncOwed::Unlisted, _) => false,
             (_, Some(len)) => dirty.file_len <= len.durable,

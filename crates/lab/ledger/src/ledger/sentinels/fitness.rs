@@ -72,7 +72,7 @@ impl Ledger {
         let is_held_up = |kind| !matches!(kind, FaultKind::Link(it) if it == master.into());
         let mut involved = self.failovers.sentinels.iter().copied().chain([node]);
         let is_late = involved.any(|it| self.faults.touched(it, Duration::ZERO..=at, is_held_up));
-        let (link_began, link_down_for) = (link.span.start, asked_at.saturating_sub(link.span.end));
+        let link_down_for = asked_at.saturating_sub(link.span.end);
         (!is_late).then_some(Truth { node, asked_at, master, link_down_for })
     }
 
