@@ -13,6 +13,7 @@ const NEVER: Duration = Duration::from_secs(u32::MAX as u64);
 const NANOS_PER_SECOND: u128 = 1_000_000_000;
 
 /// Evenly spaced times, which do not drift, or those of recorded traffic.
+#[derive(Clone)]
 pub struct Pace {
     from: Duration,
     rate: u128,
@@ -36,10 +37,14 @@ impl Pace {
     }
 
     pub(crate) fn due(&self) -> Duration {
+        self.time_of(self.next)
+    }
+
+    fn time_of(&self, index: u128) -> Duration {
         let offset = match self.times() {
-            _ if self.next >= self.total() => NEVER,
-            Some(times) => times[self.next as usize],
-            None => Duration::from_nanos_u128(self.next * NANOS_PER_SECOND / self.rate),
+            _ if index >= self.total() => NEVER,
+            Some(times) => times[index as usize],
+            None => Duration::from_nanos_u128(index * NANOS_PER_SECOND / self.rate),
         };
         self.from + offset
     }
@@ -73,6 +78,18 @@ impl Pace {
             None => (span.as_nanos() * self.rate).div_ceil(NANOS_PER_SECOND),
         };
         before.min(self.total()).saturating_sub(self.next) as u64
+    }
+
+    /// Gives the time of the first write among the next `count` requests, and the number of those.
+    pub(crate) fn writes_among(&self, count: u64) -> (Duration, u64) {
+        let Some(traffic) = &self.traffic else { return (self.due(), count) };
+        let requests = self.next..self.next + u128::from(count);
+        let mut writes = requests.filter(|index| !traffic.writes[*index as usize].only_reads);
+        writes.next().map_or((NEVER, 0), |first| (self.time_of(first), 1 + writes.count() as u64))
+    }
+
+    pub(crate) fn is_over(&self) -> bool {
+        self.next >= self.total()
     }
 
     fn times(&self) -> Option<&[Duration]> {

@@ -42,7 +42,7 @@ impl Workload for Writer<'_> {
                 () = self.write_until_the_end() => {}
             }
         }
-        self.miss(self.pace.due(), self.pace.left_before(spec.until));
+        self.miss(self.pace.writes_among(self.pace.left_before(spec.until)));
         self.service.stop(spec.until);
         context.history.borrow_mut().services.push(self.service.clone());
     }
@@ -137,7 +137,10 @@ impl<'a> Writer<'a> {
         // The writes that fell due during an ordinary handshake are late, not skipped.
         let handshake = self.route.handshake(context);
         self.skip_unsent(context.now().saturating_sub(handshake));
-        if self.pace.due() + handshake < context.now() {
+        if self.pace.is_over() {
+            // It has no write left by which to see that the node is back.
+            self.service.pass_on(context.now());
+        } else if self.pace.due() + handshake < context.now() && self.pace.writes_among(1).1 > 0 {
             self.service.want(self.pace.due() + handshake);
         }
         for earlier in std::mem::take(&mut self.to_retry) {
@@ -201,12 +204,12 @@ impl<'a> Writer<'a> {
     }
 
     fn skip_unsent(&mut self, until: Duration) {
-        let (due, skipped) = (self.pace.due(), self.pace.skip_to(until));
-        self.miss(due, skipped);
+        let (before, skipped) = (self.pace.clone(), self.pace.skip_to(until));
+        self.miss(before.writes_among(skipped));
     }
 
     /// So many writes could not be sent, the first of which was `due` then.
-    fn miss(&mut self, due: Duration, writes: u64) {
+    fn miss(&mut self, (due, writes): (Duration, u64)) {
         self.context.history.borrow_mut().unsent += writes;
         if writes > 0 {
             self.service.fail(due);

@@ -44,7 +44,7 @@ impl Service {
         self.is_down = false;
     }
 
-    /// The shard has answered that the write is another's.
+    /// The wait is over without a write: the shard has said that it is another's, or none is left.
     pub fn pass_on(&mut self, at: Duration) {
         self.end_wait(at);
     }

@@ -45,6 +45,8 @@ const CHECKERS: &[(Promise, Checker)] = &[
     (Promise::ConfirmedCopies, confirmation::counts),
     (Promise::ExpiredKeys, expiry::reads),
     (Promise::ReplicaExpiry, expiry::replica_deletions),
+    (Promise::ReadOnly, guards::read_only),
+    (Promise::AofResumes, progress::aofs),
     (Promise::CatchUp, progress::replicas),
     (Promise::ConfirmationsReturn, progress::waiters),
     (Promise::BlockedClients, blocked::clients),

@@ -89,7 +89,9 @@ pub struct Ledger {
     pub(crate) resyncs: Vec<GrantedResync>,
     /// When a replica deleted due keys by itself, which only a writable one may do.
     pub(crate) replica_expiries: Vec<(NodeId, Duration)>,
-    /// A real binary may have evicted keys, and which ones cannot be seen from outside.
+    /// When a client changed a replica's data, which is also only for a writable one.
+    pub(crate) replica_writes: Vec<(NodeId, Duration)>,
+    /// A real binary or a replica may have evicted keys, and the tree does not say which or when.
     pub(crate) may_evict_unseen: bool,
     selections: tap::Selections,
     pub(crate) checks: Checks,
@@ -142,6 +144,7 @@ impl Ledger {
             requests: Requests::default(),
             resyncs: Vec::new(),
             replica_expiries: Vec::new(),
+            replica_writes: Vec::new(),
             may_evict_unseen: false,
             selections: tap::Selections::default(),
             checks: Checks::default(),
@@ -249,10 +252,14 @@ impl Ledger {
             Event::Applied { origin, keys, expired, position, logged } => {
                 let changed = record.key_hashes.update(keyspace(), keys);
                 record.offers.update(at, keyspace());
+                // It has no place among the master's writes, of which the replica may lack some yet.
+                let evicts_alone = origin == Origin::Eviction && record.is_replica();
+                self.may_evict_unseen |= evicts_alone;
                 if expired > 0 && record.is_replica() {
                     self.replica_expiries.push((node, at));
                 }
                 match (self.on_applied(node, at, origin, position, logged), origin) {
+                    _ if evicts_alone => {}
                     (Some(write), Origin::Eviction) => {
                         self.touches.on_eviction(at, write, &changed)
                     }
@@ -322,8 +329,15 @@ impl Ledger {
         position: Option<Position>,
         logged: Option<AofOffset>,
     ) -> Option<WriteId> {
-        let record = &self.nodes[node.0];
-        let mut state = State { fingerprint: record.key_hashes.fingerprint(), ..record.state() };
+        let (before, after) =
+            (self.nodes[node.0].state(), self.nodes[node.0].key_hashes.fingerprint());
+        let is_idle = before.fingerprint.covers_all()
+            && after.covers_all()
+            && before.fingerprint.matches(after);
+        if matches!(origin, Origin::Client { .. }) && !is_idle && self.nodes[node.0].is_replica() {
+            self.replica_writes.push((node, at));
+        }
+        let (record, mut state) = (&self.nodes[node.0], State { fingerprint: after, ..before });
         if origin == Origin::Debug || (origin != Origin::Master && record.is_replica()) {
             state.taint.get_or_insert(Taint::Local);
         }
@@ -336,10 +350,8 @@ impl Ledger {
         if let (Origin::Client { peer, request: number }, Some(write)) = (origin, write) {
             let (incarnation, had_aof) = (record.incarnation(), record.storage.is_logging());
             let request = Request { node, peer, number, at };
-            // A unit that leaves the data as it was, such as a `PUBLISH`, need be in no AOF.
-            let (before, after) = (record.state().fingerprint, state.fingerprint);
-            let is_idle = before.covers_all() && after.covers_all() && before.matches(after);
-            // A replica's own write drops out of its lineage once its data is its master's again.
+            // A unit that leaves the data as it was, such as a `PUBLISH`, need be in no AOF. And a
+            // replica's own write drops out of its lineage once its data is its master's again.
             let is_sure = !is_idle && !record.is_replica();
             self.requests
                 .insert(request, Applied { write, incarnation, had_aof, is_sure, is_idle });

@@ -61,7 +61,7 @@ pub fn text(findings: &Findings) -> String {
             run if differences => run.replacen(" run ", " compare ", 1) + " --target sim",
             run => run,
         };
-        lines.push(format!("  seen in {runs}, first with seed {}; shrunk to {steps}", find.seed));
+        lines.push(format!("  seen in {runs}, first with seed {}; saved with {steps}", find.seed));
         lines.push(paint(QUIET, &format!("  replay: {replay}{replay_flag}")));
     }
     if !findings.races.is_empty() {

@@ -221,7 +221,7 @@ fn annotate(draft: &Document, subject: &Subject, violation: &Violation, seed: u6
     let needs = subject.binaries.identities().into_iter();
     let needs: String = needs.map(|it| format!("# Run it with --server-bin of {it}\n")).collect();
     format!(
-        "# Shrunk from the run of `lastwrite explore` with seed {seed}. The audit says:\n# {detail}\n{needs}{body}"
+        "# From the run of `lastwrite explore` with seed {seed}. The audit says:\n# {detail}\n{needs}{body}"
     )
 }
 

@@ -47,7 +47,7 @@ impl Breakdown {
 impl<T> Breakdown<T> {
     pub fn warning(&self) -> Option<String> {
         let writes = count(self.left_over, "write");
-        (self.left_over > 0).then(|| format!("The replay ended before the last {writes} of its file; a longer `duration` has them."))
+        (self.left_over > 0).then(|| format!("The run ended before the last {writes} of a replay or of `commands`; a longer `duration` has them."))
     }
 
     /// Each comes with what its names are.

@@ -40,6 +40,8 @@ catalogue! {
         ConfirmedCopies = "confirmed-copies", "WAIT and WAITAOF count only the copies that exist";
         ExpiredKeys = "expired-keys", "No read shows a key past its deadline";
         ReplicaExpiry = "replica-expiry", "A read-only replica deletes no key by its own clock";
+        ReadOnly = "read-only", "A read-only replica takes no write from a client";
+        AofResumes = "aof-resumes", "A master with appendonly gets its AOF going";
         CatchUp = "catch-up", "A replica that nothing hinders catches up";
         ConfirmationsReturn = "confirmations-return", "WAIT and WAITAOF return once their copies exist";
         BlockedClients = "blocked-clients", "A blocked client is served once its key has something";

@@ -11,6 +11,7 @@ use lastwrite_verdict::{Check, Excuse};
 
 use super::durability::was_blocked;
 use super::{CheckedRun, until_violated};
+use crate::ledger::FaultKind;
 
 /// A reply may wait for this many fsyncs and messages.
 const STEPS_TO_ANSWER: u32 = 8;
@@ -89,20 +90,14 @@ fn hindrance(
     let is_queued =
         run.history.unanswered(operation.connection).next().is_some_and(|it| it.id != operation.id);
     let faults = &run.ledger.faults;
-    let is_hindered = |other: NodeId| match run.scenario.is_lossless() {
-        // A member holds replies back until a majority has the writes, so every fault counts.
-        true => faults.touched(other, Duration::ZERO..=until, |_| true),
-        // TCP may wait long after a link has healed.
-        false if other == node => {
-            faults.touched(node, sent..=until, |kind| kind.peer().is_none())
-                || faults.touched(node, Duration::ZERO..=until, |kind| {
-                    matches!(kind.peer(), Some(Party::Client(_)))
-                })
-        }
-        false => false,
-    };
+    // TCP may wait long after a link has healed.
+    let is_of_client = |kind: FaultKind| matches!(kind.peer(), Some(Party::Client(_)));
+    let is_hindered = faults.touched(node, sent..=until, |kind| kind.peer().is_none())
+        || faults.touched(node, Duration::ZERO..=until, is_of_client)
+        // A member holds replies back until a majority has the writes, so any step can count.
+        || (run.scenario.is_lossless() && run.history.steps().iter().any(|step| step.at <= until));
     Excuse::first_of([
-        (!is_up || is_queued || run.scenario.node_ids().any(is_hindered), Excuse::Fault),
+        (!is_up || is_queued || is_hindered, Excuse::Fault),
         (run.may_be_paused_by(until) || was_blocked(run, node, sent, until), Excuse::UserCommand),
     ])
 }

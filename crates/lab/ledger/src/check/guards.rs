@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use lastwrite_history::{Operation, Status};
+use lastwrite_base::Quirk;
+use lastwrite_history::{Effect, Operation, Status};
 use lastwrite_scenario::{Action, Direction, NodeId, ViolationKind};
 use lastwrite_verdict::words::{count, seconds};
-use lastwrite_verdict::{Check, Excuse};
+use lastwrite_verdict::{Check, Excuse, ServerFault};
 
 use super::{CheckedRun, commands, has_word, until_violated};
 use crate::ledger::{FaultKind, LoadKind};
@@ -18,7 +19,12 @@ const STEPS_IN_A_HANDSHAKE: u32 = 16;
 /// A master takes no write long after fewer than `min-replicas-to-write` replicas could answer it.
 pub(super) fn enough_replicas(run: &CheckedRun) -> Vec<Check> {
     let is_guarded = run.scenario.may_have(|config| config.min_replicas_to_write > 0);
-    let writes = run.acknowledged_writes().filter(|_| is_guarded);
+    // A script's reads are let through, and can delete keys that are due or cache a count.
+    let is_plain = |write: &&Operation| match write.effect.recorded() {
+        Some(recorded) => !["EVAL", "MULTI"].contains(&recorded.command.as_str()),
+        None => !matches!(write.effect, Effect::Call(_)),
+    };
+    let writes = run.acknowledged_writes().filter(|_| is_guarded).filter(is_plain);
     until_violated(writes.filter_map(|write| enough_for(run, write)))
 }
 
@@ -72,6 +78,26 @@ fn enough_for(run: &CheckedRun, write: &Operation) -> Option<Check> {
             Check::violated(ViolationKind::Confirmation, master, at, detail)
         }
     })
+}
+
+/// Such a write would excuse every later difference from the master, so it must be reported itself.
+pub(super) fn read_only(run: &CheckedRun) -> Vec<Check> {
+    let has_replica = run.ledger.nodes.iter().any(|node| !node.is_opaque && !node.links.is_empty());
+    let writes = run.ledger.replica_writes.iter().map(|&(node, at)| {
+        let is_own_fault = |it: &ServerFault| {
+            it.node == run.name(node) && it.fault == Quirk::ReplicaStoresPfcount.name()
+        };
+        if !run.settings.always(node, at..=at, |config| config.replica_read_only)
+            || run.ledger.server_faults.iter().any(is_own_fault)
+        {
+            return Check::Excused(Excuse::LocalWrite);
+        }
+        let (when, name) = (seconds(at), run.name(node));
+        let detail =
+            format!("at {when}, a client changed the data of the read-only replica {name}");
+        Check::violated(ViolationKind::Divergence, node, at, detail)
+    });
+    until_violated(has_replica.then_some(Check::Held).into_iter().chain(writes))
 }
 
 /// Under `replica-refuse-rollback`, a full resync that nobody has ordered takes no write away.

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use lastwrite_base::Quirk;
 use lastwrite_config::Fsync;
 use lastwrite_history::Operation;
-use lastwrite_scenario::{Confirm, NodeId, ViolationKind};
+use lastwrite_scenario::{Action, Confirm, NodeId, ViolationKind};
 use lastwrite_verdict::words::{count, seconds};
 use lastwrite_verdict::{Check, Excuse};
 
@@ -19,6 +20,8 @@ const TO_RECONNECT: Duration = Duration::from_secs(4);
 const STEPS_IN_A_RESYNC: u32 = 32;
 /// A replica acknowledges every second, even unasked.
 const TO_WAKE_A_WAITER: Duration = Duration::from_secs(2);
+/// A failed rewrite is tried again within a second.
+const TO_START_AN_AOF: Duration = Duration::from_secs(2);
 const TO_ASK_A_REPLICA: Duration = Duration::from_millis(300);
 
 pub(super) fn replicas(run: &CheckedRun) -> Vec<Check> {
@@ -136,6 +139,42 @@ pub(super) fn allowance(run: &CheckedRun) -> Duration {
         masters.take(nodes.len()).count() as u32
     };
     TO_RECONNECT + resync.saturating_mul(run.laggards.iter().map(depth).max().unwrap_or(1))
+}
+
+/// No durability is promised while there is no AOF, so that must not last. Redis may wait an hour.
+pub(super) fn aofs(run: &CheckedRun) -> Vec<Check> {
+    let check = |node: NodeId| {
+        let record = &run.ledger.nodes[node.0];
+        let began = record.incarnations.last().filter(|it| it.end.is_none())?.began;
+        let since = [record.promoted, record.configs.last().map(|it| it.at)].into_iter().flatten();
+        let since = since.fold(began.max(record.storage.unlogged_since), Duration::max);
+        let is_wanted = run.settings.always(node, since..=run.end, |config| config.appendonly);
+        if !is_wanted || record.is_replica() || run.scenario.server.has(Quirk::FirstAofBacksOff) {
+            return None;
+        }
+        let hinders = |kind: FaultKind| kind.peer().is_none();
+        let calm = since.max(run.ledger.faults.over_at(node, hinders));
+        // A snapshot that is slowed down on purpose may take any time.
+        let is_slow = record.config().rdb_key_save_delay != Default::default()
+            || run.scenario.dataset.is_some();
+        Some(match calm.checked_add(TO_START_AN_AOF + run.slowest_step() * STEPS_IN_A_RESYNC) {
+            _ if record.storage.is_logging() => Check::Held,
+            _ if is_slow => Check::Excused(Excuse::Settings),
+            _ if run.actions().any(is_damage) => Check::Excused(Excuse::DamagedFile),
+            Some(due) if due <= run.end => {
+                let (name, end, calm) = (run.name(node), seconds(run.end), seconds(calm));
+                let detail =
+                    format!("{name} had no AOF by {end}, with nothing in its way since {calm}");
+                Check::violated(ViolationKind::Progress, node, run.end, detail)
+            }
+            _ => Check::Excused(Excuse::TooLittleTime),
+        })
+    };
+    run.scenario.data_nodes().filter_map(check).collect()
+}
+
+fn is_damage(action: &Action) -> bool {
+    matches!(action, Action::Corrupt { .. } | Action::WipeDisk(_))
 }
 
 pub(super) fn waiters(run: &CheckedRun) -> Vec<Check> {

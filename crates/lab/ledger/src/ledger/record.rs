@@ -345,6 +345,8 @@ impl NodeRecord {
 
     pub(super) fn wipe(&mut self) {
         self.is_wiped = true;
+        // A snapshot that is being stored may have lost its file without knowing.
+        self.storage.snapshots.clear();
         let mark = self.mark();
         self.storage.files.rdb.corrupt(None, mark);
         self.storage.files.aof.corrupt(None, mark);

@@ -3,7 +3,7 @@
 mod fitness;
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use lastwrite_base::Endpoint;
@@ -27,6 +27,7 @@ pub(crate) struct Failovers {
     /// A reply may be this old when it arrives, if nothing is in its way.
     slowest_reply: Duration,
     leaders: BTreeMap<Epoch, NodeId>,
+    have_led: BTreeSet<NodeId>,
     /// A step has made a Sentinel forget its vote or the other voters.
     are_votes_void: bool,
     /// A step has changed the periods that the choice of a replica rests on.
@@ -84,6 +85,9 @@ impl Failovers {
 impl Ledger {
     pub fn observe_sentinel(&mut self, sentinel: NodeId, at: Duration, event: &Event<'_>) {
         let at = self.since_zero(at);
+        if let Event::Leading { .. } = event {
+            self.failovers.have_led.insert(sentinel);
+        }
         let what = match *event {
             Event::FaultStruck(fault) => return self.on_server_fault(sentinel, at, fault),
             Event::Tilted => {
@@ -112,6 +116,9 @@ impl Ledger {
             }
             Event::Ordered { node, master } => {
                 self.failovers.last_order = at;
+                if let Some(error) = master.and_then(|_| self.hasty_demotion(sentinel, at, node)) {
+                    self.violate(Promise::Selection, sentinel, at, &error);
+                }
                 match master.map(|master| self.name_at(master)) {
                     None => format!("promotes {}", self.name_at(node)),
                     Some(master) => format!("tells {} to follow {master}", self.name_at(node)),

@@ -116,6 +116,8 @@ pub(crate) struct Storage {
     /// When the node first took an fsync to cover pages that the disk had dropped.
     pub(crate) misled_at: Option<Duration>,
     logging: bool,
+    /// When it last stopped logging, or never began.
+    pub(crate) unlogged_since: Duration,
     /// A step has cut an increment short under the process, whose offsets in it are now wrong.
     pub(super) is_cut_in_use: bool,
     buffered: VecDeque<(AofOffset, MarkId)>,
@@ -127,7 +129,7 @@ pub(crate) struct Storage {
     stale_manifest: Option<(PathBuf, Option<InodeId>)>,
     /// The process says that it has fsynced this far.
     claimed: AofOffset,
-    snapshots: BTreeMap<SnapshotId, (Purpose, MarkId)>,
+    pub(super) snapshots: BTreeMap<SnapshotId, (Purpose, MarkId)>,
     /// Each advance of the AOF's durable end.
     durable_since: Vec<(Duration, MarkId)>,
     /// Each RDB that became durable.
@@ -152,6 +154,7 @@ impl Storage {
             saved_at: Duration::ZERO,
             misled_at: None,
             logging: false,
+            unlogged_since: Duration::ZERO,
             is_cut_in_use: false,
             buffered: VecDeque::new(),
             dirty: VecDeque::new(),
@@ -165,7 +168,7 @@ impl Storage {
         }
     }
 
-    pub(super) fn is_logging(&self) -> bool {
+    pub(crate) fn is_logging(&self) -> bool {
         self.logging
     }
 
@@ -360,6 +363,7 @@ impl Storage {
     }
 
     pub(super) fn stop_logging(&mut self, at: Duration) {
+        self.unlogged_since = at;
         self.ask_disk(at);
         self.long_waits.extend(self.long_wait(at));
         (self.logging, self.claimed) = (false, AofOffset::default());

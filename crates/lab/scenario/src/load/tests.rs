@@ -302,7 +302,7 @@ fn a_client_sends_only_commands_on_data() {
         ("'MULTI'", "write a transaction as an array"),
         ("'WAIT 1 0'", "give WAIT and WAITAOF as"),
         ("'MIGRATE host 1 k 0 1'", "its command is unknown"),
-        ("'SET k'", "its command is unknown, or has the wrong number"),
+        ("'SET k'", "it has the wrong number"),
         ("''", "its command is unknown"),
         ("'SET k \"v'", "its quotes are not balanced"),
         ("'SELECT 16'", "not every node has that database"),

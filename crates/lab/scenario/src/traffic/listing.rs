@@ -2,7 +2,7 @@
 //!
 //! Only commands on data are taken. So none can configure a server, or change what a reply means.
 
-use lastwrite_commands::{Command, Handler, PubSubCommand, ScriptCommand, ServerCommand, lookup};
+use lastwrite_commands::{Command, Handler, PubSubCommand, ScriptCommand, ServerCommand, resolve};
 use lastwrite_resp::{OwnedArgs, split_args};
 
 use super::lines::selection;
@@ -52,8 +52,11 @@ impl Listing {
     fn parse(&mut self, line: &str) -> Result<(&'static Command, Words), &'static str> {
         self.text.extend(line.bytes().chain(*b"\n"));
         let words = split_args(line.as_bytes()).map_err(|_| "its quotes are not balanced")?;
-        let command = lookup(OwnedArgs::from_iter(&words).args())
-            .map_err(|_| "its command is unknown, or has the wrong number of arguments")?;
+        let command = resolve(OwnedArgs::from_iter(&words).args())
+            .map_err(|_| "its command is unknown to our node")?;
+        if !command.accepts(words.len()) {
+            return Err("it has the wrong number of arguments");
+        }
         if command.name == "select" && selection(&words).is_none_or(|db| db >= self.databases) {
             return Err("not every node has that database");
         }

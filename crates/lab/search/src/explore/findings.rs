@@ -52,6 +52,8 @@ pub struct Plan {
     pub differences: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub cluster: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    unshrunk: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -141,6 +143,7 @@ impl Findings {
                 lossless: exploration.only_lossless,
                 differences: subject.is_held_to_node,
                 cluster: subject.is_cluster,
+                unshrunk: !exploration.shrinks,
             },
             shard,
             runs: 0,

@@ -25,6 +25,17 @@ fn a_blocking_command_waits_past_the_clients_timeout_and_is_no_outage() {
 }
 
 #[test]
+fn only_a_write_that_is_missed_is_an_outage_and_it_ends_with_the_list() {
+    let longest = |rate, commands| {
+        let steps = "{ at = '1s', kill = 'a', for = '500ms' }";
+        let outcome = passes(steps, &[ALONE, &sending("w", rate, commands)]);
+        outcome.outage.unwrap().of_all.longest_ms
+    };
+    assert_eq!(longest(2, "'SET a 1', 'GET a', 'GET a', 'GET a', 'GET a', 'SET b 1'"), 0);
+    assert_within(longest(100, "'SET a 1', 'BLPOP jobs 0', 'SET done 1'"), 500..=650);
+}
+
+#[test]
 fn a_flush_in_a_transaction_or_another_database_is_told_from_a_loss() {
     let kill = "{ at = '2s', kill = 'a', for = '100ms' }";
     let cases = [("['GET k', 'FLUSHALL']", "", 0), ("'SELECT 1', 'FLUSHDB'", kill, 100)];

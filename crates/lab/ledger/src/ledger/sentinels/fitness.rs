@@ -15,6 +15,8 @@ use crate::ledger::{FaultKind, Ledger, LoadKind};
 
 /// `INFO` counts the time since a link broke in whole seconds.
 const ROUNDING: Duration = Duration::from_secs(2);
+/// It waits for four hellos, which is 8 s by a clock that may be stepped a little.
+const TIME_FOR_HELLOS: Duration = Duration::from_secs(4);
 /// The reply to `INFO` may wait for this many fsyncs and messages.
 const STEPS_TO_ANSWER: u32 = 8;
 
@@ -58,6 +60,28 @@ impl Ledger {
             "chose {name}, which really lacked writes that {} had",
             self.name(better.node)
         ))
+    }
+
+    /// A Sentinel that only watches must leave a new master alone until a hello could have told of it.
+    pub(super) fn hasty_demotion(
+        &self,
+        sentinel: NodeId,
+        at: Duration,
+        node: &Endpoint,
+    ) -> Option<String> {
+        let record = &self.nodes[self.find(&node.host)?.0];
+        // Of a node that has been a master before, it may have missed the time in between.
+        let [(_, Some(_)), (promoted, None)] = record.roles[..] else { return None };
+        let is_watching = !self.failovers.have_led.contains(&sentinel)
+            && !self.failovers.are_periods_changed
+            && !record.config().lossless;
+        (is_watching && at < promoted + TIME_FOR_HELLOS).then(|| {
+            format!(
+                "demoted {}, which had only been promoted at {}",
+                record.name,
+                seconds(promoted)
+            )
+        })
     }
 
     /// There is none if the `INFO` may have been held up, or tells of no link of its process.

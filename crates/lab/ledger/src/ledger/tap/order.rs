@@ -68,7 +68,7 @@ struct Pending {
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Reply {
-    /// It is an error or nil, or the connection has gone.
+    /// It is an error, or a nil that means no change, or the connection has gone.
     Nothing,
     Zero,
     Something,
@@ -293,7 +293,11 @@ impl Watch<'_> {
         if let Ok(index) = order.pending.binary_search_by_key(&id, |pending| pending.id) {
             let Pending { asked, reply: noted, .. } = &mut order.pending[index];
             let answers = asked.unit.answers_to_writes(reply).into_iter();
-            *noted = Some(answers.map(Reply::of).max().unwrap_or(Reply::Nothing));
+            let replies = answers.map(|answer| match answer {
+                Frame::Null if asked.unit.may_answer_nil => Reply::Zero,
+                _ => Reply::of(answer),
+            });
+            *noted = Some(replies.max().unwrap_or(Reply::Nothing));
         } else if matches!(reply, Frame::Error(_)) {
             let is_its = |it: &usize| order.applied[*it].asked.is_some_and(|(own, _)| own == id);
             let Some(index) = (0..order.applied.len()).rev().take(MOST_RIVALS).find(is_its) else {

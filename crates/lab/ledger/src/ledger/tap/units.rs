@@ -31,6 +31,8 @@ pub(super) struct Unit {
     may_be_logged_as_deletion: bool,
     /// An option lets it answer as if it had written, and yet change nothing.
     is_conditional: bool,
+    /// It can write and yet answer nil, as a script can, or a command that gives the old value.
+    pub(super) may_answer_nil: bool,
     /// Which commands of a transaction are writes.
     queued: Option<Vec<bool>>,
 }
@@ -110,6 +112,8 @@ impl Unit {
         self.may_be_logged_as_deletion |= is_dated;
         self.is_conditional |=
             is_dated || (is(args, &["set"]) && has("get")) || (is(args, &["zadd"]) && has("incr"));
+        self.may_answer_nil |=
+            self.is_script || is(args, &["getset"]) || (is(args, &["set"]) && has("get"));
         let name = command.map(|it| it.name).filter(|name| LOGGED_BY_NAME.contains(name));
         let ids = keys.iter().map(|key| Some(KeyId::of_name(db, key)));
         let keys = ids.chain(keys.is_empty().then_some(None));

@@ -96,6 +96,8 @@ fn with_habits(
     // An idle stretch shows what only a new write would have set going.
     let until = rng.chance(30).then(|| Time(rng.millis(100..=duration.as_millis() as u64)));
     // On a replica, a read finds keys that are due, and waits for what the master sends.
-    let stray = client.commands.as_ref().and_then(|_| rng.maybe(10, deployment.nodes));
+    // At the first master, a client stays through a change of its role.
+    let nodes = rng.pick(&[deployment.nodes, &deployment.nodes[..1]]);
+    let stray = client.commands.as_ref().and_then(|_| rng.maybe(30, nodes));
     Client { confirm, until, to: client.to.or(stray), ..client }
 }

@@ -283,6 +283,15 @@ impl Schedule<'_> {
         self.aimed.push(Step(Trigger::When(node, point), fault));
         self.aimed.extend(undo.map(|undo| Step(Trigger::After(span), undo)));
         self.node = node;
+        // An operator may promote a replica in just that state, before it has tried again.
+        let is_operated = self.deployment.sentinels.is_empty() && self.masters.contains_key(node);
+        if is_operated && self.rng.chance(35) {
+            let at = self.now + self.rng.millis(100..=900);
+            self.promote(node, at);
+            // The run must last for long enough to show what became of it.
+            self.now += Duration::from_secs(3);
+            self.add(self.now, Action::HealAll);
+        }
     }
 
     /// What the faults have made of a node's files shows only at a boot.

@@ -35,7 +35,8 @@ impl Schedule<'_> {
         let work = [
             (CrashPoint::SaveWriting, Some("BGSAVE")),
             (CrashPoint::RewriteWriting, Some("BGREWRITEAOF")),
-            (CrashPoint::SyncSnapshotTaken, None),
+            (CrashPoint::SaveWriting, None),
+            (CrashPoint::SyncSending, None),
         ];
         let (point, command) = self.rng.pick(&work);
         let master = self.masters.get(self.node).copied().filter(|_| command.is_none());
