@@ -170,7 +170,7 @@ def search(mutant: str, runs: int, seed: int) -> str | None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--sample", type=int, default=100, help="how many mutants to try")
-    parser.add_argument("--runs", type=int, default=1600, help="runs of explore for each")
+    parser.add_argument("--runs", type=int, default=1000, help="runs of explore for each")
     parser.add_argument("--seed", type=int, default=1, help="decides the sample and the runs")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="searches at once")
     options = parser.parse_args()

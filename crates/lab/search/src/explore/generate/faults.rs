@@ -37,7 +37,7 @@ const EPISODES: [(u32, Episode); 22] = [
     (30, |it| it.command()),
     (15, |it| it.edit()),
     (15, |it| it.slow_down()),
-    (15, |it| it.lose_child()),
+    (25, |it| it.lose_child()),
     (12, |it| it.rolling_restart()),
     (12, |it| it.flap()),
     (20, |it| it.hand_over()),
@@ -176,6 +176,13 @@ impl Schedule<'_> {
         }
     }
 
+    /// The episode's node if it is a replica, or else any replica that there is.
+    fn replica(&mut self) -> Name {
+        let replicas = Vec::from_iter(self.masters.keys().copied());
+        let other = self.rng.maybe(100, &replicas).filter(|_| !replicas.contains(&self.node));
+        other.unwrap_or(self.node)
+    }
+
     /// Reserves a process for a span from the first time that it is free.
     fn occupy(&mut self, process: Name, span: Duration) -> Duration {
         let free_at = self.free_at.entry(process).or_default();
@@ -241,7 +248,9 @@ impl Schedule<'_> {
 
     /// Sets background work going. Gives one of its boundaries, and the node that will reach it.
     fn aim(&mut self) -> Option<(Name, CrashPoint)> {
-        let (point, mut node) = (self.rng.pick(CrashPoint::ALL), self.node);
+        let point = self.rng.pick(CrashPoint::ALL);
+        let mut node =
+            if point.name().starts_with("full-sync") { self.replica() } else { self.node };
         let is_senders =
             [CrashPoint::SyncSnapshotTaken, CrashPoint::SyncSending, CrashPoint::SyncSent];
         match (point.name().split('.').next(), self.masters.get(node).copied()) {
@@ -272,12 +281,13 @@ impl Schedule<'_> {
         let Some((node, point)) = self.aim() else { return self.disk_fault() };
         let span = self.rng.millis(10..=LONGEST_AIMED_OUTAGE.as_millis() as u64);
         let peer = self.rng.maybe(100, &self.others(node)).map(|peer| [node, peer]);
-        let (fault, undo) = match (self.rng.below(7), peer) {
+        let (fault, undo) = match (self.rng.below(8), peer) {
             (0 | 1, _) => (Action::FailFsync(node, span), Some(Action::Start(node))),
             (2, _) => (Action::FillDisk(node, span), Some(Action::Start(node))),
             (3, _) => (Action::Shutdown(node), Some(Action::Start(node))),
             (4, Some(ends)) => (Action::Sever(ends), Some(Action::Heal(ends))),
             (4 | 5, _) => (Action::StallFsync(node, span), None),
+            (6, _) => (Action::KillChild(node), None),
             _ => (Action::Send { to: node, command: self.rng.pick(&COMMANDS) }, None),
         };
         self.aimed.push(Step(Trigger::When(node, point), fault));

@@ -39,7 +39,8 @@ impl Schedule<'_> {
             (CrashPoint::SyncSending, None),
         ];
         let (point, command) = self.rng.pick(&work);
-        let master = self.masters.get(self.node).copied().filter(|_| command.is_none());
+        let replica = self.replica();
+        let master = self.masters.get(replica).copied().filter(|_| command.is_none());
         let parent = master.unwrap_or(self.node);
         if self.rng.chance(50) {
             self.aimed.push(Step(Trigger::When(parent, point), Action::KillChild(parent)));
@@ -49,7 +50,7 @@ impl Schedule<'_> {
         }
         match command {
             Some(command) => _ = self.send(parent, command),
-            None => self.resync(self.node),
+            None => self.resync(replica),
         }
     }
 
