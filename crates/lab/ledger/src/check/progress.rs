@@ -205,8 +205,10 @@ fn waiter(run: &CheckedRun, operation: &Operation) -> Option<Check> {
     let counts = |node: NodeId| {
         let NodeRecord { incarnations, configs, .. } = &run.ledger.nodes[node.0];
         // Under `no`, a write reaches the disk only by another's fsync, which Redis does not count.
+        // Nor does a node tell of an AOF that it has turned off.
+        let has_aof = run.settings.always(node, answered..=gave_up, |config| config.appendonly);
         let may_not_know = matches!(confirmation.asked, Confirm::WaitAof { .. })
-            && configs.iter().any(|change| change.config.appendfsync == Fsync::No);
+            && (!has_aof || configs.iter().any(|change| change.config.appendfsync == Fsync::No));
         let incarnation = incarnations.iter().position(|incarnation| {
             incarnation.began <= met && incarnation.end.is_none_or(|end| gave_up < end.0)
         });

@@ -10,9 +10,12 @@ use lastwrite_store::{DbIndex, Entry, Keyspace, Object, Value};
 
 use super::Ledger;
 
-/// Each key has its database, and each offer the time since when it has stood.
+/// Each key has its database.
 #[derive(Default)]
-pub(super) struct Offers(BTreeMap<(DbIndex, Vec<u8>), Vec<(Duration, Offer)>>);
+pub(super) struct Offers(BTreeMap<(DbIndex, Vec<u8>), Timeline>);
+
+/// Each offer has the time since when it has stood.
+type Timeline = Vec<(Duration, Offer)>;
 
 #[derive(PartialEq, Eq)]
 enum Offer {

@@ -226,11 +226,12 @@ impl NodeRecord {
     /// The latest point of the trail that surely had this data, or else that may have had it.
     pub(super) fn find(&self, fingerprint: Fingerprint, from: Option<MarkId>) -> Option<MarkId> {
         let marks = (0..self.trail.len()).map(MarkId);
-        let alike = marks.filter(|mark| self.state_at(*mark).fingerprint.matches(fingerprint));
+        let mut alike = marks.filter(|mark| self.state_at(*mark).fingerprint.matches(fingerprint));
         let is_sure = |mark: &MarkId| self.state_at(*mark).fingerprint.covers_all();
         let mut late_enough = alike.clone().filter(|mark| Some(*mark) >= from);
         // Where the elements cannot tell, no later write is taken to have survived.
-        (late_enough.clone().rfind(is_sure).or_else(|| late_enough.next())).or_else(|| alike.last())
+        (late_enough.clone().rfind(is_sure).or_else(|| late_enough.next()))
+            .or_else(|| alike.next_back())
     }
 
     /// A snapshot will be compared in full, so its state gets the hashes that the budget left out.
