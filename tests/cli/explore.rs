@@ -52,9 +52,9 @@ fn a_find_becomes_a_small_scenario_that_fails_in_the_same_way() {
 
 #[test]
 fn a_search_of_redis_finds_the_torn_transaction_that_it_keeps() {
-    // The whole search takes 1,291 runs to get there, and this share of it has eleven.
+    // The whole search takes 2,630 runs to get there, and this share of it has ten.
     let search =
-        ["explore", "--server=redis-7.2", "--seed=1", "--runs=1300", "--shard=41/125", "--json"];
+        ["explore", "--server=redis-7.2", "--seed=1", "--runs=2630", "--shard=263/263", "--json"];
     let find = Desk::with(&[]).lastwrite(&search).exits(1).json()["violations"][0].take();
     assert_eq!([&find["kind"], &find["server_fault"]], ["recovery", "torn-transaction-kept"]);
 }
@@ -62,7 +62,7 @@ fn a_search_of_redis_finds_the_torn_transaction_that_it_keeps() {
 #[test]
 fn merged_shards_of_a_search_are_the_whole() {
     let desk = Desk::with(&[]);
-    let search = ["explore", "--bug=idle-tail-not-fsynced", "--seed=6", "--runs=16", "--json"];
+    let search = ["explore", "--bug=idle-tail-not-fsynced", "--seed=2", "--runs=16", "--json"];
     let whole = desk.lastwrite(&search).exits(1).stdout;
     for shard in 1..=2 {
         let part = desk.lastwrite(&[&search[..], &[&format!("--shard={shard}/2")]].concat());

@@ -56,12 +56,11 @@ fn enough_for(run: &CheckedRun, write: &Operation) -> Option<Check> {
     let links = others().flat_map(|replica| &run.ledger.nodes[replica.0].links);
     let ghosts =
         links.filter(|it| it.master == Some(master) && (since..=at).contains(&it.span.end));
-    // So does one that died between the end of its snapshot and the end of its load.
+    // A replica also counts anew once its snapshot is sent, even if that never arrives.
     let lately = since.saturating_sub(config.repl_timeout)..=at;
     let grants =
         run.ledger.resyncs.iter().filter(|it| it.master == master && lately.contains(&it.at));
-    let replicas =
-        others().filter(may_count).count() + ghosts.count() + grants.count().saturating_sub(1);
+    let replicas = others().filter(may_count).count() + ghosts.count() + grants.count();
     // A master that was held up reads old acknowledgements as new, and its clock decides their age.
     let is_misled = run.ledger.faults.touched(master, Duration::ZERO..=at, |kind| {
         !matches!(kind, FaultKind::Link(_) | FaultKind::Vanished | FaultKind::Child)
