@@ -119,7 +119,9 @@ def build(mutants: list[Mutant]) -> list[Mutant]:
         places = {}
         for file in files:
             places |= write_file(file, [mutant for mutant in mutants if mutant.file == file])
-        built = subprocess.run([*cargo, "--message-format=json"], cwd=COPY, capture_output=True)
+        built = subprocess.run(
+            [*cargo, "--message-format=json"], cwd=COPY, check=False, capture_output=True
+        )
         if built.returncode == 0:
             return mutants
         broken = set()
@@ -156,7 +158,12 @@ def search(mutant: str, runs: int, seed: int) -> str | None:
         environment = os.environ | {"MUTANT": mutant}
         try:
             ended = subprocess.run(
-                command, cwd=COPY, env=environment, capture_output=True, timeout=30 + batch / 5
+                command,
+                cwd=COPY,
+                env=environment,
+                check=False,
+                capture_output=True,
+                timeout=30 + batch / 5,
             )
         except subprocess.TimeoutExpired:
             return "runs that do not end"
