@@ -53,6 +53,10 @@ class Mutant:
     name: str
 
 
+# The lines of each mutant's version, and those of its whole function.
+Places = dict[Mutant, tuple[range, range]]
+
+
 def read_mutant(listed: dict[str, Any]) -> Mutant:
     text = (ROOT / listed["file"]).read_text()
     lines = text.splitlines(keepends=True)
@@ -82,10 +86,9 @@ def draw(count: int, seed: int) -> list[Mutant]:
     return [read_mutant(mutant) for mutant in random.Random(seed).sample(in_functions, count)]
 
 
-def write_file(file: str, mutants: list[Mutant]) -> dict[Mutant, tuple[range, range]]:
-    """Gives the lines of each mutant's version, and those of its whole function."""
+def write_file(file: str, mutants: list[Mutant]) -> Places:
     text, written, done = (ROOT / file).read_text(), "", 0
-    places = {}
+    places: Places = {}
 
     def line() -> int:
         return written.count("\n") + 1
@@ -116,7 +119,7 @@ def build(mutants: list[Mutant]) -> list[Mutant]:
     files = {mutant.file for mutant in mutants}
     cargo = ["cargo", "build", "--release", "--bin=lastwrite", "--keep-going"]
     while True:
-        places = {}
+        places: Places = {}
         for file in files:
             places |= write_file(file, [mutant for mutant in mutants if mutant.file == file])
         built = subprocess.run(
@@ -133,7 +136,7 @@ def build(mutants: list[Mutant]) -> list[Mutant]:
         mutants = [mutant for mutant in mutants if mutant not in broken]
 
 
-def blame(spans: list[dict[str, Any]], places: dict[Mutant, tuple[range, range]]) -> set[Mutant]:
+def blame(spans: list[dict[str, Any]], places: Places) -> set[Mutant]:
     """An error outside any version is that of all the function's mutants."""
     for extent in (0, 1):
         found = {
