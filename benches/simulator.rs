@@ -22,7 +22,7 @@ const CASES: [(&str, &str); 5] = [
     ("100 writes a second, the tick of `explore`", "tick=10ms"),
     ("Idle", "clients={} duration=1h"),
     ("Ten times the writes, by rate", "clients.writer.rate=1000"),
-    ("Ten times the writes, by duration", "duration=1200s"),
+    ("Five times the writes, by duration", "duration=600s"),
 ];
 
 #[global_allocator]

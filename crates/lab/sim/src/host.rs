@@ -315,6 +315,7 @@ impl Host {
             block_limit: scenario.dataset.map(|_| Dataset::BLOCK_BYTES),
             refuses_later_releases: profile == lastwrite_base::Profile::Redis72
                 && scenario.binaries().next().is_some(),
+            hides_lua_heap: true,
             ..Default::default()
         };
         let boot = Boot { config, entropy, process_id, observer, bugs, profile, host };

@@ -46,6 +46,8 @@ pub struct Host {
     pub block_limit: Option<usize>,
     /// The node stands in for Redis 7.2 beside other releases, so it must not understand them.
     pub refuses_later_releases: bool,
+    /// The size of Lua's heap depends on addresses, so a run that must repeat cannot show it.
+    pub hides_lua_heap: bool,
     /// Whether systemd is told of the process.
     pub is_supervised: bool,
     /// Asks the operating system, for `INFO`.

@@ -59,8 +59,11 @@ pub(super) fn apps(rng: &mut Rng, subject: &Subject) -> BTreeMap<Name, Table> {
 }
 
 fn writer(rng: &mut Rng, deployment: &Deployment) -> Client<'static> {
+    let limits_replicas = deployment.scenario.config.contains_key("client-output-buffer-limit");
     let (rate, value_size) = match rng.below(20) {
         0 => (1, 60_000),
+        // A limit is tested by a value that is larger.
+        5..12 if limits_replicas => (1, 60_000),
         1 | 2 => (100, 1000),
         3 | 4 => (300, 100),
         _ => (rng.pick(&[10, 30, 60, 100]), 16),

@@ -113,8 +113,10 @@ fn memory(node: &Node, fields: &mut Fields) {
         let ratio = resident_bytes as f64 / used.max(1) as f64;
         fields.add("mem_fragmentation_ratio", format_args!("{ratio:.2}"));
     }
-    fields.add("used_memory_lua", node.scripts.memory());
-    fields.add("used_memory_vm_eval", node.scripts.memory());
+    if !node.cx.host.hides_lua_heap {
+        fields.add("used_memory_lua", node.scripts.memory());
+        fields.add("used_memory_vm_eval", node.scripts.memory());
+    }
     fields.add("used_memory_overhead", used - dataset);
     fields.add("used_memory_dataset", dataset);
     fields.add("number_of_cached_scripts", node.scripts.count());
