@@ -12,8 +12,14 @@ use serde_json::Value;
 
 const MANUAL: &str = include_str!("../docs/departures.md");
 
-/// Those that only change when something happens, or how much room it takes.
-const HARMLESS: [Quirk; 10] = [
+/// Those that only change when something happens, how much room it takes, or what it needs of a disk.
+const HARMLESS: [Quirk; 16] = [
+    Quirk::SyncDelayInWholeSeconds,
+    Quirk::ShutdownChasesPings,
+    Quirk::NewNamesNotFsynced,
+    Quirk::HistoryRemovedInForeground,
+    Quirk::TimeoutCheckedOnceASecond,
+    Quirk::FileSentInSmallBlocks,
     Quirk::NewMasterAskedLate,
     Quirk::OverdueFsyncFirst,
     Quirk::WaitsForTick,

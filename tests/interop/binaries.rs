@@ -132,8 +132,14 @@ fn runs_that_are_hard_to_follow_from_outside_break_no_promise() {
 #[ignore = "needs Redis"]
 fn redis_has_the_habits_that_a_prediction_gives_it() {
     let habits = [
+        "file-sent-in-small-blocks",
+        "history-removed-in-foreground",
         "new-master-asked-late",
+        "new-names-not-fsynced",
         "overdue-fsync-first",
+        "shutdown-chases-pings",
+        "sync-delay-in-whole-seconds",
+        "timeout-checked-once-a-second",
         "unlisted-increment-reused",
         "waits-for-tick",
     ];
@@ -144,6 +150,25 @@ fn redis_has_the_habits_that_a_prediction_gives_it() {
             .lastwrite(&["run", "s.toml", "--server-bin", &redis()])
             .exits(0);
     }
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn a_prediction_loses_what_redis_loses_where_a_few_ticks_decide() {
+    let binaries = Binaries::default().with(redis()).unwrap();
+    let files = fs::read_dir(format!("{ROOT}/tests/timing")).unwrap();
+    Vec::from_iter(files.map(|entry| entry.unwrap().path())).par_iter().for_each(|file| {
+        let ours = Scenario::from_file(file).unwrap();
+        let theirs = ours.clone().with_binaries(&binaries);
+        let [predicted, real] = [ours, theirs].map(|scenario| {
+            let most_lost = |seed| *scenario.with_seed(seed).run().unwrap().lost_range().end();
+            let mut runs = [1, 2, 3, 4, 5].map(most_lost);
+            runs.sort_unstable();
+            runs[2]
+        });
+        let name = file.display();
+        assert!(predicted.abs_diff(real) <= 2 + real / 10, "{name}: {predicted}, not {real}");
+    });
 }
 
 #[test]

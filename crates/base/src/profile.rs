@@ -31,10 +31,14 @@ catalogue! {
             "In an increment that a rewrite has opened, the write after a short one follows zeros";
         UnlistedIncrementReused = "unlisted-increment-reused",
             "Without a manifest, a boot appends to an increment that it has not loaded";
+        NewNamesNotFsynced = "new-names-not-fsynced",
+            "Only a renaming is followed by an fsync of its directory, so the AOF needs more than POSIX";
+        HistoryRemovedInForeground = "history-removed-in-foreground",
+            "A rewrite ends with one more manifest, and no client is served until that is durable";
         WaitsForTick = "waits-for-tick",
             "Snapshots begin and are reaped, and dials, pings and acknowledgements are made, at ticks";
         OverdueFsyncFirst = "overdue-fsync-first",
-            "After a pause, the overdue fsync begins before the requests that have piled up are read";
+            "After a pause, overdue work such as an fsync comes before the requests that have piled up";
         WaitaofAnsweredLate = "waitaof-answered-late",
             "Under always, a WAITAOF sent together with its write is answered only at the next event";
 
@@ -49,6 +53,14 @@ catalogue! {
             "WAIT and WAITAOF do not wait for the write of a command that had blocked";
         LagCountedOnceASecond = "lag-counted-once-a-second",
             "The good replicas are counted once a second, by the clock's whole seconds";
+        TimeoutCheckedOnceASecond = "timeout-checked-once-a-second",
+            "Silent links are looked for once a second, by the clock's whole seconds";
+        ShutdownChasesPings = "shutdown-chases-pings",
+            "A shutdown looks at its replicas only at ticks, and waits for the pings that it sends them";
+        SyncDelayInWholeSeconds = "sync-delay-in-whole-seconds",
+            "A diskless sync that is delayed begins at a check made once a second, by whole seconds";
+        FileSentInSmallBlocks = "file-sent-in-small-blocks",
+            "A snapshot file is sent 16 kB in each turn, so each block waits for that turn's fsync";
         ReplicaBufferInBlocks = "replica-buffer-in-blocks",
             "A replica's output buffer counts, and the backlog is trimmed, in whole blocks of 20 kB";
         FailedSyncRetriedAtOnce = "failed-sync-retried-at-once",
@@ -56,7 +68,7 @@ catalogue! {
         SaveStoppedWithReplica = "save-stopped-with-replica",
             "Without save points, a save is stopped when the last replica that waits for it leaves";
         DataDroppedBeforeFsync = "data-dropped-before-fsync",
-            "A replica drops its data and its own replicas before it has stored the new snapshot";
+            "A replica drops its data and its own replicas before the new snapshot and its name are durable";
         FileSyncNeverTimesOut = "file-sync-never-times-out",
             "A master keeps a replica that has stopped reading a snapshot file";
         BitfieldGrowthNotLogged = "bitfield-growth-not-logged",

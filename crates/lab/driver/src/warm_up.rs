@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use lastwrite_base::Profile;
 use lastwrite_history::CallError;
 use lastwrite_resp::{Frame, Info};
 use lastwrite_scenario::NodeId;
@@ -69,7 +70,8 @@ pub(crate) async fn warm_up(context: &RunContext<'_>) -> Result<(), NoTimeZero> 
         cluster::await_agreement(context, &mut probe).await?;
     }
     await_syncs(context, &mut probe).await?;
-    if context.world.forks() {
+    // Redis may hold a new replica's stream back. A prediction does the same, to begin when Redis would.
+    if context.world.forks() || (scenario.server == Profile::Redis72 && !scenario.is_lossless()) {
         await_streams(context, &mut probe).await?;
     }
     if let Some(dataset) = scenario.dataset {

@@ -11,6 +11,9 @@ use lastwrite_runtime::{Machine, Net, Socket, Work};
 
 use crate::{Activity, FileId, Pid};
 
+/// No tick is shorter, so less work than this has to add up before time moves.
+pub const GRAIN: Duration = Duration::from_millis(1);
+
 pub trait Computer: Machine + Net<Stream: Readiness> {
     fn file_id(&self, file: &Self::File) -> FileId;
     fn is_directory(&self, path: &Path) -> bool;
@@ -20,6 +23,8 @@ pub trait Computer: Machine + Net<Stream: Readiness> {
     /// A node of a Cluster listens at two ports.
     fn accept_at(&self, port: u16) -> LocalBoxFuture<'static, Socket<Self::Stream>>;
     fn cost(&self, work: Work<'_>) -> Duration;
+    /// Time moves in steps of this length.
+    fn tick(&self) -> Duration;
     /// Is told whenever the server waits.
     fn note_child(&self, has_child: bool);
     /// Is pending while the server is stopped, as it may be after any activity.

@@ -15,7 +15,7 @@ mod kernel;
 mod linux;
 
 pub use activity::{Activity, FileId, Pid, SocketId};
-pub use computer::{Computer, Ended, Launch, Readiness};
+pub use computer::{Computer, Ended, GRAIN, Launch, Readiness};
 pub use error::Error;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 pub use {kernel::run, linux::check};

@@ -9,8 +9,8 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
-use lastwrite_base::{CrashPoint, LogLine, Now, Uptime};
-use lastwrite_foreign::{Activity, Computer, FileId, Pid};
+use lastwrite_base::{CrashPoint, LogLine, Now, Profile, Uptime};
+use lastwrite_foreign::{Activity, Computer, FileId, GRAIN, Pid};
 use lastwrite_ledger::{Exit, SimEvent};
 use lastwrite_node::{Node, Signal};
 use lastwrite_runtime::{Clock, Disk, Net, Socket, Task, Work};
@@ -165,7 +165,19 @@ impl lastwrite_runtime::Process for SimMachine {
     }
 
     async fn work(&self, work: Work<'_>) {
-        self.clock().sleep(self.cost(work)).await;
+        let (clock, cost) = (self.clock(), self.cost(work));
+        // Our server takes a tick for each piece, which lets a search strike between any two.
+        if self.host.context.scenario.server != Profile::Redis72 {
+            return clock.sleep(cost).await;
+        }
+        // A prediction keeps a binary's pace: short pieces add up, and what a sleep took too long
+        // counts for the work that follows at once.
+        let (now, (worked_at, ends)) = (clock.now(), self.process.last_work.get());
+        let ends = if worked_at == now { ends + cost } else { now + cost };
+        if ends >= now + GRAIN {
+            clock.sleep(ends.since(now + GRAIN).max(GRAIN)).await;
+        }
+        self.process.last_work.set((clock.now(), ends));
     }
 
     async fn reach(&self, point: CrashPoint) {
@@ -225,6 +237,10 @@ impl Computer for SimMachine {
         };
         let marks = self.host.context.network.marks_in(bytes).count();
         time_for(bytes.len(), per_second) + per_mark.unwrap_or_default() * marks as u32
+    }
+
+    fn tick(&self) -> Duration {
+        self.clock().tick()
     }
 
     fn note_child(&self, has_child: bool) {

@@ -22,6 +22,8 @@ pub(crate) struct Process {
     pub(crate) gate: Rc<Gate>,
     /// Whether it has a forked child, or Redis would have one in its place.
     pub(crate) has_child: Cell<bool>,
+    /// When it last worked, and when that work would end if time moved between ticks.
+    pub(crate) last_work: Cell<(SimTime, SimTime)>,
     signals: RefCell<VecDeque<Signal>>,
     signalled: Notify,
 }

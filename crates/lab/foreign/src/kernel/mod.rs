@@ -29,6 +29,7 @@ use futures_util::future::LocalBoxFuture;
 use self::descriptor::{Description, Table};
 use self::process::Process;
 use self::thread::Thread;
+use self::time::Lateness;
 use crate::linux::{self, Call, Listener};
 use crate::{Computer, Ended, Error, Launch, Pid};
 
@@ -74,6 +75,7 @@ struct Kernel<C: Computer> {
     unfinished_line: RefCell<Vec<u8>>,
     entropy: RefCell<Rng>,
     order: RefCell<Rng>,
+    lateness: Lateness,
     /// A thread has done something that another may be waiting for.
     has_progressed: Cell<bool>,
     do_forks_fail: Cell<bool>,
@@ -106,6 +108,7 @@ pub async fn run<C: Computer>(
         last_socket: Cell::new(0),
         unfinished_line: RefCell::default(),
         entropy: rng.fork().into(),
+        lateness: Lateness::draw(&mut rng),
         order: rng.into(),
         has_progressed: Cell::new(false),
         do_forks_fail: Cell::new(false),

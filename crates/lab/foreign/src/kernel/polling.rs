@@ -128,6 +128,13 @@ impl<C: Computer> Thread<C> {
         look: impl FnMut(&mut Context<'_>) -> Poll<T>,
     ) -> Result<Option<T>> {
         let timeout = u64::try_from(timeout_ms as i32).ok().map(Duration::from_millis);
-        self.interruptibly(self.before(timeout.map(|span| self.after(span)), poll_fn(look))).await
+        let (lateness, sleeps) = (&self.kernel.lateness, timeout != Some(Duration::ZERO));
+        let late = if sleeps { lateness.due(self.kernel.computer.tick()) } else { Duration::ZERO };
+        let deadline = timeout.map(|span| self.after(span + late));
+        let events = self.interruptibly(self.before(deadline, poll_fn(look))).await?;
+        if events.is_none() && sleeps {
+            lateness.on_timeout(late);
+        }
+        Ok(events)
     }
 }

@@ -1,5 +1,6 @@
 //! The clocks, sleeping, and the time that work takes.
 
+use std::cell::Cell;
 use std::future::{pending, poll_fn};
 use std::pin::pin;
 use std::task::Poll;
@@ -8,12 +9,35 @@ use std::time::Duration;
 use lastwrite_base::Uptime;
 
 use super::{Result, Thread};
-use crate::Computer;
+use crate::{Computer, GRAIN};
 
 /// The monotonic clock shows this when a server starts, since Redis takes zero for "never".
 const UP_BEFORE: Duration = Duration::from_secs(1000);
-/// No tick is shorter, so less work than this has to add up before time moves.
-const GRAIN: Duration = Duration::from_millis(1);
+
+/// A real timeout ends a little late. Redis sets each tick when the last has ended, so that adds up,
+/// and its seconds drift against the clock's. Time moves here in whole ticks, so the lateness is
+/// saved up until it fills one.
+pub(super) struct Lateness {
+    each: Duration,
+    saved: Cell<Duration>,
+}
+
+impl Lateness {
+    const MOST_MICROS: u64 = 1000;
+
+    pub(super) fn draw(rng: &mut fastrand::Rng) -> Self {
+        Self { each: Duration::from_micros(rng.u64(..=Self::MOST_MICROS)), saved: Cell::default() }
+    }
+
+    /// Returns how late the next timeout ends.
+    pub(super) fn due(&self, tick: Duration) -> Duration {
+        if self.saved.get() >= tick { tick } else { Duration::ZERO }
+    }
+
+    pub(super) fn on_timeout(&self, was_late_by: Duration) {
+        self.saved.update(|saved| (saved + self.each).saturating_sub(was_late_by));
+    }
+}
 
 impl<C: Computer> Thread<C> {
     fn uptime(&self) -> Uptime {

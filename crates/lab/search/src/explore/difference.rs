@@ -19,7 +19,6 @@ const LONGEST_DELAY_MS: u64 = 200;
 /// All steps, and each first boot, are put off by up to this, which is the period of Redis's slowest timers.
 const LONGEST_SHIFT_MS: u64 = 1000;
 pub(super) const RACE: &str = "a race";
-const LEAST_SETTLE: Duration = Duration::from_millis(300);
 
 pub(super) struct Difference {
     /// It is the same for all scenarios that differ in the same way.
@@ -44,7 +43,8 @@ impl Spread {
     }
 
     fn add(&mut self, outcome: &Outcome) {
-        let Some(least) = outcome.writes.lost else { return self.has_unchecked = true };
+        let lost = outcome.writes.lost.or((outcome.writes.acknowledged == 0).then_some(0));
+        let Some(least) = lost else { return self.has_unchecked = true };
         let most = least + outcome.writes.undecided;
         self.lost = Some(self.lost.map_or((least, most), |it| (it.0.min(least), it.1.max(most))));
         self.causes.extend(outcome.causes.keys());
@@ -76,8 +76,7 @@ pub(super) fn find(
     token: &CancelToken,
 ) -> Result<Option<Difference>, JobError> {
     // How many keys fit depends on each allocation, which `compare` judges instead.
-    // Without time to settle, whether the master can be read depends on the ticks of its boot.
-    if real.may_have(|config| config.maxmemory > 0) || real.settle < LEAST_SETTLE {
+    if real.may_have(|config| config.maxmemory > 0) {
         return Ok(None);
     }
     let Some((ours, theirs)) = spreads_apart(own, real, first, token)? else {

@@ -41,7 +41,8 @@ pub(super) fn generate(seed: u64, subject: &Subject) -> Document {
     let ends_abruptly = rng.chance(if is_lossless { 15 } else { 35 });
     let (steps, duration) = faults::draw(&mut rng, &deployment, ends_abruptly);
     let mut settle = if is_lossless { SETTLE_OF_LOSSLESS } else { SETTLE };
-    if ends_abruptly {
+    // Without time to settle, whether the master can be read depends on the ticks of its boot.
+    if ends_abruptly && !subject.is_held_to_node {
         settle = rng.pick(&[Duration::ZERO, Duration::from_millis(300), settle, settle]);
     }
     let scenario = ScenarioBuilder {

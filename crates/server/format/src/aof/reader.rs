@@ -70,6 +70,7 @@ pub struct Reader {
     batch: (u64, Checksum),
     place: PositionState,
     placed_len: u64,
+    commands: u64,
 }
 
 /// What the file says of the data's place in the replication stream.
@@ -110,6 +111,7 @@ impl Reader {
             batch: (offset, Checksum::new()),
             place: PositionState::Unchanged,
             placed_len: offset,
+            commands: 0,
         }
     }
 
@@ -207,6 +209,11 @@ impl Reader {
         self.placed_len
     }
 
+    /// Counts the commands so far, with each `MULTI` and `EXEC`.
+    pub fn commands(&self) -> u64 {
+        self.commands
+    }
+
     /// A command that never ends looks torn, but no tear leaves a whole line of ours behind it.
     pub fn check_tail(&self) -> Result<(), Error> {
         let mut lines = self.partial.split_inclusive(|&byte| byte == b'\n');
@@ -246,6 +253,7 @@ impl Reader {
                 let parsed = self.parser.parse_strict(input).map_err(Cause::Malformed);
                 let Some(command) = parsed.map_err(fault)? else { return Ok(None) };
                 take(&mut self.transaction, self.joins_transactions, offset, command.args, apply)?;
+                self.commands += 1;
                 if self.transaction.is_none() {
                     self.place.set(None);
                 }

@@ -16,7 +16,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::net::SocketAddr;
 use std::ops::{Index, IndexMut};
 
-use lastwrite_base::{PROTECTED_MODE, UnixMillis, Uptime};
+use lastwrite_base::{PROTECTED_MODE, UnixMillis};
 use lastwrite_commands::{Effects, Error};
 use lastwrite_resp::Reply;
 use lastwrite_store::Keyspace;
@@ -36,7 +36,7 @@ use self::waiters::Waiters;
 pub(crate) use self::waiters::{Goal, Waiter};
 use self::watch::Watches;
 use crate::action::ClientId;
-use crate::context::{Context, Fields, SECOND};
+use crate::context::{Beat, Context, Fields, SECOND};
 
 const MAX_OUTPUT_BEFORE_AUTH: u64 = 64 << 10;
 
@@ -53,7 +53,7 @@ pub(crate) struct Clients {
     /// The one whose script is half done. It stays in the table, even if closed.
     pinned: Option<ClientId>,
     above_soft_limit: BTreeSet<ClientId>,
-    last_inspection: Uptime,
+    last_inspection: Beat,
     /// The sum of each one's `counted`.
     buffered: u64,
     /// Those that have replies behind their gate.

@@ -17,7 +17,7 @@ use lastwrite_commands::Settings;
 use lastwrite_config::{Config, LogLevel};
 use lastwrite_store::{Keyspace, Lfu};
 
-pub(crate) use self::cron::SECOND;
+pub(crate) use self::cron::{Beat, SECOND};
 use self::cron::{Cron, Stopwatch};
 pub(crate) use self::info::Fields;
 pub(crate) use self::stats::{CommandStats, Stats};
@@ -25,6 +25,9 @@ use crate::action::Action;
 use crate::coverage::CoveragePoint;
 use crate::event::{Event, Observer};
 use crate::job::{FileId, Job, JobId, JobResult, PendingJobs, Plan, Step};
+
+/// A timer may fire this late without the process having been stopped.
+const TICK_SLACK: Duration = Duration::from_millis(20);
 
 /// What a process starts with.
 pub struct Boot {
@@ -98,6 +101,9 @@ pub(crate) struct Context {
     exiting: bool,
     serial: u64,
     wake: Option<Uptime>,
+    last_turn: Uptime,
+    /// When the first foreground job since then began.
+    blocked_since: Option<Uptime>,
 }
 
 impl Context {
@@ -128,6 +134,8 @@ impl Context {
             exiting: false,
             serial: 0,
             wake: None,
+            last_turn: now.uptime,
+            blocked_since: None,
         }
     }
 
@@ -175,6 +183,7 @@ impl Context {
         let job = self.job(plan);
         let id = job.id;
         self.foreground.push_back(id);
+        self.blocked_since.get_or_insert(self.now.uptime);
         self.act(Action::Run(job));
         id
     }
@@ -251,6 +260,18 @@ impl Context {
         (!self.bugs.has(Bug::NoDirectoryFsync)).then_some(Step::SyncDir(folder))
     }
 
+    /// The step that makes new names in the folder durable. Redis leaves that to the file system.
+    pub(crate) fn sync_new_names(&self, folder: PathBuf) -> Option<Step> {
+        let is_left = self.profile.has(Quirk::NewNamesNotFsynced) && !self.config.lossless;
+        (!is_left).then_some(Step::SyncDir(folder))
+    }
+
+    /// The step with which a snapshot in the background begins. Redis's child starts a millisecond
+    /// after its fork.
+    pub(crate) fn fork(&self) -> Option<Step> {
+        self.profile.has(Quirk::WaitsForTick).then_some(Step::Work(200_000))
+    }
+
     pub(crate) fn rdb_path(&self) -> PathBuf {
         self.config.dir.join(&self.config.dbfilename)
     }
@@ -261,14 +282,17 @@ impl Context {
 
     // Timers. Each turn starts with none, and every part that waits for a time says so again.
 
-    pub(crate) fn begin_turn(&mut self, now: Now) {
-        self.now = now;
-        self.wake = None;
-    }
-
-    /// Whether the turn that was asked for is more than a tick late.
-    pub(crate) fn has_overslept(&self, now: Now) -> bool {
-        self.wake.is_some_and(|wake| wake < now.uptime && self.next_tick(wake) < now.uptime)
+    /// Returns whether the turn that was asked for is more than a tick late, as after a pause.
+    pub(crate) fn begin_turn(&mut self, now: Now) -> bool {
+        let is_late = |wake| wake < now.uptime && self.next_tick(wake) + TICK_SLACK < now.uptime;
+        let has_overslept = self.wake.is_some_and(is_late);
+        if let Some(since) = self.blocked_since.take().or(has_overslept.then_some(self.last_turn))
+            && self.profile.has(Quirk::WaitsForTick)
+        {
+            self.cron.on_stall(since, now.uptime, self.config.hz);
+        }
+        (self.now, self.last_turn, self.wake) = (now, now.uptime, None);
+        has_overslept
     }
 
     pub(crate) fn listen(&mut self, now: Now) {
@@ -331,20 +355,24 @@ impl Context {
     }
 
     /// True once each `period`; `last` keeps when. Redis counts its periods from its boot.
-    pub(crate) fn every(&mut self, period: Duration, last: &mut Uptime) -> bool {
+    pub(crate) fn every(&mut self, period: Duration, last: &mut Beat) -> bool {
         let due = self.reached(self.period_after(*last, period));
         if due {
-            *last = self.now.uptime;
+            *last = self.beat();
             self.wake_at(self.period_after(*last, period));
         }
         due
     }
 
+    pub(crate) fn beat(&self) -> Beat {
+        self.cron.beat(self.now.uptime)
+    }
+
     /// When to repeat what was done at `last`.
-    pub(crate) fn period_after(&self, last: Uptime, period: Duration) -> Uptime {
+    pub(crate) fn period_after(&self, last: Beat, period: Duration) -> Uptime {
         match self.profile.has(Quirk::WaitsForTick) {
             true => self.cron.next_period(last, period),
-            false => last + period,
+            false => self.cron.after(last, period),
         }
     }
 

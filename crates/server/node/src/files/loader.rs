@@ -60,6 +60,8 @@ pub struct Loaded {
     /// The start of a torn transaction counts as whole, and so stays in the file.
     pub(crate) keeps_torn_transaction: bool,
     pub failed_commands: u64,
+    /// Redis would have begun to count its ticks during this load.
+    pub(crate) outlasts_first_tick: bool,
     /// The sources of the scripts that an AOF from before Redis 7 has loaded.
     pub(crate) scripts: BTreeMap<ScriptId, Vec<u8>>,
 }
@@ -150,10 +152,8 @@ impl Loader {
         // Like Redis, skip whatever follows the checksum of an RDB.
         if let (Reading::Commands(reader), Kind::Aof) = (&mut self.reading, self.kind) {
             let mut scripts = ScriptReplay::default();
-            let result = reader.feed(bytes, |args| {
-                self.items += 1;
-                self.replay.apply(args, &mut scripts, &mut self.loaded)
-            });
+            let result =
+                reader.feed(bytes, |args| self.replay.apply(args, &mut scripts, &mut self.loaded));
             result.map_err(|error| self.error(error))?;
         }
         Ok(())
@@ -203,6 +203,8 @@ impl Loader {
         let mut len = std::mem::take(&mut self.fed);
         if let Reading::Commands(reader) = std::mem::replace(&mut self.reading, Reading::Nothing) {
             reader.check_tail().map_err(|error| self.error(error))?;
+            self.loaded.outlasts_first_tick |= self.outlasts_first_tick(len, reader.commands());
+            self.items += reader.commands();
             self.repl_position = reader.place(self.repl_position);
             self.loaded.sealed_len = reader.placed_len();
             let open_len = reader.open_transaction_len();
@@ -223,6 +225,17 @@ impl Loader {
         }
         self.loaded.lens.push(len);
         Ok(())
+    }
+
+    /// Redis counts ticks while it loads, but looks at the time only after every 2 MB of an RDB, and
+    /// before every 1,024 commands of a file. This file has `len` bytes, and so many `commands`.
+    fn outlasts_first_tick(&self, len: u64, commands: u64) -> bool {
+        const LOADED_IN_A_MILLISECOND: u64 = 92_000;
+        let Some(last) = commands.checked_sub(1) else { return len >= 2 << 20 };
+        let before_look = last - last % 1024;
+        let bytes = self.loaded.lens.iter().sum::<u64>() + len / commands * before_look;
+        bytes >= LOADED_IN_A_MILLISECOND
+            || !self.key_delay.for_keys(self.items + before_look).is_zero()
     }
 
     /// The pause that `key-load-delay` asks for, for all that has been loaded.
@@ -253,6 +266,7 @@ impl Loaded {
             tears_transaction: false,
             keeps_torn_transaction: false,
             failed_commands: 0,
+            outlasts_first_tick: false,
             scripts: BTreeMap::new(),
         }
     }

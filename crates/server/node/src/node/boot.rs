@@ -5,6 +5,7 @@
 use lastwrite_base::Quirk;
 
 use super::{Node, deletion};
+use crate::context::SECOND;
 use crate::coverage::CoveragePoint;
 use crate::event::{Event, LoadSource};
 use crate::files::Loaded;
@@ -17,6 +18,10 @@ pub(super) fn recover(node: &mut Node) {
 
 pub(super) fn install(node: &mut Node, from: LoadSource, loaded: Option<Box<Loaded>>) {
     let lens = loaded.as_ref().map(|loaded| loaded.lens.clone()).unwrap_or_default();
+    // Under a block limit, a few bytes stand for a large dataset.
+    let is_large = |it: &Loaded| node.cx.host.block_limit.is_some() && it.keyspace.key_count() > 0;
+    node.cx.cron.has_begun =
+        loaded.as_ref().is_some_and(|it| it.outlasts_first_tick || is_large(it));
     match loaded {
         Some(loaded) if from == LoadSource::Rdb => install_rdb(node, *loaded),
         Some(loaded) => install_aof(node, from, *loaded),
@@ -24,6 +29,22 @@ pub(super) fn install(node: &mut Node, from: LoadSource, loaded: Option<Box<Load
     }
     let persisted = node.persist(|it, source, cx| it.open(from, lens, source, cx));
     node.on_persisted(persisted);
+}
+
+pub(super) fn finish(node: &mut Node) {
+    let Node { replication, cx, .. } = node;
+    if cx.profile.has(Quirk::WaitsForTick) {
+        // Redis dials at its first tick, which comes now unless it has passed during the load.
+        if cx.cron.has_begun {
+            replication.put_off_dial(cx.period_after(cx.beat(), SECOND));
+        } else {
+            cx.cron.begin(cx.now.uptime);
+            replication.put_off_dial(cx.next_tick(cx.now.uptime));
+        }
+    }
+    replication.on_booted(cx);
+    cx.notice("Ready to accept connections tcp");
+    node.is_booting = false;
 }
 
 fn install_rdb(node: &mut Node, loaded: Loaded) {

@@ -90,13 +90,16 @@ fn next_phase(node: &mut Node, install: Install, result: JobResult) -> Result<()
         (Phase::StoppedForFile(file, temp), _) => {
             if drops_early {
                 discard(data, replication, clients, cx);
+                cx.reach(CrashPoint::SyncLoading);
             }
             let sync = (!cx.bugs.has(Bug::RenameBeforeFsync)).then_some(Step::Sync(file));
             let plan =
                 Plan::of(sync).then([Step::Close(file), Step::Reach(CrashPoint::SyncFsynced)]);
             (cx.run(plan.or_undo(Step::Remove(temp.clone()))), Phase::Fsynced(temp))
         }
-        (Phase::Fsynced(_) | Phase::Renamed, Err(error)) => {
+        (phase @ (Phase::Fsynced(_) | Phase::Renamed | Phase::NameFsynced), Err(error))
+            if drops_early || !matches!(phase, Phase::NameFsynced) =>
+        {
             if drops_early {
                 cx.emit(&Event::FaultStruck(Quirk::DataDroppedBeforeFsync));
                 cx.emit(&Event::Discarding);
@@ -104,12 +107,12 @@ fn next_phase(node: &mut Node, install: Install, result: JobResult) -> Result<()
             }
             return Err(error.to_string());
         }
-        (Phase::Fsynced(temp), Ok(_)) => {
+        (Phase::Fsynced(temp), _) => {
             cx.emit(&Event::Discarding);
             let plan = Plan::of([Step::Rename(temp.clone(), rdb_path)]);
             (cx.run(plan.or_undo(Step::Remove(temp))), Phase::Renamed)
         }
-        (Phase::Renamed, Ok(_)) => {
+        (Phase::Renamed, _) => {
             let plan = Plan::of([Step::Reach(CrashPoint::SyncRenamed)]);
             (cx.run(plan.then(cx.sync_rename(cx.config.dir.clone()))), Phase::NameFsynced)
         }
@@ -120,8 +123,8 @@ fn next_phase(node: &mut Node, install: Install, result: JobResult) -> Result<()
             }
             if !drops_early {
                 discard(data, replication, clients, cx);
+                cx.reach(CrashPoint::SyncLoading);
             }
-            cx.reach(CrashPoint::SyncLoading);
             cx.notice("MASTER <-> REPLICA sync: Loading DB in memory");
             let loader = persistence.loader(Kind::Rdb, data.keyspace(), cx);
             let removal = leaves_no_sync_files(cx).then_some(Step::Remove(rdb_path));

@@ -67,11 +67,7 @@ impl Node {
             }
             Persisted::ManifestRead => boot::recover(self),
             Persisted::Recovered(source, loaded) => boot::install(self, source, loaded),
-            Persisted::Opened => {
-                replication.on_booted(cx);
-                cx.notice("Ready to accept connections tcp");
-                self.is_booting = false;
-            }
+            Persisted::Opened => boot::finish(self),
             Persisted::Saved { path, len } => replication.on_saved(&path, len, clients, cx),
             Persisted::SaveFailed => replication.on_snapshot_lost(clients, cx),
             Persisted::Done { succeeded } => match self.caller.take() {

@@ -64,7 +64,7 @@ pub struct Node {
 
 /// One turn. Nothing after the AOF flush changes the data, and bytes leave only between whole
 /// turns: together, these are the gate that holds replies until the fsync policy lets them go.
-const TURN: [fn(&mut Node); 19] = [
+const TURN: [fn(&mut Node); 20] = [
     reap_clients,
     snapshots::tick,
     dispatch::serve_clients,
@@ -90,6 +90,7 @@ const TURN: [fn(&mut Node); 19] = [
     },
     |node| node.clients.enforce_limits(&mut node.cx),
     |node| node.persist(Persistence::record_position),
+    |node| node.cx.cron.is_in_tick = false,
     snapshots::begin_if_due,
 ];
 
@@ -120,9 +121,9 @@ impl Node {
 
     /// Does all that can be done at `now`, or up to a job that the node must stand still for.
     pub fn advance(&mut self, now: Now) {
-        let has_overslept = self.cx.has_overslept(now);
-        self.cx.begin_turn(now);
+        let has_overslept = self.cx.begin_turn(now);
         if has_overslept && self.cx.profile.has(Quirk::OverdueFsyncFirst) && !self.cx.is_blocked() {
+            tick_replicas(self);
             self.persist(Persistence::flush_aof);
         }
         for stage in TURN {

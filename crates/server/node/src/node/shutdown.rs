@@ -1,6 +1,7 @@
 //! A clean stop: let the replicas catch up, fsync the AOF, save, exit.
 
 use std::mem;
+use std::time::Duration;
 
 use lastwrite_base::{Exit, Quirk, Uptime};
 use lastwrite_commands::Error;
@@ -42,6 +43,7 @@ enum Phase {
         options: ShutdownFlags,
         offset: StreamOffset,
         deadline: Uptime,
+        next_look: Uptime,
     },
     Persisting,
 }
@@ -149,16 +151,33 @@ pub(super) fn tick(node: &mut Node) {
         }
         node.clients.pause(PauseCause::Shutdown, PauseScope::Writes);
         let deadline = node.cx.now.uptime + timeout;
-        node.shutdown.phase =
-            Phase::AwaitingReplicas { options, offset: node.replication.log().offset(), deadline };
+        let (offset, next_look) = (node.replication.log().offset(), node.cx.now.uptime);
+        node.shutdown.phase = Phase::AwaitingReplicas { options, offset, deadline, next_look };
     }
-    if let Phase::AwaitingReplicas { options, offset, deadline } = node.shutdown.phase
-        && (node.replication.have_all_received(offset) || node.cx.reached(deadline))
-    {
-        node.replication.report_laggards(offset, &mut node.cx);
+    if let Some(options) = has_waited_for_replicas(node) {
         node.shutdown.phase = Phase::Persisting;
         sync_aof(node, options);
     }
+}
+
+fn has_waited_for_replicas(node: &mut Node) -> Option<ShutdownFlags> {
+    let Node { shutdown, replication, cx, .. } = node;
+    let Phase::AwaitingReplicas { options, offset, deadline, next_look } = &mut shutdown.phase
+    else {
+        return None;
+    };
+    if cx.profile.has(Quirk::ShutdownChasesPings) {
+        if !cx.reached(*next_look) {
+            return None;
+        }
+        *offset = replication.log().offset();
+        *next_look = cx.next_tick(cx.now.uptime + Duration::from_nanos(1));
+        cx.wake_at(*next_look);
+    }
+    (replication.have_all_received(*offset) || cx.reached(*deadline)).then(|| {
+        replication.report_laggards(*offset, cx);
+        *options
+    })
 }
 
 fn sync_aof(node: &mut Node, options: ShutdownFlags) {

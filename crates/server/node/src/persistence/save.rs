@@ -138,25 +138,26 @@ impl Persistence {
     ) -> (Save, Plan) {
         let (blocks, dir, path) = (source.rdb_blocks(cx), cx.config.dir.clone(), cx.rdb_path());
         let (file, temp) = (cx.new_file(), cx.temp_path(&dir, "rdb"));
-        let plan = Plan::of([
-            Step::Reach(CrashPoint::SaveStarted),
-            Step::Claim(path.clone()),
-            Step::Create(file, temp.clone()),
-            Step::AppendSnapshot {
-                to: file,
-                blocks,
-                sync_as_it_goes: cx.config.rdb_save_incremental_fsync,
-                midway: CrashPoint::SaveWriting,
-            },
-            Step::Reach(CrashPoint::SaveWritten),
-            Step::Sync(file),
-            Step::Close(file),
-            Step::Reach(CrashPoint::SaveFsynced),
-            Step::Rename(temp.clone(), path.clone()),
-            Step::Reach(CrashPoint::SaveRenamed),
-        ])
-        .then(cx.sync_rename(dir))
-        .then([Step::Reach(CrashPoint::SaveFinished)]);
+        let plan = Plan::of(cx.fork().filter(|_| is_background))
+            .then([
+                Step::Reach(CrashPoint::SaveStarted),
+                Step::Claim(path.clone()),
+                Step::Create(file, temp.clone()),
+                Step::AppendSnapshot {
+                    to: file,
+                    blocks,
+                    sync_as_it_goes: cx.config.rdb_save_incremental_fsync,
+                    midway: CrashPoint::SaveWriting,
+                },
+                Step::Reach(CrashPoint::SaveWritten),
+                Step::Sync(file),
+                Step::Close(file),
+                Step::Reach(CrashPoint::SaveFsynced),
+                Step::Rename(temp.clone(), path.clone()),
+                Step::Reach(CrashPoint::SaveRenamed),
+            ])
+            .then(cx.sync_rename(dir))
+            .then([Step::Reach(CrashPoint::SaveFinished)]);
         self.saves.count += 1;
         let plan = plan.or_undo(Step::Remove(temp.clone()));
         (Save { id: taken.id, changes: self.saves.changes, temp, path, is_background }, plan)

@@ -134,6 +134,7 @@ impl Persistence {
             self.snapshots.begins_at = Some(begins_at);
             return None;
         }
+        cx.cron.is_in_tick = !matches!(due, Due::FirstBase);
         Some(match due {
             Due::FirstBase => Purpose::Rewrite,
             Due::Scheduled(purpose) => purpose,
@@ -178,6 +179,7 @@ impl Persistence {
     ) -> Option<Persisted> {
         let EndedChild { job, result, .. } =
             self.snapshots.ended.take_if(|child| cx.reached(child.noticed_at))?;
+        cx.cron.is_in_tick = true;
         self.go_on_after(job, result, source, cx)
     }
 

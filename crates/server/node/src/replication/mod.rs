@@ -17,10 +17,9 @@ mod log;
 mod lossless;
 mod master;
 mod role;
+mod timeout;
 mod upstream;
 mod wait;
-
-use std::time::Duration;
 
 pub(crate) use self::failover::Failover;
 use self::log::ReplicationLog;
@@ -33,7 +32,7 @@ pub(crate) use self::upstream::{Availability, Cause, Sink};
 pub(crate) use self::wait::local_aof_is_off;
 use crate::action::ClientId;
 use crate::clients::Clients;
-use crate::context::{Context, SECOND};
+use crate::context::Context;
 use crate::job::{JobId, JobResult, PendingJobs};
 
 /// The length of the random text that ends a snapshot whose size is not announced.
@@ -107,11 +106,6 @@ impl Replication {
         }
         None
     }
-}
-
-/// Redis compares whole seconds, once a second, so on average it gives up a second late.
-fn timeout(cx: &Context) -> Duration {
-    cx.config.repl_timeout + SECOND
 }
 
 /// `rdb-del-sync-files`, which applies only to a node that persists nothing.

@@ -30,6 +30,7 @@ impl Watch<'_> {
             _ if self.process.stages.is_first_base => {}
             Kind::Save => self.pass(CrashPoint::SaveStarted),
             Kind::Log => self.pass_in_rewrite(CrashPoint::RewriteStarted),
+            Kind::Base if stage == Some(CrashPoint::RewriteIncrOpened) => {}
             Kind::Base if self.file_at(path).is_none() => {
                 if stage != Some(CrashPoint::RewriteStarted) {
                     self.pass(CrashPoint::RewriteStarted);
@@ -102,6 +103,7 @@ impl Watch<'_> {
         if self.process.stages.saver.take_if(|saver| *saver == process).is_some() {
             self.pass(CrashPoint::SaveFinished);
         } else if Some(process) == self.process.pid {
+            self.pass_after(CrashPoint::RewriteStarted, CrashPoint::RewriteIncrOpened);
             self.pass_after(CrashPoint::RewriteManifestRenamed, CrashPoint::RewriteManifestFsynced);
         }
     }

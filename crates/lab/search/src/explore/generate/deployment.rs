@@ -106,7 +106,7 @@ impl Deployment {
                 writeback: rng.maybe(10, &["200ms..900ms"]),
                 // Our node must need no more than POSIX promises. Every real server does need more,
                 // at its first boot, and that would hide the rest.
-                filesystem: (!is_binary).then_some(Filesystem::Posix),
+                filesystem: (subject.profile() == Profile::Lastwrite).then_some(Filesystem::Posix),
             },
             sentinel: has_sentinels.then(|| Sentinels {
                 count: Some(voters),

@@ -58,9 +58,9 @@ impl AofFolder {
 }
 
 /// Makes the folder, ours alone, and its name durable.
-pub(in crate::persistence) fn create_folder(cx: &Context) -> [Step; 3] {
+pub(in crate::persistence) fn create_folder(cx: &Context) -> Plan {
     let claim = Step::Claim(AofFolder::manifest_path(cx));
-    [Step::CreateDir(cx.aof_dir()), claim, Step::SyncDir(cx.config.dir.clone())]
+    Plan::of([Step::CreateDir(cx.aof_dir()), claim]).then(cx.sync_new_names(cx.config.dir.clone()))
 }
 
 /// Adds to `plan` the steps that replace the manifest, passing `written` just before they do.
@@ -137,7 +137,7 @@ impl Persistence {
         cx: &mut Context,
     ) {
         // The files' names must be durable before a manifest that lists them can be.
-        let plan = preparation.then([Step::SyncDir(cx.aof_dir())]);
+        let plan = preparation.then(cx.sync_new_names(cx.aof_dir()));
         let written = then.reaches(CrashPoint::RewriteManifestWritten);
         let plan = replace_manifest(plan, &manifest, written, cx);
         let publication = Publication { manifest: Some(manifest), then };

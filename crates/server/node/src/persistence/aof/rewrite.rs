@@ -10,6 +10,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use lastwrite_base::{Bug, CrashPoint, Quirk, Uptime};
+use lastwrite_config::Fsync;
 use lastwrite_format::aof::{Entry, Manifest};
 
 use super::folder::{self, AfterPublish, AofFolder, Published, create_folder};
@@ -47,7 +48,8 @@ pub(in crate::persistence) enum RewriteJob {
     Start,
     /// This takes the place of `Start` while there is no AOF yet.
     Prime(Increment),
-    WriteBase(Entry),
+    /// It writes this temporary file.
+    WriteBase(PathBuf),
     RemoveHistory {
         removes: bool,
     },
@@ -125,13 +127,15 @@ impl Persistence {
                 return self.sync_then(Then::SwitchIncrement, source, cx);
             }
             (RewriteJob::Start, _) => {
-                return self.write_then(false, Then::SwitchIncrement, source, cx);
+                let fsyncs =
+                    cx.config.appendfsync == Fsync::Always && self.aof.synced.aof < self.aof.end;
+                return self.write_then(fsyncs, Then::SwitchIncrement, source, cx);
             }
             (RewriteJob::Prime(increment), Ok(_)) => {
                 self.aof.prime(increment, self.end(source));
                 self.write_base(cx);
             }
-            (RewriteJob::WriteBase(base), Ok(output)) => self.list_base(base, output.written(), cx),
+            (RewriteJob::WriteBase(temp), Ok(output)) => self.list_base(temp, output.written(), cx),
             (RewriteJob::Prime(_) | RewriteJob::WriteBase(_), Err(error)) => {
                 self.fail_rewrite(error, cx)
             }
@@ -210,16 +214,17 @@ impl Persistence {
         cx.notice(format_args!(
             "Background append only file rewriting started by pid {process_id}"
         ));
-        let base = self.folder.next_base(cx);
-        let (plan, temp) = plan_base(self.snapshots.take_blocks(), &base, cx);
-        let job =
-            self.jobs.add(cx.spawn(plan), PersistenceJob::Rewrite(RewriteJob::WriteBase(base)));
+        let (mut plan, temp) = plan_base(self.snapshots.take_blocks(), cx);
+        plan.steps.splice(..0, cx.fork());
+        let written = PersistenceJob::Rewrite(RewriteJob::WriteBase(temp.clone()));
+        let job = self.jobs.add(cx.spawn(plan), written);
         self.snapshots.enter(Stage::Writing { job, temp });
     }
 
     /// Publishes the manifest that has the new base, and after it only the increment in use.
-    fn list_base(&mut self, base: Entry, base_len: u64, cx: &mut Context) {
-        let (mut old, mut plan) = (self.folder.manifest.clone(), Plan::default());
+    fn list_base(&mut self, temp: PathBuf, base_len: u64, cx: &mut Context) {
+        let (mut old, base) = (self.folder.manifest.clone(), self.folder.next_base(cx));
+        let mut plan = Plan::of(name_base(temp.clone(), &base, cx)).or_undo(Step::Remove(temp));
         let increment = match &self.aof.phase {
             Phase::On(_) => old.increments.pop(),
             Phase::Priming(increment) => {
@@ -296,7 +301,13 @@ impl Persistence {
         } else {
             Plan::default()
         };
-        let job = cx.spawn(plan.then([Step::Reach(CrashPoint::RewriteFinished)]));
+        let finished = [Step::Reach(CrashPoint::RewriteFinished)];
+        let job = if removes && cx.profile.has(Quirk::HistoryRemovedInForeground) {
+            let plan = plan.then(cx.sync_rename(cx.aof_dir())).then(finished);
+            cx.run(plan)
+        } else {
+            cx.spawn(plan.then(finished))
+        };
         self.jobs.add(job, PersistenceJob::Rewrite(RewriteJob::RemoveHistory { removes }));
         self.snapshots.enter(Stage::CleaningUp { job });
     }
@@ -331,13 +342,9 @@ impl Persistence {
 }
 
 /// The steps that write a base, which no manifest lists yet, and the temporary file that they use.
-pub(in crate::persistence) fn plan_base(
-    blocks: Box<Blocks>,
-    base: &Entry,
-    cx: &mut Context,
-) -> (Plan, PathBuf) {
+pub(in crate::persistence) fn plan_base(blocks: Box<Blocks>, cx: &mut Context) -> (Plan, PathBuf) {
     let (file, temp) = (cx.new_file(), cx.temp_path(&cx.aof_dir(), "aof"));
-    let plan = Plan::of(create_folder(cx)).or_undo(Step::Remove(temp.clone())).then([
+    let plan = create_folder(cx).or_undo(Step::Remove(temp.clone())).then([
         Step::Create(file, temp.clone()),
         Step::AppendSnapshot {
             to: file,
@@ -349,8 +356,10 @@ pub(in crate::persistence) fn plan_base(
         Step::Sync(file),
         Step::Close(file),
         Step::Reach(CrashPoint::RewriteBaseFsynced),
-        Step::Rename(temp.clone(), AofFolder::path(cx, base)),
-        Step::Reach(CrashPoint::RewriteBaseRenamed),
     ]);
     (plan, temp)
+}
+
+pub(in crate::persistence) fn name_base(temp: PathBuf, base: &Entry, cx: &Context) -> [Step; 2] {
+    [Step::Rename(temp, AofFolder::path(cx, base)), Step::Reach(CrashPoint::RewriteBaseRenamed)]
 }

@@ -168,8 +168,8 @@ impl Aof {
     pub(in crate::persistence) fn inherit(&mut self, increments: Vec<Increment>, cx: &Context) {
         let wrote_again = !cx.profile.has(Quirk::FailedFsyncForgotten);
         let urgent = wrote_again && cx.config.appendfsync == Fsync::Everysec;
-        self.pending =
-            PendingFsyncs { increments, folder: true, before_switch: wrote_again, urgent };
+        let folder = cx.sync_new_names(cx.aof_dir()).is_some();
+        self.pending = PendingFsyncs { increments, folder, before_switch: wrote_again, urgent };
     }
 
     pub(super) fn increment(&mut self) -> Option<&mut Increment> {

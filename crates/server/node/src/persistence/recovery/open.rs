@@ -9,7 +9,9 @@ use crate::context::Context;
 use crate::coverage::CoveragePoint;
 use crate::event::{Event, LoadSource, Purpose};
 use crate::job::{DiskError, JobResult, Plan, Prefix, Step, write_file};
-use crate::persistence::aof::{AfterPublish, AofFolder, Increment, create_folder, plan_base};
+use crate::persistence::aof::{
+    AfterPublish, AofFolder, Increment, create_folder, name_base, plan_base,
+};
 use crate::persistence::encode::aof_base_blocks;
 use crate::persistence::{Persisted, Persistence, Source, Taken};
 
@@ -46,7 +48,8 @@ impl Persistence {
     fn adopt_rdb(&mut self, source: &Source<'_>, cx: &mut Context) {
         let taken = self.snapshots.announce(Purpose::Rewrite, source.keyspace, cx);
         let base = self.folder.next_base(cx);
-        let (plan, _) = plan_base(aof_base_blocks(source, cx), &base, cx);
+        let (plan, temp) = plan_base(aof_base_blocks(source, cx), cx);
+        let plan = plan.then(name_base(temp, &base, cx));
         cx.notice(format_args!("Adopting the RDB: creating AOF base file {}", base.name));
         self.spawn_step(plan, RecoveryJob::AdoptRdb(base, taken), cx);
     }
@@ -98,7 +101,7 @@ impl Persistence {
     }
 
     fn create_aof(&mut self, source: &Source<'_>, cx: &mut Context) {
-        let (mut manifest, mut plan) = (self.folder.manifest.clone(), Plan::of(create_folder(cx)));
+        let (mut manifest, mut plan) = (self.folder.manifest.clone(), create_folder(cx));
         if let Some(base) = &manifest.base {
             // It stops being the last file, which alone may have a torn tail after a power cut.
             let (file, path) = (cx.new_file(), AofFolder::path(cx, base));

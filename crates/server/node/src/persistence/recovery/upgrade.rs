@@ -42,7 +42,7 @@ impl Persistence {
         self.keep_unlisted_files(single_file_entry(cx), cx);
         let (entry, old, file) =
             (single_file_entry(cx), AofFolder::single_file_path(cx), cx.new_file());
-        let preparation = Plan::of(create_folder(cx)).then([
+        let preparation = create_folder(cx).then([
             Step::OpenToAppend(file, old.clone()),
             Step::Sync(file),
             Step::Close(file),

@@ -10,8 +10,9 @@ use crate::clients::Clients;
 use crate::context::Context;
 use crate::coverage::CoveragePoint;
 use crate::position::StreamOffset;
+use crate::replication::Replication;
 use crate::replication::backlog::BLOCK_LEN;
-use crate::replication::{Replication, timeout};
+use crate::replication::timeout::Timeout;
 
 const MB: u64 = 1 << 20;
 /// How much of the stream one block of Redis's buffer holds, and the memory that it takes.
@@ -25,6 +26,7 @@ impl Replication {
         clients: &mut Clients,
         cx: &mut Context,
     ) {
+        let timeout = Timeout::of_turn(&mut self.replicas.last_timeout_check, cx);
         for replica in self.replicas.table.values_mut() {
             let Some(client) = clients.get(replica.id) else { continue };
             let mut behind = self.log.offset().since(replica.cursor);
@@ -40,7 +42,7 @@ impl Replication {
                 cx.cover(CoveragePoint::ReplicaOverflow);
                 clients.close(replica.id);
             } else if let Some(activity) = awaited(replica, client.outbox.is_empty(), cx)
-                && cx.silent_for(replica.last_heard, timeout(cx))
+                && timeout.has_passed(replica.last_heard, cx)
             {
                 cx.warn(format_args!("Disconnecting timedout replica ({activity}): {replica}"));
                 cx.cover(CoveragePoint::ReplicaTimeout);

@@ -12,10 +12,11 @@ use lastwrite_base::{Now, Quirk, Uptime};
 
 pub(crate) use self::grant::Request;
 use self::replica::{Replica, Stage};
+use super::timeout::whole_seconds_since;
 use super::{Failover, Replication};
 use crate::action::ClientId;
 use crate::clients::Clients;
-use crate::context::{Context, SECOND};
+use crate::context::{Beat, Context, SECOND};
 use crate::coverage::CoveragePoint;
 use crate::position::{Position, StreamOffset};
 
@@ -27,9 +28,11 @@ pub(super) struct Replicas {
     pub(super) alone_since: Uptime,
     /// Where the data stood before a full resync. Only a planted bug remembers that.
     pub(super) dropped_history: Option<Position>,
-    last_ping: Uptime,
-    last_keepalive: Uptime,
-    next_lag_count: Uptime,
+    last_ping: Beat,
+    last_keepalive: Beat,
+    last_lag_count: Beat,
+    last_delay_check: Beat,
+    last_timeout_check: Beat,
 }
 
 impl Replicas {
@@ -59,16 +62,14 @@ impl Replicas {
     }
 
     fn count_lag_each_second(&mut self, cx: &mut Context) {
-        if cx.config.min_replicas_to_write == 0 || !cx.reached(self.next_lag_count) {
+        if cx.config.min_replicas_to_write == 0 || !cx.every(SECOND, &mut self.last_lag_count) {
             return;
         }
         let max_lag = cx.config.min_replicas_max_lag.as_secs() as i64;
         for replica in self.table.values_mut() {
-            let lag = cx.now.second().0 - replica.last_heard.0.div_euclid(1000);
+            let lag = whole_seconds_since(replica.last_heard, cx);
             replica.was_lagging = replica.is_online() && lag > max_lag;
         }
-        self.next_lag_count = cx.cron.next_tick(cx.now.uptime + Duration::from_millis(1), 1);
-        cx.wake_at(self.next_lag_count);
     }
 
     pub(super) fn disconnect(&self, clients: &mut Clients, chosen: impl Fn(&Replica) -> bool) {
@@ -181,7 +182,7 @@ impl Replication {
         cx: &mut Context,
     ) -> bool {
         if self.replicas.is_empty() {
-            self.replicas.last_ping = cx.now.uptime;
+            self.replicas.last_ping = cx.beat();
             self.expire_backlog(cx);
         } else {
             self.keep_alive(is_shutting_down, clients, cx);
@@ -209,7 +210,7 @@ impl Replication {
     fn keep_alive(&mut self, is_shutting_down: bool, clients: &mut Clients, cx: &mut Context) {
         // A ping would move the offset that we are waiting for the replicas to reach.
         let pings = self.leads()
-            && !is_shutting_down
+            && (!is_shutting_down || cx.profile.has(Quirk::ShutdownChasesPings))
             && !self.failover().is_some_and(Failover::silences_pings);
         let replicas = &mut self.replicas;
         if pings && cx.every(cx.config.repl_ping_replica_period, &mut replicas.last_ping) {

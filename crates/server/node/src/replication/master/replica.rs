@@ -42,7 +42,7 @@ pub(super) enum Dialect {
 pub(super) enum Stage {
     /// It waits for a snapshot to be taken.
     Queued {
-        since: Uptime,
+        since: Now,
     },
     /// Its snapshot is being saved.
     AwaitingFile,
@@ -82,7 +82,7 @@ impl Replica {
             dialect,
             wants_only_snapshot: announced.wants_only_snapshot,
             reads_diskless: announced.reads_diskless,
-            stage: Stage::Queued { since: now.uptime },
+            stage: Stage::Queued { since: now },
             cursor: StreamOffset::default(),
             full_sync: None,
             received: None,

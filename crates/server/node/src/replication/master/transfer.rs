@@ -5,23 +5,25 @@
 
 use std::path::Path;
 
-use lastwrite_base::{Bug, CrashPoint};
+use lastwrite_base::{Bug, CrashPoint, Quirk};
 
 use super::replica::{Dialect, FileTransfer, FullSync, Replica, Stage};
 use crate::action::ClientId;
 use crate::clients::Clients;
-use crate::context::Context;
+use crate::context::{Context, SECOND};
 use crate::coverage::CoveragePoint;
 use crate::event::Purpose;
 use crate::files::Blocks;
 use crate::job::{JobId, JobResult, Output, PendingJobs, Plan, Step};
 use crate::persistence::Taken;
 use crate::position::{Position, ReplicationId};
+use crate::replication::timeout::whole_seconds_since;
 use crate::replication::{Replicated, Replication, ReplicationJob, leaves_no_sync_files};
 
 type Jobs = PendingJobs<ReplicationJob>;
 
 const FILE_BLOCK_LEN: usize = 256 * 1024;
+const REDIS_FILE_BLOCK_LEN: usize = 16 * 1024;
 /// The next block is prepared once a replica has less than this left to be sent.
 const LOW_WATER: usize = 256 * 1024;
 
@@ -39,22 +41,30 @@ enum Next {
 
 impl Replication {
     /// The snapshot that the queued replicas need, once it is time to take it.
-    pub(crate) fn snapshot_wanted(&self, cx: &mut Context) -> Option<Purpose> {
+    pub(crate) fn snapshot_wanted(&mut self, cx: &mut Context) -> Option<Purpose> {
         let queued = || {
             self.replicas.iter().filter_map(|replica| match replica.stage {
                 Stage::Queued { since } => Some((since, replica.reads_diskless)),
                 _ => None,
             })
         };
-        let (first, _) = queued().min()?;
+        let (first, _) = queued().min_by_key(|(since, _)| since.uptime)?;
         let config = &cx.config;
         if !config.repl_diskless_sync || queued().any(|(_, reads_diskless)| !reads_diskless) {
             return Some(Purpose::Save);
         }
         // Nobody can join a transfer that has begun, so wait for more replicas first.
         let enough = (1..=queued().count()).contains(&config.repl_diskless_sync_max_replicas);
-        (enough || cx.reached(first + config.repl_diskless_sync_delay))
-            .then_some(Purpose::DisklessSync)
+        let delay = config.repl_diskless_sync_delay;
+        let is_due = if delay.is_zero() || !cx.profile.has(Quirk::SyncDelayInWholeSeconds) {
+            enough || cx.reached(first.uptime + delay)
+        } else {
+            let last_look = &mut self.replicas.last_delay_check;
+            *last_look = cx.cron.beat(first.uptime).max(*last_look);
+            cx.every(SECOND, last_look)
+                && (enough || whole_seconds_since(first.wall, cx) >= delay.as_secs() as i64)
+        };
+        is_due.then_some(Purpose::DisklessSync)
     }
 
     /// Starts the queued replicas that are `suited` on the snapshot of this moment.
@@ -104,6 +114,8 @@ impl Replication {
     /// Prepares the next block for whoever has room for one. Returns true if a diskless sync has lost
     /// its last replica.
     pub(super) fn advance_transfers(&mut self, clients: &mut Clients, cx: &mut Context) -> bool {
+        let is_slow = cx.profile.has(Quirk::FileSentInSmallBlocks);
+        let block_len = if is_slow { REDIS_FILE_BLOCK_LEN } else { FILE_BLOCK_LEN };
         for replica in self.replicas.table.values_mut() {
             let (id, unsent) = (replica.id, clients[replica.id].outbox.len());
             match &mut replica.stage {
@@ -113,7 +125,7 @@ impl Replication {
                     let read = Step::Read {
                         file: transfer.file,
                         offset: transfer.read,
-                        len: Some(FILE_BLOCK_LEN.min(cx.host.longest_block())),
+                        len: Some(block_len.min(cx.host.longest_block())),
                     };
                     transfer.reading = Some(
                         self.jobs.add(cx.spawn(Plan::of([read])), ReplicationJob::ReadSnapshot(id)),
@@ -262,7 +274,8 @@ impl Replication {
         self.replicas.diskless =
             self.replicas.diskless.take().map(|diskless| match diskless.next {
                 Next::Ready(blocks) if most_unsent < LOW_WATER.min(cx.host.longest_block()) => {
-                    let job = cx.spawn(Plan::of([Step::Encode(blocks)]));
+                    let fork = cx.fork().filter(|_| !diskless.begun);
+                    let job = cx.spawn(Plan::of(fork).then([Step::Encode(blocks)]));
                     self.jobs.add(job, ReplicationJob::EncodeSnapshot);
                     Diskless { next: Next::Encoding(job), ..diskless }
                 }

@@ -18,10 +18,11 @@ use self::handshake::Handshake;
 pub(crate) use self::receive::Sink;
 use self::receive::Transfer;
 use super::lossless::Following;
-use super::{Failover, Replication, timeout};
+use super::timeout::Timeout;
+use super::{Failover, Replication};
 use crate::action::{Action, ClientId};
 use crate::clients::{Client, Clients, Peer};
-use crate::context::{Context, SECOND};
+use crate::context::{Beat, Context, SECOND};
 use crate::coverage::CoveragePoint;
 use crate::event::Event;
 use crate::persistence::Aof;
@@ -33,7 +34,10 @@ pub(crate) struct Upstream {
     /// When a link was last up, to this master or to an earlier one.
     pub(super) lost_at: Option<UnixMillis>,
     /// When we last sent a sign of life.
-    last_spoke: Uptime,
+    last_spoke: Beat,
+    last_timeout_check: Beat,
+    /// After a diskless sync, the master holds its stream back until we acknowledge.
+    is_ack_awaited: bool,
     /// `REPLICAOF` has named this master since the link was last up.
     is_ordered: bool,
     /// The last answer from the master showed that it has less than we do.
@@ -73,12 +77,13 @@ enum Phase {
 
 impl Upstream {
     pub(super) fn new(master: Endpoint) -> Self {
-        let long_ago = Uptime::default();
         Self {
             master,
-            link: Link::Down { retry_at: long_ago },
+            link: Link::Down { retry_at: Uptime::default() },
             lost_at: None,
-            last_spoke: long_ago,
+            last_spoke: Beat::default(),
+            last_timeout_check: Beat::default(),
+            is_ack_awaited: false,
             is_ordered: false,
             refuses_rollback: false,
             stall: None,
@@ -212,6 +217,7 @@ impl Replication {
         cx: &mut Context,
     ) {
         let Some(upstream) = self.role.upstream_mut() else { return };
+        let timeout = Timeout::of_turn(&mut upstream.last_timeout_check, cx);
         match upstream.link {
             Link::Down { retry_at } => {
                 if !is_booting && cx.reached(retry_at) {
@@ -225,7 +231,7 @@ impl Replication {
                 }
             }
             Link::Dialling { since } => {
-                if cx.elapsed(since, timeout(cx)) {
+                if timeout.has_passed(since, cx) {
                     cx.warn("Timeout connecting to the MASTER...");
                     self.hang_up(clients, cx);
                 }
@@ -237,7 +243,7 @@ impl Replication {
             }
             Link::Open(id, _) => {
                 let Some(client) = clients.get(id) else { return };
-                if cx.silent_for(client.last_heard, timeout(cx)) {
+                if timeout.has_passed(client.last_heard, cx) {
                     cx.warn("MASTER timeout: no data nor PING received...");
                     self.hang_up(clients, cx);
                 } else if upstream.is_up() && cx.every(cx.cron.second, &mut upstream.last_spoke) {
@@ -285,12 +291,20 @@ impl Replication {
         cx: &mut Context,
     ) {
         self.enter(Link::Open(id, Phase::Streaming { unit: Vec::new() }));
-        self.role.upstream_mut().into_iter().for_each(|upstream| upstream.is_ordered = false);
+        let upstream = self.role.upstream_mut().expect("only a replica has a link");
+        upstream.is_ordered = false;
+        let may_wait = !mem::take(&mut upstream.is_ack_awaited) && !cx.config.lossless;
+        let waits = may_wait && cx.profile.has(Quirk::WaitsForTick);
+        if waits {
+            upstream.last_spoke = cx.beat();
+        }
         let Some(client) = clients.get_mut(id) else { return self.hang_up(clients, cx) };
         (client.session.db, client.last_heard) = (self.log.selected_db(), cx.now.wall);
         clients.serve_soon(id);
         cx.emit(&Event::LinkUp);
-        self.acknowledge(aof, clients);
+        if !waits {
+            self.acknowledge(aof, clients);
+        }
     }
 
     pub(crate) fn on_master_closed(
@@ -368,7 +382,13 @@ impl Replication {
 
     fn retry_later(&mut self, clients: &mut Clients, cx: &mut Context) {
         self.hang_up(clients, cx);
-        self.enter(Link::Down { retry_at: cx.period_after(cx.now.uptime, SECOND) });
+        self.put_off_dial(cx.period_after(cx.beat(), SECOND));
+    }
+
+    pub(crate) fn put_off_dial(&mut self, until: Uptime) {
+        if let Some(Upstream { link: Link::Down { retry_at }, .. }) = self.role.upstream_mut() {
+            *retry_at = until;
+        }
     }
 }
 

@@ -113,6 +113,9 @@ impl Replication {
             if let End::Length(len) = end { format!("{len} bytes") } else { "streamed RDB".into() };
         let target = if is_diskless { "parser" } else { "disk" };
         cx.notice(format!("MASTER <-> REPLICA sync: receiving {size} from master to {target}"));
+        if let Some(upstream) = self.role.upstream_mut() {
+            upstream.is_ack_awaited = matches!(end, End::Mark(_));
+        }
         let body = Some(Body { end, received: 0, sink });
         self.enter(Link::Open(id, Phase::Receiving(Transfer { position, body })));
         is_diskless
