@@ -72,6 +72,7 @@ fn line_at(lua: &Lua, level: usize) -> Option<Option<usize>> {
 pub(crate) struct Host<'a> {
     node: &'a Yielder<Order, Pause>,
     killed: Cell<bool>,
+    pub(crate) hides_heap: Cell<bool>,
     pub(crate) protocol: Cell<Protocol>,
     pub(crate) rng: RefCell<fastrand::Rng>,
 }
@@ -98,7 +99,13 @@ impl Host<'_> {
 /// `memory` is told what Lua uses after each order.
 pub(crate) fn run(node: &Yielder<Order, Pause>, first: Order, memory: &Cell<usize>) {
     let rng = fastrand::Rng::with_seed(0).into();
-    let host = Host { node, killed: false.into(), protocol: Protocol::Resp2.into(), rng };
+    let host = Host {
+        node,
+        killed: false.into(),
+        hides_heap: false.into(),
+        protocol: Protocol::Resp2.into(),
+        rng,
+    };
     serve(&host, first, memory).expect("setting Lua up needs only a little memory");
 }
 
@@ -156,6 +163,7 @@ fn execute(
     invocation: &Invocation,
 ) -> mlua::Result<Frame> {
     host.killed.set(false);
+    host.hides_heap.set(invocation.hides_heap);
     host.protocol.set(Protocol::Resp2);
     host.rng.borrow_mut().seed(invocation.seed);
     let mut strings = invocation.args.args().iter().map(|arg| lua.create_string(arg));

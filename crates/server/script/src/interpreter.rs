@@ -30,6 +30,8 @@ pub struct Invocation {
     pub key_count: usize,
     /// For `math.random`.
     pub seed: u64,
+    /// The script is told that Lua's heap is empty, since its size depends on addresses.
+    pub hides_heap: bool,
 }
 
 /// Why a script has handed control back.

@@ -36,6 +36,7 @@ pub(crate) fn functions<'scope>(
             host.rng.borrow_mut().seed(seed.to_bits());
             Ok(())
         },
+        "hides_heap" => |_, ()| Ok(host.hides_heap.get()),
         "caught" => |lua, failure| caught(lua, host, failure),
         "describe_failure" => |lua, failure| describe_failure(lua, &failure),
     }

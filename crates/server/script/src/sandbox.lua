@@ -70,10 +70,21 @@ local function without_address(value)
   return ("%s: 0x%08x"):format(kind, numbers[value])
 end
 
+-- So would the size of the heap, and with it how far a step of the collector gets.
+local HIDDEN = { count = 0, step = true }
+local function collect(option, ...)
+  local result = collectgarbage(option, ...)
+  return host.hides_heap() and HIDDEN[option] or result
+end
+
+local function heap_kb()
+  return math.floor(collect("count"))
+end
+
 local environment
 local globals = {
-  _VERSION = _VERSION, assert = assert, collectgarbage = collectgarbage, error = error,
-  gcinfo = gcinfo, getmetatable = getmetatable, ipairs = ipairs, next = next, pairs = pairs,
+  _VERSION = _VERSION, assert = assert, collectgarbage = collect, error = error,
+  gcinfo = heap_kb, getmetatable = getmetatable, ipairs = ipairs, next = next, pairs = pairs,
   rawequal = rawequal, rawget = rawget, rawset = guard(rawset), select = select,
   setmetatable = setmetatable, tonumber = tonumber, tostring = without_address, type = type,
   coroutine = freeze(coroutine), math = freeze(math), string = freeze(string), table = freeze(table),

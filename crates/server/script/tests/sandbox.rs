@@ -5,7 +5,13 @@ use lastwrite_script::{Interpreter, Invocation, Pause, Resume};
 
 fn start(interpreter: &mut Interpreter, source: &str, seed: u64) -> Pause {
     let script = interpreter.load(source.as_bytes()).unwrap();
-    interpreter.start(Invocation { script, args: OwnedArgs::default(), key_count: 0, seed })
+    interpreter.start(Invocation {
+        script,
+        args: OwnedArgs::default(),
+        key_count: 0,
+        seed,
+        hides_heap: false,
+    })
 }
 
 fn run_in(interpreter: &mut Interpreter, source: &str, seed: u64) -> Frame {
@@ -141,7 +147,7 @@ fn the_number_of_scripts_and_of_strings_has_no_limit_of_its_own() {
     }
     let script = interpreter.load(b"return #KEYS + #ARGV + #redis.call('any')").unwrap();
     let args = (0..40_000).map(|number| number.to_string()).collect();
-    interpreter.start(Invocation { script, args, key_count: 20_000, seed: 0 });
+    interpreter.start(Invocation { script, args, key_count: 20_000, seed: 0, hides_heap: false });
     let reply = Frame::Array(vec![Frame::Bulk(b"item".into()); 50_000]);
     let pause = interpreter.resume(Resume::Reply(reply));
     assert!(matches!(pause, Pause::Done(Frame::Integer(90_000))), "{pause:?}");
@@ -165,4 +171,16 @@ fn any_bytes_unpack_to_an_error_or_to_what_packs_and_unpacks_alike() {
         return whole";
     let reply = run_in(&mut Interpreter::new().unwrap(), source, 1);
     assert!(matches!(reply, Frame::Integer(10_000..)), "{reply:?}");
+}
+
+#[test]
+fn the_size_of_the_heap_can_be_hidden() {
+    let sizes = |hides_heap| {
+        let mut interpreter = Interpreter::new().unwrap();
+        let script = interpreter.load(b"return collectgarbage('count') + gcinfo()").unwrap();
+        let args = OwnedArgs::default();
+        interpreter.start(Invocation { script, args, key_count: 0, seed: 0, hides_heap })
+    };
+    assert!(matches!(sizes(true), Pause::Done(Frame::Integer(0))));
+    assert!(matches!(sizes(false), Pause::Done(Frame::Integer(1..))));
 }

@@ -59,7 +59,8 @@ impl ScriptReplay {
         let interpreter = self.interpreter.insert(interpreter);
         let Ok(script) = interpreter.load(source) else { return Ok(false) };
         // Those versions gave each script the same random numbers, so that it could be replayed.
-        let invocation = Invocation { script, args: rest.into(), key_count, seed: 0 };
+        let invocation =
+            Invocation { script, args: rest.into(), key_count, seed: 0, hides_heap: true };
         let db = replay.db;
         let succeeded = run(interpreter, invocation, replay, &mut loaded.keyspace);
         replay.db = db;

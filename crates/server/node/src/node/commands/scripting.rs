@@ -80,7 +80,12 @@ fn eval(node: &mut Node, id: ClientId, which: ScriptCommand, args: Args<'_>) -> 
         declared,
         matches!(which, ScriptCommand::EvalRo | ScriptCommand::EvalShaRo),
     )?;
-    let invocation =
-        Invocation { script, args: args_after.into(), key_count, seed: node.cx.rng.u64(..) };
+    let invocation = Invocation {
+        script,
+        args: args_after.into(),
+        key_count,
+        seed: node.cx.rng.u64(..),
+        hides_heap: node.cx.host.hides_lua_heap,
+    };
     scripts::start(node, id, invocation, permits)
 }
