@@ -7,7 +7,7 @@ use lastwrite_base::CrashPoint;
 use lastwrite_commands::{Flags, resolve};
 use lastwrite_ledger::{FinishedRun, Observer, SimEvent};
 use lastwrite_node::{CoveragePoint, Event, LoadSource, Origin, Refusal, Resync};
-use lastwrite_resp::OwnedArgs;
+use lastwrite_resp::{Frame, OwnedArgs};
 use lastwrite_scenario::{Action, NodeId, Scenario};
 use lastwrite_sentinel::Event as SentinelEvent;
 
@@ -56,6 +56,8 @@ pub(super) struct Coverage {
     last_points: BTreeMap<NodeId, (Duration, CrashPoint)>,
     /// Each of these has changed data by itself, outside a transaction or a script.
     pub(super) write_commands: BTreeSet<&'static str>,
+    /// The server has said that it does not know these.
+    pub(super) unknown_commands: BTreeSet<&'static str>,
 }
 
 /// A real binary shows only some of them.
@@ -108,9 +110,13 @@ impl Observer for Coverage {
                     resolve(OwnedArgs::from_iter(&words[..words.len().min(2)]).args())
                 && command.flags.contains(Flags::WRITE)
                 && !self.write_commands.contains(command.name)
-                && run.has_changed_data(operation)
             {
-                self.write_commands.insert(command.name);
+                let is_unknown = |why: &str| why.starts_with("ERR unknown command");
+                if matches!(operation.reply(), Some(Frame::Error(why)) if is_unknown(why)) {
+                    self.unknown_commands.insert(command.name);
+                } else if run.has_changed_data(operation) {
+                    self.write_commands.insert(command.name);
+                }
             }
         }
     }

@@ -28,7 +28,7 @@ pub struct Findings {
     pub races: Vec<u64>,
     pub errors: Vec<RunError>,
     pub unreached: Vec<String>,
-    /// The write commands that changed nothing in any run.
+    /// The write commands that changed nothing in any run, without those that a binary lacks.
     #[serde(default)]
     pub idle_commands: Vec<String>,
 }
@@ -171,13 +171,14 @@ impl Findings {
         }
         self.races.sort_unstable();
         self.errors.sort_by_key(|error| error.run);
-        let (is_binary, Tally { reached, commands, .. }) =
+        let (is_binary, Tally { reached, commands, unknown_commands, .. }) =
             (!self.plan.binaries.is_empty(), &self.tally);
         self.unreached = coverage::all(is_binary).filter(|it| !reached.contains_key(it)).collect();
         let drawn =
             generate::writes(is_binary).filter(|_| !self.plan.differences && !self.plan.cluster);
         let names = drawn.map(|command| command.name.to_owned());
-        self.idle_commands = names.filter(|name| !commands.contains_key(name)).collect();
+        let known = names.filter(|name| !unknown_commands.contains_key(name));
+        self.idle_commands = known.filter(|name| !commands.contains_key(name)).collect();
     }
 
     /// The scenario files to write, each with its text.

@@ -21,6 +21,9 @@ pub struct Tally {
     /// The write commands that changed data.
     #[serde(default)]
     pub commands: Runs,
+    /// The write commands that a binary lacks.
+    #[serde(default, skip_serializing_if = "Runs::is_empty")]
+    pub unknown_commands: Runs,
     #[serde(default)]
     pub checks: BTreeMap<String, CheckTally>,
 }
@@ -46,6 +49,7 @@ impl Tally {
             trace_hash: outcome.trace_hash.clone(),
             reached: once_each(coverage.states()),
             commands: once_each(coverage.write_commands.iter().copied()),
+            unknown_commands: once_each(coverage.unknown_commands.iter().copied()),
             checks: checks.collect(),
         }
     }
@@ -57,6 +61,7 @@ impl Tally {
         self.trace_hash = format!("{:016x}", sum.wrapping_add(added));
         add_runs(&mut self.reached, other.reached);
         add_runs(&mut self.commands, other.commands);
+        add_runs(&mut self.unknown_commands, other.unknown_commands);
         for (promise, added) in other.checks {
             let sum = self.checks.entry(promise).or_default();
             sum.runs = sum.runs.saturating_add(added.runs);
