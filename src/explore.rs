@@ -102,7 +102,9 @@ impl Runner<'_> {
         check_folder(out)?;
         let findings = exploration.run(&self.pool()?);
         let mut report = save(&findings, out);
-        if self.is_interrupted() && findings.violations.is_empty() {
+        if self.is_interrupted() && report.error.is_none() {
+            // A find is an answer, however early the search has ended.
+            report.keeps_status = !findings.violations.is_empty();
             report.error = Some(Interrupted.into());
         }
         Ok(report)
@@ -136,5 +138,6 @@ fn save(findings: &Findings, out: &Path) -> Report {
         text: exploration::text(findings),
         json: json::pretty(findings),
         error: saved.err(),
+        keeps_status: false,
     }
 }

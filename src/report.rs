@@ -9,6 +9,8 @@ pub struct Report {
     pub(crate) text: String,
     pub(crate) json: String,
     pub(crate) error: Option<Error>,
+    /// The error does not put the status in doubt.
+    pub(crate) keeps_status: bool,
 }
 
 /// How a job ended. As a number, it is the exit status of `lastwrite`.
@@ -27,7 +29,7 @@ pub enum Status {
 impl Report {
     /// How the job ended.
     pub fn status(&self) -> Status {
-        if self.error.is_some() { Status::NotCarriedOut } else { self.status }
+        if self.error.is_some() && !self.keeps_status { Status::NotCarriedOut } else { self.status }
     }
 
     /// What kept the job from a full answer, such as an interruption. The rest still holds.
@@ -46,7 +48,7 @@ impl Report {
     }
 
     pub(crate) fn new(status: Status, text: String, json: String) -> Self {
-        Self { status, text, json, error: None }
+        Self { status, text, json, error: None, keeps_status: false }
     }
 }
 

@@ -118,6 +118,7 @@ fn report(table: &Table, outputs: &Outputs) -> Result<Report, Error> {
     };
     let has_failed = summary.failed.as_ref().is_some_and(|runs| !runs.is_empty());
     Ok(Report {
+        keeps_status: false,
         status: Status::of(
             has_failed || !summary.violations.is_empty(),
             !summary.errors.is_empty(),
