@@ -258,3 +258,40 @@ fn a_script_that_keeps_only_scratch_work_from_the_logs_breaks_no_promise() {
     let outcome = outcome(&inline(&text).unwrap());
     assert_eq!((outcome.lost_range(), failures(&outcome)), (0..=0, Vec::new()));
 }
+
+#[test]
+fn a_command_whose_key_would_have_expired_is_no_loss() {
+    let cases = [
+        ("'SET k 1 PX 500'", 0..=0),
+        ("'SET k 1 PXAT 1735689600000'", 0..=0),
+        ("'HSET k f 1', 'PEXPIRE k 1500'", 0..=0),
+        ("'SETEX k 1 5', 'INCR k'", 0..=0),
+        ("['INCR k', 'EXPIRE k 1']", 0..=0),
+        ("'SET k 1 EX 100'", 1..=1),
+        ("'SET k 1 PX 500', 'PERSIST k'", 2..=2),
+        ("'SET k 1 PX 500', 'EXPIRE k 100'", 2..=2),
+        ("'RPUSH k 1', 'EXPIRE k 1 XX'", 1..=1),
+        ("['SET k 1 PX 500', 'SET j 1']", 1..=1),
+        // The second write comes after the deadline, and so makes a key that lasts.
+        ("'SET k 1 PX 1', 'INCR k'", 1..=1),
+        // The pop may have taken the deadline away with the key.
+        ("'RPUSH k 1', 'PEXPIRE k 500', 'LPOP k', 'RPUSH k 2'", 0..=4),
+        (r#"'''EVAL "redis.call('setex',KEYS[1],1,1)" 1 k'''"#, 0..=1),
+    ];
+    for (commands, lost) in cases {
+        let text = format!(
+            "duration = '3s'\nsteps = [{{ at = '300ms', kill = 'a', for = '100ms' }}]\n\
+             nodes.a = {{}}\nclients.p.commands = [{commands}]"
+        );
+        assert_eq!(outcome(&inline(&text).unwrap()).lost_range(), lost, "{commands}");
+    }
+}
+
+#[test]
+fn a_master_that_is_stuck_in_a_script_is_not_taken_for_read() {
+    let text = "duration = '1s'\nsettle = '0s'\nconfig.busy-reply-threshold = 100\nnodes.a = {}\n\
+                clients.p.commands = ['SET k 1', 'EVAL \"while true do end\" 0']";
+    let outcome = outcome(&inline(text).unwrap());
+    assert!(outcome.unchecked().is_some_and(|why| why.contains("BUSY")), "{outcome}");
+    assert!(!outcome.passed());
+}

@@ -31,6 +31,8 @@ pub struct FinalRead {
     pub expiring: BTreeSet<Key>,
     /// The preloaded keys that are there. A value that our server cannot hold has no digest.
     pub dumps: BTreeMap<Key, Option<ValueDigest>>,
+    /// For each key to which a client's own command may have given a deadline, whether it is there.
+    pub dated: BTreeMap<Key, bool>,
     /// The node's clock after those were read.
     pub wall_clock: Option<UnixMillis>,
     /// Whether Sentinels have changed the master, at times that the history does not have.
@@ -47,6 +49,7 @@ pub enum Query {
     Lifetime(Key),
     /// The bytes are the key's name as it is stored.
     Dump(Key, Vec<u8>),
+    Exists(Key, Vec<u8>),
     Time,
 }
 
@@ -62,6 +65,7 @@ impl Query {
             Self::Part(key) => key.fetch(|args| encode_command(out, args)),
             Self::Lifetime(key) => encode_command(out, &[b"PTTL", key.name.as_bytes()]),
             Self::Dump(_, name) => encode_command(out, &[b"DUMP", name]),
+            Self::Exists(_, name) => encode_command(out, &[b"EXISTS", name]),
             Self::Time => encode_command(out, &[b"TIME"]),
         }
     }
@@ -92,17 +96,30 @@ impl History {
             Effect::Persist(key) => Some(Query::Lifetime(key.clone())),
             _ => None,
         });
-        lifetimes.chain(queries).chain(self.preload_queries()).collect()
+        let all = Vec::from_iter(lifetimes.chain(queries).chain(self.queries_by_clock()));
+        // Even with no key to read, a master that is stuck in a script must not pass for sound.
+        if all.is_empty() { vec![Query::Select(0)] } else { all }
     }
 
-    fn preload_queries(&self) -> Vec<Query> {
+    /// These keys can have absolute deadlines, so the node's clock is read after them.
+    fn queries_by_clock(&self) -> Vec<Query> {
+        let effects = || self.operations().iter().map(|operation| &operation.effect);
+        let dumps = effects().filter_map(|effect| {
+            let Effect::Preloaded(key, stored) = effect else { return None };
+            Some((key.db, Query::Dump(key.clone(), stored.raw_name.clone())))
+        });
+        let written =
+            effects().filter_map(Effect::recorded).flat_map(|it| it.keys.iter().zip(&it.aging));
+        let dated = written.filter(|(_, (_, aging))| aging.may_set_deadline()).map(|(key, _)| key);
+        let dated = BTreeSet::from_iter(dated).into_iter();
+        let dated =
+            dated.map(|(db, name)| (*db, Query::Exists(Key::named(*db, name), name.clone())));
         let (mut queries, mut db) = (Vec::new(), None);
-        for operation in self.operations() {
-            let Effect::Preloaded(key, stored) = &operation.effect else { continue };
-            if db.replace(key.db) != Some(key.db) {
-                queries.push(Query::Select(key.db));
+        for (wanted, query) in dumps.chain(dated) {
+            if db.replace(wanted) != Some(wanted) {
+                queries.push(Query::Select(wanted));
             }
-            queries.push(Query::Dump(key.clone(), stored.raw_name.clone()));
+            queries.push(query);
         }
         queries.extend(db.map(|_| Query::Time));
         queries
@@ -133,7 +150,7 @@ impl History {
 
 impl FinalRead {
     pub fn new(node: NodeId, at: Duration) -> Self {
-        let (values, expiring, dumps) = Default::default();
+        let (values, expiring, dumps, dated) = Default::default();
         Self {
             node,
             masters: vec![node],
@@ -144,6 +161,7 @@ impl FinalRead {
             values,
             expiring,
             dumps,
+            dated,
             wall_clock: None,
             has_failed_over: false,
         }
@@ -180,6 +198,9 @@ impl FinalRead {
             (Query::Dump(..), Frame::Null) => {}
             (Query::Dump(key, _), Frame::Bulk(payload)) => {
                 self.dumps.insert(key, ValueDigest::of_payload(&payload));
+            }
+            (Query::Exists(key, _), Frame::Integer(count)) => {
+                self.dated.insert(key, count > 0);
             }
             (Query::Time, Frame::Array(parts)) => self.wall_clock = wall_clock(&parts),
             (_, reply) => return Err(CallError::Rejected(format!("{reply:?}"))),

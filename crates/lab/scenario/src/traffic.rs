@@ -1,5 +1,6 @@
 //! The user's own commands, which the workloads `replay` and `commands` send.
 
+mod aging;
 mod block;
 mod lines;
 mod listing;
@@ -13,6 +14,7 @@ use std::time::Duration;
 use lastwrite_commands::{Flags, resolve, written_keys};
 use lastwrite_resp::OwnedArgs;
 
+pub use self::aging::{Aging, Deadline};
 pub use self::block::{Awaited, Block, Wanted};
 pub(crate) use self::lines::{BadLine, Reader};
 pub(crate) use self::listing::Listing;
@@ -48,6 +50,8 @@ pub struct RecordedWrite {
     pub commands: Vec<Words>,
     /// Each has its database.
     pub keys: Vec<(u32, Vec<u8>)>,
+    /// For each of those, this has which command writes it, not counting `MULTI`, and how.
+    pub aging: Vec<(usize, Aging)>,
     pub adds_data: bool,
     /// It may change whole databases.
     pub sweeps: bool,
@@ -89,12 +93,14 @@ impl RecordedWrite {
         let mut write =
             Self { dbs: [db; 2], command: command.to_ascii_uppercase(), ..Self::default() };
         write.only_reads = true;
-        for words in &commands {
+        for (index, words) in commands.iter().enumerate() {
             let owned = OwnedArgs::from_iter(words);
             let (args, known) = (owned.args(), resolve(owned.args()).ok());
             write.dbs[1] = lines::selection(words).unwrap_or(write.dbs[1]);
             // Most commands of a later release have their key first.
             let keys = known.map_or(Vec::from_iter(args.get(1)), |_| written_keys(args));
+            let aging = Aging::of(known.map_or("", |it| it.name), args);
+            write.aging.extend(keys.iter().map(|_| (index, aging)));
             write.keys.extend(keys.into_iter().map(|key| (write.dbs[1], key.to_vec())));
             let may = |flag| known.is_none_or(|it| it.name == "eval" || it.flags.contains(flag));
             write.adds_data |= may(Flags::DENYOOM);

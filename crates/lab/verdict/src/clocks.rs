@@ -7,7 +7,7 @@ use lastwrite_history::{Effect, History, Operation};
 use lastwrite_scenario::{Action, NodeId};
 
 /// Milliseconds on a wall clock that read zero at time zero.
-type WallMs = i128;
+pub(crate) type WallMs = i128;
 
 pub struct Clocks(Vec<Jump>);
 

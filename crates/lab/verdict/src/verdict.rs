@@ -25,11 +25,11 @@ pub enum Survival {
     Undecided,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Certainty {
-    Yes,
     No,
     Maybe,
+    Yes,
 }
 
 /// One answer for each operation of the history. Those that are no acknowledged write are kept.

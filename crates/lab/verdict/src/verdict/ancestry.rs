@@ -95,6 +95,11 @@ impl<'a> Ancestry<'a> {
         }
     }
 
+    /// Whether both were applied to the same data, with no restart or resync between them.
+    pub(super) fn are_chained(&self, one: &Operation, other: &Operation) -> bool {
+        self.chain_of(one).is_some_and(|chain| self.chain_of(other) == Some(chain))
+    }
+
     /// Whether the surviving master has been master, on the same data, since before it was sent.
     fn is_in_last_term(&self, operation: &Operation) -> bool {
         let disruptions = &self.disruptions[self.read.node.0];

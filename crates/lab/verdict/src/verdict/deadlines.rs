@@ -1,45 +1,64 @@
 //! Whether a key's deadline came before the final read.
 
-use lastwrite_history::{Effect, FinalRead, History, Operation};
+mod lives;
+
+use std::collections::BTreeMap;
+
+use lastwrite_base::UnixMillis;
+use lastwrite_history::{Effect, FinalRead, History, Operation, OperationId};
 use lastwrite_scenario::{NodeId, Scenario};
 
 use super::Certainty;
-use crate::clocks::Clocks;
+use crate::clocks::{Clocks, WallMs};
 
 pub struct Deadlines<'a> {
     scenario: &'a Scenario,
     history: &'a History,
     read: &'a FinalRead,
     clocks: Clocks,
+    /// For the clients' own commands, whether all that each wrote would have expired.
+    of_commands: BTreeMap<OperationId, Certainty>,
 }
 
 impl<'a> Deadlines<'a> {
     pub fn new(scenario: &'a Scenario, history: &'a History, read: &'a FinalRead) -> Self {
-        Self { scenario, history, read, clocks: Clocks::of(history) }
+        let (clocks, of_commands) = (Clocks::of(history), BTreeMap::new());
+        let deadlines = Self { scenario, history, read, clocks, of_commands };
+        Self { of_commands: lives::expired(&deadlines), ..deadlines }
     }
 
-    /// It has, by the clock of the node that took the write or of the surviving master. By
-    /// another node's clock it may have, since that node can have been master in between.
     pub fn has_come(&self, write: &Operation) -> Certainty {
-        let Some(deadline) = self.earliest(write) else { return Certainty::No };
-        let has_come = |node: NodeId| {
+        match self.earliest(write) {
+            Some(deadline) => self.is_past(deadline, write),
+            None => self.of_commands.get(&write.id).copied().unwrap_or(Certainty::No),
+        }
+    }
+
+    /// It is, by the clock of the node that took the write or of the surviving master. By
+    /// another node's clock it may be, since that node can have been master in between.
+    fn is_past(&self, deadline: WallMs, write: &Operation) -> Certainty {
+        let is_past = |node: NodeId| {
             deadline < *self.clocks.readings(node, write.sent.at, self.read.at).end()
         };
-        if has_come(self.history.node_of(write)) || has_come(self.read.node) {
+        if is_past(self.history.node_of(write)) || is_past(self.read.node) {
             Certainty::Yes
-        } else if self.scenario.data_nodes().any(has_come) {
+        } else if self.scenario.data_nodes().any(is_past) {
             Certainty::Maybe
         } else {
             Certainty::No
         }
     }
 
-    /// The earliest deadline that the key can have, on a clock that read zero at time zero.
-    fn earliest(&self, write: &Operation) -> Option<i128> {
-        let Effect::Preloaded(_, stored) = &write.effect else {
-            return self.clocks.deadline(self.history, write).map(|range| *range.start());
-        };
-        let left = i128::from(stored.deadline?.0) - i128::from(self.read.wall_clock?.0);
+    /// The earliest deadline that the key can have.
+    fn earliest(&self, write: &Operation) -> Option<WallMs> {
+        match &write.effect {
+            Effect::Preloaded(_, stored) => self.since_zero(stored.deadline?),
+            _ => self.clocks.deadline(self.history, write).map(|range| *range.start()),
+        }
+    }
+
+    fn since_zero(&self, time: UnixMillis) -> Option<WallMs> {
+        let left = i128::from(time.0) - i128::from(self.read.wall_clock?.0);
         Some(self.clocks.readings(self.read.node, self.read.at, self.read.at).start() + left)
     }
 }
