@@ -27,10 +27,10 @@ use std::time::Duration;
 use lastwrite_history::{Effect, FinalRead, History, Operation, RunRecord};
 use lastwrite_scenario::tcp::Outages;
 use lastwrite_scenario::{Action, NodeId, Scenario};
-use lastwrite_verdict::{Check, CheckCounts, Loss, Promise, Violation};
+use lastwrite_verdict::{Check, CheckCounts, Excuse, Loss, Promise, Violation};
 
 use self::settings::Settings;
-use crate::ledger::Ledger;
+use crate::ledger::{Applied, Ledger};
 
 /// One fault tends to break one promise many times.
 const SHOWN_OF_EACH_KIND: usize = 5;
@@ -146,6 +146,28 @@ impl CheckedRun<'_> {
 
     fn acknowledged_writes(&self) -> impl Iterator<Item = &Operation> {
         self.history.operations().iter().filter(|operation| operation.is_acknowledged_write())
+    }
+
+    /// Checks a promise about a write at its place in the tree. Our own node tells whether a write
+    /// has changed anything, and when. A binary may leave either open.
+    fn check_at_place(
+        &self,
+        write: &Operation,
+        check: impl Fn(Applied) -> Option<Check>,
+    ) -> Option<Check> {
+        let (applied, unclear) =
+            (self.ledger.applied(self.history, write)?, Check::Excused(Excuse::UnclearWrite));
+        if !applied.is_sure {
+            let is_opaque = self.ledger.nodes[self.history.node_of(write).0].is_opaque;
+            return check(applied).filter(|_| is_opaque).map(|_| unclear);
+        }
+        let is_violated = |it: &Option<Check>| matches!(it, Some(Check::Violated(_)));
+        let (found, rival) =
+            (check(applied), applied.rival.map(|write| Applied { write, ..applied }));
+        if is_violated(&found) && rival.is_some_and(|it| !is_violated(&check(it))) {
+            return Some(unclear);
+        }
+        found
     }
 
     /// The actions of the steps that fired, in order.

@@ -151,6 +151,9 @@ impl<'a> Recount<'a> {
             Finding::Kept
         } else if keys.iter().any(|key| self.is_evicted_during_read(*key))
             || self.may_be_idle(write)
+            || self.may_be_misplaced(write)
+            || (matches!(write.effect, Effect::Call(_))
+                && self.deadlines.has_come(write) == Certainty::Maybe)
         {
             Finding::Unknown
         } else if keys.iter().any(|key| self.modified.contains(key)) || self.is_swept(write) {
@@ -182,6 +185,13 @@ impl<'a> Recount<'a> {
         matches!(write.effect, Effect::Call(_))
             && write.reply().is_some_and(is_open)
             && self.ledger.surely_applied(self.history, write).is_none()
+    }
+
+    /// A real binary has logged something that may have been this write, and was taken for another.
+    fn may_be_misplaced(&self, write: &Operation) -> bool {
+        self.ledger.applied(self.history, write).is_some_and(|applied| {
+            applied.rival.is_some_and(|it| !applied.is_sure || self.ledger.holds(self.lineage, it))
+        })
     }
 
     /// Whether an eviction on the path took the write's data, before anyone removed it on purpose.

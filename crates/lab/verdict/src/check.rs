@@ -76,6 +76,7 @@ catalogue! {
         TooLittleTime = "too-little-time", "The run ended too soon after the last fault";
         PromiseVoided = "promise-voided", "A step did something that voids the promise";
         NoMajority = "no-majority", "No majority of the members, or of the Sentinels, was healthy";
+        UnclearWrite = "unclear-write", "A binary's replies and logs leave open whether, or when, a write changed anything";
         TooLarge = "too-large", "A huge collection changed too often for each of its states to be hashed";
     }
 }

@@ -12,7 +12,9 @@ use crate::ledger::{LoadKind, Taint, WriteId};
 
 pub(super) fn counts(run: &CheckedRun) -> Vec<Check> {
     let (mut checks, mut violations) = (Vec::new(), Vec::new());
-    for check in run.acknowledged_writes().filter_map(|write| count_of(run, write)) {
+    let confirmed = run.acknowledged_writes().filter(|write| write.confirmation.is_some());
+    let check = |write| run.check_at_place(write, |applied| count_of(run, write, applied.write));
+    for check in confirmed.filter_map(check) {
         match check {
             Check::Violated(violation) => violations.push(violation),
             other => checks.push(other),
@@ -28,10 +30,9 @@ pub(super) fn counts(run: &CheckedRun) -> Vec<Check> {
     checks
 }
 
-fn count_of(run: &CheckedRun, operation: &Operation) -> Option<Check> {
+fn count_of(run: &CheckedRun, operation: &Operation, write: WriteId) -> Option<Check> {
     let confirmation = operation.confirmation.as_ref()?;
     let (reported, at) = (confirmation.reported()?, confirmation.answer.as_ref()?.stamp.at);
-    let write = run.ledger.surely_applied(run.history, operation)?.write;
     let master = run.history.node_of(operation);
     let counts = |node| had_copy(run, node, write, confirmation.asked, at);
     // As in Redis, a link that has died unnoticed counts beside the one that replaced it.

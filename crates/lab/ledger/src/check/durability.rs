@@ -58,14 +58,24 @@ pub(super) fn early_reply(run: &CheckedRun) -> Vec<Check> {
         if !run.settings.always(node, write.sent.at..=at, |config| obeys(config, Fsync::Always)) {
             return None;
         }
-        let applied = run.ledger.surely_applied(run.history, write).filter(|it| it.had_aof)?;
-        if copy_in_incarnation(run, node, applied.incarnation, applied.write, fsynced, at) {
-            return Some(Check::Held);
-        }
-        let (when, name, key) = (seconds(at), run.name(node), write.effect.key()?);
-        let detail =
-            format!("at {when}, {name} had acknowledged {key} under always, without an fsync");
-        Some(Check::violated(ViolationKind::Durability, node, at, detail))
+        run.check_at_place(write, |applied| {
+            if !applied.had_aof {
+                return None;
+            } else if copy_in_incarnation(
+                run,
+                node,
+                applied.incarnation,
+                applied.write,
+                fsynced,
+                at,
+            ) {
+                return Some(Check::Held);
+            }
+            let (when, name, key) = (seconds(at), run.name(node), write.effect.key()?);
+            let detail =
+                format!("at {when}, {name} had acknowledged {key} under always, without an fsync");
+            Some(Check::violated(ViolationKind::Durability, node, at, detail))
+        })
     }))
 }
 
@@ -103,7 +113,10 @@ fn fate_at_boots(run: &CheckedRun, node: NodeId, applied: Applied) -> Fate {
             return Fate::Checked(Check::Excused(excuse));
         }
         if !run.ledger.holds(state.lineage, applied.write) {
-            return Fate::DroppedBy(index);
+            return match applied.rival.is_some_and(|it| run.ledger.holds(state.lineage, it)) {
+                true => Fate::Checked(Check::Excused(Excuse::UnclearWrite)),
+                false => Fate::DroppedBy(index),
+            };
         }
         fate = Fate::Checked(Check::Held);
     }

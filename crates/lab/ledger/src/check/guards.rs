@@ -35,7 +35,10 @@ fn enough_for(run: &CheckedRun, write: &Operation) -> Option<Check> {
     let is_in_force = run.settings.always(master, sent..=at, |it| {
         (it.min_replicas_to_write, it.min_replicas_max_lag) == (wanted, lag)
     });
-    run.ledger.surely_applied(run.history, write).filter(|_| is_in_force && !lag.is_zero())?;
+    // The setting does not hold back a writable replica.
+    let applies =
+        is_in_force && !lag.is_zero() && !run.ledger.nodes[master.0].follows_in(sent..=at);
+    run.ledger.surely_applied(run.history, write).filter(|_| applies)?;
     let since = sent.saturating_sub(lag + LAG_ROUNDING + run.slowest_step() * STEPS_IN_A_HANDSHAKE);
     // A replica's acknowledgements may still get through a link that is cut the other way.
     let has_one_way_cut =
@@ -118,8 +121,10 @@ pub(super) fn rollbacks(run: &CheckedRun) -> Vec<Check> {
                 return None;
             }
             let (old, new) = (record.state_at(before.last()), record.state_at(after.first()));
+            // A replica that is loading takes the order afterwards, in the same instant.
+            let may_follow = |finished: Option<_>| finished.is_none_or(|it| before.began <= it);
             let is_ordered = run.ledger.failovers.last_order > Duration::ZERO
-                || actions.any(|(step, it)| is_order(it) && step.finished > Some(before.began));
+                || actions.any(|(step, it)| is_order(it) && may_follow(step.finished));
             Some(match old.taint.or(new.taint) {
                 _ if run.ledger.covers(new, old) => Check::Held,
                 Some(taint) => Check::Excused(taint.excuse()),

@@ -139,10 +139,7 @@ impl Faults {
         span: RangeInclusive<Duration>,
         matters: impl Fn(FaultKind) -> bool,
     ) -> bool {
-        self.all.iter().any(|fault| {
-            let overlaps = fault.span.start <= *span.end() && *span.start() <= fault.span.end;
-            fault.node == node && overlaps && matters(fault.kind)
-        })
+        self.spans(node, matters).any(|it| it.start <= *span.end() && *span.start() <= it.end)
     }
 
     /// Whether one fault of a kind that matters hindered the node for all of the span.
@@ -152,16 +149,20 @@ impl Faults {
         span: RangeInclusive<Duration>,
         matters: impl Fn(FaultKind) -> bool,
     ) -> bool {
-        self.all.iter().any(|fault| {
-            let covers = fault.span.start < *span.start() && *span.end() < fault.span.end;
-            fault.node == node && covers && matters(fault.kind)
-        })
+        self.spans(node, matters).any(|it| it.start < *span.start() && *span.end() < it.end)
     }
 
     /// When the last fault of a kind that matters ends; `Duration::MAX` if it never does.
     pub(crate) fn over_at(&self, node: NodeId, matters: impl Fn(FaultKind) -> bool) -> Duration {
-        let faults = self.all.iter().filter(|fault| fault.node == node && matters(fault.kind));
-        faults.map(|fault| fault.span.end).max().unwrap_or_default()
+        self.spans(node, matters).map(|it| it.end).max().unwrap_or_default()
+    }
+
+    fn spans(
+        &self,
+        node: NodeId,
+        matters: impl Fn(FaultKind) -> bool,
+    ) -> impl Iterator<Item = &Range<Duration>> {
+        self.all.iter().filter(move |it| it.node == node && matters(it.kind)).map(|it| &it.span)
     }
 }
 

@@ -1,7 +1,7 @@
 //! All that the ledger knows about one node, across its processes.
 
 use std::net::IpAddr;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::time::Duration;
 
 use lastwrite_config::Config;
@@ -203,6 +203,16 @@ impl NodeRecord {
         self.following.is_some()
     }
 
+    /// Whether it was a replica at any time in the span.
+    pub(crate) fn follows_in(&self, span: RangeInclusive<Duration>) -> bool {
+        let later = self.roles.partition_point(|(at, _)| at < span.start());
+        let roles = self.roles[later.saturating_sub(1)..].iter();
+        // A boot as a master leaves no entry.
+        let mut boots = self.configs.iter().filter(|it| it.command.is_none());
+        let booted = boots.rfind(|it| it.at < *span.start()).map_or(Duration::ZERO, |it| it.at);
+        roles.filter(|(at, _)| (booted..=*span.end()).contains(at)).any(|(_, it)| it.is_some())
+    }
+
     pub(crate) fn master(&self) -> Option<NodeId> {
         self.following.flatten()
     }
@@ -284,6 +294,7 @@ impl NodeRecord {
         self.configure(ConfigChange { at, config: config.clone(), command: None });
         self.following = None;
         self.storage.is_cut_in_use = false;
+        self.storage.files.aof.corruption.iter_mut().for_each(|it| it.predates_boot = true);
     }
 
     /// Follows a `CONFIG SET`. Whether and when the node took it, only the reply can say.

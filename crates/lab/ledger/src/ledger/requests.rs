@@ -28,6 +28,8 @@ pub(crate) struct Applied {
     pub(crate) is_sure: bool,
     /// It was logged or relayed, and yet left the data as it was.
     pub(crate) is_idle: bool,
+    /// A real binary's log may have shown it as early as this, in what was taken for another write.
+    pub(crate) rival: Option<WriteId>,
 }
 
 /// A request's number and time.

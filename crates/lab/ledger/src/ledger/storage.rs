@@ -77,6 +77,8 @@ pub(crate) struct Corruption {
     mark: MarkId,
     /// Only the end is missing, so what a boot makes of it is sound.
     pub(super) only_shortened: bool,
+    /// Otherwise it may have struck a file that the boot had read already.
+    pub(super) predates_boot: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -142,7 +144,8 @@ impl File {
         let was_sound = self.corruption.is_none_or(|corruption| corruption.only_shortened);
         let only_shortened =
             was_sound && matches!(how, None | Some(Damage::Truncate | Damage::Remove));
-        self.corruption = Some(Corruption { how, fault: None, mark, only_shortened });
+        self.corruption =
+            Some(Corruption { how, fault: None, mark, only_shortened, predates_boot: false });
     }
 }
 
@@ -255,8 +258,13 @@ impl Storage {
         if spoils && !self.files.aof.corruption.is_some_and(is_damaged) {
             // Like a flipped value, this changes what the file means and leaves it readable.
             let how = Some(Damage::FlipValue);
-            self.files.aof.corruption =
-                Some(Corruption { how, fault: Some(fault), mark, only_shortened: false });
+            self.files.aof.corruption = Some(Corruption {
+                how,
+                fault: Some(fault),
+                mark,
+                only_shortened: false,
+                predates_boot: false,
+            });
         }
     }
 
@@ -341,7 +349,7 @@ impl Storage {
     /// A boot has made this mark of the AOF, or has started a new one.
     pub(super) fn load_aof(&mut self, at: Duration, mark: MarkId) {
         let is_corrupt = self.files.aof.corruption.is_some();
-        self.files.aof.corruption.take_if(|corruption| corruption.only_shortened);
+        self.files.aof.corruption.take_if(|it| it.only_shortened && it.predates_boot);
         if self.files.power_cut.take().is_some() {
             self.make_durable(at, mark);
         } else if is_corrupt || self.files.aof.may_be_renamed {

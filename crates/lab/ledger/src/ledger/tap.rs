@@ -117,7 +117,7 @@ impl Tap {
         tell: &mut dyn FnMut(Sighting<'_>),
     ) {
         let mut watch = self.watch(ledger, now, tell);
-        watch.apply_answered();
+        watch.apply_answered(false);
         watch.forget_unlogged_between_turns(Duration::MAX);
         watch.note_stored_snapshots();
         watch.ledger.may_evict_unseen |= watch.process.order.may_evict_unseen;

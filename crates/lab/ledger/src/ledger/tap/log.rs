@@ -17,6 +17,7 @@ const UNKNOWN_FORMAT: [&str; 2] = ["Can't handle RDB format", "Wrong signature"]
 const CRASH_WORDS: [&str; 3] = ["==> ", "Guru Meditation", "Out Of Memory"];
 /// A server is meant to stop for these reasons, though it does so as if it had crashed.
 const DELIBERATE: [&str; 2] = ["unable to write command to disk", "panicked sending an error"];
+const REFUSED_FOR_MEMORY: [&str; 2] = ["is sending an error to its", "'-OOM "];
 const LOAD_FAILED: &str = "Fatal error loading the DB";
 const BYE: &str = "ready to exit";
 const BACKLOG_SENT: &str = "accepted. Sending ";
@@ -76,6 +77,8 @@ impl Watch<'_> {
             self.on_sentinel_log(text);
         } else if text.contains(FLUSHED) || text.contains(SWAPPING) {
             self.on_data_flushed();
+        } else if REFUSED_FOR_MEMORY.iter().all(|words| text.contains(words)) {
+            self.on_stream_refused();
         } else if text.contains(LOADED) {
             self.on_snapshot_loaded();
         } else if AWAITS_REPLICAS.iter().any(|words| text.starts_with(words)) {

@@ -4,6 +4,7 @@
 //! have the true order. One that has only been answered by the end of the turn is applied then.
 
 mod evictions;
+mod rivals;
 mod turns;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -13,6 +14,7 @@ use std::time::Duration;
 use lastwrite_foreign::SocketId;
 use lastwrite_node::{AofOffset, StreamOffset};
 use lastwrite_resp::Frame;
+use lastwrite_scenario::NodeId;
 
 use super::units::{Likeness, Unit};
 use super::{Connection, Watch};
@@ -29,6 +31,8 @@ pub(super) struct RequestId(u64);
 pub(super) struct Order {
     /// The writes that have been read and not applied, oldest first.
     pending: VecDeque<Pending>,
+    /// These have been applied in this turn, for a unit that may have been another's.
+    winners: Vec<Pending>,
     last_request: RequestId,
     /// The writes since the last load.
     applied: Vec<Entry>,
@@ -47,6 +51,7 @@ pub(super) struct Order {
     removals_seen: u64,
 }
 
+#[derive(Clone)]
 pub(super) struct Asked {
     pub(super) socket: SocketId,
     pub(super) peer: SocketAddr,
@@ -56,6 +61,7 @@ pub(super) struct Asked {
     pub(super) may_wait: bool,
 }
 
+#[derive(Clone)]
 struct Pending {
     id: RequestId,
     asked: Asked,
@@ -64,6 +70,8 @@ struct Pending {
     reply: Option<Reply>,
     /// A later write of its connection has been logged, so this one will not be.
     is_passed: bool,
+    /// The first unit that may have been its own has been taken for this write.
+    rival: Option<WriteId>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -108,10 +116,33 @@ impl Reply {
     }
 }
 
+impl Pending {
+    fn note_reply(&mut self, reply: &Frame) {
+        let unit = &self.asked.unit;
+        let replies = unit.answers_to_writes(reply).into_iter().map(|answer| match answer {
+            Frame::Null if unit.may_answer_nil => Reply::Zero,
+            _ => Reply::of(answer),
+        });
+        self.reply = Some(replies.max().unwrap_or(Reply::Nothing));
+    }
+
+    /// Whether its reply shows that it has changed something.
+    fn is_proven(&self) -> bool {
+        self.reply == Some(Reply::Something) && self.asked.unit.has_telling_reply()
+    }
+
+    fn request(&self, node: NodeId) -> Request {
+        Request { node, peer: self.asked.peer, number: self.asked.number, at: self.read_at }
+    }
+}
+
 impl Entry {
-    /// The request has had no effect, unless a log has shown one.
+    /// No log will show the request any more. It has had no effect, unless one has or may have.
     fn retract(&mut self, requests: &mut Requests) {
-        if let Some(request) = &self.doubted {
+        let applied = self.asked.and_then(|(_, request)| requests.get_mut(&request));
+        if applied.is_some_and(|it| it.rival.is_some()) {
+            self.unit = self.logged.clone().unwrap_or_default();
+        } else if let Some(request) = &self.doubted {
             requests.remove(request);
             self.unit = Unit::default();
         }
@@ -135,6 +166,7 @@ impl Order {
             read_in_turn,
             reply: None,
             is_passed: false,
+            rival: None,
         });
         id
     }
@@ -151,6 +183,7 @@ impl Order {
 
     pub(super) fn restart_from(&mut self, loaded: MarkId) {
         self.awaited.clear();
+        self.winners.clear();
         (self.applied, self.offsets, self.loaded) = (Vec::new(), BTreeMap::new(), Some(loaded));
     }
 
@@ -165,6 +198,10 @@ impl Order {
 
     pub(super) fn write(&self, cursor: &Cursor) -> Option<WriteId> {
         self.last(cursor)?.write
+    }
+
+    pub(super) fn is_from_client(&self, cursor: &Cursor) -> bool {
+        self.last(cursor).is_some_and(|entry| entry.asked.is_some())
     }
 
     fn last(&self, cursor: &Cursor) -> Option<&Entry> {
@@ -253,52 +290,38 @@ impl Watch<'_> {
         let applied = order.find_applied(cursor, logged);
         let likeness = |index: usize| {
             let asked = &Some(&order.pending[index]).filter(|it| !it.is_passed)?.asked.unit;
-            logged.likeness(asked).or(logged.may_be_effect_of(asked).then_some(Likeness::Script))
+            logged.likeness_or_effect(asked)
         };
         let is_open = applied.is_none_or(|(_, index)| order.applied[index].doubted.is_some());
         let pending = is_open.then(|| best(0..order.pending.len(), likeness)).flatten();
         let pending = pending.filter(|(it, _)| applied.is_none_or(|(rival, _)| *it > rival));
-        // An eviction has the same words as a client's deletion.
-        let is_its_own = !may_be_eviction
-            && pending.is_some_and(|(found, index)| {
-                let socket = |index: usize| order.pending[index].asked.socket;
-                let is_rival = |it| socket(it) != socket(index) && likeness(it).is_some();
-                found == Likeness::Words
-                    || (found == Likeness::Name && !(0..order.pending.len()).any(is_rival))
-            });
-        if let Some((_, index)) = pending
+        if let Some((likeness, index)) = pending
             && let Some(pending) = order.pending.remove(index)
         {
-            for earlier in order.pending.range_mut(..index) {
-                earlier.is_passed |= is_its_own && earlier.asked.socket == pending.asked.socket;
-            }
-            self.apply(pending, true);
-            let entry = self.process.order.applied.last_mut().expect("it has just been added");
-            entry.logged = Some(logged.clone());
-            *cursor = self.process.order.end();
+            self.award(cursor, logged, likeness, pending, applied.is_some());
         } else if let Some((likeness, index)) = applied {
             order.pass(cursor, index);
-            let entry = &mut order.applied[index];
+            let is_contested = self.note_rivals_of_entry(logged, likeness, index);
+            let entry = &mut self.process.order.applied[index];
             entry.logged.get_or_insert_with(|| logged.clone());
-            let doubted = entry.doubted.take().filter(|_| likeness == Likeness::Words);
+            let is_sure = likeness == Likeness::Words && !is_contested;
+            let doubted = entry.doubted.take().filter(|_| is_sure);
             let applied = doubted.and_then(|request| self.ledger.requests.get_mut(&request));
             applied.into_iter().for_each(|applied| applied.is_sure = true);
         } else if may_be_eviction {
             self.on_eviction(cursor, logged);
+        } else {
+            self.award_again(cursor, logged);
         }
     }
 
     pub(super) fn on_answer(&mut self, id: RequestId, reply: &Frame) {
         let order = &mut self.process.order;
         if let Ok(index) = order.pending.binary_search_by_key(&id, |pending| pending.id) {
-            let Pending { asked, reply: noted, .. } = &mut order.pending[index];
-            let answers = asked.unit.answers_to_writes(reply).into_iter();
-            let replies = answers.map(|answer| match answer {
-                Frame::Null if asked.unit.may_answer_nil => Reply::Zero,
-                _ => Reply::of(answer),
-            });
-            *noted = Some(replies.max().unwrap_or(Reply::Nothing));
-        } else if matches!(reply, Frame::Error(_)) {
+            return order.pending[index].note_reply(reply);
+        }
+        order.winners.iter_mut().filter(|it| it.id == id).for_each(|it| it.note_reply(reply));
+        if matches!(reply, Frame::Error(_)) {
             let is_its = |it: &usize| order.applied[*it].asked.is_some_and(|(own, _)| own == id);
             let Some(index) = (0..order.applied.len()).rev().take(MOST_RIVALS).find(is_its) else {
                 return;
@@ -341,24 +364,25 @@ impl Watch<'_> {
         }
     }
 
-    fn apply(&mut self, Pending { id, asked, read_at: at, .. }: Pending, is_sure: bool) {
-        let (ledger, node, Asked { peer, number, unit, .. }) =
-            (&mut *self.ledger, self.node, asked);
-        let request = Request { node, peer, number, at };
-        let record = &mut ledger.nodes[node.0];
+    fn apply(&mut self, pending: Pending, is_sure: bool) -> WriteId {
+        let (ledger, request) = (&mut *self.ledger, pending.request(self.node));
+        let Pending { id, asked: Asked { unit, .. }, rival, .. } = pending;
+        let record = &mut ledger.nodes[self.node.0];
         let (write, lineage) = ledger.tree.add_write(record.state().lineage);
         let mut state = State { lineage, ..record.state() };
         if record.is_replica() {
             state.taint.get_or_insert(Taint::Local);
         }
         let (incarnation, had_aof) = (record.incarnation(), record.storage.is_logging());
-        ledger
-            .requests
-            .insert(request, Applied { write, incarnation, had_aof, is_sure, is_idle: false });
+        ledger.requests.insert(
+            request,
+            Applied { write, incarnation, had_aof, is_sure, is_idle: false, rival },
+        );
         ledger.touches.on_write(write, &Vec::from_iter(unit.keys().map(|key| (key, false))));
         self.advance(state, unit, Some(write), (!is_sure).then_some(request));
         let entry = self.process.order.applied.last_mut().expect("it has just been added");
         entry.asked = Some((id, request));
+        write
     }
 
     /// An offset in the AOF is the number of a mark here, since the bytes are not known yet.
@@ -377,6 +401,14 @@ impl Watch<'_> {
         let (mark, order) = (record.mark(), &mut self.process.order);
         let turn = order.turn;
         order.applied.push(Entry { unit, logged: None, mark, write, turn, doubted, asked: None });
+    }
+
+    /// The data is no longer what its writes imply, though no write shows that.
+    pub(super) fn taint(&mut self, taint: Taint) {
+        let state = self.record().state();
+        if state.taint.is_none() {
+            self.advance(State { taint: Some(taint), ..state }, Unit::default(), None, None);
+        }
     }
 
     fn is_any_stream_up_to_date(&self) -> bool {

@@ -7,13 +7,14 @@ use lastwrite_foreign::SocketId;
 use lastwrite_node::{Event, LoadSource, Position};
 use lastwrite_resp::parse_i64;
 use lastwrite_scenario::NodeId;
+use lastwrite_verdict::Promise;
 use lastwrite_wire::{Commands, is};
 
 use super::feed::{Feed, Piece, Psync};
 use super::order::Cursor;
 use super::units::Unit;
 use super::{Connection, Watch};
-use crate::ledger::{LoadKind, State};
+use crate::ledger::{LoadKind, State, Taint};
 
 /// A connection that the server has opened. It may also be one of `MIGRATE`.
 pub(super) struct Upstream {
@@ -36,6 +37,8 @@ pub(super) struct Replica {
     /// A replica may apply only a part of what waited for a snapshot or for the end of a pause, if
     /// its master has gone since. The stream stays here until the server shows how far it got.
     in_doubt: Vec<(Unit, Position)>,
+    /// It has refused a write of its master, which is reported only once.
+    has_refused: bool,
 }
 
 /// A full resync that is under way.
@@ -185,6 +188,15 @@ impl Watch<'_> {
     pub(super) fn on_waiting_stream_applied(&mut self, is_applied: impl Fn(Position) -> bool) {
         let waiting = std::mem::take(&mut self.process.replica.in_doubt).into_iter();
         waiting.filter(|(_, end)| is_applied(*end)).for_each(|(unit, end)| self.follow(unit, end));
+    }
+
+    /// It has answered a write of its master with an error, and counts it as applied all the same.
+    pub(super) fn on_stream_refused(&mut self) {
+        if !std::mem::replace(&mut self.process.replica.has_refused, true) {
+            let what = "dropped a write of its master for lack of memory, and went on";
+            self.ledger.violate(Promise::SameData, self.node, self.at, what);
+        }
+        self.taint(Taint::Reported);
     }
 
     pub(super) fn on_master_lost(&mut self, socket: SocketId) {

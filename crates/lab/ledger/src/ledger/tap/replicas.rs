@@ -87,6 +87,7 @@ impl Watch<'_> {
 
     fn grant_full(&mut self, downstream: &mut Downstream, position: Position) {
         self.apply_executed();
+        self.note_unsent_evictions(position.offset);
         // A replica may join a save that began earlier, for another.
         let shared = self.process.replica.last_grant.take().filter(|(it, _)| *it == position);
         downstream.cursor = shared.map_or_else(|| self.process.order.end(), |(_, cursor)| cursor);
@@ -136,9 +137,12 @@ impl Watch<'_> {
         let state = order.mark(cursor).map_or(record.state(), |mark| record.state_at(mark));
         order.offsets.insert(position.offset, cursor.passed);
         record.stream_bytes = record.stream_bytes.max(position.offset.0);
-        // A replica only passes its master's stream on, and its own writes are not in that.
-        let relayed = self.ledger.streams.at(position).filter(|_| record.is_replica());
-        if relayed.is_none() {
+        // A replica passes its master's stream on, and its own writes are not in that. But it may
+        // still be sending what it wrote as a master.
+        let streams = &self.ledger.streams;
+        let is_own =
+            !streams.reaches(position) && order.is_from_client(cursor) && state.taint.is_none();
+        if !record.is_replica() || is_own || streams.at(position).is_none() {
             self.ledger.streams.record(position, self.node, state, order.write(cursor));
         }
         state

@@ -16,6 +16,26 @@ const LOGGED_BY_NAME: [&str; 22] = [
 /// Besides scripts, only these may be logged as a `DEL`.
 const MAY_DELETE: [&str; 9] =
     ["expire", "expireat", "getdel", "getex", "migrate", "pexpire", "pexpireat", "restore", "spop"];
+/// Unless one of these answers nil or nothing, it has taken something.
+const POPS: [&str; 17] = [
+    "blmove",
+    "blmpop",
+    "blpop",
+    "brpop",
+    "brpoplpush",
+    "bzmpop",
+    "bzpopmax",
+    "bzpopmin",
+    "getdel",
+    "lmove",
+    "lmpop",
+    "lpop",
+    "rpop",
+    "rpoplpush",
+    "zmpop",
+    "zpopmax",
+    "zpopmin",
+];
 const SCRIPTS: [&str; 3] = ["eval", "evalsha", "fcall"];
 const MOST_PAIRS: usize = 4096;
 
@@ -42,6 +62,9 @@ struct Touch {
     /// It is `None` for a command that is not in `LOGGED_BY_NAME`.
     name: Option<&'static str>,
     key: Option<KeyId>,
+    /// This is a hash of its command's words, if a server logs those as they are.
+    verbatim: Option<u64>,
+    is_pop: bool,
 }
 
 /// How well a logged unit fits a request. The best comes last.
@@ -117,20 +140,32 @@ impl Unit {
         let name = command.map(|it| it.name).filter(|name| LOGGED_BY_NAME.contains(name));
         let ids = keys.iter().map(|key| Some(KeyId::of_name(db, key)));
         let keys = ids.chain(keys.is_empty().then_some(None));
-        self.touches.extend(keys.map(|key| Touch { name, key }));
+        let mut digest = crc64::crc64(0, command.map_or("", |it| it.name).as_bytes());
         for word in args.iter().skip(1) {
-            self.digest = crc64::crc64(self.digest ^ word.len() as u64, word);
+            digest = crc64::crc64(digest ^ word.len() as u64, word);
             self.len += word.len() as u64;
         }
+        self.digest = crc64::crc64(self.digest, &digest.to_le_bytes());
+        // A log has absolute deadlines and chosen ids, and Valkey logs a field's new value.
+        let is_reworded =
+            matches!((name, args.len()), (None | Some("xadd" | "hincrby"), _) | (Some("set"), 4..));
+        let (verbatim, is_pop) =
+            ((!is_reworded).then_some(digest), command.is_some_and(|it| POPS.contains(&it.name)));
+        self.touches.extend(keys.map(|key| Touch { name, key, verbatim, is_pop }));
     }
 
     pub(super) fn is_write(&self) -> bool {
         !self.touches.is_empty()
     }
 
-    /// Whether a reply that is neither empty nor an error proves that it has changed something.
+    /// Whether it is logged under its own name, and its reply tells whether it has changed anything.
     pub(super) fn is_plain(&self) -> bool {
         !self.is_conditional && self.touches.iter().all(|touch| touch.name.is_some())
+    }
+
+    /// Whether a reply that is neither empty nor an error proves that it has changed something.
+    pub(super) fn has_telling_reply(&self) -> bool {
+        !self.is_conditional && self.touches.iter().all(|it| it.name.is_some() || it.is_pop)
     }
 
     /// Gives the parts of its reply that answer a write.
@@ -143,9 +178,13 @@ impl Unit {
         }
     }
 
-    /// A log has absolute deadlines, chosen ids, and the effects of a command that is not plain.
     pub(super) fn may_be_reworded(&self) -> bool {
-        self.touches.iter().any(|touch| matches!(touch.name, None | Some("set" | "xadd")))
+        self.touches.iter().any(|touch| touch.verbatim.is_none())
+    }
+
+    /// A server logs such a unit of its own accord, when keys or fields expire.
+    pub(super) fn only_deletes(&self) -> bool {
+        self.touches.iter().all(|touch| matches!(touch.name, Some("del" | "unlink" | "hdel")))
     }
 
     /// A server logs such a unit of its own accord, when a key expires or is evicted.
@@ -166,13 +205,23 @@ impl Unit {
         request.is_script && !self.is_lone_deletion()
     }
 
+    pub(super) fn likeness_or_effect(&self, request: &Self) -> Option<Likeness> {
+        self.likeness(request).or(self.may_be_effect_of(request).then_some(Likeness::Script))
+    }
+
     /// Returns `None` if this logged unit cannot stem from the request.
     pub(super) fn likeness(&self, request: &Self) -> Option<Likeness> {
+        if self.is_write() && self.has_same_words(request) {
+            return Some(Likeness::Words);
+        }
         let pairs =
             self.touches.iter().flat_map(|ours| request.touches.iter().map(move |it| (ours, it)));
         let likeness = |(logged, asked): (&Touch, &Touch)| match (asked.name, asked.key) {
             (None, None) => (!self.is_lone_deletion()).then_some(Likeness::Script),
             _ if logged.key != asked.key => None,
+            (Some("hincrby"), _) if matches!(logged.name, None | Some("hset")) => {
+                Some(Likeness::Key)
+            }
             _ if logged.name != asked.name => {
                 let fits = !self.is_lone_deletion() || request.may_be_logged_as_deletion;
                 (fits
@@ -180,7 +229,7 @@ impl Unit {
                         || (request.is_conditional && self.is_lone_deletion())))
                 .then_some(Likeness::Key)
             }
-            _ if self.digest == request.digest => Some(Likeness::Words),
+            _ if asked.verbatim.is_some_and(|it| logged.verbatim != Some(it)) => None,
             (None, _) => Some(Likeness::Key),
             _ => Some(Likeness::Name),
         };

@@ -1,9 +1,11 @@
 //! The keys that a server has evicted, as far as its logs and its counters show them.
 
 use lastwrite_config::EvictionPolicy;
+use lastwrite_node::StreamOffset;
 use lastwrite_resp::Info;
 
 use super::{Cursor, Entry, Unit, Watch};
+use crate::ledger::Taint;
 
 impl Watch<'_> {
     /// Any request can make a server evict, and only a log would show that.
@@ -11,6 +13,13 @@ impl Watch<'_> {
         self.process.order.may_evict_unseen |= self.can_evict()
             && !self.is_any_stream_up_to_date()
             && !self.record().storage.is_logging();
+    }
+
+    /// A snapshot stands at this offset. What the other replicas have yet to be sent of the stream
+    /// before it may be evictions, which then come too late to get their place.
+    pub(in crate::ledger::tap) fn note_unsent_evictions(&mut self, end: StreamOffset) {
+        let is_behind = self.process.order.offsets.keys().next_back().is_some_and(|it| *it < end);
+        self.process.order.may_evict_unseen |= is_behind && self.can_evict();
     }
 
     /// A key that has expired looks the same, but the verdict does not count that as lost.
@@ -41,6 +50,10 @@ impl Watch<'_> {
         let was_blind = std::mem::take(&mut order.may_evict_unseen);
         self.ledger.may_evict_unseen |=
             evicted > 0 && (was_blind || order.removals_seen < evicted + expired);
+        // A replica that evicts by itself is meant to differ from its master.
+        if evicted > 0 && self.record().is_replica() && self.can_evict() {
+            self.taint(Taint::Local);
+        }
     }
 
     pub(super) fn can_evict(&self) -> bool {

@@ -9,7 +9,8 @@ use super::{Order, Pending, Reply, Watch};
 
 impl Watch<'_> {
     /// A write that a log leaves out, though that is up to date, has had no effect.
-    pub(in crate::ledger::tap) fn apply_answered(&mut self) {
+    pub(in crate::ledger::tap) fn apply_answered(&mut self, is_turn_over: bool) {
+        self.settle_guesses(is_turn_over);
         let order = &mut self.process.order;
         if order.pending.iter().any(|pending| pending.reply.is_some()) {
             let (answered, waiting): (VecDeque<_>, _) =
@@ -19,19 +20,25 @@ impl Watch<'_> {
                 (self.is_any_stream_up_to_date(), self.record().storage.is_logging());
             self.note_unseen_evictions();
             for pending in answered.into_iter().filter(|it| it.reply != Some(Reply::Nothing)) {
-                if pending.reply == Some(Reply::Something) && pending.asked.unit.is_plain() {
-                    self.apply(pending, true);
-                } else if !is_streaming && !self.record().is_replica() {
-                    let index = self.process.order.applied.len();
-                    self.process.order.awaited.extend(is_logging.then_some((index, self.at)));
-                    self.apply(pending, false);
+                let (is_sure, has_rival) = (pending.is_proven(), pending.rival.is_some());
+                if !is_sure && !has_rival && (is_streaming || self.record().is_replica()) {
+                    continue;
+                }
+                self.apply(pending, is_sure);
+                let order = &mut self.process.order;
+                let index = order.applied.len() - 1;
+                // If its unit has gone to a rival, it must not take a later one in turn.
+                if has_rival && is_streaming {
+                    order.applied[index].retract(&mut self.ledger.requests);
+                } else if is_logging && (has_rival || !is_sure) {
+                    order.awaited.push((index, self.at));
                 }
             }
         }
     }
 
     pub(in crate::ledger::tap) fn end_turn(&mut self) {
-        self.apply_answered();
+        self.apply_answered(true);
         // An fsync that was asked for in this moment may not have begun, and yet holds the AOF up.
         let (now, may_put_off) = (self.at, self.record().config().appendfsync == Fsync::Everysec);
         self.forget_unlogged(|since| since < now || !may_put_off);
@@ -78,6 +85,6 @@ impl Watch<'_> {
         let (executed, others): (VecDeque<_>, _) =
             order.pending.drain(..).partition(|pending| is_master && has_run(pending));
         order.pending = others;
-        executed.into_iter().for_each(|pending| self.apply(pending, false));
+        executed.into_iter().for_each(|pending| _ = self.apply(pending, false));
     }
 }

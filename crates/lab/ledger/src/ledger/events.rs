@@ -1,0 +1,158 @@
+//! Enters what a node says that it has done.
+
+use std::time::Duration;
+
+use lastwrite_base::Quirk;
+use lastwrite_node::{AofOffset, CoveragePoint, Event, Origin, Position, Purpose};
+use lastwrite_scenario::NodeId;
+use lastwrite_store::Keyspace;
+use lastwrite_verdict::ServerFault;
+
+use super::requests::Request;
+use super::{Applied, GrantedResync, Ledger, Sample, State, Taint, WriteId};
+
+impl Ledger {
+    /// `data` is the node's keyspace, for the events that come with it.
+    pub fn observe(
+        &mut self,
+        node: NodeId,
+        at: Duration,
+        event: &Event<'_>,
+        data: Option<&Keyspace>,
+    ) {
+        let at = self.since_zero(at);
+        let record = &mut self.nodes[node.0];
+        record.peak_bytes = record.peak_bytes.max(data.map_or(0, Keyspace::used_memory) as u64);
+        let keyspace = || data.expect("the node sends its data with this event");
+        match *event {
+            Event::Loaded { source, position } => {
+                self.on_load(node, at, source, position, keyspace())
+            }
+            Event::Applied { origin, keys, expired, position, logged } => {
+                let changed = record.key_hashes.update(keyspace(), keys);
+                record.offers.update(at, keyspace());
+                // It has no place among the master's writes, of which the replica may lack some yet.
+                let evicts_alone = origin == Origin::Eviction && record.is_replica();
+                self.may_evict_unseen |= evicts_alone;
+                if expired > 0 && record.is_replica() {
+                    self.replica_expiries.push((node, at));
+                }
+                match (self.on_applied(node, at, origin, position, logged), origin) {
+                    _ if evicts_alone => {}
+                    (Some(write), Origin::Eviction) => {
+                        self.touches.on_eviction(at, write, &changed)
+                    }
+                    (Some(write), _) => self.touches.on_write(write, &changed),
+                    (None, _) => {}
+                }
+            }
+            Event::AofEstablished => record.storage.establish(at),
+            Event::AofStopped => record.storage.stop_logging(at),
+            Event::AofWritten { end, file, file_len } => {
+                let inode = record.storage.disk.inode(file);
+                record.storage.on_written(at, end, inode, file_len);
+            }
+            Event::AofSynced { end } => {
+                record.storage.on_synced(at, end);
+                // The fsync that failed may have been an earlier process's, so the node cannot tell.
+                if record.storage.misled_at.is_some()
+                    && self.server.has(Quirk::FailedFsyncForgotten)
+                {
+                    self.on_server_fault(node, at, Quirk::FailedFsyncForgotten);
+                }
+            }
+            Event::SnapshotTaken { id, purpose } => {
+                record.storage.on_snapshot(id, purpose, record.mark());
+                if let Some(data) = data {
+                    record.complete_fingerprint(data);
+                }
+                if purpose != Purpose::Rewrite {
+                    self.sync_snapshots.push(Sample { node, state: record.state() });
+                }
+            }
+            Event::SnapshotStored { id } => record.storage.on_stored(at, id),
+            Event::RoleChanged { master } => {
+                let master = master.map(|(host, _)| self.find(host));
+                self.nodes[node.0].change_role(at, master);
+            }
+            Event::HistoryForked { from, id } => self.streams.fork(from, id),
+            Event::ResyncGranted { resync, .. } => {
+                self.resyncs.push(GrantedResync { master: node, at, resync });
+            }
+            Event::LinkUp => record.link_up(at),
+            Event::LinkDown => record.link_down(at),
+            Event::RoleReported { position: Some(position) } => {
+                let fingerprint = self.look_over(node, at, keyspace());
+                self.on_report(node, at, position, fingerprint);
+            }
+            Event::Discarding => record.storage.files.resync = Some((at, record.master())),
+            Event::Covered(CoveragePoint::RollbackRefused) => {
+                record.refuses_resync = record.config().replica_refuse_rollback;
+            }
+            Event::Covered(CoveragePoint::MemberCaughtUp) => record.is_wiped = false,
+            Event::FaultStruck(fault) => {
+                record.storage.on_fault(fault, record.mark());
+                self.on_server_fault(node, at, fault);
+            }
+            Event::RoleReported { position: None } | Event::Covered(_) => {}
+        }
+        self.note_event(node, at, event, data);
+    }
+
+    /// Gives the unit's place in the tree, if a client or `maxmemory` made it here.
+    fn on_applied(
+        &mut self,
+        node: NodeId,
+        at: Duration,
+        origin: Origin,
+        position: Option<Position>,
+        logged: Option<AofOffset>,
+    ) -> Option<WriteId> {
+        let (before, after) =
+            (self.nodes[node.0].state(), self.nodes[node.0].key_hashes.fingerprint());
+        let is_idle = before.fingerprint.covers_all()
+            && after.covers_all()
+            && before.fingerprint.matches(after);
+        if matches!(origin, Origin::Client { .. }) && !is_idle && self.nodes[node.0].is_replica() {
+            self.replica_writes.push((node, at));
+        }
+        let (record, mut state) = (&self.nodes[node.0], State { fingerprint: after, ..before });
+        if origin == Origin::Debug || (origin != Origin::Master && record.is_replica()) {
+            state.taint.get_or_insert(Taint::Local);
+        }
+        let write = matches!(origin, Origin::Client { .. } | Origin::Eviction)
+            .then(|| self.tree.add_write(state.lineage));
+        let write = write.map(|(write, lineage)| {
+            state.lineage = lineage;
+            write
+        });
+        if let (Origin::Client { peer, request: number }, Some(write)) = (origin, write) {
+            let (incarnation, had_aof) = (record.incarnation(), record.storage.is_logging());
+            let request = Request { node, peer, number, at };
+            // A unit that leaves the data as it was, such as a `PUBLISH`, need be in no AOF. And a
+            // replica's own write drops out of its lineage once its data is its master's again.
+            let is_sure = !is_idle && !record.is_replica();
+            self.requests.insert(
+                request,
+                Applied { write, incarnation, had_aof, is_sure, is_idle, rival: None },
+            );
+        }
+        match position {
+            Some(position) if origin == Origin::Master => {
+                state = self.follow(node, at, state, position);
+            }
+            Some(position) => self.lead(node, at, state, write, position),
+            None => {}
+        }
+        self.nodes[node.0].advance(at, state, logged);
+        write
+    }
+
+    pub(super) fn on_server_fault(&mut self, node: NodeId, at: Duration, quirk: Quirk) {
+        let (fault, node) = (quirk.name(), self.name(node).to_owned());
+        if !self.server_faults.iter().any(|known| (known.fault, &known.node) == (fault, &node)) {
+            let at_ms = at.as_millis() as u64;
+            self.server_faults.push(ServerFault { fault, node, at_ms, what: quirk.meaning() });
+        }
+    }
+}
