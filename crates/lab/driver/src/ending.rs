@@ -105,8 +105,8 @@ pub(crate) async fn ask_for_digests(context: &RunContext<'_>) {
     for node in context.scenario.data_nodes() {
         if probe.info(node).await.is_ok() {
             let _ = probe.ask(node, &[b"DEBUG", b"DIGEST"]).await;
-            // The digest counts only if the offset has not moved meanwhile.
-            let _ = probe.info(node).await;
+            // The digest counts only if the offset has not moved meanwhile, and if no field can expire.
+            let _ = probe.ask(node, &[b"INFO"]).await;
         }
     }
 }

@@ -237,6 +237,7 @@ impl Ledger {
         let kind = match promise {
             Promise::SameData => ViolationKind::Divergence,
             Promise::Boot => ViolationKind::Recovery,
+            Promise::CatchUp => ViolationKind::Progress,
             Promise::Election => ViolationKind::Election,
             Promise::Selection => ViolationKind::Selection,
             Promise::NoPanic => ViolationKind::Panic,

@@ -63,6 +63,7 @@ catalogue! {
         NoFinalRead = "no-final-read", "No surviving master could be read";
         DamagedFile = "damaged-file", "A step damaged a file, or the data came from such a file";
         TornFile = "torn-file", "A power cut tore what had not been fsynced";
+        InheritedFile = "inherited-file", "A binary fsynced the write, but not an increment that an earlier process had left";
         RenamedFile = "renamed-file", "The configuration may have renamed or deleted the file";
         UnknownRdb = "unknown-rdb", "The node began with an RDB file of unknown contents";
         LocalWrite = "local-write", "A writable replica or DEBUG changed the data outside the stream";
@@ -77,6 +78,7 @@ catalogue! {
         PromiseVoided = "promise-voided", "A step did something that voids the promise";
         NoMajority = "no-majority", "No majority of the members, or of the Sentinels, was healthy";
         UnclearWrite = "unclear-write", "A binary's replies and logs leave open whether, or when, a write changed anything";
+        ExpiringFields = "expiring-fields", "Valkey's digest leaves out the fields that are due by the node's own clock";
         TooLarge = "too-large", "A huge collection changed too often for each of its states to be hashed";
     }
 }

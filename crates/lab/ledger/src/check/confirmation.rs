@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use lastwrite_history::Operation;
 use lastwrite_scenario::{Confirm, NodeId, ViolationKind};
-use lastwrite_verdict::Check;
 use lastwrite_verdict::words::{count, seconds};
+use lastwrite_verdict::{Check, Excuse};
 
 use super::{CheckedRun, until_violated};
 use crate::ledger::{LoadKind, Taint, WriteId};
@@ -44,13 +44,23 @@ fn count_of(run: &CheckedRun, operation: &Operation, write: WriteId) -> Option<C
     };
     let holders = run.scenario.node_ids().filter(|node| *node != master && counts(*node));
     let replicas: usize = holders.map(|node| 1 + dead_links(node)).sum();
+    let is_behind = |node| {
+        matches!(confirmation.asked, Confirm::WaitAof { .. })
+            && run.ledger.is_behind_inherited(node, write, at)
+    };
     let claim = if reported.local > 0 && !counts(master) {
+        if is_behind(master) {
+            return Some(Check::Excused(Excuse::InheritedFile));
+        }
         "its own AOF, which had not been fsynced that far".to_owned()
     } else if reported.replicas as usize > replicas {
         // On other data than its master's, a replica can apply the write without any effect.
         let taints = run.ledger.nodes.iter().filter_map(|it| it.state_by(at)?.taint);
         if let Some(taint) = taints.filter(|taint| *taint != Taint::Reported).max() {
             return Some(Check::Excused(taint.excuse()));
+        }
+        if run.scenario.node_ids().any(|node| node != master && is_behind(node) && !counts(node)) {
+            return Some(Check::Excused(Excuse::InheritedFile));
         }
         format!("{}, of which {replicas} qualified", count(reported.replicas, "replica"))
     } else {

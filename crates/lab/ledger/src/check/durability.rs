@@ -70,6 +70,8 @@ pub(super) fn early_reply(run: &CheckedRun) -> Vec<Check> {
                 at,
             ) {
                 return Some(Check::Held);
+            } else if run.ledger.is_behind_inherited(node, applied.write, at) {
+                return Some(Check::Excused(Excuse::InheritedFile));
             }
             let (when, name, key) = (seconds(at), run.name(node), write.effect.key()?);
             let detail =
@@ -113,10 +115,13 @@ fn fate_at_boots(run: &CheckedRun, node: NodeId, applied: Applied) -> Fate {
             return Fate::Checked(Check::Excused(excuse));
         }
         if !run.ledger.holds(state.lineage, applied.write) {
-            return match applied.rival.is_some_and(|it| run.ledger.holds(state.lineage, it)) {
-                true => Fate::Checked(Check::Excused(Excuse::UnclearWrite)),
-                false => Fate::DroppedBy(index),
-            };
+            let is_unclear = applied.rival.is_some_and(|it| run.ledger.holds(state.lineage, it));
+            let is_behind_gap = state.taint == Some(Taint::Gap)
+                && run.ledger.is_behind_inherited(node, applied.write, incarnation.began);
+            let excuses =
+                [(is_unclear, Excuse::UnclearWrite), (is_behind_gap, Excuse::InheritedFile)];
+            return Excuse::first_of(excuses)
+                .map_or(Fate::DroppedBy(index), |it| Fate::Checked(Check::Excused(it)));
         }
         fate = Fate::Checked(Check::Held);
     }

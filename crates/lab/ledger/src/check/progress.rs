@@ -68,6 +68,7 @@ fn calm_since(run: &CheckedRun, replica: NodeId, master: NodeId) -> Result<Durat
     let fits = ours.can_log_in_to(theirs) && ours.databases >= theirs.databases && has_room;
     let obstacles = [
         (!fits, Excuse::Settings),
+        (run.ledger.nodes[replica.0].has_no_offset, Excuse::AlreadyReported),
         (may_refuse_rollback(run, replica, master), Excuse::RollbackRefused),
         (may_refuse_pings(run, master), Excuse::Fault),
         (run.laggards.contains(&master), Excuse::MasterBehind),

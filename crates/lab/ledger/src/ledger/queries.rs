@@ -60,6 +60,14 @@ impl Ledger {
         self.offset(self.tree.origin(write))
     }
 
+    /// Whether a real binary had fsynced the write by a time, but not the end of an increment before
+    /// it. A power cut then leaves a gap, behind which the tap cannot follow the data.
+    pub(crate) fn is_behind_inherited(&self, node: NodeId, write: WriteId, by: Duration) -> bool {
+        let (record, held) = (&self.nodes[node.0], |mark| self.held(node, Some(mark), write));
+        let mut fsyncs = record.storage.behind_inherited.iter();
+        record.is_opaque && fsyncs.any(|&(at, before, own)| at <= by && !held(before) && held(own))
+    }
+
     /// Whether the node held the write at a point of its trail.
     pub(crate) fn held(&self, node: NodeId, mark: Option<MarkId>, write: WriteId) -> bool {
         mark.is_some_and(|mark| self.holds(self.nodes[node.0].state_at(mark).lineage, write))

@@ -143,6 +143,8 @@ pub(crate) struct NodeRecord {
     pub(super) has_early_tear: bool,
     /// Its master's snapshot has a format that it does not know, as these words of its log say.
     pub(crate) unreadable_snapshot: Option<String>,
+    /// Its data has come by `SYNC`, which tells no position.
+    pub(crate) has_no_offset: bool,
     pub(crate) peak_bytes: u64,
     pub(crate) stream_bytes: u64,
 }
@@ -179,6 +181,7 @@ impl NodeRecord {
             has_changed_program: false,
             has_early_tear: false,
             unreadable_snapshot: None,
+            has_no_offset: false,
             peak_bytes: 0,
             stream_bytes: 0,
         }
@@ -316,6 +319,7 @@ impl NodeRecord {
     pub(super) fn begin_incarnation(&mut self, at: Duration, load: LoadKind, state: State) {
         let stop = if matches!(load, LoadKind::Reload) { Stop::Reload } else { Stop::Resync };
         self.end_incarnation(at, stop);
+        self.has_no_offset &= matches!(load, LoadKind::Reload);
         let start = self.trail.len();
         self.incarnations.push(Incarnation { load, began: at, marks: start..start, end: None });
         self.advance(at, state, None);

@@ -137,6 +137,9 @@ pub(crate) struct Storage {
     /// Each RDB that became durable.
     stored_since: Vec<(Duration, MarkId)>,
     long_waits: Vec<Range<Duration>>,
+    /// At each time, what follows the first mark up to the second was fsynced. An earlier increment,
+    /// which the process had inherited, was not.
+    pub(super) behind_inherited: Vec<(Duration, MarkId, MarkId)>,
 }
 
 impl File {
@@ -168,6 +171,7 @@ impl Storage {
             durable_since: Vec::new(),
             stored_since: Vec::new(),
             long_waits: Vec::new(),
+            behind_inherited: Vec::new(),
         }
     }
 
@@ -297,7 +301,9 @@ impl Storage {
                 && len.is_some_and(|len| dirty.file_len <= len.durable)
         };
         let inherits = self.dirty.front().is_some_and(|it| it.fsync_owed == FsyncOwed::Lapsed);
-        if inherits && self.dirty.iter().any(is_fsynced) {
+        if inherits && let Some(own) = self.dirty.iter().rfind(|dirty| is_fsynced(dirty)) {
+            let lapsed = self.dirty.iter().take_while(|it| it.fsync_owed == FsyncOwed::Lapsed);
+            self.behind_inherited.extend(lapsed.last().map(|last| (at, last.mark, own.mark)));
             self.long_waits.extend(self.long_wait(at));
             let fsynced = self.dirty.iter_mut().filter(|dirty| is_fsynced(dirty));
             fsynced.for_each(|dirty| dirty.fsync_owed = FsyncOwed::Lapsed);

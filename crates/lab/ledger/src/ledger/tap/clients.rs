@@ -7,6 +7,7 @@ use std::time::Duration;
 use lastwrite_foreign::SocketId;
 use lastwrite_node::{Event, Position, ReplicationId, StreamOffset};
 use lastwrite_resp::{Args, Frame, Info};
+use lastwrite_verdict::{Excuse, Promise};
 use lastwrite_wire::{Commands, is};
 
 use super::feed::Psync;
@@ -103,6 +104,12 @@ fn meaning(args: Args<'_>) -> Meaning {
     }
 }
 
+/// Only Valkey has this count. Its digest of such a key changes with the time, at one offset.
+fn has_expiring_fields(info: &Info) -> bool {
+    let mut counts = info.fields().flat_map(|(_, value)| value.split(','));
+    counts.any(|it| it.strip_prefix("keys_with_volatile_items=").is_some_and(|count| count != "0"))
+}
+
 impl Watch<'_> {
     pub(super) fn on_requests(&mut self, socket: SocketId, client: &mut Client, bytes: &[u8]) {
         self.forget_unlogged_between_turns(self.at);
@@ -170,12 +177,16 @@ impl Watch<'_> {
                 self.take_role(role.as_ref().map(|(host, port)| (host.as_str(), *port)));
             }
             (Meaning::Info, Frame::Bulk(text)) => {
-                let position = self.on_info(&Info::new(text));
+                let info = Info::new(text);
+                let position = self.on_info(&info);
                 let has_stayed = std::mem::replace(&mut client.position, position) == position;
                 if let Some((digest, position)) = client.digest.take().zip(position)
                     && has_stayed
                 {
-                    self.ledger.on_report(self.node, self.at, position, digest);
+                    match has_expiring_fields(&info) {
+                        true => self.ledger.excuse(Promise::SameData, Excuse::ExpiringFields),
+                        false => self.ledger.on_report(self.node, self.at, position, digest),
+                    }
                 }
             }
             (Meaning::Digest, Frame::Simple(digest)) => {

@@ -84,6 +84,8 @@ struct Storing {
     file: FileId,
     purpose: Purpose,
     mark: MarkId,
+    /// When it got that name.
+    at: Duration,
 }
 
 impl OpenFiles {
@@ -281,6 +283,7 @@ impl Watch<'_> {
                     file: id,
                     purpose: Purpose::Save,
                     mark,
+                    at: self.at,
                 });
             }
             (Kind::Base, Some(mark)) if to == self.single_aof_path() => {
@@ -289,6 +292,7 @@ impl Watch<'_> {
                     file: id,
                     purpose: Purpose::Rewrite,
                     mark,
+                    at: self.at,
                 });
                 self.on_single_aof_replaced(id, to);
             }
@@ -312,6 +316,7 @@ impl Watch<'_> {
                 file: id,
                 purpose: Purpose::Rewrite,
                 mark,
+                at: self.at,
             });
         }
         storage.doubt_name(path.to_owned());
@@ -369,11 +374,15 @@ impl Watch<'_> {
             disk.durable_inode(&it.path).is_some_and(|inode| inode.0 >= it.file.0)
         };
         let stored: Vec<_> = self.process.open.storing.extract_if(.., is_durable).collect();
-        for Storing { purpose, mark, .. } in stored {
+        for Storing { purpose, mark, at, .. } in stored {
             self.process.open.snapshots_stored += 1;
             let id = SnapshotId(self.process.open.snapshots_stored);
             self.record_mut().storage.on_snapshot(id, purpose, mark);
             self.emit(&Event::SnapshotStored { id });
+            // The kernel may have finished a save that the server has seen fail since the rename.
+            if purpose == Purpose::Save {
+                self.record_mut().storage.saved_at = at;
+            }
         }
     }
 
@@ -390,6 +399,7 @@ impl Watch<'_> {
                 file: id,
                 purpose: Purpose::Save,
                 mark,
+                at: self.at,
             });
             self.note_stored_snapshots();
         }

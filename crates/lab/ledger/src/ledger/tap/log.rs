@@ -82,6 +82,8 @@ impl Watch<'_> {
         } else if text.contains(LOADED) {
             self.on_snapshot_loaded();
         } else if AWAITS_REPLICAS.iter().any(|words| text.starts_with(words)) {
+            // What it has read in this turn has run before the pause.
+            self.apply_executed();
             self.process.pause.awaits_replicas = true;
         } else if STAYS_UP.iter().any(|words| text.starts_with(words)) {
             self.process.pause.awaits_replicas = false;

@@ -137,6 +137,10 @@ impl Pending {
 }
 
 impl Entry {
+    fn is_sure_to_be_logged(&self) -> bool {
+        self.doubted.is_none() && self.unit.is_write()
+    }
+
     /// No log will show the request any more. It has had no effect, unless one has or may have.
     fn retract(&mut self, requests: &mut Requests) {
         let applied = self.asked.and_then(|(_, request)| requests.get_mut(&request));
@@ -218,14 +222,14 @@ impl Order {
     fn find_applied(&self, cursor: &Cursor, logged: &Unit) -> Option<(Likeness, usize)> {
         let likeness = |index: usize| {
             let Entry { unit, doubted, logged: earlier, .. } = &self.applied[index];
-            if earlier.as_ref().is_some_and(|it| logged.has_same_words(it)) {
-                return Some(Likeness::Words);
+            if let Some(earlier) = earlier {
+                return logged.has_same_words(earlier).then_some(Likeness::Words);
             }
             // A command that did nothing must not be taken for a later one on the same key.
             let is_enough = |it: &Likeness| {
                 *it == Likeness::Words || doubted.is_none() || unit.may_be_reworded()
             };
-            let may_be_its_effect = earlier.is_none() && logged.may_be_effect_of(unit);
+            let may_be_its_effect = logged.may_be_effect_of(unit);
             logged
                 .likeness(unit)
                 .filter(is_enough)
@@ -237,7 +241,7 @@ impl Order {
         }
         let (turn, is_sure) = (
             |index: usize| self.applied[index].turn,
-            |index: &usize| self.applied[*index].doubted.is_none(),
+            |index: &usize| self.applied[*index].is_sure_to_be_logged(),
         );
         // A deletion may be the server's own, and must not be taken for a client's much later one.
         let ahead = cursor.passed.min(self.applied.len())..self.applied.len();

@@ -39,6 +39,8 @@ pub(super) struct Replica {
     in_doubt: Vec<(Unit, Position)>,
     /// It has refused a write of its master, which is reported only once.
     has_refused: bool,
+    /// It has sent `SYNC` to this master, and has been told no position.
+    old_sync_from: Option<SocketAddr>,
 }
 
 /// A full resync that is under way.
@@ -69,6 +71,7 @@ impl Watch<'_> {
                 let next = args.get(2).and_then(parse_i64).unwrap_or_default();
                 self.on_waiting_stream_applied(|end| (end.offset.0 as i64) < next);
                 *feed = Some(Feed::new(psync));
+                self.process.replica.old_sync_from = is(args, &["sync"]).then_some(*peer);
                 self.take_role(Some((&peer.ip().to_string(), peer.port())));
             } else if is(args, &["replconf", "ack"]) {
                 // A step may have turned the log down, which would have said so already.
@@ -124,7 +127,7 @@ impl Watch<'_> {
         });
         let (master, state, waiting) = (self.node_at(master), State::UNSEEN, Vec::new());
         let replica = &mut self.process.replica;
-        replica.link = first.or(Some(socket));
+        (replica.link, replica.old_sync_from) = (first.or(Some(socket)), None);
         replica.incoming = Some(Incoming {
             position,
             master,
@@ -168,7 +171,20 @@ impl Watch<'_> {
         }
     }
 
+    /// Such a stream has no positions, so the data cannot be followed until the next load.
+    fn on_old_sync_loaded(&mut self, master: SocketAddr) {
+        let state = State { taint: Some(Taint::Reported), ..State::UNSEEN };
+        self.begin_incarnation(LoadKind::Resync(self.node_at(master)), state);
+        self.record_mut().has_no_offset = true;
+        self.note_load(LoadSource::Master, None);
+        let what = "fell back to SYNC, and so knows no offset and acknowledges no write";
+        self.ledger.violate(Promise::CatchUp, self.node, self.at, what);
+    }
+
     pub(super) fn on_snapshot_loaded(&mut self) {
+        if let Some(master) = self.process.replica.old_sync_from.take() {
+            return self.on_old_sync_loaded(master);
+        }
         let replica = &mut self.process.replica;
         let Some(incoming) = replica.incoming.take_if(|it| it.is_whole) else { return };
         let Incoming { position, master, state, waiting, is_buffered, is_abandoned, .. } = incoming;

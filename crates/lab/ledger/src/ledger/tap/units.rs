@@ -217,7 +217,9 @@ impl Unit {
         let pairs =
             self.touches.iter().flat_map(|ours| request.touches.iter().map(move |it| (ours, it)));
         let likeness = |(logged, asked): (&Touch, &Touch)| match (asked.name, asked.key) {
-            (None, None) => (!self.is_lone_deletion()).then_some(Likeness::Script),
+            (None, None) if request.is_script => {
+                (!self.is_lone_deletion()).then_some(Likeness::Script)
+            }
             _ if logged.key != asked.key => None,
             (Some("hincrby"), _) if matches!(logged.name, None | Some("hset")) => {
                 Some(Likeness::Key)
