@@ -57,6 +57,8 @@ pub(super) struct OpenFiles {
     /// It has read or written one. Redis 6 does not look at a manifest that a later release has left.
     pub(super) uses_manifest: bool,
     snapshots_stored: u64,
+    /// When it last gave a save of its own its name.
+    saved_at: Duration,
     /// When an fsync of a log last ended.
     pub(super) fsynced_at: Option<Duration>,
 }
@@ -84,8 +86,6 @@ struct Storing {
     file: FileId,
     purpose: Purpose,
     mark: MarkId,
-    /// When it got that name.
-    at: Duration,
 }
 
 impl OpenFiles {
@@ -278,12 +278,12 @@ impl Watch<'_> {
                 self.record_mut().storage.files.resync = Some((self.at, master.flatten()));
             }
             (Kind::Save, Some(mark)) => {
+                self.process.open.saved_at = self.at;
                 self.process.open.storing.push(Storing {
                     path,
                     file: id,
                     purpose: Purpose::Save,
                     mark,
-                    at: self.at,
                 });
             }
             (Kind::Base, Some(mark)) if to == self.single_aof_path() => {
@@ -292,7 +292,6 @@ impl Watch<'_> {
                     file: id,
                     purpose: Purpose::Rewrite,
                     mark,
-                    at: self.at,
                 });
                 self.on_single_aof_replaced(id, to);
             }
@@ -316,7 +315,6 @@ impl Watch<'_> {
                 file: id,
                 purpose: Purpose::Rewrite,
                 mark,
-                at: self.at,
             });
         }
         storage.doubt_name(path.to_owned());
@@ -374,15 +372,13 @@ impl Watch<'_> {
             disk.durable_inode(&it.path).is_some_and(|inode| inode.0 >= it.file.0)
         };
         let stored: Vec<_> = self.process.open.storing.extract_if(.., is_durable).collect();
-        for Storing { purpose, mark, at, .. } in stored {
+        for Storing { purpose, mark, .. } in stored {
             self.process.open.snapshots_stored += 1;
             let id = SnapshotId(self.process.open.snapshots_stored);
             self.record_mut().storage.on_snapshot(id, purpose, mark);
             self.emit(&Event::SnapshotStored { id });
-            // The kernel may have finished a save that the server has seen fail since the rename.
-            if purpose == Purpose::Save {
-                self.record_mut().storage.saved_at = at;
-            }
+            // Neither a late writeback nor the master's snapshot undoes a save that has failed.
+            self.record_mut().storage.saved_at = self.process.open.saved_at;
         }
     }
 
@@ -399,7 +395,6 @@ impl Watch<'_> {
                 file: id,
                 purpose: Purpose::Save,
                 mark,
-                at: self.at,
             });
             self.note_stored_snapshots();
         }

@@ -45,6 +45,8 @@ pub(super) struct Order {
     turn: u64,
     /// A request for a snapshot is unanswered. It came after this write, and in this turn.
     pub(super) snapshot_asked: Option<(RequestId, u64)>,
+    /// It has last taken a snapshot in this turn.
+    snapshot_turn: Option<u64>,
     /// It has taken requests under `maxmemory` while no log would have shown an eviction.
     pub(super) may_evict_unseen: bool,
     /// The logs have shown so many keys that were evicted, or had expired.

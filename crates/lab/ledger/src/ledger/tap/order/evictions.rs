@@ -33,7 +33,10 @@ impl Watch<'_> {
             // The log is behind, so the eviction's place among the writes has passed.
             return self.ledger.may_evict_unseen = true;
         }
-        self.process.order.removals_seen += deletion.keys().count() as u64;
+        // The logs are written at the end of a turn, so its snapshot may lack the key already.
+        let order = &mut self.process.order;
+        self.ledger.may_evict_unseen |= order.snapshot_turn == Some(order.turn);
+        order.removals_seen += deletion.keys().count() as u64;
         let mut state = self.record().state();
         let (write, lineage) = self.ledger.tree.add_write(state.lineage);
         state.lineage = lineage;

@@ -69,8 +69,9 @@ impl Watch<'_> {
     /// A snapshot is being taken in the middle of a turn. It has the writes that have been read in
     /// this turn, though nothing shows them yet.
     pub(in crate::ledger::tap) fn apply_executed(&mut self) {
-        let (is_master, is_paused) = (!self.record().is_replica(), self.is_paused());
-        let order = &mut self.process.order;
+        let takes_writes = !self.record().is_replica() || !self.record().config().replica_read_only;
+        let (is_paused, order) = (self.is_paused(), &mut self.process.order);
+        order.snapshot_turn = Some(order.turn);
         // When a pause ends, the clients that it has held up run in the order in which they came.
         let held_up = order.snapshot_asked.filter(|(_, turn)| *turn < order.turn);
         let came_before = |it: &&Pending| held_up.is_some_and(|(last, _)| it.id <= last);
@@ -83,7 +84,7 @@ impl Watch<'_> {
             None => pending.read_in_turn == order.turn || resumed.contains(&pending.asked.socket),
         };
         let (executed, others): (VecDeque<_>, _) =
-            order.pending.drain(..).partition(|pending| is_master && has_run(pending));
+            order.pending.drain(..).partition(|pending| takes_writes && has_run(pending));
         order.pending = others;
         executed.into_iter().for_each(|pending| _ = self.apply(pending, false));
     }
