@@ -273,7 +273,7 @@ fn a_command_whose_key_would_have_expired_is_no_loss() {
         ("'RPUSH k 1', 'EXPIRE k 1 XX'", 1..=1),
         ("['SET k 1 PX 500', 'SET j 1']", 1..=1),
         // The second write comes after the deadline, and so makes a key that lasts.
-        ("'SET k 1 PX 1', 'INCR k'", 1..=1),
+        ("'SET k 1 PX 1', 'GET j', 'GET j', 'INCR k'", 1..=1),
         // The pop may have taken the deadline away with the key.
         ("'RPUSH k 1', 'PEXPIRE k 500', 'LPOP k', 'RPUSH k 2'", 0..=4),
         (r#"'''EVAL "redis.call('setex',KEYS[1],1,1)" 1 k'''"#, 0..=1),

@@ -133,3 +133,20 @@ fn a_lossless_group_that_takes_no_write_has_stalled_only_if_a_majority_is_health
     assert_eq!(violations(&["s1", "s2", "s3"].map(dismiss).join(","))[0]["kind"], "stall");
     assert_eq!(violations("{ at = '1s', kill = 'b' }"), serde_json::json!([]));
 }
+
+#[test]
+fn a_search_that_is_interrupted_after_a_find_says_both() {
+    let desk = Desk::with(&[]);
+    let search = "explore --bug rename-before-fsync --seed 1 --keep-going --time 10m --jobs 1";
+    // Its eighth run has the find. Nothing shows when that is, so each try waits for longer.
+    let interrupt_after = |seconds| {
+        let mut command = desk.command(&Vec::from_iter(search.split(' ')));
+        let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let kill = format!("sleep {seconds}; kill -s INT {}", child.id());
+        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+        Finished::from(child.wait_with_output().unwrap())
+    };
+    let mut tries = [1, 4, 16, 64].into_iter().map(interrupt_after);
+    let stopped = tries.find(|it| it.stdout.contains("recovery violation")).unwrap().exits(1);
+    assert_contains(&stopped.stderr, &["interrupted"]);
+}
