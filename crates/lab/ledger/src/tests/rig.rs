@@ -329,7 +329,9 @@ impl Rig {
         for query in self.history.final_queries() {
             let reply = match &query {
                 Query::Select(_) => ok(),
-                Query::Dump(..) | Query::Time => unreachable!("these nodes start without files"),
+                Query::Dump(..) | Query::Exists(..) | Query::Time => {
+                    unreachable!("these nodes start without files, and get no replay")
+                }
                 Query::Part(key) => get(data, key).map_or(Frame::Null, Frame::Bulk),
                 Query::Values(keys) => {
                     let values =
