@@ -59,16 +59,10 @@ pub(super) fn early_reply(run: &CheckedRun) -> Vec<Check> {
             return None;
         }
         run.check_at_place(write, |applied| {
-            if !applied.had_aof {
+            let Applied { incarnation, had_aof, .. } = applied;
+            if !had_aof {
                 return None;
-            } else if copy_in_incarnation(
-                run,
-                node,
-                applied.incarnation,
-                applied.write,
-                fsynced,
-                at,
-            ) {
+            } else if copy_in_incarnation(run, node, incarnation, applied.write, fsynced, at) {
                 return Some(Check::Held);
             } else if run.ledger.is_behind_inherited(node, applied.write, at) {
                 return Some(Check::Excused(Excuse::InheritedFile));

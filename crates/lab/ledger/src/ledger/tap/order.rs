@@ -301,6 +301,10 @@ impl Watch<'_> {
         let is_open = applied.is_none_or(|(_, index)| order.applied[index].doubted.is_some());
         let pending = is_open.then(|| best(0..order.pending.len(), likeness)).flatten();
         let pending = pending.filter(|(it, _)| applied.is_none_or(|(rival, _)| *it > rival));
+        // A log that is behind another has yet to reach the requests of this turn.
+        let is_behind = || order.applied.iter().skip(cursor.passed).any(|it| it.logged.is_some());
+        let is_behind = applied.is_none() && is_behind();
+        let pending = pending.filter(|(it, _)| !is_behind || *it >= Likeness::Name);
         if let Some((likeness, index)) = pending
             && let Some(pending) = order.pending.remove(index)
         {
@@ -316,7 +320,7 @@ impl Watch<'_> {
             applied.into_iter().for_each(|applied| applied.is_sure = true);
         } else if may_be_eviction {
             self.on_eviction(cursor, logged);
-        } else {
+        } else if !is_behind {
             self.award_again(cursor, logged);
         }
     }

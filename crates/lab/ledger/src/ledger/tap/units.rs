@@ -112,6 +112,14 @@ impl Units {
     }
 }
 
+/// The table has the keys of `XREADGROUP` as only read, though their groups change.
+fn streams(args: Args<'_>) -> Vec<&[u8]> {
+    let words = args.iter().skip(4).skip_while(|it| !it.eq_ignore_ascii_case(b"streams"));
+    let mut keys_and_ids = Vec::from_iter(words.skip(1));
+    keys_and_ids.truncate(keys_and_ids.len() / 2);
+    keys_and_ids
+}
+
 impl Unit {
     fn add(&mut self, args: Args<'_>, db: DbIndex) {
         let command = args.get(0).and_then(|_| resolve(args).ok());
@@ -119,6 +127,7 @@ impl Unit {
             || is(args, &["wait"])
             || is(args, &["waitaof"]);
         let keys = match command {
+            Some(it) if it.name == "xreadgroup" => streams(args),
             Some(it) if it.flags.contains(Flags::WRITE) || SCRIPTS.contains(&it.name) => {
                 written_keys(args)
             }

@@ -18,10 +18,12 @@ impl Watch<'_> {
             order.pending = waiting;
             let (is_streaming, is_logging) =
                 (self.is_any_stream_up_to_date(), self.record().storage.is_logging());
+            // A replica's own writes are in no stream.
+            let is_streaming = is_streaming && !self.record().is_replica();
             self.note_unseen_evictions();
             for pending in answered.into_iter().filter(|it| it.reply != Some(Reply::Nothing)) {
                 let (is_sure, has_rival) = (pending.is_proven(), pending.rival.is_some());
-                if !is_sure && !has_rival && (is_streaming || self.record().is_replica()) {
+                if !is_sure && !has_rival && (is_streaming || !self.takes_writes()) {
                     continue;
                 }
                 self.apply(pending, is_sure);
@@ -66,10 +68,14 @@ impl Watch<'_> {
         self.forget_unlogged(|since| fsynced_at < Some(since) && since < until);
     }
 
+    fn takes_writes(&self) -> bool {
+        !self.record().is_replica() || !self.record().config().replica_read_only
+    }
+
     /// A snapshot is being taken in the middle of a turn. It has the writes that have been read in
     /// this turn, though nothing shows them yet.
     pub(in crate::ledger::tap) fn apply_executed(&mut self) {
-        let takes_writes = !self.record().is_replica() || !self.record().config().replica_read_only;
+        let takes_writes = self.takes_writes();
         let (is_paused, order) = (self.is_paused(), &mut self.process.order);
         order.snapshot_turn = Some(order.turn);
         // When a pause ends, the clients that it has held up run in the order in which they came.
