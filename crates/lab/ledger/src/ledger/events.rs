@@ -96,6 +96,11 @@ impl Ledger {
             }
             Event::RoleReported { position: None } | Event::Covered(_) => {}
         }
+        let relies_on_name = matches!(event, Event::AofEstablished | Event::SnapshotStored { .. });
+        if relies_on_name && self.server.has(Quirk::NewNamesNotFsynced) {
+            let record = &mut self.nodes[node.0];
+            record.storage.doubt_name(record.boot_config().config.aof_manifest_path());
+        }
         self.note_event(node, at, event, data);
     }
 
