@@ -331,16 +331,20 @@ impl Watch<'_> {
             return order.pending[index].note_reply(reply);
         }
         order.winners.iter_mut().filter(|it| it.id == id).for_each(|it| it.note_reply(reply));
-        if matches!(reply, Frame::Error(_)) {
+        let is_error = |it: &Frame| matches!(it, Frame::Error(_));
+        if is_error(reply) || matches!(reply, Frame::Array(items) if items.iter().any(is_error)) {
             let is_its = |it: &usize| order.applied[*it].asked.is_some_and(|(own, _)| own == id);
             let Some(index) = (0..order.applied.len()).rev().take(MOST_RIVALS).find(is_its) else {
                 return;
             };
             let entry = &mut order.applied[index];
-            if entry.doubted.is_some() {
+            if entry.doubted.is_some() && is_error(reply) {
                 // A fork in its turn has taken it for applied.
                 entry.retract(&mut self.ledger.requests);
-            } else if entry.unit.is_plain() {
+            } else if entry.doubted.is_none()
+                && entry.unit.is_plain()
+                && entry.unit.answers_to_writes(reply).into_iter().all(is_error)
+            {
                 self.pass_to_twins(index);
             }
         }

@@ -46,14 +46,13 @@ impl Watch<'_> {
         let (claim, order) =
             (Claim { logged, likeness, peer: winner.asked.peer }, &self.process.order);
         let may_be_expiry = logged.only_deletes() && likeness != Likeness::Words;
+        // An eviction has the same words as a client's deletion.
+        let may_be_eviction = logged.is_lone_deletion() && self.can_evict();
         let is_contested = is_contested
             || may_be_expiry
+            || may_be_eviction
             || order.pending.iter().chain(&order.winners).any(|it| claim.is_open_to_pending(it));
-        // An eviction has the same words as a client's deletion.
-        if !is_contested
-            && likeness >= Likeness::Name
-            && !(logged.is_lone_deletion() && self.can_evict())
-        {
+        if !is_contested && likeness >= Likeness::Name {
             let earlier = self.process.order.pending.iter_mut().take_while(|it| it.id < winner.id);
             earlier.for_each(|it| it.is_passed |= it.asked.socket == winner.asked.socket);
         }
