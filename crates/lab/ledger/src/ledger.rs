@@ -91,6 +91,8 @@ pub struct Ledger {
     pub(crate) replica_expiries: Vec<(NodeId, Duration)>,
     /// When a client changed a replica's data, which is also only for a writable one.
     pub(crate) replica_writes: Vec<(NodeId, Duration)>,
+    /// The writes that a binary took as a replica, which no stream carries.
+    unpropagated: Vec<WriteId>,
     /// A real binary or a replica may have evicted keys, and the tree does not say which or when.
     pub(crate) may_evict_unseen: bool,
     selections: tap::Selections,
@@ -145,6 +147,7 @@ impl Ledger {
             resyncs: Vec::new(),
             replica_expiries: Vec::new(),
             replica_writes: Vec::new(),
+            unpropagated: Vec::new(),
             may_evict_unseen: false,
             selections: tap::Selections::default(),
             checks: Checks::default(),

@@ -7,7 +7,7 @@ use lastwrite_scenario::NodeId;
 use lastwrite_store::Keyspace;
 use lastwrite_verdict::Promise;
 
-use super::{Fingerprint, Ledger, Sample, State, Taint, WriteId};
+use super::{Fingerprint, Ledger, Lineage, Sample, State, Taint, WriteId};
 
 impl Ledger {
     /// A master has put a unit into its stream.
@@ -44,7 +44,10 @@ impl Ledger {
         // Where the data cannot be compared, a replica's own writes are what sets it apart.
         let is_unseen = own.fingerprint.is_unseen() || place.state.fingerprint.is_unseen();
         let is_alike = match is_unseen {
-            true => own.taint != Some(Taint::Local) || place.state.taint == own.taint,
+            true => {
+                (own.taint != Some(Taint::Local) || place.state.taint == own.taint)
+                    && !self.lacks_unpropagated(own.lineage, place.state.lineage)
+            }
             false => place.state.fingerprint.matches(own.fingerprint),
         };
         if is_alike {
@@ -64,6 +67,12 @@ impl Ledger {
             own.taint = Some(Taint::Reported);
         }
         own
+    }
+
+    /// A promoted replica keeps its own writes, and a partial resync passes none of them on.
+    fn lacks_unpropagated(&self, own: Lineage, leader: Lineage) -> bool {
+        let last = self.unpropagated.iter().rfind(|write| self.holds(leader, **write));
+        last.is_some_and(|write| !self.holds(own, *write))
     }
 
     /// Walks all the data, which must be what the node's writes have said. Gives its fingerprint.

@@ -386,6 +386,7 @@ impl Watch<'_> {
         let mut state = State { lineage, ..record.state() };
         if record.is_replica() {
             state.taint.get_or_insert(Taint::Local);
+            ledger.unpropagated.push(write);
         }
         let (incarnation, had_aof) = (record.incarnation(), record.storage.is_logging());
         ledger.requests.insert(
