@@ -18,7 +18,10 @@ type Copies = (bool, i64);
 impl Replication {
     /// Ends the waits whose goal is met or whose time is up.
     pub(crate) fn tick_waiters(&mut self, aof: &Aof, clients: &mut Clients, cx: &mut Context) {
-        if clients.take_acks_wanted() && self.leads() && !self.replicas.is_empty() {
+        // Redis's replica says nothing when it resumes, but finds this request in the backlog.
+        let asks_absent = cx.profile.has(Quirk::WaitsForTick) && self.log.has_backlog();
+        if clients.take_acks_wanted() && self.leads() && (asks_absent || !self.replicas.is_empty())
+        {
             self.log.request_acks();
         }
         let newcomers = clients.take_new_waiters();
