@@ -140,16 +140,17 @@ impl Group {
         self.peers.values_mut().for_each(|peer| peer.read_replies(&self.options, cx));
     }
 
+    /// The master comes first, so the replicas are asked for `INFO` in the tick that finds it down.
     pub(crate) fn tick(&mut self, cx: &mut Context) {
-        self.send_periodic(cx);
-        if cx.tilted_at().is_some() {
-            return;
+        self.send_periodic(|kind| kind == Kind::MASTER, cx);
+        if cx.tilted_at().is_none() {
+            self.check_sdown(cx);
+            self.check_odown(cx);
+            let has_begun = self.begin_failover_if_due(cx);
+            self.ask_peers(has_begun, cx);
+            self.advance_failover(cx);
         }
-        self.check_sdown(cx);
-        self.check_odown(cx);
-        let has_begun = self.begin_failover_if_due(cx);
-        self.ask_peers(has_begun, cx);
-        self.advance_failover(cx);
+        self.send_periodic(|kind| kind != Kind::MASTER, cx);
     }
 
     pub(crate) fn assert_invariants(&self, cx: &Context) {
@@ -161,7 +162,7 @@ impl Group {
         assert!(!self.peers.contains_key(&cx.id), "a Sentinel is its own peer");
     }
 
-    fn send_periodic(&mut self, cx: &mut Context) {
+    fn send_periodic(&mut self, to: impl Fn(Kind) -> bool, cx: &mut Context) {
         let (group, master) = (self.master.name.clone(), self.current_master().clone());
         let (config_epoch, options) = (self.config_epoch, self.options.clone());
         let hello = |address, cx: &Context| Hello {
@@ -174,7 +175,7 @@ impl Group {
         };
         let is_failing = self.odown_since.is_some() || self.failover.is_some();
         let for_members = self.member_info_period(cx);
-        for instance in self.instances() {
+        for instance in self.instances().filter(|instance| to(instance.kind)) {
             let is_urgent = instance.kind != Kind::MASTER
                 && (is_failing || instance.report().link_down_seconds() != 0);
             let period = if is_urgent { URGENT_INFO_PERIOD } else { cx.periods.info };
