@@ -111,9 +111,14 @@ impl History {
         let written =
             effects().filter_map(Effect::recorded).flat_map(|it| it.keys.iter().zip(&it.aging));
         let dated = written.filter(|(_, (_, aging))| aging.may_set_deadline()).map(|(key, _)| key);
-        let dated = BTreeSet::from_iter(dated).into_iter();
-        let dated =
-            dated.map(|(db, name)| (*db, Query::Exists(Key::named(*db, name), name.clone())));
+        let mut dated = BTreeSet::from_iter(dated);
+        if !dated.is_empty() {
+            let moves = effects().filter_map(Effect::recorded).flat_map(|it| &it.moves);
+            dated.extend(moves.flat_map(|it| [&it.from, &it.to]));
+        }
+        let dated = dated
+            .into_iter()
+            .map(|(db, name)| (*db, Query::Exists(Key::named(*db, name), name.clone())));
         let (mut queries, mut db) = (Vec::new(), None);
         for (wanted, query) in dumps.chain(dated) {
             if db.replace(wanted) != Some(wanted) {

@@ -22,7 +22,7 @@ impl StoredFile {
         let single = config.dir.join(&config.appendfilename);
         let none = || io::Error::new(ErrorKind::NotFound, "No such file or directory");
         match self {
-            Self::Rdb => Ok(config.dir.join(&config.dbfilename)),
+            Self::Rdb => Ok(config.rdb_path()),
             Self::Manifest => Ok(manifest),
             // Before Redis 7, the AOF is one file.
             Self::Aof if read(&manifest).is_err() && read(&single).is_ok() => Ok(single),

@@ -43,4 +43,4 @@ pub use names::{
 pub use preload::{Preload, StoredKey, ValueDigest, key_name};
 pub use seed::Seed;
 pub use step::{Condition, FiredStep, Plan, Repeat, Step, Trigger};
-pub use traffic::{Aging, Awaited, Block, Deadline, RecordedWrite, Traffic, Wanted};
+pub use traffic::{Aging, Awaited, Block, Deadline, Move, RecordedWrite, Traffic, Wanted};

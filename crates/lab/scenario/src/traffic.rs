@@ -14,7 +14,7 @@ use std::time::Duration;
 use lastwrite_commands::{Flags, resolve, written_keys};
 use lastwrite_resp::OwnedArgs;
 
-pub use self::aging::{Aging, Deadline};
+pub use self::aging::{Aging, Deadline, Move};
 pub use self::block::{Awaited, Block, Wanted};
 pub(crate) use self::lines::{BadLine, Reader};
 pub(crate) use self::listing::Listing;
@@ -52,6 +52,7 @@ pub struct RecordedWrite {
     pub keys: Vec<(u32, Vec<u8>)>,
     /// For each of those, this has which command writes it, not counting `MULTI`, and how.
     pub aging: Vec<(usize, Aging)>,
+    pub moves: Vec<Move>,
     pub adds_data: bool,
     /// It may change whole databases.
     pub sweeps: bool,
@@ -99,7 +100,9 @@ impl RecordedWrite {
             write.dbs[1] = lines::selection(words).unwrap_or(write.dbs[1]);
             // Most commands of a later release have their key first.
             let keys = known.map_or(Vec::from_iter(args.get(1)), |_| written_keys(args));
-            let aging = Aging::of(known.map_or("", |it| it.name), args);
+            let name = known.map_or("", |it| it.name);
+            let aging = Aging::of(name, args);
+            write.moves.extend(Move::of(index, name, args, write.dbs[1]));
             write.aging.extend(keys.iter().map(|_| (index, aging)));
             write.keys.extend(keys.into_iter().map(|key| (write.dbs[1], key.to_vec())));
             let may = |flag| known.is_none_or(|it| it.name == "eval" || it.flags.contains(flag));

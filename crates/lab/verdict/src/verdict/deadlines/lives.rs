@@ -3,13 +3,16 @@
 //! That alone excuses no write. One that set a deadline may be missed by the very fact that its key
 //! is still there, so the final read has the last word.
 
+mod fields;
+mod moves;
+
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use lastwrite_base::UnixMillis;
-use lastwrite_history::{Key, Operation, OperationId, Stamp};
+use lastwrite_history::{Operation, OperationId, Stamp};
 use lastwrite_resp::Frame;
-use lastwrite_scenario::{Aging, Deadline};
+use lastwrite_scenario::{Aging, Deadline, RecordedWrite};
 
 use super::Deadlines;
 use crate::clocks::WallMs;
@@ -20,15 +23,34 @@ use crate::verdict::ancestry::Ancestry;
 #[derive(Clone, Copy)]
 struct Step<'a> {
     operation: &'a Operation,
+    words: &'a [Vec<u8>],
     /// It is `None` if the reply says that the command did nothing.
     aging: Option<Aging>,
 }
 
+#[derive(Clone)]
 struct Expiry<'a> {
     time: RangeInclusive<WallMs>,
     set_by: &'a Operation,
     /// Nothing can have taken the deadline off the key since.
     is_sure: bool,
+}
+
+/// One key, as far as it has been followed.
+#[derive(Default)]
+struct Life<'a> {
+    /// The final read has found it.
+    is_there: bool,
+    steps: Vec<Step<'a>>,
+    expiry: Option<Expiry<'a>>,
+    under_way: Vec<&'a Operation>,
+    /// So many of the steps have surely expired, and so many may have.
+    surely: usize,
+    maybe: usize,
+    /// The survivor's key owes nothing to so many of them.
+    replaced: usize,
+    /// What so many of them wrote has gone to other keys.
+    moved: usize,
 }
 
 struct Lives<'a> {
@@ -42,23 +64,6 @@ struct Lives<'a> {
 /// Leaves out the writes with a key that never had a deadline.
 pub(super) fn expired(deadlines: &Deadlines) -> BTreeMap<OperationId, Certainty> {
     let Deadlines { scenario, history, read, .. } = *deadlines;
-    let (mut steps, mut answers) = (BTreeMap::<&Key, Vec<Step>>::new(), BTreeMap::new());
-    for operation in history.operations().iter().filter(|_| !read.dated.is_empty()) {
-        let (Some(write), keys) = (operation.effect.recorded(), operation.effect.keys()) else {
-            continue;
-        };
-        for (key, &(command, aging)) in keys.iter().zip(&write.aging) {
-            if read.dated.contains_key(key) {
-                steps.entry(key).or_default().push(Step::new(operation, command, aging));
-            }
-        }
-        if !write.sweeps && !keys.is_empty() && keys.iter().all(|it| read.dated.contains_key(it)) {
-            // A script can write keys that it has not declared.
-            let has_script = write.commands.iter().any(|it| it[0].eq_ignore_ascii_case(b"eval"));
-            answers
-                .insert(operation.id, if has_script { Certainty::Maybe } else { Certainty::Yes });
-        }
-    }
     let sweeps = history.operations().iter().filter(|it| it.effect.words().is_some());
     let lives = Lives {
         deadlines,
@@ -66,90 +71,140 @@ pub(super) fn expired(deadlines: &Deadlines) -> BTreeMap<OperationId, Certainty>
         sweeps: sweeps.map(|it| it.sent).collect(),
         may_evict: scenario.may_have(|config| config.maxmemory > 0),
     };
-    for (key, steps) in steps {
-        for (step, fate) in steps.iter().zip(lives.follow(&steps, read.dated[key])) {
-            answers.entry(step.operation.id).and_modify(|answer| *answer = fate.min(*answer));
+    let new = |(key, &is_there)| (key, Life { is_there, ..Life::default() });
+    let (mut by_key, mut handovers) = (BTreeMap::from_iter(read.dated.iter().map(new)), Vec::new());
+    let mut answers = BTreeMap::new();
+    for operation in history.operations().iter().filter(|_| !read.dated.is_empty()) {
+        let (Some(write), keys) = (operation.effect.recorded(), operation.effect.keys()) else {
+            continue;
+        };
+        let mut moves = write.moves.iter().peekable();
+        for (key, &(command, aging)) in keys.iter().zip(&write.aging) {
+            let step = Step::new(operation, write, command, aging);
+            match moves.next_if(|it| it.command == command) {
+                Some(moved) => handovers.extend(lives.carry(&mut by_key, moved, step)),
+                None if write.moves.iter().any(|it| it.command == command) => {}
+                None => by_key.get_mut(key).into_iter().for_each(|life| lives.add(life, step)),
+            }
+        }
+        if !write.sweeps && !keys.is_empty() && keys.iter().all(|it| read.dated.contains_key(it)) {
+            // A script can write keys that it has not declared.
+            let has_script = write.commands.iter().any(|it| is_script(it));
+            answers
+                .insert(operation.id, if has_script { Certainty::Maybe } else { Certainty::Yes });
+        }
+    }
+    let mut fates = BTreeMap::from_iter(by_key.iter().map(|(key, it)| (*key, lives.fates(it))));
+    handovers.into_iter().rev().for_each(|it| it.pass_back(&mut fates));
+    for (life, fates) in by_key.values().zip(fates.values()) {
+        for (step, fate) in life.steps.iter().zip(fates) {
+            answers.entry(step.operation.id).and_modify(|answer| *answer = (*fate).min(*answer));
         }
     }
     answers
 }
 
+fn is_script(words: &[Vec<u8>]) -> bool {
+    words[0].eq_ignore_ascii_case(b"eval")
+}
+
 impl<'a> Step<'a> {
-    fn new(operation: &'a Operation, command: usize, aging: Aging) -> Self {
-        let is_transaction = operation.effect.recorded().is_some_and(|it| it.commands.len() > 1);
+    fn new(
+        operation: &'a Operation,
+        write: &'a RecordedWrite,
+        command: usize,
+        aging: Aging,
+    ) -> Self {
+        let is_transaction = write.commands.len() > 1;
         let reply = match operation.reply() {
             Some(Frame::Array(replies)) if is_transaction => replies.get(command),
             reply => reply,
         };
-        let aging = match (aging, reply) {
-            (Aging::Replaces(it) | Aging::Dates(it), None) => {
+        let is_refused = matches!(reply, Some(Frame::Error(_) | Frame::Null | Frame::Integer(0)));
+        let aging = match aging {
+            Aging::Replaces(it) | Aging::Dates(it) if reply.is_none() => {
                 Some(it.map_or(Aging::MayClear, |_| Aging::MayDate(it)))
             }
-            (
-                Aging::Replaces(_) | Aging::Dates(_),
-                Some(Frame::Error(_) | Frame::Null | Frame::Integer(0)),
-            ) => None,
+            Aging::Replaces(_) | Aging::Dates(_) if is_refused => None,
+            _ if is_refused && write.moves.iter().any(|it| it.command == command) => None,
             _ => Some(aging),
         };
-        Self { operation, aging }
+        Self { operation, words: &write.commands[command + usize::from(is_transaction)], aging }
+    }
+}
+
+impl Expiry<'_> {
+    /// The key has this deadline or the other.
+    fn or(mut self, other: Option<Self>) -> Self {
+        if let Some(Self { time, .. }) = other {
+            self.time = *time.start().min(self.time.start())..=*time.end().max(self.time.end());
+        }
+        self
     }
 }
 
 impl<'a> Lives<'a> {
-    /// Says for each step whether its write has expired. `is_there` is what the final read found.
-    fn follow(&self, steps: &[Step<'a>], is_there: bool) -> Vec<Certainty> {
-        let (mut expiry, mut under_way) = (None::<Expiry>, Vec::<&Operation>::new());
-        // So many of the steps have surely expired, and so many may have.
-        let (mut surely, mut maybe) = (0, 0);
-        // The survivor's key owes nothing to so many of them.
-        let mut replaced = if is_there { 0 } else { steps.len() };
-        for (index, &Step { operation, aging }) in steps.iter().enumerate() {
-            if let Some(Expiry { time, set_by, is_sure }) = &mut expiry
-                && operation.id != set_by.id
-            {
-                let now = self.readings(set_by, operation);
-                if time.start() < now.end() {
-                    maybe = index;
-                }
-                if time.end() < now.start() {
-                    surely = if *is_sure { index } else { surely };
-                    expiry = None;
-                } else if time.start() < now.end() && aging.is_some() {
-                    *is_sure = false;
-                }
-            }
-            under_way.retain(|it| it.answered().is_some_and(|at| operation.sent < at));
-            let is_ordered = under_way.iter().all(|it| it.connection == operation.connection);
-            under_way.retain(|it| it.connection != operation.connection);
-            under_way.push(operation);
-            if matches!(aging, Some(Aging::Replaces(_)))
-                && is_ordered
-                && self.ancestry.includes(operation) == Certainty::Yes
-            {
-                replaced = replaced.max(index);
-            }
-            // A key that is there shows that a script's deadline has not come, or has been renewed.
-            let aging = aging.map(|it| match it {
-                Aging::MayDate(None) if is_there => Aging::MayClear,
-                other => other,
-            });
-            if let Some(aging) = aging {
-                expiry = self.after(expiry, operation, aging, is_ordered);
+    fn add(&self, life: &mut Life<'a>, step: Step<'a>) {
+        let (index, Step { operation, aging, .. }) = (life.steps.len(), step);
+        life.steps.push(step);
+        self.age(life, index, operation, aging.is_some());
+        life.under_way.retain(|it| it.answered().is_some_and(|at| operation.sent < at));
+        let is_ordered = life.under_way.iter().all(|it| it.connection == operation.connection);
+        life.under_way.retain(|it| it.connection != operation.connection);
+        life.under_way.push(operation);
+        if matches!(aging, Some(Aging::Replaces(_)))
+            && is_ordered
+            && self.ancestry.includes(operation) == Certainty::Yes
+        {
+            life.replaced = index;
+        }
+        // A key that is there shows that a script's deadline has not come, or has been renewed.
+        let aging = aging.map(|it| match it {
+            Aging::MayDate(None) | Aging::MayDateFields(None) if life.is_there => Aging::MayClear,
+            other => other,
+        });
+        if let Some(aging) = aging {
+            life.expiry = self.after(life.expiry.take(), operation, aging, is_ordered);
+        }
+    }
+
+    /// Notes whether the first `count` steps had expired when the operation came.
+    fn age(&self, life: &mut Life<'a>, count: usize, operation: &Operation, writes: bool) {
+        let Some(Expiry { time, set_by, is_sure }) = &mut life.expiry else { return };
+        if operation.id == set_by.id {
+            return;
+        }
+        let now = self.readings(set_by, operation);
+        if time.start() < now.end() {
+            life.maybe = count;
+        }
+        if time.end() < now.start() {
+            life.surely = if *is_sure { count } else { life.surely };
+            life.expiry = None;
+        } else if time.start() < now.end() && writes {
+            *is_sure = false;
+        }
+    }
+
+    /// Says for each step whether its write has expired.
+    fn fates(&self, life: &Life<'a>) -> Vec<Certainty> {
+        let (mut surely, mut maybe, count) = (life.surely, life.maybe, life.steps.len());
+        if let Some(Expiry { time, set_by, is_sure }) =
+            life.expiry.as_ref().filter(|_| !life.is_there)
+        {
+            match self.deadlines.is_past(*time.start(), set_by) {
+                Certainty::Yes if *is_sure => surely = count,
+                Certainty::No => {}
+                _ => maybe = count,
             }
         }
-        if let Some(Expiry { time, set_by, is_sure }) = expiry.filter(|_| !is_there) {
-            if is_sure && self.deadlines.is_past(*time.start(), set_by) == Certainty::Yes {
-                surely = steps.len();
-            } else if self.deadlines.is_past(*time.start(), set_by) != Certainty::No {
-                maybe = steps.len();
-            }
-        }
-        let fate = |index| match index < surely.min(replaced) {
+        let replaced = if life.is_there { life.replaced } else { count };
+        let fate = |(index, has_lost_field)| match index < surely.min(replaced) {
             true => Certainty::Yes,
-            false if index < surely.max(maybe) => Certainty::Maybe,
+            false if index < surely.max(maybe) || has_lost_field => Certainty::Maybe,
             false => Certainty::No,
         };
-        (0..steps.len()).map(fate).collect()
+        self.with_expired_fields(&life.steps).into_iter().enumerate().map(fate).collect()
     }
 
     /// `is_ordered` says that no other client's write to the key was under way.
@@ -160,21 +215,17 @@ impl<'a> Lives<'a> {
         aging: Aging,
         is_ordered: bool,
     ) -> Option<Expiry<'a>> {
-        let new = |deadline, is_sure| {
-            Some(Expiry { time: self.time_of(deadline, operation), set_by: operation, is_sure })
-        };
-        let either = |before: Option<Expiry>, new: Option<Expiry<'a>>| {
-            let mut new = new?;
-            if let Some(Expiry { time, .. }) = before {
-                new.time = *time.start().min(new.time.start())..=*time.end().max(new.time.end());
-            }
-            Some(new)
+        let new = |deadline, is_sure| Expiry {
+            time: self.time_of(deadline, operation),
+            set_by: operation,
+            is_sure,
         };
         match aging {
-            Aging::Replaces(it) | Aging::Dates(it) if is_ordered => it.and_then(|_| new(it, true)),
-            Aging::Replaces(it @ Some(_)) | Aging::Dates(it @ Some(_)) | Aging::MayDate(it) => {
-                either(before, new(it, false))
-            }
+            Aging::Replaces(it) | Aging::Dates(it) if is_ordered => it.map(|_| new(it, true)),
+            Aging::Replaces(it @ Some(_))
+            | Aging::Dates(it @ Some(_))
+            | Aging::MayDate(it)
+            | Aging::MayDateFields(it) => Some(new(it, false).or(before)),
             Aging::Grows => before.map(|it| {
                 let is_sure = it.is_sure && is_ordered && self.outlasts(it.set_by, operation);
                 Expiry { is_sure, ..it }
