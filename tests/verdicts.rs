@@ -277,6 +277,12 @@ fn a_command_whose_key_would_have_expired_is_no_loss() {
         // The pop may have taken the deadline away with the key.
         ("'RPUSH k 1', 'PEXPIRE k 500', 'LPOP k', 'RPUSH k 2'", 0..=4),
         (r#"'''EVAL "redis.call('setex',KEYS[1],1,1)" 1 k'''"#, 0..=1),
+        ("'SET k 1 PX 500', 'RENAME k j'", 0..=2),
+        ("'SET k 1 EX 100', 'RENAME k j'", 2..=2),
+        ("'SET k 1', 'RENAME k j', 'RENAME j i', 'PEXPIRE i 500'", 0..=3),
+        ("'SET k 1 PX 500', 'COPY k j'", 0..=1),
+        ("'SET k 1', 'COPY k j', 'PEXPIRE j 500'", 1..=1),
+        ("'SET k 1', 'MOVE k 1', 'SELECT 1', 'PEXPIRE k 500'", 0..=2),
     ];
     for (commands, lost) in cases {
         let text = format!(
@@ -285,6 +291,33 @@ fn a_command_whose_key_would_have_expired_is_no_loss() {
         );
         assert_eq!(outcome(&inline(&text).unwrap()).lost_range(), lost, "{commands}");
     }
+}
+
+#[test]
+fn a_field_that_would_have_expired_from_a_hash_that_is_still_there_is_no_sure_loss() {
+    let cases = [
+        ("'HSET h f 1', 'HPEXPIRE h 500 FIELDS 1 f'", 0..=2),
+        ("'HSET h f 1', 'HEXPIRE h 100 FIELDS 1 f'", 2..=2),
+        ("'HSET h g 1', 'HSETEX h PX 500 FIELDS 1 f 2'", 1..=2),
+    ];
+    for (commands, lost) in cases {
+        let text = format!(
+            "duration = '3s'\nnodes.a = {{}}\nclients.p.commands = [{commands}]\nsteps = [\
+             {{ at = '300ms', kill = 'a', for = '100ms' }},\
+             {{ at = '2s', on = 'a', send = 'HSET h other 1' }}]"
+        );
+        assert_eq!(outcome(&inline(&text).unwrap()).lost_range(), lost, "{commands}");
+    }
+}
+
+#[test]
+fn a_flush_that_was_saved_but_never_answered_is_no_loss() {
+    // The first sync leaves an RDB that is just as empty.
+    let text = "duration = '2s'\nconfig.repl-diskless-sync = false\nnodes.a = {}\nnodes.b.replicaof = 'a'\n\
+                clients.w.until = '500ms'\nsteps = [{ at = '1s', on = 'a', send = 'FLUSHALL' },\
+                { when = 'a: save.finished', power-off = 'a', for = '100ms' }]";
+    let outcome = outcome(&inline(text).unwrap());
+    assert_eq!((outcome.unfired_steps().count(), outcome.lost_range()), (0, 0..=0), "{outcome}");
 }
 
 #[test]

@@ -89,7 +89,8 @@ impl SimWorld {
         let uses_names = scenario.hostnames
             || !(scenario.sentinel.is_some()
                 || scenario.has_binaries()
-                || scenario.has_new_addresses());
+                || scenario.has_new_addresses()
+                || scenario.actions().any(|action| action.sends(&["failover"])));
         let addresses =
             RefCell::new(scenario.node_ids().map(|id| (id, node_address(id))).collect());
         Self { hosts: hosts.collect(), context, driver, uses_names, addresses }

@@ -10,6 +10,10 @@ use crate::{Config, table};
 pub(crate) const MB: u64 = 1 << 20;
 
 impl Config {
+    pub fn rdb_path(&self) -> PathBuf {
+        self.dir.join(&self.dbfilename)
+    }
+
     pub fn aof_manifest_path(&self) -> PathBuf {
         self.dir.join(&self.appenddirname).join(format!("{}.manifest", self.appendfilename))
     }

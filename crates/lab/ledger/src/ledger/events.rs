@@ -63,6 +63,9 @@ impl Ledger {
             }
             Event::SnapshotTaken { id, purpose } => {
                 record.storage.on_snapshot(id, purpose, record.mark());
+                if purpose == Purpose::Save {
+                    record.storage.on_save_begun(record.mark(), &record.config().rdb_path());
+                }
                 if let Some(data) = data {
                     record.complete_fingerprint(data);
                 }

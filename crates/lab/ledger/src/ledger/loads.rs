@@ -160,8 +160,11 @@ impl Ledger {
         let is_torn = restart.appendonly && restart.files.power_cut > Some(PowerCut::Clean);
         let is_gone =
             matches!(restart.source, LoadSource::Nothing { .. }) && file.corruption.is_some();
-        let stored = Some(floor.filter(|_| !is_gone).unwrap_or(MarkId(0)))
-            .filter(|it| !is_torn && record.state_at(*it).fingerprint.matches(fingerprint));
+        let fits = |it: &MarkId| !is_torn && record.state_at(*it).fingerprint.matches(fingerprint);
+        let saved = record.storage.unannounced_save(&record.config().rdb_path());
+        let saved = saved.filter(|it| restart.source == LoadSource::Rdb && Some(*it) > floor);
+        let stored = floor.filter(|_| !is_gone).unwrap_or(MarkId(0));
+        let stored = saved.into_iter().chain([stored]).find(fits);
         let found = stored.or_else(|| record.find(fingerprint, floor).max(floor.filter(is_unseen)));
         if let Some(mark) = found.filter(|mark| Some(*mark) >= floor) {
             let is_empty = matches!(restart.source, LoadSource::Nothing { .. }) && floor.is_none();

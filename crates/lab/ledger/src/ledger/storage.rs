@@ -132,6 +132,8 @@ pub(crate) struct Storage {
     /// The process says that it has fsynced this far.
     claimed: AofOffset,
     pub(super) snapshots: BTreeMap<SnapshotId, (Purpose, MarkId)>,
+    /// The last save that began, and the file that it was to replace.
+    begun_save: Option<(MarkId, Option<InodeId>)>,
     /// Each advance of the AOF's durable end.
     durable_since: Vec<(Duration, MarkId)>,
     /// Each RDB that became durable.
@@ -168,6 +170,7 @@ impl Storage {
             stale_manifest: None,
             claimed: AofOffset::default(),
             snapshots: BTreeMap::new(),
+            begun_save: None,
             durable_since: Vec::new(),
             stored_since: Vec::new(),
             long_waits: Vec::new(),
@@ -327,6 +330,16 @@ impl Storage {
 
     pub(super) fn on_snapshot(&mut self, id: SnapshotId, purpose: Purpose, mark: MarkId) {
         self.snapshots.insert(id, (purpose, mark));
+    }
+
+    pub(super) fn on_save_begun(&mut self, mark: MarkId, rdb: &Path) {
+        self.begun_save = Some((mark, self.disk.inode(rdb)));
+    }
+
+    /// A process can end after its save has replaced the RDB, and before it says so.
+    pub(super) fn unannounced_save(&self, rdb: &Path) -> Option<MarkId> {
+        let (mark, replaced) = self.begun_save?;
+        (self.disk.inode(rdb) != replaced).then_some(mark)
     }
 
     pub(super) fn on_stored(&mut self, at: Duration, id: SnapshotId) {

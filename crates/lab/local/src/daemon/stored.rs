@@ -25,7 +25,7 @@ pub(super) fn config(cluster: &Cluster, member: &Member) -> Config {
 }
 
 pub(super) fn rdb(config: &Config) -> Option<FileStamp> {
-    let metadata = fs::metadata(config.dir.join(&config.dbfilename)).ok()?;
+    let metadata = fs::metadata(config.rdb_path()).ok()?;
     let modified = metadata.modified().ok()?.duration_since(UNIX_EPOCH).ok()?;
     Some(FileStamp { modified_nanos: modified.as_nanos() as u64, len: metadata.len() })
 }

@@ -87,3 +87,14 @@ fn a_clock_that_goes_back_starts_tilt_mode() {
     let tilted = timeline.iter().filter(|line| line.text.contains("TILT"));
     assert_eq!(tilted.map(|line| &line.text[..2]).collect::<Vec<_>>(), ["s2"]);
 }
+
+#[test]
+fn a_prediction_sometimes_fails_over_twice_with_a_down_after_of_one_second() {
+    let watched = "[sentinel]\ndown-after = '1s'\nfailover-timeout = '3s'\n";
+    let scenario = lasting("8s", "{ at = '3s', kill = 'a' }", &[TRIO, watched]);
+    let fails_over_twice = |seed| {
+        let timeline = outcome(&scenario.with_seed(seed)).timeline;
+        timeline.iter().filter(|line| line.text.contains("promotes")).count() > 1
+    };
+    assert!((1..=100).any(fails_over_twice));
+}

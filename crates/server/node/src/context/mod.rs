@@ -269,10 +269,6 @@ impl Context {
         self.profile.has(Quirk::WaitsForTick).then_some(Step::Work(WORK_OF_A_MILLISECOND))
     }
 
-    pub(crate) fn rdb_path(&self) -> PathBuf {
-        self.config.dir.join(&self.config.dbfilename)
-    }
-
     pub(crate) fn aof_dir(&self) -> PathBuf {
         self.config.dir.join(&self.config.appenddirname)
     }

@@ -74,7 +74,7 @@ fn next_phase(node: &mut Node, install: Install, result: JobResult) -> Result<()
     let Install { master, position, phase } = install;
     let at = |phase| Box::new(Install { master, position, phase });
     let Node { data, persistence, replication, clients, cx, .. } = node;
-    let rdb_path = cx.rdb_path();
+    let rdb_path = cx.config.rdb_path();
     let drops_early = cx.profile.has(Quirk::DataDroppedBeforeFsync) && !cx.config.lossless;
     let (job, next) = match (phase, result) {
         (Phase::Received(sink), _) => {

@@ -144,7 +144,8 @@ impl Persistence {
 
     /// A loader of the RDB or the AOF, into a keyspace that is laid out as `like` is.
     pub(crate) fn loader(&self, kind: Kind, like: &Keyspace, cx: &Context) -> Box<Loader> {
-        let files = if kind == Kind::Rdb { vec![cx.rdb_path()] } else { self.folder.files(cx) };
+        let files =
+            if kind == Kind::Rdb { vec![cx.config.rdb_path()] } else { self.folder.files(cx) };
         let replay = Replay::new(cx.settings(), cx.now.wall);
         Loader::new(kind, files, like.empty_like(), &cx.config, replay)
     }

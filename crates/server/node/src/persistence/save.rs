@@ -136,7 +136,8 @@ impl Persistence {
         source: &Source<'_>,
         cx: &mut Context,
     ) -> (Save, Plan) {
-        let (blocks, dir, path) = (source.rdb_blocks(cx), cx.config.dir.clone(), cx.rdb_path());
+        let (blocks, dir, path) =
+            (source.rdb_blocks(cx), cx.config.dir.clone(), cx.config.rdb_path());
         let (file, temp) = (cx.new_file(), cx.temp_path(&dir, "rdb"));
         let plan = Plan::of(cx.fork().filter(|_| is_background))
             .then([

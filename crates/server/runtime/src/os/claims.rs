@@ -20,7 +20,7 @@ impl Claims {
     /// Claims the files that the server will write of its own accord. It claims any other when
     /// it is told to write it, so servers that keep nothing can share a folder.
     pub(super) fn claim_at_start(&self, config: &Config) -> io::Result<()> {
-        let (aof, rdb) = (config.aof_manifest_path(), config.dir.join(&config.dbfilename));
+        let (aof, rdb) = (config.aof_manifest_path(), config.rdb_path());
         let paths = match config.sentinel {
             Some(_) => [config.file.clone(), None],
             None => [config.appendonly.then_some(aof), (!config.save.is_empty()).then_some(rdb)],

@@ -118,8 +118,7 @@ impl Watch<'_> {
     }
 
     pub(super) fn rdb_path(&self) -> PathBuf {
-        let config = self.record().config();
-        config.dir.join(&config.dbfilename)
+        self.record().config().rdb_path()
     }
 
     /// Before Redis 7, the AOF is one file.

@@ -72,6 +72,8 @@ struct Pending {
     reply: Option<Reply>,
     /// A later write of its connection has been logged, so this one will not be.
     is_passed: bool,
+    /// The same holds if a guess was right.
+    may_be_passed: bool,
     /// The first unit that may have been its own has been taken for this write.
     rival: Option<WriteId>,
 }
@@ -172,6 +174,7 @@ impl Order {
             read_in_turn,
             reply: None,
             is_passed: false,
+            may_be_passed: false,
             rival: None,
         });
         id

@@ -142,7 +142,9 @@ impl Watch<'_> {
         let streams = &self.ledger.streams;
         let is_own =
             !streams.reaches(position) && order.is_from_client(cursor) && state.taint.is_none();
-        if !record.is_replica() || is_own || streams.at(position).is_none() {
+        // Its backlog may reach further back than its master has sent anything under the present id.
+        let is_first = streams.at(position).is_none_or(|place| place.node == self.node);
+        if !record.is_replica() || is_own || is_first {
             self.ledger.streams.record(position, self.node, state, order.write(cursor));
         }
         state

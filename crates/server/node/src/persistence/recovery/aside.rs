@@ -30,7 +30,7 @@ impl Persistence {
 
     /// Without `aof-adopt-rdb` the node starts empty, as Redis does.
     pub(super) fn keep_skipped_rdb(&mut self, cx: &mut Context) {
-        let (path, file) = (cx.rdb_path(), cx.new_file());
+        let (path, file) = (cx.config.rdb_path(), cx.new_file());
         let kept = name_aside(&path, "not-loaded", cx);
         let plan = match &kept {
             Some(kept) => Plan::of(copy(path, 0, kept, cx))
@@ -51,7 +51,7 @@ pub(super) fn on_skipped_rdb_kept(
         Ok(_) => cx.warn(format!(
             "appendonly is yes and there is no AOF, so the server starts empty and does not load \
              {}.{} To keep the data, start with appendonly no and then CONFIG SET appendonly yes",
-            cx.rdb_path().display(),
+            cx.config.rdb_path().display(),
             copy.unwrap_or_default()
         )),
         Err(error) if error.is_missing_file() => {}

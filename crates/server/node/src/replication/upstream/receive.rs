@@ -129,7 +129,8 @@ impl Replication {
             DisklessLoad::OnEmptyDb if keyspace.key_count() == 0 => Availability::Loading,
             DisklessLoad::OnEmptyDb | DisklessLoad::Disabled => {
                 let (file, path) = (cx.new_file(), cx.temp_path(&cx.config.dir.clone(), "rdb"));
-                let plan = Plan::of([Step::Claim(cx.rdb_path()), Step::Create(file, path.clone())]);
+                let plan =
+                    Plan::of([Step::Claim(cx.config.rdb_path()), Step::Create(file, path.clone())]);
                 self.jobs.add(cx.run(plan), ReplicationJob::WriteSnapshot);
                 return Sink::File(file, path);
             }

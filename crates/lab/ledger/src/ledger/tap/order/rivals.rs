@@ -14,7 +14,8 @@ use crate::ledger::WriteId;
 struct Claim<'a> {
     logged: &'a Unit,
     likeness: Likeness,
-    peer: SocketAddr,
+    /// The request's connection, if none of its later requests can have been logged yet.
+    in_order_on: Option<SocketAddr>,
 }
 
 impl Claim<'_> {
@@ -22,7 +23,9 @@ impl Claim<'_> {
     fn is_open_to(&self, peer: SocketAddr, asked: &Unit) -> bool {
         match (self.likeness, self.logged.likeness_or_effect(asked)) {
             // One connection's requests run in order.
-            (Likeness::Words, Some(Likeness::Words)) => peer != self.peer || !asked.is_plain(),
+            (Likeness::Words, Some(Likeness::Words)) => {
+                self.in_order_on != Some(peer) || !asked.is_plain()
+            }
             (Likeness::Words, found) => found > Some(Likeness::Script),
             (_, found) => found.is_some(),
         }
@@ -43,8 +46,8 @@ impl Watch<'_> {
         winner: Pending,
         is_contested: bool,
     ) {
-        let (claim, order) =
-            (Claim { logged, likeness, peer: winner.asked.peer }, &self.process.order);
+        let in_order_on = (!winner.may_be_passed).then_some(winner.asked.peer);
+        let (claim, order) = (Claim { logged, likeness, in_order_on }, &self.process.order);
         let may_be_expiry = logged.only_deletes() && likeness != Likeness::Words;
         // An eviction has the same words as a client's deletion.
         let may_be_eviction = logged.is_lone_deletion() && self.can_evict();
@@ -52,9 +55,10 @@ impl Watch<'_> {
             || may_be_expiry
             || may_be_eviction
             || order.pending.iter().chain(&order.winners).any(|it| claim.is_open_to_pending(it));
-        if !is_contested && likeness >= Likeness::Name {
-            let earlier = self.process.order.pending.iter_mut().take_while(|it| it.id < winner.id);
-            earlier.for_each(|it| it.is_passed |= it.asked.socket == winner.asked.socket);
+        let earlier = self.process.order.pending.iter_mut().take_while(|it| it.id < winner.id);
+        for passed in earlier.filter(|it| it.asked.socket == winner.asked.socket) {
+            passed.may_be_passed = true;
+            passed.is_passed |= !is_contested && likeness >= Likeness::Name;
         }
         let kept = is_contested.then(|| winner.clone());
         let write = self.apply(winner, !is_contested);
@@ -92,7 +96,8 @@ impl Watch<'_> {
         if entry.doubted.is_none() && likeness >= Likeness::Name {
             return false;
         }
-        let (claim, mut is_contested) = (Claim { logged, likeness, peer: own.peer }, false);
+        let claim = Claim { logged, likeness, in_order_on: Some(own.peer) };
+        let mut is_contested = false;
         for other in later.iter().take(MOST_RIVALS).filter(|it| it.logged.is_none()) {
             let Some((_, request)) = other.asked else { continue };
             if claim.is_open_to(request.peer, &other.unit)
