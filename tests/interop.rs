@@ -31,6 +31,7 @@ mod cluster;
 mod compare;
 mod corpus;
 mod differential;
+mod doubts;
 mod failover;
 mod files;
 mod functions;

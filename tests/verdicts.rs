@@ -311,13 +311,34 @@ fn a_field_that_would_have_expired_from_a_hash_that_is_still_there_is_no_sure_lo
 }
 
 #[test]
+fn an_eviction_takes_a_write_under_whichever_name_it_has_by_then() {
+    let cases = [
+        ("'SET k 1', 'RENAME k j'", 1..=2),
+        ("'SET k 1', 'MOVE k 1'", 1..=2),
+        ("'SET k 1', 'RENAME k j', 'DEL j'", 0..=0),
+        ("'SADD k 1', 'SMOVE k j 1'", 1..=1),
+        ("'SET k 1', 'SWAPDB 0 1'", 0..=1),
+        (r#"'''EVAL "return redis.call('INCR','undeclared')" 0'''"#, 1..=1),
+    ];
+    for (commands, lost) in cases {
+        let text = format!(
+            "duration = '2s'\nconfig.maxmemory-policy = 'allkeys-lru'\nnodes.a = {{}}\n\
+             clients.p.commands = [{commands}]\nsteps = [\
+             {{ at = '1s', on = 'a', send = 'CONFIG SET maxmemory 1' }},\
+             {{ at = '1.5s', on = 'a', send = 'DBSIZE', reply = 0 }}]"
+        );
+        assert_eq!(outcome(&inline(&text).unwrap()).lost_range(), lost, "{commands}");
+    }
+}
+
+#[test]
 fn a_flush_that_was_saved_but_never_answered_is_no_loss() {
     // The first sync leaves an RDB that is just as empty.
     let text = "duration = '2s'\nconfig.repl-diskless-sync = false\nnodes.a = {}\nnodes.b.replicaof = 'a'\n\
                 clients.w.until = '500ms'\nsteps = [{ at = '1s', on = 'a', send = 'FLUSHALL' },\
                 { when = 'a: save.finished', power-off = 'a', for = '100ms' }]";
     let outcome = outcome(&inline(text).unwrap());
-    assert_eq!((outcome.unfired_steps().count(), outcome.lost_range()), (0, 0..=0), "{outcome}");
+    assert_eq!((outcome.lost_range(), failures(&outcome)), (0..=0, Vec::new()));
 }
 
 #[test]

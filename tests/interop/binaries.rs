@@ -137,9 +137,11 @@ fn redis_has_the_habits_that_a_prediction_gives_it() {
         "new-master-asked-late",
         "new-names-not-fsynced",
         "overdue-fsync-first",
+        "resync-waits-for-aof",
         "shutdown-chases-pings",
         "sync-delay-in-whole-seconds",
         "timeout-checked-once-a-second",
+        "undone-failover-finishes",
         "unlisted-increment-reused",
         "waits-for-tick",
     ];

@@ -21,6 +21,8 @@ catalogue! {
             "A master's snapshot holds the keys that are due";
         NothingSetAside = "nothing-set-aside",
             "A boot keeps no copy of a torn tail, or of a file that it does not load";
+        ResyncWaitsForAof = "resync-waits-for-aof",
+            "A replica that cannot fork to start its AOF after a resync stands still for ten seconds, and exits";
         DisklessLoadStopsAof = "diskless-load-stops-aof",
             "A diskless load stops the AOF when the transfer begins";
         FailedFsyncForgotten = "failed-fsync-forgotten",
@@ -85,6 +87,8 @@ catalogue! {
             "A Sentinel asks a new master for its replicas only when the old one was due to be asked";
         VotesOfLaterEpoch = "votes-of-later-epoch",
             "A Sentinel asks for votes in the latest epoch, and counts them for its older failover";
+        UndoneFailoverFinishes = "undone-failover-finishes",
+            "A Sentinel finishes a failover that a later one has undone, and claims the later epoch for it";
         UnsavedVote = "unsaved-vote",
             "A Sentinel that cannot save its file starts and votes all the same";
     }

@@ -158,7 +158,10 @@ pub(crate) fn latest_master(
         let master = group.master?;
         Some((group.config_epoch, context.node_at(&master.host, &master.port.to_string())?))
     };
-    let told = views.iter().map(|view| (view.epoch, view.master)).max();
+    // Redis's Sentinels can name two masters under one epoch.
+    let backers = |it: &_| views.iter().filter(|view| (view.epoch, view.master) == *it).count();
+    let told = views.iter().map(|view| (view.epoch, view.master));
+    let told = told.max_by_key(|it| (it.0, backers(it), it.1));
     told.or_else(|| context.scenario.sentinels().filter_map(stored).max())
 }
 

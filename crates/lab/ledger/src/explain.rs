@@ -8,7 +8,7 @@ use lastwrite_node::LoadSource;
 use lastwrite_scenario::{Cause, Damage, NodeId};
 use lastwrite_verdict::words::seconds;
 
-use crate::ledger::{KeyId, Ledger, LoadKind, Moves, Restart, Stop, Taint, WriteId};
+use crate::ledger::{Ledger, LoadKind, Moves, Restart, Stop, Taint, WriteId};
 
 /// Writes that were lost together have equal explanations.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -110,7 +110,7 @@ impl Ledger {
         lost: &Operation,
         write: Option<WriteId>,
     ) -> Explanation {
-        let keys = KeyId::all_of(&lost.effect);
+        let keys = write.map_or(Vec::new(), |write| self.keys_of(lost, write));
         let is_evicted = |node, mark| {
             let evictions = write
                 .iter()

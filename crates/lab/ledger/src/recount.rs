@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use lastwrite_history::{Effect, FinalRead, History, Key, Operation, Part};
 use lastwrite_resp::Frame;
-use lastwrite_scenario::{NodeId, Scenario};
+use lastwrite_scenario::{Move, NodeId, RecordedWrite, Scenario};
 use lastwrite_verdict::{
     Certainty, Change, ChangeKind, Commands, Deadlines, WritesByKey, has_effect,
 };
@@ -25,6 +25,8 @@ pub(crate) enum Finding {
     NoEffect,
     /// The ledger cannot follow the data, as after a boot from a damaged file.
     Unknown,
+    /// Nor does it help that later writes have survived, since this one may have been skipped.
+    MayBeSkipped,
 }
 
 /// One finding for each operation of the history.
@@ -59,12 +61,21 @@ fn findings_on(
 ) -> Vec<Finding> {
     let (operations, state) = (history.operations(), ledger.nodes[master.0].state());
     if state.taint > Some(Taint::Local) {
-        return vec![Finding::Unknown; operations.len()];
+        let finding = |write: &Operation| match write.effect {
+            Effect::Call(_) if !has_run_since_load(master, history, ledger, write) => {
+                Finding::MayBeSkipped
+            }
+            _ => Finding::Unknown,
+        };
+        return operations.iter().map(finding).collect();
     }
     let recount = Recount::new(scenario, history, ledger, read, state.lineage);
     let mut findings = vec![Finding::Kept; operations.len()];
     for write in operations.iter().filter(|write| has_effect(write)) {
-        findings[write.id.0] = recount.finding(write);
+        let is_hidden = write.effect.recorded().is_some_and(|it| it.may_hide_writes)
+            && scenario.has_binaries()
+            && !has_run_since_load(master, history, ledger, write);
+        findings[write.id.0] = if is_hidden { Finding::Unknown } else { recount.finding(write) };
     }
     for (key, writes) in WritesByKey::of(history).iter() {
         if matches!(writes[0].effect, Effect::Set { .. } | Effect::Delete(_)) {
@@ -79,6 +90,12 @@ fn findings_on(
     findings
 }
 
+/// Whether the node has run the write itself, on the data that it still has.
+fn has_run_since_load(node: NodeId, history: &History, ledger: &Ledger, write: &Operation) -> bool {
+    let loaded = ledger.nodes[node.0].incarnations.last();
+    history.node_of(write) == node && loaded.is_some_and(|it| it.began < write.sent.at)
+}
+
 struct Recount<'a> {
     history: &'a History,
     ledger: &'a Ledger,
@@ -91,6 +108,10 @@ struct Recount<'a> {
     modified: BTreeSet<KeyId>,
     /// For each key that was ever evicted, the clients' writes on the path that removed it.
     removals: BTreeMap<KeyId, Vec<WriteId>>,
+    /// For each key, the last write on the path that moved its value to where it was evicted.
+    moves_into_eviction: BTreeMap<KeyId, WriteId>,
+    /// An eviction after this `SWAPDB` may have taken any earlier write.
+    swap_before_eviction: Option<WriteId>,
     first_eviction_in_read: Option<WriteId>,
 }
 
@@ -111,6 +132,8 @@ impl<'a> Recount<'a> {
             last_commands: BTreeMap::new(),
             modified: BTreeSet::new(),
             removals: BTreeMap::new(),
+            moves_into_eviction: BTreeMap::new(),
+            swap_before_eviction: None,
             first_eviction_in_read: ledger.first_eviction_since(read.began),
         };
         let on_path =
@@ -127,16 +150,41 @@ impl<'a> Recount<'a> {
                 recount.removals.entry(touch.key).or_default().push(touch.write);
             }
         }
+        if ledger.has_evictions() {
+            recount.follow_moves();
+        }
         recount
     }
 
+    /// Goes backwards, so that it follows a value through several moves.
+    fn follow_moves(&mut self) {
+        for operation in self.history.operations().iter().rev() {
+            let (write, words) = (operation.effect.recorded(), operation.effect.words());
+            let swaps = write.is_some_and(RecordedWrite::may_swap_databases)
+                || words.is_some_and(|it| it[0].eq_ignore_ascii_case(b"swapdb"));
+            let moves = write.map_or(&[][..], |it| &it.moves);
+            let Some(unit) = self.on_path(operation) else { continue };
+            if swaps && self.ledger.last_eviction() > Some(unit) {
+                self.swap_before_eviction.get_or_insert(unit);
+            }
+            for Move { from, to, .. } in moves.iter().rev().filter(|it| !it.is_copy) {
+                let [from, to] = [from, to].map(|(db, name)| KeyId::of(&Key::named(*db, name)));
+                if self.eviction_after(unit, to).is_some()
+                    || self.moves_into_eviction.contains_key(&to)
+                {
+                    self.moves_into_eviction.entry(from).or_insert(unit);
+                }
+            }
+        }
+    }
+
     fn finding(&self, write: &Operation) -> Finding {
-        let keys = KeyId::all_of(&write.effect);
         let Some(unit) = self.ledger.unit_of(self.history, write) else {
             // A workload's write always changes something, unless its node is at fault.
             let may_be_idle = matches!(write.effect, Effect::Call(_));
             return if may_be_idle { Finding::NoEffect } else { Finding::Lost };
         };
+        let keys = self.ledger.keys_of(write, unit);
         let is_idle = self.ledger.applied(self.history, write).is_some_and(|it| it.is_idle);
         if is_idle && matches!(write.effect, Effect::Call(_)) {
             return Finding::NoEffect;
@@ -183,7 +231,8 @@ impl<'a> Recount<'a> {
             }
         }
         matches!(write.effect, Effect::Call(_))
-            && write.reply().is_some_and(is_open)
+            && (write.reply().is_some_and(is_open)
+                || write.effect.recorded().is_some_and(|it| it.may_be_idle))
             && self.ledger.surely_applied(self.history, write).is_none()
     }
 
@@ -216,7 +265,11 @@ impl<'a> Recount<'a> {
             self.eviction_after(unit, *key)
                 .is_some_and(|eviction| !removals.any(|it| (unit..eviction).contains(it)))
         };
-        !matches!(write.effect, Effect::Call(_) | Effect::Delete(_))
+        if let Effect::Call(call) = &write.effect {
+            let moves = keys.iter().filter_map(|key| self.moves_into_eviction.get(key).copied());
+            return call.adds_data && moves.max().max(self.swap_before_eviction) > Some(unit);
+        }
+        !matches!(write.effect, Effect::Delete(_))
             && keys.iter().any(stayed_until_evicted)
             && self.deadlines.has_come(write) != Certainty::Yes
             && !self.is_replaced(write, unit)

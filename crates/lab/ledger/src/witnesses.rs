@@ -33,6 +33,9 @@ pub(crate) fn reconcile<'a>(
             }
             // Only a trace that is missing shows that a write without an effect relied on another.
             (Survival::Lost, Finding::NoEffect) if write.was_found.is_none() => Survival::Kept,
+            (Survival::Kept, Finding::MayBeSkipped) if write.was_found.is_none() => {
+                Survival::Undecided
+            }
             (Survival::Undecided, finding) => from_inside(finding),
             (outside, _) => outside,
         };
@@ -67,7 +70,7 @@ fn from_inside(finding: Finding) -> Survival {
     match finding {
         Finding::Kept | Finding::NoEffect => Survival::Kept,
         Finding::Lost | Finding::LostButHidden => Survival::Lost,
-        Finding::Unknown => Survival::Undecided,
+        Finding::Unknown | Finding::MayBeSkipped => Survival::Undecided,
     }
 }
 

@@ -26,7 +26,12 @@ pub fn text(matrix: &CrashMatrix) -> String {
         }
     }
     let crashes = matrix.runs().count() as u64;
-    let total = format!("{} of {} kept every promise", crashes - failures, count(crashes, "run"));
+    let mut total =
+        format!("{} of {} kept every promise", crashes - failures, count(crashes, "run"));
+    let is_unknown = |run: &CrashRun| run.lost.is_none() && !run.refused && run.error.is_none();
+    if let unknown @ 1.. = matrix.runs().filter(|(_, run)| is_unknown(run)).count() {
+        total += &format!("; in {unknown}, what was lost is not known");
+    }
     text + &paint(if failures == 0 { GOOD } else { BAD }, &total) + "\n"
 }
 

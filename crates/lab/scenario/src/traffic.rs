@@ -25,6 +25,8 @@ const MOST_PREFIXES: usize = 20;
 const OTHER_PREFIXES: &str = "(other)";
 const NO_KEY: &str = "(no key)";
 const LONGEST_PREFIX: usize = 40;
+/// These add data to a key, although they need no more memory.
+const MOVING: [&str; 4] = ["move", "rename", "renamenx", "smove"];
 const SWEEPING: [&str; 3] = ["flushall", "flushdb", "swapdb"];
 
 pub(crate) type Words = Vec<Vec<u8>>;
@@ -54,6 +56,10 @@ pub struct RecordedWrite {
     pub aging: Vec<(usize, Aging)>,
     pub moves: Vec<Move>,
     pub adds_data: bool,
+    /// No reply tells whether it has changed anything.
+    pub may_be_idle: bool,
+    /// It has a script that may keep writes from the AOF or the replicas.
+    pub may_hide_writes: bool,
     /// It may change whole databases.
     pub sweeps: bool,
     /// None of its commands writes, which only `commands` can have.
@@ -89,6 +95,11 @@ impl Traffic {
 }
 
 impl RecordedWrite {
+    pub fn may_swap_databases(&self) -> bool {
+        let swaps = |words: &Words| words.iter().take(2).any(|word| mentions(word, "swapdb"));
+        self.sweeps && self.commands.iter().any(swaps)
+    }
+
     /// `command` is what the application has called it.
     fn new(command: &str, db: u32, mut commands: Vec<Words>, is_transaction: bool) -> Self {
         let mut write =
@@ -106,7 +117,10 @@ impl RecordedWrite {
             write.aging.extend(keys.iter().map(|_| (index, aging)));
             write.keys.extend(keys.into_iter().map(|key| (write.dbs[1], key.to_vec())));
             let may = |flag| known.is_none_or(|it| it.name == "eval" || it.flags.contains(flag));
-            write.adds_data |= may(Flags::DENYOOM);
+            write.adds_data |= may(Flags::DENYOOM) || MOVING.contains(&name);
+            write.may_be_idle |= ["eval", "getex"].contains(&name);
+            write.may_hide_writes |=
+                name == "eval" && mentions(args.get(1).unwrap_or_default(), "set_repl");
             write.only_reads &= !may(Flags::WRITE);
             write.sweeps |= known.is_some_and(|it| match it.name {
                 "eval" => {

@@ -132,10 +132,15 @@ impl<'a> Judge<'a> {
         }
         let (in_history, deadline) =
             (self.ancestry.includes(write), self.deadlines.has_come(write));
-        let is_intact = in_history == Certainty::Yes && !self.may_vanish();
+        let recorded = write.effect.recorded();
+        let is_intact = in_history == Certainty::Yes
+            && !self.may_vanish()
+            && !recorded.is_some_and(|it| it.may_hide_writes);
+        let may_be_idle =
+            write.reply() == Some(&Frame::Integer(0)) || recorded.is_some_and(|it| it.may_be_idle);
         let is_missing = trace == Trace::Missing
-            // A count of 0 may mean that the command did nothing.
-            || (in_history == Certainty::No && write.reply() != Some(&Frame::Integer(0))
+            || (in_history == Certainty::No
+                && !may_be_idle
                 && matches!(write.effect, Effect::Call(_)));
         if (is_intact && !is_missing) || deadline == Certainty::Yes || self.is_replaced(write) {
             Survival::Kept

@@ -128,6 +128,15 @@ pub enum DisklessLoad {
     Disabled,
     OnEmptyDb,
     Swapdb,
+    /// Redis 8 and Valkey each have a name for dropping the old data first.
+    Flushdb,
+    FlushBeforeLoad,
+}
+
+impl DisklessLoad {
+    pub fn flushes_first(self) -> bool {
+        matches!(self, Self::Flushdb | Self::FlushBeforeLoad)
+    }
 }
 
 /// Save once `after` has passed since the last save and at least `changes` writes were made.

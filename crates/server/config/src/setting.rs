@@ -83,7 +83,8 @@ macro_rules! keyword_setting {
 keyword_setting!(Access { "no" => Self::No, "yes" => Self::Yes, "local" => Self::Local });
 keyword_setting!(Fsync { "everysec" => Self::Everysec, "always" => Self::Always, "no" => Self::No });
 keyword_setting!(DisklessLoad {
-    "disabled" => Self::Disabled, "on-empty-db" => Self::OnEmptyDb, "swapdb" => Self::Swapdb
+    "disabled" => Self::Disabled, "on-empty-db" => Self::OnEmptyDb, "swapdb" => Self::Swapdb,
+    "flushdb" => Self::Flushdb, "flush-before-load" => Self::FlushBeforeLoad
 });
 keyword_setting!(PropagationErrors {
     "ignore" => Self::Ignore, "panic" => Self::Panic, "panic-on-replicas" => Self::PanicOnReplicas

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use lastwrite_history::{Key, Operation};
+
 use super::{KeyId, Ledger, WriteId};
 
 /// Each list is in the order of the writes.
@@ -34,6 +36,20 @@ impl Touches {
 }
 
 impl Ledger {
+    /// A script or a move can write other keys than those that its request names.
+    pub(crate) fn keys_of(&self, operation: &Operation, write: WriteId) -> Vec<KeyId> {
+        let mut keys = KeyId::all_of(&operation.effect);
+        if let Some(recorded) = operation.effect.recorded() {
+            keys.extend(self.touches_of(write).map(|touch| touch.key));
+            keys.extend(recorded.moves.iter().map(|it| KeyId::of(&Key::named(it.to.0, &it.to.1))));
+        }
+        keys
+    }
+
+    pub(crate) fn last_eviction(&self) -> Option<WriteId> {
+        self.touches.eviction_times.last().map(|(_, eviction)| *eviction)
+    }
+
     pub(crate) fn touches_of(&self, write: WriteId) -> impl Iterator<Item = &Touch> {
         let all = &self.touches.by_clients;
         let from = all.partition_point(|touch| touch.write < write);

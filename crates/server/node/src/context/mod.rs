@@ -25,6 +25,8 @@ use crate::coverage::CoveragePoint;
 use crate::event::{Event, Observer};
 use crate::job::{FileId, Job, JobId, JobResult, PendingJobs, Plan, Step};
 
+pub(crate) const NO_FORK: &str = "fork: Cannot allocate memory";
+
 /// What a process starts with.
 pub struct Boot {
     pub config: Config,

@@ -9,7 +9,7 @@ use super::jobs::{Caller, NodeJob};
 use super::{Node, snapshots};
 use crate::action::ClientId;
 use crate::clients::Clients;
-use crate::context::Context;
+use crate::context::{Context, NO_FORK, SECOND};
 use crate::data::Data;
 use crate::event::{Event, LoadSource};
 use crate::files::{Kind, Loaded};
@@ -17,6 +17,8 @@ use crate::job::{self, FileId, JobResult, Plan, Step};
 use crate::persistence::Persistence;
 use crate::position::Position;
 use crate::replication::{Replication, Sink, leaves_no_sync_files};
+
+const FORK_ATTEMPTS: u32 = 10;
 
 /// A snapshot that has arrived whole, over this connection and for this position.
 pub(super) struct Install {
@@ -41,6 +43,8 @@ enum Phase {
     Delayed(Loaded),
 
     Replaced,
+    /// The rewrite that starts the AOF again could not be forked, so many times.
+    ForkFailed(u32),
 }
 
 /// Takes from the master's connection whatever comes before its stream of commands.
@@ -52,6 +56,11 @@ pub(super) fn read_from_master(node: &mut Node, master: ClientId) {
         && node.cx.profile.has(Quirk::DisklessLoadStopsAof)
     {
         stop_persisting(node, None);
+        let Node { data, replication, clients, cx, .. } = node;
+        if cx.config.repl_diskless_load.flushes_first() && !cx.config.lossless {
+            discard(data, replication, clients, cx);
+            data.announce_load(LoadSource::Master, None, cx);
+        }
     }
     if !node.cx.is_blocked()
         && let Some((position, sink)) =
@@ -76,6 +85,8 @@ fn next_phase(node: &mut Node, install: Install, result: JobResult) -> Result<()
     let Node { data, persistence, replication, clients, cx, .. } = node;
     let rdb_path = cx.config.rdb_path();
     let drops_early = cx.profile.has(Quirk::DataDroppedBeforeFsync) && !cx.config.lossless;
+    let is_aof_stuck =
+        cx.profile.has(Quirk::ResyncWaitsForAof) && cx.config.appendonly && cx.do_forks_fail;
     let (job, next) = match (phase, result) {
         (Phase::Received(sink), _) => {
             let next = match sink {
@@ -157,7 +168,14 @@ fn next_phase(node: &mut Node, install: Install, result: JobResult) -> Result<()
             persistence.count_changes(1);
             (replace(node, position, loaded), Phase::Replaced)
         }
-        (Phase::Replaced, _) => {
+        (Phase::Replaced, _) if is_aof_stuck => (pause(cx), Phase::ForkFailed(1)),
+        (Phase::ForkFailed(FORK_ATTEMPTS), _) => {
+            let why = "FATAL: the AOF cannot be turned on after the synchronization. Exiting...";
+            cx.exit(Exit::Fatal(why.to_owned()));
+            return Ok(());
+        }
+        (Phase::ForkFailed(times), _) if is_aof_stuck => (pause(cx), Phase::ForkFailed(times + 1)),
+        (Phase::Replaced | Phase::ForkFailed(_), _) => {
             start_streaming(node, master);
             return Ok(());
         }
@@ -172,6 +190,12 @@ fn stop_persisting(node: &mut Node, caller: Option<Caller>) {
     node.caller = caller;
     let persisted = node.persist(Persistence::suspend_aof);
     node.on_persisted(persisted);
+}
+
+fn pause(cx: &mut Context) -> job::JobId {
+    cx.warn(format_args!("Failed enabling the AOF after the synchronization: {NO_FORK}"));
+    cx.emit(&Event::FaultStruck(Quirk::ResyncWaitsForAof));
+    cx.run(Plan::of([Step::Sleep(SECOND)]))
 }
 
 fn discard(

@@ -2,10 +2,9 @@
 
 use super::jobs::Caller;
 use super::{Node, deletion};
+use crate::context::NO_FORK;
 use crate::event::Purpose;
 use crate::persistence::Persistence;
-
-const NO_FORK: &str = "fork: Cannot allocate memory";
 
 /// What can befall the child that Redis forks for a snapshot. This node has no child, but a
 /// scenario can make it take the same consequences.
@@ -42,11 +41,10 @@ pub(super) fn tick(node: &mut Node) {
         return;
     }
     let Some(limit) = node.persistence.next_sweep() else { return };
-    if node.cx.do_forks_fail {
-        if node.persistence.fail_snapshot(NO_FORK, &mut node.cx) != Some(Purpose::Rewrite) {
-            node.replication.turn_away_queued(&mut node.clients);
-        }
-        return;
+    // A rewrite forks only once it has switched increments.
+    if node.cx.do_forks_fail && node.persistence.snapshot_purpose() != Some(Purpose::Rewrite) {
+        node.persistence.fail_snapshot(NO_FORK, &mut node.cx);
+        return node.replication.turn_away_queued(&mut node.clients);
     }
     if !deletion::sweep(node, limit) {
         return node.cx.wake_now();

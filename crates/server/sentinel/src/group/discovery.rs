@@ -7,6 +7,7 @@ use lastwrite_config::{Epoch, Member, SentinelId};
 
 use super::{Group, Peer};
 use crate::context::Context;
+use crate::event::Event;
 use crate::hello::Hello;
 use crate::instance::{Instance, Kind};
 use crate::report::Role;
@@ -45,7 +46,12 @@ impl Group {
         cx.learn_epoch(hello.epoch);
         if hello.config_epoch > self.config_epoch {
             self.set_config_epoch(hello.config_epoch, cx);
-            if hello.master != self.master.address {
+            // A later failover has gone back to the master that this Sentinel is still replacing.
+            let is_undone =
+                hello.master == self.master.address && hello.master != *self.current_master();
+            if is_undone && cx.profile.has(Quirk::UndoneFailoverFinishes) {
+                cx.emit(&Event::FaultStruck(Quirk::UndoneFailoverFinishes));
+            } else if is_undone || hello.master != self.master.address {
                 cx.warn("+config-update-from", &self.peers[&hello.id].instance);
                 self.switch_master(hello.master, cx);
             }

@@ -17,6 +17,8 @@ pub(super) struct Boot {
     last_read: Option<(FileId, u64)>,
     is_reading: bool,
     has_read_rdb: bool,
+    /// The error of the first command in its AOF that it has skipped.
+    skipped: Option<String>,
 }
 
 impl Boot {
@@ -77,7 +79,10 @@ impl Watch<'_> {
         let rdb = self.file_at(&self.rdb_path()).and_then(|id| self.files.get(&id));
         files.rdb.durable = files.rdb.durable.max(rdb.and_then(|it| Some(it.ends.first()?.1)));
         let restart = Restart { source, appendonly: config.appendonly, files };
-        let state = self.loaded_state(&read, restart);
+        let mut state = self.loaded_state(&read, restart);
+        if let Some(error) = &boot.skipped {
+            state.taint = self.judge_skipped_command(state.taint, error);
+        }
         self.begin_incarnation(LoadKind::Boot(restart), state);
         let mark = self.record().mark();
         self.relabel(&read, mark);
@@ -93,6 +98,23 @@ impl Watch<'_> {
         let master = config.replicaof.as_ref().map(|it| (it.host.as_str(), it.port));
         self.emit(&Event::RoleChanged { master });
         self.update_logging();
+    }
+
+    /// A command in its AOF has failed, and the load goes on without it.
+    pub(super) fn on_replay_refused(&mut self, error: &str) {
+        if let Some(boot) = &mut self.process.boot {
+            boot.skipped.get_or_insert_with(|| error.to_owned());
+        } else if let Some(taint) = self.judge_skipped_command(self.record().state().taint, error) {
+            self.taint(taint);
+        }
+    }
+
+    fn judge_skipped_command(&mut self, taint: Option<Taint>, error: &str) -> Option<Taint> {
+        if taint.is_none() && self.record().storage.files.aof.corruption.is_none() {
+            let what = format!("skipped a write in its AOF that failed ({error}), and went on");
+            self.ledger.violate(Promise::Boot, self.node, self.at, &what);
+        }
+        taint.max(Some(Taint::Reported))
     }
 
     /// Mostly the server has saved just before, and then holds what it held.

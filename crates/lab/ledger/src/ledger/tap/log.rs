@@ -17,7 +17,9 @@ const UNKNOWN_FORMAT: [&str; 2] = ["Can't handle RDB format", "Wrong signature"]
 const CRASH_WORDS: [&str; 3] = ["==> ", "Guru Meditation", "Out Of Memory"];
 /// A server is meant to stop for these reasons, though it does so as if it had crashed.
 const DELIBERATE: [&str; 2] = ["unable to write command to disk", "panicked sending an error"];
-const REFUSED_FOR_MEMORY: [&str; 2] = ["is sending an error to its", "'-OOM "];
+/// It goes on with who sent the command, and the error.
+const COMMAND_FAILED: &str = "is sending an error to its ";
+const AOF_LOADER: &str = "AOF-loading-client";
 const LOAD_FAILED: &str = "Fatal error loading the DB";
 const BYE: &str = "ready to exit";
 const BACKLOG_SENT: &str = "accepted. Sending ";
@@ -77,8 +79,11 @@ impl Watch<'_> {
             self.on_sentinel_log(text);
         } else if text.contains(FLUSHED) || text.contains(SWAPPING) {
             self.on_data_flushed();
-        } else if REFUSED_FOR_MEMORY.iter().all(|words| text.contains(words)) {
-            self.on_stream_refused();
+        } else if let Some((_, rest)) = text.split_once(COMMAND_FAILED) {
+            match rest.starts_with(AOF_LOADER) {
+                true => self.on_replay_refused(gist_of_error(rest)),
+                false => self.on_stream_refused(gist_of_error(rest)),
+            }
         } else if text.contains(LOADED) {
             self.on_snapshot_loaded();
         } else if AWAITS_REPLICAS.iter().any(|words| text.starts_with(words)) {
@@ -116,6 +121,13 @@ impl Watch<'_> {
             self.ledger.failovers.last_order = self.at;
         }
     }
+}
+
+/// Leaves out the command's arguments, which are a user's data.
+fn gist_of_error(text: &str) -> &str {
+    let error = text.split_once(": '").map_or(text, |(_, error)| error).trim_start_matches('-');
+    let ends = ["' after processing", ", with args", ". "].map(|end| error.find(end));
+    &error[..ends.into_iter().flatten().min().unwrap_or(error.len())]
 }
 
 /// Takes `71:M 05 Jan 2025 10:00:00.123 # ` off a line.

@@ -125,6 +125,8 @@ impl Pending {
         let unit = &self.asked.unit;
         let replies = unit.answers_to_writes(reply).into_iter().map(|answer| match answer {
             Frame::Null if unit.may_answer_nil => Reply::Zero,
+            // A script may have written before it failed, and its transaction is acknowledged.
+            Frame::Error(_) if unit.is_script && matches!(reply, Frame::Array(_)) => Reply::Zero,
             _ => Reply::of(answer),
         });
         self.reply = Some(replies.max().unwrap_or(Reply::Nothing));
@@ -424,7 +426,7 @@ impl Watch<'_> {
     /// The data is no longer what its writes imply, though no write shows that.
     pub(super) fn taint(&mut self, taint: Taint) {
         let state = self.record().state();
-        if state.taint.is_none() {
+        if state.taint < Some(taint) {
             self.advance(State { taint: Some(taint), ..state }, Unit::default(), None, None);
         }
     }

@@ -207,10 +207,16 @@ impl Watch<'_> {
     }
 
     /// It has answered a write of its master with an error, and counts it as applied all the same.
-    pub(super) fn on_stream_refused(&mut self) {
-        if !std::mem::replace(&mut self.process.replica.has_refused, true) {
-            let what = "dropped a write of its master for lack of memory, and went on";
-            self.ledger.violate(Promise::SameData, self.node, self.at, what);
+    pub(super) fn on_stream_refused(&mut self, error: &str) {
+        // A replica that evicts is meant to differ from its master, but not to drop its writes.
+        let is_full = error.starts_with("OOM");
+        if let Some(taint) = self.record().state().taint.filter(|_| !is_full) {
+            self.ledger.excuse(Promise::SameData, taint.excuse());
+        } else if !std::mem::replace(&mut self.process.replica.has_refused, true) {
+            let why =
+                if is_full { "for lack of memory" } else { &format!("that failed ({error})") };
+            let what = format!("dropped a write of its master {why}, and went on");
+            self.ledger.violate(Promise::SameData, self.node, self.at, &what);
         }
         self.taint(Taint::Reported);
     }

@@ -47,7 +47,7 @@ pub(super) struct Unit {
     digest: u64,
     pub(super) len: u64,
     pub(super) may_block: bool,
-    is_script: bool,
+    pub(super) is_script: bool,
     may_be_logged_as_deletion: bool,
     /// An option lets it answer as if it had written, and yet change nothing.
     is_conditional: bool,

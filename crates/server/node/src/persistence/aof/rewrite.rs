@@ -17,7 +17,7 @@ use super::folder::{self, AfterPublish, AofFolder, Published, create_folder};
 use super::increment::Increment;
 use super::state::Phase;
 use super::write::Then;
-use crate::context::Context;
+use crate::context::{Context, NO_FORK};
 use crate::coverage::CoveragePoint;
 use crate::event::{Event, Purpose};
 use crate::files::{Blocks, annotates};
@@ -210,6 +210,9 @@ impl Persistence {
     }
 
     fn write_base(&mut self, cx: &mut Context) {
+        if cx.do_forks_fail {
+            return self.fail_rewrite(NO_FORK, cx);
+        }
         let process_id = cx.process_id;
         cx.notice(format_args!(
             "Background append only file rewriting started by pid {process_id}"

@@ -28,6 +28,8 @@ pub(super) struct Replicas {
     pub(super) alone_since: Uptime,
     /// Where the data stood before a full resync. Only a planted bug remembers that.
     pub(super) dropped_history: Option<Position>,
+    /// The RDB that was saved for a sync has been waiting since then to be removed.
+    sync_file_since: Option<Beat>,
     last_ping: Beat,
     last_keepalive: Beat,
     last_lag_count: Beat,
@@ -191,6 +193,7 @@ impl Replication {
                 self.replicas.count_lag_each_second(cx);
             }
         }
+        self.remove_sync_file(cx);
         let is_abandoned = self.advance_transfers(clients, cx);
         let cursors = self.replicas.iter().filter(|it| it.reads_stream()).map(|it| it.cursor);
         self.log.trim(

@@ -203,8 +203,28 @@ impl Replication {
             clients.send(replica.id, format!("${len}\r\n").as_bytes());
         }
         if !plan.steps.is_empty() {
-            let removal = leaves_no_sync_files(cx).then(|| Step::Remove(path.to_owned()));
+            let is_late = cx.profile.has(Quirk::WaitsForTick);
+            self.replicas.sync_file_since = Some(cx.beat()).filter(|_| is_late);
+            let removal =
+                (leaves_no_sync_files(cx) && !is_late).then(|| Step::Remove(path.to_owned()));
             self.jobs.add(cx.run(plan.then(removal)), ReplicationJob::OpenSnapshot);
+        }
+    }
+
+    /// Redis looks once a second whether every replica is done with the file.
+    pub(super) fn remove_sync_file(&mut self, cx: &mut Context) {
+        let Some(since) = self.replicas.sync_file_since else { return };
+        let needs_file = |it: &Replica| {
+            matches!(it.stage, Stage::Queued { .. } | Stage::AwaitingFile | Stage::ReceivingFile(_))
+        };
+        if !leaves_no_sync_files(cx) {
+            self.replicas.sync_file_since = None;
+        } else if cx.reached(cx.period_after(since, SECOND)) {
+            let is_needed = self.replicas.iter().any(needs_file);
+            self.replicas.sync_file_since = is_needed.then(|| cx.beat());
+            if !is_needed {
+                cx.clean_up([Step::Remove(cx.config.rdb_path())]);
+            }
         }
     }
 

@@ -125,7 +125,9 @@ impl Replication {
         let availability = match cx.config.repl_diskless_load {
             // Old data of the same history is merely stale, and so may be served meanwhile.
             DisklessLoad::Swapdb if position.id == self.log.id() => Availability::LoadingAside,
-            DisklessLoad::Swapdb => Availability::Loading,
+            DisklessLoad::Swapdb | DisklessLoad::Flushdb | DisklessLoad::FlushBeforeLoad => {
+                Availability::Loading
+            }
             DisklessLoad::OnEmptyDb if keyspace.key_count() == 0 => Availability::Loading,
             DisklessLoad::OnEmptyDb | DisklessLoad::Disabled => {
                 let (file, path) = (cx.new_file(), cx.temp_path(&cx.config.dir.clone(), "rdb"));

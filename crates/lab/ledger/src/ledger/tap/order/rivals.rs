@@ -62,6 +62,8 @@ impl Watch<'_> {
         }
         let kept = is_contested.then(|| winner.clone());
         let write = self.apply(winner, !is_contested);
+        // A script can write keys that it has not declared.
+        self.ledger.touches.on_write(write, &Vec::from_iter(logged.keys().map(|key| (key, false))));
         self.note_pending_rivals(claim, write);
         let order = &mut self.process.order;
         order.winners.extend(kept.map(|it| Pending { rival: it.rival.or(Some(write)), ..it }));
