@@ -95,6 +95,12 @@ impl<T: Relocate + Clone> Relocate for Vec<T> {
     }
 }
 
+impl<T: Copy> Relocate for Box<[T]> {
+    fn relocate(&mut self, round: &mut Compaction) {
+        round.evacuate(self, size_of_val::<[T]>(self), |it| it.as_ptr().addr(), Self::clone);
+    }
+}
+
 impl<T: Relocate + Clone> Relocate for Box<T> {
     fn relocate(&mut self, round: &mut Compaction) {
         round.evacuate(self, size_of::<T>(), |it| (&raw const **it).addr(), Self::clone);

@@ -1,11 +1,14 @@
 //! A key with its value and deadline, in one reference-counted allocation.
 
+mod block;
+
 use std::fmt;
 use std::hint::black_box;
+use std::mem;
 
 use lastwrite_base::UnixMillis;
-use triomphe::{Arc, ThinArc};
 
+use self::block::{Block, Contents, Parts};
 use crate::allocator::block;
 use crate::usage::Usage;
 use crate::warming::CACHE_LINE_LEN;
@@ -18,29 +21,17 @@ pub(crate) const MAX_EMBEDDED_LEN: usize = 44;
 
 /// A key, its value and its deadline. A clone is a pointer, and never sees later changes.
 #[derive(Clone)]
-pub struct Entry(ThinArc<Header, u8>);
+pub struct Entry(Block<Owned>);
 
-/// Followed by the key, then by `inline_len` bytes of value.
+/// A value that is not a short string.
 #[derive(Clone)]
-struct Header {
-    deadline: UnixMillis,
-    /// Apart from `deadline` because an `Option` would cost every key eight more bytes.
-    has_deadline: bool,
-    /// A value that is not inline.
-    boxed: Option<Box<Boxed>>,
-    usage: Usage,
-    inline_len: u16,
-    form: Form,
-}
-
-#[derive(Clone)]
-enum Boxed {
+enum Owned {
     Long(LongString),
     Object(Object),
 }
 
-// Every collection pays for the largest, so those of modules have a box of their own.
-const _: () = assert!(size_of::<Boxed>() <= 48);
+// Every collection pays for the largest, so the rarer types have a box of their own.
+const _: () = assert!(size_of::<Owned>() <= 32);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Form {
@@ -51,84 +42,56 @@ enum Form {
     Edited,
 }
 
-impl Header {
-    fn new(form: Form, inline_len: usize, deadline: Option<UnixMillis>) -> Self {
-        Self {
-            deadline: deadline.unwrap_or_default(),
-            has_deadline: deadline.is_some(),
-            boxed: None,
-            usage: Usage::default(),
-            inline_len: inline_len.try_into().expect("inline values are short"),
-            form,
-        }
+impl<'a> Contents<'a, Owned> {
+    #[inline]
+    fn inline(form: Form, inline: &'a [u8], deadline: Option<UnixMillis>) -> Self {
+        Self { form, usage: Usage::default(), deadline, owned: None, inline }
     }
 
-    fn boxing(boxed: Boxed, deadline: Option<UnixMillis>) -> Self {
-        Self { boxed: Some(Box::new(boxed)), ..Self::new(Form::Text, 0, deadline) }
+    fn owning(owned: Owned, deadline: Option<UnixMillis>) -> Self {
+        Self { owned: Some(owned), ..Self::inline(Form::Text, &[], deadline) }
     }
-}
 
-/// Gives `build` the header and the inline bytes that store a value.
-#[inline]
-fn lay_out<T>(
-    value: Value,
-    deadline: Option<UnixMillis>,
-    build: impl FnOnce(Header, &[u8]) -> T,
-) -> T {
-    let boxed = match value {
-        Value::String(Str::Integer(integer)) => {
-            return build(Header::new(Form::Integer, 8, deadline), &integer.to_le_bytes());
-        }
-        Value::String(Str::Bytes(bytes)) if bytes.len() <= MAX_INLINE_LEN => {
-            return build(Header::new(Form::Text, bytes.len(), deadline), bytes);
-        }
-        Value::String(Str::Bytes(bytes)) => Boxed::Long(LongString::new(bytes)),
-        Value::String(Str::Long(long)) => Boxed::Long(long.clone()),
-        Value::Object(object) => Boxed::Object(object.clone()),
-    };
-    build(Header::boxing(boxed, deadline), &[])
+    /// An integer is written into `scratch`.
+    #[inline]
+    fn of(value: Value<'a>, deadline: Option<UnixMillis>, scratch: &'a mut [u8; 8]) -> Self {
+        let owned = match value {
+            Value::String(Str::Integer(integer)) => {
+                *scratch = integer.to_le_bytes();
+                return Self::inline(Form::Integer, scratch, deadline);
+            }
+            Value::String(Str::Bytes(bytes)) if bytes.len() <= MAX_INLINE_LEN => {
+                return Self::inline(Form::Text, bytes, deadline);
+            }
+            Value::String(Str::Bytes(bytes)) => Owned::Long(LongString::new(bytes)),
+            Value::String(Str::Long(long)) => Owned::Long(long.clone()),
+            Value::Object(object) => Owned::Object(object.clone()),
+        };
+        Self::owning(owned, deadline)
+    }
 }
 
 impl Entry {
+    #[inline]
     pub fn new(key: &[u8], value: Value, deadline: Option<UnixMillis>) -> Self {
-        lay_out(value, deadline, |header, inline| Self::assemble(header, key, inline))
+        Self(Block::new(key, Contents::of(value, deadline, &mut [0; 8])))
     }
 
     pub fn holding(key: &[u8], object: Object, deadline: Option<UnixMillis>) -> Self {
-        Self::assemble(Header::boxing(Boxed::Object(object), deadline), key, &[])
-    }
-
-    fn assemble(header: Header, key: &[u8], inline: &[u8]) -> Self {
-        let zeros = std::iter::repeat_n(0, key.len() + inline.len());
-        let mut entry = Self(ThinArc::from_header_and_iter(header, zeros));
-        entry.edit(|_, bytes| {
-            bytes[..key.len()].copy_from_slice(key);
-            bytes[key.len()..].copy_from_slice(inline);
-        });
-        entry
-    }
-
-    #[inline]
-    fn header(&self) -> &Header {
-        &self.0.header.header
-    }
-
-    #[inline]
-    fn key_and_inline(&self) -> (&[u8], &[u8]) {
-        self.0.slice.split_at(self.0.slice.len() - usize::from(self.header().inline_len))
+        Self(Block::new(key, Contents::owning(Owned::Object(object), deadline)))
     }
 
     #[inline]
     pub fn key(&self) -> &[u8] {
-        self.key_and_inline().0
+        self.0.key_and_inline().0
     }
 
     #[inline]
     pub fn value(&self) -> Value<'_> {
-        let inline = self.key_and_inline().1;
-        match (self.header().boxed.as_deref(), self.header().form, inline.first_chunk()) {
-            (Some(Boxed::Object(object)), ..) => Value::Object(object),
-            (Some(Boxed::Long(long)), ..) => Value::String(Str::Long(long)),
+        let inline = self.0.key_and_inline().1;
+        match (self.0.owned(), self.0.form(), inline.first_chunk()) {
+            (Some(Owned::Object(object)), ..) => Value::Object(object),
+            (Some(Owned::Long(long)), ..) => Value::String(Str::Long(long)),
             (None, Form::Integer, Some(bytes)) => i64::from_le_bytes(*bytes).into(),
             (None, ..) => Value::String(Str::Bytes(inline)),
         }
@@ -141,15 +104,15 @@ impl Entry {
 
     #[inline]
     pub fn get<T: Variant>(&self) -> Result<&T, WrongType> {
-        match self.header().boxed.as_deref() {
-            Some(Boxed::Object(object)) => T::of(object).ok_or(WrongType),
+        match self.0.owned() {
+            Some(Owned::Object(object)) => T::of(object).ok_or(WrongType),
             _ => Err(WrongType),
         }
     }
 
     #[inline]
     pub fn deadline(&self) -> Option<UnixMillis> {
-        self.header().has_deadline.then_some(self.header().deadline)
+        self.0.deadline()
     }
 
     /// The earliest deadline among the fields of a hash.
@@ -169,7 +132,7 @@ impl Entry {
         match self.value() {
             Value::Object(object) => object.encoding(),
             Value::String(Str::Integer(_)) => "int",
-            _ if self.header().form == Form::Edited => "raw",
+            _ if self.0.form() == Form::Edited => "raw",
             Value::String(string) if string.len() <= MAX_EMBEDDED_LEN => "embstr",
             Value::String(_) => "raw",
         }
@@ -177,7 +140,7 @@ impl Entry {
 
     #[inline]
     pub fn usage(&self) -> &Usage {
-        &self.header().usage
+        self.0.usage()
     }
 
     /// Notes an access, to the second.
@@ -189,14 +152,14 @@ impl Entry {
     /// Reads the pointer without following it.
     #[inline]
     pub(crate) fn address(&self) -> usize {
-        self.0.heap_ptr().addr()
+        self.0.address()
     }
 
     /// Brings the first few hundred bytes into the processor's cache. The processor fetches ahead
     /// by itself once a longer copy is under way.
     #[inline]
     pub(crate) fn warm_contents(&self) {
-        let bytes = &self.0.slice;
+        let bytes = self.0.bytes();
         let last = bytes.len().saturating_sub(1);
         for line in 0..6 {
             black_box(bytes.get(last.min(line * CACHE_LINE_LEN)).copied());
@@ -205,49 +168,55 @@ impl Entry {
 
     /// The same value and deadline under another key.
     pub(crate) fn with_key(&self, key: &[u8]) -> Self {
-        Self::assemble(self.header().clone(), key, self.key_and_inline().1)
+        Self(Block::new(key, self.contents(self.0.owned().cloned())))
     }
 
-    /// The bytes that the entry takes: its header, reference count and length, and its contents.
+    fn contents(&self, owned: Option<Owned>) -> Contents<'_, Owned> {
+        let (usage, inline) = (self.usage().clone(), self.0.key_and_inline().1);
+        Contents { form: self.0.form(), usage, deadline: self.deadline(), owned, inline }
+    }
+
+    /// The bytes that the entry takes, with its value.
     #[inline]
     pub fn footprint(&self) -> usize {
-        let boxed = match self.header().boxed.as_deref() {
+        let owned = match self.0.owned() {
             None => 0,
-            Some(Boxed::Long(long)) => block(size_of::<Boxed>()) + long.footprint(),
-            Some(Boxed::Object(object)) => block(size_of::<Boxed>()) + object.footprint(),
+            Some(Owned::Long(long)) => long.footprint(),
+            Some(Owned::Object(object)) => object.footprint(),
         };
-        block(self.allocation_len()) + boxed
-    }
-
-    #[inline]
-    fn allocation_len(&self) -> usize {
-        size_of::<Header>() + 2 * size_of::<u64>() + self.0.slice.len()
+        block(self.0.allocation_len()) + owned
     }
 
     fn copy(&self) -> Self {
-        Self(ThinArc::from_header_and_slice(self.header().clone(), &self.0.slice))
+        self.with_key(self.key())
     }
 
     pub(crate) fn set_deadline(&mut self, deadline: Option<UnixMillis>) {
-        self.edit(|header, _| {
-            header.deadline = deadline.unwrap_or_default();
-            header.has_deadline = deadline.is_some();
-        });
+        match (self.0.parts(), deadline) {
+            (Some(Parts { deadline: Some(old), .. }), Some(new)) => *old = new,
+            (Some(Parts { deadline: None, .. }), None) => {}
+            (parts, _) => {
+                let placeholder = Owned::Long(LongString::default());
+                let taken = parts.and_then(|it| Some(mem::replace(it.owned?, placeholder)));
+                let contents = self.contents(taken.or_else(|| self.0.owned().cloned()));
+                *self = Self(Block::new(self.key(), Contents { deadline, ..contents }));
+            }
+        }
     }
 
     #[inline]
     pub(crate) fn overwrite(&mut self, value: Value, deadline: Option<UnixMillis>) {
-        lay_out(value, deadline, |mut new_header, inline| {
-            new_header.usage = self.usage().clone();
-            let key_len = self.key().len();
-            if new_header.inline_len != self.header().inline_len {
-                return *self = Self::assemble(new_header, self.key(), inline);
-            }
-            self.edit(|header, bytes| {
-                *header = new_header;
-                bytes[key_len..].copy_from_slice(inline);
-            });
-        });
+        let scratch = &mut [0; 8];
+        let new = Contents::of(value, deadline, scratch);
+        if let Some(Parts { form, deadline: old, owned: None, inline }) = self.0.parts()
+            && (new.owned.is_none() && inline.len() == new.inline.len())
+            && old.is_some() == deadline.is_some()
+        {
+            *form = new.form;
+            old.into_iter().zip(deadline).for_each(|(old, new)| *old = new);
+            return inline.copy_from_slice(new.inline);
+        }
+        *self = Self(Block::new(self.key(), Contents { usage: self.usage().clone(), ..new }));
     }
 
     /// Overwrites the string from `offset`, first growing it with zeros as far as needed.
@@ -255,9 +224,8 @@ impl Entry {
         let string = self.string().expect("the caller has checked the type");
         let end = offset + bytes.len();
         if matches!(string, Str::Bytes(inline) if end <= inline.len()) {
-            let start = self.key().len() + offset;
-            self.edit(|_, stored| stored[start..][..bytes.len()].copy_from_slice(bytes));
-        } else if self.header().boxed.is_none() {
+            self.parts().inline[offset..end].copy_from_slice(bytes);
+        } else if self.0.owned().is_none() {
             let mut text = string.to_bytes().into_owned();
             if end <= MAX_INLINE_LEN {
                 text.resize(text.len().max(end), 0);
@@ -267,39 +235,31 @@ impl Entry {
                 self.overwrite(Value::String(Str::Long(&LongString::new(&text))), self.deadline());
             }
         }
-        self.edit(|header, _| {
-            header.form = Form::Edited;
-            if let Some(Boxed::Long(long)) = header.boxed.as_deref_mut() {
-                long.write_at(offset, bytes);
-            }
-        });
+        let parts = self.parts();
+        *parts.form = Form::Edited;
+        if let Some(Owned::Long(long)) = parts.owned {
+            long.write_at(offset, bytes);
+        }
     }
 
     /// Returns what `change` does, and whether it left the value vacant.
     #[inline]
     pub(crate) fn edit_as<T: Variant, R>(&mut self, change: impl FnOnce(&mut T) -> R) -> (R, bool) {
-        let changed = self.edit(|header, _| {
-            let Some(Boxed::Object(object)) = header.boxed.as_deref_mut() else { return None };
-            T::of_mut(object).map(|value| (change(value), value.is_vacant()))
-        });
-        changed.expect("the caller has checked the type")
+        let value = match self.parts().owned {
+            Some(Owned::Object(object)) => T::of_mut(object),
+            _ => None,
+        };
+        let value = value.expect("the caller has checked the type");
+        (change(value), value.is_vacant())
     }
 
-    /// Changes the entry in place, copying it first if it is shared.
+    /// Copies the entry first if it is shared.
     #[inline]
-    fn edit<R>(&mut self, change: impl FnOnce(&mut Header, &mut [u8]) -> R) -> R {
-        if !self.0.with_arc(Arc::is_unique) {
+    fn parts(&mut self) -> Parts<'_, Owned> {
+        if !self.0.is_unique() {
             *self = self.copy();
         }
-        self.0.with_arc_mut(|arc| {
-            let unique = Arc::get_mut(arc).expect("the entry was just made unique");
-            // The header and the bytes cannot be borrowed at once, so the header steps out.
-            let mut header =
-                std::mem::replace(unique.header_mut(), Header::new(Form::Text, 0, None));
-            let result = change(&mut header, unique.slice_mut());
-            *unique.header_mut() = header;
-            result
-        })
+        self.0.parts().expect("the entry was just made unique")
     }
 }
 
@@ -315,14 +275,14 @@ impl fmt::Debug for Entry {
 
 impl Relocate for Entry {
     fn relocate(&mut self, round: &mut Compaction) {
-        if self.0.with_arc(Arc::is_unique) {
-            round.evacuate(self, self.allocation_len(), Self::address, Self::copy);
-            self.edit(|header, _| header.boxed.relocate(round));
+        if self.0.is_unique() {
+            round.evacuate(self, self.0.allocation_len(), Self::address, Self::copy);
+            self.parts().owned.into_iter().for_each(|owned| owned.relocate(round));
         }
     }
 }
 
-impl Relocate for Boxed {
+impl Relocate for Owned {
     fn relocate(&mut self, round: &mut Compaction) {
         /// A larger value would hold the clients up.
         const MOST_ELEMENTS: usize = 1024;

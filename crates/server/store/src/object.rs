@@ -111,7 +111,7 @@ objects! {
     Hash: crate::Hash,
     List: crate::List,
     Set: crate::Set,
-    Stream: crate::Stream,
+    Stream: Box<crate::Stream>,
     SortedSet: crate::SortedSet,
     Bloom: Box<crate::Bloom>,
     CountingBloom: Box<crate::CountingBloom>,

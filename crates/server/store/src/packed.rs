@@ -1,8 +1,10 @@
 //! Byte strings end to end in one allocation: a small collection, or one chunk of a large one.
 //!
-//! Each item has its length before and after it, so the sequence reads from either end.
+//! The number of items comes first. Each item has its length before it and, in a sequence that is
+//! `TWO_WAY`, after it as well.
 
 use std::fmt;
+use std::mem;
 use std::ops::Range;
 
 use crate::allocator::block;
@@ -12,50 +14,67 @@ use crate::{Compaction, Element, Relocate};
 const WIDE: u8 = u8::MAX;
 const WIDE_MARK_LEN: usize = 1 + size_of::<u32>();
 
-/// A sequence of byte strings. Reaching an item takes a walk from the nearer end, and a clone
-/// copies everything, so owners keep it small. Methods panic at an index beyond the end.
-#[derive(Clone, Default, PartialEq)]
-pub struct Packed {
-    bytes: Vec<u8>,
-    len: usize,
-}
+const COUNT_LEN: usize = size_of::<u32>();
 
-impl Packed {
+/// A sequence of byte strings. Reaching an item takes a walk, and a clone copies everything, so
+/// owners keep it small. Methods panic at an index beyond the end.
+///
+/// It keeps no spare room, since the allocator's own steps are enough. When empty it has no bytes.
+#[derive(Clone, Default, PartialEq)]
+pub struct Packed<const TWO_WAY: bool = true>(Box<[u8]>);
+
+/// It saves a byte for each item, and reads only from the front.
+pub(crate) type OneWay = Packed<false>;
+
+impl<const TWO_WAY: bool> Packed<TWO_WAY> {
     /// Makes them in one allocation.
     pub(crate) fn of<'a>(items: impl Iterator<Item = &'a [u8]> + Clone) -> Self {
-        let byte_len = items.clone().map(|item| framed_len(item.len())).sum();
-        let mut packed = Self { bytes: Vec::with_capacity(block(byte_len)), len: 0 };
-        packed.bytes.resize(byte_len, 0);
-        items
-            .inspect(|_| packed.len += 1)
-            .fold(&mut packed.bytes[..], |out, item| frame(item, out));
-        packed
+        let sizes = items.clone().map(|item| framed_len::<TWO_WAY>(item.len()));
+        let (count, byte_len) = sizes.fold((0, 0), |(count, sum), len| (count + 1, sum + len));
+        let mut bytes = vec![0; COUNT_LEN + byte_len];
+        items.fold(&mut bytes[COUNT_LEN..], |out, item| frame::<TWO_WAY>(item, out));
+        Self::counting(count, bytes)
+    }
+
+    #[inline]
+    fn counting(count: usize, mut bytes: Vec<u8>) -> Self {
+        if count == 0 {
+            return Self::default();
+        }
+        let count = u32::try_from(count).expect("owners keep it small");
+        bytes[..COUNT_LEN].copy_from_slice(&count.to_le_bytes());
+        Self(bytes.into_boxed_slice())
+    }
+
+    #[inline]
+    fn framed(&self) -> &[u8] {
+        self.0.get(COUNT_LEN..).unwrap_or_default()
     }
 
     #[inline]
     pub fn len(&self) -> usize {
-        self.len
+        self.0.first_chunk().map_or(0, |count| u32::from_le_bytes(*count) as usize)
     }
 
     pub fn is_empty(&self) -> bool {
-        self.len == 0
+        self.0.is_empty()
     }
 
     /// The bytes that the items and their lengths take.
     #[inline]
     pub fn byte_len(&self) -> usize {
-        self.bytes.len()
+        self.framed().len()
     }
 
     /// The allocation that holds them.
     #[inline]
     pub fn footprint(&self) -> usize {
-        block(self.bytes.len())
+        block(self.0.len())
     }
 
     #[inline]
-    pub fn iter(&self) -> Items<'_> {
-        Items { bytes: &self.bytes, len: self.len }
+    pub fn iter(&self) -> Items<'_, TWO_WAY> {
+        Items { bytes: self.framed(), len: self.len() }
     }
 
     /// The items two at a time.
@@ -66,16 +85,16 @@ impl Packed {
     }
 
     pub fn get(&self, index: usize) -> Option<&[u8]> {
-        (index < self.len).then(|| self.range(index..index + 1).next())?
+        (index < self.len()).then(|| self.range(index..index + 1).next())?
     }
 
-    pub fn range(&self, range: Range<usize>) -> Items<'_> {
-        Items { len: range.len(), bytes: &self.bytes[self.span(range)] }
+    pub fn range(&self, range: Range<usize>) -> Items<'_, TWO_WAY> {
+        Items { len: range.len(), bytes: &self.framed()[self.span(range)] }
     }
 
     #[inline]
     pub fn push(&mut self, item: &[u8]) {
-        self.insert(self.len, item);
+        self.insert(self.len(), item);
     }
 
     #[inline]
@@ -89,53 +108,69 @@ impl Packed {
 
     /// Puts `items` in the place of those in `range`.
     pub fn splice(&mut self, range: Range<usize>, items: &[&[u8]]) {
-        let Range { start, end } = self.span(range.clone());
-        let room: usize = items.iter().map(|item| framed_len(item.len())).sum();
-        let (old_len, new_len) = (self.bytes.len(), self.bytes.len() - (end - start) + room);
-        if new_len > self.bytes.capacity() {
-            // The allocator's own steps are enough. Doubling would waste a third of the memory.
-            self.bytes.reserve_exact(block(new_len) - old_len);
-        }
-        self.bytes.resize(old_len.max(new_len), 0);
-        if start + room != end {
-            self.bytes.copy_within(end..old_len, start + room);
-            self.bytes.truncate(new_len);
-        }
-        items.iter().fold(&mut self.bytes[start..], |out, item| frame(item, out));
-        self.len = self.len - range.len() + items.len();
-        // `footprint` does not count spare room, so there must be little. An allocator may keep a
-        // block that is only told to shrink.
-        if block(new_len) < self.bytes.capacity() * 3 / 4 {
-            let mut smaller = Vec::with_capacity(block(new_len));
-            smaller.extend_from_slice(&self.bytes);
-            self.bytes = smaller;
-        }
+        let room: usize = items.iter().map(|item| framed_len::<TWO_WAY>(item.len())).sum();
+        let count = self.len() - range.len() + items.len();
+        self.replace(self.span(range), room, count, |out| {
+            items.iter().fold(out, |out, item| frame::<TWO_WAY>(item, out));
+        });
     }
 
     /// Gives up the items from `index` on.
     pub fn split_off(&mut self, index: usize) -> Self {
-        let bytes = self.bytes.split_off(self.span(index..index).start);
-        self.bytes.shrink_to_fit();
-        Self { bytes, len: std::mem::replace(&mut self.len, index) - index }
+        let upper = Self::of(self.range(index..self.len()));
+        self.remove(index..self.len());
+        upper
     }
 
     /// Undoes `split_off`.
     pub fn append(&mut self, other: &Self) {
-        self.bytes.extend_from_slice(&other.bytes);
-        self.len += other.len;
+        let (end, more) = (self.byte_len(), other.framed());
+        self.replace(end..end, more.len(), self.len() + other.len(), |out| {
+            out.copy_from_slice(more)
+        });
+    }
+
+    /// Has `fill` write `room` bytes in the place of `span`, which leaves `count` items.
+    #[inline]
+    fn replace(
+        &mut self,
+        span: Range<usize>,
+        room: usize,
+        count: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) {
+        let (start, end) = (COUNT_LEN + span.start, COUNT_LEN + span.end);
+        let old_len = COUNT_LEN + self.byte_len();
+        let (new_len, mut bytes) = (old_len - span.len() + room, Vec::from(mem::take(&mut self.0)));
+        bytes.reserve_exact(new_len.saturating_sub(bytes.len()));
+        bytes.resize(old_len.max(new_len), 0);
+        if start + room != end {
+            bytes.copy_within(end..old_len, start + room);
+            bytes.truncate(new_len);
+        }
+        fill(&mut bytes[start..start + room]);
+        // An allocator may keep a block that is only told to shrink, which `footprint` would miss.
+        if block(new_len) < block(old_len) {
+            bytes = bytes.clone();
+        }
+        *self = Self::counting(count, bytes);
     }
 
     /// Where the items in `range` lie among the bytes.
     #[inline]
     fn span(&self, range: Range<usize>) -> Range<usize> {
-        assert!(range.start <= range.end && range.end <= self.len, "the range is within the items");
+        assert!(
+            range.start <= range.end && range.end <= self.len(),
+            "the range is within the items"
+        );
         let start = self.iter().offset_of(range.start);
-        let rest = Items { bytes: &self.bytes[start..], len: self.len - range.start };
+        let rest =
+            Items::<TWO_WAY> { bytes: &self.framed()[start..], len: self.len() - range.start };
         start..start + rest.offset_of(range.len())
     }
 }
 
-impl<T: AsRef<[u8]>> FromIterator<T> for Packed {
+impl<T: AsRef<[u8]>, const TWO_WAY: bool> FromIterator<T> for Packed<TWO_WAY> {
     fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Self {
         let mut packed = Self::default();
         items.into_iter().for_each(|item| packed.push(item.as_ref()));
@@ -143,7 +178,7 @@ impl<T: AsRef<[u8]>> FromIterator<T> for Packed {
     }
 }
 
-impl fmt::Debug for Packed {
+impl<const TWO_WAY: bool> fmt::Debug for Packed<TWO_WAY> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_list().entries(self.iter().map(Element::from)).finish()
     }
@@ -174,49 +209,57 @@ fn mark_len(len: usize) -> usize {
 }
 
 #[inline]
-fn framed_len(len: usize) -> usize {
-    len + 2 * mark_len(len)
+fn framed_len<const TWO_WAY: bool>(len: usize) -> usize {
+    len + (1 + usize::from(TWO_WAY)) * mark_len(len)
 }
 
 /// Writes an item at the start of `out`, and gives the rest.
 #[inline]
-fn frame<'a>(item: &[u8], out: &'a mut [u8]) -> &'a mut [u8] {
-    let (framed, rest) = out.split_at_mut(framed_len(item.len()));
-    let (start, last) = (mark_len(item.len()), framed.len() - 1);
-    let outer = item.len().min(WIDE.into()) as u8;
-    (framed[0], framed[last]) = (outer, outer);
-    if outer == WIDE {
-        let len = u32::try_from(item.len()).expect("no argument is that long").to_le_bytes();
-        framed[1..start].copy_from_slice(&len);
-        framed[start + item.len()..last].copy_from_slice(&len);
+fn frame<'a, const TWO_WAY: bool>(item: &[u8], out: &'a mut [u8]) -> &'a mut [u8] {
+    let (framed, rest) = out.split_at_mut(framed_len::<TWO_WAY>(item.len()));
+    let (front, after) = framed.split_at_mut(mark_len(item.len()));
+    let (middle, back) = after.split_at_mut(item.len());
+    middle.copy_from_slice(item);
+    front[0] = item.len().min(WIDE.into()) as u8;
+    if let [WIDE, wide @ ..] = front {
+        let len = u32::try_from(item.len()).expect("no argument is that long");
+        wide.copy_from_slice(&len.to_le_bytes());
     }
-    framed[start..start + item.len()].copy_from_slice(item);
+    if let [wide @ .., outer] = back {
+        *outer = front[0];
+        if *outer == WIDE {
+            wide.copy_from_slice(&front[1..]);
+        }
+    }
     rest
 }
 
 /// Some neighbouring items of a `Packed`.
 #[derive(Clone, Default)]
-pub struct Items<'a> {
+pub struct Items<'a, const TWO_WAY: bool = true> {
     bytes: &'a [u8],
     len: usize,
 }
 
-impl Items<'_> {
+impl<const TWO_WAY: bool> Items<'_, TWO_WAY> {
     /// How many bytes the first `count` items take.
     #[inline]
     fn offset_of(mut self, count: usize) -> usize {
         let (total, after) = (self.bytes.len(), self.len - count);
-        if count <= after {
+        if after == 0 {
+            total
+        } else if count <= after || !TWO_WAY {
             self.by_ref().take(count).for_each(drop);
             total - self.bytes.len()
         } else {
-            self.by_ref().rev().take(after).for_each(drop);
-            self.bytes.len()
+            let mut two_way = Items::<true> { bytes: self.bytes, len: self.len };
+            two_way.by_ref().rev().take(after).for_each(drop);
+            two_way.bytes.len()
         }
     }
 }
 
-impl<'a> Iterator for Items<'a> {
+impl<'a, const TWO_WAY: bool> Iterator for Items<'a, TWO_WAY> {
     type Item = &'a [u8];
 
     #[inline]
@@ -225,7 +268,7 @@ impl<'a> Iterator for Items<'a> {
             (&WIDE, rest) => u32::from_le_bytes(*rest.first_chunk()?) as usize,
             (&len, _) => len.into(),
         };
-        let (framed, rest) = self.bytes.split_at(framed_len(len));
+        let (framed, rest) = self.bytes.split_at(framed_len::<TWO_WAY>(len));
         (self.bytes, self.len) = (rest, self.len - 1);
         Some(&framed[mark_len(len)..][..len])
     }
@@ -242,16 +285,16 @@ impl<'a> DoubleEndedIterator for Items<'a> {
             (&WIDE, rest) => u32::from_le_bytes(*rest.last_chunk()?) as usize,
             (&len, _) => len.into(),
         };
-        let (rest, framed) = self.bytes.split_at(self.bytes.len() - framed_len(len));
+        let (rest, framed) = self.bytes.split_at(self.bytes.len() - framed_len::<true>(len));
         (self.bytes, self.len) = (rest, self.len - 1);
         Some(&framed[mark_len(len)..][..len])
     }
 }
 
-impl ExactSizeIterator for Items<'_> {}
+impl<const TWO_WAY: bool> ExactSizeIterator for Items<'_, TWO_WAY> {}
 
-impl Relocate for Packed {
+impl<const TWO_WAY: bool> Relocate for Packed<TWO_WAY> {
     fn relocate(&mut self, round: &mut Compaction) {
-        self.bytes.relocate(round);
+        self.0.relocate(round);
     }
 }

@@ -18,12 +18,14 @@ proptest! {
     fn a_packed_sequence_behaves_as_a_vector(
         edits in vec((any::<Index>(), 0..4usize, items()), 1..30),
     ) {
-        let (mut packed, mut expected) = (Packed::default(), Vec::<Vec<u8>>::new());
+        let (mut packed, mut expected) = (Packed::<true>::default(), Vec::<Vec<u8>>::new());
+        let mut one_way = Packed::<false>::default();
         for (start, removed, items) in edits {
             let start = start.index(expected.len() + 1);
             let range = start..expected.len().min(start + removed);
             prop_assert!(packed.range(range.clone()).eq(&expected[range.clone()]));
             packed.splice(range.clone(), &items.iter().map(Vec::as_slice).collect::<Vec<_>>());
+            one_way.splice(range.clone(), &items.iter().map(Vec::as_slice).collect::<Vec<_>>());
             expected.splice(range, items);
             prop_assert_eq!(packed.get(start), expected.get(start).map(Vec::as_slice));
             prop_assert!(packed.iter().rev().eq(expected.iter().rev()));
@@ -33,6 +35,7 @@ proptest! {
             packed.append(&tail);
             prop_assert_eq!(packed.len(), expected.len());
             prop_assert!(packed.iter().eq(&expected));
+            prop_assert!(one_way.iter().eq(&expected) && one_way.len() == expected.len());
         }
     }
 }

@@ -7,7 +7,7 @@ use lastwrite_resp::parse_i64;
 
 use crate::allocator::block;
 use crate::map::{choose, draw_from};
-use crate::packed::are_few_and_distinct;
+use crate::packed::{OneWay, are_few_and_distinct};
 use crate::redis_memory::{allocation, listpack, listpack_item};
 use crate::table::below;
 use crate::{Collection, Compaction, Digest, Layout, Map, Packed, Relocate};
@@ -21,14 +21,14 @@ pub struct Set(Form);
 #[derive(Clone, Debug)]
 enum Form {
     /// In ascending order.
-    Integers(Vec<i64>),
-    Packed(Packed),
+    Integers(Box<[i64]>),
+    Packed(OneWay),
     Map(Box<Map<()>>),
 }
 
 impl Default for Set {
     fn default() -> Self {
-        Self(Form::Integers(Vec::new()))
+        Self(Form::Integers(Box::default()))
     }
 }
 
@@ -93,7 +93,7 @@ impl Set {
             Form::Packed(packed) if packs(member.len()) => packed.push(member),
             Form::Integers(integers) if let Some(integer) = parse_i64(member) => {
                 let Err(index) = integers.binary_search(&integer) else { return false };
-                integers.insert(index, integer);
+                *integers = [&integers[..index], &[integer], &integers[index..]].concat().into();
             }
             Form::Integers(all) if all.iter().all(|&each| packs(Member::from(each).len())) => {
                 self.0 = Form::Packed(self.iter().collect());
@@ -112,7 +112,9 @@ impl Set {
     pub fn remove(&mut self, member: &[u8]) -> bool {
         match &mut self.0 {
             Form::Integers(integers) => {
-                search(integers, member).map(|index| integers.remove(index)).is_some()
+                let Some(index) = search(integers, member) else { return false };
+                *integers = [&integers[..index], &integers[index + 1..]].concat().into();
+                true
             }
             Form::Packed(packed) => {
                 let found = packed.iter().position(|other| other == member);
@@ -196,9 +198,7 @@ impl Collection for Set {
 
     fn footprint(&self) -> usize {
         match &self.0 {
-            Form::Integers(integers) => {
-                block(size_of::<i64>() * integers.len().next_power_of_two().max(4))
-            }
+            Form::Integers(integers) => block(size_of_val::<[i64]>(integers)),
             Form::Packed(packed) => packed.footprint(),
             Form::Map(map) => map.footprint(),
         }

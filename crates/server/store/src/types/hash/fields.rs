@@ -4,8 +4,9 @@ use either::Either;
 
 use super::Pair;
 use crate::map::{choose, draw_from};
+use crate::packed::OneWay;
 use crate::redis_memory::{DICT_ENTRY, dict, listpack, listpack_item, sds};
-use crate::{Compaction, Element, Layout, Map, Packed, Relocate};
+use crate::{Compaction, Element, Layout, Map, Relocate};
 
 /// A map's fixed cost would double the size of a few long values, so these stay packed.
 const FEW_FIELDS: usize = 16;
@@ -14,7 +15,7 @@ const FEW_BYTES: usize = 2048;
 #[derive(Clone, Debug)]
 pub(super) enum Fields {
     Packed {
-        pairs: Packed,
+        pairs: OneWay,
         /// Redis would have a hash table by now.
         is_outgrown: bool,
     },
@@ -23,7 +24,7 @@ pub(super) enum Fields {
 
 impl Default for Fields {
     fn default() -> Self {
-        Self::Packed { pairs: Packed::default(), is_outgrown: false }
+        Self::Packed { pairs: OneWay::default(), is_outgrown: false }
     }
 }
 
@@ -143,7 +144,7 @@ impl Fields {
 
 /// The index of the field among the fields and values.
 #[inline]
-fn position(packed: &Packed, field: &[u8]) -> Option<usize> {
+fn position(packed: &OneWay, field: &[u8]) -> Option<usize> {
     packed.pairs().position(|pair| pair.0 == field).map(|pair| 2 * pair)
 }
 

@@ -64,7 +64,7 @@ impl Entries {
         const INDEX: usize = 160;
         // The last node has room to grow.
         let spare = self.tail().map_or(0, |(_, node)| node.footprint() / 3);
-        size_of::<Self>() + INDEX + self.footprint + spare
+        INDEX + self.footprint + spare
     }
 
     pub(super) fn redis_footprint(&self) -> usize {

@@ -26,7 +26,7 @@ type Name = Arc<[u8]>;
 
 #[derive(Clone, Debug, Default)]
 pub struct Stream {
-    pub entries: Box<Entries>,
+    pub entries: Entries,
     groups: Tree<Name, Group>,
     groups_footprint: usize,
 }
