@@ -106,6 +106,8 @@ fn each_loss_has_its_cause_and_each_copy_its_fate() {
 fn the_faults_of_real_servers_show_as_their_files_expect() {
     let (desk, folder) = (Desk::with(&[]), format!("{ROOT}/examples/server-faults"));
     desk.lastwrite(&["run", &folder, "--server-bin", &valkey()]).exits(0);
+    let of_redis_8 = format!("{ROOT}/examples/redis-8-faults");
+    desk.lastwrite(&["run", &of_redis_8, "--server-bin", &redis_8()]).exits(0);
     for file in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
         let outcome = Scenario::from_file(&file).unwrap();
         let outcome = outcome.with_binaries(&Binaries::default().with(redis()).unwrap()).run();
@@ -202,9 +204,17 @@ fn evictions_are_told_from_writes_that_were_not_replicated() {
 #[test]
 #[ignore = "needs Redis"]
 fn a_replica_that_holds_other_data_is_found_by_its_digest() {
+    let file = format!("{ROOT}/examples/server-faults/bitfield-growth-not-logged.toml");
+    let run = Desk::with(&[]).lastwrite(&["run", &file, "--server-bin", &redis()]);
+    assert_contains(&run.exits(1).stdout, &["divergence violation", "b held other data than a"]);
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn a_replica_that_skips_a_command_is_found_by_its_log() {
     let run =
         Desk::with(&[]).lastwrite(&["run", "replica-lacks-database", "--server-bin", &redis()]);
-    assert_contains(&run.exits(1).stdout, &["divergence violation", "b held other data than a"]);
+    assert_contains(&run.exits(1).stdout, &["divergence violation", "DB index is out of range"]);
 }
 
 #[test]

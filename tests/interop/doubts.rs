@@ -28,7 +28,7 @@ fn a_write_that_an_older_replica_cannot_apply_is_not_taken_for_kept() {
     let outcome = run(text, &old_and_new());
     let doubted = outcome.lost_range().end() - outcome.lost_range().start();
     assert_eq!(doubted, 1, "{outcome}");
-    assert!(outcome.to_string().contains("that failed (unknown command 'HSETEX')"), "{outcome}");
+    assert!(outcome.to_json().contains("that failed (unknown command 'HSETEX')"), "{outcome}");
 }
 
 #[test]
@@ -40,7 +40,7 @@ fn a_write_that_an_older_server_skips_in_its_aof_is_not_taken_for_kept() {
                  { at = '3s', shutdown = 'a' }, { at = '3.5s', start = 'a', server = 'old' }]";
     let outcome = run(text, &old_and_new());
     assert_eq!(outcome.lost_range(), 0..=2);
-    assert!(outcome.to_string().contains("skipped a write in its AOF"), "{outcome}");
+    assert!(outcome.to_json().contains("skipped a write in its AOF"), "{outcome}");
 }
 
 #[test]

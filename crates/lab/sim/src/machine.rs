@@ -12,7 +12,7 @@ use futures_util::future::LocalBoxFuture;
 use lastwrite_base::{CrashPoint, LogLine, Now, Profile, Uptime};
 use lastwrite_foreign::{Activity, Computer, FileId, GRAIN, Pid};
 use lastwrite_ledger::{Exit, SimEvent};
-use lastwrite_node::{Node, Signal};
+use lastwrite_node::{Node, REDIS_LOADS_PER_SECOND, Signal};
 use lastwrite_runtime::{Clock, Disk, Net, Socket, Task, Work};
 use lastwrite_scenario::Dataset;
 
@@ -23,9 +23,8 @@ use crate::host::Host;
 use crate::net::{Listener, PORT, Stream};
 use crate::process::Process;
 
-/// Redis 7.2 was measured to save and to load this many bytes of file for each second of processor.
+/// Redis 7.2 was measured to save this many bytes of file for each second of processor.
 const SAVED_PER_SECOND: u64 = 74_000_000;
-const LOADED_PER_SECOND: u64 = 92_000_000;
 const OTHER_WORK_PER_SECOND: u64 = 200_000_000;
 
 #[derive(Clone)]
@@ -231,7 +230,7 @@ impl Computer for SimMachine {
         let (bytes, per_second, per_mark) = match work {
             Work::Saving(bytes) => (bytes, SAVED_PER_SECOND, dataset.map(Dataset::saving_a_mark)),
             Work::Loading(bytes) => {
-                (bytes, LOADED_PER_SECOND, dataset.map(Dataset::loading_a_mark))
+                (bytes, REDIS_LOADS_PER_SECOND, dataset.map(Dataset::loading_a_mark))
             }
             Work::Other(units) => return time_for(units, OTHER_WORK_PER_SECOND),
         };

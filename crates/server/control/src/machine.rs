@@ -124,6 +124,10 @@ impl Disk for Controlled {
         self.os.write_behind(file);
     }
 
+    fn prepare_load(&self, file: &Self::File) -> Box<dyn FnMut(u64)> {
+        self.os.prepare_load(file)
+    }
+
     async fn create(&self, path: &Path) -> io::Result<Self::File> {
         self.change(|volume| volume.will_create(path), self.os.create(path)).await
     }

@@ -36,7 +36,7 @@ pub use action::{Action, ClientId};
 pub use context::{Boot, Host, ProcessUsage};
 pub use coverage::CoveragePoint;
 pub use event::{Event, LoadSource, Observer, Origin, Purpose, Refusal, Resync, SnapshotId};
-pub use files::{Blocks, Fault, LoadError, Loaded, Loader};
+pub use files::{Blocks, Fault, LoadError, Loaded, Loader, REDIS_LOADS_PER_SECOND};
 pub use job::{DiskError, FileId, Job, JobId, JobResult, Output, Prefix, Step};
 pub use node::{ChildFault, Node, Signal, Status};
 pub use persistence::AofStatus;

@@ -65,6 +65,10 @@ pub trait Disk {
     /// Says that what the file holds will not be read soon, so that the kernel can begin to write
     /// it, and need not keep it in memory afterwards. This promises nothing.
     fn write_behind(&self, _file: &Self::File) {}
+    /// Says that the file is about to be loaded. The result is told each offset that the load reaches.
+    fn prepare_load(&self, _file: &Self::File) -> Box<dyn FnMut(u64)> {
+        Box::new(|_| ())
+    }
     async fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
     async fn remove(&self, path: &Path) -> io::Result<()>;
     /// Succeeds if the directory exists already.

@@ -273,8 +273,9 @@ impl<M: Machine> Worker<'_, M> {
         let mut buffer = vec![0; READ_LEN];
         while let Some(path) = loader.file().cloned() {
             let file = self.machine.open(&path, false).await.map_err(failed_to("open", &path))?;
-            let mut offset = 0;
+            let (mut offset, mut report) = (0, self.machine.prepare_load(&file));
             loop {
+                report(offset);
                 let read = self.machine.read(&file, offset, &mut buffer).await;
                 let len = read.map_err(failed_to("read", &path))?;
                 let fed = if len == 0 { loader.end_file() } else { loader.feed(&buffer[..len]) };

@@ -142,15 +142,26 @@ impl Group {
 
     /// The master comes first, so the replicas are asked for `INFO` in the tick that finds it down.
     pub(crate) fn tick(&mut self, cx: &mut Context) {
-        self.send_periodic(|kind| kind == Kind::MASTER, cx);
+        self.watch(|kind| kind == Kind::MASTER, cx);
         if cx.tilted_at().is_none() {
-            self.check_sdown(cx);
             self.check_odown(cx);
             let has_begun = self.begin_failover_if_due(cx);
             self.ask_peers(has_begun, cx);
+            let master = self.master.address.clone();
             self.advance_failover(cx);
+            // A switch ends the tick, and the next one dials all nodes together.
+            if self.master.address != master {
+                return;
+            }
         }
-        self.send_periodic(|kind| kind != Kind::MASTER, cx);
+        self.watch(|kind| kind != Kind::MASTER, cx);
+    }
+
+    fn watch(&mut self, which: fn(Kind) -> bool, cx: &mut Context) {
+        self.send_periodic(which, cx);
+        if cx.tilted_at().is_none() {
+            self.check_sdown(which, cx);
+        }
     }
 
     pub(crate) fn assert_invariants(&self, cx: &Context) {
@@ -162,7 +173,7 @@ impl Group {
         assert!(!self.peers.contains_key(&cx.id), "a Sentinel is its own peer");
     }
 
-    fn send_periodic(&mut self, to: impl Fn(Kind) -> bool, cx: &mut Context) {
+    fn send_periodic(&mut self, which: fn(Kind) -> bool, cx: &mut Context) {
         let (group, master) = (self.master.name.clone(), self.current_master().clone());
         let (config_epoch, options) = (self.config_epoch, self.options.clone());
         let hello = |address, cx: &Context| Hello {
@@ -175,7 +186,7 @@ impl Group {
         };
         let is_failing = self.odown_since.is_some() || self.failover.is_some();
         let for_members = self.member_info_period(cx);
-        for instance in self.instances().filter(|instance| to(instance.kind)) {
+        for instance in self.instances().filter(|instance| which(instance.kind)) {
             let is_urgent = instance.kind != Kind::MASTER
                 && (is_failing || instance.report().link_down_seconds() != 0);
             let period = if is_urgent { URGENT_INFO_PERIOD } else { cx.periods.info };
@@ -183,12 +194,12 @@ impl Group {
         }
     }
 
-    fn check_sdown(&mut self, cx: &mut Context) {
+    fn check_sdown(&mut self, which: fn(Kind) -> bool, cx: &mut Context) {
         let is_unfit = self.master.is_unfit_master(&self.options, cx)
             || self.replicas.values().any(|replica| self.is_refused_by(replica))
             || self.lacks_leader(cx);
         let down_after = self.options.down_after;
-        for instance in self.instances() {
+        for instance in self.instances().filter(|instance| which(instance.kind)) {
             instance.check_sdown(is_unfit && instance.kind == Kind::MASTER, down_after, cx);
         }
     }

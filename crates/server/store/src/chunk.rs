@@ -3,8 +3,9 @@
 //! The order makes a `SCAN` cursor a plain hash, makes splitting and merging a cut and a join, and
 //! is the same on every machine.
 
-use std::hint::black_box;
 use std::sync::atomic::{AtomicBool, Ordering};
+
+use prefetch_index::prefetch_index;
 
 use crate::{Compaction, Relocate};
 
@@ -104,12 +105,12 @@ impl<S: Keyed> Chunk<S> {
 
     /// Brings what `find` is likely to read into the processor's cache.
     #[inline]
-    pub(crate) fn warm_near(&self, hash: Hash, read: fn(&S) -> usize) {
-        let (guess, last) = (self.guess(hash), self.hashes.len().saturating_sub(1));
-        for position in [guess.saturating_sub(WINDOW / 2), last.min(guess + WINDOW / 2 - 1)] {
-            black_box(self.hashes.get(position).copied());
-        }
-        black_box(self.slots.get(guess).map(read));
+    pub(crate) fn warm_near(&self, hash: Hash) {
+        let guess = self.guess(hash);
+        prefetch_index(&self.hashes, guess.saturating_sub(WINDOW / 2));
+        prefetch_index(&self.hashes, guess + WINDOW / 2 - 1);
+        prefetch_index(&self.slots, guess.saturating_sub(WINDOW / 4));
+        prefetch_index(&self.slots, guess + WINDOW / 4 - 1);
     }
 
     /// The first hash beyond this chunk, given one within it.

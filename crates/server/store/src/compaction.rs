@@ -45,7 +45,7 @@ impl Compaction {
                 (self.db.0, self.chunk) = (self.db.0 + 1, 0);
                 continue;
             };
-            warm_entries(chunk.slots.iter());
+            warm_entries(&chunk.slots);
             chunk.relocate(self);
             (visited, self.chunk) = (visited + chunk.slots.len(), self.chunk + 1);
         }

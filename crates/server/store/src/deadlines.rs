@@ -1,7 +1,5 @@
 //! A database's table sums up its deadlines, so a search for due keys skips whatever has none.
 
-use std::hint::black_box;
-
 use lastwrite_base::UnixMillis;
 
 use crate::Entry;
@@ -22,7 +20,7 @@ impl Keyed for Entry {
 
     #[inline]
     fn warm(&self) {
-        black_box(self.key().len());
+        self.prefetch(1);
     }
 }
 

@@ -3,7 +3,6 @@
 mod block;
 
 use std::fmt;
-use std::hint::black_box;
 use std::mem;
 
 use lastwrite_base::UnixMillis;
@@ -11,7 +10,6 @@ use lastwrite_base::UnixMillis;
 use self::block::{Block, Contents, Parts};
 use crate::allocator::block;
 use crate::usage::Usage;
-use crate::warming::CACHE_LINE_LEN;
 use crate::{Compaction, Hash, LongString, Object, Relocate, Str, Value, Variant, WrongType};
 
 /// Strings up to this long lie beside their key. Changing such a string's length copies it.
@@ -155,15 +153,10 @@ impl Entry {
         self.0.address()
     }
 
-    /// Brings the first few hundred bytes into the processor's cache. The processor fetches ahead
-    /// by itself once a longer copy is under way.
+    /// Starts to bring its first `lines` into the processor's cache.
     #[inline]
-    pub(crate) fn warm_contents(&self) {
-        let bytes = self.0.bytes();
-        let last = bytes.len().saturating_sub(1);
-        for line in 0..6 {
-            black_box(bytes.get(last.min(line * CACHE_LINE_LEN)).copied());
-        }
+    pub(crate) fn prefetch(&self, lines: usize) {
+        (0..lines).for_each(|line| self.0.prefetch(line));
     }
 
     /// The same value and deadline under another key.
@@ -184,7 +177,12 @@ impl Entry {
             Some(Owned::Long(long)) => long.footprint(),
             Some(Owned::Object(object)) => object.footprint(),
         };
-        block(self.0.allocation_len()) + owned
+        block(self.allocation_len()) + owned
+    }
+
+    #[inline]
+    pub(crate) fn allocation_len(&self) -> usize {
+        self.0.allocation_len()
     }
 
     fn copy(&self) -> Self {
@@ -276,7 +274,7 @@ impl fmt::Debug for Entry {
 impl Relocate for Entry {
     fn relocate(&mut self, round: &mut Compaction) {
         if self.0.is_unique() {
-            round.evacuate(self, self.0.allocation_len(), Self::address, Self::copy);
+            round.evacuate(self, self.allocation_len(), Self::address, Self::copy);
             self.parts().owned.into_iter().for_each(|owned| owned.relocate(round));
         }
     }

@@ -104,7 +104,7 @@ impl Iterator for DbSnapshot {
         }
         let chunk = self.chunks.pop_front()?;
         let len = if self.misses_moved_keys { chunk.unmoved().len() } else { chunk.slots.len() };
-        warm_entries(chunk.slots.iter());
+        warm_entries(&chunk.slots);
         Some(Batch { chunk, len })
     }
 }

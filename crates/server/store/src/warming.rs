@@ -1,12 +1,13 @@
 //! Bringing keys into the processor's cache before they are needed.
 //!
-//! A lookup follows four pointers, and in a large database each leads to main memory. Loads that do
-//! not depend on each other wait at the same time, so taking one step for many keys, and then the
-//! next, costs little more than one lookup does. Nothing here has any other effect.
+//! A lookup follows four pointers, and in a large database each leads to main memory. A prefetch does
+//! not wait, so taking one step for many keys, and then the next, costs little more than one lookup
+//! does. Nothing here has any other effect.
 
-use std::hint::black_box;
+use std::slice;
 
-use crate::chunk::Keyed;
+use prefetch_index::prefetch_index;
+
 use crate::{Db, Entry};
 
 /// How many keys `Db::warm` takes. A processor cannot wait for more loads than about this.
@@ -21,40 +22,43 @@ impl Db {
         if self.len() < FEW_KEYS {
             return;
         }
-        let mut hashes = [0; WARMED_AT_ONCE];
-        let hashed = hashes.iter_mut().zip(keys).map(|(hash, key)| *hash = self.hash(key)).count();
-        let mut located = [self.table().chunk(0); WARMED_AT_ONCE];
-        for (chunk, &hash) in located.iter_mut().zip(&hashes[..hashed]) {
-            *chunk = self.table().chunk_of(hash);
-            black_box(chunk.hashes().len());
+        let (mut located, mut count) = ([(0, self.table().chunk(0)); WARMED_AT_ONCE], 0);
+        for (place, key) in located.iter_mut().zip(keys) {
+            let hash = self.hash(key);
+            (*place, count) = ((hash, self.table().chunk_of(hash)), count + 1);
+            warm_all(slice::from_ref(place.1));
         }
-        let chunks = || hashes[..hashed].iter().copied().zip(located);
-        chunks().for_each(|(hash, chunk)| chunk.warm_near(hash, Entry::address));
-
-        // Apart from the loads that follow, since a wrongly guessed branch would hold those up.
-        let mut found = [None; WARMED_AT_ONCE];
-        for (found, (hash, chunk)) in found.iter_mut().zip(chunks()) {
-            let position = chunk.first_from(hash);
-            if chunk.hashes().get(position) == Some(&hash) {
-                *found = chunk.slots.get(position);
+        located[..count].iter().for_each(|(hash, chunk)| chunk.warm_near(*hash));
+        // An entry's own length is not known until its first line has come.
+        let lines = lines_for(self.used_memory() / self.len());
+        for (hash, chunk) in &located[..count] {
+            let position = chunk.first_from(*hash);
+            if chunk.hashes().get(position) == Some(hash) {
+                chunk.slots[position].prefetch(lines);
             } else {
-                warm_for_moving(&chunk.hashes()[position..], |&hash| hash as usize);
-                warm_for_moving(&chunk.slots[position..], Entry::address);
+                // A new key moves all that come after it in its chunk.
+                warm_all(&chunk.hashes()[position..]);
+                warm_all(&chunk.slots[position..]);
             }
         }
-        warm_entries(found.into_iter().flatten());
     }
 }
 
-pub(crate) fn warm_entries<'e>(entries: impl Iterator<Item = &'e Entry> + Clone) {
-    entries.clone().for_each(Entry::warm);
-    entries.for_each(Entry::warm_contents);
+pub(crate) fn warm_entries(entries: &[Entry]) {
+    entries.iter().for_each(|entry| entry.prefetch(1));
+    entries.iter().for_each(|entry| entry.prefetch(lines_for(entry.allocation_len())));
 }
 
-/// A new key moves all that come after it in its chunk.
-fn warm_for_moving<T>(items: &[T], read: impl Fn(&T) -> usize) {
-    let one_in_each_line = items.iter().step_by(CACHE_LINE_LEN / size_of::<T>());
-    black_box(one_in_each_line.chain(items.last()).map(read).fold(0, usize::wrapping_add));
+/// An entry need not start where a line does. Once a longer copy is under way, the processor fetches
+/// ahead by itself.
+fn lines_for(len: usize) -> usize {
+    (len / CACHE_LINE_LEN + 2).min(6)
+}
+
+#[inline]
+fn warm_all<T>(items: &[T]) {
+    let step = (CACHE_LINE_LEN / size_of::<T>()).max(1);
+    (0..items.len()).step_by(step).chain([items.len()]).for_each(|it| prefetch_index(items, it));
 }
 
 #[cfg(test)]

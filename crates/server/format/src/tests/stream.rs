@@ -49,7 +49,7 @@ fn payload(value: &[u8]) -> Vec<u8> {
 
 fn read(value: &[u8]) -> Result<Stream, RestoreError> {
     match restore(&payload(value))?.value() {
-        Value::Object(Object::Stream(stream)) => Ok(stream.clone()),
+        Value::Object(Object::Stream(stream)) => Ok((**stream).clone()),
         other => panic!("{other:?} is not a stream"),
     }
 }

@@ -15,6 +15,9 @@ use super::replay::Replay;
 use super::replay_scripts::ScriptReplay;
 use crate::position::{Position, ReplicationId, StreamOffset};
 
+/// Redis 7.2 was measured to load this many bytes of file for each second of processor.
+pub const REDIS_LOADS_PER_SECOND: u64 = 92_000_000;
+
 /// Takes the bytes of each of its `files` in turn.
 pub struct Loader {
     files: Vec<PathBuf>,
@@ -230,11 +233,10 @@ impl Loader {
     /// Redis counts ticks while it loads, but looks at the time only after every 2 MB of an RDB, and
     /// before every 1,024 commands of a file. This file has `len` bytes, and so many `commands`.
     fn outlasts_first_tick(&self, len: u64, commands: u64) -> bool {
-        const LOADED_IN_A_MILLISECOND: u64 = 92_000;
         let Some(last) = commands.checked_sub(1) else { return len >= 2 << 20 };
         let before_look = last - last % 1024;
         let bytes = self.loaded.lens.iter().sum::<u64>() + len / commands * before_look;
-        bytes >= LOADED_IN_A_MILLISECOND
+        bytes >= REDIS_LOADS_PER_SECOND / 1000
             || !self.key_delay.for_keys(self.items + before_look).is_zero()
     }
 

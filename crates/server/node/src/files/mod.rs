@@ -11,6 +11,6 @@ pub(crate) use self::loader::rdb_checks;
 pub use blocks::Blocks;
 pub(crate) use blocks::Encoder;
 pub(crate) use framing::frame_unit;
-pub use loader::{Fault, LoadError, Loaded, Loader};
+pub use loader::{Fault, LoadError, Loaded, Loader, REDIS_LOADS_PER_SECOND};
 pub(crate) use loader::{Kind, annotates};
 pub(crate) use replay::Replay;

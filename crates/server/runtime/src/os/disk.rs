@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::Os;
+use super::{Os, prefault};
 use crate::machine::Disk;
 
 impl Disk for Os {
@@ -58,6 +58,10 @@ impl Disk for Os {
     #[cfg(target_os = "linux")]
     fn write_behind(&self, file: &Self::File) {
         let _ = rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed);
+    }
+
+    fn prepare_load(&self, file: &Self::File) -> Box<dyn FnMut(u64)> {
+        Box::new(prefault::pace_by(file.metadata().map_or(0, |it| it.len())))
     }
 
     async fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {

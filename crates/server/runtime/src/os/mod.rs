@@ -7,6 +7,7 @@ mod descriptors;
 mod disk;
 mod log;
 mod net;
+mod prefault;
 mod service;
 mod usage;
 

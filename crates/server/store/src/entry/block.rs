@@ -12,9 +12,11 @@ use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU32, Ordering, fence};
 
 use lastwrite_base::UnixMillis;
+use prefetch_index::prefetch_index;
 
 use super::Form;
 use crate::Usage;
+use crate::warming::CACHE_LINE_LEN;
 
 /// The header and a deadline take multiples of this, so whatever follows them is aligned.
 const ALIGN: usize = 8;
@@ -194,6 +196,14 @@ impl<V> Block<V> {
     #[inline]
     pub(super) fn address(&self) -> usize {
         self.0.addr().get()
+    }
+
+    /// Asks for one line of the block, without waiting for its header. A line beyond its end does no harm.
+    #[inline]
+    pub(super) fn prefetch(&self, line: usize) {
+        // SAFETY: An empty slice reads nothing.
+        let start = unsafe { std::slice::from_raw_parts(self.at::<u8>(0), 0) };
+        prefetch_index(start, line * CACHE_LINE_LEN);
     }
 
     #[inline]
