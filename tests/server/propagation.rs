@@ -128,6 +128,21 @@ fn lazy_expiry_and_eviction_are_logged_as_unlink() {
 }
 
 #[test]
+fn large_writes_do_not_outrun_the_eviction_of_small_keys() {
+    let server = Server::start(Lastwrite, "--maxmemory 4mb --maxmemory-policy allkeys-lru");
+    let mut client = server.client();
+    client.run("DEBUG POPULATE 60000");
+    let writes = Vec::from_iter((0..3).map(|key| format!("SETRANGE big:{key} 1000000 x")));
+    let batch = Vec::from_iter(writes.iter().map(String::as_str).chain(["INFO memory"]));
+    client.send(&batch).unwrap();
+    let Frame::Bulk(info) = batch.iter().map(|_| client.receive().unwrap()).last().unwrap() else {
+        panic!("INFO answers with text")
+    };
+    let used = lastwrite_resp::Info::new(&info).number::<u64>("used_memory").unwrap();
+    assert!(used <= (4 << 20) + 100_000, "{used}");
+}
+
+#[test]
 fn the_tenacity_bounds_the_keys_that_one_command_waits_for() {
     let left_after_one_command = |tenacity: u32| {
         let server = Server::start(Lastwrite, &format!("--maxmemory-eviction-tenacity {tenacity}"));

@@ -48,7 +48,7 @@ pub(crate) async fn is_due(
             || view.master_answered_at <= stopped
             || !context.is_link_open(view.sentinel, view.master)
             || !topology.is_master(view.master)
-            || topology.has_refused_rollback()
+            || topology.is_refused(view.master)
     };
     for leader in views.iter().filter(doubts) {
         let voters = views.iter().filter(|other| {
@@ -82,7 +82,7 @@ async fn has_candidate(
         let is_stale = leader.is_master_down
             && replica.info_age <= INFO_PRECISION
             && replica.link_down_for > leader.master_down_for + allowed + INFO_PRECISION
-            && !topology.has_refused_rollback();
+            && !topology.is_refused(leader.master);
         !is_stale && topology.priority(replica.node) != Some(0)
     })
 }

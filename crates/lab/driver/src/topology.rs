@@ -38,8 +38,11 @@ impl<'a> Topology<'a> {
         self.field(node, "slave_priority")?.parse().ok()
     }
 
-    pub(crate) fn has_refused_rollback(&self) -> bool {
-        self.answers.values().any(|info| info.is_set("master_rollback_refused"))
+    /// Whether one of the master's own replicas refuses to roll back to it.
+    pub(crate) fn is_refused(&self, master: NodeId) -> bool {
+        self.answers.iter().any(|(node, info)| {
+            info.is_set("master_rollback_refused") && self.upstream_of(*node) == Some(master)
+        })
     }
 
     /// Whether every running node has answered, and none is loading or handing its role over.

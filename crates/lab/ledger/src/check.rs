@@ -14,8 +14,10 @@ mod blocked;
 mod confirmation;
 mod durability;
 mod expiry;
+mod failover;
 mod guards;
 mod lossless;
+mod memory;
 mod progress;
 mod settings;
 mod totals;
@@ -24,7 +26,7 @@ mod unexplained;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use lastwrite_history::{Effect, FinalRead, History, Operation, RunRecord};
+use lastwrite_history::{Effect, FinalRead, History, Operation, ReadError, RunRecord, Survivor};
 use lastwrite_scenario::tcp::Outages;
 use lastwrite_scenario::{Action, NodeId, Scenario};
 use lastwrite_verdict::{Check, CheckCounts, Excuse, Loss, Promise, Violation};
@@ -49,10 +51,16 @@ const CHECKERS: &[(Promise, Checker)] = &[
     (Promise::AofResumes, progress::aofs),
     (Promise::CatchUp, progress::replicas),
     (Promise::ConfirmationsReturn, progress::waiters),
+    (Promise::ConfirmationsReturn, progress::patience),
     (Promise::BlockedClients, blocked::clients),
     (Promise::EnoughReplicas, guards::enough_replicas),
     (Promise::NoRollback, guards::rollbacks),
     (Promise::HandOver, guards::hand_overs),
+    (Promise::MemoryLimit, memory::limit),
+    (Promise::Election, failover::warrant),
+    (Promise::FailoverPace, failover::pace),
+    (Promise::FailoverPace, failover::completion),
+    (Promise::Reunion, failover::reunion),
     (Promise::NoLoss, lossless::losses),
     (Promise::NoStall, lossless::stall),
     (Promise::Explained, unexplained::wrong_master),
@@ -95,6 +103,7 @@ pub(crate) struct CheckedRun<'a> {
     read: Option<&'a FinalRead>,
     laggards: &'a [NodeId],
     leaderless: Option<&'a [NodeId]>,
+    is_failover_pending: bool,
     losses: &'a [Loss],
     /// The ways in which the verdict and the ledger differ on what was lost.
     disagreements: Vec<Check>,
@@ -118,6 +127,10 @@ pub(crate) fn all(
         read: record.survivor.read(),
         laggards: &record.laggards,
         leaderless: record.leaderless.as_deref(),
+        is_failover_pending: matches!(
+            record.survivor,
+            Survivor::Unread(ReadError::FailoverPending { .. })
+        ),
         losses,
         disagreements,
         end: record.at,

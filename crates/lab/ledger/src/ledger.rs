@@ -48,6 +48,7 @@ pub(crate) use self::lineage::{Lineage, WriteId};
 pub(crate) use self::moves::Moves;
 pub(crate) use self::record::{ConfigChange, LoadKind, NodeRecord, Restart, State, Stop, Taint};
 pub(crate) use self::requests::Applied;
+pub(crate) use self::sentinels::{Decision, TILT};
 pub(crate) use self::storage::MarkId;
 pub use self::storage::{DiskView, FileLen, InodeId};
 pub use self::tap::{Sighting, Tap};

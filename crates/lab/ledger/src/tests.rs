@@ -2,6 +2,7 @@
 
 mod causes;
 mod collections;
+mod failovers;
 mod promises;
 mod rig;
 mod sentinels;

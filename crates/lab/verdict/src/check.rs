@@ -43,12 +43,15 @@ catalogue! {
         ReadOnly = "read-only", "A read-only replica takes no write from a client";
         AofResumes = "aof-resumes", "A master with appendonly gets its AOF going";
         CatchUp = "catch-up", "A replica that nothing hinders catches up";
-        ConfirmationsReturn = "confirmations-return", "WAIT and WAITAOF return once their copies exist";
+        ConfirmationsReturn = "confirmations-return", "WAIT and WAITAOF return once their copies exist, or else at their timeout";
         BlockedClients = "blocked-clients", "A blocked client is served once its key has something";
         EnoughReplicas = "enough-replicas", "A master takes no write without its min-replicas-to-write";
         NoRollback = "no-rollback", "A replica that refuses a rollback loses no write in a resync";
         HandOver = "hand-over", "FAILOVER promotes a replica that has every write";
-        Election = "election", "One epoch has one leader";
+        MemoryLimit = "memory-limit", "A master far over maxmemory evicts, or takes no write";
+        Election = "election", "One epoch has one leader, who had a quorum and a majority";
+        FailoverPace = "failover-pace", "The Sentinels replace a lost master on time";
+        Reunion = "reunion", "The Sentinels make every node follow their master";
         Selection = "selection", "A Sentinel promotes the best replica that is fit";
         NoLoss = "no-loss", "A lossless group loses no acknowledged write";
         NoStall = "no-stall", "A lossless group with a healthy majority takes writes";
@@ -77,6 +80,7 @@ catalogue! {
         TooLittleTime = "too-little-time", "The run ended too soon after the last fault";
         PromiseVoided = "promise-voided", "A step did something that voids the promise";
         NoMajority = "no-majority", "No majority of the members, or of the Sentinels, was healthy";
+        SplitVote = "split-vote", "The Sentinels' first election found no winner";
         UnclearWrite = "unclear-write", "A binary's replies and logs leave open whether, or when, a write changed anything";
         ExpiringFields = "expiring-fields", "Valkey's digest leaves out the fields that are due by the node's own clock";
         TooLarge = "too-large", "A huge collection changed too often for each of its states to be hashed";

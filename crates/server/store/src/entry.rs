@@ -283,7 +283,7 @@ impl Relocate for Entry {
 impl Relocate for Owned {
     fn relocate(&mut self, round: &mut Compaction) {
         /// A larger value would hold the clients up.
-        const MOST_ELEMENTS: usize = 1024;
+        const MOST_ELEMENTS: usize = 8192;
         match self {
             Self::Long(long) => long.relocate(round),
             Self::Object(object) if object.element_count() <= MOST_ELEMENTS => {

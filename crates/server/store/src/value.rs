@@ -152,8 +152,8 @@ impl LongString {
             }
             self.pieces.resize_with(piece + 1, Arc::default);
             let piece = Arc::make_mut(&mut self.pieces[piece]);
-            // Doubling from a power of two stops exactly at a full piece.
-            piece.reserve_exact(within.end.next_power_of_two() - piece.len());
+            // Doubling would take room that `footprint` does not count.
+            piece.reserve_exact(block(within.end) - piece.len());
             piece.resize(within.end, 0);
         }
         for (piece, within) in pieces_of(offset..end) {

@@ -8,10 +8,8 @@ use lastwrite_verdict::{Check, Excuse, Loss};
 
 use super::CheckedRun;
 use super::progress::allowance;
-use crate::ledger::FaultKind;
+use crate::ledger::{FaultKind, TILT};
 
-/// How long a Sentinel stands aside after a step of its clock or a pause.
-const TILT: Duration = Duration::from_secs(30);
 /// Noticing, split votes and failed elections take at most this many periods of `down-after`.
 const PERIODS_TO_ELECT: u32 = 12;
 const SHORTEST_PERIOD: Duration = Duration::from_secs(2);

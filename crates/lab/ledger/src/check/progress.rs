@@ -11,7 +11,7 @@ use lastwrite_verdict::{Check, Excuse};
 
 use super::confirmation::copy_in_incarnation;
 use super::durability::was_blocked;
-use super::{CheckedRun, until_violated};
+use super::{CheckedRun, has_word, until_violated};
 use crate::ledger::{Applied, FaultKind, NodeRecord};
 
 /// A replica must notice, reconnect and shake hands, and each of those waits for a whole second.
@@ -180,6 +180,33 @@ fn is_damage(action: &Action) -> bool {
 
 pub(super) fn waiters(run: &CheckedRun) -> Vec<Check> {
     until_violated(run.acknowledged_writes().filter_map(|write| waiter(run, write)))
+}
+
+/// A confirmation that reports too few copies has waited for its whole timeout.
+pub(super) fn patience(run: &CheckedRun) -> Vec<Check> {
+    let is_short = |write: &&Operation| !write.is_confirmed();
+    until_violated(run.acknowledged_writes().filter(is_short).filter_map(|write| {
+        let confirmation = write.confirmation.as_ref()?;
+        let at = confirmation.reported().and(confirmation.answer.as_ref())?.stamp.at;
+        let (asked, node) = (confirmation.asked, run.history.node_of(write));
+        let (Confirm::Wait { timeout_ms, .. } | Confirm::WaitAof { timeout_ms, .. }) = asked;
+        // The node counts whole milliseconds.
+        let waited = (at - write.sent.at).as_millis() + 1;
+        if timeout_ms > 0 && waited >= timeout_ms.into() {
+            return None;
+        }
+        let ends_it = |action: &Action| match action {
+            Action::Clock { node: stepped, .. } => *stepped == node,
+            Action::Send { command, .. } => has_word(command, "unblock"),
+            _ => false,
+        };
+        if run.history.actions().any(|(step, action)| step.at <= at && ends_it(action)) {
+            return Some(Check::Excused(Excuse::Fault));
+        }
+        let (when, name, key) = (seconds(at), run.name(node), write.effect.key()?);
+        let detail = format!("at {when}, {name} gave up on {asked} for {key} before its timeout");
+        Some(Check::violated(ViolationKind::Confirmation, node, at, detail))
+    }))
 }
 
 /// A confirmation must not time out, or go unanswered, long after its copies have come to exist.

@@ -22,7 +22,10 @@ impl Ledger {
     ) {
         let at = self.since_zero(at);
         let record = &mut self.nodes[node.0];
-        record.peak_bytes = record.peak_bytes.max(data.map_or(0, Keyspace::used_memory) as u64);
+        if let Some(data) = data {
+            let has_evicted = matches!(event, Event::Applied { origin: Origin::Eviction, .. });
+            record.note_memory(at, data.used_memory() as u64, has_evicted);
+        }
         let keyspace = || data.expect("the node sends its data with this event");
         match *event {
             Event::Loaded { source, position } => {

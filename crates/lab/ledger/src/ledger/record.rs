@@ -131,6 +131,10 @@ pub(crate) struct NodeRecord {
     pub(crate) roles: Vec<(Duration, Option<NodeId>)>,
     pub(crate) promoted: Option<Duration>,
     pub(crate) links: Vec<Link>,
+    /// It has a process, which may be paused.
+    pub(crate) is_up: bool,
+    /// In these spans its data was far over `maxmemory`, and it evicted nothing.
+    pub(crate) overfull: Vec<Range<Duration>>,
     pub(crate) refused: bool,
     /// It has refused a rollback, and has neither had a link nor been given a role since.
     pub(crate) refuses_resync: bool,
@@ -174,6 +178,8 @@ impl NodeRecord {
             roles: Vec::new(),
             promoted: None,
             links: Vec::new(),
+            is_up: false,
+            overfull: Vec::new(),
             refused: false,
             refuses_resync: false,
             is_wiped: false,
@@ -214,6 +220,22 @@ impl NodeRecord {
         let mut boots = self.configs.iter().filter(|it| it.command.is_none());
         let booted = boots.rfind(|it| it.at < *span.start()).map_or(Duration::ZERO, |it| it.at);
         roles.filter(|(at, _)| (booted..=*span.end()).contains(at)).any(|(_, it)| it.is_some())
+    }
+
+    pub(crate) fn first_promotion(&self) -> Option<Duration> {
+        self.roles.iter().find(|(_, master)| master.is_none()).map(|(at, _)| *at)
+    }
+
+    /// Tables that shrink between two events give back less than a third of the memory.
+    pub(super) fn note_memory(&mut self, at: Duration, bytes: u64, has_evicted: bool) {
+        self.peak_bytes = self.peak_bytes.max(bytes);
+        let limit = self.config().maxmemory;
+        let is_overfull = limit > 0 && bytes > limit + limit / 2 && !has_evicted;
+        match self.overfull.last_mut().filter(|span| span.end == Duration::MAX) {
+            Some(span) if !is_overfull => span.end = at,
+            None if is_overfull => self.overfull.push(at..Duration::MAX),
+            _ => {}
+        }
     }
 
     pub(crate) fn master(&self) -> Option<NodeId> {
@@ -295,7 +317,7 @@ impl NodeRecord {
 
     pub(super) fn boot(&mut self, at: Duration, config: &Config) {
         self.configure(ConfigChange { at, config: config.clone(), command: None });
-        self.following = None;
+        (self.following, self.is_up) = (None, true);
         self.storage.is_cut_in_use = false;
         self.storage.files.aof.corruption.iter_mut().for_each(|it| it.predates_boot = true);
     }
@@ -344,6 +366,7 @@ impl NodeRecord {
     pub(super) fn stop(&mut self, at: Duration, stop: Stop) {
         self.end_incarnation(at, stop);
         self.link_down(at);
+        self.is_up = false;
         self.storage.end_process(at, self.boot_config().config.aof_manifest_path());
     }
 

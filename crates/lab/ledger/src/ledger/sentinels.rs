@@ -3,7 +3,7 @@
 mod fitness;
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use lastwrite_base::Endpoint;
@@ -14,6 +14,8 @@ use lastwrite_verdict::{Excuse, Promise};
 
 use super::Ledger;
 
+/// How long a Sentinel stands aside after a step of its clock or a pause.
+pub(crate) const TILT: Duration = Duration::from_secs(30);
 /// A replica must have answered `PING` this recently, and `INFO` too if the master is down.
 const FRESH: Duration = Duration::from_secs(5);
 const INFO_FRESH_WHILE_MASTER_IS_UP: Duration = Duration::from_secs(30);
@@ -27,7 +29,6 @@ pub(crate) struct Failovers {
     /// A reply may be this old when it arrives, if nothing is in its way.
     slowest_reply: Duration,
     leaders: BTreeMap<Epoch, NodeId>,
-    have_led: BTreeSet<NodeId>,
     /// A step has made a Sentinel forget its vote or the other voters.
     are_votes_void: bool,
     /// A step has changed the periods that the choice of a replica rests on.
@@ -35,6 +36,34 @@ pub(crate) struct Failovers {
     /// When a Sentinel last changed a node's role.
     pub(crate) last_order: Duration,
     pub(crate) last_tilt: Option<Duration>,
+    pub(crate) decisions: Vec<Decided>,
+}
+
+pub(crate) struct Decided {
+    pub(crate) sentinel: NodeId,
+    pub(crate) at: Duration,
+    pub(crate) decision: Decision,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Decision {
+    Elected,
+    NotElected,
+    /// It leads a failover at an operator's word.
+    Forced,
+    NoFitReplica,
+}
+
+impl Decision {
+    fn of(event: &Event<'_>) -> Option<Self> {
+        match event {
+            Event::Leading { by_vote: true, .. } => Some(Self::Elected),
+            Event::Leading { by_vote: false, .. } => Some(Self::Forced),
+            Event::NotElected { .. } => Some(Self::NotElected),
+            Event::Chose { replica: None, .. } => Some(Self::NoFitReplica),
+            _ => None,
+        }
+    }
 }
 
 impl Failovers {
@@ -51,6 +80,15 @@ impl Failovers {
         self.sentinels.contains(&node)
     }
 
+    pub(crate) fn has_changed_rules(&self) -> bool {
+        self.are_votes_void || self.are_periods_changed
+    }
+
+    fn has_led(&self, sentinel: NodeId) -> bool {
+        let leads = |it: &Decided| matches!(it.decision, Decision::Elected | Decision::Forced);
+        self.decisions.iter().any(|it| it.sentinel == sentinel && leads(it))
+    }
+
     pub(super) fn act(&mut self, action: &Action) {
         match action {
             Action::WipeDisk(node) if self.is_sentinel(*node) => self.are_votes_void = true,
@@ -61,8 +99,14 @@ impl Failovers {
                     };
                     command.iter().any(|it| is(it))
                 };
-                self.are_votes_void |= has(&["reset", "monitor"]);
-                self.are_periods_changed |= has(&["debug", "monitor", "down-after-milliseconds"]);
+                self.are_votes_void |= has(&["reset", "monitor", "remove"]);
+                self.are_periods_changed |= has(&[
+                    "debug",
+                    "monitor",
+                    "down-after-milliseconds",
+                    "failover-timeout",
+                    "quorum",
+                ]);
             }
             _ => {}
         }
@@ -85,9 +129,8 @@ impl Failovers {
 impl Ledger {
     pub fn observe_sentinel(&mut self, sentinel: NodeId, at: Duration, event: &Event<'_>) {
         let at = self.since_zero(at);
-        if let Event::Leading { .. } = event {
-            self.failovers.have_led.insert(sentinel);
-        }
+        let decided = Decision::of(event).map(|decision| Decided { sentinel, at, decision });
+        self.failovers.decisions.extend(decided);
         let what = match *event {
             Event::FaultStruck(fault) => return self.on_server_fault(sentinel, at, fault),
             Event::Tilted => {

@@ -446,3 +446,24 @@ fn with_the_aof_off_a_damaged_manifest_may_stop_a_boot_but_not_a_damaged_increme
         assert_eq!(rig.summary(A), summary);
     }
 }
+
+#[test]
+fn a_waiter_must_not_give_up_before_its_timeout() {
+    for (ms, summary) in [(100, "confirmation"), (500, "")] {
+        let mut rig = Rig::new("");
+        let effect = rig.new_key();
+        let connection = rig.write(A, effect, Some(Confirm::Wait { replicas: 1, timeout_ms: 500 }));
+        rig.wait(ms);
+        rig.history.receive(connection, Frame::Integer(0), rig.now);
+        assert_eq!(rig.summary(A), summary);
+    }
+}
+
+#[test]
+fn a_master_must_not_grow_far_past_its_maxmemory() {
+    for (writes, summary) in [(3, ""), (1000, "confirmation")] {
+        let mut rig = Rig::new("maxmemory = '20kb'");
+        rig.set(A, writes);
+        assert_eq!(rig.summary(A), summary);
+    }
+}

@@ -14,8 +14,8 @@ const MEASURE_EVERY: Duration = Duration::from_millis(10);
 /// What the process takes besides its data, when none of its pages is half empty.
 const OVERHEAD_BYTES: u64 = 16 << 20;
 const OVERHEAD_DIVISOR: u64 = 20;
-/// Evictions leave holes, so a round keeps pace with them. It visits so many keys for each, times the
-/// percentage of the limit by which the process is too large.
+/// Evictions leave holes, so a round keeps pace with them. It visits so many keys for each, and for
+/// each turn, times the percentage of the limit by which the process is too large.
 const KEYS_PER_EVICTION: u64 = 10;
 const HIGHEST_PERCENT: u64 = 12;
 const KEYS_PER_TURN: u64 = 128;
@@ -46,7 +46,7 @@ impl Data {
         }
         let percent =
             (compactor.excess_bytes * 100 / cx.config.maxmemory).clamp(1, HIGHEST_PERCENT);
-        let keys = (KEYS_PER_TURN + KEYS_PER_EVICTION * percent * new) as usize;
+        let keys = (percent * (KEYS_PER_TURN + KEYS_PER_EVICTION * new)) as usize;
         if compactor.round.take_if(|round| !round.advance(&mut self.keyspace, keys)).is_some() {
             cx.host.release_memory.inspect(|release| release());
             compactor.measure(cx);

@@ -32,6 +32,8 @@ pub(crate) struct Data {
     counters: Counters,
     expiry: ActiveExpiry,
     eviction: Eviction,
+    /// What counted against `maxmemory` before the last command, if that is being followed.
+    pub(crate) memory_after_eviction: Option<u64>,
     compactor: Compactor,
     redis_tables: RedisTables,
 }
@@ -44,6 +46,7 @@ impl Data {
             counters: Counters::default(),
             expiry: ActiveExpiry::default(),
             eviction: Eviction::default(),
+            memory_after_eviction: None,
             compactor: Compactor::default(),
             redis_tables: RedisTables::default(),
         };

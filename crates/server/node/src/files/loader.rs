@@ -23,6 +23,8 @@ pub struct Loader {
     files: Vec<PathBuf>,
     kind: Kind,
     verify_checksum: bool,
+    /// The faster way to load takes room for each key meanwhile, which `maxmemory` does not leave.
+    may_borrow_memory: bool,
     checks: aof::Checks,
     /// Where the files so far leave the data in the replication stream.
     repl_position: Option<rdb::Replication>,
@@ -107,6 +109,7 @@ impl Loader {
     ) -> Box<Self> {
         Box::new(Self {
             verify_checksum: config.rdbchecksum,
+            may_borrow_memory: config.maxmemory == 0,
             checks: aof::Checks { checksums: config.aof_checksums, zero_tail: annotates(config) },
             key_delay: config.key_load_delay,
             replay,
@@ -121,6 +124,7 @@ impl Loader {
             files,
             kind: if is_aof { Kind::Aof } else { Kind::Rdb },
             verify_checksum: true,
+            may_borrow_memory: true,
             checks: aof::Checks { checksums: true, zero_tail: false },
             repl_position: None,
             reading: Reading::Nothing,
@@ -169,10 +173,11 @@ impl Loader {
         self.reading = if self.kind == Kind::Rdb || is_snapshot {
             let placeholder = self.loaded.keyspace.empty_like();
             let keyspace = std::mem::replace(&mut self.loaded.keyspace, placeholder);
-            Reading::Snapshot(Box::new(rdb::Decoder::new(
-                keyspace,
-                rdb_checks(self.verify_checksum, &self.replay.settings),
-            )))
+            let checks = rdb_checks(self.verify_checksum, &self.replay.settings);
+            Reading::Snapshot(Box::new(match self.may_borrow_memory {
+                true => rdb::Decoder::new(keyspace, checks),
+                false => rdb::Decoder::steady(keyspace, checks),
+            }))
         } else {
             self.commands_from(0)
         };

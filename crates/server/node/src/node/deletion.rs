@@ -97,16 +97,31 @@ pub(super) fn is_out_of_memory(node: &Node) -> bool {
 #[inline]
 pub(super) fn evict(node: &mut Node) {
     if node.cx.config.maxmemory == 0 {
-        return;
+        return node.data.memory_after_eviction = None;
     }
     if node.cx.profile.has(Quirk::RedisMemoryLayout) {
         node.data.resize_redis_tables(used_memory(node), &node.cx);
     }
+    evict_some(node);
+    if !node.cx.profile.has(Quirk::WritesOutrunEviction) {
+        node.data.memory_after_eviction = Some(used_memory(node));
+    }
+}
+
+/// The tenacity spreads a backlog over several turns, but no write may add to one.
+#[inline]
+fn evict_some(node: &mut Node) {
     let is_fenced = node.replication.is_master() && !node.replication.leads();
     if !is_over_limit(node) || is_fenced || node.is_data_busy() {
         return;
     }
-    for _ in 0..most_at_once(node.cx.config.maxmemory_eviction_tenacity) {
+    let most = most_at_once(node.cx.config.maxmemory_eviction_tenacity);
+    let is_behind =
+        |node: &Node| node.data.memory_after_eviction.is_some_and(|it| used_memory(node) > it);
+    for count in 0.. {
+        if count >= most && !is_behind(node) {
+            break;
+        }
         prepare(node);
         if !node.data.evict_one(&mut node.cx) {
             return;

@@ -111,7 +111,9 @@ impl Deployment {
             sentinel: has_sentinels.then(|| Sentinels {
                 count: Some(voters),
                 quorum: Some(rng.pick(&[1, 2, 2]).min(voters)),
-                down_after: ms(rng.pick(&[300, 1000])),
+                down_after: ms(
+                    rng.pick(&[300, 1000, 1000, 3000][..if is_lossless { 2 } else { 4 }])
+                ),
                 failover_timeout: ms(rng.pick(&[1000, 3000])),
                 parallel_syncs: rng.maybe(25, &[2]),
                 reboot_down_after: rng.maybe(15, &[1000]).and_then(ms),
@@ -128,6 +130,10 @@ impl Deployment {
             is_binary,
             scenario,
         }
+    }
+
+    pub(super) fn has_plain_sentinels(&self) -> bool {
+        !self.sentinels.is_empty() && !self.is_lossless
     }
 }
 

@@ -61,6 +61,9 @@ pub(super) fn draw(
         timed: Vec::new(),
         aimed: Vec::new(),
     };
+    if deployment.has_plain_sentinels() && schedule.rng.chance(40) {
+        schedule.long_outage();
+    }
     for _ in 0..=schedule.rng.below(7) {
         schedule.rng.pick(&episodes)(&mut schedule);
         schedule.move_on();

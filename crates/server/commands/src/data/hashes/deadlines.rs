@@ -2,6 +2,8 @@
 //!
 //! Each is logged as what it did, in absolute times, with the oldest command that can say so.
 
+use std::collections::BTreeSet;
+
 use lastwrite_base::UnixMillis;
 use lastwrite_store::{Entry, Hash};
 
@@ -108,10 +110,14 @@ pub(crate) fn hgetex(call: &mut Call) -> Result<(), Error> {
     let fields = fields_and_options(call.args.skip(2), 1, BAD_COUNT, |name, rest| {
         clock.choose(name, rest, ("PERSIST", Lifetime::Forever), &mut lifetime)
     })?;
+    let deletes = matches!(lifetime, Some(Lifetime::Until(at)) if call.has_passed(at));
     let (cell, reply) = call.write_for_reply(call.db, call.args.at(1));
-    let hash = cell.get().map(Entry::get::<Hash>).transpose()?;
+    let (hash, mut deleted) = (cell.get().map(Entry::get::<Hash>).transpose()?, BTreeSet::new());
     reply.array(fields.len());
-    fields.iter().for_each(|field| reply.bulk_or_null(hash.and_then(|hash| hash.get(field))));
+    for field in fields.iter() {
+        let is_left = !deletes || deleted.insert(field);
+        reply.bulk_or_null(hash.filter(|_| is_left).and_then(|hash| hash.get(field)));
+    }
     match lifetime {
         Some(Lifetime::Until(at)) => {
             set_deadlines(call, &fields, at, &Conditions::default()).map(drop)

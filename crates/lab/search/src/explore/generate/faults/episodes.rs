@@ -242,6 +242,22 @@ impl Schedule<'_> {
         }
     }
 
+    /// The master, or a Sentinel, is away for longer than a whole failover takes.
+    pub(super) fn long_outage(&mut self) {
+        let (master, sentinel) = (self.master, self.rng.pick(self.deployment.sentinels));
+        let (fault, undo) = match self.rng.below(6) {
+            0 => (Action::Isolate(sentinel), Action::HealAll),
+            1 => (Action::Cut([sentinel, master]), Action::HealAll),
+            2 => (Action::Isolate(master), Action::HealAll),
+            3 => (Action::Pause(master), Action::Resume(master)),
+            _ => (self.any_crash(master), Action::Start(master)),
+        };
+        self.add(self.now, fault);
+        self.now += self.rng.millis(6000..=11_000);
+        self.add(self.now, undo);
+        self.now += GAP;
+    }
+
     /// A replica that has been a master, however briefly, needs a full resync.
     pub(super) fn resync(&mut self, node: Name) {
         let Some(master) = self.masters.get(node).copied() else { return self.snapshot() };
