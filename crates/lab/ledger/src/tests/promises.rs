@@ -345,7 +345,8 @@ fn a_waiter_must_not_time_out_long_after_its_condition_is_met() {
     for (replicated, summary) in [(true, "progress"), (false, "")] {
         let mut rig = Rig::new("");
         let effect = rig.new_key();
-        let connection = rig.write(A, effect, Some(WAIT));
+        let confirm = Confirm::Wait { replicas: 1, timeout_ms: 5000 };
+        let connection = rig.write(A, effect, Some(confirm));
         if replicated {
             rig.catch_up(B, A);
         }

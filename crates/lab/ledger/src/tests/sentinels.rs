@@ -15,6 +15,8 @@ const S1: NodeId = NodeId(3);
 const S2: NodeId = NodeId(4);
 
 fn after_leaders(rig: &mut Rig, leaders: [(NodeId, u64, bool); 2]) -> String {
+    rig.act(Action::Isolate(A));
+    rig.wait(1500);
     for (sentinel, epoch, by_vote) in leaders {
         let event = Event::Leading { epoch: Epoch(epoch), by_vote };
         rig.ledger.observe_sentinel(sentinel, rig.now, &event);

@@ -209,7 +209,7 @@ fn an_increment_keeps_a_fields_deadline_and_a_new_value_drops_it() {
         HTTL h FIELDS 1 a => [5]
         HSETEX h FIELDS 1 a 1 => 1 => HSET h a 1
         HTTL h FIELDS 1 a => [-1]
-        HGETEX h PX 0 FIELDS 2 a a => ['1', nil] => HDEL h a
+        HGETEX h PX 0 FIELDS 2 a a => ['1' nil] => HDEL h a
         EXISTS h => 0
     ",
     );
