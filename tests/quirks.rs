@@ -13,7 +13,7 @@ use serde_json::Value;
 const MANUAL: &str = include_str!("../docs/departures.md");
 
 /// Those that only change when something happens, how much room it takes, or what it needs of a disk.
-const HARMLESS: [Quirk; 16] = [
+const HARMLESS: [Quirk; 17] = [
     Quirk::SyncDelayInWholeSeconds,
     Quirk::ShutdownChasesPings,
     Quirk::NewNamesNotFsynced,
@@ -21,6 +21,7 @@ const HARMLESS: [Quirk; 16] = [
     Quirk::TimeoutCheckedOnceASecond,
     Quirk::FileSentInSmallBlocks,
     Quirk::NewMasterAskedLate,
+    Quirk::LastOrdersDropped,
     Quirk::OverdueFsyncFirst,
     Quirk::WaitsForTick,
     Quirk::WaitaofAnsweredLate,

@@ -87,6 +87,8 @@ catalogue! {
             "After a failover, a Sentinel can find the new master down before it has dialled it";
         NewMasterAskedLate = "new-master-asked-late",
             "A Sentinel asks a new master for its replicas only when the old one was due to be asked";
+        LastOrdersDropped = "last-orders-dropped",
+            "A failover that times out closes its links before its last orders to the replicas are sent";
         VotesOfLaterEpoch = "votes-of-later-epoch",
             "A Sentinel asks for votes in the latest epoch, and counts them for its older failover";
         UndoneFailoverFinishes = "undone-failover-finishes",

@@ -74,7 +74,7 @@ pub enum Exit {
 /// The times that it is given count from any fixed moment; those it keeps, from time zero.
 pub struct Ledger {
     zero: Option<Duration>,
-    server: Profile,
+    pub(crate) server: Profile,
     pub(crate) cluster: Option<ClusterSpec>,
     pub(crate) nodes: Vec<NodeRecord>,
     pub(crate) faults: Faults,

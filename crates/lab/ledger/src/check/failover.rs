@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use lastwrite_base::Quirk;
 use lastwrite_config::GroupOptions;
 use lastwrite_scenario::{Action, NodeId, ViolationKind};
 use lastwrite_verdict::words::{count, seconds};
@@ -92,7 +93,10 @@ impl LostMaster<'_> {
                 None => self.late(due, &format!("no replica was promoted by {}", seconds(due))),
             });
         };
-        let due = promoted + TO_SEE_A_PROMOTION + options.failover_timeout + slack;
+        let mut due = promoted + TO_SEE_A_PROMOTION + options.failover_timeout + slack;
+        if run.ledger.server.has(Quirk::LastOrdersDropped) {
+            due += TO_REUNITE;
+        }
         let is_told = |node: &NodeId| {
             let mut roles = run.ledger.nodes[node.0].roles.iter();
             roles.any(|(since, role)| (promoted..=due).contains(since) && *role != Some(master))

@@ -11,7 +11,8 @@ const S1: NodeId = NodeId(3);
 const S2: NodeId = NodeId(4);
 
 fn watched() -> Rig {
-    let mut rig = Rig::new("[sentinel]\ndown-after = '3s'\nfailover-timeout = '2s'");
+    let mut rig =
+        Rig::of("server = 'lastwrite'", "[sentinel]\ndown-after = '3s'\nfailover-timeout = '2s'");
     for sentinel in Vec::from_iter(rig.scenario.sentinels()) {
         rig.ledger.booted(sentinel, rig.now, &Default::default());
     }

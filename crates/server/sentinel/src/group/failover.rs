@@ -350,7 +350,7 @@ impl Group {
     fn finish_reconfiguring(
         &mut self,
         master: &Endpoint,
-        reconfs: &Reconfs,
+        reconfs: &mut Reconfs,
         is_late: bool,
         cx: &mut Context,
     ) -> bool {
@@ -359,17 +359,24 @@ impl Group {
         if self.replicas[master].is_sdown() || !(are_all_done || is_late) {
             return false;
         }
-        if is_late {
+        let is_told = |at: &Endpoint| at == master || reconfs.contains_key(at);
+        let remaining = self.replicas.iter_mut();
+        let remaining =
+            remaining.filter(|(at, it)| is_late && !is_told(at) && it.link.is_connected());
+        let remaining = Vec::from_iter(remaining);
+        // The switch closes the links, so the orders must leave in an earlier turn.
+        let is_over = remaining.is_empty() || cx.profile.has(Quirk::LastOrdersDropped);
+        if is_over && is_late {
             cx.warn("+failover-end-for-timeout", &self.master);
         }
-        cx.warn("+failover-end", &self.master);
-        for (address, replica) in &mut self.replicas {
-            let is_told = address == master || reconfs.contains_key(address);
-            if is_late && !is_told && replica.link.is_connected() {
-                replica.send_replicaof(Some(master), &self.options, cx);
-                cx.notify("+slave-reconf-sent-be", &*replica);
-            }
+        if is_over {
+            cx.warn("+failover-end", &self.master);
         }
-        true
+        for (address, replica) in remaining {
+            replica.send_replicaof(Some(master), &self.options, cx);
+            cx.notify("+slave-reconf-sent-be", &*replica);
+            reconfs.insert(address.clone(), Reconf::Sent(cx.now));
+        }
+        is_over
     }
 }
