@@ -75,6 +75,13 @@ pub(crate) fn under_a_limit(program: Program) -> Vec<Figure> {
         let server = start(policy);
         shapes.chunks(1).map(|shape| peak(&server, shape)).fold(0.0, f64::max)
     });
+    let large = [shapes[0].clone(), ("SET", format!(" {}", "x".repeat(1 << 20)), 400)];
+    let server = start("allkeys-lru");
+    let then_large = large.chunks(1).map(|shape| peak(&server, shape)).fold(0.0, f64::max);
+    let server = start("allkeys-lru");
+    let append = |number: u32| words(&format!("APPEND log:{} {long}", number % 20_000));
+    fill(&server, (0..6_000_000).map(append));
+    let growing = server.status_kb("VmHWM") as f64 / 1024.0;
     let server = start("allkeys-lru");
     let mixed = peak(&server, &shapes[2..]);
     server.run("FLUSHALL");
@@ -88,6 +95,12 @@ pub(crate) fn under_a_limit(program: Program) -> Vec<Figure> {
         Figure::cost("The same, with the shapes mixed (MB)", mixed, Target::AtMost(260.0)),
         Figure::cost("The same, one shape after another (MB)", in_turn[0], Target::AtMost(260.0)),
         Figure::cost("That again, under `allkeys-random` (MB)", in_turn[1], Target::AtMost(260.0)),
+        Figure::cost(
+            "Small strings, and then some of 1 MB (MB)",
+            then_large,
+            Target::AtMost(260.0),
+        ),
+        Figure::cost("Strings that all grow at one pace (MB)", growing, Target::AtMost(260.0)),
         Figure::cost("15 s after `FLUSHALL` (MB)", memory(&server) / MB, Target::None),
     ]
 }

@@ -1,6 +1,6 @@
 //! `lastwrite-server`: one node or Sentinel, started as `redis-server` is.
 
-use std::ffi::OsString;
+use std::ffi::{OsString, c_long};
 use std::io::{self, Write};
 use std::process::ExitCode;
 use std::time::Duration;
@@ -9,8 +9,8 @@ use lastwrite_config::Config;
 use lastwrite_control::Controlled;
 use lastwrite_runtime::{Boot, Exit, Os, watch};
 
-/// Its huge pages stay on. Without them no write waits for the kernel to clear 2 MB, but requests take
-/// about a tenth more CPU, and a boot up to twice as long.
+/// Its huge pages stay on, unless `maxmemory` is set. Without them no write waits for the kernel to
+/// clear 2 MB, but requests take about a tenth more CPU, and a boot up to twice as long.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
@@ -61,12 +61,20 @@ fn serve(args: &[String]) -> ExitCode {
 
 async fn run_node(os: Os, mut boot: Boot) -> io::Result<Exit> {
     boot.host.release_memory = Some(|| mimalloc::collect(true));
+    boot.host.forgo_huge_pages = Some(forgo_huge_pages);
     // mimalloc gives pages back only in the course of other calls, which an idle server never makes.
     os.repeat(Duration::from_secs(1), || mimalloc::collect(false));
     Ok(match Controlled::start(&os, &boot.config)? {
         Some(machine) => machine.serve_node(boot).await,
         None => lastwrite_runtime::serve(os, boot).await,
     })
+}
+
+fn forgo_huge_pages() {
+    /// Otherwise mimalloc gives back nothing but whole huge pages.
+    const SMALLEST_PURGE_KB: c_long = 64;
+    lastwrite_runtime::forgo_huge_pages();
+    mimalloc::option_set(mimalloc::sys::mi_option_arena_purge_min_size, SMALLEST_PURGE_KB);
 }
 
 async fn run_sentinel(os: Os, boot: Boot) -> io::Result<Exit> {

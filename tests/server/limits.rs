@@ -46,6 +46,17 @@ fn an_argument_or_a_string_ends_at_proto_max_bulk_len() {
 }
 
 #[test]
+fn large_values_take_little_more_than_maxmemory() {
+    let server = Server::start(CAPPED, "--maxmemory 200mb --maxmemory-policy allkeys-lru");
+    let (mut client, value, empty) = (server.client(), vec![b'x'; MB], peak_mb(&server));
+    for key in 0..300u32 {
+        assert_eq!(client.call_with(&[b"SET", &key.to_le_bytes(), &value]), ok());
+    }
+    let peak = peak_mb(&server) - empty;
+    assert!((190..230).contains(&peak), "{peak} MB");
+}
+
+#[test]
 fn an_inline_request_and_a_count_of_arguments_have_their_limits() {
     let server = Server::start(CAPPED, "");
     for (request, cause) in [

@@ -18,6 +18,6 @@ pub use jobs::Task;
 pub use lastwrite_base::Exit;
 pub use lastwrite_node::{Boot, ChildFault, Signal};
 pub use machine::{Clock, Disk, Machine, Net, Process, Socket, Work};
-pub use os::{Os, run_process};
+pub use os::{Os, forgo_huge_pages, run_process};
 pub use serve::serve;
 pub use watch::watch;

@@ -273,9 +273,10 @@ impl<M: Machine> Worker<'_, M> {
         let mut buffer = vec![0; READ_LEN];
         while let Some(path) = loader.file().cloned() {
             let file = self.machine.open(&path, false).await.map_err(failed_to("open", &path))?;
-            let (mut offset, mut report) = (0, self.machine.prepare_load(&file));
+            let mut prefault = loader.may_borrow_memory().then(|| self.machine.prepare_load(&file));
+            let mut offset = 0;
             loop {
-                report(offset);
+                prefault.iter_mut().for_each(|report| report(offset));
                 let read = self.machine.read(&file, offset, &mut buffer).await;
                 let len = read.map_err(failed_to("read", &path))?;
                 let fed = if len == 0 { loader.end_file() } else { loader.feed(&buffer[..len]) };

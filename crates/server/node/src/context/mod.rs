@@ -55,6 +55,8 @@ pub struct Host {
     pub usage: Option<fn() -> Option<ProcessUsage>>,
     /// Makes the allocator give its free pages back at once.
     pub release_memory: Option<fn()>,
+    /// Makes the process take and give back small pages from now on.
+    pub forgo_huge_pages: Option<fn()>,
 }
 
 impl Host {

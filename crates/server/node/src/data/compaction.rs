@@ -14,9 +14,11 @@ const MEASURE_EVERY: Duration = Duration::from_millis(10);
 /// What the process takes besides its data, when none of its pages is half empty.
 const OVERHEAD_BYTES: u64 = 16 << 20;
 const OVERHEAD_DIVISOR: u64 = 20;
-/// Evictions leave holes, so a round keeps pace with them. It visits so many keys for each, and for
-/// each turn, times the percentage of the limit by which the process is too large.
-const KEYS_PER_EVICTION: u64 = 10;
+/// A round keeps pace with the making of holes. It visits so many keys for each, and for each turn,
+/// times the percentage of the limit by which the process is too large.
+const KEYS_PER_HOLE: u64 = 10;
+/// An eviction leaves a hole, and so does a value that outgrows its block.
+const INPUT_BYTES_PER_HOLE: u64 = 512;
 const HIGHEST_PERCENT: u64 = 12;
 const KEYS_PER_TURN: u64 = 128;
 
@@ -32,21 +34,27 @@ pub(super) struct Compactor {
     /// Growth counts only if clients have sent something since, so an idle node comes to rest.
     input_bytes: u64,
     /// The count at the last turn.
-    evicted_keys: u64,
+    holes: u64,
+    has_small_pages: bool,
 }
 
 impl Data {
     /// No snapshot may share the data, since that would be copied.
     pub(crate) fn compact(&mut self, cx: &mut Context) {
         let compactor = &mut self.compactor;
-        let evicted = cx.stats.evicted_keys;
-        let new = evicted.saturating_sub(mem::replace(&mut compactor.evicted_keys, evicted));
+        // A huge page also holds the ends of the allocator's pages, which no value fits. For large
+        // values that is a quarter more, and moving them does not help.
+        if !mem::replace(&mut compactor.has_small_pages, true) {
+            cx.host.forgo_huge_pages.inspect(|forgo| forgo());
+        }
+        let holes = cx.stats.evicted_keys + cx.stats.input.bytes / INPUT_BYTES_PER_HOLE;
+        let new = holes.saturating_sub(mem::replace(&mut compactor.holes, holes));
         if cx.now.uptime.since(compactor.measured_at) >= MEASURE_EVERY {
             compactor.measure(cx);
         }
         let percent =
             (compactor.excess_bytes * 100 / cx.config.maxmemory).clamp(1, HIGHEST_PERCENT);
-        let keys = (percent * (KEYS_PER_TURN + KEYS_PER_EVICTION * new)) as usize;
+        let keys = (percent * (KEYS_PER_TURN + KEYS_PER_HOLE * new)) as usize;
         if compactor.round.take_if(|round| !round.advance(&mut self.keyspace, keys)).is_some() {
             cx.host.release_memory.inspect(|release| release());
             compactor.measure(cx);

@@ -23,7 +23,7 @@ pub struct Loader {
     files: Vec<PathBuf>,
     kind: Kind,
     verify_checksum: bool,
-    /// The faster way to load takes room for each key meanwhile, which `maxmemory` does not leave.
+    /// The faster ways to load take more room meanwhile, which `maxmemory` does not leave.
     may_borrow_memory: bool,
     checks: aof::Checks,
     /// Where the files so far leave the data in the replication stream.
@@ -134,6 +134,10 @@ impl Loader {
             replay: Replay::new(Settings::default(), UnixMillis(0)),
             loaded: Loaded::empty(keyspace),
         }
+    }
+
+    pub fn may_borrow_memory(&self) -> bool {
+        self.may_borrow_memory
     }
 
     /// The file to read now, from its start, or `None` after the last.

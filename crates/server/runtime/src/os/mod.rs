@@ -26,6 +26,7 @@ use self::claims::Claims;
 use self::log::Log;
 use self::net::Network;
 use self::service::Service;
+pub use self::usage::forgo_huge_pages;
 use crate::jobs::Task;
 use crate::machine::{Clock, Process};
 

@@ -5,6 +5,12 @@ use std::time::Duration;
 
 use lastwrite_node::ProcessUsage;
 
+/// Makes the kernel supply small pages from now on. A refusal costs only memory.
+pub fn forgo_huge_pages() {
+    #[cfg(target_os = "linux")]
+    let _ = nix::sys::prctl::set_thp_disable(true);
+}
+
 /// Gives `None` where there is no `/proc`.
 pub(super) fn measure() -> Option<ProcessUsage> {
     let stat = read_to_string("/proc/self/stat").ok()?;
