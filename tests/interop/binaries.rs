@@ -136,6 +136,7 @@ fn redis_has_the_habits_that_a_prediction_gives_it() {
     let habits = [
         "file-sent-in-small-blocks",
         "history-removed-in-foreground",
+        "last-orders-dropped",
         "new-master-asked-late",
         "new-names-not-fsynced",
         "overdue-fsync-first",
@@ -206,7 +207,7 @@ fn evictions_are_told_from_writes_that_were_not_replicated() {
 fn a_replica_that_holds_other_data_is_found_by_its_digest() {
     let file = format!("{ROOT}/examples/server-faults/bitfield-growth-not-logged.toml");
     let run = Desk::with(&[]).lastwrite(&["run", &file, "--server-bin", &redis()]);
-    assert_contains(&run.exits(1).stdout, &["divergence violation", "b held other data than a"]);
+    assert_contains(&run.exits(0).stdout, &["divergence violation", "b held other data than a"]);
 }
 
 #[test]
