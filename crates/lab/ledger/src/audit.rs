@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use lastwrite_history::{RunRecord, Survivor};
 use lastwrite_node::Resync;
-use lastwrite_scenario::{ClientSpec, NodeId, Scenario};
+use lastwrite_scenario::{Action, Aging, ClientSpec, NodeId, Scenario, WorkloadKind};
 use lastwrite_verdict::{Outcome, Syncs, Tally, Verdict, checkable, judge};
 
 use crate::ledger::Ledger;
@@ -48,11 +48,22 @@ pub fn audit(scenario: &Scenario, record: &RunRecord, ledger: &Ledger, trace_has
 /// These need a look inside the server. `docs/binaries.md` says what each means.
 fn unchecked_promises(scenario: &Scenario) -> Vec<&'static str> {
     let has_replicas = scenario.data_nodes().count() > 1;
+    let harms_disk = scenario.actions().any(|it| matches!(it, Action::DiskFault { .. }));
+    let sets_deadlines = |client: &ClientSpec| {
+        let writes = client.traffic.iter().flat_map(|traffic| &traffic.writes);
+        let dates = |(_, aging): &(usize, Aging)| {
+            matches!(aging, Aging::Replaces(Some(_)) | Aging::Dates(Some(_)) | Aging::MayDate(_))
+        };
+        client.workload == WorkloadKind::Ttl || writes.flat_map(|write| &write.aging).any(dates)
+    };
     let promises = [
         ("recovered-values", true),
         ("divergence-during-run", has_replicas),
         ("replica-expiry", has_replicas),
         ("blocked-clients", scenario.clients.iter().any(ClientSpec::may_block)),
+        ("memory-limit", scenario.may_have(|config| config.maxmemory > 0)),
+        ("aof-writes", harms_disk && scenario.may_have(|config| config.appendonly)),
+        ("active-expiry", scenario.clients.iter().any(sets_deadlines)),
         ("selection", scenario.sentinel.is_some()),
     ];
     let apply = promises.into_iter().filter(|(_, applies)| *applies && scenario.has_binaries());

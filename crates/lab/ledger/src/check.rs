@@ -17,11 +17,11 @@ mod expiry;
 mod failover;
 mod guards;
 mod lossless;
-mod memory;
 mod progress;
 mod settings;
 mod totals;
 mod unexplained;
+mod upkeep;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -56,7 +56,9 @@ const CHECKERS: &[(Promise, Checker)] = &[
     (Promise::EnoughReplicas, guards::enough_replicas),
     (Promise::NoRollback, guards::rollbacks),
     (Promise::HandOver, guards::hand_overs),
-    (Promise::MemoryLimit, memory::limit),
+    (Promise::MemoryLimit, upkeep::memory_limit),
+    (Promise::AofWrites, upkeep::aof_writes),
+    (Promise::ActiveExpiry, upkeep::active_expiry),
     (Promise::Election, failover::warrant),
     (Promise::FailoverPace, failover::pace),
     (Promise::FailoverPace, failover::completion),

@@ -22,6 +22,7 @@ mod storage;
 mod streams;
 mod tap;
 mod touches;
+mod upkeep;
 
 use std::net::IpAddr;
 use std::rc::Rc;

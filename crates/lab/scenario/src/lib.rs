@@ -44,3 +44,6 @@ pub use preload::{Preload, StoredKey, ValueDigest, key_name};
 pub use seed::Seed;
 pub use step::{Condition, FiredStep, Plan, Repeat, Step, Trigger};
 pub use traffic::{Aging, Awaited, Block, Deadline, Move, RecordedWrite, Traffic, Wanted};
+
+/// The simulated wall clocks begin within a second after this, which is the start of 2025.
+pub const EPOCH: lastwrite_base::UnixMillis = lastwrite_base::UnixMillis(1_735_689_600_000);

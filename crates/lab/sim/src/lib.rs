@@ -20,4 +20,3 @@ mod world;
 pub use context::SharedObserver;
 pub use process::panic_message;
 pub use run::{Options, RunError, run, run_with};
-pub use world::EPOCH;

@@ -15,8 +15,8 @@ use lastwrite_driver::{Caller, NO_CHILD, NodeStatus, Stream, World};
 use lastwrite_ledger::{Ledger, NodeHost, SimEvent};
 use lastwrite_node::{ChildFault, Signal};
 use lastwrite_scenario::{
-    Action, ClusterSpec, Direction, NetworkSpec, NewAddress, NodeId, NodeSpec, Party, Scenario,
-    Seed,
+    Action, ClusterSpec, Direction, EPOCH, NetworkSpec, NewAddress, NodeId, NodeSpec, Party,
+    Scenario, Seed,
 };
 use tokio::sync::SetOnce;
 
@@ -27,9 +27,6 @@ use crate::engine::HARNESS_ADDRESS;
 use crate::host::Host;
 use crate::net::{InterfaceId, LinkSpec, Network, PORT};
 use crate::trace_hash::TraceHash;
-
-/// The wall clocks begin within a second after this, which is the start of 2025.
-pub const EPOCH: UnixMillis = UnixMillis(1_735_689_600_000);
 
 pub(crate) struct SimWorld {
     pub(crate) context: Rc<Context>,

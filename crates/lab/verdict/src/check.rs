@@ -49,6 +49,8 @@ catalogue! {
         NoRollback = "no-rollback", "A replica that refuses a rollback loses no write in a resync";
         HandOver = "hand-over", "FAILOVER promotes a replica that has every write";
         MemoryLimit = "memory-limit", "A master far over maxmemory evicts, or takes no write";
+        AofWrites = "aof-writes", "A master that cannot write its AOF takes no write";
+        ActiveExpiry = "active-expiry", "A master deletes due keys that nobody asks for";
         Election = "election", "One epoch has one leader, who had a quorum and a majority";
         FailoverPace = "failover-pace", "The Sentinels replace a lost master on time";
         Reunion = "reunion", "The Sentinels make every node follow their master";

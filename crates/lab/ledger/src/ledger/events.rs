@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use lastwrite_base::Quirk;
+use lastwrite_base::{Quirk, UnixMillis};
 use lastwrite_node::{AofOffset, CoveragePoint, Event, Origin, Position, Purpose};
-use lastwrite_scenario::NodeId;
+use lastwrite_scenario::{EPOCH, NodeId};
 use lastwrite_store::Keyspace;
 use lastwrite_verdict::ServerFault;
 
@@ -20,6 +20,7 @@ impl Ledger {
         event: &Event<'_>,
         data: Option<&Keyspace>,
     ) {
+        let wall = UnixMillis(EPOCH.0 + at.as_millis() as i64);
         let at = self.since_zero(at);
         let record = &mut self.nodes[node.0];
         if let Some(data) = data {
@@ -88,6 +89,7 @@ impl Ledger {
             Event::LinkUp => record.link_up(at),
             Event::LinkDown => record.link_down(at),
             Event::RoleReported { position: Some(position) } => {
+                record.upkeep.note_deadlines(at, wall, keyspace());
                 let fingerprint = self.look_over(node, at, keyspace());
                 self.on_report(node, at, position, fingerprint);
             }
@@ -103,8 +105,9 @@ impl Ledger {
             Event::RoleReported { position: None } | Event::Covered(_) => {}
         }
         let relies_on_name = matches!(event, Event::AofEstablished | Event::SnapshotStored { .. });
+        let record = &mut self.nodes[node.0];
+        record.upkeep.unwritten.note(at, record.storage.has_unwritten());
         if relies_on_name && self.server.has(Quirk::NewNamesNotFsynced) {
-            let record = &mut self.nodes[node.0];
             record.storage.doubt_name(record.boot_config().config.aof_manifest_path());
         }
         self.note_event(node, at, event, data);

@@ -14,6 +14,7 @@ use lastwrite_verdict::words::count;
 use super::fingerprint::{Fingerprint, KeyHashes};
 use super::offers::Offers;
 use super::storage::{Files, MarkId, Storage};
+use super::upkeep::Upkeep;
 use super::{Lineage, NodeHost};
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -133,8 +134,7 @@ pub(crate) struct NodeRecord {
     pub(crate) links: Vec<Link>,
     /// It has a process, which may be paused.
     pub(crate) is_up: bool,
-    /// In these spans its data was far over `maxmemory`, and it evicted nothing.
-    pub(crate) overfull: Vec<Range<Duration>>,
+    pub(crate) upkeep: Upkeep,
     pub(crate) refused: bool,
     /// It has refused a rollback, and has neither had a link nor been given a role since.
     pub(crate) refuses_resync: bool,
@@ -179,7 +179,7 @@ impl NodeRecord {
             promoted: None,
             links: Vec::new(),
             is_up: false,
-            overfull: Vec::new(),
+            upkeep: Upkeep::default(),
             refused: false,
             refuses_resync: false,
             is_wiped: false,
@@ -226,16 +226,9 @@ impl NodeRecord {
         self.roles.iter().find(|(_, master)| master.is_none()).map(|(at, _)| *at)
     }
 
-    /// Tables that shrink between two events give back less than a third of the memory.
     pub(super) fn note_memory(&mut self, at: Duration, bytes: u64, has_evicted: bool) {
         self.peak_bytes = self.peak_bytes.max(bytes);
-        let limit = self.config().maxmemory;
-        let is_overfull = limit > 0 && bytes > limit + limit / 2 && !has_evicted;
-        match self.overfull.last_mut().filter(|span| span.end == Duration::MAX) {
-            Some(span) if !is_overfull => span.end = at,
-            None if is_overfull => self.overfull.push(at..Duration::MAX),
-            _ => {}
-        }
+        self.upkeep.note_memory(at, bytes, self.config().maxmemory, has_evicted);
     }
 
     pub(crate) fn master(&self) -> Option<NodeId> {
@@ -367,6 +360,7 @@ impl NodeRecord {
         self.end_incarnation(at, stop);
         self.link_down(at);
         self.is_up = false;
+        self.upkeep.unwritten.note(at, false);
         self.storage.end_process(at, self.boot_config().config.aof_manifest_path());
     }
 

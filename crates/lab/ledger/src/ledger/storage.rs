@@ -182,6 +182,10 @@ impl Storage {
         self.logging
     }
 
+    pub(super) fn has_unwritten(&self) -> bool {
+        self.logging && !self.buffered.is_empty()
+    }
+
     /// How far the AOF was durable by a time, among the marks up to `limit`.
     pub(crate) fn durable_by(&self, at: Duration, limit: MarkId) -> Option<MarkId> {
         let reached = |(since, mark): &(Duration, MarkId)| *since <= at && *mark <= limit;

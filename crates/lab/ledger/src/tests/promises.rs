@@ -468,3 +468,29 @@ fn a_master_must_not_grow_far_past_its_maxmemory() {
         assert_eq!(rig.summary(A), summary);
     }
 }
+
+#[test]
+fn a_master_must_not_go_on_while_its_aof_is_stuck() {
+    for (is_written, summary) in [(true, ""), (false, "durability")] {
+        let mut rig = Rig::new("appendonly = true");
+        rig.set(A, 1);
+        if is_written {
+            rig.fsync(A);
+        }
+        rig.wait(1000);
+        rig.set(A, 1);
+        assert_eq!(rig.summary(A), summary);
+    }
+}
+
+#[test]
+fn a_master_must_not_keep_a_key_long_past_its_deadline() {
+    for (deadline_ms, summary) in [(4900, ""), (1000, "expiry")] {
+        let mut rig = Rig::new("");
+        let deadline = lastwrite_base::UnixMillis(lastwrite_scenario::EPOCH.0 + deadline_ms);
+        rig.apply(A, Origin::Debug, vec![(key("k"), Some((b"v".to_vec(), Some(deadline))))]);
+        rig.wait(5000);
+        rig.emit(A, Event::RoleReported { position: Some(rig.position(A)) });
+        assert_eq!(rig.summary(A), summary);
+    }
+}

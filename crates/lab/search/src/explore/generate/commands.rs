@@ -225,7 +225,7 @@ mod tests {
             keyspace,
             db: DbIndex(0),
             args: args.args(),
-            now: lastwrite_sim::EPOCH,
+            now: lastwrite_scenario::EPOCH,
             expiry: Expiry::Ignore,
             reply: Reply::new(&mut Vec::new(), Protocol::Resp2),
             effects: &mut effects,

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use lastwrite_commands::{Command, Flags};
-use lastwrite_sim::EPOCH;
+use lastwrite_scenario::EPOCH;
 
 use super::Word;
 use crate::explore::generate::rng::Rng;
