@@ -106,6 +106,8 @@ fn each_loss_has_its_cause_and_each_copy_its_fate() {
 fn the_faults_of_real_servers_show_as_their_files_expect() {
     let (desk, folder) = (Desk::with(&[]), format!("{ROOT}/examples/server-faults"));
     desk.lastwrite(&["run", &folder, "--server-bin", &valkey()]).exits(0);
+    let of_redis_7 = format!("{ROOT}/examples/redis-7-faults");
+    desk.lastwrite(&["run", &of_redis_7, "--server-bin", &redis()]).exits(0);
     let of_redis_8 = format!("{ROOT}/examples/redis-8-faults");
     desk.lastwrite(&["run", &of_redis_8, "--server-bin", &redis_8()]).exits(0);
     for file in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {

@@ -49,6 +49,8 @@ catalogue! {
             "Memory is counted as Redis lays it out with jemalloc, from about 1 MB for an empty server";
         WritesOutrunEviction = "writes-outrun-eviction",
             "A command evicts only what the tenacity allows, however much the last one has added";
+        FullNodeRefusesOrders = "full-node-refuses-orders",
+            "Over maxmemory, a transaction queues no command, so a Sentinel cannot change the node's role";
         FailedCommandConfirmed = "failed-command-confirmed",
             "A replica skips a command from its master that fails, and acknowledges it all the same";
         WaitCountsSilentReplica = "wait-counts-silent-replica",

@@ -86,7 +86,7 @@ pub(super) fn active_expiry(run: &CheckedRun) -> Vec<Check> {
     let checks = run.scenario.data_nodes().filter_map(|node| {
         let record = &run.ledger.nodes[node.0];
         let overdue = record.upkeep.overdue.as_ref().filter(|_| !record.is_opaque)?;
-        let cycles = (overdue.keys_with_deadlines / KEYS_PER_CYCLE) as u32 + SPARE_CYCLES;
+        let cycles = (record.upkeep.most_deadlines / KEYS_PER_CYCLE) as u32 + SPARE_CYCLES;
         let limit = record.longest_tick() * cycles + run.slowest_step() * SPARE_STEPS;
         let (since, at) = (overdue.at.checked_sub(limit)?, overdue.at);
         if record.incarnations.last()?.began > since || record.follows_in(since..=at) {

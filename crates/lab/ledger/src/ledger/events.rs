@@ -26,6 +26,7 @@ impl Ledger {
         if let Some(data) = data {
             let has_evicted = matches!(event, Event::Applied { origin: Origin::Eviction, .. });
             record.note_memory(at, data.used_memory() as u64, has_evicted);
+            record.upkeep.count_deadlines(data);
         }
         let keyspace = || data.expect("the node sends its data with this event");
         match *event {

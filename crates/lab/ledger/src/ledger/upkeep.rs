@@ -12,6 +12,7 @@ pub(crate) struct Upkeep {
     pub(crate) overfull: Spans,
     /// It had logged a write that the kernel had not taken.
     pub(crate) unwritten: Spans,
+    pub(crate) most_deadlines: usize,
     /// This is from the last time that it was asked for its role.
     pub(crate) overdue: Option<Overdue>,
 }
@@ -24,13 +25,17 @@ pub(crate) struct Overdue {
     pub(crate) at: Duration,
     /// The earliest deadline had passed by at least this much.
     pub(crate) by: Duration,
-    pub(crate) keys_with_deadlines: usize,
 }
 
 impl Upkeep {
     /// Tables that shrink between two events give back less than a third of the memory.
     pub(super) fn note_memory(&mut self, at: Duration, bytes: u64, limit: u64, has_evicted: bool) {
         self.overfull.note(at, limit > 0 && bytes > limit + limit / 2 && !has_evicted);
+    }
+
+    pub(super) fn count_deadlines(&mut self, data: &Keyspace) {
+        let count = data.occupied().map(|(_, db)| db.deadline_count()).sum();
+        self.most_deadlines = self.most_deadlines.max(count);
     }
 
     /// The node's clock reads `wall` or later.
@@ -40,7 +45,6 @@ impl Upkeep {
         self.overdue = deadlines.min().map(|earliest| Overdue {
             at,
             by: Duration::from_millis(wall.0.saturating_sub(earliest.0).max(0) as u64),
-            keys_with_deadlines: data.occupied().map(|(_, db)| db.deadline_count()).sum(),
         });
     }
 }

@@ -1,7 +1,7 @@
 //! Which commands may run in the node's present state. The order of the checks is Redis's, because
 //! it decides which error a client sees.
 
-use lastwrite_base::Exit;
+use lastwrite_base::{Exit, Quirk};
 use lastwrite_commands::{
     Command, Error, Flags, Handler, PubSubCommand, ScriptCommand, ServerCommand,
 };
@@ -13,6 +13,7 @@ use super::{Node, deletion};
 use crate::action::ClientId;
 use crate::clients::{Client, Clients, Peer};
 use crate::context::Context;
+use crate::event::Event;
 use crate::persistence::Persistence;
 use crate::replication::{Availability, Replication};
 
@@ -123,8 +124,9 @@ pub(super) fn check(
 ) -> Result<(), Error> {
     let client = &node.clients[id];
     let needs = Needs::of(&node.scripts, client, command, args);
-    // A command that is queued takes memory, whatever it does.
-    let lacks_memory = (needs.memory || client.queues(command)) && deletion::is_out_of_memory(node);
+    let needs_room_to_queue =
+        client.queues(command) && node.cx.profile.has(Quirk::FullNodeRefusesOrders);
+    let lacks_memory = (needs.memory || needs_room_to_queue) && deletion::is_out_of_memory(node);
     if client.peer_kind == Peer::Master {
         if lacks_memory {
             return Err(out_of_memory());
@@ -153,6 +155,9 @@ pub(super) fn check(
         return refuse("ERR Command not allowed inside a transaction");
     }
     if lacks_memory {
+        if matches!(command.name, "replicaof" | "slaveof") {
+            node.cx.emit(&Event::FaultStruck(Quirk::FullNodeRefusesOrders));
+        }
         return Err(out_of_memory());
     }
     if needs.writes {
