@@ -137,6 +137,7 @@ fn runs_that_are_hard_to_follow_from_outside_break_no_promise() {
 fn redis_has_the_habits_that_a_prediction_gives_it() {
     let habits = [
         "file-sent-in-small-blocks",
+        "full-disk-stops-fsyncs",
         "history-removed-in-foreground",
         "last-orders-dropped",
         "new-master-asked-late",

@@ -31,6 +31,8 @@ catalogue! {
             "When its last fsync fails, a rewrite deletes the base that the new manifest names";
         ShortWriteLeavesHole = "short-write-leaves-hole",
             "In an increment that a rewrite has opened, the write after a short one follows zeros";
+        FullDiskStopsFsyncs = "full-disk-stops-fsyncs",
+            "While a write to the AOF fails, what was written before it is not fsynced";
         UnlistedIncrementReused = "unlisted-increment-reused",
             "Without a manifest, a boot appends to an increment that it has not loaded";
         NewNamesNotFsynced = "new-names-not-fsynced",

@@ -91,9 +91,11 @@ impl Persistence {
         let overlooked = cx.bugs.has(Bug::IdleTailNotFsynced) && aof.last_write < cx.now.uptime;
         let each_second = (wanted && policy == Fsync::Everysec && !overlooked)
             || (retries && aof.sync_failure.is_some());
-        if !aof.is_syncing()
-            && (aof.pending.urgent || (each_second && cx.elapsed(aof.last_sync.start(), SECOND)))
-        {
+        let is_due = !aof.is_syncing()
+            && (aof.pending.urgent || (each_second && cx.elapsed(aof.last_sync.start(), SECOND)));
+        if is_due && aof.write_failure.is_some() && cx.profile.has(Quirk::FullDiskStopsFsyncs) {
+            cx.emit(&Event::FaultStruck(Quirk::FullDiskStopsFsyncs));
+        } else if is_due {
             self.fsync(FsyncMode::Background, cx);
         }
     }
