@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use lastwrite_base::Quirk;
-use lastwrite_config::GroupOptions;
+use lastwrite_config::{DisklessLoad, GroupOptions};
 use lastwrite_scenario::{Action, NodeId, ViolationKind};
 use lastwrite_verdict::words::{count, seconds};
 use lastwrite_verdict::{Check, Excuse};
@@ -90,6 +90,7 @@ impl LostMaster<'_> {
         let Some((new, promoted)) = promoted else {
             return Err(match self.first(Decision::NoFitReplica) {
                 Some(_) => Check::Excused(Excuse::Settings),
+                None if self.may_be_loading() => Check::Excused(Excuse::Settings),
                 None => self.late(due, &format!("no replica was promoted by {}", seconds(due))),
             });
         };
@@ -108,6 +109,15 @@ impl LostMaster<'_> {
                 Err(self.late(due, &what))
             }
         }
+    }
+
+    /// A replica that was loading from the master's socket takes no order until that times out.
+    fn may_be_loading(&self) -> bool {
+        watched(self.run).filter(|node| *node != self.master).any(|node| {
+            let record = &self.run.ledger.nodes[node.0];
+            record.config().repl_diskless_load != DisklessLoad::Disabled
+                && record.links.iter().all(|link| !link.span.contains(&self.at))
+        })
     }
 
     fn first(&self, decision: Decision) -> Option<Duration> {

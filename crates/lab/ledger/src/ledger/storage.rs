@@ -123,6 +123,8 @@ pub(crate) struct Storage {
     /// A step has cut an increment short under the process, whose offsets in it are now wrong.
     pub(super) is_cut_in_use: bool,
     buffered: VecDeque<(AofOffset, MarkId)>,
+    /// The end of the last write since the AOF was turned on.
+    written_end: Option<AofOffset>,
     dirty: VecDeque<UnsyncedWrite>,
     /// The node has written to these since the last power cut, if only a record of its offset.
     increments: Vec<InodeId>,
@@ -165,6 +167,7 @@ impl Storage {
             unlogged_since: Duration::ZERO,
             is_cut_in_use: false,
             buffered: VecDeque::new(),
+            written_end: None,
             dirty: VecDeque::new(),
             increments: Vec::new(),
             stale_manifest: None,
@@ -182,8 +185,10 @@ impl Storage {
         self.logging
     }
 
+    /// A unit such as a `PUBLISH` adds no bytes, and so calls for no write.
     pub(super) fn has_unwritten(&self) -> bool {
-        self.logging && !self.buffered.is_empty()
+        let ends = self.written_end.zip(self.buffered.back());
+        self.logging && ends.is_some_and(|(written, (logged, _))| written < *logged)
     }
 
     /// How far the AOF was durable by a time, among the marks up to `limit`.
@@ -228,6 +233,7 @@ impl Storage {
         file_len: u64,
     ) {
         self.increments.extend(inode.filter(|inode| self.increments.last() != Some(inode)));
+        self.written_end = Some(end);
         let count = self.buffered.partition_point(|(logged, _)| *logged <= end);
         let last = self.buffered.drain(..count).next_back().map(|(_, mark)| mark);
         let Some(mark) = last.or_else(|| self.inherited()) else { return };
@@ -399,6 +405,7 @@ impl Storage {
         self.long_waits.extend(self.long_wait(at));
         (self.logging, self.claimed) = (false, AofOffset::default());
         self.buffered.clear();
+        self.written_end = None;
         self.dirty.retain(|dirty| dirty.fsync_owed != FsyncOwed::Unlisted);
         self.dirty.iter_mut().for_each(|dirty| dirty.fsync_owed = FsyncOwed::Lapsed);
     }

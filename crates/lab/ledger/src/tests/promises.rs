@@ -474,6 +474,8 @@ fn a_master_must_not_go_on_while_its_aof_is_stuck() {
     for (is_written, summary) in [(true, ""), (false, "durability")] {
         let mut rig = Rig::new("appendonly = true");
         rig.set(A, 1);
+        rig.fsync(A);
+        rig.set(A, 1);
         if is_written {
             rig.fsync(A);
         }

@@ -40,7 +40,9 @@ impl Ledger {
         let belief = among.iter().find(|it| it.address == *chosen)?;
         let record = &self.nodes[self.find(&chosen.host)?.0];
         let name = &record.name;
-        if record.configs.iter().all(|change| change.config.replica_priority == 0) {
+        // A node that is a master already tells no Sentinel its priority.
+        let is_barred = record.configs.iter().all(|change| change.config.replica_priority == 0);
+        if is_barred && record.is_replica() {
             return Some(format!("chose {name}, whose priority really is 0"));
         }
         let truth = self.truth(at, belief)?;
