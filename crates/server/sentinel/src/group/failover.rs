@@ -365,7 +365,9 @@ impl Group {
             remaining.filter(|(at, it)| is_late && !is_told(at) && it.link.is_connected());
         let remaining = Vec::from_iter(remaining);
         // The switch closes the links, so the orders must leave in an earlier turn.
-        let is_over = remaining.is_empty() || cx.profile.has(Quirk::LastOrdersDropped);
+        let has_just_told = reconfs.values().any(|it| *it == Reconf::Sent(cx.now));
+        let is_over =
+            (remaining.is_empty() && !has_just_told) || cx.profile.has(Quirk::LastOrdersDropped);
         if is_over && is_late {
             cx.warn("+failover-end-for-timeout", &self.master);
         }
