@@ -42,14 +42,17 @@ pub(crate) async fn is_due(
     if views.iter().any(|view| view.is_failing_over) {
         return true;
     }
-    let doubts = |view: &&MasterView| {
-        view.is_master_down
+    let mut doubters = Vec::new();
+    for view in views {
+        let doubts = view.is_master_down
             || !view.has_address
             || view.master_answered_at <= stopped
             || !context.is_link_open(view.sentinel, view.master)
             || !topology.is_master(view.master)
-            || topology.is_refused(view.master)
-    };
+            || sees_refusal(context, probe, view, topology).await;
+        doubters.extend(doubts.then_some(view.sentinel));
+    }
+    let doubts = |view: &&MasterView| doubters.contains(&view.sentinel);
     for leader in views.iter().filter(doubts) {
         let voters = views.iter().filter(|other| {
             other.master == leader.master
@@ -64,6 +67,23 @@ pub(crate) async fn is_due(
         }
     }
     false
+}
+
+/// A replica that has never had a link to a watched master refuses it unnoticed.
+async fn sees_refusal(
+    context: &RunContext<'_>,
+    probe: &mut Probe<'_>,
+    view: &MasterView,
+    topology: &Topology<'_>,
+) -> bool {
+    let refusers = Vec::from_iter(topology.refusers_of(view.master));
+    let is_heard =
+        |node: NodeId| refusers.contains(&node) && context.is_link_open(view.sentinel, node);
+    !refusers.is_empty()
+        && sentinels::replicas(context, probe, view.sentinel)
+            .await
+            .iter()
+            .any(|it| is_heard(it.node))
 }
 
 /// Whether the Sentinel has a replica that it may promote, now or later.
@@ -82,7 +102,7 @@ async fn has_candidate(
         let is_stale = leader.is_master_down
             && replica.info_age <= INFO_PRECISION
             && replica.link_down_for > leader.master_down_for + allowed + INFO_PRECISION
-            && !topology.is_refused(leader.master);
+            && !topology.refusers_of(leader.master).any(|it| it == replica.node);
         !is_stale && topology.priority(replica.node) != Some(0)
     })
 }

@@ -38,11 +38,10 @@ impl<'a> Topology<'a> {
         self.field(node, "slave_priority")?.parse().ok()
     }
 
-    /// Whether one of the master's own replicas refuses to roll back to it.
-    pub(crate) fn is_refused(&self, master: NodeId) -> bool {
-        self.answers.iter().any(|(node, info)| {
-            info.is_set("master_rollback_refused") && self.upstream_of(*node) == Some(master)
-        })
+    /// Those of the master's own replicas that refuse to roll back to it.
+    pub(crate) fn refusers_of(&self, master: NodeId) -> impl Iterator<Item = NodeId> {
+        let refusers = self.answers.iter().filter(|(_, it)| it.is_set("master_rollback_refused"));
+        refusers.map(|(node, _)| *node).filter(move |it| self.upstream_of(*it) == Some(master))
     }
 
     /// Whether every running node has answered, and none is loading or handing its role over.
