@@ -69,19 +69,20 @@ pub(crate) fn under_a_limit(program: Program) -> Vec<Figure> {
         fill(server, keys.by_ref().take(shapes[0].2 as usize).map(write));
         server.status_kb("VmHWM") as f64 / 1024.0
     };
-    let worst =
-        shapes.chunks(1).map(|shape| peak(&start("allkeys-lru"), shape)).fold(0.0, f64::max);
-    let in_turn = ["allkeys-lru", "allkeys-random"].map(|policy| {
+    let mut one_by_one = |policy, shapes: &[_]| {
         let server = start(policy);
         shapes.chunks(1).map(|shape| peak(&server, shape)).fold(0.0, f64::max)
-    });
+    };
+    let worst = shapes.chunks(1).map(|shape| one_by_one("allkeys-lru", shape)).fold(0.0, f64::max);
+    let in_turn = ["allkeys-lru", "allkeys-random"].map(|policy| one_by_one(policy, &shapes));
     let large = [shapes[0].clone(), ("SET", format!(" {}", "x".repeat(1 << 20)), 400)];
-    let server = start("allkeys-lru");
-    let then_large = large.chunks(1).map(|shape| peak(&server, shape)).fold(0.0, f64::max);
-    let server = start("allkeys-lru");
-    let append = |number: u32| words(&format!("APPEND log:{} {long}", number % 20_000));
-    fill(&server, (0..6_000_000).map(append));
-    let growing = server.status_kb("VmHWM") as f64 / 1024.0;
+    let then_large = one_by_one("allkeys-lru", &large);
+    let growing = {
+        let server = start("allkeys-lru");
+        let append = |number: u32| words(&format!("APPEND log:{} {long}", number % 20_000));
+        fill(&server, (0..6_000_000).map(append));
+        server.status_kb("VmHWM") as f64 / 1024.0
+    };
     let server = start("allkeys-lru");
     let mixed = peak(&server, &shapes[2..]);
     server.run("FLUSHALL");
