@@ -90,7 +90,10 @@ pub fn event(event: &Event<'_>, at: UnixMillis) -> Option<proto::Event> {
         }
         Event::LinkUp => Kind::LinkChanged(event::LinkChanged { up: true }),
         Event::LinkDown => Kind::LinkChanged(event::LinkChanged { up: false }),
-        Event::RoleReported { .. } | Event::Covered(_) | Event::FaultStruck(_) => return None,
+        Event::SnapshotEnded { .. }
+        | Event::RoleReported { .. }
+        | Event::Covered(_)
+        | Event::FaultStruck(_) => return None,
     };
     let prost_types::Duration { seconds, nanos } = duration(at.0.max(0));
     Some(proto::Event { time: Some(prost_types::Timestamp { seconds, nanos }), kind: Some(kind) })

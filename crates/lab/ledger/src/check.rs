@@ -16,9 +16,11 @@ mod durability;
 mod expiry;
 mod failover;
 mod guards;
+mod links;
 mod lossless;
 mod progress;
 mod settings;
+mod snapshots;
 mod totals;
 mod unexplained;
 mod upkeep;
@@ -49,6 +51,9 @@ const CHECKERS: &[(Promise, Checker)] = &[
     (Promise::ReplicaExpiry, expiry::replica_deletions),
     (Promise::ReadOnly, guards::read_only),
     (Promise::AofResumes, progress::aofs),
+    (Promise::Snapshots, snapshots::pace),
+    (Promise::SteadyLink, links::steadiness),
+    (Promise::PartialResync, links::partial_resyncs),
     (Promise::CatchUp, progress::replicas),
     (Promise::ConfirmationsReturn, progress::waiters),
     (Promise::ConfirmationsReturn, progress::patience),
@@ -188,6 +193,16 @@ impl CheckedRun<'_> {
     /// The actions of the steps that fired, in order.
     fn actions(&self) -> impl Iterator<Item = &Action> {
         self.history.actions().map(|(_, action)| action)
+    }
+
+    fn moves_clock(&self, of: NodeId) -> bool {
+        self.actions().any(|it| matches!(it, Action::Clock { node, .. } if *node == of))
+    }
+
+    fn damages(&self, of: NodeId) -> bool {
+        self.actions().any(
+            |it| matches!(it, Action::Corrupt { node, .. } | Action::WipeDisk(node) if *node == of),
+        )
     }
 
     /// Which node acknowledged the first of the lost writes, and when.

@@ -5,9 +5,11 @@
 //! the state that its master had at the same place in the stream; a load is matched, by
 //! fingerprint, to a state that was saved or sent. Where nothing matches, a promise is broken.
 
+mod due_snapshots;
 mod events;
 mod faults;
 mod fingerprint;
+mod histories;
 mod lineage;
 mod loads;
 mod moves;
@@ -47,7 +49,9 @@ pub(crate) use self::faults::{FaultKind, Faults};
 pub(crate) use self::fingerprint::KeyId;
 pub(crate) use self::lineage::{Lineage, WriteId};
 pub(crate) use self::moves::Moves;
-pub(crate) use self::record::{ConfigChange, LoadKind, NodeRecord, Restart, State, Stop, Taint};
+pub(crate) use self::record::{
+    ConfigChange, Link, LoadKind, NodeRecord, Restart, State, Stop, Taint,
+};
 pub(crate) use self::requests::Applied;
 pub(crate) use self::sentinels::{Decision, TILT};
 pub(crate) use self::storage::MarkId;
@@ -75,7 +79,7 @@ pub enum Exit {
 /// The times that it is given count from any fixed moment; those it keeps, from time zero.
 pub struct Ledger {
     zero: Option<Duration>,
-    pub(crate) server: Profile,
+    server: Profile,
     pub(crate) cluster: Option<ClusterSpec>,
     pub(crate) nodes: Vec<NodeRecord>,
     pub(crate) faults: Faults,
@@ -114,6 +118,9 @@ pub(crate) struct GrantedResync {
     pub(crate) master: NodeId,
     pub(crate) at: Duration,
     pub(crate) resync: Resync,
+    pub(crate) replica: Option<NodeId>,
+    /// The resync is full, though the replica has had a history since then that the master could resume.
+    pub(crate) resumable_since: Option<Duration>,
 }
 
 impl Ledger {

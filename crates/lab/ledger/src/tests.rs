@@ -3,7 +3,9 @@
 mod causes;
 mod collections;
 mod failovers;
+mod links;
 mod promises;
 mod rig;
 mod sentinels;
+mod snapshots;
 mod verdict;

@@ -42,6 +42,9 @@ catalogue! {
         ReplicaExpiry = "replica-expiry", "A read-only replica deletes no key by its own clock";
         ReadOnly = "read-only", "A read-only replica takes no write from a client";
         AofResumes = "aof-resumes", "A master with appendonly gets its AOF going";
+        Snapshots = "snapshots", "A save point, or the growth of the AOF, starts its snapshot";
+        SteadyLink = "steady-link", "A replica keeps its link while nothing befalls either end";
+        PartialResync = "partial-resync", "A master that has what a replica lacks grants a partial resync";
         CatchUp = "catch-up", "A replica that nothing hinders catches up";
         ConfirmationsReturn = "confirmations-return", "WAIT and WAITAOF return once their copies exist, or else at their timeout";
         BlockedClients = "blocked-clients", "A blocked client is served once its key has something";

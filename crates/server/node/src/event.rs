@@ -67,6 +67,10 @@ pub enum Event<'a> {
     SnapshotStored {
         id: SnapshotId,
     },
+    /// The background work on the snapshot is over, whatever came of it.
+    SnapshotEnded {
+        id: SnapshotId,
+    },
 
     /// The node follows this master from now on, or none. Also sent at boot.
     RoleChanged {

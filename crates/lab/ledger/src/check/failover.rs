@@ -95,7 +95,7 @@ impl LostMaster<'_> {
             });
         };
         let mut due = promoted + TO_SEE_A_PROMOTION + options.failover_timeout + slack;
-        if run.ledger.server.has(Quirk::LastOrdersDropped) {
+        if run.scenario.server.has(Quirk::LastOrdersDropped) {
             due += TO_REUNITE;
         }
         let is_told = |node: &NodeId| {
@@ -236,7 +236,7 @@ pub(super) fn completion(run: &CheckedRun) -> Vec<Check> {
 /// What can keep the Sentinels from their work for good.
 fn hindrance(run: &CheckedRun) -> Option<Excuse> {
     Excuse::first_of([
-        (run.ledger.failovers.has_changed_rules(), Excuse::PromiseVoided),
+        (run.ledger.failovers.has_changed_rules, Excuse::PromiseVoided),
         (!have_one_password(run) || run.scenario.has_new_addresses(), Excuse::Settings),
         (run.scenario.sentinels().any(|it| !run.ledger.nodes[it.0].is_up), Excuse::NoMajority),
     ])

@@ -161,7 +161,7 @@ pub(super) fn aofs(run: &CheckedRun) -> Vec<Check> {
         Some(match calm.checked_add(TO_START_AN_AOF + run.slowest_step() * STEPS_IN_A_RESYNC) {
             _ if record.storage.is_logging() => Check::Held,
             _ if is_slow => Check::Excused(Excuse::Settings),
-            _ if run.actions().any(is_damage) => Check::Excused(Excuse::DamagedFile),
+            _ if run.damages(node) => Check::Excused(Excuse::DamagedFile),
             Some(due) if due <= run.end => {
                 let (name, end, calm) = (run.name(node), seconds(run.end), seconds(calm));
                 let detail =
@@ -172,10 +172,6 @@ pub(super) fn aofs(run: &CheckedRun) -> Vec<Check> {
         })
     };
     run.scenario.data_nodes().filter_map(check).collect()
-}
-
-fn is_damage(action: &Action) -> bool {
-    matches!(action, Action::Corrupt { .. } | Action::WipeDisk(_))
 }
 
 pub(super) fn waiters(run: &CheckedRun) -> Vec<Check> {

@@ -97,13 +97,12 @@ pub(super) fn active_expiry(run: &CheckedRun) -> Vec<Check> {
         }
         let hinders =
             |kind| matches!(kind, FaultKind::Pause | FaultKind::Disk | FaultKind::SlowDisk);
-        let moves_clock = |it: &Action| matches!(it, Action::Clock { node: on, .. } if *on == node);
         let is_held_up = run.may_be_paused_by(at)
             || was_blocked(run, node, since, at)
             || commands(run.history).any(|(_, words)| has_word(words, "set-active-expire"));
         let excuse = Excuse::first_of([
             (run.ledger.faults.touched(node, since..=at, hinders), Excuse::Fault),
-            (run.actions().any(moves_clock), Excuse::Fault),
+            (run.moves_clock(node), Excuse::Fault),
             (is_held_up, Excuse::UserCommand),
             // A member expires nothing while it does not lead.
             (run.scenario.is_lossless(), Excuse::Settings),

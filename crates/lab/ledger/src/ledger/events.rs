@@ -9,7 +9,7 @@ use lastwrite_store::Keyspace;
 use lastwrite_verdict::ServerFault;
 
 use super::requests::Request;
-use super::{Applied, GrantedResync, Ledger, Sample, State, Taint, WriteId};
+use super::{Applied, Ledger, Sample, State, Taint, WriteId};
 
 impl Ledger {
     /// `data` is the node's keyspace, for the events that come with it.
@@ -28,6 +28,8 @@ impl Ledger {
             record.note_memory(at, data.used_memory() as u64, has_evicted);
             record.upkeep.count_deadlines(data);
         }
+        record.follow_history(at, event);
+        record.follow_snapshots(at, event);
         let keyspace = || data.expect("the node sends its data with this event");
         match *event {
             Event::Loaded { source, position } => {
@@ -35,6 +37,12 @@ impl Ledger {
             }
             Event::Applied { origin, keys, expired, position, logged } => {
                 let changed = record.key_hashes.update(keyspace(), keys);
+                let is_command = matches!(origin, Origin::Client { .. } | Origin::Master);
+                let is_same = record.state().fingerprint.matches(record.key_hashes.fingerprint());
+                // As in Redis, a key that expires is no change that a save point counts.
+                if is_command && expired == 0 && !is_same {
+                    record.due_snapshots.on_change();
+                }
                 record.offers.update(at, keyspace());
                 // It has no place among the master's writes, of which the replica may lack some yet.
                 let evicts_alone = origin == Origin::Eviction && record.is_replica();
@@ -84,9 +92,7 @@ impl Ledger {
                 self.nodes[node.0].change_role(at, master);
             }
             Event::HistoryForked { from, id } => self.streams.fork(from, id),
-            Event::ResyncGranted { resync, .. } => {
-                self.resyncs.push(GrantedResync { master: node, at, resync });
-            }
+            Event::ResyncGranted { replica, resync } => self.on_grant(node, at, replica, resync),
             Event::LinkUp => record.link_up(at),
             Event::LinkDown => record.link_down(at),
             Event::RoleReported { position: Some(position) } => {
@@ -99,15 +105,19 @@ impl Ledger {
                 record.refuses_resync = record.config().replica_refuse_rollback;
             }
             Event::Covered(CoveragePoint::MemberCaughtUp) => record.is_wiped = false,
+            Event::Covered(CoveragePoint::ReplicaOverflow) => record.overflows.push(at),
             Event::FaultStruck(fault) => {
                 record.storage.on_fault(fault, record.mark());
                 self.on_server_fault(node, at, fault);
             }
-            Event::RoleReported { position: None } | Event::Covered(_) => {}
+            Event::SnapshotEnded { .. }
+            | Event::RoleReported { position: None }
+            | Event::Covered(_) => {}
         }
         let relies_on_name = matches!(event, Event::AofEstablished | Event::SnapshotStored { .. });
         let record = &mut self.nodes[node.0];
-        record.upkeep.unwritten.note(at, record.storage.has_unwritten());
+        record.upkeep.note_unwritten(at, record.storage.has_unwritten());
+        record.review_snapshots(at);
         if relies_on_name && self.server.has(Quirk::NewNamesNotFsynced) {
             record.storage.doubt_name(record.boot_config().config.aof_manifest_path());
         }

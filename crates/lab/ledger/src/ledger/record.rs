@@ -11,7 +11,9 @@ use lastwrite_store::Keyspace;
 use lastwrite_verdict::Excuse;
 use lastwrite_verdict::words::count;
 
+use super::due_snapshots::DueSnapshots;
 use super::fingerprint::{Fingerprint, KeyHashes};
+use super::histories::KnownHistory;
 use super::offers::Offers;
 use super::storage::{Files, MarkId, Storage};
 use super::upkeep::Upkeep;
@@ -132,9 +134,13 @@ pub(crate) struct NodeRecord {
     pub(crate) roles: Vec<(Duration, Option<NodeId>)>,
     pub(crate) promoted: Option<Duration>,
     pub(crate) links: Vec<Link>,
+    /// When it dropped a replica for being too far behind.
+    pub(crate) overflows: Vec<Duration>,
+    pub(super) history: KnownHistory,
     /// It has a process, which may be paused.
     pub(crate) is_up: bool,
     pub(crate) upkeep: Upkeep,
+    pub(crate) due_snapshots: DueSnapshots,
     pub(crate) refused: bool,
     /// It has refused a rollback, and has neither had a link nor been given a role since.
     pub(crate) refuses_resync: bool,
@@ -178,8 +184,11 @@ impl NodeRecord {
             roles: Vec::new(),
             promoted: None,
             links: Vec::new(),
+            overflows: Vec::new(),
+            history: KnownHistory::default(),
             is_up: false,
             upkeep: Upkeep::default(),
+            due_snapshots: DueSnapshots::default(),
             refused: false,
             refuses_resync: false,
             is_wiped: false,
@@ -359,8 +368,9 @@ impl NodeRecord {
     pub(super) fn stop(&mut self, at: Duration, stop: Stop) {
         self.end_incarnation(at, stop);
         self.link_down(at);
-        self.is_up = false;
-        self.upkeep.unwritten.note(at, false);
+        (self.is_up, self.history) = (false, KnownHistory::default());
+        self.upkeep.note_unwritten(at, false);
+        self.due_snapshots.on_stop(at);
         self.storage.end_process(at, self.boot_config().config.aof_manifest_path());
     }
 

@@ -33,6 +33,8 @@ pub(crate) struct Failovers {
     are_votes_void: bool,
     /// A step has changed the periods that the choice of a replica rests on.
     are_periods_changed: bool,
+    /// A step has changed either of those, or whom a Sentinel watches and when it acts.
+    pub(crate) has_changed_rules: bool,
     /// When a Sentinel last changed a node's role.
     pub(crate) last_order: Duration,
     pub(crate) last_tilt: Option<Duration>,
@@ -80,10 +82,6 @@ impl Failovers {
         self.sentinels.contains(&node)
     }
 
-    pub(crate) fn has_changed_rules(&self) -> bool {
-        self.are_votes_void || self.are_periods_changed
-    }
-
     fn has_led(&self, sentinel: NodeId) -> bool {
         let leads = |it: &Decided| matches!(it.decision, Decision::Elected | Decision::Forced);
         self.decisions.iter().any(|it| it.sentinel == sentinel && leads(it))
@@ -99,17 +97,13 @@ impl Failovers {
                     };
                     command.iter().any(|it| is(it))
                 };
-                self.are_votes_void |= has(&["reset", "monitor", "remove"]);
-                self.are_periods_changed |= has(&[
-                    "debug",
-                    "monitor",
-                    "down-after-milliseconds",
-                    "failover-timeout",
-                    "quorum",
-                ]);
+                self.are_votes_void |= has(&["reset", "monitor"]);
+                self.are_periods_changed |= has(&["debug", "monitor", "down-after-milliseconds"]);
+                self.has_changed_rules |= has(&["remove", "failover-timeout", "quorum"]);
             }
             _ => {}
         }
+        self.has_changed_rules |= self.are_votes_void || self.are_periods_changed;
     }
 
     /// Why the rules leave a replica out, if they do.

@@ -27,6 +27,8 @@ pub trait DiskView {
     fn len_of(&self, inode: InodeId) -> Option<FileLen>;
     /// Returns whether a failed fsync has dropped pages of any file, which the disk still lacks.
     fn has_dropped_pages(&self) -> bool;
+    /// Returns the length of all files together.
+    fn bytes_used(&self) -> u64;
     /// Returns how many zeros the file ends in.
     fn trailing_zeros(&self, inode: InodeId) -> usize;
 }

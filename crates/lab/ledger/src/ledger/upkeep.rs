@@ -33,6 +33,13 @@ impl Upkeep {
         self.overfull.note(at, limit > 0 && bytes > limit + limit / 2 && !has_evicted);
     }
 
+    pub(super) fn note_unwritten(&mut self, at: Duration, has_unwritten: bool) {
+        /// The checker asks about no shorter span, and each write would leave one.
+        const NOTABLE: Duration = Duration::from_millis(20);
+        self.unwritten.note(at, has_unwritten);
+        self.unwritten.0.pop_if(|span| span.end < span.start + NOTABLE);
+    }
+
     pub(super) fn count_deadlines(&mut self, data: &Keyspace) {
         let count = data.occupied().map(|(_, db)| db.deadline_count()).sum();
         self.most_deadlines = self.most_deadlines.max(count);
@@ -50,12 +57,9 @@ impl Upkeep {
 }
 
 impl Spans {
-    pub(super) fn note(&mut self, at: Duration, holds: bool) {
-        /// No checker asks about a shorter span, and each write would leave one.
-        const NOTABLE: Duration = Duration::from_millis(20);
+    fn note(&mut self, at: Duration, holds: bool) {
         match self.0.last_mut().filter(|span| span.end == Duration::MAX) {
             Some(_) if holds => {}
-            Some(span) if at < span.start + NOTABLE => _ = self.0.pop(),
             Some(span) => span.end = at,
             None => self.0.extend(holds.then_some(at..Duration::MAX)),
         }

@@ -470,6 +470,15 @@ fn a_master_must_not_grow_far_past_its_maxmemory() {
 }
 
 #[test]
+fn a_short_time_far_past_maxmemory_counts_too() {
+    let mut rig = Rig::new("maxmemory = '20kb'");
+    rig.apply(A, Origin::Debug, vec![(key("big"), Some((vec![b'x'; 40_000], None)))]);
+    rig.set(A, 1);
+    rig.apply(A, Origin::Debug, vec![(key("big"), None)]);
+    assert_eq!(rig.summary(A), "confirmation");
+}
+
+#[test]
 fn a_master_must_not_go_on_while_its_aof_is_stuck() {
     for (is_written, summary) in [(true, ""), (false, "durability")] {
         let mut rig = Rig::new("appendonly = true");

@@ -76,6 +76,10 @@ impl DiskView for Disk {
         Some(FileLen { written, durable: self.durable.get().min(written) })
     }
 
+    fn bytes_used(&self) -> u64 {
+        self.files.borrow().iter().map(|(_, len)| len).sum()
+    }
+
     fn trailing_zeros(&self, _: InodeId) -> usize {
         0
     }

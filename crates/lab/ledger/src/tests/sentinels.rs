@@ -40,6 +40,18 @@ fn two_elected_leaders_in_one_epoch_are_a_violation() {
     );
 }
 
+#[test]
+fn a_new_quorum_excuses_neither_a_second_leader_nor_a_wrong_choice() {
+    let changed = || {
+        let mut rig = Rig::new(WATCHED);
+        let command = Vec::from_iter("SENTINEL SET mymaster quorum 1".split(' ').map(Vec::from));
+        rig.act(Action::Send { node: S1, command, expected: None });
+        rig
+    };
+    assert_eq!(after_leaders(&mut changed(), [(S1, 1, true), (S2, 1, true)]), "election");
+    assert_eq!(choose(changed(), Some(0), |b| b.offset = 49), "selection");
+}
+
 /// b and c are alike but for their run ids, until `change` makes b different.
 fn after_choice(chosen: Option<usize>, change: fn(&mut Candidate)) -> String {
     choose(Rig::new(WATCHED), chosen, change)
@@ -91,11 +103,15 @@ fn only_the_best_fit_replica_may_be_chosen() {
 #[test]
 fn the_chosen_replica_must_really_be_fit_whatever_the_sentinel_believes() {
     type Past = fn(&mut Rig);
+    let lose_master: Past = |rig| {
+        rig.act(Action::Sever(A.into(), B.into()));
+        rig.emit(B, lastwrite_node::Event::LinkDown);
+    };
     let cases: [(&str, Past, &str); 5] = [
         ("", |rig| [B, C].into_iter().for_each(|it| rig.catch_up(it, A)), ""),
         ("", |rig| rig.catch_up(B, A), ""),
         ("", |rig| rig.catch_up(C, A), "selection"),
-        ("", |rig| rig.emit(B, lastwrite_node::Event::LinkDown), "selection"),
+        ("", lose_master, "selection"),
         ("replica-priority = 0\n", |_| {}, "selection"),
     ];
     for (index, (config, past, summary)) in cases.into_iter().enumerate() {

@@ -313,6 +313,12 @@ impl DiskView for SimDisk {
         })
     }
 
+    fn bytes_used(&self) -> u64 {
+        let directories = self.directories.borrow();
+        let entries = directories.values().flat_map(|directory| directory.entries.values());
+        entries.filter_map(Entry::file).map(|file| file.contents.borrow().len()).sum()
+    }
+
     fn trailing_zeros(&self, inode: InodeId) -> usize {
         let count = |bytes: &[u8]| bytes.iter().rev().take_while(|byte| **byte == 0).count();
         self.find(|file| file.id == inode).map_or(0, |file| count(&self.contents(&file).cache))

@@ -50,7 +50,9 @@ impl Node {
             None => match self.replication.on_job_done(id, result, &mut self.clients, &mut self.cx)
             {
                 Some(Replicated::RecordRead) => boot::recover(self),
-                Some(Replicated::DisklessSyncSent) => self.persistence.end_diskless_sync(true, now),
+                Some(Replicated::DisklessSyncSent) => {
+                    self.persistence.end_diskless_sync(true, &mut self.cx)
+                }
                 None => {}
             },
         }

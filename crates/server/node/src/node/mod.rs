@@ -304,6 +304,6 @@ fn tick_replicas(node: &mut Node) {
     let (is_ending, last_save) =
         (node.shutdown.is_under_way(), node.persistence.last_save_duration());
     if node.replication.tick_replicas(is_ending, last_save, &mut node.clients, &mut node.cx) {
-        node.persistence.end_diskless_sync(false, node.cx.now);
+        node.persistence.end_diskless_sync(false, &mut node.cx);
     }
 }

@@ -182,7 +182,7 @@ impl Persistence {
         if !save.is_background {
             return Persisted::Done { succeeded: result.is_ok() };
         }
-        saves.last_duration = Some(self.snapshots.end(cx.now));
+        saves.last_duration = Some(self.snapshots.end(cx));
         if let Ok(output) = result {
             cx.notice("Background saving terminated with success");
             return Persisted::Saved { path: save.path, len: output.written() };

@@ -102,8 +102,14 @@ impl Snapshots {
     }
 
     /// Returns how long the snapshot took.
-    pub(super) fn end(&mut self, now: Now) -> Duration {
-        self.current.take().map(|current| now.uptime.since(current.since)).unwrap_or_default()
+    pub(super) fn end(&mut self, cx: &mut Context) -> Duration {
+        self.take(cx).map(|current| cx.now.uptime.since(current.since)).unwrap_or_default()
+    }
+
+    fn take(&mut self, cx: &mut Context) -> Option<Current> {
+        let current = self.current.take()?;
+        current.id.into_iter().for_each(|id| cx.emit(&Event::SnapshotEnded { id }));
+        Some(current)
     }
 
     /// Gives an id to the snapshot that the caller takes at this moment.
@@ -212,8 +218,8 @@ impl Persistence {
         Some((purpose, taken))
     }
 
-    pub(crate) fn end_diskless_sync(&mut self, succeeded: bool, now: Now) {
-        let took = self.snapshots.end(now);
+    pub(crate) fn end_diskless_sync(&mut self, succeeded: bool, cx: &mut Context) {
+        let took = self.snapshots.end(cx);
         if succeeded {
             self.saves.last_duration = Some(took);
         }
@@ -248,7 +254,7 @@ impl Persistence {
     }
 
     fn abandon_snapshot(&mut self, cx: &mut Context) -> Option<Purpose> {
-        let Current { purpose, stage, .. } = self.snapshots.current.take()?;
+        let Current { purpose, stage, .. } = self.snapshots.take(cx)?;
         match stage {
             Stage::Sweeping { .. } | Stage::Taken(_) => {}
             Stage::Writing { job, temp } => {

@@ -66,6 +66,8 @@ fn writer(rng: &mut Rng, deployment: &Deployment) -> Client<'static> {
         5..12 if limits_replicas => (1, 60_000),
         1 | 2 => (100, 1000),
         3 | 4 => (300, 100),
+        // Only so much fills the buffers of a link that stalls, and leaves a replica behind.
+        12 if deployment.nodes.len() > 1 && rng.chance(40) => (8, 60_000),
         _ => (rng.pick(&[10, 30, 60, 100]), 16),
     };
     let workload = rng.pick(&[&RETRIED[..], &[WorkloadKind::Ttl, WorkloadKind::Mixed]].concat());

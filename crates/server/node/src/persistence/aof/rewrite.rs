@@ -147,7 +147,7 @@ impl Persistence {
                         "The old AOF files stay until the next rewrite: {error}"
                     )),
                 }
-                self.rewrites.last_duration = Some(self.snapshots.end(cx.now));
+                self.rewrites.last_duration = Some(self.snapshots.end(cx));
                 cx.notice("Background AOF rewrite finished successfully");
             }
         }
@@ -325,7 +325,7 @@ impl Persistence {
     fn fail_rewrite(&mut self, why: impl Display, cx: &mut Context) {
         self.count_failed_rewrite(why, cx);
         self.drop_priming(cx);
-        self.rewrites.last_duration = Some(self.snapshots.end(cx.now));
+        self.rewrites.last_duration = Some(self.snapshots.end(cx));
     }
 
     pub(in crate::persistence) fn count_failed_rewrite(

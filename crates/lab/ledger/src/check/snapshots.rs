@@ -1,0 +1,64 @@
+//! A save point, or the growth of the AOF, starts its snapshot.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use lastwrite_config::Config;
+use lastwrite_node::Purpose;
+use lastwrite_scenario::{NodeId, ViolationKind};
+use lastwrite_verdict::words::seconds;
+use lastwrite_verdict::{Check, Excuse};
+
+use super::durability::was_blocked;
+use super::{CheckedRun, until_violated};
+use crate::ledger::FaultKind;
+
+const SPARE_TICKS: u32 = 3;
+const SPARE_STEPS: u32 = 16;
+
+pub(super) fn pace(run: &CheckedRun) -> Vec<Check> {
+    let of_node = |node: NodeId| {
+        let waits = run.ledger.nodes[node.0].due_snapshots.waits.iter();
+        until_violated(waits.filter_map(move |(purpose, wait)| check(run, node, *purpose, wait)))
+    };
+    run.scenario.data_nodes().flat_map(of_node).collect()
+}
+
+fn check(
+    run: &CheckedRun,
+    node: NodeId,
+    purpose: Purpose,
+    wait: &Range<Duration>,
+) -> Option<Check> {
+    let record = &run.ledger.nodes[node.0];
+    let due = wait.start + record.longest_tick() * SPARE_TICKS + run.slowest_step() * SPARE_STEPS;
+    if wait.end <= due {
+        return Some(Check::Held);
+    } else if run.end <= due {
+        return None;
+    }
+    let triggers = |it: &Config| {
+        (it.save.clone(), it.auto_aof_rewrite_percentage, it.auto_aof_rewrite_min_size)
+    };
+    let is_unchanged = |config: &Config| triggers(config) == triggers(record.config());
+    // A snapshot that has failed is tried again only after a delay.
+    let may_fail = |kind| matches!(kind, FaultKind::Disk | FaultKind::Child);
+    let holds_up = |kind| matches!(kind, FaultKind::Pause | FaultKind::SlowDisk);
+    let faults = &run.ledger.faults;
+    let excuse = Excuse::first_of([
+        (!run.settings.always(node, Duration::ZERO..=due, is_unchanged), Excuse::Settings),
+        (faults.touched(node, Duration::ZERO..=due, may_fail), Excuse::Fault),
+        (faults.touched(node, wait.start..=due, holds_up), Excuse::Fault),
+        (run.moves_clock(node), Excuse::Fault),
+        (run.damages(node), Excuse::DamagedFile),
+        (was_blocked(run, node, wait.start, due), Excuse::UserCommand),
+    ]);
+    Some(excuse.map(Check::Excused).unwrap_or_else(|| {
+        let (kind, what) = match purpose {
+            Purpose::Save => (ViolationKind::Durability, "the save that its save point called for"),
+            _ => (ViolationKind::Progress, "the rewrite that its AOF's growth called for"),
+        };
+        let (name, by, since) = (run.name(node), seconds(due), seconds(wait.start));
+        Check::violated(kind, node, due, format!("by {by}, {name} had not begun {what} at {since}"))
+    }))
+}
