@@ -10,6 +10,7 @@ use lastwrite_verdict::{Check, Excuse};
 
 use super::CheckedRun;
 use super::durability::was_blocked;
+use super::progress::may_refuse_pings;
 use crate::ledger::{Decision, FaultKind, TILT};
 
 /// A Sentinel sends `PING` at least this often, and asks its peers again after as long.
@@ -238,6 +239,7 @@ fn hindrance(run: &CheckedRun) -> Option<Excuse> {
     Excuse::first_of([
         (run.ledger.failovers.has_changed_rules, Excuse::PromiseVoided),
         (!have_one_password(run) || run.scenario.has_new_addresses(), Excuse::Settings),
+        (run.scenario.data_nodes().any(|it| may_refuse_pings(run, it)), Excuse::Fault),
         (run.scenario.sentinels().any(|it| !run.ledger.nodes[it.0].is_up), Excuse::NoMajority),
     ])
 }

@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use lastwrite_config::Config;
 use lastwrite_node::Resync;
 use lastwrite_scenario::tcp::PACKET_BYTES;
 use lastwrite_scenario::{NodeId, ViolationKind};
@@ -10,8 +11,9 @@ use lastwrite_verdict::words::seconds;
 use lastwrite_verdict::{Check, Excuse};
 
 use super::durability::was_blocked;
+use super::progress::can_apply_stream;
 use super::{CheckedRun, commands, until_violated};
-use crate::ledger::{GrantedResync, Link};
+use crate::ledger::{GrantedResync, Link, Taint};
 
 /// A replica acknowledges this often.
 const ACK_PERIOD: Duration = Duration::from_secs(1);
@@ -53,10 +55,15 @@ fn steady(run: &CheckedRun, replica: NodeId, link: &Link) -> Option<Check> {
     }
     let (name, master, when) = (run.name(replica), run.name(master), seconds(end));
     let detail = format!("at {when}, {name} lost its link to {master}, with nothing in its way");
-    Some(match may_time_out(run) || ours.config().databases < theirs.config().databases {
-        true => Check::Excused(Excuse::Settings),
-        false => Check::violated(ViolationKind::Progress, replica, end, detail),
-    })
+    let fits = |config: &Config| can_apply_stream(config, theirs.config());
+    let is_unfit = may_time_out(run) || !run.settings.always(replica, end..=end, fits);
+    // A replica whose data differs hangs up once a command of its master fails on that.
+    let taint = [ours, theirs].into_iter().find_map(|record| record.state_by(end)?.taint);
+    let excuse = is_unfit.then_some(Excuse::Settings).or(taint.map(Taint::excuse));
+    Some(
+        excuse
+            .map_or(Check::violated(ViolationKind::Progress, replica, end, detail), Check::Excused),
+    )
 }
 
 /// A replica relays its master's pings, so the whole chain counts.
@@ -126,8 +133,15 @@ fn needless(run: &CheckedRun, grant: &GrantedResync, replica: NodeId, since: Dur
     let was_held_up = run.ledger.faults.touched(master, since..=since, |_| true)
         || run.outages.delayed(replica, master, since..=since)
         || was_blocked(run, master, since, since);
-    if may_be_old && was_held_up {
-        return Check::Excused(Excuse::Fault);
+    // A replica gives up its history for a transaction that it could apply only in part.
+    let first = run.ledger.nodes[run.scenario.first_master().0].config();
+    let fits = |node| run.settings.always(node, since..=at, |it| can_apply_stream(it, first));
+    let excuses = [
+        (may_be_old && was_held_up, Excuse::Fault),
+        (!fits(master) || !fits(replica), Excuse::Settings),
+    ];
+    if let Some(excuse) = Excuse::first_of(excuses) {
+        return Check::Excused(excuse);
     }
     let (when, master, name) = (seconds(at), run.name(master), run.name(replica));
     let detail =

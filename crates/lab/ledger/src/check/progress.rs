@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use lastwrite_base::Quirk;
-use lastwrite_config::Fsync;
+use lastwrite_config::{Config, Fsync};
 use lastwrite_history::Operation;
 use lastwrite_scenario::{Action, Confirm, NodeId, ViolationKind};
 use lastwrite_verdict::words::{count, seconds};
@@ -64,8 +64,7 @@ pub(super) fn replicas(run: &CheckedRun) -> Vec<Check> {
 fn calm_since(run: &CheckedRun, replica: NodeId, master: NodeId) -> Result<Duration, Excuse> {
     let (ours, theirs) =
         (run.ledger.nodes[replica.0].config(), run.ledger.nodes[master.0].config());
-    let has_room = ours.replica_ignore_maxmemory || ours.maxmemory == 0;
-    let fits = ours.can_log_in_to(theirs) && ours.databases >= theirs.databases && has_room;
+    let fits = ours.can_log_in_to(theirs) && can_apply_stream(ours, theirs);
     let obstacles = [
         (!fits, Excuse::Settings),
         (run.ledger.nodes[replica.0].has_no_offset, Excuse::AlreadyReported),
@@ -100,6 +99,12 @@ fn calm_since(run: &CheckedRun, replica: NodeId, master: NodeId) -> Result<Durat
     }
 }
 
+/// A replica hangs up at a command that it cannot apply.
+pub(super) fn can_apply_stream(replica: &Config, master: &Config) -> bool {
+    let has_room = replica.replica_ignore_maxmemory || replica.maxmemory == 0;
+    has_room && replica.databases >= master.databases
+}
+
 /// A replica has no reason to refuse a master that has kept its data and its role since their last link.
 fn may_refuse_rollback(run: &CheckedRun, replica: NodeId, master: NodeId) -> bool {
     let (ours, theirs) = (&run.ledger.nodes[replica.0], &run.ledger.nodes[master.0]);
@@ -115,7 +120,7 @@ fn may_refuse_rollback(run: &CheckedRun, replica: NodeId, master: NodeId) -> boo
 }
 
 /// After a save has failed, and until one succeeds, `MISCONF` answers the handshake's `PING` too.
-fn may_refuse_pings(run: &CheckedRun, master: NodeId) -> bool {
+pub(super) fn may_refuse_pings(run: &CheckedRun, master: NodeId) -> bool {
     let record = &run.ledger.nodes[master.0];
     let boots =
         record.configs.iter().filter(|change| change.command.is_none()).map(|change| change.at);

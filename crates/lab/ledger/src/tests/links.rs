@@ -11,7 +11,7 @@ type Past = fn(&mut Rig);
 
 #[test]
 fn a_link_breaks_only_for_a_reason() {
-    let cases: [(&str, Past, &str); 7] = [
+    let cases: [(&str, Past, &str); 8] = [
         ("", |_| {}, "progress"),
         ("", |rig| rig.act(Action::Pause(C)), "progress"),
         ("", |rig| rig.act(Action::Pause(B)), ""),
@@ -19,6 +19,7 @@ fn a_link_breaks_only_for_a_reason() {
         ("", |rig| rig.command(A, "CLIENT KILL TYPE replica", ok(), &[]), ""),
         ("", |rig| rig.emit(A, Event::Covered(CoveragePoint::ReplicaOverflow)), ""),
         ("repl-timeout = 5", |_| {}, ""),
+        ("maxmemory = '1mb'\nreplica-ignore-maxmemory = false", |_| {}, ""),
     ];
     for (index, (config, past, summary)) in cases.into_iter().enumerate() {
         let mut rig = Rig::new(config);

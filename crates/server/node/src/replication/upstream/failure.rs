@@ -54,7 +54,8 @@ impl Replication {
         let config = &cx.config;
         let panics = config.propagation_error_behavior != PropagationErrors::Ignore
             && config.replica_read_only;
-        let failed = format!("== CRITICAL == A command from our master failed here: {reason}.");
+        let sentence = reason.trim_end_matches('.');
+        let failed = format!("== CRITICAL == A command from our master failed here: {sentence}.");
         if !panics && cx.profile.has(Quirk::FailedCommandConfirmed) {
             cx.warn(format_args!("{failed} Our data may now differ from the master's"));
             return cx.emit(&Event::FaultStruck(Quirk::FailedCommandConfirmed));
