@@ -316,6 +316,7 @@ impl Host {
             refuses_later_releases: profile == lastwrite_base::Profile::Redis72
                 && scenario.binaries().next().is_some(),
             hides_lua_heap: true,
+            clock_step: scenario.tick,
             ..Default::default()
         };
         let boot = Boot { config, entropy, process_id, observer, bugs, profile, host };

@@ -49,6 +49,8 @@ pub struct Host {
     pub refuses_later_releases: bool,
     /// The size of Lua's heap depends on addresses, so a run that must repeat cannot show it.
     pub hides_lua_heap: bool,
+    /// Its clock moves in steps of this size, so a timer may ring that late.
+    pub clock_step: Duration,
     /// Whether systemd is told of the process.
     pub is_supervised: bool,
     /// Asks the operating system, for `INFO`.

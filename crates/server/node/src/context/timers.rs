@@ -12,7 +12,8 @@ const TICK_SLACK: Duration = Duration::from_millis(20);
 impl Context {
     /// Returns whether the turn that was asked for is more than a tick late, as after a pause.
     pub(crate) fn begin_turn(&mut self, now: Now) -> bool {
-        let is_late = |wake| wake < now.uptime && self.next_tick(wake) + TICK_SLACK < now.uptime;
+        let slack = TICK_SLACK.max(self.host.clock_step);
+        let is_late = |wake| wake < now.uptime && self.next_tick(wake) + slack < now.uptime;
         let has_overslept = self.wake.is_some_and(is_late);
         if let Some(since) = self.blocked_since.take().or(has_overslept.then_some(self.last_turn))
             && self.profile.has(Quirk::WaitsForTick)
