@@ -73,6 +73,9 @@ fn merged_shards_of_a_search_are_the_whole() {
         &desk.lastwrite(&["merge", "2.json"]).exits(2).stderr,
         &["shard 1/2 is missing"],
     );
+    // Each machine would do the same runs.
+    let timed = desk.lastwrite(&["explore", "--seed=2", "--time=1s", "--shard=1/2"]);
+    assert_contains(&timed.exits(2).stderr, &["--time", "--shard"]);
 }
 
 #[test]

@@ -54,7 +54,7 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "DIR", default_value = DEFAULT_OUT)]
     out: PathBuf,
     /// Do only this share of the runs; `merge` joins what --json prints
-    #[arg(long, value_name = "K/N", requires_all = ["runs", "seed"])]
+    #[arg(long, value_name = "K/N", requires_all = ["runs", "seed"], conflicts_with_all = ["time", "keep_going"])]
     shard: Option<Shard>,
     /// Print one JSON document instead of text
     #[arg(long)]
