@@ -117,10 +117,14 @@ impl Schedule<'_> {
         self.aimed.push(Step(Trigger::When(node, point), fault));
         self.aimed.extend(undo.map(|undo| Step(Trigger::After(span), undo)));
         self.node = node;
-        // An operator may promote a replica in just that state, before it has tried again.
+        let at = self.now + self.rng.millis(100..=900);
+        self.perhaps_promote(node, at);
+    }
+
+    /// An operator may promote a replica whose work has just failed, before it has tried again.
+    fn perhaps_promote(&mut self, node: Name, at: Duration) {
         let is_operated = self.deployment.sentinels.is_empty() && self.masters.contains_key(node);
         if is_operated && self.rng.chance(35) {
-            let at = self.now + self.rng.millis(100..=900);
             self.promote(node, at);
             // The run must last for long enough to show what became of it.
             self.now += Duration::from_secs(3);
@@ -180,10 +184,18 @@ impl Schedule<'_> {
             // Under `always`, it will have exited.
             self.add(self.now + span + GAP, Action::Start(process));
         }
-        // A snapshot that begins meanwhile meets writes that the AOF has not taken.
-        if self.rng.chance(35) {
-            self.now += self.rng.millis(0..=span.as_millis() as u64);
-            self.snapshot();
+        let over = self.now + span;
+        match self.rng.below(10) {
+            // A snapshot that begins meanwhile meets writes that the AOF has not taken.
+            0..3 => {
+                self.now += self.rng.millis(0..=span.as_millis() as u64);
+                self.snapshot();
+            }
+            3..6 if !self.deployment.is_lossless => {
+                self.resync(self.node);
+                self.perhaps_promote(self.node, over.max(self.now + GAP));
+            }
+            _ => {}
         }
     }
 
