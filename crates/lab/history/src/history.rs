@@ -280,6 +280,10 @@ impl History {
         })
     }
 
+    pub fn connection_count(&self) -> usize {
+        self.connections.len()
+    }
+
     pub fn connection(&self, id: ConnectionId) -> &Connection {
         &self.connections[id.0]
     }

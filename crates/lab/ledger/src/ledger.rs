@@ -235,7 +235,7 @@ impl Ledger {
         self.note_exit(node, at, &exit);
         let stop = if matches!(exit, Exit::Clean) { Stop::ShutDown } else { Stop::Failed };
         self.nodes[node.0].stop(at, stop);
-        self.faults.end_pause(node, at);
+        self.faults.end_process(node, at);
         match exit {
             Exit::Refused(reason) => self.on_refusal(node, at, &reason),
             Exit::Panicked(message) => {

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use lastwrite_base::Quirk;
 use lastwrite_config::{Config, Fsync};
-use lastwrite_history::Operation;
-use lastwrite_scenario::{Confirm, NodeId, ViolationKind};
+use lastwrite_history::{Effect, Operation};
+use lastwrite_scenario::{Confirm, NodeId, RecordedWrite, ViolationKind};
 use lastwrite_verdict::words::{count, seconds};
 use lastwrite_verdict::{Check, Excuse};
 
 use super::confirmation::copy_in_incarnation;
-use super::{CheckedRun, commands, until_violated};
+use super::{CheckedRun, until_violated};
 use crate::ledger::{Applied, FaultKind, LoadKind, Taint};
 
 /// The second that `everysec` names, and the "about" that goes with it.
@@ -168,7 +168,15 @@ pub(super) fn fsync_pace(run: &CheckedRun) -> Vec<Check> {
 
 /// Whether a step's command, such as `SAVE` or `MIGRATE`, kept the node from its timers.
 pub(super) fn was_blocked(run: &CheckedRun, node: NodeId, from: Duration, to: Duration) -> bool {
-    let sent = commands(run.history).map(|(command, _)| {
+    let has_script = |write: &RecordedWrite| {
+        let is_eval =
+            |name: &[u8]| name.get(..4).is_some_and(|it| it.eq_ignore_ascii_case(b"eval"));
+        write.commands.iter().filter_map(|words| words.first()).any(|name| is_eval(name))
+    };
+    let may_be_slow = |it: &&Operation| {
+        matches!(it.effect, Effect::Command(_)) || it.effect.recorded().is_some_and(has_script)
+    };
+    let sent = run.history.operations().iter().filter(may_be_slow).map(|command| {
         let closed = run.history.connection(command.connection).closed;
         let done = command.answered().map(|stamp| stamp.at).or(closed).unwrap_or(run.end);
         (run.history.node_of(command), command.sent.at..done)

@@ -10,7 +10,7 @@ use lastwrite_verdict::{Check, Excuse};
 
 use super::CheckedRun;
 use super::durability::was_blocked;
-use super::progress::may_refuse_pings;
+use super::progress::{key_delays, may_be_full, may_refuse_pings};
 use crate::ledger::{Decision, FaultKind, TILT};
 
 /// A Sentinel sends `PING` at least this often, and asks its peers again after as long.
@@ -105,11 +105,21 @@ impl LostMaster<'_> {
         };
         match watched(run).find(|node| ![master, new].contains(node) && !is_told(node)) {
             None => Ok(()),
+            Some(_) if self.may_have_given_up() => Err(Check::Excused(Excuse::Settings)),
             Some(node) => {
                 let what = format!("{} still followed it at {}", run.name(node), seconds(due));
                 Err(self.late(due, &what))
             }
         }
+    }
+
+    /// A short `failover-timeout` can end an attempt before the leader has seen its promotion.
+    fn may_have_given_up(&self) -> bool {
+        let (timeout, decisions) =
+            (self.options.failover_timeout, &self.run.ledger.failovers.decisions);
+        let is_tried_again =
+            decisions.iter().filter(|it| it.decision == Decision::Elected).count() > 1;
+        timeout < PING_PERIOD || (timeout < TO_SEE_A_PROMOTION && is_tried_again)
     }
 
     /// A replica that was loading from the master's socket takes no order until that times out.
@@ -130,6 +140,7 @@ impl LostMaster<'_> {
         let excuses = [
             (self.quiet_until <= shows, Excuse::TooLittleTime),
             (!have_one_password(self.run), Excuse::Settings),
+            (self.run.scenario.node_ids().any(|it| may_be_full(self.run, it)), Excuse::Settings),
         ];
         let excuse = Excuse::first_of(excuses).map(Check::Excused);
         excuse.unwrap_or_else(|| self.violation(ViolationKind::Progress, shows, what))
@@ -194,7 +205,8 @@ pub(super) fn reunion(run: &CheckedRun) -> Vec<Check> {
     let tilted = ledger.failovers.last_tilt.map(|at| at + TILT);
     let calm = over.chain([last_step, last_decision, tilted].into_iter().flatten());
     let calm = calm.fold(run.outages.over_at(), Duration::max);
-    let enough = TO_REUNITE + options.failover_timeout + run.slowest_step() * STEPS_IN_A_PHASE;
+    let slack = run.slowest_step() * STEPS_IN_A_PHASE + key_delays(run);
+    let enough = TO_REUNITE + options.failover_timeout + slack;
     // A run that ends sooner is not meant to show this, and most do.
     if run.end.saturating_sub(calm) < enough {
         return Vec::new();
@@ -239,6 +251,7 @@ fn hindrance(run: &CheckedRun) -> Option<Excuse> {
     Excuse::first_of([
         (run.ledger.failovers.has_changed_rules, Excuse::PromiseVoided),
         (!have_one_password(run) || run.scenario.has_new_addresses(), Excuse::Settings),
+        (run.scenario.node_ids().any(|it| may_be_full(run, it)), Excuse::Settings),
         (run.scenario.data_nodes().any(|it| may_refuse_pings(run, it)), Excuse::Fault),
         (run.scenario.sentinels().any(|it| !run.ledger.nodes[it.0].is_up), Excuse::NoMajority),
     ])

@@ -101,6 +101,7 @@ fn is_disturbed(run: &CheckedRun, node: NodeId, span: RangeInclusive<Duration>) 
             && command.answered().is_none_or(|answered| *span.start() <= answered.at)
     });
     was_commanded
+        || was_blocked(run, node, *span.start(), *span.end())
         || run.may_be_paused_by(*span.end())
         || run.moves_clock(node)
         || run.ledger.faults.touched(node, span, |_| true)

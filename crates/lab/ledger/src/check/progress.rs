@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use lastwrite_base::Quirk;
-use lastwrite_config::{Config, Fsync};
+use lastwrite_config::{Config, Fsync, KeyDelay};
 use lastwrite_history::Operation;
 use lastwrite_scenario::{Action, Confirm, NodeId, ViolationKind};
 use lastwrite_verdict::words::{count, seconds};
@@ -66,7 +66,7 @@ fn calm_since(run: &CheckedRun, replica: NodeId, master: NodeId) -> Result<Durat
         (run.ledger.nodes[replica.0].config(), run.ledger.nodes[master.0].config());
     let fits = ours.can_log_in_to(theirs) && can_apply_stream(ours, theirs);
     let obstacles = [
-        (!fits, Excuse::Settings),
+        (!fits || may_be_full(run, master), Excuse::Settings),
         (run.ledger.nodes[replica.0].has_no_offset, Excuse::AlreadyReported),
         (may_refuse_rollback(run, replica, master), Excuse::RollbackRefused),
         (may_refuse_pings(run, master), Excuse::Fault),
@@ -80,6 +80,7 @@ fn calm_since(run: &CheckedRun, replica: NodeId, master: NodeId) -> Result<Durat
         let hinders = |kind| match kind {
             FaultKind::SlowLink(peer) => peer.node().is_some(),
             FaultKind::Disk | FaultKind::SlowDisk | FaultKind::Child | FaultKind::ClockBack => true,
+            FaultKind::ClientPause => node != master || run.ledger.nodes[node.0].is_replica(),
             FaultKind::Link(_) | FaultKind::Pause | FaultKind::Vanished => false,
         };
         // A connection whose other end lost power stays open until it times out.
@@ -132,12 +133,34 @@ pub(super) fn may_refuse_pings(run: &CheckedRun, master: NodeId) -> bool {
         })
 }
 
+/// Whether `maxclients` may have turned a replica or a Sentinel away.
+pub(super) fn may_be_full(run: &CheckedRun, node: NodeId) -> bool {
+    // A Sentinel has two connections. So may a replica, while a dead one lingers.
+    let most = run.history.connection_count() + run.scenario.nodes.len() * 2;
+    run.ledger.nodes[node.0].configs.iter().any(|change| change.config.maxclients <= most)
+}
+
+/// What `key-load-delay` and `rdb-key-save-delay` add to a save and a load.
+pub(super) fn key_delays(run: &CheckedRun) -> Duration {
+    let nodes = || run.scenario.data_nodes().map(|node| &run.ledger.nodes[node.0]);
+    // Nobody can count a binary's keys, but each write of a client makes few.
+    let count = |it: &NodeRecord| match it.is_opaque {
+        true => run.history.operations().len() as u64,
+        false => it.key_count(),
+    };
+    let keys = nodes().map(count).max().unwrap_or(0);
+    let slowest = |delay: fn(&Config) -> KeyDelay| {
+        nodes().map(|it| delay(it.config()).for_keys(keys)).max().unwrap_or_default()
+    };
+    slowest(|it| it.key_load_delay).saturating_add(slowest(|it| it.rdb_key_save_delay))
+}
+
 /// Enough for every replica in turn to finish a resync that was doomed, and then another.
 pub(super) fn allowance(run: &CheckedRun) -> Duration {
     let nodes = &run.ledger.nodes;
     let bytes = nodes.iter().map(|node| node.peak_bytes + node.stream_bytes).max().unwrap_or(0);
     let transfer = Duration::from_secs(bytes / run.scenario.network.bytes_per_second + 1)
-        + run.scenario.dataset_sync() * 2;
+        + (run.scenario.dataset_sync() + key_delays(run)) * 2;
     let delay = nodes.iter().map(|node| node.config().repl_diskless_sync_delay).max();
     let resync = delay.unwrap_or_default() + transfer + run.slowest_step() * STEPS_IN_A_RESYNC;
     let depth = |node: &NodeId| {

@@ -3,6 +3,7 @@
 use std::ops::{Range, RangeInclusive};
 use std::time::Duration;
 
+use lastwrite_resp::parse_i64;
 use lastwrite_scenario::{Action, Impairment, NodeId, Party, Scenario};
 
 pub(crate) struct Faults {
@@ -24,6 +25,8 @@ pub(crate) enum FaultKind {
     Link(Party),
     SlowLink(Party),
     Pause,
+    /// `CLIENT PAUSE`, which also holds up a replica's master.
+    ClientPause,
     Disk,
     SlowDisk,
     /// Its child was killed, or it cannot fork.
@@ -72,17 +75,21 @@ impl Faults {
             }
             Action::PowerOff { node, .. } => {
                 self.add(FaultKind::Vanished, node, at, instant);
-                self.end_pause(node, at);
+                self.end_process(node, at);
             }
             Action::Start { node, address: Some(address), .. } => {
                 self.add(FaultKind::Vanished, node, at, address.resolves_after);
             }
-            Action::Resume(node) | Action::Kill(node) => self.end_pause(node, at),
+            Action::Resume(node) => {
+                self.end(at, |fault| fault.node == node && fault.kind == FaultKind::Pause);
+            }
+            Action::Kill(node) => self.end_process(node, at),
             Action::Heal(a, b) => self.end(at, |fault| {
                 let ends = fault.kind.peer().map(|peer| [fault.node.into(), peer]);
                 ends == Some([a, b]) || ends == Some([b, a])
             }),
             Action::HealAll => self.end(at, |fault| fault.kind.peer().is_some()),
+            Action::Send { node, ref command, .. } => self.on_command(node, at, command),
             Action::Shutdown(_)
             | Action::Start { .. }
             | Action::Clock { .. }
@@ -92,8 +99,25 @@ impl Faults {
             | Action::WipeDisk(_)
             | Action::Promote(_)
             | Action::Follow { .. }
-            | Action::Reshard { .. }
-            | Action::Send { .. } => {}
+            | Action::Reshard { .. } => {}
+        }
+    }
+
+    fn on_command(&mut self, node: NodeId, at: Duration, command: &[Vec<u8>]) {
+        /// Every check that a pause could upset leaves more time than this.
+        const NOTABLE: Duration = Duration::from_secs(1);
+        let words = Vec::from_iter(command.iter().map(|word| word.to_ascii_lowercase()));
+        match &Vec::from_iter(words.iter().map(Vec::as_slice))[..] {
+            [b"client", b"pause", ms, ..] => {
+                let lasts = parse_i64(ms).map(|ms| Duration::from_millis(ms.max(0) as u64));
+                if lasts >= Some(NOTABLE) {
+                    self.add(FaultKind::ClientPause, node, at, lasts);
+                }
+            }
+            [b"client", b"unpause"] => {
+                self.end(at, |fault| fault.node == node && fault.kind == FaultKind::ClientPause);
+            }
+            _ => {}
         }
     }
 
@@ -122,8 +146,9 @@ impl Faults {
         }
     }
 
-    pub(super) fn end_pause(&mut self, node: NodeId, at: Duration) {
-        self.end(at, |fault| fault.node == node && fault.kind == FaultKind::Pause);
+    pub(super) fn end_process(&mut self, node: NodeId, at: Duration) {
+        let is_pause = |kind| matches!(kind, FaultKind::Pause | FaultKind::ClientPause);
+        self.end(at, |fault| fault.node == node && is_pause(fault.kind));
     }
 
     fn end(&mut self, at: Duration, is_over: impl Fn(&Fault) -> bool) {

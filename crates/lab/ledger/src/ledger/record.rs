@@ -211,9 +211,13 @@ impl NodeRecord {
         self.configs.iter().rfind(|change| change.command.is_none()).expect("the first is a boot's")
     }
 
+    pub(crate) fn key_count(&self) -> u64 {
+        self.key_hashes.key_count()
+    }
+
     /// Gives " (3 keys)", unless that is not known.
     pub(super) fn key_count_in_brackets(&self) -> String {
-        let keys = count(self.key_hashes.key_count(), "key");
+        let keys = count(self.key_count(), "key");
         if self.is_opaque { String::new() } else { format!(" ({keys})") }
     }
 
