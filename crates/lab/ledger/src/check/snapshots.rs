@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use lastwrite_config::Config;
+use lastwrite_config::{Config, DisklessLoad};
 use lastwrite_node::Purpose;
 use lastwrite_scenario::{NodeId, ViolationKind};
 use lastwrite_verdict::words::seconds;
@@ -45,8 +45,15 @@ fn check(
     let may_fail = |kind| matches!(kind, FaultKind::Disk | FaultKind::Child);
     let holds_up = |kind| matches!(kind, FaultKind::Pause | FaultKind::SlowDisk);
     let faults = &run.ledger.faults;
+    // As in Redis, a replica takes no snapshot while it loads from its master's socket.
+    let may_load = record.follows_in(wait.start..=due)
+        && !record.links.iter().any(|link| link.span.start <= wait.start && due < link.span.end)
+        && !run
+            .settings
+            .always(node, wait.start..=due, |it| it.repl_diskless_load == DisklessLoad::Disabled);
     let excuse = Excuse::first_of([
         (!run.settings.always(node, Duration::ZERO..=due, is_unchanged), Excuse::Settings),
+        (may_load, Excuse::Settings),
         (faults.touched(node, Duration::ZERO..=due, may_fail), Excuse::Fault),
         (faults.touched(node, wait.start..=due, holds_up), Excuse::Fault),
         (run.moves_clock(node), Excuse::Fault),

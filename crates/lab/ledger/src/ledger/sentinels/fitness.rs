@@ -11,7 +11,7 @@ use lastwrite_sentinel::Candidate;
 use lastwrite_verdict::words::seconds;
 
 use super::STALE_AFTER_PERIODS;
-use crate::ledger::{FaultKind, Ledger, LoadKind};
+use crate::ledger::{FaultKind, Ledger, LoadKind, State};
 
 /// `INFO` counts the time since a link broke in whole seconds.
 const ROUNDING: Duration = Duration::from_secs(2);
@@ -109,7 +109,10 @@ impl Ledger {
         let mut loads = self.nodes[chosen.master.0].incarnations.iter();
         let has_started_over =
             loads.any(|it| it.began > since && !matches!(it.load, LoadKind::Reload));
-        let lacks = |theirs| !self.covers(self.nodes[chosen.node.0].state(), theirs);
+        // A writable replica's own writes move no offset.
+        let lacks = |theirs: State| {
+            theirs.taint.is_none() && !self.covers(self.nodes[chosen.node.0].state(), theirs)
+        };
         rival.master == chosen.master
             && !has_started_over
             && self.nodes[rival.node.0].state_by(rival.asked_at).is_some_and(lacks)
