@@ -214,10 +214,12 @@ impl<'a> Recount<'a> {
     /// From outside, `SWAPDB` and a script do not show which keys they have touched.
     fn is_swept(&self, write: &Operation) -> bool {
         let may_hide = |change: &Change| {
-            change.kind == ChangeKind::Modifies
-                && self
-                    .on_path(change.operation)
-                    .is_some_and(|it| self.ledger.touches_of(it).next().is_none())
+            let operation = change.operation;
+            // A script that flushes shows only the keys that it has declared.
+            let sweeps_unseen = operation.effect.recorded().is_some_and(|it| it.sweeps)
+                && self.ledger.nodes[self.history.node_of(operation).0].is_opaque;
+            let is_blind = |unit| sweeps_unseen || self.ledger.touches_of(unit).next().is_none();
+            change.kind == ChangeKind::Modifies && self.on_path(operation).is_some_and(is_blind)
         };
         write.effect.keys().iter().any(|key| self.commands.covering(key).any(may_hide))
     }

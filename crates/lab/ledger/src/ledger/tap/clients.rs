@@ -218,7 +218,7 @@ impl Watch<'_> {
         let following = master.map(|(host, _)| self.ledger.find(host));
         let record = self.record();
         if following != record.is_replica().then(|| record.master()) {
-            self.process.pause.awaits_replicas = false;
+            self.process.pause.is_failing_over = false;
             self.emit(&Event::RoleChanged { master });
         }
     }

@@ -24,7 +24,8 @@ const LOAD_FAILED: &str = "Fatal error loading the DB";
 const BYE: &str = "ready to exit";
 const BACKLOG_SENT: &str = "accepted. Sending ";
 const BUFFERING: &str = "Starting to receive RDB and replication stream in parallel";
-const AWAITS_REPLICAS: [&str; 2] = ["Waiting for replicas before shutting", "FAILOVER requested"];
+const SHUTTING_DOWN: &str = "Waiting for replicas before shutting";
+const FAILING_OVER: &str = "FAILOVER requested";
 const STAYS_UP: [&str; 2] = ["Shutdown manually aborted", "Errors trying to shut down"];
 const ABANDONED: &str = "Aborting rdb channel sync while loading";
 const ALL_STREAMED: &str = "Successfully streamed replication buffer";
@@ -86,14 +87,15 @@ impl Watch<'_> {
             }
         } else if text.contains(LOADED) {
             self.on_snapshot_loaded();
-        } else if AWAITS_REPLICAS.iter().any(|words| text.starts_with(words)) {
+        } else if text.starts_with(SHUTTING_DOWN) || text.starts_with(FAILING_OVER) {
             // What it has read in this turn has run before the pause.
             self.apply_executed();
-            self.process.pause.awaits_replicas = true;
+            self.process.pause.is_shutting_down |= text.starts_with(SHUTTING_DOWN);
+            self.process.pause.is_failing_over |= text.starts_with(FAILING_OVER);
         } else if STAYS_UP.iter().any(|words| text.starts_with(words)) {
-            self.process.pause.awaits_replicas = false;
+            self.process.pause.is_shutting_down = false;
         } else if text.starts_with("FAILOVER to") && text.contains("aborted") {
-            self.process.pause.awaits_replicas = false;
+            self.process.pause.is_failing_over = false;
             self.take_role(None);
         } else if text.starts_with(BUFFERING) {
             self.process.replica.incoming.iter_mut().for_each(|it| it.is_buffered = true);

@@ -14,10 +14,17 @@ const TICK: Duration = Duration::from_millis(100);
 pub(super) struct Pause {
     /// `CLIENT PAUSE` has set this time.
     until: Duration,
-    /// A shutdown or a `FAILOVER` waits for replicas.
-    pub(super) awaits_replicas: bool,
+    /// Each of these waits for replicas. Only a `FAILOVER` ends with a new role.
+    pub(super) is_shutting_down: bool,
+    pub(super) is_failing_over: bool,
     /// A part of the master's stream waits for the end.
     holds_stream: bool,
+}
+
+impl Pause {
+    fn awaits_replicas(&self) -> bool {
+        self.is_shutting_down || self.is_failing_over
+    }
 }
 
 /// How long the command pauses clients for. That is zero if it ends a pause.
@@ -36,7 +43,7 @@ impl Watch<'_> {
     }
 
     pub(super) fn is_paused(&self) -> bool {
-        self.process.pause.awaits_replicas || self.now < self.process.pause.until
+        self.process.pause.awaits_replicas() || self.now < self.process.pause.until
     }
 
     /// Whether a unit that has just come from the master has to wait.
@@ -63,7 +70,7 @@ impl Watch<'_> {
 
     fn resume_stream(&mut self, delay: Duration) {
         let pause = &mut self.process.pause;
-        if pause.holds_stream && !pause.awaits_replicas && pause.until + delay <= self.now {
+        if pause.holds_stream && !pause.awaits_replicas() && pause.until + delay <= self.now {
             pause.holds_stream = false;
             self.on_waiting_stream_applied(|_| true);
         }
