@@ -394,9 +394,11 @@ impl Watch<'_> {
             ledger.unpropagated.push(write);
         }
         let (incarnation, had_aof) = (record.incarnation(), record.storage.is_logging());
+        // A replica's AOF mixes its own writes with its master's, in an order that does not show.
+        let is_placed = is_sure && !record.is_replica();
         ledger.requests.insert(
             request,
-            Applied { write, incarnation, had_aof, is_sure, is_idle: false, rival },
+            Applied { write, incarnation, had_aof, is_sure: is_placed, is_idle: false, rival },
         );
         ledger.touches.on_write(write, &Vec::from_iter(unit.keys().map(|key| (key, false))));
         self.advance(state, unit, Some(write), (!is_sure).then_some(request));
