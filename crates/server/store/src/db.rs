@@ -18,13 +18,14 @@ pub struct Db {
     table: Table<Entry>,
     model: MemoryModel,
     entry_bytes: usize,
-    /// Where the next sample of deadlines starts.
-    sampled_to: Place,
+    /// The next sample of deadlines starts in this chunk, at this hash. A slot's number would skip
+    /// as many keys as have been deleted before it.
+    sampled_to: (usize, Hash),
 }
 
 impl Db {
     pub(crate) fn new(hasher: SipHasher13, model: MemoryModel) -> Self {
-        Self { hasher, table: Table::new(), model, entry_bytes: 0, sampled_to: Place::default() }
+        Self { hasher, table: Table::new(), model, entry_bytes: 0, sampled_to: (0, 0) }
     }
 
     pub(crate) fn table(&self) -> &Table<Entry> {
@@ -165,19 +166,19 @@ impl Db {
         let count = count.min(self.deadline_count());
         let mut sample = Vec::with_capacity(count);
         while sample.len() < count {
-            let from = std::mem::take(&mut self.sampled_to);
-            let Some(chunk) = self.table.find_chunk(from.chunk, |part| part.keys.count > 0) else {
+            let (from, hash) = std::mem::take(&mut self.sampled_to);
+            let Some(chunk) = self.table.find_chunk(from, |part| part.keys.count > 0) else {
                 continue;
             };
-            let first = if chunk == from.chunk { from.slot } else { 0 };
+            let first = if chunk == from { self.table.chunk(chunk).first_from(hash) } else { 0 };
             let slots = self.table.chunk(chunk).slots.iter().enumerate().skip(first);
             let mut candidates = slots.filter(|(_, entry)| entry.deadline().is_some());
             let wanted = candidates.by_ref().take(count - sample.len());
             sample.extend(wanted.map(|(_, entry)| entry.clone()));
             if let Some((slot, _)) = candidates.next() {
-                self.sampled_to = Place { chunk, slot };
+                self.sampled_to = (chunk, self.table.chunk(chunk).hashes()[slot]);
             } else {
-                self.sampled_to = Place { chunk: chunk + 1, slot: 0 };
+                self.sampled_to = (chunk + 1, 0);
                 self.table.tighten(chunk);
             }
         }

@@ -77,6 +77,19 @@ fn samples_go_round_every_deadline_before_any_comes_again() {
 }
 
 #[test]
+fn deleting_what_was_sampled_makes_the_next_sample_skip_nothing() {
+    let mut model = Model::new();
+    model.apply((DB, Write::Set(0..400, "v".to_owned(), Some(0))));
+    let (db, mut seen) = (model.keyspace.db_mut(DB), Contents::new());
+    for _ in 0..20 {
+        let sample = db.sample_deadlines(20);
+        sample.iter().step_by(4).for_each(|entry| drop(db.remove(entry.key())));
+        gather(&sample, &mut seen);
+    }
+    assert_eq!(seen, model.expected[0]);
+}
+
+#[test]
 fn sampling_forgets_a_deadline_that_was_taken_away() {
     let mut model = Model::new();
     model.apply((DB, Write::Set(0..500, "v".to_owned(), Some(0))));
