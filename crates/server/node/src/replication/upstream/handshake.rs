@@ -19,6 +19,8 @@ pub(super) struct Handshake {
     awaited: VecDeque<Answer>,
     /// Once the master has begun to answer `INFO`.
     master_info: Option<MasterInfo>,
+    /// That `INFO` had this id. It vouches for no snapshot under another.
+    shown_id: Option<ReplicationId>,
 }
 
 /// What a line from the master answers.
@@ -37,7 +39,7 @@ enum Answer {
 impl Handshake {
     pub(super) fn begin(clients: &mut Clients, id: ClientId) -> Self {
         send(clients, id, &[b"PING"]);
-        Self { awaited: [Answer::Ping].into(), master_info: None }
+        Self { awaited: [Answer::Ping].into(), master_info: None, shown_id: None }
     }
 
     pub(super) fn has_asked_to_sync(&self) -> bool {
@@ -95,13 +97,17 @@ impl Replication {
                 Answer::Join => self.on_join_answer(&line, cx)?,
                 Answer::Capabilities => {
                     let master_info = handshake.master_info.take();
+                    handshake.shown_id = master_info.as_ref().and_then(|it| it.id);
                     if self.accepts_master(master_info.as_ref(), cx)? {
                         self.request_sync(id, clients, cx);
                     } else {
                         self.retry_later(clients, cx);
                     }
                 }
-                Answer::Psync => return self.on_sync_answer(id, &line, clients, cx),
+                Answer::Psync => {
+                    let shown_id = handshake.shown_id;
+                    return self.on_sync_answer(id, &line, shown_id, clients, cx);
+                }
             }
         }
         Ok(false)
@@ -166,6 +172,7 @@ impl Replication {
         &mut self,
         id: ClientId,
         line: &str,
+        shown_id: Option<ReplicationId>,
         clients: &mut Clients,
         cx: &mut Context,
     ) -> Result<bool, String> {
@@ -188,6 +195,9 @@ impl Replication {
                 }
                 cx.notice("MASTER <-> REPLICA sync: Master accepted a Partial Resynchronization.");
                 return Ok(true);
+            }
+            ("+FULLRESYNC", Some(history), _) if shown_id.is_some_and(|it| it != history) => {
+                return Err("Master's history has changed since it was shown".to_owned());
             }
             ("+FULLRESYNC", Some(history), Some(offset)) => {
                 cx.notice(format_args!("Full resync from master: {history}:{offset}"));

@@ -11,7 +11,8 @@ use crate::replication::Replication;
 /// What a master's `INFO replication` says of its history.
 #[derive(Default)]
 pub(super) struct MasterInfo {
-    id: Option<ReplicationId>,
+    pub(super) id: Option<ReplicationId>,
+    offset: Option<StreamOffset>,
     former_id: Option<ReplicationId>,
     /// The first byte that the former history lacks.
     fork: Option<StreamOffset>,
@@ -24,6 +25,7 @@ impl MasterInfo {
         let Some((name, value)) = line.split_once(':') else { return };
         match name {
             "master_replid" => self.id = ReplicationId::parse(value.as_bytes()),
+            "master_repl_offset" => self.offset = StreamOffset::parse(value.as_bytes()),
             "master_replid2" => self.former_id = ReplicationId::parse(value.as_bytes()),
             "second_repl_offset" => self.fork = StreamOffset::parse(value.as_bytes()),
             "master_link_status" => self.is_adrift = value != "up",
@@ -31,8 +33,9 @@ impl MasterInfo {
         }
     }
 
+    /// A replica that has started from an older file has our id, and yet less than we have.
     fn covers(&self, ours: Position) -> bool {
-        self.id == Some(ours.id)
+        (self.id == Some(ours.id) && self.offset >= Some(ours.offset))
             || (self.former_id == Some(ours.id) && self.fork.is_some_and(|fork| ours.offset < fork))
     }
 }
