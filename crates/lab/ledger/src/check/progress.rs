@@ -18,6 +18,7 @@ use crate::ledger::{Applied, FaultKind, NodeRecord};
 const TO_RECONNECT: Duration = Duration::from_secs(4);
 /// The round trips and fsyncs of a handshake, a save and a load, generously counted.
 const STEPS_IN_A_RESYNC: u32 = 32;
+const STEPS_IN_A_SAVE: u32 = 4;
 /// A replica acknowledges every second, even unasked.
 const TO_WAKE_A_WAITER: Duration = Duration::from_secs(2);
 /// A failed rewrite is tried again within a second.
@@ -125,7 +126,9 @@ pub(super) fn may_refuse_pings(run: &CheckedRun, master: NodeId) -> bool {
     let record = &run.ledger.nodes[master.0];
     let boots =
         record.configs.iter().filter(|change| change.command.is_none()).map(|change| change.at);
-    let sound_at = boots.fold(record.storage.saved_at, Duration::max);
+    // A node that is busy learns late that it can fork again.
+    let saved_at = record.storage.saved_at.saturating_sub(run.slowest_step() * STEPS_IN_A_SAVE);
+    let sound_at = boots.fold(saved_at, Duration::max);
     record.config().stop_writes_on_bgsave_error
         && !record.config().save.is_empty()
         && run.ledger.faults.touched(master, sound_at..=run.end, |kind| {
