@@ -202,7 +202,7 @@ pub(super) fn reunion(run: &CheckedRun) -> Vec<Check> {
     });
     let last_step = run.history.steps().last().map(|step| step.finished.unwrap_or(step.at));
     let last_decision = ledger.failovers.decisions.last().map(|it| it.at);
-    let tilted = ledger.failovers.last_tilt.map(|at| at + TILT);
+    let tilted = ledger.failovers.last_tilt().map(|at| at + TILT);
     let calm = over.chain([last_step, last_decision, tilted].into_iter().flatten());
     let calm = calm.fold(run.outages.over_at(), Duration::max);
     let slack = run.slowest_step() * STEPS_IN_A_PHASE + key_delays(run);

@@ -59,7 +59,7 @@ pub(super) fn stall(run: &CheckedRun) -> Vec<Check> {
     let over = healthy.iter().map(|node| ledger.faults.over_at(*node, |_| true));
     let last_step = run.history.steps().last().map(|step| step.at);
     let retried = run.outages.over_among(|it| healthy.contains(&it));
-    let tilted = ledger.failovers.last_tilt.map(|at| at + TILT);
+    let tilted = ledger.failovers.last_tilt().map(|at| at + TILT);
     let calm = over.chain(last_step).chain([retried]).chain(tilted).max();
     let was_cut = |node| ledger.faults.touched(node, Duration::ZERO..=run.end, is_power_cut);
     let calm = calm.unwrap_or_default()

@@ -10,6 +10,7 @@ use lastwrite_base::Endpoint;
 use lastwrite_config::Epoch;
 use lastwrite_scenario::{Action, NodeId, Scenario};
 use lastwrite_sentinel::{Candidate, Event};
+use lastwrite_verdict::words::seconds;
 use lastwrite_verdict::{Excuse, Promise};
 
 use super::Ledger;
@@ -37,7 +38,8 @@ pub(crate) struct Failovers {
     pub(crate) has_changed_rules: bool,
     /// When a Sentinel last changed a node's role.
     pub(crate) last_order: Duration,
-    pub(crate) last_tilt: Option<Duration>,
+    /// When each Sentinel last went into TILT.
+    tilts: BTreeMap<NodeId, Duration>,
     pub(crate) decisions: Vec<Decided>,
 }
 
@@ -80,6 +82,10 @@ impl Failovers {
 
     pub(crate) fn is_sentinel(&self, node: NodeId) -> bool {
         self.sentinels.contains(&node)
+    }
+
+    pub(crate) fn last_tilt(&self) -> Option<Duration> {
+        self.tilts.values().max().copied()
     }
 
     fn has_led(&self, sentinel: NodeId) -> bool {
@@ -128,7 +134,7 @@ impl Ledger {
         let what = match *event {
             Event::FaultStruck(fault) => return self.on_server_fault(sentinel, at, fault),
             Event::Tilted => {
-                self.failovers.last_tilt = Some(at);
+                self.failovers.tilts.insert(sentinel, at);
                 "distrusts its clock, and stands aside in TILT mode".to_owned()
             }
             Event::NotElected { epoch } => format!("is not elected in epoch {epoch}"),
@@ -169,7 +175,14 @@ impl Ledger {
 
     fn check_election(&mut self, leader: NodeId, at: Duration, epoch: Epoch) {
         let rival = *self.failovers.leaders.entry(epoch).or_insert(leader);
-        if rival != leader && self.failovers.are_votes_void {
+        let booted = self.nodes[leader.0].boot_config().at;
+        // Small steps of its clock may shorten the time, and a restart ends it.
+        let is_lasting = |since: &&Duration| booted < **since && at < **since + TILT / 2;
+        let tilted = self.failovers.tilts.get(&leader).filter(is_lasting);
+        if let Some(since) = tilted.filter(|_| !self.failovers.are_periods_changed) {
+            let what = format!("was elected, though it had been in TILT since {}", seconds(*since));
+            self.violate(Promise::Election, leader, at, &what);
+        } else if rival != leader && self.failovers.are_votes_void {
             self.excuse(Promise::Election, Excuse::PromiseVoided);
         } else if rival != leader {
             let what = format!("was elected in epoch {epoch}, and so was {}", self.name(rival));

@@ -41,6 +41,17 @@ fn two_elected_leaders_in_one_epoch_are_a_violation() {
 }
 
 #[test]
+fn a_sentinel_in_tilt_must_not_be_elected() {
+    for (tilted, ms, summary) in [(S1, 1000, "election"), (S2, 1000, ""), (S1, 31_000, "")] {
+        let mut rig = Rig::new(WATCHED);
+        rig.wait(100);
+        rig.ledger.observe_sentinel(tilted, rig.now, &Event::Tilted);
+        rig.wait(ms);
+        assert_eq!(after_leaders(&mut rig, [(S1, 1, true), (S2, 2, false)]), summary);
+    }
+}
+
+#[test]
 fn a_new_quorum_excuses_neither_a_second_leader_nor_a_wrong_choice() {
     let changed = || {
         let mut rig = Rig::new(WATCHED);
