@@ -53,8 +53,14 @@ impl Watch<'_> {
         let was_blind = std::mem::take(&mut order.may_evict_unseen);
         self.ledger.may_evict_unseen |=
             evicted > 0 && (was_blind || order.removals_seen < evicted + expired);
-        // A replica that evicts by itself is meant to differ from its master.
-        if evicted > 0 && self.record().is_replica() && self.can_evict() {
+        // A replica that evicts by itself is meant to differ from its master, and stays so if it is promoted.
+        let record = self.record();
+        let has_followed = record.follows_in(record.boot_config().at..=self.at);
+        if evicted > 0
+            && has_followed
+            && !record.config().replica_ignore_maxmemory
+            && self.can_evict()
+        {
             self.taint(Taint::Local);
         }
     }
