@@ -81,6 +81,11 @@ fn findings_on(
         if matches!(writes[0].effect, Effect::Set { .. } | Effect::Delete(_)) {
             let covered = &writes[..recount.covered(key, writes)];
             covered.iter().for_each(|write| findings[write.id.0] = Finding::Kept);
+            // A binary's `SWAPDB` may have brought back a key that a lost deletion would have taken.
+            if scenario.has_binaries() && recount.is_swept(writes[0]) {
+                let off_path = covered.iter().rev().take_while(|it| recount.on_path(it).is_none());
+                off_path.for_each(|write| findings[write.id.0] = Finding::Unknown);
+            }
         }
         // The read can have seen the key before this eviction, or after it.
         if ledger.may_evict_unseen || recount.is_evicted_during_read(KeyId::of(key)) {
