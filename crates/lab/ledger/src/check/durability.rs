@@ -166,7 +166,7 @@ pub(super) fn fsync_pace(run: &CheckedRun) -> Vec<Check> {
     checks
 }
 
-/// Whether a step's command, such as `SAVE` or `MIGRATE`, kept the node from its timers.
+/// Whether a script, or a step's command such as `SAVE` or `MIGRATE`, kept the node from its timers.
 pub(super) fn was_blocked(run: &CheckedRun, node: NodeId, from: Duration, to: Duration) -> bool {
     let has_script = |write: &RecordedWrite| {
         let is_eval =

@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use lastwrite_config::Config;
+use lastwrite_history::Operation;
 use lastwrite_node::Resync;
 use lastwrite_scenario::tcp::PACKET_BYTES;
 use lastwrite_scenario::{NodeId, ViolationKind};
@@ -13,11 +14,11 @@ use lastwrite_verdict::{Check, Excuse};
 use super::durability::was_blocked;
 use super::progress::can_apply_stream;
 use super::{CheckedRun, commands, until_violated};
-use crate::ledger::{GrantedResync, Link, Taint};
+use crate::ledger::{FaultKind, GrantedResync, Link, Taint};
 
 /// A replica acknowledges this often.
 const ACK_PERIOD: Duration = Duration::from_secs(1);
-/// The messages and fsyncs that a ping or a `PSYNC` may wait for, generously counted.
+/// The messages and fsyncs that a ping may wait for, generously counted.
 const SPARE_STEPS: u32 = 8;
 
 /// The load of a dataset may rightly outlast a timeout, and a member hangs up for each election.
@@ -44,26 +45,28 @@ fn steady(run: &CheckedRun, replica: NodeId, link: &Link) -> Option<Check> {
     };
     let granted = run.ledger.resyncs.iter().rfind(is_its_grant).map_or(Duration::ZERO, |it| it.at);
     let (ours, theirs) = (&run.ledger.nodes[replica.0], &run.ledger.nodes[master.0]);
-    let has_reason = end.is_zero()
+    let has_plain_reason = end.is_zero()
         || !ours.keeps_its_data(link.span.start..end)
         || ours.roles.iter().any(|(at, _)| *at == end)
-        || theirs.overflows.iter().any(|at| (granted..=end).contains(at))
-        || is_disturbed(run, replica, granted..=end)
-        || is_upstream_disturbed(run, replica, master, granted..=end);
-    if has_reason {
+        || theirs.overflows.iter().any(|at| (granted..=end).contains(at));
+    if has_plain_reason {
         return None;
     }
-    let (name, master, when) = (run.name(replica), run.name(master), seconds(end));
-    let detail = format!("at {when}, {name} lost its link to {master}, with nothing in its way");
     let fits = |config: &Config| can_apply_stream(config, theirs.config());
     let is_unfit = may_time_out(run) || !run.settings.always(replica, end..=end, fits);
     // A replica whose data differs hangs up once a command of its master fails on that.
     let taint = [ours, theirs].into_iter().find_map(|record| record.state_by(end)?.taint);
-    let excuse = is_unfit.then_some(Excuse::Settings).or(taint.map(Taint::excuse));
-    Some(
-        excuse
-            .map_or(Check::violated(ViolationKind::Progress, replica, end, detail), Check::Excused),
-    )
+    // These can break a link every second, and what follows reads the whole history.
+    if let Some(excuse) = is_unfit.then_some(Excuse::Settings).or(taint.map(Taint::excuse)) {
+        return Some(Check::Excused(excuse));
+    } else if is_disturbed(run, replica, granted..=end)
+        || is_upstream_disturbed(run, replica, master, granted..=end)
+    {
+        return None;
+    }
+    let (name, master, when) = (run.name(replica), run.name(master), seconds(end));
+    let detail = format!("at {when}, {name} lost its link to {master}, with nothing in its way");
+    Some(Check::violated(ViolationKind::Progress, replica, end, detail))
 }
 
 /// A replica relays its master's pings, so the whole chain counts.
@@ -95,16 +98,17 @@ fn is_upstream_disturbed(
 
 /// Whether a fault, a command or a shutdown may have acted on the node during the span.
 fn is_disturbed(run: &CheckedRun, node: NodeId, span: RangeInclusive<Duration>) -> bool {
-    let was_commanded = commands(run.history).any(|(command, _)| {
+    let (from, to) = (*span.start(), *span.end());
+    let is_during = |command: &Operation| {
         run.history.node_of(command) == node
-            && command.sent.at <= *span.end()
-            && command.answered().is_none_or(|answered| *span.start() <= answered.at)
-    });
-    was_commanded
-        || was_blocked(run, node, *span.start(), *span.end())
-        || run.may_be_paused_by(*span.end())
+            && command.sent.at <= to
+            && command.answered().is_none_or(|answered| from <= answered.at)
+    };
+    run.ledger.faults.touched(node, span, |_| true)
         || run.moves_clock(node)
-        || run.ledger.faults.touched(node, span, |_| true)
+        || run.may_be_paused_by(to)
+        || commands(run.history).any(|(command, _)| is_during(command))
+        || was_blocked(run, node, from, to)
 }
 
 /// Whether some node's `repl-timeout` leaves too little time for a sign of life.
@@ -128,17 +132,17 @@ pub(super) fn partial_resyncs(run: &CheckedRun) -> Vec<Check> {
 
 fn needless(run: &CheckedRun, grant: &GrantedResync, replica: NodeId, since: Duration) -> Check {
     let GrantedResync { master, at, .. } = *grant;
-    // A `PSYNC` that has been held up may stem from a process that had another history.
-    let may_be_old = at < since + run.slowest_step() * SPARE_STEPS
-        && run.ledger.nodes[replica.0].links.iter().all(|link| link.span.end < since);
-    let was_held_up = run.ledger.faults.touched(master, since..=since, |_| true)
+    // A `PSYNC` that was on its way may stem from a process that had another history.
+    let was_on_its_way = at <= since + *run.scenario.network.latency.end() + run.scenario.tick
+        || run.ledger.faults.touched(master, since..=since, |kind| kind == FaultKind::Pause)
         || run.outages.delayed(replica, master, since..=since)
         || was_blocked(run, master, since, since);
+    let has_linked = run.ledger.nodes[replica.0].links.iter().any(|link| since <= link.span.end);
     // A replica gives up its history for a transaction that it could apply only in part.
     let first = run.ledger.nodes[run.scenario.first_master().0].config();
     let fits = |node| run.settings.always(node, since..=at, |it| can_apply_stream(it, first));
     let excuses = [
-        (may_be_old && was_held_up, Excuse::Fault),
+        (was_on_its_way && !has_linked, Excuse::Fault),
         (!fits(master) || !fits(replica), Excuse::Settings),
     ];
     if let Some(excuse) = Excuse::first_of(excuses) {
