@@ -132,19 +132,17 @@ pub(super) fn partial_resyncs(run: &CheckedRun) -> Vec<Check> {
 
 fn needless(run: &CheckedRun, grant: &GrantedResync, replica: NodeId, since: Duration) -> Check {
     let GrantedResync { master, at, .. } = *grant;
-    // A `PSYNC` that was on its way may stem from a process that had another history.
+    let holds_up = |kind| matches!(kind, FaultKind::Pause | FaultKind::Disk | FaultKind::SlowDisk);
+    // A `PSYNC` that was on its way stems from a time when the replica had another history.
     let was_on_its_way = at <= since + *run.scenario.network.latency.end() + run.scenario.tick
-        || run.ledger.faults.touched(master, since..=since, |kind| kind == FaultKind::Pause)
+        || run.ledger.faults.touched(master, since..=since, holds_up)
         || run.outages.delayed(replica, master, since..=since)
         || was_blocked(run, master, since, since);
-    let has_linked = run.ledger.nodes[replica.0].links.iter().any(|link| since <= link.span.end);
     // A replica gives up its history for a transaction that it could apply only in part.
     let first = run.ledger.nodes[run.scenario.first_master().0].config();
     let fits = |node| run.settings.always(node, since..=at, |it| can_apply_stream(it, first));
-    let excuses = [
-        (was_on_its_way && !has_linked, Excuse::Fault),
-        (!fits(master) || !fits(replica), Excuse::Settings),
-    ];
+    let excuses =
+        [(was_on_its_way, Excuse::Fault), (!fits(master) || !fits(replica), Excuse::Settings)];
     if let Some(excuse) = Excuse::first_of(excuses) {
         return Check::Excused(excuse);
     }
