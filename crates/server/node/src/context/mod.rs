@@ -106,6 +106,8 @@ pub(crate) struct Context {
     last_turn: Uptime,
     /// When the first foreground job since then began.
     blocked_since: Option<Uptime>,
+    /// When the turn that is under way first stood still to flush the AOF.
+    flushing_since: Option<Uptime>,
 }
 
 impl Context {
@@ -138,6 +140,7 @@ impl Context {
             wake: None,
             last_turn: now.uptime,
             blocked_since: None,
+            flushing_since: None,
         }
     }
 

@@ -24,6 +24,23 @@ impl Context {
         has_overslept
     }
 
+    pub(crate) fn begin_flush(&mut self) {
+        self.flushing_since.get_or_insert(self.now.uptime);
+    }
+
+    pub(crate) fn end_turn(&mut self) {
+        self.flushing_since = None;
+    }
+
+    /// Whether timed work may add to the AOF. After a flush it waits for the next turn, or else
+    /// each flush could call for another, and no reply would ever leave.
+    pub(crate) fn may_add_to_flush(&mut self) -> bool {
+        if self.flushing_since.is_some() {
+            self.wake_now();
+        }
+        self.flushing_since.is_none()
+    }
+
     pub(crate) fn listen(&mut self, now: Now) {
         (self.now, self.last_listened) = (now, now);
     }
@@ -85,7 +102,9 @@ impl Context {
 
     /// True once each `period`; `last` keeps when. Redis counts its periods from its boot.
     pub(crate) fn every(&mut self, period: Duration, last: &mut Beat) -> bool {
-        let due = self.reached(self.period_after(*last, period));
+        let at = self.period_after(*last, period);
+        let was_due_before_flush = self.flushing_since.is_some_and(|since| at <= since);
+        let due = self.reached(at) && (was_due_before_flush || self.may_add_to_flush());
         if due {
             *last = self.beat();
             self.wake_at(self.period_after(*last, period));

@@ -48,8 +48,9 @@ impl Data {
     /// There are `hz` cycles a second, but only while a key may be due.
     pub(crate) fn begin_expiry_cycle(&self, cx: &mut Context) -> Option<Cycle> {
         let earliest = self.keyspace.earliest_deadline()?;
-        let is_due =
-            cx.elapsed(earliest, Duration::from_millis(1)) && cx.reached(self.expiry.next_cycle);
+        let is_due = cx.elapsed(earliest, Duration::from_millis(1))
+            && cx.reached(self.expiry.next_cycle)
+            && cx.may_add_to_flush();
         let extra = cx.config.active_expire_effort - 1;
         is_due.then(|| Cycle {
             sample_len: 20 + 5 * extra,
@@ -107,7 +108,7 @@ impl Data {
             .occupied()
             .filter_map(|(index, db)| Some((db.earliest_field_deadline()?, index)));
         let (earliest, db) = bounds.min()?;
-        let is_due = cx.elapsed(earliest, Duration::from_millis(1));
+        let is_due = cx.elapsed(earliest, Duration::from_millis(1)) && cx.may_add_to_flush();
         is_due.then(|| (db, self.keyspace.db_mut(db).with_due_fields(cx.now.wall, limit)))
     }
 

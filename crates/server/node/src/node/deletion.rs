@@ -93,6 +93,12 @@ pub(super) fn is_out_of_memory(node: &Node) -> bool {
     is_over_limit(node) && !node.data.can_evict(&node.cx)
 }
 
+pub(super) fn evict_backlog(node: &mut Node) {
+    if !is_over_limit(node) || node.cx.may_add_to_flush() {
+        evict(node);
+    }
+}
+
 /// No command may be half done.
 #[inline]
 pub(super) fn evict(node: &mut Node) {

@@ -71,7 +71,7 @@ const TURN: [fn(&mut Node); 20] = [
     |node| node.cx.stats.peak_memory = deletion::used_memory(node).max(node.cx.stats.peak_memory),
     |node| node.clients.expire_pauses(&mut node.cx),
     deletion::expire,
-    deletion::evict,
+    deletion::evict_backlog,
     compact,
     blocking::tick,
     shutdown::tick,
@@ -135,6 +135,7 @@ impl Node {
         let is_committed = self.data.effects().is_empty() || self.scripts.is_suspended();
         assert!(is_committed, "a write is left uncommitted at the end of a turn");
         self.persistence.assert_flushed(&self.cx);
+        self.cx.end_turn();
     }
 
     pub fn poll_action(&mut self) -> Option<Action> {

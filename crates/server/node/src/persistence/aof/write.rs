@@ -77,6 +77,7 @@ impl Persistence {
         }
         let has_news = !self.aof.buffer.is_empty() || self.aof.owes_position(source, &cx.config);
         if has_news && self.may_write(cx) {
+            cx.begin_flush();
             self.write_then(false, Then::Nothing, source, cx);
             return;
         }
