@@ -92,6 +92,7 @@ pub fn event(event: &Event<'_>, at: UnixMillis) -> Option<proto::Event> {
         Event::LinkDown => Kind::LinkChanged(event::LinkChanged { up: false }),
         Event::SnapshotEnded { .. }
         | Event::RoleReported { .. }
+        | Event::ScriptOutlasts
         | Event::Covered(_)
         | Event::FaultStruck(_) => return None,
     };

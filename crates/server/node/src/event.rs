@@ -92,6 +92,8 @@ pub enum Event<'a> {
     RoleReported {
         position: Option<Position>,
     },
+    /// A script goes on beyond this turn, and keeps the node from its timers.
+    ScriptOutlasts,
     /// The node took a path that is seldom taken.
     Covered(CoveragePoint),
     /// The node did what Redis does, where that harms data or breaks a promise.

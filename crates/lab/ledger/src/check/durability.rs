@@ -168,13 +168,21 @@ pub(super) fn fsync_pace(run: &CheckedRun) -> Vec<Check> {
 
 /// Whether a script, or a step's command such as `SAVE` or `MIGRATE`, kept the node from its timers.
 pub(super) fn was_blocked(run: &CheckedRun, node: NodeId, from: Duration, to: Duration) -> bool {
+    let record = &run.ledger.nodes[node.0];
+    let slices = &record.script_slices;
+    let later_slice = slices.get(slices.partition_point(|at| *at + run.slowest_step() < from));
+    if later_slice.is_some_and(|at| *at <= to) {
+        return true;
+    }
+    // A real binary does not tell whether a script ran long or only waited.
     let has_script = |write: &RecordedWrite| {
         let is_eval =
             |name: &[u8]| name.get(..4).is_some_and(|it| it.eq_ignore_ascii_case(b"eval"));
         write.commands.iter().filter_map(|words| words.first()).any(|name| is_eval(name))
     };
     let may_be_slow = |it: &&Operation| {
-        matches!(it.effect, Effect::Command(_)) || it.effect.recorded().is_some_and(has_script)
+        matches!(it.effect, Effect::Command(_))
+            || (record.is_opaque && it.effect.recorded().is_some_and(has_script))
     };
     let sent = run.history.operations().iter().filter(may_be_slow).map(|command| {
         let closed = run.history.connection(command.connection).closed;

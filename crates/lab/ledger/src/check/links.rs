@@ -28,14 +28,18 @@ fn applies(run: &CheckedRun) -> bool {
 
 /// While nothing befalls either end, a link stays up.
 pub(super) fn steadiness(run: &CheckedRun) -> Vec<Check> {
+    if !applies(run) {
+        return Vec::new();
+    }
+    let may_time_out = may_time_out(run);
     let of_node = |replica: NodeId| {
         let links = run.ledger.nodes[replica.0].links.iter();
-        links.filter_map(move |link| steady(run, replica, link))
+        links.filter_map(move |link| steady(run, replica, link, may_time_out))
     };
-    until_violated(run.scenario.data_nodes().filter(|_| applies(run)).flat_map(of_node))
+    until_violated(run.scenario.data_nodes().flat_map(of_node))
 }
 
-fn steady(run: &CheckedRun, replica: NodeId, link: &Link) -> Option<Check> {
+fn steady(run: &CheckedRun, replica: NodeId, link: &Link, may_time_out: bool) -> Option<Check> {
     let (master, end) = (link.master?, link.span.end);
     if end == Duration::MAX {
         return Some(Check::Held);
@@ -48,12 +52,19 @@ fn steady(run: &CheckedRun, replica: NodeId, link: &Link) -> Option<Check> {
     let has_plain_reason = end.is_zero()
         || !ours.keeps_its_data(link.span.start..end)
         || ours.roles.iter().any(|(at, _)| *at == end)
-        || theirs.overflows.iter().any(|at| (granted..=end).contains(at));
+        || theirs.overflows.iter().any(|at| (granted..=end).contains(at))
+        || [replica, master]
+            .iter()
+            .any(|it| run.ledger.faults.touched(*it, granted..=end, |_| true));
     if has_plain_reason {
         return None;
     }
     let fits = |config: &Config| can_apply_stream(config, theirs.config());
-    let is_unfit = may_time_out(run) || !run.settings.always(replica, end..=end, fits);
+    // As in Redis, a master expects an answer once its socket has taken the snapshot.
+    let spare = run.slowest_step() * SPARE_STEPS;
+    let arrived_late = end <= link.span.start + spare
+        && theirs.config().repl_timeout <= end.saturating_sub(granted) + ACK_PERIOD;
+    let is_unfit = may_time_out || arrived_late || !run.settings.always(replica, end..=end, fits);
     // A replica whose data differs hangs up once a command of its master fails on that.
     let taint = [ours, theirs].into_iter().find_map(|record| record.state_by(end)?.taint);
     // These can break a link every second, and what follows reads the whole history.

@@ -124,16 +124,15 @@ fn may_refuse_rollback(run: &CheckedRun, replica: NodeId, master: NodeId) -> boo
 /// After a save has failed, and until one succeeds, `MISCONF` answers the handshake's `PING` too.
 pub(super) fn may_refuse_pings(run: &CheckedRun, master: NodeId) -> bool {
     let record = &run.ledger.nodes[master.0];
-    let boots =
-        record.configs.iter().filter(|change| change.command.is_none()).map(|change| change.at);
+    let (booted_at, saved_at) = (record.boot_config().at, record.storage.saved_at);
     // A node that is busy learns late that it can fork again.
-    let saved_at = record.storage.saved_at.saturating_sub(run.slowest_step() * STEPS_IN_A_SAVE);
-    let sound_at = boots.fold(saved_at, Duration::max);
+    let forked_at = saved_at.saturating_sub(run.slowest_step() * STEPS_IN_A_SAVE);
+    let struck = |fault, since: Duration| {
+        run.ledger.faults.touched(master, since.max(booted_at)..=run.end, |kind| kind == fault)
+    };
     record.config().stop_writes_on_bgsave_error
         && !record.config().save.is_empty()
-        && run.ledger.faults.touched(master, sound_at..=run.end, |kind| {
-            matches!(kind, FaultKind::Disk | FaultKind::Child)
-        })
+        && (struck(FaultKind::Disk, saved_at) || struck(FaultKind::Child, forked_at))
 }
 
 /// Whether `maxclients` may have turned a replica or a Sentinel away.

@@ -106,6 +106,7 @@ impl Ledger {
             }
             Event::Covered(CoveragePoint::MemberCaughtUp) => record.is_wiped = false,
             Event::Covered(CoveragePoint::ReplicaOverflow) => record.overflows.push(at),
+            Event::ScriptOutlasts => record.script_slices.push(at),
             Event::FaultStruck(fault) => {
                 record.storage.on_fault(fault, record.mark());
                 self.on_server_fault(node, at, fault);

@@ -245,8 +245,9 @@ impl Ledger {
             }
         };
         // The server's own fault explains what is lost, but does not excuse it.
-        let is_own_fault =
-            file.corruption.is_some_and(|corruption| corruption.fault.is_some()) && taint.is_none();
+        let is_own_fault = taint.is_none()
+            && (file.corruption.is_some_and(|it| it.fault.is_some())
+                || self.is_checksummed(restart));
         if let Some(excuse) = excuse.filter(|_| !is_own_fault) {
             let is_renamed = excuse == Taint::Local && file.may_be_renamed;
             self.excuse(
@@ -264,6 +265,16 @@ impl Ledger {
         state
     }
 
+    /// Whether the AOF has only such damage as its checksums must catch.
+    fn is_checksummed(&self, restart: Restart) -> bool {
+        // A replica's base may be the snapshot that its master has sent.
+        let mut configs = self.nodes.iter().flat_map(|it| &it.configs);
+        matches!(restart.source, LoadSource::Aof { .. })
+            && restart.files.aof.corruption.is_some_and(|it| it.only_flipped)
+            && restart.files.power_cut <= Some(PowerCut::Clean)
+            && configs.all(|it| it.config.aof_checksums && it.config.rdbchecksum)
+    }
+
     pub(super) fn on_refusal(&mut self, node: NodeId, at: Duration, reason: &str) {
         self.nodes[node.0].refused = true;
         let record = &self.nodes[node.0];
@@ -278,10 +289,14 @@ impl Ledger {
         let since =
             if config.aof_load_truncated { record.boot_config().at } else { Duration::ZERO };
         let is_torn = config.appendonly && files.power_cut >= Some(PowerCut::Tear);
+        // Without checksums, a tail that ends in zeros may be refused, as by Redis.
+        let must_cut = files.power_cut == Some(PowerCut::Tear)
+            && config.aof_load_truncated
+            && config.aof_checksums;
         let excuses = [
             (is_damaged, Excuse::DamagedFile),
             (record.seeded && files.rdb.durable.is_none() && reads_rdb, Excuse::UnknownRdb),
-            (is_torn && !record.has_early_tear, Excuse::TornFile),
+            (is_torn && !must_cut && !record.has_early_tear, Excuse::TornFile),
             (self.faults.touched(node, since..=at, |kind| kind == FaultKind::Disk), Excuse::Fault),
             (
                 record.has_changed_program
@@ -293,6 +308,9 @@ impl Ledger {
             return self.excuse(Promise::Boot, excuse);
         }
         let what = match is_torn {
+            true if must_cut => {
+                format!("refused to boot from an AOF with only a torn tail: {reason}")
+            }
             true => format!(
                 "refused to boot from an increment that it had not fsynced before it began the next: {reason}"
             ),

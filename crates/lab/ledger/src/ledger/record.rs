@@ -136,6 +136,8 @@ pub(crate) struct NodeRecord {
     pub(crate) links: Vec<Link>,
     /// When it dropped a replica for being too far behind.
     pub(crate) overflows: Vec<Duration>,
+    /// When a script kept it from its timers.
+    pub(crate) script_slices: Vec<Duration>,
     pub(super) history: KnownHistory,
     /// It has a process, which may be paused.
     pub(crate) is_up: bool,
@@ -185,6 +187,7 @@ impl NodeRecord {
             promoted: None,
             links: Vec::new(),
             overflows: Vec::new(),
+            script_slices: Vec::new(),
             history: KnownHistory::default(),
             is_up: false,
             upkeep: Upkeep::default(),
@@ -207,7 +210,7 @@ impl NodeRecord {
     }
 
     /// What its last process started with. A `CONFIG SET` during the boot does not change what it loads.
-    pub(super) fn boot_config(&self) -> &ConfigChange {
+    pub(crate) fn boot_config(&self) -> &ConfigChange {
         self.configs.iter().rfind(|change| change.command.is_none()).expect("the first is a boot's")
     }
 

@@ -79,6 +79,8 @@ pub(crate) struct Corruption {
     mark: MarkId,
     /// Only the end is missing, so what a boot makes of it is sound.
     pub(super) only_shortened: bool,
+    /// A step has flipped a byte, and nothing else has harmed the file.
+    pub(super) only_flipped: bool,
     /// Otherwise it may have struck a file that the boot had read already.
     pub(super) predates_boot: bool,
 }
@@ -86,8 +88,10 @@ pub(crate) struct Corruption {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum PowerCut {
     Clean,
-    /// It tore the unsynced tail of one increment, or showed the hole that a failed fsync had left.
+    /// It tore the unsynced tail of one increment.
     Tear,
+    /// It showed the hole that a failed fsync had left.
+    Hole,
     /// It tore two, so the first may end before the second begins.
     Gap,
 }
@@ -153,8 +157,15 @@ impl File {
         let was_sound = self.corruption.is_none_or(|corruption| corruption.only_shortened);
         let only_shortened =
             was_sound && matches!(how, None | Some(Damage::Truncate | Damage::Remove));
-        self.corruption =
-            Some(Corruption { how, fault: None, mark, only_shortened, predates_boot: false });
+        let only_flipped = self.corruption.is_none() && how == Some(Damage::FlipValue);
+        self.corruption = Some(Corruption {
+            how,
+            fault: None,
+            mark,
+            only_shortened,
+            only_flipped,
+            predates_boot: false,
+        });
     }
 }
 
@@ -282,6 +293,7 @@ impl Storage {
                 fault: Some(fault),
                 mark,
                 only_shortened: false,
+                only_flipped: false,
                 predates_boot: false,
             });
         }
@@ -431,10 +443,12 @@ impl Storage {
         let is_unsynced = |inode| self.disk.len_of(inode).is_some_and(|it| it.durable < it.written);
         let has_tail = self.increments.drain(..).any(is_unsynced);
         // Dropped pages are missing from between others, as if a tear had taken them.
-        let tears = self.disk.has_dropped_pages() || (unsynced == Unsynced::Torn && has_tail);
+        let has_hole = self.disk.has_dropped_pages();
+        let tears = has_hole || (unsynced == Unsynced::Torn && has_tail);
         let cut = match self.dirty.front().zip(self.dirty.back()) {
             _ if !tears => PowerCut::Clean,
             Some((first, last)) if first.inode != last.inode => PowerCut::Gap,
+            _ if has_hole => PowerCut::Hole,
             _ => PowerCut::Tear,
         };
         self.files.power_cut = self.files.power_cut.max(Some(cut));

@@ -174,6 +174,18 @@ fn a_flipped_value_is_damage_on_every_node_that_copies_it() {
 }
 
 #[test]
+fn a_flipped_value_must_not_get_past_checksums() {
+    let mut rig = Rig::new("appendonly = true\naof-checksums = true");
+    rig.set(A, 3);
+    rig.fsync(A);
+    rig.act(Action::Kill(A));
+    rig.act(Action::Corrupt { node: A, file: StoredFile::Aof, how: Damage::FlipValue });
+    rig.nodes[A.0].units[1][0].1 = Some((b"flipped".to_vec(), None));
+    rig.boot(A, AOF, 3);
+    assert_eq!(rig.summary(A), "damaged 1, recovery");
+}
+
+#[test]
 fn an_rdb_that_appendonly_passes_over_is_not_loaded() {
     let mut rig = Rig::new("");
     rig.set(A, 2);

@@ -11,13 +11,14 @@ type Past = fn(&mut Rig);
 
 #[test]
 fn a_link_breaks_only_for_a_reason() {
-    let cases: [(&str, Past, &str); 8] = [
+    let cases: [(&str, Past, &str); 9] = [
         ("", |_| {}, "progress"),
         ("", |rig| rig.act(Action::Pause(C)), "progress"),
         ("", |rig| rig.act(Action::Pause(B)), ""),
         ("", |rig| rig.act(Action::Sever(A.into(), B.into())), ""),
         ("", |rig| rig.command(A, "CLIENT KILL TYPE replica", ok(), &[]), ""),
         ("", |rig| rig.emit(A, Event::Covered(CoveragePoint::ReplicaOverflow)), ""),
+        ("", |rig| rig.emit(A, Event::ScriptOutlasts), ""),
         ("repl-timeout = 5", |_| {}, ""),
         ("maxmemory = '1mb'\nreplica-ignore-maxmemory = false", |_| {}, ""),
     ];

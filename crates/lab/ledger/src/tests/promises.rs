@@ -154,6 +154,21 @@ fn only_a_tear_in_an_unsynced_tail_may_stop_a_boot() {
 }
 
 #[test]
+fn a_node_with_checksums_must_cut_a_torn_tail_unless_it_is_told_not_to() {
+    for (cuts, summary) in [(true, "recovery"), (false, "")] {
+        let config =
+            format!("appendonly = true\naof-checksums = true\naof-load-truncated = {cuts}");
+        let mut rig = Rig::new(&config);
+        rig.set(A, 1);
+        rig.catch_up(B, A);
+        rig.write_aof(B, "incr");
+        rig.act(Action::PowerOff { node: B, unsynced: Unsynced::Torn });
+        rig.ledger.exited(B, rig.now, Exit::Refused("zeros".to_owned()));
+        assert_eq!(rig.summary(A), summary);
+    }
+}
+
+#[test]
 fn a_write_acknowledged_under_always_must_survive_a_restart() {
     let relaxed = format!("{ALWAYS}\nno-appendfsync-on-rewrite = true");
     // One for the early reply, and one for the loss.

@@ -20,6 +20,7 @@ use super::{Node, admission, commands, deletion};
 use crate::action::ClientId;
 use crate::clients::{Clients, Queued};
 use crate::context::Context;
+use crate::event::Event;
 use crate::job::{JobId, Plan, Step};
 
 #[derive(Default)]
@@ -115,6 +116,7 @@ impl Scripts {
         ));
             clients.release_held();
         }
+        cx.emit(&Event::ScriptOutlasts);
         clients.pin(script.client);
         self.suspended = Some(script);
         // An instruction takes about as long as encoding a byte.
