@@ -60,8 +60,14 @@ fn findings_on(
     read: &FinalRead,
 ) -> Vec<Finding> {
     let (operations, state) = (history.operations(), ledger.nodes[master.0].state());
+    let may_hide_writes = |write: &Operation| {
+        write.effect.recorded().is_some_and(|it| it.may_hide_writes) && scenario.has_binaries()
+    };
     if state.taint > Some(Taint::Local) {
         let finding = |write: &Operation| match write.effect {
+            _ if is_idle_call(history, ledger, write) && !may_hide_writes(write) => {
+                Finding::NoEffect
+            }
             Effect::Call(_) if !has_run_since_load(master, history, ledger, write) => {
                 Finding::MayBeSkipped
             }
@@ -72,9 +78,8 @@ fn findings_on(
     let recount = Recount::new(scenario, history, ledger, read, state.lineage);
     let mut findings = vec![Finding::Kept; operations.len()];
     for write in operations.iter().filter(|write| has_effect(write)) {
-        let is_hidden = write.effect.recorded().is_some_and(|it| it.may_hide_writes)
-            && scenario.has_binaries()
-            && !has_run_since_load(master, history, ledger, write);
+        let is_hidden =
+            may_hide_writes(write) && !has_run_since_load(master, history, ledger, write);
         findings[write.id.0] = if is_hidden { Finding::Unknown } else { recount.finding(write) };
     }
     for (key, writes) in WritesByKey::of(history).iter() {
@@ -93,6 +98,13 @@ fn findings_on(
         }
     }
     findings
+}
+
+/// A workload's write is never idle: it changes something, unless its node is at fault.
+fn is_idle_call(history: &History, ledger: &Ledger, write: &Operation) -> bool {
+    matches!(write.effect, Effect::Call(_))
+        && (ledger.unit_of(history, write).is_none()
+            || ledger.applied(history, write).is_some_and(|it| it.is_idle))
 }
 
 /// Whether the node has run the write itself, on the data that it still has.
@@ -184,16 +196,11 @@ impl<'a> Recount<'a> {
     }
 
     fn finding(&self, write: &Operation) -> Finding {
-        let Some(unit) = self.ledger.unit_of(self.history, write) else {
-            // A workload's write always changes something, unless its node is at fault.
-            let may_be_idle = matches!(write.effect, Effect::Call(_));
-            return if may_be_idle { Finding::NoEffect } else { Finding::Lost };
-        };
-        let keys = self.ledger.keys_of(write, unit);
-        let is_idle = self.ledger.applied(self.history, write).is_some_and(|it| it.is_idle);
-        if is_idle && matches!(write.effect, Effect::Call(_)) {
+        if is_idle_call(self.history, self.ledger, write) {
             return Finding::NoEffect;
         }
+        let Some(unit) = self.ledger.unit_of(self.history, write) else { return Finding::Lost };
+        let keys = self.ledger.keys_of(write, unit);
         let is_gone = !self.ledger.holds(self.lineage, unit) || self.is_evicted(write, unit, &keys);
         if !is_gone && (self.ledger.may_evict_unseen || self.may_be_evicted(write, unit, &keys)) {
             Finding::Unknown
