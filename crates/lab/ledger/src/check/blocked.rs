@@ -94,10 +94,16 @@ fn hindrance(
     let is_of_client = |kind: FaultKind| matches!(kind.peer(), Some(Party::Client(_)));
     let is_hindered = faults.touched(node, sent..=until, |kind| kind.peer().is_none())
         || faults.touched(node, Duration::ZERO..=until, is_of_client)
-        // A member holds replies back until a majority has the writes, so any step can count.
-        || (run.scenario.is_lossless() && run.history.steps().iter().any(|step| step.at <= until));
+        || (run.scenario.is_lossless() && may_lack_majority(run, until));
     Excuse::first_of([
         (!is_up || is_queued || is_hindered, Excuse::Fault),
         (run.may_be_paused_by(until) || was_blocked(run, node, sent, until), Excuse::UserCommand),
     ])
+}
+
+/// A member holds replies back until a majority has the writes, so any step or broken link can count.
+fn may_lack_majority(run: &CheckedRun, until: Duration) -> bool {
+    let mut links = run.scenario.data_nodes().flat_map(|node| &run.ledger.nodes[node.0].links);
+    run.history.steps().iter().any(|step| step.at <= until)
+        || links.any(|link| !link.span.end.is_zero() && link.span.end <= until)
 }

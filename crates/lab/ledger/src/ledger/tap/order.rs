@@ -296,7 +296,8 @@ impl Watch<'_> {
         if !logged.is_write() {
             return;
         }
-        let may_be_eviction = logged.is_lone_deletion() && self.can_evict();
+        let may_evict = logged.has_deletion() && self.can_evict();
+        let may_be_eviction = may_evict && logged.is_lone_deletion();
         let order = &mut self.process.order;
         let applied = order.find_applied(cursor, logged);
         let likeness = |index: usize| {
@@ -310,6 +311,9 @@ impl Watch<'_> {
         let is_behind = || order.applied.iter().skip(cursor.passed).any(|it| it.logged.is_some());
         let is_behind = applied.is_none() && is_behind();
         let pending = pending.filter(|(it, _)| !is_behind || *it >= Likeness::Name);
+        // What a server evicts for a client that it has woken is in one unit with that client's write.
+        let is_verbatim = pending.or(applied).is_some_and(|(it, _)| it == Likeness::Words);
+        self.ledger.may_evict_unseen |= may_evict && !may_be_eviction && !is_verbatim;
         if let Some((likeness, index)) = pending
             && let Some(pending) = order.pending.remove(index)
         {

@@ -198,7 +198,11 @@ impl Unit {
 
     /// A server logs such a unit of its own accord, when a key expires or is evicted.
     pub(super) fn is_lone_deletion(&self) -> bool {
-        matches!(self.touches[..], [Touch { name: Some("del" | "unlink"), .. }])
+        self.touches.len() == 1 && self.has_deletion()
+    }
+
+    pub(super) fn has_deletion(&self) -> bool {
+        self.touches.iter().any(|touch| matches!(touch.name, Some("del" | "unlink")))
     }
 
     pub(super) fn keys(&self) -> impl Iterator<Item = KeyId> {
