@@ -38,6 +38,8 @@ pub(super) struct Order {
     applied: Vec<Entry>,
     /// These of them will be in the AOF if they had an effect. Each was applied at that time.
     awaited: Vec<(usize, Duration)>,
+    /// Units that no request explains, as when a field expires. Each came after so many of `applied`.
+    unclaimed: Vec<(usize, Unit)>,
     /// Where the node stood after that load.
     loaded: Option<MarkId>,
     /// How many of `applied` lie before each offset of the replication stream.
@@ -195,6 +197,7 @@ impl Order {
     pub(super) fn restart_from(&mut self, loaded: MarkId) {
         self.awaited.clear();
         self.winners.clear();
+        self.unclaimed.clear();
         (self.applied, self.offsets, self.loaded) = (Vec::new(), BTreeMap::new(), Some(loaded));
     }
 
@@ -264,6 +267,13 @@ impl Order {
         best(rivals.take_while(|it| last.is_none_or(|last| turn(*it) <= turn(last))), likeness)
     }
 
+    /// Whether another log has shown the unit before that write was applied.
+    fn is_unclaimed(&self, cursor: &Cursor, logged: &Unit, index: usize) -> bool {
+        let ahead = &self.unclaimed[self.unclaimed.partition_point(|it| it.0 < cursor.passed)..];
+        let mut earlier = ahead.iter().take_while(|it| it.0 <= index).take(MOST_RIVALS);
+        earlier.any(|(_, unit)| logged.has_same_words(unit))
+    }
+
     fn pass(&self, cursor: &mut Cursor, found: usize) {
         cursor.skipped.extend(cursor.passed..found);
         cursor.passed = cursor.passed.max(found + 1);
@@ -300,6 +310,11 @@ impl Watch<'_> {
         let may_be_eviction = may_evict && logged.is_lone_deletion();
         let order = &mut self.process.order;
         let applied = order.find_applied(cursor, logged);
+        if applied
+            .is_some_and(|(it, at)| it < Likeness::Words && order.is_unclaimed(cursor, logged, at))
+        {
+            return;
+        }
         let likeness = |index: usize| {
             let asked = &Some(&order.pending[index]).filter(|it| !it.is_passed)?.asked.unit;
             logged.likeness_or_effect(asked)

@@ -79,6 +79,9 @@ impl Watch<'_> {
         if let Some((likeness, index)) = super::best(0..winners.len(), likeness) {
             let winner = winners.remove(index);
             self.award(cursor, logged, likeness, winner, true);
+        } else {
+            let order = &mut self.process.order;
+            order.unclaimed.push((order.applied.len(), logged.clone()));
         }
     }
 
