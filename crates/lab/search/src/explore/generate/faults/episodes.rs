@@ -9,13 +9,14 @@ use lastwrite_scenario::{Damage, Named, StoredFile};
 use super::{Action, Episode, GAP, LONGEST_AIMED_OUTAGE, Name, Schedule};
 
 /// Each with the share of scenarios, in percent, that may have it.
-pub(super) const EPISODES: [(u32, Episode); 22] = [
+pub(super) const EPISODES: [(u32, Episode); 23] = [
     (65, |it| it.crash()),
     (50, |it| it.aimed_crash()),
     (30, |it| it.aimed_fault()),
     (8, |it| it.change_password()),
     (20, |it| it.shutdown()),
     (10, |it| it.damage()),
+    (30, |it| it.flip_under_checksums()),
     (20, |it| it.pause()),
     (15, |it| it.clock()),
     (30, |it| it.disk_fault()),
@@ -159,6 +160,16 @@ impl Schedule<'_> {
             true => self.add(at, Action::WipeDisk(node)),
             false => self.add(at, Action::Corrupt(node, file, how)),
         }
+    }
+
+    /// Other damage excuses whatever a boot makes of it, so this kind is drawn more often.
+    fn flip_under_checksums(&mut self) {
+        let config = &self.deployment.scenario.config;
+        if !self.deployment.has_aof || !config.contains_key("aof-checksums") {
+            return self.crash();
+        }
+        let at = self.outage(self.node, Action::Kill(self.node));
+        self.add(at, Action::Corrupt(self.node, StoredFile::Aof, Damage::FlipValue));
     }
 
     pub(super) fn pause(&mut self) {
