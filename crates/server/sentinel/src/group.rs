@@ -186,7 +186,12 @@ impl Group {
         };
         let is_failing = self.odown_since.is_some() || self.failover.is_some();
         let for_members = self.member_info_period(cx);
+        let is_handing_over = self.failover.as_ref().is_some_and(Failover::is_handing_over);
         for instance in self.instances().filter(|instance| which(instance.kind)) {
+            // A hello would wait for the pause to end, and so would a `FAILOVER ABORT` behind it.
+            if is_handing_over && instance.kind == Kind::MASTER {
+                instance.skip_hello(cx.now);
+            }
             let is_urgent = instance.kind != Kind::MASTER
                 && (is_failing || instance.report().link_down_seconds() != 0);
             let period = if is_urgent { URGENT_INFO_PERIOD } else { cx.periods.info };

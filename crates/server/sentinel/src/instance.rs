@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use lastwrite_base::{Endpoint, Level};
+use lastwrite_base::{Endpoint, Level, Quirk};
 use lastwrite_config::{Epoch, GroupOptions};
 use lastwrite_resp::{Frame, Info};
 
@@ -120,6 +120,10 @@ impl Instance {
 
     pub(crate) fn force_hello(&mut self) {
         self.hello_sent_at = None;
+    }
+
+    pub(crate) fn skip_hello(&mut self, now: Moment) {
+        self.hello_sent_at = Some(now);
     }
 
     /// Sends what is due. `hello` lacks our own address, which depends on the connection.
@@ -239,15 +243,21 @@ impl Instance {
         cx: &mut Context,
     ) {
         let port = master.map_or("ONE".to_owned(), |master| master.port.to_string());
-        let transaction: [&[&str]; 6] = [
-            &["MULTI"],
+        let order: [&[&str]; 5] = [
             &["SLAVEOF", master.map_or("NO", |master| &master.host), &port],
             &["CONFIG", "REWRITE"],
             &["CLIENT", "KILL", "TYPE", "normal"],
             &["CLIENT", "KILL", "TYPE", "pubsub"],
             &["EXEC"],
         ];
-        for command in transaction {
+        // A node refuses a new role during a `FAILOVER`, which never ends if its target is gone.
+        let is_stuck = self.report.is_failing_over();
+        let aborts = is_stuck && !cx.profile.has(Quirk::StuckFailoverKept);
+        if is_stuck && !aborts {
+            cx.emit(&Event::FaultStruck(Quirk::StuckFailoverKept));
+        }
+        let abort = aborts.then_some(&["FAILOVER", "ABORT"][..]);
+        for command in [&["MULTI"][..]].into_iter().chain(abort).chain(order) {
             self.link.send(PendingRequest::Other, command, options, cx);
         }
         self.replicaof_sent_at = Some(cx.now);

@@ -79,6 +79,10 @@ impl Report {
         self.role == Role::Replica && self.replica.master.as_ref() == Some(master)
     }
 
+    pub(crate) fn is_failing_over(&self) -> bool {
+        self.info.get("master_failover_state").is_some_and(|state| state != "no-failover")
+    }
+
     /// This is zero while the link is up, and -1 if it never was.
     pub(crate) fn link_down_seconds(&self) -> i64 {
         self.info.number("master_link_down_since_seconds").unwrap_or(0)

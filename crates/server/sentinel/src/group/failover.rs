@@ -91,6 +91,11 @@ impl Failover {
         self.trigger != Trigger::Odown
     }
 
+    /// The master has paused its writes, and waits for the replica.
+    pub(super) fn is_handing_over(&self) -> bool {
+        self.is_coordinated() && matches!(self.phase, Phase::WaitPromotion(_))
+    }
+
     pub(super) fn is_coordinated(&self) -> bool {
         self.trigger == Trigger::Coordinated
     }
