@@ -80,7 +80,13 @@ impl LostMaster<'_> {
             });
         }
         let elected = elected.unwrap_or(due);
-        if elected + PING_PERIOD + slack < at + options.down_after {
+        // A master that has come back may be down at once, for its reboot or for a refused rollback.
+        let has_rebooted = run.ledger.nodes[master.0]
+            .incarnations
+            .iter()
+            .skip(1)
+            .any(|it| (at..=elected).contains(&it.began));
+        if !has_rebooted && elected + PING_PERIOD + slack < at + options.down_after {
             let what = format!("a Sentinel was elected at {}, within down-after", seconds(elected));
             return Err(self.violation(ViolationKind::Election, elected, &what));
         }

@@ -271,7 +271,7 @@ impl Ledger {
         let mut configs = self.nodes.iter().flat_map(|it| &it.configs);
         matches!(restart.source, LoadSource::Aof { .. })
             && restart.files.aof.corruption.is_some_and(|it| it.only_flipped)
-            && restart.files.power_cut <= Some(PowerCut::Clean)
+            && !restart.files.may_be_unsealed
             && configs.all(|it| it.config.aof_checksums && it.config.rdbchecksum)
     }
 

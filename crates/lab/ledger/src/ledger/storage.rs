@@ -57,6 +57,8 @@ pub(crate) struct Files {
     pub(crate) written: Option<MarkId>,
     /// A power cut since the AOF was last loaded or replaced.
     pub(crate) power_cut: Option<PowerCut>,
+    /// A process has ended during a write, or a tear has cut one, so commands may lack their checksum.
+    pub(crate) may_be_unsealed: bool,
     /// Since `rdb` was stored, a full resync may have put a master's snapshot in its place.
     pub(crate) resync: Option<(Duration, Option<NodeId>)>,
 }
@@ -425,6 +427,7 @@ impl Storage {
     }
 
     pub(super) fn end_process(&mut self, at: Duration, manifest: PathBuf) {
+        self.files.may_be_unsealed |= !self.buffered.is_empty();
         self.stop_logging(at);
         self.snapshots.clear();
         self.doubt_name(manifest);
@@ -451,6 +454,7 @@ impl Storage {
             _ if has_hole => PowerCut::Hole,
             _ => PowerCut::Tear,
         };
+        self.files.may_be_unsealed |= tears;
         self.files.power_cut = self.files.power_cut.max(Some(cut));
         self.stale_manifest = None;
         self.dirty.clear();
