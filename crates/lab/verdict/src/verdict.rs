@@ -55,7 +55,7 @@ impl Verdict {
         judge.learn(&traces);
         // A counter's value cannot tell on which side of a flush it stands, but other keys can.
         for (key, writes) in by_key.iter().filter(|(_, writes)| is_counter(writes)) {
-            judge.trace_counter(writes, read.values.get(key), &mut traces);
+            judge.trace_counter(history, writes, read.values.get(key), &mut traces);
         }
 
         let mut answers = vec![Survival::Kept; history.operations().len()];
@@ -112,6 +112,7 @@ impl<'a> Judge<'a> {
 
     fn trace_counter(
         &self,
+        history: &History,
         writes: &[&'a Operation],
         value: Option<&Vec<u8>>,
         traces: &mut Vec<(&'a Operation, Trace)>,
@@ -122,8 +123,16 @@ impl<'a> Judge<'a> {
         let is_blurred = changed.iter().any(|write| {
             self.changes_to(write).any(|it| self.ancestry.includes(it.operation) != Certainty::Yes)
         });
+        // What a writable replica has done to the counter does not show in the master's replies.
+        let is_shifted = changed.iter().any(|write| {
+            self.changes_to(write).any(|it| history.node_of(it.operation) != history.node_of(write))
+        });
         traces.extend(changed.into_iter().map(|write| (write, Trace::Missing)));
-        traces::of_counter(&later, value, self.may_evict, is_blurred, traces);
+        if is_shifted {
+            traces.extend(later.into_iter().map(|write| (write, Trace::Unclear)));
+        } else {
+            traces::of_counter(&later, value, self.may_evict, is_blurred, traces);
+        }
     }
 
     fn survival(&self, write: &Operation, trace: Trace) -> Survival {
