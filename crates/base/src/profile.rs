@@ -97,6 +97,8 @@ catalogue! {
             "A Sentinel asks for votes in the latest epoch, and counts them for its older failover";
         UndoneFailoverFinishes = "undone-failover-finishes",
             "A Sentinel finishes a failover that a later one has undone, and claims the later epoch for it";
+        FailoverWaitsForLostMaster = "failover-waits-for-lost-master",
+            "A failover does not end while its promoted replica is down, even at its timeout";
         StuckFailoverKept = "stuck-failover-kept",
             "A Sentinel does not abort a FAILOVER whose target is gone, so the node refuses its orders";
         UnsavedVote = "unsaved-vote",

@@ -361,7 +361,12 @@ impl Group {
     ) -> bool {
         let is_done = |at: &Endpoint| at == master || reconfs.get(at) == Some(&Reconf::Done);
         let are_all_done = self.replicas.iter().all(|(at, node)| is_done(at) || node.is_sdown());
-        if self.replicas[master].is_sdown() || !(are_all_done || is_late) {
+        // Until the switch, this Sentinel gives no peer its opinion that the new master is down.
+        let is_down = self.replicas[master].is_sdown();
+        if is_down && is_late && cx.profile.has(Quirk::FailoverWaitsForLostMaster) {
+            cx.emit(&Event::FaultStruck(Quirk::FailoverWaitsForLostMaster));
+            return false;
+        } else if !is_late && (is_down || !are_all_done) {
             return false;
         }
         let is_told = |at: &Endpoint| at == master || reconfs.contains_key(at);
