@@ -130,9 +130,14 @@ pub(super) fn may_refuse_pings(run: &CheckedRun, master: NodeId) -> bool {
     let struck = |fault, since: Duration| {
         run.ledger.faults.touched(master, since.max(booted_at)..=run.end, |kind| kind == fault)
     };
-    record.config().stop_writes_on_bgsave_error
+    let may_have_failed_save = record.config().stop_writes_on_bgsave_error
         && !record.config().save.is_empty()
-        && (struck(FaultKind::Disk, saved_at) || struck(FaultKind::Child, forked_at))
+        && (struck(FaultKind::Disk, saved_at) || struck(FaultKind::Child, forked_at));
+    // The same goes for an AOF whose folder is gone, and so cannot be fsynced.
+    let is_wiped = run.history.actions().any(|(step, action)| {
+        booted_at <= step.at && matches!(action, Action::WipeDisk(node) if *node == master)
+    });
+    may_have_failed_save || (is_wiped && record.config().appendonly)
 }
 
 /// Whether `maxclients` may have turned a replica or a Sentinel away.

@@ -42,7 +42,9 @@ impl<'a> Ancestry<'a> {
         let disruptions = |node| {
             let spans = history.actions().filter_map(|(step, action)| {
                 // A handover goes on after its reply, and changes two nodes' roles.
-                if action.sends(&["failover"]) {
+                // A Sentinel that has ordered one may never learn that it has happened.
+                if action.sends(&["failover"]) || (is_coordinated(action) && !read.has_failed_over)
+                {
                     return Some(step.at..=Duration::MAX);
                 }
                 disrupts(action, node).then(|| step.at..=step.finished.unwrap_or(Duration::MAX))
@@ -120,6 +122,12 @@ impl<'a> Ancestry<'a> {
         let connection = self.read.has_failed_over.then_some(operation.connection);
         is_chained.then(|| Chain { node, disruptions_before: begun.count(), connection })
     }
+}
+
+fn is_coordinated(action: &Action) -> bool {
+    let Action::Send { command, .. } = action else { return false };
+    action.sends(&["sentinel"])
+        && command.last().is_some_and(|it| it.eq_ignore_ascii_case(b"coordinated"))
 }
 
 /// Whether the step can replace the node's data or change its role.
