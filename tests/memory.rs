@@ -89,7 +89,9 @@ mod interop {
     #[ignore = "needs Redis"]
     fn redis_keeps_as_many_keys_as_recorded() {
         for shape in SHAPES {
-            let flags = format!("--maxmemory {LIMIT} --maxmemory-policy {}", shape.policy);
+            // On a busy machine, a time limit on eviction could leave Redis behind.
+            let limit = format!("--maxmemory {LIMIT} --maxmemory-eviction-tenacity 100");
+            let flags = format!("{limit} --maxmemory-policy {}", shape.policy);
             let server = Server::start(Program::Redis, &flags);
             let (mut client, script) = (server.client(), shape.script());
             for batch in 0..BATCHES {
