@@ -159,15 +159,20 @@ fn harm_is_blamed_only_for_what_was_stored() {
     assert_eq!(rig.finish(A).losses[0].why, "a had stored them, but its disk was wiped");
 }
 
-#[test]
-fn a_flipped_value_is_damage_on_every_node_that_copies_it() {
-    let mut rig = Rig::new("appendonly = true");
+fn booted_with_a_flipped_value(config: &str) -> Rig {
+    let mut rig = Rig::new(config);
     rig.set(A, 3);
     rig.fsync(A);
     rig.act(Action::Kill(A));
     rig.act(Action::Corrupt { node: A, file: StoredFile::Aof, how: Damage::FlipValue });
     rig.nodes[A.0].units[1][0].1 = Some((b"flipped".to_vec(), None));
     rig.boot(A, AOF, 3);
+    rig
+}
+
+#[test]
+fn a_flipped_value_is_damage_on_every_node_that_copies_it() {
+    let mut rig = booted_with_a_flipped_value("appendonly = true");
     rig.resync(B, A);
     rig.promote(B);
     assert_eq!([rig.summary(A), rig.summary(B)], ["damaged 1", "damaged 1"]);
@@ -175,13 +180,7 @@ fn a_flipped_value_is_damage_on_every_node_that_copies_it() {
 
 #[test]
 fn a_flipped_value_must_not_get_past_checksums() {
-    let mut rig = Rig::new("appendonly = true\naof-checksums = true");
-    rig.set(A, 3);
-    rig.fsync(A);
-    rig.act(Action::Kill(A));
-    rig.act(Action::Corrupt { node: A, file: StoredFile::Aof, how: Damage::FlipValue });
-    rig.nodes[A.0].units[1][0].1 = Some((b"flipped".to_vec(), None));
-    rig.boot(A, AOF, 3);
+    let rig = booted_with_a_flipped_value("appendonly = true\naof-checksums = true");
     assert_eq!(rig.summary(A), "damaged 1, recovery");
 }
 
