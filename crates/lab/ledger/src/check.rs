@@ -66,6 +66,7 @@ const CHECKERS: &[(Promise, Checker)] = &[
     (Promise::ActiveExpiry, upkeep::active_expiry),
     (Promise::Election, failover::warrant),
     (Promise::FailoverPace, failover::pace),
+    (Promise::FailoverPace, failover::retries),
     (Promise::FailoverPace, failover::completion),
     (Promise::Reunion, failover::reunion),
     (Promise::NoLoss, lossless::losses),

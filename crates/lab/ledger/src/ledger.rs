@@ -30,7 +30,7 @@ use std::net::IpAddr;
 use std::rc::Rc;
 use std::time::Duration;
 
-use lastwrite_base::Profile;
+use lastwrite_base::{CrashPoint, Profile};
 use lastwrite_config::Config;
 use lastwrite_node::Resync;
 use lastwrite_scenario::{Action, ClusterSpec, NodeId, Scenario, ViolationKind};
@@ -180,6 +180,13 @@ impl Ledger {
     pub fn booted(&mut self, node: NodeId, at: Duration, config: &Config) {
         let at = self.since_zero(at);
         self.nodes[node.0].boot(at, config);
+    }
+
+    /// Our own node passes a crash point, and may end before it tells what it has done up to there.
+    pub fn reached(&mut self, node: NodeId, point: CrashPoint) {
+        if point == CrashPoint::RewriteManifestRenamed {
+            self.nodes[node.0].storage.on_base_listed();
+        }
     }
 
     /// The node's present process is a real binary, which a [`Tap`] follows, or else ours.

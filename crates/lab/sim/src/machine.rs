@@ -180,6 +180,7 @@ impl lastwrite_runtime::Process for SimMachine {
     }
 
     async fn reach(&self, point: CrashPoint) {
+        self.host.context.ledger.borrow_mut().reached(self.host.node, point);
         self.host.reach(&self.process, point);
         self.process.gate.open().await;
         // The main loop must learn of the kill before the job takes another step.

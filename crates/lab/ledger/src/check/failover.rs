@@ -8,9 +8,9 @@ use lastwrite_scenario::{Action, NodeId, ViolationKind};
 use lastwrite_verdict::words::{count, seconds};
 use lastwrite_verdict::{Check, Excuse};
 
-use super::CheckedRun;
 use super::durability::was_blocked;
 use super::progress::{key_delays, may_be_full, may_refuse_pings};
+use super::{CheckedRun, until_violated};
 use crate::ledger::{Decision, FaultKind, TILT};
 
 /// A Sentinel sends `PING` at least this often, and asks its peers again after as long.
@@ -18,7 +18,8 @@ const PING_PERIOD: Duration = Duration::from_secs(1);
 /// On top of `down-after`, it takes a `PING`, a second question to the peers, and some ticks.
 const TO_ELECT: Duration = Duration::from_secs(3);
 const LONGEST_ELECTION: Duration = Duration::from_secs(10);
-/// The leader chooses and promotes in the next two ticks, each up to 200 ms.
+const LONGEST_TICK: Duration = Duration::from_millis(200);
+/// The leader chooses and promotes in the next two ticks.
 const TO_PROMOTE: Duration = Duration::from_secs(1);
 /// The leader learns of the promotion by the next `INFO`, and acts in the next tick.
 const TO_SEE_A_PROMOTION: Duration = Duration::from_secs(2);
@@ -195,6 +196,48 @@ pub(super) fn warrant(run: &CheckedRun) -> Vec<Check> {
     };
     let detail = format!("at {}, {} was elected, though {flaw}", seconds(at), run.name(leader));
     vec![Check::violated(ViolationKind::Election, leader, at, detail)]
+}
+
+/// A Sentinel begins an attempt no sooner than two `failover-timeout` periods after its last.
+/// An election takes at most one of those, so its ends lie at least the other apart.
+pub(super) fn retries(run: &CheckedRun) -> Vec<Check> {
+    let Some(options) = options(run).filter(|_| !run.scenario.has_binaries()) else {
+        return Vec::new();
+    };
+    let failovers = &run.ledger.failovers;
+    let pause = options.failover_timeout.saturating_sub(LONGEST_TICK + run.slowest_step() * 2);
+    let check = |sentinel: NodeId, (last, next): (Duration, Duration)| {
+        if next - last >= pause {
+            return Check::Held;
+        }
+        // An election can outlast its timeout in a Sentinel that is held up.
+        let holds_up =
+            |kind| matches!(kind, FaultKind::Pause | FaultKind::Disk | FaultKind::SlowDisk);
+        let has_restarted =
+            run.ledger.nodes[sentinel.0].configs.iter().any(|it| (last..=next).contains(&it.at));
+        let excuse = Excuse::first_of([
+            (failovers.has_changed_rules, Excuse::PromiseVoided),
+            (run.scenario.has_new_addresses(), Excuse::Settings),
+            (has_restarted || run.moves_clock(sentinel), Excuse::Fault),
+            (run.ledger.faults.touched(sentinel, Duration::ZERO..=next, holds_up), Excuse::Fault),
+        ]);
+        excuse.map(Check::Excused).unwrap_or_else(|| {
+            let (when, name, last) = (seconds(next), run.name(sentinel), seconds(last));
+            let detail =
+                format!("at {when}, {name} tried to fail over again, too soon after {last}");
+            Check::violated(ViolationKind::Election, sentinel, next, detail)
+        })
+    };
+    let of_sentinel = |sentinel: NodeId| {
+        let elections = failovers.decisions.iter().filter(move |it| {
+            it.sentinel == sentinel
+                && matches!(it.decision, Decision::Elected | Decision::NotElected)
+                && failovers.first_promotion.is_none_or(|promoted| it.at < promoted)
+        });
+        let ends = elections.map(|it| it.at);
+        ends.clone().zip(ends.skip(1)).map(move |pair| check(sentinel, pair))
+    };
+    until_violated(run.scenario.sentinels().flat_map(of_sentinel))
 }
 
 /// Long after the last fault, every node that the Sentinels watch follows the master that they name.

@@ -328,6 +328,7 @@ impl NodeRecord {
         self.configure(ConfigChange { at, config: config.clone(), command: None });
         (self.following, self.is_up) = (None, true);
         self.storage.is_cut_in_use = false;
+        self.storage.bytes_at_start = self.storage.disk.bytes_used();
         self.storage.files.aof.corruption.iter_mut().for_each(|it| it.predates_boot = true);
     }
 

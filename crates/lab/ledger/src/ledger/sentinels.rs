@@ -38,6 +38,8 @@ pub(crate) struct Failovers {
     pub(crate) has_changed_rules: bool,
     /// When a Sentinel last changed a node's role.
     pub(crate) last_order: Duration,
+    /// When a Sentinel first promoted a node, which lets all of them try again at once.
+    pub(crate) first_promotion: Option<Duration>,
     /// When each Sentinel last went into TILT.
     tilts: BTreeMap<NodeId, Duration>,
     pub(crate) decisions: Vec<Decided>,
@@ -159,6 +161,9 @@ impl Ledger {
             }
             Event::Ordered { node, master } => {
                 self.failovers.last_order = at;
+                if master.is_none() {
+                    self.failovers.first_promotion.get_or_insert(at);
+                }
                 if let Some(error) = master.and_then(|_| self.hasty_demotion(sentinel, at, node)) {
                     self.violate(Promise::Selection, sentinel, at, &error);
                 }

@@ -102,7 +102,7 @@ pub(crate) enum PowerCut {
 struct UnsyncedWrite {
     mark: MarkId,
     end: AofOffset,
-    /// A file that was wiped or deleted under the process has none.
+    /// A file that was wiped or deleted under the process has none, nor has one that is history.
     inode: Option<InodeId>,
     file_len: u64,
     fsync_owed: FsyncOwed,
@@ -121,6 +121,8 @@ enum FsyncOwed {
 pub(crate) struct Storage {
     pub(super) disk: Rc<dyn DiskView>,
     pub(crate) files: Files,
+    /// What the disk held when the present process started.
+    pub(super) bytes_at_start: u64,
     /// When a save last succeeded.
     pub(crate) saved_at: Duration,
     /// When the node first took an fsync to cover pages that the disk had dropped.
@@ -139,6 +141,8 @@ pub(crate) struct Storage {
     /// A process has ended while a power cut would have brought back this older manifest, or none.
     /// That one may not list the increment in use.
     stale_manifest: Option<(PathBuf, Option<InodeId>)>,
+    /// A manifest with a base of this mark has got its name.
+    listed_base: Option<MarkId>,
     /// The process says that it has fsynced this far.
     claimed: AofOffset,
     pub(super) snapshots: BTreeMap<SnapshotId, (Purpose, MarkId)>,
@@ -176,6 +180,7 @@ impl Storage {
         Self {
             disk,
             files: Files::default(),
+            bytes_at_start: 0,
             saved_at: Duration::ZERO,
             misled_at: None,
             logging: false,
@@ -186,6 +191,7 @@ impl Storage {
             dirty: VecDeque::new(),
             increments: Vec::new(),
             stale_manifest: None,
+            listed_base: None,
             claimed: AofOffset::default(),
             snapshots: BTreeMap::new(),
             begun_save: None,
@@ -368,6 +374,11 @@ impl Storage {
         (self.disk.inode(rdb) != replaced).then_some(mark)
     }
 
+    pub(super) fn on_base_listed(&mut self) {
+        let mut rewrites = self.snapshots.values().filter(|it| it.0 == Purpose::Rewrite);
+        self.listed_base = rewrites.next_back().map(|(_, mark)| *mark);
+    }
+
     pub(super) fn on_stored(&mut self, at: Duration, id: SnapshotId) {
         match self.snapshots.remove(&id) {
             Some((Purpose::Save, mark)) => {
@@ -429,6 +440,9 @@ impl Storage {
     pub(super) fn end_process(&mut self, at: Duration, manifest: PathBuf) {
         self.files.may_be_unsealed |= !self.buffered.is_empty();
         self.stop_logging(at);
+        // No later process fsyncs the increments that a new base has replaced.
+        let base = self.listed_base.take();
+        self.dirty.iter_mut().filter(|it| Some(it.mark) <= base).for_each(|it| it.inode = None);
         self.snapshots.clear();
         self.doubt_name(manifest);
     }

@@ -169,6 +169,17 @@ fn a_node_with_checksums_must_cut_a_torn_tail_unless_it_is_told_not_to() {
 }
 
 #[test]
+fn our_server_must_keep_a_copy_of_an_rdb_that_it_passes_over() {
+    for (server, summary) in [("lastwrite", "recovery"), ("redis-7.2", "")] {
+        let mut rig = Rig::of(&format!("server = '{server}'"), "appendonly = true");
+        rig.act(Action::Kill(B));
+        rig.boot(B, LoadSource::Nothing { passed_over_rdb: true }, 0);
+        rig.act(Action::Kill(B));
+        assert_eq!(rig.summary(A), summary);
+    }
+}
+
+#[test]
 fn a_write_acknowledged_under_always_must_survive_a_restart() {
     let relaxed = format!("{ALWAYS}\nno-appendfsync-on-rewrite = true");
     // One for the early reply, and one for the loss.

@@ -52,6 +52,28 @@ fn a_sentinel_in_tilt_must_not_be_elected() {
 }
 
 #[test]
+fn a_sentinel_must_pause_between_two_attempts_on_one_master() {
+    let master = Endpoint { host: "b".to_owned(), port: 6379 };
+    for (ms, promotes, summary) in [(2000, false, "election"), (6000, false, ""), (2000, true, "")]
+    {
+        let mut rig = Rig::new(&format!("{WATCHED}\nfailover-timeout = '5s'"));
+        rig.act(Action::HealAll);
+        rig.wait(100);
+        rig.ledger.observe_sentinel(S1, rig.now, &Event::NotElected { epoch: Epoch(1) });
+        if promotes {
+            rig.ledger.observe_sentinel(
+                S2,
+                rig.now,
+                &Event::Ordered { node: &master, master: None },
+            );
+        }
+        rig.wait(ms);
+        rig.ledger.observe_sentinel(S1, rig.now, &Event::NotElected { epoch: Epoch(2) });
+        assert_eq!(rig.summary(A), summary, "{ms} {promotes}");
+    }
+}
+
+#[test]
 fn a_new_quorum_excuses_neither_a_second_leader_nor_a_wrong_choice() {
     let changed = || {
         let mut rig = Rig::new(WATCHED);

@@ -1,6 +1,6 @@
 //! The writes that no log has shown, which count as applied or not by how far a turn has got.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 use lastwrite_config::Fsync;
@@ -89,8 +89,16 @@ impl Watch<'_> {
             None if pending.asked.may_wait || is_paused => false,
             None => pending.read_in_turn == order.turn || resumed.contains(&pending.asked.socket),
         };
-        let (executed, others): (VecDeque<_>, _) =
-            order.pending.drain(..).partition(|pending| takes_writes && has_run(pending));
+        // One connection's requests run in order, so a new one waits behind any that is held up.
+        let mut waiting = BTreeSet::new();
+        let (executed, others): (VecDeque<_>, _) = order.pending.drain(..).partition(|pending| {
+            let is_behind = pending.reply.is_none() && waiting.contains(&pending.asked.socket);
+            let has_run = takes_writes && !is_behind && has_run(pending);
+            if !has_run && pending.reply.is_none() && !pending.is_passed {
+                waiting.insert(pending.asked.socket);
+            }
+            has_run
+        });
         order.pending = others;
         executed.into_iter().for_each(|pending| _ = self.apply(pending, false));
     }

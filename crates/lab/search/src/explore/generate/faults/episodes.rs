@@ -9,10 +9,11 @@ use lastwrite_scenario::{Damage, Named, StoredFile};
 use super::{Action, Episode, GAP, LONGEST_AIMED_OUTAGE, Name, Schedule};
 
 /// Each with the share of scenarios, in percent, that may have it.
-pub(super) const EPISODES: [(u32, Episode); 23] = [
+pub(super) const EPISODES: [(u32, Episode); 24] = [
     (65, |it| it.crash()),
     (50, |it| it.aimed_crash()),
     (30, |it| it.aimed_fault()),
+    (25, |it| it.inherit_unsynced()),
     (8, |it| it.change_password()),
     (20, |it| it.shutdown()),
     (10, |it| it.damage()),
@@ -99,6 +100,27 @@ impl Schedule<'_> {
         let crash = Step(Trigger::When(node, point), self.any_crash(victim));
         let outage = self.rng.millis(10..=LONGEST_AIMED_OUTAGE.as_millis() as u64);
         self.aimed.extend([crash, Step(Trigger::After(outage), Action::Start(victim))]);
+    }
+
+    /// A kill leaves unsynced files to the next process, and a power cut shows what it did about them.
+    pub(super) fn inherit_unsynced(&mut self) {
+        let node = self.node;
+        if !self.deployment.has_aof {
+            return self.crash();
+        }
+        let span = self.span();
+        let hinder = self.rng.maybe(70, &[Action::FailFsync, Action::StallFsync]);
+        hinder.into_iter().for_each(|fault| self.add(self.now, fault(node, span)));
+        if self.rng.chance(50) {
+            self.now += self.rng.millis(0..=span.as_millis() as u64);
+            self.send(node, "BGREWRITEAOF");
+        }
+        self.now += self.rng.millis(0..=span.as_millis() as u64);
+        self.outage(node, Action::Kill(node));
+        let longest = self.rng.pick(&[300, 2500]);
+        self.now = self.free_at[node] + self.rng.millis(20..=longest);
+        let cut = self.rng.pick(&[Action::PowerOff, Action::TornPowerOff])(node);
+        self.outage(node, cut);
     }
 
     /// The node lives on, and must get out of its half-done work by itself.
