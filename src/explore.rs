@@ -100,9 +100,10 @@ impl Runner<'_> {
         };
         exploration.check()?;
         check_folder(out)?;
-        let findings = exploration.run(&self.pool()?);
+        let mut findings = exploration.run(&self.pool()?);
+        findings.interrupted = self.is_interrupted();
         let mut report = save(&findings, out);
-        if self.is_interrupted() && report.error.is_none() {
+        if findings.interrupted && report.error.is_none() {
             // A find is an answer, however early the search has ended.
             report.keeps_status = !findings.violations.is_empty();
             report.error = Some(Interrupted.into());

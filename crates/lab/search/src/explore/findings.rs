@@ -19,6 +19,9 @@ pub struct Findings {
     pub plan: Plan,
     pub shard: Shard,
     pub runs: u64,
+    /// Ctrl-C has cut the search, or the shrinking, short.
+    #[serde(default)]
+    pub interrupted: bool,
     #[serde(flatten)]
     pub tally: Tally,
     /// The first of each kind, and of each fault of the server.
@@ -147,6 +150,7 @@ impl Findings {
             },
             shard,
             runs: 0,
+            interrupted: false,
             tally: Tally::default(),
             violations: Vec::new(),
             races: Vec::new(),
@@ -197,6 +201,7 @@ impl Findings {
         check_whole(&parts)?;
         let whole = parts.into_iter().map(|(_, part)| part).reduce(|mut whole, part| {
             whole.runs += part.runs;
+            whole.interrupted |= part.interrupted;
             whole.tally.add(part.tally);
             whole.violations.extend(part.violations);
             whole.races.extend(part.races);
