@@ -140,7 +140,8 @@ fn a_lossless_group_that_takes_no_write_has_stalled_only_if_a_majority_is_health
 #[test]
 fn a_search_that_is_interrupted_after_a_find_says_both() {
     let desk = Desk::with(&[]);
-    let search = "explore --bug rename-before-fsync --seed 1 --keep-going --time 10m --jobs 1 --json";
+    let search =
+        "explore --bug rename-before-fsync --seed 1 --keep-going --time 10m --jobs 1 --json";
     // An early run has the find. Nothing shows when that is, so each try waits for longer.
     let interrupt_after = |seconds| {
         let mut command = desk.command(&Vec::from_iter(search.split(' ')));

@@ -43,7 +43,7 @@ impl Workload for Writer<'_> {
             }
         }
         self.miss(self.pace.writes_among(self.pace.left_before(spec.until)));
-        self.service.stop(spec.until);
+        self.service.finish(spec.until, context.now());
         context.history.borrow_mut().services.push(self.service.clone());
     }
 

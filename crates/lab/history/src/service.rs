@@ -54,6 +54,13 @@ impl Service {
         self.is_down |= self.end_wait(at);
     }
 
+    /// The client sends nothing after `until`, and has waited for its last replies up to `now`.
+    pub fn finish(&mut self, until: Duration, now: Duration) {
+        // A write that fails behind the last acknowledgement must show, however soon after it.
+        let failed_late = self.waiting_since.filter(|since| self.has_failed && until <= *since);
+        self.stop(failed_late.map_or(until, |since| now.max(since + Duration::from_millis(1))));
+    }
+
     fn end_wait(&mut self, at: Duration) -> bool {
         let has_failed = std::mem::take(&mut self.has_failed);
         let Some(since) = self.waiting_since.take().filter(|since| *since < at) else {

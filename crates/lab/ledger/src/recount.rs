@@ -113,6 +113,34 @@ fn has_run_since_load(node: NodeId, history: &History, ledger: &Ledger, write: &
     history.node_of(write) == node && loaded.is_some_and(|it| it.began < write.sent.at)
 }
 
+/// Whether the later operation ran on data that still had the earlier one's write.
+fn has_seen(
+    history: &History,
+    ledger: &Ledger,
+    earlier: &Operation,
+    later: &Operation,
+) -> Certainty {
+    let [Some(first), Some(second)] = [earlier, later].map(|it| ledger.applied(history, it)) else {
+        return Certainty::Maybe;
+    };
+    let lineage = ledger.origin(second.write);
+    let is_evicted = |key: &KeyId| {
+        let evictions = ledger.evictions_after(first.write, *key).iter();
+        evictions.take_while(|it| **it < second.write).any(|it| ledger.holds(lineage, *it))
+    };
+    if first.rival.or(second.rival).is_some() {
+        Certainty::Maybe
+    } else if !ledger.holds(lineage, first.write)
+        || KeyId::all_of(&earlier.effect).iter().any(is_evicted)
+    {
+        Certainty::No
+    } else if ledger.may_evict_unseen {
+        Certainty::Maybe
+    } else {
+        Certainty::Yes
+    }
+}
+
 struct Recount<'a> {
     history: &'a History,
     ledger: &'a Ledger,
@@ -145,7 +173,9 @@ impl<'a> Recount<'a> {
             ledger,
             lineage,
             commands: Commands::of(history),
-            deadlines: Deadlines::new(scenario, history, read),
+            deadlines: Deadlines::new(scenario, history, read, &|earlier, later| {
+                has_seen(history, ledger, earlier, later)
+            }),
             last_commands: BTreeMap::new(),
             modified: BTreeSet::new(),
             removals: BTreeMap::new(),

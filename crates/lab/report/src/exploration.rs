@@ -71,10 +71,11 @@ pub fn text(findings: &Findings) -> String {
         ));
     }
     if findings.violations.is_empty() {
-        lines.push(paint(
-            GOOD,
-            if differences { "No difference unexplained" } else { "No violation" },
-        ));
+        let verdict = if differences { "No difference unexplained" } else { "No violation" };
+        lines.push(match findings.interrupted {
+            true => format!("{verdict} so far"),
+            false => paint(GOOD, verdict),
+        });
     }
     lines.join("\n") + "\n"
 }

@@ -209,6 +209,17 @@ mod tests {
     }
 
     #[test]
+    fn a_write_that_fails_behind_the_last_acknowledgement_is_an_outage_without_an_end() {
+        let ms = Duration::from_millis;
+        let mut service = Service::new("x", 0, ms(100));
+        service.want(ms(950));
+        service.acknowledge(ms(1020));
+        service.fail(ms(990));
+        service.finish(ms(1000), ms(1060));
+        assert_eq!(figures(&[service]), (40, 40, true));
+    }
+
+    #[test]
     fn one_shard_that_is_down_is_an_outage() {
         assert_eq!(figures(&[client("x", 0, 10, 0..0), client("x", 1, 10, 2000..5000)]).0, 3004);
     }

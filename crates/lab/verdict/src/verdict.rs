@@ -37,8 +37,8 @@ pub struct Verdict(pub Vec<Survival>);
 
 impl Verdict {
     pub fn of(scenario: &Scenario, history: &History, read: &FinalRead) -> Self {
-        let (commands, deadlines) =
-            (Commands::of(history), Deadlines::new(scenario, history, read));
+        let commands = Commands::of(history);
+        let deadlines = Deadlines::new(scenario, history, read, &|_, _| Certainty::Maybe);
         let may_evict = scenario.may_have(|config| config.maxmemory > 0);
         let may_be_damaged = scenario.actions().any(|it| matches!(it, Action::Corrupt { .. }));
         let ancestry = Ancestry::new(scenario, history, read);

@@ -282,7 +282,10 @@ impl<'a> ClusterWriter<'a> {
             lane.open.take().into_iter().for_each(|id| history.close(id, now));
         }
         self.open_writes.set(0);
-        self.services.borrow_mut().iter_mut().for_each(|it| it.stop(now.min(self.spec.until)));
+        self.services
+            .borrow_mut()
+            .iter_mut()
+            .for_each(|it| it.finish(now.min(self.spec.until), now));
     }
 
     fn route(&self, write: Write) {

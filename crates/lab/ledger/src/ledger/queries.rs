@@ -56,8 +56,13 @@ impl Ledger {
         self.tree.depth(lineage).into()
     }
 
+    /// The path that ends with the write, on the node that took it.
+    pub(crate) fn origin(&self, write: WriteId) -> Lineage {
+        self.tree.origin(write)
+    }
+
     pub(crate) fn offset_of(&self, write: WriteId) -> u64 {
-        self.offset(self.tree.origin(write))
+        self.offset(self.origin(write))
     }
 
     /// Whether a real binary had fsynced the write by a time, but not the end of an increment before

@@ -201,7 +201,6 @@ impl Findings {
         check_whole(&parts)?;
         let whole = parts.into_iter().map(|(_, part)| part).reduce(|mut whole, part| {
             whole.runs += part.runs;
-            whole.interrupted |= part.interrupted;
             whole.tally.add(part.tally);
             whole.violations.extend(part.violations);
             whole.races.extend(part.races);
@@ -230,6 +229,7 @@ impl Part for Findings {
     }
 
     fn is_finished(&self) -> bool {
-        self.plan.runs.is_none_or(|total| self.runs == self.shard.run_count(total))
+        !self.interrupted
+            && self.plan.runs.is_none_or(|total| self.runs == self.shard.run_count(total))
     }
 }

@@ -162,6 +162,9 @@ impl<'a> Session<'a> {
             ("swapdb", _) => vec![(Modifies, number(1), None), (Modifies, number(2), None)],
             ("del" | "unlink" | "getdel", Some(Frame::Integer(0) | Frame::Null)) => Vec::new(),
             ("del" | "unlink" | "getdel", _) => named(Erases, here),
+            ("set", _) if words.iter().skip(3).any(|it| depends_on_old_key(it)) => {
+                named(Modifies, here)
+            }
             ("set" | "setex" | "psetex" | "mset", Some(Frame::Simple(_))) => {
                 named(Overwrites, here)
             }
@@ -170,4 +173,10 @@ impl<'a> Session<'a> {
             _ => Vec::new(),
         }
     }
+}
+
+/// Whether this option of `SET` can give another result if an earlier write is lost.
+fn depends_on_old_key(option: &[u8]) -> bool {
+    let options = ["nx", "xx", "keepttl", "ifeq", "ifne", "ifdeq", "ifdne"];
+    options.iter().any(|it| option.eq_ignore_ascii_case(it.as_bytes()))
 }

@@ -11,6 +11,9 @@ use lastwrite_scenario::{NodeId, Scenario};
 use super::Certainty;
 use crate::clocks::{Clocks, WallMs};
 
+/// Says whether the second operation ran on data that still had the write of the first.
+type Insight<'a> = &'a dyn Fn(&Operation, &Operation) -> Certainty;
+
 pub struct Deadlines<'a> {
     scenario: &'a Scenario,
     history: &'a History,
@@ -21,10 +24,16 @@ pub struct Deadlines<'a> {
 }
 
 impl<'a> Deadlines<'a> {
-    pub fn new(scenario: &'a Scenario, history: &'a History, read: &'a FinalRead) -> Self {
+    /// `insight` is asked where the history leaves that open.
+    pub fn new(
+        scenario: &'a Scenario,
+        history: &'a History,
+        read: &'a FinalRead,
+        insight: Insight,
+    ) -> Self {
         let (clocks, of_commands) = (Clocks::of(history), BTreeMap::new());
         let deadlines = Self { scenario, history, read, clocks, of_commands };
-        Self { of_commands: lives::expired(&deadlines), ..deadlines }
+        Self { of_commands: lives::expired(&deadlines, insight), ..deadlines }
     }
 
     pub fn has_come(&self, write: &Operation) -> Certainty {

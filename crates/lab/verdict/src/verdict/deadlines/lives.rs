@@ -3,6 +3,7 @@
 //! That alone excuses no write. One that set a deadline may be missed by the very fact that its key
 //! is still there, so the final read has the last word.
 
+mod branches;
 mod fields;
 mod moves;
 
@@ -14,7 +15,8 @@ use lastwrite_history::{Operation, OperationId, Stamp};
 use lastwrite_resp::Frame;
 use lastwrite_scenario::{Aging, Deadline, RecordedWrite};
 
-use super::Deadlines;
+use self::branches::Break;
+use super::{Deadlines, Insight};
 use crate::clocks::WallMs;
 use crate::verdict::Certainty;
 use crate::verdict::ancestry::Ancestry;
@@ -44,8 +46,11 @@ struct Life<'a> {
     steps: Vec<Step<'a>>,
     expiry: Option<Expiry<'a>>,
     under_way: Vec<&'a Operation>,
-    /// So many of the steps have surely expired, and so many may have.
-    surely: usize,
+    last_effective: Option<&'a Operation>,
+    breaks: Vec<Break<'a>>,
+    /// Each time that it surely expired: after how many steps, and who had set that deadline.
+    expirations: Vec<(usize, &'a Operation)>,
+    /// So many of the steps may have expired.
     maybe: usize,
     /// The survivor's key owes nothing to so many of them.
     replaced: usize,
@@ -56,18 +61,20 @@ struct Life<'a> {
 struct Lives<'a> {
     deadlines: &'a Deadlines<'a>,
     ancestry: Ancestry<'a>,
+    insight: Insight<'a>,
     /// When each command was sent that can change keys which it does not name.
     sweeps: Vec<Stamp>,
     may_evict: bool,
 }
 
 /// Leaves out the writes with a key that never had a deadline.
-pub(super) fn expired(deadlines: &Deadlines) -> BTreeMap<OperationId, Certainty> {
+pub(super) fn expired(deadlines: &Deadlines, insight: Insight) -> BTreeMap<OperationId, Certainty> {
     let Deadlines { scenario, history, read, .. } = *deadlines;
     let sweeps = history.operations().iter().filter(|it| it.effect.words().is_some());
     let lives = Lives {
         deadlines,
         ancestry: Ancestry::new(scenario, history, read),
+        insight,
         sweeps: sweeps.map(|it| it.sent).collect(),
         may_evict: scenario.may_have(|config| config.maxmemory > 0),
     };
@@ -164,6 +171,7 @@ impl<'a> Lives<'a> {
             other => other,
         });
         if let Some(aging) = aging {
+            self.note_break(life, index);
             life.expiry = self.after(life.expiry.take(), operation, aging, is_ordered);
         }
     }
@@ -179,7 +187,7 @@ impl<'a> Lives<'a> {
             life.maybe = count;
         }
         if time.end() < now.start() {
-            life.surely = if *is_sure { count } else { life.surely };
+            life.expirations.extend(is_sure.then_some((count, *set_by)));
             life.expiry = None;
         } else if time.start() < now.end() && writes {
             *is_sure = false;
@@ -188,23 +196,33 @@ impl<'a> Lives<'a> {
 
     /// Says for each step whether its write has expired.
     fn fates(&self, life: &Life<'a>) -> Vec<Certainty> {
-        let (mut surely, mut maybe, count) = (life.surely, life.maybe, life.steps.len());
-        if let Some(Expiry { time, set_by, is_sure }) =
-            life.expiry.as_ref().filter(|_| !life.is_there)
-        {
-            match self.deadlines.is_past(*time.start(), set_by) {
-                Certainty::Yes if *is_sure => surely = count,
+        let (mut expirations, mut maybe, count) =
+            (life.expirations.clone(), life.maybe, life.steps.len());
+        if let Some(expiry) = life.expiry.as_ref().filter(|_| !life.is_there) {
+            match self.has_come(expiry) {
+                Certainty::Yes => expirations.push((count, expiry.set_by)),
+                Certainty::Maybe => maybe = count,
                 Certainty::No => {}
-                _ => maybe = count,
             }
         }
         let replaced = if life.is_there { life.replaced } else { count };
-        let fate = |(index, has_lost_field)| match index < surely.min(replaced) {
-            true => Certainty::Yes,
-            false if index < surely.max(maybe) || has_lost_field => Certainty::Maybe,
-            false => Certainty::No,
+        let fate = |(index, has_lost_field)| {
+            let next = expirations.get(expirations.partition_point(|it| it.0 <= index));
+            let fate = match next {
+                Some((_, set_by)) if index < replaced => self.fate_under(life, index, set_by),
+                Some(_) => Certainty::Maybe,
+                None if index < maybe => Certainty::Maybe,
+                None => Certainty::No,
+            };
+            if has_lost_field { fate.max(Certainty::Maybe) } else { fate }
         };
         self.with_expired_fields(&life.steps).into_iter().enumerate().map(fate).collect()
+    }
+
+    /// Whether the deadline takes the key by the final read, if nothing else does.
+    fn has_come(&self, expiry: &Expiry) -> Certainty {
+        let is_past = self.deadlines.is_past(*expiry.time.start(), expiry.set_by);
+        if expiry.is_sure { is_past } else { is_past.min(Certainty::Maybe) }
     }
 
     /// `is_ordered` says that no other client's write to the key was under way.
