@@ -52,9 +52,9 @@ fn a_find_becomes_a_small_scenario_that_fails_in_the_same_way() {
 
 #[test]
 fn a_search_of_redis_finds_the_torn_transaction_that_it_keeps() {
-    // The whole search takes 1,778 runs to get there, and this share of it has two.
+    // The whole search takes 372 runs to get there, and this share of it has two.
     let search =
-        ["explore", "--server=redis-7.2", "--seed=1", "--runs=1778", "--shard=889/889", "--json"];
+        ["explore", "--server=redis-7.2", "--seed=1", "--runs=372", "--shard=186/186", "--json"];
     let find = Desk::with(&[]).lastwrite(&search).exits(1).json()["violations"][0].take();
     assert_eq!([&find["kind"], &find["server_fault"]], ["recovery", "torn-transaction-kept"]);
 }
