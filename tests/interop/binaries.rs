@@ -136,6 +136,7 @@ fn runs_that_are_hard_to_follow_from_outside_break_no_promise() {
 #[ignore = "needs Redis"]
 fn redis_has_the_habits_that_a_prediction_gives_it() {
     let habits = [
+        "failover-to-a-ghost",
         "failover-waits-for-lost-master",
         "file-sent-in-small-blocks",
         "full-disk-stops-fsyncs",

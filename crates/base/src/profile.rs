@@ -57,6 +57,8 @@ catalogue! {
             "A replica skips a command from its master that fails, and acknowledges it all the same";
         WaitCountsSilentReplica = "wait-counts-silent-replica",
             "For a write made before there was a backlog, WAIT and WAITAOF count every online replica";
+        FailoverToAGhost = "failover-to-a-ghost",
+            "FAILOVER goes by what a replica acknowledged before it restarted, and hands over to it";
         WaitMissesBlockedWrite = "wait-misses-blocked-write",
             "WAIT and WAITAOF do not wait for the write of a command that had blocked";
         LagCountedOnceASecond = "lag-counted-once-a-second",

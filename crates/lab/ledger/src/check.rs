@@ -10,6 +10,7 @@
 //! place a node's state without doing so. What a node promised is taken from its configuration and
 //! its replies.
 
+mod attempts;
 mod blocked;
 mod confirmation;
 mod durability;
@@ -19,6 +20,7 @@ mod guards;
 mod links;
 mod lossless;
 mod progress;
+mod refusals;
 mod settings;
 mod snapshots;
 mod totals;
@@ -52,6 +54,7 @@ const CHECKERS: &[(Promise, Checker)] = &[
     (Promise::ReadOnly, guards::read_only),
     (Promise::AofResumes, progress::aofs),
     (Promise::Snapshots, snapshots::pace),
+    (Promise::Snapshots, snapshots::after_flushall),
     (Promise::SteadyLink, links::steadiness),
     (Promise::PartialResync, links::partial_resyncs),
     (Promise::CatchUp, progress::replicas),
@@ -59,6 +62,7 @@ const CHECKERS: &[(Promise, Checker)] = &[
     (Promise::ConfirmationsReturn, progress::patience),
     (Promise::BlockedClients, blocked::clients),
     (Promise::EnoughReplicas, guards::enough_replicas),
+    (Promise::EnoughReplicas, refusals::for_lack_of_replicas),
     (Promise::NoRollback, guards::rollbacks),
     (Promise::HandOver, guards::hand_overs),
     (Promise::MemoryLimit, upkeep::memory_limit),
@@ -66,7 +70,8 @@ const CHECKERS: &[(Promise, Checker)] = &[
     (Promise::ActiveExpiry, upkeep::active_expiry),
     (Promise::Election, failover::warrant),
     (Promise::FailoverPace, failover::pace),
-    (Promise::FailoverPace, failover::retries),
+    (Promise::FailoverPace, attempts::retries),
+    (Promise::FailoverPace, attempts::orders),
     (Promise::FailoverPace, failover::completion),
     (Promise::Reunion, failover::reunion),
     (Promise::NoLoss, lossless::losses),

@@ -20,6 +20,7 @@ mod queries;
 mod record;
 mod requests;
 mod sentinels;
+mod set_aside;
 mod storage;
 mod streams;
 mod tap;

@@ -42,13 +42,13 @@ catalogue! {
         ReplicaExpiry = "replica-expiry", "A read-only replica deletes no key by its own clock";
         ReadOnly = "read-only", "A read-only replica takes no write from a client";
         AofResumes = "aof-resumes", "A master with appendonly gets its AOF going";
-        Snapshots = "snapshots", "A save point, or the growth of the AOF, starts its snapshot";
+        Snapshots = "snapshots", "A save point, FLUSHALL or the growth of the AOF starts its snapshot";
         SteadyLink = "steady-link", "A replica keeps its link while nothing befalls either end";
         PartialResync = "partial-resync", "A master that has what a replica lacks grants a partial resync";
         CatchUp = "catch-up", "A replica that nothing hinders catches up";
         ConfirmationsReturn = "confirmations-return", "WAIT and WAITAOF return once their copies exist, or else at their timeout";
         BlockedClients = "blocked-clients", "A blocked client is served once its key has something";
-        EnoughReplicas = "enough-replicas", "A master takes no write without its min-replicas-to-write";
+        EnoughReplicas = "enough-replicas", "A master takes no write without its min-replicas-to-write, and refuses none for lack of replicas that it has";
         NoRollback = "no-rollback", "A replica that refuses a rollback loses no write in a resync";
         HandOver = "hand-over", "FAILOVER promotes a replica that has every write";
         MemoryLimit = "memory-limit", "A master far over maxmemory evicts, or takes no write";

@@ -8,9 +8,9 @@ use lastwrite_scenario::{Action, NodeId, ViolationKind};
 use lastwrite_verdict::words::{count, seconds};
 use lastwrite_verdict::{Check, Excuse};
 
+use super::CheckedRun;
 use super::durability::was_blocked;
 use super::progress::{key_delays, may_be_full, may_refuse_pings};
-use super::{CheckedRun, until_violated};
 use crate::ledger::{Decision, FaultKind, TILT};
 
 /// A Sentinel sends `PING` at least this often, and asks its peers again after as long.
@@ -18,8 +18,7 @@ const PING_PERIOD: Duration = Duration::from_secs(1);
 /// On top of `down-after`, it takes a `PING`, a second question to the peers, and some ticks.
 const TO_ELECT: Duration = Duration::from_secs(3);
 const LONGEST_ELECTION: Duration = Duration::from_secs(10);
-const LONGEST_TICK: Duration = Duration::from_millis(200);
-/// The leader chooses and promotes in the next two ticks.
+/// The leader chooses and promotes in the next two ticks, each up to 200 ms.
 const TO_PROMOTE: Duration = Duration::from_secs(1);
 /// The leader learns of the promotion by the next `INFO`, and acts in the next tick.
 const TO_SEE_A_PROMOTION: Duration = Duration::from_secs(2);
@@ -32,7 +31,7 @@ const SHORTEST_LINK: Duration = Duration::from_secs(15);
 const STEPS_IN_A_PHASE: u32 = 16;
 
 /// A `lossless` group has other rules, and a dataset's loads have a pace of their own.
-fn options<'a>(run: &CheckedRun<'a>) -> Option<&'a GroupOptions> {
+pub(super) fn options<'a>(run: &CheckedRun<'a>) -> Option<&'a GroupOptions> {
     let is_plain = !run.scenario.is_lossless() && run.scenario.dataset.is_none();
     Some(&run.scenario.sentinel.as_ref().filter(|_| is_plain)?.options)
 }
@@ -198,48 +197,6 @@ pub(super) fn warrant(run: &CheckedRun) -> Vec<Check> {
     vec![Check::violated(ViolationKind::Election, leader, at, detail)]
 }
 
-/// A Sentinel begins an attempt no sooner than two `failover-timeout` periods after its last.
-/// An election takes at most one of those, so its ends lie at least the other apart.
-pub(super) fn retries(run: &CheckedRun) -> Vec<Check> {
-    let Some(options) = options(run).filter(|_| !run.scenario.has_binaries()) else {
-        return Vec::new();
-    };
-    let failovers = &run.ledger.failovers;
-    let pause = options.failover_timeout.saturating_sub(LONGEST_TICK + run.slowest_step() * 2);
-    let check = |sentinel: NodeId, (last, next): (Duration, Duration)| {
-        if next - last >= pause {
-            return Check::Held;
-        }
-        // An election can outlast its timeout in a Sentinel that is held up.
-        let holds_up =
-            |kind| matches!(kind, FaultKind::Pause | FaultKind::Disk | FaultKind::SlowDisk);
-        let has_restarted =
-            run.ledger.nodes[sentinel.0].configs.iter().any(|it| (last..=next).contains(&it.at));
-        let excuse = Excuse::first_of([
-            (failovers.has_changed_rules, Excuse::PromiseVoided),
-            (run.scenario.has_new_addresses(), Excuse::Settings),
-            (has_restarted || run.moves_clock(sentinel), Excuse::Fault),
-            (run.ledger.faults.touched(sentinel, Duration::ZERO..=next, holds_up), Excuse::Fault),
-        ]);
-        excuse.map(Check::Excused).unwrap_or_else(|| {
-            let (when, name, last) = (seconds(next), run.name(sentinel), seconds(last));
-            let detail =
-                format!("at {when}, {name} tried to fail over again, too soon after {last}");
-            Check::violated(ViolationKind::Election, sentinel, next, detail)
-        })
-    };
-    let of_sentinel = |sentinel: NodeId| {
-        let elections = failovers.decisions.iter().filter(move |it| {
-            it.sentinel == sentinel
-                && matches!(it.decision, Decision::Elected | Decision::NotElected)
-                && failovers.first_promotion.is_none_or(|promoted| it.at < promoted)
-        });
-        let ends = elections.map(|it| it.at);
-        ends.clone().zip(ends.skip(1)).map(move |pair| check(sentinel, pair))
-    };
-    until_violated(run.scenario.sentinels().flat_map(of_sentinel))
-}
-
 /// Long after the last fault, every node that the Sentinels watch follows the master that they name.
 pub(super) fn reunion(run: &CheckedRun) -> Vec<Check> {
     let Some((options, read)) = options(run).zip(run.read) else { return Vec::new() };
@@ -307,7 +264,7 @@ fn hindrance(run: &CheckedRun) -> Option<Excuse> {
 }
 
 /// The Sentinels know the first master and its own replicas from the start.
-fn watched(run: &CheckedRun) -> impl Iterator<Item = NodeId> {
+pub(super) fn watched(run: &CheckedRun) -> impl Iterator<Item = NodeId> {
     let (scenario, master) = (run.scenario, run.scenario.first_master());
     let is_listed = move |node: &NodeId| {
         let spec = scenario.node(*node);
@@ -319,7 +276,7 @@ fn watched(run: &CheckedRun) -> impl Iterator<Item = NodeId> {
 }
 
 /// The Sentinels have the first master's password, and no other.
-fn have_one_password(run: &CheckedRun) -> bool {
+pub(super) fn have_one_password(run: &CheckedRun) -> bool {
     let known = &run.scenario.node(run.scenario.first_master()).config.requirepass;
     let mut configs = run.scenario.data_nodes().flat_map(|it| &run.ledger.nodes[it.0].configs);
     configs.all(|change| change.config.requirepass == *known)

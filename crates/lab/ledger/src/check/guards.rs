@@ -176,19 +176,23 @@ fn hand_over(run: &CheckedRun, asked: &Operation) -> Option<Check> {
     if has_order_by(at) || !record.keeps_its_data(sent..at) || !successor.keeps_its_data(sent..at) {
         return None;
     }
-    let (ours, theirs) = (record.state_by(at)?, successor.state_by(at)?);
+    // A replica that lacks writes may refuse, and then the old master takes its role back.
+    let given_up = record.roles.iter().map(|(since, _)| *since).find(|since| at < *since);
+    let mut promotions =
+        successor.roles.iter().filter(|(_, master)| master.is_none()).map(|it| it.0);
+    let took_over = promotions.find(|since| at <= *since && given_up.is_none_or(|it| *since <= it));
+    // What was on its way when the old master stepped down may have arrived since.
+    let checked_at = took_over.filter(|it| successor.keeps_its_data(at..*it)).unwrap_or(at);
+    let (ours, theirs) = (record.state_by(at)?, successor.state_by(checked_at)?);
     let (when, names) = (seconds(at), [old, new].map(|node| run.name(node)));
+    let is_behind = !run.ledger.covers(theirs, ours);
     if let Some(taint) = ours.taint.or(theirs.taint) {
         return Some(Check::Excused(taint.excuse()));
-    } else if !run.ledger.covers(theirs, ours) {
+    } else if is_behind && took_over.is_some_and(|it| !has_order_by(it)) {
         let detail =
             format!("at {when}, {} handed over to {}, which lacked writes", names[0], names[1]);
         return Some(Check::violated(ViolationKind::Durability, old, at, detail));
-    } else if successor
-        .roles
-        .iter()
-        .any(|(since, master)| at <= *since && *since <= due && master.is_none())
-    {
+    } else if is_behind || took_over.is_some_and(|it| it <= due) {
         return Some(Check::Held);
     }
     let has_other_step = run.history.steps().iter().filter(|step| step.at <= due).count() > 1;

@@ -123,7 +123,7 @@ fn is_disturbed(run: &CheckedRun, node: NodeId, span: RangeInclusive<Duration>) 
 }
 
 /// Whether some node's `repl-timeout` leaves too little time for a sign of life.
-fn may_time_out(run: &CheckedRun) -> bool {
+pub(super) fn may_time_out(run: &CheckedRun) -> bool {
     let configs = || run.scenario.data_nodes().flat_map(|it| &run.ledger.nodes[it.0].configs);
     let period = configs().map(|it| it.config.repl_ping_replica_period).fold(ACK_PERIOD, Ord::max);
     let ticks = run.scenario.data_nodes().map(|it| run.ledger.nodes[it.0].longest_tick());

@@ -1,16 +1,17 @@
-//! A save point, or the growth of the AOF, starts its snapshot.
+//! A save point, `FLUSHALL` or the growth of the AOF starts its snapshot.
 
 use std::ops::Range;
 use std::time::Duration;
 
 use lastwrite_config::{Config, DisklessLoad};
 use lastwrite_node::Purpose;
+use lastwrite_resp::Frame;
 use lastwrite_scenario::{NodeId, ViolationKind};
 use lastwrite_verdict::words::seconds;
 use lastwrite_verdict::{Check, Excuse};
 
 use super::durability::was_blocked;
-use super::{CheckedRun, until_violated};
+use super::{CheckedRun, commands, until_violated};
 use crate::ledger::FaultKind;
 
 const SPARE_TICKS: u32 = 3;
@@ -22,6 +23,33 @@ pub(super) fn pace(run: &CheckedRun) -> Vec<Check> {
         until_violated(waits.filter_map(move |(purpose, wait)| check(run, node, *purpose, wait)))
     };
     run.scenario.data_nodes().flat_map(of_node).collect()
+}
+
+/// With save points, `FLUSHALL` saves before it answers. Else a restart would bring the data back.
+pub(super) fn after_flushall(run: &CheckedRun) -> Vec<Check> {
+    let flushes = commands(run.history).filter(|(command, words)| {
+        words[0].eq_ignore_ascii_case(b"flushall")
+            && matches!(command.reply(), Some(Frame::Simple(it)) if it == "OK")
+    });
+    until_violated(flushes.filter_map(|(command, _)| {
+        let (node, sent, at) =
+            (run.history.node_of(command), command.sent.at, command.answered()?.at);
+        let record = &run.ledger.nodes[node.0];
+        if record.is_opaque || !run.settings.always(node, sent..=at, |it| !it.save.is_empty()) {
+            return None;
+        } else if record.storage.has_stored_rdb_in(sent..=at) {
+            return Some(Check::Held);
+        }
+        let excuse = Excuse::first_of([
+            (run.ledger.faults.touched(node, sent..=at, |it| it == FaultKind::Disk), Excuse::Fault),
+            (run.damages(node), Excuse::DamagedFile),
+        ]);
+        Some(excuse.map(Check::Excused).unwrap_or_else(|| {
+            let (when, name) = (seconds(at), run.name(node));
+            let detail = format!("at {when}, {name} answered FLUSHALL, and kept its old RDB");
+            Check::violated(ViolationKind::Durability, node, at, detail)
+        }))
+    }))
 }
 
 fn check(

@@ -44,6 +44,7 @@ impl Ledger {
                     record.due_snapshots.on_change();
                 }
                 record.offers.update(at, keyspace());
+                record.upkeep.note_written(at, wall, keyspace(), keys.unwrap_or_default());
                 // It has no place among the master's writes, of which the replica may lack some yet.
                 let evicts_alone = origin == Origin::Eviction && record.is_replica();
                 self.may_evict_unseen |= evicts_alone;
@@ -59,7 +60,10 @@ impl Ledger {
                     (None, _) => {}
                 }
             }
-            Event::AofEstablished => record.storage.establish(at),
+            Event::AofEstablished => {
+                record.storage.establish(at);
+                self.check_unlisted_kept(node, at);
+            }
             Event::AofStopped => record.storage.stop_logging(at),
             Event::AofWritten { end, file, file_len } => {
                 let inode = record.storage.disk.inode(file);

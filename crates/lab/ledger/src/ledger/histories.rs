@@ -34,6 +34,16 @@ impl NodeRecord {
             _ => {}
         }
     }
+
+    /// Whether this master's present process began that history, so that nobody has more of it.
+    fn has_made_all_of(&self, history: &KnownHistory) -> bool {
+        let is_shared = self.history.end.zip(history.end).is_some_and(|(a, b)| a.id == b.id);
+        let is_its_own = match &self.incarnations[..] {
+            [_] => !self.seeded,
+            all => all.last().is_some_and(|it| it.began < self.history.since),
+        };
+        is_shared && is_its_own && !self.is_replica()
+    }
 }
 
 impl Ledger {
@@ -51,7 +61,10 @@ impl Ledger {
             let theirs = std::mem::take(&mut self.nodes[replica.0].history);
             let record = &self.nodes[master.0];
             let backlog_bytes = record.configs.iter().map(|it| it.config.repl_backlog_size).min();
-            let is_needless = record.history.refutes(refusal, &theirs, backlog_bytes.unwrap_or(0));
+            let is_needless = match refusal {
+                Refusal::Ahead => record.has_made_all_of(&theirs),
+                _ => record.history.refutes(refusal, &theirs, backlog_bytes.unwrap_or(0)),
+            };
             // A node gives up its history for a write that is in no stream.
             let is_sound =
                 [master, replica].iter().all(|it| self.nodes[it.0].state().taint.is_none());

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use lastwrite_base::Quirk;
 use lastwrite_config::DisklessLoad;
 use lastwrite_node::{LoadSource, Position};
 use lastwrite_scenario::{Damage, NodeId};
@@ -82,32 +81,6 @@ impl Ledger {
                 record.storage.store_rdb(at, mark)
             }
             _ => {}
-        }
-    }
-
-    /// Our server keeps what a boot cuts off, and a copy of an RDB that it passes over.
-    fn check_set_aside(&mut self, node: NodeId, at: Duration, restart: Restart) {
-        let (record, files) = (&self.nodes[node.0], restart.files);
-        let (before, now) = (record.storage.bytes_at_start, record.storage.disk.bytes_used());
-        let (is_kept, what) = match restart.source {
-            _ if record.is_opaque || self.server.has(Quirk::NothingSetAside) => return,
-            LoadSource::Aof { cut_bytes: 1.. } => {
-                (now >= before, "the tail that it cut off its AOF")
-            }
-            LoadSource::Nothing { passed_over_rdb: true } => {
-                (now > before, "the RDB that it did not load")
-            }
-            _ => return,
-        };
-        // Such a step may have emptied the RDB, or taken bytes away during the boot.
-        let is_damaged = files.rdb.corruption.is_some()
-            || files.aof.corruption.is_some_and(|it| !it.predates_boot);
-        if is_kept {
-            self.uphold(Promise::Boot);
-        } else if is_damaged {
-            self.excuse(Promise::Boot, Excuse::DamagedFile);
-        } else {
-            self.violate(Promise::Boot, node, at, &format!("kept no copy of {what}"));
         }
     }
 

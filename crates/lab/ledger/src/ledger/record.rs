@@ -327,9 +327,7 @@ impl NodeRecord {
     pub(super) fn boot(&mut self, at: Duration, config: &Config) {
         self.configure(ConfigChange { at, config: config.clone(), command: None });
         (self.following, self.is_up) = (None, true);
-        self.storage.is_cut_in_use = false;
-        self.storage.bytes_at_start = self.storage.disk.bytes_used();
-        self.storage.files.aof.corruption.iter_mut().for_each(|it| it.predates_boot = true);
+        self.storage.begin_process();
     }
 
     /// Follows a `CONFIG SET`. Whether and when the node took it, only the reply can say.

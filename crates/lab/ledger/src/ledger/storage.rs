@@ -5,7 +5,7 @@
 //! promise instead: the ledger takes it at its word, and holds the next boot to it.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
@@ -123,6 +123,7 @@ pub(crate) struct Storage {
     pub(crate) files: Files,
     /// What the disk held when the present process started.
     pub(super) bytes_at_start: u64,
+    pub(super) has_opened_aof: bool,
     /// When a save last succeeded.
     pub(crate) saved_at: Duration,
     /// When the node first took an fsync to cover pages that the disk had dropped.
@@ -181,6 +182,7 @@ impl Storage {
             disk,
             files: Files::default(),
             bytes_at_start: 0,
+            has_opened_aof: false,
             saved_at: Duration::ZERO,
             misled_at: None,
             logging: false,
@@ -229,6 +231,10 @@ impl Storage {
     /// The times for which written bytes waited over a second to become durable.
     pub(crate) fn long_waits(&self, now: Duration) -> impl Iterator<Item = Range<Duration>> {
         self.long_waits.iter().cloned().chain(self.long_wait(now))
+    }
+
+    pub(crate) fn has_stored_rdb_in(&self, span: RangeInclusive<Duration>) -> bool {
+        self.stored_since.iter().any(|(at, _)| span.contains(at))
     }
 
     fn long_wait(&self, now: Duration) -> Option<Range<Duration>> {
@@ -435,6 +441,13 @@ impl Storage {
         self.written_end = None;
         self.dirty.retain(|dirty| dirty.fsync_owed != FsyncOwed::Unlisted);
         self.dirty.iter_mut().for_each(|dirty| dirty.fsync_owed = FsyncOwed::Lapsed);
+    }
+
+    pub(super) fn begin_process(&mut self) {
+        (self.is_cut_in_use, self.has_opened_aof) = (false, false);
+        self.bytes_at_start = self.disk.bytes_used();
+        let damage = [&mut self.files.aof, &mut self.files.rdb].map(|it| it.corruption.as_mut());
+        damage.into_iter().flatten().for_each(|it| it.predates_boot = true);
     }
 
     pub(super) fn end_process(&mut self, at: Duration, manifest: PathBuf) {

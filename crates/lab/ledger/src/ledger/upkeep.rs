@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use lastwrite_base::UnixMillis;
-use lastwrite_store::Keyspace;
+use lastwrite_store::{DbIndex, Keyspace};
 
 #[derive(Default)]
 pub(crate) struct Upkeep {
@@ -13,6 +13,8 @@ pub(crate) struct Upkeep {
     /// It had logged a write that the kernel had not taken.
     pub(crate) unwritten: Spans,
     pub(crate) most_deadlines: usize,
+    /// When it last wrote a key that was due already.
+    backdated_at: Duration,
     /// This is from the last time that it was asked for its role.
     pub(crate) overdue: Option<Overdue>,
 }
@@ -23,7 +25,7 @@ pub(crate) struct Spans(Vec<Range<Duration>>);
 
 pub(crate) struct Overdue {
     pub(crate) at: Duration,
-    /// The earliest deadline had passed by at least this much.
+    /// It had held a key that was due for at least this long.
     pub(crate) by: Duration,
 }
 
@@ -45,13 +47,32 @@ impl Upkeep {
         self.most_deadlines = self.most_deadlines.max(count);
     }
 
+    /// A deadline may lie in the past when it is set.
+    pub(super) fn note_written(
+        &mut self,
+        at: Duration,
+        wall: UnixMillis,
+        data: &Keyspace,
+        keys: &[(DbIndex, &[u8])],
+    ) {
+        let is_due = |&(db, key): &(DbIndex, &[u8])| {
+            let db = data.db(db);
+            db.may_have_due(wall)
+                && db.get(key).and_then(|it| it.deadline()).is_some_and(|it| it < wall)
+        };
+        if keys.iter().any(is_due) {
+            self.backdated_at = at;
+        }
+    }
+
     /// The node's clock reads `wall` or later.
     pub(super) fn note_deadlines(&mut self, at: Duration, wall: UnixMillis, data: &Keyspace) {
         let dbs = data.occupied().map(|(_, db)| db).filter(|db| db.deadline_count() > 0);
         let deadlines = dbs.flat_map(|db| db.iter().filter_map(|entry| entry.deadline()));
         self.overdue = deadlines.min().map(|earliest| Overdue {
             at,
-            by: Duration::from_millis(wall.0.saturating_sub(earliest.0).max(0) as u64),
+            by: Duration::from_millis(wall.0.saturating_sub(earliest.0).max(0) as u64)
+                .min(at - self.backdated_at),
         });
     }
 }

@@ -5,7 +5,7 @@ use lastwrite_history::{ReadError, Survivor};
 use lastwrite_scenario::{Action, NodeId, ViolationKind};
 use lastwrite_sentinel::Event;
 
-use super::rig::{A, B, C, Rig};
+use super::rig::{A, B, C, Rig, ok};
 
 const S1: NodeId = NodeId(3);
 const S2: NodeId = NodeId(4);
@@ -116,5 +116,19 @@ fn a_failover_that_never_ends_is_a_violation_while_every_sentinel_runs() {
         let pending = ReadError::FailoverPending { master: "a".into(), waited: rig.now };
         let outcome = rig.end(Survivor::Unread(pending));
         assert_eq!(Vec::from_iter(outcome.violations.iter().map(|it| it.kind)), kinds);
+    }
+}
+
+#[test]
+fn a_sentinel_that_is_told_to_fail_over_must_begin() {
+    for (leads, summary) in [(false, "progress"), (true, "")] {
+        let mut rig = watched();
+        rig.command(S1, "SENTINEL FAILOVER mymaster", ok(), &[]);
+        if leads {
+            let event = Event::Leading { epoch: Epoch(1), by_vote: false };
+            rig.ledger.observe_sentinel(S1, rig.now, &event);
+        }
+        rig.wait(2000);
+        assert_eq!(rig.summary(A), summary);
     }
 }

@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 
 use lastwrite_node::{CoveragePoint, Event, Refusal, Resync, StreamOffset};
+use lastwrite_resp::Frame;
 use lastwrite_scenario::Action;
 
 use super::rig::{A, B, C, NOTHING, Rig, ok};
@@ -40,11 +41,13 @@ fn a_master_refuses_a_partial_resync_only_for_a_reason_that_is_true() {
         rig.boot(B, NOTHING, 0);
     };
     let free_backlog: Past = |rig| rig.emit(A, Event::Covered(CoveragePoint::BacklogFreed));
-    let cases: [(Past, Refusal, &str); 8] = [
+    let cases: [(Past, Refusal, &str); 10] = [
         (|_| {}, Refusal::UnknownId, "progress"),
         (free_backlog, Refusal::UnknownId, ""),
         (|_| {}, Refusal::NotAsked, "progress"),
         (restart, Refusal::NotAsked, ""),
+        (|_| {}, Refusal::Ahead, "progress"),
+        (restart, Refusal::Ahead, ""),
         (|_| {}, Refusal::BacklogTooShort { needed: 16_384 }, "progress"),
         (|_| {}, Refusal::BacklogTooShort { needed: 16_385 }, ""),
         (|_| {}, past_fork(StreamOffset(1)), "progress"),
@@ -59,6 +62,25 @@ fn a_master_refuses_a_partial_resync_only_for_a_reason_that_is_true() {
         rig.wait(1000);
         let (replica, resync) = ((address, 6379).into(), Resync::Full(refusal));
         rig.emit(A, Event::ResyncGranted { replica, resync });
+        assert_eq!(rig.summary(A), summary, "case {index}");
+    }
+}
+
+#[test]
+fn a_master_answers_noreplicas_only_if_too_few_are_in_touch() {
+    let cases: [(u32, Past, &str); 4] = [
+        (2, |_| {}, "progress"),
+        (3, |_| {}, ""),
+        (2, |rig| rig.act(Action::Pause(B)), ""),
+        (1, |rig| rig.act(Action::Pause(B)), "progress"),
+    ];
+    for (index, (wanted, past, summary)) in cases.into_iter().enumerate() {
+        let mut rig = Rig::new(&format!("min-replicas-to-write = {wanted}"));
+        past(&mut rig);
+        rig.wait(4000);
+        let write = rig.new_key();
+        rig.send(A, write, None);
+        rig.answer(Frame::Error("NOREPLICAS Not enough good replicas to write.".into()));
         assert_eq!(rig.summary(A), summary, "case {index}");
     }
 }

@@ -318,6 +318,9 @@ impl Rig {
             let origin = Origin::Client { peer: address(60_000), request: 1 };
             self.apply(node, origin, deleted.iter().map(|name| (key(name), None)).collect());
         }
+        if line == "FLUSHALL" {
+            self.save(node);
+        }
         self.answer(reply);
     }
 

@@ -1,9 +1,10 @@
 //! The checker of save points and automatic rewrites.
 
+use lastwrite_history::Effect;
 use lastwrite_node::{Event, Purpose, SnapshotId};
 use lastwrite_scenario::Action;
 
-use super::rig::{A, Rig};
+use super::rig::{A, Rig, ok};
 
 fn begin(rig: &mut Rig, purpose: Purpose) {
     rig.emit(A, Event::SnapshotTaken { id: SnapshotId(7), purpose });
@@ -51,5 +52,20 @@ fn an_aof_that_has_grown_is_rewritten() {
         }
         rig.wait(5000);
         assert_eq!(rig.summary(A), summary, "{bytes} bytes");
+    }
+}
+
+#[test]
+fn flushall_saves_before_it_answers_if_there_are_save_points() {
+    for (points, saves, summary) in
+        [("900 1", false, "durability"), ("900 1", true, ""), ("", false, "")]
+    {
+        let mut rig = Rig::new(&format!("save = '{points}'"));
+        rig.send(A, Effect::Command(vec![b"FLUSHALL".to_vec()]), None);
+        if saves {
+            rig.save(A);
+        }
+        rig.answer(ok());
+        assert_eq!(rig.summary(A), summary, "{points:?} {saves}");
     }
 }

@@ -5,14 +5,16 @@
 
 use std::time::Duration;
 
-use lastwrite_base::{Endpoint, UnixMillis};
+use lastwrite_base::{Endpoint, Quirk, UnixMillis};
 use lastwrite_commands::Error;
 
 use super::Replication;
+use super::master::Replica;
 use super::role::Role;
 use crate::clients::{Clients, PauseCause, PauseScope};
 use crate::context::Context;
-use crate::position::ReplicationId;
+use crate::event::Event;
+use crate::position::{ReplicationId, StreamOffset};
 
 pub(crate) struct Failover {
     /// Until there is one, any replica will do.
@@ -111,17 +113,32 @@ impl Replication {
             cx.notice(format_args!("FAILOVER to {name} time out exceeded, failing over."));
             target
         } else {
-            let in_step = self.replicas.iter().find(|replica| {
-                replica.received == Some(self.log.offset())
-                    && failover.target.as_ref().is_none_or(|target| replica.listens_at(target))
-            });
-            let Some(replica) = in_step else { return };
+            let Some(replica) = self.replica_in_step(failover, cx) else { return };
             cx.notice(format_args!("Failover target {replica} is synced, failing over."));
             Endpoint { host: replica.host.clone(), port: replica.port }
         };
         let handover = Failover { target: Some(target.clone()), ..*failover };
         self.follow(target, clients, cx);
         self.set_failover(Some(handover));
+    }
+
+    /// A replica that has connected anew may have lost what it acknowledged on its dead link.
+    fn replica_in_step(&self, failover: &Failover, cx: &mut Context) -> Option<&Replica> {
+        let is_in_step = |replica: &Replica| replica.received == Some(self.log.offset());
+        let is_ghost = |old: &Replica| {
+            let mut later = self.replicas.iter().filter(|it| it.id > old.id);
+            later.any(|it| (&it.host, it.port) == (&old.host, old.port) && !is_in_step(it))
+        };
+        let trusts_ghosts = cx.profile.has(Quirk::FailoverToAGhost);
+        let found = self.replicas.iter().find(|replica| {
+            is_in_step(replica)
+                && failover.target.as_ref().is_none_or(|target| replica.listens_at(target))
+                && (trusts_ghosts || !is_ghost(replica))
+        })?;
+        if is_ghost(found) {
+            cx.emit(&Event::FaultStruck(Quirk::FailoverToAGhost));
+        }
+        Some(found)
     }
 
     /// The writes that waited go on. On a replica they are now refused.
@@ -143,10 +160,11 @@ impl Replication {
         self.end_failover(clients, cx);
     }
 
-    /// The target's side: `PSYNC ... FAILOVER` from a master whose history is `history`.
+    /// The target's side: `PSYNC ... FAILOVER` from a master that is at `offset` of `history`.
     pub(crate) fn take_over(
         &mut self,
         history: Option<ReplicationId>,
+        offset: Option<StreamOffset>,
         clients: &mut Clients,
         cx: &mut Context,
     ) -> Result<(), Error> {
@@ -158,6 +176,16 @@ impl Replication {
         }
         if history != Some(self.log.id()) {
             return Err(Error::custom("ERR PSYNC FAILOVER replid must match my replid."));
+        }
+        // The master has then gone by what an earlier process of ours acknowledged.
+        let is_new = self.upstream().is_some_and(|it| !it.has_streamed());
+        if is_new && offset > Some(self.log.offset()) {
+            if !cx.profile.has(Quirk::FailoverToAGhost) {
+                return Err(Error::custom(
+                    "ERR PSYNC FAILOVER can't be sent to a replica that has restarted and is behind.",
+                ));
+            }
+            cx.emit(&Event::FaultStruck(Quirk::FailoverToAGhost));
         }
         self.promote(clients, cx);
         cx.notice("MASTER MODE enabled (failover request from our master)");

@@ -64,6 +64,9 @@ pub(super) fn draw(
     if deployment.has_plain_sentinels() && schedule.rng.chance(40) {
         schedule.long_outage();
     }
+    if deployment.scenario.config.contains_key("min-replicas-to-write") && schedule.rng.chance(40) {
+        schedule.outlast_lag();
+    }
     for _ in 0..=schedule.rng.below(7) {
         schedule.rng.pick(&episodes)(&mut schedule);
         schedule.move_on();

@@ -84,7 +84,7 @@ pub(super) fn psync(
     if args.get(3).is_some_and(|option| keyword(option) == "failover")
         && clients[id].peer_kind == Peer::Client
     {
-        replication.take_over(history, clients, cx)?;
+        replication.take_over(history, offset.ok(), clients, cx)?;
     }
     let position = match (history, offset) {
         (Some(id), Ok(offset)) => Ok(Position { id, offset }),

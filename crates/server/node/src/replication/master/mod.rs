@@ -11,7 +11,8 @@ use std::time::Duration;
 use lastwrite_base::{Now, Quirk, Uptime};
 
 pub(crate) use self::grant::Request;
-use self::replica::{Replica, Stage};
+pub(super) use self::replica::Replica;
+use self::replica::Stage;
 use super::timeout::whole_seconds_since;
 use super::{Failover, Replication};
 use crate::action::ClientId;

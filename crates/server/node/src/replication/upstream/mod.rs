@@ -157,6 +157,10 @@ impl Upstream {
         }
     }
 
+    pub(super) fn has_streamed(&self) -> bool {
+        self.lost_at.is_some() || matches!(self.link, Link::Open(_, Phase::Streaming { .. }))
+    }
+
     pub(crate) fn is_syncing(&self) -> bool {
         matches!(self.link, Link::Open(_, Phase::Receiving(_) | Phase::Installing))
     }

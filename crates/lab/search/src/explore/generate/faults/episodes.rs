@@ -128,7 +128,9 @@ impl Schedule<'_> {
         let Some((node, point)) = self.aim() else { return self.disk_fault() };
         let span = self.rng.millis(10..=LONGEST_AIMED_OUTAGE.as_millis() as u64);
         let peer = self.rng.maybe(100, &self.others(node)).map(|peer| [node, peer]);
-        let (fault, undo) = match (self.rng.below(8), peer) {
+        // A new name that cannot be fsynced leaves two states of the disk to reckon with.
+        let fails_name = point.name().ends_with("renamed") && self.rng.chance(60);
+        let (fault, undo) = match (if fails_name { 0 } else { self.rng.below(8) }, peer) {
             (0 | 1, _) => (Action::FailFsync(node, span), Some(Action::Start(node))),
             (2, _) => (Action::FillDisk(node, span), Some(Action::Start(node))),
             (3, _) => (Action::Shutdown(node), Some(Action::Start(node))),
@@ -139,6 +141,11 @@ impl Schedule<'_> {
         };
         self.aimed.push(Step(Trigger::When(node, point), fault));
         self.aimed.extend(undo.map(|undo| Step(Trigger::After(span), undo)));
+        // A retry would soon mend what the fault has left on the disk.
+        if self.rng.chance(50) {
+            let crash = Step(Trigger::After(self.rng.millis(10..=100)), self.any_crash(node));
+            self.aimed.extend([crash, Step(Trigger::After(GAP), Action::Start(node))]);
+        }
         self.node = node;
         let at = self.now + self.rng.millis(100..=900);
         self.perhaps_promote(node, at);
@@ -300,6 +307,14 @@ impl Schedule<'_> {
         self.add(self.now, fault);
         self.now += self.rng.millis(6000..=11_000);
         self.add(self.now, undo);
+        self.now += GAP;
+    }
+
+    /// The master's replicas are silent for much longer than `min-replicas-max-lag 1` allows.
+    pub(super) fn outlast_lag(&mut self) {
+        self.add(self.now, Action::Isolate(self.master));
+        self.now += self.rng.millis(4000..=6000);
+        self.add(self.now, Action::HealAll);
         self.now += GAP;
     }
 

@@ -2,8 +2,9 @@
 //! an eviction had taken by then is left with the deadline of its own branch of the history.
 
 use lastwrite_history::Operation;
+use lastwrite_scenario::Aging;
 
-use super::{Certainty, Expiry, Life, Lives};
+use super::{Certainty, Expiry, Life, Lives, Step};
 
 /// Two masters' writes alternate in a split brain, so a branch may go on after so many steps.
 const MOST_INTERLEAVED: usize = 256;
@@ -40,18 +41,21 @@ impl<'a> Lives<'a> {
         let Some(Break { index: resumed, expiry, maybe }) = next_break.filter(is_before) else {
             return Certainty::Yes;
         };
-        let seen = self.has_seen(write, set_by);
-        let own = expiry.as_ref().map_or(Certainty::No, |it| self.has_come(it));
-        let may_be_dated = || {
-            let mut later = life.steps[*resumed..].iter().take(MOST_INTERLEAVED);
-            later.any(|it| {
-                it.aging.is_some_and(|aging| aging.may_set_deadline())
-                    && self.has_seen(write, it.operation) != Certainty::No
-            })
+        let may_change_deadline = |step: &Step| {
+            step.operation.id != set_by.id
+                && step.aging.is_some_and(|it| it != Aging::Grows)
+                && self.has_seen(write, step.operation) != Certainty::No
         };
-        match seen.max(own) {
-            Certainty::No if index < *maybe || may_be_dated() => Certainty::Maybe,
-            fate => fate,
+        let own = || match expiry.as_ref().map_or(Certainty::No, |it| self.has_come(it)) {
+            _ if life.steps[*resumed..].iter().take(MOST_INTERLEAVED).any(may_change_deadline) => {
+                Certainty::Maybe
+            }
+            Certainty::No if index < *maybe => Certainty::Maybe,
+            own => own,
+        };
+        match self.has_seen(write, set_by) {
+            Certainty::Yes => Certainty::Yes,
+            seen => seen.max(own()),
         }
     }
 
