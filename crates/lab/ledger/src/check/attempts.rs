@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use lastwrite_history::Operation;
 use lastwrite_resp::Frame;
 use lastwrite_scenario::{NodeId, ViolationKind};
 use lastwrite_verdict::words::seconds;
@@ -29,15 +30,13 @@ pub(super) fn retries(run: &CheckedRun) -> Vec<Check> {
         if next - last >= pause {
             return Check::Held;
         }
-        // An election can outlast its timeout in a Sentinel that is held up.
-        let holds_up =
-            |kind| matches!(kind, FaultKind::Pause | FaultKind::Disk | FaultKind::SlowDisk);
         let has_restarted =
             run.ledger.nodes[sentinel.0].configs.iter().any(|it| (last..=next).contains(&it.at));
         let excuse = Excuse::first_of([
             (failovers.has_changed_rules, Excuse::PromiseVoided),
             (run.scenario.has_new_addresses(), Excuse::Settings),
             (has_restarted || run.moves_clock(sentinel), Excuse::Fault),
+            // An election can outlast its timeout in a Sentinel that is held up.
             (run.ledger.faults.touched(sentinel, Duration::ZERO..=next, holds_up), Excuse::Fault),
         ]);
         excuse.map(Check::Excused).unwrap_or_else(|| {
@@ -59,51 +58,71 @@ pub(super) fn retries(run: &CheckedRun) -> Vec<Check> {
     until_violated(run.scenario.sentinels().flat_map(of_sentinel))
 }
 
-/// A plain `SENTINEL FAILOVER` that is a run's first step begins a failover, if a replica is fit.
+/// A plain `SENTINEL FAILOVER` begins a failover. As a run's first step, it is refused only if no
+/// replica is fit.
 pub(super) fn orders(run: &CheckedRun) -> Vec<Check> {
     let applies = options(run).is_some() && !run.scenario.has_binaries();
-    Vec::from_iter(applies.then(|| first_order(run)).flatten())
+    let orders = commands(run.history).filter(|(command, words)| {
+        applies
+            && words.len() == 3
+            && has_word(words, "failover")
+            && run.ledger.failovers.is_sentinel(run.history.node_of(command))
+    });
+    until_violated(orders.filter_map(|(order, _)| match order.reply()? {
+        Frame::Error(error) if error.starts_with("NOGOODSLAVE") => refused(run, order),
+        Frame::Error(_) => None,
+        _ => accepted(run, order),
+    }))
 }
 
-fn first_order(run: &CheckedRun) -> Option<Check> {
-    let (command, words) = commands(run.history).next()?;
-    let (sentinel, sent) = (run.history.node_of(command), command.sent.at);
-    let due = command.answered()?.at + LONGEST_TICK * 2 + run.slowest_step() * STEPS_TO_LEAD;
-    let is_order = words.len() == 3
-        && has_word(words, "sentinel")
-        && has_word(words, "failover")
-        && run.ledger.failovers.is_sentinel(sentinel);
-    let is_alone = run.history.steps().iter().filter(|step| step.at <= due).count() == 1;
-    let decisions = &run.ledger.failovers.decisions;
-    let is_fit = |node: NodeId| {
-        let record = &run.ledger.nodes[node.0];
-        record.config().replica_priority > 0
-            && record
-                .links
-                .first()
-                .is_some_and(|link| link.span.start.is_zero() && sent < link.span.end)
-    };
-    let was_calm = decisions.first().is_none_or(|it| sent <= it.at);
-    if !is_order || !is_alone || !was_calm || run.end < due || !watched(run).any(is_fit) {
-        return None;
-    } else if decisions.first().is_some_and(|it| it.at <= due) {
+fn accepted(run: &CheckedRun, order: &Operation) -> Option<Check> {
+    let (sentinel, sent, failovers) =
+        (run.history.node_of(order), order.sent.at, &run.ledger.failovers);
+    let due = order.answered()?.at + LONGEST_TICK * 2 + run.slowest_step() * STEPS_TO_LEAD;
+    let mut decisions = failovers.decisions.iter();
+    if decisions.any(|it| it.sentinel == sentinel && (sent..=due).contains(&it.at)) {
         return Some(Check::Held);
     }
-    let is_refused = match command.reply()? {
-        Frame::Error(error) if !error.starts_with("NOGOODSLAVE") => return None,
-        reply => matches!(reply, Frame::Error(_)),
+    let has_stayed =
+        run.ledger.nodes[sentinel.0].is_up && run.ledger.nodes[sentinel.0].boot_config().at <= sent;
+    let excuse = Excuse::first_of([
+        (run.end < due, Excuse::TooLittleTime),
+        // The news of another Sentinel's failover ends this one.
+        (
+            failovers.has_changed_rules || failovers.first_promotion.is_some_and(|it| it <= due),
+            Excuse::PromiseVoided,
+        ),
+        (!has_stayed || failovers.last_tilt().is_some(), Excuse::Fault),
+        (run.ledger.faults.touched(sentinel, sent..=due, holds_up), Excuse::Fault),
+    ]);
+    Some(excuse.map_or_else(|| ignored(run, order, due), Check::Excused))
+}
+
+fn refused(run: &CheckedRun, order: &Operation) -> Option<Check> {
+    let at = order.answered()?.at;
+    let is_first = run.history.steps().iter().filter(|step| step.at <= at).count() == 1;
+    let is_fit = |node: NodeId| {
+        let record = &run.ledger.nodes[node.0];
+        let link = record.links.first().filter(|it| it.span.start.is_zero() && at < it.span.end);
+        record.config().replica_priority > 0 && link.is_some()
     };
-    let is_slow = options(run)?.down_after < run.slowest_step() * STEPS_TO_LEAD;
-    let may_seem_down = is_slow
-        || !have_one_password(run)
-        || run
-            .scenario
-            .data_nodes()
-            .any(|it| may_be_full(run, it) || was_blocked(run, it, Duration::ZERO, sent));
-    if is_refused && may_seem_down {
-        return Some(Check::Excused(Excuse::Settings));
+    if !is_first || !watched(run).any(is_fit) {
+        return None;
     }
-    let (when, name) = (seconds(sent), run.name(sentinel));
+    let is_busy = |node| may_be_full(run, node) || was_blocked(run, node, Duration::ZERO, at);
+    let may_seem_down = options(run)?.down_after < run.slowest_step() * STEPS_TO_LEAD
+        || !have_one_password(run)
+        || run.scenario.data_nodes().any(is_busy);
+    Some(if may_seem_down { Check::Excused(Excuse::Settings) } else { ignored(run, order, at) })
+}
+
+fn ignored(run: &CheckedRun, order: &Operation, by: Duration) -> Check {
+    let sentinel = run.history.node_of(order);
+    let (when, name) = (seconds(order.sent.at), run.name(sentinel));
     let detail = format!("at {when}, {name} was told to fail over, and began no failover");
-    Some(Check::violated(ViolationKind::Progress, sentinel, due, detail))
+    Check::violated(ViolationKind::Progress, sentinel, by, detail)
+}
+
+fn holds_up(kind: FaultKind) -> bool {
+    matches!(kind, FaultKind::Pause | FaultKind::Disk | FaultKind::SlowDisk)
 }

@@ -182,10 +182,12 @@ fn hand_over(run: &CheckedRun, asked: &Operation) -> Option<Check> {
         successor.roles.iter().filter(|(_, master)| master.is_none()).map(|it| it.0);
     let took_over = promotions.find(|since| at <= *since && given_up.is_none_or(|it| *since <= it));
     // What was on its way when the old master stepped down may have arrived since.
-    let checked_at = took_over.filter(|it| successor.keeps_its_data(at..*it)).unwrap_or(at);
-    let (ours, theirs) = (record.state_by(at)?, successor.state_by(checked_at)?);
+    let later = took_over
+        .filter(|it| successor.keeps_its_data(at..*it))
+        .and_then(|it| successor.state_by(it));
+    let (ours, theirs) = (record.state_by(at)?, successor.state_by(at)?);
     let (when, names) = (seconds(at), [old, new].map(|node| run.name(node)));
-    let is_behind = !run.ledger.covers(theirs, ours);
+    let is_behind = !later.into_iter().chain([theirs]).any(|it| run.ledger.covers(it, ours));
     if let Some(taint) = ours.taint.or(theirs.taint) {
         return Some(Check::Excused(taint.excuse()));
     } else if is_behind && took_over.is_some_and(|it| !has_order_by(it)) {

@@ -66,7 +66,15 @@ fn calm_since(run: &CheckedRun, replica: NodeId, master: NodeId) -> Result<Durat
     let (ours, theirs) =
         (run.ledger.nodes[replica.0].config(), run.ledger.nodes[master.0].config());
     let fits = ours.can_log_in_to(theirs) && can_apply_stream(ours, theirs);
+    // A member that does not lead serves no other, and only a Sentinel can redirect that one.
+    let is_stranded = theirs.lossless
+        && run.ledger.nodes[master.0].is_replica()
+        && run.scenario.sentinels().any(|sentinel| {
+            run.ledger.faults.over_at(replica, |kind| kind == FaultKind::Link(sentinel.into()))
+                > run.end
+        });
     let obstacles = [
+        (is_stranded, Excuse::Fault),
         (!fits || may_be_full(run, master), Excuse::Settings),
         (run.ledger.nodes[replica.0].has_no_offset, Excuse::AlreadyReported),
         (may_refuse_rollback(run, replica, master), Excuse::RollbackRefused),

@@ -2,6 +2,7 @@
 
 use lastwrite_config::Epoch;
 use lastwrite_history::{ReadError, Survivor};
+use lastwrite_resp::Frame;
 use lastwrite_scenario::{Action, NodeId, ViolationKind};
 use lastwrite_sentinel::Event;
 
@@ -121,9 +122,16 @@ fn a_failover_that_never_ends_is_a_violation_while_every_sentinel_runs() {
 
 #[test]
 fn a_sentinel_that_is_told_to_fail_over_must_begin() {
-    for (leads, summary) in [(false, "progress"), (true, "")] {
+    let error = |text: &str| Frame::Error(text.into());
+    let cases = [
+        (ok(), false, "progress"),
+        (ok(), true, ""),
+        (error("NOGOODSLAVE No suitable replica to promote"), false, "progress"),
+        (error("ERR No such master with that name"), false, ""),
+    ];
+    for (reply, leads, summary) in cases {
         let mut rig = watched();
-        rig.command(S1, "SENTINEL FAILOVER mymaster", ok(), &[]);
+        rig.command(S1, "SENTINEL FAILOVER mymaster", reply, &[]);
         if leads {
             let event = Event::Leading { epoch: Epoch(1), by_vote: false };
             rig.ledger.observe_sentinel(S1, rig.now, &event);

@@ -73,7 +73,7 @@ impl Ledger {
     ) -> Option<String> {
         let record = &self.nodes[self.find(&node.host)?.0];
         // Of a node that has been a master before, it may have missed the time in between.
-        let [(_, Some(_)), (promoted, None)] = record.roles[..] else { return None };
+        let [(Duration::ZERO, Some(_)), (promoted, None)] = record.roles[..] else { return None };
         let is_watching = !self.failovers.has_led(sentinel)
             && !self.failovers.are_periods_changed
             && !record.config().lossless;
