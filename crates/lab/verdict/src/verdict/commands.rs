@@ -6,6 +6,7 @@ use std::time::Duration;
 use lastwrite_commands::Flags;
 use lastwrite_history::{ConnectionId, Effect, History, Key, Operation, Part};
 use lastwrite_resp::{Frame, OwnedArgs, parse_i64};
+use lastwrite_scenario::Action;
 
 #[derive(Default)]
 pub struct Commands<'a> {
@@ -20,7 +21,7 @@ pub struct Change<'a> {
     pub kind: ChangeKind,
     /// `None` stands for every database.
     db: Option<u32>,
-    /// When its connection ended, which a step's does only once the node has dropped it.
+    /// If it got no answer, it has not run after this time.
     closed: Option<Duration>,
 }
 
@@ -49,7 +50,8 @@ impl<'a> Commands<'a> {
             (Self::default(), BTreeMap::<ConnectionId, Session>::new());
         for operation in history.operations() {
             let Some(words) = operation.effect.words() else { continue };
-            let closed = history.connection(operation.connection).closed;
+            let closed =
+                operation.answer.is_none().then(|| last_chance(history, operation)).flatten();
             let session = sessions.entry(operation.connection).or_default();
             session.db = operation.effect.recorded().map_or(session.db, |write| write.dbs[0]);
             for (kind, db, name) in session.run(words, operation.reply()) {
@@ -81,6 +83,22 @@ impl<'a> Commands<'a> {
     pub fn may_single_out(&self, key: &Key) -> bool {
         self.may_write(key) || self.by_name.contains_key(&key.name)
     }
+}
+
+/// A step's connection ends only once the node has dropped it. A client gives its own up sooner,
+/// and the node may still run what it was sent, until its process ends.
+fn last_chance(history: &History, operation: &Operation) -> Option<Duration> {
+    let closed = history.connection(operation.connection).closed?;
+    if matches!(operation.effect, Effect::Command(_)) {
+        return Some(closed);
+    }
+    let its_node = history.node_of(operation);
+    history.actions().find_map(|(step, action)| match *action {
+        Action::Kill(node) | Action::PowerOff { node, .. } if node == its_node => {
+            (operation.sent.at < step.at).then_some(step.at.max(closed))
+        }
+        _ => None,
+    })
 }
 
 impl Change<'_> {
