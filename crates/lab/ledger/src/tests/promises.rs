@@ -9,7 +9,7 @@ use lastwrite_resp::Frame;
 use lastwrite_scenario::{Action, Confirm, Damage, StoredFile, Unsynced};
 use lastwrite_verdict::{Excuse, Promise};
 
-use super::rig::{A, AOF, B, C, Rig, Unit, key, ok, value};
+use super::rig::{A, AOF, B, C, NOTHING, Rig, Unit, key, ok, value};
 use crate::Exit;
 
 const ALWAYS: &str = "appendonly = true\nappendfsync = 'always'";
@@ -175,6 +175,24 @@ fn our_server_must_keep_a_copy_of_an_rdb_that_it_passes_over() {
         rig.act(Action::Kill(B));
         rig.boot(B, LoadSource::Nothing { passed_over_rdb: true }, 0);
         rig.act(Action::Kill(B));
+        assert_eq!(rig.summary(A), summary);
+    }
+}
+
+#[test]
+fn our_server_must_keep_the_increments_that_no_manifest_lists() {
+    for (overwrites, summary) in [(true, "recovery"), (false, "")] {
+        let mut rig = Rig::of("server = 'lastwrite'", "appendonly = true");
+        rig.set(A, 1);
+        rig.catch_up(B, A);
+        rig.write_aof(B, "incr");
+        rig.act(Action::Kill(B));
+        rig.act(Action::Corrupt { node: B, file: StoredFile::Manifest, how: Damage::Remove });
+        rig.nodes[B.0].units.clear();
+        rig.ledger.booted(B, rig.now, &rig.scenario.node(B).config);
+        rig.load(B, NOTHING);
+        rig.nodes[B.0].disk.files.borrow_mut().retain(|_| !overwrites);
+        rig.emit(B, Event::AofEstablished);
         assert_eq!(rig.summary(A), summary);
     }
 }

@@ -53,7 +53,7 @@ pub(crate) struct Node {
 #[derive(Default)]
 pub(crate) struct Disk {
     /// The increments, by name and length. Their inodes are their places here.
-    files: RefCell<Vec<(PathBuf, u64)>>,
+    pub(crate) files: RefCell<Vec<(PathBuf, u64)>>,
     /// Every increment is durable this far.
     pub(crate) durable: Cell<u64>,
     pub(crate) has_unsynced_manifest: Cell<bool>,
