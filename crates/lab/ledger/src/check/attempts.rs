@@ -9,14 +9,12 @@ use lastwrite_verdict::words::seconds;
 use lastwrite_verdict::{Check, Excuse};
 
 use super::durability::was_blocked;
-use super::failover::{have_one_password, options, watched};
+use super::failover::{STEPS_IN_A_PHASE, have_one_password, options, watched};
 use super::progress::may_be_full;
 use super::{CheckedRun, commands, has_word, until_violated};
 use crate::ledger::{Decision, FaultKind};
 
 const LONGEST_TICK: Duration = Duration::from_millis(200);
-/// The round trips and saved files before a Sentinel leads, generously counted.
-const STEPS_TO_LEAD: u32 = 16;
 
 /// A Sentinel begins an attempt no sooner than two `failover-timeout` periods after its last.
 /// An election takes at most one of those, so its ends lie at least the other apart.
@@ -37,7 +35,10 @@ pub(super) fn retries(run: &CheckedRun) -> Vec<Check> {
             (run.scenario.has_new_addresses(), Excuse::Settings),
             (has_restarted || run.moves_clock(sentinel), Excuse::Fault),
             // An election can outlast its timeout in a Sentinel that is held up.
-            (run.ledger.faults.touched(sentinel, Duration::ZERO..=next, holds_up), Excuse::Fault),
+            (
+                run.ledger.faults.touched(sentinel, Duration::ZERO..=next, FaultKind::holds_up),
+                Excuse::Fault,
+            ),
         ]);
         excuse.map(Check::Excused).unwrap_or_else(|| {
             let (when, name, last) = (seconds(next), run.name(sentinel), seconds(last));
@@ -78,7 +79,7 @@ pub(super) fn orders(run: &CheckedRun) -> Vec<Check> {
 fn accepted(run: &CheckedRun, order: &Operation) -> Option<Check> {
     let (sentinel, sent, failovers) =
         (run.history.node_of(order), order.sent.at, &run.ledger.failovers);
-    let due = order.answered()?.at + LONGEST_TICK * 2 + run.slowest_step() * STEPS_TO_LEAD;
+    let due = order.answered()?.at + LONGEST_TICK * 2 + run.slowest_step() * STEPS_IN_A_PHASE;
     let mut decisions = failovers.decisions.iter();
     if decisions.any(|it| it.sentinel == sentinel && (sent..=due).contains(&it.at)) {
         return Some(Check::Held);
@@ -93,7 +94,7 @@ fn accepted(run: &CheckedRun, order: &Operation) -> Option<Check> {
             Excuse::PromiseVoided,
         ),
         (!has_stayed || failovers.last_tilt().is_some(), Excuse::Fault),
-        (run.ledger.faults.touched(sentinel, sent..=due, holds_up), Excuse::Fault),
+        (run.ledger.faults.touched(sentinel, sent..=due, FaultKind::holds_up), Excuse::Fault),
     ]);
     Some(excuse.map_or_else(|| ignored(run, order, due), Check::Excused))
 }
@@ -110,7 +111,7 @@ fn refused(run: &CheckedRun, order: &Operation) -> Option<Check> {
         return None;
     }
     let is_busy = |node| may_be_full(run, node) || was_blocked(run, node, Duration::ZERO, at);
-    let may_seem_down = options(run)?.down_after < run.slowest_step() * STEPS_TO_LEAD
+    let may_seem_down = options(run)?.down_after < run.slowest_step() * STEPS_IN_A_PHASE
         || !have_one_password(run)
         || run.scenario.data_nodes().any(is_busy);
     Some(if may_seem_down { Check::Excused(Excuse::Settings) } else { ignored(run, order, at) })
@@ -121,8 +122,4 @@ fn ignored(run: &CheckedRun, order: &Operation, by: Duration) -> Check {
     let (when, name) = (seconds(order.sent.at), run.name(sentinel));
     let detail = format!("at {when}, {name} was told to fail over, and began no failover");
     Check::violated(ViolationKind::Progress, sentinel, by, detail)
-}
-
-fn holds_up(kind: FaultKind) -> bool {
-    matches!(kind, FaultKind::Pause | FaultKind::Disk | FaultKind::SlowDisk)
 }

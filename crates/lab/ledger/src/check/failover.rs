@@ -28,7 +28,7 @@ const TO_REUNITE: Duration = Duration::from_secs(10 + 8 + 10 + 5);
 /// A Sentinel keeps a silent link for this long.
 const SHORTEST_LINK: Duration = Duration::from_secs(15);
 /// The round trips and saved files of one phase of a failover, generously counted.
-const STEPS_IN_A_PHASE: u32 = 16;
+pub(super) const STEPS_IN_A_PHASE: u32 = 16;
 
 /// A `lossless` group has other rules, and a dataset's loads have a pace of their own.
 pub(super) fn options<'a>(run: &CheckedRun<'a>) -> Option<&'a GroupOptions> {

@@ -143,12 +143,11 @@ pub(super) fn partial_resyncs(run: &CheckedRun) -> Vec<Check> {
 
 fn needless(run: &CheckedRun, grant: &GrantedResync, replica: NodeId, since: Duration) -> Check {
     let GrantedResync { master, at, .. } = *grant;
-    let holds_up = |kind| matches!(kind, FaultKind::Pause | FaultKind::Disk | FaultKind::SlowDisk);
     let cuts = |kind| kind == FaultKind::Link(master.into());
     let was_cut = run.ledger.faults.touched(replica, since..=since, cuts);
     // A `PSYNC` that was on its way stems from a time when the replica had another history.
     let was_on_its_way = at <= since + *run.scenario.network.latency.end() + run.scenario.tick
-        || run.ledger.faults.touched(master, since..=since, holds_up)
+        || run.ledger.faults.touched(master, since..=since, FaultKind::holds_up)
         || run.outages.delayed(replica, master, since..=since)
         || (was_cut
             && run.outages.delayed(replica, master, at.saturating_sub(run.slowest_step())..=at))

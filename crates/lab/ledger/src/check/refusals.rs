@@ -19,13 +19,17 @@ const STEPS_IN_A_SECOND: u32 = 8;
 
 /// One check is enough, and the next refusal would have the same excuse.
 pub(super) fn for_lack_of_replicas(run: &CheckedRun) -> Vec<Check> {
-    let is_refused = |it: &&Operation| matches!(it.reply(), Some(Frame::Error(error)) if error.starts_with("NOREPLICAS"));
+    let is_refused = |it: &&Operation| match it.reply() {
+        Some(Frame::Error(error)) => error.starts_with("NOREPLICAS"),
+        _ => false,
+    };
     let applies = !run.scenario.has_binaries() && run.scenario.dataset.is_none();
     let mut refusals = run.history.operations().iter().filter(|_| applies).filter(is_refused);
-    Vec::from_iter(refusals.find_map(|write| needless(run, write)))
+    let commanded_at = Vec::from_iter(commands(run.history).map(|(command, _)| command.sent.at));
+    Vec::from_iter(refusals.find_map(|write| needless(run, write, &commanded_at)))
 }
 
-fn needless(run: &CheckedRun, write: &Operation) -> Option<Check> {
+fn needless(run: &CheckedRun, write: &Operation, commanded_at: &[Duration]) -> Option<Check> {
     let (master, at) = (run.history.node_of(write), write.answered()?.at);
     let since = write.sent.at.saturating_sub(CALM);
     let is_calm = |node: NodeId| !run.ledger.faults.touched(node, since..=at, |_| true);
@@ -43,9 +47,8 @@ fn needless(run: &CheckedRun, write: &Operation) -> Option<Check> {
         replicas >= config.min_replicas_to_write && replicas + 1 >= members
     });
     // A replica learns only later that its master has hung up.
-    let has_hung_up =
-        run.ledger.nodes[master.0].overflows.iter().any(|it| (since..=at).contains(it))
-            || commands(run.history).any(|(command, _)| (since..=at).contains(&command.sent.at));
+    let mut hang_ups = run.ledger.nodes[master.0].overflows.iter().chain(commanded_at);
+    let has_hung_up = hang_ups.any(|it| (since..=at).contains(it));
     if !is_enough || !has_stayed || !is_calm(master) || has_hung_up {
         return None;
     }

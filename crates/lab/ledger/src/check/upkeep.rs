@@ -95,13 +95,11 @@ pub(super) fn active_expiry(run: &CheckedRun) -> Vec<Check> {
         if overdue.by <= limit {
             return Some(Check::Held);
         }
-        let hinders =
-            |kind| matches!(kind, FaultKind::Pause | FaultKind::Disk | FaultKind::SlowDisk);
         let is_held_up = run.may_be_paused_by(at)
             || was_blocked(run, node, since, at)
             || commands(run.history).any(|(_, words)| has_word(words, "set-active-expire"));
         let excuse = Excuse::first_of([
-            (run.ledger.faults.touched(node, since..=at, hinders), Excuse::Fault),
+            (run.ledger.faults.touched(node, since..=at, FaultKind::holds_up), Excuse::Fault),
             (run.moves_clock(node), Excuse::Fault),
             (is_held_up, Excuse::UserCommand),
             // A member expires nothing while it does not lead.

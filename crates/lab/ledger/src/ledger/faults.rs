@@ -199,6 +199,11 @@ impl FaultKind {
         }
     }
 
+    /// Whether it can make the node's process stand still.
+    pub(crate) fn holds_up(self) -> bool {
+        matches!(self, Self::Pause | Self::Disk | Self::SlowDisk)
+    }
+
     pub(crate) fn peer(self) -> Option<Party> {
         if let Self::Link(peer) | Self::SlowLink(peer) = self { Some(peer) } else { None }
     }

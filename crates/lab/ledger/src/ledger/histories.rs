@@ -35,14 +35,30 @@ impl NodeRecord {
         }
     }
 
-    /// Whether this master's present process began that history, so that nobody has more of it.
-    fn has_made_all_of(&self, history: &KnownHistory) -> bool {
-        let is_shared = self.history.end.zip(history.end).is_some_and(|(a, b)| a.id == b.id);
+    /// Whether it is a master whose present process began its history, so that nobody has more of it.
+    fn has_made_its_history(&self) -> bool {
         let is_its_own = match &self.incarnations[..] {
             [_] => !self.seeded,
             all => all.last().is_some_and(|it| it.began < self.history.since),
         };
-        is_shared && is_its_own && !self.is_replica()
+        is_its_own && !self.is_replica()
+    }
+
+    /// Whether it had no such reason to refuse that replica, with a backlog of that size.
+    fn refutes(&self, refusal: Refusal, replica: &KnownHistory, backlog_bytes: u64) -> bool {
+        let KnownHistory { end, start, former_id, .. } = self.history;
+        let Some((ours, theirs)) = end.zip(replica.end) else { return false };
+        let is_shared = ours.id == theirs.id || former_id == Some(theirs.id);
+        is_shared
+            && match refusal {
+                Refusal::NotAsked | Refusal::UnknownId | Refusal::NoBacklog => true,
+                Refusal::PastFork { fork, replica } => replica <= fork,
+                Refusal::BacklogTooShort { needed } => {
+                    needed <= backlog_bytes && start <= theirs.offset
+                }
+                // Otherwise the replica may have been further along under another master.
+                Refusal::Ahead => ours.id == theirs.id && self.has_made_its_history(),
+            }
     }
 }
 
@@ -61,10 +77,7 @@ impl Ledger {
             let theirs = std::mem::take(&mut self.nodes[replica.0].history);
             let record = &self.nodes[master.0];
             let backlog_bytes = record.configs.iter().map(|it| it.config.repl_backlog_size).min();
-            let is_needless = match refusal {
-                Refusal::Ahead => record.has_made_all_of(&theirs),
-                _ => record.history.refutes(refusal, &theirs, backlog_bytes.unwrap_or(0)),
-            };
+            let is_needless = record.refutes(refusal, &theirs, backlog_bytes.unwrap_or(0));
             // A node gives up its history for a write that is in no stream.
             let is_sound =
                 [master, replica].iter().all(|it| self.nodes[it.0].state().taint.is_none());
@@ -85,21 +98,5 @@ impl KnownHistory {
     fn fork(&mut self, at: Duration, from: Position, id: ReplicationId) {
         self.reach(at, from);
         (self.end, self.former_id, self.since) = (Some(Position { id, ..from }), Some(from.id), at);
-    }
-
-    /// Whether a master with this history, and a backlog of that size, had no such reason to refuse.
-    fn refutes(&self, refusal: Refusal, replica: &Self, backlog_bytes: u64) -> bool {
-        let Some((ours, theirs)) = self.end.zip(replica.end) else { return false };
-        let is_shared = ours.id == theirs.id || self.former_id == Some(theirs.id);
-        is_shared
-            && match refusal {
-                Refusal::NotAsked | Refusal::UnknownId | Refusal::NoBacklog => true,
-                Refusal::PastFork { fork, replica } => replica <= fork,
-                Refusal::BacklogTooShort { needed } => {
-                    needed <= backlog_bytes && self.start <= theirs.offset
-                }
-                // A replica may have been further along under another master.
-                Refusal::Ahead => false,
-            }
     }
 }

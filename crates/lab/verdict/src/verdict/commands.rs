@@ -22,7 +22,7 @@ pub struct Change<'a> {
     /// `None` stands for every database.
     db: Option<u32>,
     /// If it got no answer, it has not run after this time.
-    closed: Option<Duration>,
+    last_chance: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,7 +50,7 @@ impl<'a> Commands<'a> {
             (Self::default(), BTreeMap::<ConnectionId, Session>::new());
         for operation in history.operations() {
             let Some(words) = operation.effect.words() else { continue };
-            let closed =
+            let last_chance =
                 operation.answer.is_none().then(|| last_chance(history, operation)).flatten();
             let session = sessions.entry(operation.connection).or_default();
             session.db = operation.effect.recorded().map_or(session.db, |write| write.dbs[0]);
@@ -59,7 +59,7 @@ impl<'a> Commands<'a> {
                     Some(name) => commands.by_name.entry(name).or_default(),
                     None => &mut commands.sweeping,
                 };
-                changes.push(Change { operation, kind, db, closed });
+                changes.push(Change { operation, kind, db, last_chance });
             }
         }
         commands
@@ -119,7 +119,7 @@ impl Change<'_> {
     pub(super) fn may_affect(&self, write: &Operation) -> bool {
         let may_follow = match self.operation.answered() {
             Some(done) => write.sent < done,
-            None => self.closed.is_none_or(|closed| write.sent.at <= closed),
+            None => self.last_chance.is_none_or(|last| write.sent.at <= last),
         };
         // Only a whole new value sheds what was done to its key before, such as a deadline.
         let inherits = matches!(write.effect, Effect::Increment(_) | Effect::Call(_))

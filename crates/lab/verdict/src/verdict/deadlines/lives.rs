@@ -46,7 +46,6 @@ struct Life<'a> {
     steps: Vec<Step<'a>>,
     expiry: Option<Expiry<'a>>,
     under_way: Vec<&'a Operation>,
-    last_effective: Option<&'a Operation>,
     breaks: Vec<Break<'a>>,
     /// Each time that it surely expired: after how many steps, and who had set that deadline.
     expirations: Vec<(usize, &'a Operation)>,

@@ -22,8 +22,8 @@ impl<'a> Lives<'a> {
     /// The step with this index has just been added, and has yet to change the deadline.
     pub(super) fn note_break(&self, life: &mut Life<'a>, index: usize) {
         let operation = life.steps[index].operation;
-        let last = life.last_effective.replace(operation);
-        if last.is_some_and(|last| self.has_seen(last, operation) != Certainty::Yes) {
+        let last = life.steps[..index].iter().rfind(|it| it.aging.is_some());
+        if last.is_some_and(|last| self.has_seen(last.operation, operation) != Certainty::Yes) {
             life.breaks.push(Break { index, expiry: life.expiry.clone(), maybe: life.maybe });
         }
     }
